@@ -1,0 +1,29 @@
+# Each target fetches what it lacks. Fetched tools are kept in ~/.cache/watchbill.
+.PHONY: demo build test lint schema dashboard
+.NOTPARALLEL:
+
+# A debug build, because it is ready several minutes sooner.
+demo: dashboard
+	cargo run --locked -- demo
+
+build: dashboard
+	cargo build --locked --release
+
+test:
+	@scripts/install-test-tools
+	@$(MAKE) --no-print-directory dashboard
+	cargo test --locked
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --package watchbill-web -- -D warnings
+	@cargo run --locked --quiet -- schema | diff -u schema.graphql - \
+		|| { echo "schema.graphql is out of date: run 'make schema'" >&2; exit 1; }
+
+schema:
+	cargo run --locked --quiet -- schema > schema.graphql.new
+	mv schema.graphql.new schema.graphql
+
+dashboard:
+	@scripts/build-dashboard

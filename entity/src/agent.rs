@@ -1,0 +1,84 @@
+//! The supervised agents.
+
+use std::collections::BTreeMap;
+use watchbill_policy::AgentState;
+
+use crate::prelude::*;
+
+stored_enum! {
+/// What an agent is doing, or what has been done to it.
+AgentStatus {
+/// Registered, and not yet heard from.
+Spawning,
+/// Its last instance signed off in good order.
+Idle,
+/// Reporting.
+Running,
+/// Working, but not well.
+Degraded,
+/// Its last instance signed off with a failure.
+Failed,
+/// Held until it is resumed.
+Paused,
+/// Held until it is released.
+Quarantined,
+/// Ended by an intervention. Only a restart brings it back.
+Terminated,
+}
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "agents")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub name: String,
+    pub description: Option<String>,
+    pub supervisor_id: Id,
+    pub team_id: Option<Id>,
+    pub team_role: Option<crate::team::TeamRole>,
+    pub labels: JsonText<BTreeMap<String, String>>,
+    pub capabilities: JsonText<Vec<String>>,
+    /// Always [`Model::derived_status`]; stored so that lists can filter by it.
+    pub status: AgentStatus,
+    /// What its events say, underneath any hold.
+    #[serde(skip)]
+    pub reported_status: AgentStatus,
+    #[serde(skip)]
+    pub paused: bool,
+    #[serde(skip)]
+    pub quarantined: bool,
+    /// The subtree of whoever imposed the quarantine; `None` is the whole server.
+    #[serde(skip)]
+    pub quarantine_authority: Option<Id>,
+    #[serde(skip)]
+    pub terminated: bool,
+    #[serde(flatten)]
+    pub state: JsonText<AgentState>,
+    /// The fleet token that first reported it.
+    #[serde(skip)]
+    pub registered_by: Option<Id>,
+    pub last_seen_at: Option<Timestamp>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+impl Model {
+    /// The strongest hold, or else what its events say.
+    pub fn derived_status(&self) -> AgentStatus {
+        if self.terminated {
+            AgentStatus::Terminated
+        } else if self.quarantined {
+            AgentStatus::Quarantined
+        } else if self.paused {
+            AgentStatus::Paused
+        } else {
+            self.reported_status
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,24 @@
+//! Single alerts.
+
+use std::collections::BTreeMap;
+
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "alerts")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub group_id: Id,
+    pub agent_id: Id,
+    pub severity: crate::alert_group::Severity,
+    pub summary: Option<String>,
+    pub labels: JsonText<BTreeMap<String, String>>,
+    pub policy_id: Option<Id>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

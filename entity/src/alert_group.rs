@@ -1,0 +1,40 @@
+//! Alerts of one agent and cause that came close together.
+
+use crate::prelude::*;
+
+stored_enum! {
+/// How bad an alert is, from least to most.
+#[graphql(remote = "watchbill_policy::Severity")]
+Severity { Info, Warning, Error, Critical }
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "alert_groups")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub supervisor_id: Id,
+    pub group_key: String,
+    pub name: String,
+    pub severity: Severity,
+    pub alert_count: i64,
+    /// The latest of its alerts.
+    pub alert_ids: JsonText<Vec<Id>>,
+    pub affected_agents: JsonText<Vec<Id>>,
+    pub correlation_summary: String,
+    /// Whether it is the latest unresolved group of its key. There is at most one.
+    #[serde(skip)]
+    pub joinable: bool,
+    /// When it was last, or is next to be, appended to the feed.
+    #[serde(skip)]
+    pub announced_at: Timestamp,
+    pub first_alert_at: Timestamp,
+    pub last_alert_at: Timestamp,
+    pub resolved_at: Option<Timestamp>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

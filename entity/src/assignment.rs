@@ -1,0 +1,38 @@
+//! Which policies bind which subtrees. Ended rows stay, so that any past revision can be rebuilt.
+
+use crate::prelude::*;
+
+stored_enum! {
+/// Whether an assigned policy acts.
+AssignmentMode {
+/// It acts.
+Enforce,
+/// It records what it would have done, and does nothing.
+Shadow,
+}
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "assignments")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub policy_id: Id,
+    pub supervisor_id: Id,
+    pub priority: i32,
+    pub mode: AssignmentMode,
+    /// The subtree of whoever assigned it; `None` is the whole server.
+    #[serde(skip)]
+    pub authority: Option<Id>,
+    #[serde(skip)]
+    pub from_revision: i64,
+    #[serde(skip)]
+    pub until_revision: Option<i64>,
+    pub created_by: String,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

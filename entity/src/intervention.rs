@@ -1,0 +1,115 @@
+//! Things done to agents, by a policy or by hand.
+
+use crate::prelude::*;
+
+stored_enum! {
+/// What an intervention does.
+#[graphql(remote = "watchbill_policy::InterventionType")]
+InterventionType {
+/// Holds the agent, and suspends its processes.
+AgentPause,
+/// Lifts a pause.
+AgentResume,
+/// Like a pause, but only those with scope over whoever imposed it may lift it.
+AgentQuarantine,
+/// Lifts a quarantine.
+AgentRelease,
+/// Ends the agent's processes and starts them again. Destructive.
+AgentRestart,
+/// Ends the agent's processes. Destructive.
+AgentTerminate,
+/// Sends the agent a message.
+AgentSteer,
+}
+}
+
+stored_enum! {
+/// What an intervention is aimed at.
+TargetType { Agent }
+}
+
+stored_enum! {
+/// Where an intervention stands.
+InterventionStatus {
+/// Waiting for a person.
+Pending,
+/// Waiting for its supervisor to have room for it.
+Approved,
+/// Refused by a person, or not approved in time.
+Rejected,
+/// Its commands are out.
+Executing,
+/// Done.
+Completed,
+/// Not done, or not known to be.
+Failed,
+}
+}
+
+impl InterventionStatus {
+    pub const OPEN: [Self; 3] = [Self::Pending, Self::Approved, Self::Executing];
+}
+
+stored_enum! {
+/// What is known of an intervention's effect.
+InterventionOutcome {
+/// It was carried out.
+Succeeded,
+/// It was not carried out, or not by every instance.
+Failed,
+/// A command was delivered and never answered, so it may have been carried out.
+Unknown,
+}
+}
+
+/// The particulars of an action.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ActionDetails {
+    /// The one instance to act on, instead of every live one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
+    /// What a steer tells the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Anything else, passed on to the executor.
+    #[serde(flatten)]
+    pub other: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "interventions")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub supervisor_id: Id,
+    pub intervention_type: InterventionType,
+    pub target_type: TargetType,
+    pub target_id: Id,
+    pub reason: String,
+    pub action_details: JsonText<ActionDetails>,
+    pub approval_required: bool,
+    pub approval_id: Option<Id>,
+    pub status: InterventionStatus,
+    pub requested_by: String,
+    /// The subtree of whoever asked for it; `None` is the whole server.
+    #[serde(skip)]
+    pub authority: Option<Id>,
+    pub policy_id: Option<Id>,
+    pub policy_version: Option<i32>,
+    /// With `event_number`, the event that set the policy off.
+    pub event_agent_id: Option<Id>,
+    pub event_number: Option<i64>,
+    pub approved_by: Option<String>,
+    pub approved_at: Option<Timestamp>,
+    pub executed_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
+    pub error_message: Option<String>,
+    pub outcome: Option<InterventionOutcome>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

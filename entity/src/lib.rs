@@ -1,0 +1,35 @@
+//! Watchbill's tables, one file each, and the column types they share.
+
+pub mod agent;
+pub mod alert;
+pub mod alert_group;
+pub mod approval;
+pub mod assignment;
+pub mod command;
+pub mod cooldown;
+pub mod event;
+pub mod feed_entry;
+pub mod feed_head;
+pub mod instance;
+pub mod intervention;
+pub mod job;
+pub mod policy;
+pub mod policy_version;
+pub mod revision;
+pub mod session;
+pub mod sign_in_link;
+pub mod supervisor;
+pub mod team;
+pub mod token;
+mod types;
+pub mod user;
+
+pub use types::{Id, JsonText, Timestamp};
+
+/// What an entity file needs.
+mod prelude {
+    pub use sea_orm::entity::prelude::*;
+    pub use serde::{Deserialize, Serialize};
+
+    pub(crate) use crate::types::{Id, JsonText, Timestamp, stored_enum};
+}

@@ -1,0 +1,37 @@
+//! Policies, each with a copy of its latest version.
+
+use crate::prelude::*;
+
+stored_enum! {
+/// What a policy is for.
+#[graphql(remote = "watchbill_policy::PolicyType")]
+PolicyType { Intervention, Coordination, Escalation, Learning, Guard }
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "policies")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub name: String,
+    /// Its owner; `None` is the whole server.
+    pub supervisor_id: Option<Id>,
+    pub version: i32,
+    pub policy_type: PolicyType,
+    pub description: Option<String>,
+    pub definition: JsonText<serde_json::Value>,
+    pub variables: JsonText<serde_json::Value>,
+    pub source: String,
+    pub is_active: bool,
+    pub effectiveness_score: f64,
+    pub total_evaluations: i32,
+    pub successful_evaluations: i32,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,61 @@
+//! The nodes of the tree. A deleted one keeps its row, so that its history keeps its scope.
+
+use std::collections::BTreeMap;
+
+use crate::prelude::*;
+
+stored_enum! {
+/// Where a supervisor is in its life.
+SupervisorStatus {
+/// Starting.
+Spawning,
+/// Its policies act.
+Active,
+/// Its policies record what they would do, and do nothing. Its agents keep running.
+Paused,
+/// Stalled.
+Failed,
+/// Stopped for good. Its agents keep running.
+Terminated,
+}
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "supervisors")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub parent_id: Option<Id>,
+    /// The ids from its root down to itself, joined by `/`.
+    #[serde(skip)]
+    pub path: String,
+    pub hierarchy_level: i32,
+    pub name: String,
+    pub description: Option<String>,
+    pub status: SupervisorStatus,
+    /// The settings it sets itself.
+    pub config: JsonText<BTreeMap<String, serde_json::Number>>,
+    pub policy_version: i32,
+    pub last_heartbeat: Option<Timestamp>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    #[serde(skip)]
+    pub deleted_at: Option<Timestamp>,
+}
+
+impl Model {
+    /// The ids from its root down to itself.
+    pub fn lineage(&self) -> impl DoubleEndedIterator<Item = Id> + '_ {
+        self.path.split('/').filter_map(|id| id.parse().ok())
+    }
+
+    /// Whether it lies in the subtree of `root`, where `None` is the whole server.
+    pub fn is_within(&self, root: Option<Id>) -> bool {
+        root.is_none_or(|root| self.lineage().any(|id| id == root))
+    }
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

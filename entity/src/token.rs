@@ -1,0 +1,28 @@
+//! API tokens. Only a hash of the secret is kept.
+
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "tokens")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub name: String,
+    #[serde(skip)]
+    pub secret_hash: String,
+    pub role: crate::user::Role,
+    pub supervisor_id: Option<Id>,
+    pub can_approve: bool,
+    /// The name of the one agent that an AGENT token acts for.
+    pub agent: Option<String>,
+    pub fleet: bool,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub revoked_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

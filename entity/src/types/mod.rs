@@ -1,0 +1,78 @@
+//! Column types with one encoding on both databases.
+
+mod id;
+mod json_text;
+mod timestamp;
+
+pub use id::Id;
+pub use json_text::JsonText;
+pub use timestamp::Timestamp;
+
+/// Stores a type in a column of a plainer type, through a conversion each way.
+macro_rules! stored_as {
+    ([$($generics:tt)*] $type:ty, $plain:ty, $encode:expr, $decode:expr) => {
+        impl<$($generics)*> From<$type> for sea_orm::Value {
+            fn from(value: $type) -> Self {
+                $encode(value).into()
+            }
+        }
+
+        impl<$($generics)*> sea_orm::TryGetable for $type {
+            fn try_get_by<I: sea_orm::ColIdx>(row: &sea_orm::QueryResult, index: I) -> Result<Self, sea_orm::TryGetError> {
+                $decode(<$plain>::try_get_by(row, index)?)
+                    .map_err(|error| sea_orm::TryGetError::DbErr(sea_orm::DbErr::Type(error.to_string())))
+            }
+        }
+
+        impl<$($generics)*> sea_orm::sea_query::ValueType for $type {
+            fn try_from(value: sea_orm::Value) -> Result<Self, sea_orm::sea_query::ValueTypeErr> {
+                let plain = <$plain as sea_orm::sea_query::ValueType>::try_from(value)?;
+                $decode(plain).map_err(|_| sea_orm::sea_query::ValueTypeErr)
+            }
+
+            fn type_name() -> String {
+                stringify!($type).to_owned()
+            }
+
+            fn array_type() -> sea_orm::sea_query::ArrayType {
+                <$plain>::array_type()
+            }
+
+            fn column_type() -> sea_orm::sea_query::ColumnType {
+                <$plain>::column_type()
+            }
+        }
+
+        impl<$($generics)*> sea_orm::sea_query::Nullable for $type {
+            fn null() -> sea_orm::Value {
+                <$plain>::null()
+            }
+        }
+    };
+}
+
+/// An enum that is spelt `LIKE_THIS` in the database, in JSON and in GraphQL, and read in any case.
+macro_rules! stored_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident),+ $(,)? }) => {
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, async_graphql::Enum,
+            strum::Display, strum::EnumString, strum::VariantNames,
+        )]
+        #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+        #[strum(serialize_all = "SCREAMING_SNAKE_CASE", ascii_case_insensitive)]
+        $(#[$meta])*
+        pub enum $name { $($(#[$variant_meta])* $variant),+ }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let word = String::deserialize(deserializer)?;
+                let known = <Self as strum::VariantNames>::VARIANTS;
+                word.parse().map_err(|_| serde::de::Error::unknown_variant(&word, known))
+            }
+        }
+
+        $crate::types::stored_as!([] $name, String, |word: $name| word.to_string(), |text: String| text.parse::<$name>());
+    };
+}
+
+pub(crate) use {stored_as, stored_enum};

@@ -1,0 +1,37 @@
+//! People who sign in.
+
+use crate::prelude::*;
+
+stored_enum! {
+/// What a user or token may do.
+Role {
+/// Reads.
+Viewer,
+/// Also runs supervisors, teams and agents, and asks for interventions.
+Operator,
+/// Also approves interventions, and manages policies, users and tokens.
+Admin,
+/// Reports events and takes commands, and nothing else. For tokens only.
+Agent,
+}
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "users")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub username: String,
+    #[serde(skip)]
+    pub password_hash: String,
+    pub role: Role,
+    pub supervisor_id: Option<Id>,
+    pub disabled: bool,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

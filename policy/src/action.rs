@@ -1,0 +1,188 @@
+//! What a policy does when its condition is true.
+
+use serde::{Serialize, Serializer, ser::SerializeMap};
+
+use crate::{
+    diagnostic::{Diagnostic, Diagnostics},
+    field::Scope,
+    source::{Fields, Node},
+    template::TextTemplate,
+    text::clip,
+    vocabulary::{InterventionType, PolicyType, Severity},
+};
+
+const MAX_TEXT_CHARS: usize = 4_000;
+
+const AGENT_ACTIONS: [(&str, InterventionType); 7] = [
+    ("pause_agent", InterventionType::AgentPause),
+    ("resume_agent", InterventionType::AgentResume),
+    ("quarantine_agent", InterventionType::AgentQuarantine),
+    ("release_agent", InterventionType::AgentRelease),
+    ("restart_agent", InterventionType::AgentRestart),
+    ("terminate_agent", InterventionType::AgentTerminate),
+    ("steer_agent", InterventionType::AgentSteer),
+];
+
+/// An action with its placeholders filled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub effect: Effect,
+    /// The id or name of the agent to act on. `None` is the event's own agent.
+    pub target: Option<String>,
+    pub reason: String,
+    /// Set when the target or instance names a missing field. Such an action must not be taken.
+    pub unresolved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect<Text = String> {
+    Alert {
+        name: Option<Text>,
+        severity: Severity,
+    },
+    Intervene {
+        kind: InterventionType,
+        approval_required: bool,
+        instance: Option<Text>,
+        message: Option<Text>,
+    },
+    Deny,
+    RequireApproval,
+}
+
+impl Action {
+    /// The action's `type`, as documents spell it.
+    pub fn name(&self) -> &'static str {
+        match &self.effect {
+            Effect::Alert { .. } => "alert",
+            Effect::Deny => "deny",
+            Effect::RequireApproval => "require_approval",
+            Effect::Intervene { kind, .. } => {
+                AGENT_ACTIONS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name)
+            }
+        }
+    }
+}
+
+impl Serialize for Action {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("type", self.name())?;
+        let mut texts = vec![("target", self.target.as_ref()), ("reason", Some(&self.reason))];
+        match &self.effect {
+            Effect::Alert { name, severity } => {
+                map.serialize_entry("severity", severity)?;
+                texts.push(("name", name.as_ref()));
+            }
+            Effect::Intervene { approval_required, instance, message, .. } => {
+                map.serialize_entry("approval_required", approval_required)?;
+                texts.extend([("instance", instance.as_ref()), ("message", message.as_ref())]);
+            }
+            Effect::Deny | Effect::RequireApproval => {}
+        }
+        for (key, text) in texts.into_iter().filter(|(_, text)| text.is_some()) {
+            map.serialize_entry(key, &text)?;
+        }
+        if self.unresolved {
+            map.serialize_entry("unresolved", &true)?;
+        }
+        map.end()
+    }
+}
+
+/// An action as the document has it.
+#[derive(Clone, Debug)]
+pub(crate) struct ActionTemplate {
+    effect: Effect<TextTemplate>,
+    target: Option<TextTemplate>,
+    reason: Option<TextTemplate>,
+}
+
+impl ActionTemplate {
+    pub fn read(node: &Node, policy_type: PolicyType) -> Result<Self, Diagnostics> {
+        let fields = node.fields()?;
+        let type_node = fields.required("type")?;
+        let name = type_node.text()?.to_ascii_lowercase();
+        let allowed: Vec<&str> = if policy_type == PolicyType::Guard {
+            vec!["deny", "require_approval"]
+        } else {
+            AGENT_ACTIONS.iter().map(|(name, _)| *name).chain(["alert"]).collect()
+        };
+        if !allowed.contains(&name.as_str()) {
+            let error = type_node.at.error(format!("`{name}` is not an action of {policy_type} policies"));
+            return Err(error.suggest_among(&name, &allowed).into());
+        }
+
+        let text = |key| fields.optional(key, TextTemplate::read);
+        let effect = match AGENT_ACTIONS.iter().find(|(known, _)| *known == name) {
+            Some((_, kind)) => read_intervention(&fields, *kind)?,
+            None if name == "alert" => {
+                fields.allow(&["type", "target", "name", "severity", "summary", "reason", "message"])?;
+                let severity = fields.optional("severity", |node| node.word("severity"))?;
+                Effect::Alert { name: text("name")?, severity: severity.unwrap_or(Severity::Warning) }
+            }
+            None => {
+                fields.allow(&["type", "reason"])?;
+                if name == "deny" { Effect::Deny } else { Effect::RequireApproval }
+            }
+        };
+        let reason = if name == "alert" { read_summary(&fields)? } else { text("reason")? };
+        if name == "steer_agent" && reason.is_none() && text("message")?.is_none() {
+            return Err(node.at.error("`steer_agent` needs a `message` or a `reason` to send").into());
+        }
+        Ok(Self { effect, target: text("target")?, reason })
+    }
+
+    pub fn fill(&self, scope: Scope<'_>, policy_name: &str) -> Action {
+        let display = |text: &TextTemplate| clip(&text.fill_for_display(scope), MAX_TEXT_CHARS).into_owned();
+        let missing =
+            |text: &Option<TextTemplate>| text.as_ref().is_some_and(|text| text.fill(scope).is_none());
+        let mut unresolved = missing(&self.target);
+        let effect = match &self.effect {
+            Effect::Alert { name, severity } => {
+                Effect::Alert { name: name.as_ref().map(display), severity: *severity }
+            }
+            Effect::Intervene { kind, approval_required, instance, message } => {
+                unresolved |= missing(instance);
+                Effect::Intervene {
+                    kind: *kind,
+                    approval_required: *approval_required,
+                    instance: instance.as_ref().map(display),
+                    message: message.as_ref().map(display),
+                }
+            }
+            Effect::Deny => Effect::Deny,
+            Effect::RequireApproval => Effect::RequireApproval,
+        };
+        let reason = self.reason.as_ref().map_or_else(|| format!("Policy {policy_name} matched"), display);
+        Action { effect, target: self.target.as_ref().map(display), reason, unresolved }
+    }
+}
+
+fn read_intervention(
+    fields: &Fields<'_>,
+    kind: InterventionType,
+) -> Result<Effect<TextTemplate>, Diagnostics> {
+    let mut keys = vec!["type", "target", "reason", "approval_required"];
+    match kind {
+        InterventionType::AgentSteer => keys.extend(["instance", "message"]),
+        InterventionType::AgentRestart | InterventionType::AgentTerminate => keys.push("instance"),
+        _ => {}
+    }
+    fields.allow(&keys)?;
+    Ok(Effect::Intervene {
+        kind,
+        approval_required: fields.optional("approval_required", Node::flag)?.unwrap_or(kind.is_destructive()),
+        instance: fields.optional("instance", TextTemplate::read)?,
+        message: fields.optional("message", TextTemplate::read)?,
+    })
+}
+
+/// An alert's text goes by three names, since alerts have a summary and other actions a reason or message.
+fn read_summary(fields: &Fields<'_>) -> Result<Option<TextTemplate>, Diagnostic> {
+    let mut given = ["summary", "reason", "message"].into_iter().filter_map(|key| fields.get(key));
+    match (given.next(), given.next()) {
+        (_, Some(second)) => Err(second.at.error("give an alert one of `summary`, `reason` and `message`")),
+        (only, None) => only.map(TextTemplate::read).transpose(),
+    }
+}

@@ -1,0 +1,121 @@
+//! Conditions: reading them from a document, and deciding them in a context.
+
+mod comparison;
+mod operand;
+mod operator;
+mod trace;
+
+use comparison::Comparison;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub use trace::Trace;
+
+use crate::{
+    diagnostic::Diagnostics,
+    field::Scope,
+    source::{Fields, Node, Shape},
+    truth::Truth,
+};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::VariantNames,
+)]
+#[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
+pub enum Connective {
+    And,
+    Or,
+    Not,
+}
+
+impl Connective {
+    fn combine(self, parts: impl Iterator<Item = Truth>) -> Truth {
+        match self {
+            Self::And => Truth::all(parts),
+            Self::Or => Truth::any(parts),
+            Self::Not => !Truth::all(parts),
+        }
+    }
+}
+
+#[derive(strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+enum ConditionType {
+    FieldComparison,
+    Composite,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Condition {
+    Comparison(Comparison),
+    Composite(Connective, Vec<Condition>),
+}
+
+/// What reading a condition needs to know of the document around it.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading<'a> {
+    pub variables: &'a Value,
+    pub max_depth: usize,
+    pub depth: usize,
+}
+
+impl Condition {
+    pub fn read(node: &Node, reading: Reading<'_>) -> Result<Self, Diagnostics> {
+        if reading.depth > reading.max_depth {
+            let message = format!("conditions are nested deeper than the limit of {}", reading.max_depth);
+            return Err(node.at.error(message).into());
+        }
+        if matches!(node.shape, Shape::Scalar(Value::String(_))) {
+            let error = node.at.error("a condition cannot be written as an expression");
+            return Err(error.suggest("use a `field_comparison` or a `composite`").into());
+        }
+        let fields = node.fields()?;
+        match fields.required("type")?.word("condition type")? {
+            ConditionType::FieldComparison => {
+                Comparison::read(&fields, reading.variables).map(Self::Comparison)
+            }
+            ConditionType::Composite => Self::read_composite(&fields, reading),
+        }
+    }
+
+    fn read_composite(fields: &Fields<'_>, reading: Reading<'_>) -> Result<Self, Diagnostics> {
+        fields.allow(&["type", "operator", "conditions"])?;
+        let connective = fields.required("operator")?.word("operator")?;
+        let list = fields.required("conditions")?;
+        let parts = list.list()?;
+        if connective == Connective::Not && parts.len() != 1 {
+            return Err(list
+                .at
+                .error(format!("NOT takes exactly one condition, not {}", parts.len()))
+                .into());
+        }
+        if parts.is_empty() {
+            return Err(list.at.error("AND and OR need at least one condition").into());
+        }
+        let inner = Reading { depth: reading.depth + 1, ..reading };
+        let parts = Diagnostics::gather(parts.iter().map(|part| Self::read(part, inner)))?;
+        Ok(Self::Composite(connective, parts))
+    }
+
+    /// The result alone. It stops as soon as the result is certain.
+    pub fn decide(&self, scope: Scope<'_>) -> Truth {
+        match self {
+            Self::Comparison(comparison) => comparison.decide(scope),
+            Self::Composite(connective, parts) => {
+                connective.combine(parts.iter().map(|part| part.decide(scope)))
+            }
+        }
+    }
+
+    /// The result, with every part and the values it saw.
+    pub fn explain(&self, scope: Scope<'_>) -> Trace {
+        match self {
+            Self::Comparison(comparison) => comparison.explain(scope),
+            Self::Composite(connective, parts) => {
+                let conditions: Vec<Trace> = parts.iter().map(|part| part.explain(scope)).collect();
+                let result = connective.combine(conditions.iter().map(Trace::result));
+                Trace::Composite { operator: *connective, result, conditions }
+            }
+        }
+    }
+}

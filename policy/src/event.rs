@@ -1,0 +1,183 @@
+//! Events as agents send them.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Number, Value};
+
+use crate::{
+    text::check_name,
+    vocabulary::{EventKind, Severity},
+};
+
+/// Leaves room for the wrappers that storage and the API put around an event.
+const MAX_NESTING: usize = 64;
+
+/// An immutable fact about an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Event {
+    /// The sender's own id. A second event of the agent with this id is a duplicate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    pub agent: String,
+    pub kind: EventKind,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "time_with_offset")]
+    pub at: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    /// Where to register the agent, if this is the first sight of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supervisor: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Tool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ok: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<BTreeMap<String, Number>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alert: Option<Alert>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tool {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Usage {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Number>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Alert {
+    pub name: String,
+    #[serde(default = "default_severity")]
+    pub severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub resolved: bool,
+}
+
+fn default_severity() -> Severity {
+    Severity::Warning
+}
+
+fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime<Utc>>, D::Error> {
+    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+    DateTime::parse_from_rfc3339(&text).map(|time| Some(time.to_utc())).map_err(|_| {
+        let text = crate::text::clip(&text, 60);
+        de::Error::custom(format!(
+            "`{text}` is not an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z"
+        ))
+    })
+}
+
+/// Why a value is not an event.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidEvent(String);
+
+impl Event {
+    /// Checks and cleans one event. This is the only door by which events come in.
+    pub fn from_json(mut value: Value, name_chars: usize) -> Result<Self, InvalidEvent> {
+        if !value.is_object() {
+            return Err(InvalidEvent(format!(
+                "an event is a JSON object, not {}",
+                crate::field::describe(&value)
+            )));
+        }
+        clean(&mut value, 0)?;
+        let event: Self = serde_path_to_error::deserialize(value)
+            .map_err(|error| InvalidEvent(crate::text::clip(&error.to_string(), 500).into_owned()))?;
+        event.check_names(name_chars)?;
+        event.check_values()?;
+        Ok(event)
+    }
+
+    /// The reported `metrics.anomaly_score`.
+    pub fn anomaly_score(&self) -> Option<f64> {
+        self.metrics.as_ref()?.get("anomaly_score")?.as_f64()
+    }
+
+    fn check_names(&self, name_chars: usize) -> Result<(), InvalidEvent> {
+        let names = [
+            ("agent", Some(&self.agent)),
+            ("id", self.id.as_ref()),
+            ("instance", self.instance.as_ref()),
+            ("conversation", self.conversation.as_ref()),
+            ("tool.name", self.tool.as_ref().map(|tool| &tool.name)),
+            ("alert.name", self.alert.as_ref().map(|alert| &alert.name)),
+        ];
+        for (field, name) in names {
+            if let Some(Err(rule)) = name.map(|name| check_name(name, name_chars)) {
+                return Err(InvalidEvent(format!("{field}: {rule}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_values(&self) -> Result<(), InvalidEvent> {
+        let negative =
+            |number: Option<&Number>| number.and_then(Number::as_f64).is_some_and(|number| number < 0.0);
+        let fault = if self.kind == EventKind::Alert && self.alert.is_none() {
+            "alert: an event of kind `alert` needs an `alert` with a `name`"
+        } else if self.anomaly_score().is_some_and(|score| !(0.0..=1.0).contains(&score)) {
+            "metrics.anomaly_score: must be between 0 and 1"
+        } else if negative(self.duration_ms.as_ref()) {
+            "duration_ms: must not be negative"
+        } else if negative(self.usage.as_ref().and_then(|usage| usage.cost.as_ref())) {
+            "usage.cost: must not be negative"
+        } else {
+            return Ok(());
+        };
+        Err(InvalidEvent(fault.to_owned()))
+    }
+}
+
+/// Replaces NUL, which PostgreSQL cannot store, so that both databases keep the same text.
+fn clean(value: &mut Value, depth: usize) -> Result<(), InvalidEvent> {
+    if depth > MAX_NESTING {
+        return Err(InvalidEvent(format!("values are nested more than {MAX_NESTING} deep")));
+    }
+    let without_nul = |text: &str| text.replace('\0', "\u{fffd}");
+    match value {
+        Value::String(text) if text.contains('\0') => *text = without_nul(text),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| clean(item, depth + 1))?,
+        Value::Object(object) => {
+            if object.keys().any(|key| key.contains('\0')) {
+                *object =
+                    std::mem::take(object).into_iter().map(|(key, item)| (without_nul(&key), item)).collect();
+            }
+            object.values_mut().try_for_each(|item| clean(item, depth + 1))?;
+        }
+        _ => {}
+    }
+    Ok(())
+}

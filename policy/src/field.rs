@@ -1,0 +1,176 @@
+//! Dotted paths into the context, and what is known to stand at each.
+
+use serde_json::{Map, Value};
+use strum::VariantNames;
+
+use crate::{
+    diagnostic::{Diagnostic, Position},
+    vocabulary::{EventKind, Severity},
+};
+
+/// What a field holds when it is present.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FieldType {
+    Any,
+    Text,
+    Number,
+    Flag,
+    List,
+    Object,
+    /// Text from a closed set.
+    Word(&'static [&'static str]),
+}
+
+const AGENT_STATUSES: &[&str] =
+    &["SPAWNING", "IDLE", "RUNNING", "DEGRADED", "FAILED", "PAUSED", "QUARANTINED", "TERMINATED"];
+const SUPERVISOR_STATUSES: &[&str] = &["SPAWNING", "ACTIVE", "PAUSED", "FAILED", "TERMINATED"];
+
+/// Parts of an event that also stand at the top of the context.
+pub(crate) const LIFTED: [&str; 4] = ["tool", "metrics", "usage", "alert"];
+
+const BUILT_IN: &[(&str, FieldType)] = &[
+    ("event.id", FieldType::Text),
+    ("event.agent", FieldType::Text),
+    ("event.kind", FieldType::Word(EventKind::VARIANTS)),
+    ("event.at", FieldType::Text),
+    ("event.instance", FieldType::Text),
+    ("event.conversation", FieldType::Text),
+    ("event.ok", FieldType::Flag),
+    ("event.duration_ms", FieldType::Number),
+    ("event.text", FieldType::Text),
+    ("tool.name", FieldType::Text),
+    ("usage.model", FieldType::Text),
+    ("usage.input_tokens", FieldType::Number),
+    ("usage.output_tokens", FieldType::Number),
+    ("usage.cost", FieldType::Number),
+    ("alert.name", FieldType::Text),
+    ("alert.severity", FieldType::Word(Severity::VARIANTS)),
+    ("alert.summary", FieldType::Text),
+    ("alert.resolved", FieldType::Flag),
+    ("agent.id", FieldType::Text),
+    ("agent.name", FieldType::Text),
+    ("agent.status", FieldType::Word(AGENT_STATUSES)),
+    ("agent.capabilities", FieldType::List),
+    ("agent.anomaly_score", FieldType::Number),
+    ("agent.consecutive_anomalous_readings", FieldType::Number),
+    ("agent.event_count", FieldType::Number),
+    ("agent.input_tokens", FieldType::Number),
+    ("agent.output_tokens", FieldType::Number),
+    ("team.id", FieldType::Text),
+    ("team.name", FieldType::Text),
+    ("team.member_count", FieldType::Number),
+    ("supervisor.id", FieldType::Text),
+    ("supervisor.name", FieldType::Text),
+    ("supervisor.status", FieldType::Word(SUPERVISOR_STATUSES)),
+    ("supervisor.hierarchy_level", FieldType::Number),
+];
+
+/// Places under which anything may stand, with the type of what stands there.
+const FREE_FORM: &[(&str, FieldType)] = &[
+    ("tool.args", FieldType::Any),
+    ("event.data", FieldType::Any),
+    ("variables", FieldType::Any),
+    ("metrics", FieldType::Number),
+    ("agent.labels", FieldType::Text),
+    ("alert.labels", FieldType::Text),
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Field {
+    pub path: String,
+    pub holds: FieldType,
+}
+
+impl Field {
+    pub fn parse(path: &str, at: Position) -> Result<Self, Diagnostic> {
+        if path.split('.').any(str::is_empty) || path.contains(['[', ']', '$']) {
+            let error = at.error(format!("`{path}` is not a field path"));
+            return Err(error.suggest("write names and list positions between dots: `tool.args.items.0`"));
+        }
+        let holds = type_at(path).ok_or_else(|| unknown_field(path, at))?;
+        Ok(Self { path: path.to_owned(), holds })
+    }
+}
+
+fn below<'a>(path: &'a str, parent: &str) -> Option<&'a str> {
+    path.strip_prefix(parent)?.strip_prefix('.')
+}
+
+fn type_at(path: &str) -> Option<FieldType> {
+    let lifted = |rest: &&str| LIFTED.iter().any(|part| rest.split('.').next() == Some(part));
+    let path = below(path, "event").filter(lifted).unwrap_or(path);
+    if let Some((_, holds)) = BUILT_IN.iter().find(|(known, _)| *known == path) {
+        return Some(*holds);
+    }
+    if BUILT_IN.iter().any(|(known, _)| below(known, path).is_some()) {
+        return Some(FieldType::Object);
+    }
+    FREE_FORM.iter().find_map(|(parent, holds)| {
+        if *parent == path { Some(FieldType::Any) } else { below(path, parent).map(|_| *holds) }
+    })
+}
+
+fn unknown_field(path: &str, at: Position) -> Diagnostic {
+    // A slip in `metrics.cpu` is likely in the fixed part, so offer each with the user's own ending.
+    let free_form = FREE_FORM.iter().map(|(parent, _)| {
+        let ending = path.splitn(parent.split('.').count() + 1, '.').nth(parent.split('.').count());
+        ending.map_or_else(|| (*parent).to_owned(), |ending| format!("{parent}.{ending}"))
+    });
+    let known: Vec<String> = BUILT_IN.iter().map(|(known, _)| (*known).to_owned()).chain(free_form).collect();
+    let error = at.error(format!("unknown field `{path}`"));
+    let distance = |known: &&String| strsim::damerau_levenshtein(path, known);
+    match known.iter().min_by_key(distance).filter(|known| distance(known) <= 3) {
+        Some(nearest) => error.suggest(format!("did you mean `{nearest}`?")),
+        None => error.suggest(
+            "your own values stand under `tool.args`, `metrics`, `event.data`, `variables` and labels",
+        ),
+    }
+}
+
+/// What a policy can see: the context, with the policy's own variables behind it.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub context: &'a Value,
+    pub variables: &'a Value,
+}
+
+impl<'a> Scope<'a> {
+    pub fn get(&self, field: &Field) -> Option<&'a Value> {
+        let path = field.path.as_str();
+        let own_variable = || match path {
+            "variables" => Some(self.variables),
+            _ => descend(self.variables, below(path, "variables")?),
+        };
+        descend(self.context, path).or_else(own_variable)
+    }
+}
+
+fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    match value {
+        Value::Object(object) => descend_object(object, path),
+        Value::Array(items) => match path.split_once('.') {
+            Some((index, rest)) => descend(items.get(index.parse::<usize>().ok()?)?, rest),
+            None => items.get(path.parse::<usize>().ok()?),
+        },
+        _ => None,
+    }
+}
+
+/// Keys may hold dots themselves (`app.kubernetes.io/name`), so every split is tried, shortest key first.
+fn descend_object<'a>(object: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
+    path.match_indices('.')
+        .find_map(|(dot, _)| descend(object.get(&path[..dot])?, &path[dot + 1..]))
+        .or_else(|| object.get(path))
+}
+
+/// A value's type, in the words that messages use.
+pub(crate) fn describe(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "text",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a mapping",
+    }
+}

@@ -1,0 +1,128 @@
+//! `${path}` placeholders. They are filled once: text that comes from the context stays text.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::{
+    diagnostic::{Diagnostic, Position},
+    field::{Field, Scope},
+    source::{Node, Shape},
+};
+
+/// A value as it reads inside a sentence: text without quotes, anything else as JSON.
+pub(crate) fn plain(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => Cow::Borrowed(text),
+        other => Cow::Owned(other.to_string()),
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Literal(String),
+    Field(Field),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TextTemplate(Vec<Part>);
+
+impl TextTemplate {
+    pub fn read(node: &Node) -> Result<Self, Diagnostic> {
+        Self::parse(node.text()?, node.at)
+    }
+
+    fn parse(mut text: &str, at: Position) -> Result<Self, Diagnostic> {
+        let mut parts = Vec::new();
+        while let Some((before, after)) = text.split_once("${") {
+            if let Some(before) = before.strip_suffix('\\') {
+                parts.push(Part::Literal(format!("{before}${{")));
+                text = after;
+                continue;
+            }
+            let (path, rest) = after.split_once('}').ok_or_else(|| {
+                at.error("`${` is never closed")
+                    .suggest("add `}`, or write `\\${` for the characters themselves")
+            })?;
+            if !before.is_empty() {
+                parts.push(Part::Literal(before.to_owned()));
+            }
+            parts.push(Part::Field(Field::parse(path.trim(), at)?));
+            text = rest;
+        }
+        if !text.is_empty() {
+            parts.push(Part::Literal(text.to_owned()));
+        }
+        Ok(Self(parts))
+    }
+
+    /// The text, or `None` if a field is missing.
+    pub fn fill(&self, scope: Scope<'_>) -> Option<String> {
+        self.0.iter().map(|part| part.fill(scope).ok()).collect()
+    }
+
+    /// The text for a person to read: a missing field is shown as missing.
+    pub fn fill_for_display(&self, scope: Scope<'_>) -> String {
+        let missing = |field: &Field| Cow::Owned(format!("[no {}]", field.path));
+        self.0.iter().map(|part| part.fill(scope).unwrap_or_else(missing)).collect()
+    }
+}
+
+impl Part {
+    fn fill<'a>(&'a self, scope: Scope<'a>) -> Result<Cow<'a, str>, &'a Field> {
+        match self {
+            Self::Literal(text) => Ok(Cow::Borrowed(text)),
+            Self::Field(field) => scope.get(field).map(plain).ok_or(field),
+        }
+    }
+}
+
+/// Any value, with placeholders anywhere inside it.
+#[derive(Clone, Debug)]
+pub(crate) enum ValueTemplate {
+    Constant(Value),
+    /// A placeholder that stands alone keeps the type of what it names.
+    Field(Field),
+    Text(TextTemplate),
+    List(Vec<ValueTemplate>),
+    Map(Vec<(String, ValueTemplate)>),
+}
+
+impl ValueTemplate {
+    pub fn read(node: &Node) -> Result<Self, Diagnostic> {
+        let template = match &node.shape {
+            Shape::Scalar(Value::String(_)) => {
+                let text = TextTemplate::read(node)?;
+                match text.0.as_slice() {
+                    [Part::Field(field)] => Self::Field(field.clone()),
+                    _ => Self::Text(text),
+                }
+            }
+            Shape::Scalar(value) => Self::Constant(value.clone()),
+            Shape::List(items) => Self::List(items.iter().map(Self::read).collect::<Result<_, _>>()?),
+            Shape::Map(entries) => {
+                let entries = entries.iter().map(|entry| Ok((entry.key.clone(), Self::read(&entry.value)?)));
+                Self::Map(entries.collect::<Result<_, Diagnostic>>()?)
+            }
+        };
+        // What can be filled from nothing has no placeholders, and need not be rebuilt for each event.
+        let nothing = Scope { context: &Value::Null, variables: &Value::Null };
+        let constant = template.fill(nothing).map(Cow::into_owned);
+        Ok(constant.map_or(template, Self::Constant))
+    }
+
+    /// The value, or `None` if a field is missing.
+    pub fn fill<'a>(&'a self, scope: Scope<'a>) -> Option<Cow<'a, Value>> {
+        let owned = |template: &Self| template.fill(scope).map(Cow::into_owned);
+        match self {
+            Self::Constant(value) => Some(Cow::Borrowed(value)),
+            Self::Field(field) => scope.get(field).map(Cow::Borrowed),
+            Self::Text(text) => text.fill(scope).map(|text| Cow::Owned(text.into())),
+            Self::List(items) => items.iter().map(owned).collect::<Option<Value>>().map(Cow::Owned),
+            Self::Map(entries) => {
+                let entries = entries.iter().map(|(key, value)| Some((key.clone(), owned(value)?)));
+                entries.collect::<Option<Value>>().map(Cow::Owned)
+            }
+        }
+    }
+}

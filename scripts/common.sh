@@ -1,0 +1,44 @@
+# Shared by the set-up scripts. Source it.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+cache="${XDG_CACHE_HOME:-$HOME/.cache}/watchbill"
+mkdir -p "$cache"
+
+say() { printf '==> %s\n' "$*" >&2; }
+have() { command -v "$1" >/dev/null 2>&1; }
+
+give_up() {
+    printf '\n%s\n\n    %s\n\nThen run make again.\n' "$1" "$2" >&2
+    exit 1
+}
+
+# Installs system packages, given by their Debian names, or prints the one command that would.
+install_packages() {
+    local names=" $* " command
+    if have apt-get; then
+        command="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $*"
+    elif have dnf; then
+        names="${names/ postgresql / postgresql-server }"
+        command="dnf install -y${names/ chromium-driver / chromedriver }"
+    elif have pacman; then
+        command="pacman -S --needed --noconfirm${names/ chromium-driver / chromium }"
+    elif have brew; then
+        names="${names/ chromium-driver / chromedriver }"
+        names="${names/ chromium / google-chrome }"
+        say "Installing $*"
+        eval "brew install${names/ npm / node }"
+        return
+    else
+        give_up "Install these with your system's package manager:" "$*"
+    fi
+
+    if [ "$(id -u)" = 0 ]; then
+        say "Installing $*"
+        sh -c "$command"
+    elif sudo -n true 2>/dev/null; then
+        say "Installing $* with sudo"
+        sudo sh -c "$command"
+    else
+        give_up "Some system packages are missing, and installing them needs root. Run:" "sudo sh -c '$command'"
+    fi
+}

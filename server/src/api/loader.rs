@@ -1,0 +1,114 @@
+//! Batched loading. Nothing is cached: a subscription must see each row as it is now.
+
+use std::{
+    collections::HashMap,
+    hash::{Hash, Hasher},
+    marker::PhantomData,
+};
+
+use async_graphql::{
+    Context,
+    dataloader::{DataLoader, Loader},
+};
+use sea_orm::EntityTrait;
+use watchbill_entity::{Id, supervisor};
+
+use super::caller;
+use crate::{
+    app::App,
+    db::{self, Record},
+    error::{Error, Result},
+    feed::Audited,
+};
+
+/// Something that can be loaded for many ids in one go.
+pub trait Batched: Clone + Send + Sync + 'static {
+    fn load(app: &App, ids: &[Id]) -> impl Future<Output = Result<HashMap<Id, Self>>> + Send;
+}
+
+#[derive(Clone)]
+struct Row<R>(R);
+
+impl<R: Record> Batched for Row<R> {
+    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+        let rows = db::find_in(&app.db, R::Table::find(), R::ID, ids).await?;
+        Ok(rows.into_iter().map(|row| (row.id(), Self(row))).collect())
+    }
+}
+
+/// An id, typed by what it loads so that each type gets its own batch.
+#[derive(Clone)]
+struct Key<T>(Id, PhantomData<T>);
+
+impl<T> PartialEq for Key<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> Eq for Key<T> {}
+
+impl<T> Hash for Key<T> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.hash(hasher);
+    }
+}
+
+pub struct Loaders(App);
+
+impl Loaders {
+    pub fn for_schema(app: App) -> DataLoader<Self> {
+        DataLoader::new(Self(app), tokio::spawn)
+    }
+}
+
+#[async_graphql::async_trait::async_trait]
+impl<T: Batched> Loader<Key<T>> for Loaders {
+    type Value = T;
+    type Error = Error;
+
+    async fn load(&self, keys: &[Key<T>]) -> Result<HashMap<Key<T>, T>> {
+        let ids: Vec<Id> = keys.iter().map(|key| key.0).collect();
+        let loaded = T::load(&self.0, &ids).await?;
+        Ok(loaded.into_iter().map(|(id, value)| (Key(id, PhantomData), value)).collect())
+    }
+}
+
+/// Loads a part of something that the caller is already allowed to see.
+pub async fn batched<T: Batched>(ctx: &Context<'_>, id: Id) -> Result<Option<T>> {
+    ctx.data_unchecked::<DataLoader<Loaders>>().load_one(Key(id, PhantomData)).await
+}
+
+/// Follows a reference to something that whoever sees the referrer may see too.
+pub async fn referenced<R: Record, T: From<R>>(
+    ctx: &Context<'_>,
+    id: Option<Id>,
+) -> async_graphql::Result<Option<T>> {
+    let Some(id) = id else { return Ok(None) };
+    Ok(batched::<Row<R>>(ctx, id).await?.map(|row| row.0.into()))
+}
+
+/// Follows a reference. What lies outside the caller's scope reads as null.
+pub async fn related<R: Audited, T: From<R>>(
+    ctx: &Context<'_>,
+    id: Option<Id>,
+) -> async_graphql::Result<Option<T>> {
+    let Some(record) = referenced::<R, R>(ctx, id).await? else { return Ok(None) };
+    let in_scope = match (caller(ctx).scope, record.owner()) {
+        (None, _) => true,
+        (Some(_), None) => false,
+        (scope, Some(owner)) => {
+            batched::<Row<supervisor::Model>>(ctx, owner).await?.is_some_and(|owner| owner.0.is_within(scope))
+        }
+    };
+    Ok(in_scope.then(|| record.into()))
+}
+
+/// Sorts rows into lists by the id that `owner` reads from each.
+pub fn grouped<R>(rows: Vec<R>, owner: impl Fn(&R) -> Id) -> HashMap<Id, Vec<R>> {
+    let mut groups: HashMap<Id, Vec<R>> = HashMap::new();
+    for row in rows {
+        groups.entry(owner(&row)).or_default().push(row);
+    }
+    groups
+}

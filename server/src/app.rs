@@ -1,0 +1,27 @@
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    clock::Clock,
+    config::Config,
+    db::{Db, Lock, Tx},
+    error::Result,
+    feed::Actor,
+};
+
+/// What every operation needs. Cheap to clone.
+#[derive(Clone)]
+pub struct App {
+    pub db: Db,
+    pub clock: Clock,
+    pub config: Arc<Config>,
+    /// Cancelled when the server starts to stop. Anything that waits must end on it.
+    pub stopping: CancellationToken,
+}
+
+impl App {
+    pub async fn begin(&self, actor: Actor, lock: Lock) -> Result<Tx> {
+        Tx::begin(&self.db, &self.clock, self.config.clone(), actor, lock).await
+    }
+}

@@ -1,0 +1,137 @@
+//! Approvals: questions to a person, each about one exact thing, with a deadline.
+//!
+//! This module keeps the question and its answer. What follows from the answer belongs to the
+//! feature that asked; [`crate::inbox`] joins the two.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+use serde::{Deserialize, Serialize};
+use watchbill_entity::{
+    Id, JsonText,
+    approval::{self, ApprovalKind, ApprovalStatus, Column},
+};
+
+use crate::{
+    auth::{Caller, Permission},
+    db::{self, Order, Page, PageRequest, Tx},
+    error::{Error, Result},
+    feed::Actor,
+    jobs::{self, Job},
+};
+
+pub struct Question {
+    pub kind: ApprovalKind,
+    pub subject_id: Id,
+    pub supervisor_id: Id,
+    pub agent_id: Option<Id>,
+    pub summary: String,
+    pub reason: String,
+    pub evidence: Vec<String>,
+}
+
+pub enum Answer {
+    Approve { comment: Option<String> },
+    Reject { comment: Option<String> },
+    Expire,
+}
+
+/// Due at an approval's deadline.
+#[derive(Serialize, Deserialize)]
+pub struct ExpireApproval {
+    pub id: Id,
+}
+
+impl Job for ExpireApproval {
+    const KIND: &'static str = "expire_approval";
+}
+
+pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval::Model> {
+    let approval = approval::Model {
+        id: Id::generate(),
+        kind: question.kind,
+        subject_id: question.subject_id,
+        supervisor_id: question.supervisor_id,
+        agent_id: question.agent_id,
+        summary: question.summary,
+        reason: question.reason,
+        evidence: JsonText(question.evidence),
+        requested_by: asker.label.clone(),
+        status: ApprovalStatus::Pending,
+        expired: false,
+        expires_at: tx.now + tx.config.approval_deadline,
+        decided_by: None,
+        decided_at: None,
+        comment: None,
+        created_at: tx.now,
+    };
+    db::insert(tx, &approval).await?;
+    jobs::enqueue(tx, ExpireApproval { id: approval.id }, approval.expires_at).await?;
+    tx.record_as(asker, "requested", &approval);
+    Ok(approval)
+}
+
+/// Gives a pending approval its answer. Of several who race, one gets it back; the rest get `None`.
+pub async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Result<Option<approval::Model>> {
+    let (status, action, comment, actor) = match answer {
+        Answer::Approve { comment } => (ApprovalStatus::Approved, "approved", comment, tx.actor.clone()),
+        Answer::Reject { comment } => (ApprovalStatus::Rejected, "rejected", comment, tx.actor.clone()),
+        Answer::Expire => (ApprovalStatus::Rejected, "expired", None, Actor::system()),
+    };
+    let approval = approval::Model {
+        status,
+        expired: action == "expired",
+        decided_by: Some(actor.label.clone()),
+        decided_at: Some(tx.now),
+        comment: tx.config.limits.optional_text("comment", comment)?,
+        ..approval
+    };
+    if !db::update_if(tx, &approval, Column::Status.eq(ApprovalStatus::Pending)).await? {
+        return Ok(None);
+    }
+    tx.record_as(&actor, action, &approval);
+    Ok(Some(approval))
+}
+
+/// Tells a latecomer how the approval ended, and who ended it.
+pub fn already_decided(approval: &approval::Model) -> Error {
+    let message = match (approval.expired, &approval.decided_by) {
+        (false, Some(who)) => {
+            format!("this was already {} by {who}", approval.status.to_string().to_lowercase())
+        }
+        _ => format!("this approval expired at {}", approval.expires_at),
+    };
+    Error::conflict(message)
+        .with("status", approval.status)
+        .with("decided_by", &approval.decided_by)
+        .with("expired", approval.expired)
+}
+
+/// Which approvals to list.
+#[derive(Default, async_graphql::InputObject)]
+pub struct ApprovalFilter {
+    /// Only those in this supervisor's subtree.
+    pub supervisor_id: Option<Id>,
+    /// Only those with one of these statuses.
+    pub status: Option<Vec<ApprovalStatus>>,
+}
+
+/// Pending approvals come most urgent first; any other list comes newest first.
+pub async fn list(
+    caller: &Caller,
+    filter: ApprovalFilter,
+    page: PageRequest,
+) -> Result<Page<approval::Model>> {
+    let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
+    let only_pending = filter.status.as_deref() == Some(&[ApprovalStatus::Pending]);
+    let approvals = approval::Entity::find()
+        .filter(subtree.holds(Column::SupervisorId))
+        .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
+    if only_pending {
+        let urgency = (Column::ExpiresAt, Column::Id);
+        page.fetch(caller, approvals, urgency, Order::Ascending, |approval| {
+            (approval.expires_at, approval.id)
+        })
+        .await
+    } else {
+        page.fetch(caller, approvals, Column::Id, Order::Descending, |approval| approval.id).await
+    }
+}

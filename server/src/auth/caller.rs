@@ -1,0 +1,160 @@
+use std::ops::Deref;
+
+use sea_orm::ConnectionTrait;
+use watchbill_entity::{Id, Timestamp, agent, supervisor, token, user::Role};
+
+use super::{Credential, Subtree, authenticate};
+use crate::{
+    app::App,
+    db::{self, Lock, Tx},
+    error::{Error, Result},
+    feed::{Actor, Audited},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Permission {
+    Read,
+    Operate,
+    Administer,
+    /// Sending events and performing commands. An operator may not: made-up events could set off a
+    /// policy that restarts an agent, which by hand needs an admin.
+    ActAsAgent,
+}
+
+impl Permission {
+    fn roles(self) -> (&'static [Role], &'static str) {
+        match self {
+            Self::Read => (&[Role::Viewer, Role::Operator, Role::Admin], "VIEWER, OPERATOR or ADMIN"),
+            Self::Operate => (&[Role::Operator, Role::Admin], "OPERATOR or ADMIN"),
+            Self::Administer => (&[Role::Admin], "ADMIN"),
+            Self::ActAsAgent => (&[Role::Agent, Role::Admin], "AGENT or ADMIN"),
+        }
+    }
+}
+
+/// Someone authenticated, with the server they are calling.
+#[derive(Clone)]
+pub struct Caller {
+    pub app: App,
+    pub credential: Credential,
+    pub actor: Actor,
+    pub role: Role,
+    /// The subtree they are limited to; `None` is the whole server.
+    pub scope: Option<Id>,
+    pub can_approve: bool,
+    pub expires_at: Option<Timestamp>,
+    /// The stored token, if they came with one.
+    pub token: Option<token::Model>,
+}
+
+impl Deref for Caller {
+    type Target = App;
+
+    fn deref(&self) -> &App {
+        &self.app
+    }
+}
+
+impl Caller {
+    /// The same credential, checked again. Whatever outlives a request calls this as it goes.
+    pub async fn refresh(&self) -> Result<Self> {
+        authenticate(&self.app, &self.credential).await
+    }
+
+    pub fn require(&self, permission: Permission) -> Result<()> {
+        let (roles, names) = permission.roles();
+        if roles.contains(&self.role) {
+            return Ok(());
+        }
+        Err(Error::forbidden(format!("this needs the role {names}, and yours is {}", self.role)))
+    }
+
+    pub fn require_approver(&self, to: &str) -> Result<()> {
+        if self.can_approve {
+            Ok(())
+        } else {
+            Err(Error::forbidden(format!("a token needs `can_approve` to {to}")))
+        }
+    }
+
+    /// Starts a transaction in the caller's name, if their role allows it.
+    pub async fn begin(&self, permission: Permission, lock: Lock) -> Result<Tx> {
+        self.require(permission)?;
+        self.app.begin(self.actor.clone(), lock).await
+    }
+
+    /// Refuses unless the caller's scope covers `subtree`, where `None` is the whole server.
+    pub async fn require_scope(&self, db: &impl ConnectionTrait, subtree: Option<Id>) -> Result<()> {
+        if Subtree(self.scope).covers(db, subtree).await? { Ok(()) } else { Err(out_of_scope()) }
+    }
+
+    /// The record with this id, if it lies in the caller's scope.
+    pub async fn fetch<R: Audited>(&self, db: &impl ConnectionTrait, id: Id) -> Result<R> {
+        let record: R = db::get(db, id).await?;
+        self.require_scope(db, record.owner()).await?;
+        Ok(record)
+    }
+
+    /// [`Self::fetch`] for an operation that only reads.
+    pub async fn read<R: Audited>(&self, id: Id) -> Result<R> {
+        self.require(Permission::Read)?;
+        self.fetch(&self.db, id).await
+    }
+
+    /// The supervisor with this id, if it lies in the caller's scope and has not been deleted.
+    pub async fn supervisor(&self, db: &impl ConnectionTrait, id: Id) -> Result<supervisor::Model> {
+        let supervisor: supervisor::Model = self.fetch(db, id).await?;
+        match supervisor.deleted_at {
+            Some(_) => Err(Error::not_found(format!("the supervisor {id} has been deleted"))),
+            None => Ok(supervisor),
+        }
+    }
+
+    /// The scope of something the caller makes: `wanted`, or else their own.
+    pub async fn scope_to_grant(&self, db: &impl ConnectionTrait, wanted: Option<Id>) -> Result<Option<Id>> {
+        match wanted.or(self.scope) {
+            Some(id) => Ok(Some(self.supervisor(db, id).await?.id)),
+            None => Ok(None),
+        }
+    }
+
+    /// What a list may show: the subtree of `wanted`, or else the caller's whole scope.
+    pub async fn subtree(&self, permission: Permission, wanted: Option<Id>) -> Result<Subtree> {
+        self.require(permission)?;
+        if let Some(id) = wanted {
+            self.fetch::<supervisor::Model>(&self.db, id).await?;
+        }
+        Ok(Subtree(wanted.or(self.scope)))
+    }
+
+    /// Refuses a name other than the one that the token is bound to.
+    pub fn require_agent_name(&self, name: &str) -> Result<()> {
+        self.require(Permission::ActAsAgent)?;
+        match self.token.as_ref().and_then(|token| token.agent.as_deref()) {
+            Some(bound) if bound != name => {
+                Err(Error::forbidden(format!("this token acts only for the agent `{bound}`")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses unless the caller may speak for `agent`, which stands under `supervisor`.
+    pub fn require_agent(&self, agent: &agent::Model, supervisor: &supervisor::Model) -> Result<()> {
+        self.require_agent_name(&agent.name)?;
+        if self.fleet_token().is_some_and(|token| agent.registered_by != Some(token)) {
+            return Err(Error::forbidden(format!(
+                "this fleet token did not register the agent `{}`",
+                agent.name
+            )));
+        }
+        if supervisor.is_within(self.scope) { Ok(()) } else { Err(out_of_scope()) }
+    }
+
+    pub fn fleet_token(&self) -> Option<Id> {
+        self.token.as_ref().filter(|token| token.fleet).map(|token| token.id)
+    }
+}
+
+fn out_of_scope() -> Error {
+    Error::forbidden("that lies outside the subtree that you are limited to")
+}

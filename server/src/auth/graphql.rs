@@ -1,0 +1,152 @@
+use std::sync::Arc;
+
+use async_graphql::{Context, Object, Result};
+use watchbill_entity::{Id, Timestamp, token, user, user::Role};
+
+use super::{
+    Caller, Permission, SignInThrottle, sessions,
+    tokens::{self, CreateTokenInput},
+    users::{self, CreateUserInput, UpdateUserInput},
+};
+use crate::{
+    api::{Paged, caller, object, page_cost},
+    db::PageRequest,
+};
+
+object! {
+    /// Whoever is making the request.
+    Me from caller: &Caller {
+        /// What the audit log calls them.
+        name: String = caller.actor.label.clone(),
+        /// What they may do.
+        role: Role,
+        /// The subtree they are limited to; null is the whole server.
+        supervisor_id: Option<Id> = caller.scope,
+        /// Whether they may decide the approvals that their role allows.
+        can_approve: bool,
+    }
+}
+
+object! {
+    /// A person who signs in.
+    User from user: user::Model {
+        /// Its id.
+        id: Id,
+        /// The name they sign in with.
+        username: String,
+        /// What they may do.
+        role: Role,
+        /// The subtree they are limited to; null is the whole server.
+        supervisor_id: Option<Id>,
+        /// A disabled user cannot sign in.
+        disabled: bool,
+        /// When it was created.
+        created_at: Timestamp,
+        /// When it last changed.
+        updated_at: Timestamp,
+    }
+}
+
+object! {
+    /// An API token, without its secret.
+    Token from token: token::Model {
+        /// Its id.
+        id: Id,
+        /// What the audit log calls it.
+        name: String,
+        /// What it may do.
+        role: Role,
+        /// The subtree it is limited to; null is the whole server.
+        supervisor_id: Option<Id>,
+        /// Whether it may decide approvals.
+        can_approve: bool,
+        /// The one agent that it acts for.
+        agent: Option<String>,
+        /// Whether it acts for the agents that it registers.
+        fleet: bool,
+        /// Who made it.
+        created_by: String,
+        /// When it was created.
+        created_at: Timestamp,
+        /// When it stops working.
+        expires_at: Option<Timestamp>,
+        /// When it was revoked.
+        revoked_at: Option<Timestamp>,
+    }
+}
+
+object! {
+    /// A new token.
+    IssuedToken from issued: tokens::IssuedToken {
+        /// The secret. It is shown this once.
+        token: String,
+        /// Everything else about it.
+        record: Token = issued.record.into(),
+    }
+}
+
+#[derive(Default)]
+pub struct AuthQuery;
+
+#[Object]
+impl AuthQuery {
+    /// Whoever is making the request.
+    async fn me(&self, ctx: &Context<'_>) -> Result<Me> {
+        caller(ctx).require(Permission::Read)?;
+        Ok(caller(ctx).into())
+    }
+
+    /// Users, by name. Admins only.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn users(&self, ctx: &Context<'_>, first: Option<i32>, after: Option<String>) -> Paged<User> {
+        Ok(users::list(caller(ctx), PageRequest { first, after }).await?.into_connection())
+    }
+
+    /// Tokens, newest first. Admins only.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn tokens(&self, ctx: &Context<'_>, first: Option<i32>, after: Option<String>) -> Paged<Token> {
+        Ok(tokens::list(caller(ctx), PageRequest { first, after }).await?.into_connection())
+    }
+}
+
+#[derive(Default)]
+pub struct AuthMutation;
+
+#[Object]
+impl AuthMutation {
+    /// Creates a user. Admins only.
+    async fn create_user(&self, ctx: &Context<'_>, input: CreateUserInput) -> Result<User> {
+        Ok(users::create(caller(ctx), input).await?.into())
+    }
+
+    /// Changes another user, and ends their sessions. Admins only.
+    async fn update_user(&self, ctx: &Context<'_>, id: Id, input: UpdateUserInput) -> Result<User> {
+        Ok(users::update(caller(ctx), id, input).await?.into())
+    }
+
+    /// Changes the signed-in user's password, and ends their other sessions.
+    async fn change_password(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(secret)] current_password: String,
+        #[graphql(secret)] new_password: String,
+    ) -> Result<User> {
+        let throttle = ctx.data::<Arc<SignInThrottle>>()?;
+        Ok(users::change_password(caller(ctx), throttle, current_password, new_password).await?.into())
+    }
+
+    /// A dashboard path that signs the user in, once, within a day. Admins only.
+    async fn create_sign_in_link(&self, ctx: &Context<'_>, user_id: Id) -> Result<String> {
+        Ok(sessions::create_link(caller(ctx), user_id).await?)
+    }
+
+    /// Creates an API token. Admins only.
+    async fn create_token(&self, ctx: &Context<'_>, input: CreateTokenInput) -> Result<IssuedToken> {
+        Ok(tokens::create(caller(ctx), input).await?.into())
+    }
+
+    /// Revokes a token, and closes its sockets. Admins only.
+    async fn revoke_token(&self, ctx: &Context<'_>, id: Id) -> Result<Token> {
+        Ok(tokens::revoke(caller(ctx), id).await?.into())
+    }
+}

@@ -1,0 +1,166 @@
+//! Signing in and out, by password or by a link that works once.
+
+use std::{net::IpAddr, time::Duration};
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use watchbill_entity::{Id, session, sign_in_link, user, user::Role};
+
+use super::{Caller, Credential, Permission, SignInThrottle, password, secret::Secret, users};
+use crate::{
+    app::App,
+    db::{self, Lock, Tx, Wake},
+    error::{Error, Result},
+    feed::{Actor, sha256},
+};
+
+const LINK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+pub struct SignedIn {
+    pub user: user::Model,
+    /// The value for the session cookie.
+    pub secret: String,
+}
+
+/// Someone who is not signed in, and is trying to be.
+pub struct Visitor<'a> {
+    app: &'a App,
+    throttle: &'a SignInThrottle,
+}
+
+impl<'a> Visitor<'a> {
+    pub fn admit(app: &'a App, throttle: &'a SignInThrottle, address: IpAddr) -> Result<Self> {
+        throttle.admit_address(address)?;
+        Ok(Self { app, throttle })
+    }
+
+    pub async fn sign_in(self, username: &str, given_password: String) -> Result<SignedIn> {
+        let username = username.trim().to_lowercase();
+        self.throttle.admit_username(&username)?;
+        let user = match users::check_username(self.app, &username) {
+            Ok(username) => {
+                user::Entity::find().filter(user::Column::Username.eq(username)).one(&self.app.db).await?
+            }
+            Err(_) => None,
+        };
+        let right =
+            password::verify(given_password, user.as_ref().map(|user| user.password_hash.clone())).await?;
+        let refused = || Error::unauthenticated("the username or password is wrong");
+        let Some(user) = user.filter(|user| right && !user.disabled) else {
+            tracing::warn!(username = ?watchbill_policy::clip(&username, 64), "a sign-in was refused");
+            return Err(refused());
+        };
+        let tx = self.app.begin(Actor::user(&user), Lock::Shared).await?;
+        // Hashing takes a while; a password changed meanwhile must not let the old one in.
+        if users::lock(&tx, user.id).await?.password_hash != user.password_hash {
+            return Err(refused());
+        }
+        start_session(tx, user).await
+    }
+
+    pub async fn sign_in_by_link(self, link: &str) -> Result<SignedIn> {
+        let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+        let user_id = use_link(&tx, link).await?.ok_or_else(spent_link)?;
+        let user: user::Model = db::get(&tx, user_id).await?;
+        if user.disabled { Err(spent_link()) } else { start_session(tx, user).await }
+    }
+
+    pub async fn create_first_admin(
+        self,
+        link: &str,
+        username: &str,
+        new_password: String,
+    ) -> Result<SignedIn> {
+        let password_hash = password::hash(new_password).await?;
+        let username = users::check_username(self.app, username)?;
+        let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+        if use_link(&tx, link).await?.is_some() || user::Entity::find().one(&tx).await?.is_some() {
+            return Err(spent_link());
+        }
+        let user = users::insert(&tx, username, password_hash, Role::Admin, None).await?;
+        start_session(tx, user).await
+    }
+}
+
+pub async fn sign_out(caller: &Caller) -> Result<()> {
+    let Credential::Session(hash) = &caller.credential else {
+        return Err(Error::forbidden("a token has no session to end; revoke it instead"));
+    };
+    let tx = caller.begin(Permission::Read, Lock::Shared).await?;
+    session::Entity::delete_many().filter(session::Column::SecretHash.eq(hash)).exec(&tx).await?;
+    tx.wake(Wake::Credentials);
+    tx.commit().await
+}
+
+/// The dashboard path at which `user_id` is signed in, once.
+pub async fn create_link(caller: &Caller, user_id: Id) -> Result<String> {
+    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    let user: user::Model = caller.fetch(&tx, user_id).await?;
+    users::require_may_grant(caller, user.role)?;
+    let secret = insert_link(&tx, Some(user.id)).await?;
+    tx.record("sign_in_link_created", &user);
+    tx.commit().await?;
+    // After the `#`, the secret is not sent to proxies or written to their logs.
+    Ok(format!("/sign-in#{secret}"))
+}
+
+/// The dashboard path that creates the first admin, if nobody could get in otherwise.
+pub async fn create_setup_link(app: &App) -> Result<Option<String>> {
+    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    sign_in_link::Entity::delete_many().filter(sign_in_link::Column::UserId.is_null()).exec(&tx).await?;
+    let needed = app.config.admin_token.is_none() && user::Entity::find().one(&tx).await?.is_none();
+    let path = if needed { Some(format!("/setup#{}", insert_link(&tx, None).await?)) } else { None };
+    tx.commit().await?;
+    Ok(path)
+}
+
+/// Ends the user's sessions and links, but for `keep`.
+pub(super) async fn end_all(tx: &Tx, user_id: Id, keep: Option<&str>) -> Result<()> {
+    let sessions = session::Entity::delete_many().filter(session::Column::UserId.eq(user_id));
+    sessions.filter(session::Column::SecretHash.ne(keep.unwrap_or_default())).exec(tx).await?;
+    sign_in_link::Entity::delete_many().filter(sign_in_link::Column::UserId.eq(user_id)).exec(tx).await?;
+    tx.wake(Wake::Credentials);
+    Ok(())
+}
+
+async fn insert_link(tx: &Tx, user_id: Option<Id>) -> Result<String> {
+    let Secret { text, hash } = Secret::generate("wbl")?;
+    let link = sign_in_link::Model {
+        id: Id::generate(),
+        user_id,
+        secret_hash: hash,
+        expires_at: tx.now + LINK_LIFETIME,
+    };
+    db::insert(tx, &link).await?;
+    Ok(text)
+}
+
+/// Spends a link and gives its user. Of two who race, one deletes the row.
+async fn use_link(tx: &Tx, secret: &str) -> Result<Option<Id>> {
+    let spent = sign_in_link::Entity::delete_many()
+        .filter(sign_in_link::Column::SecretHash.eq(sha256(secret)))
+        .filter(sign_in_link::Column::ExpiresAt.gt(tx.now))
+        .exec_with_returning(tx)
+        .await?;
+    Ok(spent.first().ok_or_else(spent_link)?.user_id)
+}
+
+fn spent_link() -> Error {
+    Error::unauthenticated("this link has been used or has expired")
+}
+
+async fn start_session(tx: Tx, user: user::Model) -> Result<SignedIn> {
+    let expired = session::Entity::delete_many().filter(session::Column::ExpiresAt.lte(tx.now));
+    expired.filter(session::Column::UserId.eq(user.id)).exec(&tx).await?;
+    let Secret { text, hash } = Secret::generate("wbs")?;
+    let session = session::Model {
+        id: Id::generate(),
+        user_id: user.id,
+        secret_hash: hash,
+        created_at: tx.now,
+        expires_at: tx.now + tx.config.session_lifetime,
+    };
+    db::insert(&tx, &session).await?;
+    tx.record_as(&Actor::user(&user), "signed_in", &user);
+    tx.commit().await?;
+    Ok(SignedIn { user, secret: text })
+}

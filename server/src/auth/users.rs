@@ -1,0 +1,166 @@
+use async_graphql::{InputObject, MaybeUndefined};
+use sea_orm::{EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
+use watchbill_entity::{
+    Id,
+    user::{self, Column, Role},
+};
+
+use super::{Caller, Credential, Permission, SignInThrottle, password, sessions};
+use crate::{
+    app::App,
+    db::{self, Lock, Order, Page, PageRequest, Tx},
+    error::{Error, OrDuplicate, Result},
+    feed::Actor,
+};
+
+/// A new user.
+#[derive(InputObject)]
+pub struct CreateUserInput {
+    /// Stored in lower case. It may not hold a colon.
+    pub username: String,
+    /// At least 12 characters.
+    #[graphql(secret)]
+    pub password: String,
+    /// Any role but AGENT.
+    pub role: Role,
+    /// The subtree to limit them to. The default is the caller's own scope.
+    pub supervisor_id: Option<Id>,
+}
+
+/// Changes to a user. What is left out stays as it is.
+#[derive(InputObject)]
+pub struct UpdateUserInput {
+    /// Any role but AGENT.
+    pub role: Option<Role>,
+    /// The subtree to limit them to; null widens it to the caller's own scope.
+    pub supervisor_id: MaybeUndefined<Id>,
+    /// A disabled user cannot sign in.
+    pub disabled: Option<bool>,
+    /// A new password.
+    #[graphql(secret)]
+    pub password: Option<String>,
+}
+
+pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<user::Model>> {
+    let subtree = caller.subtree(Permission::Administer, None).await?;
+    let users = user::Entity::find().filter(subtree.holds(Column::SupervisorId));
+    page.fetch(caller, users, Column::Username, Order::Ascending, |user| user.username.clone()).await
+}
+
+pub async fn create(caller: &Caller, input: CreateUserInput) -> Result<user::Model> {
+    require_may_grant(caller, input.role)?;
+    let username = check_username(caller, &input.username)?;
+    let password_hash = password::hash(input.password).await?;
+    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    let scope = caller.scope_to_grant(&tx, input.supervisor_id).await?;
+    let user = insert(&tx, username, password_hash, input.role, scope).await?;
+    tx.commit().await?;
+    Ok(user)
+}
+
+/// Any change ends the user's sessions, and so their open sockets.
+pub async fn update(caller: &Caller, id: Id, input: UpdateUserInput) -> Result<user::Model> {
+    caller.require(Permission::Administer)?;
+    let password_hash = match input.password {
+        Some(password) => Some(password::hash(password).await?),
+        None => None,
+    };
+    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    let mut user = lock(&tx, id).await?;
+    caller.require_scope(&tx, user.supervisor_id).await?;
+    if caller.actor.id == Some(id) {
+        // So that the last admin cannot lock everyone out.
+        return Err(Error::conflict("you cannot change your own account; ask another admin"));
+    }
+    require_may_grant(caller, user.role)?;
+    user.role = input.role.unwrap_or(user.role);
+    require_may_grant(caller, user.role)?;
+    if !input.supervisor_id.is_undefined() {
+        user.supervisor_id = caller.scope_to_grant(&tx, input.supervisor_id.take()).await?;
+    }
+    user.disabled = input.disabled.unwrap_or(user.disabled);
+    user.password_hash = password_hash.unwrap_or(user.password_hash);
+    save(tx, user, "updated", None).await
+}
+
+/// Changes the caller's own password, and ends their other sessions.
+pub async fn change_password(
+    caller: &Caller,
+    throttle: &SignInThrottle,
+    current: String,
+    new: String,
+) -> Result<user::Model> {
+    let (Credential::Session(session), Some(id)) = (&caller.credential, caller.actor.id) else {
+        return Err(Error::forbidden("only a signed-in user has a password to change"));
+    };
+    let before: user::Model = db::get(&caller.db, id).await?;
+    throttle.admit_username(&before.username)?;
+    if !password::verify(current, Some(before.password_hash)).await? {
+        return Err(Error::invalid("current_password", "is wrong"));
+    }
+    let password_hash = password::hash(new).await?;
+    let tx = caller.begin(Permission::Read, Lock::Shared).await?;
+    let user = user::Model { password_hash, ..lock(&tx, id).await? };
+    save(tx, user, "password_changed", Some(session)).await
+}
+
+async fn save(
+    tx: Tx,
+    mut user: user::Model,
+    action: &'static str,
+    keep_session: Option<&str>,
+) -> Result<user::Model> {
+    user.updated_at = tx.now;
+    db::update(&tx, &user).await?;
+    sessions::end_all(&tx, user.id, keep_session).await?;
+    tx.record(action, &user);
+    tx.commit().await?;
+    Ok(user)
+}
+
+pub(super) async fn lock(tx: &Tx, id: Id) -> Result<user::Model> {
+    let user = user::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?;
+    user.ok_or_else(|| Error::not_found(format!("no user has the id {id}")))
+}
+
+/// A token that may not approve must not be able to make itself a person who may.
+pub(super) fn require_may_grant(caller: &Caller, role: Role) -> Result<()> {
+    caller.require(Permission::Administer)?;
+    match role {
+        Role::Agent => Err(Error::invalid("role", "must be VIEWER, OPERATOR or ADMIN; AGENT is for tokens")),
+        Role::Viewer => Ok(()),
+        Role::Operator | Role::Admin => caller.require_approver("manage users who can approve"),
+    }
+}
+
+pub(super) fn check_username(app: &App, username: &str) -> Result<String> {
+    let username = app.config.limits.name("username", username.trim().to_lowercase())?;
+    if username.contains(':') || username == Actor::SYSTEM_LABEL {
+        return Err(Error::invalid("username", "must not contain a colon or be `system`"));
+    }
+    Ok(username)
+}
+
+pub(super) async fn insert(
+    tx: &Tx,
+    username: String,
+    password_hash: String,
+    role: Role,
+    scope: Option<Id>,
+) -> Result<user::Model> {
+    let user = user::Model {
+        id: Id::generate(),
+        username,
+        password_hash,
+        role,
+        supervisor_id: scope,
+        disabled: false,
+        created_at: tx.now,
+        updated_at: tx.now,
+    };
+    db::insert(tx, &user)
+        .await
+        .or_duplicate("username", || format!("the username `{}` is taken", user.username))?;
+    tx.record("created", &user);
+    Ok(user)
+}

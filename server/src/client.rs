@@ -1,0 +1,107 @@
+//! The command line's client of the public API.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderValue};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use url::Url;
+
+pub const URL_VARIABLE: &str = "WATCHBILL_URL";
+pub const TOKEN_VARIABLE: &str = "WATCHBILL_TOKEN";
+const DEFAULT_URL: &str = "http://127.0.0.1:7420";
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    /// The same request may succeed later.
+    #[error("cannot reach the server: {0}")]
+    Unreachable(String),
+    #[error("the server refused: {0}")]
+    Refused(String),
+}
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    authorization: HeaderValue,
+}
+
+impl Client {
+    pub fn from_environment() -> anyhow::Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let token =
+            variable(TOKEN_VARIABLE).with_context(|| format!("set {TOKEN_VARIABLE} to an API token"))?;
+        Self::new(variable(URL_VARIABLE).as_deref().unwrap_or(DEFAULT_URL), &token)
+    }
+
+    pub fn new(url: &str, token: &str) -> anyhow::Result<Self> {
+        let base = Url::parse(url).ok().filter(|base| matches!(base.scheme(), "http" | "https"));
+        let base = base.with_context(|| format!("{URL_VARIABLE} must be like {DEFAULT_URL}, not `{url}`"))?;
+        let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+            .context("the token holds a control character")?;
+        authorization.set_sensitive(true);
+        #[expect(
+            deprecated,
+            reason = "sqlx brings ring already, and a second provider would double the C code built"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        // This fails only if it has been done already.
+        drop(provider.install_default());
+        let mut http =
+            reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        if base.scheme() == "http" {
+            // Slim images have no certificate store, and plain HTTP needs none.
+            http = http.tls_certs_only([]);
+        }
+        if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        Ok(Self { http: http.build().context("cannot set up an HTTP client")?, base, authorization })
+    }
+
+    /// A request to the path made of `segments`, each of which is escaped.
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        self.http.request(method, url).header(reqwest::header::AUTHORIZATION, self.authorization.clone())
+    }
+
+    /// Posts to a route under `/api/v1`.
+    pub async fn post(&self, route: &[&str], body: &Value) -> Result<Value, ClientError> {
+        send(self.request(Method::POST, &[&["api", "v1"], route].concat()).json(body)).await
+    }
+
+    /// The `data` of a GraphQL operation that must succeed.
+    pub async fn graphql(&self, query: &str, variables: Value) -> anyhow::Result<Value> {
+        let request =
+            self.request(Method::POST, &["graphql"]).json(&json!({"query": query, "variables": variables}));
+        let mut answer: Value = send(request).await?;
+        ensure!(answer.get("errors").is_none(), "the server refused: {}", answer["errors"][0]["message"]);
+        Ok(answer["data"].take())
+    }
+}
+
+pub async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ClientError> {
+    let unreachable =
+        |error: reqwest::Error| ClientError::Unreachable(anyhow::Error::from(error).root_cause().to_string());
+    let response = request.send().await.map_err(unreachable)?;
+    let status = response.status();
+    if status.is_success() {
+        return response.json().await.map_err(unreachable);
+    }
+    let body: Value = response.json().await.unwrap_or_default();
+    match body["message"].as_str() {
+        Some(message) if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS => {
+            Err(ClientError::Refused(message.to_owned()))
+        }
+        // An answer that is not in our form comes from a proxy, with no server behind it for now.
+        message => {
+            Err(ClientError::Unreachable(message.map_or_else(|| format!("HTTP {status}"), str::to_owned)))
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Connections, transactions, and the queries that every feature shares.
+
+mod connect;
+mod page;
+mod rows;
+mod tx;
+mod wakers;
+
+use std::sync::Arc;
+
+pub use page::{Order, Page, PageRequest};
+pub use rows::{MAX_LIST, Record, among, find_in, get, insert, insert_all, insert_all_or, update, update_if};
+use sea_orm::DatabaseConnection;
+pub use tx::{Lock, Tx};
+pub use wakers::{Wake, Wakers};
+
+/// The database. Queries on it read; writing takes a [`Tx`].
+#[derive(Clone)]
+pub struct Db {
+    reader: DatabaseConnection,
+    /// On SQLite, a pool of one, so that writers queue here instead of failing as locked.
+    writer: DatabaseConnection,
+    pub wakers: Arc<Wakers>,
+}
+
+/// Lets sea-orm run queries on a type by way of one of its fields.
+macro_rules! queries_run_on {
+    ($type:ty, $field:ident) => {
+        #[sea_orm::prelude::async_trait::async_trait]
+        impl sea_orm::ConnectionTrait for $type {
+            fn get_database_backend(&self) -> sea_orm::DbBackend {
+                self.$field.get_database_backend()
+            }
+
+            async fn execute_raw(
+                &self,
+                statement: sea_orm::Statement,
+            ) -> Result<sea_orm::ExecResult, sea_orm::DbErr> {
+                self.$field.execute_raw(statement).await
+            }
+
+            async fn execute_unprepared(&self, sql: &str) -> Result<sea_orm::ExecResult, sea_orm::DbErr> {
+                self.$field.execute_unprepared(sql).await
+            }
+
+            async fn query_one_raw(
+                &self,
+                statement: sea_orm::Statement,
+            ) -> Result<Option<sea_orm::QueryResult>, sea_orm::DbErr> {
+                self.$field.query_one_raw(statement).await
+            }
+
+            async fn query_all_raw(
+                &self,
+                statement: sea_orm::Statement,
+            ) -> Result<Vec<sea_orm::QueryResult>, sea_orm::DbErr> {
+                self.$field.query_all_raw(statement).await
+            }
+        }
+    };
+}
+use queries_run_on;
+
+queries_run_on!(Db, reader);

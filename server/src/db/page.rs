@@ -1,0 +1,82 @@
+//! Keyset paging: a page costs the same however deep it lies, and new rows do not shift it.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sea_orm::{EntityTrait, FromQueryResult, IntoIdentity, Select, sea_query::IntoValueTuple};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    app::App,
+    error::{Error, Result},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct PageRequest {
+    pub first: Option<i32>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+pub struct Page<T> {
+    /// Each row with its cursor.
+    pub rows: Vec<(String, T)>,
+    pub has_previous: bool,
+    pub has_next: bool,
+}
+
+impl PageRequest {
+    pub const DEFAULT_SIZE: usize = 50;
+
+    /// Pages `select` by `columns`, which must order its rows fully; `key` reads them from a row.
+    pub async fn fetch<E, K>(
+        self,
+        app: &App,
+        select: Select<E>,
+        columns: impl IntoIdentity,
+        order: Order,
+        key: fn(&E::Model) -> K,
+    ) -> Result<Page<E::Model>>
+    where
+        E: EntityTrait<Model: FromQueryResult + Send + Sync>,
+        K: IntoValueTuple + Serialize + DeserializeOwned,
+    {
+        let size = self.size(app.config.limits.page_size)?;
+        let mut query = select.cursor_by(columns);
+        if order == Order::Descending {
+            query.desc();
+        }
+        if let Some(cursor) = &self.after {
+            query.after(
+                decode::<K>(cursor)
+                    .ok_or_else(|| Error::invalid("after", "must be a cursor of this list"))?,
+            );
+        }
+        let rows = query.first(size as u64 + 1).all(&app.db).await?;
+        Ok(Page {
+            has_previous: self.after.is_some(),
+            has_next: rows.len() > size,
+            rows: rows.into_iter().take(size).map(|row| (encode(&key(&row)), row)).collect(),
+        })
+    }
+
+    fn size(&self, max: usize) -> Result<usize> {
+        let Some(first) = self.first else { return Ok(Self::DEFAULT_SIZE.min(max)) };
+        let size = usize::try_from(first).ok().filter(|size| (1..=max).contains(size));
+        size.ok_or_else(|| Error::invalid("first", format!("must be between 1 and {max} (limits.page_size)")))
+    }
+}
+
+fn encode(key: &impl Serialize) -> String {
+    URL_SAFE_NO_PAD.encode(serde_json::json!(key).to_string())
+}
+
+fn decode<K: DeserializeOwned>(cursor: &str) -> Option<K> {
+    let json = String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+    // No key holds a NUL, and PostgreSQL would fail on one.
+    let key: serde_json::Value = serde_json::from_str(&json).ok()?;
+    if key.as_str().is_some_and(|text| text.contains('\0')) { None } else { serde_json::from_value(key).ok() }
+}

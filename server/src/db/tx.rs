@@ -1,0 +1,133 @@
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use sea_orm::{
+    ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, EntityTrait,
+    SqliteTransactionMode, TransactionOptions, TransactionTrait,
+    sea_query::{Expr, ExprTrait},
+};
+use watchbill_entity::{Timestamp, revision};
+
+use super::{Db, Wake, Wakers};
+use crate::{
+    clock::Clock,
+    config::Config,
+    error::{Error, Result},
+    feed::{self, Actor, Audited, Change},
+};
+
+/// How a transaction holds the tree and its policies. This is the first lock taken; after it come
+/// a supervisor's queue, agents by id, alert groups, and last the feed's head.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// They stand still until it ends.
+    Shared,
+    /// It changes them, so it runs alone and starts a new revision.
+    Exclusive,
+}
+
+/// A write transaction. Dropping it rolls it back. No I/O but its own queries may happen inside it.
+pub struct Tx {
+    transaction: DatabaseTransaction,
+    wakers: Arc<Wakers>,
+    pending: Mutex<Pending>,
+    pub config: Arc<Config>,
+    pub actor: Actor,
+    /// One moment for everything the transaction writes.
+    pub now: Timestamp,
+}
+
+#[derive(Default)]
+struct Pending {
+    changes: Vec<Change>,
+    wakes: HashSet<Wake>,
+}
+
+super::queries_run_on!(Tx, transaction);
+
+impl Tx {
+    pub async fn begin(
+        db: &Db,
+        clock: &Clock,
+        config: Arc<Config>,
+        actor: Actor,
+        lock: Lock,
+    ) -> Result<Self> {
+        // A request cancelled halfway through BEGIN would hand the pool a connection that is still
+        // in a transaction. In a task of its own, BEGIN always ends in a value that rolls back.
+        let transaction = tokio::spawn(start(db.writer.clone(), lock)).await.map_err(Error::internal)??;
+        if lock == Lock::Exclusive {
+            let number = revision::Column::Number;
+            revision::Entity::update_many()
+                .col_expr(number, Expr::col(number).add(1))
+                .exec(&transaction)
+                .await?;
+        }
+        Ok(Self {
+            transaction,
+            wakers: db.wakers.clone(),
+            pending: Mutex::default(),
+            config,
+            actor,
+            now: clock.now(),
+        })
+    }
+
+    /// The revision of the tree and its policies, which holds until the transaction ends.
+    pub async fn revision(&self) -> Result<i64> {
+        let row = revision::Entity::find().one(self).await?;
+        Ok(row.ok_or_else(|| Error::internal("the revision row is missing"))?.number)
+    }
+
+    /// Adds a change to the feed, to commit with the transaction.
+    pub fn record(&self, action: &'static str, record: &impl Audited) {
+        self.record_as(&self.actor, action, record);
+    }
+
+    pub fn record_as(&self, actor: &Actor, action: &'static str, record: &impl Audited) {
+        self.pending().changes.push(Change::new(actor.clone(), action, record));
+        self.wake(Wake::Feed);
+    }
+
+    /// Wakes those who wait, once the transaction has committed.
+    pub fn wake(&self, wake: Wake) {
+        self.pending().wakes.insert(wake);
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        let Pending { changes, wakes } = std::mem::take(&mut *self.pending());
+        // In its own task too: a commit that has landed must send its wake-ups.
+        let commit = tokio::spawn(async move {
+            feed::append(&self.transaction, self.now, &changes).await?;
+            self.transaction.commit().await?;
+            changes.iter().for_each(Change::log);
+            wakes.into_iter().for_each(|wake| self.wakers.send(wake));
+            Ok(())
+        });
+        commit.await.map_err(Error::internal)?
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) async fn start(writer: DatabaseConnection, lock: Lock) -> Result<DatabaseTransaction, DbErr> {
+    // SQLite's one write lock serves for every lock, provided that it is taken before reading.
+    let options = TransactionOptions {
+        sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
+        ..Default::default()
+    };
+    let transaction = writer.begin_with_options(options).await?;
+    if transaction.get_database_backend() == DbBackend::Postgres {
+        // An advisory lock, because it queues fairly: a steady stream of events cannot starve an edit.
+        let sql = match lock {
+            Lock::Shared => "SELECT pg_advisory_xact_lock_shared(7420)",
+            Lock::Exclusive => "SELECT pg_advisory_xact_lock(7420)",
+        };
+        transaction.execute_unprepared(sql).await?;
+    }
+    Ok(transaction)
+}

@@ -1,0 +1,45 @@
+use tokio::sync::{broadcast, watch};
+use watchbill_entity::Id;
+
+/// A hint, sent after a commit, that there is something new to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Wake {
+    Feed,
+    Jobs,
+    /// A token or session has ended.
+    Credentials,
+    /// This agent has commands.
+    Commands(Id),
+}
+
+/// Hints carry no data. Whoever waits on one reads the database, and also polls it for changes made
+/// by other nodes. Listen before reading, or a change between the two is missed until the poll.
+pub struct Wakers {
+    pub feed: watch::Sender<()>,
+    pub jobs: watch::Sender<()>,
+    pub credentials: watch::Sender<()>,
+    pub commands: broadcast::Sender<Id>,
+}
+
+impl Default for Wakers {
+    fn default() -> Self {
+        Self {
+            feed: Default::default(),
+            jobs: Default::default(),
+            credentials: Default::default(),
+            commands: broadcast::Sender::new(1024),
+        }
+    }
+}
+
+impl Wakers {
+    pub(super) fn send(&self, wake: Wake) {
+        match wake {
+            Wake::Feed => self.feed.send_replace(()),
+            Wake::Jobs => self.jobs.send_replace(()),
+            Wake::Credentials => self.credentials.send_replace(()),
+            // This fails only when nobody is waiting.
+            Wake::Commands(agent) => drop(self.commands.send(agent)),
+        }
+    }
+}

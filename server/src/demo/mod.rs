@@ -1,0 +1,96 @@
+//! `watchbill demo`: a real server and real processes, set up through the public API alone.
+
+mod agents;
+mod fleet;
+
+use std::{
+    io::Write,
+    net::{SocketAddr, TcpListener},
+    process::Stdio,
+    time::Duration,
+};
+
+pub use agents::Behaviour;
+use anyhow::Context;
+use clap::ValueEnum;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use tokio::process::{Child, Command};
+
+use crate::{
+    auth::random_hex,
+    client::{Client, TOKEN_VARIABLE, URL_VARIABLE},
+    clock::Clock,
+    config::Config,
+    logging,
+    server::Server,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The address to listen on [default: 127.0.0.1:7420, or a free port if that is taken]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+}
+
+pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) -> anyhow::Result<()> {
+    logging::start(logging::Format::Text, "warn")?;
+    let scratch = tempfile::Builder::new().prefix("watchbill-demo-").tempdir()?;
+    let admin_token = format!("demo_{}", random_hex::<16>()?);
+    let usual = Config::default().listen;
+    let config = Config {
+        listen: arguments
+            .listen
+            .unwrap_or_else(|| if TcpListener::bind(usual).is_ok() { usual } else { (usual.ip(), 0).into() }),
+        database: Some(format!("sqlite://{}", scratch.path().join("demo.db").display())),
+        admin_token: Some(admin_token.clone()),
+        ..Config::default()
+    };
+    let server = Server::start(config, Clock::System).await?;
+    server.run_jobs_in_background();
+
+    let url = server.url();
+    let client = Client::new(&url, &admin_token)?;
+    let members = fleet::create(&client).await.context("cannot set up the example fleet")?;
+    let password = random_hex::<8>()?;
+    let link = fleet::create_admin(&client, &password).await?;
+    let wraps = members.iter().map(|member| start(&url, member)).collect::<Result<Vec<_>, _>>()?;
+    writeln!(
+        std::io::stdout(),
+        "Watchbill is supervising {} real processes. One of them is leaking memory, and in about\n\
+         half a minute a policy will ask you whether to restart it.\n\n  \
+         Open     {url}{link}\n  \
+         Later    sign in as {} with the password {password}\n  \
+         API      {URL_VARIABLE}={url} {TOKEN_VARIABLE}={admin_token}\n\n\
+         Press Ctrl-C to stop. Nothing is kept.",
+        wraps.len(),
+        fleet::ADMIN,
+    )?;
+
+    interrupted.await;
+    futures_util::future::join_all(wraps.into_iter().map(stop)).await;
+    server.stop().await;
+    Ok(())
+}
+
+fn start(url: &str, member: &fleet::Member) -> anyhow::Result<Child> {
+    let watchbill = std::env::current_exe()?;
+    let behaviour = member.behaviour.to_possible_value().context("a behaviour has no name")?;
+    let mut wrap = Command::new(&watchbill);
+    wrap.args(["wrap", "--name", member.name, "--interval", "1s", "--"])
+        .arg(&watchbill)
+        .args(["demo-agent", behaviour.get_name()]);
+    // The example programs end when this pipe closes, so they cannot outlive even a killed demo.
+    wrap.stdin(Stdio::piped()).env(URL_VARIABLE, url).env(TOKEN_VARIABLE, &member.token).process_group(0);
+    Ok(wrap.spawn()?)
+}
+
+async fn stop(mut wrap: Child) {
+    if let Some(pid) = wrap.id() {
+        // It may have been terminated from the dashboard already.
+        let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM);
+    }
+    drop(tokio::time::timeout(Duration::from_secs(5), wrap.wait()).await);
+}

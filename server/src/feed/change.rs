@@ -1,0 +1,89 @@
+use serde::Serialize;
+use watchbill_entity::{self as entity, Id, feed_entry::Topic};
+
+use crate::db::Record;
+
+/// Who did something. A username has no colon, so no user can pass for a token or a policy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Actor {
+    pub label: String,
+    pub id: Option<Id>,
+}
+
+impl Actor {
+    pub const SYSTEM_LABEL: &str = "system";
+
+    /// The server itself, as when a deadline passes.
+    pub fn system() -> Self {
+        Self { label: Self::SYSTEM_LABEL.to_owned(), id: None }
+    }
+
+    pub fn user(user: &entity::user::Model) -> Self {
+        Self { label: user.username.clone(), id: Some(user.id) }
+    }
+
+    pub fn token(token: &entity::token::Model) -> Self {
+        Self { label: format!("token:{}", token.name), id: Some(token.id) }
+    }
+
+    pub fn preset_admin_token() -> Self {
+        Self { label: "env:admin-token".to_owned(), id: None }
+    }
+
+    pub fn policy(id: Id, name: &str) -> Self {
+        Self { label: format!("policy:{name}"), id: Some(id) }
+    }
+}
+
+/// A record whose changes go in the feed.
+pub trait Audited: Record + Serialize {
+    const TOPIC: Topic;
+
+    /// The supervisor whose scope it takes to see the record; `None` is the whole server.
+    fn owner(&self) -> Option<Id>;
+}
+
+macro_rules! audited {
+    ($($table:ident $topic:ident $supervisor:ident),+) => {$(
+        impl Audited for entity::$table::Model {
+            const TOPIC: Topic = Topic::$topic;
+
+            fn owner(&self) -> Option<Id> {
+                self.$supervisor.into()
+            }
+        }
+    )+};
+}
+
+audited!(
+    agent Agent supervisor_id, alert_group AlertGroup supervisor_id, approval Approval supervisor_id,
+    assignment Assignment supervisor_id, intervention Intervention supervisor_id, policy Policy supervisor_id,
+    supervisor Supervisor id, team Team supervisor_id, token Token supervisor_id, user User supervisor_id
+);
+
+/// A feed entry that has not been given its place yet.
+pub struct Change {
+    pub(super) actor: Actor,
+    pub(super) topic: Topic,
+    pub(super) action: &'static str,
+    pub(super) subject_id: Id,
+    pub(super) supervisor_id: Option<Id>,
+    pub(super) payload: String,
+}
+
+impl Change {
+    pub fn new<R: Audited>(actor: Actor, action: &'static str, record: &R) -> Self {
+        Self {
+            actor,
+            topic: R::TOPIC,
+            action,
+            subject_id: record.id(),
+            supervisor_id: record.owner(),
+            payload: serde_json::json!(record).to_string(),
+        }
+    }
+
+    pub fn log(&self) {
+        tracing::info!(topic = %self.topic, action = self.action, subject = %self.subject_id, actor = self.actor.label, "changed");
+    }
+}

@@ -1,0 +1,73 @@
+//! The feed: who changed what, and when. Each entry's hash covers the one before it.
+
+mod change;
+
+pub use change::{Actor, Audited, Change};
+use sea_orm::{
+    ActiveModelTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QuerySelect,
+};
+use sha2::{Digest, Sha256};
+use watchbill_entity::{Timestamp, feed_entry, feed_head};
+
+use crate::error::{Error, Result};
+
+/// Appends `changes`. The head stays locked until commit, so cursors become visible in order.
+pub async fn append(transaction: &DatabaseTransaction, at: Timestamp, changes: &[Change]) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let mut head = feed_head::Entity::find().lock_exclusive().one(transaction).await?.ok_or_else(headless)?;
+    let mut entries = Vec::with_capacity(changes.len());
+    for change in changes {
+        let mut entry = feed_entry::Model {
+            seq: head.seq + 1,
+            at,
+            topic: change.topic,
+            action: change.action.to_owned(),
+            subject_id: change.subject_id,
+            supervisor_id: change.supervisor_id,
+            actor: change.actor.label.clone(),
+            actor_id: change.actor.id,
+            payload_digest: sha256(&change.payload),
+            payload: Some(change.payload.clone()),
+            hash: String::new(),
+        };
+        entry.hash = chain(&head.hash, &entry);
+        (head.seq, head.hash) = (entry.seq, entry.hash.clone());
+        entries.push(entry.into_active_model());
+    }
+    crate::db::insert_all(transaction, entries).await?;
+    head.into_active_model().reset_all().update(transaction).await?;
+    Ok(())
+}
+
+/// The cursor of the last entry committed.
+pub async fn head(db: &impl ConnectionTrait) -> Result<i64> {
+    Ok(feed_head::Entity::find().one(db).await?.ok_or_else(headless)?.seq)
+}
+
+fn headless() -> Error {
+    Error::internal("the feed's head row is missing")
+}
+
+/// A stored format, documented in docs/architecture.md. It covers the payload's digest rather than
+/// the payload, so that the chain still verifies once a payload is erased.
+fn chain(previous: &str, entry: &feed_entry::Model) -> String {
+    let fields = serde_json::json!([
+        previous,
+        entry.seq,
+        entry.at.as_micros(),
+        entry.topic,
+        entry.action,
+        entry.subject_id,
+        entry.supervisor_id,
+        entry.actor,
+        entry.actor_id,
+        entry.payload_digest,
+    ]);
+    sha256(&fields.to_string())
+}
+
+pub fn sha256(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}

@@ -1,0 +1,141 @@
+use std::collections::BTreeMap;
+
+use async_graphql::{InputObject, MaybeUndefined};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::Deserialize;
+use watchbill_entity::{
+    Id, JsonText, agent,
+    intervention::{self, InterventionStatus},
+};
+
+use super::{save, unseen};
+use crate::{
+    auth::{Caller, Permission},
+    config::Limits,
+    db::{self, Lock, Tx},
+    error::{Error, OrDuplicate, Result},
+    fleet::supervisors,
+};
+
+/// Labels and capabilities are copied into the context of every event.
+const MAX_LABELS_OR_CAPABILITIES: usize = 100;
+
+/// A new agent.
+#[derive(Deserialize, InputObject)]
+#[serde(deny_unknown_fields)]
+pub struct RegisterAgentInput {
+    /// Unique on the server. Events name their agent by it.
+    pub name: String,
+    /// What it does.
+    pub description: Option<String>,
+    /// The default is the caller's own supervisor, or else the root named `default`.
+    pub supervisor_id: Option<Id>,
+    /// Text values that policies can read under `agent.labels`.
+    pub labels: Option<BTreeMap<String, String>>,
+    /// What it can do.
+    pub capabilities: Option<Vec<String>>,
+}
+
+/// Changes to an agent. What is left out stays as it is.
+#[derive(InputObject)]
+pub struct UpdateAgentInput {
+    /// Null removes it.
+    pub description: MaybeUndefined<String>,
+    /// Moves it, which needs scope over both ends and an agent that is in no team.
+    pub supervisor_id: Option<Id>,
+    /// Replaces all of its labels.
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Replaces all of its capabilities.
+    pub capabilities: Option<Vec<String>>,
+}
+
+pub async fn register(caller: &Caller, input: RegisterAgentInput) -> Result<agent::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let supervisor = match input.supervisor_id.or(caller.scope) {
+        Some(id) => supervisors::open_for_additions(caller, &tx, id).await?,
+        None => supervisors::default_root(&tx).await?,
+    };
+    let limits = &tx.config.limits;
+    let agent = agent::Model {
+        description: limits.optional_text("description", input.description)?,
+        labels: check_labels(limits, input.labels.unwrap_or_default())?,
+        capabilities: check_capabilities(limits, input.capabilities.unwrap_or_default())?,
+        ..unseen(limits.name("name", input.name)?, supervisor.id, tx.now)
+    };
+    db::insert(&tx, &agent)
+        .await
+        .or_duplicate("name", || format!("an agent named `{}` already exists", agent.name))?;
+    tx.record("registered", &agent);
+    tx.commit().await?;
+    Ok(agent)
+}
+
+pub async fn update(caller: &Caller, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let mut agent: agent::Model = caller.fetch(&tx, id).await?;
+    let limits = &tx.config.limits;
+    input.description.update_to(&mut agent.description);
+    agent.description = limits.optional_text("description", agent.description)?;
+    if let Some(labels) = input.labels {
+        agent.labels = check_labels(limits, labels)?;
+    }
+    if let Some(capabilities) = input.capabilities {
+        agent.capabilities = check_capabilities(limits, capabilities)?;
+    }
+    if let Some(supervisor_id) = input.supervisor_id {
+        move_to(caller, &tx, &mut agent, supervisor_id).await?;
+    }
+    save(&tx, &mut agent, "updated").await?;
+    tx.commit().await?;
+    Ok(agent)
+}
+
+/// Points an agent that is in the caller's scope at another supervisor. `tx` must be exclusive.
+pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervisor_id: Id) -> Result<()> {
+    if agent.supervisor_id == supervisor_id {
+        return Ok(());
+    }
+    supervisors::open_for_additions(caller, tx, supervisor_id).await?;
+    if agent.team_id.is_some() {
+        return Err(Error::conflict(format!("`{}` must leave its team before it can move", agent.name)));
+    }
+    // Otherwise people who no longer have scope over the agent could still approve its restart.
+    let open = intervention::Entity::find()
+        .filter(intervention::Column::TargetId.eq(agent.id))
+        .filter(intervention::Column::Status.is_in(InterventionStatus::OPEN));
+    if let Some(open) = open.one(tx).await? {
+        let message = format!("`{}` cannot move while an intervention on it is {}", agent.name, open.status);
+        return Err(Error::conflict(message).with("intervention_id", open.id));
+    }
+    agent.supervisor_id = supervisor_id;
+    Ok(())
+}
+
+fn check_labels(
+    limits: &Limits,
+    labels: BTreeMap<String, String>,
+) -> Result<JsonText<BTreeMap<String, String>>> {
+    check_count("labels", labels.len())?;
+    let checked = labels
+        .into_iter()
+        .map(|(key, value)| Ok((limits.name("labels", key)?, limits.text("labels", value)?)));
+    checked.collect::<Result<_>>().map(JsonText)
+}
+
+fn check_capabilities(limits: &Limits, mut capabilities: Vec<String>) -> Result<JsonText<Vec<String>>> {
+    let mut seen = std::collections::HashSet::new();
+    capabilities.retain(|capability| seen.insert(capability.clone()));
+    check_count("capabilities", capabilities.len())?;
+    capabilities
+        .into_iter()
+        .map(|capability| limits.name("capabilities", capability))
+        .collect::<Result<_>>()
+        .map(JsonText)
+}
+
+fn check_count(field: &str, count: usize) -> Result<()> {
+    if count > MAX_LABELS_OR_CAPABILITIES {
+        return Err(Error::invalid(field, format!("must number at most {MAX_LABELS_OR_CAPABILITIES}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Agents and their instances.
+
+mod edit;
+pub mod graphql;
+pub mod instances;
+
+pub use edit::{RegisterAgentInput, move_to, register};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+    sea_query::{Expr, ExprTrait, Func, LikeExpr, LockType},
+};
+use watchbill_entity::{
+    Id, Timestamp,
+    agent::{self, AgentStatus, Column},
+};
+
+use crate::{
+    auth::{Caller, Permission},
+    db::{self, Order, Page, PageRequest, Tx},
+    error::{Error, Result},
+    feed::Actor,
+};
+
+/// Which agents to list.
+#[derive(Default, serde::Deserialize, async_graphql::InputObject)]
+pub struct AgentFilter {
+    /// Only those in this supervisor's subtree.
+    pub supervisor_id: Option<Id>,
+    /// Only this team's members.
+    pub team_id: Option<Id>,
+    /// Only those with this status.
+    pub status: Option<AgentStatus>,
+    /// Only those whose name holds this text. The case of ASCII letters is ignored.
+    pub search: Option<String>,
+}
+
+pub async fn list(caller: &Caller, filter: AgentFilter, page: PageRequest) -> Result<Page<agent::Model>> {
+    let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
+    let agents = agent::Entity::find()
+        .filter(subtree.holds(Column::SupervisorId))
+        .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
+        .apply_if(filter.status, |query, status| query.filter(Column::Status.eq(status)))
+        .apply_if(caller.config.limits.optional_text("search", filter.search)?, |query, text| {
+            let literal = text.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+            query.filter(
+                Func::lower(Expr::col(Column::Name)).like(LikeExpr::new(format!("%{literal}%")).escape('!')),
+            )
+        });
+    page.fetch(caller, agents, Column::Name, Order::Ascending, |agent| agent.name.clone()).await
+}
+
+pub async fn get(caller: &Caller, name: &str) -> Result<agent::Model> {
+    caller.require(Permission::Read)?;
+    let agent = named(&caller.db, name).await?;
+    caller.require_scope(&caller.db, Some(agent.supervisor_id)).await?;
+    Ok(agent)
+}
+
+/// The agent with this name. It checks no permission.
+pub async fn named(db: &impl ConnectionTrait, name: &str) -> Result<agent::Model> {
+    // No name holds a NUL, and PostgreSQL would fail on one.
+    let agent = if name.contains('\0') {
+        None
+    } else {
+        agent::Entity::find().filter(Column::Name.eq(name)).one(db).await?
+    };
+    agent.ok_or_else(|| Error::not_found(format!("no agent is named `{name}`")))
+}
+
+/// The agent with this id, or else with this name. It checks no permission.
+pub async fn identified(db: &impl ConnectionTrait, id_or_name: &str) -> Result<agent::Model> {
+    if let Ok(id) = id_or_name.parse::<Id>()
+        && let Some(agent) = agent::Entity::find_by_id(id).one(db).await?
+    {
+        return Ok(agent);
+    }
+    named(db, id_or_name).await.map_err(|error| match error.kind {
+        crate::error::Kind::NotFound => {
+            Error::not_found(format!("no agent has the id or name `{id_or_name}`"))
+        }
+        _ => error,
+    })
+}
+
+/// Locks what it finds, in id order. An agent's lock covers its events, instances, interventions,
+/// approvals, commands and cooldowns too.
+pub fn locking() -> Select<agent::Entity> {
+    agent::Entity::find().order_by_asc(Column::Id).lock(LockType::NoKeyUpdate)
+}
+
+pub async fn lock(tx: &Tx, id: Id) -> Result<agent::Model> {
+    let agent = locking().filter(Column::Id.eq(id)).one(tx).await?;
+    agent.ok_or_else(|| Error::not_found(format!("no agent has the id {id}")))
+}
+
+/// A new agent that has not been heard from, and is not stored yet.
+pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
+    agent::Model {
+        id: Id::generate(),
+        name,
+        description: None,
+        supervisor_id,
+        team_id: None,
+        team_role: None,
+        labels: Default::default(),
+        capabilities: Default::default(),
+        status: AgentStatus::Spawning,
+        reported_status: AgentStatus::Spawning,
+        paused: false,
+        quarantined: false,
+        quarantine_authority: None,
+        terminated: false,
+        state: Default::default(),
+        registered_by: None,
+        last_seen_at: None,
+        created_at: now,
+        updated_at: now,
+    }
+}
+
+/// Brings `status` in line with the agent's holds and reports, recording any change. It stores nothing.
+pub fn settle_status(tx: &Tx, actor: &Actor, agent: &mut agent::Model) {
+    if agent.status != agent.derived_status() {
+        (agent.status, agent.updated_at) = (agent.derived_status(), tx.now);
+        tx.record_as(actor, "status_changed", agent);
+    }
+}
+
+/// Stores a change to an agent that `tx` has locked, and records it as `action`.
+pub(super) async fn save(tx: &Tx, agent: &mut agent::Model, action: &'static str) -> Result<()> {
+    agent.updated_at = tx.now;
+    db::update(tx, agent).await?;
+    tx.record(action, agent);
+    Ok(())
+}

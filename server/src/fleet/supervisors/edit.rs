@@ -1,0 +1,185 @@
+use async_graphql::MaybeUndefined;
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, sea_query::Expr};
+use serde::Deserialize;
+use serde_json::Value;
+use watchbill_entity::{
+    Id, JsonText, agent, assignment, policy,
+    supervisor::{self, Column, SupervisorStatus},
+    team,
+};
+
+use super::{Settings, existing, open_for_additions, settings::check_config};
+use crate::{
+    auth::{Caller, Permission},
+    db::{self, Lock, Tx},
+    error::{Error, OrDuplicate, Result},
+};
+
+/// The root that takes agents for which nothing names a supervisor.
+pub const DEFAULT_ROOT: &str = "default";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewSupervisor {
+    pub name: String,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub config: Value,
+    pub parent_id: Option<Id>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SupervisorChanges {
+    pub name: Option<String>,
+    pub description: MaybeUndefined<String>,
+    pub config: Option<Value>,
+    /// Accepted unchanged, so that a client can send back what it read.
+    pub parent_id: MaybeUndefined<Id>,
+}
+
+pub async fn create(caller: &Caller, input: NewSupervisor) -> Result<supervisor::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    caller.require_scope(&tx, input.parent_id).await?;
+    let parent = match input.parent_id {
+        Some(id) => Some(open_for_additions(caller, &tx, id).await?),
+        None => None,
+    };
+    let supervisor = insert(&tx, input, parent.as_ref()).await?;
+    check_depth(&tx, &supervisor, "parent_id").await?;
+    tx.commit().await?;
+    Ok(supervisor)
+}
+
+/// The root named `default`, made if need be. `tx` must be exclusive.
+pub async fn default_root(tx: &Tx) -> Result<supervisor::Model> {
+    if let Some(root) =
+        existing().filter(Column::ParentId.is_null()).filter(Column::Name.eq(DEFAULT_ROOT)).one(tx).await?
+    {
+        return Ok(root);
+    }
+    let description = Some("Agents that reported without naming a supervisor.".to_owned());
+    insert(
+        tx,
+        NewSupervisor { name: DEFAULT_ROOT.to_owned(), description, config: Value::Null, parent_id: None },
+        None,
+    )
+    .await
+}
+
+async fn insert(
+    tx: &Tx,
+    input: NewSupervisor,
+    parent: Option<&supervisor::Model>,
+) -> Result<supervisor::Model> {
+    let id = Id::generate();
+    let mut supervisor = supervisor::Model {
+        id,
+        parent_id: parent.map(|parent| parent.id),
+        path: parent.map_or_else(|| id.to_string(), |parent| format!("{}/{id}", parent.path)),
+        hierarchy_level: parent.map_or(0, |parent| parent.hierarchy_level + 1),
+        name: tx.config.limits.name("name", input.name)?,
+        description: tx.config.limits.optional_text("description", input.description)?,
+        status: SupervisorStatus::Spawning,
+        config: JsonText(check_config(input.config)?),
+        policy_version: 0,
+        last_heartbeat: None,
+        created_at: tx.now,
+        updated_at: tx.now,
+        deleted_at: None,
+    };
+    tx.record("created", &supervisor);
+    // A supervisor is rows rather than a process, so it has started as soon as it exists.
+    supervisor.status = SupervisorStatus::Active;
+    tx.record("started", &supervisor);
+    db::insert(tx, &supervisor).await.or_duplicate("name", || name_taken(&supervisor))?;
+    Ok(supervisor)
+}
+
+pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Result<supervisor::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let mut supervisor = caller.supervisor(&tx, id).await?;
+    if !changes.parent_id.is_undefined() && changes.parent_id.take() != supervisor.parent_id {
+        return Err(Error::invalid("parent_id", "cannot be changed"));
+    }
+    if let Some(name) = changes.name {
+        supervisor.name = tx.config.limits.name("name", name)?;
+    }
+    changes.description.update_to(&mut supervisor.description);
+    supervisor.description = tx.config.limits.optional_text("description", supervisor.description)?;
+    if let Some(config) = changes.config {
+        supervisor.config = JsonText(check_config(config)?);
+    }
+    supervisor.updated_at = tx.now;
+    db::update(&tx, &supervisor).await.or_duplicate("name", || name_taken(&supervisor))?;
+    for member in existing()
+        .filter(Column::Path.starts_with(&supervisor.path))
+        .order_by_desc(Column::HierarchyLevel)
+        .all(&tx)
+        .await?
+    {
+        check_depth(&tx, &member, "config.max_hierarchy_depth").await?;
+    }
+    tx.record("updated", &supervisor);
+    tx.commit().await?;
+    Ok(supervisor)
+}
+
+/// Deletes a supervisor that has no children and no agents. Its history stays.
+pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let mut supervisor = caller.supervisor(&tx, id).await?;
+    caller.require_scope(&tx, supervisor.parent_id).await?;
+    let children = existing().filter(Column::ParentId.eq(id)).count(&tx).await?;
+    let agents = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id)).count(&tx).await?;
+    if children + agents > 0 {
+        let message =
+            format!("`{}` still has child supervisors ({children}) or agents ({agents})", supervisor.name);
+        return Err(Error::conflict(message).with("children", children).with("agents", agents));
+    }
+
+    for team in
+        team::Entity::delete_many().filter(team::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
+    {
+        tx.record("deleted", &team);
+    }
+    let ended = assignment::Entity::update_many()
+        .col_expr(assignment::Column::UntilRevision, Expr::value(tx.revision().await?))
+        .filter(assignment::Column::SupervisorId.eq(id))
+        .filter(assignment::Column::UntilRevision.is_null());
+    for assignment in ended.exec_with_returning(&tx).await? {
+        tx.record("ended", &assignment);
+    }
+    let inherited = policy::Entity::update_many()
+        .col_expr(policy::Column::SupervisorId, Expr::value(supervisor.parent_id))
+        .filter(policy::Column::SupervisorId.eq(id));
+    for policy in inherited.exec_with_returning(&tx).await? {
+        tx.record("moved", &policy);
+    }
+
+    (supervisor.status, supervisor.deleted_at, supervisor.updated_at) =
+        (SupervisorStatus::Terminated, Some(tx.now), tx.now);
+    db::update(&tx, &supervisor).await?;
+    tx.record("deleted", &supervisor);
+    tx.commit().await
+}
+
+async fn check_depth(tx: &Tx, supervisor: &supervisor::Model, field: &str) -> Result<()> {
+    let (levels, limit) = (
+        supervisor.hierarchy_level.unsigned_abs() + 1,
+        Settings::of(tx, supervisor.id).await?.max_hierarchy_depth,
+    );
+    if levels > limit {
+        let constraint = format!(
+            "would leave `{}` {levels} levels deep, past the max_hierarchy_depth of {limit}",
+            supervisor.name
+        );
+        return Err(Error::invalid(field, constraint));
+    }
+    Ok(())
+}
+
+fn name_taken(supervisor: &supervisor::Model) -> String {
+    let place = if supervisor.parent_id.is_some() { "under this parent" } else { "at the root" };
+    format!("a supervisor named `{}` already exists {place}", supervisor.name)
+}

@@ -1,0 +1,46 @@
+use watchbill_entity::{
+    Id,
+    supervisor::{
+        self,
+        SupervisorStatus::{self, Active, Failed, Paused, Terminated},
+    },
+};
+
+use crate::{
+    auth::{Caller, Permission},
+    db::{self, Lock},
+    error::{Error, Result},
+};
+
+#[derive(Clone, Copy)]
+pub enum Transition {
+    Pause,
+    Resume,
+    Stop,
+}
+
+impl Transition {
+    /// The states it starts from, the one it ends in, and what the feed calls it.
+    fn rule(self) -> (&'static [SupervisorStatus], SupervisorStatus, &'static str) {
+        match self {
+            Self::Pause => (&[Active], Paused, "paused"),
+            Self::Resume => (&[Paused, Failed], Active, "resumed"),
+            Self::Stop => (&[Active, Paused, Failed], Terminated, "stopped"),
+        }
+    }
+}
+
+pub async fn transition(caller: &Caller, id: Id, transition: Transition) -> Result<supervisor::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let mut supervisor = caller.supervisor(&tx, id).await?;
+    let (from, to, action) = transition.rule();
+    if !from.contains(&supervisor.status) {
+        let message = format!("`{}` is {}, so it cannot be {action}", supervisor.name, supervisor.status);
+        return Err(Error::conflict(message).with("status", supervisor.status));
+    }
+    (supervisor.status, supervisor.updated_at) = (to, tx.now);
+    db::update(&tx, &supervisor).await?;
+    tx.record(action, &supervisor);
+    tx.commit().await?;
+    Ok(supervisor)
+}

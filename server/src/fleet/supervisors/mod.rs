@@ -1,0 +1,74 @@
+//! Supervisors: the nodes of the tree.
+
+mod edit;
+pub mod graphql;
+mod health;
+mod lifecycle;
+mod settings;
+
+use std::collections::HashMap;
+
+pub use edit::{DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, default_root, delete, update};
+pub use health::Health;
+pub use lifecycle::{Transition, transition};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
+pub use settings::Settings;
+use watchbill_entity::{
+    Id,
+    supervisor::{self, Column, SupervisorStatus},
+};
+
+use crate::{
+    api::grouped,
+    auth::{Caller, Permission},
+    db::{Order, Page, PageRequest, Tx},
+    error::{Error, Result},
+};
+
+/// Those that have not been deleted.
+pub fn existing() -> Select<supervisor::Entity> {
+    supervisor::Entity::find().filter(Column::DeletedAt.is_null())
+}
+
+pub async fn get(caller: &Caller, id: Id) -> Result<supervisor::Model> {
+    caller.require(Permission::Read)?;
+    caller.supervisor(&caller.db, id).await
+}
+
+/// In tree order: each one is followed by its descendants.
+pub async fn list(
+    caller: &Caller,
+    under: Option<Id>,
+    status: Option<SupervisorStatus>,
+    page: PageRequest,
+) -> Result<Page<supervisor::Model>> {
+    let subtree = caller.subtree(Permission::Read, under).await?;
+    let supervisors = existing()
+        .filter(subtree.holds(Column::Id))
+        .apply_if(status, |query, status| query.filter(Column::Status.eq(status)));
+    page.fetch(caller, supervisors, Column::Path, Order::Ascending, |supervisor| supervisor.path.clone())
+        .await
+}
+
+/// A supervisor, and everything below it by parent.
+pub async fn hierarchy(
+    caller: &Caller,
+    id: Id,
+) -> Result<(supervisor::Model, HashMap<Id, Vec<supervisor::Model>>)> {
+    let root = get(caller, id).await?;
+    let below =
+        existing().filter(Column::Path.starts_with(format!("{}/", root.path))).order_by_asc(Column::Id);
+    Ok((root, grouped(below.all(&caller.db).await?, |child| child.parent_id.unwrap_or(id))))
+}
+
+/// A supervisor in the caller's scope that can still be given children, teams, agents and policies.
+pub async fn open_for_additions(caller: &Caller, tx: &Tx, id: Id) -> Result<supervisor::Model> {
+    let supervisor = caller.supervisor(tx, id).await?;
+    if supervisor.status == SupervisorStatus::Terminated {
+        return Err(Error::conflict(format!(
+            "the supervisor `{}` has been stopped, so nothing can be added to it",
+            supervisor.name
+        )));
+    }
+    Ok(supervisor)
+}

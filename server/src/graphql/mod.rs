@@ -1,0 +1,126 @@
+//! The GraphQL schema. Each feature has its own resolvers; this merges them, and sets the limits.
+
+mod guard;
+pub(crate) mod socket;
+
+use std::sync::Arc;
+
+use async_graphql::{MergedObject, MergedSubscription, Request, Response, SchemaBuilder, ServerError};
+use futures_util::{StreamExt, stream::BoxStream};
+
+use crate::{
+    alerts::graphql::{AlertMutation, AlertQuery, AlertSubscription},
+    api::Loaders,
+    app::App,
+    audit::graphql::{AuditQuery, AuditSubscription},
+    auth::{
+        Caller, SignInThrottle,
+        graphql::{AuthMutation, AuthQuery},
+    },
+    error::{Error, Kind},
+    fleet::{
+        agents::graphql::{AgentMutation, AgentQuery},
+        supervisors::graphql::{SupervisorMutation, SupervisorQuery},
+        teams::graphql::{TeamMutation, TeamQuery},
+    },
+    inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
+    interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
+    pipeline::{
+        Pipeline,
+        graphql::{EventMutation, EventQuery},
+    },
+    policies::graphql::{PolicyMutation, PolicyQuery},
+};
+
+/// Reads need the role VIEWER or above, and show only the caller's subtree.
+#[derive(Default, MergedObject)]
+struct Query(
+    AuthQuery,
+    SupervisorQuery,
+    TeamQuery,
+    AgentQuery,
+    EventQuery,
+    PolicyQuery,
+    InboxQuery,
+    InterventionQuery,
+    AlertQuery,
+    AuditQuery,
+);
+
+/// Each change commits whole or not at all. Errors carry a `code` in their `extensions`.
+#[derive(Default, MergedObject)]
+struct Mutation(
+    AuthMutation,
+    SupervisorMutation,
+    TeamMutation,
+    AgentMutation,
+    EventMutation,
+    PolicyMutation,
+    InboxMutation,
+    InterventionMutation,
+    AlertMutation,
+);
+
+/// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.
+#[derive(Default, MergedSubscription)]
+struct Subscription(AlertSubscription, InboxSubscription, InterventionSubscription, AuditSubscription);
+
+fn builder() -> SchemaBuilder<Query, Mutation, Subscription> {
+    async_graphql::Schema::build(Query::default(), Mutation::default(), Subscription::default())
+}
+
+/// The schema as text: the content of `schema.graphql`.
+pub fn sdl() -> String {
+    builder().finish().sdl()
+}
+
+#[derive(Clone)]
+pub(crate) struct Schema(async_graphql::Schema<Query, Mutation, Subscription>);
+
+impl Schema {
+    pub fn new(app: &App, pipeline: Pipeline, throttle: Arc<SignInThrottle>) -> Self {
+        let limits = &app.config.limits;
+        let limited = builder()
+            .limit_depth(limits.graphql_depth)
+            .limit_recursive_depth(guard::MAX_NESTING)
+            .limit_complexity(limits.graphql_complexity);
+        Self(limited.data(Loaders::for_schema(app.clone())).data(pipeline).data(throttle).finish())
+    }
+
+    pub async fn execute(&self, caller: Caller, mut request: Request) -> Response {
+        let app = caller.app.clone();
+        let response = match guard::check(&mut request, &app.config.limits) {
+            Ok(()) => self.0.execute(request.data(caller)).await,
+            Err(refusal) => Response::from_errors(vec![refusal]),
+        };
+        with_codes(response, &app)
+    }
+
+    /// One response for a query or mutation; any number for a subscription.
+    fn execute_stream(&self, caller: Caller, mut request: Request) -> BoxStream<'static, Response> {
+        let app = caller.app.clone();
+        let responses = match guard::check(&mut request, &app.config.limits) {
+            Ok(()) => self.0.execute_stream(request.data(caller)).boxed(),
+            Err(refusal) => futures_util::stream::iter([Response::from_errors(vec![refusal])]).boxed(),
+        };
+        responses.map(move |response| with_codes(response, &app)).boxed()
+    }
+}
+
+/// Errors that the library raises have no code, and do not name the limit that was passed.
+fn with_codes(mut response: Response, app: &App) -> Response {
+    let limits = &app.config.limits;
+    for error in response.errors.iter_mut().filter(|error| error.extensions.is_none()) {
+        match error.message.as_str() {
+            "Query is nested too deep." => *error = server_error(guard::too_deep(limits)),
+            "Query is too complex." => *error = server_error(guard::too_complex(limits)),
+            _ => error.extensions = server_error(Error::new(Kind::Invalid, "")).extensions,
+        }
+    }
+    response
+}
+
+pub(crate) fn server_error(error: Error) -> ServerError {
+    let async_graphql::Error { message, extensions, .. } = error.into();
+    ServerError { extensions, ..ServerError::new(message, None) }
+}

@@ -1,0 +1,71 @@
+//! Finds a request's credential: a bearer token, or the dashboard's cookie.
+
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, HeaderName, header, request::Parts},
+};
+use cookie::{Cookie, SameSite};
+use url::Url;
+
+use super::Services;
+use crate::{
+    auth::{Caller, Credential, authenticate},
+    config::Config,
+    error::{Error, Result},
+};
+
+const SESSION_COOKIE: &str = "watchbill_session";
+
+impl FromRequestParts<Services> for Caller {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
+        authenticate(&services.app, &credential(&parts.headers, &services.app.config)?).await
+    }
+}
+
+pub fn credential(headers: &HeaderMap, config: &Config) -> Result<Credential> {
+    if let Some(value) = headers.get(header::AUTHORIZATION) {
+        return Ok(Credential::bearer(&String::from_utf8_lossy(value.as_bytes())));
+    }
+    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let session =
+        lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == SESSION_COOKIE);
+    let session =
+        session.ok_or_else(|| Error::unauthenticated("sign in, or send `Authorization: Bearer TOKEN`"))?;
+    require_same_origin(headers, config)?;
+    Ok(Credential::cookie(session.value()))
+}
+
+/// Refuses a request that another site's page had the browser make. `SameSite` alone would not:
+/// it counts other ports and sibling subdomains as the same site.
+pub fn require_same_origin(headers: &HeaderMap, config: &Config) -> Result<()> {
+    let text = |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let same = match (text(HeaderName::from_static("sec-fetch-site")), text(header::ORIGIN)) {
+        (Some(site), _) => matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => {
+            let is_public = |url: &Url| url.origin().ascii_serialization() == origin;
+            let is_host = origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(header::HOST));
+            is_host || config.public_url.as_ref().is_some_and(is_public)
+        }
+        // Browsers send one of the two with every request that can change anything.
+        (None, None) => true,
+    };
+    if same {
+        Ok(())
+    } else {
+        Err(Error::forbidden("a cookie is not accepted from another origin; use a token"))
+    }
+}
+
+/// The `Set-Cookie` value that starts a session, or with `None` ends it.
+pub fn session_cookie(config: &Config, secret: Option<String>) -> String {
+    let seconds = if secret.is_some() { config.session_lifetime.as_secs() } else { 0 };
+    Cookie::build((SESSION_COOKIE, secret.unwrap_or_default()))
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Strict)
+        .secure(config.public_url.as_ref().is_some_and(|url| url.scheme() == "https"))
+        .max_age(cookie::time::Duration::seconds(seconds.cast_signed()))
+        .to_string()
+}

@@ -1,0 +1,126 @@
+//! Reads the parts of a request. Unlike axum's own extractors, these fail with our error body.
+
+use axum::{
+    body::Bytes,
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::{StatusCode, request::Parts},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use watchbill_entity::Id;
+
+use super::Services;
+use crate::{
+    db::PageRequest,
+    error::{Error, Kind, Result},
+    validate,
+};
+
+/// The body as text, whatever its content type claims.
+pub struct Text(pub String);
+
+impl FromRequest<Services> for Text {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, services: &Services) -> Result<Self> {
+        let bytes =
+            Bytes::from_request(request, services).await.map_err(|refusal| match refusal.status() {
+                StatusCode::PAYLOAD_TOO_LARGE => {
+                    Error::too_large("the body's size", "body_bytes", services.app.config.limits.body_bytes)
+                }
+                _ => Error::invalid("body", format!("could not be read: {}", refusal.body_text())),
+            })?;
+        validate::decode_text(&bytes).map(Self).map_err(|fault| Error::invalid("body", fault))
+    }
+}
+
+/// A JSON body. An empty one reads as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Services> for Body<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, services: &Services) -> Result<Self> {
+        let Text(text) = Text::from_request(request, services).await?;
+        let text = if text.trim().is_empty() { "{}" } else { &text };
+        serde_json::from_str::<serde::de::IgnoredAny>(text)
+            .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
+        // serde would fill a struct from a list, by position.
+        if !text.trim_start().starts_with('{') {
+            return Err(Error::invalid("body", "must be a JSON object"));
+        }
+        decode(&mut serde_json::Deserializer::from_str(text)).map(Self)
+    }
+}
+
+/// Deserializes, naming the field at fault.
+pub fn decode<'de, T: Deserialize<'de>>(
+    json: impl serde::Deserializer<'de, Error = serde_json::Error>,
+) -> Result<T> {
+    serde_path_to_error::deserialize(json).map_err(|error| {
+        let cause = error.inner().to_string();
+        let cause =
+            watchbill_policy::clip(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause), 500);
+        let named = |prefix| cause.strip_prefix(prefix).and_then(|rest: &str| rest.split('`').next());
+        match (named("missing field `"), named("duplicate field `")) {
+            (Some(field), _) => Error::invalid(field, "is required"),
+            (_, Some(field)) => Error::invalid(field, "is given twice"),
+            _ => Error::invalid(&error.path().to_string(), format!("is not valid: {cause}")),
+        }
+    })
+}
+
+/// A route's one path parameter, as text.
+pub struct Name(pub String);
+
+impl FromRequestParts<Services> for Name {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
+        let path = extract::Path::<String>::from_request_parts(parts, services).await;
+        path.map(|path| Self(path.0)).map_err(|_| Error::invalid("path", "must be UTF-8"))
+    }
+}
+
+/// A route's one path parameter, as an id.
+pub struct PathId(pub Id);
+
+impl FromRequestParts<Services> for PathId {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
+        let Name(text) = Name::from_request_parts(parts, services).await?;
+        text.parse()
+            .map(Self)
+            .map_err(|_| Error::not_found(format!("nothing has the id `{text}`: ids are UUIDs")))
+    }
+}
+
+/// The query string.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Services> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Services) -> Result<Self> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        query
+            .map(|query| Self(query.0))
+            .map_err(|refusal| Error::new(Kind::Invalid, refusal.body_text()).with("field", "query"))
+    }
+}
+
+impl FromRequestParts<Services> for PageRequest {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Paging {
+            #[serde(alias = "limit")]
+            first: Option<i32>,
+            #[serde(alias = "cursor")]
+            after: Option<String>,
+        }
+        let Query(Paging { first, after }) = Query::from_request_parts(parts, services).await?;
+        Ok(Self { first, after })
+    }
+}

@@ -1,0 +1,66 @@
+//! HTTP: the `/api/v1` routes, GraphQL's two transports, health, and the dashboard's files.
+
+mod credentials;
+mod dashboard;
+mod extract;
+mod reply;
+mod routes;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::DefaultBodyLimit,
+    http::{HeaderName, HeaderValue, Method, header},
+    response::IntoResponse,
+};
+use tokio_util::task::TaskTracker;
+use tower_http::{
+    catch_panic::CatchPanicLayer, decompression::RequestDecompressionLayer,
+    set_header::SetResponseHeaderLayer, trace::TraceLayer,
+};
+
+use crate::{
+    app::App,
+    auth::SignInThrottle,
+    error::{Error, Kind},
+    graphql::Schema,
+    pipeline::Pipeline,
+};
+
+/// What handlers work with.
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub app: App,
+    pub pipeline: Pipeline,
+    pub schema: Schema,
+    pub throttle: Arc<SignInThrottle>,
+    /// Upgraded connections outlive their requests, so shutdown waits for them here.
+    pub sockets: TaskTracker,
+}
+
+/// The method and path of every route that the server has, apart from the dashboard's files.
+pub fn route_table() -> Vec<(Method, &'static str)> {
+    routes::all().into_iter().map(|route| (route.method, route.path)).collect()
+}
+
+pub(crate) fn router(services: Services) -> Router {
+    let unless_set = |name: HeaderName, value| {
+        SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value))
+    };
+    routes::all()
+        .into_iter()
+        .fold(Router::new(), |router, route| router.route(route.path, route.handler))
+        .fallback_service(dashboard::files())
+        .method_not_allowed_fallback(async |method: Method| {
+            Error::new(Kind::MethodNotAllowed, format!("this route does not take {method}"))
+        })
+        .layer(DefaultBodyLimit::max(services.app.config.limits.body_bytes))
+        .layer(RequestDecompressionLayer::new())
+        .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
+        .layer(unless_set(header::CACHE_CONTROL, "no-store"))
+        .layer(unless_set(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(unless_set(header::REFERRER_POLICY, "same-origin"))
+        .layer(TraceLayer::new_for_http())
+        .with_state(services)
+}

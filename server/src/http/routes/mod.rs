@@ -1,0 +1,88 @@
+//! Every route. Handlers translate; the operations they call hold the rules.
+
+mod access;
+mod agents;
+mod graphql;
+mod health;
+mod interventions;
+mod policies;
+mod supervisors;
+
+use axum::{
+    http::Method,
+    routing::{self, MethodRouter},
+};
+
+use super::Services;
+
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    pub handler: MethodRouter<Services>,
+}
+
+macro_rules! routes {
+    ($($method:ident $path:literal $handler:path;)+) => {
+        vec![$(Route {
+            method: Method::$method,
+            path: $path,
+            handler: routing::on(routing::MethodFilter::$method, $handler),
+        }),+]
+    };
+}
+
+pub fn all() -> Vec<Route> {
+    routes! {
+        GET    "/healthz"                                health::alive;
+        GET    "/readyz"                                 health::ready;
+        POST   "/graphql"                                graphql::execute;
+        GET    "/graphql/ws"                             graphql::upgrade;
+        GET    "/graphiql"                               graphql::explorer;
+
+        POST   "/api/v1/setup"                           access::create_first_admin;
+        POST   "/api/v1/session"                         access::sign_in;
+        DELETE "/api/v1/session"                         access::sign_out;
+        POST   "/api/v1/tokens"                          access::create_token;
+        GET    "/api/v1/tokens"                          access::list_tokens;
+        DELETE "/api/v1/tokens/{id}"                     access::revoke_token;
+
+        POST   "/api/v1/supervisors"                     supervisors::create;
+        GET    "/api/v1/supervisors"                     supervisors::list;
+        GET    "/api/v1/supervisors/{id}"                supervisors::get;
+        PUT    "/api/v1/supervisors/{id}"                supervisors::update;
+        DELETE "/api/v1/supervisors/{id}"                supervisors::delete;
+        POST   "/api/v1/supervisors/{id}/pause"          supervisors::pause;
+        POST   "/api/v1/supervisors/{id}/resume"         supervisors::resume;
+        POST   "/api/v1/supervisors/{id}/stop"           supervisors::stop;
+        GET    "/api/v1/supervisors/{id}/health"         supervisors::health;
+        GET    "/api/v1/supervisors/{id}/hierarchy"      supervisors::hierarchy;
+        GET    "/api/v1/supervisors/{id}/alerts"         supervisors::alerts;
+        GET    "/api/v1/supervisors/{id}/teams"          supervisors::teams;
+        POST   "/api/v1/supervisors/{id}/teams"          supervisors::create_team;
+        GET    "/api/v1/supervisors/{id}/interventions"  interventions::list;
+        GET    "/api/v1/supervisors/{id}/policies"       policies::assignments;
+        POST   "/api/v1/supervisors/{id}/policies"       policies::assign;
+        DELETE "/api/v1/assignments/{id}"                policies::unassign;
+
+        POST   "/api/v1/policies"                        policies::save;
+        GET    "/api/v1/policies"                        policies::list;
+        GET    "/api/v1/policies/{id}"                   policies::get;
+        POST   "/api/v1/policies/{id}/simulate"          policies::simulate;
+
+        POST   "/api/v1/events"                          agents::report_events;
+        POST   "/api/v1/agents"                          agents::register;
+        GET    "/api/v1/agents"                          agents::list;
+        GET    "/api/v1/agents/{name}"                   agents::get;
+        GET    "/api/v1/agents/{name}/commands"          agents::poll_commands;
+        POST   "/api/v1/commands/{id}/result"            agents::report_command;
+
+        POST   "/api/v1/interventions"                   interventions::create;
+        GET    "/api/v1/interventions/{id}"              interventions::get;
+        PUT    "/api/v1/interventions/{id}/approve"      interventions::approve;
+        PUT    "/api/v1/interventions/{id}/reject"       interventions::reject;
+        GET    "/api/v1/approvals"                       interventions::list_approvals;
+        GET    "/api/v1/approvals/{id}"                  interventions::get_approval;
+        PUT    "/api/v1/approvals/{id}/approve"          interventions::approve_approval;
+        PUT    "/api/v1/approvals/{id}/reject"           interventions::reject_approval;
+    }
+}

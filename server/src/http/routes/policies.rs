@@ -1,0 +1,69 @@
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use serde::Deserialize;
+use serde_json::Value;
+use watchbill_entity::Id;
+
+use crate::{
+    auth::Caller,
+    db::PageRequest,
+    error::Result,
+    http::{
+        extract::{Body, PathId, Query, Text},
+        reply::Created,
+    },
+    policies::{
+        self,
+        assignments::{self, AssignPolicyInput},
+    },
+};
+
+#[derive(Deserialize)]
+pub struct Owner {
+    supervisor_id: Option<Id>,
+}
+
+pub async fn save(
+    caller: Caller,
+    Query(owner): Query<Owner>,
+    Text(source): Text,
+) -> Result<impl IntoResponse> {
+    policies::save(&caller, source, owner.supervisor_id).await.map(Created)
+}
+
+pub async fn list(caller: Caller, page: PageRequest) -> Result<impl IntoResponse> {
+    policies::list(&caller, page).await
+}
+
+pub async fn get(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+    policies::get(&caller, id).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Simulate {
+    context: Value,
+}
+
+pub async fn simulate(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(body): Body<Simulate>,
+) -> Result<impl IntoResponse> {
+    policies::simulate(&caller, id, &body.context).await.map(Json)
+}
+
+pub async fn assignments(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {
+    assignments::list(&caller, Some(id), None, page).await
+}
+
+pub async fn assign(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(input): Body<AssignPolicyInput>,
+) -> Result<impl IntoResponse> {
+    assignments::assign(&caller, id, input).await.map(Created)
+}
+
+pub async fn unassign(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+    assignments::unassign(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
+}

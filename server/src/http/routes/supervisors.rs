@@ -1,0 +1,159 @@
+use std::collections::HashMap;
+
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use watchbill_entity::{Id, supervisor};
+
+use crate::{
+    alerts::{self, AlertGroupFilter},
+    api::Batched,
+    auth::Caller,
+    db::{Page, PageRequest},
+    error::Result,
+    fleet::{
+        supervisors::{self, Health, NewSupervisor, Settings, Transition},
+        teams::{self, CreateTeamInput},
+    },
+    http::{
+        extract::{Body, PathId, Query, decode},
+        reply::Created,
+    },
+};
+
+/// Fields that a client may send back as it read them, and that are ignored.
+const READ_ONLY: [&str; 9] = [
+    "id",
+    "status",
+    "hierarchy_level",
+    "policy_version",
+    "last_heartbeat",
+    "health_metrics",
+    "effective_config",
+    "created_at",
+    "updated_at",
+];
+
+/// Supervisors with the parts that are worked out rather than stored.
+struct Described {
+    health: HashMap<Id, Health>,
+    settings: HashMap<Id, Settings>,
+}
+
+impl Described {
+    async fn load<'a>(
+        caller: &Caller,
+        supervisors: impl IntoIterator<Item = &'a supervisor::Model>,
+    ) -> Result<Self> {
+        let ids: Vec<Id> = supervisors.into_iter().map(|supervisor| supervisor.id).collect();
+        Ok(Self { health: Health::load(caller, &ids).await?, settings: Settings::load(caller, &ids).await? })
+    }
+
+    fn record(&self, supervisor: &supervisor::Model) -> Value {
+        let mut record = json!(supervisor);
+        record["health_metrics"] = json!(self.health.get(&supervisor.id));
+        record["effective_config"] = json!(self.settings.get(&supervisor.id));
+        record
+    }
+
+    fn tree(&self, root: &supervisor::Model, children: &HashMap<Id, Vec<supervisor::Model>>) -> Value {
+        let mut record = self.record(root);
+        record["children"] =
+            children.get(&root.id).into_iter().flatten().map(|child| self.tree(child, children)).collect();
+        record
+    }
+}
+
+async fn describe(caller: &Caller, supervisor: supervisor::Model) -> Result<Value> {
+    Ok(Described::load(caller, [&supervisor]).await?.record(&supervisor))
+}
+
+pub async fn create(caller: Caller, Body(input): Body<NewSupervisor>) -> Result<Created<Value>> {
+    describe(&caller, supervisors::create(&caller, input).await?).await.map(Created)
+}
+
+pub async fn list(caller: Caller, page: PageRequest) -> Result<Page<Value>> {
+    let Page { rows, has_previous, has_next } = supervisors::list(&caller, None, None, page).await?;
+    let described = Described::load(&caller, rows.iter().map(|(_, row)| row).collect::<Vec<_>>()).await?;
+    Ok(Page {
+        rows: rows.into_iter().map(|(cursor, row)| (cursor, described.record(&row))).collect(),
+        has_previous,
+        has_next,
+    })
+}
+
+pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+    describe(&caller, supervisors::get(&caller, id).await?).await.map(Json)
+}
+
+pub async fn update(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(mut body): Body<Map<String, Value>>,
+) -> Result<Json<Value>> {
+    body.retain(|key, _| !READ_ONLY.contains(&key.as_str()));
+    let changes = decode(Value::Object(body))?;
+    describe(&caller, supervisors::update(&caller, id, changes).await?).await.map(Json)
+}
+
+pub async fn delete(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+    supervisors::delete(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub async fn pause(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+    describe(&caller, supervisors::transition(&caller, id, Transition::Pause).await?).await.map(Json)
+}
+
+pub async fn resume(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+    describe(&caller, supervisors::transition(&caller, id, Transition::Resume).await?).await.map(Json)
+}
+
+pub async fn stop(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+    describe(&caller, supervisors::transition(&caller, id, Transition::Stop).await?).await.map(Json)
+}
+
+pub async fn health(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+    let supervisor = supervisors::get(&caller, id).await?;
+    Ok(Json(json!({
+        "id": id,
+        "status": supervisor.status,
+        "last_heartbeat": supervisor.last_heartbeat,
+        "health_metrics": Health::load(&caller, &[id]).await?.get(&id),
+        "subtree": Health::of_subtree(&caller, Some(id)).await?,
+    })))
+}
+
+pub async fn hierarchy(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+    let (root, children) = supervisors::hierarchy(&caller, id).await?;
+    let all: Vec<_> = children.values().flatten().chain([&root]).collect();
+    Ok(Json(Described::load(&caller, all).await?.tree(&root, &children)))
+}
+
+#[derive(Deserialize)]
+pub struct Resolved {
+    resolved: Option<bool>,
+}
+
+pub async fn alerts(
+    caller: Caller,
+    PathId(id): PathId,
+    Query(query): Query<Resolved>,
+    page: PageRequest,
+) -> Result<impl IntoResponse> {
+    alerts::list(&caller, AlertGroupFilter { supervisor_id: Some(id), resolved: query.resolved }, page).await
+}
+
+pub async fn teams(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {
+    teams::list(&caller, Some(id), page).await
+}
+
+pub async fn create_team(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(input): Body<CreateTeamInput>,
+) -> Result<Created<Value>> {
+    let members: std::collections::BTreeSet<Id> = input.agent_ids.iter().flatten().copied().collect();
+    let mut team = json!(teams::create(&caller, id, input).await?);
+    team["agent_ids"] = json!(members);
+    Ok(Created(team))
+}

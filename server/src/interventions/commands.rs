@@ -1,0 +1,178 @@
+//! Hands commands to executors. A command is leased, and offered again under the same id until
+//! its result comes, so an executor must remember the ids that it has performed.
+
+use std::time::Duration;
+
+use futures_util::Stream;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, Select, sea_query::ExprTrait};
+use tokio::sync::broadcast;
+use watchbill_entity::{
+    Id, Timestamp,
+    agent::{self, AgentStatus},
+    command::{self, Column, CommandStatus},
+};
+
+use crate::{
+    auth::{Caller, Permission},
+    db::{self, Lock},
+    error::{Error, Result},
+    fleet::{
+        agents::{
+            self,
+            instances::{POLL_NOTED_EVERY, Roster},
+        },
+        supervisors::Settings,
+    },
+};
+
+/// Long enough for a restart with its full grace period.
+const LEASE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(60);
+/// Catches what other nodes commit, and leases that have run out.
+const POLL: Duration = Duration::from_secs(5);
+const UNNAMED_INSTANCE: &str = "default";
+
+pub struct Delivery {
+    pub commands: Vec<command::Model>,
+    /// Lets an executor that was away catch up with a hold placed or lifted meanwhile.
+    pub agent_status: AgentStatus,
+}
+
+/// One instance of an agent, asking for its commands.
+pub struct Executor {
+    caller: Caller,
+    agent_id: Id,
+    instance: String,
+    wakes: broadcast::Receiver<Id>,
+}
+
+impl Executor {
+    pub async fn connect(caller: &Caller, agent: &str, instance: Option<String>) -> Result<Self> {
+        caller.require_agent_name(agent)?;
+        let agent = agents::named(&caller.db, agent).await?;
+        require_executor(caller, &caller.db, &agent).await?;
+        Ok(Self {
+            caller: caller.clone(),
+            agent_id: agent.id,
+            instance: caller
+                .config
+                .limits
+                .name("instance", instance.unwrap_or_else(|| UNNAMED_INSTANCE.to_owned()))?,
+            wakes: caller.db.wakers.commands.subscribe(),
+        })
+    }
+
+    /// The commands that are due, waiting up to `wait` (a minute at most) for there to be any.
+    pub async fn poll(&mut self, wait: Duration) -> Result<Delivery> {
+        let app = self.caller.app.clone();
+        let deadline = app.clock.now() + Ord::min(wait, MAX_WAIT);
+        let mut noting = Noting::Always;
+        loop {
+            let next_look = Ord::min(deadline, app.clock.now() + POLL);
+            let delivery = self.collect(noting).await?;
+            if !delivery.commands.is_empty() || app.clock.now() >= deadline || app.stopping.is_cancelled() {
+                return Ok(delivery);
+            }
+            tokio::select! {
+                () = self.woken() => {}
+                () = app.clock.sleep_until(next_look) => {}
+                () = app.stopping.cancelled() => {}
+            }
+            self.caller = self.caller.refresh().await?;
+            noting = Noting::WhileLive;
+        }
+    }
+
+    /// Every command as it comes due.
+    pub fn into_stream(mut self) -> impl Stream<Item = Result<command::Model>> {
+        async_stream::try_stream! {
+            while !self.caller.stopping.is_cancelled() {
+                for command in self.poll(MAX_WAIT).await?.commands {
+                    yield command;
+                }
+            }
+        }
+    }
+
+    async fn woken(&mut self) {
+        // Having lagged, it may have missed its own wake-up, so an error counts as one.
+        while self.wakes.recv().await.is_ok_and(|agent_id| agent_id != self.agent_id) {}
+    }
+
+    fn due(&self, now: Timestamp) -> Select<command::Entity> {
+        command::Entity::find()
+            .filter(Column::AgentId.eq(self.agent_id))
+            .filter(Column::Status.is_in(CommandStatus::OPEN))
+            .filter(Column::Instance.is_null().or(Column::Instance.eq(&self.instance)))
+            .filter(Column::LeasedUntil.is_null().or(Column::LeasedUntil.lte(now)))
+            .order_by_asc(Column::Id)
+    }
+
+    async fn collect(&self, noting: Noting) -> Result<Delivery> {
+        let (db, now) = (&self.caller.db, self.caller.clock.now());
+        let roster = Roster::load(db, &[self.agent_id], now).await?;
+        let signed_off = noting == Noting::WhileLive && self.has_signed_off().await?;
+        let polled = roster
+            .live(self.agent_id)
+            .find(|each| each.name == self.instance)
+            .and_then(|each| each.last_polled_at);
+        let noted_lately = polled.is_some_and(|polled| now.since(polled) < POLL_NOTED_EVERY);
+        if signed_off || (noted_lately && self.due(now).one(db).await?.is_none()) {
+            return Ok(Delivery {
+                commands: Vec::new(),
+                agent_status: db::get::<agent::Model>(db, self.agent_id).await?.status,
+            });
+        }
+
+        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let agent = agents::lock(&tx, self.agent_id).await?;
+        require_executor(&self.caller, &tx, &agent).await?;
+        let lifetime = Settings::of(&tx, agent.supervisor_id).await?.instance_lifetime();
+        let mut roster = Roster::load(&tx, &[agent.id], tx.now).await?;
+        roster.sighted(agent.id, &self.instance, lifetime).last_polled_at = Some(tx.now);
+        roster.save(&tx).await?;
+
+        let mut commands = self.due(tx.now).all(&tx).await?;
+        for command in &mut commands {
+            command.status = CommandStatus::Delivered;
+            command.instance = Some(self.instance.clone());
+            command.holder = Some(holder(&self.caller));
+            command.leased_until = Some(tx.now + LEASE);
+            command.delivered_at.get_or_insert(tx.now);
+            db::update(&tx, command).await?;
+        }
+        tx.commit().await?;
+        Ok(Delivery { commands, agent_status: agent.status })
+    }
+
+    async fn has_signed_off(&self) -> Result<bool> {
+        use watchbill_entity::instance::{Column, Entity};
+        let row =
+            Entity::find().filter(Column::AgentId.eq(self.agent_id)).filter(Column::Name.eq(&self.instance));
+        Ok(row
+            .one(&self.caller.db)
+            .await?
+            .is_some_and(|instance| instance.expires_at == instance.last_seen_at))
+    }
+}
+
+/// Whether waiting counts as a sign of life.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Noting {
+    Always,
+    /// A proxy may keep a request open after its process has signed off and gone.
+    WhileLive,
+}
+
+pub(super) async fn require_executor(
+    caller: &Caller,
+    db: &impl sea_orm::ConnectionTrait,
+    agent: &agent::Model,
+) -> Result<(), Error> {
+    caller.require_agent(agent, &db::get(db, agent.supervisor_id).await?)
+}
+
+/// Who holds a lease: the token or user.
+pub(super) fn holder(caller: &Caller) -> String {
+    caller.actor.id.map_or_else(|| caller.actor.label.clone(), |id| id.to_string())
+}

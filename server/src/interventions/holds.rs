@@ -1,0 +1,97 @@
+//! What each intervention requires of an agent, and what it does to the agent's status.
+
+use watchbill_entity::{
+    Id,
+    agent::{self, AgentStatus},
+    intervention::{
+        self,
+        InterventionType::{
+            self, AgentPause, AgentQuarantine, AgentRelease, AgentRestart, AgentResume, AgentSteer,
+            AgentTerminate,
+        },
+    },
+};
+
+use crate::{
+    auth::Subtree,
+    db::{self, Tx},
+    error::{Error, Result},
+    feed::Actor,
+    fleet::agents,
+};
+
+/// For a hold or its reverse, whether it leaves the agent's processes suspended.
+pub(super) fn suspends(kind: InterventionType) -> Option<bool> {
+    match kind {
+        AgentPause | AgentQuarantine => Some(true),
+        AgentResume | AgentRelease => Some(false),
+        AgentRestart | AgentTerminate | AgentSteer => None,
+    }
+}
+
+/// Refuses an intervention that does not fit the agent's state. `authority` is the asker's subtree.
+pub(super) async fn check(
+    tx: &Tx,
+    agent: &agent::Model,
+    kind: InterventionType,
+    authority: Option<Id>,
+) -> Result<()> {
+    let fault = match kind {
+        AgentPause | AgentSteer if agent.terminated => "is terminated",
+        AgentPause if agent.paused => "is already paused",
+        AgentResume if !agent.paused && agent.quarantined => "is quarantined, not paused; release it instead",
+        AgentResume if !agent.paused => "is not paused",
+        // Someone with a wider scope may quarantine again, to keep the first from lifting it.
+        AgentQuarantine
+            if agent.quarantined && Subtree(agent.quarantine_authority).covers(tx, authority).await? =>
+        {
+            "is already quarantined"
+        }
+        AgentRelease if !agent.quarantined => "is not quarantined",
+        AgentRelease if !Subtree(authority).covers(tx, agent.quarantine_authority).await? => {
+            return Err(Error::forbidden(format!(
+                "`{}` was quarantined by someone with a wider scope",
+                agent.name
+            )));
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::conflict(format!("`{}` {fault}", agent.name)).with("status", agent.status))
+}
+
+/// Holds and their reverses take effect as soon as they are approved.
+pub(super) async fn on_approval(
+    tx: &Tx,
+    actor: &Actor,
+    agent: &mut agent::Model,
+    intervention: &intervention::Model,
+) -> Result<()> {
+    match intervention.intervention_type {
+        AgentPause => agent.paused = true,
+        AgentResume => agent.paused = false,
+        AgentQuarantine => (agent.quarantined, agent.quarantine_authority) = (true, intervention.authority),
+        AgentRelease => (agent.quarantined, agent.quarantine_authority) = (false, None),
+        AgentRestart | AgentTerminate | AgentSteer => return Ok(()),
+    }
+    store(tx, actor, agent).await
+}
+
+/// The rest take effect only once an executor has reported success.
+pub(super) async fn on_completion(
+    tx: &Tx,
+    agent: &mut agent::Model,
+    intervention: &intervention::Model,
+) -> Result<()> {
+    match intervention.intervention_type {
+        AgentRestart => (agent.terminated, agent.reported_status) = (false, AgentStatus::Running),
+        // Ending one named instance leaves the agent itself as it is.
+        AgentTerminate if intervention.action_details.instance.is_none() => agent.terminated = true,
+        _ => return Ok(()),
+    }
+    store(tx, &tx.actor, agent).await
+}
+
+async fn store(tx: &Tx, actor: &Actor, agent: &mut agent::Model) -> Result<()> {
+    agents::settle_status(tx, actor, agent);
+    Ok(db::update(tx, agent).await?)
+}

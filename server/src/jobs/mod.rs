@@ -1,0 +1,33 @@
+//! The durable job queue. A job is written in the transaction that causes it.
+
+mod worker;
+
+use serde::{Serialize, de::DeserializeOwned};
+use watchbill_entity::{Id, JsonText, Timestamp, job};
+pub use worker::Worker;
+
+use crate::{
+    db::{self, Tx, Wake},
+    error::Result,
+};
+
+pub trait Job: Serialize + DeserializeOwned + Send + 'static {
+    /// Stored with each job, so it never changes.
+    const KIND: &'static str;
+}
+
+/// Has `job` run at `run_at`, or soon after.
+pub async fn enqueue<J: Job>(tx: &Tx, job: J, run_at: Timestamp) -> Result<()> {
+    let row = job::Model {
+        id: Id::generate(),
+        kind: J::KIND.to_owned(),
+        payload: JsonText(serde_json::json!(job)),
+        run_at,
+        attempts: 0,
+        last_error: None,
+        created_at: tx.now,
+    };
+    db::insert(tx, &row).await?;
+    tx.wake(Wake::Jobs);
+    Ok(())
+}

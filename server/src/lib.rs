@@ -1,0 +1,40 @@
+//! The Watchbill server and command line.
+//!
+//! The modules below are listed in layers. Imports point down the list only; what must travel up
+//! goes as a job, whose handlers [`server`] registers.
+
+// Edges: they translate, and hold no rules.
+pub mod cli;
+mod client;
+mod demo;
+pub mod graphql;
+pub mod http;
+pub mod server;
+mod wrap;
+
+// Pipeline: events in, decisions and their effects out.
+mod inbox;
+mod pipeline;
+
+// Features.
+mod alerts;
+mod audit;
+mod interventions;
+mod policies;
+
+// Core.
+mod approvals;
+mod fleet;
+
+// Base.
+mod api;
+mod app;
+mod auth;
+pub mod clock;
+pub mod config;
+mod db;
+mod error;
+mod feed;
+mod jobs;
+mod logging;
+mod validate;

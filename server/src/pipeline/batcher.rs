@@ -1,0 +1,87 @@
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use tokio::sync::mpsc;
+
+use super::{Receipt, Reply, Submission, admit, batch::Batch};
+use crate::{
+    app::App,
+    db::Lock,
+    error::{Error, Kind, Result},
+    feed::Actor,
+    fleet::supervisors,
+    policies::RuleBook,
+};
+
+/// A batch takes no further request once it has this many events.
+const BATCH_EVENTS: usize = 1_000;
+
+/// Commits whatever is waiting as one transaction, so that many requests share one sync to disk.
+pub struct Batcher {
+    app: App,
+    waiting: mpsc::Receiver<(Submission, Reply)>,
+    rules: RuleBook,
+}
+
+impl Batcher {
+    pub(super) fn new(app: App, waiting: mpsc::Receiver<(Submission, Reply)>) -> Self {
+        Self { app, waiting, rules: RuleBook::default() }
+    }
+
+    /// Runs until every [`super::Pipeline`] has been dropped.
+    pub async fn run(mut self) {
+        while let Some(first) = self.waiting.recv().await {
+            let mut events = first.0.events.len();
+            let mut batch = vec![first];
+            while events < BATCH_EVENTS
+                && let Ok(next) = self.waiting.try_recv()
+            {
+                events += next.0.events.len();
+                batch.push(next);
+            }
+            let (submissions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+            for (reply, receipt) in replies.into_iter().zip(self.answer(&submissions).await) {
+                // The client may have gone; its events are stored all the same.
+                drop(reply.send(receipt));
+            }
+        }
+    }
+
+    async fn answer(&mut self, submissions: &[Submission]) -> Vec<Result<Receipt>> {
+        match self.commit_guarded(submissions).await {
+            Ok(receipts) => receipts,
+            // One request's fault must not sink those that happened to share its batch.
+            Err(error) if error.kind != Kind::Unavailable && submissions.len() > 1 => {
+                let mut receipts = Vec::new();
+                for alone in submissions.chunks(1) {
+                    receipts
+                        .extend(self.commit_guarded(alone).await.unwrap_or_else(|error| vec![Err(error)]));
+                }
+                receipts
+            }
+            Err(error) => submissions.iter().map(|_| Err(error.clone())).collect(),
+        }
+    }
+
+    async fn commit_guarded(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Receipt>>> {
+        let outcome = AssertUnwindSafe(self.commit(submissions)).catch_unwind().await;
+        outcome.unwrap_or_else(|_| Err(Error::internal("the pipeline panicked")))
+    }
+
+    async fn commit(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Receipt>>> {
+        loop {
+            let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+            self.rules.catch_up(&tx).await?;
+            if let Some(admitted) = admit::admit(&tx, &self.rules, submissions).await? {
+                let receipts = Batch::run(&tx, &self.rules, admitted, submissions).await?;
+                tx.commit().await?;
+                return Ok(receipts);
+            }
+            // An agent needs the default root, and changing the tree takes the exclusive lock.
+            drop(tx);
+            let tx = self.app.begin(Actor::system(), Lock::Exclusive).await?;
+            supervisors::default_root(&tx).await?;
+            tx.commit().await?;
+        }
+    }
+}

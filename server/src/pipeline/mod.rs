@@ -1,0 +1,87 @@
+//! Events in; decisions and their effects out.
+//!
+//! Requests that arrive together are committed together. Nobody is answered before their events,
+//! the decisions about them and the effects of those are on disk.
+
+mod admit;
+mod batch;
+mod batcher;
+mod effects;
+pub mod graphql;
+pub mod history;
+mod intake;
+
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use watchbill_policy::Event;
+
+pub use self::{batcher::Batcher, intake::split_body};
+use crate::{
+    app::App,
+    auth::{Caller, Permission},
+    error::{Error, Result},
+};
+
+/// Requests that may wait for the batcher. More are told to come back.
+const QUEUE: usize = 4096;
+
+/// What became of a request's events.
+#[derive(Debug, Default, Serialize, async_graphql::SimpleObject)]
+#[graphql(name = "EventReceipt")]
+pub struct Receipt {
+    /// How many were stored and judged.
+    pub accepted: u32,
+    /// How many had an `id` that their agent has used before. They changed nothing.
+    pub duplicates: u32,
+    /// Those that were not valid. The others were taken all the same.
+    pub rejected: Vec<Rejection>,
+}
+
+/// An event that was not valid.
+#[derive(Debug, Serialize, async_graphql::SimpleObject)]
+#[graphql(name = "RejectedEvent")]
+pub struct Rejection {
+    /// Its place in the request, from 0.
+    pub index: usize,
+    /// What is wrong with it.
+    pub message: String,
+}
+
+/// One request's valid events.
+struct Submission {
+    caller: Caller,
+    events: Vec<Event>,
+}
+
+type Reply = oneshot::Sender<Result<Receipt>>;
+
+#[derive(Clone)]
+pub struct Pipeline {
+    queue: mpsc::Sender<(Submission, Reply)>,
+}
+
+impl Pipeline {
+    /// The way in, and the task to run behind it.
+    pub fn new(app: App) -> (Self, Batcher) {
+        let (queue, waiting) = mpsc::channel(QUEUE);
+        (Self { queue }, Batcher::new(app, waiting))
+    }
+
+    /// Stores and judges events. One for an agent that the caller may not speak for refuses them all.
+    pub async fn ingest(&self, caller: &Caller, items: Vec<Result<Value, String>>) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        let (events, rejected) = intake::check(caller, items)?;
+        if events.is_empty() {
+            return Ok(Receipt { rejected, ..Receipt::default() });
+        }
+        let (reply, receipt) = oneshot::channel();
+        let submission = Submission { caller: caller.clone(), events };
+        self.queue
+            .try_send((submission, reply))
+            .map_err(|_| Error::unavailable("too many events are waiting; try again"))?;
+        let receipt =
+            receipt.await.map_err(|_| Error::unavailable("the server is stopping; try again"))??;
+        Ok(Receipt { rejected, ..receipt })
+    }
+}

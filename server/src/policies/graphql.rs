@@ -1,0 +1,208 @@
+use async_graphql::{ComplexObject, Context, Enum, Object, Result};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id, Timestamp,
+    assignment::{self, AssignmentMode},
+    policy::{self, PolicyType},
+    policy_version, supervisor,
+};
+
+use super::assignments::{self, AssignPolicyInput};
+use crate::{
+    api::{Paged, caller, object, page_cost, referenced, related},
+    db::PageRequest,
+    fleet::supervisors::graphql::Supervisor,
+};
+
+/// The result of a condition.
+#[derive(Clone, Copy, PartialEq, Eq, Enum)]
+#[graphql(remote = "watchbill_policy::Truth")]
+pub enum Truth {
+    /// It holds.
+    True,
+    /// It does not hold.
+    False,
+    /// A field was missing or of another type. Unknown starts nothing.
+    Unknown,
+}
+
+object! {
+    /// A policy, as of its latest version.
+    Policy from policy: policy::Model {
+        /// Its id, the same in every version.
+        id: Id,
+        /// Unique on the server.
+        name: String,
+        /// The supervisor it belongs to; null is the whole server.
+        supervisor_id: Option<Id>,
+        /// Counts from 1.
+        version: i32,
+        /// What it is for.
+        policy_type: PolicyType,
+        /// The document's `description`.
+        description: Option<String>,
+        /// The document's `definition`.
+        definition: Value = policy.definition.0,
+        /// The document's `variables`.
+        variables: Value = policy.variables.0,
+        /// The document as it was saved, comments included.
+        source: String,
+        /// Whether its assignments apply.
+        is_active: bool,
+        /// How well its interventions have worked, from 0 to 1. This version leaves it at 0.5.
+        effectiveness_score: f64,
+        /// How many outcomes that score rests on.
+        total_evaluations: i32,
+        /// How many of those were successes.
+        successful_evaluations: i32,
+        /// Who saved this version.
+        created_by: String,
+        /// When its first version was saved.
+        created_at: Timestamp,
+        /// When it last changed.
+        updated_at: Timestamp,
+    }
+}
+
+object! {
+    /// One version of a policy. It never changes.
+    PolicyVersion from version: policy_version::Model {
+        /// Counts from 1.
+        version: i32,
+        /// The document as it was saved.
+        source: String,
+        /// Who saved it.
+        created_by: String,
+        /// When it was saved.
+        created_at: Timestamp,
+    }
+}
+
+object! {
+    /// A policy binding a supervisor's subtree.
+    #[graphql(complex)]
+    Assignment from assignment: assignment::Model {
+        /// Its id.
+        id: Id,
+        /// The policy.
+        policy_id: Id,
+        /// The root of the subtree that it binds.
+        supervisor_id: Id,
+        /// Policies with a higher priority act first.
+        priority: i32,
+        /// Whether the policy acts.
+        mode: AssignmentMode,
+        /// Who assigned it.
+        created_by: String,
+        /// When it was assigned.
+        created_at: Timestamp,
+    }
+}
+
+#[ComplexObject]
+impl Assignment {
+    /// The policy.
+    async fn policy(&self, ctx: &Context<'_>) -> Result<Option<Policy>> {
+        referenced::<policy::Model, _>(ctx, Some(self.policy_id)).await
+    }
+
+    /// Null where it lies above the caller's scope.
+    async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
+        related::<supervisor::Model, _>(ctx, Some(self.supervisor_id)).await
+    }
+}
+
+object! {
+    /// What a policy says about one context.
+    Simulation from evaluation: watchbill_policy::Evaluation {
+        /// The result of its condition.
+        result: Truth = evaluation.result.into(),
+        /// The actions it would call for, with their placeholders filled.
+        actions: Vec<Value> = evaluation.actions.iter().map(|action| json!(action)).collect(),
+        /// Each condition, the values it saw, and its result.
+        trace: Value = json!(evaluation.trace),
+    }
+}
+
+#[derive(Default)]
+pub struct PolicyQuery;
+
+#[Object]
+impl PolicyQuery {
+    /// One policy.
+    async fn policy(&self, ctx: &Context<'_>, id: Id) -> Result<Policy> {
+        Ok(super::get(caller(ctx), id).await?.into())
+    }
+
+    /// The policies that belong to the caller's subtree or stand above it, by name.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn policies(&self, ctx: &Context<'_>, first: Option<i32>, after: Option<String>) -> Paged<Policy> {
+        Ok(super::list(caller(ctx), PageRequest { first, after }).await?.into_connection())
+    }
+
+    /// A policy's versions, newest first.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn policy_versions(
+        &self,
+        ctx: &Context<'_>,
+        policy_id: Id,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<PolicyVersion> {
+        Ok(super::versions(caller(ctx), policy_id, PageRequest { first, after }).await?.into_connection())
+    }
+
+    /// The assignments in force, oldest first.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn assignments(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Only those inside or above this supervisor's subtree.")] supervisor_id: Option<Id>,
+        policy_id: Option<Id>,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<Assignment> {
+        Ok(assignments::list(caller(ctx), supervisor_id, policy_id, PageRequest { first, after })
+            .await?
+            .into_connection())
+    }
+
+    /// What a policy says about a context, which is taken as given. It changes nothing.
+    async fn simulate_policy(&self, ctx: &Context<'_>, id: Id, context: Value) -> Result<Simulation> {
+        Ok(super::simulate(caller(ctx), id, &context).await?.into())
+    }
+}
+
+#[derive(Default)]
+pub struct PolicyMutation;
+
+#[Object]
+impl PolicyMutation {
+    /// Saves a policy; a known name makes its next version. A refusal lists each fault with its
+    /// line and column in `extensions.diagnostics`. Admins only.
+    async fn save_policy(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The document, as YAML or JSON text.")] source: String,
+        #[graphql(desc = "Who owns a new policy. The default is the caller's own scope.")]
+        supervisor_id: Option<Id>,
+    ) -> Result<Policy> {
+        Ok(super::save(caller(ctx), source, supervisor_id).await?.into())
+    }
+
+    /// Binds a subtree with a policy, replacing any assignment of it to that supervisor. Admins only.
+    async fn assign_policy(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: Id,
+        input: AssignPolicyInput,
+    ) -> Result<Assignment> {
+        Ok(assignments::assign(caller(ctx), supervisor_id, input).await?.into())
+    }
+
+    /// Ends an assignment. It needs an admin whose scope covers that of whoever made it.
+    async fn unassign_policy(&self, ctx: &Context<'_>, assignment_id: Id) -> Result<Id> {
+        assignments::unassign(caller(ctx), assignment_id).await?;
+        Ok(assignment_id)
+    }
+}

@@ -1,0 +1,91 @@
+//! What the operating system says about the wrapped processes.
+
+use std::collections::{HashMap, HashSet};
+
+use nix::unistd::{Pid, getpgid};
+use serde::Serialize;
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+/// The sum over a process tree, as a heartbeat's `metrics`.
+#[derive(Serialize)]
+pub struct Usage {
+    /// Since the reading before, so the first reading of a process has none. 100 is one whole core.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_percent: Option<f64>,
+    /// Resident memory, in MiB.
+    memory_mb: f64,
+    processes: usize,
+}
+
+pub struct Meter {
+    system: System,
+    last_leader: Option<Pid>,
+}
+
+impl Meter {
+    pub fn new() -> Result<Self, sysinfo::Error> {
+        Ok(Self { system: System::new()?, last_leader: None })
+    }
+
+    /// The leader, its descendants, and members of its group whose parents have gone.
+    pub fn read(&mut self, leader: Pid) -> Option<Usage> {
+        let wanted = ProcessRefreshKind::nothing().with_cpu().with_memory().without_tasks();
+        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let mut children: HashMap<_, Vec<&Process>> = HashMap::new();
+        for process in self.system.processes().values() {
+            children.entry(process.parent()).or_default().push(process);
+        }
+        let mut tree: Vec<&Process> = group(&self.system, leader).collect();
+        let mut seen: HashSet<_> = tree.iter().map(|process| process.pid()).collect();
+        let mut next = 0;
+        while let Some(parent) = tree.get(next).map(|process| process.pid()) {
+            tree.extend(
+                children
+                    .get(&Some(parent))
+                    .into_iter()
+                    .flatten()
+                    .filter(|child| is_alive(child) && seen.insert(child.pid())),
+            );
+            next += 1;
+        }
+
+        let rounded = |value: f64| (value * 10.0).round() / 10.0;
+        let cpu: f64 = tree.iter().map(|process| f64::from(process.cpu_usage())).sum();
+        let bytes: u64 = tree.iter().map(|process| process.memory()).sum();
+        let cpu_percent = (self.last_leader.replace(leader) == Some(leader)).then(|| rounded(cpu));
+        (!tree.is_empty()).then(|| Usage {
+            cpu_percent,
+            memory_mb: rounded(bytes as f64 / f64::from(1 << 20)),
+            processes: tree.len(),
+        })
+    }
+}
+
+/// Where that cannot be known, it is taken to be, so that it gets its whole grace period.
+pub fn group_is_alive(leader: Pid) -> bool {
+    snapshot(ProcessesToUpdate::All).is_none_or(|system| group(&system, leader).next().is_some())
+}
+
+pub fn is_stopped(pid: Pid) -> bool {
+    let pid = sysinfo::Pid::from_u32(pid.as_raw().cast_unsigned());
+    let status =
+        snapshot(ProcessesToUpdate::Some(&[pid])).and_then(|system| Some(system.process(pid)?.status()));
+    status == Some(ProcessStatus::Stop)
+}
+
+fn snapshot(which: ProcessesToUpdate<'_>) -> Option<System> {
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(which, true, ProcessRefreshKind::nothing().without_tasks());
+    Some(system)
+}
+
+fn group(system: &System, leader: Pid) -> impl Iterator<Item = &Process> {
+    system.processes().values().filter(move |process| {
+        let pid = Pid::from_raw(process.pid().as_u32().cast_signed());
+        is_alive(process) && (pid == leader || getpgid(Some(pid)) == Ok(leader))
+    })
+}
+
+fn is_alive(process: &Process) -> bool {
+    !matches!(process.status(), ProcessStatus::Zombie | ProcessStatus::Dead)
+}
