@@ -1,1 +1,44 @@
-fn main() {}
+//! Watchbill's dashboard: a client of the public GraphQL API, and of nothing else.
+
+mod api;
+mod format;
+mod live;
+mod pages;
+mod query;
+mod shell;
+mod store;
+mod ui;
+
+use leptos::prelude::*;
+use leptos_router::{
+    components::{ParentRoute, Route, Router, Routes},
+    path,
+};
+
+fn main() {
+    console_error_panic_hook::set_once();
+    mount_to_body(App);
+}
+
+#[component]
+fn App() -> impl IntoView {
+    provide_context(store::Store::new());
+    view! {
+        <Router>
+            <Routes fallback=pages::NotFound>
+                <Route path=path!("/sign-in") view=pages::SignIn />
+                <Route path=path!("/setup") view=pages::Setup />
+                <ParentRoute path=path!("") view=shell::Shell>
+                    <Route path=path!("") view=pages::Overview />
+                    <Route path=path!("/agents/:name") view=pages::Agent />
+                    <Route path=path!("/approvals") view=pages::Approvals />
+                    <Route path=path!("/interventions") view=pages::Interventions />
+                    <Route path=path!("/interventions/:id") view=pages::Intervention />
+                    <Route path=path!("/policies") view=pages::Policies />
+                    <Route path=path!("/policies/new") view=pages::NewPolicy />
+                    <Route path=path!("/policies/:id") view=pages::Policy />
+                </ParentRoute>
+            </Routes>
+        </Router>
+    }
+}

@@ -1,6 +1,9 @@
 //! What the operating system says about the wrapped processes.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Instant,
+};
 
 use nix::unistd::{Pid, getpgid};
 use serde::Serialize;
@@ -19,12 +22,29 @@ pub struct Usage {
 
 pub struct Meter {
     system: System,
-    last_leader: Option<Pid>,
+    last: Option<Reading>,
+}
+
+/// The CPU time that each process had used, in milliseconds. sysinfo's own percentage is no use
+/// here: it reads zero for the whole first interval of a new process.
+struct Reading {
+    leader: Pid,
+    at: Instant,
+    cpu_time: HashMap<sysinfo::Pid, u64>,
+}
+
+impl Reading {
+    fn cpu_percent_since(&self, earlier: &Self) -> f64 {
+        let used =
+            |(pid, total): (_, &u64)| total.saturating_sub(earlier.cpu_time.get(pid).copied().unwrap_or(0));
+        let milliseconds: u64 = self.cpu_time.iter().map(used).sum();
+        milliseconds as f64 / 10.0 / (self.at - earlier.at).as_secs_f64()
+    }
 }
 
 impl Meter {
     pub fn new() -> Result<Self, sysinfo::Error> {
-        Ok(Self { system: System::new()?, last_leader: None })
+        Ok(Self { system: System::new()?, last: None })
     }
 
     /// The leader, its descendants, and members of its group whose parents have gone.
@@ -50,9 +70,12 @@ impl Meter {
         }
 
         let rounded = |value: f64| (value * 10.0).round() / 10.0;
-        let cpu: f64 = tree.iter().map(|process| f64::from(process.cpu_usage())).sum();
         let bytes: u64 = tree.iter().map(|process| process.memory()).sum();
-        let cpu_percent = (self.last_leader.replace(leader) == Some(leader)).then(|| rounded(cpu));
+        let cpu_time = tree.iter().map(|process| (process.pid(), process.accumulated_cpu_time())).collect();
+        let reading = Reading { leader, at: Instant::now(), cpu_time };
+        let earlier = self.last.take().filter(|earlier| earlier.leader == leader);
+        let cpu_percent = earlier.map(|earlier| rounded(reading.cpu_percent_since(&earlier)));
+        self.last = Some(reading);
         (!tree.is_empty()).then(|| Usage {
             cpu_percent,
             memory_mb: rounded(bytes as f64 / f64::from(1 << 20)),

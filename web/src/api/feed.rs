@@ -1,0 +1,24 @@
+use super::schema;
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct FeedCursor {
+    pub feed_cursor: String,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct After {
+    pub after: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Subscription", variables = "After")]
+pub struct Changes {
+    #[arguments(after: $after)]
+    pub changes: Change,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Change {
+    pub cursor: String,
+}

@@ -1,0 +1,230 @@
+use serde_json::Value;
+
+use super::{
+    schema,
+    types::{
+        ActionOutcome, AgentName, AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo,
+        Severity, SupervisorName, SupervisorStatus, Truth,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct HealthMetrics {
+    pub agents: i32,
+    pub running_agents: i32,
+    pub troubled_agents: i32,
+    pub open_alerts: i32,
+    pub pending_approvals: i32,
+    pub interventions_in_flight: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Health {
+    pub health: HealthMetrics,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Supervisor {
+    pub id: Id,
+    pub name: String,
+    pub status: SupervisorStatus,
+    pub hierarchy_level: i32,
+    pub health_metrics: HealthMetrics,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct SupervisorConnection {
+    pub nodes: Vec<Supervisor>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Supervisors {
+    #[arguments(first: 500)]
+    pub supervisors: SupervisorConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct PauseSupervisor {
+    #[arguments(id: $id)]
+    pub pause_supervisor: SupervisorName,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct ResumeSupervisor {
+    #[arguments(id: $id)]
+    pub resume_supervisor: SupervisorName,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Team {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Agent")]
+pub struct AgentRow {
+    pub name: String,
+    pub status: AgentStatus,
+    pub anomaly_score: f64,
+    pub metrics: Value,
+    pub last_seen_at: Option<DateTime>,
+    pub supervisor: Option<SupervisorName>,
+    pub team: Option<Team>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct AgentConnection {
+    pub nodes: Vec<AgentRow>,
+    pub page_info: PageInfo,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct AgentSearch {
+    pub search: Option<String>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "AgentSearch")]
+pub struct AgentList {
+    #[arguments(filter: { search: $search }, first: 25, after: $after)]
+    pub agents: AgentConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Instance {
+    pub name: String,
+    pub pid: Option<Long>,
+    pub connected: bool,
+    pub last_seen_at: DateTime,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Agent {
+    #[cynic(spread)]
+    pub row: AgentRow,
+    pub id: Id,
+    pub description: Option<String>,
+    pub labels: Labels,
+    pub capabilities: Vec<String>,
+    pub event_count: Long,
+    pub consecutive_anomalous_readings: Long,
+    pub input_tokens: Long,
+    pub output_tokens: Long,
+    pub instances: Vec<Instance>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Event")]
+pub struct Reading {
+    pub at: DateTime,
+    pub body: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "EventConnection")]
+pub struct Readings {
+    pub nodes: Vec<Reading>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct ByName {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ByName")]
+pub struct OneAgent {
+    #[arguments(name: $name)]
+    pub agent: Agent,
+    #[arguments(agent: $name, kinds: [HEARTBEAT, METRIC], first: 120)]
+    pub events: Readings,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct ActionRecord {
+    pub action: String,
+    pub outcome: ActionOutcome,
+    pub subject_id: Option<Id>,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Finding {
+    pub policy_id: Id,
+    pub policy_name: String,
+    pub result: Truth,
+    pub evidence: Vec<String>,
+    pub actions: Vec<ActionRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Decision {
+    pub evaluated: i32,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Event {
+    pub number: Long,
+    pub kind: EventKind,
+    pub received_at: DateTime,
+    pub body: Value,
+    pub decision: Decision,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct EventConnection {
+    pub nodes: Vec<Event>,
+    pub page_info: PageInfo,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct EventListing {
+    pub name: String,
+    pub kinds: Option<Vec<EventKind>>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "EventListing")]
+pub struct EventList {
+    #[arguments(agent: $name, kinds: $kinds, first: 10, after: $after)]
+    pub events: EventConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct AlertGroup {
+    pub id: Id,
+    pub name: String,
+    pub severity: Severity,
+    pub alert_count: Long,
+    pub correlation_summary: String,
+    pub last_alert_at: DateTime,
+    pub agents: Vec<AgentName>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct AlertGroupConnection {
+    pub nodes: Vec<AlertGroup>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct OpenAlerts {
+    #[arguments(filter: { resolved: false }, first: 8)]
+    pub alert_groups: AlertGroupConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct ResolveAlertGroup {
+    #[arguments(id: $id)]
+    pub resolve_alert_group: AlertGroup,
+}

@@ -1,0 +1,87 @@
+use serde_json::Value;
+
+use super::{
+    schema,
+    types::{
+        AgentName, ByIdFields, CommandStatus, DateTime, Id, InterventionStatus, InterventionType, PageInfo,
+        PolicyName,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Intervention")]
+pub struct InterventionRow {
+    pub id: Id,
+    pub intervention_type: InterventionType,
+    pub status: InterventionStatus,
+    pub reason: String,
+    pub requested_by: String,
+    pub approved_by: Option<String>,
+    pub error_message: Option<String>,
+    pub created_at: DateTime,
+    pub agent: Option<AgentName>,
+    pub policy: Option<PolicyName>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct InterventionConnection {
+    pub nodes: Vec<InterventionRow>,
+    pub page_info: PageInfo,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Listing {
+    pub target_id: Option<Id>,
+    pub status: Option<Vec<InterventionStatus>>,
+    pub first: i32,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Listing")]
+pub struct InterventionList {
+    #[arguments(filter: { targetId: $target_id, status: $status }, first: $first, after: $after)]
+    pub interventions: InterventionConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Command {
+    pub instance: Option<String>,
+    pub status: CommandStatus,
+    pub message: Option<String>,
+    pub delivered_at: Option<DateTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Intervention {
+    #[cynic(spread)]
+    pub row: InterventionRow,
+    pub approval_required: bool,
+    pub action_details: Value,
+    pub policy_version: Option<i32>,
+    pub approved_at: Option<DateTime>,
+    pub executed_at: Option<DateTime>,
+    pub completed_at: Option<DateTime>,
+    pub commands: Vec<Command>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ById")]
+pub struct OneIntervention {
+    #[arguments(id: $id)]
+    pub intervention: Intervention,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Request {
+    pub kind: InterventionType,
+    pub agent: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Request")]
+pub struct Intervene {
+    #[arguments(input: { interventionType: $kind, targetId: $agent, reason: $reason })]
+    pub create_intervention: InterventionRow,
+}

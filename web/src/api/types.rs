@@ -1,0 +1,176 @@
+//! Scalars, enums and the fragments that several pages share.
+
+use super::schema;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, cynic::Scalar)]
+#[cynic(graphql_type = "UUID")]
+pub struct Id(pub String);
+
+#[derive(Clone, Debug, PartialEq, cynic::Scalar)]
+pub struct DateTime(pub String);
+
+impl DateTime {
+    pub fn millis(&self) -> f64 {
+        js_sys::Date::parse(&self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, cynic::Scalar)]
+pub struct Long(pub u64);
+
+#[derive(Clone, Debug, PartialEq, cynic::Scalar)]
+#[cynic(graphql_type = "JSONObject")]
+pub struct Labels(pub std::collections::BTreeMap<String, String>);
+
+cynic::impl_scalar!(serde_json::Value, schema::JSON);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ActionOutcome {
+    Taken,
+    Shadow,
+    SupervisorInactive,
+    Cooldown,
+    LateEvent,
+    AlreadyOpen,
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum AgentStatus {
+    Spawning,
+    Idle,
+    Running,
+    Degraded,
+    Failed,
+    Paused,
+    Quarantined,
+    Terminated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ApprovalStatus {
+    Pending,
+    Approved,
+    Rejected,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum AssignmentMode {
+    Enforce,
+    Shadow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum CommandStatus {
+    Pending,
+    Delivered,
+    Succeeded,
+    Failed,
+    Withdrawn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum EventKind {
+    Heartbeat,
+    Metric,
+    ToolCall,
+    ModelCall,
+    Task,
+    Alert,
+    Message,
+    SignOff,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum InterventionStatus {
+    Pending,
+    Approved,
+    Rejected,
+    Executing,
+    Completed,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+#[expect(clippy::enum_variant_names, reason = "the schema names them")]
+pub enum InterventionType {
+    AgentPause,
+    AgentResume,
+    AgentQuarantine,
+    AgentRelease,
+    AgentRestart,
+    AgentTerminate,
+    AgentSteer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum PolicyType {
+    Intervention,
+    Coordination,
+    Escalation,
+    Learning,
+    Guard,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Role {
+    Viewer,
+    Operator,
+    Admin,
+    Agent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Severity {
+    Info,
+    Warning,
+    Error,
+    Critical,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum SupervisorStatus {
+    Spawning,
+    Active,
+    Paused,
+    Failed,
+    Terminated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Truth {
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct PageInfo {
+    pub has_next_page: bool,
+    pub end_cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Agent")]
+pub struct AgentName {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Policy")]
+pub struct PolicyName {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Supervisor")]
+pub struct SupervisorName {
+    pub name: String,
+    pub status: SupervisorStatus,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct ById {
+    pub id: Id,
+}

@@ -1,0 +1,78 @@
+//! Values as people read them.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::api::types::{Id, InterventionType};
+
+/// An enum as the API spells it.
+pub fn word(value: &impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// With a capital letter, and spaces for underscores.
+pub fn title(text: &str) -> String {
+    sentence_case(&text.replace('_', " ").to_lowercase())
+}
+
+pub fn sentence_case(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+pub fn verb(kind: InterventionType) -> String {
+    title(word(&kind).trim_start_matches("AGENT_"))
+}
+
+pub fn span(seconds: f64) -> String {
+    match seconds.max(0.0) as u64 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// A metric's label and unit, going by the end of its name.
+pub fn metric_name(name: &str) -> (String, &'static str) {
+    let units = [("_mb", " MB"), ("_percent", "%"), ("_ms", " ms"), ("_seconds", " s")];
+    let (stem, unit) = units
+        .iter()
+        .find_map(|(ending, unit)| Some((name.strip_suffix(ending)?, *unit)))
+        .unwrap_or((name, ""));
+    (if stem == "cpu" { "CPU".to_owned() } else { title(stem) }, unit)
+}
+
+pub fn metric(name: &str, value: f64) -> String {
+    let unit = metric_name(name).1;
+    let decimals = match (value.abs() >= 100.0, unit.is_empty()) {
+        (true, _) => 0,
+        (false, true) if value.fract() == 0.0 => 0,
+        (false, true) => 2,
+        (false, false) => 1,
+    };
+    format!("{value:.decimals$}{unit}")
+}
+
+/// One of an agent's metrics, or a dash if it has not reported it.
+pub fn metric_of(metrics: &Value, name: &str) -> String {
+    metrics[name].as_f64().map_or_else(|| "–".to_owned(), |value| metric(name, value))
+}
+
+pub fn agent_path(name: &str) -> String {
+    format!("/agents/{}", js_sys::encode_uri_component(name))
+}
+
+pub fn intervention_path(id: &Id) -> String {
+    format!("/interventions/{}", id.0)
+}
+
+pub fn policy_path(id: &Id) -> String {
+    format!("/policies/{}", id.0)
+}

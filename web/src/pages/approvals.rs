@@ -1,0 +1,151 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+
+use super::interventions::requester;
+use crate::{
+    api::{
+        self,
+        approvals::{Answer, Approval, Approve, Inbox, Reject},
+        types::{ApprovalStatus, Id},
+    },
+    format::{agent_path, intervention_path},
+    query::{Query, Submission},
+    store::Store,
+    ui::{Button, Card, Empty, FormError, Look, PageHeader, Table, ago, badge, loaded, time_left},
+};
+
+#[component]
+pub fn Approvals() -> impl IntoView {
+    let inbox = Query::new(|| Inbox::build(()));
+    // A card stays in its place once decided, so that the next one never slides under the pointer.
+    let cards = Memo::new(move |before: Option<&Vec<Approval>>| {
+        let Some(Inbox { pending, decided }) = inbox.data.get() else { return Vec::new() };
+        let latest =
+            |old: &Approval| decided.nodes.iter().chain(&pending.nodes).find(|new| new.id == old.id).cloned();
+        let mut cards: Vec<Approval> = before.into_iter().flatten().filter_map(latest).collect();
+        let arrivals: Vec<_> =
+            pending.nodes.iter().filter(|new| cards.iter().all(|old| old.id != new.id)).cloned().collect();
+        cards.extend(arrivals);
+        cards
+    });
+    let card = move |first: Approval| {
+        let id = first.id.clone();
+        let current = Memo::new(move |_| cards.read().iter().find(|card| card.id == id).cloned());
+        view! { <ApprovalCard first current /> }
+    };
+    let rest = loaded(inbox, move |Inbox { pending, decided }| {
+        let earlier: Vec<_> = decided
+            .nodes
+            .into_iter()
+            .filter(|old| cards.read().iter().all(|card| card.id != old.id))
+            .collect();
+        view! {
+            {cards.read().is_empty().then(|| view! {
+                <div class="card"><Empty title="Nothing is waiting">"Requests appear here as they arrive. There is no need to reload."</Empty></div>
+            })}
+            {pending.page_info.has_next_page.then(|| view! { <p class="footnote">"More are waiting. They appear as these are decided."</p> })}
+            {(!earlier.is_empty()).then(|| history(earlier))}
+        }
+    });
+    view! {
+        <PageHeader title="Approvals" about="Most urgent first. What nobody approves by its deadline is rejected." />
+        <div class="stack">
+            <For each=move || cards.get() key=|card| card.id.clone() children=card />
+            {rest}
+        </div>
+    }
+}
+
+/// `first` has what never changes; `current` has the answer, once there is one.
+#[component]
+fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoView {
+    let submission = Submission::default();
+    let pending =
+        Memo::new(move |_| current.read().as_ref().is_some_and(|now| now.status == ApprovalStatus::Pending));
+    let (id, can_decide, expires_at) = (first.id, first.can_decide, first.expires_at);
+    let footer = move || {
+        if pending.get() {
+            view! { <Decide id=id.clone() can_decide submission /> }.into_any()
+        } else {
+            (move || {
+                current.get().map(
+                    |decided| view! { <div class="outcome">{verdict(&decided)} {result(&decided)}</div> },
+                )
+            })
+            .into_any()
+        }
+    };
+    view! {
+        <article class="card approval" class:pending=pending aria-label=first.summary.clone()>
+            <header>
+                <h2>{first.summary.clone()}</h2>
+                <span class="deadline">{move || pending.get().then(|| time_left(&expires_at))}</span>
+            </header>
+            <div class="body">
+                <p>{first.reason}</p>
+                {(!first.evidence.is_empty()).then(|| view! {
+                    <ul class="evidence" aria-label="Evidence">
+                        {first.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view()}
+                    </ul>
+                })}
+                <p class="muted">
+                    "Asked by " {first.intervention.as_ref().map_or_else(|| first.requested_by.into_any(), requester)} " " {ago(&first.created_at)}
+                    {first.agent.map(|agent| view! { " · " <a href=agent_path(&agent.name)>"See the agent"</a> })}
+                </p>
+                <FormError submission />
+            </div>
+            <footer>{footer}</footer>
+        </article>
+    }
+}
+
+#[component]
+fn Decide(id: Id, can_decide: bool, submission: Submission) -> impl IntoView {
+    let (store, id, comment) = (Store::get(), StoredValue::new(id), RwSignal::new(String::new()));
+    let answer = move || Answer { id: id.get_value(), comment: comment.get_untracked() };
+    let unavailable = (!can_decide).then(|| "Only an admin can decide this.".to_owned());
+    view! {
+        <input bind:value=comment aria-label="Comment" placeholder=unavailable.clone().unwrap_or("Comment".to_owned()) disabled=!can_decide />
+        <Button unavailable=unavailable.clone() busy=submission.busy on_press=move || submission.send(store, api::run(store, Reject::build(answer())), drop)>
+            "Reject"
+        </Button>
+        <Button look=Look::Primary unavailable busy=submission.busy on_press=move || submission.send(store, api::run(store, Approve::build(answer())), drop)>
+            "Approve"
+        </Button>
+    }
+}
+
+fn verdict(approval: &Approval) -> AnyView {
+    let who = approval.decided_by.clone().unwrap_or_default();
+    let words = match approval.status {
+        _ if approval.expired => "Nobody decided in time".to_owned(),
+        ApprovalStatus::Approved => format!("Approved by {who}"),
+        _ => format!("Rejected by {who}"),
+    };
+    view! { <span>{words} {approval.comment.as_ref().map(|comment| format!(": “{comment}”"))}</span> }
+        .into_any()
+}
+
+/// How the intervention has gone since.
+fn result(approval: &Approval) -> Option<AnyView> {
+    let intervention = approval.intervention.as_ref()?;
+    Some(view! { <a href=intervention_path(&intervention.id) title="See the intervention">{badge(&intervention.status)}</a> }.into_any())
+}
+
+fn history(decided: Vec<Approval>) -> impl IntoView {
+    let row = |approval: Approval| {
+        view! {
+            <tr>
+                <td><span class="name">{approval.summary.clone()}</span><small>{approval.reason.clone()}</small></td>
+                <td>{verdict(&approval)}</td>
+                <td>{result(&approval)}</td>
+                <td class="number muted">{approval.decided_at.as_ref().map(ago)}</td>
+            </tr>
+        }
+    };
+    view! {
+        <Card title="Recently decided">
+            <Table headings=&["Request", "Decision", "Result", "When#"]>{decided.into_iter().map(row).collect_view()}</Table>
+        </Card>
+    }
+}

@@ -1,0 +1,105 @@
+mod detail;
+
+use cynic::QueryBuilder;
+pub use detail::Intervention;
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        interventions::{InterventionList, InterventionRow, Listing},
+        types::{Id, InterventionStatus},
+    },
+    format::{intervention_path, policy_path, verb},
+    query::Query,
+    ui::{Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
+};
+
+const FILTERS: &[(&str, &str)] = &[
+    ("", "All"),
+    ("open", "Open"),
+    ("completed", "Completed"),
+    ("failed", "Failed"),
+    ("rejected", "Rejected"),
+];
+
+fn statuses(filter: &str) -> Option<Vec<InterventionStatus>> {
+    use InterventionStatus::{Approved, Completed, Executing, Failed, Pending, Rejected};
+    match filter {
+        "open" => Some(vec![Pending, Approved, Executing]),
+        "completed" => Some(vec![Completed]),
+        "failed" => Some(vec![Failed]),
+        "rejected" => Some(vec![Rejected]),
+        _ => None,
+    }
+}
+
+#[component]
+pub fn Interventions() -> impl IntoView {
+    let (show, after) = (url_parameter("show"), url_parameter("after"));
+    let query = Query::new(move || {
+        InterventionList::build(Listing {
+            target_id: None,
+            status: show.get().as_deref().and_then(statuses),
+            first: 25,
+            after: after.get(),
+        })
+    });
+    let list = loaded(query, move |InterventionList { interventions }| {
+        if interventions.nodes.is_empty() && show.get().is_some() {
+            return view! { <Empty title="None of this kind">"Choose All to see the others."</Empty> }
+                .into_any();
+        }
+        view! { {table(interventions.nodes)} <Pager page=interventions.page_info /> }.into_any()
+    });
+    view! {
+        <PageHeader title="Interventions" about="What has been done to agents, by a policy or by hand.">
+            <Tabs parameter="show" choices=FILTERS />
+        </PageHeader>
+        <div class="card">{list}</div>
+    }
+}
+
+/// The latest few, on one agent or on any.
+#[component]
+pub fn RecentInterventions(agent: Option<Id>) -> impl IntoView {
+    let query = Query::new(move || {
+        InterventionList::build(Listing { target_id: agent.clone(), status: None, first: 5, after: None })
+    });
+    view! {
+        <Card title="Recent interventions" tools=|| view! { <a href="/interventions">"See all"</a> }>
+            {loaded(query, |list| table(list.interventions.nodes))}
+        </Card>
+    }
+}
+
+fn table(rows: Vec<InterventionRow>) -> AnyView {
+    if rows.is_empty() {
+        return view! { <Empty title="No interventions yet">"A policy starts one, or you can from an agent’s page."</Empty> }.into_any();
+    }
+    let row = |row: InterventionRow| {
+        view! {
+            <tr>
+                <td>
+                    <a class="name" href=intervention_path(&row.id)>{headline(&row)}</a>
+                    <small>{row.error_message.clone().unwrap_or_else(|| row.reason.clone())}</small>
+                </td>
+                <td>{badge(&row.status)}</td>
+                <td>{requester(&row)}</td>
+                <td class="number muted">{ago(&row.created_at)}</td>
+            </tr>
+        }
+    };
+    view! { <Table headings=&["Action", "Status", "Asked by", "When#"]>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
+}
+
+fn headline(row: &InterventionRow) -> String {
+    format!("{} {}", verb(row.intervention_type), row.agent.as_ref().map_or("an agent", |agent| &agent.name))
+}
+
+/// Who asked: a link if it was a policy.
+pub fn requester(row: &InterventionRow) -> AnyView {
+    match &row.policy {
+        Some(policy) => view! { <a href=policy_path(&policy.id)>{policy.name.clone()}</a> }.into_any(),
+        None => row.requested_by.clone().into_any(),
+    }
+}

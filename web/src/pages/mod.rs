@@ -1,0 +1,35 @@
+//! The screens.
+
+mod agent;
+mod approvals;
+mod interventions;
+mod overview;
+mod policies;
+mod sign_in;
+
+pub use agent::Agent;
+pub use approvals::Approvals;
+pub use interventions::{Intervention, Interventions};
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+pub use overview::Overview;
+pub use policies::{NewPolicy, Policies, Policy};
+pub use sign_in::{Setup, SignIn};
+
+use crate::ui::Empty;
+
+#[component]
+pub fn NotFound() -> impl IntoView {
+    view! {
+        <main class="gate">
+            <Empty title="There is no such page">"Go to the " <a href="/">"overview"</a> "."</Empty>
+        </main>
+    }
+}
+
+/// Builds a page anew for each value of a path parameter, so that nothing of one record shows under another's name.
+fn for_parameter<V: IntoView + 'static>(name: &'static str, page: fn(String) -> V) -> impl IntoView {
+    let parameters = use_params_map();
+    let value = Memo::new(move |_| parameters.read().get(name));
+    view! { <For each=move || value.get() key=String::clone children=page /> }
+}

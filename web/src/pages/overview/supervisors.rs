@@ -1,0 +1,65 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        fleet::{PauseSupervisor, ResumeSupervisor, Supervisor, Supervisors},
+        types::{ById, Role, SupervisorStatus},
+    },
+    query::{Query, act},
+    store::Store,
+    ui::{Button, Card, Empty, Look, badge, loaded},
+};
+
+#[component]
+pub fn SupervisorTree() -> impl IntoView {
+    let list = loaded(Query::new(|| Supervisors::build(())), |Supervisors { supervisors }| {
+        let Some(top) = supervisors.nodes.first().map(|first| first.hierarchy_level) else {
+            return view! { <Empty title="No supervisors yet">"One named default is made when the first agent reports."</Empty> }.into_any();
+        };
+        view! {
+            <ul class="rows tree">{supervisors.nodes.into_iter().map(|supervisor| row(supervisor, top)).collect_view()}</ul>
+            {supervisors.page_info.has_next_page.then(|| view! { <p class="footnote">"Only the first 500 are shown."</p> })}
+        }
+        .into_any()
+    });
+    view! { <Card title="Supervisors">{list}</Card> }
+}
+
+fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
+    let Supervisor { id, name, status, hierarchy_level, health_metrics } = supervisor;
+    let store = Store::get();
+    let active = status == SupervisorStatus::Active;
+    let done = if active {
+        format!("Paused the automation of {name}. Its agents keep running.")
+    } else {
+        format!("Resumed {name}.")
+    };
+    let toggle = move || {
+        let (this, done) = (ById { id: id.clone() }, done.clone());
+        if active {
+            act(store, PauseSupervisor::build(this), done)
+        } else {
+            act(store, ResumeSupervisor::build(this), done)
+        }
+    };
+    let unavailable =
+        (status == SupervisorStatus::Terminated).then(|| "It has been stopped for good.".to_owned());
+    let agents = match health_metrics.agents {
+        0 => "No agents of its own".to_owned(),
+        1 => "1 agent".to_owned(),
+        agents => format!("{agents} agents"),
+    };
+    view! {
+        <li style=("--depth", (hierarchy_level - top_level).to_string()) class:child={hierarchy_level > top_level}>
+            <div>
+                <div class="title"><span class="name">{name}</span>{badge(&status)}</div>
+                <small>{agents}</small>
+                {(!active).then(|| view! { <small class="warn">"Its automation is off: policies assigned to it do not act. Its agents keep running."</small> })}
+            </div>
+            <Button look=Look::Quiet unavailable=unavailable.or(store.lacks(Role::Operator)) on_press=toggle>
+                {if active { "Pause" } else { "Resume" }}
+            </Button>
+        </li>
+    }
+}

@@ -1,0 +1,76 @@
+mod assignments;
+mod detail;
+mod editor;
+
+use cynic::QueryBuilder;
+pub use detail::Policy;
+use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
+
+use crate::{
+    api::{
+        policies::{self, AssignmentConnection, Paging, PolicyList},
+        types::Role,
+    },
+    format::{policy_path, title, word},
+    query::Query,
+    store::Store,
+    ui::{Button, Empty, Look, PageHeader, Pager, Table, ago, loaded, url_parameter},
+};
+
+const STARTER: &str = include_str!("../../../../examples/policies/quarantine-when-anomalous.yaml");
+
+#[component]
+pub fn Policies() -> impl IntoView {
+    let (after, navigate) = (url_parameter("after"), use_navigate());
+    let list = loaded(
+        Query::new(move || PolicyList::build(Paging { after: after.get() })),
+        |PolicyList { policies, assignments }| {
+            if policies.nodes.is_empty() {
+                return view! { <Empty title="No policies yet">"A policy says what to watch for and what to do about it. New policy starts you from an example."</Empty> }.into_any();
+            }
+            let rows = policies.nodes.into_iter().map(|policy| row(policy, &assignments)).collect_view();
+            view! {
+                <Table headings=&["Policy", "Type", "Assigned to", "Version#", "Changed#"]>{rows}</Table>
+                <Pager page=policies.page_info />
+            }
+            .into_any()
+        },
+    );
+    view! {
+        <PageHeader title="Policies" about="A policy judges the events of every agent below the supervisors it is assigned to.">
+            <Button look=Look::Primary unavailable=Store::get().lacks(Role::Admin) on_press=move || navigate("/policies/new", Default::default())>
+                "New policy"
+            </Button>
+        </PageHeader>
+        <div class="card">{list}</div>
+    }
+}
+
+fn row(policy: policies::Policy, all: &AssignmentConnection) -> AnyView {
+    let own = all.nodes.iter().filter(|assignment| assignment.policy_id == policy.id);
+    let mut places: Vec<_> = own
+        .map(|assignment| view! { <span class="chip">{assignments::place(assignment)}</span> }.into_any())
+        .collect();
+    if places.is_empty() {
+        places.push(view! { <span class="muted">{if all.page_info.has_next_page { "See the policy" } else { "Nowhere" }}</span> }.into_any());
+    }
+    view! {
+        <tr>
+            <td><a class="name" href=policy_path(&policy.id)>{policy.name}</a><small>{policy.description}</small></td>
+            <td>{title(&word(&policy.policy_type))}</td>
+            <td>{places}</td>
+            <td class="number">{policy.version}</td>
+            <td class="number muted">{ago(&policy.updated_at)}</td>
+        </tr>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn NewPolicy() -> impl IntoView {
+    view! {
+        <PageHeader title="New policy" parent=("/policies", "Policies") about="It does nothing until it is assigned. A name that is in use makes that policy’s next version." />
+        <div class="card"><editor::Editor saved=STARTER.to_owned() is_new=true /></div>
+    }
+}

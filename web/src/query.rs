@@ -1,0 +1,138 @@
+//! Keeps a page's data current, and runs its mutations.
+
+use std::time::Duration;
+
+use cynic::Operation;
+use futures_util::future::{AbortHandle, Abortable};
+use gloo_timers::future::sleep;
+use leptos::{prelude::*, task::spawn_local};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    api::{self, ApiError},
+    store::Store,
+};
+
+/// The least time between two fetches of one query, however fast changes come.
+const BREATHER: Duration = Duration::from_millis(150);
+const POLL: Duration = Duration::from_secs(2);
+
+/// Runs `task` until the component that started it goes away.
+pub fn spawn_while_mounted(task: impl Future<Output = ()> + 'static) {
+    let (handle, registration) = AbortHandle::new_pair();
+    spawn_local(async move { Abortable::new(task, registration).await.unwrap_or_default() });
+    on_cleanup(move || handle.abort());
+}
+
+pub struct Query<T: Send + Sync + 'static> {
+    /// The last answer. It stays while the next is fetched, and if that fails.
+    pub data: Memo<Option<T>>,
+    pub error: RwSignal<Option<ApiError>>,
+    again: Trigger,
+}
+
+impl<T: Send + Sync> Clone for Query<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Send + Sync> Copy for Query<T> {}
+
+impl<T: DeserializeOwned + Clone + PartialEq + Send + Sync> Query<T> {
+    /// Fetches now, whenever a signal read by `build` changes, and whenever the server's data does.
+    pub fn new<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self {
+        let store = Store::get();
+        let (answer, error, again) = (RwSignal::new(None), RwSignal::new(None), Trigger::new());
+        // Only the newest request waits, so answers cannot arrive out of order or pile up.
+        let (waiting, busy) = (StoredValue::new_local(None), StoredValue::new(false));
+        Effect::new(move || {
+            store.changed.track();
+            again.track();
+            waiting.set_value(Some(build()));
+            if busy.get_value() {
+                return;
+            }
+            busy.set_value(true);
+            // The page may be gone by the time an answer comes, hence every `try_`.
+            spawn_local(async move {
+                while let Some(operation) = waiting.try_update_value(Option::take).flatten() {
+                    let outcome = api::run(store, operation).await;
+                    error.try_set(outcome.as_ref().err().cloned());
+                    if let Ok(data) = outcome {
+                        answer.try_set(Some(data));
+                    }
+                    sleep(BREATHER).await;
+                }
+                busy.try_set_value(false);
+            });
+        });
+        Self { data: Memo::new(move |_| answer.get()), error, again }
+    }
+
+    /// Also fetches every two seconds: heartbeats are not changes, so nothing announces them.
+    pub fn polled(self) -> Self {
+        spawn_while_mounted(async move {
+            loop {
+                sleep(POLL).await;
+                if !document().hidden() {
+                    self.retry();
+                }
+            }
+        });
+        self
+    }
+
+    pub fn retry(self) {
+        self.again.notify();
+    }
+}
+
+/// A form's request: whether it is under way, and how it last failed.
+#[derive(Clone, Copy, Default)]
+pub struct Submission {
+    pub busy: RwSignal<bool>,
+    pub error: RwSignal<Option<ApiError>>,
+}
+
+impl Submission {
+    /// `then` runs on success, if the form is still there.
+    pub fn send<T: 'static>(
+        self,
+        store: Store,
+        request: impl Future<Output = Result<T, ApiError>> + 'static,
+        then: impl FnOnce(T) + 'static,
+    ) {
+        if self.busy.get_untracked() {
+            return;
+        }
+        self.busy.set(true);
+        self.error.set(None);
+        spawn_local(async move {
+            let outcome = request.await;
+            let form_is_gone = self.busy.try_set(false).is_some();
+            match outcome {
+                Ok(answer) if !form_is_gone => then(answer),
+                Ok(_) => {}
+                Err(error) if form_is_gone => store.tell(error.to_string(), true),
+                Err(error) => self.error.set(Some(error)),
+            }
+            store.changed.notify();
+        });
+    }
+}
+
+/// Runs a mutation that has no form, and tells the user how it went.
+pub fn act<T: DeserializeOwned + 'static, V: Serialize + 'static>(
+    store: Store,
+    operation: Operation<T, V>,
+    done: String,
+) {
+    spawn_local(async move {
+        match api::run(store, operation).await {
+            Ok(_) => store.tell(done, false),
+            Err(error) => store.tell(error.to_string(), true),
+        }
+        store.changed.notify();
+    });
+}

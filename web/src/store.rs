@@ -1,0 +1,86 @@
+//! State that outlives any one page. It belongs to the root, so no page can dispose of it.
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+
+use crate::api::{access::Me, types::Role};
+
+const NOTICE_LIFETIME: Duration = Duration::from_secs(6);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Session {
+    Unknown,
+    SignedOut,
+    SignedIn(Me),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Connection {
+    Connecting,
+    Live,
+    Lost,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub text: String,
+    pub failed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Store {
+    pub session: RwSignal<Session>,
+    pub connection: RwSignal<Connection>,
+    /// Fires when the server's data may have changed. Every query on the page then fetches again.
+    pub changed: Trigger,
+    /// The server's time in milliseconds, as of this second.
+    pub now: RwSignal<f64>,
+    /// How far the server's clock is ahead of ours, so that deadlines read true on a wrong clock.
+    pub clock_offset: StoredValue<f64>,
+    pub notice: RwSignal<Option<Notice>>,
+}
+
+impl Store {
+    pub fn new() -> Self {
+        let store = Self {
+            session: RwSignal::new(Session::Unknown),
+            connection: RwSignal::new(Connection::Connecting),
+            changed: Trigger::new(),
+            now: RwSignal::new(js_sys::Date::now()),
+            clock_offset: StoredValue::new(0.0),
+            notice: RwSignal::new(None),
+        };
+        set_interval(
+            move || store.now.set(js_sys::Date::now() + store.clock_offset.get_value()),
+            Duration::from_secs(1),
+        );
+        store
+    }
+
+    pub fn get() -> Self {
+        expect_context()
+    }
+
+    /// Why the user may not do what needs `role`, if they may not.
+    pub fn lacks(self, role: Role) -> Option<String> {
+        let allowed = self.session.with_untracked(
+            |session| matches!(session, Session::SignedIn(me) if me.role == Role::Admin || me.role == role),
+        );
+        (!allowed).then(|| format!("This needs the {} role.", crate::format::word(&role).to_lowercase()))
+    }
+
+    /// Shows a notice. Good news goes by itself; bad news stays until it is dismissed.
+    pub fn tell(self, text: String, failed: bool) {
+        let notice = Some(Notice { text, failed });
+        self.notice.set(notice.clone());
+        if !failed {
+            set_timeout(
+                move || {
+                    self.notice.update(|shown| drop(shown.take_if(|shown| Some(&*shown) == notice.as_ref())))
+                },
+                NOTICE_LIFETIME,
+            );
+        }
+    }
+}

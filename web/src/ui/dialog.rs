@@ -1,0 +1,37 @@
+use leptos::{html, prelude::*};
+
+use super::{Button, FormError, Look};
+use crate::query::Submission;
+
+/// A modal form, open for as long as it is mounted. The browser traps focus and handles Escape.
+#[component]
+pub fn Dialog(
+    title: String,
+    /// The words on the button that submits it.
+    confirm: String,
+    #[prop(default = Look::Primary)] look: Look,
+    submission: Submission,
+    #[prop(into)] on_submit: Callback<()>,
+    #[prop(into)] on_close: Callback<()>,
+    children: Children,
+) -> impl IntoView {
+    let dialog = NodeRef::<html::Dialog>::new();
+    Effect::new(move |_| dialog.get().map(|dialog| dialog.show_modal().is_ok()));
+    let close = move || dialog.get().iter().for_each(|dialog| dialog.close());
+    view! {
+        <dialog node_ref=dialog aria-labelledby="dialog-title" on:close=move |_| on_close.try_run(()).unwrap_or_default()>
+            <form on:submit=move |submit| {
+                submit.prevent_default();
+                on_submit.run(());
+            }>
+                <h2 id="dialog-title">{title}</h2>
+                {children()}
+                <FormError submission />
+                <div class="actions end">
+                    <Button on_press=close>"Cancel"</Button>
+                    <Button look busy=submission.busy>{confirm}</Button>
+                </div>
+            </form>
+        </dialog>
+    }
+}

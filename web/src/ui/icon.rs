@@ -1,0 +1,28 @@
+use leptos::prelude::*;
+
+#[derive(Clone, Copy)]
+pub enum Symbol {
+    Pulse,
+    Grid,
+    Inbox,
+    Bolt,
+    Shield,
+    Code,
+}
+
+#[component]
+pub fn Icon(symbol: Symbol) -> impl IntoView {
+    let path = match symbol {
+        Symbol::Pulse => "M3 12h4l2.5 6 5-12 2.5 6h4",
+        Symbol::Grid => "M4 4h6.5v6.5H4zM13.5 4H20v6.5h-6.5zM4 13.5h6.5V20H4zM13.5 13.5H20V20h-6.5z",
+        Symbol::Inbox => "M3.5 13 6 5h12l2.5 8v6h-17zM3.5 13H9l1 2.5h4l1-2.5h5.5",
+        Symbol::Bolt => "M13.5 3 5 13.5h6L10.5 21 19 10.5h-6z",
+        Symbol::Shield => "M12 3 5 6v6c0 4 3 7.5 7 9 4-1.5 7-5 7-9V6zM9 12l2.2 2.2L15 10",
+        Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
+    };
+    view! {
+        <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
+            <path d=path />
+        </svg>
+    }
+}

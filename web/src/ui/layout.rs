@@ -1,0 +1,60 @@
+use leptos::prelude::*;
+
+/// A page's heading, which also names the browser's tab. Its children stand to the right.
+#[component]
+pub fn PageHeader(
+    #[prop(into)] title: Signal<String>,
+    /// The page above this one: its path and its name.
+    #[prop(optional)]
+    parent: Option<(&'static str, &'static str)>,
+    /// What stands beside the title, such as a status.
+    #[prop(optional, into)]
+    beside: ViewFn,
+    #[prop(optional, into)] about: MaybeProp<String>,
+    #[prop(optional)] children: Option<Children>,
+) -> impl IntoView {
+    Effect::new(move || document().set_title(&format!("{} · Watchbill", title.get())));
+    view! {
+        <header class="page-header">
+            <div>
+                {parent.map(|(href, name)| view! { <a class="parent" href=href>{name}</a> })}
+                <div class="title">
+                    <h1>{title}</h1>
+                    {beside.run()}
+                </div>
+                {move || about.get().map(|about| view! { <p>{about}</p> })}
+            </div>
+            <div class="actions">{children.map(|children| children())}</div>
+        </header>
+    }
+}
+
+#[component]
+pub fn Card(title: &'static str, #[prop(optional, into)] tools: ViewFn, children: Children) -> impl IntoView {
+    view! {
+        <section class="card" aria-label=title>
+            <header>
+                <h2>{title}</h2>
+                {tools.run()}
+            </header>
+            {children()}
+        </section>
+    }
+}
+
+/// Something that the user should know before reading on. `tone` is `warn`, `bad` or `info`.
+#[component]
+pub fn Callout(tone: &'static str, children: Children) -> impl IntoView {
+    view! { <div class=format!("callout {tone}") role="status">{children()}</div> }
+}
+
+/// A term and its value, for a `<dl class="facts">`.
+pub fn fact(term: &'static str, value: impl IntoView + 'static) -> AnyView {
+    view! {
+        <div>
+            <dt>{term}</dt>
+            <dd>{value}</dd>
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,31 @@
+use js_sys::{Date, wasm_bindgen::JsValue};
+use leptos::prelude::*;
+
+use crate::{api::types::DateTime, format::span, store::Store};
+
+pub fn clock_time(millis: f64) -> String {
+    let date = Date::new(&JsValue::from_f64(millis));
+    format!("{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
+}
+
+/// A time that keeps itself current, with the exact one on hover. `words` gets the seconds since it.
+fn relative(at: &DateTime, words: fn(f64) -> String) -> AnyView {
+    let (now, millis) = (Store::get().now, at.millis());
+    let exact = String::from(Date::new(&JsValue::from_f64(millis)).to_string());
+    view! { <time datetime=at.0.clone() title=exact>{move || words((now.get() - millis) / 1000.0)}</time> }
+        .into_any()
+}
+
+pub fn ago(at: &DateTime) -> AnyView {
+    relative(
+        at,
+        |seconds| if seconds < 5.0 { "just now".to_owned() } else { format!("{} ago", span(seconds)) },
+    )
+}
+
+pub fn time_left(until: &DateTime) -> AnyView {
+    relative(
+        until,
+        |seconds| if seconds < 0.0 { format!("{} left", span(-seconds)) } else { "out of time".to_owned() },
+    )
+}
