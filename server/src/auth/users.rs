@@ -14,7 +14,8 @@ use crate::{
 };
 
 /// A new user.
-#[derive(InputObject)]
+#[derive(serde::Deserialize, InputObject)]
+#[serde(deny_unknown_fields)]
 pub struct CreateUserInput {
     /// Stored in lower case. It may not hold a colon.
     pub username: String,

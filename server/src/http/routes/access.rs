@@ -12,6 +12,7 @@ use crate::{
         Caller,
         sessions::{self, SignedIn, Visitor},
         tokens::{self, CreateTokenInput},
+        users::{self, CreateUserInput},
     },
     db::PageRequest,
     error::{Error, Result},
@@ -79,6 +80,10 @@ pub async fn create_first_admin(
 pub async fn sign_out(caller: Caller) -> Result<impl IntoResponse> {
     sessions::sign_out(&caller).await?;
     Ok(([(header::SET_COOKIE, session_cookie(&caller.config, None))], StatusCode::NO_CONTENT))
+}
+
+pub async fn create_user(caller: Caller, Body(input): Body<CreateUserInput>) -> Result<impl IntoResponse> {
+    users::create(&caller, input).await.map(Created)
 }
 
 pub async fn create_token(caller: Caller, Body(input): Body<CreateTokenInput>) -> Result<impl IntoResponse> {

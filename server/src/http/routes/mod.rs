@@ -42,6 +42,7 @@ pub fn all() -> Vec<Route> {
         POST   "/api/v1/setup"                           access::create_first_admin;
         POST   "/api/v1/session"                         access::sign_in;
         DELETE "/api/v1/session"                         access::sign_out;
+        POST   "/api/v1/users"                           access::create_user;
         POST   "/api/v1/tokens"                          access::create_token;
         GET    "/api/v1/tokens"                          access::list_tokens;
         DELETE "/api/v1/tokens/{id}"                     access::revoke_token;

@@ -1,0 +1,66 @@
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::json;
+
+use crate::support::{Api, PASSWORD, TestServer, overload_policy, text};
+
+/// One of everything that an operation can be aimed at, under a supervisor of its own.
+pub struct Fixture(Vec<(&'static str, String)>);
+
+impl Fixture {
+    /// `admin` makes it under `parent`. `fleet` registers its agent, and `executor` holds its command.
+    pub async fn new(app: &TestServer, parent: &str, admin: &Api, fleet: &Api, executor: &Api) -> Self {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let name = format!("inside-{}", MADE.fetch_add(1, Ordering::Relaxed));
+        let supervisor = admin.supervisor(&name, Some(parent)).await;
+        let empty = admin.supervisor("empty", Some(&supervisor)).await;
+        admin.post(&format!("supervisors/{empty}/pause"), json!({})).await.is(200);
+
+        let alert = |instance| json!({"agent": name, "kind": "alert", "instance": instance, "supervisor": supervisor, "alert": {"name": "a"}});
+        fleet.report(json!([alert("first"), alert("second")])).await;
+        let agent = text(&admin.get(&format!("agents/{name}")).await.is(200)["id"]);
+        let group =
+            text(&admin.get(&format!("supervisors/{supervisor}/alerts")).await.is(200)["items"][0]["id"]);
+        let team = admin
+            .create(&format!("supervisors/{supervisor}/teams"), json!({"name": "team", "agent_ids": [agent]}))
+            .await;
+
+        let document = overload_policy(&name, json!([{"type": "alert"}]));
+        let policy = admin.create("policies", document.clone()).await;
+        let assignment =
+            admin.create(&format!("supervisors/{supervisor}/policies"), json!({"policy_id": policy})).await;
+        let waiting = admin.try_intervention("RESTART", &name).await.is(201);
+        admin.intervene("STEER", &name).await;
+        app.run_jobs().await;
+        let command = text(&executor.commands(&name, "first").await[0]["id"]);
+
+        let token = admin.create("tokens", json!({"name": "spare", "role": "VIEWER"})).await;
+        let user = format!(
+            r#"mutation {{ createUser(input: {{username: "{name}", password: "{PASSWORD}", role: VIEWER}}) {{ id }} }}"#
+        );
+        Self(vec![
+            ("$user", text(&admin.graphql(&user).await["createUser"]["id"])),
+            ("$intervention", text(&waiting["id"])),
+            ("$approval", text(&waiting["approval_id"])),
+            ("$document", document.to_string()),
+            ("$name", name),
+            ("$supervisor", supervisor),
+            ("$empty", empty),
+            ("$agent", agent),
+            ("$group", group),
+            ("$team", team),
+            ("$policy", policy),
+            ("$assignment", assignment),
+            ("$command", command),
+            ("$token", token),
+        ])
+    }
+
+    pub fn fill(&self, request: &str) -> String {
+        self.0.iter().fold(request.to_owned(), |request, (name, value)| request.replace(name, value))
+    }
+
+    pub fn shows_in(&self, answer: &str) -> bool {
+        self.0.iter().any(|(_, value)| answer.contains(value))
+    }
+}

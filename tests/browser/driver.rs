@@ -1,0 +1,126 @@
+//! Real Chromium, driven the way a person would: by labels and by what is on screen.
+
+use std::process::Command;
+
+use fantoccini::{Client, ClientBuilder, Locator, elements::Element};
+use hyper_util::client::legacy::connect::HttpConnector;
+use serde_json::{Value, json};
+
+use crate::support::{Api, PASSWORD, Program, eventually, free_port, text};
+
+pub struct Browser {
+    pub client: Client,
+    driver: Api,
+    site: String,
+    _chromedriver: Program,
+}
+
+impl Browser {
+    pub async fn open(site: &str) -> Self {
+        let port = free_port();
+        let mut command = Command::new("chromedriver");
+        // Chromium's scratch files then go when the folder does.
+        let chromedriver = Program::start(command.arg(format!("--port={port}")).env("TMPDIR", "."));
+        chromedriver.wrote("stdout", "started successfully").await;
+
+        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+                     --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1280,900";
+        let mut arguments: Vec<String> = flags.split_whitespace().map(str::to_owned).collect();
+        arguments.push(format!("--user-data-dir={}/profile", chromedriver.folder.path().display()));
+        arguments.extend(nix::unistd::geteuid().is_root().then(|| "--no-sandbox".to_owned()));
+        let capabilities =
+            json!({"goog:chromeOptions": {"args": arguments}, "goog:loggingPrefs": {"browser": "SEVERE"}});
+        let driver = Api::new(&format!("http://127.0.0.1:{port}"));
+        let client = ClientBuilder::new(HttpConnector::new())
+            .capabilities(capabilities.as_object().unwrap().clone())
+            .connect(&driver.url)
+            .await
+            .unwrap();
+        Self { client, driver, site: site.to_owned(), _chromedriver: chromedriver }
+    }
+
+    /// Opens `path` as a new user of `role`, by way of the sign-in page.
+    pub async fn signed_in(admin: &Api, role: &str, path: &str) -> Self {
+        admin.user(&role.to_lowercase(), role).await;
+        let browser = Self::open(&admin.url).await;
+        browser.visit(path).await;
+        browser.fill("Username", &role.to_lowercase()).await;
+        browser.fill("Password", PASSWORD).await;
+        browser.press("Sign in").await;
+        browser.sees("Live").await;
+        browser
+    }
+
+    pub async fn visit(&self, path: &str) {
+        self.client.goto(&format!("{}{path}", self.site)).await.unwrap();
+    }
+
+    pub async fn script(&self, script: &str) -> Value {
+        self.client.execute(script, Vec::new()).await.unwrap()
+    }
+
+    pub async fn page_text(&self) -> String {
+        self.client
+            .execute("return document.body.innerText", Vec::new())
+            .await
+            .map(|body| text(&body))
+            .unwrap_or_default()
+    }
+
+    pub async fn sees(&self, words: &str) {
+        eventually(&format!("the page shows `{words}`"), async || {
+            self.page_text().await.contains(words).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn no_longer_sees(&self, words: &str) {
+        eventually(&format!("`{words}` is gone"), async || {
+            (!self.page_text().await.contains(words)).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn find(&self, path: &str) -> Element {
+        eventually(&format!("the page has {path}"), async || {
+            self.client.find(Locator::XPath(path)).await.ok()
+        })
+        .await
+    }
+
+    /// Clicks the last button or link whose text starts with `label`; a dialog's comes after the page's.
+    pub async fn press(&self, label: &str) {
+        let path = format!(
+            "(//button|//a)[starts-with(normalize-space(), '{label}') and not(@aria-disabled)][last()]"
+        );
+        eventually(&format!("`{label}` can be pressed"), async || {
+            self.client.find(Locator::XPath(&path)).await.ok()?.click().await.ok()
+        })
+        .await;
+    }
+
+    pub async fn control(&self, label: &str) -> Element {
+        self.find(&format!("//label[starts-with(span, '{label}')]/*[2] | //*[@aria-label='{label}']")).await
+    }
+
+    pub async fn fill(&self, label: &str, value: &str) {
+        let control = self.control(label).await;
+        control.clear().await.unwrap();
+        control.send_keys(value).await.unwrap();
+    }
+
+    /// Fails on any panic, script error or breach of the content policy. Refused requests are not
+    /// faults: the browser logs each, and the tests cause them on purpose.
+    pub async fn close(self) {
+        let session = self.client.session_id().await.unwrap().unwrap();
+        let log =
+            self.driver.post(&format!("/session/{session}/se/log"), json!({"type": "browser"})).await.is(200);
+        let is_expected = |entry: &&Value| {
+            entry["source"] == "network" && !text(&entry["message"]).contains("status of 404")
+        };
+        let faults: Vec<_> =
+            log["value"].as_array().unwrap().iter().filter(|entry| !is_expected(entry)).collect();
+        assert!(faults.is_empty(), "the console has errors: {faults:#?}");
+        self.client.close().await.unwrap();
+    }
+}

@@ -1,0 +1,5 @@
+//! The dashboard in real Chromium, against the real binary.
+
+mod approvals;
+mod driver;
+mod pages;

@@ -1,0 +1,48 @@
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::support::{Api, Program, each, eventually, is_running, process_state, text, watchbill};
+
+#[tokio::test]
+async fn the_demo_supervises_real_processes_one_of_which_leaks() {
+    let scratch = tempfile::tempdir().unwrap();
+    let mut demo =
+        Program::start(watchbill().args(["demo", "--listen", "127.0.0.1:0"]).env("TMPDIR", scratch.path()));
+    let printed = demo.wrote("stdout", "Ctrl-C").await;
+    let (url, link) = printed.split_whitespace().find_map(|word| word.split_once("/sign-in#")).unwrap();
+    let visitor = Api::new(url);
+    let user = visitor.with_cookie_from(visitor.post("session", json!({"link": link})).await);
+
+    let approval = eventually("the leak is noticed", async || {
+        user.get("approvals").await.is(200)["items"].get(0).cloned()
+    })
+    .await;
+    assert_eq!(approval["summary"], "Restart invoice-parser");
+    let agents = async || {
+        user.graphql("{ agents { nodes { status instances { pid } } } }").await["agents"]["nodes"].take()
+    };
+    let pids = async || {
+        agents()
+            .await
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|agent| agent["instances"][0]["pid"].as_u64().unwrap() as u32)
+            .collect::<Vec<_>>()
+    };
+    let before = pids().await;
+    assert_eq!(each(&agents().await, "status"), json!(vec!["RUNNING"; 4]));
+    assert!(before.iter().copied().all(is_running));
+
+    user.put(&format!("approvals/{}/approve", text(&approval["id"])), json!({})).await.is(200);
+    let after = eventually("the leaking process is replaced", async || {
+        Some(pids().await).filter(|now| now[0] != before[0])
+    })
+    .await;
+    assert_eq!(after[1..], before[1..]);
+
+    demo.signal(Signal::SIGINT);
+    assert!(demo.exit().await.success());
+    assert!(after.into_iter().all(|pid| process_state(pid).is_none()));
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0, "the scratch database was left behind");
+}

@@ -1,0 +1,7 @@
+//! The built binary, run as users run it.
+
+mod demo;
+mod policy_cli;
+mod serve;
+mod wrap;
+mod wrap_commands;

@@ -1,0 +1,96 @@
+//! What the tests share: real databases, servers, clients and processes.
+
+mod api;
+mod database;
+mod process;
+mod server;
+mod socket;
+
+use std::time::Duration;
+
+pub use api::{Api, Reply};
+pub use database::{Database, Engine};
+pub use process::{Program, ServerProcess, Wrap, free_port, is_running, process_state, watchbill};
+use serde_json::{Value, json};
+pub use server::TestServer;
+pub use socket::Socket;
+
+pub const ADMIN_TOKEN: &str = "test-admin-token";
+pub const PASSWORD: &str = "correct horse battery";
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What a test on both databases takes as its argument.
+pub trait FromEngine {
+    async fn from_engine(engine: Engine) -> Self;
+}
+
+impl FromEngine for Engine {
+    async fn from_engine(engine: Engine) -> Self {
+        engine
+    }
+}
+
+pub async fn prepare<T: FromEngine>(engine: Engine) -> T {
+    T::from_engine(engine).await
+}
+
+/// Waits for something that another process does.
+pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = std::time::Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look().await {
+            return found;
+        }
+        assert!(std::time::Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("expected text, found {value}")).to_owned()
+}
+
+/// One field of each item of a list.
+pub fn each(list: &Value, field: &str) -> Value {
+    list.as_array()
+        .unwrap_or_else(|| panic!("expected a list, found {list}"))
+        .iter()
+        .map(|item| item[field].clone())
+        .collect()
+}
+
+/// Asserts that `actual` has each field of `expected`, at every depth. Lists must match in length.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    fn has(actual: &Value, expected: &Value) -> bool {
+        match (actual, expected) {
+            (Value::Object(actual), Value::Object(expected)) => expected
+                .iter()
+                .all(|(key, expected)| actual.get(key).is_some_and(|actual| has(actual, expected))),
+            (Value::Array(actual), Value::Array(expected)) => {
+                actual.len() == expected.len()
+                    && actual.iter().zip(expected).all(|(actual, expected)| has(actual, expected))
+            }
+            _ => actual == expected,
+        }
+    }
+    assert!(has(actual, &expected), "expected\n  {expected}\nin\n  {actual}");
+}
+
+/// A policy that takes `actions` when `metrics.load` is over 10.
+pub fn overload_policy(name: &str, actions: Value) -> Value {
+    json!({
+        "name": name,
+        "policy_type": "INTERVENTION",
+        "definition": {
+            "condition": {"type": "field_comparison", "field": "metrics.load", "operator": ">", "value": 10},
+            "actions": actions,
+        },
+    })
+}
+
+/// An event that [`overload_policy`] matches.
+pub fn overload(agent: &str) -> Value {
+    json!({"agent": agent, "kind": "metric", "metrics": {"load": 99}})
+}

@@ -1,0 +1,72 @@
+use std::{ops::Deref, time::Duration};
+
+use watchbill::{clock::Clock, config::Config, server::Server};
+
+use super::{ADMIN_TOKEN, Api, Database, Engine, FromEngine};
+
+/// A real server in this process, on a clock that stands still. Its jobs run when the test says.
+/// It derefs to an admin's client.
+pub struct TestServer {
+    pub server: Server,
+    pub clock: Clock,
+    pub database: Database,
+    config: Config,
+    admin: Api,
+}
+
+impl TestServer {
+    pub async fn configured(engine: Engine, change: impl FnOnce(&mut Config)) -> Self {
+        let database = Database::create(engine).await;
+        let mut config = Config {
+            listen: ([127, 0, 0, 1], 0).into(),
+            database: Some(database.url.clone()),
+            admin_token: Some(ADMIN_TOKEN.to_owned()),
+            ..Config::default()
+        };
+        change(&mut config);
+        Self::start(database, config, Clock::manual("2026-03-02T09:00:00Z".parse().unwrap())).await
+    }
+
+    async fn start(database: Database, config: Config, clock: Clock) -> Self {
+        let server = Server::start(config.clone(), clock.clone()).await.unwrap();
+        let admin = Api::new(&format!("http://{}", server.address())).with_token(ADMIN_TOKEN);
+        Self { server, clock, database, config, admin }
+    }
+
+    /// A new server on the same database, which remembers nothing else.
+    pub async fn restart(self) -> Self {
+        self.server.stop().await;
+        Self::start(self.database, self.config, self.clock).await
+    }
+
+    /// Another server on the same database, and an admin's client of it.
+    pub async fn second_node(&self) -> (Server, Api) {
+        let server = Server::start(self.config.clone(), self.clock.clone()).await.unwrap();
+        let admin = Api::new(&server.url()).with_token(ADMIN_TOKEN);
+        (server, admin)
+    }
+
+    pub async fn run_jobs(&self) {
+        self.server.run_due_jobs().await.unwrap();
+    }
+
+    /// Moves the clock on, and runs what comes due.
+    pub async fn pass(&self, seconds: u64) {
+        self.clock.advance(Duration::from_secs(seconds));
+        self.run_jobs().await;
+    }
+}
+
+impl FromEngine for TestServer {
+    async fn from_engine(engine: Engine) -> Self {
+        Self::configured(engine, |_| {}).await
+    }
+}
+
+impl Deref for TestServer {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.admin
+    }
+}
