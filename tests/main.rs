@@ -20,5 +20,6 @@ macro_rules! on_both_databases {
 
 mod api;
 mod browser;
+mod layers;
 mod process;
 mod support;

@@ -86,7 +86,7 @@ impl Limits {
 
 impl Config {
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
-        let text = crate::validate::read_text_file(path)?;
+        let text = crate::encoding::read_text_file(path)?;
         toml::from_str(&text).with_context(|| format!("{} is not a valid config file", path.display()))
     }
 

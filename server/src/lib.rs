@@ -23,6 +23,7 @@ mod interventions;
 mod policies;
 
 // Core.
+mod accounts;
 mod approvals;
 mod fleet;
 
@@ -30,11 +31,14 @@ mod fleet;
 mod api;
 mod app;
 mod auth;
+mod bulk;
 pub mod clock;
 pub mod config;
 mod db;
+mod encoding;
 mod error;
 mod feed;
 mod jobs;
 mod logging;
+mod paging;
 mod validate;

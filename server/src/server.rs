@@ -11,9 +11,9 @@ use tokio_util::{
 };
 
 use crate::{
+    accounts::{SignInThrottle, sessions},
     alerts,
     app::App,
-    auth::{SignInThrottle, sessions},
     clock::Clock,
     config::Config,
     db::Db,

@@ -23,9 +23,9 @@ async fn the_log_says_who_changed_what_and_its_chain_verifies(app: TestServer) {
     let token = app.issue(json!({"role": "VIEWER"})).await.token.unwrap();
     let (_node, other) = app.second_node().await;
     let root = app.root_with("worker", json!({})).await;
-    join_all((0..10).map(|n| {
-        [&*app, &other][n % 2].report(json!({"agent": format!("a{n}"), "kind": "task"}))
-    }))
+    join_all(
+        (0..10).map(|n| [&*app, &other][n % 2].report(json!({"agent": format!("a{n}"), "kind": "task"}))),
+    )
     .await;
     app.pass(60).await;
     operator.post(&format!("supervisors/{root}/pause"), json!({})).await.is(200);

@@ -13,8 +13,8 @@ use super::AlertGroupFilter;
 use crate::{
     api::{Long, Paged, caller, object, page_cost, related},
     audit::graphql::{Change, subscribe},
-    db::PageRequest,
     fleet::agents::graphql::Agent,
+    paging::PageRequest,
 };
 
 object! {

@@ -12,9 +12,10 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Lock, Order, Page, PageRequest, Tx},
+    db::{self, Lock, Tx},
     error::{Error, Result},
     feed::Actor,
+    paging::{Order, Page, PageRequest},
 };
 
 /// Which alert groups to list.

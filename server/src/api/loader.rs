@@ -89,7 +89,7 @@ pub async fn referenced<R: Record, T: From<R>>(
 }
 
 /// Follows a reference. What lies outside the caller's scope reads as null.
-pub async fn related<R: Audited, T: From<R>>(
+pub async fn related<R: Record + Audited, T: From<R>>(
     ctx: &Context<'_>,
     id: Option<Id>,
 ) -> async_graphql::Result<Option<T>> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     auth::Caller,
-    db::{Page, PageRequest},
+    paging::{Page, PageRequest},
 };
 
 pub type Paged<T> = async_graphql::Result<Connection<String, T>>;

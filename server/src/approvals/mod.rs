@@ -12,10 +12,11 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Order, Page, PageRequest, Tx},
+    db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
     jobs::{self, Job},
+    paging::{Order, Page, PageRequest},
 };
 
 pub struct Question {

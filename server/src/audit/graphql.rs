@@ -15,9 +15,9 @@ use watchbill_entity::{
 use super::AuditFilter;
 use crate::{
     api::{Paged, caller, object, page_cost, related},
-    db::PageRequest,
     error::Error,
     fleet::supervisors::graphql::Supervisor,
+    paging::PageRequest,
 };
 
 object! {

@@ -16,9 +16,9 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
-    db::{Order, Page, PageRequest},
     error::{Error, Result},
     feed,
+    paging::{Order, Page, PageRequest},
 };
 
 const ENTRIES_PER_READ: u64 = 200;

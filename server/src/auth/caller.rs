@@ -6,7 +6,7 @@ use watchbill_entity::{Id, Timestamp, agent, supervisor, token, user::Role};
 use super::{Credential, Subtree, authenticate};
 use crate::{
     app::App,
-    db::{self, Lock, Tx},
+    db::{self, Lock, Record, Tx},
     error::{Error, Result},
     feed::{Actor, Audited},
 };
@@ -89,14 +89,14 @@ impl Caller {
     }
 
     /// The record with this id, if it lies in the caller's scope.
-    pub async fn fetch<R: Audited>(&self, db: &impl ConnectionTrait, id: Id) -> Result<R> {
+    pub async fn fetch<R: Record + Audited>(&self, db: &impl ConnectionTrait, id: Id) -> Result<R> {
         let record: R = db::get(db, id).await?;
         self.require_scope(db, record.owner()).await?;
         Ok(record)
     }
 
     /// [`Self::fetch`] for an operation that only reads.
-    pub async fn read<R: Audited>(&self, id: Id) -> Result<R> {
+    pub async fn read<R: Record + Audited>(&self, id: Id) -> Result<R> {
         self.require(Permission::Read)?;
         self.fetch(&self.db, id).await
     }

@@ -8,7 +8,7 @@ use anyhow::{anyhow, ensure};
 use serde_json::Value;
 use watchbill_policy::{Diagnostic, Evaluation, Limits, Policy};
 
-use crate::validate::read_text_file;
+use crate::encoding::read_text_file;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

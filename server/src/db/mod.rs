@@ -1,15 +1,13 @@
 //! Connections, transactions, and the queries that every feature shares.
 
 mod connect;
-mod page;
 mod rows;
 mod tx;
 mod wakers;
 
 use std::sync::Arc;
 
-pub use page::{Order, Page, PageRequest};
-pub use rows::{MAX_LIST, Record, among, find_in, get, insert, insert_all, insert_all_or, update, update_if};
+pub use rows::{Record, among, find_in, get, insert, update, update_if};
 use sea_orm::DatabaseConnection;
 pub use tx::{Lock, Tx};
 pub use wakers::{Wake, Wakers};

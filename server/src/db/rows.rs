@@ -1,19 +1,17 @@
 //! Reading and writing whole rows.
 
 use sea_orm::{
-    ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, Iterable,
-    QueryFilter, Select, Value,
-    sea_query::{Condition, IntoCondition, OnConflict},
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter, Select,
+    Value,
+    sea_query::{Condition, IntoCondition},
 };
 use watchbill_entity::{self as entity, Id};
 
 use super::Tx;
-use crate::error::{Error, Result};
-
-/// Under both databases' limits on the parameters of one statement.
-const MAX_PARAMETERS: usize = 30_000;
-/// The longest `IN` list that leaves room for the rest of a statement.
-pub const MAX_LIST: usize = MAX_PARAMETERS / 2;
+use crate::{
+    bulk::{MAX_LIST, insert_all},
+    error::{Error, Result},
+};
 
 /// A row with a UUID.
 pub trait Record:
@@ -71,31 +69,6 @@ pub async fn find_in<E: EntityTrait, V: Into<Value> + Clone + Sync>(
 
 pub async fn insert<R: Record>(tx: &Tx, row: &R) -> Result<(), DbErr> {
     insert_all(tx, vec![row.clone().into_active_model()]).await
-}
-
-/// Inserts any number of rows, none included.
-pub async fn insert_all<A: ActiveModelTrait + Send>(
-    db: &impl ConnectionTrait,
-    rows: Vec<A>,
-) -> Result<(), DbErr> {
-    insert_all_or(db, rows, None).await
-}
-
-/// As [`insert_all`], with what to do about rows that are there already.
-pub async fn insert_all_or<A: ActiveModelTrait + Send>(
-    db: &impl ConnectionTrait,
-    mut rows: Vec<A>,
-    on_conflict: Option<OnConflict>,
-) -> Result<(), DbErr> {
-    let rows_per_statement = MAX_PARAMETERS / <A::Entity as EntityTrait>::Column::iter().count();
-    while !rows.is_empty() {
-        let mut statement = A::Entity::insert_many(rows.drain(..rows_per_statement.min(rows.len())));
-        if let Some(on_conflict) = &on_conflict {
-            statement = statement.on_conflict(on_conflict.clone());
-        }
-        db.execute(&sea_orm::QueryTrait::into_query(statement)).await?;
-    }
-    Ok(())
 }
 
 /// Writes the whole row, so the transaction must hold a lock that covers it.

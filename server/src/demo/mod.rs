@@ -20,7 +20,7 @@ use nix::{
 use tokio::process::{Child, Command};
 
 use crate::{
-    auth::random_hex,
+    accounts::random_hex,
     client::{Client, TOKEN_VARIABLE, URL_VARIABLE},
     clock::Clock,
     config::Config,

@@ -1,8 +1,6 @@
 use serde::Serialize;
 use watchbill_entity::{self as entity, Id, feed_entry::Topic};
 
-use crate::db::Record;
-
 /// Who did something. A username has no colon, so no user can pass for a token or a policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Actor {
@@ -36,8 +34,10 @@ impl Actor {
 }
 
 /// A record whose changes go in the feed.
-pub trait Audited: Record + Serialize {
+pub trait Audited: Serialize {
     const TOPIC: Topic;
+
+    fn subject(&self) -> Id;
 
     /// The supervisor whose scope it takes to see the record; `None` is the whole server.
     fn owner(&self) -> Option<Id>;
@@ -47,6 +47,10 @@ macro_rules! audited {
     ($($table:ident $topic:ident $supervisor:ident),+) => {$(
         impl Audited for entity::$table::Model {
             const TOPIC: Topic = Topic::$topic;
+
+            fn subject(&self) -> Id {
+                self.id
+            }
 
             fn owner(&self) -> Option<Id> {
                 self.$supervisor.into()
@@ -77,7 +81,7 @@ impl Change {
             actor,
             topic: R::TOPIC,
             action,
-            subject_id: record.id(),
+            subject_id: record.subject(),
             supervisor_id: record.owner(),
             payload: serde_json::json!(record).to_string(),
         }

@@ -36,7 +36,7 @@ pub async fn append(transaction: &DatabaseTransaction, at: Timestamp, changes: &
         (head.seq, head.hash) = (entry.seq, entry.hash.clone());
         entries.push(entry.into_active_model());
     }
-    crate::db::insert_all(transaction, entries).await?;
+    crate::bulk::insert_all(transaction, entries).await?;
     head.into_active_model().reset_all().update(transaction).await?;
     Ok(())
 }

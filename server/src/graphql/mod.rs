@@ -9,14 +9,15 @@ use async_graphql::{MergedObject, MergedSubscription, Request, Response, SchemaB
 use futures_util::{StreamExt, stream::BoxStream};
 
 use crate::{
+    accounts::{
+        SignInThrottle,
+        graphql::{AccountMutation, AccountQuery},
+    },
     alerts::graphql::{AlertMutation, AlertQuery, AlertSubscription},
     api::Loaders,
     app::App,
     audit::graphql::{AuditQuery, AuditSubscription},
-    auth::{
-        Caller, SignInThrottle,
-        graphql::{AuthMutation, AuthQuery},
-    },
+    auth::Caller,
     error::{Error, Kind},
     fleet::{
         agents::graphql::{AgentMutation, AgentQuery},
@@ -35,7 +36,7 @@ use crate::{
 /// Reads need the role VIEWER or above, and show only the caller's subtree.
 #[derive(Default, MergedObject)]
 struct Query(
-    AuthQuery,
+    AccountQuery,
     SupervisorQuery,
     TeamQuery,
     AgentQuery,
@@ -50,7 +51,7 @@ struct Query(
 /// Each change commits whole or not at all. Errors carry a `code` in their `extensions`.
 #[derive(Default, MergedObject)]
 struct Mutation(
-    AuthMutation,
+    AccountMutation,
     SupervisorMutation,
     TeamMutation,
     AgentMutation,

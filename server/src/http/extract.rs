@@ -10,9 +10,9 @@ use watchbill_entity::Id;
 
 use super::Services;
 use crate::{
-    db::PageRequest,
+    encoding,
     error::{Error, Kind, Result},
-    validate,
+    paging::PageRequest,
 };
 
 /// The body as text, whatever its content type claims.
@@ -29,7 +29,7 @@ impl FromRequest<Services> for Text {
                 }
                 _ => Error::invalid("body", format!("could not be read: {}", refusal.body_text())),
             })?;
-        validate::decode_text(&bytes).map(Self).map_err(|fault| Error::invalid("body", fault))
+        encoding::decode_text(&bytes).map(Self).map_err(|fault| Error::invalid("body", fault))
     }
 }
 

@@ -21,8 +21,8 @@ use tower_http::{
 };
 
 use crate::{
+    accounts::SignInThrottle,
     app::App,
-    auth::SignInThrottle,
     error::{Error, Kind},
     graphql::Schema,
     pipeline::Pipeline,

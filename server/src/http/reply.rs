@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    db::Page,
     error::{Error, Kind},
+    paging::Page,
 };
 
 pub struct Created<T>(pub T);

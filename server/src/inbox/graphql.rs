@@ -12,9 +12,9 @@ use crate::{
     api::{Paged, caller, object, page_cost, related},
     approvals::{self, Answer, ApprovalFilter},
     audit::graphql::{Change, field_then, subscribe},
-    db::PageRequest,
     fleet::agents::graphql::Agent,
     interventions::graphql::Intervention,
+    paging::PageRequest,
 };
 
 object! {

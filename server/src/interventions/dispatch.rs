@@ -14,6 +14,7 @@ use watchbill_entity::{
 
 use super::{holds, status};
 use crate::{
+    bulk,
     db::{self, Tx, Wake},
     error::Result,
     fleet::{
@@ -70,7 +71,7 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
         } else if room > 0 {
             room -= 1;
             status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
-            db::insert_all(
+            bulk::insert_all(
                 tx,
                 instances.into_iter().map(|instance| new_command(tx, &intervention, instance)).collect(),
             )

@@ -17,8 +17,9 @@ use crate::{
     api::{Batched, Long, Paged, batched, caller, grouped, object, page_cost, referenced, related},
     app::App,
     audit::graphql::{Change, field_then, subscribe},
-    db::{self, PageRequest},
+    db,
     fleet::agents::graphql::Agent,
+    paging::PageRequest,
     policies::graphql::Policy,
 };
 

@@ -29,8 +29,9 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Order, Page, PageRequest, Tx},
+    db::{self, Tx},
     error::Result,
+    paging::{Order, Page, PageRequest},
 };
 
 /// Which interventions to list.

@@ -12,6 +12,7 @@ use watchbill_policy::Event;
 use super::Submission;
 use crate::{
     auth::Caller,
+    bulk,
     db::{self, Tx},
     error::{Error, Result},
     fleet::agents,
@@ -50,7 +51,7 @@ pub(super) async fn admit(tx: &Tx, rules: &RuleBook, submissions: &[Submission])
     }
 
     let rows = unseen.values().map(|(agent, _)| agent.clone().into_active_model()).collect();
-    db::insert_all_or(tx, rows, Some(OnConflict::column(Column::Name).do_nothing().to_owned())).await?;
+    bulk::insert_all_or(tx, rows, Some(OnConflict::column(Column::Name).do_nothing().to_owned())).await?;
     let agents = by_name(db::find_in(tx, agents::locking(), Column::Name, &names).await?);
     for (name, (agent, caller)) in unseen {
         if agents.get(name).is_some_and(|stored| stored.id == agent.id) {

@@ -17,6 +17,7 @@ use watchbill_policy::{AgentFacts, Event, EventKind, SupervisorFacts, Surroundin
 use super::{Receipt, Submission, admit::Admitted, effects::Effects};
 use crate::{
     alerts::{self, NewAlert},
+    bulk,
     db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
@@ -98,7 +99,7 @@ impl Batch<'_> {
             receipts.push(permit.map(|()| receipt));
         }
 
-        db::insert_all(tx, batch.rows).await?;
+        bulk::insert_all(tx, batch.rows).await?;
         batch.roster.save(tx).await?;
         for agent in batch.agents.values().filter(|agent| reporters.contains(&agent.id)) {
             db::update(tx, agent).await?;

@@ -12,7 +12,8 @@ use watchbill_policy::{Action, Effect, Evaluation, Event, clip};
 
 use crate::{
     alerts::{self, NewAlert},
-    db::{self, Tx},
+    bulk,
+    db::Tx,
     error::{Error, Kind, Result},
     feed::Actor,
     fleet::agents,
@@ -176,6 +177,6 @@ impl Effects<'_> {
                 .into_active_model()
         };
         let restart = OnConflict::columns([PolicyId, TargetId]).update_column(ActedAt).to_owned();
-        Ok(db::insert_all_or(self.tx, targets.into_iter().map(row).collect(), Some(restart)).await?)
+        Ok(bulk::insert_all_or(self.tx, targets.into_iter().map(row).collect(), Some(restart)).await?)
     }
 }

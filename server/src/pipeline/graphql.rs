@@ -8,7 +8,7 @@ use watchbill_entity::{
 use super::{Pipeline, Receipt, history};
 use crate::{
     api::{Long, Paged, caller, object, page_cost},
-    db::PageRequest,
+    paging::PageRequest,
     policies::graphql::Truth,
 };
 

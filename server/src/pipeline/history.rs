@@ -5,9 +5,10 @@ use watchbill_entity::event::{self, Column, EventKind};
 
 use crate::{
     auth::Caller,
-    db::{self, Order, Page, PageRequest},
+    db,
     error::{Error, Result},
     fleet::agents,
+    paging::{Order, Page, PageRequest},
 };
 
 pub async fn list(

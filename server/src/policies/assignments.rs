@@ -13,9 +13,10 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission, Subtree},
-    db::{self, Lock, Order, Page, PageRequest, Tx},
+    db::{self, Lock, Tx},
     error::{Error, Result},
     fleet::supervisors,
+    paging::{Order, Page, PageRequest},
 };
 
 /// A policy to bind a supervisor's subtree.

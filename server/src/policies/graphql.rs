@@ -10,8 +10,8 @@ use watchbill_entity::{
 use super::assignments::{self, AssignPolicyInput};
 use crate::{
     api::{Paged, caller, object, page_cost, referenced, related},
-    db::PageRequest,
     fleet::supervisors::graphql::Supervisor,
+    paging::PageRequest,
 };
 
 /// The result of a condition.

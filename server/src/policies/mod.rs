@@ -16,8 +16,9 @@ use watchbill_policy::{Diagnostics, Evaluation, Limits, Policy};
 
 use crate::{
     auth::{Caller, Permission, Subtree},
-    db::{self, Lock, Order, Page, PageRequest, Tx},
+    db::{self, Lock, Tx},
     error::{Error, Kind, Result},
+    paging::{Order, Page, PageRequest},
 };
 
 /// The policies of the caller's subtree, and those above it, which may bind it.

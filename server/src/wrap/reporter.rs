@@ -18,7 +18,7 @@ use watchbill_entity::Id;
 
 use super::{say, usage::Meter};
 use crate::{
-    auth::random_hex,
+    accounts::random_hex,
     client::{Client, ClientError},
 };
 

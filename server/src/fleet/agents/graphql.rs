@@ -16,8 +16,8 @@ use super::{
 use crate::{
     api::{Batched, Long, Paged, batched, caller, object, page_cost, related},
     app::App,
-    db::PageRequest,
     fleet::{supervisors::graphql::Supervisor, teams::graphql::Team},
+    paging::PageRequest,
 };
 
 object! {

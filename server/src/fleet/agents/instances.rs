@@ -16,6 +16,7 @@ use watchbill_entity::{
 
 use crate::{
     api::grouped,
+    bulk,
     db::{self, Tx},
     error::Result,
 };
@@ -75,7 +76,7 @@ impl Roster {
             self.by_agent.into_values().flatten().filter(|instance| self.changed.contains(&instance.id));
         let columns = [Column::Pid, Column::LastSeenAt, Column::ExpiresAt, Column::LastPolledAt];
         let revive = OnConflict::columns([Column::AgentId, Column::Name]).update_columns(columns).to_owned();
-        Ok(db::insert_all_or(tx, changed.map(IntoActiveModel::into_active_model).collect(), Some(revive))
+        Ok(bulk::insert_all_or(tx, changed.map(IntoActiveModel::into_active_model).collect(), Some(revive))
             .await?)
     }
 }

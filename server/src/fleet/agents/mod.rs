@@ -16,9 +16,10 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Order, Page, PageRequest, Tx},
+    db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
+    paging::{Order, Page, PageRequest},
 };
 
 /// Which agents to list.

@@ -11,7 +11,7 @@ use watchbill_entity::{
 use super::{Health, NewSupervisor, Settings, SupervisorChanges, Transition};
 use crate::{
     api::{Paged, batched, caller, object, page_cost, related},
-    db::PageRequest,
+    paging::PageRequest,
 };
 
 object! {

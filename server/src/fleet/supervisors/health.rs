@@ -106,7 +106,7 @@ async fn count<E: EntityTrait>(
         .filter(filter)
         .group_by(supervisor);
     let mut all = HashMap::new();
-    for ids in ids.chunks(crate::db::MAX_LIST) {
+    for ids in ids.chunks(crate::bulk::MAX_LIST) {
         all.extend(
             counts
                 .clone()

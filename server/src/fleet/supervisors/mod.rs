@@ -21,8 +21,9 @@ use watchbill_entity::{
 use crate::{
     api::grouped,
     auth::{Caller, Permission},
-    db::{Order, Page, PageRequest, Tx},
+    db::Tx,
     error::{Error, Result},
+    paging::{Order, Page, PageRequest},
 };
 
 /// Those that have not been deleted.

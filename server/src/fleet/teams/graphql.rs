@@ -7,8 +7,8 @@ use watchbill_entity::{
 use super::{CreateTeamInput, UpdateTeamInput};
 use crate::{
     api::{Paged, caller, object, page_cost, related},
-    db::PageRequest,
     fleet::supervisors::graphql::Supervisor,
+    paging::PageRequest,
 };
 
 object! {

@@ -14,8 +14,9 @@ use watchbill_entity::{
 use super::{agents, supervisors};
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Lock, Order, Page, PageRequest, Tx},
+    db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
+    paging::{Order, Page, PageRequest},
     validate,
 };
 

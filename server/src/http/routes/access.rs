@@ -8,13 +8,12 @@ use axum::{
 use serde::Deserialize;
 
 use crate::{
-    auth::{
-        Caller,
+    accounts::{
         sessions::{self, SignedIn, Visitor},
         tokens::{self, CreateTokenInput},
         users::{self, CreateUserInput},
     },
-    db::PageRequest,
+    auth::Caller,
     error::{Error, Result},
     http::{
         Services,
@@ -22,6 +21,7 @@ use crate::{
         extract::{Body, PathId},
         reply::Created,
     },
+    paging::PageRequest,
 };
 
 #[derive(Deserialize)]

@@ -6,7 +6,6 @@ use serde_json::json;
 
 use crate::{
     auth::{Caller, Permission},
-    db::PageRequest,
     error::{Error, Result},
     fleet::agents::{self, AgentFilter, RegisterAgentInput},
     http::{
@@ -15,6 +14,7 @@ use crate::{
         reply::Created,
     },
     interventions::{self, commands::Executor},
+    paging::PageRequest,
     pipeline,
 };
 

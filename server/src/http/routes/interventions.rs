@@ -5,7 +5,6 @@ use watchbill_entity::{Id, approval, intervention};
 use crate::{
     approvals::{self, Answer, ApprovalFilter},
     auth::Caller,
-    db::PageRequest,
     error::Result,
     http::{
         extract::{Body, PathId, Query},
@@ -13,6 +12,7 @@ use crate::{
     },
     inbox,
     interventions::{self, CreateInterventionInput, InterventionFilter},
+    paging::PageRequest,
 };
 
 #[derive(Deserialize)]

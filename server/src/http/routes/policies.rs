@@ -5,12 +5,12 @@ use watchbill_entity::Id;
 
 use crate::{
     auth::Caller,
-    db::PageRequest,
     error::Result,
     http::{
         extract::{Body, PathId, Query, Text},
         reply::Created,
     },
+    paging::PageRequest,
     policies::{
         self,
         assignments::{self, AssignPolicyInput},

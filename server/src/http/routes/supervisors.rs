@@ -9,7 +9,6 @@ use crate::{
     alerts::{self, AlertGroupFilter},
     api::Batched,
     auth::Caller,
-    db::{Page, PageRequest},
     error::Result,
     fleet::{
         supervisors::{self, Health, NewSupervisor, Settings, Transition},
@@ -19,6 +18,7 @@ use crate::{
         extract::{Body, PathId, Query, decode},
         reply::Created,
     },
+    paging::{Page, PageRequest},
 };
 
 /// Fields that a client may send back as it read them, and that are ignored.

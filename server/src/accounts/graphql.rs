@@ -4,13 +4,14 @@ use async_graphql::{Context, Object, Result};
 use watchbill_entity::{Id, Timestamp, token, user, user::Role};
 
 use super::{
-    Caller, Permission, SignInThrottle, sessions,
+    SignInThrottle, sessions,
     tokens::{self, CreateTokenInput},
     users::{self, CreateUserInput, UpdateUserInput},
 };
 use crate::{
     api::{Paged, caller, object, page_cost},
-    db::PageRequest,
+    auth::{Caller, Permission},
+    paging::PageRequest,
 };
 
 object! {
@@ -86,10 +87,10 @@ object! {
 }
 
 #[derive(Default)]
-pub struct AuthQuery;
+pub struct AccountQuery;
 
 #[Object]
-impl AuthQuery {
+impl AccountQuery {
     /// Whoever is making the request.
     async fn me(&self, ctx: &Context<'_>) -> Result<Me> {
         caller(ctx).require(Permission::Read)?;
@@ -110,10 +111,10 @@ impl AuthQuery {
 }
 
 #[derive(Default)]
-pub struct AuthMutation;
+pub struct AccountMutation;
 
 #[Object]
-impl AuthMutation {
+impl AccountMutation {
     /// Creates a user. Admins only.
     async fn create_user(&self, ctx: &Context<'_>, input: CreateUserInput) -> Result<User> {
         Ok(users::create(caller(ctx), input).await?.into())

@@ -5,12 +5,14 @@ use watchbill_entity::{
     user::{self, Column, Role},
 };
 
-use super::{Caller, Credential, Permission, SignInThrottle, password, sessions};
+use super::{SignInThrottle, password, sessions};
 use crate::{
     app::App,
-    db::{self, Lock, Order, Page, PageRequest, Tx},
+    auth::{Caller, Credential, Permission},
+    db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
     feed::Actor,
+    paging::{Order, Page, PageRequest},
 };
 
 /// A new user.

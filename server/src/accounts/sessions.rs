@@ -5,9 +5,10 @@ use std::{net::IpAddr, time::Duration};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use watchbill_entity::{Id, session, sign_in_link, user, user::Role};
 
-use super::{Caller, Credential, Permission, SignInThrottle, password, secret::Secret, users};
+use super::{SignInThrottle, password, secret::Secret, users};
 use crate::{
     app::App,
+    auth::{Caller, Credential, Permission},
     db::{self, Lock, Tx, Wake},
     error::{Error, Result},
     feed::{Actor, sha256},

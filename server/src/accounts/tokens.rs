@@ -7,10 +7,12 @@ use watchbill_entity::{
     user::Role,
 };
 
-use super::{Caller, Permission, Subtree, secret::Secret};
+use super::secret::Secret;
 use crate::{
-    db::{self, Lock, Order, Page, PageRequest, Tx, Wake},
+    auth::{Caller, Permission, Subtree},
+    db::{self, Lock, Tx, Wake},
     error::{Error, Result},
+    paging::{Order, Page, PageRequest},
 };
 
 /// A new API token.

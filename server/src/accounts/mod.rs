@@ -1,0 +1,12 @@
+//! Users, their sessions, and API tokens.
+
+pub mod graphql;
+mod password;
+mod secret;
+pub mod sessions;
+mod throttle;
+pub mod tokens;
+pub mod users;
+
+pub use secret::random_hex;
+pub use throttle::SignInThrottle;

@@ -1,0 +1,27 @@
+//! Text as people save it.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+
+/// Bytes as text: UTF-8, or UTF-16 as Windows tools write it. A byte order mark is dropped.
+pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (units, odd_byte) = bytes.as_chunks();
+        let text = String::from_utf16(&units.iter().copied().map(unit).collect::<Vec<_>>()).ok();
+        text.filter(|_| odd_byte.is_empty()).ok_or_else(|| "is not valid UTF-16".to_owned())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
+            let line = 1 + rest[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
+            format!("is not UTF-8 (see line {line}); save it as UTF-8")
+        }),
+    }
+}
+
+pub fn read_text_file(path: &Path) -> anyhow::Result<String> {
+    let bytes = std::fs::read(path).with_context(|| format!("{}: cannot be read", path.display()))?;
+    decode_text(&bytes).map_err(|fault| anyhow!("{}: the file {fault}", path.display()))
+}
