@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, FixedOffset, Utc};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Number, Value};
 
@@ -91,7 +91,7 @@ fn default_severity() -> Severity {
 
 fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime<Utc>>, D::Error> {
     let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
-    DateTime::parse_from_rfc3339(&text).map(|time| Some(time.to_utc())).map_err(|_| {
+    text.parse::<DateTime<FixedOffset>>().map(|time| Some(time.to_utc())).map_err(|_| {
         let text = crate::text::clip(&text, 60);
         de::Error::custom(format!(
             "`{text}` is not an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z"

@@ -14,6 +14,7 @@ on_both_databases!(
     secrets_are_stored_only_as_hashes,
     an_event_commits_with_its_effects_or_not_at_all,
     a_failed_job_is_tried_again_later,
+    readiness_follows_the_database_and_liveness_does_not,
     clients_that_hang_up_leave_no_transaction_open,
 );
 
@@ -90,6 +91,15 @@ async fn a_failed_job_is_tried_again_later(app: TestServer) {
     app.pass(1).await;
     assert_eq!(app.intervention(&id).await["status"], "EXECUTING");
     assert_eq!(column(&db, "SELECT kind FROM jobs").await, ["time_out_intervention"]);
+}
+
+async fn readiness_follows_the_database_and_liveness_does_not(app: TestServer) {
+    let db = app.database.connect().await;
+    db.execute_unprepared("ALTER TABLE feed_head RENAME TO hidden").await.unwrap();
+    app.anonymous().get("/healthz").await.is(200);
+    app.anonymous().get("/readyz").await.refuses(503, "database is unavailable");
+    db.execute_unprepared("ALTER TABLE hidden RENAME TO feed_head").await.unwrap();
+    app.anonymous().get("/readyz").await.is(200);
 }
 
 async fn clients_that_hang_up_leave_no_transaction_open(app: TestServer) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_graphql::{InputValueError, InputValueResult, Scalar, ScalarType, Value};
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A moment, stored as microseconds since 1970 UTC so that both databases compare it as a number.
@@ -71,7 +71,7 @@ impl FromStr for Timestamp {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        DateTime::parse_from_rfc3339(text)
+        text.parse::<DateTime<FixedOffset>>()
             .map(|time| time.to_utc().into())
             .map_err(|_| "expected an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z")
     }

@@ -20,12 +20,26 @@ pub(crate) fn parse_documents(text: &str) -> Result<Vec<Node>, Diagnostic> {
     let mut builder =
         Builder { events: Parser::new_from_str(text), anchors: HashMap::new(), aliased_bytes: 0 };
     let mut documents = Vec::new();
-    while let Some(node) = builder.next_node(0)? {
+    while let Some(node) = builder.next_node(0).map_err(|fault| blame_odd_space(text, fault))? {
         if !node.is_null() {
             documents.push(node);
         }
     }
     Ok(documents)
+}
+
+/// Text pasted from a web page may hold spaces that look like YAML's and are not.
+fn blame_odd_space(text: &str, fault: Diagnostic) -> Diagnostic {
+    let mut nearby = text.lines().enumerate().take(fault.line).skip(fault.line.saturating_sub(2));
+    let odd = nearby.find_map(|(index, line)| {
+        Some((index + 1, line.chars().find(|c| c.is_whitespace() && !c.is_ascii())?))
+    });
+    match odd {
+        Some((line, space)) if fault.suggestion.is_none() => {
+            fault.suggest(format!("line {line} holds U+{:04X}, which is not a plain space", u32::from(space)))
+        }
+        _ => fault,
+    }
 }
 
 fn position(marker: &Marker) -> Position {

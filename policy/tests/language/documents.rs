@@ -74,6 +74,21 @@ fn a_fault_is_reported_where_it_stands_with_a_suggestion() {
 }
 
 #[test]
+fn a_syntax_error_names_its_cause() {
+    let cases = [
+        (VALID.replace("  actions", "\tactions"), "tab"),
+        (VALID.replace("alert}]", "alert}"), "unclosed bracket"),
+        (VALID.replace("name: p", "name: 'p"), "quot"),
+        (VALID.replace("name: p", "name:\u{a0}p"), "line 1 holds U+00A0"),
+        (format!("```yaml\n{VALID}```"), "character"),
+    ];
+    for (source, cause) in cases {
+        let fault = Policy::parse(&source, Limits::default()).unwrap_err().to_string();
+        assert!(fault.contains(cause), "expected `{cause}` in: {fault}");
+    }
+}
+
+#[test]
 fn faults_in_conditions_and_actions_are_reported_together() {
     let source = VALID
         .replace("metrics.load", "metrcs.load")

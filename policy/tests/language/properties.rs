@@ -84,7 +84,7 @@ proptest! {
         let start = at.index(source.len() - cut);
         source.replace_range(start..start + cut, &noise);
         for fault in Policy::parse_all(&source, Limits::default()).err().into_iter().flat_map(|faults| faults.0) {
-            prop_assert!(fault.column >= 1 && (1..=source.split(['\r', '\n']).count() + 1).contains(&fault.line), "{fault}");
+            prop_assert!(!fault.message.is_empty() && fault.column >= 1 && (1..=source.split(['\r', '\n']).count() + 1).contains(&fault.line), "{fault}");
         }
     }
 

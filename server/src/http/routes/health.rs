@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use axum::{Json, extract::State};
 use serde_json::{Value, json};
 
@@ -7,6 +9,9 @@ use crate::{
     http::Services,
 };
 
+/// A probe wants a quick no, and the pool would go on trying to connect for longer.
+const PROBE_DEADLINE: Duration = Duration::from_secs(2);
+
 pub async fn alive() -> Json<Value> {
     Json(json!({"status": "ok"}))
 }
@@ -15,6 +20,7 @@ pub async fn ready(State(Services { app, .. }): State<Services>) -> Result<Json<
     if app.stopping.is_cancelled() {
         return Err(Error::unavailable("the server is stopping"));
     }
-    feed::head(&app.db).await.map_err(|_| Error::unavailable("the database is unavailable"))?;
+    let read = tokio::time::timeout(PROBE_DEADLINE, feed::head(&app.db)).await;
+    read.ok().and_then(Result::ok).ok_or_else(|| Error::unavailable("the database is unavailable"))?;
     Ok(Json(json!({"status": "ready"})))
 }
