@@ -40,6 +40,7 @@ fn worker(app: App) -> Worker {
     Worker::new(app)
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
         .handle(|tx, job| Box::pin(interventions::dispatch(tx, job)))
+        .handle(|tx, job| Box::pin(interventions::follow_settings(tx, job)))
         .handle(|tx, job| Box::pin(interventions::time_out(tx, job)))
         .handle(|tx, job| Box::pin(alerts::announce(tx, job)))
 }

@@ -177,14 +177,15 @@ async fn a_target_must_lie_where_the_policy_is_assigned(app: TestServer) {
 
 async fn a_policy_cannot_undo_a_termination(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
-    app.enforce(
-        &root,
-        overload_policy("revive", json!([{"type": "restart_agent", "approval_required": false}])),
-    )
-    .await;
+    app.enforce(&root, overload_policy("revive", json!([{"type": "restart_agent"}]))).await;
+    app.report(overload("worker")).await;
+    let asked_before = text(&app.interventions(&root).await[0]["id"]);
     app.intervene("TERMINATE", "worker").await;
     app.run_jobs().await;
     app.answer(&app.commands("worker", "i").await[0], true).await.is(200);
+    let approved = app.put(&format!("interventions/{asked_before}/approve"), json!({})).await.is(200);
+    assert_eq!(approved["status"], "FAILED");
+    app.pass(300).await;
     app.report(overload("worker")).await;
     assert_eq!(app.last_outcomes("worker").await, json!(["REFUSED"]));
 }

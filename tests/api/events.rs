@@ -13,6 +13,7 @@ on_both_databases!(
     a_bad_event_is_rejected_with_its_cause_and_the_rest_are_kept,
     a_repeated_id_from_one_agent_is_a_duplicate,
     an_event_is_stored_as_sent,
+    a_time_is_read_however_its_offset_is_spelt,
     limits_are_named,
     the_largest_request_is_stored_whole,
     concurrent_requests_on_two_nodes_lose_and_double_nothing,
@@ -102,6 +103,18 @@ async fn an_event_is_stored_as_sent(app: TestServer) {
     assert_eq!(stored["event"], expected);
 }
 
+async fn a_time_is_read_however_its_offset_is_spelt(app: TestServer) {
+    let spellings = [
+        "2026-03-02T08:00:00Z",
+        "2026-03-02t08:00:00z",
+        "2026-03-02 08:00:00+00:00",
+        "2026-03-02T13:30:00+0530",
+    ];
+    app.report(spellings.iter().map(|at| json!({"agent": "a", "kind": "task", "at": at})).collect()).await;
+    let stored = app.graphql(r#"{ events(agent: "a") { nodes { at } } }"#).await;
+    assert_eq!(each(&stored["events"]["nodes"], "at"), json!(vec!["2026-03-02T08:00:00.000000Z"; 4]));
+}
+
 async fn limits_are_named(engine: Engine) {
     let app = TestServer::configured(engine, |config| {
         (config.limits.body_bytes, config.limits.event_bytes, config.limits.events_per_request) =
@@ -125,6 +138,8 @@ async fn limits_are_named(engine: Engine) {
         .await
     };
     gzipped(ONE.to_owned() + &" ".repeat(100_000)).await.refuses(413, "limits.body_bytes");
+    let brotli = app.request(Method::POST, "events").header("content-encoding", "br").body(ONE);
+    Reply::to(brotli).await.refuses(400, "Content-Encoding must be gzip");
     app.get("agents/a").await.is(404);
     assert_eq!(gzipped(ONE.to_owned()).await.is(200)["accepted"], 1);
 }

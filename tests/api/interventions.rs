@@ -11,6 +11,7 @@ on_both_databases!(
     every_live_instance_must_act_unless_one_is_named,
     an_instance_that_vanished_does_not_fail_the_others,
     the_concurrency_limit_queues_in_order,
+    a_hold_passes_the_queue_and_a_raised_limit_moves_it,
     a_bad_request_is_refused,
 );
 
@@ -188,6 +189,29 @@ async fn the_concurrency_limit_queues_in_order(app: TestServer) {
     assert_eq!(statuses().await, ["EXECUTING", "COMPLETED", "EXECUTING", "APPROVED", "COMPLETED"]);
     app.pass(300).await;
     assert_eq!(statuses().await, ["FAILED", "COMPLETED", "FAILED", "EXECUTING", "COMPLETED"]);
+}
+
+async fn a_hold_passes_the_queue_and_a_raised_limit_moves_it(app: TestServer) {
+    let root = app
+        .create("supervisors", json!({"name": "root", "config": {"max_concurrent_interventions": 1}}))
+        .await;
+    let child = app.supervisor("child", Some(&root)).await;
+    for name in ["absent", "connected"] {
+        app.agent(name, &child).await;
+    }
+    app.commands("connected", "i").await;
+    app.intervene("STEER", "absent").await;
+    let queued = app.intervene("STEER", "absent").await;
+    app.intervene("QUARANTINE", "connected").await;
+    app.run_jobs().await;
+    assert_has(&app.commands("connected", "i").await, json!([{"intervention_type": "AGENT_QUARANTINE"}]));
+    assert_eq!(app.intervention(&queued).await["status"], "APPROVED");
+
+    app.put(&format!("supervisors/{root}"), json!({"config": {"max_concurrent_interventions": 5}}))
+        .await
+        .is(200);
+    app.run_jobs().await;
+    assert_eq!(app.intervention(&queued).await["status"], "EXECUTING");
 }
 
 async fn a_bad_request_is_refused(app: TestServer) {

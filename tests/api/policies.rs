@@ -9,6 +9,7 @@ on_both_databases!(
     a_faulty_document_is_refused_with_its_place,
     simulation_answers_and_writes_nothing,
     what_was_imposed_from_above_cannot_be_loosened_from_below,
+    a_policys_quarantine_is_lifted_with_its_assigners_scope,
     a_guard_cannot_be_assigned,
 );
 
@@ -110,7 +111,19 @@ async fn what_was_imposed_from_above_cannot_be_loosened_from_below(app: TestServ
     app.report(overload("worker")).await;
     assert_eq!(app.last_outcomes("worker").await, json!(["TAKEN", "TAKEN"]));
     local.try_intervention("RELEASE", "worker").await.refuses(403, "wider scope");
+    local.post(&format!("supervisors/{child}/stop"), json!({})).await.is(403);
     assert_eq!(app.agent_status("worker").await, "QUARANTINED");
+}
+
+async fn a_policys_quarantine_is_lifted_with_its_assigners_scope(app: TestServer) {
+    for (agent, assigned_locally, status) in [("imposed", false, 403), ("own", true, 201)] {
+        let root = app.root_with(agent, json!({})).await;
+        let local = app.issue(json!({"role": "ADMIN", "supervisor_id": root})).await;
+        let assigner = if assigned_locally { &local } else { &*app };
+        assigner.enforce(&root, overload_policy(agent, json!([{"type": "quarantine_agent"}]))).await;
+        app.report(overload(agent)).await;
+        local.try_intervention("RELEASE", agent).await.is(status);
+    }
 }
 
 async fn a_guard_cannot_be_assigned(app: TestServer) {

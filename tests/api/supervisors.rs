@@ -178,6 +178,8 @@ async fn only_the_allowed_transitions_happen(app: TestServer) {
         }
     }
     app.post("supervisors", json!({"name": "child", "parent_id": id})).await.refuses(409, "has been stopped");
+    app.report(json!({"agent": "unseen", "kind": "task", "supervisor": id})).await;
+    assert_ne!(app.get("agents/unseen").await.is(200)["supervisor_id"], id);
 }
 
 async fn pausing_stops_its_own_automation_only(app: TestServer) {

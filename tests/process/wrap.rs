@@ -153,16 +153,17 @@ async fn the_program_runs_and_exits_with_no_server_at_all() {
 #[tokio::test]
 async fn a_program_on_a_terminal_can_read_the_keyboard() {
     let server = server().await;
-    let line = r#""$BINARY" wrap --name typist -- sh -c 'echo ready; read word; echo "got $word"'; read word; echo "then $word""#;
-    let mut command = Command::new("script");
-    command
-        .args(["--quiet", "--flush", "--command", line, "/dev/null"])
-        .env("SHELL", "/bin/sh")
-        .env("BINARY", watchbill().get_program());
-    let mut terminal = Program::start(
-        command.env("WATCHBILL_URL", &server.url).env("WATCHBILL_TOKEN", server.token.as_ref().unwrap()),
-    );
-    terminal.wrote("stdout", "ready").await;
-    terminal.stdin().write_all(b"first\nsecond\n").unwrap();
-    assert!(terminal.wrote("stdout", "then second").await.contains("got first"));
+    // The second reads it as a password prompt does, with its standard input taken.
+    for (pipe, from) in [("", ""), ("true |", "</dev/tty")] {
+        let program = format!(r#"sh -c 'echo ready; read word {from}; echo "got $word"'"#);
+        let line =
+            format!(r#"{pipe} "$BINARY" wrap --name typist -- {program}; read word; echo "then $word""#);
+        let mut command = Command::new("script");
+        command.args(["--quiet", "--flush", "--command", &line, "/dev/null"]).env("SHELL", "/bin/sh");
+        command.env("BINARY", watchbill().get_program()).env("WATCHBILL_URL", &server.url);
+        let mut terminal = Program::start(command.env("WATCHBILL_TOKEN", server.token.as_ref().unwrap()));
+        terminal.wrote("stdout", "ready").await;
+        terminal.stdin().write_all(b"first\nsecond\n").unwrap();
+        assert!(terminal.wrote("stdout", "then second").await.contains("got first"));
+    }
 }

@@ -36,10 +36,6 @@ async fn is_suspended(pid: u32) {
     becomes(pid, "suspended", |state| state == Some(ProcessStatus::Stop)).await;
 }
 
-async fn is_continued(pid: u32) {
-    becomes(pid, "running", |state| state.is_some_and(|state| state != ProcessStatus::Stop)).await;
-}
-
 #[tokio::test]
 async fn each_command_acts_on_the_whole_process_group() {
     let server = server().await;
@@ -85,28 +81,78 @@ async fn a_program_gets_time_to_clean_up_and_one_that_will_not_end_is_killed() {
     becomes(stubborn, "gone", |state| state.is_none()).await;
 }
 
+/// Waits for a heartbeat with a process id other than `earlier`. A held script cannot write down its own.
+async fn reported_pid(server: &ServerProcess, earlier: u32) -> u32 {
+    eventually("a new process reports", async || {
+        let agent = server.graphql(r#"{ agent(name: "worker") { instances { pid } } }"#).await;
+        agent["agent"]["instances"][0]["pid"].as_u64().map(|pid| pid as u32).filter(|pid| *pid != earlier)
+    })
+    .await
+}
+
 #[tokio::test]
-async fn a_hold_outlasts_a_restart_and_catches_a_new_wrap() {
+async fn a_held_agents_program_does_not_start_on_a_restart_or_under_a_new_wrap() {
     let server = server().await;
     let mut first = Wrap::connected(&server, "worker", Wrap::IDLE).await;
     perform(&server, "QUARANTINE").await;
     perform(&server, "RESTART").await;
-    let pid = async || {
-        server.graphql(r#"{ agent(name: "worker") { instances { pid } } }"#).await["agent"]["instances"][0]["pid"].as_u64()
-    };
-    let restarted = eventually("the new process reports", async || {
-        pid().await.filter(|pid| *pid != u64::from(first.starts()[0]))
-    })
-    .await;
-    is_suspended(restarted as u32).await;
+    let restarted = reported_pid(&server, first.starts()[0]).await;
+    is_suspended(restarted).await;
+    assert_eq!(first.starts().len(), 1);
     first.signal(Signal::SIGTERM);
     assert_eq!(first.0.exit().await.code(), Some(143), "a suspended program still takes the user's signal");
 
-    let _second = Wrap::start(&server, "worker", Wrap::IDLE);
-    let relaunched = eventually("the relaunched process reports", pid).await as u32;
+    let second = Wrap::start(&server, "worker", Wrap::IDLE);
+    let relaunched = reported_pid(&server, restarted).await;
     is_suspended(relaunched).await;
+    assert!(second.starts().is_empty() && second.read("stderr").contains("is QUARANTINED"));
     perform(&server, "RELEASE").await;
-    is_continued(relaunched).await;
+    assert_eq!(second.started(1).await, relaunched);
+}
+
+#[tokio::test]
+async fn a_terminated_agent_that_is_launched_again_waits_to_be_restarted() {
+    let server = server().await;
+    let mut first = Wrap::connected(&server, "worker", Wrap::IDLE).await;
+    perform(&server, "TERMINATE").await;
+    first.0.exit().await;
+
+    let second = Wrap::start(&server, "worker", Wrap::IDLE);
+    is_suspended(reported_pid(&server, 0).await).await;
+    assert!(second.starts().is_empty());
+    perform(&server, "RESTART").await;
+    assert!(is_running(second.started(1).await));
+    assert_eq!(server.agent_status("worker").await, "RUNNING");
+}
+
+/// Lives on after SIGHUP and SIGINT, and exits with 7 when it is sent a line.
+const SURVIVOR: &str = "trap 'echo hup; again=1' HUP; trap 'echo int; again=1' INT; echo ready $$; \
+                        while again=; ! read _ && [ $again ]; do :; done; exit 7";
+
+#[tokio::test]
+async fn a_reload_is_not_taken_for_an_order_to_stop() {
+    let server = server().await;
+    let mut wrap = Wrap::connected(&server, "worker", SURVIVOR).await;
+    wrap.wrote("stdout", "ready").await;
+    wrap.signal(Signal::SIGHUP);
+    wrap.wrote("stdout", "hup").await;
+    perform(&server, "RESTART").await;
+    assert!(is_running(wrap.started(2).await));
+
+    std::io::Write::write_all(wrap.0.stdin(), b"\n").unwrap();
+    assert_eq!(wrap.0.exit().await.code(), Some(7));
+    assert_eq!(server.agent_status("worker").await, "FAILED");
+}
+
+#[tokio::test]
+async fn a_signal_that_the_program_survives_does_not_lift_its_hold() {
+    let server = server().await;
+    let wrap = Wrap::connected(&server, "worker", SURVIVOR).await;
+    wrap.wrote("stdout", "ready").await;
+    perform(&server, "QUARANTINE").await;
+    wrap.signal(Signal::SIGINT);
+    wrap.wrote("stdout", "int").await;
+    is_suspended(wrap.starts()[0]).await;
 }
 
 async fn killing_the_server_while_an_approval_waits_loses_nothing(mut server: ServerProcess) {

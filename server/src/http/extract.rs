@@ -3,7 +3,7 @@
 use axum::{
     body::Bytes,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{StatusCode, request::Parts},
+    http::{StatusCode, header::CONTENT_ENCODING, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use watchbill_entity::Id;
@@ -22,6 +22,10 @@ impl FromRequest<Services> for Text {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
+        // The layer that inflates gzip removes the header, so any that is left names something else.
+        if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+            return Err(Error::invalid("Content-Encoding", "must be gzip, or left out"));
+        }
         let bytes =
             Bytes::from_request(request, services).await.map_err(|refusal| match refusal.status() {
                 StatusCode::PAYLOAD_TOO_LARGE => {

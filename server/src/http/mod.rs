@@ -56,7 +56,7 @@ pub(crate) fn router(services: Services) -> Router {
             Error::new(Kind::MethodNotAllowed, format!("this route does not take {method}"))
         })
         .layer(DefaultBodyLimit::max(services.app.config.limits.body_bytes))
-        .layer(RequestDecompressionLayer::new())
+        .layer(RequestDecompressionLayer::new().pass_through_unaccepted(true))
         .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
         .layer(unless_set(header::CACHE_CONTROL, "no-store"))
         .layer(unless_set(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

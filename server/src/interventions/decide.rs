@@ -28,7 +28,15 @@ pub async fn follow_approval(tx: &Tx, approval: &approval::Model) -> Result<()> 
     intervention.approved_by = approval.decided_by.clone();
     status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Approved).await?;
     // The agent may have changed while the approval waited.
-    match holds::check(tx, &agent, intervention.intervention_type, intervention.authority).await {
+    match holds::check(
+        tx,
+        &agent,
+        intervention.intervention_type,
+        intervention.authority,
+        intervention.policy_id.is_some(),
+    )
+    .await
+    {
         Ok(()) => {
             holds::on_approval(tx, &tx.actor, &mut agent, &intervention).await?;
             dispatch::schedule(tx, intervention.supervisor_id).await

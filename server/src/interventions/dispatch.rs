@@ -14,12 +14,13 @@ use watchbill_entity::{
 
 use super::{holds, status};
 use crate::{
+    auth::Subtree,
     bulk,
     db::{self, Tx, Wake},
     error::Result,
     fleet::{
         agents::instances::{Roster, is_connected},
-        supervisors::Settings,
+        supervisors::{Settings, SettingsChanged},
     },
     jobs::{self, Job},
 };
@@ -61,29 +62,35 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
     let mut room = u64::from(settings.max_concurrent_interventions).saturating_sub(executing);
 
     for mut intervention in with(InterventionStatus::Approved).order_by_asc(Column::Id).all(tx).await? {
+        // A hold never waits for room: its processes would run on under a status that says they do not.
         if room == 0 && holds::suspends(intervention.intervention_type).is_none() {
             continue;
         }
         let instances = addressees(tx, &intervention).await?;
+        status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
         if instances.is_empty() {
-            status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
             status::complete(tx, &mut intervention).await?;
-        } else if room > 0 {
-            room -= 1;
-            status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
-            bulk::insert_all(
-                tx,
-                instances.into_iter().map(|instance| new_command(tx, &intervention, instance)).collect(),
-            )
-            .await?;
-            jobs::enqueue(
-                tx,
-                TimeOut { intervention_id: intervention.id },
-                tx.now + settings.intervention_timeout(),
-            )
-            .await?;
-            tx.wake(Wake::Commands(intervention.target_id));
+            continue;
         }
+        room = room.saturating_sub(1);
+        let commands = instances.into_iter().map(|instance| new_command(tx, &intervention, instance));
+        bulk::insert_all(tx, commands.collect()).await?;
+        let deadline = tx.now + settings.intervention_timeout();
+        jobs::enqueue(tx, TimeOut { intervention_id: intervention.id }, deadline).await?;
+        tx.wake(Wake::Commands(intervention.target_id));
+    }
+    Ok(())
+}
+
+/// A limit may have been raised, for the supervisor and for all that inherit from it.
+pub async fn follow_settings(tx: &Tx, changed: SettingsChanged) -> Result<()> {
+    let waiting = intervention::Entity::find()
+        .filter(Column::Status.eq(InterventionStatus::Approved))
+        .filter(Subtree(Some(changed.supervisor_id)).holds(Column::SupervisorId));
+    for supervisor_id in
+        waiting.select_only().column(Column::SupervisorId).distinct().into_tuple().all(tx).await?
+    {
+        schedule(tx, supervisor_id).await?;
     }
     Ok(())
 }
@@ -98,7 +105,7 @@ async fn addressees(tx: &Tx, intervention: &intervention::Model) -> Result<Vec<O
     let live = roster.live(agent.id);
     Ok(match holds::suspends(intervention.intervention_type) {
         // Resuming an agent that is quarantined too must not set its processes going.
-        Some(suspends) if suspends != (agent.paused || agent.quarantined) => Vec::new(),
+        Some(suspends) if suspends != (agent.paused || agent.quarantined || agent.terminated) => Vec::new(),
         Some(_) => live
             .filter(|instance| is_connected(instance, tx.now))
             .map(|instance| Some(instance.name.clone()))

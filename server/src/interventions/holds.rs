@@ -35,9 +35,14 @@ pub(super) async fn check(
     agent: &agent::Model,
     kind: InterventionType,
     authority: Option<Id>,
+    by_policy: bool,
 ) -> Result<()> {
     let fault = match kind {
         AgentPause | AgentSteer if agent.terminated => "is terminated",
+        // Or the exit that a termination causes could set off a policy that undoes it.
+        AgentRestart if agent.terminated && by_policy => {
+            "is terminated, and only a restart by hand brings it back"
+        }
         AgentPause if agent.paused => "is already paused",
         AgentResume if !agent.paused && agent.quarantined => "is quarantined, not paused; release it instead",
         AgentResume if !agent.paused => "is not paused",

@@ -18,7 +18,7 @@ mod request;
 mod status;
 
 pub use decide::follow_approval;
-pub use dispatch::dispatch;
+pub use dispatch::{dispatch, follow_settings};
 pub use finish::{report, time_out};
 pub use request::{CreateInterventionInput, Request, Trigger, create, open};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};

@@ -111,14 +111,7 @@ fn check_details(limits: &Limits, kind: InterventionType, details: Option<Value>
 
 /// Opens an intervention on an agent that `tx` has locked. A refusal has written nothing.
 pub async fn open(tx: &Tx, agent: &mut agent::Model, mut request: Request) -> Result<intervention::Model> {
-    holds::check(tx, agent, request.kind, request.authority).await?;
-    if request.trigger.is_some() && agent.terminated && request.kind == InterventionType::AgentRestart {
-        // Or the exit that a termination causes could set off a policy that undoes it.
-        return Err(Error::conflict(format!(
-            "`{}` is terminated, and only a person can restart it",
-            agent.name
-        )));
-    }
+    holds::check(tx, agent, request.kind, request.authority, request.trigger.is_some()).await?;
     if request.kind == InterventionType::AgentSteer {
         request.details.message.get_or_insert_with(|| request.reason.clone());
     }

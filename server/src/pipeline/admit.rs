@@ -6,6 +6,7 @@ use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, sea_query:
 use watchbill_entity::{
     Id,
     agent::{self, Column},
+    supervisor::SupervisorStatus,
 };
 use watchbill_policy::Event;
 
@@ -86,8 +87,9 @@ fn permit<'a>(
 /// The supervisor that the event names, if the caller may use it; else the caller's; else the default root.
 fn home(rules: &RuleBook, caller: &Caller, event: &Event) -> Option<Id> {
     let named = event.supervisor.as_ref().and_then(|id| rules.find(id.parse().ok()?));
-    let named = named.filter(|supervisor| supervisor.is_within(caller.scope)).map(|supervisor| supervisor.id);
-    named.or(caller.scope).or_else(|| rules.default_root().map(|root| root.id))
+    let usable =
+        named.filter(|named| named.is_within(caller.scope) && named.status != SupervisorStatus::Terminated);
+    usable.map(|named| named.id).or(caller.scope).or_else(|| rules.default_root().map(|root| root.id))
 }
 
 async fn first_sight(tx: &Tx, caller: &Caller, name: &str, home: Id) -> Result<agent::Model> {

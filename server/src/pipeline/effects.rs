@@ -152,7 +152,7 @@ impl Effects<'_> {
                     },
                     approval_required: *approval_required,
                     asker: actor,
-                    authority: Some(self.binding.supervisor_id),
+                    authority: self.binding.authority,
                     trigger: Some(Trigger {
                         policy_id: *policy_id,
                         policy_version: self.binding.version,

@@ -39,6 +39,8 @@ pub struct Binding {
     pub policy: Arc<Policy>,
     /// Where it is assigned. It may act only inside this subtree.
     pub supervisor_id: Id,
+    /// The subtree of whoever assigned it, in whose name it imposes and lifts quarantines.
+    pub authority: Option<Id>,
     priority: i32,
     /// Why it may not act, if it may not.
     pub restraint: Option<ActionOutcome>,
@@ -79,8 +81,8 @@ impl RuleBook {
                 (AssignmentMode::Enforce, SupervisorStatus::Active) => None,
                 (AssignmentMode::Enforce, _) => Some(ActionOutcome::SupervisorInactive),
             };
-            let assignment::Model { policy_id, supervisor_id, priority, .. } = assignment;
-            Some(Binding { policy_id, version, policy, supervisor_id, priority, restraint })
+            let assignment::Model { policy_id, supervisor_id, priority, authority, .. } = assignment;
+            Some(Binding { policy_id, version, policy, supervisor_id, authority, priority, restraint })
         };
         let bindings = assignments::in_force().all(tx).await?.into_iter().filter_map(bind).collect();
         *self = Self { revision, supervisors, bindings: grouped(bindings, |binding| binding.supervisor_id) };

@@ -35,9 +35,16 @@ pub struct Done {
 }
 
 #[derive(Deserialize)]
-struct Delivery {
+pub struct Delivery {
     items: Vec<Command>,
-    agent_status: String,
+    pub agent_status: String,
+}
+
+impl Delivery {
+    /// Whether the agent must not run. A TERMINATED one waits to be restarted, however it was launched.
+    pub fn is_held(&self) -> bool {
+        matches!(self.agent_status.as_str(), "PAUSED" | "QUARANTINED" | "TERMINATED")
+    }
 }
 
 #[derive(Deserialize)]
@@ -47,17 +54,24 @@ struct Command {
     intervention_type: String,
 }
 
-/// Runs until it has reported the last result, or nobody takes its orders.
-pub async fn run(reporter: Reporter, orders: mpsc::Sender<Order>) -> Option<()> {
+pub async fn poll(reporter: &Reporter, wait: Duration) -> Result<Delivery, ClientError> {
+    let request = reporter.client.request(Method::GET, &["api", "v1", "agents", &reporter.agent, "commands"]);
+    let request =
+        request.query(&[("instance", reporter.instance.clone()), ("wait", wait.as_secs().to_string())]);
+    client::send(request.timeout(wait + WAIT)).await
+}
+
+/// Runs until it has reported the last result, or nobody takes its orders. It starts with `first`.
+pub async fn run(reporter: Reporter, mut first: Option<Delivery>, orders: mpsc::Sender<Order>) -> Option<()> {
     // The server offers a command again until it has the result.
     let mut performed: HashMap<Id, Done> = HashMap::new();
-    let (mut wait, mut retry, mut was_terminated) = (Duration::ZERO, FIRST_RETRY, false);
+    let (mut wait, mut retry) = (Duration::ZERO, FIRST_RETRY);
     loop {
-        let request =
-            reporter.client.request(Method::GET, &["api", "v1", "agents", &reporter.agent, "commands"]);
-        let request =
-            request.query(&[("instance", reporter.instance.clone()), ("wait", wait.as_secs().to_string())]);
-        let Ok(delivery) = client::send::<Delivery>(request.timeout(wait + WAIT)).await else {
+        let polled = match first.take() {
+            Some(delivery) => Ok(delivery),
+            None => poll(&reporter, wait).await,
+        };
+        let Ok(delivery) = polled else {
             // Heartbeats tell the user what is wrong. Once back, ask without waiting, to learn the status.
             sleep(retry).await;
             (wait, retry) = (Duration::ZERO, LONGEST_RETRY.min(retry * 2));
@@ -76,19 +90,11 @@ pub async fn run(reporter: Reporter, orders: mpsc::Sender<Order>) -> Option<()> 
                 return Some(());
             }
         }
-        if !delivery.items.is_empty() {
+        if delivery.items.is_empty() {
+            orders.send(Order::BeSuspended(delivery.is_held())).await.ok()?;
+        } else {
             // The status is as old as the commands, so read it again before acting on it.
             wait = Duration::ZERO;
-        } else if delivery.agent_status != "TERMINATED" {
-            orders
-                .send(Order::BeSuspended(matches!(delivery.agent_status.as_str(), "PAUSED" | "QUARANTINED")))
-                .await
-                .ok()?;
-        } else if !std::mem::replace(&mut was_terminated, true) {
-            say(format_args!(
-                "`{}` is TERMINATED on the server, and stays so until it is restarted there",
-                reporter.agent
-            ));
         }
     }
 }

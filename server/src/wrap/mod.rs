@@ -19,7 +19,7 @@ use watchbill_entity::{Id, intervention::InterventionType};
 use self::{
     executor::{Done, Order},
     process::Process,
-    reporter::{Exit, Reporter},
+    reporter::{Exit, PATIENCE, Reporter},
     signals::Signals,
 };
 use crate::client::Client;
@@ -60,11 +60,25 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_dumpable(false)?;
     let reporter = Reporter::new(Client::from_environment()?, name, supervisor)?;
-    reporter.introduce().await?;
+    // The agent's status is needed before its program starts, or a held one would get a head start.
+    let mut first = None;
+    if reporter.introduce().await? {
+        first = tokio::time::timeout(PATIENCE, executor::poll(&reporter, Duration::ZERO))
+            .await
+            .ok()
+            .and_then(Result::ok);
+    }
+    let held = first.as_ref().filter(|delivery| delivery.is_held());
+    if let Some(delivery) = held {
+        say(format_args!(
+            "`{}` is {}, so its program will not start until that is lifted",
+            reporter.agent, delivery.agent_status
+        ));
+    }
 
     let meter = usage::Meter::new().context("cannot measure processes on this system")?;
     let mut signals = Signals::listen()?;
-    let mut process = match Process::start(command) {
+    let mut process = match Process::start(command, held.is_some()).await {
         Ok(process) => process,
         Err(failure) => {
             say(&failure);
@@ -75,13 +89,15 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let heartbeats =
         AbortOnDropHandle::new(tokio::spawn(reporter.clone().beat(meter, process.watch_pid(), interval)));
     let (orders, mut ordered) = mpsc::channel(1);
-    let mut executor = AbortOnDropHandle::new(tokio::spawn(executor::run(reporter.clone(), orders)));
+    let mut executor = AbortOnDropHandle::new(tokio::spawn(executor::run(reporter.clone(), first, orders)));
 
     let exit = loop {
+        let overstays = process.overstays();
         tokio::select! {
             biased;
             exit = process.wait() => break exit?,
             signal = signals.next() => process.pass_on(signal),
+            () = overstays => say(process.set_suspended(true).unwrap_or_else(|failure| failure)),
             Some(order) = ordered.recv() => {
                 if let Some(exit) = obey(&mut process, &mut signals, order).await? {
                     // The result must reach the server before the sign-off, and before we are gone.
@@ -130,7 +146,7 @@ async fn obey(process: &mut Process, signals: &mut Signals, order: Order) -> any
         }
         InterventionType::AgentRestart => {
             let exit = process.end(signals).await?;
-            match process.start_again() {
+            match process.start_again().await {
                 Ok(()) => (Ok(format!("Restarted process {before} as {}.", process.pid())), None),
                 Err(cause) => (
                     Err(format!("Ended process {before}, but {cause}.")),

@@ -14,7 +14,7 @@ use nix::{
 use tokio::{
     process::{Child, Command},
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{
@@ -48,14 +48,20 @@ pub struct Process {
     /// The id of the process and of its group.
     pid: watch::Sender<Pid>,
     suspended: bool,
-    /// Whether the user has asked wrap itself to end.
-    asked_to_end: bool,
+    /// The last signal passed on that asks the program to end, and when.
+    asked_to_end: Option<(Signal, Instant)>,
+    /// When a suspended program that was woken to take such a signal is to be suspended again.
+    suspend_again_at: Option<Instant>,
 }
 
-fn spawn(command: &[OsString]) -> Result<(Child, Pid), CannotStart> {
-    let program = command.first().cloned().unwrap_or_default();
+/// A program that starts `suspended` runs none of its own code: a shell stops itself in its place,
+/// and becomes the program once it is continued.
+async fn spawn(command: &[OsString], suspended: bool) -> Result<(Child, Pid), CannotStart> {
+    let stand_in = ["/bin/sh", "-c", r#"kill -STOP $$; exec "$@""#, "watchbill wrap"].map(OsString::from);
+    let mut words = stand_in.iter().filter(|_| suspended).chain(command);
+    let program = words.next().cloned().unwrap_or_default();
     let child = Command::new(&program)
-        .args(command.iter().skip(1))
+        .args(words)
         .env_remove(TOKEN_VARIABLE)
         .env_remove("WATCHBILL_ADMIN_TOKEN")
         .process_group(0)
@@ -63,25 +69,44 @@ fn spawn(command: &[OsString]) -> Result<(Child, Pid), CannotStart> {
         .and_then(|child| Ok((child.id().ok_or(ErrorKind::Other)?, child)));
     let (pid, child) = child.map_err(|cause| CannotStart { program, cause })?;
     let pid = Pid::from_raw(pid.cast_signed());
-    terminal::lend(pid);
+    // A SIGCONT that came before the stand-in had stopped would be lost.
+    while suspended && !usage::is_stopped(pid) && usage::group_is_alive(pid) {
+        sleep(LOOK_EVERY / 10).await;
+    }
+    if !suspended && terminal::is_interactive() {
+        terminal::lend(pid);
+    }
     Ok((child, pid))
 }
 
 impl Process {
-    pub fn start(command: Vec<OsString>) -> Result<Self, CannotStart> {
-        let (child, pid) = spawn(&command)?;
-        Ok(Self { command, child, pid: watch::Sender::new(pid), suspended: false, asked_to_end: false })
+    pub async fn start(command: Vec<OsString>, suspended: bool) -> Result<Self, CannotStart> {
+        let (child, pid) = spawn(&command, suspended).await?;
+        Ok(Self {
+            command,
+            child,
+            pid: watch::Sender::new(pid),
+            suspended,
+            asked_to_end: None,
+            suspend_again_at: None,
+        })
     }
 
-    /// Starts the command again after [`Self::end`]. One that was suspended is suspended again.
-    pub fn start_again(&mut self) -> Result<(), String> {
-        if self.asked_to_end {
+    /// Starts the command again after [`Self::end`]. One that was suspended starts suspended.
+    pub async fn start_again(&mut self) -> Result<(), String> {
+        if self.is_being_ended() {
             return Err("wrap was told to stop meanwhile".to_owned());
         }
-        let (child, pid) = spawn(&self.command).map_err(|failure| failure.to_string())?;
+        let (child, pid) =
+            spawn(&self.command, self.suspended).await.map_err(|failure| failure.to_string())?;
         self.child = child;
         self.pid.send_replace(pid);
-        if self.suspended { self.set_suspended(true).map(drop) } else { Ok(()) }
+        Ok(())
+    }
+
+    /// SIGTERM is final, however long the program takes over it. Programs live on after the others.
+    fn is_being_ended(&self) -> bool {
+        self.asked_to_end.is_some_and(|(signal, at)| signal == Signal::SIGTERM || at.elapsed() < GRACE)
     }
 
     pub fn pid(&self) -> Pid {
@@ -99,12 +124,13 @@ impl Process {
             .code()
             .or(status.signal().map(|signal| 128 + signal))
             .and_then(|code| code.try_into().ok());
-        // Ctrl-C goes from the terminal straight to the program, so wrap sees only its effect.
-        let interrupted = status.signal() == Some(Signal::SIGINT as i32);
+        // Ctrl-C and a hang-up go from the terminal straight to the program, so wrap sees only their effect.
+        let interrupted =
+            [Signal::SIGINT, Signal::SIGHUP].iter().any(|signal| status.signal() == Some(*signal as i32));
         Ok(Exit {
             code: code.unwrap_or(1),
             signal: status.signal(),
-            expected: status.success() || self.asked_to_end || interrupted,
+            expected: status.success() || self.is_being_ended() || interrupted,
         })
     }
 
@@ -122,9 +148,10 @@ impl Process {
         // While the program is stopped, Ctrl-C must reach something that can act on it.
         if suspended {
             terminal::reclaim(pid);
-        } else {
+        } else if terminal::is_interactive() {
             terminal::lend(pid);
         }
+        self.suspend_again_at = None;
         killpg(pid, signal).map_err(|cause| format!("Cannot signal process group {pid}: {cause}."))?;
         self.suspended = suspended;
         Ok(format!("{did} process {pid}."))
@@ -132,26 +159,43 @@ impl Process {
 
     /// Hands the group a signal that wrap received.
     pub fn pass_on(&mut self, signal: Signal) {
-        if signal == Signal::SIGCHLD {
-            return self.follow_keyboard_stop();
+        if matches!(signal, Signal::SIGCHLD | Signal::SIGCONT) {
+            return self.follow_terminal_stop();
         }
         self.signal(signal);
         if ENDING.contains(&signal) {
-            self.asked_to_end = true;
-            // A stopped process acts on nothing until it is continued. Noting that lets the next
-            // word from the server suspend it again, should it outlive the signal.
+            if self.asked_to_end.is_none_or(|(earlier, _)| earlier != Signal::SIGTERM) {
+                self.asked_to_end = Some((signal, Instant::now()));
+            }
+            // A stopped process acts on nothing until it is continued.
             self.signal(Signal::SIGCONT);
-            self.suspended = false;
+            self.suspend_again_at = self.suspend_again_at.or(self.suspended.then(|| Instant::now() + GRACE));
         }
     }
 
-    /// After Ctrl-Z has stopped the program, stops wrap too so that the shell gets its prompt back.
-    fn follow_keyboard_stop(&mut self) {
-        if !self.suspended && usage::is_stopped(self.pid()) && terminal::reclaim(self.pid()) {
+    /// Ends when a program that was woken for a signal has outlived its grace period.
+    pub fn overstays(&self) -> impl Future<Output = ()> + use<> {
+        let deadline = self.suspend_again_at;
+        async move {
+            match deadline {
+                Some(deadline) => sleep_until(deadline).await,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Plays the shell's part when the terminal has stopped the program.
+    fn follow_terminal_stop(&mut self) {
+        if self.suspended || !usage::is_stopped(self.pid()) {
+            return;
+        }
+        // If it had the terminal, this was Ctrl-Z: stop too, so that the shell gets its prompt back.
+        if terminal::reclaim(self.pid()) {
             let _ = killpg(getpgrp(), Signal::SIGTSTP);
-            terminal::lend(self.pid());
             self.signal(Signal::SIGCONT);
         }
+        // Otherwise it was stopped for reaching for the terminal, as a password prompt does.
+        terminal::lend(self.pid());
     }
 
     /// Ends the whole group: politely, and after the grace period by force.

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How long an absent server may delay the program's start, and wrap's exit.
-const PATIENCE: Duration = Duration::from_secs(3);
+pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Gives a new process time to load, so that its first reading is of itself.
 const SETTLE: Duration = Duration::from_millis(100);
 
@@ -52,14 +52,16 @@ impl Reporter {
     }
 
     /// Fails if the server refuses us: the user expects supervision, and would get none.
-    /// A server that is merely away does not keep the program from starting.
-    pub async fn introduce(&self) -> anyhow::Result<()> {
+    /// A server that is merely away does not keep the program from starting: that gives `false`.
+    pub async fn introduce(&self) -> anyhow::Result<bool> {
         let sent = timeout(PATIENCE, self.send(json!({"kind": "heartbeat"}))).await;
         match sent.unwrap_or_else(|_| Err(ClientError::Unreachable("it did not answer".to_owned()))) {
-            Err(refusal @ ClientError::Refused(_)) => return Err(refusal.into()),
-            other => self.note(&other),
+            Err(refusal @ ClientError::Refused(_)) => Err(refusal.into()),
+            other => {
+                self.note(&other);
+                Ok(other.is_ok())
+            }
         }
-        Ok(())
     }
 
     /// Sends heartbeats for ever. One that fails is not kept: the next one is newer.

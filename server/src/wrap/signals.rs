@@ -3,9 +3,10 @@ use std::{future::poll_fn, task::Poll};
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
-/// Those that ask a program to end.
-pub const ENDING: [Signal; 4] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT];
-const OTHERS: [Signal; 4] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGWINCH, Signal::SIGCHLD];
+/// Those that ask a program to end. SIGHUP is not among them: to a service it means "reload".
+pub const ENDING: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGQUIT];
+const OTHERS: [Signal; 6] =
+    [Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGWINCH, Signal::SIGCHLD, Signal::SIGCONT];
 
 /// The signals that wrap takes on the program's behalf.
 pub struct Signals(Vec<(Signal, unix::Signal)>);

@@ -8,11 +8,12 @@ use watchbill_entity::{
     team,
 };
 
-use super::{Settings, existing, open_for_additions, settings::check_config};
+use super::{Settings, SettingsChanged, existing, open_for_additions, settings::check_config};
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
+    jobs,
 };
 
 /// The root that takes agents for which nothing names a supervisor.
@@ -109,6 +110,7 @@ pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Resu
     supervisor.description = tx.config.limits.optional_text("description", supervisor.description)?;
     if let Some(config) = changes.config {
         supervisor.config = JsonText(check_config(config)?);
+        jobs::enqueue(&tx, SettingsChanged { supervisor_id: id }, tx.now).await?;
     }
     supervisor.updated_at = tx.now;
     db::update(&tx, &supervisor).await.or_duplicate("name", || name_taken(&supervisor))?;

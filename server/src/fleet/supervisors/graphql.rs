@@ -197,7 +197,7 @@ impl SupervisorMutation {
         Ok(super::transition(caller(ctx), id, Transition::Resume).await?.into())
     }
 
-    /// Stops a supervisor for good. Its agents keep running.
+    /// Stops a supervisor for good, which needs scope over its parent. Its agents keep running.
     async fn stop_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Stop).await?.into())
     }

@@ -34,6 +34,10 @@ pub async fn transition(caller: &Caller, id: Id, transition: Transition) -> Resu
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut supervisor = caller.supervisor(&tx, id).await?;
     let (from, to, action) = transition.rule();
+    if to == Terminated {
+        // It cannot be undone, and would switch off for good whatever was assigned to it from above.
+        caller.require_scope(&tx, supervisor.parent_id).await?;
+    }
     if !from.contains(&supervisor.status) {
         let message = format!("`{}` is {}, so it cannot be {action}", supervisor.name, supervisor.status);
         return Err(Error::conflict(message).with("status", supervisor.status));

@@ -12,7 +12,7 @@ pub use edit::{DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, default_r
 pub use health::Health;
 pub use lifecycle::{Transition, transition};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
-pub use settings::Settings;
+pub use settings::{Settings, SettingsChanged};
 use watchbill_entity::{
     Id,
     supervisor::{self, Column, SupervisorStatus},

@@ -6,7 +6,7 @@ use std::{
 };
 
 use sea_orm::{ConnectionTrait, EntityTrait};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use watchbill_entity::{Id, supervisor};
 
@@ -15,6 +15,7 @@ use crate::{
     app::App,
     db,
     error::{Error, Result},
+    jobs::Job,
 };
 
 const DEPTH: &str = "max_hierarchy_depth";
@@ -30,6 +31,16 @@ const RANGES: [(&str, f64, f64); 7] = [
     (LEARNING_RATE, 0.01, 0.5),
     ("max_concurrent_interventions", 1.0, 100.0),
 ];
+
+/// Tells the features that depend on a subtree's settings to look at them again.
+#[derive(Serialize, Deserialize)]
+pub struct SettingsChanged {
+    pub supervisor_id: Id,
+}
+
+impl Job for SettingsChanged {
+    const KIND: &'static str = "settings_changed";
+}
 
 /// The settings that hold for a supervisor: its own, else its ancestors', else the defaults.
 #[derive(Clone, Debug, Serialize, async_graphql::SimpleObject)]
