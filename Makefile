@@ -25,5 +25,9 @@ schema:
 	cargo run --locked --quiet -- schema > schema.graphql.new
 	mv schema.graphql.new schema.graphql
 
-dashboard:
+dashboard: web/dist/index.html
+
+# Rewriting web/dist makes a release build start over, so it is left alone while it is current.
+web/dist/index.html: schema.graphql Cargo.toml Cargo.lock Trunk.toml $(wildcard examples/policies/*) \
+		$(shell find web -type f ! -path 'web/dist/*' ! -path 'web/explorer/vendor/*')
 	@scripts/build-dashboard
