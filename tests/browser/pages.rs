@@ -58,6 +58,15 @@ async fn an_operator_pauses_a_supervisor_and_quarantines_an_agent_whose_name_is_
     browser.no_longer_sees("No agent matches").await;
     browser.press("<img").await;
     browser.sees("The automation of its supervisor, ops, is off").await;
+    server
+        .report(
+            [3.0, 1e300]
+                .iter()
+                .map(|depth| json!({"agent": name, "kind": "metric", "metrics": {"queue": depth}}))
+                .collect(),
+        )
+        .await;
+    assert_eq!(browser.find("//figcaption[span='Queue']/strong").await.text().await.unwrap(), "1.00e300");
     browser.press("Quarantine").await;
     browser.fill("Reason", "Odd output\n").await;
     browser.sees("QUARANTINED").await;

@@ -51,6 +51,9 @@ pub fn metric_name(name: &str) -> (String, &'static str) {
 
 pub fn metric(name: &str, value: f64) -> String {
     let unit = metric_name(name).1;
+    if value.abs() >= 1e12 {
+        return format!("{value:.2e}{unit}");
+    }
     let decimals = match (value.abs() >= 100.0, unit.is_empty()) {
         (true, _) => 0,
         (false, true) if value.fract() == 0.0 => 0,

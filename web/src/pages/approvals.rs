@@ -20,8 +20,11 @@ pub fn Approvals() -> impl IntoView {
     // A card stays in its place once decided, so that the next one never slides under the pointer.
     let cards = Memo::new(move |before: Option<&Vec<Approval>>| {
         let Some(Inbox { pending, decided }) = inbox.data.get() else { return Vec::new() };
-        let latest =
-            |old: &Approval| decided.nodes.iter().chain(&pending.nodes).find(|new| new.id == old.id).cloned();
+        let latest = |old: &Approval| {
+            let listed = decided.nodes.iter().chain(&pending.nodes).find(|new| new.id == old.id);
+            // Only the latest decisions are listed, and a card must outstay them.
+            listed.or((old.status != ApprovalStatus::Pending).then_some(old)).cloned()
+        };
         let mut cards: Vec<Approval> = before.into_iter().flatten().filter_map(latest).collect();
         let arrivals: Vec<_> =
             pending.nodes.iter().filter(|new| cards.iter().all(|old| old.id != new.id)).cloned().collect();

@@ -11,7 +11,8 @@ const FIRST: [&str; 3] = ["memory_mb", "cpu_percent", "anomaly_score"];
 /// A chart for each of the agent's main metrics, with a line for each instance.
 pub fn charts(readings: &[Reading]) -> impl IntoView + use<> {
     let mut metrics = BTreeMap::<&str, BTreeMap<Option<&str>, Vec<(f64, f64)>>>::new();
-    for Reading { at, body } in readings {
+    // Oldest first, so that of readings with one time the last received counts as the latest.
+    for Reading { at, body } in readings.iter().rev() {
         for (name, value) in body["metrics"].as_object().into_iter().flatten() {
             let line = metrics.entry(name).or_default().entry(body["instance"].as_str()).or_default();
             line.extend(value.as_f64().map(|value| (at.millis(), value)));
