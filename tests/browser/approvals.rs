@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 
 use super::driver::Browser;
-use crate::support::{Engine, FromEngine, ServerProcess, Wrap, assert_has, is_running, process_state, text};
+use crate::support::{ServerProcess, Wrap, assert_has, is_running, process_state, text};
 
 on_both_databases!(approving_in_the_browser_restarts_the_leaking_process);
 
@@ -60,7 +60,7 @@ async fn approving_in_the_browser_restarts_the_leaking_process(server: ServerPro
 
 #[tokio::test]
 async fn rejecting_leaves_the_process_alone() {
-    let server = ServerProcess::from_engine(Engine::Sqlite).await;
+    let server = ServerProcess::on_sqlite().await;
     let (root, mut wrap, browser) = watching(&server).await;
     leak(&mut wrap, &browser).await;
     browser.press("Reject").await;
@@ -76,7 +76,7 @@ async fn rejecting_leaves_the_process_alone() {
 
 #[tokio::test]
 async fn the_page_and_the_approval_outlive_a_killed_server() {
-    let mut server = ServerProcess::from_engine(Engine::Sqlite).await;
+    let mut server = ServerProcess::on_sqlite().await;
     let (_, mut wrap, browser) = watching(&server).await;
     leak(&mut wrap, &browser).await;
     browser.fill("Comment", "Typed before the crash").await;

@@ -2,13 +2,9 @@ use serde_json::json;
 
 use super::driver::Browser;
 use crate::support::{
-    Engine, FromEngine, PASSWORD, Program, ServerProcess, assert_has, eventually, free_port, overload,
-    overload_policy, text, watchbill,
+    PASSWORD, Program, ServerProcess, assert_has, eventually, free_port, overload, overload_policy, text,
+    watchbill,
 };
-
-async fn server() -> ServerProcess {
-    ServerProcess::from_engine(Engine::Sqlite).await
-}
 
 #[tokio::test]
 async fn the_setup_link_leads_to_an_empty_fleet_and_signing_out_leaves_it() {
@@ -39,7 +35,7 @@ async fn the_setup_link_leads_to_an_empty_fleet_and_signing_out_leaves_it() {
 
 #[tokio::test]
 async fn an_operator_pauses_a_supervisor_and_quarantines_an_agent_whose_name_is_markup() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let name = "<img src=x onerror=alert(1)> 50%/?#";
     let root = server.supervisor("ops", None).await;
     server.agent(name, &root).await;
@@ -87,7 +83,7 @@ async fn an_operator_pauses_a_supervisor_and_quarantines_an_agent_whose_name_is_
 
 #[tokio::test]
 async fn an_admin_writes_corrects_and_assigns_a_policy() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let root = server.root_with("worker", json!({})).await;
     let browser = Browser::signed_in(&server, "ADMIN", "/policies").await;
     browser.press("New policy").await;
@@ -123,7 +119,7 @@ async fn an_admin_writes_corrects_and_assigns_a_policy() {
 
 #[tokio::test]
 async fn switching_pages_while_changes_pour_in_causes_no_panic() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let root = server.root_with("worker", json!({})).await;
     let policy = server.enforce(&root, overload_policy("load", json!([{"type": "restart_agent"}]))).await;
     server.report(overload("worker")).await;
@@ -160,7 +156,7 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
 
 #[tokio::test]
 async fn graphiql_works_with_no_network_after_signing_in() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     server.root_with("explored", json!({})).await;
     let user = server.user("viewer", "VIEWER").await;
     let link = text(

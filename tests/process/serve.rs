@@ -6,8 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Api, Engine, FromEngine, PASSWORD, Program, Reply, ServerProcess, Socket, assert_has, free_port,
-    watchbill,
+    Api, PASSWORD, Program, Reply, ServerProcess, Socket, assert_has, free_port, watchbill,
 };
 
 on_both_databases!(every_acknowledged_event_survives_a_kill, sigterm_stops_it_in_good_order);
@@ -143,7 +142,7 @@ async fn bad_settings_are_refused_with_their_cause() {
 
 #[tokio::test]
 async fn the_dashboard_is_served_under_a_strict_content_policy() {
-    let server = ServerProcess::from_engine(Engine::Sqlite).await;
+    let server = ServerProcess::on_sqlite().await;
     let browse = async |path| {
         Reply::to(server.anonymous().request(Method::GET, path).header("accept", "text/html")).await
     };

@@ -6,13 +6,8 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Api, Engine, FromEngine, Program, ServerProcess, Wrap, assert_has, eventually, free_port, is_running,
-    watchbill,
+    Api, Program, ServerProcess, Wrap, assert_has, eventually, free_port, is_running, watchbill,
 };
-
-async fn server() -> ServerProcess {
-    ServerProcess::from_engine(Engine::Sqlite).await
-}
 
 async fn last_event(api: &Api, agent: &str) -> Value {
     api.graphql(&format!(r#"{{ events(agent: "{agent}", first: 1) {{ nodes {{ body }} }} }}"#)).await["events"]["nodes"][0]["body"].take()
@@ -20,7 +15,7 @@ async fn last_event(api: &Api, agent: &str) -> Value {
 
 #[tokio::test]
 async fn the_exit_is_passed_through_and_reported() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let cases = [
         ("exit 0", 0, "IDLE", None),
         ("exit 7", 7, "FAILED", None),
@@ -39,7 +34,7 @@ async fn the_exit_is_passed_through_and_reported() {
 
 #[tokio::test]
 async fn arguments_and_streams_pass_untouched_but_the_token_does_not() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let root = server.supervisor("root", None).await;
     let script = r#"read line; printf '%s|' "$line" "$@" "$KEPT" "${WATCHBILL_TOKEN-unset}" "${WATCHBILL_ADMIN_TOKEN-unset}"; echo oops >&2"#;
     let mut command = watchbill();
@@ -76,7 +71,7 @@ async fn arguments_and_streams_pass_untouched_but_the_token_does_not() {
 
 #[tokio::test]
 async fn signals_reach_the_program() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let script = "trap 'echo usr1' USR1; trap 'echo term; exit 3' TERM; exec 3<&0; (trap '' USR1; exec cat <&3) & echo ready; while :; do wait; done";
     let mut wrap = Wrap::start(&server, "worker", script);
     wrap.wrote("stdout", "ready").await;
@@ -89,7 +84,7 @@ async fn signals_reach_the_program() {
 
 #[tokio::test]
 async fn heartbeats_measure_the_whole_process_tree() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     // One child holds 40 MB and another spins. The shell that wrap started does neither.
     let script = r#"exec 3<&0; sh -c 'held=$(head -c 40000000 /dev/zero | tr "\0" x); read _' <&3 & yes >/dev/null & read _; kill 0"#;
     let wrap = Wrap::connected(&server, "worker", script).await;
@@ -108,7 +103,7 @@ async fn heartbeats_measure_the_whole_process_tree() {
 
 #[tokio::test]
 async fn a_refusal_or_a_mistake_stops_it_before_the_program_runs() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let viewer = server.issue(json!({"role": "VIEWER"})).await;
     let mut misaddressed = Api::clone(&server);
     misaddressed.url = "localhost:7420".to_owned();
@@ -152,7 +147,7 @@ async fn the_program_runs_and_exits_with_no_server_at_all() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_program_on_a_terminal_can_read_the_keyboard() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     // The second reads it as a password prompt does, with its standard input taken.
     for (pipe, from) in [("", ""), ("true |", "</dev/tty")] {
         let program = format!(r#"sh -c 'echo ready; read word {from}; echo "got $word"'"#);

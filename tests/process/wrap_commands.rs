@@ -7,18 +7,12 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use sysinfo::ProcessStatus;
 
-use crate::support::{
-    Api, Engine, FromEngine, ServerProcess, Wrap, assert_has, eventually, is_running, process_state, text,
-};
+use crate::support::{Api, ServerProcess, Wrap, assert_has, eventually, is_running, process_state, text};
 
 on_both_databases!(killing_the_server_while_an_approval_waits_loses_nothing);
 
 /// A shell with a child in its group, whose id it writes down.
 const WITH_HELPER: &str = "exec 3<&0; cat <&3 & echo $! >>helpers; wait";
-
-async fn server() -> ServerProcess {
-    ServerProcess::from_engine(Engine::Sqlite).await
-}
 
 async fn helper(wrap: &Wrap, nth: usize) -> u32 {
     eventually("the helper starts", async || wrap.read("helpers").lines().nth(nth - 1)?.parse().ok()).await
@@ -38,7 +32,7 @@ async fn is_suspended(pid: u32) {
 
 #[tokio::test]
 async fn each_command_acts_on_the_whole_process_group() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let mut wrap = Wrap::connected(&server, "worker", WITH_HELPER).await;
     let group = [wrap.started(1).await, helper(&wrap, 1).await];
     for (hold, lift) in [("PAUSE", "RESUME"), ("QUARANTINE", "RELEASE")] {
@@ -66,7 +60,7 @@ async fn each_command_acts_on_the_whole_process_group() {
 
 #[tokio::test]
 async fn a_program_gets_time_to_clean_up_and_one_that_will_not_end_is_killed() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let script = "exec 3<&0; (trap '' TERM; echo ready; exec cat <&3) & echo $! >>helpers; trap 'echo tidied; exit' TERM; echo set; wait";
     let wrap = Wrap::connected(&server, "worker", script).await;
     wrap.wrote("stdout", "ready").await;
@@ -92,7 +86,7 @@ async fn reported_pid(server: &ServerProcess, earlier: u32) -> u32 {
 
 #[tokio::test]
 async fn a_held_agents_program_does_not_start_on_a_restart_or_under_a_new_wrap() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let mut first = Wrap::connected(&server, "worker", Wrap::IDLE).await;
     perform(&server, "QUARANTINE").await;
     perform(&server, "RESTART").await;
@@ -112,7 +106,7 @@ async fn a_held_agents_program_does_not_start_on_a_restart_or_under_a_new_wrap()
 
 #[tokio::test]
 async fn a_terminated_agent_that_is_launched_again_waits_to_be_restarted() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let mut first = Wrap::connected(&server, "worker", Wrap::IDLE).await;
     perform(&server, "TERMINATE").await;
     first.0.exit().await;
@@ -131,7 +125,7 @@ const SURVIVOR: &str = "trap 'echo hup; again=1' HUP; trap 'echo int; again=1' I
 
 #[tokio::test]
 async fn a_reload_is_not_taken_for_an_order_to_stop() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let mut wrap = Wrap::connected(&server, "worker", SURVIVOR).await;
     wrap.wrote("stdout", "ready").await;
     wrap.signal(Signal::SIGHUP);
@@ -146,7 +140,7 @@ async fn a_reload_is_not_taken_for_an_order_to_stop() {
 
 #[tokio::test]
 async fn a_signal_that_the_program_survives_does_not_lift_its_hold() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let wrap = Wrap::connected(&server, "worker", SURVIVOR).await;
     wrap.wrote("stdout", "ready").await;
     perform(&server, "QUARANTINE").await;
@@ -180,7 +174,7 @@ async fn killing_the_server_while_an_approval_waits_loses_nothing(mut server: Se
 
 #[tokio::test]
 async fn a_result_is_kept_until_the_server_is_back() {
-    let mut server = server().await;
+    let mut server = ServerProcess::on_sqlite().await;
     // On SIGTERM it waits for a line, which holds the restart open while the server is killed.
     let mut wrap = Wrap::connected(
         &server,
@@ -206,7 +200,7 @@ async fn a_result_is_kept_until_the_server_is_back() {
 /// A real server repeats a command only after half a minute, so here a proxy replays its answer.
 #[tokio::test]
 async fn a_command_that_is_delivered_again_is_not_performed_again() {
-    let server = server().await;
+    let server = ServerProcess::on_sqlite().await;
     let (upstream, delivery, results) =
         (Api::clone(&server), Arc::new(Mutex::new(None)), Arc::new(Mutex::new(Vec::new())));
     let seen = results.clone();

@@ -137,11 +137,7 @@ impl Api {
 
     /// Makes a user whose password is [`PASSWORD`].
     pub async fn user(&self, username: &str, role: &str) -> String {
-        let input = format!(r#"{{username: "{username}", password: "{PASSWORD}", role: {role}}}"#);
-        text(
-            &self.graphql(&format!("mutation {{ createUser(input: {input}) {{ id }} }}")).await["createUser"]
-                ["id"],
-        )
+        self.create("users", json!({"username": username, "password": PASSWORD, "role": role})).await
     }
 
     pub async fn sign_in(&self, username: &str) -> Self {

@@ -119,6 +119,11 @@ pub struct ServerProcess {
 }
 
 impl ServerProcess {
+    /// For tests in which the database plays no part.
+    pub async fn on_sqlite() -> Self {
+        Self::from_engine(Engine::Sqlite).await
+    }
+
     async fn launch(url: &str, database: &Database) -> Program {
         let arguments = [
             "serve",

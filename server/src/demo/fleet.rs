@@ -69,11 +69,9 @@ pub async fn create(client: &Client) -> anyhow::Result<Vec<Member>> {
 
 /// Gives the path that signs the new admin in.
 pub async fn create_admin(client: &Client, password: &str) -> anyhow::Result<String> {
-    let input = json!({"input": {"username": ADMIN, "password": password, "role": "ADMIN"}});
-    let user = client
-        .graphql("mutation($input: CreateUserInput!) { createUser(input: $input) { id } }", input)
-        .await?;
-    let id = json!({"id": user["createUser"]["id"]});
+    let user =
+        client.post(&["users"], &json!({"username": ADMIN, "password": password, "role": "ADMIN"})).await?;
+    let id = json!({"id": user["id"]});
     let link = client.graphql("mutation($id: UUID!) { createSignInLink(userId: $id) }", id).await?;
     Ok(text(&link["createSignInLink"])?.to_owned())
 }

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::json;
 
-use crate::support::{Api, PASSWORD, TestServer, overload_policy, text};
+use crate::support::{Api, TestServer, overload_policy, text};
 
 /// One of everything that an operation can be aimed at, under a supervisor of its own.
 pub struct Fixture(Vec<(&'static str, String)>);
@@ -35,11 +35,8 @@ impl Fixture {
         let command = text(&executor.commands(&name, "first").await[0]["id"]);
 
         let token = admin.create("tokens", json!({"name": "spare", "role": "VIEWER"})).await;
-        let user = format!(
-            r#"mutation {{ createUser(input: {{username: "{name}", password: "{PASSWORD}", role: VIEWER}}) {{ id }} }}"#
-        );
         Self(vec![
-            ("$user", text(&admin.graphql(&user).await["createUser"]["id"])),
+            ("$user", admin.user(&name, "VIEWER").await),
             ("$intervention", text(&waiting["id"])),
             ("$approval", text(&waiting["approval_id"])),
             ("$document", document.to_string()),

@@ -70,7 +70,6 @@ pub struct Team {
 pub struct AgentRow {
     pub name: String,
     pub status: AgentStatus,
-    pub anomaly_score: f64,
     pub metrics: Value,
     pub last_seen_at: Option<DateTime>,
     pub supervisor: Option<SupervisorName>,
