@@ -55,6 +55,9 @@ pub struct Model {
     pub terminated: bool,
     #[serde(flatten)]
     pub state: JsonText<AgentState>,
+    /// Runs ahead of `event_count` by the held calls that have been released.
+    #[serde(skip)]
+    pub last_event_number: i64,
     /// The fleet token that first reported it.
     #[serde(skip)]
     pub registered_by: Option<Id>,

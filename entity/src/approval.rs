@@ -1,15 +1,69 @@
 //! Questions to a person, each about one exact thing.
 
+use serde_json::Value;
+use watchbill_policy::Demand;
+
 use crate::prelude::*;
 
 stored_enum! {
 /// What an approval is about.
-ApprovalKind { Intervention }
+ApprovalKind {
+/// Something to be done to an agent. Admins decide it.
+Intervention,
+/// A tool call that a guard holds. Operators decide it, unless the guard asks for more.
+Call,
+/// A change to a policy. Admins decide it.
+Proposal,
+}
 }
 
 stored_enum! {
 /// Where an approval stands. One that expires is REJECTED.
 ApprovalStatus { Pending, Approved, Rejected }
+}
+
+/// A call that waits at the gate. Its arguments are as they are stored, and so masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldCall {
+    pub check_id: String,
+    pub event_number: i64,
+    pub conversation: Option<String>,
+    pub tool: String,
+    pub args: Option<Value>,
+    pub edited_args: Option<Value>,
+    pub edited_by: Option<String>,
+    pub policies: Vec<Holder>,
+    /// Whoever made the check, and whoever made their token.
+    pub requesters: Vec<String>,
+    /// All of them must be met.
+    pub demands: Vec<Demand>,
+    pub votes: Vec<Vote>,
+}
+
+/// A policy that holds a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, async_graphql::SimpleObject)]
+#[graphql(name = "HoldingPolicy")]
+pub struct Holder {
+    /// The policy's id.
+    pub id: Id,
+    /// Its name.
+    pub name: String,
+    /// Whether it holds the call for being unable to decide.
+    pub undecided: bool,
+}
+
+/// One approver's yes to a held call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, async_graphql::SimpleObject)]
+pub struct Vote {
+    /// Who gave it.
+    pub by: String,
+    /// When they did.
+    pub at: Timestamp,
+    /// What they said.
+    pub comment: Option<String>,
+    /// The places of the demands that it counts towards.
+    #[graphql(skip)]
+    pub counts_for: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -19,14 +73,17 @@ pub struct Model {
     pub id: Id,
     pub kind: ApprovalKind,
     pub subject_id: Id,
-    pub supervisor_id: Id,
+    /// `None` is the whole server.
+    pub supervisor_id: Option<Id>,
     pub agent_id: Option<Id>,
     pub summary: String,
     pub reason: String,
     pub evidence: JsonText<Vec<String>>,
+    pub held_call: Option<JsonText<HeldCall>>,
     pub requested_by: String,
     pub status: ApprovalStatus,
     pub expired: bool,
+    pub withdrawn: bool,
     pub expires_at: Timestamp,
     pub decided_by: Option<String>,
     pub decided_at: Option<Timestamp>,

@@ -1,5 +1,7 @@
 //! Which policies bind which subtrees. Ended rows stay, so that any past revision can be rebuilt.
 
+use std::collections::BTreeMap;
+
 use crate::prelude::*;
 
 stored_enum! {
@@ -12,6 +14,20 @@ Shadow,
 }
 }
 
+/// Which agents of a subtree are meant. An agent must meet all of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Selector {
+    pub team_id: Option<Id>,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Selector {
+    pub fn selects(&self, team_id: Option<Id>, labels: &BTreeMap<String, String>) -> bool {
+        self.team_id.is_none_or(|wanted| team_id == Some(wanted))
+            && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
 #[sea_orm(table_name = "assignments")]
 pub struct Model {
@@ -21,6 +37,8 @@ pub struct Model {
     pub supervisor_id: Id,
     pub priority: i32,
     pub mode: AssignmentMode,
+    #[serde(flatten)]
+    pub selector: JsonText<Selector>,
     /// The subtree of whoever assigned it; `None` is the whole server.
     #[serde(skip)]
     pub authority: Option<Id>,

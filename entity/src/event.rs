@@ -1,6 +1,7 @@
 //! Events, each with the decision that was made about it.
 
-use watchbill_policy::{Trace, Truth};
+use serde_json::{Number, Value};
+use watchbill_policy::{AllowedCall, Digest, Facts, Trace, Truth, Verdict};
 
 use crate::prelude::*;
 
@@ -13,7 +14,7 @@ EventKind { Heartbeat, Metric, ToolCall, ModelCall, Task, Alert, Message, SignOf
 stored_enum! {
 /// What became of an action that a policy called for.
 ActionOutcome {
-/// It opened an intervention, or opened or joined an alert group.
+/// It denied or held a call, opened an intervention, or opened or joined an alert group.
 Taken,
 /// The policy is assigned in shadow mode.
 Shadow,
@@ -25,6 +26,8 @@ Cooldown,
 LateEvent,
 /// The same intervention is already waiting or under way.
 AlreadyOpen,
+/// It would have held a call that was denied.
+Overruled,
 /// It could not be taken; the note says why.
 Refused,
 }
@@ -43,11 +46,13 @@ pub struct Decision {
 /// A policy that matched, or that could not be decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
+    // The evaluation log looks for these three as they are spelt in this order.
     pub policy_id: Id,
+    pub result: Truth,
+    pub shadow: bool,
     pub policy_name: String,
     pub policy_version: i32,
-    pub result: Truth,
-    /// Kept for matches only: most events lack most fields, and a trace of each would swamp them.
+    /// Kept where it acts. Most events lack most fields, and a trace of each would swamp them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -61,10 +66,72 @@ pub struct ActionRecord {
     pub action: String,
     /// What became of it.
     pub outcome: ActionOutcome,
-    /// The intervention or alert group that it opened or met.
+    /// The approval, intervention or alert group that it opened or met.
     pub subject_id: Option<Id>,
     /// Why it was refused.
     pub note: Option<String>,
+}
+
+stored_enum! {
+/// Why a check was denied.
+DenialCause {
+/// A guard denies it.
+Policy,
+/// The agent is paused, quarantined or terminated.
+AgentStatus,
+/// A halt covers it.
+Halted,
+/// A budget is used up.
+Budget,
+/// A person said no.
+Rejected,
+/// Nobody approved it in time.
+Expired,
+/// The agent took it back.
+Withdrawn,
+/// It was allowed before, and that is spent.
+AlreadyUsed,
+/// The agent has as many held calls as it may.
+TooManyHeld,
+}
+}
+
+/// Where a check stands. It is the one part of an event's row that changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<DenialCause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<Id>,
+    /// `tool.repeats` as the check first saw it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<u64>,
+    /// Set once an allow has been delivered, and kept whatever is answered later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<AllowedCall>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<CallResult>,
+}
+
+/// The call as an approver changed it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub args: Value,
+    pub call: Option<Digest>,
+    pub masked: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallResult {
+    pub ok: Option<bool>,
+    pub duration_ms: Option<Number>,
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -75,12 +142,19 @@ pub struct Model {
     pub agent_id: Id,
     /// Its place among its agent's events, from 1.
     pub number: i64,
+    /// For a check, with a prefix that no event's id can have.
     pub client_id: Option<String>,
     pub kind: EventKind,
     pub at: Timestamp,
     pub received_at: Timestamp,
     pub body: JsonText<watchbill_policy::Event>,
+    pub facts: JsonText<Facts>,
+    /// The snapshot of its agent's surroundings.
+    pub surroundings: String,
+    /// The snapshot of the policies that judged it, if any did.
+    pub judges: Option<String>,
     pub decision: JsonText<Decision>,
+    pub gate: Option<JsonText<Gate>>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -62,6 +62,22 @@ Unknown,
 }
 }
 
+stored_enum! {
+/// Whether a policy's intervention did any good.
+Verification {
+/// It completed, and the policy was false throughout the settling time. A success.
+Cleared,
+/// It completed, and the policy matched again.
+CameBack,
+/// Nobody decided it, or no event told either way. It leaves the score alone.
+Unobserved,
+/// It was not carried out.
+Failed,
+/// A person said no.
+Rejected,
+}
+}
+
 /// The particulars of an action.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ActionDetails {
@@ -105,6 +121,10 @@ pub struct Model {
     pub completed_at: Option<Timestamp>,
     pub error_message: Option<String>,
     pub outcome: Option<InterventionOutcome>,
+    pub verification: Option<Verification>,
+    pub verified_at: Option<Timestamp>,
+    /// Its policy's score once this had been counted.
+    pub effectiveness_after: Option<f64>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }

@@ -35,6 +35,8 @@ pub struct Model {
     pub status: SupervisorStatus,
     /// The settings it sets itself.
     pub config: JsonText<BTreeMap<String, serde_json::Number>>,
+    /// What it masks itself, beside what its ancestors do.
+    pub masking: JsonText<watchbill_policy::Masking>,
     pub policy_version: i32,
     pub last_heartbeat: Option<Timestamp>,
     pub created_at: Timestamp,

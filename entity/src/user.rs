@@ -26,6 +26,8 @@ pub struct Model {
     pub password_hash: String,
     pub role: Role,
     pub supervisor_id: Option<Id>,
+    /// In lower case. A policy may ask for approval by a group.
+    pub groups: JsonText<Vec<String>>,
     pub disabled: bool,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

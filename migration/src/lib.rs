@@ -12,6 +12,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0001_base", include_str!("m0001_base.sql"))),
             Box::new(Script("m0002_fleet", include_str!("m0002_fleet.sql"))),
             Box::new(Script("m0003_supervision", include_str!("m0003_supervision.sql"))),
+            Box::new(Script("m0004_gate", include_str!("m0004_gate.sql"))),
         ]
     }
 }

@@ -15,6 +15,7 @@ CREATE TABLE supervisors (
     description TEXT,
     status TEXT NOT NULL CHECK (status IN ('SPAWNING', 'ACTIVE', 'PAUSED', 'FAILED', 'TERMINATED')),
     config TEXT NOT NULL,
+    masking TEXT NOT NULL,
     policy_version INTEGER NOT NULL,
     last_heartbeat BIGINT,
     created_at BIGINT NOT NULL,
@@ -66,6 +67,7 @@ CREATE TABLE users (
     password_hash TEXT NOT NULL,
     role TEXT NOT NULL CHECK (role IN ('VIEWER', 'OPERATOR', 'ADMIN')),
     supervisor_id {KEY} REFERENCES supervisors (id),
+    groups TEXT NOT NULL,
     disabled BOOLEAN NOT NULL,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL

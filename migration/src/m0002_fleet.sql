@@ -28,6 +28,7 @@ CREATE TABLE agents (
     quarantine_authority {KEY} REFERENCES supervisors (id),
     terminated BOOLEAN NOT NULL,
     state TEXT NOT NULL,
+    last_event_number BIGINT NOT NULL,
     registered_by {KEY} REFERENCES tokens (id),
     last_seen_at BIGINT,
     created_at BIGINT NOT NULL,
@@ -50,6 +51,12 @@ CREATE TABLE instances (
     UNIQUE (agent_id, name)
 );
 
+-- What many events have in common, stored once under its digest.
+CREATE TABLE snapshots (
+    digest {KEY} NOT NULL PRIMARY KEY,
+    body TEXT NOT NULL
+);
+
 -- Every index here is written for each event, so there are only two.
 CREATE TABLE events (
     seq {SERIAL},
@@ -60,7 +67,11 @@ CREATE TABLE events (
     at BIGINT NOT NULL,
     received_at BIGINT NOT NULL,
     body TEXT NOT NULL,
-    decision TEXT NOT NULL
+    facts TEXT NOT NULL,
+    surroundings {KEY} NOT NULL,
+    judges {KEY},
+    decision TEXT NOT NULL,
+    gate TEXT
 );
 CREATE UNIQUE INDEX events_agent_number ON events (agent_id, number);
 CREATE UNIQUE INDEX events_client_id ON events (agent_id, client_id) WHERE client_id IS NOT NULL;

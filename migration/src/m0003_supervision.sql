@@ -34,13 +34,15 @@ CREATE TABLE assignments (
     supervisor_id {KEY} NOT NULL REFERENCES supervisors (id),
     priority INTEGER NOT NULL,
     mode TEXT NOT NULL CHECK (mode IN ('ENFORCE', 'SHADOW')),
+    selector TEXT NOT NULL,
     authority {KEY} REFERENCES supervisors (id),
     from_revision BIGINT NOT NULL,
     until_revision BIGINT CHECK (until_revision >= from_revision),
     created_by TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
-CREATE UNIQUE INDEX assignments_in_force ON assignments (policy_id, supervisor_id) WHERE until_revision IS NULL;
+CREATE UNIQUE INDEX assignments_in_force ON assignments (policy_id, supervisor_id, selector)
+    WHERE until_revision IS NULL;
 CREATE INDEX assignments_supervisor ON assignments (supervisor_id);
 
 CREATE TABLE cooldowns (
@@ -54,14 +56,16 @@ CREATE TABLE approvals (
     id {KEY} NOT NULL PRIMARY KEY,
     kind TEXT NOT NULL,
     subject_id {KEY} NOT NULL,
-    supervisor_id {KEY} NOT NULL REFERENCES supervisors (id),
+    supervisor_id {KEY} REFERENCES supervisors (id),
     agent_id {KEY} REFERENCES agents (id),
     summary TEXT NOT NULL,
     reason TEXT NOT NULL,
     evidence TEXT NOT NULL,
+    held_call TEXT,
     requested_by TEXT NOT NULL,
     status TEXT NOT NULL CHECK (status IN ('PENDING', 'APPROVED', 'REJECTED')),
     expired BOOLEAN NOT NULL CHECK (NOT expired OR status = 'REJECTED'),
+    withdrawn BOOLEAN NOT NULL CHECK (NOT withdrawn OR status = 'REJECTED'),
     expires_at BIGINT NOT NULL,
     decided_by TEXT,
     decided_at BIGINT,
@@ -72,6 +76,7 @@ CREATE TABLE approvals (
 );
 CREATE INDEX approvals_status ON approvals (status, expires_at, id);
 CREATE INDEX approvals_supervisor ON approvals (supervisor_id, status);
+CREATE INDEX approvals_agent ON approvals (agent_id, status);
 
 CREATE TABLE interventions (
     id {KEY} NOT NULL PRIMARY KEY,
@@ -96,6 +101,9 @@ CREATE TABLE interventions (
     completed_at BIGINT,
     error_message TEXT,
     outcome TEXT CHECK (outcome IN ('SUCCEEDED', 'FAILED', 'UNKNOWN')),
+    verification TEXT CHECK (verification IN ('CLEARED', 'CAME_BACK', 'UNOBSERVED', 'FAILED', 'REJECTED')),
+    verified_at BIGINT,
+    effectiveness_after DOUBLE PRECISION,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     CHECK (approval_required = (approval_id IS NOT NULL)),
@@ -105,6 +113,7 @@ CREATE TABLE interventions (
 CREATE INDEX interventions_supervisor ON interventions (supervisor_id, status, id);
 CREATE INDEX interventions_status ON interventions (status, id);
 CREATE INDEX interventions_target ON interventions (target_id, id);
+CREATE INDEX interventions_verified ON interventions (policy_id, verified_at, id) WHERE verified_at IS NOT NULL;
 
 CREATE TABLE commands (
     id {KEY} NOT NULL PRIMARY KEY,

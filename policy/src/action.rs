@@ -4,7 +4,9 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
-    field::Scope,
+    field::Field,
+    guard::Hold,
+    situation::Scope,
     source::{Fields, Node},
     template::TextTemplate,
     text::clip,
@@ -47,7 +49,7 @@ pub enum Effect<Text = String> {
         message: Option<Text>,
     },
     Deny,
-    RequireApproval,
+    RequireApproval(Hold),
 }
 
 impl Action {
@@ -56,7 +58,7 @@ impl Action {
         match &self.effect {
             Effect::Alert { .. } => "alert",
             Effect::Deny => "deny",
-            Effect::RequireApproval => "require_approval",
+            Effect::RequireApproval(_) => "require_approval",
             Effect::Intervene { kind, .. } => {
                 AGENT_ACTIONS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name)
             }
@@ -78,7 +80,15 @@ impl Serialize for Action {
                 map.serialize_entry("approval_required", approval_required)?;
                 texts.extend([("instance", instance.as_ref()), ("message", message.as_ref())]);
             }
-            Effect::Deny | Effect::RequireApproval => {}
+            Effect::RequireApproval(Hold { demand, deadline }) => {
+                if *demand != Default::default() {
+                    map.serialize_entry("approvers", demand)?;
+                }
+                if let Some(deadline) = deadline {
+                    map.serialize_entry("deadline", &humantime::format_duration(*deadline).to_string())?;
+                }
+            }
+            Effect::Deny => {}
         }
         for (key, text) in texts.into_iter().filter(|(_, text)| text.is_some()) {
             map.serialize_entry(key, &text)?;
@@ -93,7 +103,7 @@ impl Serialize for Action {
 /// An action as the document has it.
 #[derive(Clone, Debug)]
 pub(crate) struct ActionTemplate {
-    effect: Effect<TextTemplate>,
+    pub effect: Effect<TextTemplate>,
     target: Option<TextTemplate>,
     reason: Option<TextTemplate>,
 }
@@ -121,9 +131,10 @@ impl ActionTemplate {
                 let severity = fields.optional("severity", |node| node.word("severity"))?;
                 Effect::Alert { name: text("name")?, severity: severity.unwrap_or(Severity::Warning) }
             }
+            None if name == "deny" => fields.allow(&["type", "reason"]).map(|()| Effect::Deny)?,
             None => {
-                fields.allow(&["type", "reason"])?;
-                if name == "deny" { Effect::Deny } else { Effect::RequireApproval }
+                fields.allow(&Hold::KEYS)?;
+                Effect::RequireApproval(Hold::read(&fields)?)
             }
         };
         let reason = if name == "alert" { read_summary(&fields)? } else { text("reason")? };
@@ -131,6 +142,15 @@ impl ActionTemplate {
             return Err(node.at.error("`steer_agent` needs a `message` or a `reason` to send").into());
         }
         Ok(Self { effect, target: text("target")?, reason })
+    }
+
+    pub fn fields(&self) -> Vec<&Field> {
+        let own = match &self.effect {
+            Effect::Alert { name, .. } => [name, &None],
+            Effect::Intervene { instance, message, .. } => [instance, message],
+            Effect::Deny | Effect::RequireApproval(_) => [&None, &None],
+        };
+        own.into_iter().chain([&self.target, &self.reason]).flatten().flat_map(TextTemplate::fields).collect()
     }
 
     pub fn fill(&self, scope: Scope<'_>, policy_name: &str) -> Action {
@@ -152,7 +172,7 @@ impl ActionTemplate {
                 }
             }
             Effect::Deny => Effect::Deny,
-            Effect::RequireApproval => Effect::RequireApproval,
+            Effect::RequireApproval(hold) => Effect::RequireApproval(hold.clone()),
         };
         let reason = self.reason.as_ref().map_or_else(|| format!("Policy {policy_name} matched"), display);
         Action { effect, target: self.target.as_ref().map(display), reason, unresolved }

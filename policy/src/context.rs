@@ -1,14 +1,11 @@
-//! The context that policies read.
+//! The parts of a context that do not come from events.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use serde_json::{Value, json};
-
-use crate::{event::Event, field::LIFTED, state::AgentState};
+use serde::{Deserialize, Serialize};
 
 /// What is true of an agent apart from its events.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Surroundings {
     pub agent: AgentFacts,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -16,7 +13,7 @@ pub struct Surroundings {
     pub supervisor: SupervisorFacts,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AgentFacts {
     pub id: String,
     pub name: String,
@@ -25,14 +22,14 @@ pub struct AgentFacts {
     pub capabilities: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TeamFacts {
     pub id: String,
     pub name: String,
     pub member_count: i32,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SupervisorFacts {
     pub id: String,
     pub name: String,
@@ -41,23 +38,24 @@ pub struct SupervisorFacts {
 }
 
 impl Surroundings {
-    /// The context for `event`, given a `state` that has already observed it.
-    pub fn context(&self, state: &AgentState, event: &Event) -> Value {
-        let mut context = json!(self);
-        let agent = &mut context["agent"];
-        agent["event_count"] = state.event_count.into();
-        agent["anomaly_score"] = state.anomaly_score.into();
-        agent["consecutive_anomalous_readings"] = state.consecutive_anomalous_readings.into();
-        agent["input_tokens"] = state.input_tokens.into();
-        agent["output_tokens"] = state.output_tokens.into();
-
-        let event = json!(event);
-        for part in LIFTED {
-            if let Some(value) = event.get(part) {
-                context[part] = value.clone();
-            }
+    /// For an agent that is known by nothing but its name, as in a file of events.
+    pub fn of_name(name: &str) -> Self {
+        let default = || "default".to_owned();
+        Self {
+            agent: AgentFacts {
+                id: name.to_owned(),
+                name: name.to_owned(),
+                status: "RUNNING".to_owned(),
+                labels: BTreeMap::new(),
+                capabilities: Vec::new(),
+            },
+            team: None,
+            supervisor: SupervisorFacts {
+                id: default(),
+                name: default(),
+                status: "ACTIVE".to_owned(),
+                hierarchy_level: 0,
+            },
         }
-        context["event"] = event;
-        context
     }
 }

@@ -7,15 +7,20 @@ use crate::{
     action::{Action, ActionTemplate},
     condition::{Condition, Reading, Trace},
     diagnostic::{Diagnostic, Diagnostics, Position},
-    field::Scope,
-    source::{self, Node},
+    field::Field,
+    learning::Learning,
+    record::{Part, Record},
+    situation::{Scope, Situation},
+    source::{self, Fields, Node},
     text::check_name,
     truth::Truth,
-    vocabulary::{EventKind, PolicyType},
+    vocabulary::{EventKind, OnUnknown, PolicyType},
 };
 
 const DEFAULT_COOLDOWN: Duration = Duration::from_secs(5 * 60);
 const MAX_COOLDOWN: Duration = Duration::from_secs(365 * 24 * 3600);
+const DEFAULT_SETTLE: Duration = Duration::from_secs(5 * 60);
+const MAX_SETTLE: Duration = Duration::from_secs(24 * 3600);
 
 /// How large a document may be.
 #[derive(Clone, Copy, Debug)]
@@ -64,9 +69,16 @@ pub struct Policy {
     pub definition: Value,
     /// How long the policy leaves a target alone after acting on it.
     pub cooldown: Duration,
+    /// How long a target is watched after an intervention, to see whether it worked.
+    pub settle: Duration,
+    /// How a LEARNING policy may adjust its variables.
+    pub learning: Option<Learning>,
     kinds: Option<Vec<EventKind>>,
-    condition: Condition,
-    actions: Vec<ActionTemplate>,
+    pub(crate) on_unknown: OnUnknown,
+    pub(crate) condition: Condition,
+    pub(crate) condition_at: Position,
+    pub(crate) actions: Vec<ActionTemplate>,
+    pub(crate) reads_repeats: bool,
 }
 
 /// What a policy says about one context.
@@ -110,13 +122,19 @@ impl Policy {
 
         let definition = fields.required("definition")?;
         let parts = definition.fields()?;
-        parts.allow(&["condition", "actions", "kinds", "cooldown"])?;
-        let reading = Reading { variables: &variables, max_depth: limits.condition_depth, depth: 1 };
+        check_definition_keys(&parts, policy_type)?;
+        let max_depth = limits.condition_depth;
+        let reading = Reading { variables: &variables, max_depth, depth: 1, inside_window: false };
         let (condition, actions) = Diagnostics::both(
             Condition::read(parts.required("condition")?, reading),
             read_list(parts.required("actions")?, "action", |node| ActionTemplate::read(node, policy_type)),
         )?;
         let read_kind = |node: &Node| Ok(node.word("event kind")?);
+        let read_settle = |node: &Node| node.duration_within(Duration::from_secs(1)..=MAX_SETTLE);
+        let mut fields_read =
+            condition.fields().into_iter().chain(actions.iter().flat_map(ActionTemplate::fields));
+        let reads_repeats = fields_read.any(|field| field.touches("tool.repeats"));
+        drop(fields_read);
         Ok(Self {
             name: name.text()?.to_owned(),
             policy_type,
@@ -124,30 +142,54 @@ impl Policy {
             definition: definition.to_json(),
             cooldown: parts.optional("cooldown", read_cooldown)?.unwrap_or(DEFAULT_COOLDOWN),
             kinds: parts.optional("kinds", |node| read_list(node, "event kind", read_kind))?,
+            settle: parts.optional("settle", read_settle)?.unwrap_or(DEFAULT_SETTLE),
+            on_unknown: parts
+                .optional("on_unknown", |node| node.word("`on_unknown`"))?
+                .unwrap_or(OnUnknown::Hold),
+            learning: parts.optional("learning", |node| Learning::read(node, &variables))?,
+            condition_at: parts.required("condition")?.at,
+            reads_repeats,
             variables,
             condition,
             actions,
         })
     }
 
-    /// Whether the policy judges events of this kind.
-    pub fn judges(&self, kind: EventKind) -> bool {
-        self.policy_type != PolicyType::Guard && self.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind))
+    pub fn is_guard(&self) -> bool {
+        self.policy_type == PolicyType::Guard
+    }
+
+    /// Whether the policy judges this record in live traffic.
+    pub fn judges(&self, record: &Record) -> bool {
+        match record.facts.part {
+            Part::Release => false,
+            part if self.is_guard() => part == Part::Check,
+            _ => self.kinds.as_ref().is_none_or(|kinds| kinds.contains(&record.event.kind)),
+        }
+    }
+
+    /// The fields that its condition reads, each once.
+    pub(crate) fn fields(&self) -> Vec<&Field> {
+        let mut fields = self.condition.fields();
+        fields.sort_by_key(|field| &field.path);
+        fields.dedup_by_key(|field| &field.path);
+        fields
     }
 
     /// The result alone: the cheap way to learn that a policy does not match.
-    pub fn decide(&self, context: &Value) -> Truth {
-        if self.excluded_kind(context).is_some() {
+    pub fn decide<'a>(&self, situation: impl Into<Situation<'a>>) -> Truth {
+        let situation = situation.into();
+        if self.excluded_kind(situation.context).is_some() {
             Truth::False
         } else {
-            self.condition.decide(self.scope(context))
+            self.condition.decide(self.scope(situation))
         }
     }
 
     /// The result, with its trace and the actions it calls for.
-    pub fn evaluate(&self, context: &Value) -> Evaluation {
-        let scope = self.scope(context);
-        let trace = match self.excluded_kind(context) {
+    pub fn evaluate<'a>(&self, situation: impl Into<Situation<'a>>) -> Evaluation {
+        let scope = self.scope(situation.into());
+        let trace = match self.excluded_kind(scope.situation.context) {
             Some(kind) => Trace::FieldComparison {
                 field: "event.kind".to_owned(),
                 operator: "in".to_owned(),
@@ -170,9 +212,23 @@ impl Policy {
         (!kinds.contains(&kind)).then_some(kind)
     }
 
-    fn scope<'a>(&'a self, context: &'a Value) -> Scope<'a> {
-        Scope { context, variables: &self.variables }
+    pub(crate) fn scope<'a>(&'a self, situation: Situation<'a>) -> Scope<'a> {
+        Scope { situation, variables: &self.variables }
     }
+}
+
+fn check_definition_keys(parts: &Fields<'_>, policy_type: PolicyType) -> Result<(), Diagnostics> {
+    parts.allow(&["condition", "actions", "kinds", "cooldown", "settle", "on_unknown", "learning"])?;
+    let owners = [("on_unknown", PolicyType::Guard), ("learning", PolicyType::Learning)];
+    for (key, owner) in owners.into_iter().filter(|(_, owner)| *owner != policy_type) {
+        if let Some(node) = parts.get(key) {
+            return Err(node
+                .at
+                .error(format!("`{key}` is for {owner} policies, and this is {policy_type}"))
+                .into());
+        }
+    }
+    Ok(())
 }
 
 fn check_size(bytes: usize, limits: Limits, at: Position) -> Result<(), Diagnostic> {

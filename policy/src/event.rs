@@ -8,7 +8,7 @@ use serde_json::{Number, Value};
 
 use crate::{
     text::check_name,
-    vocabulary::{EventKind, Severity},
+    vocabulary::{EventKind, Severity, Verdict},
 };
 
 /// Leaves room for the wrappers that storage and the API put around an event.
@@ -34,6 +34,12 @@ pub struct Event {
     pub supervisor: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<Tool>,
+    /// The id of the check whose result this is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// What the gate answered, if this call went through it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ok: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,7 +97,9 @@ fn default_severity() -> Severity {
 
 fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime<Utc>>, D::Error> {
     let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
-    text.parse::<DateTime<FixedOffset>>().map(|time| Some(time.to_utc())).map_err(|_| {
+    // To the microsecond, as it is stored.
+    let stored = |time: DateTime<FixedOffset>| DateTime::from_timestamp_micros(time.timestamp_micros());
+    text.parse::<DateTime<FixedOffset>>().map(stored).map_err(|_| {
         let text = crate::text::clip(&text, 60);
         de::Error::custom(format!(
             "`{text}` is not an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z"
@@ -121,6 +129,11 @@ impl Event {
         Ok(event)
     }
 
+    /// The tool that was called, if this is a call.
+    pub fn call(&self) -> Option<&Tool> {
+        self.tool.as_ref().filter(|_| self.kind == EventKind::ToolCall)
+    }
+
     /// The reported `metrics.anomaly_score`.
     pub fn anomaly_score(&self) -> Option<f64> {
         self.metrics.as_ref()?.get("anomaly_score")?.as_f64()
@@ -130,6 +143,7 @@ impl Event {
         let names = [
             ("agent", Some(&self.agent)),
             ("id", self.id.as_ref()),
+            ("check", self.check.as_ref()),
             ("instance", self.instance.as_ref()),
             ("conversation", self.conversation.as_ref()),
             ("tool.name", self.tool.as_ref().map(|tool| &tool.name)),
@@ -148,6 +162,8 @@ impl Event {
             |number: Option<&Number>| number.and_then(Number::as_f64).is_some_and(|number| number < 0.0);
         let fault = if self.kind == EventKind::Alert && self.alert.is_none() {
             "alert: an event of kind `alert` needs an `alert` with a `name`"
+        } else if self.check.is_some() && self.kind != EventKind::ToolCall {
+            "check: the result of a check is an event of kind `tool_call`"
         } else if self.anomaly_score().is_some_and(|score| !(0.0..=1.0).contains(&score)) {
             "metrics.anomaly_score: must be between 0 and 1"
         } else if negative(self.duration_ms.as_ref()) {

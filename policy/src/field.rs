@@ -1,11 +1,11 @@
 //! Dotted paths into the context, and what is known to stand at each.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use strum::VariantNames;
 
 use crate::{
     diagnostic::{Diagnostic, Position},
-    vocabulary::{EventKind, Severity},
+    vocabulary::{EventKind, Severity, Verdict},
 };
 
 /// What a field holds when it is present.
@@ -38,7 +38,10 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("event.ok", FieldType::Flag),
     ("event.duration_ms", FieldType::Number),
     ("event.text", FieldType::Text),
+    ("event.check", FieldType::Text),
+    ("event.verdict", FieldType::Word(Verdict::VARIANTS)),
     ("tool.name", FieldType::Text),
+    ("tool.repeats", FieldType::Number),
     ("usage.model", FieldType::Text),
     ("usage.input_tokens", FieldType::Number),
     ("usage.output_tokens", FieldType::Number),
@@ -90,15 +93,40 @@ impl Field {
         let holds = type_at(path).ok_or_else(|| unknown_field(path, at))?;
         Ok(Self { path: path.to_owned(), holds })
     }
+
+    /// Whether reading this field reads any of what stands at `path`.
+    pub fn touches(&self, path: &str) -> bool {
+        touches(&self.path, path)
+    }
+
+    /// Whether it lies inside what stands at `path`.
+    pub fn is_below(&self, path: &str) -> bool {
+        below(lifted(&self.path), path).is_some()
+    }
 }
 
-fn below<'a>(path: &'a str, parent: &str) -> Option<&'a str> {
+/// Whether reading `field` reads any of what stands at `path`.
+pub(crate) fn touches(field: &str, path: &str) -> bool {
+    let field = lifted(field);
+    let holds_lifted = field == "event" && is_lifted(path);
+    holds_lifted || field == path || below(field, path).is_some() || below(path, field).is_some()
+}
+
+fn is_lifted(path: &str) -> bool {
+    LIFTED.iter().any(|part| path.split('.').next() == Some(part))
+}
+
+/// The shorter of the two spellings that a lifted field has.
+fn lifted(path: &str) -> &str {
+    below(path, "event").filter(|rest| is_lifted(rest)).unwrap_or(path)
+}
+
+pub(crate) fn below<'a>(path: &'a str, parent: &str) -> Option<&'a str> {
     path.strip_prefix(parent)?.strip_prefix('.')
 }
 
 fn type_at(path: &str) -> Option<FieldType> {
-    let lifted = |rest: &&str| LIFTED.iter().any(|part| rest.split('.').next() == Some(part));
-    let path = below(path, "event").filter(lifted).unwrap_or(path);
+    let path = lifted(path);
     if let Some((_, holds)) = BUILT_IN.iter().find(|(known, _)| *known == path) {
         return Some(*holds);
     }
@@ -125,42 +153,6 @@ fn unknown_field(path: &str, at: Position) -> Diagnostic {
             "your own values stand under `tool.args`, `metrics`, `event.data`, `variables` and labels",
         ),
     }
-}
-
-/// What a policy can see: the context, with the policy's own variables behind it.
-#[derive(Clone, Copy)]
-pub(crate) struct Scope<'a> {
-    pub context: &'a Value,
-    pub variables: &'a Value,
-}
-
-impl<'a> Scope<'a> {
-    pub fn get(&self, field: &Field) -> Option<&'a Value> {
-        let path = field.path.as_str();
-        let own_variable = || match path {
-            "variables" => Some(self.variables),
-            _ => descend(self.variables, below(path, "variables")?),
-        };
-        descend(self.context, path).or_else(own_variable)
-    }
-}
-
-fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    match value {
-        Value::Object(object) => descend_object(object, path),
-        Value::Array(items) => match path.split_once('.') {
-            Some((index, rest)) => descend(items.get(index.parse::<usize>().ok()?)?, rest),
-            None => items.get(path.parse::<usize>().ok()?),
-        },
-        _ => None,
-    }
-}
-
-/// Keys may hold dots themselves (`app.kubernetes.io/name`), so every split is tried, shortest key first.
-fn descend_object<'a>(object: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
-    path.match_indices('.')
-        .find_map(|(dot, _)| descend(object.get(&path[..dot])?, &path[dot + 1..]))
-        .or_else(|| object.get(path))
 }
 
 /// A value's type, in the words that messages use.

@@ -4,27 +4,51 @@
 //! answer from the same input.
 
 mod action;
+pub mod backtest;
+mod cases;
 mod condition;
 mod context;
 mod diagnostic;
+mod digest;
 mod document;
 mod event;
 mod field;
+mod guard;
+mod history;
+mod learning;
+mod mask;
+mod pattern;
+mod record;
+mod situation;
 mod source;
 mod state;
 mod template;
 mod text;
 mod truth;
 mod vocabulary;
+mod warnings;
 
 pub use action::{Action, Effect};
-pub use condition::{Connective, Trace};
+pub use cases::Case;
+pub use condition::{Connective, Seen, Trace};
 pub use context::{AgentFacts, SupervisorFacts, Surroundings, TeamFacts};
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use digest::{Digest, DigestKey};
 pub use document::{Evaluation, Limits, Policy};
 pub use event::{Alert, Event, InvalidEvent, Tool, Usage};
-pub use source::read_value;
-pub use state::AgentState;
+pub use guard::{Demand, Hold, Objection};
+pub use history::{History, Tracking};
+pub use learning::{Candidate, Learning, Lesson, OUTCOMES_CONSIDERED};
+pub use mask::{Mask, Masked, Masking, Originals};
+pub use record::{AllowedCall, Facts, Part, Record};
+pub use situation::Situation;
+pub use source::{read_value, read_values};
+pub use state::{AgentState, Counters};
 pub use text::{check_name, clip};
 pub use truth::Truth;
-pub use vocabulary::{EventKind, InterventionType, PolicyType, Severity};
+pub use vocabulary::{
+    ApproverRole, EventKind, InterventionType, OnUnknown, PolicyType, Sensitive, Severity, Verdict,
+};
+
+/// A JSON Schema of policy documents, for editors. [`Policy::parse`] checks more than it can.
+pub const JSON_SCHEMA: &str = include_str!("../policy.schema.json");

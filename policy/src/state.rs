@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Number;
+use serde_json::{Number, Value};
 
 use crate::event::Event;
 
@@ -23,7 +23,31 @@ pub struct AgentState {
     pub metrics: BTreeMap<String, Number>,
 }
 
+/// The part of the state that policies read. Stored with every event, so as a bare list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters(u64, f64, u64, u64, u64);
+
+impl Counters {
+    pub(crate) fn write_to(self, agent: &mut Value) {
+        agent["event_count"] = self.0.into();
+        agent["anomaly_score"] = self.1.into();
+        agent["consecutive_anomalous_readings"] = self.2.into();
+        agent["input_tokens"] = self.3.into();
+        agent["output_tokens"] = self.4.into();
+    }
+}
+
 impl AgentState {
+    pub fn counters(&self) -> Counters {
+        Counters(
+            self.event_count,
+            self.anomaly_score,
+            self.consecutive_anomalous_readings,
+            self.input_tokens,
+            self.output_tokens,
+        )
+    }
+
     pub fn observe(&mut self, event: &Event) {
         self.event_count += 1;
         if let Some(score) = event.anomaly_score() {

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::{
     diagnostic::{Diagnostic, Position},
-    field::{Field, Scope},
+    field::Field,
+    situation::Scope,
     source::{Node, Shape},
 };
 
@@ -56,6 +57,13 @@ impl TextTemplate {
         Ok(Self(parts))
     }
 
+    pub fn fields(&self) -> Vec<&Field> {
+        self.0
+            .iter()
+            .filter_map(|part| if let Part::Field(field) = part { Some(field) } else { None })
+            .collect()
+    }
+
     /// The text, or `None` if a field is missing.
     pub fn fill(&self, scope: Scope<'_>) -> Option<String> {
         self.0.iter().map(|part| part.fill(scope).ok()).collect()
@@ -64,7 +72,7 @@ impl TextTemplate {
     /// The text for a person to read: a missing field is shown as missing.
     pub fn fill_for_display(&self, scope: Scope<'_>) -> String {
         let missing = |field: &Field| Cow::Owned(format!("[no {}]", field.path));
-        self.0.iter().map(|part| part.fill(scope).unwrap_or_else(missing)).collect()
+        self.0.iter().map(|part| part.fill(scope.shown()).unwrap_or_else(missing)).collect()
     }
 }
 
@@ -106,9 +114,19 @@ impl ValueTemplate {
             }
         };
         // What can be filled from nothing has no placeholders, and need not be rebuilt for each event.
-        let nothing = Scope { context: &Value::Null, variables: &Value::Null };
+        let nothing = Scope::of_variables(&Value::Null);
         let constant = template.fill(nothing).map(Cow::into_owned);
         Ok(constant.map_or(template, Self::Constant))
+    }
+
+    pub fn fields(&self) -> Vec<&Field> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Field(field) => vec![field],
+            Self::Text(text) => text.fields(),
+            Self::List(items) => items.iter().flat_map(Self::fields).collect(),
+            Self::Map(entries) => entries.iter().flat_map(|(_, value)| value.fields()).collect(),
+        }
     }
 
     /// The value, or `None` if a field is missing.

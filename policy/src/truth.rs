@@ -3,9 +3,9 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 /// The result of a condition, in Kleene's three-valued logic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Truth {
     True,
     False,

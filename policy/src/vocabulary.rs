@@ -33,6 +33,26 @@ words! {
 }
 
 words! {
+    /// The answer to a check.
+    Verdict, "snake_case", Allow, Deny, Pending
+}
+
+words! {
+    /// What a guard does about a call that it cannot decide.
+    OnUnknown, "snake_case", Hold, Deny, Ignore
+}
+
+words! {
+    /// The least role that may approve a call.
+    ApproverRole, "SCREAMING_SNAKE_CASE", Operator, Admin
+}
+
+words! {
+    /// A kind of sensitive text that a mask can find anywhere.
+    Sensitive, "snake_case", CardNumber, Email, Secret
+}
+
+words! {
     /// What a policy is for.
     PolicyType, "SCREAMING_SNAKE_CASE", Intervention, Coordination, Escalation, Learning, Guard
 }

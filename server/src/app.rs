@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
+use watchbill_policy::DigestKey;
 
 use crate::{
     clock::Clock,
@@ -16,6 +17,8 @@ pub struct App {
     pub db: Db,
     pub clock: Clock,
     pub config: Arc<Config>,
+    /// Makes the digests of calls and of masked values.
+    pub digest_key: Arc<DigestKey>,
     /// Cancelled when the server starts to stop. Anything that waits must end on it.
     pub stopping: CancellationToken,
 }

@@ -11,6 +11,8 @@ use url::Url;
 pub const URL_VARIABLE: &str = "WATCHBILL_URL";
 pub const TOKEN_VARIABLE: &str = "WATCHBILL_TOKEN";
 const DEFAULT_URL: &str = "http://127.0.0.1:7420";
+/// Applying a large fleet takes a while.
+const GRAPHQL_TIMEOUT: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -76,23 +78,50 @@ impl Client {
         send(self.request(Method::POST, &[&["api", "v1"], route].concat()).json(body)).await
     }
 
+    /// Every item of a list under `/api/v1`.
+    pub async fn list(&self, route: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, ClientError> {
+        let (mut items, mut after) = (Vec::new(), None::<String>);
+        loop {
+            let request =
+                self.request(Method::GET, &["api", "v1", route]).query(query).query(&[("after", after)]);
+            let mut page: Value = send(request).await?;
+            items.extend(page["items"].as_array_mut().map(std::mem::take).unwrap_or_default());
+            after = page["next"].as_str().map(str::to_owned);
+            if after.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
     /// The `data` of a GraphQL operation that must succeed.
     pub async fn graphql(&self, query: &str, variables: Value) -> anyhow::Result<Value> {
         let request =
             self.request(Method::POST, &["graphql"]).json(&json!({"query": query, "variables": variables}));
-        let mut answer: Value = send(request).await?;
-        ensure!(answer.get("errors").is_none(), "the server refused: {}", answer["errors"][0]["message"]);
+        let mut answer: Value = send(request.timeout(GRAPHQL_TIMEOUT)).await?;
+        let refusal = answer["errors"][0]["message"].as_str().unwrap_or_default();
+        ensure!(answer.get("errors").is_none(), "the server refused: {refusal}");
         Ok(answer["data"].take())
     }
 }
 
 pub async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, ClientError> {
-    let unreachable =
-        |error: reqwest::Error| ClientError::Unreachable(anyhow::Error::from(error).root_cause().to_string());
+    succeed(request).await?.json().await.map_err(unreachable)
+}
+
+/// For a route that answers with no body.
+pub async fn send_for_nothing(request: RequestBuilder) -> Result<(), ClientError> {
+    succeed(request).await.map(drop)
+}
+
+fn unreachable(error: reqwest::Error) -> ClientError {
+    ClientError::Unreachable(anyhow::Error::from(error).root_cause().to_string())
+}
+
+async fn succeed(request: RequestBuilder) -> Result<reqwest::Response, ClientError> {
     let response = request.send().await.map_err(unreachable)?;
     let status = response.status();
     if status.is_success() {
-        return response.json().await.map_err(unreachable);
+        return Ok(response);
     }
     let body: Value = response.json().await.unwrap_or_default();
     match body["message"].as_str() {

@@ -1,6 +1,6 @@
 //! The server's settings, as the config file spells them.
 
-use std::{net::SocketAddr, path::Path, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU32, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de};
@@ -25,6 +25,9 @@ pub struct Config {
     /// From the environment only: a config file is too easily shared.
     #[serde(skip)]
     pub admin_token: Option<String>,
+    /// From the environment only. Without it, a key is made and kept in the database.
+    #[serde(skip)]
+    pub digest_key: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -40,6 +43,8 @@ pub struct Limits {
     pub graphql_depth: usize,
     pub graphql_complexity: usize,
     pub page_size: usize,
+    pub held_calls_per_agent: usize,
+    pub backtests_per_second: NonZeroU32,
 }
 
 impl Default for Config {
@@ -52,6 +57,7 @@ impl Default for Config {
             session_lifetime: HOUR * 24 * 7,
             limits: Limits::default(),
             admin_token: None,
+            digest_key: None,
         }
     }
 }
@@ -70,6 +76,8 @@ impl Default for Limits {
             graphql_depth: 20,
             graphql_complexity: 50_000,
             page_size: 500,
+            held_calls_per_agent: 100,
+            backtests_per_second: NonZeroU32::MIN.saturating_add(9),
         }
     }
 }

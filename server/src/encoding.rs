@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+use serde::Serialize;
+
+use crate::error::Error;
 
 /// Bytes as text: UTF-8, or UTF-16 as Windows tools write it. A byte order mark is dropped.
 pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
@@ -24,4 +27,14 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
 pub fn read_text_file(path: &Path) -> anyhow::Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("{}: cannot be read", path.display()))?;
     decode_text(&bytes).map_err(|fault| anyhow!("{}: the file {fault}", path.display()))
+}
+
+/// YAML that reads back as the same value. Should the library's not, it is JSON, which is YAML too.
+pub fn to_yaml(value: &impl Serialize) -> Result<String, Error> {
+    let wanted = serde_json::to_value(value).map_err(Error::internal)?;
+    let is_faithful = |yaml: &String| watchbill_policy::read_value(yaml).is_ok_and(|read| read == wanted);
+    match serde_saphyr::to_string(value).ok().filter(is_faithful) {
+        Some(yaml) => Ok(yaml),
+        None => serde_json::to_string_pretty(value).map_err(Error::internal),
+    }
 }

@@ -12,14 +12,22 @@ pub mod http;
 pub mod server;
 mod wrap;
 
-// Pipeline: events in, decisions and their effects out.
+// Drivers.
+mod learning;
+mod manifest;
+mod replay;
+
+// Pipeline: events and checks in, decisions and their effects out.
 mod inbox;
 mod pipeline;
 
 // Features.
 mod alerts;
 mod audit;
+mod budgets;
+mod halts;
 mod interventions;
+mod journal;
 mod policies;
 
 // Core.
@@ -35,10 +43,12 @@ mod bulk;
 pub mod clock;
 pub mod config;
 mod db;
+mod digest_key;
 mod encoding;
 mod error;
 mod feed;
 mod jobs;
 mod logging;
 mod paging;
+mod rate;
 mod validate;

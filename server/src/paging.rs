@@ -28,6 +28,13 @@ pub struct Page<T> {
     pub has_next: bool,
 }
 
+impl<T> Page<T> {
+    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Page<U> {
+        let rows = self.rows.into_iter().map(|(cursor, row)| (cursor, change(row))).collect();
+        Page { rows, has_previous: self.has_previous, has_next: self.has_next }
+    }
+}
+
 impl PageRequest {
     pub const DEFAULT_SIZE: usize = 50;
 

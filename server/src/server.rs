@@ -11,17 +11,20 @@ use tokio_util::{
 };
 
 use crate::{
-    accounts::{SignInThrottle, sessions},
+    accounts::{SignInThrottle, random_hex, sessions},
     alerts,
     app::App,
     clock::Clock,
     config::Config,
     db::Db,
+    digest_key,
     graphql::Schema,
     http::{self, Services},
     inbox, interventions,
     jobs::Worker,
+    learning,
     pipeline::Pipeline,
+    replay::Backtests,
 };
 
 /// How long requests in flight get to finish.
@@ -31,7 +34,8 @@ const GRACE: Duration = Duration::from_secs(10);
 pub struct Server {
     app: App,
     address: SocketAddr,
-    worker: Arc<Worker>,
+    /// Slow jobs have a worker of their own, so that no intervention waits behind one.
+    workers: [Arc<Worker>; 2],
     tasks: TaskTracker,
     _batcher: AbortOnDropHandle<()>,
 }
@@ -43,6 +47,11 @@ fn worker(app: App) -> Worker {
         .handle(|tx, job| Box::pin(interventions::follow_settings(tx, job)))
         .handle(|tx, job| Box::pin(interventions::time_out(tx, job)))
         .handle(|tx, job| Box::pin(alerts::announce(tx, job)))
+        .handle(|tx, job| Box::pin(learning::verify(tx, job)))
+}
+
+fn slow_worker(app: App, backtests: Backtests) -> Worker {
+    Worker::new(app.clone()).handle_slowly(move |job| learning::adjust(app.clone(), backtests.clone(), job))
 }
 
 impl Server {
@@ -53,21 +62,31 @@ impl Server {
             .with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
         let db = Db::open(&config.database_url()?).await?;
-        let app = App { db, clock, config: Arc::new(config), stopping: CancellationToken::new() };
+        let config = Arc::new(config);
+        let digest_key = Arc::new(digest_key::load(&db, &clock, &config, random_hex::<32>()?).await?);
+        let app = App { db, clock, config, digest_key, stopping: CancellationToken::new() };
 
         let (pipeline, batcher) = Pipeline::new(app.clone());
         let throttle = Arc::new(SignInThrottle::new(&app.clock));
-        let schema = Schema::new(&app, pipeline.clone(), throttle.clone());
+        let backtests = Backtests::new(&app);
+        let workers = [worker(app.clone()), slow_worker(app.clone(), backtests.clone())].map(Arc::new);
+        let schema = Schema::new(&app, pipeline.clone(), backtests.clone(), throttle.clone());
         let tasks = TaskTracker::new();
-        let router =
-            http::router(Services { app: app.clone(), pipeline, schema, throttle, sockets: tasks.clone() });
+        let router = http::router(Services {
+            app: app.clone(),
+            pipeline,
+            backtests,
+            schema,
+            throttle,
+            sockets: tasks.clone(),
+        });
         // Without this, small replies and socket messages wait on Nagle's algorithm.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
         tasks.spawn(serving.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
 
         let _batcher = AbortOnDropHandle::new(tokio::spawn(batcher.run()));
-        Ok(Self { worker: Arc::new(worker(app.clone())), app, address, tasks, _batcher })
+        Ok(Self { workers, app, address, tasks, _batcher })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -89,13 +108,15 @@ impl Server {
     }
 
     pub fn run_jobs_in_background(&self) {
-        let worker = self.worker.clone();
-        self.tasks.spawn(async move { worker.run_until_stopped().await });
+        for worker in self.workers.clone() {
+            self.tasks.spawn(async move { worker.run_until_stopped().await });
+        }
     }
 
     /// Runs every job that is due, and those that they make due.
     pub async fn run_due_jobs(&self) -> anyhow::Result<()> {
-        while self.worker.run_next().await? {}
+        let [quick, slow] = &self.workers;
+        while quick.run_next().await? || slow.run_next().await? {}
         Ok(())
     }
 

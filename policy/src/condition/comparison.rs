@@ -6,12 +6,14 @@ use serde_json::Value;
 use super::{
     Trace,
     operand::{check_operator, fit_operand},
-    operator::{self, Operator},
-    trace::abridge,
+    operator::Operator,
+    trace::{MASKED, abridge},
 };
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
-    field::{Field, Scope, describe},
+    field::{Field, describe},
+    pattern,
+    situation::Scope,
     source::{Fields, Node},
     template::ValueTemplate,
     truth::Truth,
@@ -23,7 +25,7 @@ pub(crate) struct Comparison {
     field: Field,
     operator: Operator,
     operand: ValueTemplate,
-    /// The operand compiled, where it is a constant pattern.
+    /// The operand compiled, where it is a pattern that is known on save.
     pattern: Option<Regex>,
 }
 
@@ -48,21 +50,15 @@ impl Comparison {
 
     fn read_operand(&mut self, node: &Node, variables: &Value) -> Result<(), Diagnostic> {
         self.operand = ValueTemplate::read(node)?;
-        let known = self.operand.fill(Scope { context: &Value::Null, variables });
+        let known = self.operand.fill(Scope::of_variables(variables));
         let Some(mut known) = known.map(Cow::into_owned) else { return Ok(()) };
         let as_written = known.clone();
         fit_operand(&self.field, self.operator, &mut known, node.at)?;
 
-        let pattern = known.as_str().filter(|_| self.operator == Operator::Matches).map(operator::compile);
-        let pattern = pattern.transpose().map_err(|error| {
-            // The regex crate draws the pattern over several lines; the cause is the last one.
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            node.at.error(format!("bad regular expression: {cause}"))
-        })?;
+        let pattern = known.as_str().filter(|_| self.operator == Operator::Matches).map(pattern::compile);
+        let pattern = pattern.transpose().map_err(|fault| node.at.error(fault))?;
         if matches!(self.operand, ValueTemplate::Constant(_)) {
             self.operand = ValueTemplate::Constant(known);
-            self.pattern = pattern;
         } else if known != as_written {
             // A variable is not respelt, because other places may read it too.
             return Err(node
@@ -70,31 +66,45 @@ impl Comparison {
                 .error(format!("`{}` is never {as_written}", self.field.path))
                 .suggest(format!("write {known}")));
         }
+        self.pattern = pattern;
         Ok(())
     }
 
+    pub fn fields(&self) -> Vec<&Field> {
+        [&self.field].into_iter().chain(self.operand.fields()).collect()
+    }
+
     pub fn decide(&self, scope: Scope<'_>) -> Truth {
-        match (scope.get(&self.field), &self.pattern) {
-            (None, _) if self.operator == Operator::Exists => Truth::False,
-            (None, _) => Truth::Unknown,
-            (Some(actual), Some(pattern)) => actual.as_str().map(|text| pattern.is_match(text)).into(),
-            (Some(actual), None) => self
-                .operand
-                .fill(scope)
-                .map_or(Truth::Unknown, |operand| self.operator.apply(actual, &operand)),
+        if self.operator == Operator::Exists {
+            return scope.has(&self.field).into();
+        }
+        let Some((actual, operand)) = scope.get(&self.field).zip(self.operand.fill(scope)) else {
+            return Truth::Unknown;
+        };
+        // A context may bring variables of its own, and with them another pattern.
+        match self.pattern.as_ref().filter(|pattern| operand.as_str() == Some(pattern.as_str())) {
+            Some(pattern) => actual.as_str().map(|text| pattern.is_match(text)).into(),
+            None => self.operator.apply(actual, &operand),
         }
     }
 
     pub fn explain(&self, scope: Scope<'_>) -> Trace {
         let result = self.decide(scope);
-        let (actual, operand) = (scope.get(&self.field), self.operand.fill(scope));
-        let note = (result == Truth::Unknown).then(|| match (actual, &operand) {
-            (None, _) => "the field is missing".to_owned(),
-            (_, None) => "the value names a field that is missing".to_owned(),
-            (Some(actual), Some(operand)) => {
-                format!("`{}` cannot compare {} with {}", self.operator, describe(actual), describe(operand))
-            }
-        });
+        let note =
+            (result == Truth::Unknown).then(|| match (scope.get(&self.field), self.operand.fill(scope)) {
+                _ if self.fields().iter().any(|field| scope.is_masked(field)) => MASKED.to_owned(),
+                (None, _) => "the field is missing".to_owned(),
+                (_, None) => "the value names a field that is missing".to_owned(),
+                (Some(actual), Some(operand)) => {
+                    format!(
+                        "`{}` cannot compare {} with {}",
+                        self.operator,
+                        describe(actual),
+                        describe(&operand)
+                    )
+                }
+            });
+        let (actual, operand) = (scope.shown().get(&self.field), self.operand.fill(scope.shown()));
         Trace::FieldComparison {
             field: self.field.path.clone(),
             operator: self.operator.to_string(),
@@ -106,7 +116,7 @@ impl Comparison {
     }
 }
 
-fn read_operator(node: &Node) -> Result<Operator, Diagnostic> {
+pub(super) fn read_operator(node: &Node) -> Result<Operator, Diagnostic> {
     // Unquoted, YAML reads `>` as the start of an empty block of text.
     if node.text()?.is_empty() {
         return Err(node.at.error("the operator is empty").suggest("put it in quotes: `\">\"`"));

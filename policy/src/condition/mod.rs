@@ -1,18 +1,26 @@
 //! Conditions: reading them from a document, and deciding them in a context.
 
 mod comparison;
+mod expression;
 mod operand;
 mod operator;
 mod trace;
+mod window;
+
+use std::sync::Arc;
 
 use comparison::Comparison;
+use expression::Expression;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use trace::Trace;
+pub use trace::{Seen, Trace};
+pub(crate) use window::Measure;
+use window::Window;
 
 use crate::{
     diagnostic::Diagnostics,
-    field::Scope,
+    field::Field,
+    situation::Scope,
     source::{Fields, Node, Shape},
     truth::Truth,
 };
@@ -43,12 +51,15 @@ impl Connective {
 enum ConditionType {
     FieldComparison,
     Composite,
+    Window,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Condition {
     Comparison(Comparison),
     Composite(Connective, Vec<Condition>),
+    Expression(Arc<Expression>),
+    Window(Window),
 }
 
 /// What reading a condition needs to know of the document around it.
@@ -57,6 +68,7 @@ pub(crate) struct Reading<'a> {
     pub variables: &'a Value,
     pub max_depth: usize,
     pub depth: usize,
+    pub inside_window: bool,
 }
 
 impl Condition {
@@ -66,8 +78,7 @@ impl Condition {
             return Err(node.at.error(message).into());
         }
         if matches!(node.shape, Shape::Scalar(Value::String(_))) {
-            let error = node.at.error("a condition cannot be written as an expression");
-            return Err(error.suggest("use a `field_comparison` or a `composite`").into());
+            return Ok(Self::Expression(Arc::new(Expression::read(node, reading.variables)?)));
         }
         let fields = node.fields()?;
         match fields.required("type")?.word("condition type")? {
@@ -75,6 +86,10 @@ impl Condition {
                 Comparison::read(&fields, reading.variables).map(Self::Comparison)
             }
             ConditionType::Composite => Self::read_composite(&fields, reading),
+            ConditionType::Window if reading.inside_window => {
+                Err(node.at.error("a window cannot stand in the `where` of another").into())
+            }
+            ConditionType::Window => Window::read(&fields, reading).map(Self::Window),
         }
     }
 
@@ -97,10 +112,30 @@ impl Condition {
         Ok(Self::Composite(connective, parts))
     }
 
+    /// Every field that it reads, those of its windows included.
+    pub fn fields(&self) -> Vec<&Field> {
+        match self {
+            Self::Comparison(comparison) => comparison.fields(),
+            Self::Composite(_, parts) => parts.iter().flat_map(Self::fields).collect(),
+            Self::Expression(expression) => expression.fields(),
+            Self::Window(window) => window.fields(),
+        }
+    }
+
+    pub fn windows(&self) -> Vec<&Window> {
+        match self {
+            Self::Composite(_, parts) => parts.iter().flat_map(Self::windows).collect(),
+            Self::Window(window) => vec![window],
+            Self::Comparison(_) | Self::Expression(_) => Vec::new(),
+        }
+    }
+
     /// The result alone. It stops as soon as the result is certain.
     pub fn decide(&self, scope: Scope<'_>) -> Truth {
         match self {
             Self::Comparison(comparison) => comparison.decide(scope),
+            Self::Expression(expression) => expression.decide(scope),
+            Self::Window(window) => window.decide(scope),
             Self::Composite(connective, parts) => {
                 connective.combine(parts.iter().map(|part| part.decide(scope)))
             }
@@ -111,6 +146,8 @@ impl Condition {
     pub fn explain(&self, scope: Scope<'_>) -> Trace {
         match self {
             Self::Comparison(comparison) => comparison.explain(scope),
+            Self::Expression(expression) => expression.explain(scope),
+            Self::Window(window) => window.explain(scope),
             Self::Composite(connective, parts) => {
                 let conditions: Vec<Trace> = parts.iter().map(|part| part.explain(scope)).collect();
                 let result = connective.combine(conditions.iter().map(Trace::result));

@@ -2,12 +2,9 @@
 
 use std::cmp::Ordering;
 
-use regex::{Regex, RegexBuilder};
 use serde_json::{Number, Value};
 
-use crate::truth::Truth;
-
-const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
+use crate::{pattern::compile, truth::Truth};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -56,11 +53,6 @@ impl Operator {
             Self::Exists => Truth::True,
         }
     }
-}
-
-/// The one way patterns are compiled, on save and at run time alike.
-pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(pattern).size_limit(MAX_COMPILED_PATTERN_BYTES).build()
 }
 
 fn among(wanted: &Value, list: &Value) -> Truth {

@@ -2,10 +2,14 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::Connective;
-use crate::{template::plain, text::clip, truth::Truth};
+use crate::{field::touches, template::plain, text::clip, truth::Truth};
 
 /// Traces are stored with events, so they must not repeat a megabyte of arguments.
-const MAX_VALUE_CHARS: usize = 300;
+pub(super) const MAX_VALUE_CHARS: usize = 300;
+
+pub(super) const MASKED: &str = "the value was stored masked";
+const ARGUMENTS: &str = "tool.args";
+const HIDDEN: &str = "[hidden]";
 
 /// Why a condition came out as it did: the same tree, with the values it saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +33,41 @@ pub enum Trace {
         result: Truth,
         conditions: Vec<Trace>,
     },
+    Expression {
+        expression: String,
+        values: Vec<Seen>,
+        result: Truth,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
+    },
+    Window {
+        /// What is measured, such as `count per agent within 10m`.
+        measure: String,
+        operator: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        value: Option<Value>,
+        /// The count or sum.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        actual: Option<Value>,
+        /// What `where` made of the present event.
+        #[serde(default, skip_serializing_if = "Option::is_none", rename = "where")]
+        filter: Option<Box<Trace>>,
+        result: Truth,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
+    },
+}
+
+/// A field that an expression reads, and what stood there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub field: String,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub actual: Option<Value>,
+}
+
+fn quote(actual: Option<&Value>) -> String {
+    actual.map_or_else(|| "missing".to_owned(), ToString::to_string)
 }
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
@@ -47,7 +86,35 @@ pub(super) fn abridge(value: &Value) -> Value {
 impl Trace {
     pub fn result(&self) -> Truth {
         match self {
-            Self::FieldComparison { result, .. } | Self::Composite { result, .. } => *result,
+            Self::FieldComparison { result, .. }
+            | Self::Composite { result, .. }
+            | Self::Expression { result, .. }
+            | Self::Window { result, .. } => *result,
+        }
+    }
+
+    /// Removes the values that came from a call's arguments.
+    pub fn hide_arguments(&mut self) {
+        let hide = |value: &mut Option<Value>| *value = value.take().map(|_| HIDDEN.into());
+        match self {
+            Self::Composite { conditions, .. } => conditions.iter_mut().for_each(Self::hide_arguments),
+            Self::FieldComparison { field, actual, value, .. } if touches(field, ARGUMENTS) => {
+                // The operand may have been filled from the arguments too.
+                [actual, value].into_iter().for_each(hide);
+            }
+            Self::FieldComparison { .. } => {}
+            Self::Expression { values, note, .. } => {
+                for seen in values.iter_mut().filter(|seen| touches(&seen.field, ARGUMENTS)) {
+                    hide(&mut seen.actual);
+                    *note = None;
+                }
+            }
+            Self::Window { measure, actual, filter, .. } => {
+                if measure.contains(ARGUMENTS) {
+                    hide(actual);
+                }
+                filter.iter_mut().for_each(|filter| filter.hide_arguments());
+            }
         }
     }
 
@@ -59,8 +126,17 @@ impl Trace {
                 .filter(|part| *operator == Connective::Not || part.result() == *result)
                 .flat_map(Self::evidence)
                 .collect(),
-            Self::FieldComparison { field, operator, value, actual, result, note } => {
-                let seen = actual.as_ref().map_or_else(|| "missing".to_owned(), ToString::to_string);
+            Self::Expression { expression, values, result, note } => {
+                let seen =
+                    values.iter().map(|seen| format!("{} is {}", seen.field, quote(seen.actual.as_ref())));
+                let grounds: Vec<String> = note.iter().cloned().chain(seen).collect();
+                let grounds =
+                    if grounds.is_empty() { String::new() } else { format!(": {}", grounds.join(", ")) };
+                vec![format!("`{expression}` is {result}{grounds}")]
+            }
+            Self::FieldComparison { field, operator, value, actual, result, note }
+            | Self::Window { measure: field, operator, value, actual, result, note, .. } => {
+                let seen = quote(actual.as_ref());
                 vec![match (value, result, note) {
                     (_, _, Some(note)) => format!("{field}: {note}"),
                     (Some(value), Truth::True, _) => format!("{field} is {seen} ({operator} {value})"),

@@ -15,6 +15,11 @@ pub fn read_value(text: &str) -> Result<Value, Diagnostic> {
     only_document(text).map(|node| node.to_json())
 }
 
+/// As [`read_value`], for a text of any number of documents.
+pub fn read_values(text: &str) -> Result<Vec<Value>, Diagnostic> {
+    Ok(parse_documents(text)?.iter().map(Node::to_json).collect())
+}
+
 pub(crate) fn only_document(text: &str) -> Result<Node, Diagnostic> {
     let mut documents = parse_documents(text)?.into_iter();
     match (documents.next(), documents.next()) {

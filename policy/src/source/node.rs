@@ -1,4 +1,4 @@
-use std::{str::FromStr, time::Duration};
+use std::{ops::RangeInclusive, str::FromStr, time::Duration};
 
 use serde_json::Value;
 use strum::VariantNames;
@@ -62,6 +62,28 @@ impl Node {
         }
     }
 
+    pub fn number(&self) -> Result<f64, Diagnostic> {
+        match &self.shape {
+            Shape::Scalar(value) => value.as_f64(),
+            _ => None,
+        }
+        .ok_or_else(|| self.expected("a number"))
+    }
+
+    pub fn count(&self, allowed: RangeInclusive<u64>) -> Result<u32, Diagnostic> {
+        let count = self.to_json().as_u64().filter(|count| allowed.contains(count));
+        count.and_then(|count| count.try_into().ok()).ok_or_else(|| {
+            self.at.error(format!("expected a whole number from {} to {}", allowed.start(), allowed.end()))
+        })
+    }
+
+    pub fn duration_within(&self, allowed: RangeInclusive<Duration>) -> Result<Duration, Diagnostic> {
+        Some(self.duration()?).filter(|duration| allowed.contains(duration)).ok_or_else(|| {
+            let [least, most] = [allowed.start(), allowed.end()].map(|end| humantime::format_duration(*end));
+            self.at.error(format!("expected a duration from {least} to {most}"))
+        })
+    }
+
     pub fn list(&self) -> Result<&[Node], Diagnostic> {
         match &self.shape {
             Shape::List(items) => Ok(items),
@@ -113,6 +135,10 @@ impl<'a> Fields<'a> {
             Err::<(), _>(error.suggest_among(&entry.key, known))
         }))
         .map(drop)
+    }
+
+    pub fn entries(&self) -> &'a [Entry] {
+        self.entries
     }
 
     /// The value of `key`, even when it is null.

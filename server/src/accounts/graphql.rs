@@ -39,6 +39,8 @@ object! {
         role: Role,
         /// The subtree they are limited to; null is the whole server.
         supervisor_id: Option<Id>,
+        /// Names that a policy can ask for approval by.
+        groups: Vec<String> = user.groups.0,
         /// A disabled user cannot sign in.
         disabled: bool,
         /// When it was created.

@@ -77,7 +77,7 @@ impl<'a> Visitor<'a> {
         if use_link(&tx, link).await?.is_some() || user::Entity::find().one(&tx).await?.is_some() {
             return Err(spent_link());
         }
-        let user = users::insert(&tx, username, password_hash, Role::Admin, None).await?;
+        let user = users::insert(&tx, username, password_hash, Role::Admin, None, Vec::new()).await?;
         start_session(tx, user).await
     }
 }

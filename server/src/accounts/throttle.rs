@@ -1,17 +1,8 @@
-use std::{hash::Hash, net::IpAddr, num::NonZeroU32, time::Duration};
+use std::{net::IpAddr, num::NonZeroU32};
 
-use governor::{Quota, RateLimiter, middleware::NoOpMiddleware, state::keyed::HashMapStateStore};
+use governor::Quota;
 
-use crate::{
-    clock::Clock,
-    error::{Error, Result},
-    feed::sha256,
-};
-
-/// Past this many keys, those that have fully recovered are forgotten.
-const KEYS_BEFORE_SWEEP: usize = 10_000;
-
-type Limiter<K> = RateLimiter<K, HashMapStateStore<K>, Clock, NoOpMiddleware<Duration>>;
+use crate::{clock::Clock, error::Result, feed::sha256, rate::Limiter};
 
 /// Slows password guessing, both at one account and from one address.
 pub struct SignInThrottle {
@@ -26,29 +17,17 @@ impl SignInThrottle {
             Quota::per_minute(count(per_minute)).allow_burst(count(burst))
         };
         Self {
-            by_username: RateLimiter::hashmap_with_clock(quota(2, 10), clock.clone()),
-            by_address: RateLimiter::hashmap_with_clock(quota(30, 50), clock.clone()),
+            by_username: Limiter::new("sign-in attempts", quota(2, 10), clock),
+            by_address: Limiter::new("sign-in attempts", quota(30, 50), clock),
         }
     }
 
     pub(super) fn admit_address(&self, address: IpAddr) -> Result<()> {
-        admit(&self.by_address, &address)
+        self.by_address.admit(&address)
     }
 
     pub(super) fn admit_username(&self, username: &str) -> Result<()> {
         // Hashed, so that a very long name costs no more memory than any other.
-        admit(&self.by_username, &sha256(username))
+        self.by_username.admit(&sha256(username))
     }
-}
-
-fn admit<K: Hash + Eq + Clone>(limiter: &Limiter<K>, key: &K) -> Result<()> {
-    if limiter.len() > KEYS_BEFORE_SWEEP {
-        limiter.retain_recent();
-    }
-    limiter.check_key(key).map_err(|refusal| {
-        Error::rate_limited(
-            "sign-in attempts",
-            refusal.wait_time_from(governor::clock::Clock::now(limiter.clock())),
-        )
-    })
 }

@@ -1,7 +1,9 @@
+use std::collections::BTreeSet;
+
 use async_graphql::{InputObject, MaybeUndefined};
 use sea_orm::{EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
 use watchbill_entity::{
-    Id,
+    Id, JsonText,
     user::{self, Column, Role},
 };
 
@@ -14,6 +16,8 @@ use crate::{
     feed::Actor,
     paging::{Order, Page, PageRequest},
 };
+
+const MAX_GROUPS: usize = 100;
 
 /// A new user.
 #[derive(serde::Deserialize, InputObject)]
@@ -28,6 +32,8 @@ pub struct CreateUserInput {
     pub role: Role,
     /// The subtree to limit them to. The default is the caller's own scope.
     pub supervisor_id: Option<Id>,
+    /// Names that a policy can ask for approval by. Stored in lower case.
+    pub groups: Option<Vec<String>>,
 }
 
 /// Changes to a user. What is left out stays as it is.
@@ -37,6 +43,8 @@ pub struct UpdateUserInput {
     pub role: Option<Role>,
     /// The subtree to limit them to; null widens it to the caller's own scope.
     pub supervisor_id: MaybeUndefined<Id>,
+    /// Replaces all of their groups.
+    pub groups: Option<Vec<String>>,
     /// A disabled user cannot sign in.
     pub disabled: Option<bool>,
     /// A new password.
@@ -53,10 +61,11 @@ pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<user::Model
 pub async fn create(caller: &Caller, input: CreateUserInput) -> Result<user::Model> {
     require_may_grant(caller, input.role)?;
     let username = check_username(caller, &input.username)?;
+    let groups = check_groups(caller, input.groups.unwrap_or_default())?;
     let password_hash = password::hash(input.password).await?;
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
     let scope = caller.scope_to_grant(&tx, input.supervisor_id).await?;
-    let user = insert(&tx, username, password_hash, input.role, scope).await?;
+    let user = insert(&tx, username, password_hash, input.role, scope, groups).await?;
     tx.commit().await?;
     Ok(user)
 }
@@ -80,6 +89,9 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateUserInput) -> Result<u
     require_may_grant(caller, user.role)?;
     if !input.supervisor_id.is_undefined() {
         user.supervisor_id = caller.scope_to_grant(&tx, input.supervisor_id.take()).await?;
+    }
+    if let Some(groups) = input.groups {
+        user.groups = JsonText(check_groups(caller, groups)?);
     }
     user.disabled = input.disabled.unwrap_or(user.disabled);
     user.password_hash = password_hash.unwrap_or(user.password_hash);
@@ -144,12 +156,30 @@ pub(super) fn check_username(app: &App, username: &str) -> Result<String> {
     Ok(username)
 }
 
+fn check_groups(caller: &Caller, groups: Vec<String>) -> Result<Vec<String>> {
+    if groups.len() > MAX_GROUPS {
+        return Err(Error::invalid("groups", format!("must number at most {MAX_GROUPS}")));
+    }
+    let checked = groups.iter().map(|group| caller.config.limits.name("groups", group.trim().to_lowercase()));
+    let groups = checked.collect::<Result<BTreeSet<_>>>()?;
+    // Or the admin of a subtree could supply the approvers that a policy from above asks for.
+    if let Some(foreign) =
+        groups.iter().find(|group| caller.scope.is_some() && !caller.groups.contains(group))
+    {
+        return Err(Error::forbidden(format!(
+            "you are limited to a subtree, and are not in the group `{foreign}`"
+        )));
+    }
+    Ok(groups.into_iter().collect())
+}
+
 pub(super) async fn insert(
     tx: &Tx,
     username: String,
     password_hash: String,
     role: Role,
     scope: Option<Id>,
+    groups: Vec<String>,
 ) -> Result<user::Model> {
     let user = user::Model {
         id: Id::generate(),
@@ -157,6 +187,7 @@ pub(super) async fn insert(
         password_hash,
         role,
         supervisor_id: scope,
+        groups: JsonText(groups),
         disabled: false,
         created_at: tx.now,
         updated_at: tx.now,

@@ -3,16 +3,20 @@
 //! This module keeps the question and its answer. What follows from the answer belongs to the
 //! feature that asked; [`crate::inbox`] joins the two.
 
+pub mod quorum;
+
+use std::time::Duration;
+
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, JsonText,
-    approval::{self, ApprovalKind, ApprovalStatus, Column},
+    approval::{self, ApprovalKind, ApprovalStatus, Column, HeldCall},
 };
 
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Tx},
+    db::{self, Tx, Wake},
     error::{Error, Result},
     feed::Actor,
     jobs::{self, Job},
@@ -22,17 +26,29 @@ use crate::{
 pub struct Question {
     pub kind: ApprovalKind,
     pub subject_id: Id,
-    pub supervisor_id: Id,
+    pub supervisor_id: Option<Id>,
     pub agent_id: Option<Id>,
     pub summary: String,
     pub reason: String,
     pub evidence: Vec<String>,
+    pub held_call: Option<HeldCall>,
+    /// `None` is the server's own.
+    pub deadline: Option<Duration>,
 }
 
 pub enum Answer {
-    Approve { comment: Option<String> },
-    Reject { comment: Option<String> },
+    Approve {
+        comment: Option<String>,
+    },
+    Reject {
+        comment: Option<String>,
+    },
     Expire,
+    /// The question no longer stands.
+    Withdraw {
+        by: Actor,
+        because: String,
+    },
 }
 
 /// Due at an approval's deadline.
@@ -55,10 +71,12 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
         summary: question.summary,
         reason: question.reason,
         evidence: JsonText(question.evidence),
+        held_call: question.held_call.map(JsonText),
         requested_by: asker.label.clone(),
         status: ApprovalStatus::Pending,
         expired: false,
-        expires_at: tx.now + tx.config.approval_deadline,
+        withdrawn: false,
+        expires_at: tx.now + question.deadline.unwrap_or(tx.config.approval_deadline),
         decided_by: None,
         decided_at: None,
         comment: None,
@@ -76,10 +94,12 @@ pub async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Resul
         Answer::Approve { comment } => (ApprovalStatus::Approved, "approved", comment, tx.actor.clone()),
         Answer::Reject { comment } => (ApprovalStatus::Rejected, "rejected", comment, tx.actor.clone()),
         Answer::Expire => (ApprovalStatus::Rejected, "expired", None, Actor::system()),
+        Answer::Withdraw { by, because } => (ApprovalStatus::Rejected, "withdrawn", Some(because), by),
     };
     let approval = approval::Model {
         status,
         expired: action == "expired",
+        withdrawn: action == "withdrawn",
         decided_by: Some(actor.label.clone()),
         decided_at: Some(tx.now),
         comment: tx.config.limits.optional_text("comment", comment)?,
@@ -89,12 +109,14 @@ pub async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Resul
         return Ok(None);
     }
     tx.record_as(&actor, action, &approval);
+    tx.wake(Wake::Approval(approval.id));
     Ok(Some(approval))
 }
 
 /// Tells a latecomer how the approval ended, and who ended it.
 pub fn already_decided(approval: &approval::Model) -> Error {
     let message = match (approval.expired, &approval.decided_by) {
+        (false, Some(who)) if approval.withdrawn => format!("this was withdrawn by {who}"),
         (false, Some(who)) => {
             format!("this was already {} by {who}", approval.status.to_string().to_lowercase())
         }
@@ -104,6 +126,29 @@ pub fn already_decided(approval: &approval::Model) -> Error {
         .with("status", approval.status)
         .with("decided_by", &approval.decided_by)
         .with("expired", approval.expired)
+}
+
+/// The approval without the arguments of any call, if the caller may not see those.
+pub fn as_seen_by(caller: &Caller, mut approval: approval::Model) -> approval::Model {
+    if !caller.sees_arguments() {
+        approval.evidence.retain(|line| !line.contains("tool.args"));
+        if let Some(call) = &mut approval.held_call {
+            (call.args, call.edited_args) = (None, None);
+        }
+    }
+    approval
+}
+
+pub async fn get(caller: &Caller, id: Id) -> Result<approval::Model> {
+    Ok(as_seen_by(caller, caller.read(id).await?))
+}
+
+/// The calls of an agent that wait for a person.
+pub fn held_calls(agent_id: Id) -> sea_orm::Select<approval::Entity> {
+    approval::Entity::find()
+        .filter(Column::AgentId.eq(agent_id))
+        .filter(Column::Status.eq(ApprovalStatus::Pending))
+        .filter(Column::Kind.eq(ApprovalKind::Call))
 }
 
 /// Which approvals to list.
@@ -126,7 +171,7 @@ pub async fn list(
     let approvals = approval::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
         .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
-    if only_pending {
+    let page = if only_pending {
         let urgency = (Column::ExpiresAt, Column::Id);
         page.fetch(caller, approvals, urgency, Order::Ascending, |approval| {
             (approval.expires_at, approval.id)
@@ -134,5 +179,6 @@ pub async fn list(
         .await
     } else {
         page.fetch(caller, approvals, Column::Id, Order::Descending, |approval| approval.id).await
-    }
+    };
+    Ok(page?.map(|approval| as_seen_by(caller, approval)))
 }

@@ -42,6 +42,8 @@ pub struct Caller {
     /// The subtree they are limited to; `None` is the whole server.
     pub scope: Option<Id>,
     pub can_approve: bool,
+    /// A user's groups. Tokens have none.
+    pub groups: Vec<String>,
     pub expires_at: Option<Timestamp>,
     /// The stored token, if they came with one.
     pub token: Option<token::Model>,
@@ -148,6 +150,38 @@ impl Caller {
             )));
         }
         if supervisor.is_within(self.scope) { Ok(()) } else { Err(out_of_scope()) }
+    }
+
+    pub fn is_user(&self) -> bool {
+        matches!(self.credential, Credential::Session(_))
+    }
+
+    /// Their own name, and that of whoever made their token.
+    pub fn identities(&self) -> Vec<String> {
+        [&self.actor.label]
+            .into_iter()
+            .chain(self.token.iter().map(|token| &token.created_by))
+            .cloned()
+            .collect()
+    }
+
+    /// Viewers do not see what tools were called with.
+    pub fn sees_arguments(&self) -> bool {
+        self.require(Permission::Operate).is_ok()
+    }
+
+    /// Refuses unless the caller's scope covers `authority`, that of `who`, who `did` something.
+    pub async fn require_authority(
+        &self,
+        db: &impl ConnectionTrait,
+        authority: Option<Id>,
+        who: &str,
+        did: &str,
+    ) -> Result<()> {
+        if Subtree(self.scope).covers(db, authority).await? {
+            return Ok(());
+        }
+        Err(Error::forbidden(format!("{who} {did}, and has a wider scope than yours")))
     }
 
     pub fn fleet_token(&self) -> Option<Id> {

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// What a caller presented, kept as a hash only.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Credential {
     Token(String),
     Session(String),
@@ -40,6 +40,7 @@ pub async fn authenticate(app: &App, credential: &Credential) -> Result<Caller> 
         role: Role::Viewer,
         scope: None,
         can_approve: false,
+        groups: Vec::new(),
         expires_at: None,
         token: None,
     };
@@ -74,6 +75,7 @@ pub async fn authenticate(app: &App, credential: &Credential) -> Result<Caller> 
                 role: user.role,
                 scope: user.supervisor_id,
                 can_approve: user.role != Role::Viewer,
+                groups: user.groups.0,
                 expires_at: Some(session.expires_at),
                 ..without_rights
             })

@@ -23,6 +23,13 @@ impl Subtree {
         }))
     }
 
+    /// As [`Self::holds`], with the rows that bind it from above: its ancestors', and the whole server's.
+    pub async fn is_bound_by(self, db: &impl ConnectionTrait, column: impl ColumnTrait) -> Result<Condition> {
+        let Some(root) = self.0 else { return Ok(Condition::all()) };
+        let above: Vec<Id> = db::get::<supervisor::Model>(db, root).await?.lineage().collect();
+        Ok(Condition::any().add(column.is_null()).add(column.is_in(above)).add(self.holds(column)))
+    }
+
     /// Whether the subtree of `other` lies inside this one.
     pub async fn covers(self, db: &impl ConnectionTrait, other: Option<Id>) -> Result<bool> {
         match (self.0, other) {

@@ -1,14 +1,19 @@
 //! The command line.
 
+mod approvals;
+mod files;
+mod fleet;
+mod halt;
 mod policy;
 mod serve;
 
 use std::{io::Write, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{demo, graphql, wrap};
+use crate::{client::Client, demo, graphql, wrap};
 
 /// A control plane that supervises fleets of AI agents.
 #[derive(Parser)]
@@ -28,9 +33,17 @@ enum Command {
     ///
     /// It reads the server's address from WATCHBILL_URL and an AGENT token from WATCHBILL_TOKEN.
     Wrap(wrap::Arguments),
-    /// Check and try policy files, with no server.
+    /// Check, try, test and backtest policy files.
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Make a file of supervisors, teams, agents and policies true, wholly or not at all.
+    Apply(fleet::Apply),
+    /// Print the fleet as the YAML that `apply` takes.
+    Export,
+    /// List what waits for a person, and decide it.
+    Approvals(approvals::Arguments),
+    /// Deny every check in a subtree, or those for one tool, until the halt is lifted.
+    Halt(halt::Arguments),
     /// Print the GraphQL schema.
     Schema,
     /// One of the demo's example programs.
@@ -48,7 +61,6 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     let many_threads = tokio::runtime::Runtime::new;
-    let one_thread = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match command {
         Command::Serve(arguments) => {
             many_threads()?.block_on(async { serve::run(arguments, interrupted()?).await })?
@@ -56,6 +68,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Demo(arguments) => {
             many_threads()?.block_on(async { demo::run(arguments, interrupted()?).await })?
         }
+        Command::Apply(arguments) => fleet::apply(arguments)?,
+        Command::Export => fleet::export()?,
+        Command::Approvals(arguments) => approvals::run(arguments)?,
+        Command::Halt(arguments) => halt::run(arguments)?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,
         Command::DemoAgent { behaviour } => behaviour.act(),
         Command::Policy(command) => return policy::run(command),
@@ -68,6 +84,26 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn one_thread() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// Does `work` with the server and token that the environment names.
+fn with_client<T>(work: impl AsyncFnOnce(Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    one_thread()?.block_on(async { work(Client::from_environment()?).await })
+}
+
+/// Agents' text must not be able to move the cursor, reorder a line or start another.
+fn printable(text: &str) -> String {
+    let is_control =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| printable(&value.to_string()), printable)
 }
 
 /// Ends on SIGINT or SIGTERM. It listens from this call on, not from when it is first awaited.

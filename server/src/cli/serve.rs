@@ -50,6 +50,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         database: arguments.database.or(file.database),
         public_url: arguments.public_url.or(file.public_url),
         admin_token: admin_token.filter(|token| !token.is_empty()),
+        digest_key: std::env::var("WATCHBILL_SECRET_DIGEST_KEY").ok().filter(|key| !key.is_empty()),
         ..file
     };
 

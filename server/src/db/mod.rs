@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 pub use rows::{Record, among, find_in, get, insert, update, update_if};
 use sea_orm::DatabaseConnection;
-pub use tx::{Lock, Tx};
-pub use wakers::{Wake, Wakers};
+pub use tx::{Lock, Tx, revision};
+pub use wakers::{Wake, Wakers, woken};
 
 /// The database. Queries on it read; writing takes a [`Tx`].
 #[derive(Clone)]

@@ -42,7 +42,8 @@ macro_rules! records {
 
 records!(
     agent "agent", alert "alert", alert_group "alert group", approval "approval", assignment "assignment",
-    command "command", instance "instance", intervention "intervention", job "job", policy "policy",
+    budget "budget", command "command", halt "halt", price "price", proposal "proposal",
+    instance "instance", intervention "intervention", job "job", policy "policy",
     policy_version "policy version", session "session", sign_in_link "sign-in link", supervisor "supervisor",
     team "team", token "token", user "user"
 );

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How a transaction holds the tree and its policies. This is the first lock taken; after it come
-/// a supervisor's queue, agents by id, alert groups, and last the feed's head.
+/// a supervisor's queue, agents by id, budgets by id, alert groups, a policy's score, and last the feed's head.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
     /// They stand still until it ends.
@@ -77,8 +77,7 @@ impl Tx {
 
     /// The revision of the tree and its policies, which holds until the transaction ends.
     pub async fn revision(&self) -> Result<i64> {
-        let row = revision::Entity::find().one(self).await?;
-        Ok(row.ok_or_else(|| Error::internal("the revision row is missing"))?.number)
+        revision(self).await
     }
 
     /// Adds a change to the feed, to commit with the transaction.
@@ -112,6 +111,11 @@ impl Tx {
     fn pending(&self) -> MutexGuard<'_, Pending> {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub async fn revision(db: &impl ConnectionTrait) -> Result<i64> {
+    let row = revision::Entity::find().one(db).await?;
+    Ok(row.ok_or_else(|| Error::internal("the revision row is missing"))?.number)
 }
 
 pub(super) async fn start(writer: DatabaseConnection, lock: Lock) -> Result<DatabaseTransaction, DbErr> {

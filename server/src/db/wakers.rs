@@ -10,6 +10,8 @@ pub enum Wake {
     Credentials,
     /// This agent has commands.
     Commands(Id),
+    /// This approval has been settled.
+    Approval(Id),
 }
 
 /// Hints carry no data. Whoever waits on one reads the database, and also polls it for changes made
@@ -19,6 +21,7 @@ pub struct Wakers {
     pub jobs: watch::Sender<()>,
     pub credentials: watch::Sender<()>,
     pub commands: broadcast::Sender<Id>,
+    pub approvals: broadcast::Sender<Id>,
 }
 
 impl Default for Wakers {
@@ -28,6 +31,7 @@ impl Default for Wakers {
             jobs: Default::default(),
             credentials: Default::default(),
             commands: broadcast::Sender::new(1024),
+            approvals: broadcast::Sender::new(1024),
         }
     }
 }
@@ -40,6 +44,13 @@ impl Wakers {
             Wake::Credentials => self.credentials.send_replace(()),
             // This fails only when nobody is waiting.
             Wake::Commands(agent) => drop(self.commands.send(agent)),
+            Wake::Approval(id) => drop(self.approvals.send(id)),
         }
     }
+}
+
+/// Ends at a hint about `id`.
+pub async fn woken(hints: &mut broadcast::Receiver<Id>, id: Id) {
+    // Having lagged, it may have missed its own hint, so an error counts as one.
+    while hints.recv().await.is_ok_and(|about| about != id) {}
 }

@@ -1,26 +1,25 @@
 //! The demo's supervisors, teams, agents and policies.
 
 use anyhow::Context;
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Behaviour;
-use crate::client::{self, Client};
+use crate::client::Client;
 
 pub const ADMIN: &str = "demo";
 
-const POLICIES: [&str; 3] = [
+const POLICIES: [&str; 4] = [
     include_str!("../../../examples/policies/restart-on-memory-leak.yaml"),
     include_str!("../../../examples/policies/alert-on-high-cpu.yaml"),
     include_str!("../../../examples/policies/alert-on-crash.yaml"),
+    include_str!("../../../examples/policies/large-refund.yaml"),
 ];
 
-/// A supervisor under the root, its team, and that team's agents.
-type Branch = (&'static str, &'static str, [(&'static str, Behaviour); 2]);
-
-const BRANCHES: [Branch; 2] = [
-    ("billing", "invoicing", [("invoice-parser", Behaviour::Leaky), ("refund-checker", Behaviour::Steady)]),
-    ("support", "helpdesk", [("ticket-triage", Behaviour::Steady), ("search-indexer", Behaviour::Bursty)]),
+const PROCESSES: [(&str, Behaviour); 4] = [
+    ("invoice-parser", Behaviour::Leaky),
+    ("refund-checker", Behaviour::Steady),
+    ("ticket-triage", Behaviour::Steady),
+    ("search-indexer", Behaviour::Bursty),
 ];
 
 pub struct Member {
@@ -34,37 +33,20 @@ fn text(value: &Value) -> anyhow::Result<&str> {
 }
 
 pub async fn create(client: &Client) -> anyhow::Result<Vec<Member>> {
-    let root = client
-        .post(&["supervisors"], &json!({"name": "production", "description": "The example fleet."}))
-        .await?;
-    for source in POLICIES {
-        let policy: Value =
-            client::send(client.request(Method::POST, &["api", "v1", "policies"]).body(source)).await?;
-        client
-            .post(&["supervisors", text(&root["id"])?, "policies"], &json!({"policy_id": policy["id"]}))
-            .await?;
+    for source in POLICIES.into_iter().chain([include_str!("fleet.yaml")]) {
+        let apply = "mutation($source: String!) { applyFleet(source: $source) { changed } }";
+        client.graphql(apply, json!({"source": source})).await?;
     }
-
     let mut members = Vec::new();
-    for (branch, team, agents) in BRANCHES {
-        let supervisor =
-            client.post(&["supervisors"], &json!({"name": branch, "parent_id": root["id"]})).await?;
-        let mut agent_ids = Vec::new();
-        for (name, behaviour) in agents {
-            let agent = json!({"name": name, "supervisor_id": supervisor["id"], "labels": {"env": "demo"}});
-            agent_ids.push(client.post(&["agents"], &agent).await?["id"].take());
-            let token =
-                client.post(&["tokens"], &json!({"name": name, "role": "AGENT", "agent": name})).await?;
-            members.push(Member { name, behaviour, token: text(&token["token"])?.to_owned() });
-        }
-        client
-            .post(
-                &["supervisors", text(&supervisor["id"])?, "teams"],
-                &json!({"name": team, "agent_ids": agent_ids}),
-            )
-            .await?;
+    for (name, behaviour) in PROCESSES {
+        members.push(Member { name, behaviour, token: token_for(client, name).await? });
     }
     Ok(members)
+}
+
+pub async fn token_for(client: &Client, agent: &str) -> anyhow::Result<String> {
+    let token = client.post(&["tokens"], &json!({"name": agent, "role": "AGENT", "agent": agent})).await?;
+    Ok(text(&token["token"])?.to_owned())
 }
 
 /// Gives the path that signs the new admin in.

@@ -1,6 +1,7 @@
 //! `watchbill demo`: a real server and real processes, set up through the public API alone.
 
 mod agents;
+mod clerk;
 mod fleet;
 
 use std::{
@@ -54,13 +55,16 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     let url = server.url();
     let client = Client::new(&url, &admin_token)?;
     let members = fleet::create(&client).await.context("cannot set up the example fleet")?;
+    let clerk = Client::new(&url, &fleet::token_for(&client, clerk::NAME).await?)?;
+    clerk::report_past(&clerk).await?;
+    let clerk = tokio::spawn(clerk::work(clerk));
     let password = random_hex::<8>()?;
     let link = fleet::create_admin(&client, &password).await?;
     let wraps = members.iter().map(|member| start(&url, member)).collect::<Result<Vec<_>, _>>()?;
     writeln!(
         std::io::stdout(),
-        "Watchbill is supervising {} real processes. One of them is leaking memory, and in about\n\
-         half a minute a policy will ask you whether to restart it.\n\n  \
+        "Watchbill is supervising {} real processes and a scripted refund agent. Within a minute,\n\
+         policies will ask you about a large refund, and whether to restart a process that leaks.\n\n  \
          Open     {url}{link}\n  \
          Later    sign in as {} with the password {password}\n  \
          API      {URL_VARIABLE}={url} {TOKEN_VARIABLE}={admin_token}\n\n\
@@ -70,6 +74,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     )?;
 
     interrupted.await;
+    clerk.abort();
     futures_util::future::join_all(wraps.into_iter().map(stop)).await;
     server.stop().await;
     Ok(())

@@ -62,8 +62,21 @@ macro_rules! audited {
 audited!(
     agent Agent supervisor_id, alert_group AlertGroup supervisor_id, approval Approval supervisor_id,
     assignment Assignment supervisor_id, intervention Intervention supervisor_id, policy Policy supervisor_id,
-    supervisor Supervisor id, team Team supervisor_id, token Token supervisor_id, user User supervisor_id
+    supervisor Supervisor id, team Team supervisor_id, token Token supervisor_id, user User supervisor_id,
+    budget Budget supervisor_id, halt Halt supervisor_id, proposal Proposal supervisor_id
 );
+
+impl Audited for entity::price::Model {
+    const TOPIC: Topic = Topic::Price;
+
+    fn subject(&self) -> Id {
+        self.id
+    }
+
+    fn owner(&self) -> Option<Id> {
+        None
+    }
+}
 
 /// A feed entry that has not been given its place yet.
 pub struct Change {

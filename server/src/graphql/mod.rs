@@ -18,19 +18,28 @@ use crate::{
     app::App,
     audit::graphql::{AuditQuery, AuditSubscription},
     auth::Caller,
+    budgets::graphql::{BudgetMutation, BudgetQuery},
     error::{Error, Kind},
     fleet::{
         agents::graphql::{AgentMutation, AgentQuery},
         supervisors::graphql::{SupervisorMutation, SupervisorQuery},
         teams::graphql::{TeamMutation, TeamQuery},
     },
+    halts::graphql::{HaltMutation, HaltQuery},
     inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
     interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
+    learning::graphql::{LearningMutation, LearningQuery},
+    manifest::graphql::{ManifestMutation, ManifestQuery},
     pipeline::{
         Pipeline,
+        gate::graphql::GateMutation,
         graphql::{EventMutation, EventQuery},
     },
     policies::graphql::{PolicyMutation, PolicyQuery},
+    replay::{
+        Backtests,
+        graphql::{ReplayQuery, ReplaySubscription},
+    },
 };
 
 /// Reads need the role VIEWER or above, and show only the caller's subtree.
@@ -42,6 +51,11 @@ struct Query(
     AgentQuery,
     EventQuery,
     PolicyQuery,
+    ReplayQuery,
+    LearningQuery,
+    HaltQuery,
+    BudgetQuery,
+    ManifestQuery,
     InboxQuery,
     InterventionQuery,
     AlertQuery,
@@ -56,7 +70,12 @@ struct Mutation(
     TeamMutation,
     AgentMutation,
     EventMutation,
+    GateMutation,
     PolicyMutation,
+    LearningMutation,
+    HaltMutation,
+    BudgetMutation,
+    ManifestMutation,
     InboxMutation,
     InterventionMutation,
     AlertMutation,
@@ -64,7 +83,13 @@ struct Mutation(
 
 /// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.
 #[derive(Default, MergedSubscription)]
-struct Subscription(AlertSubscription, InboxSubscription, InterventionSubscription, AuditSubscription);
+struct Subscription(
+    AlertSubscription,
+    InboxSubscription,
+    InterventionSubscription,
+    AuditSubscription,
+    ReplaySubscription,
+);
 
 fn builder() -> SchemaBuilder<Query, Mutation, Subscription> {
     async_graphql::Schema::build(Query::default(), Mutation::default(), Subscription::default())
@@ -79,13 +104,20 @@ pub fn sdl() -> String {
 pub(crate) struct Schema(async_graphql::Schema<Query, Mutation, Subscription>);
 
 impl Schema {
-    pub fn new(app: &App, pipeline: Pipeline, throttle: Arc<SignInThrottle>) -> Self {
+    pub fn new(app: &App, pipeline: Pipeline, backtests: Backtests, throttle: Arc<SignInThrottle>) -> Self {
         let limits = &app.config.limits;
         let limited = builder()
             .limit_depth(limits.graphql_depth)
             .limit_recursive_depth(guard::MAX_NESTING)
             .limit_complexity(limits.graphql_complexity);
-        Self(limited.data(Loaders::for_schema(app.clone())).data(pipeline).data(throttle).finish())
+        Self(
+            limited
+                .data(Loaders::for_schema(app.clone()))
+                .data(pipeline)
+                .data(backtests)
+                .data(throttle)
+                .finish(),
+        )
     }
 
     pub async fn execute(&self, caller: Caller, mut request: Request) -> Response {

@@ -26,6 +26,7 @@ use crate::{
     error::{Error, Kind},
     graphql::Schema,
     pipeline::Pipeline,
+    replay::Backtests,
 };
 
 /// What handlers work with.
@@ -33,6 +34,7 @@ use crate::{
 pub(crate) struct Services {
     pub app: App,
     pub pipeline: Pipeline,
+    pub backtests: Backtests,
     pub schema: Schema,
     pub throttle: Arc<SignInThrottle>,
     /// Upgraded connections outlive their requests, so shutdown waits for them here.

@@ -1,20 +1,26 @@
 use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
 use futures_util::Stream;
 use sea_orm::ColumnTrait;
+use serde_json::Value;
 use watchbill_entity::{
     Id, Timestamp, agent,
-    approval::{self, ApprovalKind, ApprovalStatus},
+    approval::{self, ApprovalKind, ApprovalStatus, Holder, Vote},
     feed_entry::{self, Topic},
-    intervention,
+    intervention, proposal,
+    user::Role,
 };
+use watchbill_policy::ApproverRole;
 
+use super::{Choice, Remarks};
 use crate::{
-    api::{Paged, caller, object, page_cost, related},
-    approvals::{self, Answer, ApprovalFilter},
+    api::{Long, Paged, caller, object, page_cost, related},
+    approvals::{self, ApprovalFilter, quorum},
     audit::graphql::{Change, field_then, subscribe},
     fleet::agents::graphql::Agent,
     interventions::graphql::Intervention,
     paging::PageRequest,
+    pipeline::Pipeline,
+    policies::report::Proposal,
 };
 
 object! {
@@ -25,24 +31,26 @@ object! {
         id: Id,
         /// What kind of thing it is about.
         kind: ApprovalKind,
-        /// That thing's id.
+        #[graphql(skip)]
+        row: approval::Model = approval.clone(),
+        /// The intervention's or proposal's id; for a call, the agent's.
         subject_id: Id,
-        /// Deciding it needs scope over this supervisor.
-        supervisor_id: Id,
+        /// Deciding it needs scope over this supervisor; null is the whole server.
+        supervisor_id: Option<Id>,
         /// The agent that it concerns.
         agent_id: Option<Id>,
         /// What would be done, in a line.
         summary: String,
         /// Why it is asked for.
         reason: String,
-        /// The values that made the policy match, and the action's details.
-        evidence: Vec<String> = approval.evidence.0,
         /// Who asks.
         requested_by: String,
         /// Where it stands.
         status: ApprovalStatus,
         /// Whether it was rejected by its deadline rather than by a person.
         expired: bool,
+        /// Whether it is REJECTED because its call was taken back, or denied while it waited.
+        withdrawn: bool,
         /// Its deadline.
         expires_at: Timestamp,
         /// Who decided it.
@@ -72,13 +80,84 @@ impl Approval {
         .await
     }
 
+    /// The values that made the policy match, and the action's details. Viewers get no arguments.
+    async fn evidence(&self, ctx: &Context<'_>) -> Vec<String> {
+        approvals::as_seen_by(caller(ctx), self.row.clone()).evidence.0
+    }
+
+    /// The call that it is about.
+    async fn call(&self, ctx: &Context<'_>) -> Option<HeldCall> {
+        approvals::as_seen_by(caller(ctx), self.row.clone()).held_call.map(|call| call.0.into())
+    }
+
+    /// The change to a policy that it is about.
+    async fn proposal(&self, ctx: &Context<'_>) -> Result<Option<Proposal>> {
+        related::<proposal::Model, _>(ctx, (self.kind == ApprovalKind::Proposal).then_some(self.subject_id))
+            .await
+    }
+
+    /// Why the caller's yes would not count for this call, though they may reject it.
+    async fn cannot_approve_because(&self, ctx: &Context<'_>) -> Option<String> {
+        let call = self.row.held_call.as_ref().filter(|_| self.status == ApprovalStatus::Pending)?;
+        quorum::vote(caller(ctx), call, None).err().map(|refusal| refusal.message)
+    }
+
     /// Whether the caller has the rights to decide it.
     async fn can_decide(&self, ctx: &Context<'_>) -> bool {
         caller(ctx).can_approve && caller(ctx).require(super::permission_to_decide(self.kind)).is_ok()
     }
 }
 
-/// An approval being requested, approved, rejected or expired.
+object! {
+    /// A tool call that waits, or waited, for a person.
+    HeldCall from call: approval::HeldCall {
+        /// Who must approve. All of them must be met.
+        demands: Vec<Demand> = (0..call.demands.len()).map(|place| (&call, place).into()).collect(),
+        /// The agent's id for it.
+        check_id: String,
+        /// The check's place among the agent's events.
+        event_number: Long = call.event_number.into(),
+        /// The job that it belongs to.
+        conversation: Option<String>,
+        /// The tool's name.
+        tool: String,
+        /// What the agent asked to call it with, masked as it is stored. Null for viewers.
+        args: Option<Value>,
+        /// What an approver changed that to. Null for viewers.
+        edited_args: Option<Value>,
+        /// Who did.
+        edited_by: Option<String>,
+        /// The policies that hold it.
+        policies: Vec<Holder>,
+        /// Who has said yes to it, as it now stands.
+        votes: Vec<Vote>,
+    }
+}
+
+/// Who must say yes to a held call.
+#[derive(SimpleObject)]
+pub struct Demand {
+    /// The least role.
+    role: Role,
+    /// The group that they must be in.
+    group: Option<String>,
+    /// How many different users.
+    quorum: u32,
+    /// Whether whoever made the check, or its token, may be one.
+    allow_self: bool,
+    /// How many have so far.
+    approvals: usize,
+}
+
+impl From<(&approval::HeldCall, usize)> for Demand {
+    fn from((call, place): (&approval::HeldCall, usize)) -> Self {
+        let watchbill_policy::Demand { role, group, quorum, allow_self } = call.demands[place].clone();
+        let role = if role == ApproverRole::Admin { Role::Admin } else { Role::Operator };
+        Self { role, group, quorum, allow_self, approvals: quorum::votes_for(call, place) }
+    }
+}
+
+/// An approval being requested, voted on, approved, rejected, expired, withdrawn or used.
 #[derive(SimpleObject)]
 #[graphql(complex)]
 struct ApprovalUpdate {
@@ -126,14 +205,28 @@ pub struct InboxMutation;
 
 #[Object]
 impl InboxMutation {
-    /// Says yes. If someone else decided first, the CONFLICT error says who.
-    async fn approve(&self, ctx: &Context<'_>, approval_id: Id, comment: Option<String>) -> Result<Approval> {
-        Ok(super::decide(caller(ctx), approval_id, Answer::Approve { comment }).await?.into())
+    /// Says yes. It stays PENDING while a held call needs more approvers. If someone else decided
+    /// first, the CONFLICT error says who.
+    async fn approve(
+        &self,
+        ctx: &Context<'_>,
+        approval_id: Id,
+        comment: Option<String>,
+        #[graphql(desc = "The arguments to let a held call have. Changing them voids earlier votes.")]
+        args: Option<Value>,
+    ) -> Result<Approval> {
+        let remarks = Remarks { comment, args };
+        Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Approve, remarks)
+            .await?
+            .into())
     }
 
-    /// Says no. If someone else decided first, the CONFLICT error says who.
+    /// Says no; an agent is told the comment. If someone else decided first, the CONFLICT error says who.
     async fn reject(&self, ctx: &Context<'_>, approval_id: Id, comment: Option<String>) -> Result<Approval> {
-        Ok(super::decide(caller(ctx), approval_id, Answer::Reject { comment }).await?.into())
+        let remarks = Remarks { comment, args: None };
+        Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Reject, remarks)
+            .await?
+            .into())
     }
 }
 

@@ -2,36 +2,88 @@
 
 pub mod graphql;
 
+use serde::Deserialize;
+use serde_json::Value;
 use watchbill_entity::{
-    Id,
-    approval::{self, ApprovalKind},
+    Id, agent,
+    approval::{self, ApprovalKind, ApprovalStatus},
     intervention,
 };
 
 use crate::{
-    approvals::{self, Answer, ExpireApproval},
+    approvals::{self, Answer, ExpireApproval, quorum},
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
     fleet::agents,
     interventions,
+    pipeline::{Pipeline, gate::held},
+    policies::proposals,
 };
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    Approve,
+    Reject,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Remarks {
+    pub comment: Option<String>,
+    /// Other arguments for a held call. A rejection ignores them.
+    pub args: Option<Value>,
+}
 
 fn permission_to_decide(kind: ApprovalKind) -> Permission {
     match kind {
-        ApprovalKind::Intervention => Permission::Administer,
+        ApprovalKind::Intervention | ApprovalKind::Proposal => Permission::Administer,
+        ApprovalKind::Call => Permission::Operate,
     }
 }
 
-pub async fn decide(caller: &Caller, id: Id, answer: Answer) -> Result<approval::Model> {
-    let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
-    let approval: approval::Model = caller.fetch(&tx, id).await?;
-    caller.require(permission_to_decide(approval.kind))?;
+/// The answer is still PENDING where a held call needs more approvers.
+pub async fn decide(
+    pipeline: &Pipeline,
+    caller: &Caller,
+    id: Id,
+    choice: Choice,
+    remarks: Remarks,
+) -> Result<approval::Model> {
+    caller.require(Permission::Operate)?;
+    let asked: approval::Model = caller.fetch(&caller.db, id).await?;
+    caller.require(permission_to_decide(asked.kind))?;
     caller.require_approver("decide an approval")?;
+    let lock = if asked.kind == ApprovalKind::Proposal { Lock::Exclusive } else { Lock::Shared };
+    let tx = caller.begin(Permission::Operate, lock).await?;
+    let (agent, mut approval) = lock_and_read(&tx, &asked).await?;
+    if approval.status != ApprovalStatus::Pending {
+        return Err(approvals::already_decided(&approval));
+    }
 
-    // The deadline holds even if its job has not run yet.
-    let answer = if approval.expires_at <= tx.now { Answer::Expire } else { answer };
-    let Some(decided) = settle(&tx, approval, answer).await? else {
+    let comment = tx.config.limits.optional_text("comment", remarks.comment)?;
+    let answer = match (choice, agent.as_ref().zip(approval.held_call.as_deref_mut())) {
+        // The deadline holds even if its job has not run yet.
+        _ if approval.expires_at <= tx.now => Answer::Expire,
+        (Choice::Reject, _) => Answer::Reject { comment },
+        (Choice::Approve, None) if remarks.args.is_some() => {
+            return Err(Error::invalid("args", "can be given only for a held call"));
+        }
+        (Choice::Approve, None) => Answer::Approve { comment },
+        (Choice::Approve, Some((agent, call))) => {
+            if let Some(args) = remarks.args {
+                pipeline.edit(caller, &tx, agent, call, args).await?;
+            }
+            call.votes.push(quorum::vote(caller, call, comment.clone())?);
+            if !quorum::is_met(call) {
+                db::update(&tx, &approval).await?;
+                tx.record("voted", &approval);
+                return tx.commit().await.map(|()| approval);
+            }
+            Answer::Approve { comment }
+        }
+    };
+    let Some(decided) = settle(&tx, Some(caller), agent, approval, answer).await? else {
         return Err(approvals::already_decided(&db::get(&tx, id).await?));
     };
     tx.commit().await?;
@@ -39,26 +91,54 @@ pub async fn decide(caller: &Caller, id: Id, answer: Answer) -> Result<approval:
 }
 
 /// [`decide`], for those who have the intervention's id rather than its approval's.
-pub async fn decide_intervention(caller: &Caller, id: Id, answer: Answer) -> Result<intervention::Model> {
+pub async fn decide_intervention(
+    pipeline: &Pipeline,
+    caller: &Caller,
+    id: Id,
+    choice: Choice,
+    remarks: Remarks,
+) -> Result<intervention::Model> {
     caller.require(permission_to_decide(ApprovalKind::Intervention))?;
     let intervention: intervention::Model = caller.fetch(&caller.db, id).await?;
     let needs_none =
         || Error::conflict("this intervention needed no approval").with("status", intervention.status);
-    decide(caller, intervention.approval_id.ok_or_else(needs_none)?, answer).await?;
+    decide(pipeline, caller, intervention.approval_id.ok_or_else(needs_none)?, choice, remarks).await?;
     db::get(&caller.db, id).await
 }
 
 pub async fn expire(tx: &Tx, job: ExpireApproval) -> Result<()> {
-    settle(tx, db::get(tx, job.id).await?, Answer::Expire).await.map(drop)
+    let (agent, approval) = lock_and_read(tx, &db::get(tx, job.id).await?).await?;
+    settle(tx, None, agent, approval, Answer::Expire).await.map(drop)
 }
 
-async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Result<Option<approval::Model>> {
-    if let Some(agent_id) = approval.agent_id {
-        agents::lock(tx, agent_id).await?;
-    }
+/// An agent's lock covers its approvals, so this one is read again once the lock is held.
+async fn lock_and_read(
+    tx: &Tx,
+    approval: &approval::Model,
+) -> Result<(Option<agent::Model>, approval::Model)> {
+    let agent = match approval.agent_id {
+        Some(id) => Some(agents::lock(tx, id).await?),
+        None => None,
+    };
+    Ok((agent, db::get(tx, approval.id).await?))
+}
+
+async fn settle(
+    tx: &Tx,
+    decider: Option<&Caller>,
+    agent: Option<agent::Model>,
+    approval: approval::Model,
+    answer: Answer,
+) -> Result<Option<approval::Model>> {
     let Some(decided) = approvals::settle(tx, approval, answer).await? else { return Ok(None) };
-    match decided.kind {
-        ApprovalKind::Intervention => interventions::follow_approval(tx, &decided).await?,
+    match (decided.kind, agent.as_ref().zip(decided.held_call.as_ref())) {
+        (ApprovalKind::Intervention, _) => interventions::follow_approval(tx, &decided).await?,
+        (ApprovalKind::Proposal, _) => proposals::follow_approval(tx, decider, &decided).await?,
+        (ApprovalKind::Call, Some((agent, call))) if decided.status == ApprovalStatus::Rejected => {
+            held::refuse(tx, agent, &decided, call).await?;
+        }
+        // An approved call is judged again, and let through, when its agent comes for the answer.
+        (ApprovalKind::Call, _) => {}
     }
     Ok(Some(decided))
 }

@@ -74,7 +74,7 @@ impl Executor {
                 return Ok(delivery);
             }
             tokio::select! {
-                () = self.woken() => {}
+                () = db::woken(&mut self.wakes, self.agent_id) => {}
                 () = app.clock.sleep_until(next_look) => {}
                 () = app.stopping.cancelled() => {}
             }
@@ -92,11 +92,6 @@ impl Executor {
                 }
             }
         }
-    }
-
-    async fn woken(&mut self) {
-        // Having lagged, it may have missed its own wake-up, so an error counts as one.
-        while self.wakes.recv().await.is_ok_and(|agent_id| agent_id != self.agent_id) {}
     }
 
     fn due(&self, now: Timestamp) -> Select<command::Entity> {

@@ -8,7 +8,9 @@ use watchbill_entity::{
     Id, Timestamp, agent,
     command::{self, CommandStatus},
     feed_entry::{self, Topic},
-    intervention::{self, InterventionOutcome, InterventionStatus, InterventionType, TargetType},
+    intervention::{
+        self, InterventionOutcome, InterventionStatus, InterventionType, TargetType, Verification,
+    },
     policy,
 };
 
@@ -43,6 +45,12 @@ object! {
         action_details: Value = json!(intervention.action_details),
         /// Whether it had to wait for an admin.
         approval_required: bool,
+        /// For a policy's, whether it did any good. Null until that is known.
+        verification: Option<Verification>,
+        /// When that became known.
+        verified_at: Option<Timestamp>,
+        /// Its policy's effectiveness once it had been counted.
+        effectiveness_after: Option<f64>,
         /// The approval that it waited for.
         approval_id: Option<Id>,
         /// Where it stands.

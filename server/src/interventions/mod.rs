@@ -22,6 +22,7 @@ pub use dispatch::{dispatch, follow_settings};
 pub use finish::{report, time_out};
 pub use request::{CreateInterventionInput, Request, Trigger, create, open};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+pub use status::Concluded;
 use watchbill_entity::{
     Id,
     intervention::{self, Column, InterventionStatus, InterventionType},

@@ -144,6 +144,9 @@ pub async fn open(tx: &Tx, agent: &mut agent::Model, mut request: Request) -> Re
         completed_at: None,
         error_message: None,
         outcome: None,
+        verification: None,
+        verified_at: None,
+        effectiveness_after: None,
         created_at: tx.now,
         updated_at: tx.now,
     };
@@ -179,10 +182,12 @@ fn question(agent: &agent::Model, intervention: &intervention::Model, mut eviden
     Question {
         kind: ApprovalKind::Intervention,
         subject_id: intervention.id,
-        supervisor_id: intervention.supervisor_id,
+        supervisor_id: Some(intervention.supervisor_id),
         agent_id: Some(agent.id),
         summary: format!("{verb} {}{instance}", agent.name),
         reason: intervention.reason.clone(),
         evidence,
+        held_call: None,
+        deadline: None,
     }
 }

@@ -1,13 +1,30 @@
 //! The moves of the state machine. Each is a conditional update and a feed entry.
 
 use sea_orm::ColumnTrait;
-use watchbill_entity::intervention::{self, Column, InterventionOutcome, InterventionStatus};
+use serde::{Deserialize, Serialize};
+use watchbill_entity::{
+    Id, agent,
+    intervention::{self, Column, InterventionOutcome, InterventionStatus},
+};
 
 use crate::{
     db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
+    jobs::{self, Job},
 };
+
+/// A policy's intervention has ended, one way or another.
+#[derive(Serialize, Deserialize)]
+pub struct Concluded {
+    pub id: Id,
+    /// The last event, at that moment, of the agent that set the policy off.
+    pub after_number: i64,
+}
+
+impl Job for Concluded {
+    const KIND: &'static str = "intervention_concluded";
+}
 
 pub(super) async fn advance(
     tx: &Tx,
@@ -30,6 +47,12 @@ pub(super) async fn advance(
         return Err(Error::conflict(format!("the intervention is no longer {from}")));
     }
     tx.record_as(actor, action, intervention);
+    if let (Some(agent_id), Rejected | Completed | Failed) = (intervention.event_agent_id, to) {
+        let stored = db::get::<agent::Model>(tx, agent_id).await?.last_event_number;
+        // Its trigger may be in this same transaction, and not stored yet.
+        let after_number = stored.max(intervention.event_number.unwrap_or_default());
+        jobs::enqueue(tx, Concluded { id: intervention.id, after_number }, tx.now).await?;
+    }
     Ok(())
 }
 

@@ -18,10 +18,17 @@ use crate::{
 
 /// How long a dead worker's job waits for another.
 const LEASE: Duration = Duration::from_secs(15);
+const SLOW_LEASE: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 
-type Handler = Box<dyn for<'a> Fn(&'a Tx, Value) -> BoxFuture<'a, Result<()>> + Send + Sync>;
+type InTx = Box<dyn for<'a> Fn(&'a Tx, Value) -> BoxFuture<'a, Result<()>> + Send + Sync>;
+type Slow = Box<dyn Fn(Value) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+
+enum Handler {
+    InTx(InTx),
+    Slow(Slow),
+}
 
 /// Runs jobs. A handler's writes commit with the job's removal, so they happen exactly once.
 /// A job that fails is tried again, ever more slowly, and never dropped.
@@ -36,12 +43,26 @@ impl Worker {
     }
 
     pub fn handle<J: Job>(mut self, handler: for<'a> fn(&'a Tx, J) -> BoxFuture<'a, Result<()>>) -> Self {
-        let decode_and_run: Handler = Box::new(move |tx, payload| {
+        let decode_and_run: InTx = Box::new(move |tx, payload| {
             Box::pin(
                 async move { handler(tx, serde_json::from_value(payload).map_err(Error::internal)?).await },
             )
         });
-        self.handlers.insert(J::KIND, decode_and_run);
+        self.handlers.insert(J::KIND, Handler::InTx(decode_and_run));
+        self
+    }
+
+    /// For work too long to hold a transaction. It may run more than once, and holds up this
+    /// worker's other jobs meanwhile.
+    pub fn handle_slowly<J: Job, F>(mut self, handler: impl Fn(J) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let decode_and_run: Slow = Box::new(move |payload| {
+            let work = serde_json::from_value(payload).map(&handler);
+            Box::pin(async move { work.map_err(Error::internal)?.await })
+        });
+        self.handlers.insert(J::KIND, Handler::Slow(decode_and_run));
         self
     }
 
@@ -95,7 +116,8 @@ impl Worker {
         let unclaimed = self.due().lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
         let Some(mut job) = unclaimed.one(&tx).await? else { return Ok(None) };
         job.attempts += 1;
-        job.run_at = tx.now + LEASE;
+        let slow = matches!(self.handlers.get(job.kind.as_str()), Some(Handler::Slow(_)));
+        job.run_at = tx.now + if slow { SLOW_LEASE } else { LEASE };
         db::update(&tx, &job).await?;
         tx.commit().await?;
         Ok(Some(job))
@@ -104,6 +126,9 @@ impl Worker {
     async fn perform(&self, job: &job::Model) -> Result<()> {
         let handler =
             self.handlers.get(job.kind.as_str()).ok_or_else(|| Error::internal("a job has no handler"))?;
+        if let Handler::Slow(handler) = handler {
+            handler(job.payload.0.clone()).await?;
+        }
         let tx = self.begin().await?;
         let still_ours = job::Entity::delete_many()
             .filter(Column::Id.eq(job.id))
@@ -111,7 +136,9 @@ impl Worker {
         if still_ours.exec(&tx).await?.rows_affected == 0 {
             return Ok(());
         }
-        handler(&tx, job.payload.0.clone()).await?;
+        if let Handler::InTx(handler) = handler {
+            handler(&tx, job.payload.0.clone()).await?;
+        }
         tx.commit().await
     }
 

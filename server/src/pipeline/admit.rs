@@ -30,17 +30,18 @@ pub(super) struct Admitted {
 /// `None` when an unseen agent belongs under the default root, and there is none yet.
 pub(super) async fn admit(tx: &Tx, rules: &RuleBook, submissions: &[Submission]) -> Result<Option<Admitted>> {
     let names: BTreeSet<&str> =
-        submissions.iter().flat_map(|each| &each.events).map(|event| event.agent.as_str()).collect();
+        submissions.iter().flat_map(Submission::events).map(|event| event.agent.as_str()).collect();
     let names: Vec<&str> = names.into_iter().collect();
     let known = by_name(db::find_in(tx, agent::Entity::find(), Column::Name, &names).await?);
 
     // By name, so that two nodes registering the same agents wait for each other in one order.
     let mut unseen: BTreeMap<&str, (agent::Model, &Caller)> = BTreeMap::new();
     let mut permits = Vec::with_capacity(submissions.len());
-    for submission @ Submission { caller, events } in submissions {
+    for submission @ Submission { caller, .. } in submissions {
         let find = |name: &str| known.get(name).or_else(|| unseen.get(name).map(|(agent, _)| agent));
         permits.push(permit(rules, submission, find));
-        for event in events
+        for event in submission
+            .events()
             .iter()
             .filter(|event| permits.last().is_some_and(Result::is_ok) && !known.contains_key(&event.agent))
         {
@@ -79,7 +80,7 @@ fn permit<'a>(
     if submission.caller.scope.is_some_and(|scope| rules.find(scope).is_none()) {
         return Err(Error::forbidden("the supervisor that this token is limited to has been deleted"));
     }
-    let mut agents = submission.events.iter().filter_map(|event| find(&event.agent));
+    let mut agents = submission.events().iter().filter_map(|event| find(&event.agent));
     agents
         .try_for_each(|agent| submission.caller.require_agent(agent, rules.supervisor(agent.supervisor_id)?))
 }

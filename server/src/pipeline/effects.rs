@@ -1,6 +1,6 @@
 //! Carries out the actions of a policy that matched, as far as its bounds allow.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use sea_orm::{EntityTrait, IntoActiveModel, sea_query::OnConflict};
 use watchbill_entity::{
@@ -8,7 +8,7 @@ use watchbill_entity::{
     event::{ActionOutcome, ActionRecord},
     intervention::ActionDetails,
 };
-use watchbill_policy::{Action, Effect, Evaluation, Event, clip};
+use watchbill_policy::{Action, Effect, Evaluation, Record, clip};
 
 use crate::{
     alerts::{self, NewAlert},
@@ -21,8 +21,6 @@ use crate::{
     policies::{Binding, RuleBook},
 };
 
-/// An event older than this tells of the past, and starts no intervention.
-const MAX_AGE: Duration = Duration::from_secs(600);
 const MAX_ALERT_NAME_CHARS: usize = 255;
 
 /// One policy's match on one event.
@@ -30,7 +28,7 @@ pub(super) struct Effects<'a> {
     pub tx: &'a Tx,
     pub rules: &'a RuleBook,
     pub binding: &'a Binding,
-    pub event: &'a Event,
+    pub record: &'a Record,
     pub agent_id: Id,
     pub event_number: i64,
 }
@@ -102,7 +100,7 @@ impl Effects<'_> {
                 }
                 found.name
             }
-            _ => self.event.agent.clone(),
+            _ => self.record.event.agent.clone(),
         };
         locked.get_mut(&name).ok_or_else(|| Error::internal("an action's target was not locked"))
     }
@@ -124,13 +122,10 @@ impl Effects<'_> {
                     labels: Default::default(),
                     policy_id: Some(*policy_id),
                 };
-                let window =
-                    self.rules.settings(self.rules.supervisor(target.supervisor_id)?).correlation_window();
+                let window = self.rules.inherited(target.supervisor_id)?.settings.correlation_window();
                 alerts::raise(self.tx, &actor, target, window, alert).await?
             }
-            Effect::Intervene { .. }
-                if self.event.at.is_some_and(|at| self.tx.now.since(at.into()) > MAX_AGE) =>
-            {
+            Effect::Intervene { .. } if self.record.is_late() => {
                 return Ok((ActionOutcome::LateEvent, None));
             }
             Effect::Intervene { kind, approval_required, instance, message } => {
@@ -163,7 +158,7 @@ impl Effects<'_> {
                 };
                 interventions::open(self.tx, target, request).await?.id
             }
-            Effect::Deny | Effect::RequireApproval => {
+            Effect::Deny | Effect::RequireApproval(_) => {
                 return Err(Error::conflict("it applies to checks, and this is an event"));
             }
         };

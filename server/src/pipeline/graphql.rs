@@ -1,36 +1,75 @@
-use async_graphql::{Context, Object, Result};
+use async_graphql::{ComplexObject, Context, Enum, Object, Result};
 use serde_json::{Value, json};
 use watchbill_entity::{
-    Id, Timestamp,
+    Id, Timestamp, agent,
     event::{self, ActionRecord, EventKind},
 };
+use watchbill_policy::Part;
 
-use super::{Pipeline, Receipt, history};
+use super::{Pipeline, Receipt, gate::graphql::CheckState, history};
 use crate::{
-    api::{Long, Paged, caller, object, page_cost},
+    api::{Long, Paged, caller, object, page_cost, related},
+    fleet::agents::graphql::Agent,
     paging::PageRequest,
     policies::graphql::Truth,
 };
 
 object! {
     /// An immutable fact about an agent.
+    #[graphql(complex)]
     Event from event: event::Model {
         /// The agent that it is about.
         agent_id: Id,
         /// Its place among that agent's events, from 1.
         number: Long = event.number.into(),
         /// The `id` that it was sent with.
-        client_id: Option<String>,
+        client_id: Option<String> = event.body.id.clone(),
         /// What it reports.
         kind: EventKind,
         /// When it happened, by the sender's word.
         at: Timestamp,
         /// When the server received it.
         received_at: Timestamp,
-        /// The whole event, in the form of `POST /api/v1/events`.
+        /// The part that it plays in a call through the gate.
+        call_part: Option<CallPart> = CallPart::of(event.facts.part),
+        /// For a check, where it stands now.
+        check: Option<CheckState> = event.gate.map(|gate| gate.0.into()),
+        /// The paths at which it holds placeholders for masked values.
+        masked: Vec<String> = event.facts.0.masked,
+        /// The whole event, in the form of `POST /api/v1/events`. Viewers get it without `tool.args`.
         body: Value = json!(event.body),
         /// What the policies said about it.
         decision: Decision = event.decision.0.into(),
+    }
+}
+
+#[ComplexObject]
+impl Event {
+    /// The agent that it is about.
+    async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
+        related::<agent::Model, _>(ctx, Some(self.agent_id)).await
+    }
+}
+
+/// The part that an event plays in a call through the gate.
+#[derive(Clone, Copy, PartialEq, Eq, Enum)]
+pub enum CallPart {
+    /// The agent asked.
+    Check,
+    /// A held call was let through. The server writes it, and `eventCount` leaves it out.
+    Release,
+    /// The agent said how it went.
+    Result,
+}
+
+impl CallPart {
+    fn of(part: Part) -> Option<Self> {
+        match part {
+            Part::Report => None,
+            Part::Check => Some(Self::Check),
+            Part::Release => Some(Self::Release),
+            Part::Result(_) => Some(Self::Result),
+        }
     }
 }
 
@@ -59,9 +98,11 @@ object! {
         policy_version: i32,
         /// TRUE or UNKNOWN.
         result: Truth = finding.result.into(),
-        /// For a match, a sentence for each comparison that made it one.
+        /// Whether it was assigned in shadow mode.
+        shadow: bool,
+        /// Where there is a trace, a sentence for each comparison that decided it.
         evidence: Vec<String> = finding.trace.iter().flat_map(|trace| trace.evidence()).collect(),
-        /// For a match, each condition with the values it saw.
+        /// For a match or a guard, each condition with the values it saw. See also `explainDecision`.
         trace: Option<Value> = finding.trace.map(|trace| json!(trace)),
         /// The actions that it called for.
         actions: Vec<ActionRecord>,

@@ -2,12 +2,14 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
 use watchbill_entity::event::{self, Column, EventKind};
+use watchbill_policy::Trace;
 
 use crate::{
     auth::Caller,
     db,
     error::{Error, Result},
     fleet::agents,
+    journal,
     paging::{Order, Page, PageRequest},
 };
 
@@ -21,13 +23,28 @@ pub async fn list(
     let events = event::Entity::find()
         .filter(Column::AgentId.eq(agent.id))
         .apply_if(kinds, |query, kinds| query.filter(db::among(Column::Kind, kinds)));
-    page.fetch(caller, events, Column::Number, Order::Descending, |event| event.number).await
+    let page = page.fetch(caller, events, Column::Number, Order::Descending, |event| event.number).await?;
+    Ok(page.map(|event| as_seen_by(caller, event)))
 }
 
 pub async fn get(caller: &Caller, agent: &str, number: u64) -> Result<event::Model> {
     let agent = agents::get(caller, agent).await?;
-    let numbered = Column::Number.eq(i64::try_from(number).unwrap_or(i64::MAX));
+    let event = journal::numbered(&caller.db, agent.id, i64::try_from(number).unwrap_or(i64::MAX)).await?;
     let event =
-        event::Entity::find().filter(Column::AgentId.eq(agent.id)).filter(numbered).one(&caller.db).await?;
-    event.ok_or_else(|| Error::not_found(format!("`{}` has no event number {number}", agent.name)))
+        event.ok_or_else(|| Error::not_found(format!("`{}` has no event number {number}", agent.name)))?;
+    Ok(as_seen_by(caller, event))
+}
+
+/// The event without the arguments of its call, if the caller may not see those.
+pub fn as_seen_by(caller: &Caller, mut event: event::Model) -> event::Model {
+    if !caller.sees_arguments() {
+        event.body.tool.iter_mut().for_each(|tool| tool.args = None);
+        event
+            .decision
+            .findings
+            .iter_mut()
+            .flat_map(|finding| &mut finding.trace)
+            .for_each(Trace::hide_arguments);
+    }
+    event
 }

@@ -71,11 +71,14 @@ pub(super) fn check(
     Ok((events, rejected))
 }
 
-fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
+pub(super) fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
     if value.to_string().len() > limits.event_bytes {
         return Err(Error::too_large("the event's size", "event_bytes", limits.event_bytes).message);
     }
     let event = Event::from_json(value, limits.name_chars).map_err(|fault| fault.to_string())?;
+    if event.verdict.is_some() {
+        return Err("verdict: is set by the gate; ask `/check` for one".to_owned());
+    }
     if event.at.is_some_and(|at| Timestamp::from(at) > now + MAX_AHEAD) {
         return Err(format!(
             "at: is more than {} s ahead of the server's clock, which reads {now}",

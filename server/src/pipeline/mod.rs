@@ -1,4 +1,4 @@
-//! Events in; decisions and their effects out.
+//! Events and checks in; decisions and their effects out.
 //!
 //! Requests that arrive together are committed together. Nobody is answered before their events,
 //! the decisions about them and the effects of those are on disk.
@@ -7,9 +7,16 @@ mod admit;
 mod batch;
 mod batcher;
 mod effects;
+mod entry;
+pub mod gate;
 pub mod graphql;
 pub mod history;
 mod intake;
+mod judge;
+mod memory;
+mod presence;
+mod rows;
+mod seat;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -21,6 +28,7 @@ use crate::{
     app::App,
     auth::{Caller, Permission},
     error::{Error, Result},
+    policies::RuleCache,
 };
 
 /// Requests that may wait for the batcher. More are told to come back.
@@ -48,24 +56,46 @@ pub struct Rejection {
     pub message: String,
 }
 
-/// One request's valid events.
+/// One request.
 struct Submission {
     caller: Caller,
-    events: Vec<Event>,
+    work: Work,
 }
 
-type Reply = oneshot::Sender<Result<Receipt>>;
+enum Work {
+    Report(Vec<Event>),
+    /// A `tool_call` with an id.
+    Check(Box<Event>),
+}
+
+impl Submission {
+    fn events(&self) -> &[Event] {
+        match &self.work {
+            Work::Report(events) => events,
+            Work::Check(call) => std::slice::from_ref(call),
+        }
+    }
+}
+
+enum Outcome {
+    Reported(Receipt),
+    Checked(gate::Answer),
+}
+
+type Reply = oneshot::Sender<Result<Outcome>>;
 
 #[derive(Clone)]
 pub struct Pipeline {
     queue: mpsc::Sender<(Submission, Reply)>,
+    rules: RuleCache,
 }
 
 impl Pipeline {
     /// The way in, and the task to run behind it.
     pub fn new(app: App) -> (Self, Batcher) {
         let (queue, waiting) = mpsc::channel(QUEUE);
-        (Self { queue }, Batcher::new(app, waiting))
+        let rules = RuleCache::default();
+        (Self { queue, rules: rules.clone() }, Batcher::new(app, waiting, rules))
     }
 
     /// Stores and judges events. One for an agent that the caller may not speak for refuses them all.
@@ -75,13 +105,17 @@ impl Pipeline {
         if events.is_empty() {
             return Ok(Receipt { rejected, ..Receipt::default() });
         }
-        let (reply, receipt) = oneshot::channel();
-        let submission = Submission { caller: caller.clone(), events };
+        match self.submit(caller, Work::Report(events)).await? {
+            Outcome::Reported(receipt) => Ok(Receipt { rejected, ..receipt }),
+            Outcome::Checked(_) => Err(Error::internal("events were answered as a check")),
+        }
+    }
+
+    async fn submit(&self, caller: &Caller, work: Work) -> Result<Outcome> {
+        let (reply, outcome) = oneshot::channel();
         self.queue
-            .try_send((submission, reply))
+            .try_send((Submission { caller: caller.clone(), work }, reply))
             .map_err(|_| Error::unavailable("too many events are waiting; try again"))?;
-        let receipt =
-            receipt.await.map_err(|_| Error::unavailable("the server is stopping; try again"))??;
-        Ok(Receipt { rejected, ..receipt })
+        outcome.await.map_err(|_| Error::unavailable("the server is stopping; try again"))?
     }
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use async_graphql::InputObject;
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
@@ -5,17 +7,16 @@ use sea_orm::{
 };
 use serde::Deserialize;
 use watchbill_entity::{
-    Id,
-    assignment::{self, AssignmentMode, Column},
-    policy::PolicyType,
-    supervisor,
+    Id, JsonText,
+    assignment::{self, AssignmentMode, Column, Selector},
+    supervisor, team,
 };
 
 use crate::{
-    auth::{Caller, Permission, Subtree},
+    auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
-    fleet::supervisors,
+    fleet::{agents, supervisors},
     paging::{Order, Page, PageRequest},
 };
 
@@ -29,9 +30,13 @@ pub struct AssignPolicyInput {
     pub priority: Option<i32>,
     /// The default is ENFORCE.
     pub mode: Option<AssignmentMode>,
+    /// Binds only the members of this team.
+    pub team_id: Option<Id>,
+    /// Binds only the agents that have all of these labels.
+    pub labels: Option<BTreeMap<String, String>>,
 }
 
-pub(super) fn in_force() -> Select<assignment::Entity> {
+pub fn in_force() -> Select<assignment::Entity> {
     assignment::Entity::find().filter(Column::UntilRevision.is_null())
 }
 
@@ -43,24 +48,31 @@ pub async fn list(
     page: PageRequest,
 ) -> Result<Page<assignment::Model>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
-    let mut assignments = in_force().apply_if(policy_id, |query, id| query.filter(Column::PolicyId.eq(id)));
-    if let Some(root) = subtree.0 {
-        let above: Vec<Id> = db::get::<supervisor::Model>(&caller.db, root).await?.lineage().collect();
-        assignments =
-            assignments.filter(Column::SupervisorId.is_in(above).or(subtree.holds(Column::SupervisorId)));
-    }
+    let assignments = in_force()
+        .apply_if(policy_id, |query, id| query.filter(Column::PolicyId.eq(id)))
+        .filter(subtree.is_bound_by(&caller.db, Column::SupervisorId).await?);
     page.fetch(caller, assignments, Column::Id, Order::Ascending, |assignment| assignment.id).await
 }
 
-/// Assigns a policy, replacing any assignment of it to the same supervisor.
+/// Assigns a policy, replacing any assignment of it to the same supervisor with the same selector.
 pub async fn assign(
     caller: &Caller,
     supervisor_id: Id,
     input: AssignPolicyInput,
 ) -> Result<assignment::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let supervisor = supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
-    let policy = super::fetch(caller, &tx, input.policy_id).await?;
+    let assignment = assign_in(caller, &tx, supervisor_id, input).await?;
+    tx.commit().await.map(|()| assignment)
+}
+
+pub async fn assign_in(
+    caller: &Caller,
+    tx: &Tx,
+    supervisor_id: Id,
+    input: AssignPolicyInput,
+) -> Result<assignment::Model> {
+    let supervisor = supervisors::open_for_additions(caller, tx, supervisor_id).await?;
+    let policy = super::fetch(caller, tx, input.policy_id).await?;
     // Otherwise the owner could rewrite the rules of a subtree that they have no scope over.
     if !supervisor.is_within(policy.supervisor_id) {
         return Err(Error::invalid(
@@ -68,13 +80,16 @@ pub async fn assign(
             "must name a policy that belongs to this supervisor, an ancestor or the whole server",
         ));
     }
-    if policy.policy_type == PolicyType::Guard {
-        return Err(Error::invalid("policy_id", "names a GUARD, which this version cannot enforce"));
+    if let Some(team_id) = input.team_id {
+        let team: team::Model = caller.fetch(tx, team_id).await?;
+        if !caller.supervisor(tx, team.supervisor_id).await?.is_within(Some(supervisor_id)) {
+            return Err(Error::invalid("team_id", "must name a team in this supervisor's subtree"));
+        }
     }
-    let same =
-        in_force().filter(Column::PolicyId.eq(policy.id)).filter(Column::SupervisorId.eq(supervisor_id));
-    if let Some(replaced) = same.one(&tx).await? {
-        end(caller, &tx, replaced).await?;
+    let labels = agents::check_labels(&tx.config.limits, input.labels.unwrap_or_default())?.0;
+    let selector = Selector { team_id: input.team_id, labels };
+    if let Some(replaced) = same(tx, policy.id, supervisor_id, &selector).await? {
+        end(caller, tx, replaced).await?;
     }
 
     let assignment = assignment::Model {
@@ -83,44 +98,77 @@ pub async fn assign(
         supervisor_id,
         priority: input.priority.unwrap_or(0),
         mode: input.mode.unwrap_or(AssignmentMode::Enforce),
+        selector: JsonText(selector),
         authority: caller.scope,
         from_revision: tx.revision().await?,
         until_revision: None,
         created_by: tx.actor.label.clone(),
         created_at: tx.now,
     };
-    db::insert(&tx, &assignment).await?;
-    raise_policy_version(&tx, supervisor::Column::Id.eq(supervisor_id)).await?;
+    db::insert(tx, &assignment).await?;
+    raise_policy_version(tx, supervisor::Column::Id.eq(supervisor_id)).await?;
     tx.record("created", &assignment);
-    tx.commit().await?;
     Ok(assignment)
 }
 
+/// The assignment that a new one with these terms would replace.
+pub async fn same(
+    tx: &Tx,
+    policy_id: Id,
+    supervisor_id: Id,
+    selector: &Selector,
+) -> Result<Option<assignment::Model>> {
+    let assigned =
+        in_force().filter(Column::PolicyId.eq(policy_id)).filter(Column::SupervisorId.eq(supervisor_id));
+    Ok(assigned.all(tx).await?.into_iter().find(|assignment| *assignment.selector == *selector))
+}
+
+/// Replaces an assignment with one that differs in its mode alone.
+pub async fn set_mode(caller: &Caller, id: Id, mode: AssignmentMode) -> Result<assignment::Model> {
+    let (tx, assignment) = edit(caller, id).await?;
+    let Selector { team_id, labels } = assignment.selector.0;
+    let (policy_id, priority) = (assignment.policy_id, Some(assignment.priority));
+    let input = AssignPolicyInput { policy_id, priority, mode: Some(mode), team_id, labels: Some(labels) };
+    let assignment = assign_in(caller, &tx, assignment.supervisor_id, input).await?;
+    tx.commit().await.map(|()| assignment)
+}
+
 pub async fn unassign(caller: &Caller, id: Id) -> Result<()> {
-    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let assignment: assignment::Model = caller.fetch(&tx, id).await?;
-    if assignment.until_revision.is_some() {
-        return Err(Error::conflict("this assignment has already ended"));
-    }
+    let (tx, assignment) = edit(caller, id).await?;
     raise_policy_version(&tx, supervisor::Column::Id.eq(assignment.supervisor_id)).await?;
     end(caller, &tx, assignment).await?;
     tx.commit().await
 }
 
-async fn end(caller: &Caller, tx: &Tx, mut assignment: assignment::Model) -> Result<()> {
-    if !Subtree(caller.scope).covers(tx, assignment.authority).await? {
-        return Err(Error::forbidden(format!(
-            "{} assigned this policy, and has a wider scope than yours",
-            assignment.created_by
-        )));
+async fn edit(caller: &Caller, id: Id) -> Result<(Tx, assignment::Model)> {
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    let assignment: assignment::Model = caller.fetch(&tx, id).await?;
+    if assignment.until_revision.is_some() {
+        return Err(Error::conflict("this assignment has already ended"));
     }
+    Ok((tx, assignment))
+}
+
+async fn end(caller: &Caller, tx: &Tx, mut assignment: assignment::Model) -> Result<()> {
+    require_authority(caller, tx, &assignment).await?;
     assignment.until_revision = Some(tx.revision().await?);
     db::update(tx, &assignment).await?;
     tx.record("ended", &assignment);
     Ok(())
 }
 
-pub(super) async fn note_new_version(tx: &Tx, policy_id: Id) -> Result<()> {
+pub(super) async fn require_authority_over_all(caller: &Caller, tx: &Tx, policy_id: Id) -> Result<()> {
+    for assignment in in_force().filter(Column::PolicyId.eq(policy_id)).all(tx).await? {
+        require_authority(caller, tx, &assignment).await?;
+    }
+    Ok(())
+}
+
+async fn require_authority(caller: &Caller, tx: &Tx, assignment: &assignment::Model) -> Result<()> {
+    caller.require_authority(tx, assignment.authority, &assignment.created_by, "assigned this policy").await
+}
+
+pub(super) async fn note_change(tx: &Tx, policy_id: Id) -> Result<()> {
     let assigned =
         in_force().filter(Column::PolicyId.eq(policy_id)).select_only().column(Column::SupervisorId);
     raise_policy_version(tx, supervisor::Column::Id.in_subquery(assigned.into_query())).await

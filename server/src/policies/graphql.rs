@@ -1,16 +1,19 @@
+use std::collections::BTreeMap;
+
 use async_graphql::{ComplexObject, Context, Enum, Object, Result};
 use serde_json::{Value, json};
 use watchbill_entity::{
     Id, Timestamp,
     assignment::{self, AssignmentMode},
     policy::{self, PolicyType},
-    policy_version, supervisor,
+    policy_version, supervisor, team,
 };
 
 use super::assignments::{self, AssignPolicyInput};
 use crate::{
     api::{Paged, caller, object, page_cost, referenced, related},
-    fleet::supervisors::graphql::Supervisor,
+    auth::Permission,
+    fleet::{supervisors::graphql::Supervisor, teams::graphql::Team},
     paging::PageRequest,
 };
 
@@ -28,6 +31,7 @@ pub enum Truth {
 
 object! {
     /// A policy, as of its latest version.
+    #[graphql(complex)]
     Policy from policy: policy::Model {
         /// Its id, the same in every version.
         id: Id,
@@ -49,7 +53,7 @@ object! {
         source: String,
         /// Whether its assignments apply.
         is_active: bool,
-        /// How well its interventions have worked, from 0 to 1. This version leaves it at 0.5.
+        /// How well its interventions have worked, from 0 to 1: a moving average that starts at 0.5.
         effectiveness_score: f64,
         /// How many outcomes that score rests on.
         total_evaluations: i32,
@@ -61,6 +65,39 @@ object! {
         created_at: Timestamp,
         /// When it last changed.
         updated_at: Timestamp,
+    }
+}
+
+#[ComplexObject]
+impl Policy {
+    /// What the document allows but is seldom meant.
+    #[graphql(complexity = 20)]
+    async fn warnings(&self) -> Result<Vec<Diagnostic>> {
+        Ok(super::compile_stored(&self.source)?.warnings().into_iter().map(Into::into).collect())
+    }
+}
+
+object! {
+    /// A remark about one place in a document.
+    Diagnostic from diagnostic: watchbill_policy::Diagnostic {
+        /// From 1.
+        line: usize,
+        /// From 1.
+        column: usize,
+        /// What is amiss.
+        message: String,
+        /// What to do about it.
+        suggestion: Option<String>,
+    }
+}
+
+object! {
+    /// What is wrong with a document, if anything.
+    PolicyCheck from parsed: Result<watchbill_policy::Policy, watchbill_policy::Diagnostics> {
+        /// Why it could not be saved.
+        faults: Vec<Diagnostic> = parsed.as_ref().err().iter().flat_map(|faults| faults.0.clone()).map(Into::into).collect(),
+        /// What it allows but is seldom meant.
+        warnings: Vec<Diagnostic> = parsed.iter().flat_map(|policy| policy.warnings()).map(Into::into).collect(),
     }
 }
 
@@ -92,6 +129,10 @@ object! {
         priority: i32,
         /// Whether the policy acts.
         mode: AssignmentMode,
+        /// If set, it binds only this team's members.
+        team_id: Option<Id> = assignment.selector.team_id,
+        /// It binds only the agents that have all of these.
+        labels: BTreeMap<String, String> = assignment.selector.0.labels,
         /// Who assigned it.
         created_by: String,
         /// When it was assigned.
@@ -104,6 +145,11 @@ impl Assignment {
     /// The policy.
     async fn policy(&self, ctx: &Context<'_>) -> Result<Option<Policy>> {
         referenced::<policy::Model, _>(ctx, Some(self.policy_id)).await
+    }
+
+    /// The team that it selects.
+    async fn team(&self, ctx: &Context<'_>) -> Result<Option<Team>> {
+        related::<team::Model, _>(ctx, self.team_id).await
     }
 
     /// Null where it lies above the caller's scope.
@@ -168,8 +214,22 @@ impl PolicyQuery {
     }
 
     /// What a policy says about a context, which is taken as given. It changes nothing.
-    async fn simulate_policy(&self, ctx: &Context<'_>, id: Id, context: Value) -> Result<Simulation> {
-        Ok(super::simulate(caller(ctx), id, &context).await?.into())
+    #[graphql(complexity = 1000)]
+    async fn simulate_policy(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "A saved policy. Give this or `source`.")] id: Option<Id>,
+        #[graphql(desc = "An unsaved document.")] source: Option<String>,
+        context: Value,
+    ) -> Result<Simulation> {
+        Ok(super::simulate(caller(ctx), id, source, &context).await?.into())
+    }
+
+    /// Checks a document without saving it.
+    #[graphql(complexity = 1000)]
+    async fn check_policy(&self, ctx: &Context<'_>, source: String) -> Result<PolicyCheck> {
+        caller(ctx).require(Permission::Read)?;
+        Ok(watchbill_policy::Policy::parse(&source, caller(ctx).config.limits.for_policies()).into())
     }
 }
 
@@ -190,7 +250,8 @@ impl PolicyMutation {
         Ok(super::save(caller(ctx), source, supervisor_id).await?.into())
     }
 
-    /// Binds a subtree with a policy, replacing any assignment of it to that supervisor. Admins only.
+    /// Binds a subtree with a policy, replacing any assignment of it there with the same selector.
+    /// Admins only.
     async fn assign_policy(
         &self,
         ctx: &Context<'_>,
@@ -198,6 +259,31 @@ impl PolicyMutation {
         input: AssignPolicyInput,
     ) -> Result<Assignment> {
         Ok(assignments::assign(caller(ctx), supervisor_id, input).await?.into())
+    }
+
+    /// Promotes a shadow assignment, or demotes one. The answer is a new assignment in its place.
+    async fn set_assignment_mode(
+        &self,
+        ctx: &Context<'_>,
+        assignment_id: Id,
+        mode: AssignmentMode,
+    ) -> Result<Assignment> {
+        Ok(assignments::set_mode(caller(ctx), assignment_id, mode).await?.into())
+    }
+
+    /// Switches all of a policy's assignments off, or on again. Admins only.
+    async fn set_policy_active(&self, ctx: &Context<'_>, id: Id, active: bool) -> Result<Policy> {
+        Ok(super::set_active(caller(ctx), id, active).await?.into())
+    }
+
+    /// Saves an earlier version again, as the next. Admins only.
+    async fn roll_back_policy(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        #[graphql(desc = "The default is the one before the latest.")] to_version: Option<i32>,
+    ) -> Result<Policy> {
+        Ok(super::roll_back(caller(ctx), id, to_version).await?.into())
     }
 
     /// Ends an assignment. It needs an admin whose scope covers that of whoever made it.

@@ -1,18 +1,19 @@
 use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use tokio::sync::Mutex;
 use watchbill_entity::{
-    Id,
-    assignment::{self, AssignmentMode},
+    Id, agent,
+    assignment::{self, AssignmentMode, Selector},
     event::ActionOutcome,
-    policy,
+    halt, policy,
     supervisor::{self, SupervisorStatus},
 };
-use watchbill_policy::Policy;
+use watchbill_policy::{Mask, Policy, Tracking};
 
 use super::{assignments, compile_stored};
 use crate::{
@@ -20,16 +21,46 @@ use crate::{
     db::Tx,
     error::{Error, Result},
     fleet::supervisors::{self, DEFAULT_ROOT, Settings},
+    halts,
 };
 
-/// The tree and its compiled policies at one revision. A transaction that reads the same revision
-/// knows that this is current.
+/// The latest [`RuleBook`], shared by all who judge.
+#[derive(Clone, Default)]
+pub struct RuleCache(Arc<Mutex<Arc<RuleBook>>>);
+
+impl RuleCache {
+    /// The rules that hold for `tx`, which must be a shared one: an exclusive one may yet roll back.
+    pub async fn current(&self, tx: &Tx) -> Result<Arc<RuleBook>> {
+        let revision = tx.revision().await?;
+        let mut cached = self.0.lock().await;
+        if cached.revision != Some(revision) {
+            *cached = Arc::new(cached.next(tx, revision).await?);
+        }
+        Ok(cached.clone())
+    }
+}
+
+/// The tree with its compiled policies, masks and halts, at one revision.
 #[derive(Default)]
 pub struct RuleBook {
     pub revision: Option<i64>,
-    supervisors: HashMap<Id, supervisor::Model>,
+    supervisors: HashMap<Id, Node>,
     /// By the supervisor that they are assigned to.
     bindings: HashMap<Id, Vec<Binding>>,
+    halts: Vec<halt::Model>,
+}
+
+struct Node {
+    supervisor: supervisor::Model,
+    own_mask: Mask,
+    inherited: OnceLock<Inherited>,
+}
+
+/// What holds for all the agents of one supervisor.
+pub struct Inherited {
+    pub settings: Settings,
+    pub mask: Mask,
+    pub tracking: Arc<Tracking>,
 }
 
 /// An assigned policy.
@@ -42,26 +73,63 @@ pub struct Binding {
     /// The subtree of whoever assigned it, in whose name it imposes and lifts quarantines.
     pub authority: Option<Id>,
     priority: i32,
+    selector: Selector,
     /// Why it may not act, if it may not.
     pub restraint: Option<ActionOutcome>,
 }
 
 impl RuleBook {
-    /// Reloads if the revision has moved. Only new policy versions are compiled.
-    pub async fn catch_up(&mut self, tx: &Tx) -> Result<()> {
-        let revision = Some(tx.revision().await?);
-        if revision == self.revision {
-            return Ok(());
+    /// The book of a later revision. Only what has changed is compiled.
+    async fn next(&self, tx: &Tx, revision: i64) -> Result<Self> {
+        let mut supervisors = HashMap::new();
+        for supervisor in supervisors::existing().all(tx).await? {
+            let own_mask = match self.supervisors.get(&supervisor.id) {
+                Some(known) if known.supervisor.masking == supervisor.masking => known.own_mask.clone(),
+                _ => Mask::compile(&supervisor.masking).map_err(Error::internal)?,
+            };
+            supervisors.insert(supervisor.id, Node { supervisor, own_mask, inherited: OnceLock::new() });
         }
-        let supervisors: HashMap<Id, _> =
-            supervisors::existing().all(tx).await?.into_iter().map(|each| (each.id, each)).collect();
+
+        let compiled = self.compile_assigned(tx).await?;
+        let bind = |assignment: assignment::Model| {
+            let (version, policy) = compiled.get(&assignment.policy_id)?.clone();
+            let active =
+                supervisors.get(&assignment.supervisor_id)?.supervisor.status == SupervisorStatus::Active;
+            let restraint = match assignment.mode {
+                AssignmentMode::Shadow => Some(ActionOutcome::Shadow),
+                AssignmentMode::Enforce if active || policy.is_guard() => None,
+                AssignmentMode::Enforce => Some(ActionOutcome::SupervisorInactive),
+            };
+            let assignment::Model { policy_id, supervisor_id, priority, authority, selector, .. } =
+                assignment;
+            let selector = selector.0;
+            Some(Binding {
+                policy_id,
+                version,
+                policy,
+                supervisor_id,
+                authority,
+                priority,
+                selector,
+                restraint,
+            })
+        };
+        let bindings = assignments::in_force().all(tx).await?.into_iter().filter_map(bind).collect();
+        Ok(Self {
+            revision: Some(revision),
+            supervisors,
+            bindings: grouped(bindings, |binding| binding.supervisor_id),
+            halts: halts::standing().all(tx).await?,
+        })
+    }
+
+    async fn compile_assigned(&self, tx: &Tx) -> Result<HashMap<Id, (i32, Arc<Policy>)>> {
         let known: HashMap<_, _> = self
             .bindings
             .values()
             .flatten()
             .map(|each| ((each.policy_id, each.version), &each.policy))
             .collect();
-
         let assigned =
             assignments::in_force().select_only().column(assignment::Column::PolicyId).into_query();
         let active = policy::Entity::find().filter(policy::Column::IsActive.eq(true));
@@ -69,54 +137,70 @@ impl RuleBook {
         for stored in active.filter(policy::Column::Id.in_subquery(assigned)).all(tx).await? {
             let policy = match known.get(&(stored.id, stored.version)) {
                 Some(policy) => Arc::clone(policy),
-                None => Arc::new(compile_stored(&stored)?),
+                None => Arc::new(compile_stored(&stored.source)?),
             };
             compiled.insert(stored.id, (stored.version, policy));
         }
-
-        let bind = |assignment: assignment::Model| {
-            let (version, policy) = compiled.get(&assignment.policy_id)?.clone();
-            let restraint = match (assignment.mode, supervisors.get(&assignment.supervisor_id)?.status) {
-                (AssignmentMode::Shadow, _) => Some(ActionOutcome::Shadow),
-                (AssignmentMode::Enforce, SupervisorStatus::Active) => None,
-                (AssignmentMode::Enforce, _) => Some(ActionOutcome::SupervisorInactive),
-            };
-            let assignment::Model { policy_id, supervisor_id, priority, authority, .. } = assignment;
-            Some(Binding { policy_id, version, policy, supervisor_id, authority, priority, restraint })
-        };
-        let bindings = assignments::in_force().all(tx).await?.into_iter().filter_map(bind).collect();
-        *self = Self { revision, supervisors, bindings: grouped(bindings, |binding| binding.supervisor_id) };
-        Ok(())
+        Ok(compiled)
     }
 
     pub fn find(&self, id: Id) -> Option<&supervisor::Model> {
-        self.supervisors.get(&id)
+        self.supervisors.get(&id).map(|node| &node.supervisor)
     }
 
     /// A supervisor that has agents, and so cannot have been deleted.
     pub fn supervisor(&self, id: Id) -> Result<&supervisor::Model> {
-        self.find(id)
-            .ok_or_else(|| Error::internal(format!("the supervisor {id} has agents but is not in the tree")))
+        self.node(id).map(|node| &node.supervisor)
+    }
+
+    fn node(&self, id: Id) -> Result<&Node> {
+        let lost = || Error::internal(format!("the supervisor {id} has agents but is not in the tree"));
+        self.supervisors.get(&id).ok_or_else(lost)
     }
 
     pub fn default_root(&self) -> Option<&supervisor::Model> {
-        self.supervisors.values().find(|each| each.parent_id.is_none() && each.name == DEFAULT_ROOT)
+        let mut all = self.supervisors.values().map(|node| &node.supervisor);
+        all.find(|each| each.parent_id.is_none() && each.name == DEFAULT_ROOT)
     }
 
-    pub fn settings(&self, supervisor: &supervisor::Model) -> Settings {
-        Settings::inherit(supervisor, |id| self.find(id))
+    pub fn inherited(&self, supervisor_id: Id) -> Result<&Inherited> {
+        let Node { supervisor, inherited, .. } = self.node(supervisor_id)?;
+        Ok(inherited.get_or_init(|| {
+            let mut mask = Mask::default();
+            supervisor
+                .lineage()
+                .filter_map(|id| self.supervisors.get(&id))
+                .for_each(|node| mask.extend(&node.own_mask));
+            let tracking = Tracking::of(self.assigned_over(supervisor).map(|binding| &*binding.policy));
+            Inherited {
+                settings: Settings::inherit(supervisor, |id| self.find(id)),
+                mask,
+                tracking: Arc::new(tracking),
+            }
+        }))
     }
 
-    /// The policies that bind a supervisor's agents, each once, in the order they act.
-    pub fn binding(&self, supervisor: &supervisor::Model) -> Vec<&Binding> {
-        let mut bindings: Vec<&Binding> =
-            supervisor.lineage().filter_map(|id| self.bindings.get(&id)).flatten().collect();
+    fn assigned_over(&self, supervisor: &supervisor::Model) -> impl Iterator<Item = &Binding> {
+        supervisor.lineage().filter_map(|id| self.bindings.get(&id)).flatten()
+    }
+
+    /// The policies that bind an agent, each once, in the order they act.
+    pub fn binding(&self, agent: &agent::Model) -> Result<Vec<&Binding>> {
+        let assigned = self.assigned_over(self.supervisor(agent.supervisor_id)?);
+        let mut bindings: Vec<_> =
+            assigned.filter(|each| each.selector.selects(agent.team_id, &agent.labels)).collect();
         // Of a policy's several assignments the outermost that may act counts, so that a child
         // cannot loosen its parent's rule by shadowing it.
         bindings.sort_by_key(|binding| binding.restraint.is_some());
         let mut seen = HashSet::new();
         bindings.retain(|binding| seen.insert(binding.policy_id));
         bindings.sort_by_key(|binding| (Reverse(binding.priority), &binding.policy.name));
-        bindings
+        Ok(bindings)
+    }
+
+    /// A halt that covers calls of `tool` under `supervisor`.
+    pub fn halt(&self, supervisor: &supervisor::Model, tool: &str) -> Option<&halt::Model> {
+        let covers = |halt: &&halt::Model| halt.tool.as_ref().is_none_or(|halted| halted == tool);
+        self.halts.iter().filter(covers).find(|halt| supervisor.is_within(halt.supervisor_id))
     }
 }

@@ -1,15 +1,16 @@
 use std::collections::BTreeMap;
 
 use async_graphql::{InputObject, MaybeUndefined};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
 use serde::Deserialize;
 use watchbill_entity::{
-    Id, JsonText, agent,
+    Id, JsonText, agent, budget,
     intervention::{self, InterventionStatus},
 };
 
 use super::{save, unseen};
 use crate::{
+    approvals,
     auth::{Caller, Permission},
     config::Limits,
     db::{self, Lock, Tx},
@@ -51,9 +52,14 @@ pub struct UpdateAgentInput {
 
 pub async fn register(caller: &Caller, input: RegisterAgentInput) -> Result<agent::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let agent = register_in(caller, &tx, input).await?;
+    tx.commit().await.map(|()| agent)
+}
+
+pub async fn register_in(caller: &Caller, tx: &Tx, input: RegisterAgentInput) -> Result<agent::Model> {
     let supervisor = match input.supervisor_id.or(caller.scope) {
-        Some(id) => supervisors::open_for_additions(caller, &tx, id).await?,
-        None => supervisors::default_root(&tx).await?,
+        Some(id) => supervisors::open_for_additions(caller, tx, id).await?,
+        None => supervisors::default_root(tx).await?,
     };
     let limits = &tx.config.limits;
     let agent = agent::Model {
@@ -62,17 +68,21 @@ pub async fn register(caller: &Caller, input: RegisterAgentInput) -> Result<agen
         capabilities: check_capabilities(limits, input.capabilities.unwrap_or_default())?,
         ..unseen(limits.name("name", input.name)?, supervisor.id, tx.now)
     };
-    db::insert(&tx, &agent)
+    db::insert(tx, &agent)
         .await
         .or_duplicate("name", || format!("an agent named `{}` already exists", agent.name))?;
     tx.record("registered", &agent);
-    tx.commit().await?;
     Ok(agent)
 }
 
 pub async fn update(caller: &Caller, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
-    let mut agent: agent::Model = caller.fetch(&tx, id).await?;
+    let agent = update_in(caller, &tx, id, input).await?;
+    tx.commit().await.map(|()| agent)
+}
+
+pub async fn update_in(caller: &Caller, tx: &Tx, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
+    let mut agent: agent::Model = caller.fetch(tx, id).await?;
     let limits = &tx.config.limits;
     input.description.update_to(&mut agent.description);
     agent.description = limits.optional_text("description", agent.description)?;
@@ -83,10 +93,9 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateAgentInput) -> Result<
         agent.capabilities = check_capabilities(limits, capabilities)?;
     }
     if let Some(supervisor_id) = input.supervisor_id {
-        move_to(caller, &tx, &mut agent, supervisor_id).await?;
+        move_to(caller, tx, &mut agent, supervisor_id).await?;
     }
-    save(&tx, &mut agent, "updated").await?;
-    tx.commit().await?;
+    save(tx, &mut agent, "updated").await?;
     Ok(agent)
 }
 
@@ -107,11 +116,20 @@ pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervi
         let message = format!("`{}` cannot move while an intervention on it is {}", agent.name, open.status);
         return Err(Error::conflict(message).with("intervention_id", open.id));
     }
+    if let Some(held) = approvals::held_calls(agent.id).one(tx).await? {
+        let message = format!("`{}` cannot move while a call of its waits for approval", agent.name);
+        return Err(Error::conflict(message).with("approval_id", held.id));
+    }
+    budget::Entity::update_many()
+        .col_expr(budget::Column::SupervisorId, Expr::value(supervisor_id))
+        .filter(budget::Column::TargetId.eq(agent.id))
+        .exec(tx)
+        .await?;
     agent.supervisor_id = supervisor_id;
     Ok(())
 }
 
-fn check_labels(
+pub fn check_labels(
     limits: &Limits,
     labels: BTreeMap<String, String>,
 ) -> Result<JsonText<BTreeMap<String, String>>> {

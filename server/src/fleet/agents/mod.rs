@@ -4,7 +4,9 @@ mod edit;
 pub mod graphql;
 pub mod instances;
 
-pub use edit::{RegisterAgentInput, move_to, register};
+pub use edit::{
+    RegisterAgentInput, UpdateAgentInput, check_labels, move_to, register, register_in, update_in,
+};
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
     sea_query::{Expr, ExprTrait, Func, LikeExpr, LockType},
@@ -112,6 +114,7 @@ pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
         quarantine_authority: None,
         terminated: false,
         state: Default::default(),
+        last_event_number: 0,
         registered_by: None,
         last_seen_at: None,
         created_at: now,

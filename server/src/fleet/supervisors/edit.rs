@@ -13,6 +13,7 @@ use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
+    fleet::drop_budgets,
     jobs,
 };
 
@@ -41,14 +42,18 @@ pub struct SupervisorChanges {
 
 pub async fn create(caller: &Caller, input: NewSupervisor) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
-    caller.require_scope(&tx, input.parent_id).await?;
+    let supervisor = create_in(caller, &tx, input).await?;
+    tx.commit().await.map(|()| supervisor)
+}
+
+pub async fn create_in(caller: &Caller, tx: &Tx, input: NewSupervisor) -> Result<supervisor::Model> {
+    caller.require_scope(tx, input.parent_id).await?;
     let parent = match input.parent_id {
-        Some(id) => Some(open_for_additions(caller, &tx, id).await?),
+        Some(id) => Some(open_for_additions(caller, tx, id).await?),
         None => None,
     };
-    let supervisor = insert(&tx, input, parent.as_ref()).await?;
-    check_depth(&tx, &supervisor, "parent_id").await?;
-    tx.commit().await?;
+    let supervisor = insert(tx, input, parent.as_ref()).await?;
+    check_depth(tx, &supervisor, "parent_id").await?;
     Ok(supervisor)
 }
 
@@ -83,6 +88,7 @@ async fn insert(
         description: tx.config.limits.optional_text("description", input.description)?,
         status: SupervisorStatus::Spawning,
         config: JsonText(check_config(input.config)?),
+        masking: Default::default(),
         policy_version: 0,
         last_heartbeat: None,
         created_at: tx.now,
@@ -99,7 +105,17 @@ async fn insert(
 
 pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
-    let mut supervisor = caller.supervisor(&tx, id).await?;
+    let supervisor = update_in(caller, &tx, id, changes).await?;
+    tx.commit().await.map(|()| supervisor)
+}
+
+pub async fn update_in(
+    caller: &Caller,
+    tx: &Tx,
+    id: Id,
+    changes: SupervisorChanges,
+) -> Result<supervisor::Model> {
+    let mut supervisor = caller.supervisor(tx, id).await?;
     if !changes.parent_id.is_undefined() && changes.parent_id.take() != supervisor.parent_id {
         return Err(Error::invalid("parent_id", "cannot be changed"));
     }
@@ -110,20 +126,19 @@ pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Resu
     supervisor.description = tx.config.limits.optional_text("description", supervisor.description)?;
     if let Some(config) = changes.config {
         supervisor.config = JsonText(check_config(config)?);
-        jobs::enqueue(&tx, SettingsChanged { supervisor_id: id }, tx.now).await?;
+        jobs::enqueue(tx, SettingsChanged { supervisor_id: id }, tx.now).await?;
     }
     supervisor.updated_at = tx.now;
-    db::update(&tx, &supervisor).await.or_duplicate("name", || name_taken(&supervisor))?;
+    db::update(tx, &supervisor).await.or_duplicate("name", || name_taken(&supervisor))?;
     for member in existing()
         .filter(Column::Path.starts_with(&supervisor.path))
         .order_by_desc(Column::HierarchyLevel)
-        .all(&tx)
+        .all(tx)
         .await?
     {
-        check_depth(&tx, &member, "config.max_hierarchy_depth").await?;
+        check_depth(tx, &member, "config.max_hierarchy_depth").await?;
     }
     tx.record("updated", &supervisor);
-    tx.commit().await?;
     Ok(supervisor)
 }
 
@@ -143,8 +158,10 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     for team in
         team::Entity::delete_many().filter(team::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
     {
+        drop_budgets(&tx, team.id).await?;
         tx.record("deleted", &team);
     }
+    drop_budgets(&tx, id).await?;
     let ended = assignment::Entity::update_many()
         .col_expr(assignment::Column::UntilRevision, Expr::value(tx.revision().await?))
         .filter(assignment::Column::SupervisorId.eq(id))

@@ -8,6 +8,7 @@ use watchbill_entity::{
     supervisor::{self, SupervisorStatus},
 };
 
+use super::masking::{self, MaskingRules};
 use super::{Health, NewSupervisor, Settings, SupervisorChanges, Transition};
 use crate::{
     api::{Paged, batched, caller, object, page_cost, related},
@@ -32,6 +33,8 @@ object! {
         status: SupervisorStatus,
         /// The settings it sets itself.
         config: SupervisorConfig = supervisor.config.0.into(),
+        /// What it masks itself.
+        masking: MaskingRules = supervisor.masking.0.into(),
         /// Goes up whenever the policies assigned to it change.
         policy_version: i32,
         /// Always null in this version, whose supervisors act on events and have no loop of their own.
@@ -200,5 +203,15 @@ impl SupervisorMutation {
     /// Stops a supervisor for good, which needs scope over its parent. Its agents keep running.
     async fn stop_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Stop).await?.into())
+    }
+
+    /// Replaces what a supervisor masks, from the next event on. Admins only.
+    async fn set_masking(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: Id,
+        input: MaskingRules,
+    ) -> Result<Supervisor> {
+        Ok(masking::set(caller(ctx), supervisor_id, input.into()).await?.into())
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Condition};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, sea_query::Condition};
 use serde::Serialize;
 use watchbill_entity::{
     Id,
@@ -47,7 +47,14 @@ impl Health {
             .into_tuple()
             .all(&caller.db)
             .await?;
-        Ok(Self::load(caller, &ids).await?.into_values().fold(Self::default(), |sum, each| Self {
+        let mut unowned = Self::default();
+        if subtree.0.is_none() {
+            let pending =
+                approval::Entity::find().filter(approval::Column::Status.eq(ApprovalStatus::Pending));
+            let pending = pending.filter(approval::Column::SupervisorId.is_null()).count(&caller.db).await?;
+            unowned.pending_approvals = pending.try_into().unwrap_or(i32::MAX);
+        }
+        Ok(Self::load(caller, &ids).await?.into_values().fold(unowned, |sum, each| Self {
             agents: sum.agents + each.agents,
             running_agents: sum.running_agents + each.running_agents,
             troubled_agents: sum.troubled_agents + each.troubled_agents,

@@ -4,15 +4,19 @@ mod edit;
 pub mod graphql;
 mod health;
 mod lifecycle;
+pub mod masking;
 mod settings;
 
 use std::collections::HashMap;
 
-pub use edit::{DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, default_root, delete, update};
+pub use edit::{
+    DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, create_in, default_root, delete, update,
+    update_in,
+};
 pub use health::Health;
 pub use lifecycle::{Transition, transition};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
-pub use settings::{Settings, SettingsChanged};
+pub use settings::{Settings, SettingsChanged, check_config};
 use watchbill_entity::{
     Id,
     supervisor::{self, Column, SupervisorStatus},

@@ -56,7 +56,7 @@ pub struct Settings {
     pub max_hierarchy_depth: u32,
     /// How long a command may go unanswered.
     pub intervention_timeout_seconds: u32,
-    /// The weight of a new outcome in a policy's effectiveness. Nothing reads it in this version.
+    /// The weight of a new outcome in a policy's effectiveness.
     pub policy_learning_rate: f64,
     /// How many of its interventions may execute at once.
     pub max_concurrent_interventions: u32,
@@ -125,7 +125,7 @@ impl Batched for Settings {
 }
 
 /// Checks a `config` and gives each key its full name. A null value is left unset.
-pub(super) fn check_config(config: Value) -> Result<BTreeMap<String, Number>> {
+pub fn check_config(config: Value) -> Result<BTreeMap<String, Number>> {
     let given = match config {
         Value::Null => Default::default(),
         Value::Object(given) => given,

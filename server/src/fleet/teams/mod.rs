@@ -7,7 +7,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use serde_json::Value;
 use watchbill_entity::{
-    Id, JsonText, agent,
+    Id, JsonText, agent, assignment,
     team::{self, Column, TeamRole},
 };
 
@@ -57,7 +57,17 @@ pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Resu
 
 pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateTeamInput) -> Result<team::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
-    supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
+    let team = create_in(caller, &tx, supervisor_id, input).await?;
+    tx.commit().await.map(|()| team)
+}
+
+pub async fn create_in(
+    caller: &Caller,
+    tx: &Tx,
+    supervisor_id: Id,
+    input: CreateTeamInput,
+) -> Result<team::Model> {
+    supervisors::open_for_additions(caller, tx, supervisor_id).await?;
     let limits = &tx.config.limits;
     let mut team = team::Model {
         id: Id::generate(),
@@ -70,15 +80,20 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateTeamInput) 
         created_at: tx.now,
         updated_at: tx.now,
     };
-    db::insert(&tx, &team).await.or_duplicate("name", || name_taken(&team))?;
+    db::insert(tx, &team).await.or_duplicate("name", || name_taken(&team))?;
     for agent_id in input.agent_ids.unwrap_or_default() {
-        join(caller, &tx, &mut team, agent_id, TeamRole::Member).await?;
+        join(caller, tx, &mut team, agent_id, TeamRole::Member).await?;
     }
     save(tx, team, "created").await
 }
 
 pub async fn update(caller: &Caller, id: Id, input: UpdateTeamInput) -> Result<team::Model> {
-    let (tx, mut team) = edit(caller, id).await?;
+    let (tx, team) = edit(caller, id).await?;
+    let team = update_in(&tx, team, input).await?;
+    tx.commit().await.map(|()| team)
+}
+
+pub async fn update_in(tx: &Tx, mut team: team::Model, input: UpdateTeamInput) -> Result<team::Model> {
     let limits = &tx.config.limits;
     team.name = limits.name("name", input.name.unwrap_or(team.name))?;
     input.description.update_to(&mut team.description);
@@ -95,6 +110,14 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     for member in agent::Entity::find().filter(agent::Column::TeamId.eq(id)).all(&tx).await? {
         leave(&tx, &mut team, member).await?;
     }
+    let selecting = assignment::Entity::find().filter(assignment::Column::UntilRevision.is_null());
+    if selecting.all(&tx).await?.iter().any(|assignment| assignment.selector.team_id == Some(id)) {
+        return Err(Error::conflict(format!(
+            "policies are assigned to the team `{}`; unassign them first",
+            team.name
+        )));
+    }
+    super::drop_budgets(&tx, id).await?;
     team::Entity::delete_by_id(id).exec(&tx).await?;
     tx.record("deleted", &team);
     tx.commit().await
@@ -104,7 +127,8 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
 pub async fn add_member(caller: &Caller, id: Id, agent_id: Id, role: TeamRole) -> Result<team::Model> {
     let (tx, mut team) = edit(caller, id).await?;
     join(caller, &tx, &mut team, agent_id, role).await?;
-    save(tx, team, "members_changed").await
+    let team = save(&tx, team, "members_changed").await?;
+    tx.commit().await.map(|()| team)
 }
 
 pub async fn remove_member(caller: &Caller, id: Id, agent_id: Id) -> Result<team::Model> {
@@ -114,7 +138,30 @@ pub async fn remove_member(caller: &Caller, id: Id, agent_id: Id) -> Result<team
         return Err(Error::conflict(format!("`{}` is not in the team `{}`", agent.name, team.name)));
     }
     leave(&tx, &mut team, agent).await?;
-    save(tx, team, "members_changed").await
+    let team = save(&tx, team, "members_changed").await?;
+    tx.commit().await.map(|()| team)
+}
+
+/// Puts an agent in a team, or in none, taking it out of any other. `tx` must be exclusive.
+pub async fn seat(
+    caller: &Caller,
+    tx: &Tx,
+    agent: agent::Model,
+    place: Option<(Id, TeamRole)>,
+) -> Result<()> {
+    let agent_id = agent.id;
+    if let Some(current) = agent.team_id.filter(|current| place.is_none_or(|(wanted, _)| wanted != *current))
+    {
+        let mut team = caller.fetch(tx, current).await?;
+        leave(tx, &mut team, agent).await?;
+        save(tx, team, "members_changed").await?;
+    }
+    if let Some((wanted, role)) = place {
+        let mut team = caller.fetch(tx, wanted).await?;
+        join(caller, tx, &mut team, agent_id, role).await?;
+        save(tx, team, "members_changed").await?;
+    }
+    Ok(())
 }
 
 async fn edit(caller: &Caller, id: Id) -> Result<(Tx, team::Model)> {
@@ -146,11 +193,10 @@ async fn leave(tx: &Tx, team: &mut team::Model, mut agent: agent::Model) -> Resu
     agents::save(tx, &mut agent, "left_team").await
 }
 
-async fn save(tx: Tx, mut team: team::Model, action: &'static str) -> Result<team::Model> {
+async fn save(tx: &Tx, mut team: team::Model, action: &'static str) -> Result<team::Model> {
     team.updated_at = tx.now;
-    db::update(&tx, &team).await.or_duplicate("name", || name_taken(&team))?;
+    db::update(tx, &team).await.or_duplicate("name", || name_taken(&team))?;
     tx.record(action, &team);
-    tx.commit().await?;
     Ok(team)
 }
 

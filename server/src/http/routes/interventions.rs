@@ -1,16 +1,17 @@
-use axum::{Json, response::IntoResponse};
+use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use watchbill_entity::{Id, approval, intervention};
 
 use crate::{
-    approvals::{self, Answer, ApprovalFilter},
+    approvals::{self, ApprovalFilter},
     auth::Caller,
     error::Result,
     http::{
+        Services,
         extract::{Body, PathId, Query},
         reply::Created,
     },
-    inbox,
+    inbox::{self, Choice, Remarks},
     interventions::{self, CreateInterventionInput, InterventionFilter},
     paging::PageRequest,
 };
@@ -23,12 +24,6 @@ pub struct WithStatus<S> {
 #[derive(Deserialize)]
 pub struct Under {
     supervisor_id: Option<Id>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Remark {
-    comment: Option<String>,
 }
 
 pub async fn create(caller: Caller, Body(input): Body<CreateInterventionInput>) -> Result<impl IntoResponse> {
@@ -54,19 +49,21 @@ pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<intervention
 }
 
 pub async fn approve(
+    State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(Remark { comment }): Body<Remark>,
+    Body(remarks): Body<Remarks>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide_intervention(&caller, id, Answer::Approve { comment }).await.map(Json)
+    inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Approve, remarks).await.map(Json)
 }
 
 pub async fn reject(
+    State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(Remark { comment }): Body<Remark>,
+    Body(remarks): Body<Remarks>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide_intervention(&caller, id, Answer::Reject { comment }).await.map(Json)
+    inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Reject, remarks).await.map(Json)
 }
 
 pub async fn list_approvals(
@@ -84,21 +81,23 @@ pub async fn list_approvals(
 }
 
 pub async fn get_approval(caller: Caller, PathId(id): PathId) -> Result<Json<approval::Model>> {
-    caller.read(id).await.map(Json)
+    approvals::get(&caller, id).await.map(Json)
 }
 
 pub async fn approve_approval(
+    State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(Remark { comment }): Body<Remark>,
+    Body(remarks): Body<Remarks>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide(&caller, id, Answer::Approve { comment }).await.map(Json)
+    inbox::decide(&services.pipeline, &caller, id, Choice::Approve, remarks).await.map(Json)
 }
 
 pub async fn reject_approval(
+    State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(Remark { comment }): Body<Remark>,
+    Body(remarks): Body<Remarks>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide(&caller, id, Answer::Reject { comment }).await.map(Json)
+    inbox::decide(&services.pipeline, &caller, id, Choice::Reject, remarks).await.map(Json)
 }

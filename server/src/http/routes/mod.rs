@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod gate;
 mod graphql;
 mod health;
 mod interventions;
@@ -69,6 +70,15 @@ pub fn all() -> Vec<Route> {
         GET    "/api/v1/policies"                        policies::list;
         GET    "/api/v1/policies/{id}"                   policies::get;
         POST   "/api/v1/policies/{id}/simulate"          policies::simulate;
+        POST   "/api/v1/backtests"                       policies::backtest;
+
+        POST   "/api/v1/check"                           gate::check;
+        DELETE "/api/v1/check/{id}"                      gate::withdraw;
+        POST   "/api/v1/halts"                           gate::halt;
+        GET    "/api/v1/halts"                           gate::list_halts;
+        DELETE "/api/v1/halts/{id}"                      gate::lift_halt;
+        POST   "/api/v1/budgets"                         gate::set_budget;
+        GET    "/api/v1/budgets"                         gate::list_budgets;
 
         POST   "/api/v1/events"                          agents::report_events;
         POST   "/api/v1/agents"                          agents::register;

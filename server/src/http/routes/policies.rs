@@ -1,12 +1,13 @@
-use axum::{Json, http::StatusCode, response::IntoResponse};
+use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use watchbill_entity::Id;
 
 use crate::{
     auth::Caller,
     error::Result,
     http::{
+        Services,
         extract::{Body, PathId, Query, Text},
         reply::Created,
     },
@@ -15,6 +16,7 @@ use crate::{
         self,
         assignments::{self, AssignPolicyInput},
     },
+    replay::BacktestInput,
 };
 
 #[derive(Deserialize)]
@@ -27,7 +29,10 @@ pub async fn save(
     Query(owner): Query<Owner>,
     Text(source): Text,
 ) -> Result<impl IntoResponse> {
-    policies::save(&caller, source, owner.supervisor_id).await.map(Created)
+    let policy = policies::save(&caller, source, owner.supervisor_id).await?;
+    let mut answer = json!(policy);
+    answer["warnings"] = json!(policies::compile_stored(&policy.source)?.warnings());
+    Ok(Created(answer))
 }
 
 pub async fn list(caller: Caller, page: PageRequest) -> Result<impl IntoResponse> {
@@ -49,7 +54,15 @@ pub async fn simulate(
     PathId(id): PathId,
     Body(body): Body<Simulate>,
 ) -> Result<impl IntoResponse> {
-    policies::simulate(&caller, id, &body.context).await.map(Json)
+    policies::simulate(&caller, Some(id), None, &body.context).await.map(Json)
+}
+
+pub async fn backtest(
+    State(services): State<Services>,
+    caller: Caller,
+    Body(input): Body<BacktestInput>,
+) -> Result<impl IntoResponse> {
+    services.backtests.start(&caller, input).await?.finish().await.map(Json)
 }
 
 pub async fn assignments(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {

@@ -1,0 +1,88 @@
+//! What a backtest found.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{condition::Trace, event::Event, truth::Truth};
+
+pub const CAVEAT: &str = "This replays what agents did, not how they would have reacted.";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// How many were replayed.
+    pub events: u64,
+    /// How many of those the policy judges.
+    pub judged: u64,
+    /// Before cooldowns.
+    pub matched: u64,
+    pub unknown: u64,
+    /// Of the unknown, those for which it reads a value that was stored masked.
+    pub masked: u64,
+    /// Of those that a guard judged, the calls that never came to the gate.
+    pub unchecked: u64,
+    /// By type, after cooldowns.
+    pub actions: BTreeMap<String, u64>,
+    /// Actions that a cooldown, a late event or a missing target would have stopped.
+    pub suppressed: u64,
+    /// How many questions people would have faced.
+    pub approvals: u64,
+    pub agents_touched: u64,
+    /// Those with the most matches.
+    pub agents: Vec<Touched>,
+    pub bucket_seconds: u64,
+    pub histogram: Vec<Bucket>,
+    pub samples: Vec<Sample>,
+    pub fields: Vec<FieldUse>,
+    pub never_present: Vec<String>,
+    /// Against the version in force, if there is one.
+    pub differences: Option<Differences>,
+    pub note: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Touched {
+    pub agent: String,
+    pub matched: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bucket {
+    pub start: DateTime<Utc>,
+    pub judged: u64,
+    pub matched: u64,
+    pub unknown: u64,
+}
+
+/// One event, and what the policy made of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub number: u64,
+    pub event: Event,
+    pub result: Truth,
+    pub actions: Vec<Value>,
+    pub trace: Trace,
+    /// What the version in force made of it, for a difference.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Truth>,
+}
+
+/// A field that the condition reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldUse {
+    pub field: String,
+    /// How many of the events lacked it.
+    pub absent: u64,
+}
+
+/// Events on which two versions come to another result, or call for other actions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Differences {
+    pub total: u64,
+    pub newly_matched: u64,
+    pub no_longer_matched: u64,
+    pub samples: Vec<Sample>,
+}

@@ -1,0 +1,192 @@
+//! Adds up what a policy would have done.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use chrono::{DateTime, Utc};
+use serde_json::json;
+
+use super::{CAVEAT, Differences, FieldUse, Report, Sample, Touched, histogram::Histogram};
+use crate::{
+    action::{Action, Effect},
+    document::{Evaluation, Policy},
+    field::Field,
+    guard::Objection,
+    record::{Part, Record},
+    situation::Situation,
+    text::clip,
+    truth::Truth,
+};
+
+const MATCH_SAMPLES: u64 = 10;
+const UNKNOWN_SAMPLES: u64 = 3;
+const DIFFERENCE_SAMPLES: u64 = 10;
+const AGENTS_LISTED: usize = 100;
+/// A report may be stored, so a sample is not to hold a megabyte.
+const MAX_SAMPLE_PART_CHARS: usize = 2_000;
+
+pub(super) struct Tally {
+    report: Report,
+    /// Each with how many events lacked it.
+    fields: Vec<(Field, u64)>,
+    matches_by_agent: HashMap<String, u64>,
+    /// When each target was last acted on.
+    cooldowns: HashMap<String, DateTime<Utc>>,
+    histogram: Histogram,
+}
+
+impl Tally {
+    pub fn new(draft: &Policy, comparing: bool) -> Self {
+        let differences = comparing.then(Differences::default);
+        Self {
+            report: Report { differences, note: CAVEAT.to_owned(), ..Report::default() },
+            fields: draft.fields().into_iter().map(|field| (field.clone(), 0)).collect(),
+            matches_by_agent: HashMap::new(),
+            cooldowns: HashMap::new(),
+            histogram: Histogram::default(),
+        }
+    }
+
+    pub fn note_event(&mut self, draft: &Policy, situation: Situation<'_>) {
+        self.report.events += 1;
+        for (field, absent) in &mut self.fields {
+            *absent += u64::from(draft.scope(situation).has(field) == Some(false));
+        }
+    }
+
+    /// Each version is `None` if it does not judge the record.
+    pub fn note_judgement(
+        &mut self,
+        record: &Record,
+        draft: Option<&Policy>,
+        in_force: Option<&Policy>,
+        situation: Situation<'_>,
+    ) {
+        let result = draft.map_or(Truth::False, |draft| draft.decide(situation));
+        if let Some(draft) = draft {
+            self.report.judged += 1;
+            self.report.unchecked += u64::from(draft.is_guard() && record.facts.part != Part::Check);
+            self.histogram.add(record.at(), result);
+            self.note_result(record, draft, result, situation);
+        }
+        let Some(differences) = &mut self.report.differences else { return };
+        let before = in_force.map_or(Truth::False, |policy| policy.decide(situation));
+        let deeds = |policy: Option<&Policy>| policy.map(|policy| deeds(policy, &policy.evaluate(situation)));
+        let may_act =
+            result == Truth::True || (result == Truth::Unknown && draft.is_some_and(Policy::is_guard));
+        if result != before || (may_act && deeds(draft) != deeds(in_force)) {
+            differences.total += 1;
+            differences.newly_matched += u64::from(result == Truth::True && before != Truth::True);
+            differences.no_longer_matched += u64::from(result != Truth::True && before == Truth::True);
+            if let Some(policy) = draft.or(in_force).filter(|_| differences.total <= DIFFERENCE_SAMPLES) {
+                let shown = sample(record, policy.evaluate(situation));
+                differences.samples.push(Sample { result, before: Some(before), ..shown });
+            }
+        }
+    }
+
+    fn note_result(&mut self, record: &Record, draft: &Policy, result: Truth, situation: Situation<'_>) {
+        let report = &mut self.report;
+        let sampled = match result {
+            Truth::False => return,
+            Truth::True => {
+                report.matched += 1;
+                *self.matches_by_agent.entry(record.event.agent.clone()).or_default() += 1;
+                report.matched <= MATCH_SAMPLES
+            }
+            Truth::Unknown => {
+                report.unknown += 1;
+                let scope = draft.scope(situation);
+                report.masked += u64::from(self.fields.iter().any(|(field, _)| scope.is_masked(field)));
+                report.unknown <= UNKNOWN_SAMPLES
+            }
+        };
+        if !sampled && result == Truth::Unknown && !draft.is_guard() {
+            return;
+        }
+        let evaluation = draft.evaluate(situation);
+        if !draft.is_guard() {
+            self.note_actions(record, draft, &evaluation.actions);
+        } else if let Some(objection) = draft.objection(&evaluation) {
+            let held = matches!(objection, Objection::Hold { .. });
+            self.count(if held { "require_approval" } else { "deny" }, held);
+            self.matches_by_agent.entry(record.event.agent.clone()).or_default();
+        }
+        if sampled {
+            self.report.samples.push(sample(record, evaluation));
+        }
+    }
+
+    fn note_actions(&mut self, record: &Record, draft: &Policy, actions: &[Action]) {
+        let mut acted_on = Vec::new();
+        for action in actions {
+            let agent = &record.surroundings.agent;
+            let target = action.target.as_ref().filter(|target| **target != agent.id).unwrap_or(&agent.name);
+            let since = |last: &DateTime<Utc>| (record.received_at - *last).to_std().unwrap_or_default();
+            let cooling = self.cooldowns.get(target).is_some_and(|last| since(last) < draft.cooldown);
+            let too_late = matches!(action.effect, Effect::Intervene { .. }) && record.is_late();
+            if cooling || too_late || action.unresolved {
+                self.report.suppressed += 1;
+                continue;
+            }
+            self.count(
+                action.name(),
+                matches!(action.effect, Effect::Intervene { approval_required: true, .. }),
+            );
+            acted_on.push((target.clone(), record.received_at));
+        }
+        self.cooldowns.extend(acted_on);
+    }
+
+    fn count(&mut self, action: &str, asks: bool) {
+        *self.report.actions.entry(action.to_owned()).or_default() += 1;
+        self.report.approvals += u64::from(asks);
+    }
+
+    pub fn report(&self) -> Report {
+        let mut agents: Vec<_> = self.matches_by_agent.iter().collect();
+        agents.sort_by_key(|(agent, matched)| (Reverse(**matched), *agent));
+        let touched = |(agent, matched): (&String, &u64)| Touched { agent: agent.clone(), matched: *matched };
+        let never = self.fields.iter().filter(|(_, absent)| *absent == self.report.events && *absent > 0);
+        let used = |(field, absent): &(Field, u64)| FieldUse { field: field.path.clone(), absent: *absent };
+        Report {
+            agents_touched: agents.len() as u64,
+            agents: agents.into_iter().take(AGENTS_LISTED).map(touched).collect(),
+            bucket_seconds: self.histogram.width.unsigned_abs(),
+            histogram: self.histogram.buckets(),
+            fields: self.fields.iter().map(used).collect(),
+            never_present: never.map(|(field, _)| field.path.clone()).collect(),
+            ..self.report.clone()
+        }
+    }
+}
+
+/// What a policy calls for, apart from its wording.
+fn deeds(policy: &Policy, evaluation: &Evaluation) -> Vec<(Effect, Option<String>)> {
+    if !policy.is_guard() {
+        return evaluation
+            .actions
+            .iter()
+            .map(|action| (action.effect.clone(), action.target.clone()))
+            .collect();
+    }
+    match policy.objection(evaluation) {
+        None => Vec::new(),
+        Some(Objection::Deny { .. }) => vec![(Effect::Deny, None)],
+        Some(Objection::Hold { holds, .. }) => {
+            holds.into_iter().map(|hold| (Effect::RequireApproval(hold), None)).collect()
+        }
+    }
+}
+
+fn sample(record: &Record, evaluation: Evaluation) -> Sample {
+    let mut event = record.event.clone();
+    event.text = event.text.map(|text| clip(&text, MAX_SAMPLE_PART_CHARS).into_owned());
+    for part in event.data.iter_mut().chain(event.tool.iter_mut().flat_map(|tool| &mut tool.args)) {
+        if let std::borrow::Cow::Owned(short) = clip(&part.to_string(), MAX_SAMPLE_PART_CHARS) {
+            *part = short.into();
+        }
+    }
+    let Evaluation { result, actions, trace } = evaluation;
+    let actions = actions.iter().map(|action| json!(action)).collect();
+    Sample { number: record.number, event, result, actions, trace, before: None }
+}

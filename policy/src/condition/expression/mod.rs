@@ -1,0 +1,167 @@
+//! Conditions written in CEL.
+
+mod meter;
+mod rewrite;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use cel::{Context, Env, ExecutionError, IdedExpr, parser::PrattParser};
+use rewrite::{Input, MATCHES, Rewriter};
+use serde_json::Value;
+
+use super::trace::{MASKED, MAX_VALUE_CHARS, Seen, Trace, abridge};
+use crate::{
+    diagnostic::Diagnostic, field::Field, pattern, situation::Scope, source::Node, text::clip, truth::Truth,
+};
+
+const MAX_SOURCE_BYTES: usize = 16 * 1024;
+const MAX_PARSER_DEPTH: u16 = 32;
+
+static ENVIRONMENT: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
+    let mut environment = Env::stdlib();
+    environment.add_extension(cel::extensions::strings).map_err(|fault| fault.to_string())?;
+    environment.add_extension(meter::install).map_err(|fault| fault.to_string())?;
+    Ok(Arc::new(environment))
+});
+
+pub(crate) struct Expression {
+    source: String,
+    program: IdedExpr,
+    inputs: Vec<Input>,
+    functions: Context<'static, 'static>,
+}
+
+impl std::fmt::Debug for Expression {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+impl Expression {
+    pub fn read(node: &Node, variables: &Value) -> Result<Self, Diagnostic> {
+        let source = node.text()?.trim();
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(node.at.error(format!("an expression may be at most {MAX_SOURCE_BYTES} bytes")));
+        }
+        let mut program =
+            PrattParser::new().max_recursion_depth(MAX_PARSER_DEPTH).parse(source).map_err(|faults| {
+                let cause = faults.errors.first().map_or_else(String::new, |fault| {
+                    format!(" at its line {}, column {}: {}", fault.pos.0, fault.pos.1, fault.msg)
+                });
+                let error = node.at.error(format!("bad CEL expression{}", clip(&cause, MAX_VALUE_CHARS)));
+                if source.contains("${") {
+                    error.suggest("write fields bare here, without `${}`")
+                } else {
+                    error
+                }
+            })?;
+        let Rewriter { inputs, patterns, .. } = Rewriter::run(&mut program, node.at, variables)?;
+        let functions = functions(patterns).map_err(|fault| node.at.error(fault))?;
+        Ok(Self { source: source.to_owned(), program, inputs, functions })
+    }
+
+    pub fn fields(&self) -> Vec<&Field> {
+        self.inputs.iter().map(|input| &input.field).collect()
+    }
+
+    pub fn decide(&self, scope: Scope<'_>) -> Truth {
+        self.run(scope).ok().into()
+    }
+
+    pub fn explain(&self, scope: Scope<'_>) -> Trace {
+        let outcome = self.run(scope);
+        let mut values: Vec<Seen> = Vec::new();
+        for Input { field, .. } in &self.inputs {
+            if values.iter().all(|seen| seen.field != field.path) {
+                values
+                    .push(Seen { field: field.path.clone(), actual: scope.shown().get(field).map(abridge) });
+            }
+        }
+        Trace::Expression {
+            expression: clip(&self.source, MAX_VALUE_CHARS).into_owned(),
+            values,
+            result: outcome.as_ref().ok().copied().into(),
+            note: outcome.err().map(|fault| self.describe(fault, scope)),
+        }
+    }
+
+    fn run(&self, scope: Scope<'_>) -> Result<bool, Fault> {
+        let mut context = self.functions.new_inner_scope();
+        // An input that is left unbound is an error where it is read, which `&&` and `||` may absorb.
+        for input in &self.inputs {
+            let value = match &input.parent {
+                Some(parent) if scope.shown().get(parent).is_some_and(Value::is_object) => {
+                    scope.has(&input.field).map(cel::Value::Bool)
+                }
+                Some(_) => None,
+                None => scope.get(&input.field).map(to_cel),
+            };
+            if let Some(value) = value {
+                context.add_variable_from_value(input.name.as_str(), value);
+            }
+        }
+        match meter::metered(|| context.resolve(&self.program)).ok_or(Fault::TooCostly)? {
+            Ok(cel::Value::Bool(result)) => Ok(result),
+            Ok(_) => Err(Fault::NotBoolean),
+            Err(error) => Err(Fault::Failed(error)),
+        }
+    }
+
+    fn describe(&self, fault: Fault, scope: Scope<'_>) -> String {
+        let input = |name: &str| self.inputs.iter().find(|input| input.name == name);
+        match fault {
+            Fault::TooCostly => format!("its loops take more than the limit of {} steps", meter::LIMIT),
+            Fault::NotBoolean => "it gives neither true nor false".to_owned(),
+            Fault::Failed(ExecutionError::UndeclaredReference(name)) => match input(&name) {
+                Some(input) if scope.is_masked(&input.field) => MASKED.to_owned(),
+                _ => "a field is missing".to_owned(),
+            },
+            // CEL's messages quote the values.
+            Fault::Failed(_) if self.inputs.iter().any(|input| scope.is_secret(&input.field)) => {
+                "it failed on a value that is masked".to_owned()
+            }
+            Fault::Failed(error) => clip(&error.to_string(), MAX_VALUE_CHARS).into_owned(),
+        }
+    }
+}
+
+enum Fault {
+    TooCostly,
+    NotBoolean,
+    Failed(ExecutionError),
+}
+
+/// CEL's own `matches` compiles its pattern at each call, and with no limit on its size.
+fn functions(patterns: HashMap<String, regex::Regex>) -> Result<Context<'static, 'static>, String> {
+    let matches = move |text: Arc<String>, wanted: Arc<String>| match patterns.get(wanted.as_str()) {
+        Some(compiled) => Ok(compiled.is_match(&text)),
+        None => meter::pay_for_pattern()
+            .and_then(|()| {
+                pattern::compile(&wanted).map_err(|fault| ExecutionError::function_error("matches", fault))
+            })
+            .map(|compiled| compiled.is_match(&text)),
+    };
+    let mut context = Context::with_env(ENVIRONMENT.clone()?);
+    context.add_function(MATCHES, matches).map_err(|fault| fault.to_string())?;
+    Ok(context)
+}
+
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => match (number.as_i64(), number.as_u64()) {
+            (Some(integer), _) => integer.into(),
+            (None, Some(large)) => large.into(),
+            (None, None) => number.as_f64().unwrap_or_default().into(),
+        },
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(object) => {
+            object.iter().map(|(key, item)| (key.clone(), to_cel(item))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What a GUARD makes of a call, and whom it asks.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    action::Effect,
+    diagnostic::Diagnostic,
+    document::{Evaluation, Policy},
+    source::{Fields, Node},
+    text::{check_name, clip},
+    truth::Truth,
+    vocabulary::{ApproverRole, OnUnknown},
+};
+
+const LONGEST_DEADLINE: Duration = Duration::from_secs(30 * 24 * 3600);
+const LARGEST_QUORUM: u64 = 20;
+const MAX_GROUP_CHARS: usize = 255;
+const MAX_CAUSE_CHARS: usize = 500;
+
+/// Who must say yes to a held call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Demand {
+    pub role: ApproverRole,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// How many different people.
+    pub quorum: u32,
+    /// Whether whoever stands behind the request may approve it.
+    pub allow_self: bool,
+}
+
+impl Default for Demand {
+    fn default() -> Self {
+        Self { role: ApproverRole::Operator, group: None, quorum: 1, allow_self: true }
+    }
+}
+
+/// The terms of a `require_approval`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hold {
+    pub demand: Demand,
+    /// `None` leaves it to the server.
+    pub deadline: Option<Duration>,
+}
+
+impl Hold {
+    pub(crate) const KEYS: [&str; 7] =
+        ["type", "reason", "deadline", "role", "group", "quorum", "allow_self"];
+
+    pub(crate) fn read(fields: &Fields<'_>) -> Result<Self, Diagnostic> {
+        let demand = Demand {
+            role: fields.optional("role", |node| node.word("role"))?.unwrap_or(ApproverRole::Operator),
+            group: fields.optional("group", read_group)?,
+            quorum: fields.optional("quorum", |node| node.count(1..=LARGEST_QUORUM))?.unwrap_or(1),
+            allow_self: fields.optional("allow_self", Node::flag)?.unwrap_or(true),
+        };
+        let deadline = |node: &Node| node.duration_within(Duration::from_secs(1)..=LONGEST_DEADLINE);
+        Ok(Self { demand, deadline: fields.optional("deadline", deadline)? })
+    }
+}
+
+fn read_group(node: &Node) -> Result<String, Diagnostic> {
+    check_name(node.text()?, MAX_GROUP_CHARS).map_err(|rule| node.at.error(format!("the group {rule}")))?;
+    Ok(node.text()?.to_lowercase())
+}
+
+/// A guard's objection to a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Objection {
+    Deny { reason: String },
+    Hold { reason: String, holds: Vec<Hold> },
+}
+
+impl Policy {
+    /// What this guard asks for, given what it made of a call. Deny beats hold.
+    pub fn objection(&self, evaluation: &Evaluation) -> Option<Objection> {
+        let holds = || self.holds().cloned().collect();
+        match (evaluation.result, self.on_unknown) {
+            (Truth::False, _) | (Truth::Unknown, OnUnknown::Ignore) => None,
+            (Truth::True, _) => {
+                Some(match evaluation.actions.iter().find(|each| each.effect == Effect::Deny) {
+                    Some(deny) => Objection::Deny { reason: deny.reason.clone() },
+                    None => {
+                        Objection::Hold { reason: evaluation.actions.first()?.reason.clone(), holds: holds() }
+                    }
+                })
+            }
+            (Truth::Unknown, OnUnknown::Deny) => Some(Objection::Deny { reason: self.undecided(evaluation) }),
+            (Truth::Unknown, OnUnknown::Hold) => {
+                let mut holds: Vec<Hold> = holds();
+                if self.denies() {
+                    let demand = Demand { role: ApproverRole::Admin, ..Demand::default() };
+                    holds.push(Hold { demand, deadline: None });
+                }
+                Some(Objection::Hold { reason: self.undecided(evaluation), holds })
+            }
+        }
+    }
+
+    /// Whether one of its actions is `deny`.
+    pub fn denies(&self) -> bool {
+        self.actions.iter().any(|action| matches!(action.effect, Effect::Deny))
+    }
+
+    fn holds(&self) -> impl Iterator<Item = &Hold> {
+        self.actions.iter().filter_map(|action| match &action.effect {
+            Effect::RequireApproval(hold) => Some(hold),
+            _ => None,
+        })
+    }
+
+    /// Reasons are shown to viewers, so this one quotes no argument.
+    fn undecided(&self, evaluation: &Evaluation) -> String {
+        let mut trace = evaluation.trace.clone();
+        trace.hide_arguments();
+        format!(
+            "Policy {} could not decide: {}",
+            self.name,
+            clip(&trace.evidence().join("; "), MAX_CAUSE_CHARS)
+        )
+    }
+}

@@ -1,0 +1,295 @@
+//! Replaces sensitive values with placeholders before an event is stored.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{digest::DigestKey, event::Event, field::below, pattern, vocabulary::Sensitive};
+
+const MAX_RULES: usize = 100;
+/// Past this many masked places in an event, the whole parts that hold them are noted instead.
+const MAX_NOTED_PATHS: usize = 32;
+const PARTS: [&str; 3] = ["tool.args", "event.data", "event.text"];
+const PLACEHOLDER_PATTERN: &str = r"\[masked:[0-9a-f]{16}\]";
+
+const DIGIT_RUN: &str = r"[0-9](?:[ -]?[0-9]){12,}";
+const EMAIL: &str = r"[\p{L}\p{N}._%+'-]+@[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)+";
+const SECRET: &str = concat!(
+    r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z))",
+    r"|(?-u:\b)(?:[sr]k[-_]|gh[oprsu]_|github_pat_|glpat-|xox[abeprs]-|AIza|hf_|wb[a-z]?_)[A-Za-z0-9_-]{16,}",
+    r"|(?-u:\b)A[KS]IA[A-Z0-9]{16}",
+    r"|(?-u:\b)eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
+    r"|(?i-u:\bbearer) +[A-Za-z0-9._~+/=-]{16,}",
+);
+
+static PLACEHOLDER: LazyLock<Result<Regex, String>> = LazyLock::new(|| pattern::compile(PLACEHOLDER_PATTERN));
+
+/// What a supervisor wants masked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Masking {
+    /// Dotted paths, in which `*` stands for any one key or position.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patterns: Vec<Sensitive>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub regexes: Vec<String>,
+}
+
+impl Masking {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// Compiled masking rules.
+#[derive(Clone, Debug, Default)]
+pub struct Mask {
+    paths: Vec<String>,
+    finders: Vec<Finder>,
+}
+
+#[derive(Clone, Debug)]
+struct Finder {
+    regex: Regex,
+    /// Of the runs of digits that it finds, only those that hold a card number count.
+    cards: bool,
+}
+
+/// An event as it may be stored.
+pub struct Masked {
+    pub event: Event,
+    pub paths: Vec<String>,
+    /// What each placeholder stands for.
+    pub originals: Originals,
+}
+
+#[derive(Default)]
+pub struct Originals(HashMap<String, Value>);
+
+impl Mask {
+    pub fn compile(masking: &Masking) -> Result<Self, String> {
+        if masking.paths.len() + masking.regexes.len() + masking.patterns.len() > MAX_RULES {
+            return Err(format!("there may be at most {MAX_RULES} paths, patterns and regexes"));
+        }
+        for path in &masking.paths {
+            let known = PARTS.iter().any(|part| path == part || below(path, part).is_some());
+            if !known || path.split('.').any(str::is_empty) || path.contains(['[', ']', '\0']) {
+                return Err(format!("`{path}` is not a dotted path at or under one of {}", PARTS.join(", ")));
+            }
+        }
+        let built_in = masking.patterns.iter().map(|kind| match kind {
+            Sensitive::CardNumber => (DIGIT_RUN, true),
+            Sensitive::Email => (EMAIL, false),
+            Sensitive::Secret => (SECRET, false),
+        });
+        let finders = built_in.chain(masking.regexes.iter().map(|regex| (regex.as_str(), false))).map(
+            |(text, cards)| {
+                let regex = pattern::compile(text).map_err(|fault| format!("`{text}` is a {fault}"))?;
+                if regex.is_match("") {
+                    Err(format!("`{text}` matches empty text"))
+                } else {
+                    Ok(Finder { regex, cards })
+                }
+            },
+        );
+        Ok(Self { paths: masking.paths.clone(), finders: finders.collect::<Result<_, _>>()? })
+    }
+
+    /// Adds the rules of `other` to these.
+    pub fn extend(&mut self, other: &Self) {
+        self.paths.extend(other.paths.iter().cloned());
+        self.finders.extend(other.finders.iter().cloned());
+    }
+
+    /// The event with placeholders; `None` if it holds nothing to mask.
+    pub fn apply(&self, event: &Event, key: &DigestKey) -> Option<Masked> {
+        if self.paths.is_empty() && self.finders.is_empty() {
+            return None;
+        }
+        let mut pass = Pass { mask: self, key, paths: Vec::new(), originals: Originals::default() };
+        let mut event = event.clone();
+        let args = event.tool.as_mut().and_then(|tool| tool.args.as_mut());
+        for (path, value) in [("tool.args", args), ("event.data", event.data.as_mut())] {
+            value.into_iter().for_each(|value| pass.visit(path, value));
+        }
+        event.text.iter_mut().for_each(|text| pass.visit_text("event.text", text));
+        if let Some(alert) = &mut event.alert {
+            alert.summary.iter_mut().for_each(|text| pass.visit_text("alert.summary", text));
+            alert
+                .labels
+                .iter_mut()
+                .for_each(|(name, text)| pass.visit_text(&format!("alert.labels.{name}"), text));
+        }
+        let Pass { mut paths, originals, .. } = pass;
+        if paths.len() > MAX_NOTED_PATHS {
+            paths = paths.iter().map(|path| path.split('.').take(2).collect::<Vec<_>>().join(".")).collect();
+        }
+        paths.dedup();
+        (!paths.is_empty()).then_some(Masked { event, paths, originals })
+    }
+}
+
+struct Pass<'a> {
+    mask: &'a Mask,
+    key: &'a DigestKey,
+    paths: Vec<String>,
+    originals: Originals,
+}
+
+impl Pass<'_> {
+    fn visit(&mut self, path: &str, value: &mut Value) {
+        if value.as_str().is_some_and(is_placeholder) {
+            // It was masked before, as when an approver sends back the arguments they were shown.
+            return self.paths.push(path.to_owned());
+        }
+        let named = self.mask.paths.iter().any(|wanted| names(wanted, path));
+        if named || (value.is_number() && self.scrub(&value.to_string()).is_some()) {
+            *value = self.placeholder(value.take()).into();
+            return self.paths.push(path.to_owned());
+        }
+        match value {
+            Value::String(text) => {
+                if let Some(scrubbed) = self.scrub(text) {
+                    *text = scrubbed;
+                    self.paths.push(path.to_owned());
+                }
+            }
+            Value::Array(items) => {
+                items
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(index, item)| self.visit(&format!("{path}.{index}"), item));
+            }
+            Value::Object(object) => {
+                for (key, mut item) in std::mem::take(object) {
+                    let (noted, scrubbed) = (self.paths.len(), self.scrub(&key));
+                    self.visit(&format!("{path}.{key}"), &mut item);
+                    if scrubbed.is_some() {
+                        // The paths below would spell the key out.
+                        self.paths.truncate(noted);
+                        self.paths.push(path.to_owned());
+                    }
+                    object.insert(scrubbed.unwrap_or(key), item);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn visit_text(&mut self, path: &str, text: &mut String) {
+        let mut value = Value::String(std::mem::take(text));
+        self.visit(path, &mut value);
+        if let Value::String(masked) = value {
+            *text = masked;
+        }
+    }
+
+    /// The text with placeholders for what the patterns find, if they find anything.
+    fn scrub(&mut self, text: &str) -> Option<String> {
+        let kept: Vec<_> =
+            PLACEHOLDER.iter().flat_map(|regex| regex.find_iter(text)).map(|it| it.range()).collect();
+        let mut spans: Vec<_> = (self.mask.finders.iter())
+            .flat_map(|finder| {
+                finder.regex.find_iter(text).filter(|found| !finder.cards || holds_card(found.as_str()))
+            })
+            .map(|found| found.range())
+            .filter(|span| {
+                let next = kept.partition_point(|kept| kept.end < span.end);
+                !span.is_empty() && kept.get(next).is_none_or(|kept| kept.start > span.start)
+            })
+            .collect();
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, merged| {
+            let overlap = next.start < merged.end;
+            merged.end = if overlap { merged.end.max(next.end) } else { merged.end };
+            overlap
+        });
+        let (mut scrubbed, mut done) = (String::new(), 0);
+        for span in &spans {
+            scrubbed += &text[done..span.start];
+            scrubbed += &self.placeholder(text[span.clone()].into());
+            done = span.end;
+        }
+        (!spans.is_empty()).then(|| scrubbed + &text[done..])
+    }
+
+    fn placeholder(&mut self, original: Value) -> String {
+        let placeholder = format!("[masked:{:.16}]", self.key.digest(&original).to_string());
+        self.originals.0.insert(placeholder.clone(), original);
+        placeholder
+    }
+}
+
+fn is_placeholder(text: &str) -> bool {
+    PLACEHOLDER.iter().any(|regex| regex.find(text).is_some_and(|found| found.len() == text.len()))
+}
+
+fn names(wanted: &str, path: &str) -> bool {
+    let (mut wanted, mut path) = (wanted.split('.'), path.split('.'));
+    wanted.all(|part| path.next().is_some_and(|key| part == "*" || part == key))
+}
+
+/// Whether some neighbouring groups of a run of digits pass the Luhn check, as a card number
+/// does also when an expiry date or a code follows it.
+fn holds_card(run: &str) -> bool {
+    let groups: Vec<&str> = run.split([' ', '-']).collect();
+    (0..groups.len()).any(|first| {
+        let mut digits = String::new();
+        groups[first..].iter().take(19).any(|group| {
+            digits += group;
+            (13..=19).contains(&digits.len()) && passes_luhn(&digits)
+        })
+    })
+}
+
+fn passes_luhn(digits: &str) -> bool {
+    let weigh = |(place, digit): (usize, u8)| {
+        let weighted = u32::from(digit - b'0') << (place % 2);
+        weighted / 10 + weighted % 10
+    };
+    digits.bytes().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
+}
+
+impl Originals {
+    /// The placeholders that stand anywhere in `value`.
+    pub fn placeholders(value: &Value) -> Vec<String> {
+        let text = value.to_string();
+        PLACEHOLDER
+            .iter()
+            .flat_map(|regex| regex.find_iter(&text))
+            .map(|found| found.as_str().to_owned())
+            .collect()
+    }
+
+    /// Puts back what the known placeholders in `value` stand for.
+    pub fn restore(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => {
+                *value = self.0.get(text).cloned().unwrap_or_else(|| self.restore_text(text).into())
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.restore(item)),
+            Value::Object(object) => {
+                object.values_mut().for_each(|item| self.restore(item));
+                *object = std::mem::take(object)
+                    .into_iter()
+                    .map(|(key, item)| (self.restore_text(&key), item))
+                    .collect();
+            }
+            _ => {}
+        }
+    }
+
+    fn restore_text(&self, text: &str) -> String {
+        let original = |found: &Captures<'_>| match self.0.get(&found[0]) {
+            Some(original) => crate::template::plain(original).into_owned(),
+            None => found[0].to_owned(),
+        };
+        PLACEHOLDER
+            .as_ref()
+            .map_or_else(|_| text.to_owned(), |regex| regex.replace_all(text, original).into_owned())
+    }
+}

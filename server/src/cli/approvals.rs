@@ -1,0 +1,91 @@
+use std::io::Write;
+
+use anyhow::Context;
+use reqwest::Method;
+use serde_json::{Value, json};
+use watchbill_entity::Id;
+
+use super::{text, with_client};
+use crate::client;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the pending approvals, most urgent first. This is the default.
+    List,
+    /// Say yes.
+    Approve {
+        id: Id,
+        /// A note for the record
+        #[arg(long)]
+        comment: Option<String>,
+        /// Other arguments for a held call
+        #[arg(long, value_name = "JSON")]
+        args: Option<String>,
+    },
+    /// Say no.
+    Reject {
+        id: Id,
+        /// Why. The agent is told it
+        #[arg(long, visible_alias = "reason")]
+        comment: Option<String>,
+    },
+}
+
+pub fn run(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
+    let (id, verb, body) = match command.unwrap_or(Command::List) {
+        Command::List => return list(json),
+        Command::Approve { id, comment, args } => {
+            let args = args
+                .map(|args| serde_json::from_str::<Value>(&args))
+                .transpose()
+                .context("--args is not JSON")?;
+            (id, "approve", json!({"comment": comment, "args": args}))
+        }
+        Command::Reject { id, comment } => (id, "reject", json!({"comment": comment})),
+    };
+    let approval: Value = with_client(async |client| {
+        let path = ["api", "v1", "approvals", &id.to_string(), verb];
+        Ok(client::send(client.request(Method::PUT, &path).json(&body)).await?)
+    })?;
+    let outcome = match approval["status"].as_str() {
+        Some("APPROVED") => "Approved",
+        Some("REJECTED") => "Rejected",
+        _ => "Counted, and waiting for more approvers",
+    };
+    let said = if json { approval.to_string() } else { format!("{outcome}: {}", text(&approval["summary"])) };
+    Ok(writeln!(std::io::stdout(), "{said}")?)
+}
+
+fn list(json: bool) -> anyhow::Result<()> {
+    let pending = with_client(async |client| Ok(client.list("approvals", &[("status", "PENDING")]).await?))?;
+    let mut out = std::io::stdout();
+    if json {
+        return Ok(writeln!(out, "{}", json!({"items": pending}))?);
+    }
+    if pending.is_empty() {
+        writeln!(out, "Nothing is waiting.")?;
+    }
+    for approval in &pending {
+        writeln!(out, "{}  {}", text(&approval["id"]), text(&approval["summary"]))?;
+        let call = &approval["held_call"];
+        let parts = [
+            ("why", &approval["reason"]),
+            ("args", &call["args"]),
+            ("edited", &call["edited_args"]),
+            ("until", &approval["expires_at"]),
+        ];
+        for (label, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
+            writeln!(out, "  {label:<7}{}", text(value))?;
+        }
+    }
+    Ok(())
+}

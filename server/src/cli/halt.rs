@@ -1,0 +1,71 @@
+use std::io::Write;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use watchbill_entity::Id;
+
+use super::{text, with_client};
+use crate::client;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct Arguments {
+    /// Halt every agent that the token has scope over
+    #[arg(long, group = "what", conflicts_with = "supervisor")]
+    all: bool,
+    /// Halt this supervisor's subtree
+    #[arg(long, group = "what", value_name = "ID")]
+    supervisor: Option<Id>,
+    /// Halt only this tool
+    #[arg(long, group = "what", value_name = "NAME")]
+    tool: Option<String>,
+    /// Why. Agents are told it
+    #[arg(long)]
+    reason: Option<String>,
+    /// List the halts that stand
+    #[arg(long, group = "what", conflicts_with_all = ["all", "supervisor", "tool", "reason", "lift"])]
+    list: bool,
+    /// Lift a halt
+    #[arg(long, group = "what", value_name = "ID", conflicts_with_all = ["all", "supervisor", "tool", "reason"])]
+    lift: Option<Id>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Arguments) -> anyhow::Result<()> {
+    let (answer, words) = with_client(async |client| {
+        if let Some(id) = lift {
+            client::send_for_nothing(
+                client.request(Method::DELETE, &["api", "v1", "halts", &id.to_string()]),
+            )
+            .await?;
+            return Ok((json!({"lifted": id}), "Lifted.".to_owned()));
+        }
+        if list {
+            let halts = client.list("halts", &[]).await?;
+            let lines: Vec<String> = halts.iter().map(in_words).collect();
+            let words = if lines.is_empty() { "Nothing is halted.".to_owned() } else { lines.join("\n") };
+            return Ok((json!({"items": halts}), words));
+        }
+        let halt = client
+            .post(&["halts"], &json!({"supervisor_id": supervisor, "tool": tool, "reason": reason}))
+            .await?;
+        let words = format!("{}\nTo lift it: watchbill halt --lift {}", in_words(&halt), text(&halt["id"]));
+        Ok((halt, words))
+    })?;
+    Ok(writeln!(std::io::stdout(), "{}", if json { answer.to_string() } else { words })?)
+}
+
+fn in_words(halt: &Value) -> String {
+    let part =
+        |before: &str, key: &str| (!halt[key].is_null()).then(|| format!("{before}{}", text(&halt[key])));
+    format!(
+        "{}  {} halted {} {}{}",
+        text(&halt["id"]),
+        text(&halt["created_by"]),
+        part("", "tool").unwrap_or_else(|| "every tool".to_owned()),
+        part("under ", "supervisor_id").unwrap_or_else(|| "everywhere".to_owned()),
+        part(": ", "reason").unwrap_or_default(),
+    )
+}

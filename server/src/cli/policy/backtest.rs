@@ -1,0 +1,185 @@
+use std::{
+    io::{IsTerminal, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::json;
+use watchbill_entity::{Id, Timestamp};
+use watchbill_policy::backtest::{Backtest, Recorder, Report};
+
+use super::event_file;
+use crate::{
+    cli::{files, printable, with_client},
+    client,
+    encoding::read_text_file,
+};
+
+const PATIENCE: Duration = Duration::from_secs(3600);
+const SAMPLES_SHOWN: usize = 3;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The policy. With --events, a file of several gives a report for each
+    file: PathBuf,
+    /// JSON Lines, or a JSON array. Without it, the server at WATCHBILL_URL replays what it has stored
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+    /// The version in force, to compare with. A server uses its own
+    #[arg(long, value_name = "FILE", requires = "events")]
+    against: Option<PathBuf>,
+    /// The earliest `at` to judge, in RFC 3339
+    #[arg(long, value_name = "TIME")]
+    from: Option<Timestamp>,
+    /// The latest `at` to judge
+    #[arg(long, value_name = "TIME")]
+    to: Option<Timestamp>,
+    /// Only the agents under this supervisor
+    #[arg(long, value_name = "ID", conflicts_with = "events")]
+    supervisor: Option<Id>,
+    /// Print each report as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Named {
+    #[serde(flatten)]
+    report: Report,
+    policy: String,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let reports = match &arguments.events {
+        Some(events) => on_file(&arguments, events)?,
+        None => vec![on_server(&arguments)?],
+    };
+    for named in reports {
+        let said = if arguments.json { serde_json::to_string(&named)? } else { in_words(&named) };
+        writeln!(std::io::stdout(), "{said}")?;
+    }
+    Ok(())
+}
+
+fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow::Result<Named> {
+    let policy = files::policy(file)?.name;
+    let input = json!({"source": read_text_file(file)?, "from": from, "to": to, "supervisor_id": supervisor});
+    let report = with_client(async |client| {
+        let request = client.request(Method::POST, &["api", "v1", "backtests"]).timeout(PATIENCE);
+        Ok(client::send(request.json(&input)).await?)
+    });
+    Ok(Named { report: report.context("no --events were given, so this needs a server")?, policy })
+}
+
+fn on_file(
+    Arguments { file, against, from, to, .. }: &Arguments,
+    events: &Path,
+) -> anyhow::Result<Vec<Named>> {
+    let in_force = against.as_deref().map(files::policies).transpose()?.unwrap_or_default();
+    let mut backtests = Vec::new();
+    for draft in files::policies(file)? {
+        let earlier = in_force.iter().find(|each| in_force.len() == 1 || each.name == draft.name);
+        anyhow::ensure!(
+            earlier.is_none_or(|earlier| earlier.is_guard() == draft.is_guard()),
+            "a guard can be compared only with a guard"
+        );
+        backtests.push((draft.name.clone(), Backtest::new(draft, earlier.cloned())));
+    }
+
+    let (mut recorder, mut progress) = (Recorder::default(), Progress::default());
+    event_file::read(events, |event, share| {
+        progress.show(share);
+        let Some(record) = recorder.record(event) else { return };
+        let at = Timestamp::from(record.at());
+        let in_range = from.is_none_or(|from| at >= from) && to.is_none_or(|to| at <= to);
+        for (_, backtest) in &mut backtests {
+            if in_range { backtest.judge(&record) } else { backtest.remember(&record) }
+        }
+    })?;
+    Ok(backtests.into_iter().map(|(policy, backtest)| Named { report: backtest.report(), policy }).collect())
+}
+
+/// A percentage on a terminal's error stream, wiped when dropped.
+#[derive(Default)]
+struct Progress {
+    percent: u8,
+}
+
+impl Progress {
+    fn show(&mut self, share: f64) {
+        let percent = (share.min(1.0) * 100.0) as u8;
+        if std::mem::replace(&mut self.percent, percent) != percent {
+            Self::write(&format!("{percent:>3}%"));
+        }
+    }
+
+    fn write(text: &str) {
+        if std::io::stderr().is_terminal() {
+            drop(write!(std::io::stderr(), "{text}\r"));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        Self::write("    ");
+    }
+}
+
+fn in_words(Named { report, policy }: &Named) -> String {
+    let Report { events, judged, matched, unknown, .. } = report;
+    let mut lines = vec![format!(
+        "{policy}: {matched} matched and {unknown} unknown, of {judged} judged among {events} events"
+    )];
+    let mut line = |label: &str, text: String| {
+        lines.extend((!text.is_empty()).then(|| format!("  {label:<14}{}", printable(&text))))
+    };
+    let list = |items: Vec<String>| items.join(", ");
+    let unless_zero = |count: u64, text: String| if count > 0 { text } else { String::new() };
+
+    line("actions", list(report.actions.iter().map(|(action, count)| format!("{count} {action}")).collect()));
+    line(
+        "held back",
+        unless_zero(
+            report.suppressed,
+            format!("{} by cooldowns, lateness or a missing target", report.suppressed),
+        ),
+    );
+    line("approvals", unless_zero(report.approvals, report.approvals.to_string()));
+    let most =
+        list(report.agents.iter().take(5).map(|each| format!("{} ({})", each.agent, each.matched)).collect());
+    line(
+        "agents",
+        unless_zero(report.agents_touched, format!("{}, most of all {most}", report.agents_touched)),
+    );
+    if let Some((first, peak)) =
+        report.histogram.first().zip(report.histogram.iter().map(|bucket| bucket.matched).max())
+    {
+        let bar = |count: u64| if count == 0 { '·' } else { BARS[((count * 8 - 1) / peak) as usize] };
+        let bars: String = report.histogram.iter().map(|bucket| bar(bucket.matched)).collect();
+        let width = humantime::format_duration(Duration::from_secs(report.bucket_seconds));
+        line(
+            "over time",
+            unless_zero(peak, format!("{bars} from {}, {width} each", Timestamp::from(first.start))),
+        );
+    }
+    line("never present", list(report.never_present.clone()));
+    line(
+        "masked",
+        unless_zero(report.masked, format!("{} of the unknown read a masked value", report.masked)),
+    );
+    if let Some(changed) = &report.differences {
+        let (more, fewer) = (changed.newly_matched, changed.no_longer_matched);
+        line("differences", format!("{}: {more} newly matched, {fewer} no longer matched", changed.total));
+    }
+    for sample in report.samples.iter().take(SAMPLES_SHOWN) {
+        let (agent, because) = (&sample.event.agent, sample.trace.evidence().join("; "));
+        line("for example", format!("event {} of {agent} is {}: {because}", sample.number, sample.result));
+    }
+    lines.push(report.note.clone());
+    lines.join("\n")
+}

@@ -1,0 +1,30 @@
+use std::sync::Arc;
+
+use sea_orm::{EntityTrait, IntoActiveModel, sea_query::OnConflict};
+use watchbill_entity::digest_key;
+use watchbill_policy::DigestKey;
+
+use crate::{
+    bulk,
+    clock::Clock,
+    config::Config,
+    db::{Db, Lock, Tx},
+    error::{Error, Result},
+    feed::Actor,
+};
+
+/// The key from the environment, or else the database's, which is `fresh` if it has none yet.
+pub async fn load(db: &Db, clock: &Clock, config: &Arc<Config>, fresh: String) -> Result<DigestKey> {
+    if let Some(secret) = &config.digest_key {
+        return Ok(DigestKey::new(secret));
+    }
+    let tx = Tx::begin(db, clock, config.clone(), Actor::system(), Lock::Shared).await?;
+    let keep_first = OnConflict::column(digest_key::Column::Id).do_nothing().to_owned();
+    let row = digest_key::Model { id: 1, secret: fresh }.into_active_model();
+    bulk::insert_all_or(&tx, vec![row], Some(keep_first)).await?;
+    let stored = digest_key::Entity::find()
+        .one(&tx)
+        .await?
+        .ok_or_else(|| Error::internal("the digest key is missing"))?;
+    tx.commit().await.map(|()| DigestKey::new(&stored.secret))
+}

@@ -1,0 +1,98 @@
+//! Whether an intervention worked, and what that does to its policy's score.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
+use watchbill_entity::{
+    Id, Timestamp, approval, event,
+    intervention::{self, InterventionStatus, Verification},
+    policy::{self, PolicyType},
+};
+use watchbill_policy::Truth;
+
+use super::adjust::Adjust;
+use crate::{
+    db::{self, Tx},
+    error::{Error, Result},
+    fleet::{agents, supervisors::Settings},
+    interventions::Concluded,
+    jobs,
+    journal::{self, Found},
+    policies,
+};
+
+pub async fn verify(tx: &Tx, job: Concluded) -> Result<()> {
+    let mut intervention: intervention::Model = db::get(tx, job.id).await?;
+    let (Some(policy_id), Some(version), Some(ended_at)) =
+        (intervention.policy_id, intervention.policy_version, intervention.completed_at)
+    else {
+        return Ok(());
+    };
+    let verification = match (intervention.status, intervention.approval_id) {
+        (InterventionStatus::Completed, _) => {
+            let settle =
+                policies::compile_stored(&policies::source_at(tx, policy_id, version).await?)?.settle;
+            if tx.now < ended_at + settle {
+                return jobs::enqueue(tx, job, ended_at + settle).await;
+            }
+            observe(tx, &intervention, policy_id, job.after_number, (ended_at, ended_at + settle)).await?
+        }
+        (InterventionStatus::Rejected, Some(id)) if db::get::<approval::Model>(tx, id).await?.expired => {
+            Verification::Unobserved
+        }
+        (InterventionStatus::Rejected, _) => Verification::Rejected,
+        _ => Verification::Failed,
+    };
+
+    agents::lock(tx, intervention.target_id).await?;
+    let policy = policy::Entity::find_by_id(policy_id).lock(LockType::NoKeyUpdate).one(tx).await?;
+    let mut policy = policy.ok_or_else(|| Error::internal("an intervention's policy is missing"))?;
+    if verification != Verification::Unobserved {
+        let (rate, success) = (
+            Settings::of(tx, intervention.supervisor_id).await?.policy_learning_rate,
+            verification == Verification::Cleared,
+        );
+        policy.effectiveness_score =
+            (rate * f64::from(u8::from(success)) + (1.0 - rate) * policy.effectiveness_score).min(1.0);
+        policy.total_evaluations += 1;
+        policy.successful_evaluations += i32::from(success);
+        db::update(tx, &policy).await?;
+        if policy.policy_type == PolicyType::Learning {
+            jobs::enqueue(tx, Adjust { policy_id }, tx.now).await?;
+        }
+    }
+    intervention.verification = Some(verification);
+    intervention.effectiveness_after = Some(policy.effectiveness_score);
+    (intervention.verified_at, intervention.updated_at) = (Some(tx.now), tx.now);
+    db::update(tx, &intervention).await?;
+    tx.record("verified", &intervention);
+    Ok(())
+}
+
+/// What the policy said, during the settling time, about the agent that had set it off.
+async fn observe(
+    tx: &Tx,
+    intervention: &intervention::Model,
+    policy_id: Id,
+    after_number: i64,
+    (from, to): (Timestamp, Timestamp),
+) -> Result<Verification> {
+    use event::Column::{At, Kind, Number, ReceivedAt};
+    let Some((agent_id, number)) = intervention.event_agent_id.zip(intervention.event_number) else {
+        return Ok(Verification::Unobserved);
+    };
+    let said = |result| {
+        let since = journal::of_agent(agent_id).filter(Number.gt(after_number)).filter(At.gte(from));
+        since
+            .filter(ReceivedAt.lte(to))
+            .filter(journal::judged_by(policy_id))
+            .filter(Found(policy_id).result(result))
+    };
+    if said(Truth::True).one(tx).await?.is_some() {
+        return Ok(Verification::CameBack);
+    }
+    // That a heartbeat does not match says nothing about a trigger that was a failed call.
+    let Some(trigger) = journal::numbered(tx, agent_id, number).await? else {
+        return Ok(Verification::Unobserved);
+    };
+    let cleared = said(Truth::False).filter(Kind.eq(trigger.kind)).one(tx).await?.is_some();
+    Ok(if cleared { Verification::Cleared } else { Verification::Unobserved })
+}

@@ -1,0 +1,336 @@
+//! Makes a file true in one transaction. What the file does not name is left alone.
+
+use std::collections::HashSet;
+
+use async_graphql::{MaybeUndefined, SimpleObject};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::Serialize;
+use serde_json::Value;
+use watchbill_entity::{
+    Id, agent,
+    assignment::{AssignmentMode, Selector},
+    budget::BudgetTarget,
+    supervisor,
+    team::{self, TeamRole},
+};
+
+use super::{
+    Agent, Assignment, Budget, Supervisor, Team,
+    export::Fleet,
+    read::{self, at},
+};
+use crate::{
+    auth::{Caller, Permission},
+    budgets::{self, BudgetInput, prices},
+    db::{Lock, Tx},
+    error::{Error, Kind, Result},
+    fleet::{
+        agents::{self, RegisterAgentInput, UpdateAgentInput},
+        supervisors::{self, NewSupervisor, SupervisorChanges, masking},
+        teams::{self, CreateTeamInput, UpdateTeamInput},
+    },
+    policies::{
+        self,
+        assignments::{self, AssignPolicyInput},
+    },
+};
+
+/// What applying a file did, or would do.
+#[derive(Serialize, SimpleObject)]
+#[graphql(name = "AppliedFleet")]
+pub struct Applied {
+    /// Whether the fleet differed from the file.
+    changed: bool,
+    /// The export before and after, as a unified diff.
+    diff: String,
+    /// What its policies allow but is seldom meant.
+    warnings: Vec<String>,
+}
+
+pub async fn apply(caller: &Caller, source: &str, dry_run: bool) -> Result<Applied> {
+    caller.require(Permission::Administer)?;
+    let manifest = read::manifest(source)?;
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    let before = Fleet::read(&tx).await?.to_yaml(caller.scope)?;
+
+    let mut pass =
+        Pass { caller, tx: &tx, named: HashSet::new(), assignments: Vec::new(), warnings: Vec::new() };
+    for price in manifest.prices {
+        let place = pass.claim("", "price", &price.model)?;
+        prices::set_in(caller, &tx, price).await.map_err(at(&place))?;
+    }
+    pass.policies("", None, manifest.policies).await?;
+    for root in manifest.supervisors {
+        pass.supervisor("", None, root).await?;
+    }
+    // Last, since one may name a policy or a team from anywhere in the file.
+    for (place, supervisor_id, assignment) in std::mem::take(&mut pass.assignments) {
+        pass.assignment(supervisor_id, assignment).await.map_err(at(&place))?;
+    }
+
+    let (warnings, after) = (pass.warnings, Fleet::read(&tx).await?.to_yaml(caller.scope)?);
+    let changed = before != after;
+    if changed && !dry_run {
+        tx.commit().await?;
+    } else {
+        drop(tx);
+    }
+    let diff =
+        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&before, &after);
+    let diff = diff.unified_diff().header("fleet", "file").to_string();
+    Ok(Applied { changed, diff, warnings })
+}
+
+struct Pass<'a> {
+    caller: &'a Caller,
+    tx: &'a Tx,
+    named: HashSet<String>,
+    assignments: Vec<(String, Id, Assignment)>,
+    warnings: Vec<String>,
+}
+
+fn given<T>(value: Option<T>) -> MaybeUndefined<T> {
+    value.map_or(MaybeUndefined::Null, MaybeUndefined::Value)
+}
+
+impl Pass<'_> {
+    /// The thing's place, in words. Naming it twice would make the file mean two things.
+    fn claim(&mut self, within: &str, kind: &str, name: &str) -> Result<String> {
+        let place = format!("{within}{}{kind} `{name}`", if within.is_empty() { "" } else { ", " });
+        self.tx.config.limits.name("name", name.to_owned()).map_err(at(&place))?;
+        if self.named.insert(place.clone()) {
+            Ok(place)
+        } else {
+            Err(at(&place)(Error::invalid("name", "is given twice")))
+        }
+    }
+
+    async fn supervisor(&mut self, within: &str, parent_id: Option<Id>, wanted: Supervisor) -> Result<()> {
+        let place = self.claim(within, "supervisor", &wanted.name)?;
+        let id = self.supervisor_itself(parent_id, &wanted).await.map_err(at(&place))?;
+        self.budgets(&place, BudgetTarget::Supervisor, id, wanted.budgets).await?;
+        for team in wanted.teams {
+            let place = self.claim(&place, "team", &team.name)?;
+            let team_id = self.team(id, &team).await.map_err(at(&place))?;
+            self.budgets(&place, BudgetTarget::Team, team_id, team.budgets).await?;
+        }
+        for agent in wanted.agents {
+            let place = self.claim("", "agent", &agent.name)?;
+            let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
+            self.budgets(&place, BudgetTarget::Agent, agent_id, agent.budgets).await?;
+        }
+        self.policies(&place, Some(id), wanted.policies).await?;
+        let placed = |each: Assignment| (format!("{place}, assignment of `{}`", each.policy), id, each);
+        self.assignments.extend(wanted.assignments.into_iter().map(placed));
+        for child in wanted.supervisors {
+            Box::pin(self.supervisor(&place, Some(id), child)).await?;
+        }
+        Ok(())
+    }
+
+    async fn find_supervisor(&self, parent_id: Option<Id>, name: &str) -> Result<Option<supervisor::Model>> {
+        let name = self.tx.config.limits.name("name", name.to_owned())?;
+        let place = match (parent_id, self.caller.scope) {
+            (Some(parent_id), _) => supervisor::Column::ParentId.eq(parent_id),
+            // The top of a file is the top of the caller's scope.
+            (None, Some(scope)) => supervisor::Column::Id.eq(scope),
+            (None, None) => supervisor::Column::ParentId.is_null(),
+        };
+        Ok(supervisors::existing()
+            .filter(place)
+            .filter(supervisor::Column::Name.eq(name))
+            .one(self.tx)
+            .await?)
+    }
+
+    async fn supervisor_itself(&self, parent_id: Option<Id>, wanted: &Supervisor) -> Result<Id> {
+        let Self { caller, tx, .. } = *self;
+        let (description, config) = (wanted.description.clone(), Value::Object(wanted.config.clone()));
+        let supervisor = match self.find_supervisor(parent_id, &wanted.name).await? {
+            None => {
+                let new = NewSupervisor { name: wanted.name.clone(), description, config, parent_id };
+                supervisors::create_in(caller, tx, new).await?
+            }
+            Some(known)
+                if known.description == description
+                    && *known.config == supervisors::check_config(config.clone())? =>
+            {
+                known
+            }
+            Some(known) => {
+                let changes = SupervisorChanges {
+                    description: given(description),
+                    config: Some(config),
+                    ..Default::default()
+                };
+                supervisors::update_in(caller, tx, known.id, changes).await?
+            }
+        };
+        if *supervisor.masking != wanted.masking {
+            masking::set_in(caller, tx, supervisor.id, wanted.masking.clone()).await?;
+        }
+        Ok(supervisor.id)
+    }
+
+    async fn find_team(&self, supervisor_id: Id, name: &str) -> Result<Option<team::Model>> {
+        let name = self.tx.config.limits.name("team", name.to_owned())?;
+        let teams = team::Entity::find().filter(team::Column::SupervisorId.eq(supervisor_id));
+        Ok(teams.filter(team::Column::Name.eq(name)).one(self.tx).await?)
+    }
+
+    async fn team_id(&self, supervisor_id: Id, name: Option<&str>) -> Result<Option<Id>> {
+        let Some(name) = name else { return Ok(None) };
+        let missing = || Error::invalid("team", format!("`{name}` is not a team of that supervisor"));
+        Ok(Some(self.find_team(supervisor_id, name).await?.ok_or_else(missing)?.id))
+    }
+
+    async fn team(&self, supervisor_id: Id, wanted: &Team) -> Result<Id> {
+        let Team { name, description, objective, config, .. } = wanted.clone();
+        let config = Value::Object(config);
+        let team = match self.find_team(supervisor_id, &name).await? {
+            None => {
+                let new =
+                    CreateTeamInput { name, description, objective, config: Some(config), agent_ids: None };
+                teams::create_in(self.caller, self.tx, supervisor_id, new).await?
+            }
+            Some(known)
+                if (&known.description, &known.objective, &*known.config)
+                    == (&description, &objective, &config) =>
+            {
+                known
+            }
+            Some(known) => {
+                let (description, objective) = (given(description), given(objective));
+                teams::update_in(
+                    self.tx,
+                    known,
+                    UpdateTeamInput { name: None, description, objective, config: Some(config) },
+                )
+                .await?
+            }
+        };
+        Ok(team.id)
+    }
+
+    async fn agent(&self, supervisor_id: Id, wanted: &Agent) -> Result<Id> {
+        let Self { caller, tx, .. } = *self;
+        let Agent { name, description, team, role, labels, capabilities, .. } = wanted.clone();
+        if role.is_some() && team.is_none() {
+            return Err(Error::invalid("role", "needs a `team`"));
+        }
+        let seat = self
+            .team_id(supervisor_id, team.as_deref())
+            .await?
+            .map(|id| (id, role.unwrap_or(TeamRole::Member)));
+        let known = match agents::named(tx, &name).await {
+            Ok(known) => caller.fetch::<agent::Model>(tx, known.id).await?,
+            Err(error) if error.kind == Kind::NotFound => {
+                let (labels, capabilities) = (Some(labels.clone()), Some(capabilities.clone()));
+                let (description, supervisor_id) = (description.clone(), Some(supervisor_id));
+                agents::register_in(
+                    caller,
+                    tx,
+                    RegisterAgentInput { name, description, supervisor_id, labels, capabilities },
+                )
+                .await?
+            }
+            Err(error) => return Err(error),
+        };
+        let is_same = (known.supervisor_id, &known.description, &*known.labels, &*known.capabilities)
+            == (supervisor_id, &description, &labels, &capabilities);
+        let id = known.id;
+        if known.team_id.zip(known.team_role) != seat {
+            teams::seat(caller, tx, known, seat).await?;
+        }
+        if !is_same {
+            let (description, supervisor_id) = (given(description), Some(supervisor_id));
+            let changes = UpdateAgentInput {
+                description,
+                supervisor_id,
+                labels: Some(labels),
+                capabilities: Some(capabilities),
+            };
+            agents::update_in(caller, tx, id, changes).await?;
+        }
+        Ok(id)
+    }
+
+    async fn budgets(
+        &mut self,
+        within: &str,
+        target_type: BudgetTarget,
+        target_id: Id,
+        wanted: Vec<Budget>,
+    ) -> Result<()> {
+        for Budget { measure, period, limit } in wanted {
+            let place = self.claim(within, "budget", &format!("{measure} per {period}"))?;
+            let input = BudgetInput {
+                target_type,
+                target_id,
+                measure,
+                period,
+                limit: limit.as_f64().unwrap_or_default(),
+            };
+            budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?;
+        }
+        Ok(())
+    }
+
+    async fn policies(&mut self, within: &str, owner: Option<Id>, wanted: Vec<Value>) -> Result<()> {
+        for (index, entry) in wanted.into_iter().enumerate() {
+            let unnamed =
+                format!("{within}{}policy {}", if within.is_empty() { "" } else { ", " }, index + 1);
+            let wanted = read::policy(&self.tx.config.limits, entry).map_err(at(&unnamed))?;
+            let place = self.claim("", "policy", &wanted.draft.policy.name)?;
+            self.warnings.extend(
+                wanted.draft.policy.warnings().iter().map(|warning| format!("{place}: {}", warning.message)),
+            );
+            self.policy(owner, wanted).await.map_err(at(&place))?;
+        }
+        Ok(())
+    }
+
+    async fn policy(&self, owner: Option<Id>, wanted: read::WantedPolicy) -> Result<()> {
+        let Self { caller, tx, .. } = *self;
+        let active = wanted.active;
+        let known = policies::named(tx, &wanted.draft.policy.name).await?;
+        let id = match known
+            .filter(|known| wanted.is_met_by(known) && owner.is_none_or(|_| known.supervisor_id == owner))
+        {
+            Some(known) => known.id,
+            None => policies::save_in(caller, tx, wanted.draft, owner).await?.id,
+        };
+        policies::set_active_in(caller, tx, id, active).await.map(drop)
+    }
+
+    async fn assignment(&mut self, supervisor_id: Id, wanted: Assignment) -> Result<()> {
+        let name = self.tx.config.limits.name("policy", wanted.policy)?;
+        let missing = || Error::invalid("policy", "is neither in the file nor on the server");
+        let policy_id = policies::named(self.tx, &name).await?.ok_or_else(missing)?.id;
+        let mut home = supervisor_id;
+        for name in &wanted.team_under {
+            let missing =
+                || Error::invalid("team_under", format!("names `{name}`, which is no supervisor there"));
+            home = self.find_supervisor(Some(home), name).await?.ok_or_else(missing)?.id;
+        }
+        let selector =
+            Selector { team_id: self.team_id(home, wanted.team.as_deref()).await?, labels: wanted.labels };
+        if !self.named.insert(format!("{supervisor_id} {policy_id} {selector:?}")) {
+            return Err(Error::invalid("policy", "is assigned twice to the same agents"));
+        }
+        let (mode, priority) = (wanted.mode.unwrap_or(AssignmentMode::Enforce), wanted.priority);
+        let known = assignments::same(self.tx, policy_id, supervisor_id, &selector).await?;
+        if known.is_none_or(|known| (known.mode, known.priority) != (mode, priority)) {
+            let Selector { team_id, labels } = selector;
+            let input = AssignPolicyInput {
+                policy_id,
+                priority: Some(priority),
+                mode: Some(mode),
+                team_id,
+                labels: Some(labels),
+            };
+            assignments::assign_in(self.caller, self.tx, supervisor_id, input).await?;
+        }
+        Ok(())
+    }
+}

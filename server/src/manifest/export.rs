@@ -1,0 +1,164 @@
+use std::collections::HashMap;
+
+use sea_orm::{ConnectionTrait, EntityTrait, QueryOrder};
+use serde_json::{Number, Value, json};
+use watchbill_entity::{Id, agent, assignment, budget, policy, price, supervisor, team};
+
+use super::{Agent, Assignment, Budget, Manifest, PolicyText, Supervisor, Team};
+use crate::{
+    api::grouped,
+    auth::{Caller, Permission},
+    budgets::{self, prices::PriceInput},
+    db::Lock,
+    encoding::to_yaml,
+    error::Result,
+    fleet::supervisors,
+    policies::assignments,
+};
+
+/// The caller's whole scope, as YAML.
+pub async fn export(caller: &Caller) -> Result<String> {
+    // A transaction, so that it is one moment's fleet.
+    let tx = caller.begin(Permission::Read, Lock::Shared).await?;
+    let fleet = Fleet::read(&tx).await?;
+    drop(tx);
+    fleet.to_yaml(caller.scope)
+}
+
+/// Everything that a file can say, with each list in an order that does not depend on ids.
+pub(super) struct Fleet {
+    supervisors: Vec<supervisor::Model>,
+    teams: Vec<team::Model>,
+    agents: HashMap<Id, Vec<agent::Model>>,
+    policies: Vec<policy::Model>,
+    assignments: HashMap<Id, Vec<assignment::Model>>,
+    budgets: HashMap<Id, Vec<budget::Model>>,
+    prices: Vec<price::Model>,
+}
+
+impl Fleet {
+    pub async fn read(db: &impl ConnectionTrait) -> Result<Self> {
+        let agents = agent::Entity::find().order_by_asc(agent::Column::Name).all(db).await?;
+        let budgets =
+            budget::Entity::find().order_by_asc(budget::Column::Measure).order_by_asc(budget::Column::Period);
+        Ok(Self {
+            supervisors: supervisors::existing().order_by_asc(supervisor::Column::Name).all(db).await?,
+            teams: team::Entity::find().order_by_asc(team::Column::Name).all(db).await?,
+            agents: grouped(agents, |agent| agent.supervisor_id),
+            policies: policy::Entity::find().order_by_asc(policy::Column::Name).all(db).await?,
+            assignments: grouped(assignments::in_force().all(db).await?, |each| each.supervisor_id),
+            budgets: grouped(budgets.all(db).await?, |budget| budget.target_id),
+            prices: price::Entity::find().order_by_asc(price::Column::ModelName).all(db).await?,
+        })
+    }
+
+    pub fn to_yaml(&self, scope: Option<Id>) -> Result<String> {
+        let is_top =
+            |each: &&supervisor::Model| scope.map_or(each.parent_id.is_none(), |scope| each.id == scope);
+        let price = |price: &price::Model| PriceInput {
+            model: price.model_name.clone(),
+            input_per_million: price.input_per_million,
+            output_per_million: price.output_per_million,
+        };
+        to_yaml(&Manifest {
+            prices: self.prices.iter().filter(|_| scope.is_none()).map(price).collect(),
+            policies: if scope.is_none() { self.policies(None) } else { Vec::new() },
+            supervisors: self.supervisors.iter().filter(is_top).map(|each| self.supervisor(each)).collect(),
+        })
+    }
+
+    fn supervisor(&self, supervisor: &supervisor::Model) -> Supervisor {
+        let id = supervisor.id;
+        let mut assignments: Vec<_> =
+            self.assignments.get(&id).into_iter().flatten().map(|each| self.assignment(each)).collect();
+        assignments.sort_by_cached_key(|each| (each.policy.clone(), json!(each).to_string()));
+        let children = self.supervisors.iter().filter(|child| child.parent_id == Some(id));
+        Supervisor {
+            name: supervisor.name.clone(),
+            description: supervisor.description.clone(),
+            config: supervisor
+                .config
+                .iter()
+                .map(|(key, value)| (key.clone(), value.clone().into()))
+                .collect(),
+            masking: supervisor.masking.0.clone(),
+            budgets: self.budgets(id),
+            teams: self
+                .teams
+                .iter()
+                .filter(|team| team.supervisor_id == id)
+                .map(|team| self.team(team))
+                .collect(),
+            agents: self.agents.get(&id).into_iter().flatten().map(|agent| self.agent(agent)).collect(),
+            policies: self.policies(Some(id)),
+            assignments,
+            supervisors: children.map(|child| self.supervisor(child)).collect(),
+        }
+    }
+
+    fn team(&self, team: &team::Model) -> Team {
+        Team {
+            name: team.name.clone(),
+            description: team.description.clone(),
+            objective: team.objective.clone(),
+            config: team.config.as_object().cloned().unwrap_or_default(),
+            budgets: self.budgets(team.id),
+        }
+    }
+
+    fn agent(&self, agent: &agent::Model) -> Agent {
+        Agent {
+            name: agent.name.clone(),
+            description: agent.description.clone(),
+            team: self.find_team(agent.team_id).map(|team| team.name.clone()),
+            role: agent.team_role.filter(|role| *role != team::TeamRole::Member),
+            labels: agent.labels.0.clone(),
+            capabilities: agent.capabilities.0.clone(),
+            budgets: self.budgets(agent.id),
+        }
+    }
+
+    fn assignment(&self, assignment: &assignment::Model) -> Assignment {
+        let policy = self.policies.iter().find(|policy| policy.id == assignment.policy_id);
+        let team = self.find_team(assignment.selector.team_id);
+        let find = |id: Id| self.supervisors.iter().find(|each| each.id == id);
+        let lineage =
+            team.and_then(|team| find(team.supervisor_id)).into_iter().flat_map(supervisor::Model::lineage);
+        let below = lineage.skip_while(|id| *id != assignment.supervisor_id).skip(1);
+        Assignment {
+            policy: policy.map(|policy| policy.name.clone()).unwrap_or_default(),
+            mode: Some(assignment.mode),
+            priority: assignment.priority,
+            team: team.map(|team| team.name.clone()),
+            team_under: below.filter_map(find).map(|each| each.name.clone()).collect(),
+            labels: assignment.selector.labels.clone(),
+        }
+    }
+
+    fn find_team(&self, id: Option<Id>) -> Option<&team::Model> {
+        self.teams.iter().find(|team| Some(team.id) == id)
+    }
+
+    fn policies(&self, owner: Option<Id>) -> Vec<Value> {
+        let text = |policy: &policy::Model| PolicyText {
+            source: policy.source.clone(),
+            active: (!policy.is_active).then_some(false),
+        };
+        self.policies
+            .iter()
+            .filter(|policy| policy.supervisor_id == owner)
+            .map(|policy| json!(text(policy)))
+            .collect()
+    }
+
+    fn budgets(&self, target_id: Id) -> Vec<Budget> {
+        let budget = |budget: &budget::Model| {
+            let limit = budgets::amount(budget, budget.limit_units);
+            let limit = Number::from_f64(limit)
+                .filter(|_| limit.fract() != 0.0)
+                .unwrap_or_else(|| (limit as i64).into());
+            Budget { measure: budget.measure, period: budget.period, limit }
+        };
+        self.budgets.get(&target_id).into_iter().flatten().map(budget).collect()
+    }
+}

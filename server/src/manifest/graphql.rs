@@ -1,0 +1,33 @@
+use async_graphql::{Context, Object, Result};
+
+use super::apply::Applied;
+use crate::api::caller;
+
+#[derive(Default)]
+pub struct ManifestQuery;
+
+#[Object]
+impl ManifestQuery {
+    /// The caller's whole scope, as the YAML that `applyFleet` takes.
+    #[graphql(complexity = 20_000)]
+    async fn export_fleet(&self, ctx: &Context<'_>) -> Result<String> {
+        Ok(super::export(caller(ctx)).await?)
+    }
+}
+
+#[derive(Default)]
+pub struct ManifestMutation;
+
+#[Object]
+impl ManifestMutation {
+    /// Makes a file true, wholly or not at all. What it does not name is left alone. Admins only.
+    #[graphql(complexity = 20_000)]
+    async fn apply_fleet(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "YAML or JSON.")] source: String,
+        #[graphql(default, desc = "Only say what would change.")] dry_run: bool,
+    ) -> Result<Applied> {
+        Ok(super::apply(caller(ctx), &source, dry_run).await?)
+    }
+}

@@ -1,0 +1,115 @@
+//! The fleet as code: a file that `apply` makes true, and that `export` writes.
+
+mod apply;
+mod export;
+pub mod graphql;
+mod read;
+
+use std::collections::BTreeMap;
+
+pub use apply::apply;
+pub use export::export;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use watchbill_entity::{
+    assignment::AssignmentMode,
+    budget::{BudgetMeasure, BudgetPeriod},
+    team::TeamRole,
+};
+use watchbill_policy::Masking;
+
+use crate::budgets::prices::PriceInput;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Declares a part of the file. Unknown keys are refused, and empty values are not written.
+macro_rules! section {
+    ($(#[$doc:meta])* $name:ident { $($key:ident: $key_type:ty,)* } optional { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct $name {
+            $($key: $key_type,)*
+            $(
+                $(#[$field_doc])*
+                #[serde(default, deserialize_with = "null_as_default", skip_serializing_if = "is_default")]
+                $field: $type,
+            )*
+        }
+    };
+}
+
+/// A key with nothing after it, as when all its items have been commented out.
+fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+section! {
+    Manifest {} optional {
+        prices: Vec<PriceInput>,
+        /// Those of the whole server. Each is a policy document, or `{source, active}`.
+        policies: Vec<Value>,
+        supervisors: Vec<Supervisor>,
+    }
+}
+
+section! {
+    Supervisor { name: String, } optional {
+        description: Option<String>,
+        config: Map<String, Value>,
+        masking: Masking,
+        budgets: Vec<Budget>,
+        teams: Vec<Team>,
+        agents: Vec<Agent>,
+        /// Those that it owns.
+        policies: Vec<Value>,
+        assignments: Vec<Assignment>,
+        supervisors: Vec<Supervisor>,
+    }
+}
+
+section! {
+    Team { name: String, } optional {
+        description: Option<String>,
+        objective: Option<String>,
+        config: Map<String, Value>,
+        budgets: Vec<Budget>,
+    }
+}
+
+section! {
+    Agent { name: String, } optional {
+        description: Option<String>,
+        team: Option<String>,
+        role: Option<TeamRole>,
+        labels: BTreeMap<String, String>,
+        capabilities: Vec<String>,
+        budgets: Vec<Budget>,
+    }
+}
+
+section! {
+    /// A policy as it was saved, comments included.
+    PolicyText { source: String, } optional {
+        active: Option<bool>,
+    }
+}
+
+section! {
+    Assignment { policy: String, } optional {
+        mode: Option<AssignmentMode>,
+        priority: i32,
+        team: Option<String>,
+        /// For a team further down: the names of the supervisors that lead there.
+        team_under: Vec<String>,
+        labels: BTreeMap<String, String>,
+    }
+}
+
+section! {
+    Budget { measure: BudgetMeasure, period: BudgetPeriod, limit: serde_json::Number, } optional {}
+}

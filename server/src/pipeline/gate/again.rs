@@ -1,0 +1,159 @@
+//! A check that has been asked before. It counts and charges nothing, unless it is now let through.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use watchbill_entity::{
+    approval::{self, ApprovalStatus, Holder},
+    event::{DenialCause, Edit, Gate},
+};
+use watchbill_policy::{AllowedCall, Event, Originals, Part, Verdict};
+
+use super::{Answer, Denial, held, objections};
+use crate::{
+    approvals,
+    auth::Caller,
+    db,
+    error::{Error, Result},
+    feed::Actor,
+    pipeline::batch::Batch,
+};
+
+/// How long an allow may be fetched again, by a client whose first answer was lost.
+const REDELIVERY: Duration = Duration::from_secs(60);
+
+impl Batch<'_> {
+    pub(super) async fn check_again(
+        &mut self,
+        caller: &Caller,
+        id: &str,
+        mut call: Event,
+        gate: Gate,
+    ) -> Result<Answer> {
+        let spent =
+            |allowed: AllowedCall| gate.result.is_some() || self.tx.now.since(allowed.at.into()) > REDELIVERY;
+        if gate.verdict == Verdict::Deny {
+            return Ok(Answer::new(id, gate, None));
+        }
+        if gate.allowed.is_some_and(spent) {
+            return Ok(Answer::new(
+                id,
+                Denial::new(DenialCause::AlreadyUsed, "already_used".to_owned()).close(gate),
+                None,
+            ));
+        }
+        let approval = match gate.approval_id {
+            Some(approval_id) => Some(db::get::<approval::Model>(self.tx, approval_id).await?),
+            None => None,
+        };
+        let held = approval.as_ref().and_then(|approval| approval.held_call.as_deref());
+        let is_approved =
+            approval.as_ref().is_some_and(|approval| approval.status == ApprovalStatus::Approved);
+        let edit = held.and_then(|held| held.edited_args.clone()).filter(|_| is_approved);
+        let is_edited = edit.is_some();
+        let denial = match edit {
+            Some(edit) => self.apply_edit(&mut call, edit)?,
+            None => None,
+        };
+        let holders = held.map_or(&[][..], |held| &held.policies);
+        let denial =
+            denial.or(self.standing_objection(&call)?).or(self.review(&call, &gate, holders, is_edited)?);
+
+        let before = gate.clone();
+        let gate = match (approval.filter(|_| gate.verdict == Verdict::Pending), denial) {
+            (None, None) => gate,
+            (None, Some(denial)) => denial.close(gate),
+            (Some(approval), denial) if is_approved => match denial.or(self.budget_objection(&call)?) {
+                Some(denial) => denial.close(gate),
+                None => self.release(caller, call.clone(), &approval, gate).await?,
+            },
+            (Some(approval), denial) => self.keep_holding(approval, denial, gate).await?,
+        };
+        if gate != before {
+            self.rows.set_gate(self.agent(&call.agent)?.id, id, gate.clone());
+        }
+        Ok(Answer::new(id, gate, call.tool.and_then(|tool| tool.args)))
+    }
+
+    /// An edit is stored masked, so the values behind its placeholders come from the agent's own arguments.
+    fn apply_edit(&mut self, call: &mut Event, mut args: Value) -> Result<Option<Denial>> {
+        let asked = self.draw(call.clone(), Part::Check)?;
+        asked.originals.restore(&mut args);
+        let tool = call.tool.as_mut().ok_or_else(|| Error::internal("a check has no tool"))?;
+        let own = tool.args.as_ref().map(Originals::placeholders).unwrap_or_default();
+        let unrestored = Originals::placeholders(&args).iter().any(|placeholder| !own.contains(placeholder));
+        tool.args = Some(args);
+        let reason =
+            "The masking rules have changed since the arguments were edited. Ask again with a new id.";
+        Ok(unrestored.then(|| Denial::new(DenialCause::Policy, reason.to_owned())))
+    }
+
+    /// What the deny rules say about the call now.
+    fn review(
+        &mut self,
+        call: &Event,
+        gate: &Gate,
+        holders: &[Holder],
+        is_edited: bool,
+    ) -> Result<Option<Denial>> {
+        let at = gate.allowed.map(|allowed| allowed.at);
+        let mut entry = self.draw(Event { at, ..call.clone() }, Part::Check)?;
+        let history = self.history(&call.agent)?;
+        entry.prepare(match is_edited {
+            true => history.repeats_if_made(&entry.raw),
+            false => gate.repeats.or(history.repeats(&entry.raw)),
+        });
+        let situation = entry.situation(history);
+        let situation = if at.is_some() { situation.already_counted() } else { situation };
+        Ok(objections::on_review(&objections::review(self.seat(&call.agent)?, situation), holders))
+    }
+
+    async fn keep_holding(
+        &self,
+        approval: approval::Model,
+        denial: Option<Denial>,
+        gate: Gate,
+    ) -> Result<Gate> {
+        // The deadline holds even if its job has not run yet.
+        let answer = match &denial {
+            _ if approval.expires_at <= self.tx.now => approvals::Answer::Expire,
+            Some(denial) => {
+                approvals::Answer::Withdraw { by: Actor::system(), because: denial.reason.clone() }
+            }
+            None => return Ok(gate),
+        };
+        let settled = approvals::settle(self.tx, approval, answer).await?;
+        let settled = settled.ok_or_else(|| Error::internal("a rejected call was still held"))?;
+        Ok(denial.filter(|_| !settled.expired).unwrap_or_else(|| held::refusal(&settled)).close(gate))
+    }
+
+    /// From here on the call counts as made.
+    async fn release(
+        &mut self,
+        caller: &Caller,
+        call: Event,
+        approval: &approval::Model,
+        gate: Gate,
+    ) -> Result<Gate> {
+        let event = Event { id: None, check: call.id.clone(), verdict: Some(Verdict::Allow), ..call };
+        let entry = self.enter(&caller.actor, event, Part::Release).await?;
+        let (entry, panel) = self.open(entry)?;
+        let record = entry.stored();
+        let is_edited = approval.held_call.as_ref().is_some_and(|held| held.edited_args.is_some());
+        let edited_args = record.event.tool.as_ref().and_then(|tool| tool.args.clone()).filter(|_| is_edited);
+        let gate = Gate {
+            verdict: Verdict::Allow,
+            reason: Some(held::decision_in_words("Approved", approval)),
+            allowed: Some(AllowedCall { number: record.number, at: record.at() }),
+            edit: edited_args.map(|args| Edit {
+                args,
+                call: record.facts.call,
+                masked: record.facts.masked.clone(),
+            }),
+            ..gate
+        };
+        self.conclude(entry, panel, None).await?;
+        self.tx.record_as(&caller.actor, "used", approval);
+        Ok(gate)
+    }
+}

@@ -1,0 +1,174 @@
+//! What is done to a call while it waits: editing, refusing and withdrawing it.
+
+use std::sync::Arc;
+
+use sea_orm::{ColumnTrait, QueryFilter};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    agent,
+    approval::{self, HeldCall},
+    event::{self, DenialCause, Gate},
+    supervisor, team,
+};
+use watchbill_policy::{Demand, Event, Objection, Originals, Part, Truth, Verdict};
+
+use super::{Answer, Denial, objections, read_call};
+use crate::{
+    approvals::{self, quorum},
+    auth::{Caller, Permission},
+    db::{self, Lock, Tx},
+    error::{Error, Result},
+    fleet::agents,
+    journal,
+    pipeline::{
+        Pipeline,
+        entry::Stamp,
+        judge::Opinion,
+        rows::{check_key, store_gate},
+        seat::Seat,
+    },
+};
+
+pub(super) fn decision_in_words(verb: &str, approval: &approval::Model) -> String {
+    let comment = approval.comment.as_ref().map_or_else(|| ".".to_owned(), |comment| format!(": {comment}"));
+    format!("{verb} by {}{comment}", approval.decided_by.as_deref().unwrap_or_default())
+}
+
+/// What the agent is told of an approval that ended without a yes.
+pub(super) fn refusal(approval: &approval::Model) -> Denial {
+    if approval.expired {
+        Denial::new(DenialCause::Expired, "The approval expired before anybody gave it.".to_owned())
+    } else {
+        Denial::new(DenialCause::Rejected, decision_in_words("Rejected", approval))
+    }
+}
+
+async fn find_check(tx: &Tx, agent: &agent::Model, id: &str) -> Result<(event::Model, Gate)> {
+    let unknown = || Error::not_found(format!("`{}` has made no check with the id `{id}`", agent.name));
+    // No id holds a NUL, and PostgreSQL would fail on one.
+    if id.contains('\0') {
+        return Err(unknown());
+    }
+    let row = journal::of_agent(agent.id).filter(event::Column::ClientId.eq(check_key(id))).one(tx).await?;
+    row.and_then(|mut row| row.gate.take().map(|gate| (row, gate.0))).ok_or_else(unknown)
+}
+
+/// Denies the check behind an approval that was rejected or has expired. `tx` holds the agent's lock.
+pub async fn refuse(
+    tx: &Tx,
+    agent: &agent::Model,
+    approval: &approval::Model,
+    held: &HeldCall,
+) -> Result<()> {
+    let (row, gate) = find_check(tx, agent, &held.check_id).await?;
+    store_gate(tx, row.seq, refusal(approval).close(gate)).await
+}
+
+/// Takes back a call that has not been let through. One that is denied already stays as it is.
+pub async fn withdraw(caller: &Caller, agent: &str, id: &str) -> Result<Answer> {
+    caller.require_agent_name(agent)?;
+    let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    let agent = agents::lock(&tx, agents::named(&tx, agent).await?.id).await?;
+    caller.require_agent(&agent, &db::get::<supervisor::Model>(&tx, agent.supervisor_id).await?)?;
+    let (row, gate) = find_check(&tx, &agent, id).await?;
+    let approval_id = match (gate.verdict, gate.approval_id) {
+        (Verdict::Deny, _) => return Ok(Answer::new(id, gate, None)),
+        (Verdict::Pending, Some(approval_id)) => approval_id,
+        _ => return Err(Error::conflict("this call has been allowed, so it is too late to withdraw it")),
+    };
+    let because = "The agent withdrew the call.".to_owned();
+    let answer = approvals::Answer::Withdraw { by: caller.actor.clone(), because: because.clone() };
+    approvals::settle(&tx, db::get(&tx, approval_id).await?, answer).await?;
+    let gate = Denial::new(DenialCause::Withdrawn, because).close(gate);
+    store_gate(&tx, row.seq, gate.clone()).await?;
+    tx.commit().await.map(|()| Answer::new(id, gate, None))
+}
+
+impl Pipeline {
+    /// Gives a held call other arguments, if the guards allow it. `tx` is shared, and holds the agent's lock.
+    pub async fn edit(
+        &self,
+        caller: &Caller,
+        tx: &Tx,
+        agent: &agent::Model,
+        held: &mut HeldCall,
+        args: Value,
+    ) -> Result<()> {
+        let call = read_call(
+            caller,
+            json!({
+                "kind": "tool_call", "agent": agent.name, "id": held.check_id, "conversation": held.conversation,
+                "tool": {"name": held.tool, "args": args},
+            }),
+        )?;
+        let rules = self.rules.current(tx).await?;
+        let team = match agent.team_id {
+            Some(id) => Some(db::get::<team::Model>(tx, id).await?),
+            None => None,
+        };
+        let seat = Seat::new(&rules, agent, team.as_ref())?;
+        let surroundings = Arc::new(seat.surroundings(agent));
+        let stamp =
+            Stamp { agent, surroundings, mask: &seat.inherited.mask, key: &caller.digest_key, now: tx.now };
+        let mut entry = stamp.entry(call, Part::Check);
+        entry.forget_raw();
+
+        let (edited, original) =
+            (arguments(&entry.raw.event), held.args.clone().unwrap_or_else(|| json!({})));
+        let same = |other: &Value| caller.digest_key.digest(&edited) == caller.digest_key.digest(other);
+        if same(held.edited_args.as_ref().unwrap_or(&original)) {
+            return Ok(());
+        }
+        let is_edit = !same(&original);
+        if is_edit {
+            check_shape(&edited, &original)?;
+            let tracking = seat.inherited.tracking.clone();
+            let floor = tx.now - tracking.reach();
+            let history = journal::recall(tx, agent.id, tracking, floor, agent.last_event_number).await?;
+            entry.prepare(history.repeats_if_made(&entry.raw));
+            let mut opinions = objections::review(&seat, entry.situation(&history));
+            // What a mask hides is judged when the agent comes for its answer, and brings the raw values.
+            opinions.retain(|opinion| opinion.result() == Truth::True || entry.raw.facts.masked.is_empty());
+            check_guards(&opinions, held)?;
+        }
+        held.edited_args = is_edit.then_some(edited);
+        held.edited_by = is_edit.then(|| caller.actor.label.clone());
+        // Those votes were for another call.
+        held.votes.clear();
+        Ok(())
+    }
+}
+
+fn arguments(call: &Event) -> Value {
+    call.tool.as_ref().and_then(|tool| tool.args.clone()).unwrap_or_default()
+}
+
+fn check_shape(edited: &Value, original: &Value) -> Result<()> {
+    if original.is_object() && !edited.is_object() {
+        return Err(Error::invalid("args", "must be an object, as the call's own arguments are"));
+    }
+    let known = Originals::placeholders(original);
+    if Originals::placeholders(edited).iter().any(|placeholder| !known.contains(placeholder)) {
+        let constraint = "may keep or drop a masked value but not bring a new one, which could not be stored";
+        return Err(Error::invalid("args", constraint));
+    }
+    Ok(())
+}
+
+fn check_guards(opinions: &[Opinion<'_>], held: &HeldCall) -> Result<()> {
+    if let Some(Denial { reason, policies, .. }) = objections::on_review(opinions, &held.policies) {
+        let constraint = format!("would be denied by {}: {reason}", policies.join(", "));
+        return Err(Error::invalid("args", constraint).with("policies", policies));
+    }
+    // Or an approver could raise a small refund to one that needs an admin.
+    let is_asked = |wanted: &Demand| held.demands.iter().any(|given| quorum::implies(given, wanted));
+    for (opinion, objection) in objections::enforced(opinions) {
+        if matches!(&objection, Objection::Hold { holds, .. } if !holds.iter().all(|hold| is_asked(&hold.demand)))
+        {
+            let name = &opinion.binding.policy.name;
+            let constraint = format!("would be held by {name} for other approvers than this call has");
+            return Err(Error::invalid("args", constraint).with("policies", [name]));
+        }
+    }
+    Ok(())
+}

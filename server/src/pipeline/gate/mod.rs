@@ -1,0 +1,181 @@
+//! The gate: an agent asks before it acts, and is told allow, deny or pending.
+//!
+//! `first` answers a new check, `again` one that was asked before, `results` joins a call to its
+//! outcome, and `held` is what others do to a call while it waits.
+
+mod again;
+mod first;
+pub mod graphql;
+pub mod held;
+mod objections;
+mod results;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::broadcast;
+use watchbill_entity::{
+    Id, Timestamp, agent,
+    approval::{self, ApprovalStatus},
+    event::{DenialCause, Gate},
+};
+use watchbill_policy::{Event, Verdict};
+
+use super::{Outcome, Pipeline, Work, batch::Batch, intake};
+use crate::{
+    app::App,
+    auth::{Caller, Permission},
+    db,
+    error::{Error, Kind, Result},
+};
+
+const MAX_WAIT: Duration = Duration::from_secs(300);
+/// Catches halts, quarantines, and what other nodes commit.
+const POLL: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub agent: String,
+    pub tool: Value,
+    pub id: Option<String>,
+    pub conversation: Option<String>,
+    pub supervisor: Option<String>,
+    pub wait: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Answer {
+    pub id: String,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub cause: Option<DenialCause>,
+    pub policies: Vec<String>,
+    pub approval_id: Option<Id>,
+    pub args: Option<Value>,
+}
+
+impl Answer {
+    /// `args` are those to use, should the verdict be allow.
+    fn new(id: &str, gate: Gate, args: Option<Value>) -> Self {
+        let Gate { verdict, cause, reason, policies, approval_id, .. } = gate;
+        let args = (verdict == Verdict::Allow).then(|| args.unwrap_or_else(|| json!({})));
+        let reason = reason.unwrap_or_else(|| "No policy objects.".to_owned());
+        Self { id: id.to_owned(), verdict, reason, cause, policies, approval_id, args }
+    }
+}
+
+/// Why a call may not go ahead.
+struct Denial {
+    cause: DenialCause,
+    reason: String,
+    policies: Vec<String>,
+}
+
+impl Denial {
+    fn new(cause: DenialCause, reason: String) -> Self {
+        Self { cause, reason, policies: Vec::new() }
+    }
+
+    fn close(self, gate: Gate) -> Gate {
+        let policies = if self.policies.is_empty() { gate.policies } else { self.policies };
+        Gate { verdict: Verdict::Deny, cause: Some(self.cause), reason: Some(self.reason), policies, ..gate }
+    }
+}
+
+impl Pipeline {
+    /// Judges a call. A held one is waited on for up to `wait`.
+    pub async fn check(&self, caller: &Caller, check: Check) -> Result<Answer> {
+        caller.require(Permission::ActAsAgent)?;
+        let Check { agent, tool, id, conversation, supervisor, wait } = check;
+        let wait = Duration::try_from_secs_f64(wait.unwrap_or_default())
+            .map_err(|_| Error::invalid("wait", "must be a number of seconds, from 0"))?;
+        let call = read_call(
+            caller,
+            json!({
+                "kind": "tool_call", "agent": agent, "tool": tool, "conversation": conversation, "supervisor": supervisor,
+                "id": id.unwrap_or_else(|| Id::generate().to_string()),
+            }),
+        )?;
+        caller.require_agent_name(&call.agent)?;
+
+        let deadline = caller.clock.now() + wait.min(MAX_WAIT);
+        let mut hints = caller.db.wakers.approvals.subscribe();
+        let (mut caller, mut judged_at) = (caller.clone(), None);
+        loop {
+            let Outcome::Checked(answer) = self.submit(&caller, Work::Check(Box::new(call.clone()))).await?
+            else {
+                return Err(Error::internal("a check was answered as events"));
+            };
+            let Some(approval_id) = answer.approval_id.filter(|_| answer.verdict == Verdict::Pending) else {
+                return Ok(answer);
+            };
+            if !news(&caller, approval_id, &mut judged_at, deadline, &mut hints).await? {
+                return Ok(answer);
+            }
+            caller = caller.refresh().await?;
+        }
+    }
+}
+
+fn read_call(app: &App, call: Value) -> Result<Event> {
+    let limits = &app.config.limits;
+    if call.to_string().len() > limits.event_bytes {
+        return Err(Error::too_large("the check's size", "event_bytes", limits.event_bytes));
+    }
+    let call = intake::check_one(call, limits, app.clock.now()).map_err(|fault| {
+        let (field, constraint) = fault.split_once(": ").unwrap_or(("tool", &fault));
+        Error::new(Kind::Invalid, &fault).with("field", field).with("constraint", constraint)
+    })?;
+    if call.tool.is_some() { Ok(call) } else { Err(Error::invalid("tool", "is required")) }
+}
+
+/// Waits, by reading alone, until a held call is worth judging again. False if the time ran out.
+async fn news(
+    app: &App,
+    approval_id: Id,
+    revision: &mut Option<i64>,
+    deadline: Timestamp,
+    hints: &mut broadcast::Receiver<Id>,
+) -> Result<bool> {
+    let mut waiting = app.clock.now() < deadline;
+    while waiting {
+        let next_look = deadline.min(app.clock.now() + POLL);
+        tokio::select! {
+            () = db::woken(hints, approval_id) => {}
+            () = app.clock.sleep_until(next_look) => {}
+            () = app.stopping.cancelled() => return Ok(false),
+        }
+        waiting = app.clock.now() < deadline;
+        let approval: approval::Model = db::get(&app.db, approval_id).await?;
+        let agent: agent::Model = db::get(&app.db, approval.subject_id).await?;
+        let present = db::revision(&app.db).await?;
+        let settled = approval.status != ApprovalStatus::Pending || approval.expires_at <= app.clock.now();
+        if revision.replace(present) != Some(present) || settled || objections::of_status(&agent).is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl Batch<'_> {
+    /// The inner error refuses this check alone.
+    pub(super) async fn check(&mut self, caller: &Caller, call: &Event) -> Result<Result<Answer>> {
+        let (Some(id), Some(tool)) = (&call.id, &call.tool) else {
+            return Err(Error::internal("a check has no id or no tool"));
+        };
+        let Some((row, gate)) = self.rows.check(self.agent(&call.agent)?.id, id) else {
+            let gate = self.check_first(caller, call.clone()).await?;
+            return Ok(Ok(Answer::new(id, gate, tool.args.clone())));
+        };
+        if row.facts.call != Some(self.key.call(tool)) {
+            return Ok(Err(Error::conflict(format!(
+                "the check `{id}` was made with another tool or other arguments"
+            ))));
+        }
+        // As it was first asked, but with the raw arguments, which only the agent still has.
+        let call = Event { tool: Some(tool.clone()), verdict: None, at: None, ..row.body.0.clone() };
+        self.check_again(caller, id, call, gate.clone()).await.map(Ok)
+    }
+}

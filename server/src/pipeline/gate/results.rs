@@ -1,0 +1,91 @@
+//! An event that names a check: how the call went.
+
+use watchbill_entity::{
+    alert_group::Severity,
+    event::{CallResult, Gate},
+};
+use watchbill_policy::{Event, Part, Tool, Verdict};
+
+use crate::{
+    alerts::{self, NewAlert},
+    error::Result,
+    feed::Actor,
+    pipeline::{batch::Batch, entry::Entry},
+};
+
+const ALERT: &str = "unauthorized_call";
+
+impl Batch<'_> {
+    pub(in crate::pipeline) async fn enter_result(
+        &mut self,
+        sender: &Actor,
+        event: Event,
+        id: &str,
+    ) -> Result<Entry> {
+        let agent_id = self.agent(&event.agent)?.id;
+        let Some((check, gate)) = self.rows.check(agent_id, id) else {
+            return self.enter_unauthorized(sender, event, id, "was never made").await;
+        };
+        let (name, args) = check.body.tool.clone().map(|tool| (tool.name, tool.args)).unwrap_or_default();
+        let (args, digest, masked) = match gate.edit.clone() {
+            Some(edit) => (Some(edit.args), edit.call, edit.masked),
+            None => (args, check.facts.call, check.facts.masked.clone()),
+        };
+        let differs = |given: &Tool| {
+            given.name != name || (given.args.is_some() && Some(self.key.call(given)) != digest)
+        };
+        let allowed = match gate.allowed {
+            None => Err("was not allowed"),
+            Some(_) if gate.result.is_some() => Err("has a result already"),
+            Some(_) if event.tool.as_ref().is_some_and(differs) => {
+                Err("allowed another tool or other arguments")
+            }
+            Some(allowed) => Ok(allowed),
+        };
+        let allowed = match allowed {
+            Ok(allowed) => allowed,
+            Err(fault) => return self.enter_unauthorized(sender, event, id, fault).await,
+        };
+
+        let result = CallResult { ok: event.ok, duration_ms: event.duration_ms.clone() };
+        let gate = Gate { result: Some(result), ..gate.clone() };
+        let gives_args = event.tool.as_ref().is_some_and(|tool| tool.args.is_some());
+        let event = Event {
+            // An earlier time would take the call out of its windows.
+            at: Some(event.at.unwrap_or(self.tx.now.into()).max(allowed.at)),
+            conversation: check.body.conversation.clone(),
+            verdict: Some(Verdict::Allow),
+            ..event
+        };
+        self.rows.set_gate(agent_id, id, gate);
+        let mut entry = self.enter(sender, event, Part::Result(allowed)).await?;
+        if !gives_args {
+            entry.amend(|record| {
+                record.event.tool = Some(Tool { name: name.clone(), args: args.clone() });
+                record.facts.call = digest;
+                record.facts.masked.extend(masked.iter().cloned());
+            });
+        }
+        Ok(entry)
+    }
+
+    async fn enter_unauthorized(
+        &mut self,
+        sender: &Actor,
+        event: Event,
+        id: &str,
+        fault: &str,
+    ) -> Result<Entry> {
+        let tool = event.tool.as_ref().map_or("a tool", |tool| &tool.name);
+        let alert = NewAlert {
+            name: ALERT.to_owned(),
+            severity: Severity::Error,
+            summary: Some(format!("It reported calling {tool} under the check `{id}`, which {fault}.")),
+            labels: Default::default(),
+            policy_id: None,
+        };
+        let window = self.seat(&event.agent)?.inherited.settings.correlation_window();
+        alerts::raise(self.tx, &Actor::system(), self.agent(&event.agent)?, window, alert).await?;
+        self.enter(sender, event, Part::Report).await
+    }
+}

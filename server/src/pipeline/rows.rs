@@ -1,0 +1,192 @@
+//! The rows of the events table that a batch reads and writes.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use sea_orm::{
+    ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect,
+    sea_query::{Condition, Expr, OnConflict},
+};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id, JsonText,
+    agent::{self, AgentStatus},
+    event::{self, Column, Decision, Gate},
+    snapshot,
+};
+use watchbill_policy::{Digest, Record, Surroundings};
+
+use super::{Submission, Work, seat::Seat};
+use crate::{
+    bulk,
+    db::Tx,
+    error::{Error, Result},
+    policies::Binding,
+};
+
+/// Few enough that a query's conditions stay within SQLite's depth limit.
+const IDS_PER_QUERY: usize = 400;
+
+/// A check's `client_id`. No name holds a control character, so no event's id can be the same.
+pub(super) fn check_key(id: &str) -> String {
+    format!("\u{1}{id}")
+}
+
+pub(super) async fn store_gate(tx: &Tx, seq: i64, gate: Gate) -> Result<()> {
+    let change = event::Entity::update_many().col_expr(Column::Gate, Expr::value(JsonText(gate)));
+    Ok(change.filter(Column::Seq.eq(seq)).exec(tx).await.map(drop)?)
+}
+
+#[derive(Default)]
+pub(super) struct Rows {
+    used_ids: HashSet<(Id, String)>,
+    /// The stored checks that the batch names, and then its new rows.
+    rows: Vec<event::Model>,
+    stored: usize,
+    /// Each check's place in `rows`.
+    checks: HashMap<(Id, String), usize>,
+    changed: HashSet<usize>,
+    /// In order of digest, so that two nodes storing the same ones wait for each other in one order.
+    snapshots: BTreeMap<String, Value>,
+    surroundings: HashMap<(Id, AgentStatus), Arc<Surroundings>>,
+    digests: HashMap<Id, (Arc<Surroundings>, String)>,
+}
+
+impl Rows {
+    pub async fn load(
+        tx: &Tx,
+        agents: &HashMap<String, agent::Model>,
+        submissions: &[Submission],
+    ) -> Result<Self> {
+        let (mut event_ids, mut check_keys) = (Vec::new(), Vec::new());
+        for submission in submissions {
+            for event in submission.events() {
+                let Some(agent) = agents.get(&event.agent) else { continue };
+                let (own, check) = match submission.work {
+                    Work::Report(_) => (event.id.clone(), event.check.as_deref()),
+                    Work::Check(_) => (None, event.id.as_deref()),
+                };
+                event_ids.extend(own.map(|id| (agent.id, id)));
+                check_keys.extend(check.map(|id| (agent.id, check_key(id))));
+            }
+        }
+        let mut rows = Self::default();
+        for any in among(event_ids) {
+            let used =
+                event::Entity::find().select_only().columns([Column::AgentId, Column::ClientId]).filter(any);
+            rows.used_ids.extend(used.into_tuple::<(Id, String)>().all(tx).await?);
+        }
+        for any in among(check_keys) {
+            event::Entity::find().filter(any).all(tx).await?.into_iter().for_each(|check| rows.keep(check));
+        }
+        rows.stored = rows.rows.len();
+        Ok(rows)
+    }
+
+    /// Takes an event's id, unless its agent has used it before.
+    pub fn claim(&mut self, agent_id: Id, id: &str) -> bool {
+        self.used_ids.insert((agent_id, id.to_owned()))
+    }
+
+    pub fn check(&self, agent_id: Id, id: &str) -> Option<(&event::Model, &Gate)> {
+        let row = self.rows.get(*self.checks.get(&(agent_id, check_key(id)))?)?;
+        Some((row, row.gate.as_ref()?))
+    }
+
+    pub fn set_gate(&mut self, agent_id: Id, id: &str, gate: Gate) {
+        if let Some(&place) = self.checks.get(&(agent_id, check_key(id))) {
+            self.rows[place].gate = Some(JsonText(gate));
+            self.changed.insert(place);
+        }
+    }
+
+    /// Within a batch, only an agent's status can change its surroundings.
+    pub fn surroundings(&mut self, agent: &agent::Model, seat: &Seat<'_>) -> Arc<Surroundings> {
+        self.surroundings
+            .entry((agent.id, agent.status))
+            .or_insert_with(|| Arc::new(seat.surroundings(agent)))
+            .clone()
+    }
+
+    pub fn add(
+        &mut self,
+        agent_id: Id,
+        record: Record,
+        judges: &[&Binding],
+        decision: Decision,
+        gate: Option<Gate>,
+    ) -> Result<()> {
+        let Record { number, received_at, event, facts, surroundings } = record;
+        let surroundings =
+            match self.digests.get(&agent_id).filter(|(last, _)| Arc::ptr_eq(last, &surroundings)) {
+                Some((_, digest)) => digest.clone(),
+                None => {
+                    let digest = self.snapshot(json!(*surroundings));
+                    self.digests.insert(agent_id, (surroundings, digest.clone()));
+                    digest
+                }
+            };
+        let listed = || judges.iter().map(|judge| json!([judge.policy_id, judge.version])).collect();
+        let row = event::Model {
+            seq: 0,
+            agent_id,
+            number: number.try_into().map_err(Error::internal)?,
+            client_id: if gate.is_some() { event.id.as_deref().map(check_key) } else { event.id.clone() },
+            kind: event.kind.into(),
+            at: event.at.unwrap_or(received_at).into(),
+            received_at: received_at.into(),
+            body: JsonText(event),
+            facts: JsonText(facts),
+            surroundings,
+            judges: (!judges.is_empty()).then(|| self.snapshot(listed())),
+            decision: JsonText(decision),
+            gate: gate.map(JsonText),
+        };
+        self.keep(row);
+        Ok(())
+    }
+
+    fn keep(&mut self, row: event::Model) {
+        if let Some(key) = row.client_id.clone().filter(|_| row.gate.is_some()) {
+            self.checks.insert((row.agent_id, key), self.rows.len());
+        }
+        self.rows.push(row);
+    }
+
+    fn snapshot(&mut self, body: Value) -> String {
+        let digest = Digest::of(&body).to_string();
+        self.snapshots.entry(digest.clone()).or_insert(body);
+        digest
+    }
+
+    pub async fn save(mut self, tx: &Tx) -> Result<()> {
+        let snapshot = |(digest, body)| snapshot::Model { digest, body: JsonText(body) }.into_active_model();
+        let known = OnConflict::column(snapshot::Column::Digest).do_nothing().to_owned();
+        bulk::insert_all_or(tx, self.snapshots.into_iter().map(snapshot).collect(), Some(known)).await?;
+
+        let unnumbered =
+            |row: event::Model| event::ActiveModel { seq: ActiveValue::NotSet, ..row.into_active_model() };
+        bulk::insert_all(tx, self.rows.drain(self.stored..).map(unnumbered).collect()).await?;
+        for (place, row) in self.rows.into_iter().enumerate() {
+            if let Some(gate) = row.gate.filter(|_| self.changed.contains(&place)) {
+                store_gate(tx, row.seq, gate.0).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Conditions that between them find these agents' rows with these `client_id`s.
+fn among(mut ids: Vec<(Id, String)>) -> Vec<Condition> {
+    ids.sort_unstable();
+    ids.dedup();
+    let any = |chunk: &[(Id, String)]| {
+        chunk.chunk_by(|a, b| a.0 == b.0).fold(Condition::any(), |any, same_agent| {
+            let client_ids = Column::ClientId.is_in(same_agent.iter().map(|(_, id)| id.as_str()));
+            any.add(Condition::all().add(Column::AgentId.eq(same_agent[0].0)).add(client_ids))
+        })
+    };
+    ids.chunks(IDS_PER_QUERY).map(any).collect()
+}

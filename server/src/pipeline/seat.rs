@@ -1,0 +1,59 @@
+use watchbill_entity::{agent, supervisor, team};
+use watchbill_policy::{AgentFacts, SupervisorFacts, Surroundings, TeamFacts};
+
+use crate::{
+    budgets::Spender,
+    error::Result,
+    policies::{Binding, Inherited, RuleBook},
+};
+
+/// Where an agent stands, and what binds it there. It holds for a whole transaction.
+pub(super) struct Seat<'a> {
+    pub supervisor: &'a supervisor::Model,
+    pub inherited: &'a Inherited,
+    pub bindings: Vec<&'a Binding>,
+    team: Option<&'a team::Model>,
+}
+
+impl<'a> Seat<'a> {
+    pub fn new(rules: &'a RuleBook, agent: &agent::Model, team: Option<&'a team::Model>) -> Result<Self> {
+        Ok(Self {
+            supervisor: rules.supervisor(agent.supervisor_id)?,
+            inherited: rules.inherited(agent.supervisor_id)?,
+            bindings: rules.binding(agent)?,
+            team,
+        })
+    }
+
+    pub fn spender(&self, agent: &'a agent::Model) -> Spender<'a> {
+        Spender {
+            agent,
+            supervisor: self.supervisor,
+            alert_window: self.inherited.settings.correlation_window(),
+        }
+    }
+
+    pub fn surroundings(&self, agent: &agent::Model) -> Surroundings {
+        let Self { supervisor, team, .. } = self;
+        Surroundings {
+            agent: AgentFacts {
+                id: agent.id.to_string(),
+                name: agent.name.clone(),
+                status: agent.status.to_string(),
+                labels: agent.labels.0.clone(),
+                capabilities: agent.capabilities.0.clone(),
+            },
+            team: team.map(|team| TeamFacts {
+                id: team.id.to_string(),
+                name: team.name.clone(),
+                member_count: team.member_count,
+            }),
+            supervisor: SupervisorFacts {
+                id: supervisor.id.to_string(),
+                name: supervisor.name.clone(),
+                status: supervisor.status.to_string(),
+                hierarchy_level: supervisor.hierarchy_level,
+            },
+        }
+    }
+}
