@@ -142,8 +142,9 @@ impl Candidate {
             .collect()
     }
 
-    /// The first candidate that avoids the most false alarms and keeps every trigger that helped,
-    /// with how many it avoids. Each lesson comes with whether each candidate matches its trigger.
+    /// The least change that avoids nearly all the false alarms that any could, and keeps every
+    /// trigger that helped; with how many it avoids. Each lesson comes with whether each candidate
+    /// would repeat it.
     pub fn choose(
         candidates: Vec<Self>,
         lessons: &[(Lesson, Vec<bool>)],
@@ -161,9 +162,10 @@ impl Candidate {
         };
         let scored =
             candidates.into_iter().enumerate().filter_map(|(index, each)| Some((each, avoided(index)?)));
-        scored
-            .filter(|(_, count)| *count >= min_outcomes as usize)
-            .min_by_key(|(_, count)| std::cmp::Reverse(*count))
+        let (scored, least): (Vec<_>, _) = (scored.collect(), min_outcomes as usize);
+        // The last stretch must be earned too, or one odd outcome could drag the value far out.
+        let enough = scored.iter().map(|(_, count)| count + 1).max()?.saturating_sub(least).max(least);
+        scored.into_iter().find(|(_, count)| *count >= enough)
     }
 }
 

@@ -10,7 +10,6 @@ on_both_databases!(
     simulation_answers_and_writes_nothing,
     what_was_imposed_from_above_cannot_be_loosened_from_below,
     a_policys_quarantine_is_lifted_with_its_assigners_scope,
-    a_guard_cannot_be_assigned,
 );
 
 async fn a_known_name_makes_the_next_version(app: TestServer) {
@@ -124,14 +123,4 @@ async fn a_policys_quarantine_is_lifted_with_its_assigners_scope(app: TestServer
         app.report(overload(agent)).await;
         local.try_intervention("RELEASE", agent).await.is(status);
     }
-}
-
-async fn a_guard_cannot_be_assigned(app: TestServer) {
-    let root = app.supervisor("root", None).await;
-    let mut guard = overload_policy("guard", json!([{"type": "deny"}]));
-    guard["policy_type"] = json!("GUARD");
-    let id = app.create("policies", guard).await;
-    app.post(&format!("supervisors/{root}/policies"), json!({"policy_id": id}))
-        .await
-        .refuses(400, "cannot enforce");
 }

@@ -14,12 +14,20 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
     let user = visitor.with_cookie_from(visitor.post("session", json!({"link": link})).await);
 
     let approval = eventually("the leak is noticed", async || {
-        user.get("approvals").await.is(200)["items"].get(0).cloned()
+        user.pending_approvals().await.as_array().unwrap().iter().find(|each| each["kind"] != "CALL").cloned()
     })
     .await;
     assert_eq!(approval["summary"], "Restart invoice-parser");
     let agents = async || {
-        user.graphql("{ agents { nodes { status instances { pid } } } }").await["agents"]["nodes"].take()
+        let all =
+            user.graphql("{ agents { nodes { name status instances { pid } } } }").await["agents"]["nodes"]
+                .take();
+        all.as_array()
+            .unwrap()
+            .iter()
+            .filter(|agent| agent["name"] != "refund-desk")
+            .cloned()
+            .collect::<serde_json::Value>()
     };
     let pids = async || {
         agents()
@@ -40,6 +48,10 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
     })
     .await;
     assert_eq!(after[1..], before[1..]);
+
+    let refund =
+        eventually("a refund is held", async || user.pending_approvals().await.get(0).cloned()).await;
+    assert!(text(&refund["held_call"]["args"]["notify"]).starts_with("[masked:"));
 
     demo.signal(Signal::SIGINT);
     assert!(demo.exit().await.success());

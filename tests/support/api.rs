@@ -97,7 +97,11 @@ impl Api {
 
     /// The `data` of an operation that must succeed.
     pub async fn graphql(&self, query: &str) -> Value {
-        let mut answer = self.post("/graphql", json!({"query": query})).await.is(200);
+        self.graphql_with(query, json!({})).await
+    }
+
+    pub async fn graphql_with(&self, query: &str, variables: Value) -> Value {
+        let mut answer = self.post("/graphql", json!({"query": query, "variables": variables})).await.is(200);
         assert!(answer.get("errors").is_none(), "{query} gave {answer}");
         answer["data"].take()
     }

@@ -2,6 +2,7 @@
 
 mod api;
 mod database;
+mod gate;
 mod process;
 mod server;
 mod socket;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub use api::{Api, Reply};
 pub use database::{Database, Engine};
+pub use gate::{call, guard, held_refunds};
 pub use process::{Program, ServerProcess, Wrap, free_port, is_running, process_state, watchbill};
 use serde_json::{Value, json};
 pub use server::TestServer;

@@ -3,7 +3,13 @@
 
 mod conditions;
 mod documents;
+mod expressions;
+mod guards;
+mod learning;
+mod masks;
 mod properties;
+mod schema;
+mod windows;
 
 use serde_json::{Value, json};
 use watchbill_policy::{Diagnostics, Limits, Policy, Truth};

@@ -10,6 +10,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Candidate, Lesson, OUTCOMES_CONSIDERED, Policy, Truth};
 
+use super::verify;
 use crate::{
     app::App,
     db::{self, Lock},
@@ -112,30 +113,41 @@ async fn outcomes(
     Ok(helped.into_iter().chain(false_alarms).map(|each| (lesson(&each), each)).collect())
 }
 
-/// Judges each outcome's trigger again by each candidate.
+/// Judges each outcome again by each candidate.
 async fn lessons(
     app: &App,
     policy: &Policy,
     candidates: &[Candidate],
-    outcomes: Vec<(Lesson, intervention::Model)>,
+    mut outcomes: Vec<(Lesson, intervention::Model)>,
 ) -> Result<Vec<(Lesson, Vec<bool>)>> {
     let versions: Vec<&Policy> =
         [policy].into_iter().chain(candidates.iter().map(|each| &each.policy)).collect();
-    let mut triggers: Vec<_> = outcomes
-        .iter()
-        .filter_map(|(lesson, each)| Some((each.event_agent_id?, each.event_number?, *lesson)))
-        .collect();
     // One event may have started several interventions, and counts as having helped if any did.
-    triggers.sort_by_key(|(agent_id, number, lesson)| (*agent_id, *number, *lesson != Lesson::Helped));
-    triggers.dedup_by_key(|(agent_id, number, _)| (*agent_id, *number));
+    outcomes
+        .sort_by_key(|(lesson, each)| (each.event_agent_id, each.event_number, *lesson != Lesson::Helped));
+    outcomes.dedup_by_key(|(_, each)| (each.event_agent_id, each.event_number));
     let mut lessons = Vec::new();
-    for (agent_id, number, lesson) in triggers {
+    for (lesson, intervention) in outcomes {
+        let Some((agent_id, number)) = intervention.event_agent_id.zip(intervention.event_number) else {
+            continue;
+        };
         let Some(trigger) = journal::numbered(&app.db, agent_id, number).await? else { continue };
-        let (history, record) = journal::revisit(&app.db, trigger, versions.clone()).await?;
-        let matches = |version: &Policy| version.evaluate_record(&history, &record).result == Truth::True;
+        // A real fault may have been cured down to a level that a low threshold still matches. So
+        // what came back is avoided as soon as either it or its trigger is.
+        let recurrence = match lesson {
+            Lesson::CameBack => verify::recurrence(&app.db, &intervention, number).await?,
+            _ => None,
+        };
+        let mut repeats = vec![true; versions.len()];
+        for event in [trigger].into_iter().chain(recurrence) {
+            let (history, record) = journal::revisit(&app.db, event, versions.clone()).await?;
+            for (repeats, version) in repeats.iter_mut().zip(&versions) {
+                *repeats &= version.evaluate_record(&history, &record).result == Truth::True;
+            }
+        }
         // What the present version does not match, no change can lose or avoid.
-        if matches(policy) {
-            lessons.push((lesson, candidates.iter().map(|each| matches(&each.policy)).collect()));
+        if repeats.remove(0) {
+            lessons.push((lesson, repeats));
         }
     }
     Ok(lessons)

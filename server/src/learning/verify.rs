@@ -1,8 +1,11 @@
 //! Whether an intervention worked, and what that does to its policy's score.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select,
+    sea_query::LockType,
+};
 use watchbill_entity::{
-    Id, Timestamp, approval, event,
+    Timestamp, approval, event,
     intervention::{self, InterventionStatus, Verification},
     policy::{self, PolicyType},
 };
@@ -33,7 +36,7 @@ pub async fn verify(tx: &Tx, job: Concluded) -> Result<()> {
             if tx.now < ended_at + settle {
                 return jobs::enqueue(tx, job, ended_at + settle).await;
             }
-            observe(tx, &intervention, policy_id, job.after_number, (ended_at, ended_at + settle)).await?
+            observe(tx, &intervention, job.after_number, ended_at + settle).await?
         }
         (InterventionStatus::Rejected, Some(id)) if db::get::<approval::Model>(tx, id).await?.expired => {
             Verification::Unobserved
@@ -67,32 +70,48 @@ pub async fn verify(tx: &Tx, job: Concluded) -> Result<()> {
     Ok(())
 }
 
-/// What the policy said, during the settling time, about the agent that had set it off.
+/// What the policy said, up to `until`, about the agent that had set it off.
 async fn observe(
     tx: &Tx,
     intervention: &intervention::Model,
-    policy_id: Id,
     after_number: i64,
-    (from, to): (Timestamp, Timestamp),
+    until: Timestamp,
 ) -> Result<Verification> {
-    use event::Column::{At, Kind, Number, ReceivedAt};
-    let Some((agent_id, number)) = intervention.event_agent_id.zip(intervention.event_number) else {
-        return Ok(Verification::Unobserved);
-    };
-    let said = |result| {
-        let since = journal::of_agent(agent_id).filter(Number.gt(after_number)).filter(At.gte(from));
-        since
-            .filter(ReceivedAt.lte(to))
-            .filter(journal::judged_by(policy_id))
-            .filter(Found(policy_id).result(result))
-    };
-    if said(Truth::True).one(tx).await?.is_some() {
+    if recurrence(tx, intervention, after_number).await?.is_some_and(|event| event.received_at <= until) {
         return Ok(Verification::CameBack);
     }
+    let (Some((agent_id, number)), Some(calm)) = (
+        intervention.event_agent_id.zip(intervention.event_number),
+        since(intervention, after_number, Truth::False),
+    ) else {
+        return Ok(Verification::Unobserved);
+    };
     // That a heartbeat does not match says nothing about a trigger that was a failed call.
     let Some(trigger) = journal::numbered(tx, agent_id, number).await? else {
         return Ok(Verification::Unobserved);
     };
-    let cleared = said(Truth::False).filter(Kind.eq(trigger.kind)).one(tx).await?.is_some();
-    Ok(if cleared { Verification::Cleared } else { Verification::Unobserved })
+    let calm = calm.filter(event::Column::Kind.eq(trigger.kind)).filter(event::Column::ReceivedAt.lte(until));
+    Ok(if calm.one(tx).await?.is_some() { Verification::Cleared } else { Verification::Unobserved })
+}
+
+/// The first event that the policy matched again once the intervention had completed.
+pub(super) async fn recurrence(
+    db: &impl ConnectionTrait,
+    intervention: &intervention::Model,
+    after_number: i64,
+) -> Result<Option<event::Model>> {
+    let Some(matches) = since(intervention, after_number, Truth::True) else { return Ok(None) };
+    Ok(matches.order_by_asc(event::Column::Number).one(db).await?)
+}
+
+fn since(
+    intervention: &intervention::Model,
+    after_number: i64,
+    result: Truth,
+) -> Option<Select<event::Entity>> {
+    let policy_id = intervention.policy_id?;
+    let later = journal::of_agent(intervention.event_agent_id?)
+        .filter(event::Column::Number.gt(after_number))
+        .filter(event::Column::At.gte(intervention.completed_at?));
+    Some(later.filter(journal::judged_by(policy_id)).filter(Found(policy_id).result(result)))
 }

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::json;
 
-use crate::support::{Api, TestServer, overload_policy, text};
+use crate::support::{Api, TestServer, guard, overload_policy, text};
 
 /// One of everything that an operation can be aimed at, under a supervisor of its own.
 pub struct Fixture(Vec<(&'static str, String)>);
@@ -34,12 +34,28 @@ impl Fixture {
         app.run_jobs().await;
         let command = text(&executor.commands(&name, "first").await[0]["id"]);
 
+        admin.create("policies", document.clone()).await;
+        let holder = guard(&format!("{name}-guard"), "true", json!({"type": "require_approval"}));
+        let holder = admin.enforce(&supervisor, holder).await;
+        let held = fleet.check(&json!({"agent": name, "id": "held", "tool": {"name": "t"}})).await;
+        let halt = admin.create("halts", json!({"supervisor_id": empty})).await;
+        let budget = json!({"target_type": "AGENT", "target_id": agent, "measure": "CALLS", "period": "DAY", "limit": 9});
+        let budget = admin.create("budgets", budget).await;
+        let price =
+            r#"mutation { setPrice(input: {model: "m", inputPerMillion: 1, outputPerMillion: 1}) { id } }"#;
+        let price = text(&app.graphql(price).await["setPrice"]["id"]);
+
         let token = admin.create("tokens", json!({"name": "spare", "role": "VIEWER"})).await;
         Self(vec![
             ("$user", admin.user(&name, "VIEWER").await),
             ("$intervention", text(&waiting["id"])),
             ("$approval", text(&waiting["approval_id"])),
             ("$document", document.to_string()),
+            ("$holder", holder),
+            ("$held", text(&held["approval_id"])),
+            ("$halt", halt),
+            ("$budget", budget),
+            ("$price", price),
             ("$name", name),
             ("$supervisor", supervisor),
             ("$empty", empty),
@@ -57,7 +73,8 @@ impl Fixture {
         self.0.iter().fold(request.to_owned(), |request, (name, value)| request.replace(name, value))
     }
 
+    /// Prices are the whole server's, so anyone may see them.
     pub fn shows_in(&self, answer: &str) -> bool {
-        self.0.iter().any(|(_, value)| answer.contains(value))
+        self.0.iter().any(|(name, value)| *name != "$price" && answer.contains(value))
     }
 }

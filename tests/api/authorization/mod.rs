@@ -26,6 +26,8 @@ enum Who {
     Operators,
     Admins,
     Agents,
+    /// No caller that is limited to a subtree may; the tests of budgets show that others do.
+    AdminsOfEverything,
     /// No token may; the tests of sessions show that a signed-in user does.
     SessionsOnly,
     /// Everyone gets this status.
@@ -47,7 +49,7 @@ impl Who {
             Self::Operators => matches!(role, "OPERATOR" | "ADMIN"),
             Self::Admins => role == "ADMIN",
             Self::Agents => matches!(role, "AGENT" | "ADMIN"),
-            Self::SessionsOnly | Self::Nobody(_) => false,
+            Self::SessionsOnly | Self::AdminsOfEverything | Self::Nobody(_) => false,
         }
     }
 }

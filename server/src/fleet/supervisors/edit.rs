@@ -7,8 +7,9 @@ use watchbill_entity::{
     supervisor::{self, Column, SupervisorStatus},
     team,
 };
+use watchbill_policy::Masking;
 
-use super::{Settings, SettingsChanged, existing, open_for_additions, settings::check_config};
+use super::{Settings, SettingsChanged, existing, masking, open_for_additions, settings::check_config};
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
@@ -36,6 +37,8 @@ pub struct SupervisorChanges {
     pub name: Option<String>,
     pub description: MaybeUndefined<String>,
     pub config: Option<Value>,
+    /// Changing it takes an admin.
+    pub masking: Option<Masking>,
     /// Accepted unchanged, so that a client can send back what it read.
     pub parent_id: MaybeUndefined<Id>,
 }
@@ -116,6 +119,9 @@ pub async fn update_in(
     changes: SupervisorChanges,
 ) -> Result<supervisor::Model> {
     let mut supervisor = caller.supervisor(tx, id).await?;
+    if let Some(masking) = changes.masking.filter(|masking| *masking != *supervisor.masking) {
+        supervisor = masking::set_in(caller, tx, id, masking).await?;
+    }
     if !changes.parent_id.is_undefined() && changes.parent_id.take() != supervisor.parent_id {
         return Err(Error::invalid("parent_id", "cannot be changed"));
     }

@@ -56,6 +56,7 @@ pub async fn set(caller: &Caller, id: Id, masking: Masking) -> Result<supervisor
 }
 
 pub async fn set_in(caller: &Caller, tx: &Tx, id: Id, masking: Masking) -> Result<supervisor::Model> {
+    caller.require(Permission::Administer)?;
     let supervisor = caller.supervisor(tx, id).await?;
     for rule in masking.paths.iter().chain(&masking.regexes) {
         tx.config.limits.text("masking", rule.clone())?;

@@ -94,6 +94,9 @@ impl Pipeline {
         held: &mut HeldCall,
         args: Value,
     ) -> Result<()> {
+        if held.edited_args.as_ref().or(held.args.as_ref()) == Some(&args) {
+            return Ok(());
+        }
         let call = read_call(
             caller,
             json!({
