@@ -128,6 +128,17 @@ pub enum Lesson {
     CameBack,
 }
 
+impl Lesson {
+    /// How many of these a change could count as avoided. With nothing that worked to compare
+    /// with, what came back may be a real fault with the wrong remedy.
+    pub fn false_alarms(lessons: impl Iterator<Item = Self> + Clone) -> usize {
+        let any_helped = lessons.clone().any(|lesson| lesson == Self::Helped);
+        lessons
+            .filter(|lesson| *lesson == Self::Rejected || (any_helped && *lesson == Self::CameBack))
+            .count()
+    }
+}
+
 impl Candidate {
     /// Every single change that `policy`, read from `source`, allows itself.
     pub fn all(policy: &Policy, source: &str) -> Vec<Self> {
@@ -150,15 +161,16 @@ impl Candidate {
         lessons: &[(Lesson, Vec<bool>)],
         min_outcomes: u32,
     ) -> Option<(Self, usize)> {
-        // With nothing that worked to compare with, what came back may be a real fault with the wrong remedy.
-        let any_helped = lessons.iter().any(|(lesson, _)| *lesson == Lesson::Helped);
+        let false_alarms = |kept: &dyn Fn(&[bool]) -> bool| {
+            Lesson::false_alarms(
+                lessons.iter().filter(|(_, repeats)| kept(repeats)).map(|(lesson, _)| *lesson),
+            )
+        };
         let avoided = |index: usize| {
-            let mut dropped = lessons.iter().filter(|(_, matches)| matches.get(index) == Some(&false));
-            dropped.try_fold(0, |count, (lesson, _)| match lesson {
-                Lesson::Helped => None,
-                Lesson::Rejected => Some(count + 1),
-                Lesson::CameBack => Some(count + usize::from(any_helped)),
-            })
+            let kept = |repeats: &[bool]| repeats.get(index) != Some(&false);
+            let keeps_what_helped =
+                lessons.iter().all(|(lesson, repeats)| *lesson != Lesson::Helped || kept(repeats));
+            keeps_what_helped.then(|| false_alarms(&|_| true) - false_alarms(&kept))
         };
         let scored =
             candidates.into_iter().enumerate().filter_map(|(index, each)| Some((each, avoided(index)?)));

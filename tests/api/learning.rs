@@ -114,6 +114,7 @@ async fn an_adjustment_waits_for_an_admin_and_can_be_rolled_back(app: TestServer
 #[derive(Debug, Default, PartialEq)]
 struct Tally {
     false_alarms: u32,
+    in_last_ten_rounds: u32,
     faults: u32,
     missed: u32,
 }
@@ -129,7 +130,7 @@ async fn simulate(source: String) -> (Tally, Value) {
     }
     let id = assign(&app, &root, source).await;
     let (mut random, mut tally) = (fastrand::Rng::with_seed(7420), Tally::default());
-    for _ in 0..40 {
+    for rounds_left in (0..40).rev() {
         let round: Vec<_> = (agents.iter())
             .map(|(name, background)| {
                 (name, background + random.u32(..2), (random.f64() < 0.08).then(|| random.u32(35..90)))
@@ -145,7 +146,9 @@ async fn simulate(source: String) -> (Tally, Value) {
             }
             tally.faults += u32::from(fault.is_some());
             tally.missed += u32::from(fault.is_some() && restart.is_none());
-            tally.false_alarms += u32::from(fault.is_none() && restart.is_some());
+            let is_false_alarm = fault.is_none() && restart.is_some();
+            tally.false_alarms += u32::from(is_false_alarm);
+            tally.in_last_ten_rounds += u32::from(is_false_alarm && rounds_left < 10);
         }
         app.pass(60).await;
         app.report(round.iter().map(|(name, usual, _)| reading(name, *usual)).collect()).await;
@@ -161,6 +164,10 @@ async fn on_a_simulated_fleet_a_bad_threshold_moves_to_fewer_false_alarms_and_mi
     let (before, after) =
         tokio::join!(simulate(fixed), simulate(unattended.replace("after_approval", "automatically")));
     // The figures in docs/learning.md.
-    assert_eq!(before, (Tally { false_alarms: 0, faults: 0, missed: 0 }, json!(5)), "{after:?}");
-    assert_eq!(after, (Tally { false_alarms: 0, faults: 0, missed: 0 }, json!(22)));
+    assert_eq!(
+        before,
+        (Tally { false_alarms: 221, in_last_ten_rounds: 0, faults: 20, missed: 0 }, json!(5)),
+        "{after:?}"
+    );
+    assert_eq!(after, (Tally { false_alarms: 150, in_last_ten_rounds: 0, faults: 20, missed: 0 }, json!(22)));
 }

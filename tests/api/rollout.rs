@@ -111,7 +111,12 @@ async fn a_rule_drafted_from_a_call_is_proposed_and_adopted_in_shadow(app: TestS
     let operator = app.issue(json!({"role": "OPERATOR", "can_approve": true})).await;
     let tool = "pay: ${agent.id} #\"1\"";
     for amount in [40, 50] {
-        app.check(&call(&amount.to_string(), tool, json!({"amount": amount, "a.b[": 1}))).await;
+        app.check(&call(
+            &amount.to_string(),
+            tool,
+            json!({"amount": amount, "a.b[\"": 1.5, "in": -1, "for": 0}),
+        ))
+        .await;
     }
     let source = operator.graphql(r#"{ draftRule(agent: "worker", number: 2) }"#).await["draftRule"].take();
     let asked = propose(&operator, &source, &root).await;
@@ -125,14 +130,17 @@ async fn a_rule_drafted_from_a_call_is_proposed_and_adopted_in_shadow(app: TestS
     );
     operator.decide(&asked, "approve", json!({})).await.refuses(403, "ADMIN");
     app.decide(&asked, "approve", json!({})).await.is(200);
-    assert_eq!(app.check(&call("60", tool, json!({"amount": 60}))).await["verdict"], "allow");
+    assert_eq!(
+        app.check(&call("60", tool, json!({"amount": 60, "a.b[\"": 2, "in": 0, "for": 0}))).await["verdict"],
+        "allow"
+    );
     assert_eq!(app.last_outcomes("worker").await, json!(["SHADOW"]));
 }
 
 async fn an_exception_drafted_from_a_held_call_lets_only_the_like_pass(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
     app.enforce(&root, held_refunds(json!({}))).await;
-    let held = app.check(&call("held", "refund", json!({"amount": 150, "why": "late"}))).await;
+    let held = app.check(&call("held", "refund", json!({"amount": 150, "why ${not}": "late\n\u{1}é"}))).await;
     let source = app.graphql(&format!("{{ draftException(approvalId: {}) }}", held["approval_id"])).await["draftException"].take();
     let (first, stale) = (propose(&app, &source, &root).await, propose(&app, &source, &root).await);
     assert_eq!(app.graphql("{ health { pendingApprovals } }").await["health"]["pendingApprovals"], 3);
@@ -141,9 +149,9 @@ async fn an_exception_drafted_from_a_held_call_lets_only_the_like_pass(app: Test
     app.decide(&stale, "reject", json!({})).await.is(200);
 
     for (args, verdict) in [
-        (json!({"amount": 120, "why": "late"}), "allow"),
-        (json!({"amount": 151, "why": "late"}), "pending"),
-        (json!({"amount": 120, "why": "other"}), "pending"),
+        (json!({"amount": 120, "why ${not}": "late\n\u{1}é"}), "allow"),
+        (json!({"amount": 151, "why ${not}": "late\n\u{1}é"}), "pending"),
+        (json!({"amount": 120, "why ${not}": "other"}), "pending"),
         (json!({"amount": 120}), "pending"),
         (json!({"amount": 5}), "allow"),
     ] {

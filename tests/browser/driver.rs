@@ -1,12 +1,12 @@
 //! Real Chromium, driven the way a person would: by labels and by what is on screen.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use fantoccini::{Client, ClientBuilder, Locator, elements::Element};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 
-use crate::support::{Api, PASSWORD, Program, eventually, free_port, text};
+use crate::support::{Api, PASSWORD, PATIENCE, Program, eventually, free_port, text};
 
 pub struct Browser {
     pub client: Client,
@@ -68,10 +68,10 @@ impl Browser {
     }
 
     pub async fn sees(&self, words: &str) {
-        eventually(&format!("the page shows `{words}`"), async || {
-            self.page_text().await.contains(words).then_some(())
-        })
-        .await;
+        let shown = eventually("", async || self.page_text().await.contains(words).then_some(()));
+        if tokio::time::timeout(PATIENCE - Duration::from_secs(1), shown).await.is_err() {
+            panic!("`{words}` is not in:\n{}\n{:#?}", self.page_text().await, self.faults().await);
+        }
     }
 
     pub async fn no_longer_sees(&self, words: &str) {
@@ -109,18 +109,21 @@ impl Browser {
         control.send_keys(value).await.unwrap();
     }
 
-    /// Fails on any panic, script error or breach of the content policy. Refused requests are not
-    /// faults: the browser logs each, and the tests cause them on purpose.
     pub async fn close(self) {
+        let faults = self.faults().await;
+        assert!(faults.is_empty(), "the console has errors: {faults:#?}");
+        self.client.close().await.unwrap();
+    }
+
+    /// Panics, script errors and breaches of the content policy. Refused requests are not faults:
+    /// the browser logs each, and the tests cause them on purpose.
+    async fn faults(&self) -> Vec<Value> {
         let session = self.client.session_id().await.unwrap().unwrap();
         let log =
             self.driver.post(&format!("/session/{session}/se/log"), json!({"type": "browser"})).await.is(200);
         let is_expected = |entry: &&Value| {
             entry["source"] == "network" && !text(&entry["message"]).contains("status of 404")
         };
-        let faults: Vec<_> =
-            log["value"].as_array().unwrap().iter().filter(|entry| !is_expected(entry)).collect();
-        assert!(faults.is_empty(), "the console has errors: {faults:#?}");
-        self.client.close().await.unwrap();
+        log["value"].as_array().unwrap().iter().filter(|entry| !is_expected(entry)).cloned().collect()
     }
 }

@@ -2,4 +2,6 @@
 
 mod approvals;
 mod driver;
+mod gate;
 mod pages;
+mod workbench;

@@ -89,7 +89,6 @@ async fn an_admin_writes_corrects_and_assigns_a_policy() {
     browser.press("New policy").await;
     let source = overload_policy("load", json!([{"type": "pause_agent"}])).to_string();
     browser.fill("Policy document", &source.replace("pause_agent", "puase_agent")).await;
-    browser.press("Save").await;
     browser.sees("Did you mean `pause_agent`?").await;
     browser.fill("Policy document", &source).await;
     browser.press("Save").await;
@@ -134,6 +133,7 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
         "/interventions",
         &format!("/interventions/{intervention}"),
         "/policies/new",
+        "/budgets",
         "/",
     ];
     for (step, path) in paths.iter().cycle().take(48).enumerate() {

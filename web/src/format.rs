@@ -79,3 +79,27 @@ pub fn intervention_path(id: &Id) -> String {
 pub fn policy_path(id: &Id) -> String {
     format!("/policies/{}", id.0)
 }
+
+/// The page that drafts a guard from one of an agent's calls.
+pub fn rule_path(agent: &str, number: u64) -> String {
+    format!("/policies/new?agent={}&event={number}", js_sys::encode_uri_component(agent))
+}
+
+/// An event in a line.
+pub fn gist(body: &Value) -> String {
+    let texts = [
+        &body["tool"]["name"],
+        &body["usage"]["model"],
+        &body["alert"]["name"],
+        &body["alert"]["summary"],
+        &body["text"],
+    ];
+    let texts = texts.into_iter().filter_map(Value::as_str).map(|text| text.chars().take(200).collect());
+    let metrics = body["metrics"].as_object().into_iter().flatten().take(4);
+    let metrics = metrics.filter_map(|(name, value)| {
+        Some(format!("{} {}", metric_name(name).0, metric(name, value.as_f64()?)))
+    });
+    let failed = (body["ok"] == false).then(|| "failed".to_owned());
+    let args = body["tool"].get("args").map(|args| args.to_string().chars().take(200).collect());
+    texts.chain(args).chain(metrics).chain(failed).collect::<Vec<String>>().join(" · ")
+}

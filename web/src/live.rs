@@ -5,7 +5,7 @@ use std::time::Duration;
 use cynic::{QueryBuilder, SubscriptionBuilder};
 use futures_util::StreamExt;
 use gloo_timers::future::sleep;
-use graphql_ws_client::{Client, ws_stream_wasm};
+use graphql_ws_client::{Client, ClientBuilder, ws_stream_wasm};
 use leptos::prelude::*;
 
 use crate::{
@@ -29,15 +29,18 @@ pub async fn stay_connected(store: Store) {
     }
 }
 
+/// A new socket, for one subscription.
+pub async fn connect() -> Option<ClientBuilder> {
+    let url = window().location().origin().ok()?.replacen("http", "ws", 1) + "/graphql/ws";
+    let socket = ::ws_stream_wasm::WsMeta::connect(url, vec!["graphql-transport-ws"]).await.ok()?;
+    let client = Client::build(ws_stream_wasm::Connection::new(socket).await);
+    Some(client.keep_alive_interval(KEEP_ALIVE).keep_alive_retries(1))
+}
+
 /// Runs until the connection ends.
 async fn follow(store: Store) -> Option<()> {
     let after = api::run(store, FeedCursor::build(())).await.ok()?.feed_cursor;
-    let url = window().location().origin().ok()?.replacen("http", "ws", 1) + "/graphql/ws";
-    let socket = ::ws_stream_wasm::WsMeta::connect(url, vec!["graphql-transport-ws"]).await.ok()?;
-    let client = Client::build(ws_stream_wasm::Connection::new(socket).await)
-        .keep_alive_interval(KEEP_ALIVE)
-        .keep_alive_retries(1);
-    let mut changes = client.subscribe(Changes::build(After { after })).await.ok()?;
+    let mut changes = connect().await?.subscribe(Changes::build(After { after })).await.ok()?;
     store.connection.set(Connection::Live);
     loop {
         // The first time round, this fetches whatever changed before the cursor was read.

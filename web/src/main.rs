@@ -2,6 +2,7 @@
 
 mod api;
 mod format;
+mod halts;
 mod live;
 mod pages;
 mod query;
@@ -34,6 +35,7 @@ fn App() -> impl IntoView {
                     <Route path=path!("/approvals") view=pages::Approvals />
                     <Route path=path!("/interventions") view=pages::Interventions />
                     <Route path=path!("/interventions/:id") view=pages::Intervention />
+                    <Route path=path!("/budgets") view=pages::Budgets />
                     <Route path=path!("/policies") view=pages::Policies />
                     <Route path=path!("/policies/new") view=pages::NewPolicy />
                     <Route path=path!("/policies/:id") view=pages::Policy />

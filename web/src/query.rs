@@ -42,12 +42,20 @@ impl<T: Send + Sync> Copy for Query<T> {}
 impl<T: DeserializeOwned + Clone + PartialEq + Send + Sync> Query<T> {
     /// Fetches now, whenever a signal read by `build` changes, and whenever the server's data does.
     pub fn new<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self {
+        let changed = Store::get().changed;
+        Self::fixed(move || {
+            changed.track();
+            build()
+        })
+    }
+
+    /// As [`Self::new`], but deaf to the server's changes: for what is costly, or does not depend on them.
+    pub fn fixed<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self {
         let store = Store::get();
         let (answer, error, again) = (RwSignal::new(None), RwSignal::new(None), Trigger::new());
         // Only the newest request waits, so answers cannot arrive out of order or pile up.
         let (waiting, busy) = (StoredValue::new_local(None), StoredValue::new(false));
         Effect::new(move || {
-            store.changed.track();
             again.track();
             waiting.set_value(Some(build()));
             if busy.get_value() {
@@ -72,9 +80,13 @@ impl<T: DeserializeOwned + Clone + PartialEq + Send + Sync> Query<T> {
 
     /// Also fetches every two seconds: heartbeats are not changes, so nothing announces them.
     pub fn polled(self) -> Self {
+        self.polled_every(POLL)
+    }
+
+    pub fn polled_every(self, interval: Duration) -> Self {
         spawn_while_mounted(async move {
             loop {
-                sleep(POLL).await;
+                sleep(interval).await;
                 if !document().hidden() {
                     self.retry();
                 }

@@ -16,6 +16,7 @@ use crate::{
         fleet::Health,
     },
     format::{title, word},
+    halts::HaltBar,
     live,
     query::{Query, spawn_while_mounted},
     store::{Connection, Session, Store},
@@ -67,11 +68,13 @@ fn Frame(me: Me) -> impl IntoView {
                     </A>
                     <A href="/interventions"><Icon symbol=Symbol::Bolt />"Interventions"</A>
                     <A href="/policies"><Icon symbol=Symbol::Shield />"Policies"</A>
+                    <A href="/budgets"><Icon symbol=Symbol::Gauge />"Budgets"</A>
                     <a href="/graphiql" target="_blank"><Icon symbol=Symbol::Code />"API explorer"</a>
                 </nav>
                 <Account me />
             </aside>
             <main>
+                <HaltBar />
                 <Show when=move || lost.get()>
                     <Callout tone="bad">
                         <span><strong>"Disconnected. "</strong>"What you see may be out of date. This page will catch up by itself."</span>

@@ -2,6 +2,7 @@
 
 mod worker;
 
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
 use serde::{Serialize, de::DeserializeOwned};
 use watchbill_entity::{Id, JsonText, Timestamp, job};
 pub use worker::Worker;
@@ -14,6 +15,20 @@ use crate::{
 pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     /// Stored with each job, so it never changes.
     const KIND: &'static str;
+}
+
+/// Has `job` run now, unless the same one is waiting and has not been started.
+pub async fn enqueue_once<J: Job>(tx: &Tx, job: J) -> Result<()> {
+    let waiting = job::Entity::find()
+        .filter(job::Column::Kind.eq(J::KIND))
+        .filter(job::Column::Payload.eq(JsonText(serde_json::json!(job))))
+        .filter(job::Column::Attempts.eq(0));
+    // Locked, so that no worker starts it before this transaction's writes can be seen.
+    if waiting.lock(LockType::Update).one(tx).await?.is_some() {
+        Ok(())
+    } else {
+        enqueue(tx, job, tx.now).await
+    }
 }
 
 /// Has `job` run at `run_at`, or soon after.

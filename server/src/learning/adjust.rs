@@ -41,9 +41,7 @@ pub async fn adjust(app: App, backtests: Backtests, job: Adjust) -> Result<()> {
         return Ok(());
     }
     let outcomes = outcomes(&app, &stored, latest.as_ref()).await?;
-    if outcomes.iter().filter(|(lesson, _)| *lesson != Lesson::Helped).count()
-        < learning.min_outcomes as usize
-    {
+    if Lesson::false_alarms(outcomes.iter().map(|(lesson, _)| *lesson)) < learning.min_outcomes as usize {
         return Ok(());
     }
     let candidates = Candidate::all(&policy, &stored.source);

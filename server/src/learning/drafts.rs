@@ -1,13 +1,11 @@
 //! First drafts of policies, made from one call. They are text for a person to read and change.
 
-use serde::Serialize;
 use serde_json::{Value, json};
 use watchbill_entity::{Id, approval};
 use watchbill_policy::{Originals, Tool, clip};
 
 use crate::{
     auth::{Caller, Permission},
-    encoding::to_yaml,
     error::{Error, Result},
     pipeline::history,
     policies,
@@ -15,18 +13,6 @@ use crate::{
 
 const MAX_ARGUMENTS: usize = 8;
 const MAX_TEXT_CHARS: usize = 60;
-
-/// In the order that people write them.
-#[derive(Serialize)]
-struct Document {
-    name: String,
-    policy_type: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    variables: Option<Value>,
-    definition: Value,
-}
 
 /// A new guard that holds calls like the one in this event: of its tool, with numbers at least as large.
 pub async fn rule_from_call(caller: &Caller, agent: &str, number: u64) -> Result<String> {
@@ -44,17 +30,17 @@ pub async fn rule_from_call(caller: &Caller, agent: &str, number: u64) -> Result
     }
     let amounts = arguments(tool)
         .filter(|(_, value)| value.is_number())
-        .map(|(field, value)| compare(&field, ">=", value));
-    to_yaml(&Document {
-        name,
-        policy_type: "GUARD",
-        description: Some(format!("Drafted from event {number} of {}.", event.agent)),
-        variables: None,
-        definition: json!({
-            "condition": all([compare("tool.name", "==", &tool.name.as_str().into())].into_iter().chain(amounts)),
+        .map(|(key, value)| format!("{} >= {value}", field(key)));
+    let tests: Vec<String> = [is_tool(tool)].into_iter().chain(amounts).collect();
+    policies::to_source(&json!({
+        "name": name,
+        "policy_type": "GUARD",
+        "description": format!("Drafted from event {number} of {}.", event.agent),
+        "definition": {
+            "condition": tests.join(" && "),
             "actions": [{"type": "require_approval", "reason": "A call of ${tool.name} needs a second look."}],
-        }),
-    })
+        },
+    }))
 }
 
 /// The next version of a guard that held this call, with an exception for calls of the same tool
@@ -69,55 +55,55 @@ pub async fn exception_for_call(caller: &Caller, approval_id: Id, policy_id: Opt
     let policy = policies::get(caller, holder.id).await?;
 
     let tool = Tool { name: call.tool.clone(), args: call.edited_args.or(call.args) };
-    let mut alike = vec![compare("tool.name", "==", &tool.name.as_str().into())];
-    for (field, value) in arguments(&tool) {
-        // Or a call without this argument would make the whole guard unknown.
-        alike.push(json!({"type": "field_comparison", "field": field, "operator": "exists"}));
-        alike.push(compare(&field, if value.is_number() { "<=" } else { "==" }, value));
+    let alike = arguments(&tool).map(|(key, value)| {
+        // Without the first test, a call that lacks this argument would make the whole guard unknown.
+        let present = if is_identifier(key) {
+            format!("has({})", field(key))
+        } else {
+            format!("{} in tool.args", json!(key))
+        };
+        format!("{present} && {} {} {value}", field(key), if value.is_number() { "<=" } else { "==" })
+    });
+    let exception =
+        composite("NOT", [composite("AND", [is_tool(&tool)].into_iter().chain(alike).map(Value::from))]);
+    let mut document = watchbill_policy::read_value(&policy.source).map_err(Error::internal)?;
+    let condition = &mut document["definition"]["condition"];
+    let is_and = condition.get("operator").is_some_and(|operator| operator == "AND");
+    match condition.get_mut("conditions").and_then(Value::as_array_mut).filter(|_| is_and) {
+        Some(parts) => parts.push(exception),
+        None => *condition = composite("AND", [condition.take(), exception]),
     }
-    let mut definition = policy.definition.0;
-    let exception = json!({"type": "composite", "operator": "NOT", "conditions": [all(alike)]});
-    definition["condition"] = match definition["condition"].take() {
-        mut and if and["operator"] == "AND" => {
-            and["conditions"].as_array_mut().into_iter().for_each(|parts| parts.push(exception.clone()));
-            and
-        }
-        other => all([other, exception]),
-    };
-    let variables = Some(policy.variables.0).filter(|variables| *variables != json!({}));
-    to_yaml(&Document {
-        name: policy.name,
-        policy_type: "GUARD",
-        description: policy.description,
-        variables,
-        definition,
-    })
+    policies::to_source(&document)
 }
 
-/// The short, plain arguments that a path can name, each with that path.
-fn arguments(tool: &Tool) -> impl Iterator<Item = (String, &Value)> {
-    let nameable =
-        |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-    let plain = |value: &Value| match value {
+/// The arguments that are short and plain.
+fn arguments(tool: &Tool) -> impl Iterator<Item = (&str, &Value)> {
+    let is_plain = |value: &Value| match value {
         Value::String(text) => {
             clip(text, MAX_TEXT_CHARS) == *text && Originals::placeholders(value).is_empty()
         }
-        other => other.is_number() || other.is_boolean(),
+        other => other.is_i64() || other.is_f64() || other.is_boolean(),
     };
     let entries = tool.args.iter().filter_map(Value::as_object).flatten();
-    let usable = entries.filter(move |(key, value)| nameable(key) && plain(value));
-    usable.take(MAX_ARGUMENTS).map(|(key, value)| (format!("tool.args.{key}"), value))
+    let usable = entries.filter(move |(key, value)| is_plain(&key.as_str().into()) && is_plain(value));
+    usable.take(MAX_ARGUMENTS).map(|(key, value)| (key.as_str(), value))
 }
 
-fn compare(field: &str, operator: &str, value: &Value) -> Value {
-    // An agent's text must not become a placeholder.
-    let value = value.as_str().map_or_else(|| value.clone(), |text| text.replace("${", "\\${").into());
-    json!({"type": "field_comparison", "field": field, "operator": operator, "value": value})
+// An agent chose these words. JSON's way of quoting them is CEL's too, so they stay text.
+fn is_tool(tool: &Tool) -> String {
+    format!("tool.name == {}", json!(tool.name))
 }
 
-fn all(parts: impl IntoIterator<Item = Value>) -> Value {
-    match <[Value; 1]>::try_from(Vec::from_iter(parts)) {
-        Ok([only]) => only,
-        Err(parts) => json!({"type": "composite", "operator": "AND", "conditions": parts}),
-    }
+fn field(key: &str) -> String {
+    if is_identifier(key) { format!("tool.args.{key}") } else { format!("tool.args[{}]", json!(key)) }
+}
+
+fn is_identifier(key: &str) -> bool {
+    key.starts_with(|c: char| c.is_ascii_alphabetic())
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !["in", "null", "true", "false"].contains(&key)
+}
+
+fn composite(operator: &str, parts: impl IntoIterator<Item = Value>) -> Value {
+    json!({"type": "composite", "operator": operator, "conditions": Vec::from_iter(parts)})
 }

@@ -8,9 +8,8 @@ use watchbill_policy::clip;
 use super::{Manifest, PolicyText};
 use crate::{
     config::Limits,
-    encoding::to_yaml,
     error::{Error, Kind, Result},
-    policies::Draft,
+    policies::{Draft, to_source},
 };
 
 /// Says where in the file a refusal belongs.
@@ -76,7 +75,7 @@ impl WantedPolicy {
 pub(super) fn policy(limits: &Limits, entry: Value) -> Result<WantedPolicy> {
     let is_text = entry.get("source").is_some();
     let PolicyText { source, active } =
-        if is_text { decode(entry)? } else { PolicyText { source: to_yaml(&entry)?, active: None } };
+        if is_text { decode(entry)? } else { PolicyText { source: to_source(&entry)?, active: None } };
     let draft = Draft::read(limits, source).map_err(|error| match error.details.get("diagnostics") {
         // The lines would be those of a text that nobody wrote.
         Some(Value::Array(faults)) if !is_text => {

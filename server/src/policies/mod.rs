@@ -6,6 +6,7 @@ pub mod proposals;
 pub mod report;
 mod rulebook;
 mod versions;
+mod writing;
 
 pub use rulebook::{Binding, Inherited, RuleBook, RuleCache};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
@@ -17,6 +18,7 @@ use watchbill_entity::{
     policy_version,
 };
 use watchbill_policy::{Evaluation, Limits, Policy};
+pub use writing::to_source;
 
 use crate::{
     auth::{Caller, Permission, Subtree},

@@ -1,7 +1,10 @@
+use serde_json::Value;
+
 use super::{
+    backtests::BacktestReport,
     interventions::InterventionRow,
     schema,
-    types::{AgentName, ApprovalStatus, DateTime, Id, PageInfo},
+    types::{AgentName, ApprovalStatus, ByIdFields, DateTime, Id, Long, PageInfo, Role},
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -13,7 +16,9 @@ pub struct Approval {
     pub requested_by: String,
     pub status: ApprovalStatus,
     pub expired: bool,
+    pub withdrawn: bool,
     pub can_decide: bool,
+    pub cannot_approve_because: Option<String>,
     pub expires_at: DateTime,
     pub created_at: DateTime,
     pub decided_by: Option<String>,
@@ -21,6 +26,65 @@ pub struct Approval {
     pub comment: Option<String>,
     pub agent: Option<AgentName>,
     pub intervention: Option<InterventionRow>,
+    pub call: Option<HeldCall>,
+    pub proposal: Option<ProposalId>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct HeldCall {
+    pub event_number: Long,
+    pub conversation: Option<String>,
+    pub args: Option<Value>,
+    pub edited_args: Option<Value>,
+    pub edited_by: Option<String>,
+    pub policies: Vec<HoldingPolicy>,
+    pub demands: Vec<Demand>,
+    pub votes: Vec<Vote>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct HoldingPolicy {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Demand {
+    pub role: Role,
+    pub group: Option<String>,
+    pub quorum: i32,
+    pub allow_self: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Vote {
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Proposal")]
+pub struct ProposalId {
+    pub policy_id: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Proposal {
+    pub source: String,
+    pub base_source: Option<String>,
+    pub backtest: BacktestReport,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Approval")]
+pub struct Proposed {
+    pub proposal: Option<Proposal>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ById")]
+pub struct OneProposal {
+    #[arguments(id: $id)]
+    pub approval: Proposed,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -46,10 +110,17 @@ pub struct Answer {
     pub comment: String,
 }
 
+#[derive(cynic::QueryVariables)]
+pub struct Yes {
+    pub id: Id,
+    pub comment: String,
+    pub args: Option<Value>,
+}
+
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Mutation", variables = "Answer")]
+#[cynic(graphql_type = "Mutation", variables = "Yes")]
 pub struct Approve {
-    #[arguments(approvalId: $id, comment: $comment)]
+    #[arguments(approvalId: $id, comment: $comment, args: $args)]
     pub approve: Approval,
 }
 

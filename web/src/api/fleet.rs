@@ -4,7 +4,7 @@ use super::{
     schema,
     types::{
         ActionOutcome, AgentName, AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo,
-        Severity, SupervisorName, SupervisorStatus, Truth,
+        Severity, SupervisorName, SupervisorStatus, Truth, Verdict,
     },
 };
 
@@ -174,6 +174,8 @@ pub struct Event {
     pub kind: EventKind,
     pub received_at: DateTime,
     pub body: Value,
+    pub check: Option<CheckState>,
+    pub call_part: Option<CallPart>,
     pub decision: Decision,
 }
 
@@ -226,4 +228,62 @@ pub struct OpenAlerts {
 pub struct ResolveAlertGroup {
     #[arguments(id: $id)]
     pub resolve_alert_group: AlertGroup,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Team")]
+pub struct TeamChoice {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "TeamConnection")]
+pub struct TeamChoices {
+    pub nodes: Vec<TeamChoice>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Teams {
+    #[arguments(first: 500)]
+    pub teams: TeamChoices,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Agent")]
+pub struct AgentChoice {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "AgentConnection")]
+pub struct AgentChoices {
+    pub nodes: Vec<AgentChoice>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Search {
+    pub search: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Search")]
+pub struct AgentsNamed {
+    #[arguments(filter: { search: $search }, first: 50)]
+    pub agents: AgentChoices,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct CheckState {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum CallPart {
+    Check,
+    Release,
+    Result,
 }

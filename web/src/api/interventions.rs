@@ -4,7 +4,7 @@ use super::{
     schema,
     types::{
         AgentName, ByIdFields, CommandStatus, DateTime, Id, InterventionStatus, InterventionType, PageInfo,
-        PolicyName,
+        PolicyName, Verification,
     },
 };
 
@@ -57,6 +57,8 @@ pub struct Intervention {
     #[cynic(spread)]
     pub row: InterventionRow,
     pub approval_required: bool,
+    pub verification: Option<Verification>,
+    pub verified_at: Option<DateTime>,
     pub action_details: Value,
     pub policy_version: Option<i32>,
     pub approved_at: Option<DateTime>,

@@ -1,6 +1,7 @@
 use super::{
+    fleet::TeamChoice,
     schema,
-    types::{AssignmentMode, ByIdFields, DateTime, Id, PageInfo, PolicyType, SupervisorName},
+    types::{AssignmentMode, ByIdFields, DateTime, Id, Labels, Long, PageInfo, PolicyType, SupervisorName},
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -10,6 +11,7 @@ pub struct Policy {
     pub description: Option<String>,
     pub policy_type: PolicyType,
     pub version: i32,
+    pub is_active: bool,
     pub updated_at: DateTime,
 }
 
@@ -25,7 +27,11 @@ pub struct Assignment {
     pub policy_id: Id,
     pub priority: i32,
     pub mode: AssignmentMode,
+    pub supervisor_id: Id,
     pub supervisor: Option<SupervisorName>,
+    pub team: Option<TeamChoice>,
+    pub labels: Labels,
+    pub created_at: DateTime,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -90,12 +96,14 @@ pub struct NewAssignment {
     pub supervisor_id: Id,
     pub priority: i32,
     pub mode: AssignmentMode,
+    pub team_id: Option<Id>,
+    pub labels: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewAssignment")]
 pub struct Assign {
-    #[arguments(supervisorId: $supervisor_id, input: { policyId: $policy_id, priority: $priority, mode: $mode })]
+    #[arguments(supervisorId: $supervisor_id, input: { policyId: $policy_id, priority: $priority, mode: $mode, teamId: $team_id, labels: $labels })]
     pub assign_policy: Assignment,
 }
 
@@ -104,4 +112,104 @@ pub struct Assign {
 pub struct Unassign {
     #[arguments(assignmentId: $id)]
     pub unassign_policy: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Diagnostic {
+    pub line: i32,
+    pub column: i32,
+    pub message: String,
+    pub suggestion: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct PolicyCheck {
+    pub faults: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Source")]
+pub struct CheckPolicy {
+    #[arguments(source: $source)]
+    pub check_policy: PolicyCheck,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewMode {
+    pub id: Id,
+    pub mode: AssignmentMode,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewMode")]
+pub struct SetMode {
+    #[arguments(assignmentId: $id, mode: $mode)]
+    pub set_assignment_mode: Assignment,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Activity {
+    pub id: Id,
+    pub active: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Activity")]
+pub struct SetActive {
+    #[arguments(id: $id, active: $active)]
+    pub set_policy_active: Policy,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Version {
+    pub id: Id,
+    pub version: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Version")]
+pub struct RollBack {
+    #[arguments(id: $id, toVersion: $version)]
+    pub roll_back_policy: Policy,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewProposal {
+    pub source: String,
+    pub reason: String,
+    pub supervisor_id: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewProposal")]
+pub struct Propose {
+    #[arguments(source: $source, reason: $reason, supervisorId: $supervisor_id)]
+    pub propose_policy: Option<Id>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Call {
+    pub agent: String,
+    pub number: Long,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Call")]
+pub struct DraftRule {
+    #[arguments(agent: $agent, number: $number)]
+    pub draft_rule: String,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Held {
+    pub approval_id: Id,
+    pub policy_id: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Held")]
+pub struct DraftException {
+    #[arguments(approvalId: $approval_id, policyId: $policy_id)]
+    pub draft_exception: String,
 }

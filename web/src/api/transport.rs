@@ -3,7 +3,7 @@ use std::fmt;
 use cynic::Operation;
 use gloo_net::http::{Method, RequestBuilder, Response};
 use leptos::prelude::*;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
@@ -17,25 +17,20 @@ const CLOCK_TOLERANCE_MS: f64 = 3000.0;
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError {
     pub message: String,
-    /// For a policy that was refused, each fault with its place.
-    pub diagnostics: Vec<Diagnostic>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct Diagnostic {
-    pub line: usize,
-    pub column: usize,
-    pub message: String,
-    pub suggestion: Option<String>,
 }
 
 impl ApiError {
     /// From an error of either API. Anything else came from a proxy, or from nowhere.
     fn from_answer(error: &Value) -> Self {
-        Self {
-            message: error["message"].as_str().unwrap_or("the server cannot be reached").to_owned(),
-            diagnostics: Vec::deserialize(&error["extensions"]["diagnostics"]).unwrap_or_default(),
-        }
+        error["message"].as_str().map_or_else(Self::unreachable, Self::new)
+    }
+
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into() }
+    }
+
+    pub fn unreachable() -> Self {
+        Self::new("the server cannot be reached")
     }
 }
 
@@ -46,7 +41,7 @@ impl fmt::Display for ApiError {
 }
 
 async fn send(method: Method, path: &str, body: &impl Serialize) -> Result<(Response, Value), ApiError> {
-    let unreachable = |_| ApiError::from_answer(&Value::Null);
+    let unreachable = |_| ApiError::unreachable();
     let response = RequestBuilder::new(path)
         .method(method)
         .json(body)
@@ -79,8 +74,6 @@ pub async fn run<T: DeserializeOwned, V: Serialize>(
     if !response.ok() || answer.get("errors").is_some() {
         return Err(ApiError::from_answer(&answer["errors"][0]));
     }
-    T::deserialize(&answer["data"]).map_err(|_| ApiError {
-        message: "the server has been updated; reload this page".to_owned(),
-        diagnostics: Vec::new(),
-    })
+    T::deserialize(&answer["data"])
+        .map_err(|_| ApiError::new("the server has been updated; reload this page"))
 }

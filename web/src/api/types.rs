@@ -32,6 +32,7 @@ pub enum ActionOutcome {
     Cooldown,
     LateEvent,
     AlreadyOpen,
+    Overruled,
     Refused,
 }
 
@@ -142,6 +143,22 @@ pub enum Truth {
     True,
     False,
     Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Verdict {
+    Allow,
+    Deny,
+    Pending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Verification {
+    Cleared,
+    CameBack,
+    Unobserved,
+    Failed,
+    Rejected,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

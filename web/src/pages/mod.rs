@@ -2,6 +2,7 @@
 
 mod agent;
 mod approvals;
+mod budgets;
 mod interventions;
 mod overview;
 mod policies;
@@ -9,6 +10,7 @@ mod sign_in;
 
 pub use agent::Agent;
 pub use approvals::Approvals;
+pub use budgets::Budgets;
 pub use interventions::{Intervention, Interventions};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;

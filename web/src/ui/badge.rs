@@ -5,12 +5,14 @@ use crate::format::word;
 
 /// A status of any kind. One word has one colour everywhere.
 pub fn badge(status: &impl Serialize) -> AnyView {
-    let word = word(status);
+    let word = word(status).to_uppercase();
     let tone = match word.as_str() {
-        "RUNNING" | "ACTIVE" | "COMPLETED" | "SUCCEEDED" | "ENFORCE" => "good",
-        "PENDING" | "PAUSED" | "DEGRADED" | "WARNING" => "warn",
-        "FAILED" | "QUARANTINED" | "ERROR" | "CRITICAL" | "WITHDRAWN" => "bad",
-        "APPROVED" | "EXECUTING" | "DELIVERED" | "SPAWNING" | "INFO" => "info",
+        "RUNNING" | "ACTIVE" | "COMPLETED" | "SUCCEEDED" | "ENFORCE" | "ALLOW" | "APPLIED" | "WITHIN" => {
+            "good"
+        }
+        "PENDING" | "PAUSED" | "DEGRADED" | "WARNING" | "UNKNOWN" => "warn",
+        "FAILED" | "QUARANTINED" | "ERROR" | "CRITICAL" | "WITHDRAWN" | "DENY" | "EXHAUSTED" => "bad",
+        "APPROVED" | "EXECUTING" | "DELIVERED" | "SPAWNING" | "INFO" | "TRUE" | "SHADOW" => "info",
         _ => "plain",
     };
     view! { <span class=format!("badge {tone}")>{word.replace('_', " ")}</span> }.into_any()

@@ -1,6 +1,6 @@
 use leptos::prelude::*;
 
-use super::time::clock_time;
+use super::time::axis_time;
 use crate::format::{metric, metric_name};
 
 const WIDTH: f64 = 600.0;
@@ -50,15 +50,15 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
                 {lines.iter().map(draw).collect_view()}
             </svg>
             <div class="x-axis">
-                <span>{clock_time(start)}</span>
-                <span>{clock_time(end)}</span>
+                <span>{axis_time(start, end - start)}</span>
+                <span>{axis_time(end, end - start)}</span>
             </div>
         </figure>
     }
 }
 
 /// The next 1, 2 or 5 times a power of ten.
-fn round_up(value: f64) -> f64 {
+pub(super) fn round_up(value: f64) -> f64 {
     if value <= 1.0 {
         return 1.0;
     }

@@ -8,6 +8,8 @@ pub enum Symbol {
     Bolt,
     Shield,
     Code,
+    Gauge,
+    Stop,
 }
 
 #[component]
@@ -18,6 +20,8 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Inbox => "M3.5 13 6 5h12l2.5 8v6h-17zM3.5 13H9l1 2.5h4l1-2.5h5.5",
         Symbol::Bolt => "M13.5 3 5 13.5h6L10.5 21 19 10.5h-6z",
         Symbol::Shield => "M12 3 5 6v6c0 4 3 7.5 7 9 4-1.5 7-5 7-9V6zM9 12l2.2 2.2L15 10",
+        Symbol::Gauge => "M4.5 18a9 9 0 1 1 15 0zM12 14l4-5",
+        Symbol::Stop => "M8.5 3.5h7l5 5v7l-5 5h-7l-5-5v-7zM8.5 12h7",
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };
     view! {

@@ -49,9 +49,13 @@ pub fn Pager(page: PageInfo) -> impl IntoView {
 /// A choice of filters, as `(value, label)`. The empty value is the default.
 #[component]
 pub fn Tabs(parameter: &'static str, choices: &'static [(&'static str, &'static str)]) -> impl IntoView {
-    let chosen = url_parameter(parameter);
+    let (chosen, search) = (url_parameter(parameter), use_location().search);
     let tab = move |&(value, label): &(&'static str, &'static str)| {
-        let href = address_with(parameter, (!value.is_empty()).then(|| value.to_owned()));
+        // It follows the address, so that it keeps whatever else has been chosen since.
+        let href = move || {
+            search.track();
+            address_with(parameter, (!value.is_empty()).then(|| value.to_owned()))
+        };
         let current = move || (chosen.get().unwrap_or_default() == value).then_some("true");
         view! { <a href=href aria-current=current data-noscroll="">{label}</a> }
     };

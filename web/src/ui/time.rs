@@ -3,9 +3,16 @@ use leptos::prelude::*;
 
 use crate::{api::types::DateTime, format::span, store::Store};
 
-pub fn clock_time(millis: f64) -> String {
+const HOUR_MS: f64 = 3_600_000.0;
+
+/// A time on the axis of a chart that spans `span` milliseconds.
+pub fn axis_time(millis: f64, span: f64) -> String {
     let date = Date::new(&JsValue::from_f64(millis));
-    format!("{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
+    let clock = format!("{:02}:{:02}", date.get_hours(), date.get_minutes());
+    if span < HOUR_MS && Date::now() - millis < 12.0 * HOUR_MS {
+        return format!("{clock}:{:02}", date.get_seconds());
+    }
+    format!("{}-{:02}-{:02} {clock}", date.get_full_year(), date.get_month() + 1, date.get_date())
 }
 
 /// A time that keeps itself current, with the exact one on hover. `words` gets the seconds since it.

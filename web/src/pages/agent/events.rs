@@ -1,15 +1,15 @@
 use cynic::QueryBuilder;
 use leptos::prelude::*;
-use serde_json::Value;
 
 use crate::{
     api::{
-        fleet::{ActionRecord, Decision, Event, EventList, EventListing, Finding},
-        types::{ActionOutcome, EventKind, Truth},
+        fleet::{ActionRecord, CallPart, Decision, Event, EventList, EventListing, Finding},
+        types::{ActionOutcome, EventKind, Role, Truth},
     },
-    format::{intervention_path, metric, metric_name, policy_path, title, word},
+    format::{gist, intervention_path, policy_path, rule_path, title, word},
     query::Query,
-    ui::{Card, Empty, Pager, Table, Tabs, ago, loaded, url_parameter},
+    store::Store,
+    ui::{Card, Empty, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
 };
 
 const FILTERS: &[(&str, &str)] = &[("", "All"), ("activity", "Without heartbeats")];
@@ -18,16 +18,17 @@ const FILTERS: &[(&str, &str)] = &[("", "All"), ("activity", "Without heartbeats
 pub fn Events(name: String) -> impl IntoView {
     use EventKind::{Alert, Message, Metric, ModelCall, SignOff, Task, ToolCall};
     let (filter, after) = (url_parameter("events"), url_parameter("after"));
+    let agent = StoredValue::new(name.clone());
     let query = Query::new(move || {
         let kinds = filter.get().map(|_| vec![Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff]);
         EventList::build(EventListing { name: name.clone(), kinds, after: after.get() })
     });
-    let list = loaded(query.polled(), |EventList { events }| {
+    let list = loaded(query.polled(), move |EventList { events }| {
         if events.nodes.is_empty() {
             return view! { <Empty title="No such events">"They appear here with what the policies made of them."</Empty> }.into_any();
         }
         view! {
-            <Table headings=&["Event", "Decision", "Received#"]>{events.nodes.into_iter().map(row).collect_view()}</Table>
+            <Table headings=&["Event", "Decision", "Received#"]>{events.nodes.into_iter().map(|event| row(&agent.read_value(), event)).collect_view()}</Table>
             <Pager page=events.page_info />
         }
         .into_any()
@@ -35,40 +36,40 @@ pub fn Events(name: String) -> impl IntoView {
     view! { <Card title="Events" tools=|| view! { <Tabs parameter="events" choices=FILTERS /> }>{list}</Card> }
 }
 
-fn row(event: Event) -> impl IntoView {
+fn row(agent: &str, event: Event) -> AnyView {
+    let kind = match event.call_part {
+        Some(CallPart::Release) => "Held call let through".to_owned(),
+        Some(part) => title(&word(&part)),
+        None => title(&word(&event.kind)),
+    };
+    let is_call = event.kind == EventKind::ToolCall && event.body.get("tool").is_some();
+    let rule =
+        (is_call && Store::get().lacks(Role::Operator).is_none()).then(|| rule_path(agent, event.number.0));
     view! {
         <tr>
             <td>
-                <span class="name">{title(&word(&event.kind))}</span>
+                <span class="name">{kind}</span>
                 <span class="muted">{format!(" #{}", event.number.0)}</span>
                 <small>{gist(&event.body)}</small>
             </td>
-            <td>{decision(event.decision)}</td>
-            <td class="number muted">{ago(&event.received_at)}</td>
+            <td>
+                {event.check.map(|check| view! { <div title=check.reason>{badge(&check.verdict)}</div> })}
+                {(event.call_part != Some(CallPart::Release)).then(|| decision(event.decision))}
+            </td>
+            <td class="number muted">
+                {ago(&event.received_at)}
+                {rule.map(|href| view! { <small><a href=href>"Make a rule from this call"</a></small> })}
+            </td>
         </tr>
     }
-}
-
-fn gist(body: &Value) -> String {
-    let texts = [
-        &body["tool"]["name"],
-        &body["usage"]["model"],
-        &body["alert"]["name"],
-        &body["alert"]["summary"],
-        &body["text"],
-    ];
-    let texts = texts.into_iter().filter_map(Value::as_str).map(|text| text.chars().take(200).collect());
-    let metrics = body["metrics"].as_object().into_iter().flatten().take(4);
-    let metrics = metrics.filter_map(|(name, value)| {
-        Some(format!("{} {}", metric_name(name).0, metric(name, value.as_f64()?)))
-    });
-    let failed = (body["ok"] == false).then(|| "failed".to_owned());
-    texts.chain(metrics).chain(failed).collect::<Vec<String>>().join(" · ")
+    .into_any()
 }
 
 fn decision(decision: Decision) -> AnyView {
-    let (matches, unknown): (Vec<_>, Vec<_>) =
-        decision.findings.into_iter().partition(|finding| finding.result == Truth::True);
+    let (matches, unknown): (Vec<_>, Vec<_>) = decision
+        .findings
+        .into_iter()
+        .partition(|finding| finding.result == Truth::True || !finding.actions.is_empty());
     if !matches.is_empty() {
         return matches.into_iter().map(finding).collect_view().into_any();
     }
@@ -92,7 +93,10 @@ fn finding(finding: Finding) -> impl IntoView {
 
 fn action(record: ActionRecord) -> impl IntoView {
     let outcome = match record.outcome {
+        ActionOutcome::Taken if record.action == "deny" => "denied",
+        ActionOutcome::Taken if record.action == "require_approval" => "asked",
         ActionOutcome::Taken => "started",
+        ActionOutcome::Overruled => "not asked, the call was denied",
         ActionOutcome::Shadow => "not taken, in shadow mode",
         ActionOutcome::SupervisorInactive => "not taken, its supervisor is not active",
         ActionOutcome::Cooldown => "cooling down",
@@ -100,6 +104,10 @@ fn action(record: ActionRecord) -> impl IntoView {
         ActionOutcome::AlreadyOpen => "already open",
         ActionOutcome::Refused => record.note.as_deref().unwrap_or("refused"),
     };
-    let href = record.subject_id.as_ref().filter(|_| record.action != "alert").map(intervention_path);
+    let href = record.subject_id.as_ref().and_then(|id| match record.action.as_str() {
+        "alert" => None,
+        "require_approval" => Some("/approvals".to_owned()),
+        _ => Some(intervention_path(id)),
+    });
     view! { <small><a class="plain" href=href>{format!("{}: {outcome}", title(&record.action))}</a></small> }
 }

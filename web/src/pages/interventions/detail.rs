@@ -5,7 +5,7 @@ use super::{headline, requester};
 use crate::{
     api::{
         interventions::{self, Command, OneIntervention},
-        types::{ById, DateTime, Id, InterventionStatus},
+        types::{ById, DateTime, Id, InterventionStatus, Verification},
     },
     format::agent_path,
     pages::for_parameter,
@@ -71,6 +71,15 @@ fn steps(intervention: &interventions::Intervention) -> Vec<AnyView> {
     let (label, tone) =
         if row.status == InterventionStatus::Failed { ("Failed", "bad") } else { ("Completed", "good") };
     steps.push(step(label.to_owned(), ended, tone));
+    if row.policy.is_some() && row.status != InterventionStatus::Failed {
+        let (label, tone) = match intervention.verification {
+            Some(Verification::Cleared) => ("The trigger cleared", "good"),
+            Some(Verification::CameBack) => ("The trigger came back", "bad"),
+            Some(_) => ("Nothing was observed", "plain"),
+            None => ("Verified", "ahead"),
+        };
+        steps.push(step(label.to_owned(), intervention.verified_at.as_ref(), tone));
+    }
     steps
 }
 

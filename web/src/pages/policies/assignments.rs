@@ -1,16 +1,18 @@
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
+use super::log::REFRESH;
 use crate::{
     api::{
-        self,
-        fleet::{Supervisor, Supervisors},
-        policies::{Assign, Assignment, NewAssignment, OnePolicy, Unassign},
-        types::{AssignmentMode, ById, Id, Role, SupervisorStatus},
+        self, ApiError,
+        policies::{Assign, Assignment, NewAssignment, NewMode, OnePolicy, SetMode, Unassign},
+        track_record::{ShadowResults, Since},
+        types::{AssignmentMode, ById, Id, Labels, Role, SupervisorStatus},
     },
-    query::{Query, Submission},
+    format::count,
+    query::{Query, Submission, act},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Field, Look, badge, loaded},
+    ui::{Button, Card, Dialog, Empty, Field, Look, SupervisorSelect, TeamSelect, badge, chosen, loaded},
 };
 
 /// Where a policy is assigned, and why it does not act there if it does not.
@@ -27,23 +29,13 @@ pub fn place(assignment: &Assignment) -> String {
 pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
     let store = Store::get();
     let (adding, removing) = (RwSignal::new(false), RwSignal::new(None::<Assignment>));
-    let row = move |assignment: Assignment| {
-        view! {
-            <li>
-                <div>
-                    <div class="title"><span class="name">{place(&assignment)}</span>{badge(&assignment.mode)}</div>
-                    <small>{format!("Priority {}", assignment.priority)}</small>
-                </div>
-                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || removing.set(Some(assignment.clone()))>"Remove"</Button>
-            </li>
-        }
+    let assigned = move || query.data.get().map(|data| data.assignments.nodes).unwrap_or_default();
+    let list = view! {
+        <ul class="rows"><For each=assigned key=|each| each.id.clone() children=move |each| row(each, removing) /></ul>
+        {loaded(query, |OnePolicy { assignments, .. }| {
+            assignments.nodes.is_empty().then(|| view! { <Empty title="Not assigned">"It does nothing until it is assigned to a supervisor."</Empty> })
+        })}
     };
-    let list = loaded(query, move |OnePolicy { assignments, .. }| {
-        if assignments.nodes.is_empty() {
-            return view! { <Empty title="Not assigned">"It does nothing until it is assigned to a supervisor."</Empty> }.into_any();
-        }
-        view! { <ul class="rows">{assignments.nodes.into_iter().map(row).collect_view()}</ul> }.into_any()
-    });
     let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || adding.set(true)>"Assign"</Button> };
     view! {
         <Card title="Assignments" tools=add>{list}</Card>
@@ -52,15 +44,74 @@ pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
     }
 }
 
+fn row(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyView {
+    let (store, id) = (Store::get(), assignment.id.clone());
+    let (mode, label, done) = match assignment.mode {
+        AssignmentMode::Shadow => (AssignmentMode::Enforce, "Enforce", "It now acts."),
+        AssignmentMode::Enforce => {
+            (AssignmentMode::Shadow, "Shadow", "It now only records what it would do.")
+        }
+    };
+    let switch = move || act(store, SetMode::build(NewMode { id: id.clone(), mode }), done.to_owned());
+    let team = assignment.team.iter().map(|team| format!("Team {}", team.name));
+    let labels = assignment.labels.0.iter().map(|(key, value)| format!("{key}={value}"));
+    let terms: Vec<_> = team.chain(labels).chain([format!("Priority {}", assignment.priority)]).collect();
+    view! {
+        <li class="assignment">
+            <div>
+                <div class="title"><span class="name">{place(&assignment)}</span>{badge(&assignment.mode)}</div>
+                <small>{terms.join(" · ")}</small>
+                {assignment.supervisor.is_some().then(|| results(assignment.clone()))}
+            </div>
+            <div class="actions">
+                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=switch>{label}</Button>
+                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || removing.set(Some(assignment.clone()))>"Remove"</Button>
+            </div>
+        </li>
+    }
+    .into_any()
+}
+
+/// What the policy has said under that supervisor since the assignment was made.
+fn results(Assignment { policy_id, supervisor_id, created_at, mode, .. }: Assignment) -> impl IntoView {
+    let since = move || Since {
+        id: policy_id.clone(),
+        supervisor_id: supervisor_id.clone(),
+        since: created_at.clone(),
+    };
+    let query = Query::fixed(move || ShadowResults::build(since())).polled_every(REFRESH);
+    move || {
+        let counts = query.data.get()?.evaluation_counts;
+        let (verb, matched) = match mode {
+            AssignmentMode::Shadow => ("Would have acted on", counts.matched_in_shadow.0),
+            AssignmentMode::Enforce => ("Matched", counts.matched.0 - counts.matched_in_shadow.0),
+        };
+        let words = format!(
+            "{verb} {} of {} so far; {} unknown",
+            count(matched),
+            count(counts.judged.0),
+            count(counts.unknown.0)
+        );
+        Some(view! { <small><a href="?tool=log&result=true">{words}</a></small> })
+    }
+}
+
 #[component]
 fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
     let (store, submission) = (Store::get(), Submission::default());
-    let supervisors = Query::new(|| Supervisors::build(()));
-    let [supervisor, mode, priority] = ["", "shadow", "0"].map(|initial| RwSignal::new(initial.to_owned()));
+    let [supervisor, team, labels, mode, priority] =
+        ["", "", "", "shadow", "0"].map(|initial| RwSignal::new(initial.to_owned()));
     let send = move || {
+        let Some(labels) = read_labels(&labels.get_untracked()) else {
+            return submission
+                .error
+                .set(Some(ApiError::new("write labels as key=value, with commas between them")));
+        };
         let input = NewAssignment {
             policy_id: policy_id.clone(),
             supervisor_id: Id(supervisor.get_untracked()),
+            team_id: chosen(team),
+            labels,
             priority: priority.get_untracked().parse::<f64>().unwrap_or_default() as i32,
             mode: if mode.get_untracked() == "enforce" {
                 AssignmentMode::Enforce
@@ -70,18 +121,13 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
         };
         submission.send(store, api::run(store, Assign::build(input)), move |_| adding.set(false));
     };
-    let option = |Supervisor { id, name, hierarchy_level, .. }| {
-        view! { <option value=id.0>{"\u{2003}".repeat(hierarchy_level.unsigned_abs() as usize) + &name}</option> }
-    };
-    let choices = move || supervisors.data.get().map(|data| data.supervisors.nodes).unwrap_or_default();
     view! {
         <Dialog title="Assign this policy".to_owned() confirm="Assign".to_owned() submission on_submit=send on_close=move || adding.set(false)>
             <Field label="Supervisor" hint="It binds this supervisor and everything below it.">
-                <select bind:value=supervisor required>
-                    <option value="">"Choose one"</option>
-                    <For each=choices key=|each| each.id.clone() children=option />
-                </select>
+                <SupervisorSelect value=supervisor none="Choose one" required=true />
             </Field>
+            <Field label="Team"><TeamSelect value=team none="Any, or none" /></Field>
+            <Field label="Labels" hint="Only agents that have all of these."><input bind:value=labels placeholder="region=eu, tier=gold" /></Field>
             <Field label="Mode">
                 <select bind:value=mode>
                     <option value="shadow">"Shadow: record what it would do"</option>
@@ -93,6 +139,14 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
             </Field>
         </Dialog>
     }
+}
+
+fn read_labels(text: &str) -> Option<Labels> {
+    let pairs = text.split(',').filter(|pair| !pair.trim().is_empty());
+    let pair = |pair: &str| {
+        pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
+    };
+    pairs.map(pair).collect::<Option<_>>().map(Labels)
 }
 
 #[component]

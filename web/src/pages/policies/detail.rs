@@ -1,15 +1,22 @@
-use cynic::QueryBuilder;
-use leptos::prelude::*;
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::{prelude::*, task::spawn_local};
 
-use super::{assignments::Assignments, editor::Editor};
+use super::{
+    assignments::Assignments,
+    editor::{Document, Editor},
+    tools::{Comparison, Tools},
+    track_record::TrackRecord,
+};
 use crate::{
     api::{
-        policies::{OnePolicy, PolicyVersion},
-        types::{ById, Id},
+        self,
+        policies::{Activity, DraftException, Held, OnePolicy, PolicyVersion, RollBack, SetActive, Version},
+        types::{ById, Id, PolicyType, Role},
     },
     pages::for_parameter,
-    query::Query,
-    ui::{Card, PageHeader, ago, loaded, url_parameter},
+    query::{Query, act},
+    store::Store,
+    ui::{Button, Callout, Card, Look, PageHeader, ago, badge, loaded, url_parameter},
 };
 
 #[component]
@@ -17,12 +24,16 @@ pub fn Policy() -> impl IntoView {
     for_parameter("id", |id| {
         let id = StoredValue::new(Id(id));
         let query = Query::new(move || OnePolicy::build(ById { id: id.get_value() }));
-        let has_loaded = Memo::new(move |_| query.data.read().is_some());
-        move || if has_loaded.get() { page(id.get_value(), query).into_any() } else { loaded(query, |_| ()) }
+        let policy_type = Memo::new(move |_| query.data.read().as_ref().map(|data| data.policy.policy_type));
+        move || match policy_type.get() {
+            Some(policy_type) => untrack(|| page(id, policy_type, query).into_any()),
+            None => loaded(query, |_| ()),
+        }
     })
 }
 
-fn page(id: Id, query: Query<OnePolicy>) -> impl IntoView {
+fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -> impl IntoView {
+    let store = Store::get();
     let policy = Memo::new(move |_| query.data.get().map(|data| data.policy));
     let versions =
         Memo::new(move |_| query.data.get().map(|data| data.policy_versions.nodes).unwrap_or_default());
@@ -36,39 +47,110 @@ fn page(id: Id, query: Query<OnePolicy>) -> impl IntoView {
             .cloned()
     });
     let is_earlier = Memo::new(move |_| shown.read().as_ref() != versions.read().first());
-    let source = Signal::derive(move || shown.get().map(|shown| shown.source).unwrap_or_default());
-    let version = move |PolicyVersion { version, created_by, created_at, .. }| {
-        let current =
-            move || shown.read().as_ref().is_some_and(|shown| shown.version == version).then_some("true");
-        view! {
-            <li>
-                <div>
-                    <a class="name" href=format!("?version={version}") aria-current=current>{format!("Version {version}")}</a>
-                    <small>{created_by} ", " {ago(&created_at)}</small>
-                </div>
-            </li>
-        }
+    let document =
+        Document::new(Signal::derive(move || shown.get().map(|shown| shown.source).unwrap_or_default()));
+    Effect::watch(move || wanted.track(), move |(), _, _| document.draft.set(None), false);
+    let comparison =
+        Memo::new(move |_| compare(document, shown.get().map_or(1, |shown| shown.version), &versions.read()));
+
+    let (start_backtest, exception) = (Trigger::new(), url_parameter("exception"));
+    if let Some(approval_id) = exception.get_untracked().map(Id) {
+        let held = Held { approval_id, policy_id: id.get_value() };
+        spawn_local(async move {
+            match api::run(store, DraftException::build(held)).await {
+                Ok(answer) if document.draft.try_set(Some(answer.draft_exception.clone())).is_none() => {
+                    start_backtest.notify()
+                }
+                Ok(_) => {}
+                Err(error) => store.tell(error.to_string(), true),
+            }
+        });
+    }
+
+    let is_active = Memo::new(move |_| policy.read().as_ref().is_some_and(|policy| policy.is_active));
+    let switch = move || {
+        let (active, label, done) = match is_active.get() {
+            true => (false, "Deactivate", "It judges nothing until it is activated."),
+            false => (true, "Activate", "Its assignments apply again."),
+        };
+        let press =
+            move || act(store, SetActive::build(Activity { id: id.get_value(), active }), done.to_owned());
+        view! { <Button unavailable=store.lacks(Role::Admin) on_press=press>{label}</Button> }
+    };
+    let caption = move || {
+        // `shown` is read first: were it recomputed by way of `is_earlier`, this would miss its change.
+        let version = shown.get()?.version;
+        let standing = if is_earlier.get() { "no longer in force" } else { "the latest" };
+        Some(view! { <span class="muted">{format!("Version {version}, {standing}")}</span> })
+    };
+    let rows = move || {
+        let row = |(place, version)| version_row(id, version, place == 0, shown);
+        versions.get().into_iter().enumerate().map(row).collect_view()
     };
     view! {
         <PageHeader
             title=Signal::derive(move || policy.get().map(|policy| policy.name).unwrap_or_default())
             parent=("/policies", "Policies")
+            beside=move || badge(&policy_type)
             about=Signal::derive(move || policy.get().and_then(|policy| policy.description))
-        />
+        >
+            {switch}
+        </PageHeader>
+        <Show when=move || !is_active.get()><Callout tone="warn">"This policy is deactivated. None of its assignments apply."</Callout></Show>
+        <Show when=move || exception.read().is_some() && document.edited.get()>
+            <Callout tone="info">"This draft lets a call pass if its tool and text are the same as the held one’s and its numbers are no larger. Delete the conditions that should not matter. Nothing is saved yet."</Callout>
+        </Show>
         <div class="columns">
-            <Card title="Document" tools=move || move || {
-                shown.get().map(|shown| view! {
-                    <span class="muted">{format!("Version {}, {}", shown.version, if is_earlier.get() { "no longer in force" } else { "the latest" })}</span>
-                })
-            }>
-                {move || view! { <Editor saved=source is_new=is_earlier.get() /> }}
-            </Card>
             <div class="stack">
-                <Assignments policy_id=id query />
-                <Card title="Versions">
-                    <ul class="rows">{move || versions.get().into_iter().map(version).collect_view()}</ul>
-                </Card>
+                <Card title="Document" tools=move || caption><Editor document /></Card>
+                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) />
+            </div>
+            <div class="stack">
+                <Assignments policy_id=id.get_value() query />
+                <TrackRecord policy_id=id.get_value() is_guard=policy_type == PolicyType::Guard />
+                <Card title="Versions"><ul class="rows">{rows}</ul></Card>
             </div>
         </div>
     }
+}
+
+/// The draft against its version, or else that version against the one before it.
+fn compare(document: Document, shown: i32, versions: &[PolicyVersion]) -> Comparison {
+    let earlier = versions.iter().find(|each| each.version == shown - 1);
+    let (caption, before) = match earlier {
+        _ if document.edited.get() => (format!("Your changes to version {shown}."), document.saved.get()),
+        Some(earlier) => {
+            (format!("From version {} to version {shown}.", earlier.version), earlier.source.clone())
+        }
+        None => (format!("Version {shown} is the earliest that is listed."), String::new()),
+    };
+    Comparison { caption, before, after: document.text.get() }
+}
+
+fn version_row(
+    id: StoredValue<Id>,
+    row: PolicyVersion,
+    is_latest: bool,
+    shown: Memo<Option<PolicyVersion>>,
+) -> AnyView {
+    let (store, PolicyVersion { version, created_by, created_at, .. }) = (Store::get(), row);
+    let current =
+        move || shown.read().as_ref().is_some_and(|shown| shown.version == version).then_some("true");
+    let roll_back = move || {
+        act(
+            store,
+            RollBack::build(Version { id: id.get_value(), version }),
+            format!("Version {version} is in force again, as the latest."),
+        );
+    };
+    view! {
+        <li>
+            <div>
+                <a class="name" href=format!("?version={version}&tool=changes") aria-current=current>{format!("Version {version}")}</a>
+                <small>{created_by} ", " {ago(&created_at)}</small>
+            </div>
+            {(!is_latest).then(|| view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=roll_back>"Roll back"</Button> })}
+        </li>
+    }
+    .into_any()
 }

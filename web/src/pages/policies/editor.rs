@@ -1,63 +1,88 @@
-use cynic::MutationBuilder;
+use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
 use crate::{
     api::{
         self,
-        policies::{SavePolicy, Source},
+        policies::{CheckPolicy, Diagnostic, NewProposal, Propose, SavePolicy, Source},
         types::Role,
     },
     format::{policy_path, sentence_case},
-    query::Submission,
+    query::{Query, Submission},
     store::Store,
-    ui::{Button, FormError, Look},
+    ui::{Button, Dialog, Field, FormError, Look, SupervisorSelect, chosen},
 };
 
 /// A policy's text. `saved` may change underneath it, but never over what the user has typed.
+#[derive(Clone, Copy)]
+pub struct Document {
+    pub saved: Signal<String>,
+    pub draft: RwSignal<Option<String>>,
+    pub text: Memo<String>,
+    pub edited: Memo<bool>,
+}
+
+impl Document {
+    pub fn new(saved: Signal<String>) -> Self {
+        let draft = RwSignal::new(None::<String>);
+        Self {
+            saved,
+            draft,
+            text: Memo::new(move |_| draft.get().unwrap_or_else(|| saved.get())),
+            edited: Memo::new(move |_| draft.read().as_ref().is_some_and(|draft| *draft != *saved.read())),
+        }
+    }
+}
+
 #[component]
-pub fn Editor(#[prop(into)] saved: Signal<String>, #[prop(optional)] is_new: bool) -> impl IntoView {
+pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoView {
+    let Document { draft, text, edited, .. } = document;
     let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
-    let draft = RwSignal::new(None::<String>);
-    let text = Memo::new(move |_| draft.get().unwrap_or_else(|| saved.get()));
-    let edited = Memo::new(move |_| draft.read().as_ref().is_some_and(|draft| *draft != *saved.read()));
+    let check = Query::fixed(move || CheckPolicy::build(Source { source: text.get() }));
     let faults =
-        Memo::new(move |_| submission.error.get().map(|error| error.diagnostics).unwrap_or_default());
+        Memo::new(move |_| check.data.get().map(|data| data.check_policy.faults).unwrap_or_default());
+    let warnings =
+        Memo::new(move |_| check.data.get().map(|data| data.check_policy.warnings).unwrap_or_default());
+    let proposing = RwSignal::new(false);
     let save = Callback::new(move |()| {
-        let navigate = navigate.clone();
-        submission.send(
-            store,
-            api::run(store, SavePolicy::build(Source { source: text.get_untracked() })),
-            move |answer| {
-                let policy = answer.save_policy;
-                store.tell(format!("Saved {} as version {}.", policy.name, policy.version), false);
-                draft.set(None);
-                navigate(&policy_path(&policy.id), Default::default());
-            },
-        );
+        let (navigate, source) = (navigate.clone(), text.get_untracked());
+        submission.send(store, api::run(store, SavePolicy::build(Source { source })), move |answer| {
+            let policy = answer.save_policy;
+            store.tell(format!("Saved {} as version {}.", policy.name, policy.version), false);
+            draft.set(None);
+            navigate(&policy_path(&policy.id), Default::default());
+        });
     });
 
     let lines = move || text.read().split('\n').count();
-    let number = move |line: usize| view! { <span class:fault=move || faults.read().iter().any(|fault| fault.line == line)>{line}</span> };
-    let report = move || match faults.get() {
-        faults if faults.is_empty() => view! { <FormError submission /> }.into_any(),
-        faults => {
-            let items = faults.into_iter().map(|fault| {
-                let help = fault.suggestion.map(|suggestion| format!(" {}", sentence_case(&suggestion)));
-                view! { <li><strong>{format!("Line {}, column {}: ", fault.line, fault.column)}</strong>{fault.message}"."{help}</li> }
-            });
-            view! { <ul class="form-error" role="alert">{items.collect_view()}</ul> }.into_any()
-        }
+    let number = move |line: usize| {
+        let is_on = move |remarks: Memo<Vec<Diagnostic>>| {
+            remarks.read().iter().any(|remark| remark.line as usize == line)
+        };
+        view! { <span class:fault=move || is_on(faults) class:caution=move || is_on(warnings)>{line}</span> }
     };
     let buttons = move || {
         let unchanged = (!is_new && !edited.get()).then(|| "Nothing has changed.".to_owned());
-        view! {
-            {edited.get().then(|| view! { <Button on_press=move || { draft.set(None); submission.error.set(None); }>"Discard changes"</Button> })}
-            <Button look=Look::Primary unavailable=store.lacks(Role::Admin).or(unchanged) busy=submission.busy on_press=save>
-                {if is_new { "Save" } else { "Save as the next version" }}
-            </Button>
-        }
+        let main = if store.lacks(Role::Admin).is_some() && store.lacks(Role::Operator).is_none() {
+            view! { <Button look=Look::Primary unavailable=unchanged on_press=move || proposing.set(true)>"Propose to an admin"</Button> }.into_any()
+        } else {
+            view! {
+                <Button look=Look::Primary unavailable=store.lacks(Role::Admin).or(unchanged) busy=submission.busy on_press=save>
+                    {if is_new { "Save" } else { "Save as the next version" }}
+                </Button>
+            }
+            .into_any()
+        };
+        (
+            edited
+                .get()
+                .then(|| view! { <Button on_press=move || draft.set(None)>"Discard changes"</Button> }),
+            main,
+        )
     };
+    // A refusal is about the text as it was.
+    Effect::watch(move || text.track(), move |(), _, _| submission.error.set(None), false);
     view! {
         <div class="editor">
             <div class="gutter" aria-hidden="true">{move || (1..=lines()).map(number).collect_view()}</div>
@@ -66,14 +91,53 @@ pub fn Editor(#[prop(into)] saved: Signal<String>, #[prop(optional)] is_new: boo
                 spellcheck="false"
                 wrap="off"
                 rows=move || lines() + 1
-                readonly=store.lacks(Role::Admin).is_some()
+                readonly=store.lacks(Role::Operator).is_some()
                 prop:value=text
                 on:input:target=move |input| draft.set(Some(input.target().value()))
             ></textarea>
         </div>
         <footer class="editor-footer">
-            {report}
+            {move || remarks("form-error", faults.get())}
+            {move || remarks("callout warn", warnings.get())}
+            {move || faults.read().is_empty().then(|| view! { <FormError submission /> })}
             <div class="actions end">{buttons}</div>
         </footer>
+        {move || proposing.get().then(|| view! { <Proposal document is_new proposing /> })}
+    }
+}
+
+fn remarks(class: &'static str, remarks: Vec<Diagnostic>) -> Option<AnyView> {
+    let item = |remark: &Diagnostic| {
+        let help = remark.suggestion.as_ref().map(|suggestion| format!(" {}", sentence_case(suggestion)));
+        view! { <li><strong>{format!("Line {}, column {}: ", remark.line, remark.column)}</strong>{remark.message.clone()}"."{help}</li> }
+    };
+    (!remarks.is_empty()).then(|| {
+        view! { <ul class=class role="status">{remarks.iter().map(item).collect_view()}</ul> }.into_any()
+    })
+}
+
+#[component]
+fn Proposal(document: Document, is_new: bool, proposing: RwSignal<bool>) -> impl IntoView {
+    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
+    let [reason, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
+    let send = move || {
+        let source = document.text.get_untracked();
+        let proposal =
+            NewProposal { source, reason: reason.get_untracked(), supervisor_id: chosen(supervisor) };
+        let navigate = navigate.clone();
+        submission.send(store, api::run(store, Propose::build(proposal)), move |_| {
+            navigate("/approvals", Default::default())
+        });
+    };
+    view! {
+        <Dialog title="Propose to an admin".to_owned() confirm="Propose".to_owned() submission on_submit=send on_close=move || proposing.set(false)>
+            <p class="muted">"It goes to the inbox with a backtest over the last week."</p>
+            <Field label="Reason"><input bind:value=reason required /></Field>
+            {is_new.then(|| view! {
+                <Field label="Supervisor" hint="Once approved, it is assigned here in shadow mode.">
+                    <SupervisorSelect value=supervisor none="Choose one" required=true />
+                </Field>
+            })}
+        </Dialog>
     }
 }

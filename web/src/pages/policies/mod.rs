@@ -1,11 +1,18 @@
 mod assignments;
+mod backtest;
 mod detail;
 mod editor;
+mod log;
+mod new;
+mod simulate;
+mod tools;
+mod track_record;
 
 use cynic::QueryBuilder;
 pub use detail::Policy;
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
+pub use new::NewPolicy;
 
 use crate::{
     api::{
@@ -15,10 +22,8 @@ use crate::{
     format::{policy_path, title, word},
     query::Query,
     store::Store,
-    ui::{Button, Empty, Look, PageHeader, Pager, Table, ago, loaded, url_parameter},
+    ui::{Button, Empty, Look, PageHeader, Pager, Table, ago, badge, loaded, url_parameter},
 };
-
-const STARTER: &str = include_str!("../../../../examples/policies/quarantine-when-anomalous.yaml");
 
 #[component]
 pub fn Policies() -> impl IntoView {
@@ -39,7 +44,7 @@ pub fn Policies() -> impl IntoView {
     );
     view! {
         <PageHeader title="Policies" about="A policy judges the events of every agent below the supervisors it is assigned to.">
-            <Button look=Look::Primary unavailable=Store::get().lacks(Role::Admin) on_press=move || navigate("/policies/new", Default::default())>
+            <Button look=Look::Primary unavailable=Store::get().lacks(Role::Operator) on_press=move || navigate("/policies/new", Default::default())>
                 "New policy"
             </Button>
         </PageHeader>
@@ -59,18 +64,10 @@ fn row(policy: policies::Policy, all: &AssignmentConnection) -> AnyView {
         <tr>
             <td><a class="name" href=policy_path(&policy.id)>{policy.name}</a><small>{policy.description}</small></td>
             <td>{title(&word(&policy.policy_type))}</td>
-            <td>{places}</td>
+            <td>{(!policy.is_active).then(|| (badge(&"DEACTIVATED"), " "))}{places}</td>
             <td class="number">{policy.version}</td>
             <td class="number muted">{ago(&policy.updated_at)}</td>
         </tr>
     }
     .into_any()
-}
-
-#[component]
-pub fn NewPolicy() -> impl IntoView {
-    view! {
-        <PageHeader title="New policy" parent=("/policies", "Policies") about="It does nothing until it is assigned. A name that is in use makes that policy’s next version." />
-        <div class="card"><editor::Editor saved=STARTER.to_owned() is_new=true /></div>
-    }
 }

@@ -1,17 +1,20 @@
-use cynic::{MutationBuilder, QueryBuilder};
+mod call;
+mod decide;
+mod proposal;
+
+use cynic::QueryBuilder;
+use decide::Decide;
 use leptos::prelude::*;
 
 use super::interventions::requester;
 use crate::{
     api::{
-        self,
-        approvals::{Answer, Approval, Approve, Inbox, Reject},
-        types::{ApprovalStatus, Id},
+        approvals::{Approval, Inbox},
+        types::ApprovalStatus,
     },
-    format::{agent_path, intervention_path},
+    format::{agent_path, intervention_path, policy_path},
     query::{Query, Submission},
-    store::Store,
-    ui::{Button, Card, Empty, FormError, Look, PageHeader, Table, ago, badge, loaded, time_left},
+    ui::{Card, Empty, FormError, PageHeader, Table, ago, badge, loaded, time_left},
 };
 
 #[component]
@@ -65,10 +68,15 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
     let submission = Submission::default();
     let pending =
         Memo::new(move |_| current.read().as_ref().is_some_and(|now| now.status == ApprovalStatus::Pending));
-    let (id, can_decide, expires_at) = (first.id, first.can_decide, first.expires_at);
+    let (id, can_decide, expires_at) = (first.id.clone(), first.can_decide, first.expires_at.clone());
+    let edit = RwSignal::new(None::<String>);
+    let held =
+        first.call.is_some().then(|| view! { <call::HeldCall first=first.clone() current pending edit /> });
+    let proposed =
+        first.proposal.is_some().then(|| view! { <proposal::Proposal approval_id=first.id.clone() /> });
     let footer = move || {
         if pending.get() {
-            view! { <Decide id=id.clone() can_decide submission /> }.into_any()
+            view! { <Decide id=id.clone() can_decide current edit submission /> }.into_any()
         } else {
             (move || {
                 current.get().map(
@@ -85,7 +93,9 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
                 <span class="deadline">{move || pending.get().then(|| time_left(&expires_at))}</span>
             </header>
             <div class="body">
-                <p>{first.reason}</p>
+                <p class="reason">{first.reason}</p>
+                {held}
+                {proposed}
                 {(!first.evidence.is_empty()).then(|| view! {
                     <ul class="evidence" aria-label="Evidence">
                         {first.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view()}
@@ -102,26 +112,11 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
     }
 }
 
-#[component]
-fn Decide(id: Id, can_decide: bool, submission: Submission) -> impl IntoView {
-    let (store, id, comment) = (Store::get(), StoredValue::new(id), RwSignal::new(String::new()));
-    let answer = move || Answer { id: id.get_value(), comment: comment.get_untracked() };
-    let unavailable = (!can_decide).then(|| "Only an admin can decide this.".to_owned());
-    view! {
-        <input bind:value=comment aria-label="Comment" placeholder=unavailable.clone().unwrap_or("Comment".to_owned()) disabled=!can_decide />
-        <Button unavailable=unavailable.clone() busy=submission.busy on_press=move || submission.send(store, api::run(store, Reject::build(answer())), drop)>
-            "Reject"
-        </Button>
-        <Button look=Look::Primary unavailable busy=submission.busy on_press=move || submission.send(store, api::run(store, Approve::build(answer())), drop)>
-            "Approve"
-        </Button>
-    }
-}
-
 fn verdict(approval: &Approval) -> AnyView {
     let who = approval.decided_by.clone().unwrap_or_default();
     let words = match approval.status {
         _ if approval.expired => "Nobody decided in time".to_owned(),
+        _ if approval.withdrawn => "Withdrawn".to_owned(),
         ApprovalStatus::Approved => format!("Approved by {who}"),
         _ => format!("Rejected by {who}"),
     };
@@ -129,8 +124,11 @@ fn verdict(approval: &Approval) -> AnyView {
         .into_any()
 }
 
-/// How the intervention has gone since.
+/// What has come of it.
 fn result(approval: &Approval) -> Option<AnyView> {
+    if let Some(id) = approval.proposal.as_ref().and_then(|proposal| proposal.policy_id.as_ref()) {
+        return Some(view! { <a href=policy_path(id)>"See the policy"</a> }.into_any());
+    }
     let intervention = approval.intervention.as_ref()?;
     Some(view! { <a href=intervention_path(&intervention.id) title="See the intervention">{badge(&intervention.status)}</a> }.into_any())
 }

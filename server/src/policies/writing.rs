@@ -1,0 +1,34 @@
+//! Writes a document that nobody typed, as somebody would have.
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{encoding::to_yaml, error::Result};
+
+#[rustfmt::skip]
+const KEY_ORDER: &[&str] = &[
+    "name", "policy_type", "description", "variables", "definition", "kinds", "type", "aggregate", "field",
+    "where", "per", "within", "operator", "value", "conditions", "condition", "actions",
+];
+
+pub fn to_source(document: &Value) -> Result<String> {
+    to_yaml(&InOrder(document))
+}
+
+struct InOrder<'a>(&'a Value);
+
+impl Serialize for InOrder<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Self)),
+            Value::Object(object) => {
+                let mut entries: Vec<_> = object.iter().map(|(key, value)| (key, Self(value))).collect();
+                entries.sort_by_key(|(key, _)| {
+                    KEY_ORDER.iter().position(|known| known == key).unwrap_or(usize::MAX)
+                });
+                serializer.collect_map(entries)
+            }
+            scalar => scalar.serialize(serializer),
+        }
+    }
+}

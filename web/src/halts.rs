@@ -1,0 +1,71 @@
+//! The halt button above every page, and the halts that stand.
+
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        self,
+        halts::{Halt, Halts, Impose, Lift, NewHalt},
+        types::{ById, Role},
+    },
+    query::{Query, Submission, act},
+    store::Store,
+    ui::{Button, Callout, Dialog, Field, Icon, Look, SupervisorSelect, Symbol, ago, chosen},
+};
+
+#[component]
+pub fn HaltBar() -> impl IntoView {
+    let (store, asking) = (Store::get(), RwSignal::new(false));
+    let halts = Query::new(|| Halts::build(()));
+    let standing = move || halts.data.get().map(|data| data.halts.nodes).unwrap_or_default();
+    view! {
+        <header class="topbar">
+            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=move || asking.set(true)>
+                <Icon symbol=Symbol::Stop />"Halt calls"
+            </Button>
+        </header>
+        <For each=standing key=|halt| halt.id.clone() children=banner />
+        {move || asking.get().then(|| view! { <Ask asking /> })}
+    }
+}
+
+fn banner(halt: Halt) -> impl IntoView {
+    let store = Store::get();
+    let what = halt.tool.map_or_else(|| "All calls are".to_owned(), |tool| format!("Calls of {tool} are"));
+    let place = match (halt.supervisor, halt.supervisor_id) {
+        (Some(supervisor), _) => format!("under {}", supervisor.name),
+        (None, Some(_)) => "from above your subtree".to_owned(),
+        (None, None) => "everywhere".to_owned(),
+    };
+    let lift =
+        move || act(store, Lift::build(ById { id: halt.id.clone() }), "The halt is lifted.".to_owned());
+    view! {
+        <Callout tone="bad">
+            <span>
+                <strong>{format!("{what} halted {place}. ")}</strong>
+                {halt.created_by} ", " {ago(&halt.created_at)} {halt.reason.map(|reason| format!(": “{reason}”"))}
+            </span>
+            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=lift>"Lift"</Button>
+        </Callout>
+    }
+}
+
+#[component]
+fn Ask(asking: RwSignal<bool>) -> impl IntoView {
+    let (store, submission) = (Store::get(), Submission::default());
+    let [supervisor, tool, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
+    let send = move || {
+        let tool = Some(tool.get_untracked().trim().to_owned()).filter(|tool| !tool.is_empty());
+        let halt = NewHalt { supervisor_id: chosen(supervisor), tool, reason: reason.get_untracked() };
+        submission.send(store, api::run(store, Impose::build(halt)), move |_| asking.set(false));
+    };
+    view! {
+        <Dialog title="Halt calls".to_owned() confirm="Halt".to_owned() look=Look::Danger submission on_submit=send on_close=move || asking.set(false)>
+            <p class="muted">"Every such check is denied until the halt is lifted. Agents that do not ask the gate are not stopped."</p>
+            <Field label="Reason" hint="Agents are told it."><input bind:value=reason /></Field>
+            <Field label="Where"><SupervisorSelect value=supervisor none="Everywhere" /></Field>
+            <Field label="Tool"><input bind:value=tool placeholder="Every tool" /></Field>
+        </Dialog>
+    }
+}

@@ -1,0 +1,101 @@
+//! A held call: its arguments, who holds it, and who must say yes.
+
+use leptos::prelude::*;
+use serde_json::json;
+
+use crate::{
+    api::{
+        approvals::{self, Approval, Demand},
+        types::Role,
+    },
+    format::{policy_path, rule_path},
+    ui::{Button, Look, diff},
+};
+
+#[component]
+pub fn HeldCall(
+    first: Approval,
+    current: Memo<Option<Approval>>,
+    pending: Memo<bool>,
+    edit: RwSignal<Option<String>>,
+) -> impl IntoView {
+    let call = Memo::new(move |_| current.get().and_then(|approval| approval.call));
+    let editing = Memo::new(move |_| pending.get() && edit.read().is_some());
+    let can_decide = first.can_decide;
+    let arguments = move || {
+        if editing.get() {
+            let text = edit.get_untracked().unwrap_or_default();
+            let rows = text.lines().count().clamp(3, 20);
+            return view! {
+                <textarea class="code" aria-label="Arguments" spellcheck="false" rows=rows prop:value=text on:input:target=move |input| edit.set(Some(input.target().value()))></textarea>
+            }
+            .into_any();
+        }
+        call.get().map(|call| shown(&call, can_decide)).into_any()
+    };
+    let toggle = move || {
+        let typed = call
+            .get_untracked()
+            .map(|call| format!("{:#}", call.edited_args.or(call.args).unwrap_or(json!({}))));
+        edit.set(typed.filter(|_| !editing.get_untracked()));
+    };
+
+    let (id, agent) = (first.id, first.agent.map(|agent| agent.name).unwrap_or_default());
+    let (holders, number, conversation) =
+        first.call.map(|call| (call.policies, call.event_number.0, call.conversation)).unwrap_or_default();
+    let links = holders
+        .iter()
+        .map(|holder| view! { <a class="chip" href=policy_path(&holder.id)>{holder.name.clone()}</a> });
+    let exceptions = holders.iter().map(|holder| {
+        let which = (holders.len() > 1).then(|| format!(" ({})", holder.name));
+        view! { <a class="button quiet" href=format!("{}?exception={}", policy_path(&holder.id), id.0)>"Stop asking about calls like this" {which}</a> }
+    });
+    view! {
+        {arguments}
+        <p class="muted">
+            "Held by " {links.collect_view()}
+            {conversation.map(|conversation| format!(" in the conversation {conversation}."))}
+            {move || call.get().and_then(|call| terms(&call))}
+        </p>
+        {can_decide.then(|| view! {
+            <div class="actions">
+                {move || pending.get().then(|| view! {
+                    <Button look=Look::Quiet on_press=toggle>{move || if editing.get() { "Keep the arguments" } else { "Edit the arguments" }}</Button>
+                })}
+                {exceptions.collect_view()}
+                <a class="button quiet" href=rule_path(&agent, number)>"Make a rule from this call"</a>
+            </div>
+        })}
+    }
+}
+
+fn shown(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
+    let asked = match &call.args {
+        Some(args) => format!("{args:#}"),
+        None if can_decide => "No arguments".to_owned(),
+        None => "Arguments are hidden from viewers.".to_owned(),
+    };
+    let Some(edited) = call.edited_args.as_ref().map(|args| format!("{args:#}")) else {
+        return view! { <pre class="code" aria-label="Arguments" tabindex="0">{asked}</pre> }.into_any();
+    };
+    view! {
+        <pre class="code" aria-label="Arguments" tabindex="0">{edited.clone()}</pre>
+        <small class="warn">{format!("{} changed what the agent asked for:", call.edited_by.clone().unwrap_or_default())}</small>
+        {diff(&asked, &edited)}
+    }
+    .into_any()
+}
+
+/// Who is needed, where that is more than any one operator.
+fn terms(call: &approvals::HeldCall) -> Option<String> {
+    let in_words = |Demand { role, group, quorum, allow_self }: &Demand| {
+        let role = if *role == Role::Admin { "admin" } else { "operator" };
+        let who = if *quorum == 1 { format!("an {role}") } else { format!("{quorum} different {role}s") };
+        let group = group.as_ref().map(|group| format!(" in {group}")).unwrap_or_default();
+        format!("{who}{group}{}", if *allow_self { "" } else { " other than whoever asked" })
+    };
+    let needs: Vec<_> = call.demands.iter().map(in_words).filter(|words| words != "an operator").collect();
+    let voters: Vec<_> = call.votes.iter().map(|vote| vote.by.as_str()).collect();
+    let so_far = if voters.is_empty() { String::new() } else { format!(" Yes from {}.", voters.join(", ")) };
+    (!needs.is_empty()).then(|| format!(" It needs {}.{so_far}", needs.join(", and ")))
+}

@@ -1,0 +1,70 @@
+use cynic::MutationBuilder;
+use leptos::prelude::*;
+use serde_json::Value;
+
+use crate::{
+    api::{
+        self, ApiError,
+        approvals::{Answer, Approval, Approve, Reject, Yes},
+        types::Id,
+    },
+    format::sentence_case,
+    query::Submission,
+    store::Store,
+    ui::{Button, Look},
+};
+
+/// `edit` has the arguments as typed, while they are being edited.
+#[component]
+pub fn Decide(
+    id: Id,
+    can_decide: bool,
+    current: Memo<Option<Approval>>,
+    edit: RwSignal<Option<String>>,
+    submission: Submission,
+) -> impl IntoView {
+    let (store, id, comment) = (Store::get(), StoredValue::new(id), RwSignal::new(String::new()));
+    let call = move || current.get_untracked().and_then(|approval| approval.call);
+    let reject = move || {
+        let answer = Answer { id: id.get_value(), comment: comment.get_untracked() };
+        submission.send(store, api::run(store, Reject::build(answer)), drop);
+    };
+    let approve = move || {
+        // Unedited, the arguments on screen are sent all the same: a yes is never for ones that were not seen.
+        let args = match edit.get_untracked().map(|text| serde_json::from_str::<Value>(&text)) {
+            None => call().and_then(|call| call.edited_args.or(call.args)),
+            Some(Ok(Value::Null)) => {
+                return submission.error.set(Some(ApiError::new("write {} for no arguments")));
+            }
+            Some(Ok(args)) => Some(args),
+            Some(Err(fault)) => {
+                return submission
+                    .error
+                    .set(Some(ApiError::new(format!("the arguments are not JSON: {fault}"))));
+            }
+        };
+        let yes = Yes { id: id.get_value(), comment: comment.get_untracked(), args };
+        submission.send(store, api::run(store, Approve::build(yes)), move |_| edit.set(None));
+    };
+
+    let is_call = call().is_some();
+    let lacking = (!can_decide)
+        .then(|| format!("Only an {} can decide this.", if is_call { "operator or admin" } else { "admin" }));
+    let prompt = lacking
+        .clone()
+        .unwrap_or(if is_call { "Comment, which the agent is told" } else { "Comment" }.to_owned());
+    let editing = Memo::new(move |_| edit.read().is_some());
+    let obstacle = Memo::new(move |_| {
+        let because = current.get()?.cannot_approve_because.filter(|_| !editing.get())?;
+        Some(format!("{}.", sentence_case(&because)))
+    });
+    let may_not_reject = lacking.clone();
+    view! {
+        <input bind:value=comment aria-label="Comment" placeholder=prompt disabled=!can_decide />
+        <Button unavailable=may_not_reject busy=submission.busy on_press=reject>"Reject"</Button>
+        {move || {
+            let label = if editing.get() { "Approve as edited" } else { "Approve" };
+            view! { <Button look=Look::Primary unavailable=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve>{label}</Button> }
+        }}
+    }
+}

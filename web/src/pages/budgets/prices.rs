@@ -1,0 +1,68 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+
+use super::edit::number;
+use crate::{
+    api::{
+        self,
+        budgets::{DeletePrice, NewPrice, Price, PriceList, SetPrice},
+        types::{ById, Role},
+    },
+    query::{Query, Submission, act},
+    store::Store,
+    ui::{Button, Card, Dialog, Empty, Field, Look, Table, loaded},
+};
+
+#[component]
+pub fn Prices() -> impl IntoView {
+    let (store, editing) = (Store::get(), RwSignal::new(None::<[String; 3]>));
+    let row = move |Price { id, model, input_per_million, output_per_million }| {
+        let texts = [model.clone(), input_per_million.to_string(), output_per_million.to_string()];
+        let gone = format!("{model} is now unpriced.");
+        let remove = move || act(store, DeletePrice::build(ById { id: id.clone() }), gone.clone());
+        view! {
+            <tr>
+                <td class="name">{model}</td>
+                <td class="number">{input_per_million}</td>
+                <td class="number">{output_per_million}</td>
+                <td class="number">
+                    <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || editing.set(Some(texts.clone()))>"Edit"</Button>
+                    " "
+                    <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=remove>"Delete"</Button>
+                </td>
+            </tr>
+        }
+    };
+    let list = loaded(Query::new(|| PriceList::build(())), move |PriceList { prices }| {
+        if prices.nodes.is_empty() {
+            return view! { <Empty title="No prices yet">"An event that gives no cost is priced from this table. A model that is not here shows as unpriced."</Empty> }.into_any();
+        }
+        view! { <Table headings=&["Model", "Input, per million tokens#", "Output, per million tokens#", "Actions#"]>{prices.nodes.into_iter().map(row).collect_view()}</Table> }.into_any()
+    });
+    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || editing.set(Some(Default::default()))>"Add a price"</Button> };
+    view! {
+        <Card title="Prices" tools=add>{list}</Card>
+        {move || editing.get().map(|texts| view! { <Edit texts close=Callback::new(move |()| editing.set(None)) /> })}
+    }
+}
+
+#[component]
+fn Edit(texts: [String; 3], close: Callback<()>) -> impl IntoView {
+    let (store, submission, is_known) = (Store::get(), Submission::default(), !texts[0].is_empty());
+    let [model, input, output] = texts.map(RwSignal::new);
+    let send = move || {
+        let price = NewPrice {
+            model: model.get_untracked().trim().to_owned(),
+            input: number(input),
+            output: number(output),
+        };
+        submission.send(store, api::run(store, SetPrice::build(price)), move |_| close.run(()));
+    };
+    view! {
+        <Dialog title="Price a model".to_owned() confirm="Set".to_owned() submission on_submit=send on_close=close>
+            <Field label="Model" hint="Exactly as events spell it."><input bind:value=model readonly=is_known required /></Field>
+            <Field label="A million input tokens"><input bind:value=input type="number" min="0" step="any" required /></Field>
+            <Field label="A million output tokens"><input bind:value=output type="number" min="0" step="any" required /></Field>
+        </Dialog>
+    }
+}

@@ -1,0 +1,59 @@
+//! Selects of the fleet's parts. Each holds an id, or nothing for its first option.
+
+use cynic::QueryBuilder;
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        fleet::{Supervisor, Supervisors, TeamChoice, Teams},
+        types::Id,
+    },
+    query::Query,
+};
+
+pub fn chosen(value: RwSignal<String>) -> Option<Id> {
+    Some(value.get_untracked()).filter(|id| !id.is_empty()).map(Id)
+}
+
+#[component]
+pub fn SupervisorSelect(
+    value: RwSignal<String>,
+    none: &'static str,
+    #[prop(optional)] required: bool,
+) -> impl IntoView {
+    let query = Query::fixed(|| Supervisors::build(()));
+    let option = |Supervisor { id, name, hierarchy_level, .. }| {
+        (id, "\u{2003}".repeat(hierarchy_level.unsigned_abs() as usize) + &name)
+    };
+    select(value, none, required, move || {
+        query.data.get().into_iter().flat_map(|data| data.supervisors.nodes).map(option).collect()
+    })
+}
+
+#[component]
+pub fn TeamSelect(
+    value: RwSignal<String>,
+    none: &'static str,
+    #[prop(optional)] required: bool,
+) -> impl IntoView {
+    let query = Query::fixed(|| Teams::build(()));
+    let option = |TeamChoice { id, name }| (id, name);
+    select(value, none, required, move || {
+        query.data.get().into_iter().flat_map(|data| data.teams.nodes).map(option).collect()
+    })
+}
+
+fn select(
+    value: RwSignal<String>,
+    none: &'static str,
+    required: bool,
+    options: impl Fn() -> Vec<(Id, String)> + Send + 'static,
+) -> AnyView {
+    view! {
+        <select bind:value=value required=required>
+            <option value="">{none}</option>
+            <For each=options key=|(id, _)| id.clone() children=|(id, label)| view! { <option value=id.0>{label}</option> } />
+        </select>
+    }
+    .into_any()
+}
