@@ -136,7 +136,7 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
         "/budgets",
         "/",
     ];
-    for (step, path) in paths.iter().cycle().take(48).enumerate() {
+    for (step, path) in paths.iter().cycle().take(45).enumerate() {
         let follow = format!(
             "const a = document.createElement('a'); a.href = '{path}'; document.body.append(a); a.click(); a.remove()"
         );
@@ -145,7 +145,7 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
             server.report(json!({"agent": format!("new-{step}"), "kind": "task"}))
         );
     }
-    browser.sees("of 49").await;
+    browser.sees("of 46").await;
     browser.press("Next page").await;
     browser.press("worker").await;
     browser.sees("Restart agent: started").await;

@@ -28,3 +28,16 @@ pub fn FormError(submission: Submission) -> impl IntoView {
             .map(|error| view! { <p class="form-error" role="alert">{error.to_string()}</p> })
     }
 }
+
+/// A required number. It never writes back to its box, which would turn a typed `2.5` into `52`.
+#[component]
+pub fn NumberInput(
+    value: RwSignal<String>,
+    #[prop(default = "0")] min: &'static str,
+    #[prop(optional)] max: Option<&'static str>,
+    #[prop(default = "any")] step: &'static str,
+) -> impl IntoView {
+    view! {
+        <input type="number" min=min max=max step=step required value=value.get_untracked() on:input:target=move |input| value.set(input.target().value()) />
+    }
+}

@@ -22,7 +22,7 @@ pub use chart::Chart;
 pub use choices::{SupervisorSelect, TeamSelect, chosen};
 pub use dialog::Dialog;
 pub use diff::diff;
-pub use form::{Field, FormError};
+pub use form::{Field, FormError, NumberInput};
 pub use icon::{Icon, Symbol};
 pub use layout::{Callout, Card, PageHeader, fact};
 pub use report::report;

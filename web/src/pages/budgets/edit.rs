@@ -10,7 +10,7 @@ use crate::{
     },
     query::{Query, Submission},
     store::Store,
-    ui::{Dialog, Field, Look, SupervisorSelect, TeamSelect, chosen},
+    ui::{Dialog, Field, Look, NumberInput, SupervisorSelect, TeamSelect, chosen},
 };
 
 pub fn number(text: RwSignal<String>) -> f64 {
@@ -70,7 +70,7 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
             </Field>
             {target}
             <Field label="Limit" hint="It counts from now. Periods follow the calendar in UTC.">
-                <input bind:value=limit type="number" min="0" step="any" required />
+                <NumberInput value=limit />
             </Field>
             <Field label="Of">
                 <select bind:value=measure>
@@ -103,7 +103,7 @@ pub fn Change(budget: Budget, close: Callback<()>) -> impl IntoView {
     view! {
         <Dialog title=format!("Change the budget of {}", target_name.unwrap_or_default()) confirm="Set".to_owned() submission on_submit=send on_close=close>
             <Field label="Limit" hint="What has been spent in this period stands.">
-                <input bind:value=limit type="number" min="0" step="any" required />
+                <NumberInput value=limit />
             </Field>
         </Dialog>
     }

@@ -10,7 +10,7 @@ use crate::{
     },
     query::{Query, Submission, act},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Field, Look, Table, loaded},
+    ui::{Button, Card, Dialog, Empty, Field, Look, NumberInput, Table, loaded},
 };
 
 #[component]
@@ -61,8 +61,8 @@ fn Edit(texts: [String; 3], close: Callback<()>) -> impl IntoView {
     view! {
         <Dialog title="Price a model".to_owned() confirm="Set".to_owned() submission on_submit=send on_close=close>
             <Field label="Model" hint="Exactly as events spell it."><input bind:value=model readonly=is_known required /></Field>
-            <Field label="A million input tokens"><input bind:value=input type="number" min="0" step="any" required /></Field>
-            <Field label="A million output tokens"><input bind:value=output type="number" min="0" step="any" required /></Field>
+            <Field label="A million input tokens"><NumberInput value=input /></Field>
+            <Field label="A million output tokens"><NumberInput value=output /></Field>
         </Dialog>
     }
 }

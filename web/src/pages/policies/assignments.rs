@@ -12,7 +12,10 @@ use crate::{
     format::count,
     query::{Query, Submission, act},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Field, Look, SupervisorSelect, TeamSelect, badge, chosen, loaded},
+    ui::{
+        Button, Card, Dialog, Empty, Field, Look, NumberInput, SupervisorSelect, TeamSelect, badge, chosen,
+        loaded,
+    },
 };
 
 /// Where a policy is assigned, and why it does not act there if it does not.
@@ -135,7 +138,7 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
                 </select>
             </Field>
             <Field label="Priority" hint="Policies with a higher priority act first.">
-                <input bind:value=priority type="number" min="-1000000" max="1000000" required />
+                <NumberInput value=priority min="-1000000" max="1000000" step="1" />
             </Field>
         </Dialog>
     }

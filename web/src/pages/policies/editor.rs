@@ -126,7 +126,8 @@ fn Proposal(document: Document, is_new: bool, proposing: RwSignal<bool>) -> impl
             NewProposal { source, reason: reason.get_untracked(), supervisor_id: chosen(supervisor) };
         let navigate = navigate.clone();
         submission.send(store, api::run(store, Propose::build(proposal)), move |_| {
-            navigate("/approvals", Default::default())
+            store.tell("It is in the inbox of the policy’s admins.".to_owned(), false);
+            navigate("/approvals", Default::default());
         });
     };
     view! {
