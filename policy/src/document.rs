@@ -168,6 +168,13 @@ impl Policy {
         }
     }
 
+    /// Whether its condition reads any value that the record holds masked.
+    pub fn reads_masked(&self, record: &Record) -> bool {
+        let paths = &record.facts.masked;
+        !paths.is_empty()
+            && self.condition.fields().iter().any(|field| paths.iter().any(|path| field.touches(path)))
+    }
+
     /// The fields that its condition reads, each once.
     pub(crate) fn fields(&self) -> Vec<&Field> {
         let mut fields = self.condition.fields();

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use regex::{Captures, Regex};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{digest::DigestKey, event::Event, field::below, pattern, vocabulary::Sensitive};
@@ -18,10 +18,12 @@ const DIGIT_RUN: &str = r"[0-9](?:[ -]?[0-9]){12,}";
 const EMAIL: &str = r"[\p{L}\p{N}._%+'-]+@[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)+";
 const SECRET: &str = concat!(
     r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z))",
-    r"|(?-u:\b)(?:[sr]k[-_]|gh[oprsu]_|github_pat_|glpat-|xox[abeprs]-|AIza|hf_|wb[a-z]?_)[A-Za-z0-9_-]{16,}",
-    r"|(?-u:\b)A[KS]IA[A-Z0-9]{16}",
-    r"|(?-u:\b)eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
-    r"|(?i-u:\bbearer) +[A-Za-z0-9._~+/=-]{16,}",
+    // The short prefixes also end ordinary words, so they must follow a break or an escape.
+    r"|(?:(?-u:\b)|_|\\[nrt]|%[0-9A-Fa-f]{2})(?:[sr]k[-_]|hf_|wb[a-z]_)[A-Za-z0-9_-]{16,}",
+    r"|gh[oprsu]_[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|xox[abeprs]-|AIza)[A-Za-z0-9_-]{16,}",
+    r"|A[KS]IA[A-Z0-9]{16}",
+    r"|eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
+    r"|(?i-u:bearer) +[A-Za-z0-9._~+/=-]{16,}",
 );
 
 static PLACEHOLDER: LazyLock<Result<Regex, String>> = LazyLock::new(|| pattern::compile(PLACEHOLDER_PATTERN));
@@ -114,15 +116,12 @@ impl Mask {
         let mut event = event.clone();
         let args = event.tool.as_mut().and_then(|tool| tool.args.as_mut());
         for (path, value) in [("tool.args", args), ("event.data", event.data.as_mut())] {
-            value.into_iter().for_each(|value| pass.visit(path, value));
+            value.into_iter().for_each(|value| pass.visit(&mut keys(path), value));
         }
-        event.text.iter_mut().for_each(|text| pass.visit_text("event.text", text));
+        event.text.iter_mut().for_each(|text| pass.visit_as_json("event.text", text));
         if let Some(alert) = &mut event.alert {
-            alert.summary.iter_mut().for_each(|text| pass.visit_text("alert.summary", text));
-            alert
-                .labels
-                .iter_mut()
-                .for_each(|(name, text)| pass.visit_text(&format!("alert.labels.{name}"), text));
+            alert.summary.iter_mut().for_each(|text| pass.visit_as_json("alert.summary", text));
+            pass.visit_as_json("alert.labels", &mut alert.labels);
         }
         let Pass { mut paths, originals, .. } = pass;
         if paths.len() > MAX_NOTED_PATHS {
@@ -141,51 +140,54 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn visit(&mut self, path: &str, value: &mut Value) {
-        if value.as_str().is_some_and(is_placeholder) {
+    /// `path` has the keys that lead to `value`, each whole, since a key may hold dots.
+    fn visit(&mut self, path: &mut Vec<String>, value: &mut Value) {
+        let is_named = self.mask.paths.iter().any(|wanted| names(wanted, path));
+        let is_masked = match value {
             // It was masked before, as when an approver sends back the arguments they were shown.
-            return self.paths.push(path.to_owned());
-        }
-        let named = self.mask.paths.iter().any(|wanted| names(wanted, path));
-        if named || (value.is_number() && self.scrub(&value.to_string()).is_some()) {
-            *value = self.placeholder(value.take()).into();
-            return self.paths.push(path.to_owned());
-        }
-        match value {
-            Value::String(text) => {
-                if let Some(scrubbed) = self.scrub(text) {
-                    *text = scrubbed;
-                    self.paths.push(path.to_owned());
-                }
+            Value::String(text) if is_placeholder(text) => true,
+            _ if is_named || (value.is_number() && self.scrub(&value.to_string()).is_some()) => {
+                *value = self.placeholder(value.take()).into();
+                true
             }
+            Value::String(text) => self.scrub(text).map(|scrubbed| *text = scrubbed).is_some(),
             Value::Array(items) => {
                 items
                     .iter_mut()
                     .enumerate()
-                    .for_each(|(index, item)| self.visit(&format!("{path}.{index}"), item));
+                    .for_each(|(index, item)| self.descend(path, index.to_string(), item));
+                false
             }
             Value::Object(object) => {
+                let (noted, mut has_masked_key) = (self.paths.len(), false);
                 for (key, mut item) in std::mem::take(object) {
-                    let (noted, scrubbed) = (self.paths.len(), self.scrub(&key));
-                    self.visit(&format!("{path}.{key}"), &mut item);
-                    if scrubbed.is_some() {
-                        // The paths below would spell the key out.
-                        self.paths.truncate(noted);
-                        self.paths.push(path.to_owned());
-                    }
+                    self.descend(path, key.clone(), &mut item);
+                    let scrubbed = self.scrub(&key);
+                    has_masked_key |= scrubbed.is_some();
                     object.insert(scrubbed.unwrap_or(key), item);
                 }
+                if has_masked_key {
+                    // The paths below would spell the key out.
+                    self.paths.truncate(noted);
+                }
+                has_masked_key
             }
-            _ => {}
-        }
+            _ => false,
+        };
+        self.paths.extend(is_masked.then(|| path.join(".")));
     }
 
-    fn visit_text(&mut self, path: &str, text: &mut String) {
-        let mut value = Value::String(std::mem::take(text));
-        self.visit(path, &mut value);
-        if let Value::String(masked) = value {
-            *text = masked;
-        }
+    fn descend(&mut self, path: &mut Vec<String>, key: String, value: &mut Value) {
+        path.push(key);
+        self.visit(path, value);
+        path.pop();
+    }
+
+    /// For a part that is text throughout, and so keeps its shape.
+    fn visit_as_json<T: Serialize + DeserializeOwned + Default>(&mut self, path: &str, part: &mut T) {
+        let mut value = serde_json::json!(part);
+        self.visit(&mut keys(path), &mut value);
+        *part = serde_json::from_value(value).unwrap_or_default();
     }
 
     /// The text with placeholders for what the patterns find, if they find anything.
@@ -228,9 +230,16 @@ fn is_placeholder(text: &str) -> bool {
     PLACEHOLDER.iter().any(|regex| regex.find(text).is_some_and(|found| found.len() == text.len()))
 }
 
-fn names(wanted: &str, path: &str) -> bool {
-    let (mut wanted, mut path) = (wanted.split('.'), path.split('.'));
-    wanted.all(|part| path.next().is_some_and(|key| part == "*" || part == key))
+fn keys(path: &str) -> Vec<String> {
+    path.split('.').map(str::to_owned).collect()
+}
+
+fn names(wanted: &str, path: &[String]) -> bool {
+    let Some((key, deeper)) = path.split_first() else { return false };
+    [key.as_str(), "*"].into_iter().any(|first| match deeper {
+        [] => wanted == first,
+        _ => below(wanted, first).is_some_and(|rest| names(rest, deeper)),
+    })
 }
 
 /// Whether some neighbouring groups of a run of digits pass the Luhn check, as a card number

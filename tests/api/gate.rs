@@ -7,6 +7,7 @@ use crate::support::{TestServer, assert_has, call, each, guard, held_refunds, te
 on_both_databases!(
     a_call_that_nothing_objects_to_is_allowed_and_stored,
     bad_checks_are_refused_and_store_nothing,
+    an_allow_returns_the_arguments_exactly_as_they_were_sent,
     deny_beats_hold_whatever_the_priority_and_the_supervisors_state,
     asking_again_counts_nothing_and_other_arguments_conflict,
     an_allow_is_spent_after_a_minute_or_a_result,
@@ -58,6 +59,7 @@ async fn bad_checks_are_refused_and_store_nothing(app: TestServer) {
         (json!({"tool": "refund"}), 400, "tool: invalid type"),
         (json!({"tool": {"name": ""}}), 400, "tool.name"),
         (json!({"id": "\u{1}x"}), 400, "control characters"),
+        (json!({"supervisor": "production"}), 400, "must be a supervisor's id"),
         (json!({"wait": -1}), 400, "wait"),
         (json!({"verdict": "allow"}), 400, "unknown field"),
         (json!({"tool": {"name": "t", "args": "x".repeat(1 << 20)}}), 413, "event_bytes"),
@@ -70,6 +72,16 @@ async fn bad_checks_are_refused_and_store_nothing(app: TestServer) {
         app.post("events", json!({"agent": "worker", "kind": "tool_call", "verdict": "allow"})).await.is(200);
     assert!(text(&forged["rejected"][0]["message"]).contains("set by the gate"));
     app.get("agents/worker").await.is(404);
+}
+
+async fn an_allow_returns_the_arguments_exactly_as_they_were_sent(app: TestServer) {
+    let args = r#"{"wei": 123456789012345678901234567890, "a": "\u0000"}"#;
+    let body = format!(r#"{{"agent": "worker", "tool": {{"name": "t", "args": {args}}}}}"#);
+    let answer =
+        app.request(reqwest::Method::POST, "check").body(body).send().await.unwrap().text().await.unwrap();
+    assert!(answer.contains(args), "{answer}");
+    let twin = r#"mutation($args: JSON) { check(input: {agent: "worker", tool: {name: "t", args: $args}}) { args } }"#;
+    assert_eq!(app.graphql_with(twin, json!({"args": ["\0"]})).await["check"]["args"], json!(["\0"]));
 }
 
 async fn deny_beats_hold_whatever_the_priority_and_the_supervisors_state(app: TestServer) {

@@ -13,6 +13,7 @@ on_both_databases!(
     a_waiting_check_is_answered_by_a_decision_a_halt_or_its_time,
     an_edit_is_checked_again_and_returned,
     what_arrives_while_a_call_waits_still_stops_it,
+    a_call_that_has_come_to_need_other_approvers_is_held_again,
     a_call_expires_at_its_policys_deadline_or_is_withdrawn,
     a_quorum_counts_different_users_and_an_edit_voids_votes,
     a_policy_names_the_role_and_group_and_may_forbid_ones_own_request,
@@ -99,7 +100,7 @@ async fn a_waiting_check_is_answered_by_a_decision_a_halt_or_its_time(app: TestS
     assert_eq!(waiting.await.unwrap()["verdict"], "allow");
     assert_eq!(tick_until(wait("ignored", 3).await.0).await["verdict"], "pending");
     let (waiting, held) = wait("halted", 300).await;
-    app.create("halts", json!({})).await;
+    app.create("halts", json!({"reason": "x".repeat(10_000)})).await;
     assert_eq!(tick_until(waiting).await["cause"], "HALTED");
     assert_has(&app.approval(&held).await, json!({"status": "REJECTED", "withdrawn": true}));
 }
@@ -121,6 +122,7 @@ async fn an_edit_is_checked_again_and_returned(app: TestServer) {
         (json!({"amount": 5001}), "denied by cap: Too much"),
         (json!({"amount": "9999"}), "denied by cap"),
         (json!({"amount": 1001}), "held by huge for other approvers"),
+        (json!({"amount": -1e30}), "past 64 bits"),
         (json!([50]), "must be an object"),
     ] {
         app.decide(&held, "approve", json!({"args": args})).await.refuses(400, words);
@@ -155,6 +157,28 @@ async fn what_arrives_while_a_call_waits_still_stops_it(app: TestServer) {
     assert_has(&app.refund("200", 200).await, json!({"verdict": "deny", "policies": ["vague"]}));
     app.intervene("QUARANTINE", "worker").await;
     assert_has(&app.refund("300", 300).await, json!({"verdict": "deny", "cause": "AGENT_STATUS"}));
+}
+
+async fn a_call_that_has_come_to_need_other_approvers_is_held_again(app: TestServer) {
+    let root = holding(&app, json!({})).await;
+    let total = json!({"type": "window", "aggregate": "sum", "field": "tool.args.amount", "within": "1h", "operator": ">", "value": 1000});
+    app.enforce(&root, guard("total", total, json!({"type": "require_approval", "role": "ADMIN"}))).await;
+    let operator = app.issue(json!({"role": "OPERATOR", "can_approve": true})).await;
+    for id in ["1", "2"] {
+        operator
+            .decide(&app.refund(id, 900).await, "approve", json!({"args": {"amount": 800}}))
+            .await
+            .is(200);
+    }
+    assert_eq!(app.refund("1", 900).await["verdict"], "allow");
+    let again = app.refund("2", 900).await;
+    assert_has(&again, json!({"verdict": "pending", "policies": ["large-refund", "total"]}));
+    assert_eq!(operator.decide(&again, "approve", json!({})).await.is(200)["status"], "PENDING");
+    app.decide(&again, "approve", json!({})).await.is(200);
+    assert_has(
+        &app.refund("2", 900).await,
+        json!({"verdict": "allow", "edited": true, "args": {"amount": 800}}),
+    );
 }
 
 async fn a_call_expires_at_its_policys_deadline_or_is_withdrawn(app: TestServer) {

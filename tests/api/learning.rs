@@ -167,7 +167,6 @@ async fn on_a_simulated_fleet_a_bad_threshold_moves_to_fewer_false_alarms_and_mi
     assert_eq!(
         before,
         (Tally { false_alarms: 221, in_last_ten_rounds: 54, faults: 20, missed: 0 }, json!(5)),
-        "{after:?}"
     );
     assert_eq!(after, (Tally { false_alarms: 150, in_last_ten_rounds: 0, faults: 20, missed: 0 }, json!(22)));
 }

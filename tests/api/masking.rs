@@ -110,6 +110,20 @@ async fn an_edit_keeps_masked_values_and_cannot_bring_new_ones(app: TestServer) 
     );
     edit("2", json!({"amount": 5})).await.is(200);
     assert_has(&app.check(&check("2")).await, json!({"verdict": "deny", "policies": ["small-visa"]}));
+
+    let pair = json!({"type": "require_approval", "quorum": 2});
+    app.enforce(
+        &home,
+        guard("big-visa", "tool.args.note.contains('4111') && tool.args.amount == 5000", pair.clone()),
+    )
+    .await;
+    app.enforce(&home, guard("huge", "tool.args.amount > 9000", pair)).await;
+    edit("3", json!({"amount": "9001"})).await.refuses(400, "held by huge");
+    edit("3", json!({"amount": 5000})).await.is(200);
+    assert_has(
+        &app.check(&check("3")).await,
+        json!({"verdict": "pending", "policies": ["large-refund", "big-visa"]}),
+    );
     assert!(!stored(&app).await.contains(CARD));
 }
 

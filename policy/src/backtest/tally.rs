@@ -95,8 +95,7 @@ impl Tally {
             }
             Truth::Unknown => {
                 report.unknown += 1;
-                let scope = draft.scope(situation);
-                report.masked += u64::from(self.fields.iter().any(|(field, _)| scope.is_masked(field)));
+                report.masked += u64::from(draft.reads_masked(record));
                 report.unknown <= UNKNOWN_SAMPLES
             }
         };

@@ -59,6 +59,8 @@ fn mistakes_are_refused_on_save() {
         ("tool.nmae == 'x'", "did you mean `tool.name`?"),
         ("tool_name == 'x'", "did you mean `tool.name`?"),
         ("tool.name.startswith('x')", "did you mean `startsWith`?"),
+        ("agent.status == 'running'", "is never `running` (did you mean `RUNNING`?)"),
+        ("!(event.kind in ['metric', 'toolcall'])", "did you mean `tool_call`?"),
         ("tool.name = 'x'", "bad CEL expression at its line 1"),
         ("${tool.name} == 'x'", "without `${}`"),
         ("", "bad CEL expression"),

@@ -26,6 +26,7 @@ fn patterns_find_sensitive_values_wherever_they_stand_and_nothing_else() {
         (json!("<o'neil+x@mail.example.org>"), "neil"),
         (json!("Authorization: bearer abcdefghijklmnopqrstu"), "ghijkl"),
         (json!(format!("key=sk-{}", "z".repeat(20))), "zzzz"),
+        (json!(["key:\\n", "k%3D", "KEY_"].map(|before| format!("{before}sk-{}", "z".repeat(20)))), "zzzz"),
         (json!("see ID-77"), "ID-"),
     ] {
         let masked = mask(all.clone(), &given, "k").unwrap();
@@ -53,6 +54,23 @@ fn a_path_masks_a_whole_value_with_a_digest_that_depends_on_the_key() {
     assert_eq!((&people[0]["name"], &args(&masked)["pin"]), (&json!("x"), &json!(5)));
     assert!(people[0]["pin"] == people[1]["pin"] && people[0]["pin"] != people[2]["pin"]);
     assert_ne!(args(&mask(rules, &given, "another").unwrap())["people"][0]["pin"], people[0]["pin"]);
+}
+
+#[test]
+fn keys_may_hold_dots_and_an_alerts_labels_are_searched() {
+    let rules = json!({"paths": ["tool.args.hosts.*.pin", "tool.args.a.b"], "patterns": ["email"]});
+    let given = json!({"hosts": {"db.example.com": {"pin": 1}}, "a.b": 2, "a.bc": 3});
+    assert_eq!(
+        mask(rules.clone(), &given, "k").unwrap().paths,
+        ["tool.args.a.b", "tool.args.hosts.db.example.com.pin"]
+    );
+
+    let alert = json!({"name": "n", "labels": {"a@example.com": "b@example.com", "plain": "kept"}});
+    let event = Event::from_json(json!({"agent": "a", "kind": "alert", "alert": alert}), 255).unwrap();
+    let masked =
+        Mask::compile(&serde_json::from_value(rules).unwrap()).unwrap().apply(&event, &DigestKey::new("k"));
+    let labels = json!(masked.unwrap().event.alert.unwrap().labels);
+    assert!(!labels.to_string().contains("example") && labels["plain"] == "kept", "{labels}");
 }
 
 #[test]

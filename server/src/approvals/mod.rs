@@ -13,6 +13,7 @@ use watchbill_entity::{
     Id, JsonText,
     approval::{self, ApprovalKind, ApprovalStatus, Column, HeldCall},
 };
+use watchbill_policy::clip;
 
 use crate::{
     auth::{Caller, Permission},
@@ -94,7 +95,12 @@ pub async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Resul
         Answer::Approve { comment } => (ApprovalStatus::Approved, "approved", comment, tx.actor.clone()),
         Answer::Reject { comment } => (ApprovalStatus::Rejected, "rejected", comment, tx.actor.clone()),
         Answer::Expire => (ApprovalStatus::Rejected, "expired", None, Actor::system()),
-        Answer::Withdraw { by, because } => (ApprovalStatus::Rejected, "withdrawn", Some(because), by),
+        Answer::Withdraw { by, because } => (
+            ApprovalStatus::Rejected,
+            "withdrawn",
+            Some(clip(&because, tx.config.limits.text_chars).into_owned()),
+            by,
+        ),
     };
     let approval = approval::Model {
         status,

@@ -45,7 +45,13 @@ impl<T: DeserializeOwned> FromRequest<Services> for Body<T> {
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
         let Text(text) = Text::from_request(request, services).await?;
-        let text = if text.trim().is_empty() { "{}" } else { &text };
+        Self::read(&text)
+    }
+}
+
+impl<T: DeserializeOwned> Body<T> {
+    pub fn read(text: &str) -> Result<Self> {
+        let text = if text.trim().is_empty() { "{}" } else { text };
         serde_json::from_str::<serde::de::IgnoredAny>(text)
             .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
         // serde would fill a struct from a list, by position.

@@ -46,13 +46,12 @@ pub async fn adjust(app: App, backtests: Backtests, job: Adjust) -> Result<()> {
     }
     let candidates = Candidate::all(&policy, &stored.source);
     let lessons = lessons(&app, &policy, &candidates, outcomes).await?;
-    let helped = lessons.iter().filter(|(lesson, _)| *lesson == Lesson::Helped).count();
     let Some((chosen, avoided)) = Candidate::choose(candidates, &lessons, learning.min_outcomes) else {
         return Ok(());
     };
 
     let summary = format!(
-        "Move {} from {} to {}. That avoids {avoided} interventions that were rejected or did not help, and keeps all {helped} that helped.",
+        "Move {} from {} to {}. That avoids {avoided} interventions that were rejected or did not help, and none that helped.",
         chosen.variable, policy.variables[&chosen.variable], chosen.value
     );
     let draft = Draft { source: chosen.source, policy: chosen.policy };

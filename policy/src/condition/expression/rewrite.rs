@@ -6,7 +6,10 @@ use std::collections::HashMap;
 
 use cel::{
     IdedExpr,
-    common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue},
+    common::ast::{
+        CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue,
+        operators::{EQUALS, IN, NOT_EQUALS},
+    },
 };
 use regex::Regex;
 use serde_json::Value;
@@ -14,7 +17,7 @@ use serde_json::Value;
 use super::meter::{RANGE, READ};
 use crate::{
     diagnostic::{Diagnostic, Position},
-    field::Field,
+    field::{Field, FieldType},
     pattern,
     situation::Scope,
 };
@@ -103,6 +106,10 @@ impl<'a> Rewriter<'a> {
             let error = self.at.error(format!("unknown function `{}`", call.func_name));
             return Err(error.suggest_among(&call.func_name, FUNCTIONS));
         }
+        if let ([left, right], EQUALS | NOT_EQUALS | IN) = (call.args.as_slice(), call.func_name.as_str()) {
+            self.check_words(&left.expr, &right.expr)?;
+            self.check_words(&right.expr, &left.expr)?;
+        }
         if call.func_name == "matches" {
             call.args.splice(0..0, call.target.take().map(|target| *target));
             let [_, wanted] = call.args.as_slice() else {
@@ -128,6 +135,29 @@ impl<'a> Rewriter<'a> {
         self.items.truncate(outer);
         self.accumulators.pop();
         Ok(())
+    }
+
+    /// Refuses text that a field of fixed words never holds. CEL's equality minds letter case.
+    fn check_words(&self, field: &Expr, other: &Expr) -> Result<(), Diagnostic> {
+        let Some(Field { path, holds: FieldType::Word(words) }) =
+            self.path(field).and_then(|path| Field::parse(&path, self.at).ok())
+        else {
+            return Ok(());
+        };
+        let given: Vec<&Expr> = match other {
+            Expr::List(list) => list.elements.iter().map(|item| &item.expr).collect(),
+            single => vec![single],
+        };
+        match given
+            .into_iter()
+            .filter_map(|each| self.known_text(each))
+            .find(|text| !words.contains(&text.as_str()))
+        {
+            Some(text) => {
+                Err(self.at.error(format!("`{path}` is never `{text}`")).suggest_among(&text, words))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The dotted path, if this names a field of the context.

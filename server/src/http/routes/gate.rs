@@ -1,26 +1,58 @@
 use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
     auth::Caller,
     budgets::{self, BudgetInput, graphql::Budget},
-    error::Result,
+    error::{Error, Result},
     halts::{self, HaltInput},
     http::{
         Services,
-        extract::{Body, Name, PathId, Query},
+        extract::{Body, Name, PathId, Query, Text},
         reply::Created,
     },
     paging::PageRequest,
-    pipeline::gate::{Check, held},
+    pipeline::gate::{Answer, held},
 };
+
+#[derive(Serialize)]
+struct Reply {
+    #[serde(flatten)]
+    answer: Answer,
+    args: Option<Box<RawValue>>,
+}
+
+impl Reply {
+    /// Unedited arguments go back as `sent` spells them, so that no long number is rounded.
+    fn new(answer: Answer, sent: Option<Box<RawValue>>) -> Result<Json<Self>> {
+        let args = match (&answer.args, sent.filter(|_| !answer.edited)) {
+            (None, _) => None,
+            (Some(_), Some(sent)) => Some(sent),
+            (Some(args), None) => Some(to_raw_value(args).map_err(Error::internal)?),
+        };
+        Ok(Json(Self { answer, args }))
+    }
+}
+
+#[derive(Deserialize)]
+struct Sent {
+    tool: SentTool,
+}
+
+#[derive(Deserialize)]
+struct SentTool {
+    args: Option<Box<RawValue>>,
+}
 
 pub async fn check(
     State(services): State<Services>,
     caller: Caller,
-    Body(check): Body<Check>,
+    Text(body): Text,
 ) -> Result<impl IntoResponse> {
-    services.pipeline.check(&caller, check).await.map(Json)
+    let Body(check) = Body::read(&body)?;
+    let sent = serde_json::from_str::<Sent>(&body).ok().and_then(|sent| sent.tool.args);
+    Reply::new(services.pipeline.check(&caller, check).await?, sent)
 }
 
 #[derive(Deserialize)]
@@ -33,7 +65,7 @@ pub async fn withdraw(
     Name(id): Name,
     Query(of): Query<OfAgent>,
 ) -> Result<impl IntoResponse> {
-    held::withdraw(&caller, &of.agent, &id).await.map(Json)
+    Reply::new(held::withdraw(&caller, &of.agent, &id).await?, None)
 }
 
 pub async fn halt(caller: Caller, Body(input): Body<HaltInput>) -> Result<impl IntoResponse> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use watchbill_entity::{
-    approval::{self, ApprovalStatus, Holder},
+    approval::{self, ApprovalStatus, HeldCall},
     event::{DenialCause, Edit, Gate},
 };
 use watchbill_policy::{AllowedCall, Event, Originals, Part, Verdict};
@@ -16,13 +16,13 @@ use crate::{
     db,
     error::{Error, Result},
     feed::Actor,
-    pipeline::batch::Batch,
+    pipeline::{batch::Batch, judge::Opinion},
 };
 
 /// How long an allow may be fetched again, by a client whose first answer was lost.
 const REDELIVERY: Duration = Duration::from_secs(60);
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
     pub(super) async fn check_again(
         &mut self,
         caller: &Caller,
@@ -56,17 +56,24 @@ impl Batch<'_> {
             None => None,
         };
         let holders = held.map_or(&[][..], |held| &held.policies);
+        let opinions = self.review(&call, &gate, is_edited)?;
         let denial =
-            denial.or(self.standing_objection(&call)?).or(self.review(&call, &gate, holders, is_edited)?);
+            denial.or(self.standing_objection(&call)?).or_else(|| objections::on_review(&opinions, holders));
+        // Other calls may have been let through meanwhile, or a mask hid what the edit changes.
+        let outgrown = held.filter(|held| objections::stricter(&opinions, held).is_some());
+        let outgrown = outgrown.map(|held| HeldCall { votes: Vec::new(), ..held.clone() });
 
         let before = gate.clone();
         let gate = match (approval.filter(|_| gate.verdict == Verdict::Pending), denial) {
             (None, None) => gate,
             (None, Some(denial)) => denial.close(gate),
-            (Some(approval), denial) if is_approved => match denial.or(self.budget_objection(&call)?) {
-                Some(denial) => denial.close(gate),
-                None => self.release(caller, call.clone(), &approval, gate).await?,
-            },
+            (Some(approval), denial) if is_approved => {
+                match (denial.or(self.budget_objection(&call)?), outgrown) {
+                    (Some(denial), _) => denial.close(gate),
+                    (None, Some(held)) => self.hold(caller, &call.agent, held, &opinions, gate).await?,
+                    (None, None) => self.release(caller, call.clone(), &approval, gate).await?,
+                }
+            }
             (Some(approval), denial) => self.keep_holding(approval, denial, gate).await?,
         };
         if gate != before {
@@ -88,14 +95,8 @@ impl Batch<'_> {
         Ok(unrestored.then(|| Denial::new(DenialCause::Policy, reason.to_owned())))
     }
 
-    /// What the deny rules say about the call now.
-    fn review(
-        &mut self,
-        call: &Event,
-        gate: &Gate,
-        holders: &[Holder],
-        is_edited: bool,
-    ) -> Result<Option<Denial>> {
+    /// What the guards say about the call now.
+    fn review(&mut self, call: &Event, gate: &Gate, is_edited: bool) -> Result<Vec<Opinion<'a>>> {
         let at = gate.allowed.map(|allowed| allowed.at);
         let mut entry = self.draw(Event { at, ..call.clone() }, Part::Check)?;
         let history = self.history(&call.agent)?;
@@ -105,7 +106,7 @@ impl Batch<'_> {
         });
         let situation = entry.situation(history);
         let situation = if at.is_some() { situation.already_counted() } else { situation };
-        Ok(objections::on_review(&objections::review(self.seat(&call.agent)?, situation), holders))
+        Ok(objections::review(self.seat(&call.agent)?, situation))
     }
 
     async fn keep_holding(

@@ -6,14 +6,14 @@ use watchbill_entity::{
     approval::{ApprovalKind, HeldCall, Holder},
     event::{ActionOutcome, ActionRecord, DenialCause, Finding, Gate},
 };
-use watchbill_policy::{AllowedCall, Event, Objection, Part, Truth, Verdict};
+use watchbill_policy::{AllowedCall, Event, Objection, Part, Record, Truth, Verdict};
 
 use super::{Denial, objections};
 use crate::{
     approvals::{self, Question},
     auth::Caller,
     error::{Error, Result},
-    pipeline::{batch::Batch, entry::Entry, judge::Opinion},
+    pipeline::{batch::Batch, judge::Opinion},
 };
 
 impl Batch<'_> {
@@ -44,7 +44,9 @@ impl Batch<'_> {
         };
         let gate = match denial {
             Some(denial) => denial.close(open),
-            None if is_held => self.hold(caller, &entry, &opinions, open).await?,
+            None if is_held => {
+                self.hold(caller, &call.agent, held_call(caller, entry.stored())?, &opinions, open).await?
+            }
             None => {
                 Gate { allowed: Some(AllowedCall { number: entry.raw.number, at: entry.raw.at() }), ..open }
             }
@@ -68,35 +70,21 @@ impl Batch<'_> {
         Ok((held >= limit as u64).then(|| Denial::new(DenialCause::TooManyHeld, reason())))
     }
 
-    /// Asks one question for all the guards that hold the call.
-    async fn hold(
+    /// Asks one question for all the guards that hold the call. What `held` demands already stands.
+    pub(super) async fn hold(
         &self,
         caller: &Caller,
-        entry: &Entry,
+        agent: &str,
+        mut held: HeldCall,
         opinions: &[Opinion<'_>],
         gate: Gate,
     ) -> Result<Gate> {
-        let call = &entry.stored().event;
-        let agent = self.agent(&call.agent)?;
-        let (check_id, tool) =
-            call.id.clone().zip(call.tool.clone()).ok_or_else(|| Error::internal("no call to hold"))?;
-        let mut held = HeldCall {
-            check_id,
-            event_number: agent.last_event_number,
-            conversation: call.conversation.clone(),
-            tool: tool.name,
-            args: tool.args,
-            edited_args: None,
-            edited_by: None,
-            policies: Vec::new(),
-            requesters: caller.identities(),
-            demands: Vec::new(),
-            votes: Vec::new(),
-        };
+        let agent = self.agent(agent)?;
         let (mut reasons, mut evidence, mut deadlines) = (Vec::new(), Vec::new(), Vec::new());
         for (opinion, objection) in objections::enforced(opinions) {
             let Objection::Hold { reason, holds } = objection else { continue };
             let (id, name) = (opinion.binding.policy_id, opinion.binding.policy.name.clone());
+            held.policies.retain(|earlier| earlier.id != id);
             held.policies.push(Holder { id, name, undecided: opinion.result() == Truth::Unknown });
             reasons.push(reason);
             evidence.extend(opinion.evaluation.iter().flat_map(|evaluation| evaluation.trace.evidence()));
@@ -123,6 +111,25 @@ impl Batch<'_> {
         let approval_id = Some(approvals::ask(self.tx, &caller.actor, question).await?.id);
         Ok(Gate { verdict: Verdict::Pending, reason: Some(reason), policies, approval_id, ..gate })
     }
+}
+
+fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
+    let Event { id: Some(check_id), tool: Some(tool), conversation, .. } = check.event.clone() else {
+        return Err(Error::internal("there is no call to hold"));
+    };
+    Ok(HeldCall {
+        check_id,
+        event_number: check.number.cast_signed(),
+        conversation,
+        tool: tool.name,
+        args: tool.args,
+        edited_args: None,
+        edited_by: None,
+        policies: Vec::new(),
+        requesters: caller.identities(),
+        demands: Vec::new(),
+        votes: Vec::new(),
+    })
 }
 
 fn finding(opinion: Opinion<'_>, approval_id: Option<Id>) -> Finding {

@@ -64,7 +64,9 @@ object! {
         policies: Vec<String>,
         /// The approval, if it was held.
         approval_id: Option<Id>,
-        /// For an allow, the arguments to use. An approver may have changed them.
+        /// Whether an approver changed the arguments.
+        edited: bool,
+        /// For an allow, the arguments to use.
         args: Option<Value>,
     }
 }

@@ -10,11 +10,11 @@ use watchbill_entity::{
     event::{self, DenialCause, Gate},
     supervisor, team,
 };
-use watchbill_policy::{Demand, Event, Objection, Originals, Part, Truth, Verdict};
+use watchbill_policy::{Event, Originals, Part, Truth, Verdict};
 
 use super::{Answer, Denial, objections, read_call};
 use crate::{
-    approvals::{self, quorum},
+    approvals,
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
@@ -131,7 +131,9 @@ impl Pipeline {
             entry.prepare(history.repeats_if_made(&entry.raw));
             let mut opinions = objections::review(&seat, entry.situation(&history));
             // What a mask hides is judged when the agent comes for its answer, and brings the raw values.
-            opinions.retain(|opinion| opinion.result() == Truth::True || entry.raw.facts.masked.is_empty());
+            opinions.retain(|opinion| {
+                opinion.result() == Truth::True || !opinion.binding.policy.reads_masked(&entry.raw)
+            });
             check_guards(&opinions, held)?;
         }
         held.edited_args = is_edit.then_some(edited);
@@ -150,6 +152,9 @@ fn check_shape(edited: &Value, original: &Value) -> Result<()> {
     if original.is_object() && !edited.is_object() {
         return Err(Error::invalid("args", "must be an object, as the call's own arguments are"));
     }
+    if is_rounded(edited) {
+        return Err(Error::invalid("args", "hold a number past 64 bits, which an edit could not keep exact"));
+    }
     let known = Originals::placeholders(original);
     if Originals::placeholders(edited).iter().any(|placeholder| !known.contains(placeholder)) {
         let constraint = "may keep or drop a masked value but not bring a new one, which could not be stored";
@@ -158,20 +163,25 @@ fn check_shape(edited: &Value, original: &Value) -> Result<()> {
     Ok(())
 }
 
+fn is_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= i64::MAX as f64)
+        }
+        Value::Array(items) => items.iter().any(is_rounded),
+        Value::Object(object) => object.values().any(is_rounded),
+        _ => false,
+    }
+}
+
 fn check_guards(opinions: &[Opinion<'_>], held: &HeldCall) -> Result<()> {
     if let Some(Denial { reason, policies, .. }) = objections::on_review(opinions, &held.policies) {
         let constraint = format!("would be denied by {}: {reason}", policies.join(", "));
         return Err(Error::invalid("args", constraint).with("policies", policies));
     }
     // Or an approver could raise a small refund to one that needs an admin.
-    let is_asked = |wanted: &Demand| held.demands.iter().any(|given| quorum::implies(given, wanted));
-    for (opinion, objection) in objections::enforced(opinions) {
-        if matches!(&objection, Objection::Hold { holds, .. } if !holds.iter().all(|hold| is_asked(&hold.demand)))
-        {
-            let name = &opinion.binding.policy.name;
-            let constraint = format!("would be held by {name} for other approvers than this call has");
-            return Err(Error::invalid("args", constraint).with("policies", [name]));
-        }
-    }
-    Ok(())
+    let Some(stricter) = objections::stricter(opinions, held) else { return Ok(()) };
+    let name = &stricter.binding.policy.name;
+    let constraint = format!("would be held by {name} for other approvers than this call has");
+    Err(Error::invalid("args", constraint).with("policies", [name]))
 }

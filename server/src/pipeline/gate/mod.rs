@@ -53,16 +53,29 @@ pub struct Answer {
     pub cause: Option<DenialCause>,
     pub policies: Vec<String>,
     pub approval_id: Option<Id>,
+    /// Whether an approver changed the arguments.
+    pub edited: bool,
+    /// Each edge writes these in its own way.
+    #[serde(skip)]
     pub args: Option<Value>,
 }
 
 impl Answer {
     /// `args` are those to use, should the verdict be allow.
     fn new(id: &str, gate: Gate, args: Option<Value>) -> Self {
-        let Gate { verdict, cause, reason, policies, approval_id, .. } = gate;
+        let Gate { verdict, cause, reason, policies, approval_id, edit, .. } = gate;
         let args = (verdict == Verdict::Allow).then(|| args.unwrap_or_else(|| json!({})));
         let reason = reason.unwrap_or_else(|| "No policy objects.".to_owned());
-        Self { id: id.to_owned(), verdict, reason, cause, policies, approval_id, args }
+        Self {
+            id: id.to_owned(),
+            verdict,
+            reason,
+            cause,
+            policies,
+            approval_id,
+            edited: edit.is_some(),
+            args,
+        }
     }
 }
 
@@ -91,6 +104,11 @@ impl Pipeline {
         let Check { agent, tool, id, conversation, supervisor, wait } = check;
         let wait = Duration::try_from_secs_f64(wait.unwrap_or_default())
             .map_err(|_| Error::invalid("wait", "must be a number of seconds, from 0"))?;
+        // A name here would send the agent to the default root, past the guards that were meant for it.
+        if supervisor.as_ref().is_some_and(|id| id.parse::<Id>().is_err()) {
+            return Err(Error::invalid("supervisor", "must be a supervisor's id"));
+        }
+        let as_sent = tool.get("args").filter(|args| !args.is_null()).cloned();
         let call = read_call(
             caller,
             json!({
@@ -109,7 +127,9 @@ impl Pipeline {
                 return Err(Error::internal("a check was answered as events"));
             };
             let Some(approval_id) = answer.approval_id.filter(|_| answer.verdict == Verdict::Pending) else {
-                return Ok(answer);
+                // What is stored has been cleaned, and the agent must get its own arguments back.
+                let is_own = answer.args.is_some() && !answer.edited;
+                return Ok(Answer { args: as_sent.filter(|_| is_own).or(answer.args), ..answer });
             };
             if !news(&caller, approval_id, &mut judged_at, deadline, &mut hints).await? {
                 return Ok(answer);

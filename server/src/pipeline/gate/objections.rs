@@ -2,13 +2,14 @@
 
 use watchbill_entity::{
     agent::{self, AgentStatus},
-    approval::Holder,
+    approval::{HeldCall, Holder},
     event::DenialCause,
 };
-use watchbill_policy::{Event, Objection, Situation, Truth};
+use watchbill_policy::{Event, Hold, Objection, Situation, Truth};
 
 use super::Denial;
 use crate::{
+    approvals::quorum,
     error::Result,
     pipeline::{
         batch::Batch,
@@ -36,7 +37,7 @@ pub(super) fn of_guards(opinions: &[Opinion<'_>]) -> Option<Denial> {
     denial(enforced(opinions).filter(|(_, objection)| matches!(objection, Objection::Deny { .. })))
 }
 
-/// For a call that has been judged before, and that nobody will be asked about again. A deny rule
+/// For a call that has been judged before. A deny rule
 /// that cannot decide it stops it too, unless that rule is among those that an admin was asked about.
 pub(super) fn on_review(opinions: &[Opinion<'_>], asked_about: &[Holder]) -> Option<Denial> {
     denial(enforced(opinions).filter(|(opinion, objection)| match objection {
@@ -47,6 +48,14 @@ pub(super) fn on_review(opinions: &[Opinion<'_>], asked_about: &[Holder]) -> Opt
             opinion.result() == Truth::Unknown && opinion.binding.policy.denies() && !asked
         }
     }))
+}
+
+/// A guard that holds the call for approvers other than those that `held` asks for.
+pub(super) fn stricter<'a, 'b>(opinions: &'a [Opinion<'b>], held: &HeldCall) -> Option<&'a Opinion<'b>> {
+    let is_asked = |hold: &Hold| held.demands.iter().any(|given| quorum::implies(given, &hold.demand));
+    enforced(opinions).find_map(|(opinion, objection)| {
+        matches!(objection, Objection::Hold { holds, .. } if !holds.iter().all(is_asked)).then_some(opinion)
+    })
 }
 
 pub(super) fn review<'a>(seat: &Seat<'a>, situation: Situation<'_>) -> Vec<Opinion<'a>> {
