@@ -122,7 +122,7 @@ async fn an_edit_keeps_masked_values_and_cannot_bring_new_ones(app: TestServer) 
     edit("3", json!({"amount": 5000})).await.is(200);
     assert_has(
         &app.check(&check("3")).await,
-        json!({"verdict": "pending", "policies": ["large-refund", "big-visa"]}),
+        json!({"verdict": "pending", "policies": ["big-visa", "large-refund"]}),
     );
     assert!(!stored(&app).await.contains(CARD));
 }
