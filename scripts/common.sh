@@ -21,10 +21,12 @@ install_packages() {
         names="${names/ postgresql / postgresql-server }"
         command="dnf install -y${names/ chromium-driver / chromedriver }"
     elif have pacman; then
+        names="${names/ python3-pip / python-pip }"
         command="pacman -S --needed --noconfirm${names/ chromium-driver / chromium }"
     elif have brew; then
         names="${names/ chromium-driver / chromedriver }"
         names="${names/ chromium / google-chrome }"
+        names="${names/ python3-pip / python }"
         say "Installing $*"
         eval "brew install${names/ npm / node }"
         return

@@ -1,7 +1,10 @@
 //! The supervised agents.
 
 use std::collections::BTreeMap;
-use watchbill_policy::AgentState;
+use watchbill_policy::{
+    AgentState, EventKind,
+    vitals::{Coherence, Vitals},
+};
 
 use crate::prelude::*;
 
@@ -14,9 +17,9 @@ Spawning,
 Idle,
 /// Reporting.
 Running,
-/// Working, but not well.
+/// It has missed two heartbeats.
 Degraded,
-/// Its last instance signed off with a failure.
+/// It has missed three heartbeats, or its last instance signed off with a failure.
 Failed,
 /// Held until it is resumed.
 Paused,
@@ -25,6 +28,44 @@ Quarantined,
 /// Ended by an intervention. Only a restart brings it back.
 Terminated,
 }
+}
+
+impl AgentStatus {
+    /// An agent with one of these loses its tasks.
+    pub const OUT_OF_SERVICE: [Self; 3] = [Self::Failed, Self::Quarantined, Self::Terminated];
+    /// An agent with one of these may be given tasks.
+    pub const HEALTHY: [Self; 3] = [Self::Spawning, Self::Idle, Self::Running];
+}
+
+/// What monitoring carries from one sweep to the next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Watch {
+    pub vitals: Vitals,
+    pub assessment: Option<Assessment>,
+    /// Its team's coherence as of its last tick.
+    pub team: Coherence,
+    /// The policies that matched its last tick, each with when a tick last gave it its turn.
+    pub matches: BTreeMap<Id, Timestamp>,
+    /// The alerts that resolve once their policy has stayed false.
+    pub raised: Vec<Raised>,
+}
+
+/// What a model was last asked about its trajectory. With no `alignment`, the answer is unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assessment {
+    pub asked_at: Timestamp,
+    pub alignment: Option<f64>,
+    pub suggestion: Option<String>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Raised {
+    pub policy_id: Id,
+    pub name: String,
+    pub trigger: EventKind,
+    pub calm_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -39,6 +80,8 @@ pub struct Model {
     pub team_role: Option<crate::team::TeamRole>,
     pub labels: JsonText<BTreeMap<String, String>>,
     pub capabilities: JsonText<Vec<String>>,
+    /// How many tasks it may hold at once.
+    pub capacity: i32,
     /// Always [`Model::derived_status`]; stored so that lists can filter by it.
     pub status: AgentStatus,
     /// What its events say, underneath any hold.
@@ -55,7 +98,9 @@ pub struct Model {
     pub terminated: bool,
     #[serde(flatten)]
     pub state: JsonText<AgentState>,
-    /// Runs ahead of `event_count` by the held calls that have been released.
+    #[serde(skip)]
+    pub watch: JsonText<Watch>,
+    /// Runs ahead of `event_count` by the events that the server has written itself.
     #[serde(skip)]
     pub last_event_number: i64,
     /// The fleet token that first reported it.

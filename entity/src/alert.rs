@@ -1,4 +1,4 @@
-//! Single alerts.
+//! The latest alerts of each group.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Id,
     pub group_id: Id,
-    pub agent_id: Id,
+    pub agent_id: Option<Id>,
     pub severity: crate::alert_group::Severity,
     pub summary: Option<String>,
     pub labels: JsonText<BTreeMap<String, String>>,

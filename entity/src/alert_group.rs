@@ -1,4 +1,4 @@
-//! Alerts of one agent and cause that came close together.
+//! Alerts of one cause, from one agent or team, that came close together.
 
 use crate::prelude::*;
 
@@ -14,6 +14,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Id,
     pub supervisor_id: Id,
+    pub team_id: Option<Id>,
     pub group_key: String,
     pub name: String,
     pub severity: Severity,
@@ -30,6 +31,17 @@ pub struct Model {
     pub announced_at: Timestamp,
     pub first_alert_at: Timestamp,
     pub last_alert_at: Timestamp,
+    pub escalation: Option<JsonText<crate::Escalation>>,
+    pub acknowledged_by: Option<String>,
+    pub acknowledged_at: Option<Timestamp>,
+    /// When it goes up a level, unless somebody acknowledges it.
+    pub escalates_at: Option<Timestamp>,
+    pub silenced_until: Option<Timestamp>,
+    /// Whether it came back soon after recovering. It then resolves only once it has stayed quiet.
+    pub flapping: bool,
+    /// Set while all of its alerts have recovered.
+    pub recovered_at: Option<Timestamp>,
+    pub resolved_by: Option<String>,
     pub resolved_at: Option<Timestamp>,
     pub created_at: Timestamp,
 }

@@ -8,7 +8,7 @@ use crate::prelude::*;
 stored_enum! {
 /// What an approval is about.
 ApprovalKind {
-/// Something to be done to an agent. Admins decide it.
+/// Something to be done to an agent, team, task or policy. Admins decide it.
 Intervention,
 /// A tool call that a guard holds. Operators decide it, unless the guard asks for more.
 Call,
@@ -85,6 +85,9 @@ pub struct Model {
     pub expired: bool,
     pub withdrawn: bool,
     pub expires_at: Timestamp,
+    pub escalation: Option<JsonText<crate::Escalation>>,
+    pub acknowledged_by: Option<String>,
+    pub acknowledged_at: Option<Timestamp>,
     pub decided_by: Option<String>,
     pub decided_at: Option<Timestamp>,
     pub comment: Option<String>,

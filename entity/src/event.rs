@@ -8,13 +8,13 @@ use crate::prelude::*;
 stored_enum! {
 /// What an event reports.
 #[graphql(remote = "watchbill_policy::EventKind")]
-EventKind { Heartbeat, Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff }
+EventKind { Heartbeat, Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff, Tick, Escalation }
 }
 
 stored_enum! {
 /// What became of an action that a policy called for.
 ActionOutcome {
-/// It denied or held a call, opened an intervention, or opened or joined an alert group.
+/// It denied or held a call, opened an intervention, raised or escalated an alert, or told a channel.
 Taken,
 /// The policy is assigned in shadow mode.
 Shadow,

@@ -1,4 +1,4 @@
-//! Things done to agents, by a policy or by hand.
+//! Things done to agents, teams, tasks and policies, by a policy or by hand.
 
 use crate::prelude::*;
 
@@ -20,12 +20,72 @@ AgentRestart,
 AgentTerminate,
 /// Sends the agent a message.
 AgentSteer,
+        /// Pauses each member of a team.
+        TeamPause,
+        /// Resumes each member of a team.
+        TeamResume,
+        /// Quarantines each member of a team.
+        TeamQuarantine,
+        /// Releases each member of a team.
+        TeamRelease,
+        /// Restarts each member of a team. Destructive.
+        TeamRestart,
+        /// Terminates each member of a team. Destructive.
+        TeamTerminate,
+        /// Takes a task from its holder, and gives it to `agent` or to any other.
+        TaskReassign,
+        /// Ends a task. Destructive.
+        TaskCancel,
+        /// Gives a task another `priority`.
+        TaskReprioritize,
+        /// Sets an agent's `capacity`, or the `capacities` of a team's members. With neither, a team's
+        /// healthy members share the capacity of those that are out of service.
+        CapacityReallocate,
+        /// Deactivates a policy.
+        PolicyDisable,
+        /// Activates a policy.
+        PolicyEnable,
+        /// Saves an earlier `version` of a policy, by default the one before the latest, as the next.
+        PolicyRollback,
 }
 }
 
 stored_enum! {
 /// What an intervention is aimed at.
-TargetType { Agent }
+#[graphql(remote = "watchbill_policy::TargetType")]
+    TargetType { Agent, Team, Policy, Task }
+}
+
+stored_enum! {
+    /// How far an action on a team has got with one member.
+    MemberStatus {
+        /// Its turn has not come.
+        Waiting,
+        /// Its own intervention is under way.
+        Executing,
+        /// Done.
+        Completed,
+        /// Not done, or not known to be.
+        Failed,
+        /// Left alone; the note says why.
+        Skipped,
+    }
+}
+
+/// One member's part in an action on a team.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, async_graphql::SimpleObject)]
+#[graphql(name = "InterventionMember")]
+pub struct Member {
+    /// The agent's id.
+    pub agent_id: Id,
+    /// Its name.
+    pub name: String,
+    /// How far it has got.
+    pub status: MemberStatus,
+    /// Its own intervention, once its turn has come.
+    pub intervention_id: Option<Id>,
+    /// Why it failed or was skipped.
+    pub note: Option<String>,
 }
 
 stored_enum! {
@@ -101,8 +161,19 @@ pub struct Model {
     pub intervention_type: InterventionType,
     pub target_type: TargetType,
     pub target_id: Id,
+    pub target_name: String,
     pub reason: String,
     pub action_details: JsonText<ActionDetails>,
+    pub members: JsonText<Vec<Member>>,
+    pub rollback_plan: Option<String>,
+    /// The details of the intervention that would undo it.
+    #[serde(skip)]
+    pub undo: JsonText<ActionDetails>,
+    /// The action on a team that it is part of.
+    pub parent_id: Option<Id>,
+    pub reverts_id: Option<Id>,
+    /// Whether a policy started it and no person was asked.
+    pub unattended: bool,
     pub approval_required: bool,
     pub approval_id: Option<Id>,
     pub status: InterventionStatus,

@@ -6,16 +6,23 @@ pub mod alert_group;
 pub mod approval;
 pub mod assignment;
 pub mod budget;
+pub mod channel;
 pub mod command;
 pub mod cooldown;
+pub mod delivery;
+pub mod dependency;
 pub mod digest_key;
 pub mod event;
 pub mod feed_entry;
 pub mod feed_head;
+pub mod firing;
 pub mod halt;
 pub mod instance;
 pub mod intervention;
 pub mod job;
+pub mod membership;
+pub mod model_usage;
+pub mod notice;
 pub mod policy;
 pub mod policy_version;
 pub mod price;
@@ -23,14 +30,16 @@ pub mod proposal;
 pub mod revision;
 pub mod session;
 pub mod sign_in_link;
+pub mod silence;
 pub mod snapshot;
 pub mod supervisor;
+pub mod task;
 pub mod team;
 pub mod token;
 mod types;
 pub mod user;
 
-pub use types::{Id, JsonText, Timestamp};
+pub use types::{Escalation, Id, JsonText, Timestamp};
 
 /// What an entity file needs.
 mod prelude {

@@ -13,11 +13,20 @@ Spawning,
 Active,
 /// Its policies record what they would do, and do nothing. Its agents keep running.
 Paused,
-/// Stalled.
+/// Its evaluation has stalled. Its parent watches its agents until it is restarted.
 Failed,
-/// Stopped for good. Its agents keep running.
+/// Stopped for good. Its agents keep running, and its parent watches them.
 Terminated,
 }
+}
+
+/// How its evaluations have gone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pulse {
+    pub lag_ms: u32,
+    pub error_rate: f64,
+    pub last_error: Option<String>,
+    pub restarts: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -39,6 +48,11 @@ pub struct Model {
     pub masking: JsonText<watchbill_policy::Masking>,
     pub policy_version: i32,
     pub last_heartbeat: Option<Timestamp>,
+    /// When a node last started its evaluation.
+    #[serde(skip)]
+    pub swept_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub pulse: JsonText<Pulse>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     #[serde(skip)]

@@ -18,6 +18,8 @@ pub struct Model {
     pub objective: Option<String>,
     pub config: JsonText<serde_json::Value>,
     pub member_count: i32,
+    #[serde(flatten)]
+    pub coherence: JsonText<watchbill_policy::vitals::Coherence>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }

@@ -18,6 +18,8 @@ CREATE TABLE supervisors (
     masking TEXT NOT NULL,
     policy_version INTEGER NOT NULL,
     last_heartbeat BIGINT,
+    swept_at BIGINT,
+    pulse TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     deleted_at BIGINT,

@@ -6,6 +6,7 @@ CREATE TABLE teams (
     objective TEXT,
     config TEXT NOT NULL,
     member_count INTEGER NOT NULL CHECK (member_count >= 0),
+    coherence TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     UNIQUE (supervisor_id, name)
@@ -20,6 +21,7 @@ CREATE TABLE agents (
     team_role TEXT CHECK (team_role IN ('LEAD', 'MEMBER', 'TRAINEE')),
     labels TEXT NOT NULL,
     capabilities TEXT NOT NULL,
+    capacity INTEGER NOT NULL CHECK (capacity >= 0),
     status TEXT NOT NULL CHECK (status IN
         ('SPAWNING', 'IDLE', 'RUNNING', 'DEGRADED', 'FAILED', 'PAUSED', 'QUARANTINED', 'TERMINATED')),
     reported_status TEXT NOT NULL CHECK (reported_status IN ('SPAWNING', 'IDLE', 'RUNNING', 'DEGRADED', 'FAILED')),
@@ -28,6 +30,7 @@ CREATE TABLE agents (
     quarantine_authority {KEY} REFERENCES supervisors (id),
     terminated BOOLEAN NOT NULL,
     state TEXT NOT NULL,
+    watch TEXT NOT NULL,
     last_event_number BIGINT NOT NULL,
     registered_by {KEY} REFERENCES tokens (id),
     last_seen_at BIGINT,

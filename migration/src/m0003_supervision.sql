@@ -67,6 +67,9 @@ CREATE TABLE approvals (
     expired BOOLEAN NOT NULL CHECK (NOT expired OR status = 'REJECTED'),
     withdrawn BOOLEAN NOT NULL CHECK (NOT withdrawn OR status = 'REJECTED'),
     expires_at BIGINT NOT NULL,
+    escalation TEXT,
+    acknowledged_by TEXT,
+    acknowledged_at BIGINT,
     decided_by TEXT,
     decided_at BIGINT,
     comment TEXT,
@@ -84,8 +87,15 @@ CREATE TABLE interventions (
     intervention_type TEXT NOT NULL,
     target_type TEXT NOT NULL,
     target_id {KEY} NOT NULL,
+    target_name TEXT NOT NULL,
     reason TEXT NOT NULL,
     action_details TEXT NOT NULL,
+    members TEXT NOT NULL,
+    rollback_plan TEXT,
+    undo TEXT NOT NULL,
+    parent_id {KEY} REFERENCES interventions (id),
+    reverts_id {KEY} REFERENCES interventions (id),
+    unattended BOOLEAN NOT NULL,
     approval_required BOOLEAN NOT NULL,
     approval_id {KEY} UNIQUE REFERENCES approvals (id),
     status TEXT NOT NULL CHECK (status IN ('PENDING', 'APPROVED', 'REJECTED', 'EXECUTING', 'COMPLETED', 'FAILED')),
@@ -113,6 +123,8 @@ CREATE TABLE interventions (
 CREATE INDEX interventions_supervisor ON interventions (supervisor_id, status, id);
 CREATE INDEX interventions_status ON interventions (status, id);
 CREATE INDEX interventions_target ON interventions (target_id, id);
+CREATE UNIQUE INDEX interventions_reverted ON interventions (reverts_id)
+    WHERE reverts_id IS NOT NULL AND status NOT IN ('REJECTED', 'FAILED');
 CREATE INDEX interventions_verified ON interventions (policy_id, verified_at, id) WHERE verified_at IS NOT NULL;
 
 CREATE TABLE commands (
@@ -139,6 +151,7 @@ CREATE INDEX commands_intervention ON commands (intervention_id);
 CREATE TABLE alert_groups (
     id {KEY} NOT NULL PRIMARY KEY,
     supervisor_id {KEY} NOT NULL REFERENCES supervisors (id),
+    team_id {KEY},
     group_key {KEY} NOT NULL,
     name TEXT NOT NULL,
     severity TEXT NOT NULL CHECK (severity IN ('INFO', 'WARNING', 'ERROR', 'CRITICAL')),
@@ -150,17 +163,25 @@ CREATE TABLE alert_groups (
     announced_at BIGINT NOT NULL,
     first_alert_at BIGINT NOT NULL,
     last_alert_at BIGINT NOT NULL,
+    escalation TEXT,
+    acknowledged_by TEXT,
+    acknowledged_at BIGINT,
+    escalates_at BIGINT,
+    silenced_until BIGINT,
+    flapping BOOLEAN NOT NULL,
+    recovered_at BIGINT,
+    resolved_by TEXT,
     resolved_at BIGINT,
     created_at BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX alert_groups_joinable ON alert_groups (supervisor_id, group_key) WHERE joinable;
-CREATE INDEX alert_groups_unresolved ON alert_groups (group_key) WHERE resolved_at IS NULL;
+CREATE INDEX alert_groups_key ON alert_groups (group_key, resolved_at);
 CREATE INDEX alert_groups_supervisor ON alert_groups (supervisor_id, resolved_at);
 
 CREATE TABLE alerts (
     id {KEY} NOT NULL PRIMARY KEY,
     group_id {KEY} NOT NULL REFERENCES alert_groups (id),
-    agent_id {KEY} NOT NULL REFERENCES agents (id),
+    agent_id {KEY} REFERENCES agents (id),
     severity TEXT NOT NULL CHECK (severity IN ('INFO', 'WARNING', 'ERROR', 'CRITICAL')),
     summary TEXT,
     labels TEXT NOT NULL,

@@ -1,6 +1,7 @@
 //! What a policy does when its condition is true.
 
 use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde_json::{Map, Value, json};
 
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
@@ -10,12 +11,19 @@ use crate::{
     source::{Fields, Node},
     template::TextTemplate,
     text::clip,
-    vocabulary::{InterventionType, PolicyType, Severity},
+    vocabulary::{InterventionType, PolicyType, RestartMode, Severity, TargetType},
 };
 
 const MAX_TEXT_CHARS: usize = 4_000;
 
-const AGENT_ACTIONS: [(&str, InterventionType); 7] = [
+pub const MAX_PRIORITY: u32 = 100;
+pub const MAX_CAPACITY: u32 = 1_000;
+pub const MAX_STAGGER_SECONDS: u32 = 3_600;
+
+/// The actions that tell somebody, and change nothing.
+const TELLING: [&str; 3] = ["alert", "escalate", "notify"];
+
+const INTERVENTIONS: [(&str, InterventionType); 20] = [
     ("pause_agent", InterventionType::AgentPause),
     ("resume_agent", InterventionType::AgentResume),
     ("quarantine_agent", InterventionType::AgentQuarantine),
@@ -23,13 +31,26 @@ const AGENT_ACTIONS: [(&str, InterventionType); 7] = [
     ("restart_agent", InterventionType::AgentRestart),
     ("terminate_agent", InterventionType::AgentTerminate),
     ("steer_agent", InterventionType::AgentSteer),
+    ("pause_team", InterventionType::TeamPause),
+    ("resume_team", InterventionType::TeamResume),
+    ("quarantine_team", InterventionType::TeamQuarantine),
+    ("release_team", InterventionType::TeamRelease),
+    ("restart_team", InterventionType::TeamRestart),
+    ("terminate_team", InterventionType::TeamTerminate),
+    ("reassign_task", InterventionType::TaskReassign),
+    ("cancel_task", InterventionType::TaskCancel),
+    ("reprioritize_task", InterventionType::TaskReprioritize),
+    ("reallocate_capacity", InterventionType::CapacityReallocate),
+    ("disable_policy", InterventionType::PolicyDisable),
+    ("enable_policy", InterventionType::PolicyEnable),
+    ("rollback_policy", InterventionType::PolicyRollback),
 ];
 
 /// An action with its placeholders filled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub effect: Effect,
-    /// The id or name of the agent to act on. `None` is the event's own agent.
+    /// The id or name of what to act on. `None` is the event's own agent, its team or its tasks.
     pub target: Option<String>,
     pub reason: String,
     /// Set when the target or instance names a missing field. Such an action must not be taken.
@@ -41,26 +62,49 @@ pub enum Effect<Text = String> {
     Alert {
         name: Option<Text>,
         severity: Severity,
+        /// `None` leaves it to the kind of condition.
+        auto_resolve: Option<bool>,
+    },
+    Escalate {
+        severity: Severity,
+    },
+    Notify {
+        severity: Severity,
     },
     Intervene {
         kind: InterventionType,
         approval_required: bool,
         instance: Option<Text>,
         message: Option<Text>,
+        /// The rest of its `action_details`.
+        details: Map<String, Value>,
     },
     Deny,
     RequireApproval(Hold),
 }
 
 impl Action {
+    /// Whether, with no target of its own, it is taken once for a team and not for each member.
+    pub fn concerns_team(&self, policy_type: PolicyType) -> bool {
+        match &self.effect {
+            Effect::Intervene { kind: InterventionType::CapacityReallocate, details, .. } => {
+                details.is_empty()
+            }
+            Effect::Intervene { kind, .. } => kind.target_type() == TargetType::Team,
+            _ => policy_type == PolicyType::Coordination,
+        }
+    }
+
     /// The action's `type`, as documents spell it.
     pub fn name(&self) -> &'static str {
         match &self.effect {
             Effect::Alert { .. } => "alert",
+            Effect::Escalate { .. } => "escalate",
+            Effect::Notify { .. } => "notify",
             Effect::Deny => "deny",
             Effect::RequireApproval(_) => "require_approval",
             Effect::Intervene { kind, .. } => {
-                AGENT_ACTIONS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name)
+                INTERVENTIONS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name)
             }
         }
     }
@@ -72,11 +116,15 @@ impl Serialize for Action {
         map.serialize_entry("type", self.name())?;
         let mut texts = vec![("target", self.target.as_ref()), ("reason", Some(&self.reason))];
         match &self.effect {
-            Effect::Alert { name, severity } => {
+            Effect::Alert { name, severity, .. } => {
                 map.serialize_entry("severity", severity)?;
                 texts.push(("name", name.as_ref()));
             }
-            Effect::Intervene { approval_required, instance, message, .. } => {
+            Effect::Escalate { severity } | Effect::Notify { severity } => {
+                map.serialize_entry("severity", severity)?
+            }
+            Effect::Intervene { approval_required, instance, message, details, .. } => {
+                details.iter().try_for_each(|(key, value)| map.serialize_entry(key, value))?;
                 map.serialize_entry("approval_required", approval_required)?;
                 texts.extend([("instance", instance.as_ref()), ("message", message.as_ref())]);
             }
@@ -116,7 +164,7 @@ impl ActionTemplate {
         let allowed: Vec<&str> = if policy_type == PolicyType::Guard {
             vec!["deny", "require_approval"]
         } else {
-            AGENT_ACTIONS.iter().map(|(name, _)| *name).chain(["alert"]).collect()
+            INTERVENTIONS.iter().map(|(name, _)| *name).chain(TELLING).collect()
         };
         if !allowed.contains(&name.as_str()) {
             let error = type_node.at.error(format!("`{name}` is not an action of {policy_type} policies"));
@@ -124,12 +172,31 @@ impl ActionTemplate {
         }
 
         let text = |key| fields.optional(key, TextTemplate::read);
-        let effect = match AGENT_ACTIONS.iter().find(|(known, _)| *known == name) {
+        let severity = |usual| {
+            fields.optional("severity", |node| node.word("severity")).map(|given| given.unwrap_or(usual))
+        };
+        let effect = match INTERVENTIONS.iter().find(|(known, _)| *known == name) {
             Some((_, kind)) => read_intervention(&fields, *kind)?,
             None if name == "alert" => {
-                fields.allow(&["type", "target", "name", "severity", "summary", "reason", "message"])?;
-                let severity = fields.optional("severity", |node| node.word("severity"))?;
-                Effect::Alert { name: text("name")?, severity: severity.unwrap_or(Severity::Warning) }
+                fields.allow(&[
+                    "type",
+                    "target",
+                    "name",
+                    "severity",
+                    "summary",
+                    "reason",
+                    "message",
+                    "auto_resolve",
+                ])?;
+                let auto_resolve = fields.optional("auto_resolve", Node::flag)?;
+                Effect::Alert { name: text("name")?, severity: severity(Severity::Warning)?, auto_resolve }
+            }
+            None if name == "escalate" || name == "notify" => {
+                fields.allow(&["type", "target", "severity", "summary", "reason", "message"])?;
+                match name.as_str() {
+                    "escalate" => Effect::Escalate { severity: severity(Severity::Error)? },
+                    _ => Effect::Notify { severity: severity(Severity::Warning)? },
+                }
             }
             None if name == "deny" => fields.allow(&["type", "reason"]).map(|()| Effect::Deny)?,
             None => {
@@ -137,7 +204,7 @@ impl ActionTemplate {
                 Effect::RequireApproval(Hold::read(&fields)?)
             }
         };
-        let reason = if name == "alert" { read_summary(&fields)? } else { text("reason")? };
+        let reason = if TELLING.contains(&name.as_str()) { read_summary(&fields)? } else { text("reason")? };
         if name == "steer_agent" && reason.is_none() && text("message")?.is_none() {
             return Err(node.at.error("`steer_agent` needs a `message` or a `reason` to send").into());
         }
@@ -148,7 +215,7 @@ impl ActionTemplate {
         let own = match &self.effect {
             Effect::Alert { name, .. } => [name, &None],
             Effect::Intervene { instance, message, .. } => [instance, message],
-            Effect::Deny | Effect::RequireApproval(_) => [&None, &None],
+            _ => [&None, &None],
         };
         own.into_iter().chain([&self.target, &self.reason]).flatten().flat_map(TextTemplate::fields).collect()
     }
@@ -159,16 +226,21 @@ impl ActionTemplate {
             |text: &Option<TextTemplate>| text.as_ref().is_some_and(|text| text.fill(scope).is_none());
         let mut unresolved = missing(&self.target);
         let effect = match &self.effect {
-            Effect::Alert { name, severity } => {
-                Effect::Alert { name: name.as_ref().map(display), severity: *severity }
-            }
-            Effect::Intervene { kind, approval_required, instance, message } => {
+            Effect::Alert { name, severity, auto_resolve } => Effect::Alert {
+                name: name.as_ref().map(display),
+                severity: *severity,
+                auto_resolve: *auto_resolve,
+            },
+            Effect::Escalate { severity } => Effect::Escalate { severity: *severity },
+            Effect::Notify { severity } => Effect::Notify { severity: *severity },
+            Effect::Intervene { kind, approval_required, instance, message, details } => {
                 unresolved |= missing(instance);
                 Effect::Intervene {
                     kind: *kind,
                     approval_required: *approval_required,
                     instance: instance.as_ref().map(display),
                     message: message.as_ref().map(display),
+                    details: details.clone(),
                 }
             }
             Effect::Deny => Effect::Deny,
@@ -187,22 +259,52 @@ fn read_intervention(
     match kind {
         InterventionType::AgentSteer => keys.extend(["instance", "message"]),
         InterventionType::AgentRestart | InterventionType::AgentTerminate => keys.push("instance"),
+        InterventionType::TaskReassign => keys.push("agent"),
+        InterventionType::TaskReprioritize => keys.push("priority"),
+        InterventionType::CapacityReallocate => keys.push("capacity"),
+        InterventionType::PolicyRollback => keys.push("version"),
+        _ if kind.target_type() == TargetType::Team => {
+            keys.extend(["restart_mode", "stagger_seconds", "rollback_plan"])
+        }
         _ => {}
     }
     fields.allow(&keys)?;
+    match kind {
+        InterventionType::TaskReprioritize => drop(fields.required("priority")?),
+        _ if kind.target_type() == TargetType::Policy => drop(fields.required("target")?),
+        _ => {}
+    }
     Ok(Effect::Intervene {
         kind,
         approval_required: fields.optional("approval_required", Node::flag)?.unwrap_or(kind.is_destructive()),
         instance: fields.optional("instance", TextTemplate::read)?,
         message: fields.optional("message", TextTemplate::read)?,
+        details: read_details(fields)?,
     })
+}
+
+fn read_details(fields: &Fields<'_>) -> Result<Map<String, Value>, Diagnostic> {
+    let count =
+        |key, least, most: u32| fields.optional(key, |node| node.count(least..=most.into()).map(Value::from));
+    let text = |key| fields.optional(key, |node| node.text().map(Value::from));
+    let mode = fields.optional("restart_mode", |node| node.word::<RestartMode>("`restart_mode`"))?;
+    let details = [
+        ("restart_mode", mode.map(|mode| json!(mode))),
+        ("stagger_seconds", count("stagger_seconds", 0, MAX_STAGGER_SECONDS)?),
+        ("rollback_plan", text("rollback_plan")?),
+        ("agent", text("agent")?),
+        ("priority", count("priority", 0, MAX_PRIORITY)?),
+        ("capacity", count("capacity", 0, MAX_CAPACITY)?),
+        ("version", count("version", 1, i32::MAX.unsigned_abs())?),
+    ];
+    Ok(details.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect())
 }
 
 /// An alert's text goes by three names, since alerts have a summary and other actions a reason or message.
 fn read_summary(fields: &Fields<'_>) -> Result<Option<TextTemplate>, Diagnostic> {
     let mut given = ["summary", "reason", "message"].into_iter().filter_map(|key| fields.get(key));
     match (given.next(), given.next()) {
-        (_, Some(second)) => Err(second.at.error("give an alert one of `summary`, `reason` and `message`")),
+        (_, Some(second)) => Err(second.at.error("give it only one of `summary`, `reason` and `message`")),
         (only, None) => only.map(TextTemplate::read).transpose(),
     }
 }

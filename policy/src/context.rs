@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::vitals::{Coherence, Findings};
+
 /// What is true of an agent apart from its events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Surroundings {
@@ -20,6 +22,8 @@ pub struct AgentFacts {
     pub status: String,
     pub labels: BTreeMap<String, String>,
     pub capabilities: Vec<String>,
+    #[serde(flatten)]
+    pub findings: Findings,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +31,21 @@ pub struct TeamFacts {
     pub id: String,
     pub name: String,
     pub member_count: i32,
+    pub coherence: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alignment: Option<f64>,
+    pub load_balance: f64,
+    pub duplicated_work: f64,
+    /// In words, for a reason or a message to quote.
+    pub duplicates: String,
+}
+
+impl TeamFacts {
+    pub fn new(id: String, name: String, member_count: i32, work: &Coherence) -> Self {
+        let Coherence { coherence, alignment, load_balance, duplicated_work, .. } = *work;
+        let duplicates = work.duplicates.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+        Self { id, name, member_count, coherence, alignment, load_balance, duplicated_work, duplicates }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +67,7 @@ impl Surroundings {
                 status: "RUNNING".to_owned(),
                 labels: BTreeMap::new(),
                 capabilities: Vec::new(),
+                findings: Findings::default(),
             },
             team: None,
             supervisor: SupervisorFacts {

@@ -25,6 +25,11 @@ impl Digest {
         Self::shorten(Sha256::new().chain_update(self.0).chain_update(text).finalize().into())
     }
 
+    /// Enough of it to tell a few dozen values apart.
+    pub fn short(self) -> u32 {
+        u32::from_be_bytes(std::array::from_fn(|index| self.0[index]))
+    }
+
     fn shorten(long: [u8; 32]) -> Self {
         Self(std::array::from_fn(|index| long[index]))
     }

@@ -79,6 +79,8 @@ pub struct Policy {
     pub(crate) condition_at: Position,
     pub(crate) actions: Vec<ActionTemplate>,
     pub(crate) reads_repeats: bool,
+    reads_event: bool,
+    reads_escalation: bool,
 }
 
 /// What a policy says about one context.
@@ -131,10 +133,11 @@ impl Policy {
         )?;
         let read_kind = |node: &Node| Ok(node.word("event kind")?);
         let read_settle = |node: &Node| node.duration_within(Duration::from_secs(1)..=MAX_SETTLE);
-        let mut fields_read =
-            condition.fields().into_iter().chain(actions.iter().flat_map(ActionTemplate::fields));
-        let reads_repeats = fields_read.any(|field| field.touches("tool.repeats"));
-        drop(fields_read);
+        let action_fields = actions.iter().flat_map(ActionTemplate::fields);
+        let fields_read: Vec<_> = condition.fields().into_iter().chain(action_fields).collect();
+        let reads_repeats = fields_read.iter().any(|field| field.touches("tool.repeats"));
+        let reads_event = fields_read.iter().any(|field| field.is_of_event());
+        let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
         Ok(Self {
             name: name.text()?.to_owned(),
             policy_type,
@@ -149,6 +152,8 @@ impl Policy {
             learning: parts.optional("learning", |node| Learning::read(node, &variables))?,
             condition_at: parts.required("condition")?.at,
             reads_repeats,
+            reads_event,
+            reads_escalation,
             variables,
             condition,
             actions,
@@ -164,8 +169,30 @@ impl Policy {
         match record.facts.part {
             Part::Release => false,
             part if self.is_guard() => part == Part::Check,
-            _ => self.kinds.as_ref().is_none_or(|kinds| kinds.contains(&record.event.kind)),
+            _ => self.judges_kind(record.event.kind),
         }
+    }
+
+    fn judges_kind(&self, kind: EventKind) -> bool {
+        match (&self.kinds, kind) {
+            (Some(kinds), _) => kinds.contains(&kind),
+            (None, EventKind::Tick) => !self.reads_event,
+            (None, EventKind::Escalation) => {
+                self.reads_escalation || self.policy_type == PolicyType::Escalation
+            }
+            (None, _) => !self.reads_escalation,
+        }
+    }
+
+    /// Whether its condition tells how things stand, so that its turning false is a recovery. That
+    /// the next call is another does not undo the call that matched.
+    pub fn watches_a_level(&self) -> bool {
+        self.fields().iter().all(|field| !field.is_of_event() || field.is_below("metrics"))
+    }
+
+    /// Whether an event of this kind can show that what matched on one of `trigger` is over.
+    pub fn can_clear(&self, trigger: EventKind, kind: EventKind) -> bool {
+        trigger == kind || !self.reads_event
     }
 
     /// Whether its condition reads any value that the record holds masked.

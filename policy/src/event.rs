@@ -50,6 +50,9 @@ pub struct Event {
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alert: Option<Alert>,
+    /// Only on the server's own events of kind `escalation`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub escalation: Option<Escalation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,6 +94,21 @@ pub struct Alert {
     pub resolved: bool,
 }
 
+/// An alert group or an approval arriving at a supervisor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Escalation {
+    /// `alert` or `approval`.
+    pub subject: String,
+    pub subject_id: String,
+    pub summary: String,
+    pub reason: String,
+    /// How many levels it has come up, from 1.
+    pub level: u32,
+    /// Where it has arrived.
+    pub supervisor_id: String,
+}
+
 fn default_severity() -> Severity {
     Severity::Warning
 }
@@ -113,6 +131,30 @@ fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
 pub struct InvalidEvent(String);
 
 impl Event {
+    /// An event that says nothing more.
+    pub fn new(agent: String, kind: EventKind) -> Self {
+        Self {
+            id: None,
+            agent,
+            kind,
+            at: None,
+            instance: None,
+            conversation: None,
+            supervisor: None,
+            tool: None,
+            check: None,
+            verdict: None,
+            ok: None,
+            duration_ms: None,
+            metrics: None,
+            usage: None,
+            alert: None,
+            escalation: None,
+            text: None,
+            data: None,
+        }
+    }
+
     /// Checks and cleans one event. This is the only door by which events come in.
     pub fn from_json(mut value: Value, name_chars: usize) -> Result<Self, InvalidEvent> {
         if !value.is_object() {
@@ -162,6 +204,8 @@ impl Event {
             |number: Option<&Number>| number.and_then(Number::as_f64).is_some_and(|number| number < 0.0);
         let fault = if self.kind == EventKind::Alert && self.alert.is_none() {
             "alert: an event of kind `alert` needs an `alert` with a `name`"
+        } else if self.escalation.is_some() != (self.kind == EventKind::Escalation) {
+            "escalation: is the server's own; raise an alert, and let a policy escalate it"
         } else if self.check.is_some() && self.kind != EventKind::ToolCall {
             "check: the result of a check is an event of kind `tool_call`"
         } else if self.anomaly_score().is_some_and(|score| !(0.0..=1.0).contains(&score)) {

@@ -26,7 +26,7 @@ const AGENT_STATUSES: &[&str] =
 const SUPERVISOR_STATUSES: &[&str] = &["SPAWNING", "ACTIVE", "PAUSED", "FAILED", "TERMINATED"];
 
 /// Parts of an event that also stand at the top of the context.
-pub(crate) const LIFTED: [&str; 4] = ["tool", "metrics", "usage", "alert"];
+pub(crate) const LIFTED: [&str; 5] = ["tool", "metrics", "usage", "alert", "escalation"];
 
 const BUILT_IN: &[(&str, FieldType)] = &[
     ("event.id", FieldType::Text),
@@ -50,6 +50,12 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("alert.severity", FieldType::Word(Severity::VARIANTS)),
     ("alert.summary", FieldType::Text),
     ("alert.resolved", FieldType::Flag),
+    ("escalation.subject", FieldType::Word(&["alert", "approval"])),
+    ("escalation.subject_id", FieldType::Text),
+    ("escalation.summary", FieldType::Text),
+    ("escalation.reason", FieldType::Text),
+    ("escalation.level", FieldType::Number),
+    ("escalation.supervisor_id", FieldType::Text),
     ("agent.id", FieldType::Text),
     ("agent.name", FieldType::Text),
     ("agent.status", FieldType::Word(AGENT_STATUSES)),
@@ -59,9 +65,25 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("agent.event_count", FieldType::Number),
     ("agent.input_tokens", FieldType::Number),
     ("agent.output_tokens", FieldType::Number),
+    ("agent.missed_heartbeats", FieldType::Number),
+    ("agent.anomaly.latency", FieldType::Number),
+    ("agent.anomaly.error_rate", FieldType::Number),
+    ("agent.anomaly.resources", FieldType::Number),
+    ("agent.anomaly.token_burn", FieldType::Number),
+    ("agent.anomaly.blocked_tasks", FieldType::Number),
+    ("agent.trajectory.repeats", FieldType::Number),
+    ("agent.trajectory.ping_pong", FieldType::Number),
+    ("agent.trajectory.calls_without_progress", FieldType::Number),
+    ("agent.trajectory.alignment", FieldType::Number),
+    ("agent.trajectory.suggestion", FieldType::Text),
     ("team.id", FieldType::Text),
     ("team.name", FieldType::Text),
     ("team.member_count", FieldType::Number),
+    ("team.coherence", FieldType::Number),
+    ("team.alignment", FieldType::Number),
+    ("team.load_balance", FieldType::Number),
+    ("team.duplicated_work", FieldType::Number),
+    ("team.duplicates", FieldType::Text),
     ("supervisor.id", FieldType::Text),
     ("supervisor.name", FieldType::Text),
     ("supervisor.status", FieldType::Word(SUPERVISOR_STATUSES)),
@@ -97,6 +119,10 @@ impl Field {
     /// Whether reading this field reads any of what stands at `path`.
     pub fn touches(&self, path: &str) -> bool {
         touches(&self.path, path)
+    }
+
+    pub fn is_of_event(&self) -> bool {
+        touches(&self.path, "event") || is_lifted(&self.path)
     }
 
     /// Whether it lies inside what stands at `path`.

@@ -25,17 +25,18 @@ mod state;
 mod template;
 mod text;
 mod truth;
+pub mod vitals;
 mod vocabulary;
 mod warnings;
 
-pub use action::{Action, Effect};
+pub use action::{Action, Effect, MAX_CAPACITY, MAX_PRIORITY, MAX_STAGGER_SECONDS};
 pub use cases::Case;
 pub use condition::{Connective, Seen, Trace};
 pub use context::{AgentFacts, SupervisorFacts, Surroundings, TeamFacts};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use digest::{Digest, DigestKey};
 pub use document::{Evaluation, Limits, Policy};
-pub use event::{Alert, Event, InvalidEvent, Tool, Usage};
+pub use event::{Alert, Escalation, Event, InvalidEvent, Tool, Usage};
 pub use guard::{Demand, Hold, Objection};
 pub use history::{History, Tracking};
 pub use learning::{Candidate, Learning, Lesson, OUTCOMES_CONSIDERED};
@@ -47,7 +48,8 @@ pub use state::{AgentState, Counters};
 pub use text::{check_name, clip};
 pub use truth::Truth;
 pub use vocabulary::{
-    ApproverRole, EventKind, InterventionType, OnUnknown, PolicyType, Sensitive, Severity, Verdict,
+    ApproverRole, EventKind, InterventionType, OnUnknown, PolicyType, RestartMode, Sensitive, Severity,
+    TargetType, Verdict,
 };
 
 /// A JSON Schema of policy documents, for editors. [`Policy::parse`] checks more than it can.

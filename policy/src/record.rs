@@ -93,7 +93,8 @@ impl Record {
     }
 
     pub(crate) fn happened(&self) -> bool {
-        self.facts.part != Part::Check || self.event.verdict == Some(Verdict::Allow)
+        !self.event.kind.is_internal()
+            && (self.facts.part != Part::Check || self.event.verdict == Some(Verdict::Allow))
     }
 
     /// What policies read.
@@ -115,10 +116,8 @@ impl Record {
 }
 
 /// Takes out of a call's context what is known only afterwards, which no guard could have seen.
-pub(crate) fn as_checked(context: &mut Value) {
-    if let Some(event) = context.get_mut("event").and_then(Value::as_object_mut) {
-        for later in ["verdict", "ok", "duration_ms", "text"] {
-            event.remove(later);
-        }
-    }
+pub(crate) fn as_checked(context: &mut Value) -> Vec<(&'static str, Value)> {
+    let Some(event) = context.get_mut("event").and_then(Value::as_object_mut) else { return Vec::new() };
+    let later = ["verdict", "ok", "duration_ms", "text"].into_iter();
+    later.filter_map(|key| Some((key, event.remove(key)?))).collect()
 }

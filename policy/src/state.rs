@@ -3,10 +3,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use crate::event::Event;
+use crate::{event::Event, vitals::ANOMALOUS};
 
-/// A score from here up is an anomalous reading.
-const ANOMALOUS: f64 = 0.8;
 /// An agent that invents a metric name for each event must not grow its state for ever.
 const MAX_METRICS: usize = 64;
 
@@ -15,7 +13,10 @@ const MAX_METRICS: usize = 64;
 #[serde(default)]
 pub struct AgentState {
     pub event_count: u64,
+    /// The greater of the next two.
     pub anomaly_score: f64,
+    pub reported_anomaly_score: f64,
+    pub computed_anomaly_score: f64,
     pub consecutive_anomalous_readings: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -48,12 +49,27 @@ impl AgentState {
         )
     }
 
+    fn rescore(&mut self, is_reading: bool) {
+        self.anomaly_score = self.reported_anomaly_score.max(self.computed_anomaly_score);
+        if is_reading {
+            self.consecutive_anomalous_readings =
+                if self.anomaly_score >= ANOMALOUS { self.consecutive_anomalous_readings + 1 } else { 0 };
+        }
+    }
+
     pub fn observe(&mut self, event: &Event) {
+        if event.kind.is_internal() {
+            let data = event.data.as_ref().unwrap_or(&Value::Null);
+            if let Some(score) = data["computed_anomaly_score"].as_f64() {
+                self.computed_anomaly_score = score;
+                self.rescore(data["reading"] == true);
+            }
+            return;
+        }
         self.event_count += 1;
         if let Some(score) = event.anomaly_score() {
-            self.anomaly_score = score;
-            self.consecutive_anomalous_readings =
-                if score >= ANOMALOUS { self.consecutive_anomalous_readings + 1 } else { 0 };
+            self.reported_anomaly_score = score;
+            self.rescore(true);
         }
         if let Some(usage) = &event.usage {
             self.input_tokens = self.input_tokens.saturating_add(usage.input_tokens.unwrap_or(0));

@@ -24,7 +24,14 @@ macro_rules! words {
 
 words! {
     /// What an event reports.
-    EventKind, "snake_case", Heartbeat, Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff
+    EventKind, "snake_case", Heartbeat, Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff, Tick, Escalation
+}
+
+impl EventKind {
+    /// Whether the server writes it. No agent may, and no window holds it.
+    pub fn is_internal(self) -> bool {
+        matches!(self, Self::Tick | Self::Escalation)
+    }
 }
 
 words! {
@@ -58,14 +65,71 @@ words! {
 }
 
 words! {
-    /// What can be done to an agent.
+    /// What an intervention is aimed at.
+    TargetType, "SCREAMING_SNAKE_CASE", Agent, Team, Policy, Task
+}
+
+words! {
+    /// How an action on a team reaches its members.
+    RestartMode, "snake_case", AllAtOnce, Staggered
+}
+
+words! {
+    /// What can be done to an agent, a team, a task or a policy.
     InterventionType, "SCREAMING_SNAKE_CASE",
-    AgentPause, AgentResume, AgentQuarantine, AgentRelease, AgentRestart, AgentTerminate, AgentSteer
+    AgentPause, AgentResume, AgentQuarantine, AgentRelease, AgentRestart, AgentTerminate, AgentSteer,
+    TeamPause, TeamResume, TeamQuarantine, TeamRelease, TeamRestart, TeamTerminate,
+    TaskReassign, TaskCancel, TaskReprioritize, CapacityReallocate, PolicyDisable, PolicyEnable, PolicyRollback
 }
 
 impl InterventionType {
     /// Whether it loses work that cannot be brought back.
     pub fn is_destructive(self) -> bool {
-        matches!(self, Self::AgentRestart | Self::AgentTerminate)
+        matches!(
+            self.for_member().unwrap_or(self),
+            Self::AgentRestart | Self::AgentTerminate | Self::TaskCancel
+        )
+    }
+
+    /// What an action on a team does to each member.
+    pub fn for_member(self) -> Option<Self> {
+        Some(match self {
+            Self::TeamPause => Self::AgentPause,
+            Self::TeamResume => Self::AgentResume,
+            Self::TeamQuarantine => Self::AgentQuarantine,
+            Self::TeamRelease => Self::AgentRelease,
+            Self::TeamRestart => Self::AgentRestart,
+            Self::TeamTerminate => Self::AgentTerminate,
+            _ => return None,
+        })
+    }
+
+    /// What it is aimed at. Capacity may also be reallocated within a team.
+    pub fn target_type(self) -> TargetType {
+        match self {
+            _ if self.for_member().is_some() => TargetType::Team,
+            Self::TaskReassign | Self::TaskCancel | Self::TaskReprioritize => TargetType::Task,
+            Self::PolicyDisable | Self::PolicyEnable | Self::PolicyRollback => TargetType::Policy,
+            _ => TargetType::Agent,
+        }
+    }
+
+    /// What undoes it, if anything can.
+    pub fn reverse(self) -> Option<Self> {
+        let pairs = [
+            (Self::AgentPause, Self::AgentResume),
+            (Self::AgentQuarantine, Self::AgentRelease),
+            (Self::TeamPause, Self::TeamResume),
+            (Self::TeamQuarantine, Self::TeamRelease),
+            (Self::PolicyDisable, Self::PolicyEnable),
+        ];
+        match self {
+            Self::TaskReprioritize | Self::CapacityReallocate | Self::PolicyRollback => Some(self),
+            _ => pairs
+                .into_iter()
+                .flat_map(|(a, b)| [(a, b), (b, a)])
+                .find(|pair| pair.0 == self)
+                .map(|pair| pair.1),
+        }
     }
 }

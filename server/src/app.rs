@@ -9,6 +9,7 @@ use crate::{
     db::{Db, Lock, Tx},
     error::Result,
     feed::Actor,
+    outbound::Outbound,
 };
 
 /// What every operation needs. Cheap to clone.
@@ -19,6 +20,7 @@ pub struct App {
     pub config: Arc<Config>,
     /// Makes the digests of calls and of masked values.
     pub digest_key: Arc<DigestKey>,
+    pub outbound: Outbound,
     /// Cancelled when the server starts to stop. Anything that waits must end on it.
     pub stopping: CancellationToken,
 }

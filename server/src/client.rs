@@ -45,19 +45,7 @@ impl Client {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .context("the token holds a control character")?;
         authorization.set_sensitive(true);
-        #[expect(
-            deprecated,
-            reason = "sqlx brings ring already, and a second provider would double the C code built"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        // This fails only if it has been done already.
-        drop(provider.install_default());
-        let mut http =
-            reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        if base.scheme() == "http" {
-            // Slim images have no certificate store, and plain HTTP needs none.
-            http = http.tls_certs_only([]);
-        }
+        let mut http = crate::outbound::client_for(&base).timeout(TIMEOUT);
         if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             http = http.no_proxy();
         }

@@ -1,8 +1,8 @@
 //! The server's settings, as the config file spells them.
 
-use std::{net::SocketAddr, num::NonZeroU32, path::Path, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, num::NonZeroU32, path::Path, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
@@ -22,12 +22,60 @@ pub struct Config {
     #[serde(deserialize_with = "duration")]
     pub session_lifetime: Duration,
     pub limits: Limits,
+    pub models: BTreeMap<String, Model>,
+    /// The model that judges whether agents keep to their tasks.
+    pub alignment_model: Option<String>,
+    /// The least time between two such judgements of one agent.
+    #[serde(deserialize_with = "duration")]
+    pub alignment_interval: Duration,
+    /// From the environment only, by the `NAME` of `WATCHBILL_SECRET_NAME`.
+    #[serde(skip)]
+    pub secrets: BTreeMap<String, String>,
     /// From the environment only: a config file is too easily shared.
     #[serde(skip)]
     pub admin_token: Option<String>,
-    /// From the environment only. Without it, a key is made and kept in the database.
-    #[serde(skip)]
-    pub digest_key: Option<String>,
+}
+
+pub const SECRET_PREFIX: &str = "WATCHBILL_SECRET_";
+/// The secret that keys digests. Without it, a key is made and kept in the database.
+pub const DIGEST_KEY: &str = "DIGEST_KEY";
+
+/// A language model that the server may call.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    pub provider: Provider,
+    /// The provider's name for it.
+    pub model: String,
+    /// Up to and including the version, as in `https://api.openai.com/v1`.
+    pub base_url: Option<Url>,
+    /// The name of the secret that holds the key.
+    pub api_key: Option<String>,
+    #[serde(default = "minute", deserialize_with = "duration")]
+    pub timeout: Duration,
+    #[serde(default = "usual_retries")]
+    pub retries: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, async_graphql::Enum)]
+#[serde(rename_all = "lowercase")]
+#[graphql(name = "ModelProvider")]
+/// The API that a model is called by.
+pub enum Provider {
+    /// Chat completions, at OpenAI or any compatible server.
+    #[serde(alias = "OpenAI", alias = "OPENAI")]
+    Openai,
+    /// The Messages API.
+    #[serde(alias = "Anthropic", alias = "ANTHROPIC")]
+    Anthropic,
+}
+
+fn minute() -> Duration {
+    Duration::from_secs(60)
+}
+
+fn usual_retries() -> u8 {
+    2
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -57,7 +105,10 @@ impl Default for Config {
             session_lifetime: HOUR * 24 * 7,
             limits: Limits::default(),
             admin_token: None,
-            digest_key: None,
+            models: BTreeMap::new(),
+            alignment_model: None,
+            alignment_interval: minute(),
+            secrets: BTreeMap::new(),
         }
     }
 }
@@ -105,7 +156,42 @@ impl Config {
                 "public_url must be an http:// or https:// address with no path, not `{url}`"
             );
         }
+        for (name, model) in &self.models {
+            if let Some(url) = &model.base_url {
+                crate::outbound::check_url(url).map_err(|fault| anyhow!("models.{name}.base_url {fault}"))?;
+            }
+            // The value is not echoed: it may well be the key itself.
+            ensure!(
+                model.api_key.as_ref().is_none_or(|secret| self.secret(secret).is_some()),
+                "models.{name}.api_key must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
+            );
+        }
+        if let Some(name) = &self.alignment_model {
+            ensure!(
+                self.models.contains_key(name),
+                "alignment_model is `{name}`, but there is no [models.{name}]"
+            );
+        }
         Ok(())
+    }
+
+    pub(crate) fn secret(&self, name: &str) -> Option<&str> {
+        self.secrets.get(&name.to_ascii_uppercase()).map(String::as_str)
+    }
+
+    /// Whether the server uses this secret itself, so that no channel may send it anywhere.
+    pub(crate) fn reserves_secret(&self, name: &str) -> bool {
+        let keys = self.models.values().filter_map(|model| model.api_key.as_deref());
+        keys.chain([DIGEST_KEY]).any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// Where a browser reaches the server, with no slash at the end.
+    pub(crate) fn site(&self) -> String {
+        match &self.public_url {
+            Some(url) => url.origin().ascii_serialization(),
+            None if self.listen.ip().is_unspecified() => format!("http://localhost:{}", self.listen.port()),
+            None => format!("http://{}", self.listen),
+        }
     }
 
     pub(crate) fn database_url(&self) -> anyhow::Result<String> {

@@ -7,7 +7,7 @@ use watchbill_policy::DigestKey;
 use crate::{
     bulk,
     clock::Clock,
-    config::Config,
+    config::{Config, DIGEST_KEY},
     db::{Db, Lock, Tx},
     error::{Error, Result},
     feed::Actor,
@@ -15,7 +15,7 @@ use crate::{
 
 /// The key from the environment, or else the database's, which is `fresh` if it has none yet.
 pub async fn load(db: &Db, clock: &Clock, config: &Arc<Config>, fresh: String) -> Result<DigestKey> {
-    if let Some(secret) = &config.digest_key {
+    if let Some(secret) = config.secret(DIGEST_KEY) {
         return Ok(DigestKey::new(secret));
     }
     let tx = Tx::begin(db, clock, config.clone(), Actor::system(), Lock::Shared).await?;

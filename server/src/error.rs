@@ -104,6 +104,11 @@ impl Error {
         Self::new(Kind::Internal, "something went wrong on the server; its log has the cause")
     }
 
+    /// Whether it says no to what was asked, as opposed to having failed at it.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self.kind, Kind::Internal | Kind::Unavailable)
+    }
+
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.details.insert(key.to_owned(), json!(value));
         self

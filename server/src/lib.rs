@@ -15,6 +15,7 @@ mod wrap;
 // Drivers.
 mod learning;
 mod manifest;
+mod monitor;
 mod replay;
 
 // Pipeline: events and checks in, decisions and their effects out.
@@ -29,11 +30,15 @@ mod halts;
 mod interventions;
 mod journal;
 mod policies;
+mod tasks;
 
 // Core.
 mod accounts;
 mod approvals;
+mod escalation;
 mod fleet;
+mod models;
+mod notify;
 
 // Base.
 mod api;
@@ -49,6 +54,7 @@ mod error;
 mod feed;
 mod jobs;
 mod logging;
+pub mod outbound;
 mod paging;
 mod rate;
 mod validate;

@@ -14,6 +14,7 @@ use crate::{
     accounts::{SignInThrottle, random_hex, sessions},
     alerts,
     app::App,
+    approvals,
     clock::Clock,
     config::Config,
     db::Db,
@@ -23,6 +24,8 @@ use crate::{
     inbox, interventions,
     jobs::Worker,
     learning,
+    monitor::{self, Monitor},
+    notify,
     pipeline::Pipeline,
     replay::Backtests,
 };
@@ -30,28 +33,50 @@ use crate::{
 /// How long requests in flight get to finish.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// A running server. Its jobs run only when asked: see [`Self::run_jobs_in_background`].
+/// A running server. Its jobs and evaluations run only when asked: see [`Self::run_jobs_in_background`].
 pub struct Server {
     app: App,
-    address: SocketAddr,
-    /// Slow jobs have a worker of their own, so that no intervention waits behind one.
-    workers: [Arc<Worker>; 2],
+    /// Each with how many of it run at once. Slow work has workers of its own, so that no
+    /// intervention waits behind a backtest, and no page behind a model.
+    workers: Vec<(Arc<Worker>, usize)>,
+    monitor: Monitor,
     tasks: TaskTracker,
     _batcher: AbortOnDropHandle<()>,
 }
 
-fn worker(app: App) -> Worker {
-    Worker::new(app)
+fn workers(app: &App, pipeline: Pipeline, backtests: Backtests) -> Vec<(Arc<Worker>, usize)> {
+    /// A handler that is given its own handle on the server.
+    fn with<J, F, H: Fn(App, J) -> F>(app: &App, handler: H) -> impl Fn(J) -> F + use<J, F, H> {
+        let app = app.clone();
+        move |job| handler(app.clone(), job)
+    }
+    let (worker, seconds) = (|| Worker::new(app.clone()), Duration::from_secs);
+    let quick = worker()
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
+        .handle(|tx, job| Box::pin(approvals::attention::deadline_nears(tx, job)))
         .handle(|tx, job| Box::pin(interventions::dispatch(tx, job)))
         .handle(|tx, job| Box::pin(interventions::follow_settings(tx, job)))
         .handle(|tx, job| Box::pin(interventions::time_out(tx, job)))
+        .handle(|tx, job| Box::pin(interventions::take_answer(tx, job)))
+        .handle(|tx, job| Box::pin(interventions::step_team(tx, job)))
         .handle(|tx, job| Box::pin(alerts::announce(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::settle(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::unacknowledged(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::silences::review(tx, job)))
+        .handle(|tx, job| Box::pin(notify::flush(tx, job)))
+        .handle(|tx, job| Box::pin(notify::ping(tx, job)))
         .handle(|tx, job| Box::pin(learning::verify(tx, job)))
-}
-
-fn slow_worker(app: App, backtests: Backtests) -> Worker {
-    Worker::new(app.clone()).handle_slowly(move |job| learning::adjust(app.clone(), backtests.clone(), job))
+        .handle_slowly(seconds(15), with(app, interventions::change_policy))
+        .handle_slowly(seconds(15), with(app, move |app, job| pipeline.clone().show_escalation(app, job)));
+    let sending = worker().handle_slowly(seconds(45), with(app, notify::deliver));
+    let asking = worker().handle_slowly(seconds(600), with(app, monitor::assess));
+    let learning = worker().handle_slowly(
+        seconds(600),
+        with(app, move |app, job| learning::adjust(app, backtests.clone(), job)),
+    );
+    [(quick, 1), (sending, 4), (asking, 2), (learning, 1)]
+        .map(|(worker, copies)| (Arc::new(worker), copies))
+        .into()
 }
 
 impl Server {
@@ -60,22 +85,32 @@ impl Server {
         let listener = TcpListener::bind(config.listen)
             .await
             .with_context(|| format!("cannot listen on {}", config.listen))?;
-        let address = listener.local_addr()?;
+        let config = Config { listen: listener.local_addr()?, ..config };
         let db = Db::open(&config.database_url()?).await?;
         let config = Arc::new(config);
         let digest_key = Arc::new(digest_key::load(&db, &clock, &config, random_hex::<32>()?).await?);
-        let app = App { db, clock, config, digest_key, stopping: CancellationToken::new() };
+        let app = App {
+            db,
+            clock,
+            config,
+            digest_key,
+            outbound: Default::default(),
+            stopping: CancellationToken::new(),
+        };
 
         let (pipeline, batcher) = Pipeline::new(app.clone());
         let throttle = Arc::new(SignInThrottle::new(&app.clock));
         let backtests = Backtests::new(&app);
-        let workers = [worker(app.clone()), slow_worker(app.clone(), backtests.clone())].map(Arc::new);
-        let schema = Schema::new(&app, pipeline.clone(), backtests.clone(), throttle.clone());
+        let workers = workers(&app, pipeline.clone(), backtests.clone());
+        let monitor = Monitor::new(app.clone(), pipeline.clone());
+        let schema =
+            Schema::new(&app, pipeline.clone(), backtests.clone(), monitor.clone(), throttle.clone());
         let tasks = TaskTracker::new();
         let router = http::router(Services {
             app: app.clone(),
             pipeline,
             backtests,
+            monitor: monitor.clone(),
             schema,
             throttle,
             sockets: tasks.clone(),
@@ -86,20 +121,16 @@ impl Server {
         tasks.spawn(serving.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
 
         let _batcher = AbortOnDropHandle::new(tokio::spawn(batcher.run()));
-        Ok(Self { workers, app, address, tasks, _batcher })
+        Ok(Self { workers, app, monitor, tasks, _batcher })
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.app.config.listen
     }
 
     /// Where a browser reaches the server, with no slash at the end.
     pub fn url(&self) -> String {
-        match &self.app.config.public_url {
-            Some(url) => url.origin().ascii_serialization(),
-            None if self.address.ip().is_unspecified() => format!("http://localhost:{}", self.address.port()),
-            None => format!("http://{}", self.address),
-        }
+        self.app.config.site()
     }
 
     /// A new link that creates the first admin, unless there is already a way in.
@@ -108,15 +139,29 @@ impl Server {
     }
 
     pub fn run_jobs_in_background(&self) {
-        for worker in self.workers.clone() {
+        for worker in
+            self.workers.iter().flat_map(|(worker, copies)| std::iter::repeat_n(worker.clone(), *copies))
+        {
             self.tasks.spawn(async move { worker.run_until_stopped().await });
         }
+        self.tasks.spawn(self.monitor.clone().run_until_stopped());
     }
 
     /// Runs every job that is due, and those that they make due.
     pub async fn run_due_jobs(&self) -> anyhow::Result<()> {
-        let [quick, slow] = &self.workers;
-        while quick.run_next().await? || slow.run_next().await? {}
+        'again: loop {
+            for (worker, _) in &self.workers {
+                if worker.run_next().await? {
+                    continue 'again;
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    /// Runs every supervisor's evaluation that is due.
+    pub async fn run_due_evaluations(&self) -> anyhow::Result<()> {
+        futures_util::future::try_join_all(self.monitor.start_due().await?).await?;
         Ok(())
     }
 

@@ -223,7 +223,7 @@ async fn a_bad_request_is_refused(app: TestServer) {
         ("target_id", json!("nobody"), 404, "no agent has the id or name"),
         ("supervisor_id", json!(elsewhere), 400, "subtree of `elsewhere`"),
         ("reason", json!("  "), 400, "reason must not be blank"),
-        ("action_details", json!({"instance": "one"}), 400, "holds the whole agent"),
+        ("action_details", json!({"instance": "one"}), 400, "not aimed at one process"),
         ("action_details", json!("now"), 400, "must be an object"),
     ];
     for (field, value, status, cause) in cases {

@@ -138,6 +138,10 @@ async fn simulate(source: String) -> (Tally, Value) {
             .collect();
         app.report(round.iter().map(|(name, usual, fault)| reading(name, fault.unwrap_or(*usual))).collect())
             .await;
+        // Past the cap of three an hour, a restart waits for somebody, who here always agrees.
+        for approval in app.pending_approvals().await.as_array().unwrap() {
+            app.decide(&json!({"approval_id": approval["id"]}), "approve", json!({})).await.is(200);
+        }
         app.run_jobs().await;
         for (name, _, fault) in &round {
             let restart = app.commands(name, "i").await.get(0).cloned();

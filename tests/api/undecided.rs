@@ -132,4 +132,8 @@ async fn documents_that_could_never_work_are_refused_on_save(app: TestServer) {
         .await;
     let report = app.backtest(&guard("p", "tool.args.amuont > 1", json!({"type": "deny"}))).await;
     assert_has(&report, json!({"never_present": ["tool.args.amuont"], "fields": [{"absent": 1}]}));
+    // A call's outcome is not known when it is checked, though it is there in the stored event.
+    app.report(json!({"agent": "worker", "kind": "tool_call", "tool": {"name": "t"}, "ok": false})).await;
+    let report = app.backtest(&guard("p", "!event.ok", json!({"type": "deny"}))).await;
+    assert_has(&report, json!({"never_present": ["event.ok"], "matched": 0, "unknown": 2}));
 }

@@ -67,22 +67,35 @@ impl Browser {
             .unwrap_or_default()
     }
 
-    pub async fn sees(&self, words: &str) {
-        let shown = eventually("", async || self.page_text().await.contains(words).then_some(()));
-        if tokio::time::timeout(PATIENCE - Duration::from_secs(1), shown).await.is_err() {
-            panic!("`{words}` is not in:\n{}\n{:#?}", self.page_text().await, self.faults().await);
+    /// On giving up, it says what the page showed.
+    async fn wait_until<T>(&self, what: &str, look: impl AsyncFnMut() -> Option<T>) -> T {
+        match tokio::time::timeout(PATIENCE - Duration::from_secs(1), eventually(what, look)).await {
+            Ok(found) => found,
+            Err(_) => panic!(
+                "gave up waiting until {what}, at {:?}:\n{}\n{:#?}",
+                self.client.current_url().await.map(String::from),
+                self.page_text().await,
+                self.faults().await
+            ),
         }
     }
 
+    pub async fn sees(&self, words: &str) {
+        self.wait_until(&format!("`{words}` is shown"), async || {
+            self.page_text().await.contains(words).then_some(())
+        })
+        .await;
+    }
+
     pub async fn no_longer_sees(&self, words: &str) {
-        eventually(&format!("`{words}` is gone"), async || {
+        self.wait_until(&format!("`{words}` is gone"), async || {
             (!self.page_text().await.contains(words)).then_some(())
         })
         .await;
     }
 
     pub async fn find(&self, path: &str) -> Element {
-        eventually(&format!("the page has {path}"), async || {
+        self.wait_until(&format!("the page has {path}"), async || {
             self.client.find(Locator::XPath(path)).await.ok()
         })
         .await
@@ -93,8 +106,22 @@ impl Browser {
         let path = format!(
             "(//button|//a)[starts-with(normalize-space(), '{label}') and not(@aria-disabled)][last()]"
         );
-        eventually(&format!("`{label}` can be pressed"), async || {
-            self.client.find(Locator::XPath(&path)).await.ok()?.click().await.ok()
+        self.click(&path).await;
+    }
+
+    /// A page that is still taking in answers moves under the pointer. So this aims only at what
+    /// has held still for a moment, and tries again if the click has not reached it all the same.
+    pub async fn click(&self, path: &str) {
+        let aim = "const [target, done] = arguments, place = () => JSON.stringify(target.getBoundingClientRect()), before = place();
+            window.clickMissed = true;
+            target.addEventListener('click', () => window.clickMissed = false, {once: true});
+            setTimeout(() => done(place() === before), 50)";
+        self.wait_until(&format!("{path} can be clicked"), async || {
+            let target = self.client.find(Locator::XPath(path)).await.ok()?;
+            self.client.execute_async(aim, vec![json!(target)]).await.ok().filter(|still| still == true)?;
+            target.click().await.ok()?;
+            let missed = self.client.execute("return window.clickMissed", Vec::new()).await;
+            (!missed.is_ok_and(|missed| missed == true)).then_some(())
         })
         .await;
     }
@@ -107,6 +134,14 @@ impl Browser {
         let control = self.control(label).await;
         control.clear().await.unwrap();
         control.send_keys(value).await.unwrap();
+    }
+
+    /// Waits for the option too, since lists are fetched after their form is shown.
+    pub async fn choose(&self, label: &str, value: &str) {
+        self.wait_until(&format!("`{label}` offers {value}"), async || {
+            self.control(label).await.select_by_value(value).await.ok()
+        })
+        .await;
     }
 
     pub async fn close(self) {

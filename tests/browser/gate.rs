@@ -44,9 +44,8 @@ async fn an_admin_sets_a_budget_prices_a_model_and_raises_the_limit() {
     let root = server.root_with("worker", json!({})).await;
     let browser = Browser::signed_in(&server, "ADMIN", "/budgets").await;
     browser.press("New budget").await;
-    browser.find("//option[.='over worker']").await;
-    browser.control("Supervisor").await.select_by_value(&root).await.unwrap();
-    browser.control("Per").await.select_by_value("month").await.unwrap();
+    browser.choose("Supervisor", &root).await;
+    browser.choose("Per", "month").await;
     browser.fill("Limit", "2.5").await;
     browser.press("Set").await;
     browser.sees("0.00 of 2.50").await;

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod driver;
+mod fleet;
 mod gate;
 mod pages;
 mod workbench;

@@ -95,9 +95,8 @@ async fn an_admin_writes_corrects_and_assigns_a_policy() {
     browser.sees("Not assigned").await;
 
     browser.press("Assign").await;
-    browser.find("//option[.='over worker']").await;
-    browser.control("Supervisor").await.select_by_value(&root).await.unwrap();
-    browser.control("Mode").await.select_by_value("enforce").await.unwrap();
+    browser.choose("Supervisor", &root).await;
+    browser.choose("Mode", "enforce").await;
     browser.press("Assign").await;
     browser.sees("ENFORCE").await;
     server.report(overload("worker")).await;
@@ -123,6 +122,7 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
     let policy = server.enforce(&root, overload_policy("load", json!([{"type": "restart_agent"}]))).await;
     server.report(overload("worker")).await;
     let intervention = text(&server.interventions(&root).await[0]["id"]);
+    let team = server.team("crew", &root, &["mate"]).await;
     let browser = Browser::signed_in(&server, "VIEWER", "/").await;
 
     let paths = [
@@ -134,9 +134,14 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
         &format!("/interventions/{intervention}"),
         "/policies/new",
         "/budgets",
+        "/fleet",
+        &format!("/supervisors/{root}"),
+        &format!("/teams/{team}"),
+        "/alerts",
+        "/tasks",
         "/",
     ];
-    for (step, path) in paths.iter().cycle().take(45).enumerate() {
+    for (step, path) in paths.iter().cycle().take(paths.len() * 3).enumerate() {
         let follow = format!(
             "const a = document.createElement('a'); a.href = '{path}'; document.body.append(a); a.click(); a.remove()"
         );
@@ -145,7 +150,7 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
             server.report(json!({"agent": format!("new-{step}"), "kind": "task"}))
         );
     }
-    browser.sees("of 46").await;
+    browser.sees("of 44").await;
     browser.press("Next page").await;
     browser.press("worker").await;
     browser.sees("Restart agent: started").await;

@@ -24,7 +24,7 @@ async fn an_admin_drafts_backtests_shadows_enforces_and_rolls_back_a_policy() {
     browser.sees("2 × Deny").await;
     browser.sees("not how they would have reacted").await;
     browser.find("//*[@aria-label='Matches over time']").await;
-    browser.find("//summary[contains(., 'worker #2')]").await.click().await.unwrap();
+    browser.click("//summary[contains(., 'worker #2')]").await;
     browser.sees("tool.args.amount is 700").await;
     browser.press("Simulate").await;
     browser.fill("Context", r#"{"tool": {"name": "search"}}"#).await;
@@ -33,8 +33,7 @@ async fn an_admin_drafts_backtests_shadows_enforces_and_rolls_back_a_policy() {
     browser.press("Save").await;
     browser.sees("Not assigned").await;
     browser.press("Assign").await;
-    browser.find("//dialog//option[.='over worker']").await;
-    browser.control("Supervisor").await.select_by_value(&root).await.unwrap();
+    browser.choose("Supervisor", &root).await;
     browser.press("Assign").await;
     browser.sees("SHADOW").await;
     assert_eq!(server.refund("shadowed", 800).await["verdict"], "allow");

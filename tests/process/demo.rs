@@ -25,7 +25,7 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
         all.as_array()
             .unwrap()
             .iter()
-            .filter(|agent| agent["name"] != "refund-desk")
+            .filter(|agent| agent["instances"][0]["pid"].is_u64())
             .cloned()
             .collect::<serde_json::Value>()
     };
@@ -52,6 +52,16 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
     let refund =
         eventually("a refund is held", async || user.pending_approvals().await.get(0).cloned()).await;
     assert!(text(&refund["held_call"]["args"]["notify"]).starts_with("[masked:"));
+
+    for (query, wanted) in [
+        (r#"{ agent(name: "night-archiver") { status } }"#, "FAILED"),
+        ("{ interventions { nodes { interventionType } } }", "AGENT_STEER"),
+        ("{ alertGroups { nodes { correlationSummary } } }", "on 6 of 6 agents in team crawlers"),
+        ("{ supervisors { nodes { hierarchyLevel } } }", ":2"),
+    ] {
+        eventually(wanted, async || user.graphql(query).await.to_string().contains(wanted).then_some(()))
+            .await;
+    }
 
     demo.signal(Signal::SIGINT);
     assert!(demo.exit().await.success());

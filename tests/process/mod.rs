@@ -4,5 +4,7 @@ mod demo;
 mod operator_cli;
 mod policy_cli;
 mod serve;
+mod team_restart;
+mod webhooks;
 mod wrap;
 mod wrap_commands;

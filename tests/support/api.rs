@@ -192,21 +192,12 @@ impl Api {
     }
 
     pub async fn try_intervention(&self, kind: &str, agent: &str) -> Reply {
-        self.post(
-            "interventions",
-            json!({"intervention_type": format!("AGENT_{kind}"), "target_id": agent, "reason": "testing"}),
-        )
-        .await
+        self.try_on(&format!("AGENT_{kind}"), agent, Value::Null).await
     }
 
     /// Asks for an intervention, and approves it if it waits. Gives its id.
     pub async fn intervene(&self, kind: &str, agent: &str) -> String {
-        let intervention = self.try_intervention(kind, agent).await.is(201);
-        let id = text(&intervention["id"]);
-        if intervention["status"] == "PENDING" {
-            self.put(&format!("interventions/{id}/approve"), json!({})).await.is(200);
-        }
-        id
+        self.act_on(&format!("AGENT_{kind}"), agent, Value::Null).await
     }
 
     pub async fn intervention(&self, id: &str) -> Value {

@@ -43,7 +43,7 @@ impl Api {
 
     /// The names of the alert groups in a subtree, oldest first.
     pub async fn alert_names(&self, supervisor: &str) -> Value {
-        let groups = self.get(&format!("supervisors/{supervisor}/alerts")).await.is(200)["items"].take();
+        let groups = self.alert_groups(supervisor).await;
         each(&groups, "name").as_array().unwrap().iter().rev().cloned().collect()
     }
 

@@ -2,8 +2,10 @@
 
 mod api;
 mod database;
+mod fleet;
 mod gate;
 mod process;
+mod receiver;
 mod server;
 mod socket;
 
@@ -11,13 +13,17 @@ use std::time::Duration;
 
 pub use api::{Api, Reply};
 pub use database::{Database, Engine};
+pub use fleet::{alert, heartbeat, policy};
 pub use gate::{call, guard, held_refunds};
 pub use process::{Program, ServerProcess, Wrap, free_port, is_running, process_state, watchbill};
+pub use receiver::{Received, Receiver, Script};
 use serde_json::{Value, json};
 pub use server::TestServer;
 pub use socket::Socket;
 
 pub const ADMIN_TOKEN: &str = "test-admin-token";
+/// Every test server has it as the secret `SIGNING`.
+pub const SIGNING_SECRET: &str = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3";
 pub const PASSWORD: &str = "correct horse battery";
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

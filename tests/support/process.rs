@@ -134,7 +134,12 @@ impl ServerProcess {
             "--log-format",
             "json",
         ];
-        let program = Program::start(watchbill().args(arguments).env("WATCHBILL_ADMIN_TOKEN", ADMIN_TOKEN));
+        let program = Program::start(
+            watchbill()
+                .args(arguments)
+                .env("WATCHBILL_ADMIN_TOKEN", ADMIN_TOKEN)
+                .env("WATCHBILL_SECRET_SIGNING", super::SIGNING_SECRET),
+        );
         program.wrote("stdout", "Watchbill is running").await;
         program
     }

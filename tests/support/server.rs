@@ -2,7 +2,7 @@ use std::{ops::Deref, time::Duration};
 
 use watchbill::{clock::Clock, config::Config, server::Server};
 
-use super::{ADMIN_TOKEN, Api, Database, Engine, FromEngine};
+use super::{ADMIN_TOKEN, Api, Database, Engine, FromEngine, SIGNING_SECRET};
 
 /// A real server in this process, on a clock that stands still. Its jobs run when the test says.
 /// It derefs to an admin's client.
@@ -21,6 +21,7 @@ impl TestServer {
             listen: ([127, 0, 0, 1], 0).into(),
             database: Some(database.url.clone()),
             admin_token: Some(ADMIN_TOKEN.to_owned()),
+            secrets: [("SIGNING".to_owned(), SIGNING_SECRET.to_owned())].into(),
             ..Config::default()
         };
         change(&mut config);
@@ -50,7 +51,21 @@ impl TestServer {
         self.server.run_due_jobs().await.unwrap();
     }
 
-    /// Moves the clock on, and runs what comes due.
+    /// Lets time go by with the server awake: every ten seconds its evaluations run, and its jobs.
+    pub async fn watch(&self, mut seconds: u64) {
+        loop {
+            let step = seconds.min(10);
+            self.clock.advance(Duration::from_secs(step));
+            self.server.run_due_evaluations().await.unwrap();
+            self.run_jobs().await;
+            seconds -= step;
+            if seconds == 0 {
+                return;
+            }
+        }
+    }
+
+    /// Moves the clock on, and runs the jobs that come due.
     pub async fn pass(&self, seconds: u64) {
         self.clock.advance(Duration::from_secs(seconds));
         self.run_jobs().await;

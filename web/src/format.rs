@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::types::{Id, InterventionType};
+use crate::api::types::{Escalation, Id, InterventionType};
 
 /// An enum as the API spells it.
 pub fn word(value: &impl Serialize) -> String {
@@ -21,7 +21,24 @@ pub fn sentence_case(text: &str) -> String {
 }
 
 pub fn verb(kind: InterventionType) -> String {
-    title(word(&kind).trim_start_matches("AGENT_"))
+    match kind {
+        InterventionType::PolicyRollback => "Roll back".to_owned(),
+        InterventionType::CapacityReallocate => "Reallocate the capacity of".to_owned(),
+        _ => title(word(&kind).rsplit('_').next().unwrap_or_default()),
+    }
+}
+
+/// A number of things, such as `1 agent` or `3 agents`.
+pub fn several(number: i32, noun: &str) -> String {
+    format!("{} {noun}{}", count(number.unsigned_abs().into()), if number == 1 { "" } else { "s" })
+}
+
+pub fn escalated(escalation: &Escalation) -> String {
+    let Escalation { supervisor_name, reason, nowhere_to_go, .. } = escalation;
+    format!(
+        "{} {supervisor_name}. {reason}",
+        if *nowhere_to_go { "It has nowhere to go above" } else { "Escalated to" }
+    )
 }
 
 pub fn span(seconds: f64) -> String {
@@ -76,6 +93,26 @@ pub fn intervention_path(id: &Id) -> String {
     format!("/interventions/{}", id.0)
 }
 
+pub fn alert_path(id: &Id) -> String {
+    format!("/alerts/{}", id.0)
+}
+
+pub fn approval_path(id: &Id) -> String {
+    format!("/approvals/{}", id.0)
+}
+
+pub fn supervisor_path(id: &Id) -> String {
+    format!("/supervisors/{}", id.0)
+}
+
+pub fn task_path(id: &Id) -> String {
+    format!("/tasks/{}", id.0)
+}
+
+pub fn team_path(id: &Id) -> String {
+    format!("/teams/{}", id.0)
+}
+
 pub fn policy_path(id: &Id) -> String {
     format!("/policies/{}", id.0)
 }
@@ -87,6 +124,9 @@ pub fn rule_path(agent: &str, number: u64) -> String {
 
 /// An event in a line.
 pub fn gist(body: &Value) -> String {
+    if body["kind"] == "tick" {
+        return findings(&body["data"]);
+    }
     let texts = [
         &body["tool"]["name"],
         &body["usage"]["model"],
@@ -102,4 +142,20 @@ pub fn gist(body: &Value) -> String {
     let failed = (body["ok"] == false).then(|| "failed".to_owned());
     let args = body["tool"].get("args").map(|args| args.to_string().chars().take(200).collect());
     texts.chain(args).chain(metrics).chain(failed).collect::<Vec<String>>().join(" · ")
+}
+
+/// What an evaluation found, leaving out all that is in order.
+fn findings(found: &Value) -> String {
+    let trajectory = &found["trajectory"];
+    let figures = [
+        ("missed heartbeats", &found["missed_heartbeats"]),
+        ("anomaly score", &found["computed_anomaly_score"]),
+        ("repeats", &trajectory["repeats"]),
+        ("rounds of ping-pong", &trajectory["ping_pong"]),
+        ("calls without progress", &trajectory["calls_without_progress"]),
+    ];
+    let notable = figures.into_iter().filter(|(_, value)| value.as_f64().is_some_and(|value| value > 0.0));
+    let all = notable.chain(trajectory.get("alignment").map(|value| ("alignment", value)));
+    let words: Vec<_> = all.map(|(name, value)| format!("{}: {value}", sentence_case(name))).collect();
+    if words.is_empty() { "Nothing unusual of its own".to_owned() } else { words.join(" · ") }
 }

@@ -33,6 +33,14 @@ fn App() -> impl IntoView {
                     <Route path=path!("") view=pages::Overview />
                     <Route path=path!("/agents/:name") view=pages::Agent />
                     <Route path=path!("/approvals") view=pages::Approvals />
+                    <Route path=path!("/approvals/:id") view=pages::OneRequest />
+                    <Route path=path!("/fleet") view=pages::Fleet />
+                    <Route path=path!("/supervisors/:id") view=pages::Supervisor />
+                    <Route path=path!("/teams/:id") view=pages::Team />
+                    <Route path=path!("/alerts") view=pages::Alerts />
+                    <Route path=path!("/alerts/:id") view=pages::Alert />
+                    <Route path=path!("/tasks") view=pages::Tasks />
+                    <Route path=path!("/tasks/:id") view=pages::Task />
                     <Route path=path!("/interventions") view=pages::Interventions />
                     <Route path=path!("/interventions/:id") view=pages::Intervention />
                     <Route path=path!("/budgets") view=pages::Budgets />

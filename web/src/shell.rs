@@ -54,6 +54,7 @@ fn Frame(me: Me) -> impl IntoView {
     provide_context(health);
     let waiting =
         move || health.data.get().map(|data| data.health.pending_approvals).filter(|count| *count > 0);
+    let alerts = move || health.data.get().map(|data| data.health.open_alerts).filter(|count| *count > 0);
     let lost = Memo::new(move |_| store.connection.get() == Connection::Lost);
     view! {
         <div class="frame">
@@ -66,6 +67,13 @@ fn Frame(me: Me) -> impl IntoView {
                         "Approvals"
                         {move || waiting().map(|count| view! { <span class="count" aria-label=format!("{count} waiting")>{count}</span> })}
                     </A>
+                    <A href="/alerts">
+                        <Icon symbol=Symbol::Bell />
+                        "Alerts"
+                        {move || alerts().map(|count| view! { <span class="count quiet" aria-label=format!("{count} open")>{count}</span> })}
+                    </A>
+                    <A href="/fleet"><Icon symbol=Symbol::Tree />"Fleet"</A>
+                    <A href="/tasks"><Icon symbol=Symbol::List />"Tasks"</A>
                     <A href="/interventions"><Icon symbol=Symbol::Bolt />"Interventions"</A>
                     <A href="/policies"><Icon symbol=Symbol::Shield />"Policies"</A>
                     <A href="/budgets"><Icon symbol=Symbol::Gauge />"Budgets"</A>

@@ -70,22 +70,22 @@ impl Backtest {
         if record.facts.part == Part::Release {
             return self.remember(record);
         }
+        let judges = |policy: &&Policy| policy.judges_in_replay(record);
+        let (draft, in_force) = (Some(&self.draft).filter(judges), self.in_force.as_ref().filter(judges));
+        let is_judged = draft.is_some() || in_force.is_some();
+        if record.event.kind.is_internal() && !is_judged {
+            return;
+        }
         let history = history_of(&mut self.histories, &self.tracking, record);
         history.open(record);
         let mut context = record.context(history.repeats(record));
+        let withheld = if self.draft.is_guard() { as_checked(&mut context) } else { Vec::new() };
         self.tally.note_event(&self.draft, history.situation(record, &context));
-
-        let judges = |policy: &&Policy| policy.judges_in_replay(record);
-        let (draft, in_force) = (Some(&self.draft).filter(judges), self.in_force.as_ref().filter(judges));
-        if draft.is_some() || in_force.is_some() {
-            let whole_event = self.draft.is_guard().then(|| context["event"].clone());
-            if whole_event.is_some() {
-                as_checked(&mut context);
-            }
+        if is_judged {
             self.tally.note_judgement(record, draft, in_force, history.situation(record, &context));
-            if let Some(event) = whole_event {
-                context["event"] = event;
-            }
+        }
+        for (key, value) in withheld {
+            context["event"][key] = value;
         }
         history.close(record, &context);
     }

@@ -22,6 +22,7 @@ pub struct Recorder {
 
 struct Agent {
     state: AgentState,
+    records: u64,
     surroundings: Arc<Surroundings>,
     /// The ids seen. One that belongs to a call keeps it until its result comes.
     ids: HashMap<Digest, Option<AllowedCall>>,
@@ -38,6 +39,7 @@ impl Recorder {
     pub fn record(&mut self, mut event: Event) -> Option<Record> {
         let agent = self.agents.entry(event.agent.clone()).or_insert_with(|| Agent {
             state: AgentState::default(),
+            records: 0,
             surroundings: Arc::new(Surroundings::of_name(&event.agent)),
             ids: HashMap::new(),
         });
@@ -51,7 +53,8 @@ impl Recorder {
         let at = event.at.unwrap_or(self.clock).max(call.map_or(DateTime::<Utc>::MIN_UTC, |call| call.at));
         (event.at, self.clock) = (Some(at), at);
         agent.state.observe(&event);
-        let number = agent.state.event_count;
+        agent.records += 1;
+        let number = agent.records;
         agent.ids.extend(id.map(|id| (id, event.call().map(|_| AllowedCall { number, at }))));
 
         let facts = Facts {

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{CAVEAT, Differences, FieldUse, Report, Sample, Touched, histogram::Histogram};
 use crate::{
     action::{Action, Effect},
+    context::Surroundings,
     document::{Evaluation, Policy},
     field::Field,
     guard::Objection,
@@ -118,8 +119,12 @@ impl Tally {
     fn note_actions(&mut self, record: &Record, draft: &Policy, actions: &[Action]) {
         let mut acted_on = Vec::new();
         for action in actions {
-            let agent = &record.surroundings.agent;
-            let target = action.target.as_ref().filter(|target| **target != agent.id).unwrap_or(&agent.name);
+            let Surroundings { agent, team, .. } = &*record.surroundings;
+            let own = team
+                .as_ref()
+                .filter(|_| action.concerns_team(draft.policy_type))
+                .map_or(&agent.name, |team| &team.id);
+            let target = action.target.as_ref().filter(|target| **target != agent.id).unwrap_or(own);
             let since = |last: &DateTime<Utc>| (record.received_at - *last).to_std().unwrap_or_default();
             let cooling = self.cooldowns.get(target).is_some_and(|last| since(last) < draft.cooldown);
             let too_late = matches!(action.effect, Effect::Intervene { .. }) && record.is_late();

@@ -139,7 +139,9 @@ impl History {
 
     pub fn situation<'a>(&'a self, record: &'a Record, context: &'a Value) -> Situation<'a> {
         let at = record.at().timestamp_micros();
-        let past = Past { history: self, at, conversation: record.conversation(), holds_present: false };
+        // The server's own events add nothing to a window.
+        let holds_present = record.event.kind.is_internal();
+        let past = Past { history: self, at, conversation: record.conversation(), holds_present };
         Situation { context, shown: context, masked: &record.facts.masked, past: Some(past) }
     }
 

@@ -1,6 +1,7 @@
 //! The policy language, through the crate's public API.
 #![allow(clippy::unwrap_used, reason = "in a test, it is an assertion")]
 
+mod anomalies;
 mod conditions;
 mod documents;
 mod expressions;

@@ -1,30 +1,50 @@
-//! Alerts, grouped by agent and name while they keep coming.
+//! Alerts. The same alert again is one firing, and the firings of one cause from one agent or team
+//! are one group. People see, and are told of, groups.
 
+mod attention;
 pub mod graphql;
 mod raise;
+mod recover;
+pub mod silences;
 
-pub use raise::{NewAlert, announce, raise, recover};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select, sea_query::LockType};
+pub use attention::{acknowledge, escalate, escalate_by_hand, unacknowledged};
+pub use raise::{NewAlert, Source, announce, raise};
+pub use recover::{recover, resolve, settle};
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
+    sea_query::{Expr, LockType},
+};
 use watchbill_entity::{
     Id, alert,
     alert_group::{self, Column},
+    firing,
 };
 
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Lock, Tx},
+    db::{Lock, Tx},
     error::{Error, Result},
-    feed::Actor,
     paging::{Order, Page, PageRequest},
 };
 
+/// The name of the alert about an agent that has gone silent.
+pub const MISSED_HEARTBEATS: &str = "missed_heartbeats";
+
 /// Which alert groups to list.
-#[derive(Default, async_graphql::InputObject)]
+#[derive(Default, serde::Deserialize, async_graphql::InputObject)]
 pub struct AlertGroupFilter {
     /// Only those in this supervisor's subtree.
     pub supervisor_id: Option<Id>,
+    /// Only those of this team.
+    pub team_id: Option<Id>,
+    /// Only those that concern this agent.
+    pub agent_id: Option<Id>,
     /// Only those that are resolved, or only those that are not.
     pub resolved: Option<bool>,
+    /// Only those that are acknowledged, or only those that are not.
+    pub acknowledged: Option<bool>,
+    /// Only those that have been escalated, or only those that have not.
+    pub escalated: Option<bool>,
 }
 
 pub async fn list(
@@ -33,16 +53,18 @@ pub async fn list(
     page: PageRequest,
 ) -> Result<Page<alert_group::Model>> {
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
-    let groups = alert_group::Entity::find().filter(subtree.holds(Column::SupervisorId)).apply_if(
-        filter.resolved,
-        |query, resolved| {
-            query.filter(if resolved {
-                Column::ResolvedAt.is_not_null()
-            } else {
-                Column::ResolvedAt.is_null()
-            })
-        },
-    );
+    let is_set = |column: Column, wanted: bool| -> Expr {
+        if wanted { column.is_not_null() } else { column.is_null() }
+    };
+    let groups = alert_group::Entity::find()
+        .filter(subtree.holds(Column::SupervisorId))
+        .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
+        .apply_if(filter.agent_id, |query, agent| {
+            query.filter(Column::AffectedAgents.contains(agent.to_string()))
+        })
+        .apply_if(filter.resolved, |query, wanted| query.filter(is_set(Column::ResolvedAt, wanted)))
+        .apply_if(filter.acknowledged, |query, wanted| query.filter(is_set(Column::AcknowledgedAt, wanted)))
+        .apply_if(filter.escalated, |query, wanted| query.filter(is_set(Column::Escalation, wanted)));
     page.fetch(caller, groups, Column::Id, Order::Descending, |group| group.id).await
 }
 
@@ -52,25 +74,41 @@ pub async fn members(caller: &Caller, group_id: Id, page: PageRequest) -> Result
     page.fetch(caller, alerts, alert::Column::Id, Order::Descending, |alert| alert.id).await
 }
 
-pub async fn resolve(caller: &Caller, id: Id) -> Result<alert_group::Model> {
-    let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
-    caller.fetch::<alert_group::Model>(&tx, id).await?;
-    let open = unresolved().filter(Column::Id.eq(id)).one(&tx).await?;
-    let group =
-        close(&tx, &tx.actor, open.ok_or_else(|| Error::conflict("this alert group is already resolved"))?)
-            .await?;
-    tx.commit().await?;
-    Ok(group)
+pub async fn firings(caller: &Caller, group_id: Id, page: PageRequest) -> Result<Page<firing::Model>> {
+    caller.read::<alert_group::Model>(group_id).await?;
+    let firings = firing::Entity::find().filter(firing::Column::GroupId.eq(group_id));
+    page.fetch(caller, firings, firing::Column::Id, Order::Ascending, |firing| firing.id).await
 }
 
-/// Locks the groups that it finds.
+/// The unresolved group that holds this subject's latest alert of this name.
+pub async fn group_of(tx: &Tx, subject_id: Id, name: &str) -> Result<Option<Id>> {
+    Ok(firing_for(subject_id, name).all(tx).await?.into_iter().map(|firing| firing.group_id).max())
+}
+
+fn still_firing() -> Select<firing::Entity> {
+    firing::Entity::find().filter(firing::Column::RecoveredAt.is_null())
+}
+
+fn firing_for(subject_id: Id, name: &str) -> Select<firing::Entity> {
+    still_firing().filter(firing::Column::SubjectId.eq(subject_id)).filter(firing::Column::Name.eq(name))
+}
+
+/// Locks the groups that it finds. A group's lock covers its firings.
 fn unresolved() -> Select<alert_group::Entity> {
     alert_group::Entity::find().filter(Column::ResolvedAt.is_null()).lock(LockType::NoKeyUpdate)
 }
 
-async fn close(tx: &Tx, actor: &Actor, group: alert_group::Model) -> Result<alert_group::Model> {
-    let group = alert_group::Model { resolved_at: Some(tx.now), joinable: false, ..group };
-    db::update(tx, &group).await?;
-    tx.record_as(actor, "resolved", &group);
-    Ok(group)
+async fn lock(tx: &Tx, id: Id) -> Result<Option<alert_group::Model>> {
+    Ok(unresolved().filter(Column::Id.eq(id)).one(tx).await?)
+}
+
+fn already_resolved() -> Error {
+    Error::conflict("this alert group is already resolved")
+}
+
+async fn edit(caller: &Caller, id: Id) -> Result<(Tx, alert_group::Model)> {
+    let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
+    caller.fetch::<alert_group::Model>(&tx, id).await?;
+    let group = lock(&tx, id).await?.ok_or_else(already_resolved)?;
+    Ok((tx, group))
 }

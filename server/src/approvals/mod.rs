@@ -3,6 +3,7 @@
 //! This module keeps the question and its answer. What follows from the answer belongs to the
 //! feature that asked; [`crate::inbox`] joins the two.
 
+pub mod attention;
 pub mod quorum;
 
 use std::time::Duration;
@@ -78,6 +79,9 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
         expired: false,
         withdrawn: false,
         expires_at: tx.now + question.deadline.unwrap_or(tx.config.approval_deadline),
+        escalation: None,
+        acknowledged_by: None,
+        acknowledged_at: None,
         decided_by: None,
         decided_at: None,
         comment: None,
@@ -86,6 +90,7 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
     db::insert(tx, &approval).await?;
     jobs::enqueue(tx, ExpireApproval { id: approval.id }, approval.expires_at).await?;
     tx.record_as(asker, "requested", &approval);
+    attention::announce(tx, &approval).await?;
     Ok(approval)
 }
 
@@ -116,6 +121,7 @@ pub async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Resul
     }
     tx.record_as(&actor, action, &approval);
     tx.wake(Wake::Approval(approval.id));
+    attention::announce_decision(tx, &approval, action).await?;
     Ok(Some(approval))
 }
 

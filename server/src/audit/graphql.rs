@@ -133,7 +133,8 @@ impl AuditSubscription {
         subscribe(ctx, supervisor_id, after, Condition::all(), |entry| Ok(entry.into())).await
     }
 
-    /// Supervisors in a subtree being created, started, updated, paused, resumed, stopped or deleted.
+    /// Supervisors in a subtree being created, started, updated, moved, paused, resumed, failed,
+    /// restarted, stopped or deleted. `escalated` is one handing something up.
     async fn supervisor_events(
         &self,
         ctx: &Context<'_>,

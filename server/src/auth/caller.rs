@@ -58,6 +58,26 @@ impl Deref for Caller {
 }
 
 impl Caller {
+    /// The server, acting for `actor` with an admin's rights over `scope`. It approves nothing.
+    pub fn internal(app: &App, actor: Actor, scope: Option<Id>) -> Self {
+        Self {
+            app: app.clone(),
+            credential: Credential::Internal,
+            actor,
+            role: Role::Admin,
+            scope,
+            can_approve: false,
+            groups: Vec::new(),
+            expires_at: None,
+            token: None,
+        }
+    }
+
+    /// What a lease is held under: the token or user.
+    pub fn lease_holder(&self) -> String {
+        self.actor.id.map_or_else(|| self.actor.label.clone(), |id| id.to_string())
+    }
+
     /// The same credential, checked again. Whatever outlives a request calls this as it goes.
     pub async fn refresh(&self) -> Result<Self> {
         authenticate(&self.app, &self.credential).await

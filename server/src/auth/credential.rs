@@ -14,6 +14,8 @@ use crate::{
 pub enum Credential {
     Token(String),
     Session(String),
+    /// The server itself. Nobody can present it.
+    Internal,
 }
 
 impl Credential {
@@ -34,17 +36,12 @@ impl Credential {
 /// The caller that `credential` stands for at this moment.
 pub async fn authenticate(app: &App, credential: &Credential) -> Result<Caller> {
     let without_rights = Caller {
-        app: app.clone(),
         credential: credential.clone(),
-        actor: Actor::system(),
         role: Role::Viewer,
-        scope: None,
-        can_approve: false,
-        groups: Vec::new(),
-        expires_at: None,
-        token: None,
+        ..Caller::internal(app, Actor::system(), None)
     };
     match credential {
+        Credential::Internal => Err(Error::unauthenticated("the server has no credential of its own")),
         // Comparing hashes leaks nothing of use through timing.
         Credential::Token(hash)
             if app.config.admin_token.as_deref().is_some_and(|preset| sha256(preset) == *hash) =>

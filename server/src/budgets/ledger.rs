@@ -1,9 +1,6 @@
 //! Charges a batch's events to the budgets of their agents.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::{EntityTrait, QueryOrder, QuerySelect, sea_query::LockType};
 use watchbill_entity::{
@@ -16,11 +13,12 @@ use watchbill_policy::{Usage, clip};
 
 use super::{BudgetState, describe, period, state};
 use crate::{
-    alerts::{self, NewAlert},
+    alerts::{self, NewAlert, Source},
     api::grouped,
     db::{self, Tx},
     error::Result,
     feed::Actor,
+    fleet::supervisors::Settings,
 };
 
 /// An agent that invents a model for each event must not grow a budget's row for ever.
@@ -32,7 +30,7 @@ const MAX_MODEL_CHARS: usize = 100;
 pub struct Spender<'a> {
     pub agent: &'a agent::Model,
     pub supervisor: &'a supervisor::Model,
-    pub alert_window: Duration,
+    pub settings: &'a Settings,
 }
 
 impl Spender<'_> {
@@ -41,9 +39,8 @@ impl Spender<'_> {
     }
 
     async fn alert(&self, tx: &Tx, name: &str, severity: Severity, summary: String) -> Result<()> {
-        let (name, summary) = (name.to_owned(), Some(summary));
-        let alert = NewAlert { name, severity, summary, labels: Default::default(), policy_id: None };
-        alerts::raise(tx, &Actor::system(), self.agent, self.alert_window, alert).await.map(drop)
+        let alert = NewAlert::new(name, severity, summary);
+        alerts::raise(tx, &Actor::system(), Source::Agent(self.agent), self.settings, alert).await.map(drop)
     }
 }
 

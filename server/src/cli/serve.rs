@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     io::Write,
     net::{SocketAddr, ToSocketAddrs},
     path::PathBuf,
@@ -6,7 +7,12 @@ use std::{
 
 use url::Url;
 
-use crate::{clock::Clock, config::Config, logging, server::Server};
+use crate::{
+    clock::Clock,
+    config::{Config, SECRET_PREFIX},
+    logging,
+    server::Server,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -41,6 +47,14 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
         .ok_or("expected HOST:PORT, such as 127.0.0.1:7420")
 }
 
+fn secrets() -> BTreeMap<String, String> {
+    let named = std::env::vars_os().filter_map(|(variable, value)| {
+        let name = variable.to_str()?.strip_prefix(SECRET_PREFIX)?.to_ascii_uppercase();
+        Some((name, value.to_str()?.trim().to_owned()))
+    });
+    named.filter(|(_, value)| !value.is_empty()).collect()
+}
+
 pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) -> anyhow::Result<()> {
     logging::start(arguments.log_format, &arguments.log)?;
     let file = arguments.config.as_deref().map(Config::from_file).transpose()?.unwrap_or_default();
@@ -50,7 +64,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         database: arguments.database.or(file.database),
         public_url: arguments.public_url.or(file.public_url),
         admin_token: admin_token.filter(|token| !token.is_empty()),
-        digest_key: std::env::var("WATCHBILL_SECRET_DIGEST_KEY").ok().filter(|key| !key.is_empty()),
+        secrets: secrets(),
         ..file
     };
 

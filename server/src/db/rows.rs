@@ -45,7 +45,8 @@ records!(
     budget "budget", command "command", halt "halt", price "price", proposal "proposal",
     instance "instance", intervention "intervention", job "job", policy "policy",
     policy_version "policy version", session "session", sign_in_link "sign-in link", supervisor "supervisor",
-    team "team", token "token", user "user"
+    channel "channel", delivery "delivery", firing "firing", membership "membership", notice "notice",
+    silence "silence", task "task", team "team", token "token", user "user"
 );
 
 /// The row with this id. It checks no permission.

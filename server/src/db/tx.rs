@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// How a transaction holds the tree and its policies. This is the first lock taken; after it come
-/// a supervisor's queue, agents by id, budgets by id, alert groups, a policy's score, and last the feed's head.
+/// a supervisor's queue, agents by id, budgets by id, tasks, teams, alert groups, a policy's score, and last
+/// the feed's head.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
     /// They stand still until it ends.

@@ -1,4 +1,4 @@
-//! The demo's one scripted agent. It asks the gate before each refund.
+//! The demo's scripted refund agent. It asks the gate before each refund.
 
 use std::time::Duration;
 

@@ -8,7 +8,9 @@ use crate::client::Client;
 
 pub const ADMIN: &str = "demo";
 
-const POLICIES: [&str; 4] = [
+const POLICIES: [&str; 6] = [
+    include_str!("../../../examples/policies/steer-out-of-loop.yaml"),
+    include_str!("../../../examples/policies/duplicated-work.yaml"),
     include_str!("../../../examples/policies/restart-on-memory-leak.yaml"),
     include_str!("../../../examples/policies/alert-on-high-cpu.yaml"),
     include_str!("../../../examples/policies/alert-on-crash.yaml"),

@@ -3,6 +3,7 @@
 mod agents;
 mod clerk;
 mod fleet;
+mod researchers;
 
 use std::{
     io::Write,
@@ -18,7 +19,10 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use tokio::process::{Child, Command};
+use tokio::{
+    process::{Child, Command},
+    task::JoinSet,
+};
 
 use crate::{
     accounts::random_hex,
@@ -57,14 +61,17 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     let members = fleet::create(&client).await.context("cannot set up the example fleet")?;
     let clerk = Client::new(&url, &fleet::token_for(&client, clerk::NAME).await?)?;
     clerk::report_past(&clerk).await?;
-    let clerk = tokio::spawn(clerk::work(clerk));
+    let mut scripts = JoinSet::new();
+    scripts.spawn(clerk::work(clerk));
+    researchers::start(&mut scripts, &url, &client).await?;
     let password = random_hex::<8>()?;
     let link = fleet::create_admin(&client, &password).await?;
     let wraps = members.iter().map(|member| start(&url, member)).collect::<Result<Vec<_>, _>>()?;
     writeln!(
         std::io::stdout(),
-        "Watchbill is supervising {} real processes and a scripted refund agent. Within a minute,\n\
-         policies will ask you about a large refund, and whether to restart a process that leaks.\n\n  \
+        "Watchbill is supervising {} real processes and some scripted agents. Within a minute you will be\n\
+         asked about a large refund and a process that leaks, one agent will loop, one will go silent,\n\
+         and a team will raise a storm of alerts.\n\n  \
          Open     {url}{link}\n  \
          Later    sign in as {} with the password {password}\n  \
          API      {URL_VARIABLE}={url} {TOKEN_VARIABLE}={admin_token}\n\n\
@@ -74,7 +81,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     )?;
 
     interrupted.await;
-    clerk.abort();
+    scripts.abort_all();
     futures_util::future::join_all(wraps.into_iter().map(stop)).await;
     server.stop().await;
     Ok(())

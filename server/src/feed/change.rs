@@ -63,7 +63,8 @@ audited!(
     agent Agent supervisor_id, alert_group AlertGroup supervisor_id, approval Approval supervisor_id,
     assignment Assignment supervisor_id, intervention Intervention supervisor_id, policy Policy supervisor_id,
     supervisor Supervisor id, team Team supervisor_id, token Token supervisor_id, user User supervisor_id,
-    budget Budget supervisor_id, halt Halt supervisor_id, proposal Proposal supervisor_id
+    budget Budget supervisor_id, halt Halt supervisor_id, proposal Proposal supervisor_id,
+    channel Channel supervisor_id, silence Silence supervisor_id, task Task supervisor_id
 );
 
 impl Audited for entity::price::Model {

@@ -4,14 +4,36 @@ pub mod agents;
 pub mod supervisors;
 pub mod teams;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use watchbill_entity::{Id, budget};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, sea_query::Expr};
+use watchbill_entity::{
+    Id, budget,
+    task::{self, TaskStatus},
+};
 
-use crate::{db::Tx, error::Result};
+use crate::{
+    db::Tx,
+    error::{Error, Result},
+};
 
 /// Deletes the budgets of a team or supervisor that is being deleted.
 async fn drop_budgets(tx: &Tx, target_id: Id) -> Result<()> {
     let budgets = budget::Entity::delete_many().filter(budget::Column::TargetId.eq(target_id));
     budgets.exec_with_returning(tx).await?.iter().for_each(|budget| tx.record("deleted", budget));
     Ok(())
+}
+
+/// Refuses to delete a team or supervisor whose tasks nobody could then claim.
+async fn refuse_open_tasks(tx: &Tx, owned: Expr, name: &str) -> Result<()> {
+    match task::Entity::find()
+        .filter(owned)
+        .filter(task::Column::Status.is_in(TaskStatus::OPEN))
+        .count(tx)
+        .await?
+    {
+        0 => Ok(()),
+        tasks => {
+            Err(Error::conflict(format!("`{name}` still has unfinished tasks ({tasks})"))
+                .with("tasks", tasks))
+        }
+    }
 }

@@ -30,6 +30,9 @@ use crate::{
     interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
     learning::graphql::{LearningMutation, LearningQuery},
     manifest::graphql::{ManifestMutation, ManifestQuery},
+    models::graphql::{ModelMutation, ModelQuery},
+    monitor::{Monitor, graphql::MonitorMutation},
+    notify::graphql::{ChannelMutation, ChannelQuery},
     pipeline::{
         Pipeline,
         gate::graphql::GateMutation,
@@ -40,6 +43,7 @@ use crate::{
         Backtests,
         graphql::{ReplayQuery, ReplaySubscription},
     },
+    tasks::graphql::{TaskMutation, TaskQuery},
 };
 
 /// Reads need the role VIEWER or above, and show only the caller's subtree.
@@ -59,6 +63,9 @@ struct Query(
     InboxQuery,
     InterventionQuery,
     AlertQuery,
+    TaskQuery,
+    ChannelQuery,
+    ModelQuery,
     AuditQuery,
 );
 
@@ -79,6 +86,10 @@ struct Mutation(
     InboxMutation,
     InterventionMutation,
     AlertMutation,
+    TaskMutation,
+    ChannelMutation,
+    MonitorMutation,
+    ModelMutation,
 );
 
 /// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.
@@ -104,7 +115,13 @@ pub fn sdl() -> String {
 pub(crate) struct Schema(async_graphql::Schema<Query, Mutation, Subscription>);
 
 impl Schema {
-    pub fn new(app: &App, pipeline: Pipeline, backtests: Backtests, throttle: Arc<SignInThrottle>) -> Self {
+    pub fn new(
+        app: &App,
+        pipeline: Pipeline,
+        backtests: Backtests,
+        monitor: Monitor,
+        throttle: Arc<SignInThrottle>,
+    ) -> Self {
         let limits = &app.config.limits;
         let limited = builder()
             .limit_depth(limits.graphql_depth)
@@ -115,6 +132,7 @@ impl Schema {
                 .data(Loaders::for_schema(app.clone()))
                 .data(pipeline)
                 .data(backtests)
+                .data(monitor)
                 .data(throttle)
                 .finish(),
         )

@@ -25,6 +25,7 @@ use crate::{
     app::App,
     error::{Error, Kind},
     graphql::Schema,
+    monitor::Monitor,
     pipeline::Pipeline,
     replay::Backtests,
 };
@@ -35,6 +36,7 @@ pub(crate) struct Services {
     pub app: App,
     pub pipeline: Pipeline,
     pub backtests: Backtests,
+    pub monitor: Monitor,
     pub schema: Schema,
     pub throttle: Arc<SignInThrottle>,
     /// Upgraded connections outlive their requests, so shutdown waits for them here.

@@ -3,7 +3,7 @@ use futures_util::Stream;
 use sea_orm::ColumnTrait;
 use serde_json::Value;
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    Escalation, Id, Timestamp, agent,
     approval::{self, ApprovalKind, ApprovalStatus, Holder, Vote},
     feed_entry::{self, Topic},
     intervention, proposal,
@@ -14,7 +14,7 @@ use watchbill_policy::ApproverRole;
 use super::{Choice, Remarks};
 use crate::{
     api::{Long, Paged, caller, object, page_cost, related},
-    approvals::{self, ApprovalFilter, quorum},
+    approvals::{self, ApprovalFilter, attention, quorum},
     audit::graphql::{Change, field_then, subscribe},
     fleet::agents::graphql::Agent,
     interventions::graphql::Intervention,
@@ -53,6 +53,10 @@ object! {
         withdrawn: bool,
         /// Its deadline.
         expires_at: Timestamp,
+        /// How far up it has gone.
+        escalation: Option<Escalation> = approval.escalation.map(|escalation| escalation.0),
+        /// Who is on it, which stops it going further.
+        acknowledged_by: Option<String>,
         /// Who decided it.
         decided_by: Option<String>,
         /// When they did.
@@ -219,6 +223,16 @@ impl InboxMutation {
         Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Approve, remarks)
             .await?
             .into())
+    }
+
+    /// Says that you are on it, which stops its escalation. It still expires.
+    async fn acknowledge_approval(&self, ctx: &Context<'_>, id: Id) -> Result<Approval> {
+        Ok(attention::acknowledge(caller(ctx), id).await?.into())
+    }
+
+    /// Takes a pending approval up one level, and tells the people there.
+    async fn escalate_approval(&self, ctx: &Context<'_>, id: Id, reason: Option<String>) -> Result<Approval> {
+        Ok(attention::escalate_by_hand(caller(ctx), id, reason).await?.into())
     }
 
     /// Says no; an agent is told the comment. If someone else decided first, the CONFLICT error says who.

@@ -11,11 +11,10 @@ use watchbill_entity::{
 };
 
 use crate::{
-    approvals::{self, Answer, ExpireApproval, quorum},
+    approvals::{self, Answer, ExpireApproval, attention, quorum},
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
-    fleet::agents,
     interventions,
     pipeline::{Pipeline, gate::held},
     policies::proposals,
@@ -56,7 +55,7 @@ pub async fn decide(
     caller.require_approver("decide an approval")?;
     let lock = if asked.kind == ApprovalKind::Proposal { Lock::Exclusive } else { Lock::Shared };
     let tx = caller.begin(Permission::Operate, lock).await?;
-    let (agent, mut approval) = lock_and_read(&tx, &asked).await?;
+    let (agent, mut approval) = attention::lock(&tx, id).await?;
     if approval.status != ApprovalStatus::Pending {
         return Err(approvals::already_decided(&approval));
     }
@@ -107,20 +106,8 @@ pub async fn decide_intervention(
 }
 
 pub async fn expire(tx: &Tx, job: ExpireApproval) -> Result<()> {
-    let (agent, approval) = lock_and_read(tx, &db::get(tx, job.id).await?).await?;
+    let (agent, approval) = attention::lock(tx, job.id).await?;
     settle(tx, None, agent, approval, Answer::Expire).await.map(drop)
-}
-
-/// An agent's lock covers its approvals, so this one is read again once the lock is held.
-async fn lock_and_read(
-    tx: &Tx,
-    approval: &approval::Model,
-) -> Result<(Option<agent::Model>, approval::Model)> {
-    let agent = match approval.agent_id {
-        Some(id) => Some(agents::lock(tx, id).await?),
-        None => None,
-    };
-    Ok((agent, db::get(tx, approval.id).await?))
 }
 
 async fn settle(
@@ -132,7 +119,7 @@ async fn settle(
 ) -> Result<Option<approval::Model>> {
     let Some(decided) = approvals::settle(tx, approval, answer).await? else { return Ok(None) };
     match (decided.kind, agent.as_ref().zip(decided.held_call.as_ref())) {
-        (ApprovalKind::Intervention, _) => interventions::follow_approval(tx, &decided).await?,
+        (ApprovalKind::Intervention, _) => interventions::follow_approval(tx, decider, &decided).await?,
         (ApprovalKind::Proposal, _) => proposals::follow_approval(tx, decider, &decided).await?,
         (ApprovalKind::Call, Some((agent, call))) if decided.status == ApprovalStatus::Rejected => {
             held::refuse(tx, agent, &decided, call).await?;

@@ -131,7 +131,7 @@ impl Executor {
         for command in &mut commands {
             command.status = CommandStatus::Delivered;
             command.instance = Some(self.instance.clone());
-            command.holder = Some(holder(&self.caller));
+            command.holder = Some(self.caller.lease_holder());
             command.leased_until = Some(tx.now + LEASE);
             command.delivered_at.get_or_insert(tx.now);
             db::update(&tx, command).await?;
@@ -165,9 +165,4 @@ pub(super) async fn require_executor(
     agent: &agent::Model,
 ) -> Result<(), Error> {
     caller.require_agent(agent, &db::get(db, agent.supervisor_id).await?)
-}
-
-/// Who holds a lease: the token or user.
-pub(super) fn holder(caller: &Caller) -> String {
-    caller.actor.id.map_or_else(|| caller.actor.label.clone(), |id| id.to_string())
 }

@@ -1,20 +1,14 @@
 use watchbill_entity::{
     approval::{self, ApprovalStatus},
-    intervention::{self, InterventionOutcome, InterventionStatus},
+    intervention::{InterventionStatus, TargetType},
 };
 
-use super::{dispatch, holds, status};
-use crate::{
-    db::{self, Tx},
-    error::{Kind, Result},
-    feed::Actor,
-    fleet::agents,
-};
+use super::{begin, dispatch, holds, is_commanded, lock, status};
+use crate::{auth::Caller, db::Tx, error::Result, feed::Actor};
 
 /// Moves an intervention on, now that its approval has been settled.
-pub async fn follow_approval(tx: &Tx, approval: &approval::Model) -> Result<()> {
-    let mut intervention: intervention::Model = db::get(tx, approval.subject_id).await?;
-    let mut agent = agents::lock(tx, intervention.target_id).await?;
+pub async fn follow_approval(tx: &Tx, decider: Option<&Caller>, approval: &approval::Model) -> Result<()> {
+    let (agent, mut intervention) = lock(tx, approval.subject_id).await?;
     if approval.expired {
         intervention.error_message = Some("Nobody approved it before its deadline.".to_owned());
         return status::advance(tx, &Actor::system(), &mut intervention, InterventionStatus::Rejected).await;
@@ -26,31 +20,21 @@ pub async fn follow_approval(tx: &Tx, approval: &approval::Model) -> Result<()> 
     }
 
     intervention.approved_by = approval.decided_by.clone();
-    status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Approved).await?;
-    // The agent may have changed while the approval waited.
-    match holds::check(
-        tx,
-        &agent,
-        intervention.intervention_type,
-        intervention.authority,
-        intervention.policy_id.is_some(),
-    )
-    .await
-    {
-        Ok(()) => {
-            holds::on_approval(tx, &tx.actor, &mut agent, &intervention).await?;
-            dispatch::schedule(tx, intervention.supervisor_id).await
-        }
-        Err(refusal) if matches!(refusal.kind, Kind::Conflict | Kind::Forbidden) => {
-            status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
-            status::fail(
-                tx,
-                &mut intervention,
-                InterventionOutcome::Failed,
-                format!("It no longer applies: {refusal}."),
-            )
-            .await
-        }
-        Err(error) => Err(error),
+    if let Some(admin) = decider.filter(|_| intervention.target_type == TargetType::Policy) {
+        // Its asker may have had no right to change a policy at all.
+        intervention.authority = admin.scope;
     }
+    status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Approved).await?;
+    let kind = intervention.intervention_type;
+    let Some(mut agent) = agent.filter(|_| is_commanded(kind)) else {
+        return begin(tx, intervention.id).await.map(drop);
+    };
+    if let Err(error) =
+        holds::check(tx, &agent, kind, intervention.authority, intervention.policy_id.is_none()).await
+    {
+        status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
+        return status::no_longer_applies(tx, &mut intervention, error).await;
+    }
+    holds::on_approval(tx, &tx.actor, &mut agent, &intervention).await?;
+    dispatch::schedule(tx, intervention.supervisor_id).await
 }

@@ -1,21 +1,19 @@
 //! Starts a supervisor's approved interventions, oldest first, as far as its limit allows.
 
 use sea_orm::{
-    ColumnTrait, EntityTrait, IntoActiveModel, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect,
-    sea_query::LockType,
+    ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, sea_query::LockType,
 };
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
-    Id, agent,
+    Id, Timestamp, agent, channel,
     command::{self, CommandStatus},
-    intervention::{self, Column, InterventionStatus},
+    intervention::{self, Column, InterventionStatus, TargetType},
     supervisor,
 };
 
 use super::{holds, status};
 use crate::{
     auth::Subtree,
-    bulk,
     db::{self, Tx, Wake},
     error::Result,
     fleet::{
@@ -23,7 +21,11 @@ use crate::{
         supervisors::{Settings, SettingsChanged},
     },
     jobs::{self, Job},
+    notify,
 };
+
+/// The `holder` of a command that an executor channel was sent. No token or user can have this name.
+pub(super) const WEBHOOK_HOLDER: &str = "channel:executor";
 
 #[derive(Serialize, Deserialize)]
 pub struct Dispatch {
@@ -57,6 +59,7 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
         intervention::Entity::find()
             .filter(Column::SupervisorId.eq(supervisor_id))
             .filter(Column::Status.eq(status))
+            .filter(Column::TargetType.eq(TargetType::Agent))
     };
     let executing = with(InterventionStatus::Executing).count(tx).await?;
     let mut room = u64::from(settings.max_concurrent_interventions).saturating_sub(executing);
@@ -66,16 +69,18 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
         if room == 0 && holds::suspends(intervention.intervention_type).is_none() {
             continue;
         }
-        let instances = addressees(tx, &intervention).await?;
+        let agent: agent::Model = db::get(tx, intervention.target_id).await?;
+        let addressees = addressees(tx, &intervention, &agent).await?;
         status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
-        if instances.is_empty() {
+        if addressees.is_empty() {
             status::complete(tx, &mut intervention).await?;
             continue;
         }
         room = room.saturating_sub(1);
-        let commands = instances.into_iter().map(|instance| new_command(tx, &intervention, instance));
-        bulk::insert_all(tx, commands.collect()).await?;
         let deadline = tx.now + settings.intervention_timeout();
+        for addressee in addressees {
+            issue(tx, &intervention, &agent, addressee, deadline).await?;
+        }
         jobs::enqueue(tx, TimeOut { intervention_id: intervention.id }, deadline).await?;
         tx.wake(Wake::Commands(intervention.target_id));
     }
@@ -95,38 +100,52 @@ pub async fn follow_settings(tx: &Tx, changed: SettingsChanged) -> Result<()> {
     Ok(())
 }
 
-/// The instances that must act. `None` is whichever executor asks first. A hold may need none.
-async fn addressees(tx: &Tx, intervention: &intervention::Model) -> Result<Vec<Option<String>>> {
-    if let Some(named) = &intervention.action_details.instance {
-        return Ok(vec![Some(named.clone())]);
+enum Addressee {
+    /// `None` is whichever executor asks first.
+    Instance(Option<String>),
+    Webhook(Box<channel::Model>),
+}
+
+/// Who must act. A hold may need nobody.
+async fn addressees(
+    tx: &Tx,
+    intervention: &intervention::Model,
+    agent: &agent::Model,
+) -> Result<Vec<Addressee>> {
+    let (suspends, named) =
+        (holds::suspends(intervention.intervention_type), intervention.action_details.instance.as_ref());
+    // Resuming an agent that is quarantined too must not set its processes going.
+    if suspends.is_some_and(|suspends| suspends != (agent.paused || agent.quarantined || agent.terminated)) {
+        return Ok(Vec::new());
     }
-    let agent: agent::Model = db::get(tx, intervention.target_id).await?;
     let roster = Roster::load(tx, &[agent.id], tx.now).await?;
-    let live = roster.live(agent.id);
-    Ok(match holds::suspends(intervention.intervention_type) {
-        // Resuming an agent that is quarantined too must not set its processes going.
-        Some(suspends) if suspends != (agent.paused || agent.quarantined || agent.terminated) => Vec::new(),
-        Some(_) => live
-            .filter(|instance| is_connected(instance, tx.now))
-            .map(|instance| Some(instance.name.clone()))
-            .collect(),
-        None => {
-            let names: Vec<_> = live.map(|instance| Some(instance.name.clone())).collect();
-            if names.is_empty() { vec![None] } else { names }
-        }
+    let meant = || roster.live(agent.id).filter(|instance| named.is_none_or(|named| *named == instance.name));
+    if !meant().any(|instance| is_connected(instance, tx.now))
+        && let Some(webhook) = notify::executor(tx, agent.supervisor_id).await?
+    {
+        return Ok(vec![Addressee::Webhook(Box::new(webhook))]);
+    }
+    let able = meant().filter(|instance| suspends.is_none() || is_connected(instance, tx.now));
+    let addressees: Vec<_> = able.map(|instance| Addressee::Instance(Some(instance.name.clone()))).collect();
+    Ok(if addressees.is_empty() && suspends.is_none() {
+        vec![Addressee::Instance(named.cloned())]
+    } else {
+        addressees
     })
 }
 
-fn new_command(
+async fn issue(
     tx: &Tx,
     intervention: &intervention::Model,
-    instance: Option<String>,
-) -> command::ActiveModel {
-    command::Model {
+    agent: &agent::Model,
+    addressee: Addressee,
+    deadline: Timestamp,
+) -> Result<()> {
+    let command = command::Model {
         id: Id::generate(),
         intervention_id: intervention.id,
         agent_id: intervention.target_id,
-        instance,
+        instance: None,
         intervention_type: intervention.intervention_type,
         reason: intervention.reason.clone(),
         action_details: intervention.action_details.clone(),
@@ -137,6 +156,22 @@ fn new_command(
         message: None,
         created_at: tx.now,
         finished_at: None,
-    }
-    .into_active_model()
+    };
+    let webhook = match addressee {
+        Addressee::Instance(instance) => {
+            return Ok(db::insert(tx, &command::Model { instance, ..command }).await?);
+        }
+        Addressee::Webhook(webhook) => webhook,
+    };
+    // It holds the lease from the start, so that an executor that connects meanwhile does not act as well.
+    let command = command::Model {
+        instance: Some(format!("webhook {}", webhook.name)),
+        status: CommandStatus::Delivered,
+        holder: Some(WEBHOOK_HOLDER.to_owned()),
+        leased_until: Some(deadline),
+        delivered_at: Some(tx.now),
+        ..command
+    };
+    db::insert(tx, &command).await?;
+    notify::send_command(tx, &webhook, agent, &command).await
 }

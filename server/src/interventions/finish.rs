@@ -6,11 +6,10 @@ use watchbill_entity::{
     command::{self, Column, CommandStatus},
     intervention::{self, InterventionOutcome, InterventionStatus},
 };
-use watchbill_policy::clip;
 
 use super::{
-    commands::{holder, require_executor},
-    dispatch::{self, TimeOut},
+    commands::require_executor,
+    dispatch::{self, TimeOut, WEBHOOK_HOLDER},
     holds, status,
 };
 use crate::{
@@ -18,9 +17,9 @@ use crate::{
     db::{self, Lock, Tx},
     error::{Error, Result},
     fleet::agents::{self, instances::Roster},
+    notify::CommandAnswered,
+    validate,
 };
-
-const MAX_MESSAGE_CHARS: usize = 2_000;
 
 /// Takes an executor's result. Sending the same result again changes nothing.
 pub async fn report(caller: &Caller, id: Id, ok: bool, message: Option<String>) -> Result<command::Model> {
@@ -33,7 +32,10 @@ pub async fn report(caller: &Caller, id: Id, ok: bool, message: Option<String>) 
     match command.status {
         CommandStatus::Withdrawn => return refuse("this command timed out and was withdrawn"),
         CommandStatus::Pending => return refuse("this command has not been collected"),
-        _ if command.holder != Some(holder(caller)) => {
+        // Only whoever was sent a webhook's command knows its id.
+        _ if ![WEBHOOK_HOLDER, &caller.lease_holder()]
+            .contains(&command.holder.as_deref().unwrap_or_default()) =>
+        {
             return Err(Error::forbidden("another executor holds this command"));
         }
         CommandStatus::Delivered => {}
@@ -41,16 +43,39 @@ pub async fn report(caller: &Caller, id: Id, ok: bool, message: Option<String>) 
         _ => return refuse("this command already has another result"),
     }
 
-    // A result is never refused for its text: the command has been performed either way.
-    command.message = message.map(|text| clip(&text, MAX_MESSAGE_CHARS).replace('\0', "\u{fffd}"));
-    (command.status, command.finished_at) = (result, Some(tx.now));
-    db::update(&tx, &command).await?;
-    let commands = commands_of(&tx, command.intervention_id).await?;
-    if commands.iter().all(|each| each.finished_at.is_some()) {
-        conclude(&tx, &mut agent, db::get(&tx, command.intervention_id).await?, &commands).await?;
+    store_result(&tx, &mut agent, &mut command, ok, message).await?;
+    tx.commit().await.map(|()| command)
+}
+
+/// Takes the result that an executor channel answered with, unless the command has ended meanwhile.
+pub async fn take_answer(
+    tx: &Tx,
+    CommandAnswered { command_id, ok, message }: CommandAnswered,
+) -> Result<()> {
+    let mut agent = agents::lock(tx, db::get::<command::Model>(tx, command_id).await?.agent_id).await?;
+    let mut command: command::Model = db::get(tx, command_id).await?;
+    if command.finished_at.is_some() {
+        Ok(())
+    } else {
+        store_result(tx, &mut agent, &mut command, ok, message).await
     }
-    tx.commit().await?;
-    Ok(command)
+}
+
+async fn store_result(
+    tx: &Tx,
+    agent: &mut agent::Model,
+    command: &mut command::Model,
+    ok: bool,
+    message: Option<String>,
+) -> Result<()> {
+    command.status = if ok { CommandStatus::Succeeded } else { CommandStatus::Failed };
+    (command.message, command.finished_at) = (message.as_deref().map(validate::remark), Some(tx.now));
+    db::update(tx, command).await?;
+    let commands = commands_of(tx, command.intervention_id).await?;
+    if commands.iter().all(|each| each.finished_at.is_some()) {
+        conclude(tx, agent, db::get(tx, command.intervention_id).await?, &commands).await?;
+    }
+    Ok(())
 }
 
 pub async fn time_out(tx: &Tx, TimeOut { intervention_id }: TimeOut) -> Result<()> {
@@ -99,8 +124,7 @@ async fn conclude(
             .iter()
             .any(|each| each.status == CommandStatus::Withdrawn && each.delivered_at.is_some());
         let outcome = if unanswered { InterventionOutcome::Unknown } else { InterventionOutcome::Failed };
-        status::fail(tx, &mut intervention, outcome, clip(&faults.join(" "), MAX_MESSAGE_CHARS).into_owned())
-            .await?;
+        status::fail(tx, &mut intervention, outcome, validate::remark(&faults.join(" "))).await?;
     }
     dispatch::schedule(tx, intervention.supervisor_id).await
 }

@@ -9,12 +9,12 @@ use watchbill_entity::{
     command::{self, CommandStatus},
     feed_entry::{self, Topic},
     intervention::{
-        self, InterventionOutcome, InterventionStatus, InterventionType, TargetType, Verification,
+        self, InterventionOutcome, InterventionStatus, InterventionType, Member, TargetType, Verification,
     },
     policy,
 };
 
-use super::{CreateInterventionInput, InterventionFilter, commands::Executor};
+use super::{CreateInterventionInput, InterventionFilter, by_hand::has_taken_effect, commands::Executor};
 use crate::{
     api::{Batched, Long, Paged, batched, caller, grouped, object, page_cost, referenced, related},
     app::App,
@@ -26,7 +26,7 @@ use crate::{
 };
 
 object! {
-    /// Something done to an agent, by a policy or by hand.
+    /// Something done to an agent, a team, a task or a policy, by a policy or by hand.
     #[graphql(complex)]
     Intervention from intervention: intervention::Model {
         /// Its id.
@@ -39,6 +39,18 @@ object! {
         target_type: TargetType,
         /// The target's id.
         target_id: Id,
+        /// The target's name at the time.
+        target_name: String,
+        /// For an action on a team, how far it has got with each member.
+        members: Vec<Member> = intervention.members.0,
+        /// What to do if it goes wrong. Its approver is shown it.
+        rollback_plan: Option<String>,
+        /// The action on a team that it is part of.
+        parent_id: Option<Id>,
+        /// The intervention that it undoes.
+        reverts_id: Option<Id>,
+        /// Whether a policy started it and no person was asked.
+        unattended: bool,
         /// Why it was asked for.
         reason: String,
         /// Its `instance`, its `message` and anything else for the executor.
@@ -88,7 +100,17 @@ object! {
 impl Intervention {
     /// The agent that it is aimed at.
     async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
-        related::<agent::Model, _>(ctx, Some(self.target_id)).await
+        related::<agent::Model, _>(
+            ctx,
+            Some(self.target_id).filter(|_| self.target_type == TargetType::Agent),
+        )
+        .await
+    }
+
+    /// Whether it has taken effect, and is of a type that can be undone.
+    async fn revertible(&self) -> bool {
+        super::pure(self.intervention_type).reverse().is_some()
+            && has_taken_effect(self.intervention_type, self.status)
     }
 
     /// The policy that asked for it, as of its latest version.
@@ -187,13 +209,28 @@ pub struct InterventionMutation;
 
 #[Object]
 impl InterventionMutation {
-    /// Asks for an intervention. Restart and terminate wait for an admin's approval.
+    /// Asks for an intervention. Restart, terminate and cancel wait for an admin's approval.
     async fn create_intervention(
         &self,
         ctx: &Context<'_>,
         input: CreateInterventionInput,
     ) -> Result<Intervention> {
         Ok(super::create(caller(ctx), input).await?.into())
+    }
+
+    /// Stops an action on a team. Members whose commands are out go on to their end.
+    async fn abort_intervention(&self, ctx: &Context<'_>, id: Id) -> Result<Intervention> {
+        Ok(super::abort(caller(ctx), id).await?.into())
+    }
+
+    /// Asks for whatever undoes an intervention, and gives that.
+    async fn revert_intervention(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        reason: Option<String>,
+    ) -> Result<Intervention> {
+        Ok(super::revert(caller(ctx), id, reason).await?.into())
     }
 
     /// Gives a command's result. Only the token that collected it may.

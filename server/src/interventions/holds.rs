@@ -13,6 +13,7 @@ use watchbill_entity::{
 };
 
 use crate::{
+    alerts,
     auth::Subtree,
     db::{self, Tx},
     error::{Error, Result},
@@ -25,7 +26,7 @@ pub(super) fn suspends(kind: InterventionType) -> Option<bool> {
     match kind {
         AgentPause | AgentQuarantine => Some(true),
         AgentResume | AgentRelease => Some(false),
-        AgentRestart | AgentTerminate | AgentSteer => None,
+        _ => None,
     }
 }
 
@@ -35,12 +36,12 @@ pub(super) async fn check(
     agent: &agent::Model,
     kind: InterventionType,
     authority: Option<Id>,
-    by_policy: bool,
+    by_hand: bool,
 ) -> Result<()> {
     let fault = match kind {
         AgentPause | AgentSteer if agent.terminated => "is terminated",
         // Or the exit that a termination causes could set off a policy that undoes it.
-        AgentRestart if agent.terminated && by_policy => {
+        AgentRestart if agent.terminated && !by_hand => {
             "is terminated, and only a restart by hand brings it back"
         }
         AgentPause if agent.paused => "is already paused",
@@ -76,8 +77,10 @@ pub(super) async fn on_approval(
         AgentResume => agent.paused = false,
         AgentQuarantine => (agent.quarantined, agent.quarantine_authority) = (true, intervention.authority),
         AgentRelease => (agent.quarantined, agent.quarantine_authority) = (false, None),
-        AgentRestart | AgentTerminate | AgentSteer => return Ok(()),
+        _ => return Ok(()),
     }
+    // A held agent owes no heartbeats, so its silence counts from here.
+    agent.watch.vitals.heard_at = Some(tx.now.into());
     store(tx, actor, agent).await
 }
 
@@ -93,6 +96,9 @@ pub(super) async fn on_completion(
         AgentTerminate if intervention.action_details.instance.is_none() => agent.terminated = true,
         _ => return Ok(()),
     }
+    agent.watch.vitals.promised &= !agent.terminated;
+    agent.watch.vitals.start_afresh(tx.now.into());
+    alerts::recover(tx, &tx.actor, agent.id, alerts::MISSED_HEARTBEATS, &Default::default()).await?;
     store(tx, &tx.actor, agent).await
 }
 

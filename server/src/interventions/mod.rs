@@ -1,37 +1,48 @@
-//! Interventions: things done to an agent.
+//! Interventions: things done to an agent, a team, a task or a policy.
 //!
 //! ```text
 //! PENDING ──▶ APPROVED ──▶ EXECUTING ──▶ COMPLETED
 //!    └──▶ REJECTED             └──▶ FAILED
 //! ```
 //!
-//! `request` opens one, `decide` follows its approval, `dispatch` sends its commands, `commands`
-//! delivers them, and `finish` reads their results.
+//! `by_hand` or a policy has `request` open one, and `decide` follows its approval. For an agent,
+//! `dispatch` sends its commands, `commands` delivers them, and `finish` reads their results. The
+//! server performs the rest itself, in `perform` and `team`.
 
+mod by_hand;
+mod caps;
 pub mod commands;
 mod decide;
 mod dispatch;
 mod finish;
 pub mod graphql;
 mod holds;
+mod perform;
 mod request;
 mod status;
+mod target;
+mod team;
 
+pub use by_hand::{CreateInterventionInput, create, revert};
 pub use decide::follow_approval;
 pub use dispatch::{dispatch, follow_settings};
-pub use finish::{report, time_out};
-pub use request::{CreateInterventionInput, Request, Trigger, create, open};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+pub use finish::{report, take_answer, time_out};
+pub use perform::{begin, change_policy};
+pub use request::{Origin, Request, Trigger, open};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, sea_query::LockType};
 pub use status::Concluded;
+pub use target::Target;
+pub use team::{abort, step_team};
 use watchbill_entity::{
-    Id,
-    intervention::{self, Column, InterventionStatus, InterventionType},
+    Id, agent,
+    intervention::{self, Column, InterventionStatus, InterventionType, TargetType},
 };
 
 use crate::{
     auth::{Caller, Permission},
     db::{self, Tx},
     error::Result,
+    fleet::agents,
     paging::{Order, Page, PageRequest},
 };
 
@@ -40,7 +51,7 @@ use crate::{
 pub struct InterventionFilter {
     /// Only those in this supervisor's subtree.
     pub supervisor_id: Option<Id>,
-    /// Only those aimed at this agent.
+    /// Only those aimed at this agent, team, task or policy.
     pub target_id: Option<Id>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<InterventionStatus>>,
@@ -59,20 +70,40 @@ pub async fn list(
     page.fetch(caller, interventions, Column::Id, Order::Descending, |intervention| intervention.id).await
 }
 
-/// The intervention of this kind that the policy already has waiting or under way on the agent.
+/// The intervention of this kind that the policy already has waiting or under way on the target.
 pub async fn open_by_policy(
     tx: &Tx,
     policy_id: Id,
-    agent_id: Id,
+    target_id: Id,
     kind: InterventionType,
     instance: Option<&str>,
 ) -> Result<Option<Id>> {
     let open = intervention::Entity::find()
         .filter(Column::Status.is_in(InterventionStatus::OPEN))
-        .filter(Column::TargetId.eq(agent_id))
+        .filter(Column::TargetId.eq(target_id))
         .filter(Column::PolicyId.eq(policy_id))
         .filter(Column::InterventionType.eq(kind));
     let same =
         open.all(tx).await?.into_iter().find(|open| open.action_details.instance.as_deref() == instance);
     Ok(same.map(|open| open.id))
+}
+
+/// Whether it is carried out by commands to an agent's executors.
+fn is_commanded(kind: InterventionType) -> bool {
+    kind != InterventionType::CapacityReallocate
+        && pure(kind).target_type() == watchbill_policy::TargetType::Agent
+}
+
+fn pure(kind: InterventionType) -> watchbill_policy::InterventionType {
+    kind.into()
+}
+
+/// An intervention as it is once its lock is held: its agent's, or else its own.
+pub async fn lock(tx: &Tx, id: Id) -> Result<(Option<agent::Model>, intervention::Model)> {
+    let seen: intervention::Model = db::get(tx, id).await?;
+    let agent = match seen.target_type {
+        TargetType::Agent => Some(agents::lock(tx, seen.target_id).await?),
+        _ => intervention::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await.map(|_| None)?,
+    };
+    Ok((agent, db::get(tx, id).await?))
 }

@@ -1,45 +1,19 @@
-use async_graphql::InputObject;
-use serde::Deserialize;
-use serde_json::Value;
+//! Opens an intervention, whoever asks for it.
+
 use watchbill_entity::{
-    Id, JsonText, agent,
+    Id, JsonText,
     approval::ApprovalKind,
     intervention::{self, ActionDetails, InterventionStatus, InterventionType, TargetType},
-    supervisor,
 };
 
-use super::{dispatch, holds};
+use super::{Target, caps, dispatch, holds, is_commanded, pure, team};
 use crate::{
     approvals::{self, Question},
-    auth::{Caller, Permission},
-    config::Limits,
-    db::{self, Lock, Tx},
-    error::{Error, Result},
+    db::{self, Tx},
+    error::Result,
     feed::Actor,
-    fleet::agents,
     validate,
 };
-
-/// An intervention asked for by hand.
-#[derive(Deserialize, InputObject)]
-#[serde(deny_unknown_fields)]
-pub struct CreateInterventionInput {
-    /// A supervisor at or above the target. The default is the target's own.
-    pub supervisor_id: Option<Id>,
-    /// What to do.
-    pub intervention_type: InterventionType,
-    /// What kind of thing the target is. The default is AGENT.
-    pub target_type: Option<TargetType>,
-    /// The agent's id or name.
-    pub target_id: String,
-    /// Why, for the approver and the audit log.
-    pub reason: String,
-    /// `instance` names the one instance to restart, terminate or steer, and `message` is what a steer
-    /// says (by default, the reason). Other keys are passed on to the executor.
-    pub action_details: Option<Value>,
-    /// Whether to wait for an admin. Restart and terminate always do.
-    pub approval_required: Option<bool>,
-}
 
 pub struct Request {
     pub kind: InterventionType,
@@ -50,7 +24,19 @@ pub struct Request {
     pub asker: Actor,
     /// The asker's subtree.
     pub authority: Option<Id>,
-    pub trigger: Option<Trigger>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Hand {
+        reverts: Option<Box<intervention::Model>>,
+    },
+    Policy(Trigger),
+    /// One member's part in an action on a team.
+    Team {
+        parent_id: Id,
+        unattended: bool,
+    },
 }
 
 /// The policy and the event behind an intervention.
@@ -62,76 +48,48 @@ pub struct Trigger {
     pub evidence: Vec<String>,
 }
 
-pub async fn create(caller: &Caller, input: CreateInterventionInput) -> Result<intervention::Model> {
-    let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
-    let mut agent = agents::lock(&tx, agents::identified(&tx, &input.target_id).await?.id).await?;
-    let home: supervisor::Model = caller.fetch(&tx, agent.supervisor_id).await?;
-    let supervisor = caller.supervisor(&tx, input.supervisor_id.unwrap_or(home.id)).await?;
-    if !home.is_within(Some(supervisor.id)) {
-        return Err(Error::invalid(
-            "target_id",
-            format!("must be an agent in the subtree of `{}`", supervisor.name),
-        ));
+impl Origin {
+    pub(super) fn is_by_hand(&self) -> bool {
+        matches!(self, Self::Hand { .. })
     }
-    let (TargetType::Agent, kind) = (input.target_type.unwrap_or(TargetType::Agent), input.intervention_type);
-    let limits = &tx.config.limits;
-    let request = Request {
-        kind,
-        supervisor_id: supervisor.id,
-        reason: limits
-            .optional_text("reason", Some(input.reason))?
-            .ok_or_else(|| Error::invalid("reason", "must not be blank"))?,
-        details: check_details(limits, kind, input.action_details)?,
-        approval_required: input.approval_required == Some(true)
-            || watchbill_policy::InterventionType::from(kind).is_destructive(),
-        asker: tx.actor.clone(),
-        authority: caller.scope,
-        trigger: None,
+}
+
+/// A refusal has written nothing. What is not a command is then for [`super::begin`] to start.
+pub async fn open(tx: &Tx, mut target: Target<'_>, mut request: Request) -> Result<intervention::Model> {
+    target.admit(tx, &mut request).await?;
+    let (trigger, reverts, parent_id, unattended) = match &request.origin {
+        Origin::Hand { reverts } => (None, reverts.as_deref(), None, false),
+        Origin::Policy(trigger) => (Some(trigger), None, None, true),
+        Origin::Team { parent_id, unattended } => (None, None, Some(*parent_id), *unattended),
     };
-    let intervention = open(&tx, &mut agent, request).await?;
-    tx.commit().await?;
-    Ok(intervention)
-}
-
-fn check_details(limits: &Limits, kind: InterventionType, details: Option<Value>) -> Result<ActionDetails> {
-    let details: ActionDetails = serde_json::from_value(validate::settings("action_details", details)?)
-        .map_err(|_| Error::invalid("action_details", "must give `instance` and `message` as text"))?;
-    if details.instance.is_some() && holds::suspends(kind).is_some() {
-        return Err(Error::invalid(
-            "action_details.instance",
-            format!("does not apply to {kind}, which holds the whole agent"),
-        ));
-    }
-    Ok(ActionDetails {
-        instance: details.instance.map(|name| limits.name("action_details.instance", name)).transpose()?,
-        message: limits.optional_text("action_details.message", details.message)?,
-        other: details.other,
-    })
-}
-
-/// Opens an intervention on an agent that `tx` has locked. A refusal has written nothing.
-pub async fn open(tx: &Tx, agent: &mut agent::Model, mut request: Request) -> Result<intervention::Model> {
-    holds::check(tx, agent, request.kind, request.authority, request.trigger.is_some()).await?;
-    if request.kind == InterventionType::AgentSteer {
-        request.details.message.get_or_insert_with(|| request.reason.clone());
-    }
-
-    let trigger = request.trigger.as_ref();
+    let (target_type, target_id, target_name) = target.describe();
+    let members = match pure(request.kind).for_member() {
+        Some(_) => team::roll_call(tx, target_id, reverts).await?,
+        None => Vec::new(),
+    };
+    let capped = match trigger {
+        Some(_) if !request.approval_required => caps::exceeded(tx, &target, request.kind, &members).await?,
+        _ => None,
+    };
+    let approval_required = request.approval_required || capped.is_some();
     let mut intervention = intervention::Model {
         id: Id::generate(),
         supervisor_id: request.supervisor_id,
         intervention_type: request.kind,
-        target_type: TargetType::Agent,
-        target_id: agent.id,
+        target_type,
+        target_id,
+        target_name: target_name.to_owned(),
         reason: request.reason,
+        rollback_plan: rollback_plan(request.kind, &request.details),
         action_details: JsonText(request.details),
-        approval_required: request.approval_required,
+        members: JsonText(members),
+        undo: Default::default(),
+        parent_id,
+        reverts_id: reverts.map(|original| original.id),
+        unattended: unattended && !approval_required,
+        approval_required,
         approval_id: None,
-        status: if request.approval_required {
-            InterventionStatus::Pending
-        } else {
-            InterventionStatus::Approved
-        },
+        status: if approval_required { InterventionStatus::Pending } else { InterventionStatus::Approved },
         requested_by: request.asker.label.clone(),
         authority: request.authority,
         policy_id: trigger.map(|trigger| trigger.policy_id),
@@ -150,41 +108,100 @@ pub async fn open(tx: &Tx, agent: &mut agent::Model, mut request: Request) -> Re
         created_at: tx.now,
         updated_at: tx.now,
     };
-    if request.approval_required {
-        let evidence = request.trigger.map(|trigger| trigger.evidence).unwrap_or_default();
+    if approval_required {
+        let matched = trigger.into_iter().flat_map(|trigger| trigger.evidence.clone());
+        let evidence =
+            capped.map(|cause| format!("It waits because {cause}.")).into_iter().chain(matched).collect();
         intervention.approval_id =
-            Some(approvals::ask(tx, &request.asker, question(agent, &intervention, evidence)).await?.id);
+            Some(approvals::ask(tx, &request.asker, question(&target, &intervention, evidence)).await?.id);
     }
     db::insert(tx, &intervention).await?;
     tx.record_as(&request.asker, "requested", &intervention);
-    if !request.approval_required {
+    if let Target::Agent(agent) = &mut target
+        && !approval_required
+        && is_commanded(request.kind)
+    {
         holds::on_approval(tx, &request.asker, agent, &intervention).await?;
         dispatch::schedule(tx, intervention.supervisor_id).await?;
     }
     Ok(intervention)
 }
 
-/// The approver must see exactly what they would be allowing.
-fn question(agent: &agent::Model, intervention: &intervention::Model, mut evidence: Vec<String>) -> Question {
-    let verb = match intervention.intervention_type {
-        InterventionType::AgentPause => "Pause",
-        InterventionType::AgentResume => "Resume",
-        InterventionType::AgentQuarantine => "Quarantine",
-        InterventionType::AgentRelease => "Release",
-        InterventionType::AgentRestart => "Restart",
-        InterventionType::AgentTerminate => "Terminate",
-        InterventionType::AgentSteer => "Steer",
+/// The asker's plan, or else, for a team, what can be done.
+fn rollback_plan(kind: InterventionType, details: &ActionDetails) -> Option<String> {
+    if let Some(given) = details.other.get("rollback_plan").filter(|given| !given.is_null()) {
+        return Some(validate::remark(&given.as_str().map_or_else(|| given.to_string(), str::to_owned)));
+    }
+    let each = pure(kind).for_member()?;
+    let undo = match each.reverse() {
+        Some(reverse) => {
+            format!("Reverting it will {} the members that it changed.", verb(reverse.into()).to_lowercase())
+        }
+        None if kind == InterventionType::TeamTerminate => {
+            "A terminated member comes back only by a restart by hand.".to_owned()
+        }
+        None => "A restart cannot be undone.".to_owned(),
     };
+    Some(format!(
+        "It halts at the first failure and can be aborted; members not yet reached are left alone. {undo}"
+    ))
+}
+
+pub(super) fn verb(kind: InterventionType) -> &'static str {
+    use InterventionType::*;
+    match kind {
+        AgentPause | TeamPause => "Pause",
+        AgentResume | TeamResume => "Resume",
+        AgentQuarantine | TeamQuarantine => "Quarantine",
+        AgentRelease | TeamRelease => "Release",
+        AgentRestart | TeamRestart => "Restart",
+        AgentTerminate | TeamTerminate => "Terminate",
+        AgentSteer => "Steer",
+        TaskReassign => "Reassign",
+        TaskCancel => "Cancel",
+        TaskReprioritize => "Reprioritize",
+        CapacityReallocate => "Reallocate the capacity of",
+        PolicyDisable => "Disable",
+        PolicyEnable => "Enable",
+        PolicyRollback => "Roll back",
+    }
+}
+
+/// What it does, in a line.
+pub(super) fn summary(intervention: &intervention::Model) -> String {
+    let noun = match intervention.target_type {
+        TargetType::Agent => String::new(),
+        other => format!("the {} ", other.to_string().to_lowercase()),
+    };
+    let instance = intervention
+        .action_details
+        .instance
+        .as_ref()
+        .map(|name| format!(" (instance {name})"))
+        .unwrap_or_default();
+    format!("{} {noun}{}{instance}", verb(intervention.intervention_type), intervention.target_name)
+}
+
+/// The approver must see exactly what they would be allowing.
+fn question(target: &Target<'_>, intervention: &intervention::Model, mut evidence: Vec<String>) -> Question {
     let details = &intervention.action_details;
-    let instance = details.instance.as_ref().map(|name| format!(" (instance {name})")).unwrap_or_default();
+    let names: Vec<_> = intervention.members.iter().map(|member| member.name.as_str()).collect();
+    evidence.extend((!names.is_empty()).then(|| format!("members: {}", names.join(", "))));
     evidence.extend(details.message.iter().map(|message| format!("message: {message}")));
-    evidence.extend(details.other.iter().map(|(key, value)| format!("{key}: {value}")));
+    let other = details.other.iter().filter(|(key, _)| *key != "rollback_plan");
+    evidence.extend(other.map(|(key, value)| format!("{key}: {value}")));
+    evidence.extend(intervention.rollback_plan.iter().map(|plan| format!("rollback_plan: {plan}")));
     Question {
         kind: ApprovalKind::Intervention,
         subject_id: intervention.id,
-        supervisor_id: Some(intervention.supervisor_id),
-        agent_id: Some(agent.id),
-        summary: format!("{verb} {}{instance}", agent.name),
+        // A policy is for its owner's admins to change, wherever that was asked for.
+        supervisor_id: if matches!(target, Target::Policy(_)) {
+            target.home()
+        } else {
+            Some(intervention.supervisor_id)
+        },
+        agent_id: matches!(target, Target::Agent(_)).then_some(intervention.target_id),
+        summary: summary(intervention),
         reason: intervention.reason.clone(),
         evidence,
         held_call: None,

@@ -4,14 +4,19 @@ use sea_orm::ColumnTrait;
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, agent,
+    alert_group::Severity,
+    channel::NoticeKind,
     intervention::{self, Column, InterventionOutcome, InterventionStatus},
+    notice::{Happening, Notice},
 };
 
+use super::{request, team::StepTeam};
 use crate::{
     db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
     jobs::{self, Job},
+    notify,
 };
 
 /// A policy's intervention has ended, one way or another.
@@ -47,6 +52,9 @@ pub(super) async fn advance(
         return Err(Error::conflict(format!("the intervention is no longer {from}")));
     }
     tx.record_as(actor, action, intervention);
+    if let (Some(id), Completed | Failed) = (intervention.parent_id, to) {
+        jobs::enqueue(tx, StepTeam { id }, tx.now).await?;
+    }
     if let (Some(agent_id), Rejected | Completed | Failed) = (intervention.event_agent_id, to) {
         let stored = db::get::<agent::Model>(tx, agent_id).await?.last_event_number;
         // Its trigger may be in this same transaction, and not stored yet.
@@ -68,5 +76,36 @@ pub(super) async fn fail(
     cause: String,
 ) -> Result<()> {
     (intervention.outcome, intervention.error_message) = (Some(outcome), Some(cause));
-    advance(tx, &tx.actor, intervention, InterventionStatus::Failed).await
+    advance(tx, &tx.actor, intervention, InterventionStatus::Failed).await?;
+    // A member's failure is told as its team's.
+    if intervention.parent_id.is_none() {
+        let (id, title) = (intervention.id, request::summary(intervention));
+        let notice = notify::notice(
+            &tx.config,
+            Happening::InterventionFailed,
+            Severity::Error,
+            id,
+            &title,
+            &format!("/interventions/{id}"),
+        );
+        let notice = Notice { detail: intervention.error_message.clone(), ..notice };
+        notify::tell(tx, Some(intervention.supervisor_id), NoticeKind::Intervention, notice).await?;
+    }
+    Ok(())
+}
+
+/// Fails one that is EXECUTING and has met a refusal: its target may have changed while it waited.
+pub(super) async fn no_longer_applies(
+    tx: &Tx,
+    intervention: &mut intervention::Model,
+    error: Error,
+) -> Result<()> {
+    if !error.is_refusal() {
+        return Err(error);
+    }
+    fail(tx, intervention, InterventionOutcome::Failed, format!("It no longer applies: {error}.")).await
+}
+
+pub(super) fn asker(intervention: &intervention::Model) -> Actor {
+    Actor { label: intervention.requested_by.clone(), id: intervention.policy_id }
 }

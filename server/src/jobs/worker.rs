@@ -18,7 +18,6 @@ use crate::{
 
 /// How long a dead worker's job waits for another.
 const LEASE: Duration = Duration::from_secs(15);
-const SLOW_LEASE: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 
@@ -27,7 +26,8 @@ type Slow = Box<dyn Fn(Value) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 enum Handler {
     InTx(InTx),
-    Slow(Slow),
+    /// With its lease.
+    Slow(Duration, Slow),
 }
 
 /// Runs jobs. A handler's writes commit with the job's removal, so they happen exactly once.
@@ -52,9 +52,13 @@ impl Worker {
         self
     }
 
-    /// For work too long to hold a transaction. It may run more than once, and holds up this
-    /// worker's other jobs meanwhile.
-    pub fn handle_slowly<J: Job, F>(mut self, handler: impl Fn(J) -> F + Send + Sync + 'static) -> Self
+    /// For work that cannot share the job's transaction. It runs again if it is not done within
+    /// `lease`, and holds up this worker's other jobs meanwhile.
+    pub fn handle_slowly<J: Job, F>(
+        mut self,
+        lease: Duration,
+        handler: impl Fn(J) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
@@ -62,7 +66,7 @@ impl Worker {
             let work = serde_json::from_value(payload).map(&handler);
             Box::pin(async move { work.map_err(Error::internal)?.await })
         });
-        self.handlers.insert(J::KIND, Handler::Slow(decode_and_run));
+        self.handlers.insert(J::KIND, Handler::Slow(lease, decode_and_run));
         self
     }
 
@@ -116,8 +120,10 @@ impl Worker {
         let unclaimed = self.due().lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
         let Some(mut job) = unclaimed.one(&tx).await? else { return Ok(None) };
         job.attempts += 1;
-        let slow = matches!(self.handlers.get(job.kind.as_str()), Some(Handler::Slow(_)));
-        job.run_at = tx.now + if slow { SLOW_LEASE } else { LEASE };
+        job.run_at = match self.handlers.get(job.kind.as_str()) {
+            Some(Handler::Slow(lease, _)) => tx.now + *lease,
+            _ => tx.now + LEASE,
+        };
         db::update(&tx, &job).await?;
         tx.commit().await?;
         Ok(Some(job))
@@ -126,7 +132,7 @@ impl Worker {
     async fn perform(&self, job: &job::Model) -> Result<()> {
         let handler =
             self.handlers.get(job.kind.as_str()).ok_or_else(|| Error::internal("a job has no handler"))?;
-        if let Handler::Slow(handler) = handler {
+        if let Handler::Slow(_, handler) = handler {
             handler(job.payload.0.clone()).await?;
         }
         let tx = self.begin().await?;

@@ -15,15 +15,15 @@ use super::adjust::Adjust;
 use crate::{
     db::{self, Tx},
     error::{Error, Result},
-    fleet::{agents, supervisors::Settings},
-    interventions::Concluded,
+    fleet::supervisors::Settings,
+    interventions::{self, Concluded},
     jobs,
     journal::{self, Found},
     policies,
 };
 
 pub async fn verify(tx: &Tx, job: Concluded) -> Result<()> {
-    let mut intervention: intervention::Model = db::get(tx, job.id).await?;
+    let intervention: intervention::Model = db::get(tx, job.id).await?;
     let (Some(policy_id), Some(version), Some(ended_at)) =
         (intervention.policy_id, intervention.policy_version, intervention.completed_at)
     else {
@@ -45,7 +45,7 @@ pub async fn verify(tx: &Tx, job: Concluded) -> Result<()> {
         _ => Verification::Failed,
     };
 
-    agents::lock(tx, intervention.target_id).await?;
+    let (_, mut intervention) = interventions::lock(tx, job.id).await?;
     let policy = policy::Entity::find_by_id(policy_id).lock(LockType::NoKeyUpdate).one(tx).await?;
     let mut policy = policy.ok_or_else(|| Error::internal("an intervention's policy is missing"))?;
     if verification != Verification::Unobserved {

@@ -214,7 +214,7 @@ impl Pass<'_> {
 
     async fn agent(&self, supervisor_id: Id, wanted: &Agent) -> Result<Id> {
         let Self { caller, tx, .. } = *self;
-        let Agent { name, description, team, role, labels, capabilities, .. } = wanted.clone();
+        let Agent { name, description, team, role, labels, capabilities, capacity, .. } = wanted.clone();
         if role.is_some() && team.is_none() {
             return Err(Error::invalid("role", "needs a `team`"));
         }
@@ -230,14 +230,16 @@ impl Pass<'_> {
                 agents::register_in(
                     caller,
                     tx,
-                    RegisterAgentInput { name, description, supervisor_id, labels, capabilities },
+                    RegisterAgentInput { name, description, supervisor_id, labels, capabilities, capacity },
                 )
                 .await?
             }
             Err(error) => return Err(error),
         };
-        let is_same = (known.supervisor_id, &known.description, &*known.labels, &*known.capabilities)
-            == (supervisor_id, &description, &labels, &capabilities);
+        let capacity = capacity.unwrap_or(agents::DEFAULT_CAPACITY);
+        let is_same =
+            (known.supervisor_id, &known.description, &*known.labels, &*known.capabilities, known.capacity)
+                == (supervisor_id, &description, &labels, &capabilities, capacity);
         let id = known.id;
         if known.team_id.zip(known.team_role) != seat {
             teams::seat(caller, tx, known, seat).await?;
@@ -249,6 +251,7 @@ impl Pass<'_> {
                 supervisor_id,
                 labels: Some(labels),
                 capabilities: Some(capabilities),
+                capacity: Some(capacity),
             };
             agents::update_in(caller, tx, id, changes).await?;
         }

@@ -114,6 +114,8 @@ impl Fleet {
             role: agent.team_role.filter(|role| *role != team::TeamRole::Member),
             labels: agent.labels.0.clone(),
             capabilities: agent.capabilities.0.clone(),
+            capacity: Some(agent.capacity)
+                .filter(|capacity| *capacity != crate::fleet::agents::DEFAULT_CAPACITY),
             budgets: self.budgets(agent.id),
         }
     }

@@ -88,6 +88,7 @@ section! {
         role: Option<TeamRole>,
         labels: BTreeMap<String, String>,
         capabilities: Vec<String>,
+        capacity: Option<i32>,
         budgets: Vec<Budget>,
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use sea_orm::EntityTrait;
 use watchbill_entity::{Id, agent, event::Gate, team};
-use watchbill_policy::{DigestKey, Event, History, Part};
+use watchbill_policy::{DigestKey, Event, History, Part, Truth};
 
 use super::{
     Outcome, Receipt, Submission, Work,
@@ -16,6 +16,7 @@ use super::{
     presence::{note_alert, note_presence},
     rows::Rows,
     seat::Seat,
+    sweep,
 };
 use crate::{
     budgets::Ledger,
@@ -23,6 +24,7 @@ use crate::{
     error::{Error, Result},
     feed::Actor,
     fleet::agents::{self, instances::Roster},
+    interventions,
     policies::RuleBook,
 };
 
@@ -37,7 +39,9 @@ pub(super) struct Batch<'a> {
     seats: &'a HashMap<String, Seat<'a>>,
     memories: &'a mut HashMap<Id, Memory>,
     roster: Roster,
-    changed: HashSet<Id>,
+    pub changed: HashSet<Id>,
+    /// Interventions to begin once the agents' rows are stored.
+    opened: Vec<Id>,
 }
 
 impl<'a> Batch<'a> {
@@ -74,6 +78,7 @@ impl<'a> Batch<'a> {
             memories,
             roster,
             changed: HashSet::new(),
+            opened: Vec::new(),
         };
 
         let mut outcomes = Vec::with_capacity(submissions.len());
@@ -83,6 +88,10 @@ impl<'a> Batch<'a> {
                 (Ok(()), Work::Report(events)) => {
                     Ok(Outcome::Reported(batch.report(&caller.actor, events).await?))
                 }
+                (Ok(()), Work::Sweep(ticks, listening)) => batch
+                    .sweep(ticks, *listening)
+                    .await
+                    .map(|()| Ok(Outcome::Reported(Receipt::default())))?,
                 (Ok(()), Work::Check(call)) => batch.check(caller, call).await?.map(Outcome::Checked),
             });
         }
@@ -92,6 +101,9 @@ impl<'a> Batch<'a> {
         batch.ledger.save(tx).await?;
         for agent in batch.agents.values().filter(|agent| batch.changed.contains(&agent.id)) {
             db::update(tx, agent).await?;
+        }
+        for id in batch.opened {
+            interventions::begin(tx, id).await?;
         }
         Ok(outcomes)
     }
@@ -119,6 +131,10 @@ impl<'a> Batch<'a> {
         self.agents.get(name).ok_or_else(not_admitted)
     }
 
+    pub fn agent_mut(&mut self, name: &str) -> Result<&mut agent::Model> {
+        self.agents.get_mut(name).ok_or_else(not_admitted)
+    }
+
     pub fn seat(&self, name: &str) -> Result<&'a Seat<'a>> {
         self.seats.get(name).ok_or_else(not_admitted)
     }
@@ -144,12 +160,18 @@ impl<'a> Batch<'a> {
         agent.last_event_number += 1;
         if part != Part::Release {
             agent.state.observe(&event);
+        }
+        let is_agents_own = part != Part::Release && !event.kind.is_internal();
+        if is_agents_own {
             agent.last_seen_at = Some(self.tx.now);
-            note_presence(&mut self.roster, agent, &event, settings);
+            note_presence(self.tx, &mut self.roster, agent, &event, settings).await?;
             agents::settle_status(self.tx, sender, agent);
         }
         let entry = self.draw(event, part)?;
         let event = &entry.stored().event;
+        if is_agents_own {
+            self.agent_mut(&event.agent)?.watch.vitals.observe(entry.stored());
+        }
         note_alert(self.tx, sender, self.agent(&event.agent)?, event, settings).await?;
         Ok(entry)
     }
@@ -157,7 +179,15 @@ impl<'a> Batch<'a> {
     /// Opens the entry in its agent's history, ready to be judged.
     pub fn open(&mut self, mut entry: Entry) -> Result<(Entry, Panel<'a>)> {
         let name = &entry.raw.event.agent;
-        let panel = Panel::new(self.seat(name)?, &entry, self.rules.revision.unwrap_or_default());
+        let revision = self.rules.revision.unwrap_or_default();
+        let reached =
+            entry.raw.event.escalation.as_ref().and_then(|escalation| escalation.supervisor_id.parse().ok());
+        let panel = match reached {
+            Some(supervisor_id) => {
+                Panel::new(&self.rules.binding_at(supervisor_id, self.agent(name)?), &entry, revision)
+            }
+            None => Panel::new(&self.seat(name)?.bindings, &entry, revision),
+        };
         let agent_id = self.agent(name)?.id;
         let history = &mut self.memories.get_mut(&agent_id).ok_or_else(not_admitted)?.history;
         history.open(&entry.raw);
@@ -167,8 +197,14 @@ impl<'a> Batch<'a> {
         Ok((entry, panel))
     }
 
-    /// Has all but the guards judge the entry and act, charges it, and stores it.
-    pub async fn conclude(&mut self, entry: Entry, mut panel: Panel<'a>, gate: Option<Gate>) -> Result<()> {
+    /// Has all but the guards judge the entry and act, charges it, and stores it. Gives the
+    /// policies that matched.
+    pub async fn conclude(
+        &mut self,
+        entry: Entry,
+        mut panel: Panel<'a>,
+        gate: Option<Gate>,
+    ) -> Result<Vec<Id>> {
         let (tx, record) = (self.tx, entry.stored());
         let name = &record.event.agent;
         let (agent_id, number) = self.agent(name).map(|agent| (agent.id, agent.last_event_number))?;
@@ -182,18 +218,21 @@ impl<'a> Batch<'a> {
                 event_number: number,
             };
             let actions = match &opinion.evaluation {
-                Some(evaluation) => effects.apply(&mut self.agents, evaluation).await?,
+                Some(evaluation) => effects.apply(&mut self.agents, &mut self.opened, evaluation).await?,
                 None => Vec::new(),
             };
             panel.decision.findings.push(opinion.into_finding(actions));
         }
+        sweep::note_calm(self.agent_mut(name)?, &panel, record);
         let memory = self.memories.get_mut(&agent_id).ok_or_else(not_admitted)?;
         entry.close(&mut memory.history);
         memory.number = number;
 
         let spender = self.seat(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
         self.ledger.charge(tx, spender, record.is_new_call(), record.event.usage.as_ref()).await?;
-        self.rows.add(agent_id, entry.into_stored(), &panel.judges, panel.decision, gate)
+        let matched = panel.decision.findings.iter().filter(|finding| finding.result == Truth::True);
+        let matched = matched.map(|finding| finding.policy_id).collect();
+        self.rows.add(agent_id, entry.into_stored(), &panel.judges, panel.decision, gate).map(|()| matched)
     }
 }
 

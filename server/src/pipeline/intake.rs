@@ -76,6 +76,9 @@ pub(super) fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result
         return Err(Error::too_large("the event's size", "event_bytes", limits.event_bytes).message);
     }
     let event = Event::from_json(value, limits.name_chars).map_err(|fault| fault.to_string())?;
+    if event.kind.is_internal() {
+        return Err(format!("kind: events of kind `{}` are the server's own", event.kind));
+    }
     if event.verdict.is_some() {
         return Err("verdict: is set by the gate; ask `/check` for one".to_owned());
     }

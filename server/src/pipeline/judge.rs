@@ -5,7 +5,7 @@ use std::time::Instant;
 use watchbill_entity::event::{ActionOutcome, ActionRecord, Decision, Finding};
 use watchbill_policy::{Evaluation, History, Objection, Situation, Truth};
 
-use super::{entry::Entry, seat::Seat};
+use super::entry::Entry;
 use crate::policies::Binding;
 
 /// What a policy said, where that was not false.
@@ -58,9 +58,9 @@ pub(super) struct Panel<'a> {
 }
 
 impl<'a> Panel<'a> {
-    pub fn new(seat: &Seat<'a>, entry: &Entry, revision: i64) -> Self {
+    pub fn new(bindings: &[&'a Binding], entry: &Entry, revision: i64) -> Self {
         let judges: Vec<_> =
-            seat.bindings.iter().copied().filter(|binding| binding.policy.judges(&entry.raw)).collect();
+            bindings.iter().copied().filter(|binding| binding.policy.judges(&entry.raw)).collect();
         let evaluated = judges.len().try_into().unwrap_or(u32::MAX);
         Self { judges, decision: Decision { revision, evaluated, ..Decision::default() } }
     }

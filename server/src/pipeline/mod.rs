@@ -4,6 +4,7 @@
 //! the decisions about them and the effects of those are on disk.
 
 mod admit;
+mod aim;
 mod batch;
 mod batcher;
 mod effects;
@@ -17,17 +18,26 @@ mod memory;
 mod presence;
 mod rows;
 mod seat;
+mod sweep;
 
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-use watchbill_policy::Event;
+use watchbill_entity::agent;
+use watchbill_policy::{Event, EventKind};
 
-pub use self::{batcher::Batcher, intake::split_body};
+pub use self::{
+    batcher::Batcher,
+    intake::split_body,
+    sweep::{Assess, Listening},
+};
 use crate::{
     app::App,
     auth::{Caller, Permission},
+    db,
     error::{Error, Result},
+    escalation::Arrived,
+    feed::Actor,
     policies::RuleCache,
 };
 
@@ -66,12 +76,14 @@ enum Work {
     Report(Vec<Event>),
     /// A `tool_call` with an id.
     Check(Box<Event>),
+    /// A `tick` for each agent, stored only if there is something to say.
+    Sweep(Vec<Event>, Listening),
 }
 
 impl Submission {
     fn events(&self) -> &[Event] {
         match &self.work {
-            Work::Report(events) => events,
+            Work::Report(events) | Work::Sweep(events, _) => events,
             Work::Check(call) => std::slice::from_ref(call),
         }
     }
@@ -109,6 +121,32 @@ impl Pipeline {
             Outcome::Reported(receipt) => Ok(Receipt { rejected, ..receipt }),
             Outcome::Checked(_) => Err(Error::internal("events were answered as a check")),
         }
+    }
+
+    /// Looks these agents over, and has the policies judge them as they stand.
+    pub async fn sweep(&self, app: &App, agents: &[String], listening: Listening) -> Result<()> {
+        let ticks = agents.iter().map(|name| Event::new(name.clone(), EventKind::Tick)).collect();
+        self.submit(&Caller::internal(app, Actor::system(), None), Work::Sweep(ticks, listening))
+            .await
+            .map(drop)
+    }
+
+    /// Shows an escalation to the policies of the supervisor that it has reached.
+    pub async fn show_escalation(
+        self,
+        app: App,
+        Arrived { agent_id, escalation, alert }: Arrived,
+    ) -> Result<()> {
+        let agent: agent::Model = db::get(&app.db, agent_id).await?;
+        // The id makes it a duplicate, should its job run twice.
+        let id = Some(format!("escalation-{}-{}", escalation.subject_id, escalation.level));
+        let event = Event {
+            id,
+            alert,
+            escalation: Some(escalation),
+            ..Event::new(agent.name, EventKind::Escalation)
+        };
+        self.submit(&Caller::internal(&app, Actor::system(), None), Work::Report(vec![event])).await.map(drop)
     }
 
     async fn submit(&self, caller: &Caller, work: Work) -> Result<Outcome> {

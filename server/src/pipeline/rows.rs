@@ -50,7 +50,7 @@ pub(super) struct Rows {
     changed: HashSet<usize>,
     /// In order of digest, so that two nodes storing the same ones wait for each other in one order.
     snapshots: BTreeMap<String, Value>,
-    surroundings: HashMap<(Id, AgentStatus), Arc<Surroundings>>,
+    surroundings: HashMap<Id, (AgentStatus, Arc<Surroundings>)>,
     digests: HashMap<Id, (Arc<Surroundings>, String)>,
 }
 
@@ -65,7 +65,7 @@ impl Rows {
             for event in submission.events() {
                 let Some(agent) = agents.get(&event.agent) else { continue };
                 let (own, check) = match submission.work {
-                    Work::Report(_) => (event.id.clone(), event.check.as_deref()),
+                    Work::Report(_) | Work::Sweep(..) => (event.id.clone(), event.check.as_deref()),
                     Work::Check(_) => (None, event.id.as_deref()),
                 };
                 event_ids.extend(own.map(|id| (agent.id, id)));
@@ -102,12 +102,20 @@ impl Rows {
         }
     }
 
-    /// Within a batch, only an agent's status can change its surroundings.
+    /// Within a batch, only an agent's status and findings can change its surroundings.
     pub fn surroundings(&mut self, agent: &agent::Model, seat: &Seat<'_>) -> Arc<Surroundings> {
-        self.surroundings
-            .entry((agent.id, agent.status))
-            .or_insert_with(|| Arc::new(seat.surroundings(agent)))
-            .clone()
+        match self.surroundings.get(&agent.id) {
+            Some((status, known))
+                if *status == agent.status && known.agent.findings == agent.watch.vitals.findings =>
+            {
+                known.clone()
+            }
+            _ => {
+                let fresh = Arc::new(seat.surroundings(agent));
+                self.surroundings.insert(agent.id, (agent.status, fresh.clone()));
+                fresh
+            }
+        }
     }
 
     pub fn add(

@@ -12,7 +12,7 @@ pub(super) struct Seat<'a> {
     pub supervisor: &'a supervisor::Model,
     pub inherited: &'a Inherited,
     pub bindings: Vec<&'a Binding>,
-    team: Option<&'a team::Model>,
+    pub team: Option<&'a team::Model>,
 }
 
 impl<'a> Seat<'a> {
@@ -26,11 +26,7 @@ impl<'a> Seat<'a> {
     }
 
     pub fn spender(&self, agent: &'a agent::Model) -> Spender<'a> {
-        Spender {
-            agent,
-            supervisor: self.supervisor,
-            alert_window: self.inherited.settings.correlation_window(),
-        }
+        Spender { agent, supervisor: self.supervisor, settings: &self.inherited.settings }
     }
 
     pub fn surroundings(&self, agent: &agent::Model) -> Surroundings {
@@ -42,11 +38,10 @@ impl<'a> Seat<'a> {
                 status: agent.status.to_string(),
                 labels: agent.labels.0.clone(),
                 capabilities: agent.capabilities.0.clone(),
+                findings: agent.watch.vitals.findings.clone(),
             },
-            team: team.map(|team| TeamFacts {
-                id: team.id.to_string(),
-                name: team.name.clone(),
-                member_count: team.member_count,
+            team: team.map(|team| {
+                TeamFacts::new(team.id.to_string(), team.name.clone(), team.member_count, &team.coherence)
             }),
             supervisor: SupervisorFacts {
                 id: supervisor.id.to_string(),

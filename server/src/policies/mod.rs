@@ -11,7 +11,9 @@ mod writing;
 pub use rulebook::{Binding, Inherited, RuleBook, RuleCache};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 use serde_json::Value;
-pub use versions::{Draft, roll_back, save, save_in, set_active, set_active_in, source_at, supersede};
+pub use versions::{
+    Draft, earlier, roll_back, roll_back_in, save, save_in, set_active, set_active_in, source_at, supersede,
+};
 use watchbill_entity::{
     Id,
     policy::{self, Column},
@@ -63,6 +65,18 @@ pub async fn versions(caller: &Caller, id: Id, page: PageRequest) -> Result<Page
 /// The policy with this name. It checks no permission.
 pub async fn named(db: &impl ConnectionTrait, name: &str) -> Result<Option<policy::Model>> {
     Ok(policy::Entity::find().filter(Column::Name.eq(name)).one(db).await?)
+}
+
+/// The policy with this id, or else with this name. It checks no permission.
+pub async fn identified(db: &impl ConnectionTrait, id_or_name: &str) -> Result<policy::Model> {
+    let by_id = match id_or_name.parse::<Id>() {
+        Ok(id) => policy::Entity::find_by_id(id).one(db).await?,
+        Err(_) => None,
+    };
+    // No name holds a NUL, and PostgreSQL would fail on one.
+    let found =
+        if by_id.is_some() || id_or_name.contains('\0') { by_id } else { named(db, id_or_name).await? };
+    found.ok_or_else(|| Error::not_found(format!("no policy has the id or name `{id_or_name}`")))
 }
 
 /// The saved policy with this id, or the unsaved one in `source`, whichever is given.

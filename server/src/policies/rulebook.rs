@@ -93,8 +93,9 @@ impl RuleBook {
         let compiled = self.compile_assigned(tx).await?;
         let bind = |assignment: assignment::Model| {
             let (version, policy) = compiled.get(&assignment.policy_id)?.clone();
-            let active =
-                supervisors.get(&assignment.supervisor_id)?.supervisor.status == SupervisorStatus::Active;
+            // A stall is no reason to stop acting on the events that still come.
+            let status = supervisors.get(&assignment.supervisor_id)?.supervisor.status;
+            let active = matches!(status, SupervisorStatus::Active | SupervisorStatus::Failed);
             let restraint = match assignment.mode {
                 AssignmentMode::Shadow => Some(ActionOutcome::Shadow),
                 AssignmentMode::Enforce if active || policy.is_guard() => None,
@@ -186,7 +187,15 @@ impl RuleBook {
 
     /// The policies that bind an agent, each once, in the order they act.
     pub fn binding(&self, agent: &agent::Model) -> Result<Vec<&Binding>> {
-        let assigned = self.assigned_over(self.supervisor(agent.supervisor_id)?);
+        Ok(Self::selecting(self.assigned_over(self.supervisor(agent.supervisor_id)?), agent))
+    }
+
+    /// Those of them that are assigned to one supervisor.
+    pub fn binding_at(&self, supervisor_id: Id, agent: &agent::Model) -> Vec<&Binding> {
+        Self::selecting(self.bindings.get(&supervisor_id).into_iter().flatten(), agent)
+    }
+
+    fn selecting<'a>(assigned: impl Iterator<Item = &'a Binding>, agent: &agent::Model) -> Vec<&'a Binding> {
         let mut bindings: Vec<_> =
             assigned.filter(|each| each.selector.selects(agent.team_id, &agent.labels)).collect();
         // Of a policy's several assignments the outermost that may act counts, so that a child
@@ -195,7 +204,7 @@ impl RuleBook {
         let mut seen = HashSet::new();
         bindings.retain(|binding| seen.insert(binding.policy_id));
         bindings.sort_by_key(|binding| (Reverse(binding.priority), &binding.policy.name));
-        Ok(bindings)
+        bindings
     }
 
     /// A halt that covers calls of `tool` under `supervisor`.

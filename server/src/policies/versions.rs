@@ -155,17 +155,31 @@ pub async fn source_at(db: &impl ConnectionTrait, policy_id: Id, version: i32) -
 /// Saves an earlier version, by default the one before the latest, as the next.
 pub async fn roll_back(caller: &Caller, id: Id, to_version: Option<i32>) -> Result<policy::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let previous: policy::Model = caller.fetch(&tx, id).await?;
+    let policy = roll_back_in(caller, &tx, id, to_version).await?;
+    tx.commit().await.map(|()| policy)
+}
+
+/// The document that a rollback would bring back, and its version.
+pub async fn earlier(tx: &Tx, previous: &policy::Model, to_version: Option<i32>) -> Result<(i32, String)> {
     if previous.version == 1 || to_version == Some(previous.version) {
         return Err(Error::conflict(format!(
             "`{}` is at version {} already",
             previous.name, previous.version
         )));
     }
-    let source = source_at(&tx, id, to_version.unwrap_or(previous.version - 1)).await?;
-    let draft = Draft { policy: compile_stored(&source)?, source };
-    let policy = supersede(&tx, previous, draft, "rolled_back").await?;
-    tx.commit().await.map(|()| policy)
+    let version = to_version.unwrap_or(previous.version - 1);
+    Ok((version, source_at(tx, previous.id, version).await?))
+}
+
+pub async fn roll_back_in(
+    caller: &Caller,
+    tx: &Tx,
+    id: Id,
+    to_version: Option<i32>,
+) -> Result<policy::Model> {
+    let previous: policy::Model = caller.fetch(tx, id).await?;
+    let (_, source) = earlier(tx, &previous, to_version).await?;
+    supersede(tx, previous, Draft { policy: compile_stored(&source)?, source }, "rolled_back").await
 }
 
 /// Switches all of a policy's assignments off, or on again.

@@ -154,6 +154,7 @@ async fn obey(process: &mut Process, signals: &mut Signals, order: Order) -> any
                 ),
             }
         }
+        other => (Err(format!("{other} is not something that a process can do.")), None),
     };
     say(result.as_ref().unwrap_or_else(|failure| failure));
     drop(reply.send(Done { result, last: exit.is_some() }));

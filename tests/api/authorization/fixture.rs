@@ -69,6 +69,33 @@ impl Fixture {
         ])
     }
 
+    /// Adds the parts that `request` names and that are too slow to make for every row.
+    pub async fn with_parts(mut self, request: &str, admin: &Api, executor: &Api) -> Self {
+        let [supervisor, name] = ["$supervisor", "$name"].map(|part| self.fill(part));
+        if request.contains("$task") || request.contains("$revertible") {
+            let task = admin.create("tasks", json!({"supervisor_id": supervisor, "title": "t"})).await;
+            let revertible = admin.act_on("TASK_REPRIORITIZE", &task, json!({"priority": 1})).await;
+            let lease = text(&executor.claim(&name).await["lease_id"]);
+            self.0.extend([("$task", task), ("$lease", lease), ("$revertible", revertible)]);
+        }
+        if request.contains("$channel") {
+            let channel = json!({"name": "c", "channel_type": "SLACK", "url": format!("{}/healthz", admin.url), "kinds": ["POLICY"]});
+            self.0.push((
+                "$channel",
+                admin.create(&format!("supervisors/{supervisor}/channels"), channel).await,
+            ));
+        }
+        if request.contains("$silence") {
+            let silence = json!({"supervisor_id": self.fill("$empty"), "reason": "r", "expires_at": "2026-04-01T00:00:00Z"});
+            self.0.push(("$silence", admin.create("silences", silence).await));
+        }
+        if request.contains("$abortable") {
+            let crew = admin.team("crew", &supervisor, &[format!("{name}-crew")]).await;
+            self.0.push(("$abortable", admin.act_on("TEAM_RESTART", &crew, json!({})).await));
+        }
+        self
+    }
+
     pub fn fill(&self, request: &str) -> String {
         self.0.iter().fold(request.to_owned(), |request, (name, value)| request.replace(name, value))
     }

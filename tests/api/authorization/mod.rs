@@ -105,6 +105,7 @@ async fn check(app: &TestServer, rows: &[Row]) {
     let insiders = callers(app, &inside).await;
     let (admin, fleet) = (&insiders[2].1, &insiders[3].1);
     let shared = Fixture::new(app, &inside, admin, fleet, fleet).await;
+    let shared = shared.with_parts(&rows.iter().map(|row| row.1).collect::<String>(), admin, fleet).await;
     let outsiders = callers(app, &outside).await;
     let state = async || {
         app.graphql("{ feedCursor agents(first: 500) { nodes { eventCount instances { connected } } } }")
@@ -145,7 +146,12 @@ async fn check(app: &TestServer, rows: &[Row]) {
             let own = if changes_nothing {
                 None
             } else {
-                Some(Fixture::new(app, &inside, admin, fleet, executor).await)
+                Some(
+                    Fixture::new(app, &inside, admin, fleet, executor)
+                        .await
+                        .with_parts(row.1, admin, executor)
+                        .await,
+                )
             };
             for (status, answer) in attempt(api, row, own.as_ref().unwrap_or(&shared), Transports::One).await
             {

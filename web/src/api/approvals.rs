@@ -4,7 +4,7 @@ use super::{
     backtests::BacktestReport,
     interventions::InterventionRow,
     schema,
-    types::{AgentName, ApprovalStatus, ByIdFields, DateTime, Id, Long, PageInfo, Role},
+    types::{AgentName, ApprovalStatus, ByIdFields, DateTime, Escalation, Id, Long, PageInfo, Role},
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -21,6 +21,8 @@ pub struct Approval {
     pub cannot_approve_because: Option<String>,
     pub expires_at: DateTime,
     pub created_at: DateTime,
+    pub escalation: Option<Escalation>,
+    pub acknowledged_by: Option<String>,
     pub decided_by: Option<String>,
     pub decided_at: Option<DateTime>,
     pub comment: Option<String>,
@@ -129,4 +131,25 @@ pub struct Approve {
 pub struct Reject {
     #[arguments(approvalId: $id, comment: $comment)]
     pub reject: Approval,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ById")]
+pub struct OneApproval {
+    #[arguments(id: $id)]
+    pub approval: Approval,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct Acknowledge {
+    #[arguments(id: $id)]
+    pub acknowledge_approval: Approval,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct Escalate {
+    #[arguments(id: $id)]
+    pub escalate_approval: Approval,
 }

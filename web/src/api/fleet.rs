@@ -3,13 +3,15 @@ use serde_json::Value;
 use super::{
     schema,
     types::{
-        ActionOutcome, AgentName, AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo,
-        Severity, SupervisorName, SupervisorStatus, Truth, Verdict,
+        ActionOutcome, AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo,
+        SupervisorName, SupervisorStatus, TeamName, Truth, Verdict,
     },
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct HealthMetrics {
+    pub status: HealthStatus,
+    pub open_tasks: i32,
     pub agents: i32,
     pub running_agents: i32,
     pub troubled_agents: i32,
@@ -61,19 +63,15 @@ pub struct ResumeSupervisor {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct Team {
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Agent")]
 pub struct AgentRow {
     pub name: String,
     pub status: AgentStatus,
     pub metrics: Value,
+    pub anomaly_score: f64,
     pub last_seen_at: Option<DateTime>,
     pub supervisor: Option<SupervisorName>,
-    pub team: Option<Team>,
+    pub team: Option<TeamName>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -85,13 +83,15 @@ pub struct AgentConnection {
 #[derive(cynic::QueryVariables)]
 pub struct AgentSearch {
     pub search: Option<String>,
+    pub supervisor_id: Option<Id>,
+    pub team_id: Option<Id>,
     pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "AgentSearch")]
 pub struct AgentList {
-    #[arguments(filter: { search: $search }, first: 25, after: $after)]
+    #[arguments(filter: { search: $search, supervisorId: $supervisor_id, teamId: $team_id }, first: 25, after: $after)]
     pub agents: AgentConnection,
 }
 
@@ -116,13 +116,16 @@ pub struct Agent {
     pub input_tokens: Long,
     pub output_tokens: Long,
     pub instances: Vec<Instance>,
+    pub vitals: Vitals,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Event")]
 pub struct Reading {
     pub at: DateTime,
+    pub kind: EventKind,
     pub body: Value,
+    pub decision: Decision,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -141,8 +144,11 @@ pub struct ByName {
 pub struct OneAgent {
     #[arguments(name: $name)]
     pub agent: Agent,
-    #[arguments(agent: $name, kinds: [HEARTBEAT, METRIC], first: 120)]
+    #[arguments(agent: $name, kinds: [HEARTBEAT, METRIC, TICK], first: 120)]
     pub events: Readings,
+    #[arguments(agent: $name, kinds: [TOOL_CALL, MODEL_CALL, TASK, ALERT, MESSAGE, SIGN_OFF, ESCALATION], first: 100)]
+    #[cynic(rename = "events", alias)]
+    pub activity: Readings,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -200,47 +206,9 @@ pub struct EventList {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct AlertGroup {
-    pub id: Id,
-    pub name: String,
-    pub severity: Severity,
-    pub alert_count: Long,
-    pub correlation_summary: String,
-    pub last_alert_at: DateTime,
-    pub agents: Vec<AgentName>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct AlertGroupConnection {
-    pub nodes: Vec<AlertGroup>,
-    pub page_info: PageInfo,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Query")]
-pub struct OpenAlerts {
-    #[arguments(filter: { resolved: false }, first: 8)]
-    pub alert_groups: AlertGroupConnection,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Mutation", variables = "ById")]
-pub struct ResolveAlertGroup {
-    #[arguments(id: $id)]
-    pub resolve_alert_group: AlertGroup,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Team")]
-pub struct TeamChoice {
-    pub id: Id,
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "TeamConnection")]
 pub struct TeamChoices {
-    pub nodes: Vec<TeamChoice>,
+    pub nodes: Vec<TeamName>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -286,4 +254,50 @@ pub enum CallPart {
     Check,
     Release,
     Result,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum HealthStatus {
+    Healthy,
+    Degraded,
+    Failing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Signal {
+    Latency,
+    ErrorRate,
+    Cpu,
+    Memory,
+    TokenBurn,
+    BlockedTasks,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct SignalReading {
+    pub signal: Signal,
+    pub score: f64,
+    pub value: f64,
+    pub baseline: f64,
+    pub warming_up: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Vitals {
+    pub promised_heartbeats: bool,
+    pub missed_heartbeats: i32,
+    pub signals: Vec<SignalReading>,
+    pub repeats: i32,
+    pub ping_pong: i32,
+    pub calls_without_progress: i32,
+    pub alignment: Option<f64>,
+    pub suggestion: Option<String>,
+    pub alignment_error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct ResetBaseline {
+    #[arguments(agentId: $id)]
+    pub reset_baseline: AgentChoice,
 }

@@ -3,8 +3,8 @@ use serde_json::Value;
 use super::{
     schema,
     types::{
-        AgentName, ByIdFields, CommandStatus, DateTime, Id, InterventionStatus, InterventionType, PageInfo,
-        PolicyName, Verification,
+        ByIdFields, CommandStatus, DateTime, Id, InterventionStatus, InterventionType, PageInfo, PolicyName,
+        Verification,
     },
 };
 
@@ -13,13 +13,15 @@ use super::{
 pub struct InterventionRow {
     pub id: Id,
     pub intervention_type: InterventionType,
+    pub target_type: TargetType,
+    pub target_id: Id,
+    pub target_name: String,
     pub status: InterventionStatus,
     pub reason: String,
     pub requested_by: String,
     pub approved_by: Option<String>,
     pub error_message: Option<String>,
     pub created_at: DateTime,
-    pub agent: Option<AgentName>,
     pub policy: Option<PolicyName>,
 }
 
@@ -65,6 +67,12 @@ pub struct Intervention {
     pub executed_at: Option<DateTime>,
     pub completed_at: Option<DateTime>,
     pub commands: Vec<Command>,
+    pub members: Vec<InterventionMember>,
+    pub rollback_plan: Option<String>,
+    pub parent_id: Option<Id>,
+    pub reverts_id: Option<Id>,
+    pub approval_id: Option<Id>,
+    pub revertible: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -77,13 +85,53 @@ pub struct OneIntervention {
 #[derive(cynic::QueryVariables)]
 pub struct Request {
     pub kind: InterventionType,
-    pub agent: String,
+    pub target: String,
+    pub details: Value,
     pub reason: String,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "Request")]
 pub struct Intervene {
-    #[arguments(input: { interventionType: $kind, targetId: $agent, reason: $reason })]
+    #[arguments(input: { interventionType: $kind, targetId: $target, reason: $reason, actionDetails: $details })]
     pub create_intervention: InterventionRow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum TargetType {
+    Agent,
+    Team,
+    Policy,
+    Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum MemberStatus {
+    Waiting,
+    Executing,
+    Completed,
+    Failed,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct InterventionMember {
+    pub name: String,
+    pub status: MemberStatus,
+    pub intervention_id: Option<Id>,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct Abort {
+    #[arguments(id: $id)]
+    pub abort_intervention: InterventionRow,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct Revert {
+    #[arguments(id: $id)]
+    pub revert_intervention: InterventionRow,
 }

@@ -80,6 +80,8 @@ pub enum EventKind {
     Alert,
     Message,
     SignOff,
+    Tick,
+    Escalation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -93,7 +95,6 @@ pub enum InterventionStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
-#[expect(clippy::enum_variant_names, reason = "the schema names them")]
 pub enum InterventionType {
     AgentPause,
     AgentResume,
@@ -102,6 +103,19 @@ pub enum InterventionType {
     AgentRestart,
     AgentTerminate,
     AgentSteer,
+    TeamPause,
+    TeamResume,
+    TeamQuarantine,
+    TeamRelease,
+    TeamRestart,
+    TeamTerminate,
+    TaskReassign,
+    TaskCancel,
+    TaskReprioritize,
+    CapacityReallocate,
+    PolicyDisable,
+    PolicyEnable,
+    PolicyRollback,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -183,8 +197,32 @@ pub struct PolicyName {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Supervisor")]
 pub struct SupervisorName {
+    pub id: Id,
     pub name: String,
     pub status: SupervisorStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Team")]
+pub struct TeamName {
+    pub id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Escalation {
+    pub supervisor_name: String,
+    pub nowhere_to_go: bool,
+    pub reason: String,
+    pub at: DateTime,
+}
+
+/// Narrows a list to what stands under a supervisor, in a team or with an agent.
+#[derive(Clone, Default)]
+pub struct Within {
+    pub supervisor_id: Option<Id>,
+    pub team_id: Option<Id>,
+    pub agent_id: Option<Id>,
 }
 
 #[derive(cynic::QueryVariables)]

@@ -1,22 +1,32 @@
 //! The screens.
 
 mod agent;
+mod alerts;
 mod approvals;
 mod budgets;
+mod fleet;
 mod interventions;
 mod overview;
 mod policies;
 mod sign_in;
+mod supervisor;
+mod tasks;
+mod team;
 
 pub use agent::Agent;
-pub use approvals::Approvals;
+pub use alerts::{Alert, Alerts};
+pub use approvals::{Approvals, OneRequest};
 pub use budgets::Budgets;
+pub use fleet::Fleet;
 pub use interventions::{Intervention, Interventions};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 pub use overview::Overview;
 pub use policies::{NewPolicy, Policies, Policy};
 pub use sign_in::{Setup, SignIn};
+pub use supervisor::Supervisor;
+pub use tasks::{Task, Tasks};
+pub use team::Team;
 
 use crate::ui::Empty;
 

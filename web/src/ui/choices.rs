@@ -5,8 +5,8 @@ use leptos::prelude::*;
 
 use crate::{
     api::{
-        fleet::{Supervisor, Supervisors, TeamChoice, Teams},
-        types::Id,
+        fleet::{Supervisor, Supervisors, Teams},
+        types::{Id, TeamName},
     },
     query::Query,
 };
@@ -37,7 +37,7 @@ pub fn TeamSelect(
     #[prop(optional)] required: bool,
 ) -> impl IntoView {
     let query = Query::fixed(|| Teams::build(()));
-    let option = |TeamChoice { id, name }| (id, name);
+    let option = |TeamName { id, name }| (id, name);
     select(value, none, required, move || {
         query.data.get().into_iter().flat_map(|data| data.teams.nodes).map(option).collect()
     })

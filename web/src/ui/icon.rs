@@ -10,6 +10,9 @@ pub enum Symbol {
     Code,
     Gauge,
     Stop,
+    Bell,
+    Tree,
+    List,
 }
 
 #[component]
@@ -22,6 +25,9 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Shield => "M12 3 5 6v6c0 4 3 7.5 7 9 4-1.5 7-5 7-9V6zM9 12l2.2 2.2L15 10",
         Symbol::Gauge => "M4.5 18a9 9 0 1 1 15 0zM12 14l4-5",
         Symbol::Stop => "M8.5 3.5h7l5 5v7l-5 5h-7l-5-5v-7zM8.5 12h7",
+        Symbol::Bell => "M6 17v-6a6 6 0 0 1 12 0v6l1.5 1.5h-15zM10 21h4",
+        Symbol::Tree => "M9 3.5h6v5H9zM3.5 15.5h6v5h-6zM14.5 15.5h6v5h-6zM12 8.5V12M6.5 15.5V12h11v3.5",
+        Symbol::List => "M4 6.5 5.5 8 8 5M4 15.5 5.5 17 8 14M12 7h8M12 16h8",
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };
     view! {

@@ -58,3 +58,16 @@ pub fn fact(term: &'static str, value: impl IntoView + 'static) -> AnyView {
     }
     .into_any()
 }
+
+/// A figure from 0 to 1 with its bar, for a `<ul class="rows">`.
+pub fn meter(label: &str, value: f64, tone: &'static str, note: String) -> AnyView {
+    view! {
+        <li class=format!("meter {tone}")>
+            <span>{label.to_owned()}</span>
+            <strong>{format!("{value:.2}")}</strong>
+            <progress max="1" value=value aria-label=label.to_owned()></progress>
+            {(!note.is_empty()).then(|| view! { <small>{note}</small> })}
+        </li>
+    }
+    .into_any()
+}

@@ -8,7 +8,7 @@ use watchbill_entity::{
     intervention::{self, InterventionStatus},
 };
 
-use super::{save, unseen};
+use super::{DEFAULT_CAPACITY, save, unseen};
 use crate::{
     approvals,
     auth::{Caller, Permission},
@@ -16,6 +16,7 @@ use crate::{
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
     fleet::supervisors,
+    validate,
 };
 
 /// Labels and capabilities are copied into the context of every event.
@@ -35,6 +36,8 @@ pub struct RegisterAgentInput {
     pub labels: Option<BTreeMap<String, String>>,
     /// What it can do.
     pub capabilities: Option<Vec<String>>,
+    /// How many tasks it may hold at once: 0 to 1000; the default is 1.
+    pub capacity: Option<i32>,
 }
 
 /// Changes to an agent. What is left out stays as it is.
@@ -48,6 +51,8 @@ pub struct UpdateAgentInput {
     pub labels: Option<BTreeMap<String, String>>,
     /// Replaces all of its capabilities.
     pub capabilities: Option<Vec<String>>,
+    /// How many tasks it may hold at once. It keeps those that it holds.
+    pub capacity: Option<i32>,
 }
 
 pub async fn register(caller: &Caller, input: RegisterAgentInput) -> Result<agent::Model> {
@@ -66,6 +71,7 @@ pub async fn register_in(caller: &Caller, tx: &Tx, input: RegisterAgentInput) ->
         description: limits.optional_text("description", input.description)?,
         labels: check_labels(limits, input.labels.unwrap_or_default())?,
         capabilities: check_capabilities(limits, input.capabilities.unwrap_or_default())?,
+        capacity: check_capacity("capacity", input.capacity.unwrap_or(DEFAULT_CAPACITY))?,
         ..unseen(limits.name("name", input.name)?, supervisor.id, tx.now)
     };
     db::insert(tx, &agent)
@@ -92,6 +98,7 @@ pub async fn update_in(caller: &Caller, tx: &Tx, id: Id, input: UpdateAgentInput
     if let Some(capabilities) = input.capabilities {
         agent.capabilities = check_capabilities(limits, capabilities)?;
     }
+    agent.capacity = check_capacity("capacity", input.capacity.unwrap_or(agent.capacity))?;
     if let Some(supervisor_id) = input.supervisor_id {
         move_to(caller, tx, &mut agent, supervisor_id).await?;
     }
@@ -127,6 +134,10 @@ pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervi
         .await?;
     agent.supervisor_id = supervisor_id;
     Ok(())
+}
+
+pub fn check_capacity(field: &str, capacity: i32) -> Result<i32> {
+    validate::within(field, capacity, 0..=watchbill_policy::MAX_CAPACITY.cast_signed())
 }
 
 pub fn check_labels(

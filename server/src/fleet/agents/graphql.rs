@@ -12,6 +12,7 @@ use super::{
     AgentFilter, RegisterAgentInput,
     edit::{self, UpdateAgentInput},
     instances::{Roster, is_connected},
+    vitals::Vitals,
 };
 use crate::{
     api::{Batched, Long, Paged, batched, caller, object, page_cost, related},
@@ -26,6 +27,8 @@ object! {
     Agent from agent: agent::Model {
         /// Its id.
         id: Id,
+        /// What monitoring has found of it.
+        vitals: Vitals = (&agent).into(),
         /// Unique on the server.
         name: String,
         /// What it does.
@@ -40,13 +43,15 @@ object! {
         labels: BTreeMap<String, String> = agent.labels.0,
         /// What it can do.
         capabilities: Vec<String> = agent.capabilities.0,
+        /// How many tasks it may hold at once.
+        capacity: i32,
         /// The strongest hold on it, or else what its events say.
         status: AgentStatus,
         /// How many events it has reported.
         event_count: Long = Long(agent.state.event_count),
-        /// The last `metrics.anomaly_score` it reported, from 0 to 1.
+        /// The greater of its computed score and the last that it reported, from 0 to 1.
         anomaly_score: f64 = agent.state.anomaly_score,
-        /// How many scores in a row have been 0.8 or more.
+        /// How many readings in a row have been 0.8 or more.
         consecutive_anomalous_readings: Long = Long(agent.state.consecutive_anomalous_readings),
         /// The sum over its events.
         input_tokens: Long = Long(agent.state.input_tokens),

@@ -3,9 +3,11 @@
 mod edit;
 pub mod graphql;
 pub mod instances;
+mod vitals;
 
 pub use edit::{
-    RegisterAgentInput, UpdateAgentInput, check_labels, move_to, register, register_in, update_in,
+    RegisterAgentInput, UpdateAgentInput, check_capacity, check_labels, move_to, register, register_in,
+    update_in,
 };
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
@@ -23,6 +25,8 @@ use crate::{
     feed::Actor,
     paging::{Order, Page, PageRequest},
 };
+
+pub const DEFAULT_CAPACITY: i32 = 1;
 
 /// Which agents to list.
 #[derive(Default, serde::Deserialize, async_graphql::InputObject)]
@@ -107,6 +111,7 @@ pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
         team_role: None,
         labels: Default::default(),
         capabilities: Default::default(),
+        capacity: DEFAULT_CAPACITY,
         status: AgentStatus::Spawning,
         reported_status: AgentStatus::Spawning,
         paused: false,
@@ -114,6 +119,7 @@ pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
         quarantine_authority: None,
         terminated: false,
         state: Default::default(),
+        watch: Default::default(),
         last_event_number: 0,
         registered_by: None,
         last_seen_at: None,
@@ -131,7 +137,7 @@ pub fn settle_status(tx: &Tx, actor: &Actor, agent: &mut agent::Model) {
 }
 
 /// Stores a change to an agent that `tx` has locked, and records it as `action`.
-pub(super) async fn save(tx: &Tx, agent: &mut agent::Model, action: &'static str) -> Result<()> {
+pub async fn save(tx: &Tx, agent: &mut agent::Model, action: &'static str) -> Result<()> {
     agent.updated_at = tx.now;
     db::update(tx, agent).await?;
     tx.record(action, agent);

@@ -5,17 +5,19 @@ use serde_json::Value;
 use watchbill_entity::{
     Id, JsonText, agent, assignment, policy,
     supervisor::{self, Column, SupervisorStatus},
-    team,
+    task, team,
 };
 use watchbill_policy::Masking;
 
-use super::{Settings, SettingsChanged, existing, masking, open_for_additions, settings::check_config};
+use super::{
+    Settings, SettingsChanged, existing, masking, open_for_additions, relocate, settings::check_config,
+};
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
-    fleet::drop_budgets,
-    jobs,
+    fleet::{drop_budgets, refuse_open_tasks},
+    jobs, notify,
 };
 
 /// The root that takes agents for which nothing names a supervisor.
@@ -39,7 +41,7 @@ pub struct SupervisorChanges {
     pub config: Option<Value>,
     /// Changing it takes an admin.
     pub masking: Option<Masking>,
-    /// Accepted unchanged, so that a client can send back what it read.
+    /// Moves it, with all that is below it. Null makes it a root.
     pub parent_id: MaybeUndefined<Id>,
 }
 
@@ -94,6 +96,8 @@ async fn insert(
         masking: Default::default(),
         policy_version: 0,
         last_heartbeat: None,
+        swept_at: None,
+        pulse: Default::default(),
         created_at: tx.now,
         updated_at: tx.now,
         deleted_at: None,
@@ -122,8 +126,11 @@ pub async fn update_in(
     if let Some(masking) = changes.masking.filter(|masking| *masking != *supervisor.masking) {
         supervisor = masking::set_in(caller, tx, id, masking).await?;
     }
-    if !changes.parent_id.is_undefined() && changes.parent_id.take() != supervisor.parent_id {
-        return Err(Error::invalid("parent_id", "cannot be changed"));
+    let moves =
+        !changes.parent_id.is_undefined() && changes.parent_id.value() != supervisor.parent_id.as_ref();
+    if moves {
+        supervisor = relocate::move_under(caller, tx, supervisor, changes.parent_id.take()).await?;
+        jobs::enqueue(tx, SettingsChanged { supervisor_id: id }, tx.now).await?;
     }
     if let Some(name) = changes.name {
         supervisor.name = tx.config.limits.name("name", name)?;
@@ -142,13 +149,13 @@ pub async fn update_in(
         .all(tx)
         .await?
     {
-        check_depth(tx, &member, "config.max_hierarchy_depth").await?;
+        check_depth(tx, &member, if moves { "parent_id" } else { "config.max_hierarchy_depth" }).await?;
     }
-    tx.record("updated", &supervisor);
+    tx.record(if moves { "moved" } else { "updated" }, &supervisor);
     Ok(supervisor)
 }
 
-/// Deletes a supervisor that has no children and no agents. Its history stays.
+/// Deletes a supervisor that has no children, agents or unfinished tasks. Its history stays.
 pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut supervisor = caller.supervisor(&tx, id).await?;
@@ -161,6 +168,9 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
         return Err(Error::conflict(message).with("children", children).with("agents", agents));
     }
 
+    refuse_open_tasks(&tx, task::Column::SupervisorId.eq(id), &supervisor.name).await?;
+
+    notify::channels::delete_all(&tx, id).await?;
     for team in
         team::Entity::delete_many().filter(team::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
     {

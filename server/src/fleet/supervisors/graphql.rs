@@ -9,7 +9,7 @@ use watchbill_entity::{
 };
 
 use super::masking::{self, MaskingRules};
-use super::{Health, NewSupervisor, Settings, SupervisorChanges, Transition};
+use super::{Health, NewSupervisor, Settings, SubtreeHealth, SupervisorChanges, Transition};
 use crate::{
     api::{Paged, batched, caller, object, page_cost, related},
     paging::PageRequest,
@@ -37,8 +37,10 @@ object! {
         masking: MaskingRules = supervisor.masking.0.into(),
         /// Goes up whenever the policies assigned to it change.
         policy_version: i32,
-        /// Always null in this version, whose supervisors act on events and have no loop of their own.
+        /// When it last finished an evaluation.
         last_heartbeat: Option<Timestamp>,
+        /// Why its last evaluation failed, if it did.
+        last_error: Option<String> = supervisor.pulse.0.last_error,
         /// When it was created.
         created_at: Timestamp,
         /// When it last changed.
@@ -58,9 +60,14 @@ impl Supervisor {
         Ok(batched(ctx, self.id).await?.ok_or("the supervisor is gone")?)
     }
 
-    /// Counts for this supervisor alone. `Query.health` sums a subtree.
+    /// Counts for this supervisor alone.
     async fn health_metrics(&self, ctx: &Context<'_>) -> Result<Health> {
         Ok(batched(ctx, self.id).await?.unwrap_or_default())
+    }
+
+    /// Counts for it and all below it.
+    async fn subtree_health(&self, ctx: &Context<'_>) -> Result<Health> {
+        Ok(batched::<SubtreeHealth>(ctx, self.id).await?.map(|sum| sum.0).unwrap_or_default())
     }
 }
 
@@ -82,6 +89,8 @@ pub struct SupervisorConfig {
     policy_learning_rate: Option<f64>,
     /// 1 to 100; the default is 10.
     max_concurrent_interventions: Option<i64>,
+    /// 10 to 86400; the default is 900.
+    escalation_timeout_seconds: Option<i64>,
 }
 
 impl From<BTreeMap<String, Number>> for SupervisorConfig {
@@ -95,6 +104,7 @@ impl From<BTreeMap<String, Number>> for SupervisorConfig {
             intervention_timeout_seconds: whole("intervention_timeout_seconds"),
             policy_learning_rate: config.get("policy_learning_rate").and_then(Number::as_f64),
             max_concurrent_interventions: whole("max_concurrent_interventions"),
+            escalation_timeout_seconds: whole("escalation_timeout_seconds"),
         }
     }
 }
@@ -184,7 +194,15 @@ impl SupervisorMutation {
         Ok(super::update(caller(ctx), id, changes).await?.into())
     }
 
-    /// Deletes a supervisor that has no children or agents. Its policies pass to its parent.
+    /// Moves a supervisor with all below it, which needs scope over both parents. With none, it becomes a root.
+    async fn move_supervisor(&self, ctx: &Context<'_>, id: Id, parent_id: Option<Id>) -> Result<Supervisor> {
+        let parent_id = parent_id.map_or(MaybeUndefined::Null, MaybeUndefined::Value);
+        Ok(super::update(caller(ctx), id, SupervisorChanges { parent_id, ..Default::default() })
+            .await?
+            .into())
+    }
+
+    /// Deletes a supervisor that has no children, agents or unfinished tasks. Its policies pass to its parent.
     async fn delete_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
         super::delete(caller(ctx), id).await?;
         Ok(id)
@@ -195,7 +213,7 @@ impl SupervisorMutation {
         Ok(super::transition(caller(ctx), id, Transition::Pause).await?.into())
     }
 
-    /// Lets a paused supervisor's policies act again.
+    /// Makes a paused or failed supervisor ACTIVE again.
     async fn resume_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Resume).await?.into())
     }

@@ -1,5 +1,8 @@
+//! What is being supervised and what needs attention, by supervisor, subtree and team.
+
 use std::collections::HashMap;
 
+use async_graphql::{Enum, SimpleObject};
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, sea_query::Condition};
 use serde::Serialize;
 use watchbill_entity::{
@@ -8,120 +11,220 @@ use watchbill_entity::{
     alert_group,
     approval::{self, ApprovalStatus},
     intervention::{self, InterventionStatus},
+    supervisor::{self, SupervisorStatus},
+    task::{self, TaskStatus},
 };
 
+use super::existing;
 use crate::{
     api::Batched,
     app::App,
     auth::{Caller, Permission},
-    db::Db,
+    db::{self, Db},
     error::Result,
 };
 
+/// The counts in a word.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Enum)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum HealthStatus {
+    /// No agent is troubled.
+    #[default]
+    Healthy,
+    /// Some agents are troubled, or a supervisor has failed.
+    Degraded,
+    /// Half of the agents or more have failed.
+    Failing,
+}
+
 /// Counts of what is being supervised, and of what needs attention.
-#[derive(Clone, Debug, Default, Serialize, async_graphql::SimpleObject)]
+#[derive(Clone, Debug, Default, Serialize, SimpleObject)]
 #[graphql(name = "HealthMetrics")]
 pub struct Health {
+    /// The counts in a word.
+    pub status: HealthStatus,
     /// All agents.
     pub agents: i32,
     /// Agents that are RUNNING.
     pub running_agents: i32,
     /// Agents that are DEGRADED, FAILED or QUARANTINED.
     pub troubled_agents: i32,
+    /// Agents that are FAILED.
+    pub failed_agents: i32,
     /// Alert groups that are not resolved.
     pub open_alerts: i32,
-    /// Approvals that wait for a person.
+    /// Tasks that are BLOCKED, QUEUED or RUNNING.
+    pub open_tasks: i32,
+    /// Approvals that wait for a person. A team has none of its own, nor any of what follows.
     pub pending_approvals: i32,
     /// Interventions that are APPROVED or EXECUTING.
     pub interventions_in_flight: i32,
+    /// Supervisors that are FAILED.
+    pub failed_supervisors: i32,
+    /// How long after it was due the last evaluation ended. For a subtree, the worst.
+    pub lag_ms: u32,
+    /// A moving average of the share of evaluations that failed. For a subtree, the worst.
+    pub error_rate: f64,
+    /// Restarts after a stall, since the last healthy hour.
+    pub restarts: u32,
 }
+
+#[derive(Clone)]
+pub struct SubtreeHealth(pub Health);
+
+#[derive(Clone)]
+pub struct TeamHealth(pub Health);
 
 impl Health {
     /// The sum over a subtree, or over all that the caller may see.
     pub async fn of_subtree(caller: &Caller, under: Option<Id>) -> Result<Self> {
         let subtree = caller.subtree(Permission::Read, under).await?;
-        let ids = super::existing().filter(subtree.holds(watchbill_entity::supervisor::Column::Id));
-        let ids: Vec<Id> = ids
+        let ids = existing()
+            .filter(subtree.holds(supervisor::Column::Id))
             .select_only()
-            .column(watchbill_entity::supervisor::Column::Id)
-            .into_tuple()
-            .all(&caller.db)
-            .await?;
-        let mut unowned = Self::default();
+            .column(supervisor::Column::Id);
+        let ids: Vec<Id> = ids.into_tuple().all(&caller.db).await?;
+        let mut sum = Self::load(caller, &ids).await?.values().fold(Self::default(), Self::plus);
         if subtree.0.is_none() {
             let pending =
                 approval::Entity::find().filter(approval::Column::Status.eq(ApprovalStatus::Pending));
-            let pending = pending.filter(approval::Column::SupervisorId.is_null()).count(&caller.db).await?;
-            unowned.pending_approvals = pending.try_into().unwrap_or(i32::MAX);
+            let unowned = pending.filter(approval::Column::SupervisorId.is_null()).count(&caller.db).await?;
+            sum.pending_approvals += i32::try_from(unowned).unwrap_or_default();
         }
-        Ok(Self::load(caller, &ids).await?.into_values().fold(unowned, |sum, each| Self {
-            agents: sum.agents + each.agents,
-            running_agents: sum.running_agents + each.running_agents,
-            troubled_agents: sum.troubled_agents + each.troubled_agents,
-            open_alerts: sum.open_alerts + each.open_alerts,
-            pending_approvals: sum.pending_approvals + each.pending_approvals,
-            interventions_in_flight: sum.interventions_in_flight + each.interventions_in_flight,
-        }))
+        Ok(sum)
     }
+
+    fn plus(self, other: &Self) -> Self {
+        let sum = Self {
+            status: self.status,
+            agents: self.agents + other.agents,
+            running_agents: self.running_agents + other.running_agents,
+            troubled_agents: self.troubled_agents + other.troubled_agents,
+            failed_agents: self.failed_agents + other.failed_agents,
+            open_alerts: self.open_alerts + other.open_alerts,
+            open_tasks: self.open_tasks + other.open_tasks,
+            pending_approvals: self.pending_approvals + other.pending_approvals,
+            interventions_in_flight: self.interventions_in_flight + other.interventions_in_flight,
+            failed_supervisors: self.failed_supervisors + other.failed_supervisors,
+            lag_ms: self.lag_ms.max(other.lag_ms),
+            error_rate: self.error_rate.max(other.error_rate),
+            restarts: self.restarts + other.restarts,
+        };
+        sum.judged()
+    }
+
+    fn judged(self) -> Self {
+        let status = if self.failed_agents > 0 && self.failed_agents * 2 >= self.agents {
+            HealthStatus::Failing
+        } else if self.troubled_agents + self.failed_supervisors > 0 {
+            HealthStatus::Degraded
+        } else {
+            HealthStatus::Healthy
+        };
+        Self { status, ..self }
+    }
+}
+
+/// What teams and supervisors both have, given the columns that name the owner.
+async fn of_owners(
+    db: &Db,
+    ids: &[Id],
+    owner: (agent::Column, alert_group::Column, task::Column),
+) -> Result<HashMap<Id, Health>> {
+    use AgentStatus::{Degraded, Failed, Quarantined, Running};
+    let agents = |filter| count::<agent::Entity>(db, owner.0, ids, filter);
+    let all = agents(Condition::all()).await?;
+    let running = agents(agent::Column::Status.eq(Running).into()).await?;
+    let troubled = agents(agent::Column::Status.is_in([Degraded, Failed, Quarantined]).into()).await?;
+    let failed = agents(agent::Column::Status.eq(Failed).into()).await?;
+    let alerts =
+        count::<alert_group::Entity>(db, owner.1, ids, alert_group::Column::ResolvedAt.is_null().into())
+            .await?;
+    let tasks =
+        count::<task::Entity>(db, owner.2, ids, task::Column::Status.is_in(TaskStatus::OPEN).into()).await?;
+    let health = |id: &Id| Health {
+        agents: all.of(id),
+        running_agents: running.of(id),
+        troubled_agents: troubled.of(id),
+        failed_agents: failed.of(id),
+        open_alerts: alerts.of(id),
+        open_tasks: tasks.of(id),
+        ..Health::default()
+    };
+    Ok(ids.iter().map(|id| (*id, health(id).judged())).collect())
 }
 
 impl Batched for Health {
     async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
-        use AgentStatus::{Degraded, Failed, Quarantined, Running};
         use InterventionStatus::{Approved, Executing};
         let db = &app.db;
-        let agents = |filter| count::<agent::Entity>(db, agent::Column::SupervisorId, ids, filter);
-        let all = agents(Condition::all()).await?;
-        let running = agents(agent::Column::Status.eq(Running).into()).await?;
-        let troubled = agents(agent::Column::Status.is_in([Degraded, Failed, Quarantined]).into()).await?;
-        let unresolved = alert_group::Column::ResolvedAt.is_null().into();
-        let alerts =
-            count::<alert_group::Entity>(db, alert_group::Column::SupervisorId, ids, unresolved).await?;
+        let owner =
+            (agent::Column::SupervisorId, alert_group::Column::SupervisorId, task::Column::SupervisorId);
+        let mut counted = of_owners(db, ids, owner).await?;
         let pending = approval::Column::Status.eq(ApprovalStatus::Pending).into();
         let approvals = count::<approval::Entity>(db, approval::Column::SupervisorId, ids, pending).await?;
         let in_flight = intervention::Column::Status.is_in([Approved, Executing]).into();
         let interventions =
             count::<intervention::Entity>(db, intervention::Column::SupervisorId, ids, in_flight).await?;
-
-        let health = |id: &Id| {
-            let of = |counts: &HashMap<Id, i64>| {
-                counts.get(id).map_or(0, |count| i32::try_from(*count).unwrap_or(i32::MAX))
+        let supervisors = db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, ids).await?;
+        let health = |supervisor::Model { id, status, pulse, .. }| {
+            let health = Self {
+                pending_approvals: approvals.of(&id),
+                interventions_in_flight: interventions.of(&id),
+                failed_supervisors: (status == SupervisorStatus::Failed).into(),
+                lag_ms: pulse.lag_ms,
+                error_rate: pulse.error_rate,
+                restarts: pulse.restarts,
+                ..counted.remove(&id).unwrap_or_default()
             };
-            Self {
-                agents: of(&all),
-                running_agents: of(&running),
-                troubled_agents: of(&troubled),
-                open_alerts: of(&alerts),
-                pending_approvals: of(&approvals),
-                interventions_in_flight: of(&interventions),
-            }
+            (id, health.judged())
         };
-        Ok(ids.iter().map(|id| (*id, health(id))).collect())
+        Ok(supervisors.into_iter().map(health).collect())
     }
 }
 
-async fn count<E: EntityTrait>(
-    db: &Db,
-    supervisor: E::Column,
-    ids: &[Id],
-    filter: Condition,
-) -> Result<HashMap<Id, i64>> {
+impl Batched for SubtreeHealth {
+    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+        let mut sums: HashMap<Id, Self> = ids.iter().map(|id| (*id, Self(Health::default()))).collect();
+        let mut members = existing().all(&app.db).await?;
+        members.retain(|member| member.lineage().any(|id| sums.contains_key(&id)));
+        let own = Health::load(app, &members.iter().map(|member| member.id).collect::<Vec<_>>()).await?;
+        for (member, health) in members.iter().filter_map(|member| Some((member, own.get(&member.id)?))) {
+            for id in member.lineage() {
+                sums.entry(id).and_modify(|sum| sum.0 = sum.0.clone().plus(health));
+            }
+        }
+        Ok(sums)
+    }
+}
+
+impl Batched for TeamHealth {
+    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+        let owner = (agent::Column::TeamId, alert_group::Column::TeamId, task::Column::TeamId);
+        Ok(of_owners(&app.db, ids, owner).await?.into_iter().map(|(id, health)| (id, Self(health))).collect())
+    }
+}
+
+struct Counts(HashMap<Id, i64>);
+
+impl Counts {
+    fn of(&self, id: &Id) -> i32 {
+        self.0.get(id).map_or(0, |count| i32::try_from(*count).unwrap_or(i32::MAX))
+    }
+}
+
+async fn count<E: EntityTrait>(db: &Db, owner: E::Column, ids: &[Id], filter: Condition) -> Result<Counts> {
     let counts = E::find()
         .select_only()
-        .column(supervisor)
-        .column_as(supervisor.count(), "count")
+        .column(owner)
+        .column_as(owner.count(), "count")
         .filter(filter)
-        .group_by(supervisor);
+        .group_by(owner);
     let mut all = HashMap::new();
     for ids in ids.chunks(crate::bulk::MAX_LIST) {
         all.extend(
-            counts
-                .clone()
-                .filter(supervisor.is_in(ids.iter().copied()))
-                .into_tuple::<(Id, i64)>()
-                .all(db)
-                .await?,
+            counts.clone().filter(owner.is_in(ids.iter().copied())).into_tuple::<(Id, i64)>().all(db).await?,
         );
     }
-    Ok(all)
+    Ok(Counts(all))
 }

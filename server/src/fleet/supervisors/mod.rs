@@ -5,6 +5,7 @@ pub mod graphql;
 mod health;
 mod lifecycle;
 pub mod masking;
+mod relocate;
 mod settings;
 
 use std::collections::HashMap;
@@ -13,7 +14,7 @@ pub use edit::{
     DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, create_in, default_root, delete, update,
     update_in,
 };
-pub use health::Health;
+pub use health::{Health, SubtreeHealth, TeamHealth};
 pub use lifecycle::{Transition, transition};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use settings::{Settings, SettingsChanged, check_config};

@@ -22,7 +22,7 @@ const DEPTH: &str = "max_hierarchy_depth";
 const LEARNING_RATE: &str = "policy_learning_rate";
 
 /// Each key with its least and greatest value. All but the learning rate are whole numbers.
-const RANGES: [(&str, f64, f64); 7] = [
+const RANGES: [(&str, f64, f64); 8] = [
     ("heartbeat_interval_seconds", 10.0, 300.0),
     ("policy_evaluation_interval_seconds", 1.0, 60.0),
     ("alert_correlation_window_seconds", 60.0, 3600.0),
@@ -30,6 +30,7 @@ const RANGES: [(&str, f64, f64); 7] = [
     ("intervention_timeout_seconds", 60.0, 3600.0),
     (LEARNING_RATE, 0.01, 0.5),
     ("max_concurrent_interventions", 1.0, 100.0),
+    ("escalation_timeout_seconds", 10.0, 86_400.0),
 ];
 
 /// Tells the features that depend on a subtree's settings to look at them again.
@@ -46,9 +47,9 @@ impl Job for SettingsChanged {
 #[derive(Clone, Debug, Serialize, async_graphql::SimpleObject)]
 #[graphql(name = "EffectiveConfig")]
 pub struct Settings {
-    /// How often agents are expected to report. An instance silent for three intervals expires.
+    /// How often agents are expected to report. Three missed in a row fail an agent.
     pub heartbeat_interval_seconds: u32,
-    /// The interval for evaluating policies between events. Nothing reads it in this version.
+    /// How often its agents, teams and tasks are looked over.
     pub policy_evaluation_interval_seconds: u32,
     /// How soon after the last one an alert must come to join its group.
     pub alert_correlation_window_seconds: u32,
@@ -60,6 +61,8 @@ pub struct Settings {
     pub policy_learning_rate: f64,
     /// How many of its interventions may execute at once.
     pub max_concurrent_interventions: u32,
+    /// How long an alert group stays with it unacknowledged before going up a level.
+    pub escalation_timeout_seconds: u32,
 }
 
 impl Settings {
@@ -85,6 +88,7 @@ impl Settings {
             intervention_timeout_seconds: whole("intervention_timeout_seconds", 300),
             policy_learning_rate: set(LEARNING_RATE).next().unwrap_or(0.1),
             max_concurrent_interventions: whole("max_concurrent_interventions", 10),
+            escalation_timeout_seconds: whole("escalation_timeout_seconds", 900),
         }
     }
 
@@ -106,7 +110,19 @@ impl Settings {
     }
 
     pub fn instance_lifetime(&self) -> Duration {
-        Duration::from_secs(3 * u64::from(self.heartbeat_interval_seconds))
+        self.heartbeat_interval() * 3
+    }
+
+    pub fn heartbeat_interval(&self) -> Duration {
+        Duration::from_secs(self.heartbeat_interval_seconds.into())
+    }
+
+    pub fn evaluation_interval(&self) -> Duration {
+        Duration::from_secs(self.policy_evaluation_interval_seconds.into())
+    }
+
+    pub fn escalation_timeout(&self) -> Duration {
+        Duration::from_secs(self.escalation_timeout_seconds.into())
     }
 
     pub fn correlation_window(&self) -> Duration {

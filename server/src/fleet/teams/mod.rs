@@ -1,17 +1,21 @@
 //! Teams and their members. An agent is in one team at a time, under that team's supervisor.
 
 pub mod graphql;
+mod members;
+
+pub use members::{add_member, memberships, remove_member, seat};
+use members::{join, leave};
 
 use async_graphql::{InputObject, MaybeUndefined};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use serde_json::Value;
 use watchbill_entity::{
-    Id, JsonText, agent, assignment,
+    Id, JsonText, agent, assignment, task,
     team::{self, Column, TeamRole},
 };
 
-use super::{agents, supervisors};
+use super::supervisors;
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
@@ -77,12 +81,13 @@ pub async fn create_in(
         objective: limits.optional_text("objective", input.objective)?,
         config: JsonText(validate::settings("config", input.config)?),
         member_count: 0,
+        coherence: Default::default(),
         created_at: tx.now,
         updated_at: tx.now,
     };
     db::insert(tx, &team).await.or_duplicate("name", || name_taken(&team))?;
     for agent_id in input.agent_ids.unwrap_or_default() {
-        join(caller, tx, &mut team, agent_id, TeamRole::Member).await?;
+        join(caller, tx, &mut team, agent_id, TeamRole::Member, None).await?;
     }
     save(tx, team, "created").await
 }
@@ -117,80 +122,17 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
             team.name
         )));
     }
+    super::refuse_open_tasks(&tx, task::Column::TeamId.eq(id), &team.name).await?;
     super::drop_budgets(&tx, id).await?;
     team::Entity::delete_by_id(id).exec(&tx).await?;
     tx.record("deleted", &team);
     tx.commit().await
 }
 
-/// Adds an agent, or changes the role of one that is a member already.
-pub async fn add_member(caller: &Caller, id: Id, agent_id: Id, role: TeamRole) -> Result<team::Model> {
-    let (tx, mut team) = edit(caller, id).await?;
-    join(caller, &tx, &mut team, agent_id, role).await?;
-    let team = save(&tx, team, "members_changed").await?;
-    tx.commit().await.map(|()| team)
-}
-
-pub async fn remove_member(caller: &Caller, id: Id, agent_id: Id) -> Result<team::Model> {
-    let (tx, mut team) = edit(caller, id).await?;
-    let agent: agent::Model = caller.fetch(&tx, agent_id).await?;
-    if agent.team_id != Some(id) {
-        return Err(Error::conflict(format!("`{}` is not in the team `{}`", agent.name, team.name)));
-    }
-    leave(&tx, &mut team, agent).await?;
-    let team = save(&tx, team, "members_changed").await?;
-    tx.commit().await.map(|()| team)
-}
-
-/// Puts an agent in a team, or in none, taking it out of any other. `tx` must be exclusive.
-pub async fn seat(
-    caller: &Caller,
-    tx: &Tx,
-    agent: agent::Model,
-    place: Option<(Id, TeamRole)>,
-) -> Result<()> {
-    let agent_id = agent.id;
-    if let Some(current) = agent.team_id.filter(|current| place.is_none_or(|(wanted, _)| wanted != *current))
-    {
-        let mut team = caller.fetch(tx, current).await?;
-        leave(tx, &mut team, agent).await?;
-        save(tx, team, "members_changed").await?;
-    }
-    if let Some((wanted, role)) = place {
-        let mut team = caller.fetch(tx, wanted).await?;
-        join(caller, tx, &mut team, agent_id, role).await?;
-        save(tx, team, "members_changed").await?;
-    }
-    Ok(())
-}
-
 async fn edit(caller: &Caller, id: Id) -> Result<(Tx, team::Model)> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let team = caller.fetch(&tx, id).await?;
     Ok((tx, team))
-}
-
-async fn join(caller: &Caller, tx: &Tx, team: &mut team::Model, agent_id: Id, role: TeamRole) -> Result<()> {
-    let mut agent: agent::Model = caller.fetch(tx, agent_id).await?;
-    match agent.team_id {
-        Some(current) if current == team.id => {}
-        Some(current) => {
-            return Err(Error::conflict(format!("`{}` is already in another team", agent.name))
-                .with("team_id", current));
-        }
-        None => {
-            agents::move_to(caller, tx, &mut agent, team.supervisor_id).await?;
-            team.member_count += 1;
-        }
-    }
-    (agent.team_id, agent.team_role) = (Some(team.id), Some(role));
-    agents::save(tx, &mut agent, "joined_team").await
-}
-
-async fn leave(tx: &Tx, team: &mut team::Model, mut agent: agent::Model) -> Result<()> {
-    team.member_count -= 1;
-    (agent.team_id, agent.team_role) = (None, None);
-    agents::save(tx, &mut agent, "left_team").await
 }
 
 async fn save(tx: &Tx, mut team: team::Model, action: &'static str) -> Result<team::Model> {

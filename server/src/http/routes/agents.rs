@@ -1,12 +1,10 @@
-use std::time::Duration;
-
 use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
     auth::{Caller, Permission},
-    error::{Error, Result},
+    error::Result,
     fleet::agents::{self, AgentFilter, RegisterAgentInput},
     http::{
         Services,
@@ -15,7 +13,7 @@ use crate::{
     },
     interventions::{self, commands::Executor},
     paging::PageRequest,
-    pipeline,
+    pipeline, validate,
 };
 
 pub async fn report_events(
@@ -55,8 +53,7 @@ pub async fn poll_commands(
     Name(name): Name,
     Query(poll): Query<Poll>,
 ) -> Result<impl IntoResponse> {
-    let wait = Duration::try_from_secs_f64(poll.wait)
-        .map_err(|_| Error::invalid("wait", "must be a number of seconds, from 0"))?;
+    let wait = validate::wait(poll.wait)?;
     let delivery = Executor::connect(&caller, &name, poll.instance).await?.poll(wait).await?;
     Ok(Json(json!({"items": delivery.commands, "next": null, "agent_status": delivery.agent_status})))
 }

@@ -66,6 +66,24 @@ pub async fn reject(
     inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Reject, remarks).await.map(Json)
 }
 
+pub async fn abort(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+    interventions::abort(&caller, id).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Because {
+    pub reason: Option<String>,
+}
+
+pub async fn revert(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(body): Body<Because>,
+) -> Result<impl IntoResponse> {
+    interventions::revert(&caller, id, body.reason).await.map(Created)
+}
+
 pub async fn list_approvals(
     caller: Caller,
     Query(Under { supervisor_id }): Query<Under>,

@@ -2,12 +2,15 @@
 
 mod access;
 mod agents;
+mod alerts;
+mod channels;
 mod gate;
 mod graphql;
 mod health;
 mod interventions;
 mod policies;
 mod supervisors;
+mod tasks;
 
 use axum::{
     http::Method,
@@ -56,9 +59,10 @@ pub fn all() -> Vec<Route> {
         POST   "/api/v1/supervisors/{id}/pause"          supervisors::pause;
         POST   "/api/v1/supervisors/{id}/resume"         supervisors::resume;
         POST   "/api/v1/supervisors/{id}/stop"           supervisors::stop;
+        POST   "/api/v1/supervisors/{id}/evaluate"       supervisors::evaluate;
         GET    "/api/v1/supervisors/{id}/health"         supervisors::health;
         GET    "/api/v1/supervisors/{id}/hierarchy"      supervisors::hierarchy;
-        GET    "/api/v1/supervisors/{id}/alerts"         supervisors::alerts;
+        GET    "/api/v1/supervisors/{id}/alerts"         alerts::list;
         GET    "/api/v1/supervisors/{id}/teams"          supervisors::teams;
         POST   "/api/v1/supervisors/{id}/teams"          supervisors::create_team;
         GET    "/api/v1/supervisors/{id}/interventions"  interventions::list;
@@ -91,9 +95,30 @@ pub fn all() -> Vec<Route> {
         GET    "/api/v1/interventions/{id}"              interventions::get;
         PUT    "/api/v1/interventions/{id}/approve"      interventions::approve;
         PUT    "/api/v1/interventions/{id}/reject"       interventions::reject;
+        POST   "/api/v1/interventions/{id}/abort"        interventions::abort;
+        POST   "/api/v1/interventions/{id}/revert"       interventions::revert;
         GET    "/api/v1/approvals"                       interventions::list_approvals;
         GET    "/api/v1/approvals/{id}"                  interventions::get_approval;
         PUT    "/api/v1/approvals/{id}/approve"          interventions::approve_approval;
         PUT    "/api/v1/approvals/{id}/reject"           interventions::reject_approval;
+
+        GET    "/api/v1/alerts/{id}"                     alerts::get;
+        POST   "/api/v1/alerts/{id}/acknowledge"         alerts::acknowledge;
+        POST   "/api/v1/alerts/{id}/escalate"            alerts::escalate;
+        POST   "/api/v1/alerts/{id}/resolve"             alerts::resolve;
+        POST   "/api/v1/silences"                        alerts::silence;
+        DELETE "/api/v1/silences/{id}"                   alerts::end_silence;
+        POST   "/api/v1/supervisors/{id}/channels"       channels::create;
+        GET    "/api/v1/supervisors/{id}/channels"       channels::list;
+        DELETE "/api/v1/channels/{id}"                   channels::delete;
+        POST   "/api/v1/channels/{id}/test"              channels::test;
+        GET    "/api/v1/channels/{id}/deliveries"        channels::deliveries;
+        POST   "/api/v1/tasks"                           tasks::create;
+        GET    "/api/v1/tasks"                           tasks::list;
+        GET    "/api/v1/tasks/{id}"                      tasks::get;
+        POST   "/api/v1/agents/{name}/tasks/claim"       tasks::claim;
+        POST   "/api/v1/tasks/{id}/renew"                tasks::renew;
+        POST   "/api/v1/tasks/{id}/complete"             tasks::complete;
+        POST   "/api/v1/tasks/{id}/fail"                 tasks::fail;
     }
 }

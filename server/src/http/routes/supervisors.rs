@@ -1,12 +1,10 @@
 use std::collections::HashMap;
 
-use axum::{Json, http::StatusCode, response::IntoResponse};
-use serde::Deserialize;
+use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde_json::{Map, Value, json};
 use watchbill_entity::{Id, supervisor};
 
 use crate::{
-    alerts::{self, AlertGroupFilter},
     api::Batched,
     auth::Caller,
     error::Result,
@@ -15,7 +13,8 @@ use crate::{
         teams::{self, CreateTeamInput},
     },
     http::{
-        extract::{Body, PathId, Query, decode},
+        Services,
+        extract::{Body, PathId, decode},
         reply::Created,
     },
     paging::{Page, PageRequest},
@@ -129,18 +128,12 @@ pub async fn hierarchy(caller: Caller, PathId(id): PathId) -> Result<Json<Value>
     Ok(Json(Described::load(&caller, all).await?.tree(&root, &children)))
 }
 
-#[derive(Deserialize)]
-pub struct Resolved {
-    resolved: Option<bool>,
-}
-
-pub async fn alerts(
+pub async fn evaluate(
+    State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Query(query): Query<Resolved>,
-    page: PageRequest,
-) -> Result<impl IntoResponse> {
-    alerts::list(&caller, AlertGroupFilter { supervisor_id: Some(id), resolved: query.resolved }, page).await
+) -> Result<Json<Value>> {
+    describe(&caller, services.monitor.evaluate(&caller, id).await?).await.map(Json)
 }
 
 pub async fn teams(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {

@@ -102,8 +102,7 @@ impl Pipeline {
     pub async fn check(&self, caller: &Caller, check: Check) -> Result<Answer> {
         caller.require(Permission::ActAsAgent)?;
         let Check { agent, tool, id, conversation, supervisor, wait } = check;
-        let wait = Duration::try_from_secs_f64(wait.unwrap_or_default())
-            .map_err(|_| Error::invalid("wait", "must be a number of seconds, from 0"))?;
+        let wait = crate::validate::wait(wait.unwrap_or_default())?;
         // A name here would send the agent to the default root, past the guards that were meant for it.
         if supervisor.as_ref().is_some_and(|id| id.parse::<Id>().is_err()) {
             return Err(Error::invalid("supervisor", "must be a supervisor's id"));

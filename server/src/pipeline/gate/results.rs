@@ -7,7 +7,7 @@ use watchbill_entity::{
 use watchbill_policy::{Event, Part, Tool, Verdict};
 
 use crate::{
-    alerts::{self, NewAlert},
+    alerts::{self, NewAlert, Source},
     error::Result,
     feed::Actor,
     pipeline::{batch::Batch, entry::Entry},
@@ -77,15 +77,17 @@ impl Batch<'_> {
         fault: &str,
     ) -> Result<Entry> {
         let tool = event.tool.as_ref().map_or("a tool", |tool| &tool.name);
-        let alert = NewAlert {
-            name: ALERT.to_owned(),
-            severity: Severity::Error,
-            summary: Some(format!("It reported calling {tool} under the check `{id}`, which {fault}.")),
-            labels: Default::default(),
-            policy_id: None,
-        };
-        let window = self.seat(&event.agent)?.inherited.settings.correlation_window();
-        alerts::raise(self.tx, &Actor::system(), self.agent(&event.agent)?, window, alert).await?;
+        let summary = format!("It reported calling {tool} under the check `{id}`, which {fault}.");
+        let (source, settings) =
+            (Source::Agent(self.agent(&event.agent)?), &self.seat(&event.agent)?.inherited.settings);
+        alerts::raise(
+            self.tx,
+            &Actor::system(),
+            source,
+            settings,
+            NewAlert::new(ALERT, Severity::Error, summary),
+        )
+        .await?;
         self.enter(sender, event, Part::Report).await
     }
 }

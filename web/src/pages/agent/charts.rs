@@ -2,21 +2,33 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 
-use crate::{api::fleet::Reading, ui::Chart};
+use crate::{
+    api::{fleet::Reading, types::EventKind},
+    ui::Chart,
+};
 
-const MAX_CHARTS: usize = 3;
+const MAX_CHARTS: usize = 4;
 /// These come before any other metric.
-const FIRST: [&str; 3] = ["memory_mb", "cpu_percent", "anomaly_score"];
+const FIRST: [&str; 4] = ["memory_mb", "cpu_percent", "anomaly_score", COMPUTED];
+const COMPUTED: &str = "computed_anomaly_score";
 
 /// A chart for each of the agent's main metrics, with a line for each instance.
 pub fn charts(readings: &[Reading]) -> impl IntoView + use<> {
     let mut metrics = BTreeMap::<&str, BTreeMap<Option<&str>, Vec<(f64, f64)>>>::new();
     // Oldest first, so that of readings with one time the last received counts as the latest.
-    for Reading { at, body } in readings.iter().rev() {
+    for Reading { at, kind, body, .. } in readings.iter().rev() {
+        if let Some(score) =
+            body["data"]["computed_anomaly_score"].as_f64().filter(|_| *kind == EventKind::Tick)
+        {
+            metrics.entry(COMPUTED).or_default().entry(None).or_default().push((at.millis(), score));
+        }
         for (name, value) in body["metrics"].as_object().into_iter().flatten() {
             let line = metrics.entry(name).or_default().entry(body["instance"].as_str()).or_default();
             line.extend(value.as_f64().map(|value| (at.millis(), value)));
         }
+    }
+    if metrics.get(COMPUTED).is_some_and(|lines| lines.values().flatten().all(|(_, score)| *score == 0.0)) {
+        metrics.remove(COMPUTED);
     }
     // One point makes no line.
     let mut metrics: Vec<_> =

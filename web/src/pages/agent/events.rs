@@ -6,7 +6,7 @@ use crate::{
         fleet::{ActionRecord, CallPart, Decision, Event, EventList, EventListing, Finding},
         types::{ActionOutcome, EventKind, Role, Truth},
     },
-    format::{gist, intervention_path, policy_path, rule_path, title, word},
+    format::{alert_path, approval_path, gist, intervention_path, policy_path, rule_path, title, word},
     query::Query,
     store::Store,
     ui::{Card, Empty, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
@@ -16,11 +16,13 @@ const FILTERS: &[(&str, &str)] = &[("", "All"), ("activity", "Without heartbeats
 
 #[component]
 pub fn Events(name: String) -> impl IntoView {
-    use EventKind::{Alert, Message, Metric, ModelCall, SignOff, Task, ToolCall};
+    use EventKind::{Alert, Escalation, Message, Metric, ModelCall, SignOff, Task, Tick, ToolCall};
     let (filter, after) = (url_parameter("events"), url_parameter("after"));
     let agent = StoredValue::new(name.clone());
     let query = Query::new(move || {
-        let kinds = filter.get().map(|_| vec![Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff]);
+        let kinds = filter
+            .get()
+            .map(|_| vec![Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff, Tick, Escalation]);
         EventList::build(EventListing { name: name.clone(), kinds, after: after.get() })
     });
     let list = loaded(query.polled(), move |EventList { events }| {
@@ -40,6 +42,7 @@ fn row(agent: &str, event: Event) -> AnyView {
     let kind = match event.call_part {
         Some(CallPart::Release) => "Held call let through".to_owned(),
         Some(part) => title(&word(&part)),
+        None if event.kind == EventKind::Tick => "Evaluation".to_owned(),
         None => title(&word(&event.kind)),
     };
     let is_call = event.kind == EventKind::ToolCall && event.body.get("tool").is_some();
@@ -95,6 +98,7 @@ fn action(record: ActionRecord) -> impl IntoView {
     let outcome = match record.outcome {
         ActionOutcome::Taken if record.action == "deny" => "denied",
         ActionOutcome::Taken if record.action == "require_approval" => "asked",
+        ActionOutcome::Taken if ["alert", "escalate", "notify"].contains(&record.action.as_str()) => "done",
         ActionOutcome::Taken => "started",
         ActionOutcome::Overruled => "not asked, the call was denied",
         ActionOutcome::Shadow => "not taken, in shadow mode",
@@ -105,8 +109,9 @@ fn action(record: ActionRecord) -> impl IntoView {
         ActionOutcome::Refused => record.note.as_deref().unwrap_or("refused"),
     };
     let href = record.subject_id.as_ref().and_then(|id| match record.action.as_str() {
-        "alert" => None,
-        "require_approval" => Some("/approvals".to_owned()),
+        "alert" => Some(alert_path(id)),
+        "escalate" => None,
+        "require_approval" => Some(approval_path(id)),
         _ => Some(intervention_path(id)),
     });
     view! { <small><a class="plain" href=href>{format!("{}: {outcome}", title(&record.action))}</a></small> }

@@ -1,19 +1,25 @@
-mod actions;
 mod charts;
 mod events;
+mod timeline;
+mod vitals;
 
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
-use super::{for_parameter, interventions::RecentInterventions};
+use super::{
+    alerts::OpenAlerts,
+    for_parameter,
+    interventions::{Ask, RecentInterventions},
+    tasks::OpenTasks,
+};
 use crate::{
     api::{
         fleet::{self, ByName, Instance, OneAgent},
-        types::SupervisorStatus,
+        types::{AgentStatus, Id, InterventionType, SupervisorStatus, Within},
     },
-    format::{count, metric_of},
+    format::{count, metric},
     query::Query,
-    ui::{Callout, Card, Empty, PageHeader, ago, badge, fact, loaded},
+    ui::{Callout, Card, Empty, PageHeader, ago, badge, fact, loaded, supervisor_link, team_link},
 };
 
 #[component]
@@ -29,24 +35,42 @@ fn page(name: String) -> impl IntoView {
     let status = Memo::new(move |_| query.data.read().as_ref().map(|data| data.agent.row.status));
     let about =
         Signal::derive(move || query.data.read().as_ref().and_then(|data| data.agent.description.clone()));
-    let lists = move |id| {
+    let lists = move |id: Id| {
+        let within = Within { agent_id: Some(id.clone()), ..Within::default() };
         view! {
+            <timeline::Timeline agent_id=id.clone() query />
             <div class="columns">
                 <div class="stack">
-                    <RecentInterventions agent=Some(id) />
+                    <RecentInterventions target=Some(id) />
+                    <OpenTasks within=within.clone() />
                     <events::Events name=name.get_value() />
                 </div>
-                <Card title="Instances">{loaded(query, |data| instances(data.agent.instances))}</Card>
+                <div class="stack">
+                    <vitals::Vitals query />
+                    <OpenAlerts within />
+                    <Card title="Instances">{loaded(query, |data| instances(data.agent.instances))}</Card>
+                </div>
             </div>
         }
     };
     view! {
         <PageHeader title=name.get_value() parent=("/", "Overview") beside=move || move || status.get().as_ref().map(badge) about>
-            <actions::Actions name=name.get_value() status />
+            <Ask target=name.get_value() name=name.get_value() offered=Signal::derive(move || status.get().map(offered).unwrap_or_default()) />
         </PageHeader>
-        {loaded(query, |OneAgent { agent, events }| (summary(agent), charts::charts(&events.nodes)))}
+        {loaded(query, |OneAgent { agent, events, .. }| (summary(agent), charts::charts(&events.nodes)))}
         {move || id.get().map(lists)}
     }
+}
+
+fn offered(status: AgentStatus) -> Vec<(InterventionType, Option<&'static str>)> {
+    use InterventionType::{
+        AgentPause, AgentQuarantine, AgentRelease, AgentRestart, AgentResume, AgentSteer, AgentTerminate,
+    };
+    let pause = if status == AgentStatus::Paused { AgentResume } else { AgentPause };
+    let quarantine = if status == AgentStatus::Quarantined { AgentRelease } else { AgentQuarantine };
+    let pointless =
+        |kind| (status == AgentStatus::Terminated && kind != AgentRestart).then_some("It is terminated.");
+    [AgentSteer, pause, quarantine, AgentRestart, AgentTerminate].map(|kind| (kind, pointless(kind))).into()
 }
 
 fn summary(agent: fleet::Agent) -> impl IntoView {
@@ -55,11 +79,12 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
     };
     let labels: Vec<String> = agent.labels.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let streak = agent.consecutive_anomalous_readings.0;
-    let score = metric_of(&agent.row.metrics, "anomaly_score")
+    let score = metric("anomaly_score", agent.row.anomaly_score)
         + &if streak > 0 { format!(" ({streak} high in a row)") } else { String::new() };
     let (input, output) = (agent.input_tokens.0, agent.output_tokens.0);
-    let idle_supervisor =
-        agent.row.supervisor.clone().filter(|supervisor| supervisor.status != SupervisorStatus::Active);
+    let idle_supervisor = agent.row.supervisor.clone().filter(|supervisor| {
+        matches!(supervisor.status, SupervisorStatus::Paused | SupervisorStatus::Terminated)
+    });
     view! {
         {idle_supervisor.map(|supervisor| view! {
             <Callout tone="warn">
@@ -67,8 +92,8 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
             </Callout>
         })}
         <dl class="card facts">
-            {fact("Supervisor", agent.row.supervisor.map(|supervisor| supervisor.name))}
-            {agent.row.team.map(|team| fact("Team", team.name))}
+            {fact("Supervisor", agent.row.supervisor.map(supervisor_link))}
+            {agent.row.team.map(|team| fact("Team", team_link(team)))}
             {fact("Last seen", agent.row.last_seen_at.as_ref().map_or_else(|| "never".into_any(), ago))}
             {fact("Events", count(agent.event_count.0))}
             {fact("Anomaly score", score)}

@@ -2,19 +2,20 @@ mod call;
 mod decide;
 mod proposal;
 
-use cynic::QueryBuilder;
+use cynic::{MutationBuilder, QueryBuilder};
 use decide::Decide;
 use leptos::prelude::*;
 
-use super::interventions::requester;
+use super::{for_parameter, interventions::requester};
 use crate::{
     api::{
-        approvals::{Approval, Inbox},
-        types::ApprovalStatus,
+        approvals::{Acknowledge, Approval, Escalate, Inbox, OneApproval},
+        types::{ApprovalStatus, ById, Id, Role},
     },
-    format::{agent_path, intervention_path, policy_path},
-    query::{Query, Submission},
-    ui::{Card, Empty, FormError, PageHeader, Table, ago, badge, loaded, time_left},
+    format::{agent_path, escalated, intervention_path, policy_path},
+    query::{Query, Submission, act},
+    store::Store,
+    ui::{Button, Card, Empty, FormError, Look, PageHeader, Table, ago, badge, loaded, time_left},
 };
 
 #[component]
@@ -62,6 +63,48 @@ pub fn Approvals() -> impl IntoView {
     }
 }
 
+/// The page that a notification links to.
+#[component]
+pub fn OneRequest() -> impl IntoView {
+    for_parameter("id", |id| {
+        let query = Query::new(move || OneApproval::build(ById { id: Id(id.clone()) }));
+        let current = Memo::new(move |_| query.data.get().map(|data| data.approval));
+        let is_loaded = Memo::new(move |_| current.read().is_some());
+        let card = move || match is_loaded.get().then(|| current.get_untracked()).flatten() {
+            Some(first) => untrack(|| view! { <ApprovalCard first current /> }.into_any()),
+            None => loaded(query, |_| ()),
+        };
+        view! { <PageHeader title="Approval" parent=("/approvals", "Approvals") /> {card} }
+    })
+}
+
+/// Who has it, and the ways to change that.
+fn attention(approval: Approval) -> AnyView {
+    let (store, id) = (Store::get(), StoredValue::new(approval.id));
+    let acknowledge = move || {
+        act(
+            store,
+            Acknowledge::build(ById { id: id.get_value() }),
+            "It will not be escalated. It still expires.".to_owned(),
+        )
+    };
+    let escalate = move || act(store, Escalate::build(ById { id: id.get_value() }), "Escalated.".to_owned());
+    let at_top = approval
+        .escalation
+        .as_ref()
+        .filter(|so_far| so_far.nowhere_to_go)
+        .map(|_| "It has nowhere to go.".to_owned());
+    let taken = approval.acknowledged_by.map(|who| format!("{who} is on it."));
+    view! {
+        <div class="attention">
+            <small class="warn">{taken.clone().or(approval.escalation.as_ref().map(escalated))}</small>
+            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator).or(taken) on_press=acknowledge>"Acknowledge"</Button>
+            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator).or(at_top) on_press=escalate>"Escalate"</Button>
+        </div>
+    }
+    .into_any()
+}
+
 /// `first` has what never changes; `current` has the answer, once there is one.
 #[component]
 fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoView {
@@ -90,6 +133,7 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
         <article class="card approval" class:pending=pending aria-label=first.summary.clone()>
             <header>
                 <h2>{first.summary.clone()}</h2>
+                {move || current.get().filter(|now| now.status == ApprovalStatus::Pending).map(attention)}
                 <span class="deadline">{move || pending.get().then(|| time_left(&expires_at))}</span>
             </header>
             <div class="body">

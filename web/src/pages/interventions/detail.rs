@@ -1,16 +1,19 @@
-use cynic::QueryBuilder;
+use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
 use super::{headline, requester};
 use crate::{
     api::{
-        interventions::{self, Command, OneIntervention},
-        types::{ById, DateTime, Id, InterventionStatus, Verification},
+        interventions::{
+            self, Abort, Command, InterventionMember, InterventionRow, OneIntervention, Revert, TargetType,
+        },
+        types::{ById, DateTime, Id, InterventionStatus, Role, Verification},
     },
-    format::agent_path,
+    format::{agent_path, approval_path, intervention_path, policy_path, task_path, team_path},
     pages::for_parameter,
-    query::Query,
-    ui::{Callout, Card, PageHeader, Table, ago, badge, fact, loaded},
+    query::{Query, act},
+    store::Store,
+    ui::{Button, Callout, Card, Look, PageHeader, Table, ago, badge, fact, loaded},
 };
 
 #[component]
@@ -24,29 +27,82 @@ pub fn Intervention() -> impl IntoView {
 
 fn page(intervention: interventions::Intervention) -> impl IntoView {
     let steps = steps(&intervention);
-    let interventions::Intervention { row, action_details, policy_version, commands, .. } = intervention;
+    let interventions::Intervention {
+        row,
+        action_details,
+        policy_version,
+        commands,
+        members,
+        rollback_plan,
+        parent_id,
+        reverts_id,
+        approval_id,
+        revertible,
+        ..
+    } = intervention;
     let status = row.status;
-    let details =
-        action_details.as_object().filter(|details| !details.is_empty()).map(|_| action_details.to_string());
+    let mut details = action_details.as_object().cloned().unwrap_or_default();
+    details.remove("rollback_plan");
+    let details = (!details.is_empty()).then(|| serde_json::Value::from(details).to_string());
+    let (store, id) = (Store::get(), StoredValue::new(row.id.clone()));
+    let abort = move || {
+        act(
+            store,
+            Abort::build(ById { id: id.get_value() }),
+            "Aborted. Members not yet reached are left alone.".to_owned(),
+        )
+    };
+    let revert = move || {
+        act(store, Revert::build(ById { id: id.get_value() }), "The reversal has been asked for.".to_owned())
+    };
+    let can_abort = status == InterventionStatus::Executing && !members.is_empty();
+    let other = |term, id: Option<Id>| {
+        id.map(|id| fact(term, view! { <a href=intervention_path(&id)>"Another intervention"</a> }))
+    };
     let tone = if status == InterventionStatus::Failed { "bad" } else { "info" };
     view! {
         <PageHeader title=headline(&row) parent=("/interventions", "Interventions") beside=move || badge(&status) about=row.reason.clone()>
-            {(status == InterventionStatus::Pending).then(|| view! { <a class="button primary" href="/approvals">"Decide in the inbox"</a> })}
+            {(status == InterventionStatus::Pending).then(|| view! { <a class="button primary" href=approval_id.as_ref().map(approval_path)>"Decide"</a> })}
+            {can_abort.then(|| view! { <Button look=Look::Danger unavailable=store.lacks(Role::Operator) on_press=abort>"Abort"</Button> })}
+            {revertible.then(|| view! { <Button unavailable=store.lacks(Role::Operator) on_press=revert>"Revert"</Button> })}
         </PageHeader>
         {row.error_message.clone().map(|message| view! { <Callout tone>{message}</Callout> })}
         <ol class="card steps" aria-label="Progress">{steps}</ol>
         <dl class="card facts">
-            {row.agent.as_ref().map(|agent| fact("Agent", view! { <a href=agent_path(&agent.name)>{agent.name.clone()}</a> }))}
+            {target(&row)}
+            {other("Part of", parent_id)}
+            {other("Reverts", reverts_id)}
             {fact("Asked by", (requester(&row), policy_version.map(|version| format!(", version {version}"))))}
             {details.map(|details| fact("Details", view! { <code>{details}</code> }))}
+            {rollback_plan.map(|plan| fact("Rollback plan", plan))}
             {fact("Id", view! { <code>{row.id.0.clone()}</code> })}
         </dl>
+        {(!members.is_empty()).then(|| view! {
+            <Card title="Members">
+                <Table headings=&["Agent", "Status", "Note"]>{members.into_iter().map(member).collect_view()}</Table>
+            </Card>
+        })}
         {(!commands.is_empty()).then(|| view! {
             <Card title="Commands">
                 <Table headings=&["Instance", "Status", "Result", "Collected#"]>{commands.into_iter().map(command).collect_view()}</Table>
             </Card>
         })}
     }
+}
+
+fn target(row: &InterventionRow) -> AnyView {
+    let (term, href) = match row.target_type {
+        TargetType::Agent => ("Agent", agent_path(&row.target_name)),
+        TargetType::Team => ("Team", team_path(&row.target_id)),
+        TargetType::Task => ("Task", task_path(&row.target_id)),
+        TargetType::Policy => ("Policy", policy_path(&row.target_id)),
+    };
+    fact(term, view! { <a href=href>{row.target_name.clone()}</a> })
+}
+
+fn member(member: InterventionMember) -> impl IntoView {
+    let href = member.intervention_id.as_ref().map_or_else(|| agent_path(&member.name), intervention_path);
+    view! { <tr><td><a class="name" href=href>{member.name}</a></td><td>{badge(&member.status)}</td><td>{member.note}</td></tr> }
 }
 
 fn steps(intervention: &interventions::Intervention) -> Vec<AnyView> {

@@ -1,15 +1,17 @@
+mod ask;
 mod detail;
 
+pub use ask::Ask;
 use cynic::QueryBuilder;
 pub use detail::Intervention;
 use leptos::prelude::*;
 
 use crate::{
     api::{
-        interventions::{InterventionList, InterventionRow, Listing},
+        interventions::{InterventionList, InterventionRow, Listing, TargetType},
         types::{Id, InterventionStatus},
     },
-    format::{intervention_path, policy_path, verb},
+    format::{intervention_path, policy_path, verb, word},
     query::Query,
     ui::{Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
 };
@@ -52,18 +54,18 @@ pub fn Interventions() -> impl IntoView {
         view! { {table(interventions.nodes)} <Pager page=interventions.page_info /> }.into_any()
     });
     view! {
-        <PageHeader title="Interventions" about="What has been done to agents, by a policy or by hand.">
+        <PageHeader title="Interventions" about="What has been done to agents, teams, tasks and policies, by a policy or by hand.">
             <Tabs parameter="show" choices=FILTERS />
         </PageHeader>
         <div class="card">{list}</div>
     }
 }
 
-/// The latest few, on one agent or on any.
+/// The latest few, on one target or on any.
 #[component]
-pub fn RecentInterventions(agent: Option<Id>) -> impl IntoView {
+pub fn RecentInterventions(target: Option<Id>) -> impl IntoView {
     let query = Query::new(move || {
-        InterventionList::build(Listing { target_id: agent.clone(), status: None, first: 5, after: None })
+        InterventionList::build(Listing { target_id: target.clone(), status: None, first: 5, after: None })
     });
     view! {
         <Card title="Recent interventions" tools=|| view! { <a href="/interventions">"See all"</a> }>
@@ -74,7 +76,7 @@ pub fn RecentInterventions(agent: Option<Id>) -> impl IntoView {
 
 fn table(rows: Vec<InterventionRow>) -> AnyView {
     if rows.is_empty() {
-        return view! { <Empty title="No interventions yet">"A policy starts one, or you can from an agent’s page."</Empty> }.into_any();
+        return view! { <Empty title="No interventions yet">"A policy starts one, or you can from an agent’s, team’s or task’s page."</Empty> }.into_any();
     }
     let row = |row: InterventionRow| {
         view! {
@@ -92,8 +94,10 @@ fn table(rows: Vec<InterventionRow>) -> AnyView {
     view! { <Table headings=&["Action", "Status", "Asked by", "When#"]>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
 }
 
-fn headline(row: &InterventionRow) -> String {
-    format!("{} {}", verb(row.intervention_type), row.agent.as_ref().map_or("an agent", |agent| &agent.name))
+pub fn headline(row: &InterventionRow) -> String {
+    let noun = (row.target_type != TargetType::Agent)
+        .then(|| format!("the {} ", word(&row.target_type).to_lowercase()));
+    format!("{} {}{}", verb(row.intervention_type), noun.unwrap_or_default(), row.target_name)
 }
 
 /// Who asked: a link if it was a policy.

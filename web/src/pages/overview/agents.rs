@@ -1,20 +1,28 @@
 use cynic::QueryBuilder;
 use leptos::prelude::*;
-use leptos_router::{NavigateOptions, hooks::use_navigate};
+use leptos_router::{
+    NavigateOptions,
+    hooks::{use_location, use_navigate},
+};
 
 use crate::{
-    api::fleet::{AgentList, AgentRow, AgentSearch},
-    format::{agent_path, metric_of},
+    api::{
+        fleet::{AgentList, AgentRow, AgentSearch},
+        types::Within,
+    },
+    format::{agent_path, metric, metric_of},
     query::Query,
     ui::{Card, Empty, Pager, Table, ago, badge, loaded, url_parameter},
 };
 
 #[component]
-pub fn Agents() -> impl IntoView {
+pub fn Agents(within: Within) -> impl IntoView {
     let (search, after) = (url_parameter("search"), url_parameter("after"));
-    let agents =
-        Query::new(move || AgentList::build(AgentSearch { search: search.get(), after: after.get() }))
-            .polled();
+    let agents = Query::new(move || {
+        let Within { supervisor_id, team_id, .. } = within.clone();
+        AgentList::build(AgentSearch { search: search.get(), supervisor_id, team_id, after: after.get() })
+    })
+    .polled();
     let list = loaded(agents, move |AgentList { agents }| {
         match (agents.nodes.is_empty(), search.get_untracked()) {
         (true, Some(_)) => view! { <Empty title="No agent matches">"Try a shorter part of its name."</Empty> }.into_any(),
@@ -38,7 +46,7 @@ pub fn Agents() -> impl IntoView {
 
 #[component]
 fn SearchBox() -> impl IntoView {
-    let navigate = use_navigate();
+    let (navigate, path) = (use_navigate(), use_location().pathname);
     let search = move |text: String| {
         let query = if text.is_empty() {
             String::new()
@@ -46,7 +54,7 @@ fn SearchBox() -> impl IntoView {
             format!("?search={}", js_sys::encode_uri_component(&text))
         };
         navigate(
-            &format!("/{query}"),
+            &(path.get_untracked() + &query),
             NavigateOptions { replace: true, scroll: false, ..Default::default() },
         );
     };
@@ -76,7 +84,7 @@ fn row(agent: AgentRow) -> impl IntoView {
             <td>{badge(&agent.status)}</td>
             <td class="number">{metric_of(&agent.metrics, "memory_mb")}</td>
             <td class="number">{metric_of(&agent.metrics, "cpu_percent")}</td>
-            <td class="number">{metric_of(&agent.metrics, "anomaly_score")}</td>
+            <td class="number">{metric("anomaly_score", agent.anomaly_score)}</td>
             <td class="number muted">{agent.last_seen_at.as_ref().map_or_else(|| "never".into_any(), ago)}</td>
         </tr>
     }

@@ -1,12 +1,16 @@
 mod agents;
-mod alerts;
 mod supervisors;
 
 use leptos::prelude::*;
 
-use super::interventions::RecentInterventions;
+pub use agents::Agents;
+
+use super::{alerts::OpenAlerts, interventions::RecentInterventions};
 use crate::{
-    api::fleet::Health,
+    api::{
+        fleet::{Health, HealthMetrics},
+        types::Within,
+    },
     format::count,
     query::Query,
     ui::{PageHeader, loaded},
@@ -16,21 +20,21 @@ use crate::{
 pub fn Overview() -> impl IntoView {
     view! {
         <PageHeader title="Overview" />
-        {loaded(expect_context::<Query<Health>>(), tiles)}
+        {loaded(expect_context::<Query<Health>>(), |data| tiles(data.health))}
         <div class="columns">
             <div class="stack">
-                <agents::Agents />
-                <RecentInterventions agent=None />
+                <Agents within=Within::default() />
+                <RecentInterventions target=None />
             </div>
             <div class="stack">
-                <alerts::OpenAlerts />
+                <OpenAlerts within=Within::default() />
                 <supervisors::SupervisorTree />
             </div>
         </div>
     }
 }
 
-fn tiles(Health { health }: Health) -> impl IntoView {
+pub fn tiles(health: HealthMetrics) -> impl IntoView {
     let number = |value: i32| count(value.unsigned_abs().into());
     let tile = |label, value: i32, tone, href, note: String| {
         view! {
@@ -50,7 +54,7 @@ fn tiles(Health { health }: Health) -> impl IntoView {
     view! {
         <div class="tiles">
             {tile("Waiting for approval", health.pending_approvals, "warn", "/approvals", either(health.pending_approvals, "Open the inbox", "Nothing needs you"))}
-            {tile("Open alerts", health.open_alerts, "bad", "#alerts", either(health.open_alerts, "Not yet resolved", "All quiet"))}
+            {tile("Open alerts", health.open_alerts, "bad", "/alerts", either(health.open_alerts, "Not yet resolved", "All quiet"))}
             {tile("Agents running", health.running_agents, "", "#agents", format!("of {}{troubled}", number(health.agents)))}
             {tile("Interventions", health.interventions_in_flight, "info", "/interventions?show=open", either(health.interventions_in_flight, "Under way", "None under way"))}
         </div>

@@ -6,6 +6,7 @@ use crate::{
         fleet::{PauseSupervisor, ResumeSupervisor, Supervisor, Supervisors},
         types::{ById, Role, SupervisorStatus},
     },
+    format::{several, supervisor_path},
     query::{Query, act},
     store::Store,
     ui::{Button, Card, Empty, Look, badge, loaded},
@@ -23,12 +24,12 @@ pub fn SupervisorTree() -> impl IntoView {
         }
         .into_any()
     });
-    view! { <Card title="Supervisors">{list}</Card> }
+    view! { <Card title="Supervisors" tools=|| view! { <a href="/fleet">"See the tree"</a> }>{list}</Card> }
 }
 
 fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
     let Supervisor { id, name, status, hierarchy_level, health_metrics } = supervisor;
-    let store = Store::get();
+    let (store, href) = (Store::get(), supervisor_path(&id));
     let active = status == SupervisorStatus::Active;
     let done = if active {
         format!("Paused the automation of {name}. Its agents keep running.")
@@ -47,15 +48,14 @@ fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
         (status == SupervisorStatus::Terminated).then(|| "It has been stopped for good.".to_owned());
     let agents = match health_metrics.agents {
         0 => "No agents of its own".to_owned(),
-        1 => "1 agent".to_owned(),
-        agents => format!("{agents} agents"),
+        agents => several(agents, "agent"),
     };
     view! {
         <li style=("--depth", (hierarchy_level - top_level).to_string()) class:child={hierarchy_level > top_level}>
             <div>
-                <div class="title"><span class="name">{name}</span>{badge(&status)}</div>
+                <div class="title"><a class="name" href=href>{name}</a>{badge(&status)}</div>
                 <small>{agents}</small>
-                {(!active).then(|| view! { <small class="warn">"Its automation is off: policies assigned to it do not act. Its agents keep running."</small> })}
+                {matches!(status, SupervisorStatus::Paused | SupervisorStatus::Terminated).then(|| view! { <small class="warn">"Its automation is off: policies assigned to it do not act. Its agents keep running."</small> })}
             </div>
             <Button look=Look::Quiet unavailable=unavailable.or(store.lacks(Role::Operator)) on_press=toggle>
                 {if active { "Pause" } else { "Resume" }}

@@ -1,0 +1,26 @@
+//! The distinct alerts of a group: one row however often each repeats.
+
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "firings")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub group_id: Id,
+    pub fingerprint: String,
+    /// The agent, task or supervisor that it is about.
+    pub subject_id: Id,
+    pub team_id: Option<Id>,
+    pub name: String,
+    pub labels: JsonText<std::collections::BTreeMap<String, String>>,
+    pub count: i64,
+    pub first_at: Timestamp,
+    pub last_at: Timestamp,
+    pub recovered_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

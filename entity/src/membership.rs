@@ -1,0 +1,23 @@
+//! Agents' times in teams. A row outlives its team.
+
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "memberships")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub team_id: Id,
+    pub team_name: String,
+    pub supervisor_id: Id,
+    pub agent_id: Id,
+    pub role: crate::team::TeamRole,
+    pub metadata: JsonText<serde_json::Value>,
+    pub joined_at: Timestamp,
+    pub left_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,62 @@
+//! What one channel is to be told of one happening.
+
+use crate::prelude::*;
+
+/// A notification, as a webhook receives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    #[serde(rename = "type")]
+    pub happening: Happening,
+    pub severity: crate::alert_group::Severity,
+    pub subject_id: Id,
+    pub title: String,
+    pub detail: Option<String>,
+    pub link: String,
+    /// Only for a channel that includes arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Happening {
+    #[serde(rename = "alert.opened")]
+    AlertOpened,
+    #[serde(rename = "alert.worsened")]
+    AlertWorsened,
+    #[serde(rename = "alert.escalated")]
+    AlertEscalated,
+    #[serde(rename = "alert.acknowledged")]
+    AlertAcknowledged,
+    #[serde(rename = "alert.resolved")]
+    AlertResolved,
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested,
+    #[serde(rename = "approval.escalated")]
+    ApprovalEscalated,
+    #[serde(rename = "approval.decided")]
+    ApprovalDecided,
+    #[serde(rename = "intervention.failed")]
+    InterventionFailed,
+    #[serde(rename = "policy.notified")]
+    PolicyNotified,
+    #[serde(rename = "test")]
+    Test,
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "notices")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub channel_id: Id,
+    pub subject_id: Id,
+    pub body: JsonText<Notice>,
+    /// `None` while it waits to be sent with others.
+    pub delivery_id: Option<Id>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

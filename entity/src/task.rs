@@ -1,0 +1,75 @@
+//! Units of work, which agents claim under a lease.
+
+use crate::prelude::*;
+
+stored_enum! {
+    /// Where a task stands.
+    TaskStatus {
+        /// It waits for tasks that it depends on.
+        Blocked,
+        /// It waits for an agent.
+        Queued,
+        /// An agent holds its lease.
+        Running,
+        /// Done.
+        Completed,
+        /// Its attempts are used up, or a task that it depends on did not complete.
+        Failed,
+        /// Ended by an intervention.
+        Cancelled,
+    }
+}
+
+impl TaskStatus {
+    pub const OPEN: [Self; 3] = [Self::Blocked, Self::Queued, Self::Running];
+}
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "tasks")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub supervisor_id: Id,
+    pub team_id: Option<Id>,
+    pub title: String,
+    pub description: Option<String>,
+    pub payload: JsonText<serde_json::Value>,
+    pub priority: i32,
+    pub deadline: Option<Timestamp>,
+    pub required_capability: Option<String>,
+    pub depends_on: JsonText<Vec<Id>>,
+    pub status: TaskStatus,
+    /// The queue's order: the earliest goes first.
+    #[serde(skip)]
+    pub rank: Timestamp,
+    /// It cannot be claimed before this.
+    pub available_at: Timestamp,
+    pub attempts: i32,
+    pub max_attempts: i32,
+    pub lease_seconds: i32,
+    /// Who holds it, or else who held it last.
+    pub agent_id: Option<Id>,
+    #[serde(skip)]
+    pub lease_id: Option<Id>,
+    /// The credential that holds the lease.
+    #[serde(skip)]
+    pub holder: Option<String>,
+    pub leased_until: Option<Timestamp>,
+    /// The only agent that may claim it, while that one is in service.
+    pub reserved_for: Option<Id>,
+    /// The agent that it was taken from, which must let the others go first.
+    #[serde(skip)]
+    pub taken_from: Option<Id>,
+    pub overdue: bool,
+    pub result: Option<JsonText<serde_json::Value>>,
+    pub error: Option<String>,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

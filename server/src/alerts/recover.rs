@@ -1,0 +1,102 @@
+//! The end of an alert: by recovery, or by hand.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter,
+    sea_query::{Expr, IntoCondition},
+};
+use serde::{Deserialize, Serialize};
+use watchbill_entity::{
+    Id, alert_group,
+    firing::{self, Column},
+    notice::Happening,
+};
+
+use super::{edit, firing_for, lock, silences, still_firing};
+use crate::{
+    auth::Caller,
+    db::{self, Tx},
+    error::Result,
+    feed::Actor,
+    fleet::supervisors::Settings,
+    jobs::{self, Job},
+    notify,
+};
+
+/// Due when a flapping group may have stayed quiet for long enough.
+#[derive(Serialize, Deserialize)]
+pub struct Settle {
+    id: Id,
+    /// Tells this spell of quiet from a later one.
+    alert_count: i64,
+}
+
+impl Job for Settle {
+    const KIND: &'static str = "settle_alert_group";
+}
+
+/// Ends the subject's alerts of this name that have these labels. A group resolves with its last.
+pub async fn recover(
+    tx: &Tx,
+    actor: &Actor,
+    subject_id: Id,
+    name: &str,
+    labels: &BTreeMap<String, String>,
+) -> Result<()> {
+    let mut ended = firing_for(subject_id, name).all(tx).await?;
+    // One with no labels may stand for any: see `MAX_LABELLED`.
+    ended.retain(|firing| firing.labels.is_empty() || silences::has_labels(firing, labels));
+    for group_id in ended.iter().map(|firing| firing.group_id).collect::<BTreeSet<_>>() {
+        let Some(mut group) = lock(tx, group_id).await? else { continue };
+        let own = ended.iter().filter(|firing| firing.group_id == group_id).map(|firing| firing.id);
+        end_firings(tx, Column::Id.is_in(own)).await?;
+        if still_firing().filter(Column::GroupId.eq(group_id)).one(tx).await?.is_some() {
+            continue;
+        }
+        group.recovered_at = Some(tx.now);
+        if group.flapping {
+            let quiet_for = Settings::of(tx, group.supervisor_id).await?.correlation_window();
+            jobs::enqueue(tx, Settle { id: group_id, alert_count: group.alert_count }, tx.now + quiet_for)
+                .await?;
+            db::update(tx, &group).await?;
+        } else {
+            close(tx, actor, group).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn settle(tx: &Tx, job: Settle) -> Result<()> {
+    match lock(tx, job.id).await?.filter(|group| group.alert_count == job.alert_count) {
+        Some(group) => close(tx, &tx.actor, group).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+pub async fn resolve(caller: &Caller, id: Id) -> Result<alert_group::Model> {
+    let (tx, group) = edit(caller, id).await?;
+    end_firings(&tx, Column::GroupId.eq(id)).await?;
+    let group = close(&tx, &tx.actor, group).await?;
+    tx.commit().await.map(|()| group)
+}
+
+async fn end_firings(tx: &Tx, which: impl IntoCondition) -> Result<()> {
+    let ending = firing::Entity::update_many().col_expr(Column::RecoveredAt, Expr::value(tx.now));
+    Ok(ending.filter(Column::RecoveredAt.is_null()).filter(which).exec(tx).await.map(drop)?)
+}
+
+async fn close(tx: &Tx, actor: &Actor, group: alert_group::Model) -> Result<alert_group::Model> {
+    let resolved_by = Some(actor.label.clone());
+    let group = alert_group::Model {
+        resolved_at: Some(tx.now),
+        resolved_by,
+        joinable: false,
+        escalates_at: None,
+        ..group
+    };
+    db::update(tx, &group).await?;
+    tx.record_as(actor, "resolved", &group);
+    notify::follow_up(tx, notify::about_alert(&tx.config, Happening::AlertResolved, &group)).await?;
+    Ok(group)
+}

@@ -1,0 +1,178 @@
+//! Silences. A group whose every alert is silenced is kept and shown, but tells nobody and does not escalate.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_graphql::InputObject;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait};
+use serde::{Deserialize, Serialize};
+use watchbill_entity::{
+    Id, Timestamp, agent, alert_group, firing,
+    silence::{self, Column},
+    team,
+};
+
+use super::{attention, still_firing, unresolved};
+use crate::{
+    auth::{Caller, Permission, Subtree},
+    db::{self, Lock, Tx},
+    error::{Error, Result},
+    fleet::{agents, supervisors::Settings},
+    jobs::{self, Job},
+    paging::{Order, Page, PageRequest},
+};
+
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// A new silence. An alert must meet all that is given.
+#[derive(Deserialize, InputObject)]
+#[serde(deny_unknown_fields)]
+pub struct CreateSilenceInput {
+    /// It covers this supervisor's subtree.
+    pub supervisor_id: Id,
+    /// Only alerts of this name.
+    pub alert_name: Option<String>,
+    /// Only this agent's.
+    pub agent_id: Option<Id>,
+    /// Only those of this team's members.
+    pub team_id: Option<Id>,
+    /// Only alerts that have all of these.
+    pub labels: Option<BTreeMap<String, String>>,
+    /// Why.
+    pub reason: String,
+    /// The default is now.
+    pub starts_at: Option<Timestamp>,
+    /// At most a year ahead.
+    pub expires_at: Timestamp,
+}
+
+/// Due when a silence over this subtree starts or ends.
+#[derive(Serialize, Deserialize)]
+pub struct ReviewSilences {
+    supervisor_id: Id,
+}
+
+impl Job for ReviewSilences {
+    const KIND: &'static str = "review_silences";
+}
+
+pub async fn list(
+    caller: &Caller,
+    under: Option<Id>,
+    expired: Option<bool>,
+    page: PageRequest,
+) -> Result<Page<silence::Model>> {
+    let (subtree, now) = (caller.subtree(Permission::Read, under).await?, caller.clock.now());
+    let silences = silence::Entity::find()
+        .filter(subtree.is_bound_by(&caller.db, Column::SupervisorId).await?)
+        .apply_if(expired, |query, expired| {
+            query.filter(if expired { Column::ExpiresAt.lte(now) } else { Column::ExpiresAt.gt(now) })
+        });
+    page.fetch(caller, silences, Column::Id, Order::Descending, |silence| silence.id).await
+}
+
+pub async fn create(caller: &Caller, input: CreateSilenceInput) -> Result<silence::Model> {
+    // Exclusive, so that no alert raised at this moment can miss it.
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let supervisor_id = caller.supervisor(&tx, input.supervisor_id).await?.id;
+    let mut homes = Vec::new();
+    if let Some(id) = input.agent_id {
+        homes.push(("agent_id", caller.fetch::<agent::Model>(&tx, id).await?.supervisor_id));
+    }
+    if let Some(id) = input.team_id {
+        homes.push(("team_id", caller.fetch::<team::Model>(&tx, id).await?.supervisor_id));
+    }
+    for (field, home) in homes {
+        if !Subtree(Some(supervisor_id)).covers(&tx, Some(home)).await? {
+            return Err(Error::invalid(field, "must lie in the supervisor's subtree"));
+        }
+    }
+    let starts_at = input.starts_at.map_or(tx.now, |at| at.max(tx.now));
+    if input.expires_at <= starts_at || input.expires_at > tx.now + LONGEST {
+        return Err(Error::invalid(
+            "expires_at",
+            format!("must be after {starts_at}, and at most a year ahead"),
+        ));
+    }
+    let limits = &tx.config.limits;
+    let silence = silence::Model {
+        id: Id::generate(),
+        supervisor_id,
+        alert_name: input.alert_name.map(|name| limits.name("alert_name", name)).transpose()?,
+        agent_id: input.agent_id,
+        team_id: input.team_id,
+        labels: agents::check_labels(limits, input.labels.unwrap_or_default())?,
+        reason: limits.required_text("reason", input.reason)?,
+        starts_at,
+        expires_at: input.expires_at,
+        created_by: tx.actor.label.clone(),
+        created_at: tx.now,
+    };
+    db::insert(&tx, &silence).await?;
+    tx.record("created", &silence);
+    for edge in [silence.starts_at, silence.expires_at].into_iter().filter(|edge| *edge > tx.now) {
+        jobs::enqueue(&tx, ReviewSilences { supervisor_id }, edge).await?;
+    }
+    review(&tx, ReviewSilences { supervisor_id }).await?;
+    tx.commit().await.map(|()| silence)
+}
+
+/// Has a silence expire now.
+pub async fn end(caller: &Caller, id: Id) -> Result<silence::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let mut silence: silence::Model = caller.fetch(&tx, id).await?;
+    if silence.expires_at <= tx.now {
+        return Err(Error::conflict("this silence has expired already"));
+    }
+    silence.expires_at = tx.now;
+    db::update(&tx, &silence).await?;
+    tx.record("ended", &silence);
+    review(&tx, ReviewSilences { supervisor_id: silence.supervisor_id }).await?;
+    tx.commit().await.map(|()| silence)
+}
+
+pub async fn review(tx: &Tx, ReviewSilences { supervisor_id }: ReviewSilences) -> Result<()> {
+    use alert_group::Column::{Id, SilencedUntil, SupervisorId};
+    // A silenced group may have been moved out from under its silence.
+    let concerned = sea_orm::Condition::any()
+        .add(Subtree(Some(supervisor_id)).holds(SupervisorId))
+        .add(SilencedUntil.is_not_null());
+    for mut group in unresolved().filter(concerned).order_by_asc(Id).all(tx).await? {
+        let until = cover(tx, &group).await?;
+        if until != group.silenced_until {
+            group.silenced_until = until;
+            let settings = Settings::of(tx, group.supervisor_id).await?;
+            attention::seek(tx, &mut group, &settings).await?;
+            db::update(tx, &group).await?;
+            tx.record(if until.is_some() { "silenced" } else { "unsilenced" }, &group);
+        }
+    }
+    Ok(())
+}
+
+/// Until when all of a group's alerts are silenced, if they are.
+pub(super) async fn cover(tx: &Tx, group: &alert_group::Model) -> Result<Option<Timestamp>> {
+    let in_force =
+        silence::Entity::find().filter(Column::StartsAt.lte(tx.now)).filter(Column::ExpiresAt.gt(tx.now));
+    let mut silences = in_force.all(tx).await?;
+    silences.retain(|silence| silence.alert_name.as_ref().is_none_or(|name| *name == group.name));
+    if silences.is_empty() {
+        return Ok(None);
+    }
+    let home: watchbill_entity::supervisor::Model = db::get(tx, group.supervisor_id).await?;
+    silences.retain(|silence| home.is_within(Some(silence.supervisor_id)));
+    let until = |firing: &firing::Model| {
+        let matching = silences.iter().filter(|silence| {
+            silence.agent_id.is_none_or(|id| id == firing.subject_id)
+                && silence.team_id.is_none_or(|id| Some(id) == firing.team_id)
+                && has_labels(firing, &silence.labels)
+        });
+        matching.map(|silence| silence.expires_at).max()
+    };
+    // While a flapping group is quiet, its past alerts speak for it.
+    let firings = if group.recovered_at.is_some() { firing::Entity::find() } else { still_firing() };
+    Ok(firings.filter(firing::Column::GroupId.eq(group.id)).all(tx).await?.iter().map(until).min().flatten())
+}
+
+pub(super) fn has_labels(firing: &firing::Model, wanted: &BTreeMap<String, String>) -> bool {
+    wanted.iter().all(|(key, value)| firing.labels.get(key) == Some(value))
+}

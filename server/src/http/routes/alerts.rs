@@ -1,0 +1,54 @@
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use watchbill_entity::alert_group;
+
+use super::interventions::Because;
+use crate::{
+    alerts::{
+        self, AlertGroupFilter,
+        silences::{self, CreateSilenceInput},
+    },
+    auth::Caller,
+    error::Result,
+    http::{
+        extract::{Body, PathId, Query},
+        reply::Created,
+    },
+    paging::PageRequest,
+};
+
+pub async fn list(
+    caller: Caller,
+    PathId(id): PathId,
+    Query(filter): Query<AlertGroupFilter>,
+    page: PageRequest,
+) -> Result<impl IntoResponse> {
+    alerts::list(&caller, AlertGroupFilter { supervisor_id: Some(id), ..filter }, page).await
+}
+
+pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<alert_group::Model>> {
+    caller.read(id).await.map(Json)
+}
+
+pub async fn acknowledge(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+    alerts::acknowledge(&caller, id).await.map(Json)
+}
+
+pub async fn escalate(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(body): Body<Because>,
+) -> Result<impl IntoResponse> {
+    alerts::escalate_by_hand(&caller, id, body.reason).await.map(Json)
+}
+
+pub async fn resolve(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+    alerts::resolve(&caller, id).await.map(Json)
+}
+
+pub async fn silence(caller: Caller, Body(input): Body<CreateSilenceInput>) -> Result<impl IntoResponse> {
+    silences::create(&caller, input).await.map(Created)
+}
+
+pub async fn end_silence(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+    silences::end(&caller, id).await.map(|_| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,36 @@
+use axum::{Json, http::StatusCode, response::IntoResponse};
+
+use crate::{
+    auth::Caller,
+    error::Result,
+    http::{
+        extract::{Body, PathId},
+        reply::Created,
+    },
+    notify::channels::{self, CreateChannelInput},
+    paging::PageRequest,
+};
+
+pub async fn create(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(input): Body<CreateChannelInput>,
+) -> Result<impl IntoResponse> {
+    channels::create(&caller, id, input).await.map(Created)
+}
+
+pub async fn list(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {
+    channels::list(&caller, Some(id), page).await
+}
+
+pub async fn delete(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+    channels::delete(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub async fn test(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+    channels::test(&caller, id).await.map(Json)
+}
+
+pub async fn deliveries(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {
+    channels::deliveries(&caller, id, page).await
+}

@@ -1,0 +1,106 @@
+use axum::{Json, response::IntoResponse};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id,
+    task::{self, TaskStatus},
+};
+
+use crate::{
+    auth::Caller,
+    error::Result,
+    http::{
+        extract::{Body, Name, PathId, Query},
+        reply::Created,
+    },
+    paging::PageRequest,
+    tasks::{
+        self, CreateTaskInput, TaskFilter,
+        lease::{self, Report},
+    },
+};
+
+pub async fn create(caller: Caller, Body(input): Body<CreateTaskInput>) -> Result<impl IntoResponse> {
+    tasks::create(&caller, input).await.map(Created)
+}
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    supervisor_id: Option<Id>,
+    team_id: Option<Id>,
+    agent_id: Option<Id>,
+    status: Option<TaskStatus>,
+}
+
+pub async fn list(
+    caller: Caller,
+    Query(wanted): Query<Wanted>,
+    page: PageRequest,
+) -> Result<impl IntoResponse> {
+    let Wanted { supervisor_id, team_id, agent_id, status } = wanted;
+    tasks::list(
+        &caller,
+        TaskFilter { supervisor_id, team_id, agent_id, status: status.map(|status| vec![status]) },
+        page,
+    )
+    .await
+}
+
+pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<task::Model>> {
+    caller.read(id).await.map(Json)
+}
+
+pub async fn claim(caller: Caller, Name(agent): Name) -> Result<Json<Value>> {
+    let with_lease = |task: task::Model| {
+        let mut record = json!(task);
+        record["lease_id"] = json!(task.lease_id);
+        record
+    };
+    Ok(Json(json!({"task": lease::claim(&caller, &agent).await?.map(with_lease)})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Renewal {
+    lease_id: Id,
+}
+
+pub async fn renew(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(body): Body<Renewal>,
+) -> Result<impl IntoResponse> {
+    lease::report(&caller, id, body.lease_id, Report::Renew).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Completion {
+    lease_id: Id,
+    result: Option<Value>,
+}
+
+pub async fn complete(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(body): Body<Completion>,
+) -> Result<impl IntoResponse> {
+    lease::report(&caller, id, body.lease_id, Report::Complete(body.result)).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Failure {
+    lease_id: Id,
+    error: Option<String>,
+    retry: Option<bool>,
+}
+
+pub async fn fail(
+    caller: Caller,
+    PathId(id): PathId,
+    Body(body): Body<Failure>,
+) -> Result<impl IntoResponse> {
+    let report = Report::Fail { error: body.error, retry: body.retry.unwrap_or(true) };
+    lease::report(&caller, id, body.lease_id, report).await.map(Json)
+}

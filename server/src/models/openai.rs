@@ -1,0 +1,95 @@
+//! Chat completions, as OpenAI and the servers that imitate it speak them.
+
+use serde_json::{Value, json};
+use watchbill_entity::Id;
+
+use super::{
+    Failure,
+    chat::{Call, Message, Reply, Request, Usage, text_of, tokens},
+};
+use crate::config::Model;
+
+pub const URL: &str = "https://api.openai.com/v1";
+/// The only length of id that every such server accepts.
+const ID_CHARS: usize = 9;
+
+pub fn headers(key: Option<&str>) -> Vec<(&'static str, String)> {
+    key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
+}
+
+pub fn body(model: &Model, request: &Request) -> Value {
+    let system = json!({"role": "system", "content": request.system});
+    let messages: Value = [system].into_iter().chain(request.messages.iter().flat_map(messages)).collect();
+    let mut body = json!({"model": model.model, "messages": messages});
+    if !request.tools.is_empty() {
+        let tools = request.tools.iter().map(|tool| {
+            let function =
+                json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+            json!({"type": "function", "function": function})
+        });
+        body["tools"] = tools.collect();
+    }
+    body
+}
+
+fn messages(message: &Message) -> Vec<Value> {
+    match message {
+        Message::User(text) => vec![json!({"role": "user", "content": text})],
+        Message::Assistant(Reply { text, calls }) => {
+            let mut turn = json!({"role": "assistant", "content": (!text.is_empty()).then_some(text)});
+            if !calls.is_empty() {
+                turn["tool_calls"] = calls.iter().map(replayed).collect();
+            }
+            vec![turn]
+        }
+        Message::Results(results) => results
+            .iter()
+            .map(|(id, text)| json!({"role": "tool", "tool_call_id": id, "content": text}))
+            .collect(),
+    }
+}
+
+fn replayed(call: &Call) -> Value {
+    let mut replayed = Value::from(call.extra.clone());
+    replayed["id"] = json!(call.id);
+    replayed["type"] = json!("function");
+    replayed["function"] = json!({"name": call.name, "arguments": call.replayed_arguments().to_string()});
+    replayed
+}
+
+pub fn reply(body: &Value) -> Result<Reply, Failure> {
+    let message = &body["choices"][0]["message"];
+    if !message.is_object() {
+        return Err(Failure("the answer is not a chat completion; check base_url".to_owned()));
+    }
+    let mut calls: Vec<Call> = Vec::new();
+    for given in message["tool_calls"].as_array().into_iter().flatten() {
+        let usable =
+            given["id"].as_str().filter(|id| !id.is_empty() && calls.iter().all(|call| call.id != *id));
+        let mut extra = given.as_object().cloned().unwrap_or_default();
+        extra.retain(|key, _| !["id", "type", "index", "function"].contains(&key.as_str()));
+        calls.push(Call {
+            id: usable.map_or_else(
+                || Id::generate().to_string().chars().rev().take(ID_CHARS).collect(),
+                str::to_owned,
+            ),
+            name: given["function"]["name"].as_str().unwrap_or_default().to_owned(),
+            arguments: arguments(&given["function"]["arguments"]),
+            extra,
+        });
+    }
+    Ok(Reply { text: text_of(&message["content"]), calls })
+}
+
+fn arguments(given: &Value) -> Result<Value, String> {
+    let text = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
+    serde_json::from_str(&text).ok().filter(Value::is_object).ok_or(text)
+}
+
+pub fn usage(body: &Value) -> Usage {
+    let usage = &body["usage"];
+    Usage {
+        input_tokens: tokens(&usage["prompt_tokens"]),
+        output_tokens: tokens(&usage["completion_tokens"]),
+    }
+}

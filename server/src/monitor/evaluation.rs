@@ -1,0 +1,155 @@
+//! One turn of a supervisor's loop: its teams, then its agents, then its tasks, then its heartbeat.
+
+use std::time::Duration;
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect,
+    sea_query::{Expr, LockType},
+};
+use serde_json::json;
+use watchbill_entity::{
+    Id, JsonText, Timestamp,
+    agent::{self, AgentStatus},
+    supervisor::{self, Column},
+    task, team,
+};
+use watchbill_policy::{
+    Digest,
+    vitals::{Coherence, Member},
+};
+
+use super::{Monitor, stalls};
+use crate::{
+    alerts,
+    db::{Lock, Tx},
+    error::{Kind, Result},
+    feed::Actor,
+    pipeline::Listening,
+    tasks,
+};
+
+/// Few enough that the events which share their transaction are not kept waiting.
+const AGENTS_AT_ONCE: usize = 100;
+/// The weight of the latest turn in the error rate.
+const ERROR_WEIGHT: f64 = 0.1;
+/// After this long without a stall, earlier restarts no longer count.
+const FORGIVEN_AFTER: Duration = Duration::from_secs(3_600);
+
+impl Monitor {
+    async fn begin(&self) -> Result<Tx> {
+        self.app.begin(Actor::system(), Lock::Shared).await
+    }
+
+    pub(super) async fn take_turn(
+        self,
+        seen: supervisor::Model,
+        covered: Vec<Id>,
+        due: Timestamp,
+    ) -> Result<()> {
+        let turn = async {
+            let tx = self.begin().await?;
+            let unclaimed =
+                seen.swept_at.map_or_else(|| Column::SweptAt.is_null(), |last| Column::SweptAt.eq(last));
+            let claim = supervisor::Entity::update_many().col_expr(Column::SweptAt, Expr::value(tx.now));
+            let is_ours =
+                claim.filter(Column::Id.eq(seen.id)).filter(unclaimed).exec(&tx).await?.rows_affected == 1;
+            tx.commit().await?;
+            if is_ours { self.evaluate_with(seen.id, &covered, due).await } else { Ok(()) }
+        };
+        turn.await.inspect_err(|error| {
+            // Agents' events are being refused too, so neither they nor the supervisor are to blame.
+            if error.kind == Kind::Unavailable {
+                self.state().listening = Listening::from(self.app.clock.now());
+            }
+        })
+    }
+
+    pub(super) async fn evaluate_with(&self, id: Id, covered: &[Id], due: Timestamp) -> Result<()> {
+        let mut fault = None;
+        for other in covered {
+            // What stalled that one must not bring this one down with it.
+            fault = self
+                .look_over(*other)
+                .await
+                .err()
+                .map(|error| format!("Covering for a supervisor below: {error}"))
+                .or(fault);
+        }
+        let turn = async {
+            self.look_over(id).await?;
+            self.note_turn(id, due, true, fault).await
+        };
+        let Err(error) = turn.await else { return Ok(()) };
+        self.note_turn(id, due, false, Some(error.message.clone())).await?;
+        Err(error)
+    }
+
+    async fn look_over(&self, id: Id) -> Result<()> {
+        let db = &self.app.db;
+        let own = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id));
+        let agents = own.order_by_asc(agent::Column::Id).all(db).await?;
+        let held = tasks::held_by(db, &agents.iter().map(|agent| agent.id).collect::<Vec<_>>()).await?;
+        for team in team::Entity::find().filter(team::Column::SupervisorId.eq(id)).all(db).await? {
+            let coherence = coherence(team.id, &agents, &held);
+            if coherence != *team.coherence {
+                let tx = self.begin().await?;
+                let change = team::Entity::update_many()
+                    .col_expr(team::Column::Coherence, Expr::value(JsonText(coherence)));
+                change.filter(team::Column::Id.eq(team.id)).exec(&tx).await?;
+                tx.commit().await?;
+            }
+        }
+        let names: Vec<String> = agents.into_iter().map(|agent| agent.name).collect();
+        for some in names.chunks(AGENTS_AT_ONCE) {
+            let listening = self.state().listening;
+            self.pipeline.sweep(&self.app, some, listening).await?;
+        }
+        let tx = self.begin().await?;
+        tasks::tend(&tx, id).await?;
+        tx.commit().await
+    }
+
+    async fn note_turn(
+        &self,
+        id: Id,
+        due: Timestamp,
+        is_heartbeat: bool,
+        fault: Option<String>,
+    ) -> Result<()> {
+        let tx = self.begin().await?;
+        let Some(supervisor) =
+            supervisor::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(&tx).await?
+        else {
+            return Ok(());
+        };
+        let mut pulse = supervisor.pulse;
+        let rate =
+            ERROR_WEIGHT * f64::from(u8::from(fault.is_some())) + (1.0 - ERROR_WEIGHT) * pulse.error_rate;
+        // Rounded down, so that it does reach zero.
+        (pulse.error_rate, pulse.last_error) = ((rate * 1e3).floor() / 1e3, fault);
+        pulse.lag_ms = tx.now.since(due).as_millis().try_into().unwrap_or(u32::MAX);
+        let mut change = supervisor::Entity::update_many().filter(Column::Id.eq(id));
+        if is_heartbeat {
+            change = change.col_expr(Column::LastHeartbeat, Expr::value(tx.now));
+            if tx.now.since(supervisor.updated_at) >= FORGIVEN_AFTER {
+                pulse.restarts = 0;
+            }
+            alerts::recover(&tx, &tx.actor, id, stalls::ALERT, &Default::default()).await?;
+        }
+        change.col_expr(Column::Pulse, Expr::value(pulse)).exec(&tx).await?;
+        tx.commit().await
+    }
+}
+
+fn coherence(team_id: Id, agents: &[agent::Model], held: &[task::Model]) -> Coherence {
+    let at_work = agents.iter().filter(|agent| {
+        agent.team_id == Some(team_id) && matches!(agent.status, AgentStatus::Running | AgentStatus::Degraded)
+    });
+    let members = at_work.map(|agent| {
+        let own = held.iter().filter(|task| task.agent_id == Some(agent.id));
+        let tasks = own
+            .map(|task| (Digest::of(&json!([task.description, task.payload])).short(), task.title.as_str()));
+        Member { name: &agent.name, vitals: &agent.watch.vitals, tasks: tasks.collect() }
+    });
+    Coherence::of(&members.collect::<Vec<_>>())
+}

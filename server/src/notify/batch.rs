@@ -1,0 +1,135 @@
+//! Gathers a channel's waiting notices into deliveries, leaving out what is no longer news.
+
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select, sea_query::LockType};
+use serde::{Deserialize, Serialize};
+use watchbill_entity::{
+    Id, Timestamp, alert_group,
+    approval::{self, ApprovalStatus},
+    channel::{self, ChannelType},
+    delivery::{self, DeliveryStatus},
+    notice::{self, Column, Happening},
+};
+
+use super::{about_alert, deliver, format, is_follow_up};
+use crate::{
+    db::{self, Tx},
+    error::Result,
+    jobs::{self, Job},
+};
+
+const NOTICES_PER_DELIVERY: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+pub struct Flush {
+    channel_id: Id,
+}
+
+impl Job for Flush {
+    const KIND: &'static str = "flush_channel";
+}
+
+enum Fate {
+    Send,
+    /// What it follows has not arrived yet.
+    Wait,
+    Drop,
+}
+
+pub(super) fn wait(channel: &channel::Model) -> Duration {
+    Duration::from_secs(channel.batch_seconds.unsigned_abs().into())
+}
+
+pub(super) async fn schedule(tx: &Tx, channel_id: Id, at: Timestamp) -> Result<()> {
+    jobs::enqueue(tx, Flush { channel_id }, at).await
+}
+
+fn waiting(channel_id: Id) -> Select<notice::Entity> {
+    notice::Entity::find().filter(Column::ChannelId.eq(channel_id)).filter(Column::DeliveryId.is_null())
+}
+
+/// A delivery has ended, which notices may have been waiting for.
+pub(super) async fn resume(tx: &Tx, channel_id: Id) -> Result<()> {
+    if waiting(channel_id).one(tx).await?.is_some() { schedule(tx, channel_id, tx.now).await } else { Ok(()) }
+}
+
+/// The channel's row is the lock on its notices and deliveries.
+pub(super) async fn lock(tx: &Tx, channel_id: Id) -> Result<channel::Model> {
+    channel::Entity::find_by_id(channel_id).lock(LockType::NoKeyUpdate).one(tx).await?;
+    db::get(tx, channel_id).await
+}
+
+pub async fn flush(tx: &Tx, Flush { channel_id }: Flush) -> Result<()> {
+    let channel = lock(tx, channel_id).await?;
+    let is_due = |notice: &notice::Model| notice.created_at + wait(&channel) <= tx.now;
+    let mut going: Vec<notice::Model> = Vec::new();
+    for mut notice in waiting(channel_id).order_by_asc(Column::Id).all(tx).await? {
+        // A burst goes with its first notice. Until one is due, each has a job of its own to come.
+        if going.is_empty() && !is_due(&notice) {
+            break;
+        }
+        match fate(tx, &channel, &mut notice, &going).await? {
+            Fate::Send => going.push(notice),
+            Fate::Wait => {}
+            Fate::Drop => notice::Entity::delete_by_id(notice.id).exec(tx).await.map(|_| ())?,
+        }
+    }
+    let together = if channel.channel_type == ChannelType::Pagerduty { 1 } else { NOTICES_PER_DELIVERY };
+    for batch in going.chunks_mut(together) {
+        let notices: Vec<_> = batch.iter().map(|notice| &notice.body.0).collect();
+        let (summary, body) = (format::summary(&notices), format::body(&channel, &notices, tx.now));
+        let delivery = deliver::queue(tx, deliver::new(tx, &channel, summary, body)).await?;
+        for notice in batch {
+            notice.delivery_id = Some(delivery);
+            db::update(tx, notice).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Brings the notice up to date too.
+async fn fate(
+    tx: &Tx,
+    channel: &channel::Model,
+    notice: &mut notice::Model,
+    going: &[notice::Model],
+) -> Result<Fate> {
+    let (happening, subject_id) = (notice.body.happening, notice.subject_id);
+    let is_going =
+        going.iter().any(|other| other.subject_id == subject_id && !is_follow_up(other.body.happening));
+    let is_news = match happening {
+        _ if !channel.enabled => false,
+        _ if is_follow_up(happening) && is_going => return Ok(Fate::Wait),
+        _ if is_follow_up(happening) => return fate_of_follow_up(tx, notice).await,
+        Happening::AlertWorsened if is_going => false,
+        Happening::AlertOpened | Happening::AlertWorsened | Happening::AlertEscalated => {
+            let group: alert_group::Model = db::get(tx, subject_id).await?;
+            notice.body.0 = about_alert(&tx.config, happening, &group);
+            group.resolved_at.is_none() && group.acknowledged_at.is_none() && group.silenced_until.is_none()
+        }
+        // Others hear of a question that is settled, and then of its answer. Nobody is paged for one.
+        Happening::ApprovalRequested if channel.channel_type != ChannelType::Pagerduty => true,
+        Happening::ApprovalRequested | Happening::ApprovalEscalated => {
+            let approval: approval::Model = db::get(tx, subject_id).await?;
+            approval.status == ApprovalStatus::Pending && approval.acknowledged_at.is_none()
+        }
+        _ => true,
+    };
+    Ok(if is_news { Fate::Send } else { Fate::Drop })
+}
+
+/// It goes only where the beginning went, and never ahead of it.
+async fn fate_of_follow_up(tx: &Tx, notice: &notice::Model) -> Result<Fate> {
+    let same = notice::Entity::find().filter(Column::SubjectId.eq(notice.subject_id));
+    let same = same.filter(Column::ChannelId.eq(notice.channel_id)).all(tx).await?;
+    let openings = same.iter().filter(|earlier| !is_follow_up(earlier.body.happening));
+    let ids: Vec<Id> = openings.filter_map(|earlier| earlier.delivery_id).collect();
+    let deliveries = db::find_in(tx, delivery::Entity::find(), delivery::Column::Id, &ids).await?;
+    let any = |status| deliveries.iter().any(|delivery| delivery.status == status);
+    Ok(match (any(DeliveryStatus::Pending), any(DeliveryStatus::Delivered)) {
+        (true, _) => Fate::Wait,
+        (_, true) => Fate::Send,
+        _ => Fate::Drop,
+    })
+}

@@ -1,0 +1,244 @@
+//! Sends deliveries, at least once each, and keeps their log.
+
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id, JsonText, agent,
+    alert_group::Severity,
+    channel::{self, ChannelType},
+    command,
+    delivery::{self, Column, DeliveryStatus},
+    notice::{self, Happening, Notice},
+};
+
+use super::{batch, endpoint::Endpoint, format, route};
+use crate::{
+    app::App,
+    auth::{Caller, Permission},
+    db::{self, Lock, Tx},
+    error::{Error, Result},
+    feed::Actor,
+    jobs::{self, Job},
+    outbound::Answer,
+};
+
+/// The pause after each failed attempt, in seconds. They add up to a day.
+const PAUSES: [u64; 10] = [5, 15, 30, 120, 600, 1_800, 3_600, 7_200, 25_200, 47_830];
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3_600);
+const PINGS_KEPT_FOR: Duration = Duration::from_secs(24 * 3_600);
+
+#[derive(Serialize, Deserialize)]
+pub struct Deliver {
+    id: Id,
+}
+
+impl Job for Deliver {
+    const KIND: &'static str = "deliver";
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Ping {
+    pub(super) channel_id: Id,
+}
+
+impl Job for Ping {
+    const KIND: &'static str = "ping";
+}
+
+/// An executor's webhook has given a command's result, or will never take it.
+#[derive(Serialize, Deserialize)]
+pub struct CommandAnswered {
+    pub command_id: Id,
+    pub ok: bool,
+    pub message: Option<String>,
+}
+
+impl Job for CommandAnswered {
+    const KIND: &'static str = "command_answered";
+}
+
+pub(super) fn new(tx: &Tx, channel: &channel::Model, summary: String, body: Value) -> delivery::Model {
+    delivery::Model {
+        id: Id::generate(),
+        channel_id: channel.id,
+        command_id: None,
+        summary,
+        body: JsonText(body),
+        status: DeliveryStatus::Pending,
+        attempts: 0,
+        response_status: None,
+        error: None,
+        next_attempt_at: Some(tx.now),
+        created_at: tx.now,
+        finished_at: None,
+    }
+}
+
+pub(super) async fn queue(tx: &Tx, delivery: delivery::Model) -> Result<Id> {
+    db::insert(tx, &delivery).await?;
+    jobs::enqueue(tx, Deliver { id: delivery.id }, tx.now).await.map(|()| delivery.id)
+}
+
+pub async fn send_command(
+    tx: &Tx,
+    executor: &channel::Model,
+    agent: &agent::Model,
+    command: &command::Model,
+) -> Result<()> {
+    let data = json!({
+        "id": command.id,
+        "intervention_id": command.intervention_id,
+        "intervention_type": command.intervention_type,
+        "agent": {"id": agent.id, "name": agent.name, "labels": agent.labels},
+        "reason": command.reason,
+        "action_details": command.action_details,
+    });
+    let summary = format!("{} {}", command.intervention_type, agent.name);
+    let delivery = new(tx, executor, summary, format::envelope(json!("command"), tx.now, data));
+    queue(tx, delivery::Model { command_id: Some(command.id), ..delivery }).await.map(drop)
+}
+
+pub async fn ping(tx: &Tx, Ping { channel_id }: Ping) -> Result<()> {
+    let channel = batch::lock(tx, channel_id).await?;
+    if channel.deleted_at.is_some() {
+        return Ok(());
+    }
+    if channel.enabled {
+        queue(tx, new(tx, &channel, "Ping".to_owned(), format::envelope(json!("ping"), tx.now, json!({}))))
+            .await?;
+    }
+    let tests = notice::Entity::find().filter(notice::Column::ChannelId.eq(channel_id));
+    let old = delivery::Entity::delete_many()
+        .filter(Column::ChannelId.eq(channel_id))
+        .filter(Column::FinishedAt.lt(tx.now - PINGS_KEPT_FOR))
+        .filter(
+            Column::Id.not_in_subquery(tests.select_only().column(notice::Column::DeliveryId).into_query()),
+        );
+    old.exec(tx).await?;
+    jobs::enqueue(
+        tx,
+        Ping { channel_id },
+        tx.now + Duration::from_secs(channel.ping_seconds.unsigned_abs().into()),
+    )
+    .await
+}
+
+/// Sends a test at once, and only once. An incident that it opens at PagerDuty is resolved again.
+pub async fn test(caller: &Caller, channel_id: Id) -> Result<delivery::Model> {
+    let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
+    let channel = super::channels::fetch(caller, &tx, channel_id).await?;
+    let title = format!("{} is testing the channel {}", tx.actor.label, channel.name);
+    let path = format!("/supervisors/{}", channel.supervisor_id);
+    let notice = super::notice(&tx.config, Happening::Test, Severity::Info, Id::generate(), &title, &path);
+    let delivery =
+        new(&tx, &channel, format::summary(&[&notice]), format::body(&channel, &[&notice], tx.now));
+    db::insert(&tx, &delivery).await?;
+    db::insert(
+        &tx,
+        &notice::Model { delivery_id: Some(delivery.id), ..route::row(&tx, &channel, notice.clone()) },
+    )
+    .await?;
+    if channel.channel_type == ChannelType::Pagerduty {
+        route::follow_up(&tx, Notice { happening: Happening::AlertResolved, ..notice }).await?;
+    }
+    tx.commit().await?;
+    // In a task of its own, so that a caller who leaves does not leave it PENDING.
+    let app = caller.app.clone();
+    tokio::spawn(async move { attempt(&app, &channel, delivery, &[]).await })
+        .await
+        .map_err(Error::internal)?
+}
+
+pub async fn deliver(app: App, Deliver { id }: Deliver) -> Result<()> {
+    let delivery: delivery::Model = db::get(&app.db, id).await?;
+    // The job ran before, and was cut off just after it had recorded its attempt.
+    if delivery.next_attempt_at.is_none_or(|due| due > app.clock.now()) {
+        return Ok(());
+    }
+    let channel: channel::Model = db::get(&app.db, delivery.channel_id).await?;
+    let is_moot = match delivery.command_id {
+        Some(id) => db::get::<command::Model>(&app.db, id).await?.finished_at.is_some(),
+        None => false,
+    };
+    if is_moot || !channel.enabled {
+        let cause = if is_moot { "its command has ended" } else { "the channel is switched off" };
+        return record(&app, delivery, Err(cause.to_owned()), &[]).await.map(drop);
+    }
+    // The next ping is as good as a retry.
+    let pauses: &[u64] = if channel.channel_type == ChannelType::Ping { &[] } else { &PAUSES };
+    attempt(&app, &channel, delivery, pauses).await.map(drop)
+}
+
+async fn attempt(
+    app: &App,
+    channel: &channel::Model,
+    mut delivery: delivery::Model,
+    pauses: &[u64],
+) -> Result<delivery::Model> {
+    let answer = match Endpoint::of(&app.config, channel) {
+        Ok(endpoint) => {
+            endpoint.send(app, delivery.command_id.unwrap_or(delivery.id), delivery.body.0.clone()).await
+        }
+        Err(fault) => Err(fault.message),
+    };
+    let pauses = pauses.get(delivery.attempts.unsigned_abs() as usize..).unwrap_or_default();
+    delivery.attempts += 1;
+    let is_final = answer.as_ref().is_ok_and(|answer| is_final(channel.channel_type, answer.status));
+    record(app, delivery, answer, if is_final { &[] } else { pauses }).await
+}
+
+/// Standard Webhooks retries any refusal but 410. The others mean what they say.
+fn is_final(channel_type: ChannelType, status: StatusCode) -> bool {
+    match channel_type {
+        ChannelType::Webhook => status == StatusCode::GONE,
+        _ => status.is_client_error() && ![408, 429].contains(&status.as_u16()),
+    }
+}
+
+/// A failure is tried again after the first of `pauses`, if there is one.
+async fn record(
+    app: &App,
+    mut delivery: delivery::Model,
+    answer: Result<Answer, String>,
+    pauses: &[u64],
+) -> Result<delivery::Model> {
+    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let channel = batch::lock(&tx, delivery.channel_id).await?;
+    let status = answer.as_ref().ok().map(|answer| answer.status);
+    delivery.response_status = status.map(|status| status.as_u16().into());
+    delivery.error = match &answer {
+        Ok(answer) => (!answer.status.is_success()).then(|| format!("HTTP {}", answer.status)),
+        Err(cause) => Some(cause.clone()),
+    };
+    let asked = answer.as_ref().ok().and_then(|answer| answer.retry_after(tx.now)).unwrap_or_default();
+    let pause = pauses.first().filter(|_| delivery.error.is_some());
+    delivery.next_attempt_at =
+        pause.map(|pause| tx.now + Duration::from_secs(*pause).max(asked.min(MAX_RETRY_AFTER)));
+    if let Some(at) = delivery.next_attempt_at {
+        jobs::enqueue(&tx, Deliver { id: delivery.id }, at).await?;
+    } else {
+        delivery.status =
+            if delivery.error.is_none() { DeliveryStatus::Delivered } else { DeliveryStatus::Failed };
+        delivery.finished_at = Some(tx.now);
+        batch::resume(&tx, channel.id).await?;
+        // With 202, the result follows by the API.
+        if let Some(command_id) = delivery.command_id.filter(|_| status != Some(StatusCode::ACCEPTED)) {
+            let said = answer.map(|answer| answer.json()).unwrap_or_default();
+            let message =
+                said["message"].as_str().map(crate::validate::remark).or_else(|| delivery.error.clone());
+            let ok = delivery.error.is_none() && said.get("ok").is_none_or(|ok| ok == true);
+            jobs::enqueue(&tx, CommandAnswered { command_id, ok, message }, tx.now).await?;
+        }
+    }
+    db::update_if(&tx, &delivery, Column::Status.eq(DeliveryStatus::Pending)).await?;
+    if status == Some(StatusCode::GONE) && channel.enabled {
+        let channel = channel::Model { enabled: false, updated_at: tx.now, ..channel };
+        db::update(&tx, &channel).await?;
+        tx.record("disabled", &channel);
+    }
+    tx.commit().await.map(|()| delivery)
+}

@@ -1,0 +1,89 @@
+//! Notices in each receiver's own form.
+
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Timestamp,
+    channel::{self, ChannelType},
+    notice::{Happening, Notice},
+};
+use watchbill_policy::clip;
+
+const LISTED_IN_SLACK: usize = 10;
+/// Escaping can make it five times as long, and Slack takes 3,000 characters.
+const SLACK_TEXT_CHARS: usize = 550;
+/// PagerDuty takes 1,024 bytes.
+const PAGERDUTY_SUMMARY_CHARS: usize = 250;
+
+fn headline(notice: &Notice) -> String {
+    let news = match notice.happening {
+        Happening::AlertOpened | Happening::PolicyNotified => notice.severity.to_string(),
+        Happening::AlertWorsened => format!("Now {}", notice.severity),
+        Happening::AlertEscalated | Happening::ApprovalEscalated => "Escalated".to_owned(),
+        Happening::AlertAcknowledged => "Acknowledged".to_owned(),
+        Happening::AlertResolved => "Resolved".to_owned(),
+        Happening::ApprovalRequested => "Approval needed".to_owned(),
+        Happening::ApprovalDecided => "Decided".to_owned(),
+        Happening::InterventionFailed => "Failed".to_owned(),
+        Happening::Test => "Test".to_owned(),
+    };
+    format!("[{news}] {}", notice.title)
+}
+
+/// A line for the delivery log.
+pub fn summary(notices: &[&Notice]) -> String {
+    let first = notices.first().map(|first| headline(first)).unwrap_or_default();
+    if notices.len() > 1 { format!("{first} (and {} more)", notices.len() - 1) } else { first }
+}
+
+pub fn body(channel: &channel::Model, notices: &[&Notice], now: Timestamp) -> Value {
+    match (channel.channel_type, notices) {
+        (ChannelType::Slack, _) => slack(notices),
+        (ChannelType::Pagerduty, [notice]) => pagerduty(notice),
+        (_, [notice]) => envelope(json!(notice.happening), now, json!({"notifications": notices})),
+        _ => envelope(json!("batch"), now, json!({"notifications": notices})),
+    }
+}
+
+/// The payload that Standard Webhooks recommends.
+pub fn envelope(kind: Value, now: Timestamp, data: Value) -> Value {
+    json!({"type": kind, "timestamp": now, "data": data})
+}
+
+/// Others' words go only where Slack reads no markup.
+fn slack(notices: &[&Notice]) -> Value {
+    let escaped = |text: &str| {
+        clip(text, SLACK_TEXT_CHARS).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    };
+    let plain = |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}});
+    let mut blocks = Vec::new();
+    for notice in notices.iter().take(LISTED_IN_SLACK) {
+        blocks.push(plain(&headline(notice)));
+        blocks.extend(notice.detail.as_deref().map(plain));
+        blocks.extend(notice.arguments.as_ref().map(|arguments| plain(&arguments.to_string())));
+        let link = json!({"type": "mrkdwn", "text": format!("<{}|Open in Watchbill>", notice.link), "verbatim": true});
+        blocks.push(json!({"type": "context", "elements": [link]}));
+    }
+    if notices.len() > LISTED_IN_SLACK {
+        blocks.push(plain(&format!("And {} more.", notices.len() - LISTED_IN_SLACK)));
+    }
+    json!({"text": escaped(&summary(notices)), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false, "blocks": blocks})
+}
+
+fn pagerduty(notice: &Notice) -> Value {
+    let action = match notice.happening {
+        Happening::AlertAcknowledged => "acknowledge",
+        Happening::AlertResolved | Happening::ApprovalDecided => "resolve",
+        _ => "trigger",
+    };
+    let mut event = json!({"event_action": action, "dedup_key": notice.subject_id});
+    if action == "trigger" {
+        event["payload"] = json!({
+            "summary": clip(&headline(notice), PAGERDUTY_SUMMARY_CHARS),
+            "source": "watchbill",
+            "severity": notice.severity.to_string().to_lowercase(),
+            "custom_details": notice,
+        });
+        event["links"] = json!([{"href": notice.link, "text": "Open in Watchbill"}]);
+    }
+    event
+}

@@ -1,0 +1,60 @@
+//! Telling the outside world.
+//!
+//! `route` picks the channels for a notice, in the transaction that causes it. `batch` gathers a
+//! channel's notices into deliveries, `format` words them, and `deliver` sends them.
+
+mod batch;
+pub mod channels;
+mod deliver;
+mod endpoint;
+mod format;
+pub mod graphql;
+mod route;
+
+pub use batch::flush;
+pub use deliver::{CommandAnswered, deliver, ping, send_command};
+pub use route::{executor, follow_up, tell, tell_newcomers};
+use watchbill_entity::{
+    Id, alert_group,
+    alert_group::Severity,
+    notice::{Happening, Notice},
+};
+use watchbill_policy::clip;
+
+use crate::config::Config;
+
+const MAX_TEXT_CHARS: usize = 1_000;
+
+/// A notice that links to the dashboard's page at `path`.
+pub fn notice(
+    config: &Config,
+    happening: Happening,
+    severity: Severity,
+    subject_id: Id,
+    title: &str,
+    path: &str,
+) -> Notice {
+    let (title, link) = (clip(title, MAX_TEXT_CHARS).into_owned(), format!("{}{path}", config.site()));
+    Notice { happening, severity, subject_id, title, detail: None, link, arguments: None }
+}
+
+pub fn about_alert(config: &Config, happening: Happening, group: &alert_group::Model) -> Notice {
+    let path = format!("/alerts/{}", group.id);
+    let detail = match (happening, &group.escalation) {
+        (Happening::AlertEscalated, Some(escalation)) => Some(escalation.describe()),
+        (Happening::AlertAcknowledged, _) => {
+            group.acknowledged_by.as_ref().map(|who| format!("Acknowledged by {who}."))
+        }
+        (Happening::AlertResolved, _) => group.resolved_by.as_ref().map(|who| format!("Resolved by {who}.")),
+        _ => (group.alert_count > 1).then(|| format!("{} alerts named {}.", group.alert_count, group.name)),
+    };
+    Notice {
+        detail,
+        ..notice(config, happening, group.severity, group.id, &group.correlation_summary, &path)
+    }
+}
+
+/// Whether it only makes sense to those who heard the beginning.
+fn is_follow_up(happening: Happening) -> bool {
+    matches!(happening, Happening::AlertAcknowledged | Happening::AlertResolved | Happening::ApprovalDecided)
+}

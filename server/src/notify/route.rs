@@ -1,0 +1,108 @@
+//! Which channels hear of what.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select};
+use watchbill_entity::{
+    Id, JsonText,
+    channel::{self, ChannelType, Column, NoticeKind},
+    notice::{self, Notice},
+    supervisor,
+};
+
+use super::{batch, channels};
+use crate::{
+    db::{self, Tx},
+    error::Result,
+};
+
+/// Tells the nearest supervisor, from this one up, that has a channel for it; with `None`, every
+/// root. Says whether there was such a channel.
+pub async fn tell(tx: &Tx, supervisor_id: Option<Id>, kind: NoticeKind, notice: Notice) -> Result<bool> {
+    let channels = audience(tx, supervisor_id, kind, &notice).await?;
+    post(tx, &channels, notice).await?;
+    Ok(!channels.is_empty())
+}
+
+/// As [`tell`], but not those that have heard of its subject.
+pub async fn tell_newcomers(tx: &Tx, supervisor_id: Id, kind: NoticeKind, notice: Notice) -> Result<()> {
+    let mut channels = audience(tx, Some(supervisor_id), kind, &notice).await?;
+    if !channels.is_empty() {
+        let told = told_of(tx, notice.subject_id).await?;
+        channels.retain(|channel| !told.contains(channel));
+    }
+    post(tx, &channels, notice).await
+}
+
+/// Tells those that have heard of its subject, or are about to.
+pub async fn follow_up(tx: &Tx, notice: Notice) -> Result<()> {
+    post(tx, &told_of(tx, notice.subject_id).await?, notice).await
+}
+
+/// The nearest executor at or above a supervisor.
+pub async fn executor(tx: &Tx, supervisor_id: Id) -> Result<Option<channel::Model>> {
+    let executors = nearest(tx, supervisor_id, |channel| channel.channel_type == ChannelType::Executor);
+    Ok(executors.await?.into_iter().next())
+}
+
+fn enabled() -> Select<channel::Entity> {
+    channel::Entity::find().filter(Column::Enabled.eq(true)).order_by_asc(Column::Id)
+}
+
+async fn audience(
+    tx: &Tx,
+    supervisor_id: Option<Id>,
+    kind: NoticeKind,
+    notice: &Notice,
+) -> Result<Vec<channel::Model>> {
+    let takes_it = |channel: &channel::Model| {
+        channels::takes_notices(channel.channel_type)
+            && channel.kinds.contains(&kind)
+            && channel.min_severity <= notice.severity
+    };
+    if let Some(supervisor_id) = supervisor_id {
+        return nearest(tx, supervisor_id, takes_it).await;
+    }
+    let roots = supervisor::Entity::find().filter(supervisor::Column::ParentId.is_null());
+    let roots = roots.select_only().column(supervisor::Column::Id).into_query();
+    Ok(enabled()
+        .filter(Column::SupervisorId.in_subquery(roots))
+        .all(tx)
+        .await?
+        .into_iter()
+        .filter(takes_it)
+        .collect())
+}
+
+async fn nearest(tx: &Tx, from: Id, fits: impl Fn(&channel::Model) -> bool) -> Result<Vec<channel::Model>> {
+    let lineage: Vec<Id> = db::get::<supervisor::Model>(tx, from).await?.lineage().collect();
+    let mut channels = db::find_in(tx, enabled(), Column::SupervisorId, &lineage).await?;
+    channels.retain(fits);
+    let level = lineage.into_iter().rfind(|id| channels.iter().any(|channel| channel.supervisor_id == *id));
+    channels.retain(|channel| Some(channel.supervisor_id) == level);
+    Ok(channels)
+}
+
+async fn told_of(tx: &Tx, subject_id: Id) -> Result<Vec<channel::Model>> {
+    let about = notice::Entity::find().filter(notice::Column::SubjectId.eq(subject_id));
+    let told = about.select_only().column(notice::Column::ChannelId).into_query();
+    Ok(enabled().filter(Column::Id.in_subquery(told)).all(tx).await?)
+}
+
+async fn post(tx: &Tx, channels: &[channel::Model], notice: Notice) -> Result<()> {
+    for channel in channels {
+        let arguments = notice.arguments.clone().filter(|_| channel.include_arguments);
+        db::insert(tx, &row(tx, channel, Notice { arguments, ..notice.clone() })).await?;
+        batch::schedule(tx, channel.id, tx.now + batch::wait(channel)).await?;
+    }
+    Ok(())
+}
+
+pub(super) fn row(tx: &Tx, channel: &channel::Model, notice: Notice) -> notice::Model {
+    notice::Model {
+        id: Id::generate(),
+        channel_id: channel.id,
+        subject_id: notice.subject_id,
+        body: JsonText(notice),
+        delivery_id: None,
+        created_at: tx.now,
+    }
+}

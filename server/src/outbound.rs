@@ -1,0 +1,145 @@
+//! Requests that the server makes. They follow no redirect and reach no link-local address, where
+//! cloud machines hand out their credentials.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use chrono::DateTime;
+use reqwest::{
+    ClientBuilder, StatusCode,
+    dns::{Addrs, Name, Resolve, Resolving},
+    header::HeaderMap,
+};
+use serde_json::Value;
+use url::{Host, Url};
+use watchbill_entity::Timestamp;
+
+const MAX_ANSWER_BYTES: usize = 8 << 20;
+/// EC2's metadata service, whose IPv6 address is not in the link-local range.
+const METADATA_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+
+/// Whether the address is link-local, in any of the forms in which IPv6 can carry an IPv4 address.
+pub fn is_link_local(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => {
+            let carries_v4 =
+                matches!(address.segments(), [0, 0, 0, 0, 0, 0 | 0xffff, ..] | [0x64, 0xff9b, ..]);
+            let carried = Ipv4Addr::from_bits(address.to_bits() as u32);
+            address.is_unicast_link_local()
+                || address == METADATA_V6
+                || (carries_v4 && carried.is_link_local())
+        }
+    }
+}
+
+/// The error completes a sentence about the address. A name is checked when it is resolved.
+pub fn check_url(url: &Url) -> Result<(), &'static str> {
+    match url.host().filter(|_| matches!(url.scheme(), "http" | "https")) {
+        None => Err("must be an http:// or https:// address"),
+        Some(Host::Ipv4(address)) if is_link_local(address.into()) => Err("must not be link-local"),
+        Some(Host::Ipv6(address)) if is_link_local(address.into()) => Err("must not be link-local"),
+        Some(_) => Ok(()),
+    }
+}
+
+struct CheckedResolver;
+
+impl Resolve for CheckedResolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            let allowed: Vec<_> = found.filter(|address| !is_link_local(address.ip())).collect();
+            if allowed.is_empty() {
+                return Err("its name resolves to a link-local address".into());
+            }
+            Ok(Box::new(allowed.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// The start of any client that is to call `url`.
+pub(crate) fn client_for(url: &Url) -> ClientBuilder {
+    #[expect(
+        deprecated,
+        reason = "sqlx brings ring already, and a second provider would double the C code built"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    // This fails only if it has been done already.
+    drop(provider.install_default());
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    // Slim images have no certificate store, and plain HTTP needs none.
+    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+}
+
+/// One client for each scheme, made when it is first needed.
+#[derive(Clone, Default)]
+pub(crate) struct Outbound(Arc<[OnceLock<Result<reqwest::Client, String>>; 2]>);
+
+pub(crate) struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Outbound {
+    /// Posts JSON. The error says why there was no answer, and never holds the address, which may be a secret.
+    pub async fn post(
+        &self,
+        url: Url,
+        headers: &[(&str, String)],
+        body: String,
+        timeout: Duration,
+    ) -> Result<Answer, String> {
+        check_url(&url).map_err(|rule| format!("the address {rule}"))?;
+        let client = self.0[usize::from(url.scheme() == "https")].get_or_init(|| {
+            // A proxy would resolve names itself, out of the resolver's sight.
+            let builder = client_for(&url).no_proxy().dns_resolver(CheckedResolver);
+            builder.user_agent(concat!("watchbill/", env!("CARGO_PKG_VERSION"))).build().map_err(cause)
+        });
+        let request = client.as_ref()?.post(url).timeout(timeout).header("content-type", "application/json");
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        let mut response = request.body(body).send().await.map_err(cause)?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(cause)? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MAX_ANSWER_BYTES {
+                return Err(format!("the answer is over {MAX_ANSWER_BYTES} bytes"));
+            }
+        }
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Answer { status: response.status(), headers: response.headers().clone(), body })
+    }
+}
+
+fn cause(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "it timed out".to_owned();
+    }
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+impl Answer {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok().map(str::trim)
+    }
+
+    /// The body; null if it is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// How long the other end asks to be left alone.
+    pub fn retry_after(&self, now: Timestamp) -> Option<Duration> {
+        let span = |name, unit: f64| {
+            Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? * unit).ok()
+        };
+        let until = || DateTime::parse_from_rfc2822(self.header("retry-after")?).ok();
+        span("retry-after-ms", 0.001)
+            .or_else(|| span("retry-after", 1.0))
+            .or_else(|| Some(Timestamp::from(until()?.to_utc()).since(now)))
+    }
+}

@@ -1,0 +1,81 @@
+//! The task queue.
+//!
+//! ```text
+//! BLOCKED ──▶ QUEUED ◀──▶ RUNNING ──▶ COMPLETED, FAILED, CANCELLED
+//! ```
+//!
+//! `create` adds a task, `lease` is what agents do, `moves` holds the transitions, and `tend` takes
+//! back what has been abandoned.
+
+mod create;
+pub mod graphql;
+pub mod lease;
+mod moves;
+mod tend;
+
+pub use create::{CreateTaskInput, check_priority, create};
+pub use moves::{cancel, reassign, reprioritize, require_fit, require_open};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+    sea_query::LockType,
+};
+pub use tend::tend;
+use watchbill_entity::{
+    Id,
+    task::{self, Column, TaskStatus},
+};
+
+use crate::{
+    auth::{Caller, Permission},
+    db::{self, Tx},
+    error::{Error, Result},
+    paging::{Order, Page, PageRequest},
+};
+
+/// Which tasks to list.
+#[derive(Default, async_graphql::InputObject)]
+pub struct TaskFilter {
+    /// Only those in this supervisor's subtree.
+    pub supervisor_id: Option<Id>,
+    /// Only this team's.
+    pub team_id: Option<Id>,
+    /// Only those that this agent holds, or held last.
+    pub agent_id: Option<Id>,
+    /// Only those with one of these statuses.
+    pub status: Option<Vec<TaskStatus>>,
+}
+
+/// Unfinished tasks come in the queue's order; any other list comes newest first.
+pub async fn list(caller: &Caller, filter: TaskFilter, page: PageRequest) -> Result<Page<task::Model>> {
+    let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
+    let only_open = filter
+        .status
+        .as_ref()
+        .is_some_and(|wanted| wanted.iter().all(|status| TaskStatus::OPEN.contains(status)));
+    let tasks = task::Entity::find()
+        .filter(subtree.holds(Column::SupervisorId))
+        .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
+        .apply_if(filter.agent_id, |query, agent| query.filter(Column::AgentId.eq(agent)))
+        .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
+    if only_open {
+        page.fetch(caller, tasks, (Column::Rank, Column::Id), Order::Ascending, |task| (task.rank, task.id))
+            .await
+    } else {
+        page.fetch(caller, tasks, Column::Id, Order::Descending, |task| task.id).await
+    }
+}
+
+/// The tasks whose leases these agents hold.
+pub async fn held_by(db: &impl ConnectionTrait, agent_ids: &[Id]) -> Result<Vec<task::Model>> {
+    db::find_in(db, with_status(TaskStatus::Running).order_by_asc(Column::Id), Column::AgentId, agent_ids)
+        .await
+}
+
+fn with_status(status: TaskStatus) -> Select<task::Entity> {
+    task::Entity::find().filter(Column::Status.eq(status))
+}
+
+pub async fn lock(tx: &Tx, id: Id) -> Result<task::Model> {
+    let task = task::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?;
+    task.ok_or_else(|| Error::not_found(format!("no task has the id {id}")))
+}

@@ -1,0 +1,161 @@
+//! A task's transitions. The transaction must hold the task's lock.
+
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use watchbill_entity::{
+    Timestamp,
+    agent::{self, AgentStatus},
+    alert_group::Severity,
+    dependency::{self, Column},
+    task::{self, TaskStatus},
+};
+use watchbill_policy::MAX_PRIORITY;
+
+use super::lock;
+use crate::{
+    alerts::{self, NewAlert, Source},
+    auth::Subtree,
+    db::{self, Tx},
+    error::{Error, Result},
+    feed::Actor,
+    fleet::supervisors::Settings,
+};
+
+const PRIORITY_POINT: Duration = Duration::from_secs(60);
+/// This close to its deadline, a task goes before any new one.
+const URGENT: Duration = Duration::from_secs(300);
+const FIRST_BACKOFF: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(600);
+pub(super) const OVERDUE: &str = "task_overdue";
+
+/// Priority is a head start in time, so whatever has waited long enough goes before anything new.
+pub(super) fn rank(task: &task::Model) -> Timestamp {
+    let by_age = task.created_at - PRIORITY_POINT * task.priority.unsigned_abs();
+    task.deadline.map_or(by_age, |deadline| by_age.min(deadline - URGENT - PRIORITY_POINT * MAX_PRIORITY))
+}
+
+pub(super) async fn save(tx: &Tx, actor: &Actor, task: &mut task::Model, action: &'static str) -> Result<()> {
+    task.updated_at = tx.now;
+    db::update(tx, task).await?;
+    tx.record_as(actor, action, task);
+    Ok(())
+}
+
+pub(super) async fn alert(tx: &Tx, task: &task::Model, new: NewAlert) -> Result<()> {
+    let source = Source::Other { subject_id: task.id, supervisor_id: task.supervisor_id };
+    alerts::raise(tx, &Actor::system(), source, &Settings::of(tx, task.supervisor_id).await?, new)
+        .await
+        .map(drop)
+}
+
+/// An attempt has failed. The task is tried again later, if it may be.
+pub(super) async fn retry(
+    tx: &Tx,
+    actor: &Actor,
+    task: &mut task::Model,
+    error: String,
+    may_retry: bool,
+) -> Result<()> {
+    if may_retry && task.attempts < task.max_attempts {
+        let backoff = FIRST_BACKOFF * 2u32.saturating_pow(task.attempts.unsigned_abs().saturating_sub(1));
+        (task.status, task.leased_until, task.error) = (TaskStatus::Queued, None, Some(error));
+        task.available_at = tx.now + backoff.min(MAX_BACKOFF);
+        return save(tx, actor, task, "retried").await;
+    }
+    let summary = format!("The task {} failed at attempt {}: {error}", task.title, task.attempts);
+    task.error = Some(error);
+    finish(tx, actor, task, TaskStatus::Failed).await?;
+    alert(tx, task, NewAlert::new("task_failed", Severity::Warning, summary)).await
+}
+
+/// Ends a task, and with it the wait of those that depend on it.
+pub(super) async fn finish(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus) -> Result<()> {
+    end(tx, actor, task, status).await?;
+    let mut ended = vec![task.clone()];
+    while let Some(done) = ended.pop() {
+        let waits =
+            dependency::Entity::find().filter(Column::WaitsFor.eq(done.id)).order_by_asc(Column::TaskId);
+        for wait in waits.all(tx).await? {
+            let mut next = lock(tx, wait.task_id).await?;
+            dependency::Entity::delete_by_id(wait.id).exec(tx).await?;
+            if next.status != TaskStatus::Blocked {
+                continue;
+            }
+            if done.status != TaskStatus::Completed {
+                next.error = Some(format!("It depends on {}, which is {}.", done.title, done.status));
+                end(tx, &Actor::system(), &mut next, TaskStatus::Failed).await?;
+                ended.push(next);
+            } else if dependency::Entity::find().filter(Column::TaskId.eq(next.id)).one(tx).await?.is_none() {
+                (next.status, next.available_at) = (TaskStatus::Queued, tx.now);
+                save(tx, &Actor::system(), &mut next, "unblocked").await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn end(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus) -> Result<()> {
+    (task.status, task.leased_until, task.finished_at) = (status, None, Some(tx.now));
+    if task.overdue {
+        alerts::recover(tx, actor, task.id, OVERDUE, &Default::default()).await?;
+    }
+    let action = match status {
+        TaskStatus::Completed => "completed",
+        TaskStatus::Cancelled => "cancelled",
+        _ => "failed",
+    };
+    save(tx, actor, task, action).await
+}
+
+pub fn require_open(task: &task::Model) -> Result<()> {
+    if TaskStatus::OPEN.contains(&task.status) {
+        return Ok(());
+    }
+    Err(Error::conflict(format!("the task `{}` is {}", task.title, task.status)).with("status", task.status))
+}
+
+/// Refuses an agent that could not claim the task.
+pub async fn require_fit(tx: &Tx, task: &task::Model, agent: &agent::Model) -> Result<()> {
+    let fault = if !Subtree(Some(task.supervisor_id)).covers(tx, Some(agent.supervisor_id)).await? {
+        "is outside the task's subtree".to_owned()
+    } else if task.team_id.is_some_and(|team| agent.team_id != Some(team)) {
+        "is not in the task's team".to_owned()
+    } else if let Some(needed) =
+        task.required_capability.as_ref().filter(|needed| !agent.capabilities.contains(needed))
+    {
+        format!("lacks the capability `{needed}`")
+    } else if !AgentStatus::HEALTHY.contains(&agent.status) {
+        format!("is {}", agent.status)
+    } else {
+        return Ok(());
+    };
+    Err(Error::conflict(format!("`{}` {fault}", agent.name)))
+}
+
+/// Takes a task from whoever holds it, at no cost in attempts, and keeps it for `to` if that is given.
+pub async fn reassign(
+    tx: &Tx,
+    actor: &Actor,
+    task: &mut task::Model,
+    to: Option<&agent::Model>,
+) -> Result<()> {
+    if task.status == TaskStatus::Running {
+        (task.status, task.leased_until, task.lease_id) = (TaskStatus::Queued, None, None);
+        (task.attempts, task.taken_from) = (task.attempts - 1, task.agent_id);
+    }
+    (task.reserved_for, task.available_at) = (to.map(|agent| agent.id), tx.now);
+    task.taken_from = task.taken_from.filter(|_| to.is_none());
+    save(tx, actor, task, "reassigned").await
+}
+
+pub async fn cancel(tx: &Tx, actor: &Actor, task: &mut task::Model, reason: String) -> Result<()> {
+    task.error = Some(reason);
+    finish(tx, actor, task, TaskStatus::Cancelled).await
+}
+
+pub async fn reprioritize(tx: &Tx, actor: &Actor, task: &mut task::Model, priority: i32) -> Result<()> {
+    task.priority = priority;
+    task.rank = rank(task);
+    save(tx, actor, task, "reprioritized").await
+}

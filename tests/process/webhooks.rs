@@ -1,0 +1,40 @@
+use std::{env, path::PathBuf, process::Command};
+
+use serde_json::json;
+
+use crate::support::{Received, SIGNING_SECRET, ServerProcess, eventually};
+
+const VERIFY: &str = "import json, sys
+from standardwebhooks import Webhook
+print(Webhook(sys.argv[1]).verify(sys.argv[2], json.loads(sys.argv[3]))['type'])";
+
+/// What the reference library makes of a request: its type, or else its complaint.
+fn verified(request: &Received, body: &str) -> String {
+    let cache =
+        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let headers = ["webhook-id", "webhook-timestamp", "webhook-signature"]
+        .map(|name| (name.to_owned(), json!(request.header(name))));
+    let headers = json!(serde_json::Map::from_iter(headers)).to_string();
+    let mut python = Command::new("python3");
+    python
+        .args(["-c", VERIFY, SIGNING_SECRET, body, &headers])
+        .env("PYTHONPATH", cache.join("watchbill/python"))
+        .env("PYTHONUTF8", "1");
+    let output = python.output().unwrap();
+    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned()
+}
+
+#[tokio::test]
+async fn the_standardwebhooks_package_verifies_notifications_and_commands() {
+    let server = ServerProcess::on_sqlite().await;
+    let root = server.root_with("a", json!({})).await;
+    let (people, _) = server.listen(&root, json!({})).await;
+    let (executor, _) = server.listen(&root, json!({"channel_type": "EXECUTOR"})).await;
+    server.report(json!({"agent": "a", "kind": "alert", "alert": {"name": "disk", "summary": "fullt – på ”disken” 💾"}})).await;
+    server.intervene("PAUSE", "a").await;
+    for (receiver, kind) in [(people, "alert.opened"), (executor, "command")] {
+        let request = eventually("it is sent", async || receiver.take().pop()).await;
+        assert_eq!(verified(&request, &request.text), kind);
+        assert!(verified(&request, &format!("{} ", request.text)).contains("No matching signature"));
+    }
+}

@@ -1,0 +1,94 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+
+use super::{badges, buttons, silences::Add};
+use crate::{
+    api::{
+        alerts::{self, AlertGroup, Escalate, Firing, OneGroup},
+        types::{ById, Id, Role},
+    },
+    format::{count, escalated},
+    pages::for_parameter,
+    query::{Query, act},
+    store::Store,
+    ui::{
+        Button, Callout, Card, Look, PageHeader, Table, agent_link, ago, badge, fact, loaded,
+        supervisor_link, team_link, time_left,
+    },
+};
+
+#[component]
+pub fn Alert() -> impl IntoView {
+    for_parameter("id", |id| {
+        let (query, silencing) =
+            (Query::new(move || OneGroup::build(ById { id: Id(id.clone()) })), RwSignal::new(None));
+        view! {
+            {loaded(query, move |data| page(data, silencing))}
+            {move || silencing.get().map(|like| view! { <Add like=Some(like) on_close=move || silencing.set(None) /> })}
+        }
+    })
+}
+
+fn page(
+    OneGroup { alert_group: group, firings, alerts }: OneGroup,
+    silencing: RwSignal<Option<AlertGroup>>,
+) -> impl IntoView {
+    let (store, kept, is_open) = (Store::get(), StoredValue::new(group.clone()), group.resolved_at.is_none());
+    let escalate =
+        move || act(store, Escalate::build(ById { id: kept.get_value().id }), "Escalated.".to_owned());
+    let at_top = group
+        .escalation
+        .as_ref()
+        .filter(|so_far| so_far.nowhere_to_go)
+        .map(|_| "It has nowhere to go.".to_owned());
+    let usual = buttons(&group, Look::Plain);
+    view! {
+        <PageHeader title=group.name parent=("/alerts", "Alerts") beside=move || badges(&kept.read_value()) about=group.correlation_summary>
+            {usual}
+            {is_open.then(|| view! {
+                <Button unavailable=store.lacks(Role::Operator).or(at_top) on_press=escalate>"Escalate"</Button>
+                <Button unavailable=store.lacks(Role::Operator) on_press=move || silencing.set(Some(kept.get_value()))>"Silence"</Button>
+            })}
+        </PageHeader>
+        {group.escalation.filter(|_| is_open).map(|so_far| view! { <Callout tone="warn">{escalated(&so_far)} " (" {ago(&so_far.at)} ")"</Callout> })}
+        <dl class="card facts">
+            {group.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
+            {group.team.map(|team| fact("Team", team_link(team)))}
+            {fact("Alerts", count(group.alert_count.0))}
+            {fact("First", ago(&group.first_alert_at))}
+            {fact("Latest", ago(&group.last_alert_at))}
+            {group.acknowledged_by.map(|who| fact("Acknowledged by", who))}
+            {group.escalates_at.map(|at| fact("Until it escalates", time_left(&at)))}
+            {group.silenced_until.filter(|_| is_open).map(|at| fact("Silence", time_left(&at)))}
+            {group.resolved_at.map(|at| fact("Resolved", (ago(&at), group.resolved_by.map(|who| format!(" by {who}")))))}
+        </dl>
+        <div class="columns">
+            <Card title="Affected">
+                <Table headings=&["Source", "State", "Times#", "Latest#"]>{firings.nodes.into_iter().map(firing).collect_view()}</Table>
+                {firings.page_info.has_next_page.then(|| view! { <p class="footnote">"Only the first 100 are shown."</p> })}
+            </Card>
+            <Card title="Latest alerts"><ul class="rows">{alerts.nodes.into_iter().map(alert).collect_view()}</ul></Card>
+        </div>
+    }
+}
+
+fn firing(firing: Firing) -> impl IntoView {
+    let labels: Vec<_> = firing.labels.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let (class, state) = if firing.recovered_at.is_some() {
+        ("connection good", "Ended")
+    } else {
+        ("connection bad", "Firing")
+    };
+    view! {
+        <tr>
+            <td>{firing.agent.map_or_else(|| "Watchbill".into_any(), agent_link)}<small>{labels.join(", ")}</small></td>
+            <td><span class=class>{state}</span></td>
+            <td class="number">{count(firing.count.0)}</td>
+            <td class="number muted">{ago(&firing.last_at)}</td>
+        </tr>
+    }
+}
+
+fn alert(alert: alerts::Alert) -> impl IntoView {
+    view! { <li><div><span class="plain">{alert.summary}</span><small>{ago(&alert.created_at)}</small></div>{badge(&alert.severity)}</li> }
+}

@@ -1,0 +1,134 @@
+mod detail;
+mod silences;
+
+use cynic::{MutationBuilder, QueryBuilder};
+pub use detail::Alert;
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        alerts::{Acknowledge, AlertGroup, GroupList, GroupListing, Resolve},
+        types::{ById, Role, Within},
+    },
+    format::{alert_path, count},
+    query::{Query, act},
+    store::Store,
+    ui::{Button, Card, Empty, Look, PageHeader, Pager, Tabs, ago, badge, loaded, url_parameter},
+};
+
+const FILTERS: &[(&str, &str)] = &[("", "Open"), ("escalated", "Escalated"), ("resolved", "Resolved")];
+
+fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> GroupListing {
+    GroupListing {
+        supervisor_id,
+        team_id,
+        agent_id,
+        resolved: Some(false),
+        escalated: None,
+        first,
+        after: None,
+    }
+}
+
+#[component]
+pub fn Alerts() -> impl IntoView {
+    let (show, after) = (url_parameter("show"), url_parameter("after"));
+    let query = Query::new(move || {
+        let is = |filter| show.get().as_deref() == Some(filter);
+        let (resolved, escalated) = (Some(is("resolved")), is("escalated").then_some(true));
+        GroupList::build(GroupListing {
+            resolved,
+            escalated,
+            after: after.get(),
+            ..listing(Within::default(), 25)
+        })
+    });
+    let list = loaded(query, move |GroupList { alert_groups }| {
+        if alert_groups.nodes.is_empty() && show.get().is_some() {
+            return view! { <Empty title="None of this kind">"Choose Open to see what is going on."</Empty> }
+                .into_any();
+        }
+        view! { {rows(alert_groups.nodes)} <Pager page=alert_groups.page_info /> }.into_any()
+    });
+    view! {
+        <PageHeader title="Alerts" about="Grouped by cause, and by agent or team. What nobody acknowledges goes up a level.">
+            <Tabs parameter="show" choices=FILTERS />
+        </PageHeader>
+        <div class="columns">
+            <div class="card">{list}</div>
+            <silences::Silences />
+        </div>
+    }
+}
+
+#[component]
+pub fn OpenAlerts(within: Within) -> impl IntoView {
+    let query = Query::new(move || GroupList::build(listing(within.clone(), 6)));
+    view! {
+        <Card title="Open alerts" tools=|| view! { <a href="/alerts">"See all"</a> }>
+            {loaded(query, |list| rows(list.alert_groups.nodes))}
+        </Card>
+    }
+}
+
+fn rows(groups: Vec<AlertGroup>) -> AnyView {
+    if groups.is_empty() {
+        return view! { <Empty title="No open alerts">"Agents, policies and monitoring raise them."</Empty> }
+            .into_any();
+    }
+    view! { <ul class="rows groups">{groups.into_iter().map(row).collect_view()}</ul> }.into_any()
+}
+
+fn badges(group: &AlertGroup) -> Vec<AnyView> {
+    let is_open = group.resolved_at.is_none();
+    let states = [
+        ("resolved", !is_open),
+        ("acknowledged", is_open && group.acknowledged_by.is_some()),
+        ("escalated", is_open && group.escalation.is_some()),
+        ("silenced", is_open && group.silenced_until.is_some()),
+        ("flapping", group.flapping),
+    ];
+    [badge(&group.severity)]
+        .into_iter()
+        .chain(states.iter().filter(|(_, holds)| *holds).map(|(state, _)| badge(state)))
+        .collect()
+}
+
+/// Acknowledging and resolving, as far as they still apply.
+fn buttons(group: &AlertGroup, look: Look) -> Option<AnyView> {
+    let (store, id, name) =
+        (Store::get(), StoredValue::new(group.id.clone()), StoredValue::new(group.name.clone()));
+    let acknowledge = move || {
+        act(
+            store,
+            Acknowledge::build(ById { id: id.get_value() }),
+            format!("You are on {}. It will not be escalated.", name.get_value()),
+        )
+    };
+    let resolve = move || {
+        act(store, Resolve::build(ById { id: id.get_value() }), format!("Resolved {}.", name.get_value()))
+    };
+    let taken = group.acknowledged_by.as_ref().map(|who| format!("{who} is on it."));
+    group.resolved_at.is_none().then(|| {
+        view! {
+            <Button look unavailable=store.lacks(Role::Operator).or(taken) on_press=acknowledge>"Acknowledge"</Button>
+            <Button look unavailable=store.lacks(Role::Operator) on_press=resolve>"Resolve"</Button>
+        }
+        .into_any()
+    })
+}
+
+fn row(group: AlertGroup) -> impl IntoView {
+    let (badges, buttons) = (badges(&group), buttons(&group, Look::Quiet));
+    let repeats = (group.alert_count.0 > 1).then(|| format!("{} times, last ", count(group.alert_count.0)));
+    view! {
+        <li>
+            <div>
+                <div class="title"><a class="name" href=alert_path(&group.id)>{group.name}</a>{badges}</div>
+                <a class="plain" href=alert_path(&group.id)>{group.correlation_summary}</a>
+                <small>{repeats} {ago(&group.last_alert_at)} {group.supervisor.map(|supervisor| format!(" · {}", supervisor.name))}</small>
+            </div>
+            <div class="actions">{buttons}</div>
+        </li>
+    }
+}

@@ -1,0 +1,109 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use js_sys::{Date, wasm_bindgen::JsValue};
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        self,
+        alerts::{self, AlertGroup, CreateSilence, EndSilence, NewSilence, Silence},
+        types::{ById, DateTime, Id, Role},
+    },
+    query::{Query, Submission, act},
+    store::Store,
+    ui::{Button, Card, Dialog, Empty, Field, Look, SupervisorSelect, loaded, time_left},
+};
+
+const LENGTHS: [(&str, &str); 5] =
+    [("15", "15 minutes"), ("60", "1 hour"), ("240", "4 hours"), ("1440", "1 day"), ("10080", "1 week")];
+
+#[component]
+pub fn Silences() -> impl IntoView {
+    let (store, adding) = (Store::get(), RwSignal::new(false));
+    // Polled, because a silence running out is not announced.
+    let list = loaded(
+        Query::new(|| alerts::Silences::build(())).polled(),
+        |alerts::Silences { silences }| {
+            if silences.nodes.is_empty() {
+                return view! { <Empty title="Nothing is silenced">"A silenced alert is shown here, but tells nobody."</Empty> }.into_any();
+            }
+            view! { <ul class="rows">{silences.nodes.into_iter().map(row).collect_view()}</ul> }.into_any()
+        },
+    );
+    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=move || adding.set(true)>"Add"</Button> };
+    view! {
+        <Card title="Silences" tools=add>{list}</Card>
+        {move || adding.get().then(|| view! { <Add like=None on_close=move || adding.set(false) /> })}
+    }
+}
+
+fn row(silence: Silence) -> impl IntoView {
+    let store = Store::get();
+    let end = move || {
+        act(store, EndSilence::build(ById { id: silence.id.clone() }), "The silence has ended.".to_owned())
+    };
+    let narrowest = silence
+        .agent
+        .map(|agent| agent.name)
+        .or(silence.team.map(|team| team.name))
+        .or(silence.supervisor.map(|each| each.name));
+    let labels: String = silence.labels.0.iter().map(|(key, value)| format!(", {key}={value}")).collect();
+    let what = format!(
+        "{} in {}{labels}",
+        silence.alert_name.as_deref().unwrap_or("Every alert"),
+        narrowest.as_deref().unwrap_or("a wider subtree")
+    );
+    view! {
+        <li>
+            <div>
+                <span class="name">{what}</span>
+                <span class="plain">{silence.reason}</span>
+                <small>{silence.created_by} " · " {time_left(&silence.expires_at)}</small>
+            </div>
+            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=end>"End"</Button>
+        </li>
+    }
+}
+
+/// Silences the alerts that would join the group `like`, or else those that the user describes.
+#[component]
+pub fn Add(like: Option<AlertGroup>, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
+    let (store, submission, is_free) = (Store::get(), Submission::default(), like.is_none());
+    let [supervisor, name, reason, minutes] =
+        ["", "", "", "60"].map(|initial| RwSignal::new(initial.to_owned()));
+    let title =
+        like.as_ref().map_or_else(|| "Silence alerts".to_owned(), |group| format!("Silence {}", group.name));
+    let send = move || {
+        let end =
+            store.now.get_untracked() + minutes.get_untracked().parse::<f64>().unwrap_or_default() * 60_000.0;
+        let group = like.as_ref();
+        let silence = NewSilence {
+            supervisor_id: group
+                .map_or_else(|| Id(supervisor.get_untracked()), |group| group.supervisor_id.clone()),
+            alert_name: group
+                .map(|group| group.name.clone())
+                .or(Some(name.get_untracked()).filter(|name| !name.is_empty())),
+            team_id: group.and_then(|group| group.team_id.clone()),
+            agent_id: group
+                .filter(|group| group.team_id.is_none())
+                .and_then(|group| group.affected_agents.first().cloned()),
+            reason: reason.get_untracked(),
+            expires_at: DateTime(Date::new(&JsValue::from_f64(end)).to_iso_string().into()),
+        };
+        submission.send(store, api::run(store, CreateSilence::build(silence)), move |_| on_close.run(()));
+    };
+    view! {
+        <Dialog title confirm="Silence".to_owned() submission on_submit=send on_close>
+            <p class="muted">"Nobody is told, and nothing escalates. What is still open when it ends is announced then."</p>
+            {is_free.then(|| view! {
+                <Field label="Supervisor"><SupervisorSelect value=supervisor none="Choose one" required=true /></Field>
+                <Field label="Alert name" hint="Leave it empty for every alert."><input bind:value=name /></Field>
+            })}
+            <Field label="Reason"><input bind:value=reason required /></Field>
+            <Field label="For">
+                <select bind:value=minutes>
+                    {LENGTHS.map(|(value, label)| view! { <option value=value selected=value == "60">{label}</option> })}
+                </select>
+            </Field>
+        </Dialog>
+    }
+}

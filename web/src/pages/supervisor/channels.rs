@@ -1,0 +1,135 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::{prelude::*, task::spawn_local};
+
+use super::new_channel::{Add, label};
+use crate::{
+    api::{
+        self,
+        channels::{
+            self, Channel, ChannelType, DeleteChannel, Deliveries, Delivery, Switch, SwitchChannel,
+            TestChannel,
+        },
+        types::{ById, Id, Role},
+    },
+    format::{several, word},
+    query::{Query, Submission, act},
+    store::Store,
+    ui::{Button, Card, Dialog, Empty, Look, Table, ago, badge, loaded},
+};
+
+#[component]
+pub fn Channels(supervisor_id: Id) -> impl IntoView {
+    let (store, id) = (Store::get(), StoredValue::new(supervisor_id));
+    let (adding, deleting, logged) = (RwSignal::new(false), RwSignal::new(None), RwSignal::new(None));
+    let list = loaded(
+        Query::new(move || channels::Channels::build(ById { id: id.get_value() })),
+        move |data| {
+            let own: Vec<_> = data
+                .channels
+                .nodes
+                .into_iter()
+                .filter(|channel| channel.supervisor_id == id.get_value())
+                .collect();
+            if own.is_empty() {
+                return view! { <Empty title="No channels of its own">"Its news goes to the nearest supervisor above that has one, or else to nobody."</Empty> }.into_any();
+            }
+            view! { <ul class="rows groups">{own.into_iter().map(|channel| row(channel, deleting, logged)).collect_view()}</ul> }.into_any()
+        },
+    );
+    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || adding.set(true)>"Add a channel"</Button> };
+    view! {
+        <Card title="Channels" tools=add>{list}</Card>
+        {move || logged.get().map(|channel| view! { <Log channel /> })}
+        {move || adding.get().then(|| view! { <Add supervisor_id=id.get_value() adding /> })}
+        {move || deleting.get().map(|channel| view! { <Delete channel deleting /> })}
+    }
+}
+
+fn row(
+    channel: Channel,
+    deleting: RwSignal<Option<Channel>>,
+    logged: RwSignal<Option<Channel>>,
+) -> impl IntoView {
+    let (store, kept, enabled) = (Store::get(), StoredValue::new(channel.clone()), channel.enabled);
+    let test = move || {
+        let request = TestChannel::build(ById { id: kept.get_value().id });
+        logged.set(Some(kept.get_value()));
+        spawn_local(async move {
+            match api::run(store, request).await.map(|answer| answer.test_channel.error) {
+                Ok(None) => store.tell("The test was delivered.".to_owned(), false),
+                Ok(Some(cause)) => store.tell(format!("The test failed: {cause}"), true),
+                Err(error) => store.tell(error.to_string(), true),
+            }
+            store.changed.notify();
+        });
+    };
+    let state = if enabled { "off" } else { "on" };
+    let switch = move || {
+        act(
+            store,
+            SwitchChannel::build(Switch { id: kept.get_value().id, enabled: !enabled }),
+            format!("Switched {state}."),
+        )
+    };
+    let takes = match channel.channel_type {
+        ChannelType::Executor => "Commands, for agents with no executor of their own".to_owned(),
+        ChannelType::Ping => format!("Every {}s", channel.ping_seconds),
+        _ => {
+            let kinds: Vec<_> = channel.kinds.iter().map(|kind| word(kind).to_lowercase()).collect();
+            format!("{} and up: {}", word(&channel.min_severity), kinds.join(", "))
+        }
+    };
+    view! {
+        <li>
+            <div>
+                <div class="title"><span class="name">{channel.name}</span><span class="chip">{label(channel.channel_type)}</span>{(!enabled).then(|| badge(&"off"))}</div>
+                <small>{takes} {channel.origin.map(|origin| format!(" · {origin}"))}</small>
+            </div>
+            <div class="actions">
+                <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=test>"Test"</Button>
+                <Button look=Look::Quiet on_press=move || logged.set(Some(kept.get_value()))>"Log"</Button>
+                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=switch>{format!("Switch {state}")}</Button>
+                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || deleting.set(Some(kept.get_value()))>"Delete"</Button>
+            </div>
+        </li>
+    }
+}
+
+#[component]
+fn Log(channel: Channel) -> impl IntoView {
+    let query = Query::new(move || Deliveries::build(ById { id: channel.id.clone() })).polled();
+    let row = |delivery: Delivery| {
+        view! {
+            <tr>
+                <td><span class="name">{delivery.summary}</span><small>{delivery.error}</small></td>
+                <td>{badge(&delivery.status)}</td>
+                <td class="number">{several(delivery.attempts, "attempt")}</td>
+                <td class="number muted">{ago(&delivery.created_at)}</td>
+            </tr>
+        }
+    };
+    let list = loaded(query, move |Deliveries { deliveries }| {
+        if deliveries.nodes.is_empty() {
+            return view! { <Empty title="Nothing has been sent">"Press Test to try it."</Empty> }.into_any();
+        }
+        view! { <Table headings=&["Message", "Status", "Tried#", "When#"]>{deliveries.nodes.into_iter().map(row).collect_view()}</Table> }.into_any()
+    });
+    view! { <Card title="Delivery log" tools=move || view! { <span class="muted">{channel.name.clone()}</span> }>{list}</Card> }
+}
+
+#[component]
+fn Delete(channel: Channel, deleting: RwSignal<Option<Channel>>) -> impl IntoView {
+    let (store, submission) = (Store::get(), Submission::default());
+    let send = move || {
+        submission.send(
+            store,
+            api::run(store, DeleteChannel::build(ById { id: channel.id.clone() })),
+            move |_| deleting.set(None),
+        )
+    };
+    view! {
+        <Dialog title=format!("Delete {}", channel.name) confirm="Delete".to_owned() look=Look::Danger submission on_submit=send on_close=move || deleting.set(None)>
+            <p class="muted">"What is waiting to be sent to it is dropped."</p>
+        </Dialog>
+    }
+}

@@ -1,0 +1,69 @@
+use cynic::QueryBuilder;
+use leptos::prelude::*;
+use serde_json::Value;
+
+use super::{OPEN, table};
+use crate::{
+    api::{
+        tasks::{self, OneTask},
+        types::{ById, Id, InterventionType::*},
+    },
+    pages::{
+        for_parameter,
+        interventions::{Ask, RecentInterventions},
+    },
+    query::Query,
+    ui::{
+        Callout, Card, PageHeader, agent_link, ago, badge, fact, loaded, supervisor_link, team_link,
+        time_left,
+    },
+};
+
+#[component]
+pub fn Task() -> impl IntoView {
+    for_parameter("id", |id| {
+        let id = StoredValue::new(Id(id));
+        // Polled, because a renewal is not announced.
+        let query = Query::new(move || OneTask::build(ById { id: id.get_value() })).polled();
+        let task = move || query.data.get().map(|data| data.task);
+        let name = Memo::new(move |_| task().map(|task| task.row.title).unwrap_or_default());
+        let offered = Memo::new(move |_| {
+            let is_open = task().is_some_and(|task| OPEN.contains(&task.row.status));
+            if is_open {
+                [TaskReassign, TaskReprioritize, TaskCancel].map(|kind| (kind, None)).into()
+            } else {
+                Vec::new()
+            }
+        });
+        view! {
+            <PageHeader title=name parent=("/tasks", "Tasks") beside=move || move || task().map(|task| badge(&task.row.status)) about=Signal::derive(move || task()?.description)>
+                <Ask target=id.get_value().0 name offered />
+            </PageHeader>
+            {loaded(query, |data| particulars(data.task))}
+            <RecentInterventions target=Some(id.get_value()) />
+        }
+    })
+}
+
+fn particulars(task: tasks::Task) -> impl IntoView {
+    let json = |title, value: Value| view! { <Card title><pre class="code inside">{format!("{value:#}")}</pre></Card> };
+    let (row, has_payload) = (task.row, task.payload.as_object().is_some_and(|payload| !payload.is_empty()));
+    let holder = if task.leased_until.is_some() { "Held by" } else { "Last held by" };
+    view! {
+        {row.error.map(|error| view! { <Callout tone="warn">{error}</Callout> })}
+        <dl class="card facts">
+            {task.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
+            {task.team.map(|team| fact("Team", team_link(team)))}
+            {row.agent.map(|agent| fact(holder, agent_link(agent)))}
+            {task.leased_until.map(|end| fact("Lease", time_left(&end)))}
+            {fact("Attempts", format!("{} of {}", task.attempts, task.max_attempts))}
+            {fact("Priority", row.priority)}
+            {row.deadline.filter(|_| OPEN.contains(&row.status)).map(|deadline| fact("Deadline", time_left(&deadline)))}
+            {task.required_capability.map(|needed| fact("Needs", view! { <span class="chip">{needed}</span> }))}
+            {fact("Added", (ago(&row.created_at), format!(" by {}", task.created_by)))}
+        </dl>
+        {(!task.dependencies.is_empty()).then(|| view! { <Card title="Depends on">{table(task.dependencies)}</Card> })}
+        {has_payload.then(|| json("Payload", task.payload))}
+        {task.result.map(|result| json("Result", result))}
+    }
+}

@@ -1,0 +1,116 @@
+mod detail;
+
+use cynic::{MutationBuilder, QueryBuilder};
+pub use detail::Task;
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        self,
+        tasks::{CreateTask, NewTask, TaskList, TaskListing, TaskRow, TaskStatus},
+        types::{Role, Within},
+    },
+    format::task_path,
+    query::{Query, Submission},
+    store::Store,
+    ui::{
+        Button, Card, Dialog, Empty, Field, Look, NumberInput, PageHeader, Pager, SupervisorSelect, Table,
+        Tabs, TeamSelect, agent_link, ago, badge, chosen, loaded, time_left, url_parameter,
+    },
+};
+
+const OPEN: [TaskStatus; 3] = [TaskStatus::Blocked, TaskStatus::Queued, TaskStatus::Running];
+const FILTERS: &[(&str, &str)] =
+    &[("", "Open"), ("completed", "Completed"), ("failed", "Failed or cancelled")];
+
+fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> TaskListing {
+    TaskListing { supervisor_id, team_id, agent_id, status: Some(OPEN.into()), first, after: None }
+}
+
+#[component]
+pub fn Tasks() -> impl IntoView {
+    let (store, adding, show, after) =
+        (Store::get(), RwSignal::new(false), url_parameter("show"), url_parameter("after"));
+    let query = Query::new(move || {
+        let status = match show.get().as_deref() {
+            Some("completed") => vec![TaskStatus::Completed],
+            Some("failed") => vec![TaskStatus::Failed, TaskStatus::Cancelled],
+            _ => OPEN.into(),
+        };
+        TaskList::build(TaskListing {
+            status: Some(status),
+            after: after.get(),
+            ..listing(Within::default(), 25)
+        })
+    });
+    view! {
+        <PageHeader title="Tasks" about="Work that agents claim. Open tasks are listed in the queue’s order.">
+            <Tabs parameter="show" choices=FILTERS />
+            <Button look=Look::Primary unavailable=store.lacks(Role::Operator) on_press=move || adding.set(true)>"New task"</Button>
+        </PageHeader>
+        <div class="card">{loaded(query, |TaskList { tasks }| view! { {table(tasks.nodes)} <Pager page=tasks.page_info /> })}</div>
+        {move || adding.get().then(|| view! { <Add adding /> })}
+    }
+}
+
+/// The first few. It shows nothing where there are none, since many fleets use no queue.
+#[component]
+pub fn OpenTasks(within: Within) -> impl IntoView {
+    let query = Query::new(move || TaskList::build(listing(within.clone(), 8)));
+    move || {
+        let tasks = query.data.get().map(|data| data.tasks.nodes).filter(|tasks| !tasks.is_empty())?;
+        Some(
+            view! { <Card title="Open tasks" tools=|| view! { <a href="/tasks">"See all"</a> }>{table(tasks)}</Card> },
+        )
+    }
+}
+
+fn table(tasks: Vec<TaskRow>) -> AnyView {
+    if tasks.is_empty() {
+        return view! { <Empty title="No such tasks">"People and programs add them, and agents claim them through the API."</Empty> }.into_any();
+    }
+    let row = |task: TaskRow| {
+        let is_held = !matches!(task.status, TaskStatus::Queued | TaskStatus::Blocked);
+        let due = task.deadline.filter(|_| OPEN.contains(&task.status));
+        view! {
+            <tr>
+                <td><a class="name" href=task_path(&task.id)>{task.title}</a><small>{task.error}</small></td>
+                <td>{badge(&task.status)} " " {task.overdue.then(|| badge(&"overdue"))}</td>
+                <td>{task.agent.filter(|_| is_held).map(agent_link)}</td>
+                <td class="number">{task.priority}</td>
+                <td class="number muted">{ago(&task.created_at)} <small>{due.as_ref().map(time_left)}</small></td>
+            </tr>
+        }
+    };
+    view! { <Table headings=&["Task", "Status", "Agent", "Priority#", "Added#"]>{tasks.into_iter().map(row).collect_view()}</Table> }.into_any()
+}
+
+#[component]
+fn Add(adding: RwSignal<bool>) -> impl IntoView {
+    let (store, submission) = (Store::get(), Submission::default());
+    let [title, description, supervisor, team, capability, priority] =
+        ["", "", "", "", "", "50"].map(|initial| RwSignal::new(initial.to_owned()));
+    let send = move || {
+        let task = NewTask {
+            supervisor_id: chosen(supervisor).filter(|_| chosen(team).is_none()),
+            team_id: chosen(team),
+            title: title.get_untracked().trim().to_owned(),
+            description: description.get_untracked(),
+            priority: priority.get_untracked().parse::<f64>().unwrap_or_default() as i32,
+            capability: Some(capability.get_untracked().trim().to_owned()).filter(|name| !name.is_empty()),
+        };
+        submission.send(store, api::run(store, CreateTask::build(task)), move |_| adding.set(false));
+    };
+    view! {
+        <Dialog title="New task".to_owned() confirm="Add".to_owned() submission on_submit=send on_close=move || adding.set(false)>
+            <Field label="Title"><input bind:value=title required /></Field>
+            <Field label="Description"><input bind:value=description /></Field>
+            <Field label="Team"><TeamSelect value=team none="Any, or none" /></Field>
+            <Show when=move || team.read().is_empty()>
+                <Field label="Supervisor" hint="Any agent below it may claim the task."><SupervisorSelect value=supervisor none="Choose one" required=true /></Field>
+            </Show>
+            <Field label="Required capability"><input bind:value=capability /></Field>
+            <Field label="Priority" hint="From 0 to 100."><NumberInput value=priority max="100" step="1" /></Field>
+        </Dialog>
+    }
+}
