@@ -78,6 +78,9 @@ impl Fixture {
             let lease = text(&executor.claim(&name).await["lease_id"]);
             self.0.extend([("$task", task), ("$lease", lease), ("$revertible", revertible)]);
         }
+        if request.contains("$server") {
+            self.0.push(("$server", admin.url.clone()));
+        }
         if request.contains("$channel") {
             let channel = json!({"name": "c", "channel_type": "SLACK", "url": format!("{}/healthz", admin.url), "kinds": ["POLICY"]});
             self.0.push((

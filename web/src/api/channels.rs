@@ -82,7 +82,7 @@ pub struct NewChannel {
     pub url: String,
     pub secret: String,
     pub min_severity: Severity,
-    pub kinds: Vec<NoticeKind>,
+    pub kinds: Option<Vec<NoticeKind>>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

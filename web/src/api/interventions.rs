@@ -86,7 +86,7 @@ pub struct OneIntervention {
 pub struct Request {
     pub kind: InterventionType,
     pub target: String,
-    pub details: Value,
+    pub details: Option<Value>,
     pub reason: String,
 }
 

@@ -1,7 +1,9 @@
 use super::{
-    fleet::TeamChoice,
     schema,
-    types::{AssignmentMode, ByIdFields, DateTime, Id, Labels, Long, PageInfo, PolicyType, SupervisorName},
+    types::{
+        AssignmentMode, ByIdFields, DateTime, Id, Labels, Long, PageInfo, PolicyType, SupervisorName,
+        TeamName,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -29,7 +31,7 @@ pub struct Assignment {
     pub mode: AssignmentMode,
     pub supervisor_id: Id,
     pub supervisor: Option<SupervisorName>,
-    pub team: Option<TeamChoice>,
+    pub team: Option<TeamName>,
     pub labels: Labels,
     pub created_at: DateTime,
 }

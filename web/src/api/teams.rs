@@ -1,7 +1,7 @@
 use super::{
     fleet::HealthMetrics,
     schema,
-    types::{AgentName, ByIdFields, DateTime, Id, SupervisorName},
+    types::{AgentName, ByIdFields, DateTime, SupervisorName},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]

@@ -68,7 +68,7 @@ fn Confirm(
             kind,
             target: target.clone(),
             reason: reason.get_untracked(),
-            details,
+            details: Some(details),
         });
         let navigate = navigate.clone();
         submission.send(store, api::run(store, request), move |answer| {

@@ -62,7 +62,7 @@ pub fn Add(supervisor_id: Id, adding: RwSignal<bool>) -> impl IntoView {
             secret: secret.get_untracked(),
             min_severity: serde_json::from_value(json!(severity.get_untracked()))
                 .unwrap_or(Severity::Warning),
-            kinds: kinds.get_untracked(),
+            kinds: Some(kinds.get_untracked()),
         };
         submission.send(store, api::run(store, CreateChannel::build(channel)), move |_| adding.set(false));
     };
