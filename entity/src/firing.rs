@@ -14,6 +14,9 @@ pub struct Model {
     pub team_id: Option<Id>,
     pub name: String,
     pub labels: JsonText<std::collections::BTreeMap<String, String>>,
+    /// The latest `at` of the events that reported it. One that a policy or the server raised has
+    /// none, and no event can end it.
+    pub reported_at: Option<Timestamp>,
     pub count: i64,
     pub first_at: Timestamp,
     pub last_at: Timestamp,

@@ -9,6 +9,8 @@ pub struct Model {
     pub id: Id,
     pub kind: String,
     pub payload: JsonText<serde_json::Value>,
+    /// A node runs one job of a lane at a time.
+    pub lane: Option<Id>,
     /// When it is next due. Claiming it moves this to the end of the lease.
     pub run_at: Timestamp,
     /// Raised by each claim, so it fences out a worker whose lease has passed on.

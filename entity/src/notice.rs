@@ -51,6 +51,8 @@ pub struct Model {
     pub channel_id: Id,
     pub subject_id: Id,
     pub body: JsonText<Notice>,
+    /// Whether it only makes sense to those who heard the beginning.
+    pub is_follow_up: bool,
     /// `None` while it waits to be sent with others.
     pub delivery_id: Option<Id>,
     pub created_at: Timestamp,

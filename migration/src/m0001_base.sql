@@ -56,6 +56,7 @@ CREATE TABLE jobs (
     id {KEY} NOT NULL PRIMARY KEY,
     kind TEXT NOT NULL,
     payload TEXT NOT NULL,
+    lane {KEY},
     run_at BIGINT NOT NULL,
     attempts INTEGER NOT NULL CHECK (attempts >= 0),
     last_error TEXT,

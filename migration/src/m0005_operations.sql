@@ -67,6 +67,7 @@ CREATE TABLE firings (
     team_id {KEY},
     name {KEY} NOT NULL,
     labels TEXT NOT NULL,
+    reported_at BIGINT,
     count BIGINT NOT NULL CHECK (count > 0),
     first_at BIGINT NOT NULL,
     last_at BIGINT NOT NULL,
@@ -127,12 +128,14 @@ CREATE TABLE deliveries (
     CHECK ((status = 'PENDING') = (finished_at IS NULL))
 );
 CREATE INDEX deliveries_channel ON deliveries (channel_id, id);
+CREATE INDEX deliveries_pending ON deliveries (status, channel_id);
 
 CREATE TABLE notices (
     id {KEY} NOT NULL PRIMARY KEY,
     channel_id {KEY} NOT NULL REFERENCES channels (id),
     subject_id {KEY} NOT NULL,
     body TEXT NOT NULL,
+    is_follow_up BOOLEAN NOT NULL,
     delivery_id {KEY} REFERENCES deliveries (id),
     created_at BIGINT NOT NULL
 );

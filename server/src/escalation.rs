@@ -44,9 +44,6 @@ pub struct Item<'a> {
 
 /// Takes the item to the next supervisor up that has not been stopped, or marks it as having nowhere to go.
 pub async fn climb(tx: &Tx, actor: &Actor, item: Item<'_>, reason: String) -> Result<Escalation> {
-    if item.so_far.is_some_and(|so_far| so_far.nowhere_to_go) {
-        return Err(Error::conflict("it is at the top already, and has nowhere to go"));
-    }
     let origin: supervisor::Model = db::get(tx, item.origin).await?;
     let lineage: Vec<Id> = origin.lineage().collect();
     let lineage = db::find_in(tx, supervisor::Entity::find(), supervisor::Column::Id, &lineage).await?;
@@ -58,6 +55,9 @@ pub async fn climb(tx: &Tx, actor: &Actor, item: Item<'_>, reason: String) -> Re
     let next = above
         .filter(|each| each.status != SupervisorStatus::Terminated)
         .max_by_key(|each| each.hierarchy_level);
+    if next.is_none() && item.so_far.is_some_and(|so_far| so_far.nowhere_to_go) {
+        return Err(Error::conflict("it is at the top already, and has nowhere to go"));
+    }
     let escalation = Escalation {
         level: item.so_far.map_or(0, |so_far| so_far.level) + u32::from(next.is_some()),
         supervisor_id: next.unwrap_or(holder).id,

@@ -36,7 +36,7 @@ const GRACE: Duration = Duration::from_secs(10);
 /// A running server. Its jobs and evaluations run only when asked: see [`Self::run_jobs_in_background`].
 pub struct Server {
     app: App,
-    /// Each with how many of it run at once. Slow work has workers of its own, so that no
+    /// Each with how many jobs it runs at once. Slow work has workers of its own, so that no
     /// intervention waits behind a backtest, and no page behind a model.
     workers: Vec<(Arc<Worker>, usize)>,
     monitor: Monitor,
@@ -69,13 +69,14 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests) -> Vec<(Arc<Work
         .handle_slowly(seconds(15), with(app, interventions::change_policy))
         .handle_slowly(seconds(15), with(app, move |app, job| pipeline.clone().show_escalation(app, job)));
     let sending = worker().handle_slowly(seconds(45), with(app, notify::deliver));
+    let commanding = worker().handle_slowly(seconds(45), with(app, notify::deliver_command));
     let asking = worker().handle_slowly(seconds(600), with(app, monitor::assess));
     let learning = worker().handle_slowly(
         seconds(600),
         with(app, move |app, job| learning::adjust(app, backtests.clone(), job)),
     );
-    [(quick, 1), (sending, 4), (asking, 2), (learning, 1)]
-        .map(|(worker, copies)| (Arc::new(worker), copies))
+    [(quick, 1), (sending, 32), (commanding, 16), (asking, 2), (learning, 1)]
+        .map(|(worker, at_once)| (Arc::new(worker), at_once))
         .into()
 }
 
@@ -139,10 +140,8 @@ impl Server {
     }
 
     pub fn run_jobs_in_background(&self) {
-        for worker in
-            self.workers.iter().flat_map(|(worker, copies)| std::iter::repeat_n(worker.clone(), *copies))
-        {
-            self.tasks.spawn(async move { worker.run_until_stopped().await });
+        for (worker, at_once) in &self.workers {
+            self.tasks.spawn(worker.clone().run_until_stopped(*at_once));
         }
         self.tasks.spawn(self.monitor.clone().run_until_stopped());
     }

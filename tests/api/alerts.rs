@@ -11,6 +11,10 @@ on_both_databases!(
     a_flapping_alert_is_one_episode_once_it_has_come_back,
     a_value_that_hovers_at_its_threshold_is_one_episode,
     a_silence_holds_news_back_until_it_ends,
+    a_recovery_ends_only_what_it_is_about,
+    a_silence_neither_hides_a_critical_nor_outlasts_its_firings,
+    repeats_in_one_request_count_as_they_would_apart,
+    a_crash_is_an_alert_until_the_agent_is_back,
     old_alerts_open_no_incident_and_a_closed_one_absorbs_none,
 );
 
@@ -101,6 +105,7 @@ async fn a_thousand_alerts_from_one_team_are_one_group_and_one_notification(app:
         json!([{"alert_count": 1000, "severity": "ERROR", "team_id": team, "correlation_summary": format!("{summary}ERROR level")}]),
     );
     assert_eq!(groups[0]["affected_agents"].as_array().unwrap().len(), 25);
+    assert_eq!(app.graphql("{ health { status } }").await["health"]["status"], "DEGRADED");
     let link = format!("{}/alerts/{}", app.url, text(&groups[0]["id"]));
     assert_has(
         &receiver.notices(),
@@ -279,4 +284,93 @@ async fn old_alerts_open_no_incident_and_a_closed_one_absorbs_none(app: TestServ
         app.pass(300).await;
         assert_has(&receiver.notices(), json!([{"type": "alert.resolved", "subject_id": incident}]));
     }
+}
+
+async fn a_recovery_ends_only_what_it_is_about(app: TestServer) {
+    let root = app.root_with("a", json!({})).await;
+    app.enforce(&root, policy("rm", "INTERVENTION", "tool.name == 'rm'", json!([{"type": "alert"}]))).await;
+    let disk = |labels, resolved, at: &str| json!({"agent": "a", "kind": "alert", "at": format!("2026-03-02T{at}:00Z"), "alert": {"name": "disk", "labels": labels, "resolved": resolved}});
+    app.report(json!([
+        {"agent": "a", "kind": "tool_call", "tool": {"name": "rm"}},
+        alert("a", "rm", "INFO"),
+        disk(json!({}), false, "09:00"),
+        disk(json!({"mount": "x"}), false, "09:00"),
+        disk(json!({"mount": "x"}), true, "09:00"),
+        disk(json!({}), true, "08:40"),
+    ]))
+    .await;
+    app.recover("a", "rm").await;
+    assert_eq!(each(&app.alert_groups(&root).await, "resolved_by"), json!([null, null]));
+    app.recover("a", "disk").await;
+    assert_eq!(each(&app.alert_groups(&root).await, "resolved_by"), json!(["env:admin-token", null]));
+}
+
+async fn a_silence_neither_hides_a_critical_nor_outlasts_its_firings(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    app.team("pair", &root, &["a", "b"]).await;
+    let (receiver, _) = app.listen(&root, json!({})).await;
+    app.report(alert("a", "db", "WARNING")).await;
+    app.run_jobs().await;
+    app.on_alert(&root, "acknowledge").await.is(200);
+    let a = app.get("agents/a").await.is(200)["id"].take();
+    app.create(
+        "silences",
+        json!({"supervisor_id": root, "agent_id": a, "reason": "r", "expires_at": "2026-03-02T12:00:00Z"}),
+    )
+    .await;
+    app.report(alert("b", "db", "CRITICAL")).await;
+    app.run_jobs().await;
+    assert_eq!(receiver.news(), json!(["alert.opened", "alert.acknowledged", "alert.worsened"]));
+
+    app.recover("b", "db").await;
+    app.report(alert("a", "net", "CRITICAL")).await;
+    app.pass(3 * 3600 - 1).await;
+    assert_eq!(receiver.count(), 0);
+    app.pass(1).await;
+    assert_has(&receiver.notices(), json!([{"type": "alert.opened", "title": "a: CRITICAL level"}]));
+}
+
+async fn repeats_in_one_request_count_as_they_would_apart(app: TestServer) {
+    let mut random = fastrand::Rng::with_seed(4);
+    let events: Vec<_> = (0..160)
+        .map(|step| {
+            let (name, severity) = (random.choice(["x", "y"]), random.choice(["INFO", "INFO", "WARNING", "ERROR"]));
+            let alert = json!({"name": name, "severity": severity, "summary": step.to_string(), "labels": {"n": random.u8(..2).to_string()}, "resolved": random.u8(..8) == 0});
+            (random.u8(..2), alert)
+        })
+        .collect();
+    let mut outcomes = Vec::new();
+    for (tag, together) in [("apart", 1), ("together", 160)] {
+        let root = app.supervisor(tag, None).await;
+        app.team("pair", &root, &[format!("{tag}0"), format!("{tag}1")]).await;
+        for some in events.chunks(together) {
+            let event = |(agent, alert): &(u8, _)| json!({"agent": format!("{tag}{agent}"), "kind": "alert", "alert": alert});
+            app.report(some.iter().map(event).collect()).await;
+        }
+        let mut seen = String::new();
+        for id in each(&app.alert_groups(&root).await, "id").as_array().unwrap() {
+            let query = format!(
+                "{{ alertGroup(id: {id}) {{ alertCount severity correlationSummary resolvedAt }}
+                    alerts(groupId: {id}, first: 100) {{ nodes {{ summary }} }} firings(groupId: {id}) {{ nodes {{ count recoveredAt }} }} }}"
+            );
+            seen += &app.graphql(&query).await.to_string().replace(tag, "");
+        }
+        outcomes.push(seen);
+    }
+    assert!(outcomes[0].contains("2 of 2 agents"));
+    assert_eq!(outcomes[0], outcomes[1]);
+}
+
+async fn a_crash_is_an_alert_until_the_agent_is_back(app: TestServer) {
+    let root = app.root_with("a", json!({})).await;
+    let (receiver, _) = app.listen(&root, json!({})).await;
+    app.report(json!({"agent": "a", "kind": "sign_off", "ok": false, "text": "Exited with code 1."})).await;
+    app.run_jobs().await;
+    assert_has(
+        &receiver.notices(),
+        json!([{"severity": "ERROR", "title": "a: It has crashed. Exited with code 1."}]),
+    );
+    app.report(json!([{"agent": "a", "kind": "heartbeat"}, {"agent": "a", "kind": "sign_off"}])).await;
+    app.run_jobs().await;
+    assert_eq!(receiver.news(), json!(["alert.resolved"]));
 }

@@ -6,6 +6,8 @@ on_both_databases!(
     an_unacknowledged_alert_goes_up_level_by_level_until_it_has_nowhere_to_go,
     acknowledging_stops_it_even_across_a_restart,
     a_policy_escalates_and_only_the_policies_where_it_arrives_see_it,
+    worsening_tells_every_level_reached_and_none_that_was_left,
+    an_old_alert_gives_no_hold_over_an_agent_that_has_moved,
     an_approval_goes_up_as_its_deadline_nears,
 );
 
@@ -130,4 +132,47 @@ async fn an_approval_goes_up_as_its_deadline_nears(app: TestServer) {
         json!(["It was approved by env:admin-token.", "It expired, which is a no."])
     );
     assert_eq!(news(&receivers), json!([["approval.decided"], ["approval.decided"], []]));
+}
+
+async fn worsening_tells_every_level_reached_and_none_that_was_left(app: TestServer) {
+    let ([root, middle, leaf], receivers) = levels(&app).await;
+    let (pager, _) = app.listen(&middle, json!({"min_severity": "ERROR", "kinds": ["ESCALATION"]})).await;
+    app.report(json!([alert("worker", "disk", "WARNING"), alert("worker", "net", "WARNING")])).await;
+    app.run_jobs().await;
+    app.pass(60).await;
+    news(&receivers);
+    app.report(alert("worker", "disk", "ERROR")).await;
+    app.run_jobs().await;
+    assert_eq!((news(&receivers), pager.news()), (json!([[], [], []]), json!(["alert.opened"])));
+    app.report(alert("worker", "disk", "CRITICAL")).await;
+    app.run_jobs().await;
+    assert_eq!(news(&receivers), json!([[], ["alert.worsened"], ["alert.worsened"]]));
+
+    app.put(&format!("supervisors/{leaf}"), json!({"parent_id": root})).await.is(200);
+    app.report(alert("worker", "net", "CRITICAL")).await;
+    app.run_jobs().await;
+    assert_eq!(news(&receivers), json!([[], [], ["alert.worsened"]]));
+}
+
+async fn an_old_alert_gives_no_hold_over_an_agent_that_has_moved(app: TestServer) {
+    let (old, new) = (app.supervisor("old", None).await, app.supervisor("new", None).await);
+    let agent = app.agent("a", &app.supervisor("leaf", Some(&old)).await).await;
+    app.enforce(
+        &old,
+        policy("stop", "ESCALATION", "escalation.level >= 1", json!([{"type": "quarantine_agent"}])),
+    )
+    .await;
+    app.report(alert("a", "disk", "ERROR")).await;
+    app.graphql(&format!(
+        r#"mutation {{ updateAgent(id: "{agent}", input: {{supervisorId: "{new}"}}) {{ id }} }}"#
+    ))
+    .await;
+    for _ in 0..2 {
+        app.pass(900).await;
+    }
+    assert_eq!(app.alert_groups(&old).await[0]["escalation"]["nowhere_to_go"], true);
+    assert_eq!(app.agent_status("a").await, "RUNNING");
+
+    app.put(&format!("supervisors/{old}"), json!({"parent_id": new})).await.is(200);
+    assert_eq!(app.on_alert(&old, "escalate").await.is(200)["escalation"]["supervisor_id"], new);
 }

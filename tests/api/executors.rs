@@ -2,7 +2,10 @@ use serde_json::json;
 
 use crate::support::{Script, TestServer, assert_has, text};
 
-on_both_databases!(a_webhook_performs_commands_for_agents_with_no_executor_of_their_own);
+on_both_databases!(
+    a_webhook_performs_commands_for_agents_with_no_executor_of_their_own,
+    a_retry_does_not_undo_a_later_command
+);
 
 async fn a_webhook_performs_commands_for_agents_with_no_executor_of_their_own(app: TestServer) {
     let root = app.root_with("a", json!({})).await;
@@ -58,4 +61,21 @@ async fn a_webhook_performs_commands_for_agents_with_no_executor_of_their_own(ap
 
     restart(Vec::new()).await;
     assert_eq!((app.commands("a", "pod").await.as_array().unwrap().len(), executor.count()), (1, 0));
+}
+
+async fn a_retry_does_not_undo_a_later_command(app: TestServer) {
+    let root = app.root_with("a", json!({})).await;
+    let (executor, _) = app.listen(&root, json!({"channel_type": "EXECUTOR"})).await;
+    executor.will([Script::status(503)]);
+    let pause = app.intervene("PAUSE", "a").await;
+    app.run_jobs().await;
+    app.intervene("RESUME", "a").await;
+    app.run_jobs().await;
+    app.pass(5).await;
+    let sent: Vec<_> =
+        executor.take().iter().map(|request| text(&request.body["data"]["intervention_type"])).collect();
+    assert_eq!(sent, ["AGENT_PAUSE", "AGENT_RESUME"]);
+    assert!(
+        text(&app.intervention(&pause).await["error_message"]).ends_with("a later command has overtaken it")
+    );
 }

@@ -142,10 +142,12 @@ async fn a_window_over_masked_values_fails_closed_after_a_restart(app: TestServe
 async fn viewers_see_no_arguments(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
     let policy = app.enforce(&root, held_refunds(json!({}))).await;
+    let aimed = json!([{"type": "cancel_task", "target": "id ${tool.args.amount}"}]);
+    app.enforce(&root, crate::support::policy("aimed", "INTERVENTION", "tool.name == 'refund'", aimed)).await;
     app.refund("1", 918_273_645).await;
     app.refund("2", "918273645").await;
     app.refund("3", -918_273_645).await;
-    let events = "nodes { body check { reason } decision { findings { trace evidence } } }";
+    let events = "nodes { body check { reason } decision { findings { trace evidence actions { note } } } }";
     let query = format!(
         r#"{{ events(agent: "worker") {{ {events} }} evaluations(policyId: "{policy}") {{ {events} }}
             approvals {{ nodes {{ reason evidence call {{ tool args }} }} }}

@@ -14,6 +14,7 @@ on_both_databases!(
     nobody_hears_of_a_recovery_without_having_heard_of_the_alert,
     an_alert_that_fires_again_while_its_recovery_is_on_the_way_stays_open,
     slack_and_pagerduty_get_their_own_forms_and_agents_cannot_ping,
+    an_admin_of_a_subtree_cannot_say_where_a_secret_goes,
     arguments_are_left_out_unless_a_channel_asks,
     a_ping_comes_regularly_and_a_channel_is_checked_when_it_is_made,
 );
@@ -263,4 +264,19 @@ async fn a_ping_comes_regularly_and_a_channel_is_checked_when_it_is_made(app: Te
     ] {
         app.post(&format!("supervisors/{root}/channels"), monitor.channel(change)).await.refuses(400, words);
     }
+}
+
+async fn an_admin_of_a_subtree_cannot_say_where_a_secret_goes(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let (receiver, channel) = app.listen(&root, json!({"channel_type": "PAGERDUTY"})).await;
+    let local = app.issue(json!({"role": "ADMIN", "supervisor_id": root})).await;
+    local
+        .post(&format!("supervisors/{root}/channels"), receiver.channel(json!({"name": "mine"})))
+        .await
+        .refuses(403, "whole server");
+    let change = |input: &str| {
+        format!(r#"mutation {{ updateChannel(id: "{channel}", input: {{{input}}}) {{ id }} }}"#)
+    };
+    local.graphql_error(&change(&format!(r#"url: "{}/mine""#, receiver.url)), "FORBIDDEN").await;
+    local.graphql(&change("minSeverity: CRITICAL")).await;
 }

@@ -8,6 +8,7 @@ on_both_databases!(
     a_task_waits_for_those_it_depends_on_and_fails_with_them,
     failures_and_lost_leases_back_off_until_the_attempts_are_used,
     the_tasks_of_an_agent_out_of_service_go_to_a_healthy_one,
+    no_task_is_kept_for_an_agent_that_has_left_or_been_restarted,
     interventions_reassign_reprioritize_and_cancel,
 );
 
@@ -209,4 +210,24 @@ async fn interventions_reassign_reprioritize_and_cancel(app: TestServer) {
     let held = app.claim("b").await;
     app.act_on("TASK_CANCEL", &id, json!({})).await;
     app.on_task(&held, "complete").await.refuses(409, "CANCELLED");
+}
+
+async fn no_task_is_kept_for_an_agent_that_has_left_or_been_restarted(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let team = app.team("crew", &root, &["a", "b", "c"]).await;
+    let id = add(&app, &root, "t", json!({"team_id": team})).await;
+    app.try_on("TASK_REASSIGN", &id, json!({"agent_id": "a"})).await.refuses(400, "unknown key `agent_id`");
+    app.act_on("TASK_REASSIGN", &id, json!({"agent": "a"})).await;
+    let a = app.get("agents/a").await.is(200)["id"].take();
+    app.graphql(&format!(r#"mutation {{ removeTeamMember(teamId: "{team}", agentId: {a}) {{ id }} }}"#))
+        .await;
+    app.watch(10).await;
+    let held = app.claim("b").await;
+    assert_eq!(held["id"], id);
+
+    app.intervene("RESTART", "b").await;
+    app.run_jobs().await;
+    app.answer(&app.commands("b", "pod").await[0], true).await.is(200);
+    app.on_task(&held, "complete").await.refuses(409, "taken back");
+    assert_has(&app.claim("c").await, json!({"id": id, "attempts": 1}));
 }

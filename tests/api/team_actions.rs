@@ -11,6 +11,7 @@ on_both_databases!(
     unattended_destruction_is_capped_and_then_waits_for_a_person,
     capacity_moves_to_the_healthy_and_back,
     a_policy_is_disabled_and_rolled_back_by_intervention,
+    an_abort_pages_nobody_and_an_action_on_a_deleted_team_fails,
 );
 
 async fn progress(app: &TestServer, id: &str) -> Value {
@@ -213,4 +214,25 @@ async fn a_policy_is_disabled_and_rolled_back_by_intervention(app: TestServer) {
         .await
         .is(201);
     assert_eq!(stored().await[0], true);
+}
+
+async fn an_abort_pages_nobody_and_an_action_on_a_deleted_team_fails(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let team = app.team("crew", &root, &["a", "b"]).await;
+    let (receiver, _) = app.listen(&root, json!({"kinds": ["INTERVENTION"]})).await;
+    let id = app.act_on("TEAM_RESTART", &team, json!({})).await;
+    app.post(&format!("interventions/{id}/abort"), json!({})).await.is(200);
+    app.run_jobs().await;
+    assert_eq!(receiver.count(), 0);
+
+    let shares = app.try_on("CAPACITY_REALLOCATE", &team, json!({"capacities": {"a": 2}})).await.is(201);
+    assert_has(&shares, json!({"target_type": "TEAM", "status": "COMPLETED"}));
+    let id = text(&app.try_on("TEAM_TERMINATE", &team, json!({})).await.is(201)["id"]);
+    app.graphql(&format!(r#"mutation {{ deleteTeam(id: "{team}") }}"#)).await;
+    app.put(&format!("interventions/{id}/approve"), json!({})).await.is(200);
+    app.run_jobs().await;
+    assert_eq!(
+        (app.intervention(&id).await["status"].take(), receiver.news()),
+        (json!("FAILED"), json!(["intervention.failed"]))
+    );
 }

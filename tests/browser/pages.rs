@@ -52,7 +52,7 @@ async fn an_operator_pauses_a_supervisor_and_quarantines_an_agent_whose_name_is_
     browser.sees("No agent matches").await;
     browser.fill("Find an agent", "50%").await;
     browser.no_longer_sees("No agent matches").await;
-    browser.press("<img").await;
+    browser.click("//td/a[starts-with(., '<img')]").await;
     browser.sees("The automation of its supervisor, ops, is off").await;
     server
         .report(

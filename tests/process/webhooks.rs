@@ -1,8 +1,9 @@
-use std::{env, path::PathBuf, process::Command};
+use std::{env, path::PathBuf, process::Command, sync::Arc};
 
 use serde_json::json;
+use tokio::sync::Notify;
 
-use crate::support::{Received, SIGNING_SECRET, ServerProcess, eventually};
+use crate::support::{Received, SIGNING_SECRET, Script, ServerProcess, alert, eventually};
 
 const VERIFY: &str = "import json, sys
 from standardwebhooks import Webhook
@@ -37,4 +38,21 @@ async fn the_standardwebhooks_package_verifies_notifications_and_commands() {
         assert_eq!(verified(&request, &request.text), kind);
         assert!(verified(&request, &format!("{} ", request.text)).contains("No matching signature"));
     }
+}
+
+#[tokio::test]
+async fn a_receiver_that_hangs_holds_up_only_itself() {
+    let server = ServerProcess::on_sqlite().await;
+    let (stuck, healthy) = (server.root_with("a", json!({})).await, server.root_with("b", json!({})).await);
+    let ((slow, _), hold) =
+        (server.listen(&stuck, json!({"channel_type": "PAGERDUTY"})).await, Arc::new(Notify::new()));
+    let (quick, _) = server.listen(&healthy, json!({})).await;
+    slow.will([Script { hold: Some(hold.clone()), ..Script::default() }]);
+    server.report((0..40).map(|number| alert("a", &number.to_string(), "ERROR")).collect()).await;
+    eventually("the first is being sent", async || (slow.count() > 0).then_some(())).await;
+    server.report(alert("b", "fire", "CRITICAL")).await;
+    eventually("the other is told", async || quick.take().pop()).await;
+    assert_eq!(slow.count(), 1);
+    hold.notify_one();
+    eventually("the rest follow", async || (slow.count() == 40).then_some(())).await;
 }

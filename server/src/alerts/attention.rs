@@ -6,6 +6,7 @@ use watchbill_entity::{
     alert_group::{self, Severity},
     channel::NoticeKind,
     notice::Happening,
+    supervisor,
 };
 use watchbill_policy::Alert;
 
@@ -39,12 +40,9 @@ fn holder(group: &alert_group::Model) -> Id {
     group.escalation.as_ref().map_or(group.supervisor_id, |escalation| escalation.supervisor_id)
 }
 
-/// Tells those who have not heard of the group, unless it is silenced. The caller stores it.
+/// Tells those to whom the group is news, unless it is silenced or acknowledged. The caller stores it.
 pub(super) async fn seek(tx: &Tx, group: &mut alert_group::Model, settings: &Settings) -> Result<()> {
-    if wants_attention(group) {
-        let notice = notify::about_alert(&tx.config, Happening::AlertOpened, group);
-        notify::tell_newcomers(tx, group.supervisor_id, NoticeKind::Alert, notice).await?;
-    }
+    tell(tx, group, Happening::AlertOpened).await?;
     set_timer(tx, group, settings).await
 }
 
@@ -54,9 +52,20 @@ pub(super) async fn worsened(tx: &Tx, group: &mut alert_group::Model, settings: 
         return seek(tx, group, settings).await;
     }
     (group.acknowledged_by, group.acknowledged_at) = (None, None);
-    let notice = notify::about_alert(&tx.config, Happening::AlertWorsened, group);
-    notify::tell(tx, Some(holder(group)), NoticeKind::Alert, notice).await?;
+    tell(tx, group, Happening::AlertWorsened).await?;
     set_timer(tx, group, settings).await
+}
+
+/// Tells each level from where it arose up to where it has got to.
+async fn tell(tx: &Tx, group: &alert_group::Model, happening: Happening) -> Result<()> {
+    if !wants_attention(group) {
+        return Ok(());
+    }
+    let origin: supervisor::Model = db::get(tx, group.supervisor_id).await?;
+    // After a move its holder may be above it no longer, and then this is empty.
+    let above: Vec<Id> =
+        origin.lineage().skip_while(|id| *id != holder(group)).filter(|id| *id != origin.id).collect();
+    notify::tell_uninformed(tx, origin.id, &above, notify::about_alert(&tx.config, happening, group)).await
 }
 
 async fn set_timer(tx: &Tx, group: &mut alert_group::Model, settings: &Settings) -> Result<()> {

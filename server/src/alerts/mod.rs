@@ -5,11 +5,13 @@ mod attention;
 pub mod graphql;
 mod raise;
 mod recover;
+mod reports;
 pub mod silences;
 
 pub use attention::{acknowledge, escalate, escalate_by_hand, unacknowledged};
 pub use raise::{NewAlert, Source, announce, raise};
 pub use recover::{recover, resolve, settle};
+pub use reports::Reports;
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
     sea_query::{Expr, LockType},
@@ -29,6 +31,8 @@ use crate::{
 
 /// The name of the alert about an agent that has gone silent.
 pub const MISSED_HEARTBEATS: &str = "missed_heartbeats";
+/// The name of the alert about an agent whose last instance has signed off with a failure.
+pub const CRASHED: &str = "crashed";
 
 /// Which alert groups to list.
 #[derive(Default, serde::Deserialize, async_graphql::InputObject)]

@@ -1,10 +1,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
+use sea_orm::{
+    ColumnTrait, EntityTrait, IntoActiveModel, PaginatorTrait, QueryFilter, QuerySelect, sea_query::LockType,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_entity::{
-    Id, JsonText, agent, alert,
+    Id, JsonText, Timestamp, agent, alert,
     alert_group::{self, Column, Severity},
     firing, supervisor, team,
 };
@@ -12,6 +14,7 @@ use watchbill_policy::{Digest, clip};
 
 use super::{attention, group_of, lock, silences, unresolved};
 use crate::{
+    bulk,
     db::{self, Tx},
     error::Result,
     feed::Actor,
@@ -21,8 +24,8 @@ use crate::{
 
 /// A group keeps this many of its latest alerts, so that a storm cannot swell it.
 const MAX_ALERTS: usize = 100;
-/// Past this many alerts, new sets of labels count as their agent's one unlabelled firing.
-const MAX_LABELLED: i64 = 1_000;
+/// Past this many firings, new sets of labels count as their agent's one unlabelled firing.
+const MAX_FIRINGS: u64 = 1_000;
 const MAX_SUMMARY_CHARS: usize = 500;
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 
@@ -34,6 +37,8 @@ pub struct NewAlert {
     pub policy_id: Option<Id>,
     /// Whether the server will see it end. Until then it is one episode, however far apart its alerts.
     pub watched: bool,
+    /// The time of the event that it came as, if it did.
+    pub reported_at: Option<Timestamp>,
 }
 
 impl NewAlert {
@@ -45,6 +50,7 @@ impl NewAlert {
             labels: BTreeMap::new(),
             policy_id: None,
             watched: false,
+            reported_at: None,
         }
     }
 
@@ -103,32 +109,37 @@ impl<'a> Place<'a> {
         };
         Ok(Self { agent, team, subject_id, supervisor_id, key: key.to_string() })
     }
-
-    fn summary(&self, group: &alert_group::Model, new: &NewAlert) -> String {
-        let said = new.summary.as_ref().unwrap_or(&new.name);
-        let summary = match (self.agent, &self.team, group.affected_agents.len()) {
-            (Some(agent), Some(team), affected @ 2..) => {
-                let members = affected.max(team.member_count.unsigned_abs() as usize);
-                format!(
-                    "{} on {affected} of {members} agents in team {}. Latest, {}: {said}",
-                    new.name, team.name, agent.name
-                )
-            }
-            (Some(agent), ..) => format!("{}: {said}", agent.name),
-            (None, ..) => said.clone(),
-        };
-        clip(&summary, MAX_SUMMARY_CHARS).into_owned()
-    }
 }
 
-/// Opens a group, or joins the one whose last alert came within the correlation window. Gives its id.
+pub(super) fn summary(
+    group: &alert_group::Model,
+    agent: Option<&str>,
+    team: Option<&team::Model>,
+    latest: &NewAlert,
+) -> String {
+    let said = latest.summary.as_ref().unwrap_or(&latest.name);
+    let summary = match (agent, team, group.affected_agents.len()) {
+        (Some(agent), Some(team), affected @ 2..) => {
+            let members = affected.max(team.member_count.unsigned_abs() as usize);
+            format!(
+                "{} on {affected} of {members} agents in team {}. Latest, {agent}: {said}",
+                latest.name, team.name
+            )
+        }
+        (Some(agent), ..) => format!("{agent}: {said}"),
+        (None, ..) => said.clone(),
+    };
+    clip(&summary, MAX_SUMMARY_CHARS).into_owned()
+}
+
+/// Opens a group, or joins the one whose last alert came within the correlation window.
 pub async fn raise(
     tx: &Tx,
     actor: &Actor,
     source: Source<'_>,
     settings: &Settings,
     new: NewAlert,
-) -> Result<Id> {
+) -> Result<firing::Model> {
     let place = Place::lock(tx, source, &new.name).await?;
     let joined = joinable(tx, &place, settings, &new).await?;
     let before = joined.as_ref().map(|group| (group.severity, group.silenced_until));
@@ -139,23 +150,27 @@ pub async fn raise(
     if before.is_some() {
         group.alert_count += 1;
     }
+    let is_alone = before.is_none() || group.recovered_at.is_some();
     (group.severity, group.last_alert_at, group.recovered_at) =
         (group.severity.max(new.severity), tx.now, None);
     if place.agent.is_some() && !group.affected_agents.contains(&place.subject_id) {
         group.affected_agents.push(place.subject_id);
     }
-    group.correlation_summary = place.summary(&group, &new);
-    if count_firing(tx, &place, &group, &new).await? {
-        group.silenced_until = silences::cover(tx, &group).await?;
+    group.correlation_summary =
+        summary(&group, place.agent.map(|agent| &*agent.name), place.team.as_ref(), &new);
+    let (firing, has_begun) = count_firing(tx, &place, &group, &new).await?;
+    if has_begun {
+        let until = silences::Cover::over(tx, &group).await?.until(&firing);
+        group.silenced_until = if is_alone { until } else { until.min(group.silenced_until) };
     }
-    keep(tx, &place, &mut group, new).await?;
+    keep(tx, &mut group, vec![(place.agent.map(|agent| agent.id), new)]).await?;
 
     match before {
         Some((severity, silenced_until)) => {
-            if silenced_until.is_some() {
-                attention::seek(tx, &mut group, settings).await?;
-            } else if group.severity > severity {
+            if group.severity > severity {
                 attention::worsened(tx, &mut group, settings).await?;
+            } else if group.silenced_until != silenced_until {
+                attention::seek(tx, &mut group, settings).await?;
             }
             note_repeat(tx, actor, &mut group).await?;
         }
@@ -165,7 +180,7 @@ pub async fn raise(
         }
     }
     db::update(tx, &group).await?;
-    Ok(group.id)
+    Ok(firing)
 }
 
 async fn joinable(
@@ -231,32 +246,27 @@ async fn open(tx: &Tx, place: &Place<'_>, settings: &Settings, new: &NewAlert) -
     Ok(group)
 }
 
-/// Says whether this alert was not firing until now.
+/// Gives the alert's firing, and whether that has only now begun.
 async fn count_firing(
     tx: &Tx,
     place: &Place<'_>,
     group: &alert_group::Model,
     new: &NewAlert,
-) -> Result<bool> {
-    let fingerprint =
-        |labels: &BTreeMap<String, String>| Digest::of(&json!([place.subject_id, labels])).to_string();
-    let find = |labels| {
-        let same = firing::Column::Fingerprint.eq(fingerprint(labels));
-        firing::Entity::find().filter(firing::Column::GroupId.eq(group.id)).filter(same).one(tx)
+) -> Result<(firing::Model, bool)> {
+    let fingerprint = |labels: &BTreeMap<String, String>| {
+        Digest::of(&json!([place.subject_id, labels, new.reported_at.is_some()])).to_string()
     };
+    let firings = || firing::Entity::find().filter(firing::Column::GroupId.eq(group.id));
+    let find = |labels| firings().filter(firing::Column::Fingerprint.eq(fingerprint(labels))).one(tx);
+    let may_be_full = group.alert_count.unsigned_abs() > MAX_FIRINGS;
     let none = BTreeMap::new();
     let (labels, known) = match find(&new.labels).await? {
-        None if group.alert_count > MAX_LABELLED => (&none, find(&none).await?),
+        None if may_be_full && firings().count(tx).await? >= MAX_FIRINGS => (&none, find(&none).await?),
         known => (&new.labels, known),
     };
     if let Some(known) = known {
         let had_recovered = known.recovered_at.is_some();
-        db::update(
-            tx,
-            &firing::Model { count: known.count + 1, last_at: tx.now, recovered_at: None, ..known },
-        )
-        .await?;
-        return Ok(had_recovered);
+        return Ok((fire_again(tx, known, 1, new.reported_at).await?, had_recovered));
     }
     let first = firing::Model {
         id: Id::generate(),
@@ -266,35 +276,56 @@ async fn count_firing(
         team_id: place.team.as_ref().map(|team| team.id),
         name: new.name.clone(),
         labels: JsonText(labels.clone()),
+        reported_at: new.reported_at,
         count: 1,
         first_at: tx.now,
         last_at: tx.now,
         recovered_at: None,
     };
     db::insert(tx, &first).await?;
-    Ok(true)
+    Ok((first, true))
 }
 
-async fn keep(tx: &Tx, place: &Place<'_>, group: &mut alert_group::Model, new: NewAlert) -> Result<()> {
-    let alert = alert::Model {
+pub(super) async fn fire_again(
+    tx: &Tx,
+    known: firing::Model,
+    times: i64,
+    reported_at: Option<Timestamp>,
+) -> Result<firing::Model> {
+    let (count, reported_at) = (known.count + times, known.reported_at.max(reported_at));
+    let again = firing::Model { count, reported_at, last_at: tx.now, recovered_at: None, ..known };
+    db::update(tx, &again).await?;
+    Ok(again)
+}
+
+/// Stores alerts, each with its agent, and drops the oldest that the group has no room for.
+pub(super) async fn keep(
+    tx: &Tx,
+    group: &mut alert_group::Model,
+    mut alerts: Vec<(Option<Id>, NewAlert)>,
+) -> Result<()> {
+    let row = |(agent_id, new): (Option<Id>, NewAlert)| alert::Model {
         id: Id::generate(),
         group_id: group.id,
-        agent_id: place.agent.map(|agent| agent.id),
+        agent_id,
         severity: new.severity,
         summary: new.summary,
         labels: JsonText(new.labels),
         policy_id: new.policy_id,
         created_at: tx.now,
     };
-    db::insert(tx, &alert).await?;
-    group.alert_ids.push(alert.id);
-    if group.alert_ids.len() > MAX_ALERTS {
-        alert::Entity::delete_by_id(group.alert_ids.remove(0)).exec(tx).await?;
+    let rows: Vec<_> = alerts.drain(alerts.len().saturating_sub(MAX_ALERTS)..).map(row).collect();
+    group.alert_ids.extend(rows.iter().map(|alert| alert.id));
+    bulk::insert_all(tx, rows.into_iter().map(IntoActiveModel::into_active_model).collect()).await?;
+    let excess = group.alert_ids.len().saturating_sub(MAX_ALERTS);
+    if excess > 0 {
+        let oldest = alert::Column::Id.is_in(group.alert_ids.drain(..excess));
+        alert::Entity::delete_many().filter(oldest).exec(tx).await?;
     }
     Ok(())
 }
 
-async fn note_repeat(tx: &Tx, actor: &Actor, group: &mut alert_group::Model) -> Result<()> {
+pub(super) async fn note_repeat(tx: &Tx, actor: &Actor, group: &mut alert_group::Model) -> Result<()> {
     // If `announced_at` is still ahead, a job is waiting that will cover this alert too.
     if group.announced_at + ANNOUNCE_EVERY <= tx.now {
         group.announced_at = tx.now;

@@ -1,6 +1,6 @@
 //! The end of an alert: by recovery, or by hand.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter,
@@ -8,10 +8,11 @@ use sea_orm::{
 };
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
-    Id, alert_group,
+    Id, Timestamp, alert_group,
     firing::{self, Column},
     notice::Happening,
 };
+use watchbill_policy::Alert;
 
 use super::{edit, firing_for, lock, silences, still_firing};
 use crate::{
@@ -36,22 +37,35 @@ impl Job for Settle {
     const KIND: &'static str = "settle_alert_group";
 }
 
-/// Ends the subject's alerts of this name that have these labels. A group resolves with its last.
-pub async fn recover(
+/// Ends what the server or a policy raised about the subject under this name.
+pub async fn recover(tx: &Tx, actor: &Actor, subject_id: Id, name: &str) -> Result<()> {
+    end(tx, actor, firing_for(subject_id, name).filter(Column::ReportedAt.is_null()).all(tx).await?).await
+}
+
+/// Ends what events had reported by `at` about the agent under this name, with these labels among its own.
+pub(super) async fn take_recovery(
     tx: &Tx,
     actor: &Actor,
-    subject_id: Id,
-    name: &str,
-    labels: &BTreeMap<String, String>,
+    agent_id: Id,
+    alert: &Alert,
+    at: Timestamp,
 ) -> Result<()> {
-    let mut ended = firing_for(subject_id, name).all(tx).await?;
-    // One with no labels may stand for any: see `MAX_LABELLED`.
-    ended.retain(|firing| firing.labels.is_empty() || silences::has_labels(firing, labels));
+    let mut ended = firing_for(agent_id, &alert.name).filter(Column::ReportedAt.lte(at)).all(tx).await?;
+    ended.retain(|firing| silences::has_labels(firing, &alert.labels));
+    end(tx, actor, ended).await
+}
+
+/// A group resolves with its last firing.
+async fn end(tx: &Tx, actor: &Actor, ended: Vec<firing::Model>) -> Result<()> {
     for group_id in ended.iter().map(|firing| firing.group_id).collect::<BTreeSet<_>>() {
         let Some(mut group) = lock(tx, group_id).await? else { continue };
         let own = ended.iter().filter(|firing| firing.group_id == group_id).map(|firing| firing.id);
         end_firings(tx, Column::Id.is_in(own)).await?;
         if still_firing().filter(Column::GroupId.eq(group_id)).one(tx).await?.is_some() {
+            // What is left may all be silenced.
+            if group.silenced_until.is_none() {
+                silences::review_group(tx, group).await?;
+            }
             continue;
         }
         group.recovered_at = Some(tx.now);

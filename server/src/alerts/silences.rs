@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use async_graphql::InputObject;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, Timestamp, agent, alert_group, firing,
     silence::{self, Column},
-    team,
+    supervisor, team,
 };
 
 use super::{attention, still_firing, unresolved};
@@ -22,6 +22,7 @@ use crate::{
 };
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+const SAMPLE: u64 = 20;
 
 /// A new silence. An alert must meet all that is given.
 #[derive(Deserialize, InputObject)]
@@ -136,41 +137,64 @@ pub async fn review(tx: &Tx, ReviewSilences { supervisor_id }: ReviewSilences) -
     let concerned = sea_orm::Condition::any()
         .add(Subtree(Some(supervisor_id)).holds(SupervisorId))
         .add(SilencedUntil.is_not_null());
-    for mut group in unresolved().filter(concerned).order_by_asc(Id).all(tx).await? {
-        let until = cover(tx, &group).await?;
-        if until != group.silenced_until {
-            group.silenced_until = until;
-            let settings = Settings::of(tx, group.supervisor_id).await?;
-            attention::seek(tx, &mut group, &settings).await?;
-            db::update(tx, &group).await?;
-            tx.record(if until.is_some() { "silenced" } else { "unsilenced" }, &group);
-        }
+    for group in unresolved().filter(concerned).order_by_asc(Id).all(tx).await? {
+        review_group(tx, group).await?;
     }
     Ok(())
 }
 
-/// Until when all of a group's alerts are silenced, if they are.
-pub(super) async fn cover(tx: &Tx, group: &alert_group::Model) -> Result<Option<Timestamp>> {
-    let in_force =
-        silence::Entity::find().filter(Column::StartsAt.lte(tx.now)).filter(Column::ExpiresAt.gt(tx.now));
-    let mut silences = in_force.all(tx).await?;
-    silences.retain(|silence| silence.alert_name.as_ref().is_none_or(|name| *name == group.name));
-    if silences.is_empty() {
-        return Ok(None);
+/// Brings a locked group's `silenced_until` up to date.
+pub(super) async fn review_group(tx: &Tx, mut group: alert_group::Model) -> Result<()> {
+    let until = Cover::over(tx, &group).await?.until_for_all(tx, &group).await?;
+    if until != group.silenced_until {
+        group.silenced_until = until;
+        let settings = Settings::of(tx, group.supervisor_id).await?;
+        attention::seek(tx, &mut group, &settings).await?;
+        db::update(tx, &group).await?;
+        tx.record(if until.is_some() { "silenced" } else { "unsilenced" }, &group);
     }
-    let home: watchbill_entity::supervisor::Model = db::get(tx, group.supervisor_id).await?;
-    silences.retain(|silence| home.is_within(Some(silence.supervisor_id)));
-    let until = |firing: &firing::Model| {
-        let matching = silences.iter().filter(|silence| {
+    Ok(())
+}
+
+/// The silences in force that could apply to a group.
+pub(super) struct Cover(Vec<silence::Model>);
+
+impl Cover {
+    pub async fn over(tx: &Tx, group: &alert_group::Model) -> Result<Self> {
+        let in_force =
+            silence::Entity::find().filter(Column::StartsAt.lte(tx.now)).filter(Column::ExpiresAt.gt(tx.now));
+        let mut silences = in_force.all(tx).await?;
+        silences.retain(|silence| silence.alert_name.as_ref().is_none_or(|name| *name == group.name));
+        if !silences.is_empty() {
+            let home: supervisor::Model = db::get(tx, group.supervisor_id).await?;
+            silences.retain(|silence| home.is_within(Some(silence.supervisor_id)));
+        }
+        Ok(Self(silences))
+    }
+
+    /// Until when a firing is silenced, if it is.
+    pub fn until(&self, firing: &firing::Model) -> Option<Timestamp> {
+        let matching = self.0.iter().filter(|silence| {
             silence.agent_id.is_none_or(|id| id == firing.subject_id)
                 && silence.team_id.is_none_or(|id| Some(id) == firing.team_id)
                 && has_labels(firing, &silence.labels)
         });
         matching.map(|silence| silence.expires_at).max()
-    };
-    // While a flapping group is quiet, its past alerts speak for it.
-    let firings = if group.recovered_at.is_some() { firing::Entity::find() } else { still_firing() };
-    Ok(firings.filter(firing::Column::GroupId.eq(group.id)).all(tx).await?.iter().map(until).min().flatten())
+    }
+
+    async fn until_for_all(&self, tx: &Tx, group: &alert_group::Model) -> Result<Option<Timestamp>> {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        // While a flapping group is quiet, its past alerts speak for it.
+        let firings = if group.recovered_at.is_some() { firing::Entity::find() } else { still_firing() };
+        let firings = firings.filter(firing::Column::GroupId.eq(group.id));
+        // A few mostly show that not all are silenced, which spares reading a whole storm.
+        if firings.clone().limit(SAMPLE).all(tx).await?.iter().any(|firing| self.until(firing).is_none()) {
+            return Ok(None);
+        }
+        Ok(firings.all(tx).await?.iter().map(|firing| self.until(firing)).min().flatten())
+    }
 }
 
 pub(super) fn has_labels(firing: &firing::Model, wanted: &BTreeMap<String, String>) -> bool {

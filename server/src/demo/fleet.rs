@@ -8,12 +8,11 @@ use crate::client::Client;
 
 pub const ADMIN: &str = "demo";
 
-const POLICIES: [&str; 6] = [
+const POLICIES: [&str; 5] = [
     include_str!("../../../examples/policies/steer-out-of-loop.yaml"),
     include_str!("../../../examples/policies/duplicated-work.yaml"),
     include_str!("../../../examples/policies/restart-on-memory-leak.yaml"),
     include_str!("../../../examples/policies/alert-on-high-cpu.yaml"),
-    include_str!("../../../examples/policies/alert-on-crash.yaml"),
     include_str!("../../../examples/policies/large-refund.yaml"),
 ];
 

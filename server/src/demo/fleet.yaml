@@ -4,13 +4,12 @@ supervisors:
   - name: production
     description: The example fleet.
     config: {heartbeat_interval_seconds: 10, policy_evaluation_interval_seconds: 3, escalation_timeout_seconds: 120}
-  masking: {patterns: [card_number, email, secret]}
+    masking: {patterns: [card_number, email, secret]}
     assignments:
       - policy: restart-on-memory-leak
       - policy: alert-on-high-cpu
-      - policy: alert-on-crash
       - policy: large-refund
-  - policy: steer-out-of-loop
+      - policy: steer-out-of-loop
     supervisors:
       - name: billing
         budgets:
@@ -31,26 +30,26 @@ supervisors:
         agents:
           - {name: ticket-triage, team: helpdesk, labels: {env: demo}}
           - {name: search-indexer, team: helpdesk, labels: {env: demo}}
-  - name: research
-    teams:
-    - {name: analysts, objective: Answer research questions with sources.}
-    agents:
-    - {name: analyst-1, team: analysts, role: LEAD, capabilities: [research]}
-    - {name: analyst-2, team: analysts, capabilities: [research], description: Scripted. Now and then it falls into a loop.}
-    - {name: analyst-3, team: analysts, capabilities: [research]}
-    assignments:
-    - policy: duplicated-work
-    supervisors:
-    - name: collection
-      teams:
-      - {name: crawlers, objective: Keep the index of sources fresh.}
-      agents:
-      - {name: crawler-1, team: crawlers}
-      - {name: crawler-2, team: crawlers}
-      - {name: crawler-3, team: crawlers}
-      - {name: crawler-4, team: crawlers}
-      - {name: crawler-5, team: crawlers}
-      - {name: crawler-6, team: crawlers}
-    - name: archive
-      agents:
-      - {name: night-archiver, capabilities: [research], description: Scripted. It takes a task and goes silent.}
+      - name: research
+        teams:
+          - {name: analysts, objective: Answer research questions with sources.}
+        agents:
+          - {name: analyst-1, team: analysts, role: LEAD, capabilities: [research]}
+          - {name: analyst-2, team: analysts, capabilities: [research], description: Scripted. Now and then it falls into a loop.}
+          - {name: analyst-3, team: analysts, capabilities: [research]}
+        assignments:
+          - policy: duplicated-work
+        supervisors:
+          - name: collection
+            teams:
+              - {name: crawlers, objective: Keep the index of sources fresh.}
+            agents:
+              - {name: crawler-1, team: crawlers}
+              - {name: crawler-2, team: crawlers}
+              - {name: crawler-3, team: crawlers}
+              - {name: crawler-4, team: crawlers}
+              - {name: crawler-5, team: crawlers}
+              - {name: crawler-6, team: crawlers}
+          - name: archive
+            agents:
+              - {name: night-archiver, capabilities: [research], description: Scripted. It takes a task and goes silent.}

@@ -7,7 +7,7 @@ use serde_json::Value;
 use watchbill_entity::{
     Id, assignment,
     intervention::{self, ActionDetails, Column, InterventionStatus, InterventionType, TargetType},
-    policy,
+    policy, team,
 };
 
 use super::{Origin, Request, Target, begin, holds, is_commanded, lock, open, pure};
@@ -96,7 +96,13 @@ async fn create_in(
 ) -> Result<intervention::Model> {
     let kind = input.intervention_type;
     let usual: TargetType = pure(kind).target_type().into();
-    let target_type = input.target_type.unwrap_or(usual);
+    let is_of_team = match (kind, input.target_id.parse::<Id>()) {
+        (InterventionType::CapacityReallocate, Ok(id)) => {
+            team::Entity::find_by_id(id).one(tx).await?.is_some()
+        }
+        _ => false,
+    };
+    let target_type = input.target_type.unwrap_or(if is_of_team { TargetType::Team } else { usual });
     if target_type != usual && (kind, target_type) != (InterventionType::CapacityReallocate, TargetType::Team)
     {
         return Err(Error::invalid("target_type", format!("must be {usual} for {kind}")));
@@ -159,6 +165,21 @@ fn check_details(limits: &Limits, kind: InterventionType, details: Option<Value>
             "action_details.instance",
             format!("does not apply to {kind}, which is not aimed at one process"),
         ));
+    }
+    // With no executor to pass it on to, any other key is a slip.
+    let known: Option<&[&str]> = match kind {
+        InterventionType::TaskReassign => Some(&["agent"]),
+        InterventionType::TaskReprioritize => Some(&["priority"]),
+        InterventionType::CapacityReallocate => Some(&["capacity", "capacities"]),
+        InterventionType::PolicyRollback => Some(&["version"]),
+        _ => None,
+    };
+    if let Some(known) = known
+        && let Some(key) =
+            details.other.keys().find(|key| *key != "rollback_plan" && !known.contains(&key.as_str()))
+    {
+        let constraint = format!("has the unknown key `{key}`; {kind} takes `{}`", known.join("` or `"));
+        return Err(Error::invalid("action_details", constraint));
     }
     Ok(ActionDetails {
         instance: details.instance.map(|name| limits.name("action_details.instance", name)).transpose()?,

@@ -19,6 +19,7 @@ use crate::{
     error::{Error, Result},
     feed::Actor,
     fleet::agents,
+    tasks,
 };
 
 /// For a hold or its reverse, whether it leaves the agent's processes suspended.
@@ -98,7 +99,12 @@ pub(super) async fn on_completion(
     }
     agent.watch.vitals.promised &= !agent.terminated;
     agent.watch.vitals.start_afresh(tx.now.into());
-    alerts::recover(tx, &tx.actor, agent.id, alerts::MISSED_HEARTBEATS, &Default::default()).await?;
+    if intervention.intervention_type == AgentRestart && intervention.action_details.instance.is_none() {
+        tasks::take_back(tx, agent.id, intervention.executed_at.unwrap_or(tx.now)).await?;
+    }
+    for name in [alerts::MISSED_HEARTBEATS, alerts::CRASHED] {
+        alerts::recover(tx, &tx.actor, agent.id, name).await?;
+    }
     store(tx, &tx.actor, agent).await
 }
 

@@ -42,6 +42,11 @@ pub async fn begin(tx: &Tx, id: Id) -> Result<intervention::Model> {
         return jobs::enqueue(tx, ChangePolicy { id }, tx.now).await.map(|()| intervention);
     }
     status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
+    if intervention.target_type == TargetType::Team
+        && let Err(gone) = db::get::<watchbill_entity::team::Model>(tx, intervention.target_id).await
+    {
+        return status::no_longer_applies(tx, &mut intervention, gone).await.map(|()| intervention);
+    }
     if pure(kind).for_member().is_some() {
         return team::step(tx, &mut intervention).await.map(|()| intervention);
     }

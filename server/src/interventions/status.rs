@@ -53,7 +53,7 @@ pub(super) async fn advance(
     }
     tx.record_as(actor, action, intervention);
     if let (Some(id), Completed | Failed) = (intervention.parent_id, to) {
-        jobs::enqueue(tx, StepTeam { id }, tx.now).await?;
+        jobs::enqueue_once(tx, StepTeam { id }, tx.now).await?;
     }
     if let (Some(agent_id), Rejected | Completed | Failed) = (intervention.event_agent_id, to) {
         let stored = db::get::<agent::Model>(tx, agent_id).await?.last_event_number;
@@ -69,14 +69,24 @@ pub(super) async fn complete(tx: &Tx, intervention: &mut intervention::Model) ->
     advance(tx, &tx.actor, intervention, InterventionStatus::Completed).await
 }
 
-pub(super) async fn fail(
+/// For an end that somebody asked for, and that nobody need be told of.
+pub(super) async fn fail_quietly(
     tx: &Tx,
     intervention: &mut intervention::Model,
     outcome: InterventionOutcome,
     cause: String,
 ) -> Result<()> {
     (intervention.outcome, intervention.error_message) = (Some(outcome), Some(cause));
-    advance(tx, &tx.actor, intervention, InterventionStatus::Failed).await?;
+    advance(tx, &tx.actor, intervention, InterventionStatus::Failed).await
+}
+
+pub(super) async fn fail(
+    tx: &Tx,
+    intervention: &mut intervention::Model,
+    outcome: InterventionOutcome,
+    cause: String,
+) -> Result<()> {
+    fail_quietly(tx, intervention, outcome, cause).await?;
     // A member's failure is told as its team's.
     if intervention.parent_id.is_none() {
         let (id, title) = (intervention.id, request::summary(intervention));

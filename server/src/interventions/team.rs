@@ -96,6 +96,9 @@ pub async fn step_team(tx: &Tx, StepTeam { id }: StepTeam) -> Result<()> {
 
 /// Catches up with the members' interventions, starts those whose turn has come, and ends when all have.
 pub(super) async fn step(tx: &Tx, whole: &mut intervention::Model) -> Result<()> {
+    if whole.status != InterventionStatus::Executing && !has(whole, MemberStatus::Executing) {
+        return Ok(());
+    }
     let before = whole.members.clone();
     let last_end = catch_up(tx, whole).await?;
     if whole.status == InterventionStatus::Executing {
@@ -105,7 +108,8 @@ pub(super) async fn step(tx: &Tx, whole: &mut intervention::Model) -> Result<()>
         {
             let cause =
                 validate::remark(&format!("It halted at {name}. {}", note.as_deref().unwrap_or_default()));
-            return halt(tx, whole, cause).await;
+            spare_the_rest(tx, whole).await?;
+            return status::fail(tx, whole, InterventionOutcome::Failed, cause).await;
         }
         if !has(whole, MemberStatus::Waiting) && !has(whole, MemberStatus::Executing) {
             return status::complete(tx, whole).await;
@@ -194,7 +198,7 @@ async fn start(tx: &Tx, whole: &intervention::Model, agent_id: Id) -> Result<Id>
 }
 
 /// Members whose commands are out go on to their end, since those cannot be called back.
-async fn halt(tx: &Tx, whole: &mut intervention::Model, cause: String) -> Result<()> {
+async fn spare_the_rest(tx: &Tx, whole: &mut intervention::Model) -> Result<()> {
     for member in whole.members.iter_mut() {
         let is_spared = match (member.status, member.intervention_id) {
             (MemberStatus::Executing, Some(id)) => withdraw_if_queued(tx, id).await?,
@@ -204,7 +208,7 @@ async fn halt(tx: &Tx, whole: &mut intervention::Model, cause: String) -> Result
             (member.status, member.note) = (MemberStatus::Skipped, Some("It was not reached.".to_owned()));
         }
     }
-    status::fail(tx, whole, InterventionOutcome::Failed, cause).await
+    Ok(())
 }
 
 async fn withdraw_if_queued(tx: &Tx, id: Id) -> Result<bool> {
@@ -230,6 +234,13 @@ pub async fn abort(caller: &Caller, id: Id) -> Result<intervention::Model> {
         caller.require_authority(&tx, whole.authority, &whole.requested_by, "asked for it").await?;
     }
     catch_up(&tx, &mut whole).await?;
-    halt(&tx, &mut whole, format!("Aborted by {}.", tx.actor.label)).await?;
+    spare_the_rest(&tx, &mut whole).await?;
+    status::fail_quietly(
+        &tx,
+        &mut whole,
+        InterventionOutcome::Failed,
+        format!("Aborted by {}.", tx.actor.label),
+    )
+    .await?;
     tx.commit().await.map(|()| whole)
 }

@@ -15,19 +15,25 @@ use crate::{
 pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     /// Stored with each job, so it never changes.
     const KIND: &'static str;
+
+    /// Jobs of one lane take turns, so that a slow lane holds up only itself.
+    fn lane(&self) -> Option<Id> {
+        None
+    }
 }
 
-/// Has `job` run now, unless the same one is waiting and has not been started.
-pub async fn enqueue_once<J: Job>(tx: &Tx, job: J) -> Result<()> {
+/// As [`enqueue`], unless the same job is due by then and has not been started.
+pub async fn enqueue_once<J: Job>(tx: &Tx, job: J, run_at: Timestamp) -> Result<()> {
     let waiting = job::Entity::find()
+        .filter(job::Column::RunAt.lte(run_at))
         .filter(job::Column::Kind.eq(J::KIND))
         .filter(job::Column::Payload.eq(JsonText(serde_json::json!(job))))
         .filter(job::Column::Attempts.eq(0));
     // Locked, so that no worker starts it before this transaction's writes can be seen.
-    if waiting.lock(LockType::Update).one(tx).await?.is_some() {
+    if waiting.lock(LockType::Share).one(tx).await?.is_some() {
         Ok(())
     } else {
-        enqueue(tx, job, tx.now).await
+        enqueue(tx, job, run_at).await
     }
 }
 
@@ -37,6 +43,7 @@ pub async fn enqueue<J: Job>(tx: &Tx, job: J, run_at: Timestamp) -> Result<()> {
         id: Id::generate(),
         kind: J::KIND.to_owned(),
         payload: JsonText(serde_json::json!(job)),
+        lane: job.lane(),
         run_at,
         attempts: 0,
         last_error: None,

@@ -1,12 +1,16 @@
-use std::{collections::HashMap, panic::AssertUnwindSafe, time::Duration};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select,
-    sea_query::{LockBehavior, LockType},
+    sea_query::{ExprTrait, LockBehavior, LockType},
 };
 use serde_json::Value;
-use watchbill_entity::job::{self, Column};
+use tokio::task::JoinSet;
+use watchbill_entity::{
+    Id,
+    job::{self, Column},
+};
 
 use super::Job;
 use crate::{
@@ -53,7 +57,7 @@ impl Worker {
     }
 
     /// For work that cannot share the job's transaction. It runs again if it is not done within
-    /// `lease`, and holds up this worker's other jobs meanwhile.
+    /// `lease`, and takes up one of this worker's places meanwhile.
     pub fn handle_slowly<J: Job, F>(
         mut self,
         lease: Duration,
@@ -70,27 +74,39 @@ impl Worker {
         self
     }
 
-    pub async fn run_until_stopped(&self) {
+    pub async fn run_until_stopped(self: Arc<Self>, at_once: usize) {
         let mut wakes = self.app.db.wakers.jobs.subscribe();
+        let (mut running, mut lanes) = (JoinSet::new(), Vec::new());
         while !self.app.stopping.is_cancelled() {
             // A failure is logged where it arises, and its job comes due again.
-            if self.run_next().await.is_ok_and(|ran| ran) {
+            let claimed =
+                if running.len() < at_once { self.claim(&lanes).await.ok().flatten() } else { None };
+            if let Some(job) = claimed {
+                let (worker, lane) = (self.clone(), job.lane);
+                lanes.extend(lane);
+                running.spawn(async move { worker.run(job).map(|_| lane).await });
                 continue;
             }
             tokio::select! {
+                Some(Ok(freed)) = running.join_next() => lanes.retain(|lane| Some(*lane) != freed),
                 _ = wakes.changed() => {}
                 () = self.app.clock.sleep_until(self.app.clock.now() + POLL) => {}
                 () = self.app.stopping.cancelled() => {}
             }
         }
+        running.join_all().await;
     }
 
     /// Runs the job that has been due longest. Says whether there was one.
     pub async fn run_next(&self) -> Result<bool> {
-        let Some(mut job) = self.claim().await? else { return Ok(false) };
+        let Some(job) = self.claim(&[]).await? else { return Ok(false) };
+        self.run(job).await.map(|()| true)
+    }
+
+    async fn run(&self, mut job: job::Model) -> Result<()> {
         let outcome = AssertUnwindSafe(self.perform(&job)).catch_unwind().await;
         let Err(error) = outcome.unwrap_or_else(|_| Err(Error::internal("a job panicked"))) else {
-            return Ok(true);
+            return Ok(());
         };
 
         tracing::warn!(job = %job.id, kind = job.kind, attempts = job.attempts, %error, "a job failed");
@@ -103,21 +119,22 @@ impl Worker {
     }
 
     /// Kinds that this version does not know are left for a node that does.
-    fn due(&self) -> Select<job::Entity> {
+    fn due(&self, busy_lanes: &[Id]) -> Select<job::Entity> {
         job::Entity::find()
             .filter(Column::RunAt.lte(self.app.clock.now()))
             .filter(Column::Kind.is_in(self.handlers.keys().copied()))
+            .filter(Column::Lane.is_null().or(Column::Lane.is_not_in(busy_lanes.iter().copied())))
             .order_by_asc(Column::RunAt)
             .order_by_asc(Column::Id)
     }
 
-    async fn claim(&self) -> Result<Option<job::Model>> {
+    async fn claim(&self, busy_lanes: &[Id]) -> Result<Option<job::Model>> {
         // Looking first keeps an idle server off the write lock.
-        if self.due().one(&self.app.db).await?.is_none() {
+        if self.due(busy_lanes).one(&self.app.db).await?.is_none() {
             return Ok(None);
         }
         let tx = self.begin().await?;
-        let unclaimed = self.due().lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
+        let unclaimed = self.due(busy_lanes).lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
         let Some(mut job) = unclaimed.one(&tx).await? else { return Ok(None) };
         job.attempts += 1;
         job.run_at = match self.handlers.get(job.kind.as_str()) {

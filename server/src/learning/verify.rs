@@ -59,7 +59,7 @@ pub async fn verify(tx: &Tx, job: Concluded) -> Result<()> {
         policy.successful_evaluations += i32::from(success);
         db::update(tx, &policy).await?;
         if policy.policy_type == PolicyType::Learning {
-            jobs::enqueue_once(tx, Adjust { policy_id }).await?;
+            jobs::enqueue_once(tx, Adjust { policy_id }, tx.now).await?;
         }
     }
     intervention.verification = Some(verification);

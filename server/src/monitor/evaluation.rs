@@ -134,7 +134,7 @@ impl Monitor {
             if tx.now.since(supervisor.updated_at) >= FORGIVEN_AFTER {
                 pulse.restarts = 0;
             }
-            alerts::recover(&tx, &tx.actor, id, stalls::ALERT, &Default::default()).await?;
+            alerts::recover(&tx, &tx.actor, id, stalls::ALERT).await?;
         }
         change.col_expr(Column::Pulse, Expr::value(pulse)).exec(&tx).await?;
         tx.commit().await

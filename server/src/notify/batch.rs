@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select, sea_query::LockType};
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+    sea_query::{ExprTrait, LockType},
+};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, Timestamp, alert_group,
@@ -12,7 +15,7 @@ use watchbill_entity::{
     notice::{self, Column, Happening},
 };
 
-use super::{about_alert, deliver, format, is_follow_up};
+use super::{about_alert, deliver, format};
 use crate::{
     db::{self, Tx},
     error::Result,
@@ -32,7 +35,7 @@ impl Job for Flush {
 
 enum Fate {
     Send,
-    /// What it follows has not arrived yet.
+    /// What it follows is only going now.
     Wait,
     Drop,
 }
@@ -42,11 +45,22 @@ pub(super) fn wait(channel: &channel::Model) -> Duration {
 }
 
 pub(super) async fn schedule(tx: &Tx, channel_id: Id, at: Timestamp) -> Result<()> {
-    jobs::enqueue(tx, Flush { channel_id }, at).await
+    jobs::enqueue_once(tx, Flush { channel_id }, at).await
 }
 
 fn waiting(channel_id: Id) -> Select<notice::Entity> {
     notice::Entity::find().filter(Column::ChannelId.eq(channel_id)).filter(Column::DeliveryId.is_null())
+}
+
+/// Those of them that need not wait for a delivery about the same subject to end.
+fn ready(channel_id: Id) -> Select<notice::Entity> {
+    let under_way = delivery::Entity::find()
+        .filter(delivery::Column::Status.eq(DeliveryStatus::Pending))
+        .filter(delivery::Column::ChannelId.eq(channel_id));
+    let under_way = under_way.select_only().column(delivery::Column::Id).into_query();
+    let in_them = notice::Entity::find().filter(Column::DeliveryId.in_subquery(under_way));
+    let subjects = in_them.select_only().column(Column::SubjectId).into_query();
+    waiting(channel_id).filter(Column::IsFollowUp.eq(false).or(Column::SubjectId.not_in_subquery(subjects)))
 }
 
 /// A delivery has ended, which notices may have been waiting for.
@@ -62,12 +76,12 @@ pub(super) async fn lock(tx: &Tx, channel_id: Id) -> Result<channel::Model> {
 
 pub async fn flush(tx: &Tx, Flush { channel_id }: Flush) -> Result<()> {
     let channel = lock(tx, channel_id).await?;
-    let is_due = |notice: &notice::Model| notice.created_at + wait(&channel) <= tx.now;
     let mut going: Vec<notice::Model> = Vec::new();
-    for mut notice in waiting(channel_id).order_by_asc(Column::Id).all(tx).await? {
-        // A burst goes with its first notice. Until one is due, each has a job of its own to come.
-        if going.is_empty() && !is_due(&notice) {
-            break;
+    for mut notice in ready(channel_id).order_by_asc(Column::Id).all(tx).await? {
+        // A burst goes with its first notice.
+        let due = notice.created_at + wait(&channel);
+        if going.is_empty() && due > tx.now {
+            return schedule(tx, channel_id, due).await;
         }
         match fate(tx, &channel, &mut notice, &going).await? {
             Fate::Send => going.push(notice),
@@ -96,12 +110,11 @@ async fn fate(
     going: &[notice::Model],
 ) -> Result<Fate> {
     let (happening, subject_id) = (notice.body.happening, notice.subject_id);
-    let is_going =
-        going.iter().any(|other| other.subject_id == subject_id && !is_follow_up(other.body.happening));
+    let is_going = going.iter().any(|other| other.subject_id == subject_id && !other.is_follow_up);
     let is_news = match happening {
         _ if !channel.enabled => false,
-        _ if is_follow_up(happening) && is_going => return Ok(Fate::Wait),
-        _ if is_follow_up(happening) => return fate_of_follow_up(tx, notice).await,
+        _ if notice.is_follow_up && is_going => return Ok(Fate::Wait),
+        _ if notice.is_follow_up => has_heard_beginning(tx, notice).await?,
         Happening::AlertWorsened if is_going => false,
         Happening::AlertOpened | Happening::AlertWorsened | Happening::AlertEscalated => {
             let group: alert_group::Model = db::get(tx, subject_id).await?;
@@ -119,17 +132,16 @@ async fn fate(
     Ok(if is_news { Fate::Send } else { Fate::Drop })
 }
 
-/// It goes only where the beginning went, and never ahead of it.
-async fn fate_of_follow_up(tx: &Tx, notice: &notice::Model) -> Result<Fate> {
-    let same = notice::Entity::find().filter(Column::SubjectId.eq(notice.subject_id));
-    let same = same.filter(Column::ChannelId.eq(notice.channel_id)).all(tx).await?;
-    let openings = same.iter().filter(|earlier| !is_follow_up(earlier.body.happening));
-    let ids: Vec<Id> = openings.filter_map(|earlier| earlier.delivery_id).collect();
-    let deliveries = db::find_in(tx, delivery::Entity::find(), delivery::Column::Id, &ids).await?;
-    let any = |status| deliveries.iter().any(|delivery| delivery.status == status);
-    Ok(match (any(DeliveryStatus::Pending), any(DeliveryStatus::Delivered)) {
-        (true, _) => Fate::Wait,
-        (_, true) => Fate::Send,
-        _ => Fate::Drop,
-    })
+async fn has_heard_beginning(tx: &Tx, notice: &notice::Model) -> Result<bool> {
+    let beginnings = notice::Entity::find()
+        .filter(Column::SubjectId.eq(notice.subject_id))
+        .filter(Column::ChannelId.eq(notice.channel_id))
+        .filter(Column::IsFollowUp.eq(false));
+    let delivered = delivery::Entity::find()
+        .filter(
+            delivery::Column::Id
+                .in_subquery(beginnings.select_only().column(Column::DeliveryId).into_query()),
+        )
+        .filter(delivery::Column::Status.eq(DeliveryStatus::Delivered));
+    Ok(delivered.one(tx).await?.is_some())
 }

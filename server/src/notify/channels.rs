@@ -122,6 +122,7 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInpu
         updated_at: tx.now,
         deleted_at: None,
     };
+    require_trust(caller, &channel)?;
     let channel = checked(&tx, channel)?;
     db::insert(&tx, &channel).await.or_duplicate("name", || name_taken(&channel))?;
     if channel.channel_type == ChannelType::Ping {
@@ -133,8 +134,12 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInpu
 
 pub async fn update(caller: &Caller, id: Id, input: UpdateChannelInput) -> Result<channel::Model> {
     let (tx, mut channel) = edit(caller, id).await?;
+    let before = (channel.url.clone(), channel.secret.clone());
     input.url.update_to(&mut channel.url);
     input.secret.update_to(&mut channel.secret);
+    if (&channel.url, &channel.secret) != (&before.0, &before.1) {
+        require_trust(caller, &channel)?;
+    }
     let channel = channel::Model {
         name: input.name.unwrap_or(channel.name),
         min_severity: input.min_severity.unwrap_or(channel.min_severity),
@@ -148,8 +153,8 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateChannelInput) -> Resul
     };
     let channel = checked(&tx, channel)?;
     db::update(&tx, &channel).await.or_duplicate("name", || name_taken(&channel))?;
-    // What waits may now be due later than its own job.
-    batch::schedule(&tx, id, tx.now + batch::wait(&channel)).await?;
+    // What waits may now be due sooner.
+    batch::resume(&tx, id).await?;
     tx.record("updated", &channel);
     tx.commit().await.map(|()| channel)
 }
@@ -182,6 +187,14 @@ async fn edit(caller: &Caller, id: Id) -> Result<(Tx, channel::Model)> {
     batch::lock(&tx, id).await?;
     let channel = fetch(caller, &tx, id).await?;
     Ok((tx, channel))
+}
+
+/// Secrets are the whole server's. Whoever says where one goes can read it, or sign with it.
+fn require_trust(caller: &Caller, channel: &channel::Model) -> Result<()> {
+    if caller.scope.is_some() && channel.secret.as_ref().is_some_and(|name| !name.trim().is_empty()) {
+        return Err(Error::forbidden("only an admin of the whole server may say where a secret is used"));
+    }
+    Ok(())
 }
 
 fn checked(tx: &Tx, mut channel: channel::Model) -> Result<channel::Model> {

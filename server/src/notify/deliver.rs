@@ -7,11 +7,12 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use watchbill_entity::{
-    Id, JsonText, agent,
+    Id, JsonText, Timestamp, agent,
     alert_group::Severity,
     channel::{self, ChannelType},
     command,
     delivery::{self, Column, DeliveryStatus},
+    intervention::InterventionType,
     notice::{self, Happening, Notice},
 };
 
@@ -34,10 +35,29 @@ const PINGS_KEPT_FOR: Duration = Duration::from_secs(24 * 3_600);
 #[derive(Serialize, Deserialize)]
 pub struct Deliver {
     id: Id,
+    channel_id: Id,
 }
 
 impl Job for Deliver {
     const KIND: &'static str = "deliver";
+
+    fn lane(&self) -> Option<Id> {
+        Some(self.channel_id)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DeliverCommand {
+    id: Id,
+    agent_id: Id,
+}
+
+impl Job for DeliverCommand {
+    const KIND: &'static str = "deliver_command";
+
+    fn lane(&self) -> Option<Id> {
+        Some(self.agent_id)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,7 +100,14 @@ pub(super) fn new(tx: &Tx, channel: &channel::Model, summary: String, body: Valu
 
 pub(super) async fn queue(tx: &Tx, delivery: delivery::Model) -> Result<Id> {
     db::insert(tx, &delivery).await?;
-    jobs::enqueue(tx, Deliver { id: delivery.id }, tx.now).await.map(|()| delivery.id)
+    schedule(tx, &delivery, tx.now).await.map(|()| delivery.id)
+}
+
+async fn schedule(tx: &Tx, delivery: &delivery::Model, at: Timestamp) -> Result<()> {
+    let delivery::Model { id, channel_id, command_id, .. } = *delivery;
+    let Some(command_id) = command_id else { return jobs::enqueue(tx, Deliver { id, channel_id }, at).await };
+    let agent_id = db::get::<command::Model>(tx, command_id).await?.agent_id;
+    jobs::enqueue(tx, DeliverCommand { id, agent_id }, at).await
 }
 
 pub async fn send_command(
@@ -153,24 +180,52 @@ pub async fn test(caller: &Caller, channel_id: Id) -> Result<delivery::Model> {
         .map_err(Error::internal)?
 }
 
-pub async fn deliver(app: App, Deliver { id }: Deliver) -> Result<()> {
+pub async fn deliver(app: App, job: Deliver) -> Result<()> {
+    send(app, job.id).await
+}
+
+pub async fn deliver_command(app: App, job: DeliverCommand) -> Result<()> {
+    send(app, job.id).await
+}
+
+async fn send(app: App, id: Id) -> Result<()> {
     let delivery: delivery::Model = db::get(&app.db, id).await?;
     // The job ran before, and was cut off just after it had recorded its attempt.
     if delivery.next_attempt_at.is_none_or(|due| due > app.clock.now()) {
         return Ok(());
     }
     let channel: channel::Model = db::get(&app.db, delivery.channel_id).await?;
-    let is_moot = match delivery.command_id {
-        Some(id) => db::get::<command::Model>(&app.db, id).await?.finished_at.is_some(),
-        None => false,
+    let moot = match delivery.command_id {
+        Some(id) => why_moot(&app, db::get(&app.db, id).await?).await?,
+        None => None,
     };
-    if is_moot || !channel.enabled {
-        let cause = if is_moot { "its command has ended" } else { "the channel is switched off" };
+    if let Some(cause) = moot.or((!channel.enabled).then_some("the channel is switched off")) {
         return record(&app, delivery, Err(cause.to_owned()), &[]).await.map(drop);
     }
     // The next ping is as good as a retry.
     let pauses: &[u64] = if channel.channel_type == ChannelType::Ping { &[] } else { &PAUSES };
     attempt(&app, &channel, delivery, pauses).await.map(drop)
+}
+
+/// A retry must not undo a command that was given after it.
+async fn why_moot(app: &App, command: command::Model) -> Result<Option<&'static str>> {
+    use InterventionType::{
+        AgentPause, AgentQuarantine, AgentRelease, AgentRestart, AgentResume, AgentTerminate,
+    };
+    if command.finished_at.is_some() {
+        return Ok(Some("its command has ended"));
+    }
+    let opposites = match command.intervention_type {
+        AgentPause | AgentQuarantine => vec![AgentResume, AgentRelease],
+        AgentResume | AgentRelease => vec![AgentPause, AgentQuarantine, AgentTerminate],
+        AgentRestart => vec![AgentTerminate],
+        _ => return Ok(None),
+    };
+    let later = command::Entity::find()
+        .filter(command::Column::AgentId.eq(command.agent_id))
+        .filter(command::Column::Id.gt(command.id))
+        .filter(command::Column::InterventionType.is_in(opposites));
+    Ok(later.one(&app.db).await?.map(|_| "a later command has overtaken it"))
 }
 
 async fn attempt(
@@ -219,7 +274,7 @@ async fn record(
     delivery.next_attempt_at =
         pause.map(|pause| tx.now + Duration::from_secs(*pause).max(asked.min(MAX_RETRY_AFTER)));
     if let Some(at) = delivery.next_attempt_at {
-        jobs::enqueue(&tx, Deliver { id: delivery.id }, at).await?;
+        schedule(&tx, &delivery, at).await?;
     } else {
         delivery.status =
             if delivery.error.is_none() { DeliveryStatus::Delivered } else { DeliveryStatus::Failed };

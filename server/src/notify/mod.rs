@@ -12,8 +12,8 @@ pub mod graphql;
 mod route;
 
 pub use batch::flush;
-pub use deliver::{CommandAnswered, deliver, ping, send_command};
-pub use route::{executor, follow_up, tell, tell_newcomers};
+pub use deliver::{CommandAnswered, deliver, deliver_command, ping, send_command};
+pub use route::{executor, follow_up, tell, tell_uninformed};
 use watchbill_entity::{
     Id, alert_group,
     alert_group::Severity,
@@ -52,9 +52,4 @@ pub fn about_alert(config: &Config, happening: Happening, group: &alert_group::M
         detail,
         ..notice(config, happening, group.severity, group.id, &group.correlation_summary, &path)
     }
-}
-
-/// Whether it only makes sense to those who heard the beginning.
-fn is_follow_up(happening: Happening) -> bool {
-    matches!(happening, Happening::AlertAcknowledged | Happening::AlertResolved | Happening::ApprovalDecided)
 }

@@ -1,10 +1,13 @@
 //! Which channels hear of what.
 
+use std::collections::BTreeMap;
+
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select};
 use watchbill_entity::{
     Id, JsonText,
+    alert_group::Severity,
     channel::{self, ChannelType, Column, NoticeKind},
-    notice::{self, Notice},
+    notice::{self, Happening, Notice},
     supervisor,
 };
 
@@ -22,14 +25,31 @@ pub async fn tell(tx: &Tx, supervisor_id: Option<Id>, kind: NoticeKind, notice: 
     Ok(!channels.is_empty())
 }
 
-/// As [`tell`], but not those that have heard of its subject.
-pub async fn tell_newcomers(tx: &Tx, supervisor_id: Id, kind: NoticeKind, notice: Notice) -> Result<()> {
-    let mut channels = audience(tx, Some(supervisor_id), kind, &notice).await?;
-    if !channels.is_empty() {
-        let told = told_of(tx, notice.subject_id).await?;
-        channels.retain(|channel| !told.contains(channel));
+/// As [`tell`] from each level that an alert has reached, but only what is news to a channel: one that
+/// it has not heard of, or has not heard is CRITICAL.
+pub async fn tell_uninformed(tx: &Tx, origin: Id, escalated_to: &[Id], notice: Notice) -> Result<()> {
+    let mut channels = BTreeMap::new();
+    let reached =
+        escalated_to.iter().flat_map(|id| [(*id, NoticeKind::Alert), (*id, NoticeKind::Escalation)]);
+    for (id, kind) in reached.chain([(origin, NoticeKind::Alert)]) {
+        let nearest = audience(tx, Some(id), kind, &notice).await?;
+        channels.extend(nearest.into_iter().map(|channel| (channel.id, channel)));
     }
-    post(tx, &channels, notice).await
+    for channel in channels.into_values() {
+        let earlier = notice::Entity::find()
+            .filter(notice::Column::SubjectId.eq(notice.subject_id))
+            .filter(notice::Column::ChannelId.eq(channel.id))
+            .filter(notice::Column::IsFollowUp.eq(false));
+        let happening = match earlier.all(tx).await?.iter().map(|told| told.body.severity).max() {
+            None => notice.happening,
+            Some(heard) if heard < notice.severity && notice.severity == Severity::Critical => {
+                Happening::AlertWorsened
+            }
+            Some(_) => continue,
+        };
+        post(tx, &[channel], Notice { happening, ..notice.clone() }).await?;
+    }
+    Ok(())
 }
 
 /// Tells those that have heard of its subject, or are about to.
@@ -97,10 +117,12 @@ async fn post(tx: &Tx, channels: &[channel::Model], notice: Notice) -> Result<()
 }
 
 pub(super) fn row(tx: &Tx, channel: &channel::Model, notice: Notice) -> notice::Model {
+    use Happening::{AlertAcknowledged, AlertResolved, ApprovalDecided};
     notice::Model {
         id: Id::generate(),
         channel_id: channel.id,
         subject_id: notice.subject_id,
+        is_follow_up: matches!(notice.happening, AlertAcknowledged | AlertResolved | ApprovalDecided),
         body: JsonText(notice),
         delivery_id: None,
         created_at: tx.now,

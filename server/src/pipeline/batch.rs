@@ -19,6 +19,7 @@ use super::{
     sweep,
 };
 use crate::{
+    alerts::Reports,
     budgets::Ledger,
     db::{self, Tx},
     error::{Error, Result},
@@ -39,6 +40,7 @@ pub(super) struct Batch<'a> {
     seats: &'a HashMap<String, Seat<'a>>,
     memories: &'a mut HashMap<Id, Memory>,
     roster: Roster,
+    reports: Reports,
     pub changed: HashSet<Id>,
     /// Interventions to begin once the agents' rows are stored.
     opened: Vec<Id>,
@@ -77,6 +79,7 @@ impl<'a> Batch<'a> {
             seats: &seats,
             memories,
             roster,
+            reports: Reports::default(),
             changed: HashSet::new(),
             opened: Vec::new(),
         };
@@ -96,6 +99,7 @@ impl<'a> Batch<'a> {
             });
         }
 
+        batch.reports.save(tx).await?;
         batch.rows.save(tx).await?;
         batch.roster.save(tx).await?;
         batch.ledger.save(tx).await?;
@@ -172,7 +176,8 @@ impl<'a> Batch<'a> {
         if is_agents_own {
             self.agent_mut(&event.agent)?.watch.vitals.observe(entry.stored());
         }
-        note_alert(self.tx, sender, self.agent(&event.agent)?, event, settings).await?;
+        let agent = self.agents.get(&event.agent).ok_or_else(not_admitted)?;
+        note_alert(self.tx, &mut self.reports, sender, agent, event, settings).await?;
         Ok(entry)
     }
 
@@ -184,7 +189,7 @@ impl<'a> Batch<'a> {
             entry.raw.event.escalation.as_ref().and_then(|escalation| escalation.supervisor_id.parse().ok());
         let panel = match reached {
             Some(supervisor_id) => {
-                Panel::new(&self.rules.binding_at(supervisor_id, self.agent(name)?), &entry, revision)
+                Panel::new(&self.rules.binding_at(supervisor_id, self.agent(name)?)?, &entry, revision)
             }
             None => Panel::new(&self.seat(name)?.bindings, &entry, revision),
         };

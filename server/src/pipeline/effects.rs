@@ -200,6 +200,7 @@ impl Effects<'_> {
             alert,
         )
         .await
+        .map(|firing| firing.group_id)
     }
 
     /// Escalates what the event is about. If that is no alert or approval, it raises an alert to escalate.

@@ -38,13 +38,12 @@ pub async fn get(caller: &Caller, agent: &str, number: u64) -> Result<event::Mod
 /// The event without the arguments of its call, if the caller may not see those.
 pub fn as_seen_by(caller: &Caller, mut event: event::Model) -> event::Model {
     if !caller.sees_arguments() {
-        event.body.tool.iter_mut().for_each(|tool| tool.args = None);
-        event
-            .decision
-            .findings
-            .iter_mut()
-            .flat_map(|finding| &mut finding.trace)
-            .for_each(Trace::hide_arguments);
+        let had_arguments = event.body.tool.as_mut().and_then(|tool| tool.args.take()).is_some();
+        for finding in &mut event.decision.findings {
+            finding.trace.iter_mut().for_each(Trace::hide_arguments);
+            // A refusal quotes its target, which may have been filled from an argument.
+            finding.actions.iter_mut().for_each(|action| drop(action.note.take_if(|_| had_arguments)));
+        }
     }
     event
 }

@@ -33,7 +33,7 @@ pub use self::{
 };
 use crate::{
     app::App,
-    auth::{Caller, Permission},
+    auth::{Caller, Permission, Subtree},
     db,
     error::{Error, Result},
     escalation::Arrived,
@@ -138,6 +138,11 @@ impl Pipeline {
         Arrived { agent_id, escalation, alert }: Arrived,
     ) -> Result<()> {
         let agent: agent::Model = db::get(&app.db, agent_id).await?;
+        let reached = escalation.supervisor_id.parse().map_err(Error::internal)?;
+        // It has been moved away, and its new people have no business with its old alerts.
+        if !Subtree(Some(reached)).covers(&app.db, Some(agent.supervisor_id)).await? {
+            return Ok(());
+        }
         // The id makes it a duplicate, should its job run twice.
         let id = Some(format!("escalation-{}-{}", escalation.subject_id, escalation.level));
         let event = Event {

@@ -1,17 +1,20 @@
 //! What an event says by itself, before any policy has judged it.
 
 use watchbill_entity::{
+    Timestamp,
     agent::{self, AgentStatus},
+    alert_group::Severity,
     instance,
 };
 use watchbill_policy::{Event, EventKind, vitals::missed_heartbeats};
 
 use crate::{
-    alerts::{self, NewAlert, Source},
+    alerts::{self, NewAlert, Reports, Source},
     db::Tx,
     error::Result,
     feed::Actor,
     fleet::{agents::instances::Roster, supervisors::Settings},
+    validate,
 };
 
 /// What the event says about whether its instance and its agent are alive.
@@ -39,8 +42,7 @@ pub(super) async fn note_presence(
         return Ok(());
     }
     if agent.watch.vitals.findings.missed_heartbeats > 0 {
-        alerts::recover(tx, &Actor::system(), agent.id, alerts::MISSED_HEARTBEATS, &Default::default())
-            .await?;
+        alerts::recover(tx, &Actor::system(), agent.id, alerts::MISSED_HEARTBEATS).await?;
     }
     agent.watch.vitals.hear(event.kind, tx.now.into());
     // An instance that was overdue while this one lived has been scaled away, and is not waited for.
@@ -50,29 +52,39 @@ pub(super) async fn note_presence(
     };
     let is_last = signing_off && !roster.live(agent.id).any(carries_on);
     agent.watch.vitals.promised &= !is_last;
+    let had_failed = agent.reported_status == AgentStatus::Failed;
     agent.reported_status = match event.ok {
         _ if !is_last => AgentStatus::Running,
         Some(false) => AgentStatus::Failed,
         _ => AgentStatus::Idle,
     };
+    if had_failed && agent.reported_status != AgentStatus::Failed {
+        alerts::recover(tx, &Actor::system(), agent.id, alerts::CRASHED).await?;
+    }
     Ok(())
 }
 
+/// Raises the alert that an event carries, or that its agent's end calls for. `event` is as it is stored.
 pub(super) async fn note_alert(
     tx: &Tx,
+    reports: &mut Reports,
     sender: &Actor,
     agent: &agent::Model,
     event: &Event,
     settings: &Settings,
 ) -> Result<()> {
-    let Some(alert) = event.alert.as_ref().filter(|_| event.kind == EventKind::Alert).cloned() else {
-        return Ok(());
-    };
-    if alert.resolved {
-        return alerts::recover(tx, sender, agent.id, &alert.name, &alert.labels).await;
+    match (event.kind, &event.alert) {
+        (EventKind::Alert, Some(alert)) => {
+            let at = event.at.map_or(tx.now, Timestamp::from).min(tx.now);
+            reports.take(tx, sender, agent, settings, alert.clone(), at).await
+        }
+        (EventKind::SignOff, _) if agent.status == AgentStatus::Failed => {
+            let summary = format!("It has crashed. {}", event.text.as_deref().unwrap_or_default());
+            let alert = NewAlert::new(alerts::CRASHED, Severity::Error, validate::remark(summary.trim_end()));
+            alerts::raise(tx, &Actor::system(), Source::Agent(agent), settings, alert.watched())
+                .await
+                .map(drop)
+        }
+        _ => Ok(()),
     }
-    let watchbill_policy::Alert { name, severity, summary, labels, .. } = alert;
-    let alert =
-        NewAlert { name, severity: severity.into(), summary, labels, policy_id: None, watched: false };
-    alerts::raise(tx, sender, Source::Agent(agent), settings, alert).await.map(drop)
 }

@@ -174,7 +174,7 @@ async fn follow_assessment(tx: &Tx, agent: &mut agent::Model) -> Result<()> {
             .assessment
             .get_or_insert(Assessment { asked_at: tx.now, alignment: None, suggestion: None, error: None })
             .asked_at = tx.now;
-        jobs::enqueue_once(tx, Assess { agent_id }).await?;
+        jobs::enqueue_once(tx, Assess { agent_id }, tx.now).await?;
     }
     if let Some(Assessment { alignment, suggestion, .. }) = watch.assessment.clone() {
         let trajectory = &mut watch.vitals.findings.trajectory;
@@ -211,7 +211,7 @@ async fn resolve_calm(tx: &Tx, agent: &mut agent::Model, seat: &Seat<'_>) -> Res
         .raised
         .extract_if(.., |raised| raised.calm_since.is_some_and(|since| tx.now.since(since) >= hold));
     for raised in over.collect::<Vec<_>>() {
-        alerts::recover(tx, &tx.actor, id, &raised.name, &BTreeMap::new()).await?;
+        alerts::recover(tx, &tx.actor, id, &raised.name).await?;
     }
     Ok(())
 }

@@ -191,8 +191,9 @@ impl RuleBook {
     }
 
     /// Those of them that are assigned to one supervisor.
-    pub fn binding_at(&self, supervisor_id: Id, agent: &agent::Model) -> Vec<&Binding> {
-        Self::selecting(self.bindings.get(&supervisor_id).into_iter().flatten(), agent)
+    pub fn binding_at(&self, supervisor_id: Id, agent: &agent::Model) -> Result<Vec<&Binding>> {
+        let over = self.assigned_over(self.supervisor(agent.supervisor_id)?);
+        Ok(Self::selecting(over.filter(|binding| binding.supervisor_id == supervisor_id), agent))
     }
 
     fn selecting<'a>(assigned: impl Iterator<Item = &'a Binding>, agent: &agent::Model) -> Vec<&'a Binding> {

@@ -19,7 +19,7 @@ use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
     sea_query::LockType,
 };
-pub use tend::tend;
+pub use tend::{take_back, tend};
 use watchbill_entity::{
     Id,
     task::{self, Column, TaskStatus},

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use watchbill_entity::{
-    Timestamp,
+    Id, Timestamp,
     agent::{self, AgentStatus},
     alert_group::Severity,
     dependency::{self, Column},
@@ -65,15 +65,36 @@ pub(super) async fn retry(
     }
     let summary = format!("The task {} failed at attempt {}: {error}", task.title, task.attempts);
     task.error = Some(error);
-    finish(tx, actor, task, TaskStatus::Failed).await?;
-    alert(tx, task, NewAlert::new("task_failed", Severity::Warning, summary)).await
+    let overdue = end_with_dependents(tx, actor, task, TaskStatus::Failed).await?;
+    alert(tx, task, NewAlert::new("task_failed", Severity::Warning, summary)).await?;
+    clear_overdue(tx, actor, overdue).await
 }
 
 /// Ends a task, and with it the wait of those that depend on it.
 pub(super) async fn finish(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus) -> Result<()> {
+    let overdue = end_with_dependents(tx, actor, task, status).await?;
+    clear_overdue(tx, actor, overdue).await
+}
+
+/// This comes last, since alert groups are locked after tasks and supervisors.
+async fn clear_overdue(tx: &Tx, actor: &Actor, tasks: Vec<Id>) -> Result<()> {
+    for id in tasks {
+        alerts::recover(tx, actor, id, OVERDUE).await?;
+    }
+    Ok(())
+}
+
+/// Gives those that it ended and that were overdue.
+async fn end_with_dependents(
+    tx: &Tx,
+    actor: &Actor,
+    task: &mut task::Model,
+    status: TaskStatus,
+) -> Result<Vec<Id>> {
     end(tx, actor, task, status).await?;
-    let mut ended = vec![task.clone()];
+    let (mut ended, mut overdue) = (vec![task.clone()], Vec::new());
     while let Some(done) = ended.pop() {
+        overdue.extend(done.overdue.then_some(done.id));
         let waits =
             dependency::Entity::find().filter(Column::WaitsFor.eq(done.id)).order_by_asc(Column::TaskId);
         for wait in waits.all(tx).await? {
@@ -92,14 +113,11 @@ pub(super) async fn finish(tx: &Tx, actor: &Actor, task: &mut task::Model, statu
             }
         }
     }
-    Ok(())
+    Ok(overdue)
 }
 
 async fn end(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus) -> Result<()> {
     (task.status, task.leased_until, task.finished_at) = (status, None, Some(tx.now));
-    if task.overdue {
-        alerts::recover(tx, actor, task.id, OVERDUE, &Default::default()).await?;
-    }
     let action = match status {
         TaskStatus::Completed => "completed",
         TaskStatus::Cancelled => "cancelled",
@@ -125,6 +143,8 @@ pub async fn require_fit(tx: &Tx, task: &task::Model, agent: &agent::Model) -> R
         task.required_capability.as_ref().filter(|needed| !agent.capabilities.contains(needed))
     {
         format!("lacks the capability `{needed}`")
+    } else if agent.capacity == 0 {
+        "has no capacity".to_owned()
     } else if !AgentStatus::HEALTHY.contains(&agent.status) {
         format!("is {}", agent.status)
     } else {

@@ -2,10 +2,10 @@
 
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
-    sea_query::{Condition, LockBehavior, LockType},
+    sea_query::{LockBehavior, LockType},
 };
 use watchbill_entity::{
-    Id,
+    Id, Timestamp,
     agent::{self, AgentStatus},
     alert_group::Severity,
     task::{self, Column, TaskStatus},
@@ -34,13 +34,9 @@ async fn take(tx: &Tx, tasks: Select<task::Entity>, supervisors: &[Id]) -> Resul
 pub(super) async fn reclaim(tx: &Tx, supervisors: &[Id]) -> Result<()> {
     let out = agent::Entity::find().filter(agent::Column::Status.is_in(AgentStatus::OUT_OF_SERVICE));
     let out = out.select_only().column(agent::Column::Id).into_query();
-    let held = Condition::all()
-        .add(Column::Status.eq(TaskStatus::Running))
-        .add(Column::AgentId.in_subquery(out.clone()));
-    let kept =
-        Condition::all().add(Column::Status.eq(TaskStatus::Queued)).add(Column::ReservedFor.in_subquery(out));
     for mut task in
-        take(tx, task::Entity::find().filter(Condition::any().add(held).add(kept)), supervisors).await?
+        take(tx, with_status(TaskStatus::Running).filter(Column::AgentId.in_subquery(out)), supervisors)
+            .await?
     {
         moves::reassign(tx, &Actor::system(), &mut task, None).await?;
     }
@@ -54,7 +50,34 @@ pub(super) async fn reclaim(tx: &Tx, supervisors: &[Id]) -> Result<()> {
     Ok(())
 }
 
+/// Puts back what an agent had claimed by the time that its processes were replaced.
+pub async fn take_back(tx: &Tx, agent_id: Id, replaced_at: Timestamp) -> Result<()> {
+    let held = with_status(TaskStatus::Running)
+        .filter(Column::AgentId.eq(agent_id))
+        .filter(Column::UpdatedAt.lte(replaced_at));
+    for mut task in held.lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).all(tx).await? {
+        moves::reassign(tx, &Actor::system(), &mut task, None).await?;
+    }
+    Ok(())
+}
+
+/// Frees the tasks that are kept for an agent which can no longer claim them.
+async fn unreserve(tx: &Tx, supervisor_id: Id) -> Result<()> {
+    let kept = with_status(TaskStatus::Queued).filter(Column::ReservedFor.is_not_null());
+    for mut task in take(tx, kept, &[supervisor_id]).await? {
+        let Some(agent_id) = task.reserved_for else { continue };
+        match moves::require_fit(tx, &task, &db::get(tx, agent_id).await?).await {
+            Err(unfit) if unfit.is_refusal() => {
+                moves::reassign(tx, &Actor::system(), &mut task, None).await?
+            }
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
 pub async fn tend(tx: &Tx, supervisor_id: Id) -> Result<()> {
+    unreserve(tx, supervisor_id).await?;
     reclaim(tx, &[supervisor_id]).await?;
     let open = task::Entity::find().filter(Column::Status.is_in(TaskStatus::OPEN));
     let late = open.filter(Column::Overdue.eq(false)).filter(Column::Deadline.lte(tx.now));

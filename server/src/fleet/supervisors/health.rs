@@ -8,7 +8,7 @@ use serde::Serialize;
 use watchbill_entity::{
     Id,
     agent::{self, AgentStatus},
-    alert_group,
+    alert_group::{self, Severity},
     approval::{self, ApprovalStatus},
     intervention::{self, InterventionStatus},
     supervisor::{self, SupervisorStatus},
@@ -28,10 +28,10 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Enum)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum HealthStatus {
-    /// No agent is troubled.
+    /// Nothing is wrong.
     #[default]
     Healthy,
-    /// Some agents are troubled, or a supervisor has failed.
+    /// Some agents are troubled, a serious alert is open, or a supervisor has failed.
     Degraded,
     /// Half of the agents or more have failed.
     Failing,
@@ -53,6 +53,8 @@ pub struct Health {
     pub failed_agents: i32,
     /// Alert groups that are not resolved.
     pub open_alerts: i32,
+    /// Those of them that are ERROR or CRITICAL.
+    pub serious_alerts: i32,
     /// Tasks that are BLOCKED, QUEUED or RUNNING.
     pub open_tasks: i32,
     /// Approvals that wait for a person. A team has none of its own, nor any of what follows.
@@ -102,6 +104,7 @@ impl Health {
             troubled_agents: self.troubled_agents + other.troubled_agents,
             failed_agents: self.failed_agents + other.failed_agents,
             open_alerts: self.open_alerts + other.open_alerts,
+            serious_alerts: self.serious_alerts + other.serious_alerts,
             open_tasks: self.open_tasks + other.open_tasks,
             pending_approvals: self.pending_approvals + other.pending_approvals,
             interventions_in_flight: self.interventions_in_flight + other.interventions_in_flight,
@@ -116,7 +119,7 @@ impl Health {
     fn judged(self) -> Self {
         let status = if self.failed_agents > 0 && self.failed_agents * 2 >= self.agents {
             HealthStatus::Failing
-        } else if self.troubled_agents + self.failed_supervisors > 0 {
+        } else if self.troubled_agents + self.serious_alerts + self.failed_supervisors > 0 {
             HealthStatus::Degraded
         } else {
             HealthStatus::Healthy
@@ -137,9 +140,10 @@ async fn of_owners(
     let running = agents(agent::Column::Status.eq(Running).into()).await?;
     let troubled = agents(agent::Column::Status.is_in([Degraded, Failed, Quarantined]).into()).await?;
     let failed = agents(agent::Column::Status.eq(Failed).into()).await?;
-    let alerts =
-        count::<alert_group::Entity>(db, owner.1, ids, alert_group::Column::ResolvedAt.is_null().into())
-            .await?;
+    let open = Condition::all().add(alert_group::Column::ResolvedAt.is_null());
+    let alerts = count::<alert_group::Entity>(db, owner.1, ids, open.clone()).await?;
+    let serious = open.add(alert_group::Column::Severity.is_in([Severity::Error, Severity::Critical]));
+    let serious = count::<alert_group::Entity>(db, owner.1, ids, serious).await?;
     let tasks =
         count::<task::Entity>(db, owner.2, ids, task::Column::Status.is_in(TaskStatus::OPEN).into()).await?;
     let health = |id: &Id| Health {
@@ -148,6 +152,7 @@ async fn of_owners(
         troubled_agents: troubled.of(id),
         failed_agents: failed.of(id),
         open_alerts: alerts.of(id),
+        serious_alerts: serious.of(id),
         open_tasks: tasks.of(id),
         ..Health::default()
     };

@@ -120,7 +120,7 @@ fn buttons(group: &AlertGroup, look: Look) -> Option<AnyView> {
 
 fn row(group: AlertGroup) -> impl IntoView {
     let (badges, buttons) = (badges(&group), buttons(&group, Look::Quiet));
-    let repeats = (group.alert_count.0 > 1).then(|| format!("{} times, last ", count(group.alert_count.0)));
+    let repeats = (group.alert_count.0 > 1).then(|| format!("{} times, latest ", count(group.alert_count.0)));
     view! {
         <li>
             <div>
