@@ -119,7 +119,7 @@ async fn create_in(
             agent = agents::lock(tx, agents::identified(tx, &input.target_id).await?.id).await?;
             Target::Agent(&mut agent)
         }
-        TargetType::Team => Target::Team(db::get(tx, id()?).await?),
+        TargetType::Team => Target::Team(Box::new(db::get(tx, id()?).await?)),
         TargetType::Task => Target::Task(Box::new(db::get(tx, id()?).await?)),
         TargetType::Policy => Target::Policy(Box::new(policies::identified(tx, &input.target_id).await?)),
     };

@@ -24,7 +24,7 @@ use crate::{
 pub enum Target<'a> {
     /// The transaction must hold its lock.
     Agent(&'a mut agent::Model),
-    Team(team::Model),
+    Team(Box<team::Model>),
     Task(Box<task::Model>),
     Policy(Box<policy::Model>),
 }

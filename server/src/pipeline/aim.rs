@@ -24,7 +24,7 @@ pub(super) enum Aim {
         name: String,
         cools: Id,
     },
-    Team(team::Model),
+    Team(Box<team::Model>),
     Task(Box<task::Model>),
     Policy(Box<policy::Model>),
 }
@@ -58,7 +58,7 @@ impl Effects<'_> {
             (TargetType::Task, Some(id)) => vec![self.task(id).await?],
             (TargetType::Task, None) => self.own_tasks().await?,
             (TargetType::Policy, _) => vec![self.policy(named.unwrap_or_default()).await?],
-            _ if for_team && intervenes => vec![Aim::Team(self.team(named, own_team).await?)],
+            _ if for_team && intervenes => vec![Aim::Team(Box::new(self.team(named, own_team).await?))],
             (_, Some(other)) if own_team.is_none_or(|team| other != team.to_string()) => {
                 vec![self.agent(locked, other).await?]
             }
