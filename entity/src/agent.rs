@@ -112,6 +112,10 @@ pub struct Model {
 }
 
 impl Model {
+    pub fn is_held(&self) -> bool {
+        self.paused || self.quarantined || self.terminated
+    }
+
     /// The strongest hold, or else what its events say.
     pub fn derived_status(&self) -> AgentStatus {
         if self.terminated {

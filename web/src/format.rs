@@ -41,6 +41,11 @@ pub fn escalated(escalation: &Escalation) -> String {
     )
 }
 
+/// Why it cannot be escalated, if it cannot.
+pub fn at_the_top(so_far: Option<&Escalation>) -> Option<String> {
+    so_far.filter(|so_far| so_far.nowhere_to_go).map(|_| "It has nowhere to go.".to_owned())
+}
+
 pub fn span(seconds: f64) -> String {
     match seconds.max(0.0) as u64 {
         seconds @ ..60 => format!("{seconds}s"),

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use async_graphql::{InputObject, MaybeUndefined};
-use sea_orm::{EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
+use sea_orm::{EntityTrait, QueryFilter};
 use watchbill_entity::{
     Id, JsonText,
     user::{self, Column, Role},
@@ -134,8 +134,7 @@ async fn save(
 }
 
 pub(super) async fn lock(tx: &Tx, id: Id) -> Result<user::Model> {
-    let user = user::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?;
-    user.ok_or_else(|| Error::not_found(format!("no user has the id {id}")))
+    db::lock(tx, id).await
 }
 
 /// A token that may not approve must not be able to make itself a person who may.

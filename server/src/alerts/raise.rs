@@ -93,7 +93,7 @@ impl<'a> Place<'a> {
         let (agent, subject_id, supervisor_id) = match source {
             Source::Agent(agent) => (Some(agent), agent.id, agent.supervisor_id),
             Source::Other { subject_id, supervisor_id } => {
-                supervisor::Entity::find_by_id(supervisor_id).lock(LockType::NoKeyUpdate).one(tx).await?;
+                db::lock::<supervisor::Model>(tx, supervisor_id).await?;
                 (None, subject_id, supervisor_id)
             }
         };

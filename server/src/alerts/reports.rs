@@ -7,7 +7,7 @@ use sea_orm::EntityTrait;
 use watchbill_entity::{
     Id, Timestamp, agent,
     alert_group::{self, Severity},
-    firing, team,
+    team,
 };
 use watchbill_policy::Alert;
 
@@ -49,14 +49,14 @@ impl Reports {
         sender: &Actor,
         agent: &agent::Model,
         settings: &Settings,
-        alert: Alert,
+        alert: &Alert,
         at: Timestamp,
     ) -> Result<()> {
         let key = (agent.id, alert.name.clone());
         if alert.resolved {
             self.save(tx).await?;
             self.raised.remove(&key);
-            return recover::take_recovery(tx, sender, agent.id, &alert, at).await;
+            return recover::take_recovery(tx, sender, agent.id, alert, at).await;
         }
         let (Alert { name, summary, labels, .. }, severity) = (alert.clone(), alert.severity.into());
         let new = NewAlert {
@@ -77,7 +77,7 @@ impl Reports {
         self.save(tx).await?;
         let firing = raise(tx, sender, Source::Agent(agent), settings, new).await?;
         let raised = Raised { group_id: firing.group_id, firing_id: firing.id, severity };
-        self.raised.entry(key).or_default().insert(alert.labels, raised);
+        self.raised.entry(key).or_default().insert(alert.labels.clone(), raised);
         Ok(())
     }
 
@@ -98,9 +98,7 @@ async fn add_to(tx: &Tx, mut group: alert_group::Model, repeats: Vec<Repeat>) ->
         (*times, *latest) = (*times + 1, repeat.alert.reported_at.max(*latest));
     }
     for (id, (times, latest)) in by_firing {
-        if let Some(firing) = firing::Entity::find_by_id(id).one(tx).await? {
-            raise::fire_again(tx, firing, times, latest).await?;
-        }
+        raise::fire_again(tx, db::get(tx, id).await?, times, latest).await?;
         group.alert_count += times;
     }
     let team = match group.team_id {

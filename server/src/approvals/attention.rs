@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use sea_orm::{EntityTrait, QuerySelect, sea_query::LockType};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_entity::{
@@ -87,11 +86,10 @@ async fn watch_deadline(tx: &Tx, approval: &approval::Model, left: Duration) -> 
 
 /// An approval as it is once its lock is held: its agent's, or else its own.
 pub async fn lock(tx: &Tx, id: Id) -> Result<(Option<agent::Model>, approval::Model)> {
-    let agent = match db::get::<approval::Model>(tx, id).await?.agent_id {
-        Some(agent_id) => agent::Entity::find_by_id(agent_id).lock(LockType::NoKeyUpdate).one(tx).await?,
-        None => approval::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await.map(|_| None)?,
-    };
-    Ok((agent, db::get(tx, id).await?))
+    Ok(match db::get::<approval::Model>(tx, id).await?.agent_id {
+        Some(agent_id) => (Some(db::lock(tx, agent_id).await?), db::get(tx, id).await?),
+        None => (None, db::lock(tx, id).await?),
+    })
 }
 
 pub async fn deadline_nears(tx: &Tx, job: DeadlineNears) -> Result<()> {

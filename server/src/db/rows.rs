@@ -1,9 +1,9 @@
 //! Reading and writing whole rows.
 
 use sea_orm::{
-    ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter, Select,
-    Value,
-    sea_query::{Condition, IntoCondition},
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
+    QuerySelect, Select, Value,
+    sea_query::{Condition, IntoCondition, LockType},
 };
 use watchbill_entity::{self as entity, Id};
 
@@ -51,7 +51,16 @@ records!(
 
 /// The row with this id. It checks no permission.
 pub async fn get<R: Record>(db: &impl ConnectionTrait, id: Id) -> Result<R> {
-    let row = R::Table::find().filter(R::ID.eq(id)).one(db).await?;
+    one_of(R::Table::find(), db, id).await
+}
+
+/// As [`get`], and locks the row until the transaction ends.
+pub async fn lock<R: Record>(tx: &Tx, id: Id) -> Result<R> {
+    one_of(R::Table::find().lock(LockType::NoKeyUpdate), tx, id).await
+}
+
+async fn one_of<R: Record>(select: Select<R::Table>, db: &impl ConnectionTrait, id: Id) -> Result<R> {
+    let row = select.filter(R::ID.eq(id)).one(db).await?;
     row.ok_or_else(|| Error::not_found(format!("no {} has the id {id}", R::NOUN)))
 }
 

@@ -1,8 +1,6 @@
 //! Starts a supervisor's approved interventions, oldest first, as far as its limit allows.
 
-use sea_orm::{
-    ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, sea_query::LockType,
-};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, Timestamp, agent, channel,
@@ -53,7 +51,7 @@ pub(super) async fn schedule(tx: &Tx, supervisor_id: Id) -> Result<()> {
 
 pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<()> {
     // The supervisor's row is the lock on its queue.
-    supervisor::Entity::find_by_id(supervisor_id).lock(LockType::NoKeyUpdate).one(tx).await?;
+    db::lock::<supervisor::Model>(tx, supervisor_id).await?;
     let settings = Settings::of(tx, supervisor_id).await?;
     let with = |status| {
         intervention::Entity::find()
@@ -115,7 +113,7 @@ async fn addressees(
     let (suspends, named) =
         (holds::suspends(intervention.intervention_type), intervention.action_details.instance.as_ref());
     // Resuming an agent that is quarantined too must not set its processes going.
-    if suspends.is_some_and(|suspends| suspends != (agent.paused || agent.quarantined || agent.terminated)) {
+    if suspends.is_some_and(|suspends| suspends != agent.is_held()) {
         return Ok(Vec::new());
     }
     let roster = Roster::load(tx, &[agent.id], tx.now).await?;

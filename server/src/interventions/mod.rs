@@ -29,7 +29,7 @@ pub use dispatch::{dispatch, follow_settings};
 pub use finish::{report, take_answer, time_out};
 pub use perform::{begin, change_policy};
 pub use request::{Origin, Request, Trigger, open};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, sea_query::LockType};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
 pub use status::Concluded;
 pub use target::Target;
 pub use team::{abort, step_team};
@@ -101,9 +101,8 @@ fn pure(kind: InterventionType) -> watchbill_policy::InterventionType {
 /// An intervention as it is once its lock is held: its agent's, or else its own.
 pub async fn lock(tx: &Tx, id: Id) -> Result<(Option<agent::Model>, intervention::Model)> {
     let seen: intervention::Model = db::get(tx, id).await?;
-    let agent = match seen.target_type {
-        TargetType::Agent => Some(agents::lock(tx, seen.target_id).await?),
-        _ => intervention::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await.map(|_| None)?,
-    };
-    Ok((agent, db::get(tx, id).await?))
+    Ok(match seen.target_type {
+        TargetType::Agent => (Some(agents::lock(tx, seen.target_id).await?), db::get(tx, id).await?),
+        _ => (None, db::lock(tx, id).await?),
+    })
 }

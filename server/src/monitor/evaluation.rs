@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use sea_orm::{
-    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect,
-    sea_query::{Expr, LockType},
-};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, sea_query::Expr};
 use serde_json::json;
 use watchbill_entity::{
     Id, JsonText, Timestamp,
@@ -21,7 +18,7 @@ use watchbill_policy::{
 use super::{Monitor, stalls};
 use crate::{
     alerts,
-    db::{Lock, Tx},
+    db::{self, Lock, Tx},
     error::{Kind, Result},
     feed::Actor,
     pipeline::Listening,
@@ -117,11 +114,7 @@ impl Monitor {
         fault: Option<String>,
     ) -> Result<()> {
         let tx = self.begin().await?;
-        let Some(supervisor) =
-            supervisor::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(&tx).await?
-        else {
-            return Ok(());
-        };
+        let supervisor: supervisor::Model = db::lock(&tx, id).await?;
         let mut pulse = supervisor.pulse;
         let rate =
             ERROR_WEIGHT * f64::from(u8::from(fault.is_some())) + (1.0 - ERROR_WEIGHT) * pulse.error_rate;

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::{
-    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
-    sea_query::{ExprTrait, LockType},
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select, sea_query::ExprTrait,
 };
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
@@ -70,8 +69,7 @@ pub(super) async fn resume(tx: &Tx, channel_id: Id) -> Result<()> {
 
 /// The channel's row is the lock on its notices and deliveries.
 pub(super) async fn lock(tx: &Tx, channel_id: Id) -> Result<channel::Model> {
-    channel::Entity::find_by_id(channel_id).lock(LockType::NoKeyUpdate).one(tx).await?;
-    db::get(tx, channel_id).await
+    db::lock(tx, channel_id).await
 }
 
 pub async fn flush(tx: &Tx, Flush { channel_id }: Flush) -> Result<()> {

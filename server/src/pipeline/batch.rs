@@ -91,10 +91,10 @@ impl<'a> Batch<'a> {
                 (Ok(()), Work::Report(events)) => {
                     Ok(Outcome::Reported(batch.report(&caller.actor, events).await?))
                 }
-                (Ok(()), Work::Sweep(ticks, listening)) => batch
-                    .sweep(ticks, *listening)
-                    .await
-                    .map(|()| Ok(Outcome::Reported(Receipt::default())))?,
+                (Ok(()), Work::Sweep(ticks, listening)) => {
+                    batch.sweep(ticks, *listening).await?;
+                    Ok(Outcome::Reported(Receipt::default()))
+                }
                 (Ok(()), Work::Check(call)) => batch.check(caller, call).await?.map(Outcome::Checked),
             });
         }

@@ -76,7 +76,7 @@ pub(super) async fn note_alert(
     match (event.kind, &event.alert) {
         (EventKind::Alert, Some(alert)) => {
             let at = event.at.map_or(tx.now, Timestamp::from).min(tx.now);
-            reports.take(tx, sender, agent, settings, alert.clone(), at).await
+            reports.take(tx, sender, agent, settings, alert, at).await
         }
         (EventKind::SignOff, _) if agent.status == AgentStatus::Failed => {
             let summary = format!("It has crashed. {}", event.text.as_deref().unwrap_or_default());

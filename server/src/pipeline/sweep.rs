@@ -71,10 +71,9 @@ impl Batch<'_> {
             let seat = self.seat(&tick.agent)?;
             let agent = self.agent_mut(&tick.agent)?;
             let (before, settings) = (agent.watch.0.clone(), &seat.inherited.settings);
-            let is_held = agent.paused || agent.quarantined || agent.terminated;
             let sweep = Sweep {
                 now: tx.now.into(),
-                listening_since: if is_held { tx.now } else { listening.at(tx.now).since }.into(),
+                listening_since: if agent.is_held() { tx.now } else { listening.at(tx.now).since }.into(),
                 heartbeat_interval: settings.heartbeat_interval(),
                 evaluation_interval: settings.evaluation_interval(),
                 overdue_tasks: held

@@ -15,10 +15,7 @@ mod tend;
 
 pub use create::{CreateTaskInput, check_priority, create};
 pub use moves::{cancel, reassign, reprioritize, require_fit, require_open};
-use sea_orm::{
-    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
-    sea_query::LockType,
-};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use tend::{take_back, tend};
 use watchbill_entity::{
     Id,
@@ -28,7 +25,7 @@ use watchbill_entity::{
 use crate::{
     auth::{Caller, Permission},
     db::{self, Tx},
-    error::{Error, Result},
+    error::Result,
     paging::{Order, Page, PageRequest},
 };
 
@@ -76,6 +73,5 @@ fn with_status(status: TaskStatus) -> Select<task::Entity> {
 }
 
 pub async fn lock(tx: &Tx, id: Id) -> Result<task::Model> {
-    let task = task::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?;
-    task.ok_or_else(|| Error::not_found(format!("no task has the id {id}")))
+    db::lock(tx, id).await
 }

@@ -96,8 +96,7 @@ pub fn locking() -> Select<agent::Entity> {
 }
 
 pub async fn lock(tx: &Tx, id: Id) -> Result<agent::Model> {
-    let agent = locking().filter(Column::Id.eq(id)).one(tx).await?;
-    agent.ok_or_else(|| Error::not_found(format!("no agent has the id {id}")))
+    db::lock(tx, id).await
 }
 
 /// A new agent that has not been heard from, and is not stored yet.

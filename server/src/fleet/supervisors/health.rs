@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use async_graphql::{Enum, SimpleObject};
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, sea_query::Condition};
+use sea_orm::{
+    ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, TryGetable, sea_query::Condition,
+};
 use serde::Serialize;
 use watchbill_entity::{
     Id,
@@ -17,7 +19,7 @@ use watchbill_entity::{
 
 use super::existing;
 use crate::{
-    api::Batched,
+    api::{Batched, grouped},
     app::App,
     auth::{Caller, Permission},
     db::{self, Db},
@@ -135,25 +137,20 @@ async fn of_owners(
     owner: (agent::Column, alert_group::Column, task::Column),
 ) -> Result<HashMap<Id, Health>> {
     use AgentStatus::{Degraded, Failed, Quarantined, Running};
-    let agents = |filter| count::<agent::Entity>(db, owner.0, ids, filter);
-    let all = agents(Condition::all()).await?;
-    let running = agents(agent::Column::Status.eq(Running).into()).await?;
-    let troubled = agents(agent::Column::Status.is_in([Degraded, Failed, Quarantined]).into()).await?;
-    let failed = agents(agent::Column::Status.eq(Failed).into()).await?;
-    let open = Condition::all().add(alert_group::Column::ResolvedAt.is_null());
-    let alerts = count::<alert_group::Entity>(db, owner.1, ids, open.clone()).await?;
-    let serious = open.add(alert_group::Column::Severity.is_in([Severity::Error, Severity::Critical]));
-    let serious = count::<alert_group::Entity>(db, owner.1, ids, serious).await?;
-    let tasks =
-        count::<task::Entity>(db, owner.2, ids, task::Column::Status.is_in(TaskStatus::OPEN).into()).await?;
+    let agents = count::<agent::Entity, _>(db, owner.0, ids, agent::Column::Status, Condition::all()).await?;
+    let unresolved = alert_group::Column::ResolvedAt.is_null().into();
+    let alerts =
+        count::<alert_group::Entity, _>(db, owner.1, ids, alert_group::Column::Severity, unresolved).await?;
+    let open = task::Column::Status.is_in(TaskStatus::OPEN).into();
+    let tasks = count::<task::Entity, TaskStatus>(db, owner.2, ids, task::Column::Status, open).await?;
     let health = |id: &Id| Health {
-        agents: all.of(id),
-        running_agents: running.of(id),
-        troubled_agents: troubled.of(id),
-        failed_agents: failed.of(id),
-        open_alerts: alerts.of(id),
-        serious_alerts: serious.of(id),
-        open_tasks: tasks.of(id),
+        agents: agents.all(id),
+        running_agents: agents.among(id, &[Running]),
+        troubled_agents: agents.among(id, &[Degraded, Failed, Quarantined]),
+        failed_agents: agents.among(id, &[Failed]),
+        open_alerts: alerts.all(id),
+        serious_alerts: alerts.among(id, &[Severity::Error, Severity::Critical]),
+        open_tasks: tasks.all(id),
         ..Health::default()
     };
     Ok(ids.iter().map(|id| (*id, health(id).judged())).collect())
@@ -167,15 +164,28 @@ impl Batched for Health {
             (agent::Column::SupervisorId, alert_group::Column::SupervisorId, task::Column::SupervisorId);
         let mut counted = of_owners(db, ids, owner).await?;
         let pending = approval::Column::Status.eq(ApprovalStatus::Pending).into();
-        let approvals = count::<approval::Entity>(db, approval::Column::SupervisorId, ids, pending).await?;
+        let approvals = count::<approval::Entity, ApprovalStatus>(
+            db,
+            approval::Column::SupervisorId,
+            ids,
+            approval::Column::Status,
+            pending,
+        )
+        .await?;
         let in_flight = intervention::Column::Status.is_in([Approved, Executing]).into();
-        let interventions =
-            count::<intervention::Entity>(db, intervention::Column::SupervisorId, ids, in_flight).await?;
+        let interventions = count::<intervention::Entity, InterventionStatus>(
+            db,
+            intervention::Column::SupervisorId,
+            ids,
+            intervention::Column::Status,
+            in_flight,
+        )
+        .await?;
         let supervisors = db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, ids).await?;
         let health = |supervisor::Model { id, status, pulse, .. }| {
             let health = Self {
-                pending_approvals: approvals.of(&id),
-                interventions_in_flight: interventions.of(&id),
+                pending_approvals: approvals.all(&id),
+                interventions_in_flight: interventions.all(&id),
                 failed_supervisors: (status == SupervisorStatus::Failed).into(),
                 lag_ms: pulse.lag_ms,
                 error_rate: pulse.error_rate,
@@ -210,26 +220,48 @@ impl Batched for TeamHealth {
     }
 }
 
-struct Counts(HashMap<Id, i64>);
+/// How many rows each owner has of each kind.
+struct Counts<Kind>(HashMap<Id, Vec<(Id, Kind, i64)>>);
 
-impl Counts {
-    fn of(&self, id: &Id) -> i32 {
-        self.0.get(id).map_or(0, |count| i32::try_from(*count).unwrap_or(i32::MAX))
+impl<Kind: PartialEq> Counts<Kind> {
+    fn all(&self, id: &Id) -> i32 {
+        self.sum(id, |_| true)
+    }
+
+    fn among(&self, id: &Id, kinds: &[Kind]) -> i32 {
+        self.sum(id, |kind| kinds.contains(kind))
+    }
+
+    fn sum(&self, id: &Id, is_wanted: impl Fn(&Kind) -> bool) -> i32 {
+        let wanted = self.0.get(id).into_iter().flatten().filter(|(_, kind, _)| is_wanted(kind));
+        i32::try_from(wanted.map(|(.., count)| count).sum::<i64>()).unwrap_or(i32::MAX)
     }
 }
 
-async fn count<E: EntityTrait>(db: &Db, owner: E::Column, ids: &[Id], filter: Condition) -> Result<Counts> {
+async fn count<E: EntityTrait, Kind: TryGetable>(
+    db: &Db,
+    owner: E::Column,
+    ids: &[Id],
+    kind: E::Column,
+    filter: Condition,
+) -> Result<Counts<Kind>> {
     let counts = E::find()
         .select_only()
-        .column(owner)
+        .columns([owner, kind])
         .column_as(owner.count(), "count")
         .filter(filter)
-        .group_by(owner);
-    let mut all = HashMap::new();
+        .group_by(owner)
+        .group_by(kind);
+    let mut all: Vec<(Id, Kind, i64)> = Vec::new();
     for ids in ids.chunks(crate::bulk::MAX_LIST) {
         all.extend(
-            counts.clone().filter(owner.is_in(ids.iter().copied())).into_tuple::<(Id, i64)>().all(db).await?,
+            counts
+                .clone()
+                .filter(owner.is_in(ids.iter().copied()))
+                .into_tuple::<(Id, Kind, i64)>()
+                .all(db)
+                .await?,
         );
     }
-    Ok(Counts(all))
+    Ok(Counts(grouped(all, |(owner, ..)| *owner)))
 }

@@ -7,7 +7,7 @@ use crate::{
         alerts::{self, AlertGroup, Escalate, Firing, OneGroup},
         types::{ById, Id, Role},
     },
-    format::{count, escalated},
+    format::{at_the_top, count, escalated},
     pages::for_parameter,
     query::{Query, act},
     store::Store,
@@ -36,11 +36,7 @@ fn page(
     let (store, kept, is_open) = (Store::get(), StoredValue::new(group.clone()), group.resolved_at.is_none());
     let escalate =
         move || act(store, Escalate::build(ById { id: kept.get_value().id }), "Escalated.".to_owned());
-    let at_top = group
-        .escalation
-        .as_ref()
-        .filter(|so_far| so_far.nowhere_to_go)
-        .map(|_| "It has nowhere to go.".to_owned());
+    let at_top = at_the_top(group.escalation.as_ref());
     let usual = buttons(&group, Look::Plain);
     view! {
         <PageHeader title=group.name parent=("/alerts", "Alerts") beside=move || badges(&kept.read_value()) about=group.correlation_summary>

@@ -12,7 +12,7 @@ use crate::{
         approvals::{Acknowledge, Approval, Escalate, Inbox, OneApproval},
         types::{ApprovalStatus, ById, Id, Role},
     },
-    format::{agent_path, escalated, intervention_path, policy_path},
+    format::{agent_path, at_the_top, escalated, intervention_path, policy_path},
     query::{Query, Submission, act},
     store::Store,
     ui::{Button, Card, Empty, FormError, Look, PageHeader, Table, ago, badge, loaded, time_left},
@@ -89,11 +89,7 @@ fn attention(approval: Approval) -> AnyView {
         )
     };
     let escalate = move || act(store, Escalate::build(ById { id: id.get_value() }), "Escalated.".to_owned());
-    let at_top = approval
-        .escalation
-        .as_ref()
-        .filter(|so_far| so_far.nowhere_to_go)
-        .map(|_| "It has nowhere to go.".to_owned());
+    let at_top = at_the_top(approval.escalation.as_ref());
     let taken = approval.acknowledged_by.map(|who| format!("{who} is on it."));
     view! {
         <div class="attention">
