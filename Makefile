@@ -18,6 +18,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --all-targets --package watchbill-web -- -D warnings
+	@scripts/lint-python
 	@cargo run --locked --quiet -- schema | diff -u schema.graphql - \
 		|| { echo "schema.graphql is out of date: run 'make schema'" >&2; exit 1; }
 

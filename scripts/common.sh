@@ -44,3 +44,16 @@ install_packages() {
         give_up "Some system packages are missing, and installing them needs root. Run:" "sudo sh -c '$command'"
     fi
 }
+
+# Installs Python packages into a folder of the cache, unless that very list is there.
+python_packages() {
+    local folder="$cache/$1" wanted
+    shift
+    wanted="$(python3 -V) $*"
+    [ "$(cat "$folder/installed" 2>/dev/null)" != "$wanted" ] || return 0
+    python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+    say "Fetching $*"
+    rm -rf "$folder"
+    python3 -m pip install --quiet --disable-pip-version-check --no-warn-conflicts --target "$folder" "$@"
+    echo "$(python3 -V) $*" > "$folder/installed"
+}

@@ -14,6 +14,14 @@ Intervention,
 Call,
 /// A change to a policy. Admins decide it.
 Proposal,
+/// A run's plan. Operators decide it, and may edit it.
+Plan,
+/// Work for an agent in a run. Operators decide it, unless the policy asks for more.
+Dispatch,
+/// A tool call of a run that got no result. Approving it calls the tool again.
+UnknownOutcome,
+/// A response that a run's quality gate could not pass. Approving it accepts the response.
+Quality,
 }
 }
 
@@ -80,6 +88,10 @@ pub struct Model {
     pub reason: String,
     pub evidence: JsonText<Vec<String>>,
     pub held_call: Option<JsonText<HeldCall>>,
+    pub run_id: Option<Id>,
+    /// In a run, who handed the work down to whom.
+    pub agent_path: JsonText<Vec<String>>,
+    pub plan: Option<JsonText<crate::plan::PlanReview>>,
     pub requested_by: String,
     pub status: ApprovalStatus,
     pub expired: bool,

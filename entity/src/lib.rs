@@ -17,17 +17,24 @@ pub mod feed_entry;
 pub mod feed_head;
 pub mod firing;
 pub mod halt;
+pub mod hosting;
 pub mod instance;
 pub mod intervention;
 pub mod job;
+pub mod language_model;
 pub mod membership;
 pub mod model_usage;
+pub mod note;
 pub mod notice;
+pub mod plan;
 pub mod policy;
 pub mod policy_version;
 pub mod price;
 pub mod proposal;
 pub mod revision;
+pub mod run;
+pub mod run_setup;
+pub mod run_step;
 pub mod session;
 pub mod sign_in_link;
 pub mod silence;
@@ -36,6 +43,7 @@ pub mod supervisor;
 pub mod task;
 pub mod team;
 pub mod token;
+pub mod tool;
 mod types;
 pub mod user;
 
@@ -46,5 +54,5 @@ mod prelude {
     pub use sea_orm::entity::prelude::*;
     pub use serde::{Deserialize, Serialize};
 
-    pub(crate) use crate::types::{Id, JsonText, Timestamp, stored_enum};
+    pub(crate) use crate::types::{Id, JsonText, Timestamp, settings, stored_enum};
 }

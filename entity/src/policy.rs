@@ -5,7 +5,7 @@ use crate::prelude::*;
 stored_enum! {
 /// What a policy is for.
 #[graphql(remote = "watchbill_policy::PolicyType")]
-PolicyType { Intervention, Coordination, Escalation, Learning, Guard }
+PolicyType { Intervention, Coordination, Escalation, Learning, Guard, IntentGuard, Routing, Sequencing, Playbook, AgentApproval, OutputFormatter }
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]

@@ -15,6 +15,13 @@ pub struct Model {
     pub updated_at: Timestamp,
 }
 
+impl Model {
+    pub fn of(&self, input_tokens: u64, output_tokens: u64) -> f64 {
+        input_tokens as f64 / 1e6 * self.input_per_million
+            + output_tokens as f64 / 1e6 * self.output_per_million
+    }
+}
+
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
 pub enum Relation {}
 

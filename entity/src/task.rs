@@ -60,6 +60,8 @@ pub struct Model {
     /// The agent that it was taken from, which must let the others go first.
     #[serde(skip)]
     pub taken_from: Option<Id>,
+    /// The run that waits for it. Such a task is for one agent, and is tried once.
+    pub run_id: Option<Id>,
     pub overdue: bool,
     pub result: Option<JsonText<serde_json::Value>>,
     pub error: Option<String>,

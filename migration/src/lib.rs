@@ -14,6 +14,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0003_supervision", include_str!("m0003_supervision.sql"))),
             Box::new(Script("m0004_gate", include_str!("m0004_gate.sql"))),
             Box::new(Script("m0005_operations", include_str!("m0005_operations.sql"))),
+            Box::new(Script("m0006_runs", include_str!("m0006_runs.sql"))),
         ]
     }
 }

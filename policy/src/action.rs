@@ -7,6 +7,7 @@ use crate::{
     diagnostic::{Diagnostic, Diagnostics},
     field::Field,
     guard::Hold,
+    run::Ruling,
     situation::Scope,
     source::{Fields, Node},
     template::TextTemplate,
@@ -81,6 +82,14 @@ pub enum Effect<Text = String> {
     },
     Deny,
     RequireApproval(Hold),
+    /// Of a policy over runs.
+    Rule(Ruling),
+}
+
+impl From<Ruling> for Action {
+    fn from(ruling: Ruling) -> Self {
+        Self { effect: Effect::Rule(ruling), target: None, reason: String::new(), unresolved: false }
+    }
 }
 
 impl Action {
@@ -102,6 +111,7 @@ impl Action {
             Effect::Escalate { .. } => "escalate",
             Effect::Notify { .. } => "notify",
             Effect::Deny => "deny",
+            Effect::Rule(ruling) => ruling.name(),
             Effect::RequireApproval(_) => "require_approval",
             Effect::Intervene { kind, .. } => {
                 INTERVENTIONS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name)
@@ -137,6 +147,14 @@ impl Serialize for Action {
                 }
             }
             Effect::Deny => {}
+            Effect::Rule(ruling) => {
+                texts.clear();
+                json!(ruling)
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|(key, value)| map.serialize_entry(key, value))?;
+            }
         }
         for (key, text) in texts.into_iter().filter(|(_, text)| text.is_some()) {
             map.serialize_entry(key, &text)?;
@@ -244,6 +262,7 @@ impl ActionTemplate {
                 }
             }
             Effect::Deny => Effect::Deny,
+            Effect::Rule(ruling) => Effect::Rule(ruling.clone()),
             Effect::RequireApproval(hold) => Effect::RequireApproval(hold.clone()),
         };
         let reason = self.reason.as_ref().map_or_else(|| format!("Policy {policy_name} matched"), display);

@@ -10,8 +10,9 @@ use crate::{
     field::Field,
     learning::Learning,
     record::{Part, Record},
+    run::Rule,
     situation::{Scope, Situation},
-    source::{self, Fields, Node},
+    source::{self, Fields, Node, read_list},
     text::check_name,
     truth::Truth,
     vocabulary::{EventKind, OnUnknown, PolicyType},
@@ -78,6 +79,8 @@ pub struct Policy {
     pub(crate) condition: Condition,
     pub(crate) condition_at: Position,
     pub(crate) actions: Vec<ActionTemplate>,
+    /// What a policy over runs has in place of actions.
+    pub(crate) rule: Option<Rule>,
     pub(crate) reads_repeats: bool,
     reads_event: bool,
     reads_escalation: bool,
@@ -87,7 +90,7 @@ pub struct Policy {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evaluation {
     pub result: Truth,
-    /// Empty unless the result is true.
+    /// Empty unless the result is true, or the policy is over runs.
     pub actions: Vec<Action>,
     pub trace: Trace,
 }
@@ -118,23 +121,43 @@ impl Policy {
         let name = fields.required("name")?;
         check_name(name.text()?, limits.name_chars)
             .map_err(|rule| name.at.error(format!("the name {rule}")))?;
-        let policy_type = fields.required("policy_type")?.word("policy type")?;
+        let policy_type: PolicyType = fields.required("policy_type")?.word("policy type")?;
         let variables = fields.optional("variables", |node| node.fields().map(|_| node.to_json()))?;
         let variables = variables.unwrap_or_else(|| json!({}));
 
         let definition = fields.required("definition")?;
         let parts = definition.fields()?;
-        check_definition_keys(&parts, policy_type)?;
         let max_depth = limits.condition_depth;
         let reading = Reading { variables: &variables, max_depth, depth: 1, inside_window: false };
-        let (condition, actions) = Diagnostics::both(
-            Condition::read(parts.required("condition")?, reading),
-            read_list(parts.required("actions")?, "action", |node| ActionTemplate::read(node, policy_type)),
-        )?;
+        let (condition, actions, rule) = if policy_type.is_over_runs() {
+            let (triggers, rule) = Rule::read(policy_type, definition, reading)?;
+            (triggers, Vec::new(), Some(rule))
+        } else {
+            check_definition_keys(&parts, policy_type)?;
+            let (condition, actions) = Diagnostics::both(
+                Condition::read(parts.required("condition")?, reading),
+                read_list(parts.required("actions")?, "action", |node| {
+                    ActionTemplate::read(node, policy_type)
+                }),
+            )?;
+            (condition, actions, None)
+        };
+        let condition_at = parts.get("condition").or(parts.get("triggers")).unwrap_or(definition).at;
         let read_kind = |node: &Node| Ok(node.word("event kind")?);
         let read_settle = |node: &Node| node.duration_within(Duration::from_secs(1)..=MAX_SETTLE);
-        let action_fields = actions.iter().flat_map(ActionTemplate::fields);
+        let action_fields =
+            actions.iter().flat_map(ActionTemplate::fields).chain(rule.iter().flat_map(Rule::fields));
         let fields_read: Vec<_> = condition.fields().into_iter().chain(action_fields).collect();
+        check_sight(policy_type, &fields_read, condition_at)?;
+        let has_window = |each: &Condition| !each.windows().is_empty();
+        if rule
+            .as_ref()
+            .is_some_and(|rule| has_window(&condition) || rule.conditions().into_iter().any(has_window))
+        {
+            return Err(condition_at
+                .error("a policy over runs sees no events, so it can have no window")
+                .into());
+        }
         let reads_repeats = fields_read.iter().any(|field| field.touches("tool.repeats"));
         let reads_event = fields_read.iter().any(|field| field.is_of_event());
         let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
@@ -150,13 +173,14 @@ impl Policy {
                 .optional("on_unknown", |node| node.word("`on_unknown`"))?
                 .unwrap_or(OnUnknown::Hold),
             learning: parts.optional("learning", |node| Learning::read(node, &variables))?,
-            condition_at: parts.required("condition")?.at,
+            condition_at,
             reads_repeats,
             reads_event,
             reads_escalation,
             variables,
             condition,
             actions,
+            rule,
         })
     }
 
@@ -167,6 +191,7 @@ impl Policy {
     /// Whether the policy judges this record in live traffic.
     pub fn judges(&self, record: &Record) -> bool {
         match record.facts.part {
+            _ if self.rule.is_some() => false,
             Part::Release => false,
             part if self.is_guard() => part == Part::Check,
             _ => self.judges_kind(record.event.kind),
@@ -236,7 +261,12 @@ impl Policy {
         };
         let result = trace.result();
         let actions = self.actions.iter().filter(|_| result == Truth::True);
-        Evaluation { result, actions: actions.map(|action| action.fill(scope, &self.name)).collect(), trace }
+        let ruling = self.rule.as_ref().and_then(|rule| rule.rule(result, scope)).map(Action::from);
+        Evaluation {
+            result,
+            actions: actions.map(|action| action.fill(scope, &self.name)).chain(ruling).collect(),
+            trace,
+        }
     }
 
     /// The kind of the context's event, if `definition.kinds` leaves it out.
@@ -265,23 +295,18 @@ fn check_definition_keys(parts: &Fields<'_>, policy_type: PolicyType) -> Result<
     Ok(())
 }
 
+fn check_sight(policy_type: PolicyType, fields: &[&Field], at: Position) -> Result<(), Diagnostic> {
+    match fields.iter().find(|field| !policy_type.sees(field.path.split('.').next().unwrap_or_default())) {
+        Some(field) => Err(at.error(format!("{policy_type} policies never see `{}`", field.path))),
+        None => Ok(()),
+    }
+}
+
 fn check_size(bytes: usize, limits: Limits, at: Position) -> Result<(), Diagnostic> {
     if bytes > limits.document_bytes {
         return Err(at.error(format!("the policy is {bytes} bytes; the limit is {}", limits.document_bytes)));
     }
     Ok(())
-}
-
-fn read_list<T>(
-    node: &Node,
-    what: &str,
-    read: impl Fn(&Node) -> Result<T, Diagnostics>,
-) -> Result<Vec<T>, Diagnostics> {
-    let items = node.list()?;
-    if items.is_empty() {
-        return Err(node.at.error(format!("at least one {what} is needed")).into());
-    }
-    Diagnostics::gather(items.iter().map(read))
 }
 
 fn read_cooldown(node: &Node) -> Result<Duration, Diagnostic> {

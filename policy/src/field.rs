@@ -88,12 +88,25 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("supervisor.name", FieldType::Text),
     ("supervisor.status", FieldType::Word(SUPERVISOR_STATUSES)),
     ("supervisor.hierarchy_level", FieldType::Number),
+    ("request.text", FieldType::Text),
+    ("request.context", FieldType::Text),
+    ("request.started_by", FieldType::Text),
+    ("request.user", FieldType::Text),
+    ("dispatch.agent", FieldType::Text),
+    ("dispatch.task", FieldType::Text),
+    ("run.delegates", FieldType::List),
+    ("run.succeeded", FieldType::List),
+    ("run.succeeded_here", FieldType::List),
+    ("run.depth", FieldType::Number),
+    ("answer.text", FieldType::Text),
 ];
 
 /// Places under which anything may stand, with the type of what stands there.
 const FREE_FORM: &[(&str, FieldType)] = &[
     ("tool.args", FieldType::Any),
     ("event.data", FieldType::Any),
+    ("request.data", FieldType::Any),
+    ("answer.json", FieldType::Any),
     ("variables", FieldType::Any),
     ("metrics", FieldType::Number),
     ("agent.labels", FieldType::Text),
@@ -176,7 +189,7 @@ fn unknown_field(path: &str, at: Position) -> Diagnostic {
     match known.iter().min_by_key(distance).filter(|known| distance(known) <= 3) {
         Some(nearest) => error.suggest(format!("did you mean `{nearest}`?")),
         None => error.suggest(
-            "your own values stand under `tool.args`, `metrics`, `event.data`, `variables` and labels",
+            "your own values stand under `tool.args`, `metrics`, `event.data`, `request.data`, `variables` and labels",
         ),
     }
 }

@@ -107,12 +107,34 @@ impl Mask {
         self.finders.extend(other.finders.iter().cloned());
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.finders.is_empty()
+    }
+
+    /// The value with `[redacted]` for what the patterns find, if they find anything.
+    pub(crate) fn redact(&self, mut value: Value) -> Option<Value> {
+        let mut pass = Pass { mask: self, key: None, paths: Vec::new(), originals: Originals::default() };
+        pass.visit(&mut Vec::new(), &mut value);
+        (!pass.paths.is_empty()).then_some(value)
+    }
+
+    /// Masks a value as if it stood at `path` in an event, and gives what it took out.
+    pub fn apply_at(&self, path: &str, value: &mut Value, key: &DigestKey) -> Originals {
+        let mut pass =
+            Pass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
+        if !self.is_empty() {
+            pass.visit(&mut keys(path), value);
+        }
+        pass.originals
+    }
+
     /// The event with placeholders; `None` if it holds nothing to mask.
     pub fn apply(&self, event: &Event, key: &DigestKey) -> Option<Masked> {
-        if self.paths.is_empty() && self.finders.is_empty() {
+        if self.is_empty() {
             return None;
         }
-        let mut pass = Pass { mask: self, key, paths: Vec::new(), originals: Originals::default() };
+        let mut pass =
+            Pass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
         let mut event = event.clone();
         let args = event.tool.as_mut().and_then(|tool| tool.args.as_mut());
         for (path, value) in [("tool.args", args), ("event.data", event.data.as_mut())] {
@@ -134,7 +156,8 @@ impl Mask {
 
 struct Pass<'a> {
     mask: &'a Mask,
-    key: &'a DigestKey,
+    /// `None` leaves no trace of what was there.
+    key: Option<&'a DigestKey>,
     paths: Vec<String>,
     originals: Originals,
 }
@@ -220,7 +243,8 @@ impl Pass<'_> {
     }
 
     fn placeholder(&mut self, original: Value) -> String {
-        let placeholder = format!("[masked:{:.16}]", self.key.digest(&original).to_string());
+        let Some(key) = self.key else { return "[redacted]".to_owned() };
+        let placeholder = format!("[masked:{:.16}]", key.digest(&original).to_string());
         self.originals.0.insert(placeholder.clone(), original);
         placeholder
     }

@@ -61,7 +61,30 @@ words! {
 
 words! {
     /// What a policy is for.
-    PolicyType, "SCREAMING_SNAKE_CASE", Intervention, Coordination, Escalation, Learning, Guard
+    PolicyType, "SCREAMING_SNAKE_CASE", Intervention, Coordination, Escalation, Learning, Guard,
+    IntentGuard, Routing, Sequencing, Playbook, AgentApproval, OutputFormatter
+}
+
+impl PolicyType {
+    /// Whether it governs runs, and so judges no event.
+    pub fn is_over_runs(self) -> bool {
+        !matches!(
+            self,
+            Self::Intervention | Self::Coordination | Self::Escalation | Self::Learning | Self::Guard
+        )
+    }
+
+    /// Whether a context that such a policy is asked about can hold this top-level part.
+    pub(crate) fn sees(self, part: &str) -> bool {
+        match part {
+            "variables" | "supervisor" => true,
+            "request" => self.is_over_runs(),
+            "dispatch" => matches!(self, Self::Sequencing | Self::AgentApproval),
+            "run" => matches!(self, Self::Sequencing | Self::AgentApproval | Self::OutputFormatter),
+            "answer" => self == Self::OutputFormatter,
+            _ => !self.is_over_runs(),
+        }
+    }
 }
 
 words! {

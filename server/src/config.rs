@@ -1,10 +1,16 @@
 //! The server's settings, as the config file spells them.
 
-use std::{collections::BTreeMap, net::SocketAddr, num::NonZeroU32, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap, net::SocketAddr, num::NonZeroU32, ops::RangeInclusive, path::Path, sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use url::Url;
+use watchbill_entity::language_model::{EmptyContent, ModelProvider, ModelSettings};
+
+use crate::tool::Tool;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const MIB: usize = 1 << 20;
@@ -23,6 +29,12 @@ pub struct Config {
     pub session_lifetime: Duration,
     pub limits: Limits,
     pub models: BTreeMap<String, Model>,
+    /// The model of supervisors that name none.
+    pub default_model: Option<String>,
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    /// For programs that embed the server.
+    #[serde(skip)]
+    pub tools: Vec<Arc<dyn Tool>>,
     /// The model that judges whether agents keep to their tasks.
     pub alignment_model: Option<String>,
     /// The least time between two such judgements of one agent.
@@ -40,11 +52,16 @@ pub const SECRET_PREFIX: &str = "WATCHBILL_SECRET_";
 /// The secret that keys digests. Without it, a key is made and kept in the database.
 pub const DIGEST_KEY: &str = "DIGEST_KEY";
 
+/// The API can send a secret only to the kind of place that its name starts with.
+pub(crate) const MODEL_SECRETS: &str = "MODEL_";
+pub(crate) const TOOL_SECRETS: &str = "TOOL_";
+pub(crate) const CONTEXT_TOKENS: RangeInclusive<u32> = 512..=100_000_000;
+
 /// A language model that the server may call.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
-    pub provider: Provider,
+    pub provider: ModelProvider,
     /// The provider's name for it.
     pub model: String,
     /// Up to and including the version, as in `https://api.openai.com/v1`.
@@ -55,19 +72,48 @@ pub struct Model {
     pub timeout: Duration,
     #[serde(default = "usual_retries")]
     pub retries: u8,
+    #[serde(default = "usual_context")]
+    pub context_tokens: u32,
+    #[serde(default = "usual_output")]
+    pub output_tokens: u32,
+    #[serde(default)]
+    pub empty_content: EmptyContent,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, async_graphql::Enum)]
-#[serde(rename_all = "lowercase")]
-#[graphql(name = "ModelProvider")]
-/// The API that a model is called by.
-pub enum Provider {
-    /// Chat completions, at OpenAI or any compatible server.
-    #[serde(alias = "OpenAI", alias = "OPENAI")]
-    Openai,
-    /// The Messages API.
-    #[serde(alias = "Anthropic", alias = "ANTHROPIC")]
-    Anthropic,
+/// An MCP server: a command that speaks it on stdio, or an address.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpServer {
+    /// The program and its arguments. No shell reads them.
+    #[serde(default)]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Variables whose values are the secrets with these names.
+    #[serde(default)]
+    pub secret_env: BTreeMap<String, String>,
+    pub url: Option<Url>,
+    /// The name of the secret to send to `url` as a bearer token.
+    pub secret: Option<String>,
+    #[serde(default = "minute", deserialize_with = "duration")]
+    pub timeout: Duration,
+    /// Whether none of its tools changes anything.
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+impl McpServer {
+    fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.secret.iter().chain(self.secret_env.values())
+    }
+}
+
+fn usual_context() -> u32 {
+    ModelSettings::default().context_tokens
+}
+
+fn usual_output() -> u32 {
+    ModelSettings::default().output_tokens
 }
 
 fn minute() -> Duration {
@@ -92,6 +138,7 @@ pub struct Limits {
     pub graphql_complexity: usize,
     pub page_size: usize,
     pub held_calls_per_agent: usize,
+    pub run_context_bytes: usize,
     pub backtests_per_second: NonZeroU32,
 }
 
@@ -106,6 +153,9 @@ impl Default for Config {
             limits: Limits::default(),
             admin_token: None,
             models: BTreeMap::new(),
+            default_model: None,
+            mcp_servers: BTreeMap::new(),
+            tools: Vec::new(),
             alignment_model: None,
             alignment_interval: minute(),
             secrets: BTreeMap::new(),
@@ -128,6 +178,7 @@ impl Default for Limits {
             graphql_complexity: 50_000,
             page_size: 500,
             held_calls_per_agent: 100,
+            run_context_bytes: MIB,
             backtests_per_second: NonZeroU32::MIN.saturating_add(9),
         }
     }
@@ -160,10 +211,33 @@ impl Config {
             if let Some(url) = &model.base_url {
                 crate::outbound::check_url(url).map_err(|fault| anyhow!("models.{name}.base_url {fault}"))?;
             }
+            ensure!(
+                CONTEXT_TOKENS.contains(&model.context_tokens) && model.output_tokens > 0,
+                "models.{name} needs context_tokens of {} or more, and output_tokens above 0",
+                CONTEXT_TOKENS.start()
+            );
             // The value is not echoed: it may well be the key itself.
             ensure!(
                 model.api_key.as_ref().is_none_or(|secret| self.secret(secret).is_some()),
                 "models.{name}.api_key must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
+            );
+        }
+        for (name, server) in &self.mcp_servers {
+            let has_own_keys = match &server.url {
+                Some(url) => {
+                    crate::outbound::check_url(url)
+                        .map_err(|fault| anyhow!("mcp_servers.{name}.url {fault}"))?;
+                    server.command.is_empty() && server.env.is_empty() && server.secret_env.is_empty()
+                }
+                None => !server.command.is_empty() && server.secret.is_none(),
+            };
+            ensure!(
+                has_own_keys,
+                "mcp_servers.{name} needs either `command` (with any `env` and `secret_env`) or `url` (with any `secret`)"
+            );
+            ensure!(
+                server.secrets().all(|secret| self.secret(secret).is_some()),
+                "each secret of mcp_servers.{name} must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
             );
         }
         if let Some(name) = &self.alignment_model {
@@ -179,10 +253,27 @@ impl Config {
         self.secrets.get(&name.to_ascii_uppercase()).map(String::as_str)
     }
 
-    /// Whether the server uses this secret itself, so that no channel may send it anywhere.
-    pub(crate) fn reserves_secret(&self, name: &str) -> bool {
-        let keys = self.models.values().filter_map(|model| model.api_key.as_deref());
+    fn is_own_secret(&self, name: &str) -> bool {
+        let keys = self.models.values().filter_map(|model| model.api_key.as_ref());
+        let keys = keys.chain(self.mcp_servers.values().flat_map(McpServer::secrets)).map(String::as_str);
         keys.chain([DIGEST_KEY]).any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// Whether this secret is the server's own, a model's or a tool's, so that no channel may send it anywhere.
+    pub(crate) fn reserves_secret(&self, name: &str) -> bool {
+        self.is_own_secret(name)
+            || [MODEL_SECRETS, TOOL_SECRETS].iter().any(|kind| name.to_ascii_uppercase().starts_with(kind))
+    }
+
+    /// A secret that is named through the API. The error does not echo the name, which may well be the secret.
+    pub(crate) fn secret_for(&self, kind: &str, name: &str) -> Result<&str, String> {
+        if self.is_own_secret(name) {
+            return Err("names a secret that the config file uses".to_owned());
+        }
+        let secret = self.secret(name).filter(|_| name.to_ascii_uppercase().starts_with(kind));
+        secret.ok_or_else(|| {
+            format!("must be the {kind}NAME of a {SECRET_PREFIX}{kind}NAME variable of the server")
+        })
     }
 
     /// Where a browser reaches the server, with no slash at the end.

@@ -17,6 +17,7 @@ mod learning;
 mod manifest;
 mod monitor;
 mod replay;
+mod runs;
 
 // Pipeline: events and checks in, decisions and their effects out.
 mod inbox;
@@ -27,10 +28,12 @@ mod alerts;
 mod audit;
 mod budgets;
 mod halts;
+mod hosted;
 mod interventions;
 mod journal;
 mod policies;
 mod tasks;
+mod toolbox;
 
 // Core.
 mod accounts;
@@ -57,4 +60,5 @@ mod logging;
 pub mod outbound;
 mod paging;
 mod rate;
+pub mod tool;
 mod validate;

@@ -9,7 +9,7 @@ use std::{
 
 use chrono::DateTime;
 use reqwest::{
-    ClientBuilder, StatusCode,
+    ClientBuilder, Method, StatusCode,
     dns::{Addrs, Name, Resolve, Resolving},
     header::HeaderMap,
 };
@@ -85,6 +85,19 @@ pub(crate) struct Answer {
     pub body: String,
 }
 
+/// Why there was no answer.
+pub(crate) struct Silence {
+    pub cause: String,
+    /// Whether the other end may have got the request.
+    pub was_sent: bool,
+}
+
+impl From<reqwest::Error> for Silence {
+    fn from(error: reqwest::Error) -> Self {
+        Self { was_sent: !error.is_connect() && !error.is_builder(), cause: cause(error) }
+    }
+}
+
 impl Outbound {
     /// Posts JSON. The error says why there was no answer, and never holds the address, which may be a secret.
     pub async fn post(
@@ -94,20 +107,42 @@ impl Outbound {
         body: String,
         timeout: Duration,
     ) -> Result<Answer, String> {
-        check_url(&url).map_err(|rule| format!("the address {rule}"))?;
+        self.send(Method::POST, url, headers, Some(body), timeout).await.map_err(|silence| silence.cause)
+    }
+
+    pub fn client(&self, url: &Url) -> Result<&reqwest::Client, String> {
+        check_url(url).map_err(|rule| format!("the address {rule}"))?;
         let client = self.0[usize::from(url.scheme() == "https")].get_or_init(|| {
             // A proxy would resolve names itself, out of the resolver's sight.
-            let builder = client_for(&url).no_proxy().dns_resolver(CheckedResolver);
+            let builder = client_for(url).no_proxy().dns_resolver(CheckedResolver);
             builder.user_agent(concat!("watchbill/", env!("CARGO_PKG_VERSION"))).build().map_err(cause)
         });
-        let request = client.as_ref()?.post(url).timeout(timeout).header("content-type", "application/json");
+        client.as_ref().map_err(String::clone)
+    }
+
+    pub async fn send(
+        &self,
+        method: Method,
+        url: Url,
+        headers: &[(&str, String)],
+        json: Option<String>,
+        timeout: Duration,
+    ) -> Result<Answer, Silence> {
+        let client = self.client(&url).map_err(|cause| Silence { cause, was_sent: false })?;
+        let mut request = client.request(method, url).timeout(timeout);
+        if let Some(json) = json {
+            request = request.header("content-type", "application/json").body(json);
+        }
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        let mut response = request.body(body).send().await.map_err(cause)?;
+        let mut response = request.send().await?;
         let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(cause)? {
+        while let Some(chunk) = response.chunk().await? {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_ANSWER_BYTES {
-                return Err(format!("the answer is over {MAX_ANSWER_BYTES} bytes"));
+                return Err(Silence {
+                    cause: format!("the answer is over {MAX_ANSWER_BYTES} bytes"),
+                    was_sent: true,
+                });
             }
         }
         let body = String::from_utf8_lossy(&bytes).into_owned();

@@ -28,10 +28,14 @@ use crate::{
     notify,
     pipeline::Pipeline,
     replay::Backtests,
+    runs::{self, Runner},
+    toolbox,
 };
 
 /// How long requests in flight get to finish.
 const GRACE: Duration = Duration::from_secs(10);
+/// More wait their turn. One that waits for a person takes no place.
+const RUNS_AT_ONCE: usize = 64;
 
 /// A running server. Its jobs and evaluations run only when asked: see [`Self::run_jobs_in_background`].
 pub struct Server {
@@ -44,13 +48,13 @@ pub struct Server {
     _batcher: AbortOnDropHandle<()>,
 }
 
-fn workers(app: &App, pipeline: Pipeline, backtests: Backtests) -> Vec<(Arc<Worker>, usize)> {
+fn workers(app: &App, pipeline: Pipeline, backtests: Backtests, runner: Runner) -> Vec<(Arc<Worker>, usize)> {
     /// A handler that is given its own handle on the server.
     fn with<J, F, H: Fn(App, J) -> F>(app: &App, handler: H) -> impl Fn(J) -> F + use<J, F, H> {
         let app = app.clone();
         move |job| handler(app.clone(), job)
     }
-    let (worker, seconds) = (|| Worker::new(app.clone()), Duration::from_secs);
+    let (worker, lease) = (|| Worker::new(app.clone()), |seconds| Some(Duration::from_secs(seconds)));
     let quick = worker()
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
         .handle(|tx, job| Box::pin(approvals::attention::deadline_nears(tx, job)))
@@ -66,16 +70,16 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests) -> Vec<(Arc<Work
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
         .handle(|tx, job| Box::pin(notify::ping(tx, job)))
         .handle(|tx, job| Box::pin(learning::verify(tx, job)))
-        .handle_slowly(seconds(15), with(app, interventions::change_policy))
-        .handle_slowly(seconds(15), with(app, move |app, job| pipeline.clone().show_escalation(app, job)));
-    let sending = worker().handle_slowly(seconds(45), with(app, notify::deliver));
-    let commanding = worker().handle_slowly(seconds(45), with(app, notify::deliver_command));
-    let asking = worker().handle_slowly(seconds(600), with(app, monitor::assess));
-    let learning = worker().handle_slowly(
-        seconds(600),
-        with(app, move |app, job| learning::adjust(app, backtests.clone(), job)),
-    );
-    [(quick, 1), (sending, 32), (commanding, 16), (asking, 2), (learning, 1)]
+        .handle(|tx, job| Box::pin(runs::nudge(tx, job)))
+        .handle_slowly(lease(15), with(app, interventions::change_policy))
+        .handle_slowly(lease(15), with(app, move |app, job| pipeline.clone().show_escalation(app, job)));
+    let sending = worker().handle_slowly(lease(45), with(app, notify::deliver));
+    let commanding = worker().handle_slowly(lease(45), with(app, notify::deliver_command));
+    let asking = worker().handle_slowly(lease(600), with(app, monitor::assess));
+    let learning = worker()
+        .handle_slowly(lease(600), with(app, move |app, job| learning::adjust(app, backtests.clone(), job)));
+    let running = worker().handle_slowly(None, move |job| runner.clone().drive(job));
+    [(quick, 1), (running, RUNS_AT_ONCE), (sending, 32), (commanding, 16), (asking, 2), (learning, 1)]
         .map(|(worker, at_once)| (Arc::new(worker), at_once))
         .into()
 }
@@ -83,6 +87,7 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests) -> Vec<(Arc<Work
 impl Server {
     pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Self> {
         config.check()?;
+        toolbox::catalog::check_fixed(&config)?;
         let listener = TcpListener::bind(config.listen)
             .await
             .with_context(|| format!("cannot listen on {}", config.listen))?;
@@ -102,16 +107,24 @@ impl Server {
         let (pipeline, batcher) = Pipeline::new(app.clone());
         let throttle = Arc::new(SignInThrottle::new(&app.clock));
         let backtests = Backtests::new(&app);
-        let workers = workers(&app, pipeline.clone(), backtests.clone());
+        let runner = Runner::new(app.clone(), pipeline.clone());
+        let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone());
         let monitor = Monitor::new(app.clone(), pipeline.clone());
-        let schema =
-            Schema::new(&app, pipeline.clone(), backtests.clone(), monitor.clone(), throttle.clone());
+        let schema = Schema::new(
+            &app,
+            pipeline.clone(),
+            backtests.clone(),
+            monitor.clone(),
+            runner.clone(),
+            throttle.clone(),
+        );
         let tasks = TaskTracker::new();
         let router = http::router(Services {
             app: app.clone(),
             pipeline,
             backtests,
             monitor: monitor.clone(),
+            runner,
             schema,
             throttle,
             sockets: tasks.clone(),

@@ -25,6 +25,7 @@ mod monitoring;
 mod notifications;
 mod policies;
 mod rollout;
+mod runs;
 mod sessions;
 mod sockets;
 mod storage;

@@ -1,9 +1,11 @@
 use std::{sync::Arc, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use watchbill::config::Model;
 
-use crate::support::{Engine, Receiver, Script, TestServer, assert_has, eventually, policy};
+use crate::support::{
+    Engine, Receiver, Script, TestServer, assert_has, completion, eventually, policy, says,
+};
 
 on_both_databases!(
     a_model_judges_alignment_and_its_failure_is_unknown,
@@ -26,16 +28,6 @@ async fn with_models(engine: Engine, change: impl Fn(&mut Model)) -> (TestServer
         config.alignment_model = Some("openai".to_owned());
     });
     (app.await, receiver)
-}
-
-fn completion(message: Value) -> Script {
-    Script::body(
-        json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": {"prompt_tokens": 100, "completion_tokens": 7}}),
-    )
-}
-
-fn says(text: &str) -> Script {
-    completion(json!({"content": text, "tool_calls": []}))
 }
 
 async fn a_model_judges_alignment_and_its_failure_is_unknown(engine: Engine) {

@@ -3,6 +3,8 @@
 mod demo;
 mod operator_cli;
 mod policy_cli;
+mod run_cli;
+mod run_crashes;
 mod serve;
 mod team_restart;
 mod webhooks;

@@ -1,9 +1,9 @@
-use std::{env, path::PathBuf, process::Command, sync::Arc};
+use std::{process::Command, sync::Arc};
 
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::support::{Received, SIGNING_SECRET, Script, ServerProcess, alert, eventually};
+use crate::support::{Received, SIGNING_SECRET, Script, ServerProcess, alert, cached, eventually};
 
 const VERIFY: &str = "import json, sys
 from standardwebhooks import Webhook
@@ -11,15 +11,13 @@ print(Webhook(sys.argv[1]).verify(sys.argv[2], json.loads(sys.argv[3]))['type'])
 
 /// What the reference library makes of a request: its type, or else its complaint.
 fn verified(request: &Received, body: &str) -> String {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
     let headers = ["webhook-id", "webhook-timestamp", "webhook-signature"]
         .map(|name| (name.to_owned(), json!(request.header(name))));
     let headers = json!(serde_json::Map::from_iter(headers)).to_string();
     let mut python = Command::new("python3");
     python
         .args(["-c", VERIFY, SIGNING_SECRET, body, &headers])
-        .env("PYTHONPATH", cache.join("watchbill/python"))
+        .env("PYTHONPATH", cached("python"))
         .env("PYTHONUTF8", "1");
     let output = python.output().unwrap();
     String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned()

@@ -47,6 +47,17 @@ impl Database {
     }
 
     /// A connection that bypasses the server, to see what is really stored.
+    /// The one text column of a query's rows.
+    pub async fn texts(&self, sql: &str) -> Vec<String> {
+        let connection = self.connect().await;
+        let rows = connection
+            .query_all_raw(sea_orm::Statement::from_string(connection.get_database_backend(), sql))
+            .await
+            .unwrap();
+        connection.close().await.unwrap();
+        rows.iter().map(|row| row.try_get_by_index(0).unwrap()).collect()
+    }
+
     pub async fn connect(&self) -> DatabaseConnection {
         sea_orm::Database::connect(&self.url).await.unwrap()
     }

@@ -28,6 +28,13 @@ pub fn watchbill() -> Command {
     command
 }
 
+/// A folder that `scripts/install-test-tools` has filled.
+pub fn cached(folder: &str) -> std::path::PathBuf {
+    let cache = std::env::var_os("XDG_CACHE_HOME")
+        .map_or_else(|| std::env::home_dir().unwrap().join(".cache"), Into::into);
+    cache.join("watchbill").join(folder)
+}
+
 /// From below the range that the kernel hands out, so that it stays free while a server is down.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);

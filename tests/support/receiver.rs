@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 #[derive(Clone, Debug)]
 pub struct Received {
     pub path: String,
+    pub query: String,
     pub headers: HeaderMap,
     pub text: String,
     pub body: Value,
@@ -47,16 +48,25 @@ impl Script {
         Self { body, ..Self::default() }
     }
 
+    /// The same answer, given only once the other value is notified.
+    pub fn held(self) -> (Self, Arc<Notify>) {
+        let release = Arc::new(Notify::new());
+        (Self { hold: Some(release.clone()), ..self }, release)
+    }
+
     pub fn with(mut self, header: &'static str, value: &str) -> Self {
         self.headers.push((header, value.to_owned()));
         self
     }
 }
 
+type Responder = Box<dyn Fn(&Received) -> Script + Send>;
+
 #[derive(Default)]
 struct Log {
     received: Vec<Received>,
     script: VecDeque<Script>,
+    otherwise: Option<Responder>,
 }
 
 pub struct Receiver {
@@ -73,8 +83,19 @@ impl Receiver {
             let Script { status, headers, body, hold } = {
                 let mut log = shared.lock().unwrap();
                 let body = serde_json::from_str(&text).unwrap_or_default();
-                log.received.push(Received { path: uri.path().to_owned(), headers, text, body });
-                log.script.pop_front().unwrap_or_default()
+                let request = Received {
+                    path: uri.path().to_owned(),
+                    query: uri.query().unwrap_or_default().to_owned(),
+                    headers,
+                    text,
+                    body,
+                };
+                let answer = log
+                    .script
+                    .pop_front()
+                    .or_else(|| log.otherwise.as_ref().map(|respond| respond(&request)));
+                log.received.push(request);
+                answer.unwrap_or_default()
             };
             if let Some(hold) = hold {
                 hold.notified().await;
@@ -90,6 +111,18 @@ impl Receiver {
 
     pub fn will(&self, answers: impl IntoIterator<Item = Script>) {
         self.log.lock().unwrap().script.extend(answers);
+    }
+
+    /// How it answers once its script has run out.
+    pub fn otherwise(&self, respond: impl Fn(&Received) -> Script + Send + 'static) {
+        self.log.lock().unwrap().otherwise = Some(Box::new(respond));
+    }
+
+    pub async fn has_got(&self, count: usize) {
+        super::eventually(&format!("{count} requests have come"), async || {
+            (self.count() >= count).then_some(())
+        })
+        .await;
     }
 
     pub fn count(&self) -> usize {

@@ -17,15 +17,25 @@ pub struct TestServer {
 impl TestServer {
     pub async fn configured(engine: Engine, change: impl FnOnce(&mut Config)) -> Self {
         let database = Database::create(engine).await;
-        let mut config = Config {
+        let mut config = Self::config(&database);
+        change(&mut config);
+        Self::start(database, config, Clock::manual("2026-03-02T09:00:00Z".parse().unwrap())).await
+    }
+
+    /// On a database that another server has left.
+    pub async fn on(database: Database, clock: Clock) -> Self {
+        let config = Self::config(&database);
+        Self::start(database, config, clock).await
+    }
+
+    fn config(database: &Database) -> Config {
+        Config {
             listen: ([127, 0, 0, 1], 0).into(),
             database: Some(database.url.clone()),
             admin_token: Some(ADMIN_TOKEN.to_owned()),
             secrets: [("SIGNING".to_owned(), SIGNING_SECRET.to_owned())].into(),
             ..Config::default()
-        };
-        change(&mut config);
-        Self::start(database, config, Clock::manual("2026-03-02T09:00:00Z".parse().unwrap())).await
+        }
     }
 
     async fn start(database: Database, config: Config, clock: Clock) -> Self {

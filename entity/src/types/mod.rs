@@ -77,4 +77,34 @@ macro_rules! stored_enum {
     };
 }
 
-pub(crate) use {stored_as, stored_enum};
+/// Settings with one shape in the database, in files, and going into and out of GraphQL. Every field
+/// may be left out, and is then the literal after it, or else empty.
+macro_rules! settings {
+    ($(#[$meta:meta])* $name:ident, $input:literal { $($(#[$doc:meta])* $field:ident: $type:ty $(= $usual:literal)?,)+ }) => {
+        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize, async_graphql::SimpleObject, async_graphql::InputObject)]
+        #[serde(default, deny_unknown_fields)]
+        #[graphql(input_name = $input)]
+        $(#[$meta])*
+        pub struct $name {
+            $(
+                $(#[$doc])*
+                #[graphql(default $(= $usual)?)]
+                #[serde(skip_serializing_if = "crate::types::is_empty")]
+                pub $field: $type,
+            )+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: None$(.or(Some($usual)))?.unwrap_or_default(),)+ }
+            }
+        }
+    };
+}
+
+pub(crate) fn is_empty(value: &impl serde::Serialize) -> bool {
+    serde_json::to_value(value)
+        .is_ok_and(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty))
+}
+
+pub(crate) use {settings, stored_as, stored_enum};

@@ -29,6 +29,16 @@ pub struct Backtest {
 }
 
 impl Policy {
+    /// Refuses a policy that a backtest would show nothing about.
+    pub fn check_judges_events(&self) -> Result<(), String> {
+        match self.policy_type {
+            kind if kind.is_over_runs() => {
+                Err(format!("{kind} policies judge runs, not events; simulate it, or assign it in SHADOW"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// As [`Self::judges`], but a guard also judges calls that were only reported.
     pub fn judges_in_replay(&self, record: &Record) -> bool {
         let reported_call = record.facts.part == Part::Report && record.event.kind == EventKind::ToolCall;

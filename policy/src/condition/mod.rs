@@ -13,6 +13,7 @@ use comparison::Comparison;
 use expression::Expression;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub(crate) use trace::abridge;
 pub use trace::{Seen, Trace};
 pub(crate) use window::Measure;
 use window::Window;
@@ -20,6 +21,7 @@ use window::Window;
 use crate::{
     diagnostic::Diagnostics,
     field::Field,
+    run::Trigger,
     situation::Scope,
     source::{Fields, Node, Shape},
     truth::Truth,
@@ -60,6 +62,8 @@ pub(crate) enum Condition {
     Composite(Connective, Vec<Condition>),
     Expression(Arc<Expression>),
     Window(Window),
+    Trigger(Trigger),
+    Always,
 }
 
 /// What reading a condition needs to know of the document around it.
@@ -119,6 +123,8 @@ impl Condition {
             Self::Composite(_, parts) => parts.iter().flat_map(Self::fields).collect(),
             Self::Expression(expression) => expression.fields(),
             Self::Window(window) => window.fields(),
+            Self::Trigger(trigger) => trigger.fields(),
+            Self::Always => Vec::new(),
         }
     }
 
@@ -126,7 +132,15 @@ impl Condition {
         match self {
             Self::Composite(_, parts) => parts.iter().flat_map(Self::windows).collect(),
             Self::Window(window) => vec![window],
-            Self::Comparison(_) | Self::Expression(_) => Vec::new(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn triggers(&self) -> Vec<&Trigger> {
+        match self {
+            Self::Composite(_, parts) => parts.iter().flat_map(Self::triggers).collect(),
+            Self::Trigger(trigger) => vec![trigger],
+            _ => Vec::new(),
         }
     }
 
@@ -136,6 +150,8 @@ impl Condition {
             Self::Comparison(comparison) => comparison.decide(scope),
             Self::Expression(expression) => expression.decide(scope),
             Self::Window(window) => window.decide(scope),
+            Self::Trigger(trigger) => trigger.decide(scope),
+            Self::Always => Truth::True,
             Self::Composite(connective, parts) => {
                 connective.combine(parts.iter().map(|part| part.decide(scope)))
             }
@@ -148,6 +164,13 @@ impl Condition {
             Self::Comparison(comparison) => comparison.explain(scope),
             Self::Expression(expression) => expression.explain(scope),
             Self::Window(window) => window.explain(scope),
+            Self::Trigger(trigger) => trigger.explain(scope),
+            Self::Always => Trace::Expression {
+                expression: "always".to_owned(),
+                values: Vec::new(),
+                result: Truth::True,
+                note: None,
+            },
             Self::Composite(connective, parts) => {
                 let conditions: Vec<Trace> = parts.iter().map(|part| part.explain(scope)).collect();
                 let result = connective.combine(conditions.iter().map(Trace::result));

@@ -74,7 +74,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
     Value::deserialize(deserializer).map(Some)
 }
 
-pub(super) fn abridge(value: &Value) -> Value {
+pub(crate) fn abridge(value: &Value) -> Value {
     let flat = |item: &Value| !item.is_array() && !item.is_object();
     let text = plain(value);
     let short = clip(&text, MAX_VALUE_CHARS);

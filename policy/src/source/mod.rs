@@ -4,7 +4,7 @@ mod node;
 mod parse;
 mod scalar;
 
-pub(crate) use node::{Fields, Node, Shape};
+pub(crate) use node::{Fields, Node, Shape, read_list};
 pub(crate) use parse::parse_documents;
 use serde_json::Value;
 

@@ -55,6 +55,12 @@ impl Node {
         }
     }
 
+    pub fn filled_text(&self) -> Result<&str, Diagnostic> {
+        Some(self.text()?)
+            .filter(|text| !text.trim().is_empty())
+            .ok_or_else(|| self.at.error("it must not be blank"))
+    }
+
     pub fn flag(&self) -> Result<bool, Diagnostic> {
         match self.shape {
             Shape::Scalar(Value::Bool(flag)) => Ok(flag),
@@ -158,4 +164,17 @@ impl<'a> Fields<'a> {
     ) -> Result<Option<T>, E> {
         self.get(key).filter(|node| !node.is_null()).map(read).transpose()
     }
+}
+
+/// A list of at least one `what`.
+pub(crate) fn read_list<T>(
+    node: &Node,
+    what: &str,
+    read: impl Fn(&Node) -> Result<T, Diagnostics>,
+) -> Result<Vec<T>, Diagnostics> {
+    let items = node.list()?;
+    if items.is_empty() {
+        return Err(node.at.error(format!("at least one {what} is needed")).into());
+    }
+    Diagnostics::gather(items.iter().map(read))
 }

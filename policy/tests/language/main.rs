@@ -9,6 +9,7 @@ mod guards;
 mod learning;
 mod masks;
 mod properties;
+mod runs;
 mod schema;
 mod windows;
 

@@ -55,11 +55,11 @@ fn notice(
 pub(super) async fn announce(tx: &Tx, approval: &approval::Model) -> Result<()> {
     // A guard's reason may quote the arguments, so its name stands in for it.
     let detail = match &approval.held_call {
-        Some(call) => format!(
+        Some(call) if !call.policies.is_empty() => format!(
             "Held by {}.",
             call.policies.iter().map(|policy| &*policy.name).collect::<Vec<_>>().join(", ")
         ),
-        None => format!("Asked by {}.", approval.requested_by),
+        _ => format!("Asked by {}.", approval.requested_by),
     };
     let detail =
         format!("{detail} It expires in {}.", humantime::format_duration(approval.expires_at.since(tx.now)));

@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, JsonText,
     approval::{self, ApprovalKind, ApprovalStatus, Column, HeldCall},
+    plan::PlanReview,
 };
 use watchbill_policy::clip;
 
 use crate::{
-    auth::{Caller, Permission},
+    auth::{Caller, Permission, RunOrigin},
     db::{self, Tx, Wake},
     error::{Error, Result},
     feed::Actor,
@@ -34,6 +35,8 @@ pub struct Question {
     pub reason: String,
     pub evidence: Vec<String>,
     pub held_call: Option<HeldCall>,
+    pub plan: Option<PlanReview>,
+    pub run: Option<RunOrigin>,
     /// `None` is the server's own.
     pub deadline: Option<Duration>,
 }
@@ -74,6 +77,9 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
         reason: question.reason,
         evidence: JsonText(question.evidence),
         held_call: question.held_call.map(JsonText),
+        run_id: question.run.as_ref().map(|run| run.id),
+        agent_path: JsonText(question.run.map(|run| run.agent_path).unwrap_or_default()),
+        plan: question.plan.map(JsonText),
         requested_by: asker.label.clone(),
         status: ApprovalStatus::Pending,
         expired: false,
@@ -121,6 +127,7 @@ pub async fn settle(tx: &Tx, approval: approval::Model, answer: Answer) -> Resul
     }
     tx.record_as(&actor, action, &approval);
     tx.wake(Wake::Approval(approval.id));
+    jobs::nudge(tx, approval.run_id).await?;
     attention::announce_decision(tx, &approval, action).await?;
     Ok(Some(approval))
 }
@@ -140,10 +147,12 @@ pub fn already_decided(approval: &approval::Model) -> Error {
         .with("expired", approval.expired)
 }
 
-/// The approval without the arguments of any call, if the caller may not see those.
+/// The approval without the arguments of any call or the texts of any run, if the caller may not see those.
 pub fn as_seen_by(caller: &Caller, mut approval: approval::Model) -> approval::Model {
     if !caller.sees_arguments() {
-        approval.evidence.retain(|line| !line.contains("tool.args"));
+        let is_runs_own = approval.run_id.is_some() && approval.kind != ApprovalKind::Call;
+        approval.evidence.retain(|line| !is_runs_own && !line.contains("tool.args"));
+        approval.plan = None;
         if let Some(call) = &mut approval.held_call {
             (call.args, call.edited_args) = (None, None);
         }

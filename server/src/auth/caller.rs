@@ -1,4 +1,4 @@
-use std::ops::Deref;
+use std::{ops::Deref, time::Duration};
 
 use sea_orm::ConnectionTrait;
 use watchbill_entity::{Id, Timestamp, agent, supervisor, token, user::Role};
@@ -47,6 +47,20 @@ pub struct Caller {
     pub expires_at: Option<Timestamp>,
     /// The stored token, if they came with one.
     pub token: Option<token::Model>,
+    /// Set when the server acts for a run.
+    pub run: Option<RunOrigin>,
+}
+
+/// Where in a run something is asked.
+#[derive(Clone)]
+pub struct RunOrigin {
+    pub id: Id,
+    /// Who handed the work down to whom.
+    pub agent_path: Vec<String>,
+    /// The identities of whoever started it.
+    pub requesters: Vec<String>,
+    /// How long a person has, unless a policy says.
+    pub deadline: Duration,
 }
 
 impl Deref for Caller {
@@ -70,6 +84,7 @@ impl Caller {
             groups: Vec::new(),
             expires_at: None,
             token: None,
+            run: None,
         }
     }
 
@@ -178,6 +193,9 @@ impl Caller {
 
     /// Their own name, and that of whoever made their token.
     pub fn identities(&self) -> Vec<String> {
+        if let Some(run) = &self.run {
+            return run.requesters.clone();
+        }
         [&self.actor.label]
             .into_iter()
             .chain(self.token.iter().map(|token| &token.created_by))

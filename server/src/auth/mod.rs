@@ -5,6 +5,6 @@ mod caller;
 mod credential;
 mod subtree;
 
-pub use caller::{Caller, Permission};
+pub use caller::{Caller, Permission, RunOrigin};
 pub use credential::{Credential, authenticate};
 pub use subtree::Subtree;

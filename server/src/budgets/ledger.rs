@@ -15,6 +15,7 @@ use super::{BudgetState, describe, period, state};
 use crate::{
     alerts::{self, NewAlert, Source},
     api::grouped,
+    app::App,
     db::{self, Tx},
     error::Result,
     feed::Actor,
@@ -68,11 +69,7 @@ impl Ledger {
 
     /// Why the agent may make no call, if a budget of its is used up.
     pub fn refusal(&self, spender: Spender<'_>) -> Option<String> {
-        let budgets = spender.targets().filter_map(|target| self.by_target.get(&target)).flatten();
-        let last_to_end =
-            budgets.filter(|each| state(each) == BudgetState::Exhausted).max_by_key(|each| period::end(each));
-        last_to_end
-            .map(|budget| format!("The {} is used up until {}.", describe(budget), period::end(budget)))
+        used_up(spender.targets().filter_map(|target| self.by_target.get(&target)).flatten())
     }
 
     pub async fn charge(
@@ -127,13 +124,9 @@ impl Ledger {
     fn cost(&self, usage: &Usage) -> Option<f64> {
         usage.cost.as_ref().and_then(serde_json::Number::as_f64).or_else(|| {
             let price = self.prices.get(usage.model.as_ref()?)?;
-            let millions = |tokens: Option<u64>| tokens.unwrap_or(0) as f64 / 1e6;
             // Without counts, a priced model has no known cost either.
             usage.input_tokens.or(usage.output_tokens)?;
-            Some(
-                millions(usage.input_tokens) * price.input_per_million
-                    + millions(usage.output_tokens) * price.output_per_million,
-            )
+            Some(price.of(usage.input_tokens.unwrap_or(0), usage.output_tokens.unwrap_or(0)))
         })
     }
 
@@ -143,6 +136,22 @@ impl Ledger {
         }
         Ok(())
     }
+}
+
+/// As [`Ledger::refusal`], with no lock.
+pub async fn refusal(app: &App, spender: Spender<'_>) -> Result<Option<String>> {
+    let budgets =
+        db::find_in(&app.db, budget::Entity::find(), Column::TargetId, &Vec::from_iter(spender.targets()))
+            .await?;
+    let budgets: Vec<_> =
+        budgets.into_iter().map(|budget| period::current(budget, app.clock.now())).collect();
+    Ok(used_up(budgets.iter()))
+}
+
+fn used_up<'a>(budgets: impl Iterator<Item = &'a budget::Model>) -> Option<String> {
+    let last_to_end =
+        budgets.filter(|each| state(each) == BudgetState::Exhausted).max_by_key(|each| period::end(each));
+    last_to_end.map(|budget| format!("The {} is used up until {}.", describe(budget), period::end(budget)))
 }
 
 async fn announce(tx: &Tx, spender: Spender<'_>, budget: &budget::Model) -> Result<()> {

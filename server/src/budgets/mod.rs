@@ -6,7 +6,7 @@ mod period;
 pub mod prices;
 
 use async_graphql::InputObject;
-pub use ledger::{Ledger, Spender};
+pub use ledger::{Ledger, Spender, refusal};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use watchbill_entity::{

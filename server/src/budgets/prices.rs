@@ -1,7 +1,7 @@
 //! The price table. It is the whole server's, so changing it takes an admin with no narrower scope.
 
 use async_graphql::InputObject;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id,
@@ -35,6 +35,10 @@ pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<price::Mode
     page.fetch(caller, all, Column::ModelName, Order::Ascending, |price| price.model_name.clone()).await
 }
 
+pub async fn find(db: &impl ConnectionTrait, model: &str) -> Result<Option<price::Model>> {
+    Ok(price::Entity::find().filter(Column::ModelName.eq(model)).one(db).await?)
+}
+
 pub async fn set(caller: &Caller, input: PriceInput) -> Result<price::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let price = set_in(caller, &tx, input).await?;
@@ -52,7 +56,7 @@ pub async fn set_in(caller: &Caller, tx: &Tx, input: PriceInput) -> Result<price
         }
     }
     let model_name = tx.config.limits.name("model", model)?;
-    let known = price::Entity::find().filter(Column::ModelName.eq(&model_name)).one(tx).await?;
+    let known = find(tx, &model_name).await?;
     let id = known.as_ref().map_or_else(Id::generate, |known| known.id);
     let price = price::Model { id, model_name, input_per_million, output_per_million, updated_at: tx.now };
     match known {

@@ -27,7 +27,7 @@ enum Command {
         /// A note for the record
         #[arg(long)]
         comment: Option<String>,
-        /// Other arguments for a held call
+        /// Other arguments for a held call, or the parts of a plan to replace
         #[arg(long, value_name = "JSON")]
         args: Option<String>,
     },
@@ -77,14 +77,27 @@ fn list(json: bool) -> anyhow::Result<()> {
     for approval in &pending {
         writeln!(out, "{}  {}", text(&approval["id"]), text(&approval["summary"]))?;
         let call = &approval["held_call"];
+        let path =
+            Some(&approval["agent_path"]).filter(|path| path[0].is_string()).cloned().unwrap_or_default();
         let parts = [
             ("why", &approval["reason"]),
+            ("path", &path),
+            ("plan", &approval["plan"]["proposed"]),
             ("args", &call["args"]),
             ("edited", &call["edited_args"]),
             ("until", &approval["expires_at"]),
         ];
         for (label, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
             writeln!(out, "  {label:<7}{}", text(value))?;
+        }
+        // A run's own questions have nothing else to be decided by.
+        for line in approval["evidence"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|_| call.is_null() && !path.is_null())
+        {
+            writeln!(out, "  {:<7}{}", "see", text(line))?;
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ mod files;
 mod fleet;
 mod halt;
 mod policy;
+mod run;
 mod serve;
 
 use std::{io::Write, process::ExitCode};
@@ -40,6 +41,8 @@ enum Command {
     Apply(fleet::Apply),
     /// Print the fleet as the YAML that `apply` takes.
     Export,
+    /// Ask a supervisor for something, show the run's progress, and print its answer.
+    Run(run::Arguments),
     /// List what waits for a person, and decide it.
     Approvals(approvals::Arguments),
     /// Deny every check in a subtree, or those for one tool, until the halt is lifted.
@@ -74,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Halt(arguments) => halt::run(arguments)?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,
         Command::DemoAgent { behaviour } => behaviour.act(),
+        Command::Run(arguments) => return run::run(arguments),
         Command::Policy(command) => return policy::run(command),
         Command::Wrap(arguments) => {
             let runtime = one_thread()?;

@@ -7,7 +7,7 @@ mod wakers;
 
 use std::sync::Arc;
 
-pub use rows::{Record, among, find_in, get, insert, lock, update, update_if};
+pub use rows::{Record, among, find_in, get, insert, lock, put, update, update_if};
 use sea_orm::DatabaseConnection;
 pub use tx::{Lock, Tx, revision};
 pub use wakers::{Wake, Wakers, woken};

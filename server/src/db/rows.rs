@@ -46,7 +46,9 @@ records!(
     instance "instance", intervention "intervention", job "job", policy "policy",
     policy_version "policy version", session "session", sign_in_link "sign-in link", supervisor "supervisor",
     channel "channel", delivery "delivery", firing "firing", membership "membership", notice "notice",
-    silence "silence", task "task", team "team", token "token", user "user"
+    silence "silence", task "task", team "team", token "token", user "user",
+    hosting "hosted agent", language_model "model", note "note", run "run", run_setup "supervisor that takes runs",
+    run_step "step", tool "tool"
 );
 
 /// The row with this id. It checks no permission.
@@ -85,6 +87,11 @@ pub async fn insert<R: Record>(tx: &Tx, row: &R) -> Result<(), DbErr> {
 /// Writes the whole row, so the transaction must hold a lock that covers it.
 pub async fn update<R: Record>(tx: &Tx, row: &R) -> Result<(), DbErr> {
     update_if(tx, row, Condition::all()).await.map(drop)
+}
+
+/// Inserts the row, or writes it over the one with its id, under a lock that covers it.
+pub async fn put<R: Record>(tx: &Tx, row: &R) -> Result<(), DbErr> {
+    if update_if(tx, row, Condition::all()).await? { Ok(()) } else { insert(tx, row).await }
 }
 
 /// Writes the row if the stored one still meets `condition`, and says whether it did.

@@ -12,6 +12,8 @@ pub enum Wake {
     Commands(Id),
     /// This approval has been settled.
     Approval(Id),
+    /// This run has been nudged or cancelled.
+    Run(Id),
 }
 
 /// Hints carry no data. Whoever waits on one reads the database, and also polls it for changes made
@@ -22,6 +24,7 @@ pub struct Wakers {
     pub credentials: watch::Sender<()>,
     pub commands: broadcast::Sender<Id>,
     pub approvals: broadcast::Sender<Id>,
+    pub runs: broadcast::Sender<Id>,
 }
 
 impl Default for Wakers {
@@ -32,6 +35,7 @@ impl Default for Wakers {
             credentials: Default::default(),
             commands: broadcast::Sender::new(1024),
             approvals: broadcast::Sender::new(1024),
+            runs: broadcast::Sender::new(1024),
         }
     }
 }
@@ -45,6 +49,7 @@ impl Wakers {
             // This fails only when nobody is waiting.
             Wake::Commands(agent) => drop(self.commands.send(agent)),
             Wake::Approval(id) => drop(self.approvals.send(id)),
+            Wake::Run(id) => drop(self.runs.send(id)),
         }
     }
 }

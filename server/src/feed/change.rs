@@ -44,7 +44,7 @@ pub trait Audited: Serialize {
 }
 
 macro_rules! audited {
-    ($($table:ident $topic:ident $supervisor:ident),+) => {$(
+    ($($table:ident $topic:ident $($supervisor:ident)?),+) => {$(
         impl Audited for entity::$table::Model {
             const TOPIC: Topic = Topic::$topic;
 
@@ -53,7 +53,7 @@ macro_rules! audited {
             }
 
             fn owner(&self) -> Option<Id> {
-                self.$supervisor.into()
+                None$(.or(Option::from(self.$supervisor)))?
             }
         }
     )+};
@@ -64,18 +64,28 @@ audited!(
     assignment Assignment supervisor_id, intervention Intervention supervisor_id, policy Policy supervisor_id,
     supervisor Supervisor id, team Team supervisor_id, token Token supervisor_id, user User supervisor_id,
     budget Budget supervisor_id, halt Halt supervisor_id, proposal Proposal supervisor_id,
-    channel Channel supervisor_id, silence Silence supervisor_id, task Task supervisor_id
+    channel Channel supervisor_id, silence Silence supervisor_id, task Task supervisor_id,
+    tool Tool supervisor_id, price Price, language_model Model
 );
 
-impl Audited for entity::price::Model {
-    const TOPIC: Topic = Topic::Price;
+/// A record, with more about it from another table.
+#[derive(Serialize)]
+pub struct With<'a, R> {
+    #[serde(flatten)]
+    pub record: &'a R,
+    #[serde(flatten)]
+    pub more: serde_json::Value,
+}
+
+impl<R: Audited> Audited for With<'_, R> {
+    const TOPIC: Topic = R::TOPIC;
 
     fn subject(&self) -> Id {
-        self.id
+        self.record.subject()
     }
 
     fn owner(&self) -> Option<Id> {
-        None
+        self.record.owner()
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod change;
 
-pub use change::{Actor, Audited, Change};
+pub use change::{Actor, Audited, Change, With};
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QuerySelect,
 };

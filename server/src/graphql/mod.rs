@@ -26,6 +26,7 @@ use crate::{
         teams::graphql::{TeamMutation, TeamQuery},
     },
     halts::graphql::{HaltMutation, HaltQuery},
+    hosted::graphql::{HostedMutation, HostedQuery},
     inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
     interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
     learning::graphql::{LearningMutation, LearningQuery},
@@ -43,7 +44,12 @@ use crate::{
         Backtests,
         graphql::{ReplayQuery, ReplaySubscription},
     },
+    runs::{
+        Runner,
+        graphql::{RunMutation, RunQuery, RunSubscription},
+    },
     tasks::graphql::{TaskMutation, TaskQuery},
+    toolbox::graphql::{ToolMutation, ToolQuery},
 };
 
 /// Reads need the role VIEWER or above, and show only the caller's subtree.
@@ -66,6 +72,9 @@ struct Query(
     TaskQuery,
     ChannelQuery,
     ModelQuery,
+    ToolQuery,
+    HostedQuery,
+    RunQuery,
     AuditQuery,
 );
 
@@ -90,6 +99,9 @@ struct Mutation(
     ChannelMutation,
     MonitorMutation,
     ModelMutation,
+    ToolMutation,
+    HostedMutation,
+    RunMutation,
 );
 
 /// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.
@@ -100,6 +112,7 @@ struct Subscription(
     InterventionSubscription,
     AuditSubscription,
     ReplaySubscription,
+    RunSubscription,
 );
 
 fn builder() -> SchemaBuilder<Query, Mutation, Subscription> {
@@ -120,6 +133,7 @@ impl Schema {
         pipeline: Pipeline,
         backtests: Backtests,
         monitor: Monitor,
+        runner: Runner,
         throttle: Arc<SignInThrottle>,
     ) -> Self {
         let limits = &app.config.limits;
@@ -133,6 +147,8 @@ impl Schema {
                 .data(pipeline)
                 .data(backtests)
                 .data(monitor)
+                .data(runner.toolbox.clone())
+                .data(runner)
                 .data(throttle)
                 .finish(),
         )

@@ -28,6 +28,7 @@ use crate::{
     monitor::Monitor,
     pipeline::Pipeline,
     replay::Backtests,
+    runs::Runner,
 };
 
 /// What handlers work with.
@@ -37,6 +38,7 @@ pub(crate) struct Services {
     pub pipeline: Pipeline,
     pub backtests: Backtests,
     pub monitor: Monitor,
+    pub runner: Runner,
     pub schema: Schema,
     pub throttle: Arc<SignInThrottle>,
     /// Upgraded connections outlive their requests, so shutdown waits for them here.

@@ -6,7 +6,9 @@ use watchbill_entity::{
     Escalation, Id, Timestamp, agent,
     approval::{self, ApprovalKind, ApprovalStatus, Holder, Vote},
     feed_entry::{self, Topic},
-    intervention, proposal,
+    intervention,
+    plan::PlanReview,
+    proposal,
     user::Role,
 };
 use watchbill_policy::ApproverRole;
@@ -33,12 +35,16 @@ object! {
         kind: ApprovalKind,
         #[graphql(skip)]
         row: approval::Model = approval.clone(),
-        /// The intervention's or proposal's id; for a call, the agent's.
+        /// The id of the intervention, the proposal or the run's step; for a call, the agent's.
         subject_id: Id,
         /// Deciding it needs scope over this supervisor; null is the whole server.
         supervisor_id: Option<Id>,
         /// The agent that it concerns.
         agent_id: Option<Id>,
+        /// The run that waits for it.
+        run_id: Option<Id>,
+        /// In a run, who handed the work down to whom.
+        agent_path: Vec<String> = approval.agent_path.0,
         /// What would be done, in a line.
         summary: String,
         /// Why it is asked for.
@@ -89,9 +95,14 @@ impl Approval {
         approvals::as_seen_by(caller(ctx), self.row.clone()).evidence.0
     }
 
-    /// The call that it is about.
+    /// The call or dispatch that it is about.
     async fn call(&self, ctx: &Context<'_>) -> Option<HeldCall> {
         approvals::as_seen_by(caller(ctx), self.row.clone()).held_call.map(|call| call.0.into())
+    }
+
+    /// The plan that it is about. Null for viewers.
+    async fn plan(&self, ctx: &Context<'_>) -> Option<PlanReview> {
+        approvals::as_seen_by(caller(ctx), self.row.clone()).plan.map(|review| review.0)
     }
 
     /// The change to a policy that it is about.
@@ -216,7 +227,9 @@ impl InboxMutation {
         ctx: &Context<'_>,
         approval_id: Id,
         comment: Option<String>,
-        #[graphql(desc = "The arguments to let a held call have. Changing them voids earlier votes.")]
+        #[graphql(
+            desc = "The arguments to let a held call have, which voids earlier votes; or the parts of a plan to replace, in snake_case."
+        )]
         args: Option<Value>,
     ) -> Result<Approval> {
         let remarks = Remarks { comment, args };

@@ -3,12 +3,14 @@
 pub mod graphql;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use watchbill_entity::{
     Id, agent,
     approval::{self, ApprovalKind, ApprovalStatus},
     intervention,
+    plan::{Plan, PlanReview},
 };
+use watchbill_policy::clip;
 
 use crate::{
     approvals::{self, Answer, ExpireApproval, attention, quorum},
@@ -18,6 +20,7 @@ use crate::{
     interventions,
     pipeline::{Pipeline, gate::held},
     policies::proposals,
+    validate,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,14 +33,14 @@ pub enum Choice {
 #[serde(deny_unknown_fields)]
 pub struct Remarks {
     pub comment: Option<String>,
-    /// Other arguments for a held call. A rejection ignores them.
+    /// Other arguments for a held call, or changes to a plan. A rejection ignores them.
     pub args: Option<Value>,
 }
 
 fn permission_to_decide(kind: ApprovalKind) -> Permission {
     match kind {
         ApprovalKind::Intervention | ApprovalKind::Proposal => Permission::Administer,
-        ApprovalKind::Call => Permission::Operate,
+        _ => Permission::Operate,
     }
 }
 
@@ -65,10 +68,15 @@ pub async fn decide(
         // The deadline holds even if its job has not run yet.
         _ if approval.expires_at <= tx.now => Answer::Expire,
         (Choice::Reject, _) => Answer::Reject { comment },
-        (Choice::Approve, None) if remarks.args.is_some() => {
-            return Err(Error::invalid("args", "can be given only for a held call"));
+        _ if remarks.args.is_some() && !matches!(approval.kind, ApprovalKind::Call | ApprovalKind::Plan) => {
+            return Err(Error::invalid("args", "can be given only for a held call or a plan"));
         }
-        (Choice::Approve, None) => Answer::Approve { comment },
+        (Choice::Approve, None) => {
+            if let Some((review, changes)) = approval.plan.as_deref_mut().zip(remarks.args) {
+                edit_plan(review, changes)?;
+            }
+            Answer::Approve { comment }
+        }
         (Choice::Approve, Some((agent, call))) => {
             if let Some(args) = remarks.args {
                 pipeline.edit(caller, &tx, agent, call, args).await?;
@@ -105,6 +113,29 @@ pub async fn decide_intervention(
     db::get(&caller.db, id).await
 }
 
+/// Each key of `changes` replaces that part of the plan.
+fn edit_plan(review: &mut PlanReview, changes: Value) -> Result<()> {
+    let mut plan = json!(review.proposed);
+    for (key, value) in validate::settings("args", Some(changes))?.as_object().into_iter().flatten() {
+        let unknown =
+            || Error::invalid("args", format!("hold `{}`, which is no part of a plan", clip(key, 100)));
+        *plan.get_mut(key).ok_or_else(unknown)? = value.clone();
+    }
+    let plan: Plan = serde_path_to_error::deserialize(plan).map_err(|fault| {
+        Error::invalid("args", format!("are not a plan: {}", clip(&fault.to_string(), 500)))
+    })?;
+    plan.check(&review.eligible).map_err(|rule| Error::invalid("args", rule))?;
+    review.edited = Some(plan).filter(|plan| *plan != review.proposed);
+    Ok(())
+}
+
+/// Takes back a question that no longer stands, unless it has been decided.
+pub async fn withdraw(tx: &Tx, id: Id, because: &str) -> Result<()> {
+    let (agent, approval) = attention::lock(tx, id).await?;
+    let answer = Answer::Withdraw { by: tx.actor.clone(), because: because.to_owned() };
+    settle(tx, None, agent, approval, answer).await.map(drop)
+}
+
 pub async fn expire(tx: &Tx, job: ExpireApproval) -> Result<()> {
     let (agent, approval) = attention::lock(tx, job.id).await?;
     settle(tx, None, agent, approval, Answer::Expire).await.map(drop)
@@ -125,7 +156,8 @@ async fn settle(
             held::refuse(tx, agent, &decided, call).await?;
         }
         // An approved call is judged again, and let through, when its agent comes for the answer.
-        (ApprovalKind::Call, _) => {}
+        // A run reads the answer when it is nudged.
+        _ => {}
     }
     Ok(Some(decided))
 }

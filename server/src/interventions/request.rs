@@ -205,6 +205,8 @@ fn question(target: &Target<'_>, intervention: &intervention::Model, mut evidenc
         reason: intervention.reason.clone(),
         evidence,
         held_call: None,
+        plan: None,
+        run: None,
         deadline: None,
     }
 }

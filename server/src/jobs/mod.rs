@@ -3,7 +3,7 @@
 mod worker;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use watchbill_entity::{Id, JsonText, Timestamp, job};
 pub use worker::Worker;
 
@@ -19,6 +19,24 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     /// Jobs of one lane take turns, so that a slow lane holds up only itself.
     fn lane(&self) -> Option<Id> {
         None
+    }
+}
+
+/// Tells a run that something it may be waiting for has happened.
+#[derive(Serialize, Deserialize)]
+pub struct NudgeRun {
+    pub id: Id,
+}
+
+impl Job for NudgeRun {
+    const KIND: &'static str = "nudge_run";
+}
+
+/// Queues a [`NudgeRun`] for a record that may belong to a run.
+pub async fn nudge(tx: &Tx, run_id: Option<Id>) -> Result<()> {
+    match run_id {
+        Some(id) => enqueue(tx, NudgeRun { id }, tx.now).await,
+        None => Ok(()),
     }
 }
 

@@ -1,4 +1,4 @@
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use sea_orm::{
@@ -30,8 +30,8 @@ type Slow = Box<dyn Fn(Value) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 enum Handler {
     InTx(InTx),
-    /// With its lease.
-    Slow(Duration, Slow),
+    /// With its lease; `None` is a short one that is renewed.
+    Slow(Option<Duration>, Slow),
 }
 
 /// Runs jobs. A handler's writes commit with the job's removal, so they happen exactly once.
@@ -57,10 +57,11 @@ impl Worker {
     }
 
     /// For work that cannot share the job's transaction. It runs again if it is not done within
-    /// `lease`, and takes up one of this worker's places meanwhile.
+    /// `lease`, and takes up one of this worker's places meanwhile. With no `lease`, it may take
+    /// as long as its process lives.
     pub fn handle_slowly<J: Job, F>(
         mut self,
-        lease: Duration,
+        lease: Option<Duration>,
         handler: impl Fn(J) -> F + Send + Sync + 'static,
     ) -> Self
     where
@@ -138,7 +139,7 @@ impl Worker {
         let Some(mut job) = unclaimed.one(&tx).await? else { return Ok(None) };
         job.attempts += 1;
         job.run_at = match self.handlers.get(job.kind.as_str()) {
-            Some(Handler::Slow(lease, _)) => tx.now + *lease,
+            Some(Handler::Slow(Some(lease), _)) => tx.now + *lease,
             _ => tx.now + LEASE,
         };
         db::update(&tx, &job).await?;
@@ -149,8 +150,11 @@ impl Worker {
     async fn perform(&self, job: &job::Model) -> Result<()> {
         let handler =
             self.handlers.get(job.kind.as_str()).ok_or_else(|| Error::internal("a job has no handler"))?;
-        if let Handler::Slow(_, handler) = handler {
-            handler(job.payload.0.clone()).await?;
+        if let Handler::Slow(lease, handler) = handler {
+            tokio::select! {
+                done = handler(job.payload.0.clone()) => done?,
+                never = self.keep_leased(job), if lease.is_none() => match never {},
+            }
         }
         let tx = self.begin().await?;
         let still_ours = job::Entity::delete_many()
@@ -162,6 +166,22 @@ impl Worker {
         if let Handler::InTx(handler) = handler {
             handler(&tx, job.payload.0.clone()).await?;
         }
+        tx.commit().await
+    }
+
+    async fn keep_leased(&self, job: &job::Model) -> Infallible {
+        loop {
+            self.app.clock.sleep_until(self.app.clock.now() + LEASE / 3).await;
+            if let Err(error) = self.renew(job).await {
+                tracing::warn!(job = %job.id, %error, "a lease could not be renewed");
+            }
+        }
+    }
+
+    async fn renew(&self, job: &job::Model) -> Result<()> {
+        let tx = self.begin().await?;
+        let renewed = job::Model { run_at: tx.now + LEASE, ..job.clone() };
+        db::update_if(&tx, &renewed, Column::Attempts.eq(job.attempts)).await?;
         tx.commit().await
     }
 

@@ -1,6 +1,6 @@
 //! Makes a file true in one transaction. What the file does not name is left alone.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use async_graphql::{MaybeUndefined, SimpleObject};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
@@ -12,6 +12,7 @@ use watchbill_entity::{
     budget::BudgetTarget,
     supervisor,
     team::{self, TeamRole},
+    tool::ToolSettings,
 };
 
 use super::{
@@ -29,10 +30,12 @@ use crate::{
         supervisors::{self, NewSupervisor, SupervisorChanges, masking},
         teams::{self, CreateTeamInput, UpdateTeamInput},
     },
+    hosted,
     policies::{
         self,
         assignments::{self, AssignPolicyInput},
     },
+    toolbox,
 };
 
 /// What applying a file did, or would do.
@@ -59,6 +62,7 @@ pub async fn apply(caller: &Caller, source: &str, dry_run: bool) -> Result<Appli
         let place = pass.claim("", "price", &price.model)?;
         prices::set_in(caller, &tx, price).await.map_err(at(&place))?;
     }
+    pass.tools(None, manifest.tools).await?;
     pass.policies("", None, manifest.policies).await?;
     for root in manifest.supervisors {
         pass.supervisor("", None, root).await?;
@@ -109,6 +113,7 @@ impl Pass<'_> {
         let place = self.claim(within, "supervisor", &wanted.name)?;
         let id = self.supervisor_itself(parent_id, &wanted).await.map_err(at(&place))?;
         self.budgets(&place, BudgetTarget::Supervisor, id, wanted.budgets).await?;
+        self.tools(Some(id), wanted.tools).await?;
         for team in wanted.teams {
             let place = self.claim(&place, "team", &team.name)?;
             let team_id = self.team(id, &team).await.map_err(at(&place))?;
@@ -117,6 +122,7 @@ impl Pass<'_> {
         for agent in wanted.agents {
             let place = self.claim("", "agent", &agent.name)?;
             let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
+            hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
             self.budgets(&place, BudgetTarget::Agent, agent_id, agent.budgets).await?;
         }
         self.policies(&place, Some(id), wanted.policies).await?;
@@ -124,6 +130,17 @@ impl Pass<'_> {
         self.assignments.extend(wanted.assignments.into_iter().map(placed));
         for child in wanted.supervisors {
             Box::pin(self.supervisor(&place, Some(id), child)).await?;
+        }
+        // Last, since it names agents and children.
+        hosted::setups::set_in(self.caller, self.tx, id, wanted.runs).await.map(drop).map_err(at(&place))
+    }
+
+    async fn tools(&mut self, owner: Option<Id>, wanted: BTreeMap<String, ToolSettings>) -> Result<()> {
+        for (name, settings) in wanted {
+            let place = self.claim("", "tool", &name)?;
+            toolbox::catalog::save_in(self.caller, self.tx, name, owner, settings)
+                .await
+                .map_err(at(&place))?;
         }
         Ok(())
     }

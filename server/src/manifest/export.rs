@@ -1,8 +1,15 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use sea_orm::{ConnectionTrait, EntityTrait, QueryOrder};
 use serde_json::{Number, Value, json};
-use watchbill_entity::{Id, agent, assignment, budget, policy, price, supervisor, team};
+use watchbill_entity::{
+    Id, agent, assignment, budget,
+    hosting::{self, Hosting},
+    policy, price,
+    run_setup::{self, RunSettings},
+    supervisor, team,
+    tool::{self, ToolSettings},
+};
 
 use super::{Agent, Assignment, Budget, Manifest, PolicyText, Supervisor, Team};
 use crate::{
@@ -20,7 +27,9 @@ use crate::{
 pub async fn export(caller: &Caller) -> Result<String> {
     // A transaction, so that it is one moment's fleet.
     let tx = caller.begin(Permission::Read, Lock::Shared).await?;
-    let fleet = Fleet::read(&tx).await?;
+    let mut fleet = Fleet::read(&tx).await?;
+    // An address may hold a key. Applying such a file leaves the tools as they are.
+    fleet.tools.retain(|_| caller.require(Permission::Administer).is_ok());
     drop(tx);
     fleet.to_yaml(caller.scope)
 }
@@ -34,6 +43,9 @@ pub(super) struct Fleet {
     assignments: HashMap<Id, Vec<assignment::Model>>,
     budgets: HashMap<Id, Vec<budget::Model>>,
     prices: Vec<price::Model>,
+    tools: Vec<tool::Model>,
+    hostings: HashMap<Id, Hosting>,
+    setups: HashMap<Id, RunSettings>,
 }
 
 impl Fleet {
@@ -48,6 +60,19 @@ impl Fleet {
             policies: policy::Entity::find().order_by_asc(policy::Column::Name).all(db).await?,
             assignments: grouped(assignments::in_force().all(db).await?, |each| each.supervisor_id),
             budgets: grouped(budgets.all(db).await?, |budget| budget.target_id),
+            tools: tool::Entity::find().all(db).await?,
+            hostings: hosting::Entity::find()
+                .all(db)
+                .await?
+                .into_iter()
+                .map(|row| (row.id, row.settings.0))
+                .collect(),
+            setups: run_setup::Entity::find()
+                .all(db)
+                .await?
+                .into_iter()
+                .map(|row| (row.id, row.settings.0))
+                .collect(),
             prices: price::Entity::find().order_by_asc(price::Column::ModelName).all(db).await?,
         })
     }
@@ -62,6 +87,7 @@ impl Fleet {
         };
         to_yaml(&Manifest {
             prices: self.prices.iter().filter(|_| scope.is_none()).map(price).collect(),
+            tools: if scope.is_none() { self.tools(None) } else { BTreeMap::new() },
             policies: if scope.is_none() { self.policies(None) } else { Vec::new() },
             supervisors: self.supervisors.iter().filter(is_top).map(|each| self.supervisor(each)).collect(),
         })
@@ -82,6 +108,8 @@ impl Fleet {
                 .map(|(key, value)| (key.clone(), value.clone().into()))
                 .collect(),
             masking: supervisor.masking.0.clone(),
+            runs: self.setups.get(&id).cloned(),
+            tools: self.tools(Some(id)),
             budgets: self.budgets(id),
             teams: self
                 .teams
@@ -116,6 +144,7 @@ impl Fleet {
             capabilities: agent.capabilities.0.clone(),
             capacity: Some(agent.capacity)
                 .filter(|capacity| *capacity != crate::fleet::agents::DEFAULT_CAPACITY),
+            hosted: self.hostings.get(&agent.id).cloned(),
             budgets: self.budgets(agent.id),
         }
     }
@@ -135,6 +164,11 @@ impl Fleet {
             team_under: below.filter_map(find).map(|each| each.name.clone()).collect(),
             labels: assignment.selector.labels.clone(),
         }
+    }
+
+    fn tools(&self, owner: Option<Id>) -> BTreeMap<String, ToolSettings> {
+        let owned = self.tools.iter().filter(|tool| tool.supervisor_id == owner);
+        owned.map(|tool| (tool.name.clone(), tool.settings.0.clone())).collect()
     }
 
     fn find_team(&self, id: Option<Id>) -> Option<&team::Model> {

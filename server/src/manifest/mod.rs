@@ -14,7 +14,10 @@ use serde_json::{Map, Value};
 use watchbill_entity::{
     assignment::AssignmentMode,
     budget::{BudgetMeasure, BudgetPeriod},
+    hosting::Hosting,
+    run_setup::RunSettings,
     team::TeamRole,
+    tool::ToolSettings,
 };
 use watchbill_policy::Masking;
 
@@ -51,6 +54,7 @@ fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Defau
 section! {
     Manifest {} optional {
         prices: Vec<PriceInput>,
+        tools: BTreeMap<String, ToolSettings>,
         /// Those of the whole server. Each is a policy document, or `{source, active}`.
         policies: Vec<Value>,
         supervisors: Vec<Supervisor>,
@@ -62,6 +66,8 @@ section! {
         description: Option<String>,
         config: Map<String, Value>,
         masking: Masking,
+        runs: Option<RunSettings>,
+        tools: BTreeMap<String, ToolSettings>,
         budgets: Vec<Budget>,
         teams: Vec<Team>,
         agents: Vec<Agent>,
@@ -89,6 +95,7 @@ section! {
         labels: BTreeMap<String, String>,
         capabilities: Vec<String>,
         capacity: Option<i32>,
+        hosted: Option<Hosting>,
         budgets: Vec<Budget>,
     }
 }

@@ -28,13 +28,23 @@ pub(super) fn manifest(source: &str) -> Result<Manifest> {
     if documents.is_empty() {
         return Err(Error::invalid("file", "is empty"));
     }
-    let mut whole = Manifest { prices: Vec::new(), policies: Vec::new(), supervisors: Vec::new() };
+    let mut whole = Manifest {
+        prices: Vec::new(),
+        tools: Default::default(),
+        policies: Vec::new(),
+        supervisors: Vec::new(),
+    };
     for document in documents {
         if document.get("policy_type").or(document.get("definition")).is_some() {
             whole.policies.push(if is_alone { json!({"source": source}) } else { document });
             continue;
         }
-        let Manifest { prices, policies, supervisors } = decode(document)?;
+        let Manifest { prices, tools, policies, supervisors } = decode(document)?;
+        for (name, tool) in tools {
+            if whole.tools.insert(name.clone(), tool).is_some() {
+                return Err(at(&format!("tool `{name}`"))(Error::invalid("name", "is given twice")));
+            }
+        }
         whole.prices.extend(prices);
         whole.policies.extend(policies);
         whole.supervisors.extend(supervisors);
@@ -44,7 +54,10 @@ pub(super) fn manifest(source: &str) -> Result<Manifest> {
 
 fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
     if !value.is_object() {
-        return Err(Error::invalid("file", "must hold mappings with `supervisors`, `policies` or `prices`"));
+        return Err(Error::invalid(
+            "file",
+            "must hold mappings with `supervisors`, `policies`, `tools` or `prices`",
+        ));
     }
     serde_path_to_error::deserialize(value).map_err(|error| {
         Error::invalid(

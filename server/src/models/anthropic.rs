@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Failure,
-    chat::{Call, Message, Reply, Request, Usage, text_of, tokens},
+    chat::{Call, CallResult, Message, Reply, Request, Usage, text_of, tokens},
 };
 use crate::config::Model;
 
@@ -18,7 +18,7 @@ pub fn headers(key: Option<&str>) -> Vec<(&'static str, String)> {
 
 pub fn body(model: &Model, request: &Request) -> Value {
     let messages: Value = request.messages.iter().map(message).collect();
-    let mut body = json!({"model": model.model, "max_tokens": request.max_tokens, "system": request.system, "messages": messages});
+    let mut body = json!({"model": model.model, "max_tokens": model.reply_tokens(), "system": request.system, "messages": messages});
     if !request.tools.is_empty() {
         let tools = request.tools.iter();
         body["tools"] = tools
@@ -32,7 +32,7 @@ fn message(message: &Message) -> Value {
     match message {
         Message::User(text) => json!({"role": "user", "content": text}),
         Message::Assistant(Reply { text, calls }) => {
-            let said = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
+            let said = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
             let calls = calls.iter().map(|call| {
                 json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.replayed_arguments()})
             });
@@ -41,7 +41,7 @@ fn message(message: &Message) -> Value {
         Message::Results(results) => {
             let blocks = results
                 .iter()
-                .map(|(id, text)| json!({"type": "tool_result", "tool_use_id": id, "content": text}));
+                .map(|CallResult { id, text, is_error }| json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error}));
             json!({"role": "user", "content": blocks.collect::<Value>()})
         }
     }

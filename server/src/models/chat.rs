@@ -1,32 +1,44 @@
 //! A conversation, in no provider's words.
 
-use serde::de::DeserializeOwned;
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
+use watchbill_entity::Id;
 
-const USUAL_MAX_TOKENS: u32 = 1_024;
+/// The only length of id that every compatible server accepts.
+const ID_CHARS: usize = 9;
 
+#[derive(Clone)]
 pub struct Request {
     pub system: String,
     pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
-    /// Sent only where the API demands it: compatible servers disagree on its name.
-    pub max_tokens: u32,
 }
 
 impl Request {
     pub fn new(system: &str, question: String) -> Self {
         let messages = vec![Message::User(question)];
-        Self { system: system.to_owned(), messages, tools: Vec::new(), max_tokens: USUAL_MAX_TOKENS }
+        Self { system: system.to_owned(), messages, tools: Vec::new() }
     }
 }
 
+#[derive(Clone)]
 pub enum Message {
     User(String),
     Assistant(Reply),
-    /// What each call of the turn before gave, by its id.
-    Results(Vec<(String, String)>),
+    /// What each call of the turn before gave.
+    Results(Vec<CallResult>),
 }
 
+#[derive(Clone)]
+pub struct CallResult {
+    pub id: String,
+    pub text: String,
+    pub is_error: bool,
+}
+
+#[derive(Clone)]
 pub struct Tool {
     pub name: String,
     pub description: String,
@@ -34,11 +46,14 @@ pub struct Tool {
     pub parameters: Value,
 }
 
+/// Runs keep it in their journals.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
     pub calls: Vec<Call>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     pub id: String,
     pub name: String,
@@ -73,13 +88,27 @@ pub fn text_of(content: &Value) -> String {
 }
 
 impl Reply {
-    /// The JSON that the model answered with, after any reasoning and inside any code fence.
-    pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
-        let mut text = self.text.trim();
-        if text.starts_with("<think>") {
-            text = text.split_once("</think>")?.1.trim();
+    /// What the model said after any reasoning. Reasoning that is never closed leaves nothing.
+    pub fn said(&self) -> &str {
+        match self.text.trim() {
+            text if text.starts_with("<think>") => {
+                text.split_once("</think>").map_or("", |(_, rest)| rest.trim())
+            }
+            text => text,
         }
-        let fenced = text.strip_prefix("```").and_then(|inner| inner.strip_suffix("```"));
-        serde_json::from_str(fenced.map_or(text, |inner| inner.trim_start_matches("json"))).ok()
+    }
+
+    /// The JSON object that it said, inside a code fence or not.
+    pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_value(watchbill_policy::json_in(self.said()).filter(Value::is_object)?).ok()
+    }
+
+    /// Gives each call an id of its own, where the provider's is empty or has been used.
+    pub(super) fn mend_ids(&mut self, mut taken: HashSet<String>) {
+        for call in &mut self.calls {
+            while call.id.is_empty() || !taken.insert(call.id.clone()) {
+                call.id = Id::generate().to_string().chars().rev().take(ID_CHARS).collect();
+            }
+        }
     }
 }

@@ -1,37 +1,59 @@
 use async_graphql::{Context, Object, Result, SimpleObject};
 use sea_orm::EntityTrait;
 use watchbill_entity::{
-    Timestamp,
+    Id, Timestamp,
+    language_model::{self, ModelProvider, ModelSettings},
     model_usage::{self, Column},
 };
 
+use super::catalog;
 use crate::{
     api::{Long, Paged, caller, object, page_cost},
     auth::{Caller, Permission},
-    config::Provider,
     error::Error,
     paging::{Order, PageRequest},
 };
 
-/// A language model of the config file.
+/// A language model that the server may call.
 #[derive(SimpleObject)]
 struct LanguageModel {
-    /// Its name in the config file.
+    /// Null for one of the config file, which cannot be changed through the API.
+    id: Option<Id>,
+    /// For one with an id. For admins of the whole server.
+    settings: Option<ModelSettings>,
+    /// What agents and supervisors call it.
     name: String,
     /// The API that it is called by.
-    provider: Provider,
+    provider: ModelProvider,
     /// The provider's name for it.
     model: String,
     /// Whether it is the `alignment_model`.
     judges_alignment: bool,
 }
 
+impl LanguageModel {
+    fn stored(
+        language_model::Model { id, name, settings, .. }: language_model::Model,
+        in_full: bool,
+    ) -> Self {
+        let (provider, model) = (settings.provider, settings.model.clone());
+        Self {
+            id: Some(id),
+            name,
+            provider,
+            model,
+            judges_alignment: false,
+            settings: in_full.then_some(settings.0),
+        }
+    }
+}
+
 object! {
     /// What the server's own calls of one model used in a UTC day.
     ModelUsage from usage: model_usage::Model {
-        /// Its name in the config file.
+        /// The model's name here.
         model: String,
-        /// What the calls were for: `alignment` or `check`.
+        /// What the calls were for: `run`, `alignment` or `check`.
         purpose: String,
         /// The start of the day.
         day: Timestamp,
@@ -71,12 +93,22 @@ impl ModelQuery {
         caller(ctx).require(Permission::Read)?;
         let config = &caller(ctx).config;
         let models = config.models.iter().map(|(name, model)| LanguageModel {
+            id: None,
+            settings: None,
             name: name.clone(),
             provider: model.provider,
             model: model.model.clone(),
             judges_alignment: config.alignment_model.as_ref() == Some(name),
         });
-        Ok(models.collect())
+        let in_full = require_server_admin(caller(ctx)).await.is_ok();
+        let stored = catalog::stored(&caller(ctx).db).await?.into_iter();
+        Ok(models.chain(stored.map(|model| LanguageModel::stored(model, in_full))).collect())
+    }
+
+    /// Why a supervisor that names no model would have none, and how to mend that.
+    async fn default_model_fault(&self, ctx: &Context<'_>) -> Result<Option<String>> {
+        caller(ctx).require(Permission::Read)?;
+        Ok(catalog::find(caller(ctx), None).await.err().map(|fault| fault.message))
     }
 
     /// What the server's own model calls used, newest first. For admins of the whole server.
@@ -101,6 +133,21 @@ pub struct ModelMutation;
 
 #[Object]
 impl ModelMutation {
+    /// Adds a model, or replaces the one with its name. For admins of the whole server.
+    async fn save_model(
+        &self,
+        ctx: &Context<'_>,
+        name: String,
+        settings: ModelSettings,
+    ) -> Result<LanguageModel> {
+        Ok(LanguageModel::stored(catalog::save(caller(ctx), name, settings).await?, true))
+    }
+
+    /// Deletes a model. Runs that need it end as NOT_SET_UP.
+    async fn delete_model(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+        Ok(catalog::delete(caller(ctx), id).await.map(|()| id)?)
+    }
+
     /// Makes two small calls to a model, with a tool between them. For admins of the whole server.
     async fn check_model(&self, ctx: &Context<'_>, name: String) -> Result<ModelCheck> {
         require_server_admin(caller(ctx)).await?;

@@ -1,38 +1,62 @@
-//! The one client for language models. Models are declared in the config file.
+//! The one client for language models.
 
 mod anthropic;
+pub mod catalog;
 mod chat;
+mod fit;
 pub mod graphql;
 mod openai;
 mod usage;
 
 use std::time::Duration;
 
-pub use chat::{Message, Reply, Request, Tool};
+pub use chat::{Call, CallResult, Message, Reply, Request, Tool, Usage};
+pub use fit::cut;
 use serde_json::{Value, json};
 use url::Url;
+use watchbill_entity::language_model::ModelProvider as Provider;
 
-use crate::{
-    app::App,
-    config::{Model, Provider},
-    outbound::Answer,
-    validate,
-};
+use crate::{app::App, config::Model, outbound::Answer, validate};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 /// Rather than wait longer than this, the call fails.
 const MAX_PAUSE: Duration = Duration::from_secs(60);
+/// Below this many tokens, the estimate is too rough to doubt a server by.
+const LEAST_TO_COMPARE: i64 = 2_000;
+/// How well-known models begin a call, when their server leaves it in the text.
+const CALL_MARKS: [&str; 4] = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"];
 
 /// Why a model gave no answer, in words for an admin.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Failure(String);
 
+pub struct Completion {
+    pub reply: Reply,
+    /// As the provider reported it, or else estimated.
+    pub used: Usage,
+    pub warnings: Vec<String>,
+}
+
 /// Calls the model `name`, and counts the call under `purpose`.
 pub async fn complete(app: &App, name: &str, purpose: &str, request: &Request) -> Result<Reply, Failure> {
-    let model = app.config.models.get(name).ok_or_else(|| Failure(format!("no model is named `{name}`")))?;
-    let answer = call(app, model, request).await;
-    let (reply, used) = match (answer, model.provider) {
+    let (_, model) = catalog::find(app, Some(name)).await.map_err(|error| Failure(error.message))?;
+    Ok(complete_with(app, (name, &model), purpose, request.clone()).await?.reply)
+}
+
+pub async fn complete_with(
+    app: &App,
+    (name, model): (&str, &Model),
+    purpose: &str,
+    mut request: Request,
+) -> Result<Completion, Failure> {
+    let earlier_calls = request.messages.iter().flat_map(|message| match message {
+        Message::Assistant(reply) => reply.calls.as_slice(),
+        _ => &[],
+    });
+    let earlier_ids = earlier_calls.map(|call| call.id.clone()).collect();
+    let mut warnings = request.fit(model)?;
+    let (reply, mut used) = match (call(app, model, &request).await, model.provider) {
         (Ok(body), Provider::Openai) => (openai::reply(&body), openai::usage(&body)),
         (Ok(body), Provider::Anthropic) => (anthropic::reply(&body), anthropic::usage(&body)),
         (Err(failure), _) => (Err(failure), Default::default()),
@@ -40,7 +64,27 @@ pub async fn complete(app: &App, name: &str, purpose: &str, request: &Request) -
     if let Err(error) = usage::count(app, name, purpose, reply.is_ok(), used).await {
         tracing::warn!(model = name, %error, "a model call could not be counted");
     }
-    reply
+    let mut reply = reply?;
+    reply.mend_ids(earlier_ids);
+
+    let sent = fit::tokens_in(request.size());
+    if used.input_tokens == 0 && used.output_tokens == 0 {
+        used = Usage {
+            input_tokens: sent,
+            output_tokens: fit::tokens_in(Message::Assistant(reply.clone()).size()),
+        };
+        warnings.push(format!("The model {name} reports no usage, so its tokens are estimated."));
+    } else if sent > LEAST_TO_COMPARE && used.input_tokens * 3 < sent {
+        warnings.push(format!(
+            "The model {name} read far fewer tokens than it was sent. Its server may be cutting prompts: set context_tokens to what it really takes."
+        ));
+    }
+    if reply.calls.is_empty() && CALL_MARKS.iter().any(|mark| reply.text.contains(mark)) {
+        warnings.push(format!(
+            "The model {name} wrote a tool call as text, which is never run. Its server may need a tool-call parser switched on."
+        ));
+    }
+    Ok(Completion { reply, used, warnings })
 }
 
 async fn call(app: &App, model: &Model, request: &Request) -> Result<Value, Failure> {
@@ -120,7 +164,11 @@ pub async fn check(app: &App, name: &str) -> Result<(), Failure> {
         };
         return Err(Failure(format!("it answers, but made no tool call{hint}")));
     }
-    let results = reply.calls.iter().map(|call| (call.id.clone(), "halyard".to_owned())).collect();
+    let results = reply
+        .calls
+        .iter()
+        .map(|call| CallResult { id: call.id.clone(), text: "halyard".to_owned(), is_error: false })
+        .collect();
     request.messages.extend([Message::Assistant(reply), Message::Results(results)]);
     if complete(app, name, "check", &request).await?.text.to_lowercase().contains("halyard") {
         Ok(())

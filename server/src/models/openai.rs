@@ -1,7 +1,7 @@
 //! Chat completions, as OpenAI and the servers that imitate it speak them.
 
 use serde_json::{Value, json};
-use watchbill_entity::Id;
+use watchbill_entity::language_model::EmptyContent;
 
 use super::{
     Failure,
@@ -10,8 +10,6 @@ use super::{
 use crate::config::Model;
 
 pub const URL: &str = "https://api.openai.com/v1";
-/// The only length of id that every such server accepts.
-const ID_CHARS: usize = 9;
 
 pub fn headers(key: Option<&str>) -> Vec<(&'static str, String)> {
     key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
@@ -19,7 +17,8 @@ pub fn headers(key: Option<&str>) -> Vec<(&'static str, String)> {
 
 pub fn body(model: &Model, request: &Request) -> Value {
     let system = json!({"role": "system", "content": request.system});
-    let messages: Value = [system].into_iter().chain(request.messages.iter().flat_map(messages)).collect();
+    let messages: Value =
+        [system].into_iter().chain(request.messages.iter().flat_map(|each| messages(model, each))).collect();
     let mut body = json!({"model": model.model, "messages": messages});
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
@@ -32,11 +31,12 @@ pub fn body(model: &Model, request: &Request) -> Value {
     body
 }
 
-fn messages(message: &Message) -> Vec<Value> {
+fn messages(model: &Model, message: &Message) -> Vec<Value> {
     match message {
         Message::User(text) => vec![json!({"role": "user", "content": text})],
         Message::Assistant(Reply { text, calls }) => {
-            let mut turn = json!({"role": "assistant", "content": (!text.is_empty()).then_some(text)});
+            let has_content = !text.is_empty() || model.empty_content == EmptyContent::Blank;
+            let mut turn = json!({"role": "assistant", "content": has_content.then_some(text)});
             if !calls.is_empty() {
                 turn["tool_calls"] = calls.iter().map(replayed).collect();
             }
@@ -44,7 +44,7 @@ fn messages(message: &Message) -> Vec<Value> {
         }
         Message::Results(results) => results
             .iter()
-            .map(|(id, text)| json!({"role": "tool", "tool_call_id": id, "content": text}))
+            .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": result.text}))
             .collect(),
     }
 }
@@ -64,15 +64,10 @@ pub fn reply(body: &Value) -> Result<Reply, Failure> {
     }
     let mut calls: Vec<Call> = Vec::new();
     for given in message["tool_calls"].as_array().into_iter().flatten() {
-        let usable =
-            given["id"].as_str().filter(|id| !id.is_empty() && calls.iter().all(|call| call.id != *id));
         let mut extra = given.as_object().cloned().unwrap_or_default();
         extra.retain(|key, _| !["id", "type", "index", "function"].contains(&key.as_str()));
         calls.push(Call {
-            id: usable.map_or_else(
-                || Id::generate().to_string().chars().rev().take(ID_CHARS).collect(),
-                str::to_owned,
-            ),
+            id: given["id"].as_str().unwrap_or_default().to_owned(),
             name: given["function"]["name"].as_str().unwrap_or_default().to_owned(),
             arguments: arguments(&given["function"]["arguments"]),
             extra,
@@ -82,6 +77,10 @@ pub fn reply(body: &Value) -> Result<Reply, Failure> {
 }
 
 fn arguments(given: &Value) -> Result<Value, String> {
+    // Some servers send nothing at all for a tool that takes nothing.
+    if given.is_null() || given == "" {
+        return Ok(json!({}));
+    }
     let text = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
     serde_json::from_str(&text).ok().filter(Value::is_object).ok_or(text)
 }

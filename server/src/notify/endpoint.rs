@@ -89,7 +89,10 @@ impl Endpoint {
 /// The name is not echoed: it may well be the secret itself.
 fn secret<'a>(config: &'a Config, name: &str) -> Result<&'a str> {
     if config.reserves_secret(name) {
-        return Err(Error::invalid("secret", "names one of the server's own keys"));
+        return Err(Error::invalid(
+            "secret",
+            "names one of the server's own keys, or one for a model or a tool",
+        ));
     }
     let unset = || {
         Error::invalid("secret", format!("must be the NAME of a {SECRET_PREFIX}NAME variable of the server"))

@@ -110,6 +110,10 @@ impl Pipeline {
         (Self { queue, rules: rules.clone() }, Batcher::new(app, waiting, rules))
     }
 
+    pub fn rules(&self) -> &RuleCache {
+        &self.rules
+    }
+
     /// Stores and judges events. One for an agent that the caller may not speak for refuses them all.
     pub async fn ingest(&self, caller: &Caller, items: Vec<Result<Value, String>>) -> Result<Receipt> {
         caller.require(Permission::ActAsAgent)?;

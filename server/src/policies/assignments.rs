@@ -88,6 +88,12 @@ pub async fn assign_in(
     }
     let labels = agents::check_labels(&tx.config.limits, input.labels.unwrap_or_default())?.0;
     let selector = Selector { team_id: input.team_id, labels };
+    if watchbill_policy::PolicyType::from(policy.policy_type).is_over_runs()
+        && selector != Selector::default()
+    {
+        let field = if selector.team_id.is_some() { "team_id" } else { "labels" };
+        return Err(Error::invalid(field, "cannot narrow a policy over runs, which names its own agents"));
+    }
     if let Some(replaced) = same(tx, policy.id, supervisor_id, &selector).await? {
         end(caller, tx, replaced).await?;
     }

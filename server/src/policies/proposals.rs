@@ -79,6 +79,8 @@ impl Change {
                 .chain(differing)
                 .collect(),
             held_call: None,
+            plan: None,
+            run: None,
             deadline: Some(DEADLINE),
         };
         proposal.approval_id = Some(approvals::ask(tx, &tx.actor, question).await?.id);

@@ -18,8 +18,10 @@ use watchbill_policy::{Mask, Policy, Tracking};
 use super::{assignments, compile_stored};
 use crate::{
     api::grouped,
-    db::Tx,
+    app::App,
+    db::{self, Lock, Tx},
     error::{Error, Result},
+    feed::Actor,
     fleet::supervisors::{self, DEFAULT_ROOT, Settings},
     halts,
 };
@@ -37,6 +39,16 @@ impl RuleCache {
             *cached = Arc::new(cached.next(tx, revision).await?);
         }
         Ok(cached.clone())
+    }
+
+    /// The rules as they are now, for one who holds no transaction.
+    pub async fn latest(&self, app: &App) -> Result<Arc<RuleBook>> {
+        let revision = db::revision(&app.db).await?;
+        let cached = self.0.lock().await.clone();
+        if cached.revision == Some(revision) {
+            return Ok(cached);
+        }
+        self.current(&app.begin(Actor::system(), Lock::Shared).await?).await
     }
 }
 
@@ -98,7 +110,11 @@ impl RuleBook {
             let active = matches!(status, SupervisorStatus::Active | SupervisorStatus::Failed);
             let restraint = match assignment.mode {
                 AssignmentMode::Shadow => Some(ActionOutcome::Shadow),
-                AssignmentMode::Enforce if active || policy.is_guard() => None,
+                AssignmentMode::Enforce
+                    if active || policy.is_guard() || policy.policy_type.is_over_runs() =>
+                {
+                    None
+                }
                 AssignmentMode::Enforce => Some(ActionOutcome::SupervisorInactive),
             };
             let assignment::Model { policy_id, supervisor_id, priority, authority, selector, .. } =
@@ -196,9 +212,21 @@ impl RuleBook {
         Ok(Self::selecting(over.filter(|binding| binding.supervisor_id == supervisor_id), agent))
     }
 
+    /// The policies over a supervisor's runs, each once, in the order they act.
+    pub fn over_runs(&self, supervisor: &supervisor::Model) -> Vec<&Binding> {
+        let mut bindings = Self::in_order(
+            self.assigned_over(supervisor).filter(|each| each.policy.policy_type.is_over_runs()),
+        );
+        bindings.sort_by_key(|binding| binding.policy.turn());
+        bindings
+    }
+
     fn selecting<'a>(assigned: impl Iterator<Item = &'a Binding>, agent: &agent::Model) -> Vec<&'a Binding> {
-        let mut bindings: Vec<_> =
-            assigned.filter(|each| each.selector.selects(agent.team_id, &agent.labels)).collect();
+        Self::in_order(assigned.filter(|each| each.selector.selects(agent.team_id, &agent.labels)))
+    }
+
+    fn in_order<'a>(assigned: impl Iterator<Item = &'a Binding>) -> Vec<&'a Binding> {
+        let mut bindings: Vec<_> = assigned.collect();
         // Of a policy's several assignments the outermost that may act counts, so that a child
         // cannot loosen its parent's rule by shadowing it.
         bindings.sort_by_key(|binding| binding.restraint.is_some());

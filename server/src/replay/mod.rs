@@ -67,6 +67,7 @@ impl Backtests {
         }
         let is_saved = input.policy_id.is_some();
         let draft = policies::saved_or_not(caller, input.policy_id, input.source).await?;
+        draft.check_judges_events().map_err(|fault| Error::new(Kind::Invalid, fault))?;
         let in_force = match policies::named(&caller.db, &draft.name).await?.filter(|_| !is_saved) {
             None => None,
             Some(saved) => match policies::get(caller, saved.id).await {

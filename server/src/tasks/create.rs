@@ -23,7 +23,7 @@ use crate::{
 const MAX_DEPENDENCIES: usize = 100;
 
 /// A new task.
-#[derive(Deserialize, InputObject)]
+#[derive(Default, Deserialize, InputObject)]
 #[serde(deny_unknown_fields)]
 pub struct CreateTaskInput {
     /// Any agent in this supervisor's subtree may claim it. The default is the team's.
@@ -56,7 +56,18 @@ pub fn check_priority(field: &str, priority: i32) -> Result<i32> {
 
 pub async fn create(caller: &Caller, input: CreateTaskInput) -> Result<task::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
-    let supervisor_id = home(caller, &tx, &input).await?;
+    let task = create_in(caller, &tx, input, None).await?;
+    tx.commit().await.map(|()| task)
+}
+
+/// A caller that acts for a run makes a task of that run.
+pub async fn create_in(
+    caller: &Caller,
+    tx: &Tx,
+    input: CreateTaskInput,
+    reserved_for: Option<Id>,
+) -> Result<task::Model> {
+    let supervisor_id = home(caller, tx, &input).await?;
     if input.deadline.is_some_and(|deadline| deadline <= tx.now) {
         return Err(Error::invalid(
             "deadline",
@@ -64,7 +75,7 @@ pub async fn create(caller: &Caller, input: CreateTaskInput) -> Result<task::Mod
         ));
     }
     let depends_on: BTreeSet<Id> = input.depends_on.into_iter().flatten().collect();
-    let waits_for = unfinished(caller, &tx, &depends_on).await?;
+    let waits_for = unfinished(caller, tx, &depends_on).await?;
     let limits = &tx.config.limits;
     let mut task = task::Model {
         id: Id::generate(),
@@ -90,7 +101,8 @@ pub async fn create(caller: &Caller, input: CreateTaskInput) -> Result<task::Mod
         lease_id: None,
         holder: None,
         leased_until: None,
-        reserved_for: None,
+        reserved_for,
+        run_id: caller.run.as_ref().map(|run| run.id),
         taken_from: None,
         overdue: false,
         result: None,
@@ -101,12 +113,12 @@ pub async fn create(caller: &Caller, input: CreateTaskInput) -> Result<task::Mod
         finished_at: None,
     };
     task.rank = moves::rank(&task);
-    db::insert(&tx, &task).await?;
+    db::insert(tx, &task).await?;
     let wait =
         |waits_for| dependency::Model { id: Id::generate(), task_id: task.id, waits_for }.into_active_model();
-    bulk::insert_all(&tx, waits_for.into_iter().map(wait).collect()).await?;
+    bulk::insert_all(tx, waits_for.into_iter().map(wait).collect()).await?;
     tx.record("created", &task);
-    tx.commit().await.map(|()| task)
+    Ok(task)
 }
 
 async fn home(caller: &Caller, tx: &Tx, input: &CreateTaskInput) -> Result<Id> {

@@ -27,6 +27,8 @@ object! {
         supervisor_id: Id,
         /// Only this team's members may claim it.
         team_id: Option<Id>,
+        /// The run that waits for it.
+        run_id: Option<Id>,
         /// What is to be done, in a line.
         title: String,
         /// What is to be done, in full.

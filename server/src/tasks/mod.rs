@@ -13,7 +13,7 @@ pub mod lease;
 mod moves;
 mod tend;
 
-pub use create::{CreateTaskInput, check_priority, create};
+pub use create::{CreateTaskInput, check_priority, create, create_in};
 pub use moves::{cancel, reassign, reprioritize, require_fit, require_open};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use tend::{take_back, tend};

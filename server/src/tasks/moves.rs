@@ -20,6 +20,7 @@ use crate::{
     error::{Error, Result},
     feed::Actor,
     fleet::supervisors::Settings,
+    jobs,
 };
 
 const PRIORITY_POINT: Duration = Duration::from_secs(60);
@@ -123,6 +124,7 @@ async fn end(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus)
         TaskStatus::Cancelled => "cancelled",
         _ => "failed",
     };
+    jobs::nudge(tx, task.run_id).await?;
     save(tx, actor, task, action).await
 }
 
@@ -135,7 +137,9 @@ pub fn require_open(task: &task::Model) -> Result<()> {
 
 /// Refuses an agent that could not claim the task.
 pub async fn require_fit(tx: &Tx, task: &task::Model, agent: &agent::Model) -> Result<()> {
-    let fault = if !Subtree(Some(task.supervisor_id)).covers(tx, Some(agent.supervisor_id)).await? {
+    let fault = if task.run_id.is_some() && task.reserved_for != Some(agent.id) {
+        "is not the agent that the task's run dispatched".to_owned()
+    } else if !Subtree(Some(task.supervisor_id)).covers(tx, Some(agent.supervisor_id)).await? {
         "is outside the task's subtree".to_owned()
     } else if task.team_id.is_some_and(|team| agent.team_id != Some(team)) {
         "is not in the task's team".to_owned()
@@ -160,6 +164,11 @@ pub async fn reassign(
     task: &mut task::Model,
     to: Option<&agent::Model>,
 ) -> Result<()> {
+    // Another agent has not passed the run's policies, and another try could repeat an effect.
+    if task.run_id.is_some() {
+        (task.error, task.lease_id) = (Some("It was taken from its agent.".to_owned()), None);
+        return finish(tx, actor, task, TaskStatus::Failed).await;
+    }
     if task.status == TaskStatus::Running {
         (task.status, task.leased_until, task.lease_id) = (TaskStatus::Queued, None, None);
         (task.attempts, task.taken_from) = (task.attempts - 1, task.agent_id);

@@ -88,6 +88,31 @@ impl Fixture {
                 admin.create(&format!("supervisors/{supervisor}/channels"), channel).await,
             ));
         }
+        if request.contains("$tool") || request.contains("$endpoint") {
+            let save = format!(
+                r#"mutation {{ saveTool(name: "{name}-tool", settings: {{url: "{}/healthz"}}) {{ id }} }}"#,
+                admin.url
+            );
+            self.0.extend([
+                ("$tool", text(&admin.graphql(&save).await["saveTool"]["id"])),
+                ("$endpoint", format!("{name}-tool")),
+            ]);
+        }
+        if request.contains("$run") || request.contains("$desk") {
+            let desk = admin.supervisor(&format!("{name}-desk"), Some(&supervisor)).await;
+            let (worker, hosted) =
+                (format!("{name}-worker"), admin.agent(&format!("{name}-hosted"), &desk).await);
+            admin.agent(&worker, &desk).await;
+            let set_up = format!(
+                r#"mutation {{ setRunSettings(supervisorId: "{desk}", settings: {{pattern: SEQUENTIAL, delegates: ["{worker}"]}}) {{ id }}
+                              hostAgent(agentId: "{hosted}", hosting: {{}}) {{ id }} }}"#
+            );
+            admin.graphql(&set_up).await;
+            self.0.extend([
+                ("$run", admin.create("runs", json!({"supervisor_id": desk, "request": "r"})).await),
+                ("$desk", desk),
+            ]);
+        }
         if request.contains("$silence") {
             let silence = json!({"supervisor_id": self.fill("$empty"), "reason": "r", "expires_at": "2026-04-01T00:00:00Z"});
             self.0.push(("$silence", admin.create("silences", silence).await));

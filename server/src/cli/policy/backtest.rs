@@ -82,6 +82,7 @@ fn on_file(
     let in_force = against.as_deref().map(files::policies).transpose()?.unwrap_or_default();
     let mut backtests = Vec::new();
     for draft in files::policies(file)? {
+        draft.check_judges_events().map_err(anyhow::Error::msg)?;
         let earlier = in_force.iter().find(|each| in_force.len() == 1 || each.name == draft.name);
         anyhow::ensure!(
             earlier.is_none_or(|earlier| earlier.is_guard() == draft.is_guard()),

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use watchbill_entity::{
     Id, JsonText, agent, budget,
     intervention::{self, InterventionStatus},
+    run_setup,
 };
 
 use super::{DEFAULT_CAPACITY, save, unseen};
@@ -126,6 +127,12 @@ pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervi
     if let Some(held) = approvals::held_calls(agent.id).one(tx).await? {
         let message = format!("`{}` cannot move while a call of its waits for approval", agent.name);
         return Err(Error::conflict(message).with("approval_id", held.id));
+    }
+    if run_setup::Entity::find().filter(run_setup::Column::AgentId.eq(agent.id)).one(tx).await?.is_some() {
+        return Err(Error::conflict(format!(
+            "`{}` cannot move while its supervisor takes runs through it",
+            agent.name
+        )));
     }
     budget::Entity::update_many()
         .col_expr(budget::Column::SupervisorId, Expr::value(supervisor_id))

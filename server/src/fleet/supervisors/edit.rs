@@ -5,7 +5,7 @@ use serde_json::Value;
 use watchbill_entity::{
     Id, JsonText, agent, assignment, policy,
     supervisor::{self, Column, SupervisorStatus},
-    task, team,
+    task, team, tool,
 };
 use watchbill_policy::Masking;
 
@@ -171,6 +171,11 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     refuse_open_tasks(&tx, task::Column::SupervisorId.eq(id), &supervisor.name).await?;
 
     notify::channels::delete_all(&tx, id).await?;
+    for tool in
+        tool::Entity::delete_many().filter(tool::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
+    {
+        tx.record("deleted", &tool);
+    }
     for team in
         team::Entity::delete_many().filter(team::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
     {

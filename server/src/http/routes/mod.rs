@@ -9,6 +9,7 @@ mod graphql;
 mod health;
 mod interventions;
 mod policies;
+mod runs;
 mod supervisors;
 mod tasks;
 
@@ -120,5 +121,11 @@ pub fn all() -> Vec<Route> {
         POST   "/api/v1/tasks/{id}/renew"                tasks::renew;
         POST   "/api/v1/tasks/{id}/complete"             tasks::complete;
         POST   "/api/v1/tasks/{id}/fail"                 tasks::fail;
+
+        POST   "/api/v1/runs"                            runs::start;
+        GET    "/api/v1/runs"                            runs::list;
+        GET    "/api/v1/runs/{id}"                       runs::get;
+        GET    "/api/v1/runs/{id}/updates"               runs::poll;
+        POST   "/api/v1/runs/{id}/cancel"                runs::cancel;
     }
 }

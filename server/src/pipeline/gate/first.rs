@@ -80,6 +80,7 @@ impl Batch<'_> {
         gate: Gate,
     ) -> Result<Gate> {
         let agent = self.agent(agent)?;
+        let usual_deadline = caller.run.as_ref().map_or(self.tx.config.approval_deadline, |run| run.deadline);
         let (mut reasons, mut evidence, mut deadlines) = (Vec::new(), Vec::new(), Vec::new());
         for (opinion, objection) in objections::enforced(opinions) {
             let Objection::Hold { reason, holds } = objection else { continue };
@@ -89,7 +90,7 @@ impl Batch<'_> {
             reasons.push(reason);
             evidence.extend(opinion.evaluation.iter().flat_map(|evaluation| evaluation.trace.evidence()));
             for hold in holds {
-                deadlines.push(hold.deadline.unwrap_or(self.tx.config.approval_deadline));
+                deadlines.push(hold.deadline.unwrap_or(usual_deadline));
                 if !held.demands.contains(&hold.demand) {
                     held.demands.push(hold.demand);
                 }
@@ -106,6 +107,8 @@ impl Batch<'_> {
             reason: reason.clone(),
             evidence,
             held_call: Some(held),
+            plan: None,
+            run: caller.run.clone(),
             deadline: deadlines.into_iter().min(),
         };
         let approval_id = Some(approvals::ask(self.tx, &caller.actor, question).await?.id);

@@ -22,12 +22,13 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Event, Verdict};
 
-use super::{Outcome, Pipeline, Work, batch::Batch, intake};
+use super::{Outcome, Pipeline, Work, batch::Batch, intake, seat::Seat};
 use crate::{
     app::App,
     auth::{Caller, Permission},
-    db,
+    budgets, db,
     error::{Error, Kind, Result},
+    policies::RuleBook,
 };
 
 const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -135,6 +136,15 @@ impl Pipeline {
             }
             caller = caller.refresh().await?;
         }
+    }
+}
+
+/// Why the gate would deny an agent every call, if it would. It stores nothing.
+pub async fn standing_denial(app: &App, rules: &RuleBook, agent: &agent::Model) -> Result<Option<String>> {
+    let seat = Seat::new(rules, agent, None)?;
+    match objections::standing(rules, &seat, agent, "") {
+        Some(denial) => Ok(Some(denial.reason)),
+        None => budgets::refusal(app, seat.spender(agent)).await,
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
         judge::{Opinion, opinions},
         seat::Seat,
     },
+    policies::RuleBook,
 };
 
 pub(super) fn of_status(agent: &agent::Model) -> Option<Denial> {
@@ -71,15 +72,24 @@ fn denial<'a, 'b: 'a>(objections: impl Iterator<Item = (&'a Opinion<'b>, Objecti
     Some(Denial { cause: DenialCause::Policy, reason: reasons.into_iter().next()?, policies })
 }
 
+/// The agent's status, or a halt.
+pub(super) fn standing(
+    rules: &RuleBook,
+    seat: &Seat<'_>,
+    agent: &agent::Model,
+    tool: &str,
+) -> Option<Denial> {
+    let halt = rules.halt(seat.supervisor, tool).map(|halt| {
+        let why = halt.reason.as_ref().map_or_else(|| ".".to_owned(), |reason| format!(": {reason}"));
+        Denial::new(DenialCause::Halted, format!("Calls are halted by {}{why}", halt.created_by))
+    });
+    of_status(agent).or(halt)
+}
+
 impl Batch<'_> {
-    /// The agent's status, or a halt.
     pub(super) fn standing_objection(&self, call: &Event) -> Result<Option<Denial>> {
         let tool = call.tool.as_ref().map_or("", |tool| &tool.name);
-        let halt = self.rules.halt(self.seat(&call.agent)?.supervisor, tool).map(|halt| {
-            let why = halt.reason.as_ref().map_or_else(|| ".".to_owned(), |reason| format!(": {reason}"));
-            Denial::new(DenialCause::Halted, format!("Calls are halted by {}{why}", halt.created_by))
-        });
-        Ok(of_status(self.agent(&call.agent)?).or(halt))
+        Ok(standing(self.rules, self.seat(&call.agent)?, self.agent(&call.agent)?, tool))
     }
 
     pub(super) fn budget_objection(&self, call: &Event) -> Result<Option<Denial>> {

@@ -1,0 +1,23 @@
+//! What the built-in memory tools keep.
+
+use crate::prelude::*;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
+#[sea_orm(table_name = "notes")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Id,
+    pub supervisor_id: Id,
+    /// As in the run that saved it.
+    pub owner: String,
+    pub collection: String,
+    pub text: String,
+    /// The text as it is searched.
+    pub folded: String,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,146 @@
+use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use watchbill_entity::{
+    Id, agent,
+    hosting::{self, Hosting},
+    run_setup::{self, RunSettings},
+    supervisor,
+};
+
+use super::setups;
+use crate::{
+    api::{Paged, caller, object, page_cost, referenced, related},
+    auth::Permission,
+    db,
+    fleet::{agents::graphql::Agent, supervisors::graphql::Supervisor},
+    paging::{Order, PageRequest},
+};
+
+/// An agent that the server runs itself.
+#[derive(SimpleObject)]
+#[graphql(complex)]
+struct HostedAgent {
+    /// The agent.
+    agent: Agent,
+}
+
+impl From<agent::Model> for HostedAgent {
+    fn from(agent: agent::Model) -> Self {
+        Self { agent: agent.into() }
+    }
+}
+
+#[ComplexObject]
+impl HostedAgent {
+    /// Its prompt, model and tools.
+    async fn hosting(&self, ctx: &Context<'_>) -> Result<Hosting> {
+        let row = referenced::<hosting::Model, hosting::Model>(ctx, Some(self.agent.id)).await?;
+        Ok(row.map(|row| row.settings.0).unwrap_or_default())
+    }
+}
+
+object! {
+    /// A supervisor that takes runs.
+    #[graphql(complex)]
+    RunSetup from setup: run_setup::Model {
+        /// The supervisor's id.
+        supervisor_id: Id = setup.id,
+        /// The agent whose events are the supervisor's own model and tool calls.
+        agent_id: Id,
+        /// How it carries runs out.
+        settings: RunSettings = setup.settings.0,
+    }
+}
+
+#[ComplexObject]
+impl RunSetup {
+    /// The supervisor.
+    async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
+        related::<supervisor::Model, _>(ctx, Some(self.supervisor_id)).await
+    }
+
+    /// Those that it can give work to now.
+    async fn delegates(&self, ctx: &Context<'_>) -> Result<Vec<String>> {
+        let db = &caller(ctx).db;
+        let (found, _) =
+            super::delegates(db, &db::get(db, self.supervisor_id).await?, &self.settings).await?;
+        Ok(found.into_iter().map(|delegate| delegate.name).collect())
+    }
+}
+
+#[derive(Default)]
+pub struct HostedQuery;
+
+#[Object]
+impl HostedQuery {
+    /// The agents that the server runs itself, by name.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn hosted_agents(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<Id>,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<HostedAgent> {
+        let subtree = caller(ctx).subtree(Permission::Read, supervisor_id).await?;
+        let ids = hosting::Entity::find().select_only().column(hosting::Column::Id).into_query();
+        let hosted = agent::Entity::find()
+            .filter(agent::Column::Id.in_subquery(ids))
+            .filter(subtree.holds(agent::Column::SupervisorId));
+        let page = PageRequest { first, after }.fetch(
+            caller(ctx),
+            hosted,
+            agent::Column::Name,
+            Order::Ascending,
+            |agent| agent.name.clone(),
+        );
+        Ok(page.await?.into_connection())
+    }
+
+    /// The supervisors that take runs, oldest first.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn run_setups(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<Id>,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<RunSetup> {
+        let subtree = caller(ctx).subtree(Permission::Read, supervisor_id).await?;
+        let setups = run_setup::Entity::find().filter(subtree.holds(run_setup::Column::Id));
+        let page = PageRequest { first, after }.fetch(
+            caller(ctx),
+            setups,
+            run_setup::Column::Id,
+            Order::Ascending,
+            |setup| setup.id,
+        );
+        Ok(page.await?.into_connection())
+    }
+}
+
+#[derive(Default)]
+pub struct HostedMutation;
+
+#[Object]
+impl HostedMutation {
+    /// Has the server run an agent. Admins only.
+    async fn host_agent(
+        &self,
+        ctx: &Context<'_>,
+        agent_id: Id,
+        #[graphql(desc = "Null makes it an external agent again.")] hosting: Option<Hosting>,
+    ) -> Result<Agent> {
+        Ok(super::host(caller(ctx), agent_id, hosting).await?.into())
+    }
+
+    /// Has a supervisor take runs. Those under way keep the settings that they began with. Admins only.
+    async fn set_run_settings(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: Id,
+        #[graphql(desc = "Null has it take no more.")] settings: Option<RunSettings>,
+    ) -> Result<Supervisor> {
+        Ok(setups::set(caller(ctx), supervisor_id, settings).await?.into())
+    }
+}

@@ -1,0 +1,135 @@
+//! Holds a run while it has work to do, and lets go of it when it waits or ends.
+
+use std::{convert::Infallible, panic::AssertUnwindSafe, time::Duration};
+
+use futures_util::FutureExt;
+use watchbill_entity::{
+    JsonText,
+    run::{self, EndReason, Ending, RunStatus},
+    run_step::{StepKind, StepStatus},
+};
+
+use super::{
+    Runner,
+    flow::{Flow, Stop, ending},
+    journal::{Entry, Journal},
+    lifecycle::{self, DriveRun},
+    limits,
+    updates::News,
+    work::{Answered, Work},
+};
+use crate::{
+    db::{self, Lock},
+    error::{Error, Result},
+    feed::Actor,
+    jobs::{self, NudgeRun},
+};
+
+/// Catches what other nodes commit.
+const POLL: Duration = Duration::from_secs(1);
+/// A run that is taken up this often without once coming to rest is itself the cause.
+const MAX_ATTEMPTS: i32 = 30;
+const FAULT: &str = "Something went wrong on the server; its log has the cause.";
+
+impl Runner {
+    pub async fn drive(self, job: DriveRun) -> Result<()> {
+        let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+        let mut run: run::Model = db::lock(&tx, job.id).await?;
+        if run.turn != job.turn || run.status == RunStatus::Waiting {
+            return Ok(());
+        }
+        if run.finished_at.is_none() {
+            run.attempt += 1;
+            db::update(&tx, &run).await?;
+            tx.commit().await?;
+            let journal = Journal::load(&self.app, run).await?;
+            let rest = tokio::select! {
+                rest = self.work_until_rest(&journal) => rest,
+                never = self.watch(&journal) => match never {},
+            };
+            if let Err(Stop::Interrupted(error)) = rest {
+                return Err(error);
+            }
+        } else {
+            drop(tx);
+        }
+        match db::get::<run::Model>(&self.app.db, job.id).await?.finished_at {
+            Some(_) => self.tidy(job.id).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn work_until_rest(&self, journal: &Journal) -> Flow<()> {
+        let work = Work::new(self, journal).await?;
+        let mut nudges = journal.run.nudges;
+        loop {
+            let outcome = match journal.run.attempt {
+                ..=MAX_ATTEMPTS => AssertUnwindSafe(work.perform()).catch_unwind().await.ok(),
+                _ => None,
+            };
+            let (ending, verdict) = match outcome {
+                Some(Ok(Answered { text, verdict })) => (
+                    Ending { reply: Some(text), ..ending(EndReason::Answered, "It has its answer.") },
+                    verdict,
+                ),
+                Some(Err(Stop::Ended(ending))) => (ending, None),
+                None => (ending(EndReason::InternalError, FAULT), None),
+                Some(Err(Stop::Waiting)) => match suspend(journal, nudges).await? {
+                    Some(later) => {
+                        nudges = later;
+                        continue;
+                    }
+                    None => return Ok(()),
+                },
+                Some(Err(stop)) => return Err(stop),
+            };
+            let Entry { tx, mut run } = journal.open().await?;
+            run.verdict = verdict.map(JsonText);
+            lifecycle::end(&tx, &mut run, ending).await?;
+            return Ok(tx.commit().await?);
+        }
+    }
+
+    /// Tells the run's branches of nudges, of its end, of its deadline, and of the server stopping.
+    async fn watch(&self, journal: &Journal) -> Infallible {
+        let (app, taken) = (&self.app, &journal.run);
+        let mut hints = app.db.wakers.runs.subscribe();
+        let stop = loop {
+            tokio::select! {
+                () = db::woken(&mut hints, taken.id) => {}
+                () = app.clock.sleep_until(app.clock.now() + POLL) => {}
+                () = app.clock.sleep_until(journal.deadline()) => break limits::out_of_time(&taken.settings.limits),
+                () = app.stopping.cancelled() => break Stop::Interrupted(Error::unavailable("the server is stopping")),
+            }
+            // The next write will find out whatever this could not.
+            let Ok(run) = db::get::<run::Model>(&app.db, taken.id).await else { continue };
+            if run.finished_at.is_some() || (run.turn, run.attempt) != (taken.turn, taken.attempt) {
+                break Stop::Abandoned;
+            }
+            journal
+                .signals
+                .send_if_modified(|signals| std::mem::replace(&mut signals.nudges, run.nudges) != run.nudges);
+        };
+        journal.signals.send_modify(|signals| signals.stop = Some(stop));
+        std::future::pending().await
+    }
+}
+
+/// Lets go of the run, unless it has been nudged since `nudges` was read; then gives the new count.
+async fn suspend(journal: &Journal, nudges: i32) -> Flow<Option<i32>> {
+    let Entry { tx, mut run } = journal.open().await?;
+    if run.nudges != nudges {
+        return Ok(Some(run.nudges));
+    }
+    let waits = journal.select(|step| step.status == StepStatus::Waiting);
+    if waits.iter().any(|step| step.kind == StepKind::Task) {
+        run.working_since = Some(tx.now);
+        jobs::enqueue(&tx, NudgeRun { id: run.id }, journal.deadline()).await?;
+    }
+    run.status = RunStatus::Waiting;
+    run.notice = waits.first().and_then(super::notices::of_step).unwrap_or(run.notice);
+    db::update(&tx, &run).await?;
+    tx.record("waiting", &News::of(&run));
+    tx.commit().await?;
+    Ok(None)
+}

@@ -1,0 +1,82 @@
+//! What a model is shown beside its task. Unlike the task, it may be cut to fit.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use watchbill_entity::run::{self, Column, RunStatus};
+
+use crate::{app::App, error::Result, models};
+
+const EARLIER_RUNS: u64 = 20;
+const HISTORY: &str = "Earlier in this conversation";
+
+/// Texts, each under a title.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Background(Vec<(String, String)>);
+
+impl Background {
+    pub async fn of(app: &App, run: &run::Model) -> Result<Self> {
+        let context = &run.request.context;
+        let mut lines = earlier_turns(app, run).await?;
+        lines.extend(context.history.iter().map(|message| format!("{}: {}", message.role, message.text)));
+        let mut background = Self::default().with(HISTORY, &lines.join("\n"));
+        background = background.with("Selected text", context.selected_text.as_deref().unwrap_or_default());
+        Ok(context
+            .documents
+            .iter()
+            .fold(background, |so_far, each| so_far.with(&format!("Document {:?}", each.name), &each.text)))
+    }
+
+    pub fn with(mut self, title: &str, text: &str) -> Self {
+        self.0.extend((!text.is_empty()).then(|| (title.to_owned(), text.to_owned())));
+        self
+    }
+
+    pub fn and(mut self, more: &Self) -> Self {
+        self.0.extend(more.0.iter().cloned());
+        self
+    }
+
+    pub fn whole(&self) -> String {
+        self.within(usize::MAX).0
+    }
+
+    /// About `max_bytes` of it, taken from the longest texts, and whether any was cut.
+    pub fn within(&self, max_bytes: usize) -> (String, bool) {
+        let mut sizes: Vec<usize> = self.0.iter().map(|(_, text)| text.len()).collect();
+        sizes.sort_unstable();
+        let (mut left, mut share) = (max_bytes, usize::MAX);
+        for (place, size) in sizes.iter().enumerate() {
+            share = left / (sizes.len() - place);
+            if *size > share {
+                break;
+            }
+            left -= size;
+        }
+        let part = |(title, text): &(String, String)| match text.len().checked_sub(share) {
+            Some(excess @ 1..) if title == HISTORY => {
+                format!("{title}:\n[cut] {}\n\n", &text[text.ceil_char_boundary(excess)..])
+            }
+            _ => format!("{title}:\n{}\n\n", models::cut(text, share)),
+        };
+        (self.0.iter().map(part).collect(), sizes.last().is_some_and(|longest| *longest > share))
+    }
+}
+
+/// A request that was turned away is left out, or it could be had by asking to "go on".
+async fn earlier_turns(app: &App, run: &run::Model) -> Result<Vec<String>> {
+    if run.conversation_id == run.id {
+        return Ok(Vec::new());
+    }
+    let earlier = run::Entity::find()
+        .filter(Column::ConversationId.eq(run.conversation_id))
+        .filter(Column::FinishedAt.lte(run.created_at))
+        .filter(Column::Status.ne(RunStatus::Blocked));
+    let earlier = earlier.order_by_desc(Column::Id).limit(EARLIER_RUNS).all(&app.db).await?;
+    let turn = |each: &run::Model| {
+        let answer = each
+            .answer
+            .as_deref()
+            .unwrap_or("[This request was not finished. Parts of it may have been done.]");
+        format!("user: {}\nassistant: {answer}", each.request.text)
+    };
+    Ok(earlier.iter().rev().map(turn).collect())
+}

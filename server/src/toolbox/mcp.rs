@@ -1,0 +1,135 @@
+//! The client of MCP servers. A session is opened when it is first needed, and shared.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use rmcp::{
+    RoleClient, ServiceError,
+    model::{CallToolRequestParams, ProtocolVersion, Tool},
+    service::{ClientLifecycleMode, ClientServiceExt, RunningService},
+    transport::{
+        StreamableHttpClientTransport, TokioChildProcess,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::Outcome;
+use crate::{app::App, config::McpServer, validate};
+
+const MAX_PAGES: usize = 50;
+
+type Session = Arc<RunningService<RoleClient, ()>>;
+/// With the settings that it was opened by.
+type Slot = Arc<tokio::sync::Mutex<Option<(McpServer, Session)>>>;
+
+#[derive(Default)]
+pub struct Sessions(Mutex<HashMap<String, Slot>>);
+
+impl Sessions {
+    fn slot(&self, name: &str) -> Slot {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_default().clone()
+    }
+
+    pub async fn open(&self, app: &App, name: &str, server: &McpServer) -> Result<Session, String> {
+        let slot = self.slot(name);
+        let mut slot = slot.lock().await;
+        if let Some((_, session)) =
+            slot.as_ref().filter(|(by, session)| by == server && !session.is_transport_closed())
+        {
+            return Ok(session.clone());
+        }
+        let session = Arc::new(connect(app, server).await?);
+        *slot = Some((server.clone(), session.clone()));
+        Ok(session)
+    }
+
+    /// Calls that are under way keep the session until they end.
+    pub async fn forget(&self, name: &str) {
+        self.slot(name).lock().await.take();
+    }
+
+    pub async fn list(&self, app: &App, name: &str, server: &McpServer) -> Result<Vec<Tool>, String> {
+        let listed = self.open(app, name, server).await?.list_all_tools_with_max_pages(MAX_PAGES).await;
+        if let Ok(tools) = listed {
+            return Ok(tools.items);
+        }
+        // The server may have been restarted, and listing is safe to repeat.
+        self.forget(name).await;
+        self.open(app, name, server)
+            .await?
+            .list_all_tools_with_max_pages(MAX_PAGES)
+            .await
+            .map(|tools| tools.items)
+            .map_err(cause)
+    }
+}
+
+fn cause(error: impl std::error::Error + Send + Sync + 'static) -> String {
+    validate::remark(&anyhow::Error::from(error).root_cause().to_string())
+}
+
+async fn connect(app: &App, server: &McpServer) -> Result<RunningService<RoleClient, ()>, String> {
+    let either_revision = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    };
+    if let Some(url) = &server.url {
+        let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+        settings.auth_header =
+            server.secret.as_ref().and_then(|name| app.config.secret(name)).map(str::to_owned);
+        let transport =
+            StreamableHttpClientTransport::with_client(app.outbound.client(url)?.clone(), settings);
+        return ().serve_with_lifecycle(transport, either_revision).await.map_err(cause);
+    }
+    let (program, arguments) = server.command.split_first().ok_or("it has no command")?;
+    let mut command = Command::new(program);
+    command.args(arguments).kill_on_drop(true);
+    // The server's own secrets, token and database are not the child's.
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WATCHBILL_"))
+    {
+        command.env_remove(name);
+    }
+    command.envs(&server.env);
+    command
+        .envs(server.secret_env.iter().filter_map(|(name, secret)| Some((name, app.config.secret(secret)?))));
+    let transport =
+        TokioChildProcess::new(command).map_err(|error| format!("`{program}` cannot be run: {error}"))?;
+    ().serve_with_lifecycle(transport, either_revision).await.map_err(cause)
+}
+
+pub async fn call(session: &Session, tool: &str, arguments: Value) -> Outcome {
+    let arguments = arguments.as_object().cloned().unwrap_or_default();
+    // The peer's own call sends one request. The session's would repeat it if asked for more input.
+    let result = match session
+        .peer()
+        .call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments))
+        .await
+    {
+        Ok(result) => result,
+        Err(ServiceError::McpError(refusal)) => return Outcome::Failed(refusal.message.into_owned()),
+        Err(error) => return Outcome::Unknown(cause(error)),
+    };
+    let in_words = |block: Value| {
+        let text = block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str());
+        text.map_or_else(
+            || format!("[{} content is left out]", block["type"].as_str().unwrap_or("other")),
+            str::to_owned,
+        )
+    };
+    let mut parts: Vec<String> = result.content.iter().map(|block| in_words(json!(block))).collect();
+    let is_repeated = |data: &Value| {
+        parts.iter().any(|part| serde_json::from_str::<Value>(part).is_ok_and(|read| read == *data))
+    };
+    let data = result.structured_content.filter(|data| !is_repeated(data));
+    parts.extend(data.map(|data| data.to_string()));
+    if result.is_error == Some(true) {
+        Outcome::Failed(parts.join("\n"))
+    } else {
+        Outcome::Done(parts.join("\n"))
+    }
+}

@@ -1,0 +1,100 @@
+//! Notes that outlast a run. Each belongs to one user under one supervisor.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, sea_query::Condition,
+};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id,
+    note::{self, Column},
+};
+use watchbill_policy::fold;
+
+use super::Occasion;
+use crate::{
+    app::App,
+    db::{self, Lock},
+    error::{Error, Result},
+    feed::Actor,
+};
+
+const MAX_TERMS: usize = 20;
+/// The latest notes with any of the words are ranked.
+const CANDIDATES: u64 = 1_000;
+const RESULTS: usize = 10;
+
+fn owned(occasion: Occasion<'_>) -> Condition {
+    Condition::all()
+        .add(Column::Owner.eq(occasion.owner))
+        .add(Column::SupervisorId.eq(occasion.supervisor_id))
+}
+
+fn words(text: &str) -> Vec<String> {
+    fold(text)
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+pub async fn save(app: &App, occasion: Occasion<'_>, collection: Option<&str>, text: &str) -> Result<Value> {
+    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let note = note::Model {
+        id: Id::generate(),
+        supervisor_id: occasion.supervisor_id,
+        owner: occasion.owner.to_owned(),
+        collection: tx.config.limits.name("collection", collection.unwrap_or("notes").to_lowercase())?,
+        text: tx.config.limits.required_text("text", text.to_owned())?,
+        folded: words(text).join(" "),
+        created_at: tx.now,
+    };
+    db::insert(&tx, &note).await?;
+    tx.commit().await.map(|()| json!({"saved": note.id}))
+}
+
+pub async fn search(
+    app: &App,
+    occasion: Occasion<'_>,
+    collection: Option<&str>,
+    query: &str,
+) -> Result<Value> {
+    let terms: BTreeSet<String> = words(query).into_iter().take(MAX_TERMS).collect();
+    let any_term = terms.iter().map(|term| Column::Folded.contains(term)).reduce(sea_orm::ExprTrait::or);
+    let collection =
+        collection.map(|name| app.config.limits.name("collection", name.to_lowercase())).transpose()?;
+    let candidates = note::Entity::find()
+        .filter(owned(occasion).add_option(any_term))
+        .apply_if(collection, |query, name| query.filter(Column::Collection.eq(name)));
+    let mut notes = candidates.order_by_desc(Column::Id).limit(CANDIDATES).all(&app.db).await?;
+    // A word that few notes have says more than one that all do.
+    let weight = |term: &String| {
+        CANDIDATES as usize / notes.iter().filter(|note| note.folded.contains(term)).count().max(1)
+    };
+    let weights: Vec<_> = terms.iter().map(|term| (term, weight(term))).collect();
+    notes.sort_by_cached_key(|note| {
+        Reverse(
+            weights
+                .iter()
+                .filter(|(term, _)| note.folded.contains(*term))
+                .map(|(_, weight)| weight)
+                .sum::<usize>(),
+        )
+    });
+    let shown = |note: &note::Model| json!({"id": note.id, "saved_at": note.created_at, "collection": note.collection, "text": note.text});
+    Ok(json!({"notes": notes.iter().take(RESULTS).map(shown).collect::<Value>()}))
+}
+
+pub async fn delete(app: &App, occasion: Occasion<'_>, id: &str) -> Result<Value> {
+    let unknown = || Error::not_found("this user has no note with that id");
+    let id: Id = id.parse().map_err(|_| unknown())?;
+    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let deleted =
+        note::Entity::delete_many().filter(owned(occasion).add(Column::Id.eq(id))).exec(&tx).await?;
+    if deleted.rows_affected == 0 {
+        Err(unknown())
+    } else {
+        tx.commit().await.map(|()| json!({"deleted": id}))
+    }
+}

@@ -1,0 +1,20 @@
+//! Supervised runs.
+
+mod agent_approval;
+mod api;
+mod approvals;
+mod delegates;
+mod intent_guard;
+mod iterative;
+mod limits;
+mod mcp;
+mod output_formatter;
+mod patterns;
+mod plan_approval;
+mod playbook;
+mod providers;
+mod routing;
+mod sequencing;
+mod setup;
+mod supervision;
+mod tools;
