@@ -55,6 +55,20 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
+/// As [`span`], for what may take less than a second.
+pub fn duration(millis: f64) -> String {
+    match millis {
+        ..1000.0 => format!("{:.0} ms", millis.max(0.0)),
+        ..60_000.0 => format!("{:.1} s", millis / 1000.0),
+        _ => span(millis / 1000.0),
+    }
+}
+
+/// In the price table's unit, with the places that a single call needs.
+pub fn money(amount: f64) -> String {
+    if amount < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") }
+}
+
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
@@ -108,6 +122,10 @@ pub fn approval_path(id: &Id) -> String {
 
 pub fn supervisor_path(id: &Id) -> String {
     format!("/supervisors/{}", id.0)
+}
+
+pub fn run_path(id: &Id) -> String {
+    format!("/runs/{}", id.0)
 }
 
 pub fn task_path(id: &Id) -> String {

@@ -39,6 +39,8 @@ fn App() -> impl IntoView {
                     <Route path=path!("/teams/:id") view=pages::Team />
                     <Route path=path!("/alerts") view=pages::Alerts />
                     <Route path=path!("/alerts/:id") view=pages::Alert />
+                    <Route path=path!("/runs") view=pages::Runs />
+                    <Route path=path!("/runs/:id") view=pages::Run />
                     <Route path=path!("/tasks") view=pages::Tasks />
                     <Route path=path!("/tasks/:id") view=pages::Task />
                     <Route path=path!("/interventions") view=pages::Interventions />

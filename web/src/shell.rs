@@ -73,6 +73,7 @@ fn Frame(me: Me) -> impl IntoView {
                         {move || alerts().map(|count| view! { <span class="count quiet" aria-label=format!("{count} open")>{count}</span> })}
                     </A>
                     <A href="/fleet"><Icon symbol=Symbol::Tree />"Fleet"</A>
+                    <A href="/runs"><Icon symbol=Symbol::Play />"Runs"</A>
                     <A href="/tasks"><Icon symbol=Symbol::List />"Tasks"</A>
                     <A href="/interventions"><Icon symbol=Symbol::Bolt />"Interventions"</A>
                     <A href="/policies"><Icon symbol=Symbol::Shield />"Policies"</A>

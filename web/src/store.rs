@@ -62,6 +62,13 @@ impl Store {
         expect_context()
     }
 
+    /// Who is signed in.
+    pub fn name(self) -> Option<String> {
+        self.session.with_untracked(|session| {
+            if let Session::SignedIn(me) = session { Some(me.name.clone()) } else { None }
+        })
+    }
+
     /// Why the user may not do what needs `role`, if they may not.
     pub fn lacks(self, role: Role) -> Option<String> {
         let allowed = self.session.with_untracked(

@@ -2,6 +2,7 @@
 
 mod agents;
 mod clerk;
+mod desk;
 mod fleet;
 mod researchers;
 
@@ -64,6 +65,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     let mut scripts = JoinSet::new();
     scripts.spawn(clerk::work(clerk));
     researchers::start(&mut scripts, &url, &client).await?;
+    desk::start(&mut scripts, &client).await.context("cannot set up the support desk")?;
     let password = random_hex::<8>()?;
     let link = fleet::create_admin(&client, &password).await?;
     let wraps = members.iter().map(|member| start(&url, member)).collect::<Result<Vec<_>, _>>()?;
@@ -71,7 +73,8 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         std::io::stdout(),
         "Watchbill is supervising {} real processes and some scripted agents. Within a minute you will be\n\
          asked about a large refund and a process that leaks, one agent will loop, one will go silent,\n\
-         and a team will raise a storm of alerts.\n\n  \
+         and a team will raise a storm of alerts. Under Runs, a support desk with a scripted model\n\
+         takes requests.\n\n  \
          Open     {url}{link}\n  \
          Later    sign in as {} with the password {password}\n  \
          API      {URL_VARIABLE}={url} {TOKEN_VARIABLE}={admin_token}\n\n\

@@ -28,7 +28,7 @@ const MAX_WAIT: Duration = Duration::from_secs(60);
 /// What kind of thing a notice tells.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Enum)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum NoticeKind {
+pub enum RunNoticeKind {
     /// The work goes on.
     Progress,
     /// A step has failed, or the run has ended with no answer of its own.
@@ -73,8 +73,7 @@ pub struct News {
     /// What is being done, in plain text of at most 50 words.
     notice: String,
     /// What kind of thing that tells.
-    #[graphql(name = "noticeKind")]
-    notice_kind: NoticeKind,
+    notice_kind: RunNoticeKind,
     /// The step that changed.
     step: Option<StepChange>,
 }
@@ -82,9 +81,9 @@ pub struct News {
 impl News {
     pub fn of(run: &run::Model) -> Self {
         let notice_kind = match run.reason {
-            None => NoticeKind::Progress,
-            Some(EndReason::Answered) => NoticeKind::Completion,
-            Some(_) => NoticeKind::Error,
+            None => RunNoticeKind::Progress,
+            Some(EndReason::Answered) => RunNoticeKind::Completion,
+            Some(_) => RunNoticeKind::Error,
         };
         let run::Model { id: run_id, supervisor_id, status, reason, .. } = *run;
         Self { run_id, supervisor_id, status, reason, notice: run.notice.clone(), notice_kind, step: None }
@@ -101,7 +100,7 @@ impl News {
         let news = Self::of(run);
         Self {
             step: Some(StepChange { id, parent_id, kind, agent, name, status, approval_id, malformed_call }),
-            notice_kind: if is_error { NoticeKind::Error } else { news.notice_kind },
+            notice_kind: if is_error { RunNoticeKind::Error } else { news.notice_kind },
             ..news
         }
     }

@@ -69,7 +69,9 @@ impl Sessions {
 }
 
 fn cause(error: impl std::error::Error + Send + Sync + 'static) -> String {
-    validate::remark(&anyhow::Error::from(error).root_cause().to_string())
+    let cause = anyhow::Error::from(error).root_cause().to_string();
+    // The library starts with the name of its transport's type.
+    validate::remark(cause.rsplit("] error: ").next().unwrap_or_default().trim_end_matches('.'))
 }
 
 async fn connect(app: &App, server: &McpServer) -> Result<RunningService<RoleClient, ()>, String> {

@@ -7,9 +7,24 @@ use super::{
     types::{AgentName, ApprovalStatus, ByIdFields, DateTime, Escalation, Id, Long, PageInfo, Role},
 };
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ApprovalKind {
+    Intervention,
+    Call,
+    Proposal,
+    Plan,
+    Dispatch,
+    UnknownOutcome,
+    Quality,
+}
+
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Approval {
     pub id: Id,
+    pub kind: ApprovalKind,
+    pub run_id: Option<Id>,
+    pub agent_path: Vec<String>,
+    pub plan: Option<PlanReview>,
     pub summary: String,
     pub reason: String,
     pub evidence: Vec<String>,
@@ -30,6 +45,31 @@ pub struct Approval {
     pub intervention: Option<InterventionRow>,
     pub call: Option<HeldCall>,
     pub proposal: Option<ProposalId>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct PlanReview {
+    pub proposed: Plan,
+    pub edited: Option<Plan>,
+    pub eligible: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Plan {
+    pub request_type: String,
+    pub complexity: String,
+    pub objectives: Vec<String>,
+    pub success_criteria: Vec<String>,
+    pub approach: String,
+    pub agents: Vec<PlannedAgent>,
+    pub quality_target: Option<f64>,
+    pub expected_iterations: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct PlannedAgent {
+    pub agent: String,
+    pub input: String,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -11,6 +11,8 @@ pub mod fleet;
 pub mod halts;
 pub mod interventions;
 pub mod policies;
+pub mod run_setup;
+pub mod runs;
 pub mod supervisors;
 pub mod tasks;
 pub mod teams;

@@ -125,6 +125,21 @@ pub enum PolicyType {
     Escalation,
     Learning,
     Guard,
+    IntentGuard,
+    Routing,
+    Sequencing,
+    Playbook,
+    AgentApproval,
+    OutputFormatter,
+}
+
+impl PolicyType {
+    pub fn is_over_runs(self) -> bool {
+        !matches!(
+            self,
+            Self::Intervention | Self::Coordination | Self::Escalation | Self::Learning | Self::Guard
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]

@@ -10,7 +10,11 @@ use crate::format::title;
 pub fn explanation(trace: &Value, actions: &[Value]) -> AnyView {
     let action = |action: &Value| {
         let name = title(&text(&action["type"]));
-        view! { <p><strong>{name}": "</strong>{text(&action["reason"])}</p> }
+        let agents =
+            action["agents"].as_array().map(|agents| agents.iter().map(text).collect::<Vec<_>>().join(", "));
+        let said = agents
+            .or(["reason", "reply", "text", "step"].into_iter().find_map(|key| action.get(key).map(text)));
+        view! { <p><strong>{name}</strong>{said.map(|said| format!(": {said}"))}</p> }
     };
     view! {
         <div class="explanation">

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     api::{
-        approvals::{self, Approval, Demand},
+        approvals::{self, Approval, ApprovalKind, Demand},
         types::Role,
     },
     format::{policy_path, rule_path},
@@ -21,7 +21,8 @@ pub fn HeldCall(
 ) -> impl IntoView {
     let call = Memo::new(move |_| current.get().and_then(|approval| approval.call));
     let editing = Memo::new(move |_| pending.get() && edit.read().is_some());
-    let can_decide = first.can_decide;
+    let (can_decide, is_call, is_in_run) =
+        (first.can_decide, first.kind == ApprovalKind::Call, first.run_id.is_some());
     let arguments = move || {
         if editing.get() {
             let text = edit.get_untracked().unwrap_or_default();
@@ -53,11 +54,11 @@ pub fn HeldCall(
     view! {
         {arguments}
         <p class="muted">
-            "Held by " {links.collect_view()}
-            {conversation.map(|conversation| format!(" in the conversation {conversation}."))}
+            {(!holders.is_empty()).then_some("Held by ")} {links.collect_view()}
+            {conversation.filter(|_| !is_in_run).map(|conversation| format!(" in the conversation {conversation}."))}
             {move || call.get().and_then(|call| terms(&call))}
         </p>
-        {can_decide.then(|| view! {
+        {(can_decide && is_call).then(|| view! {
             <div class="actions">
                 {move || pending.get().then(|| view! {
                     <Button look=Look::Quiet on_press=toggle>{move || if editing.get() { "Keep the arguments" } else { "Edit the arguments" }}</Button>

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     api::{
         self, ApiError,
-        approvals::{Answer, Approval, Approve, Reject, Yes},
+        approvals::{Answer, Approval, ApprovalKind, Approve, Reject, Yes},
         types::Id,
     },
     format::sentence_case,
@@ -18,13 +18,16 @@ use crate::{
 #[component]
 pub fn Decide(
     id: Id,
+    kind: ApprovalKind,
     can_decide: bool,
     current: Memo<Option<Approval>>,
     edit: RwSignal<Option<String>>,
     submission: Submission,
 ) -> impl IntoView {
     let (store, id, comment) = (Store::get(), StoredValue::new(id), RwSignal::new(String::new()));
-    let call = move || current.get_untracked().and_then(|approval| approval.call);
+    let call = move || {
+        current.get_untracked().and_then(|approval| approval.call).filter(|_| kind == ApprovalKind::Call)
+    };
     let reject = move || {
         let answer = Answer { id: id.get_value(), comment: comment.get_untracked() };
         submission.send(store, api::run(store, Reject::build(answer)), drop);
@@ -47,12 +50,21 @@ pub fn Decide(
         submission.send(store, api::run(store, Approve::build(yes)), move |_| edit.set(None));
     };
 
-    let is_call = call().is_some();
-    let lacking = (!can_decide)
-        .then(|| format!("Only an {} can decide this.", if is_call { "operator or admin" } else { "admin" }));
-    let prompt = lacking
-        .clone()
-        .unwrap_or(if is_call { "Comment, which the agent is told" } else { "Comment" }.to_owned());
+    let is_admins = matches!(kind, ApprovalKind::Intervention | ApprovalKind::Proposal);
+    let lacking = (!can_decide).then(|| {
+        format!("Only an {} can decide this.", if is_admins { "admin" } else { "operator or admin" })
+    });
+    let (prompt, no, yes) = match kind {
+        _ if is_admins => ("Comment", "Reject", "Approve"),
+        ApprovalKind::Plan => {
+            ("Feedback for a new plan. Rejecting with none ends the run.", "Reject", "Approve")
+        }
+        ApprovalKind::UnknownOutcome => {
+            ("What you found, which the agent is told", "Do not call it", "Call it again")
+        }
+        _ => ("Comment, which the agent is told", "Reject", "Approve"),
+    };
+    let prompt = lacking.clone().unwrap_or(prompt.to_owned());
     let editing = Memo::new(move |_| edit.read().is_some());
     let obstacle = Memo::new(move |_| {
         let because = current.get()?.cannot_approve_because.filter(|_| !editing.get())?;
@@ -61,9 +73,9 @@ pub fn Decide(
     let may_not_reject = lacking.clone();
     view! {
         <input bind:value=comment aria-label="Comment" placeholder=prompt disabled=!can_decide />
-        <Button unavailable=may_not_reject busy=submission.busy on_press=reject>"Reject"</Button>
+        <Button unavailable=may_not_reject busy=submission.busy on_press=reject>{no}</Button>
         {move || {
-            let label = if editing.get() { "Approve as edited" } else { "Approve" };
+            let label = if editing.get() { "Approve as edited" } else { yes };
             view! { <Button look=Look::Primary unavailable=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve>{label}</Button> }
         }}
     }

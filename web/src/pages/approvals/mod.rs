@@ -1,5 +1,6 @@
 mod call;
 mod decide;
+mod plan;
 mod proposal;
 
 use cynic::{MutationBuilder, QueryBuilder};
@@ -12,7 +13,7 @@ use crate::{
         approvals::{Acknowledge, Approval, Escalate, Inbox, OneApproval},
         types::{ApprovalStatus, ById, Id, Role},
     },
-    format::{agent_path, at_the_top, escalated, intervention_path, policy_path},
+    format::{agent_path, at_the_top, escalated, intervention_path, policy_path, run_path},
     query::{Query, Submission, act},
     store::Store,
     ui::{Button, Card, Empty, FormError, Look, PageHeader, Table, ago, badge, loaded, time_left},
@@ -113,9 +114,14 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
         first.call.is_some().then(|| view! { <call::HeldCall first=first.clone() current pending edit /> });
     let proposed =
         first.proposal.is_some().then(|| view! { <proposal::Proposal approval_id=first.id.clone() /> });
+    let planned = first
+        .plan
+        .clone()
+        .map(|review| view! { <plan::PlanUnderReview review can_decide current pending edit /> });
+    let kind = first.kind;
     let footer = move || {
         if pending.get() {
-            view! { <Decide id=id.clone() can_decide current edit submission /> }.into_any()
+            view! { <Decide id=id.clone() kind can_decide current edit submission /> }.into_any()
         } else {
             (move || {
                 current.get().map(
@@ -141,9 +147,11 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
                         {first.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view()}
                     </ul>
                 })}
+                {planned}
                 <p class="muted">
                     "Asked by " {first.intervention.as_ref().map_or_else(|| first.requested_by.into_any(), requester)} " " {ago(&first.created_at)}
                     {first.agent.map(|agent| view! { " · " <a href=agent_path(&agent.name)>"See the agent"</a> })}
+                    {first.run_id.map(|id| view! { " · " {first.agent_path.join(" → ")} " · " <a href=run_path(&id)>"See the run"</a> })}
                 </p>
                 <FormError submission />
             </div>

@@ -103,11 +103,11 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         <div class="columns">
             <div class="stack">
                 <Card title="Document" tools=move || caption><Editor document /></Card>
-                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) />
+                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) is_over_runs=policy_type.is_over_runs() />
             </div>
             <div class="stack">
                 <Assignments policy_id=id.get_value() query />
-                <TrackRecord policy_id=id.get_value() is_guard=policy_type == PolicyType::Guard />
+                {(!policy_type.is_over_runs()).then(|| view! { <TrackRecord policy_id=id.get_value() is_guard=policy_type == PolicyType::Guard /> })}
                 <Card title="Versions"><ul class="rows">{rows}</ul></Card>
             </div>
         </div>

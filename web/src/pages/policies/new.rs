@@ -28,7 +28,13 @@ const STARTERS: &[(&str, &str)] = starters!(
     "spend-limit",
     "failure-streak",
     "quarantine-when-anomalous",
-    "learn-error-threshold"
+    "learn-error-threshold",
+    "no-legal-advice",
+    "route-by-topic",
+    "look-up-before-refund",
+    "lost-parcel",
+    "approve-refund-agent",
+    "redact-answers"
 );
 
 #[component]

@@ -34,7 +34,11 @@ pub fn Simulation(text: Memo<String>, context: RwSignal<String>) -> impl IntoVie
     }
 }
 
-pub fn example_context() -> String {
+pub fn example_context(is_over_runs: bool) -> String {
+    if is_over_runs {
+        let context = json!({"request": {"text": "Refund order 1234"}, "dispatch": {"agent": "refund", "task": "Refund 1234"}, "run": {"succeeded": []}, "answer": {"text": "It is refunded to 4111 1111 1111 1111."}});
+        return format!("{context:#}");
+    }
     let context = json!({
         "event": {"kind": "tool_call", "ok": false},
         "agent": {"name": "billing-1", "anomaly_score": 0.9, "consecutive_anomalous_readings": 3},

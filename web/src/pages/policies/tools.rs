@@ -15,6 +15,9 @@ use crate::{
 const TOOLS: &[(&str, &str)] =
     &[("", "Backtest"), ("simulate", "Simulate"), ("changes", "Changes"), ("log", "Evaluation log")];
 
+/// A policy over runs judges no events, so there are none to backtest or to log.
+const RUN_TOOLS: &[(&str, &str)] = &[("", "Simulate"), ("changes", "Changes")];
+
 /// Two texts to compare, and what they are.
 #[derive(Clone, PartialEq)]
 pub struct Comparison {
@@ -30,9 +33,17 @@ pub fn Tools(
     /// For a policy that has been saved.
     #[prop(optional)]
     saved: Option<(Id, Memo<Comparison>)>,
+    #[prop(optional)] is_over_runs: bool,
 ) -> impl IntoView {
-    let (tool, context) = (url_parameter("tool"), RwSignal::new(example_context()));
-    let choices = if saved.is_some() { TOOLS } else { &TOOLS[..2] };
+    let (tool, context) = (url_parameter("tool"), RwSignal::new(example_context(is_over_runs)));
+    let tool = Memo::new(move |_| tool.get().or(is_over_runs.then(|| "simulate".to_owned())));
+    let choices = if is_over_runs {
+        RUN_TOOLS
+    } else if saved.is_some() {
+        TOOLS
+    } else {
+        &TOOLS[..2]
+    };
     let other = move || match (tool.get().as_deref(), saved.clone()) {
         (Some("simulate"), _) => view! { <Simulation text context /> }.into_any(),
         (Some("changes"), Some((_, comparison))) => (move || {

@@ -1,0 +1,299 @@
+//! Who takes part in runs, and with which tools and models. Settings are read in full and serialize
+//! as they came, so that a form can edit them as JSON.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    runs::RunPattern,
+    schema,
+    types::{ByIdFields, Id, SupervisorName},
+};
+
+/// An input object that is built as JSON. The server fills in whatever is left out.
+macro_rules! json_inputs {
+    ($($name:ident),+) => {$(
+        #[derive(Serialize)]
+        pub struct $name(pub Value);
+
+        impl cynic::InputObject for $name {
+            type SchemaType = schema::$name;
+        }
+
+        impl schema::variable::Variable for $name {
+            const TYPE: cynic::variables::VariableType = cynic::variables::VariableType::Named(stringify!($name));
+        }
+
+        cynic::impl_coercions!($name, schema::$name);
+    )+};
+}
+
+json_inputs!(RunSettingsInput, HostingInput, ToolSettingsInput, ModelSettingsInput);
+
+macro_rules! settings {
+    ($($name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
+        #[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $name {
+            $(pub $field: $type),+
+        }
+    )+};
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum OnFailure {
+    FailFast,
+    Collect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ToolProtocol {
+    Post,
+    Get,
+    Mcp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ToolKind {
+    BuiltIn,
+    Rust,
+    Http,
+    Mcp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ModelProvider {
+    Openai,
+    Anthropic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum EmptyContent {
+    Null,
+    Blank,
+}
+
+settings! {
+    RunLimits { max_steps: i32, max_depth: i32, max_tokens: i32, max_cost: Option<f64>, max_seconds: i32, max_repeats: i32, max_corrections: i32 }
+    Criterion { name: String, description: String }
+    QualityGate { monitor: Option<String>, agent_threshold: f64, answer_threshold: f64, max_retries: i32, max_iterations: i32, rubric: Vec<Criterion> }
+    RunSettings {
+        pattern: RunPattern, model: Option<String>, prompt: Option<String>, delegates: Vec<String>, tools: Vec<String>, plan_approval: bool,
+        approval_deadline_seconds: Option<i32>, on_failure: OnFailure, limits: RunLimits, quality: QualityGate,
+    }
+    Hosting { prompt: Option<String>, model: Option<String>, tools: Vec<String> }
+    ToolSettings {
+        protocol: ToolProtocol, url: String, description: Option<String>, parameters: Option<Value>, secret: Option<String>, read_only: bool,
+        timeout_seconds: i32,
+    }
+    ModelSettings {
+        provider: ModelProvider, model: String, base_url: Option<String>, api_key: Option<String>, timeout_seconds: i32, retries: i32,
+        context_tokens: i32, output_tokens: i32, empty_content: EmptyContent,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Supervisor")]
+pub struct Desk {
+    pub id: Id,
+    pub name: String,
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct RunSetup {
+    pub supervisor: Option<Desk>,
+    pub delegates: Vec<String>,
+    pub settings: RunSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct RunSetupConnection {
+    pub nodes: Vec<RunSetup>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Setups {
+    #[arguments(first: 500)]
+    pub run_setups: RunSetupConnection,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewSettings {
+    pub id: Id,
+    pub settings: Option<RunSettingsInput>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewSettings")]
+pub struct SetRunSettings {
+    #[arguments(supervisorId: $id, settings: $settings)]
+    pub set_run_settings: Desk,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Agent")]
+pub struct Worker {
+    pub id: Id,
+    pub name: String,
+    pub description: Option<String>,
+    pub capabilities: Vec<String>,
+    pub supervisor: Option<SupervisorName>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct HostedAgent {
+    pub agent: Worker,
+    pub hosting: Hosting,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct HostedAgentConnection {
+    pub nodes: Vec<HostedAgent>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct HostedAgents {
+    #[arguments(first: 500)]
+    pub hosted_agents: HostedAgentConnection,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewWorker {
+    pub name: String,
+    pub supervisor_id: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewWorker")]
+pub struct RegisterWorker {
+    #[arguments(input: { name: $name, supervisorId: $supervisor_id })]
+    pub register_agent: Worker,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct WorkerChanges {
+    pub id: Id,
+    pub description: Option<String>,
+    pub capabilities: Option<Vec<String>>,
+    pub hosting: Option<HostingInput>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "WorkerChanges")]
+pub struct SaveWorker {
+    #[arguments(agentId: $id, hosting: $hosting)]
+    pub host_agent: Worker,
+    #[arguments(id: $id, input: { description: $description, capabilities: $capabilities })]
+    pub update_agent: Worker,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct StopHosting {
+    #[arguments(agentId: $id)]
+    pub host_agent: Worker,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Tool {
+    pub id: Option<Id>,
+    pub name: String,
+    pub kind: ToolKind,
+    pub description: Option<String>,
+    pub settings: Option<ToolSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Tools {
+    pub tools: Vec<Tool>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewTool {
+    pub name: String,
+    pub supervisor_id: Option<Id>,
+    pub settings: ToolSettingsInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewTool")]
+pub struct SaveTool {
+    #[arguments(name: $name, supervisorId: $supervisor_id, settings: $settings)]
+    pub save_tool: Tool,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct DeleteTool {
+    #[arguments(id: $id)]
+    pub delete_tool: Id,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct ByName {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct ToolCheck {
+    pub tools: Vec<String>,
+    pub faults: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ByName")]
+pub struct CheckTool {
+    #[arguments(name: $name)]
+    pub check_tool: ToolCheck,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct LanguageModel {
+    pub id: Option<Id>,
+    pub name: String,
+    pub provider: ModelProvider,
+    pub model: String,
+    pub settings: Option<ModelSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Models {
+    pub models: Vec<LanguageModel>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewModel {
+    pub name: String,
+    pub settings: ModelSettingsInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewModel")]
+pub struct SaveModel {
+    #[arguments(name: $name, settings: $settings)]
+    pub save_model: LanguageModel,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct DeleteModel {
+    #[arguments(id: $id)]
+    pub delete_model: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct ModelCheck {
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ByName")]
+pub struct CheckModel {
+    #[arguments(name: $name)]
+    pub check_model: ModelCheck,
+}

@@ -1,0 +1,103 @@
+//! Runs, and who and what takes part in them.
+
+mod agents;
+mod detail;
+mod editing;
+mod models;
+mod start;
+mod supervisors;
+mod tools;
+mod tree;
+
+use cynic::QueryBuilder;
+pub use detail::Run;
+use leptos::prelude::*;
+
+use crate::{
+    api::{
+        run_setup::Models,
+        runs::{RunList, RunListing, RunRow, RunStatus},
+        types::Role,
+    },
+    format::{count, money, run_path},
+    query::Query,
+    store::Store,
+    ui::{
+        Button, Callout, Card, Empty, Look, PageHeader, Pager, Table, Tabs, ago, badge, loaded,
+        supervisor_link, url_parameter,
+    },
+};
+
+const SECTIONS: &[(&str, &str)] =
+    &[("", "Runs"), ("agents", "Agents"), ("tools", "Tools"), ("models", "Models")];
+const FILTERS: &[(&str, &str)] = &[("", "All"), ("open", "Under way"), ("stopped", "Blocked or failed")];
+
+#[component]
+pub fn Runs() -> impl IntoView {
+    let (store, starting, section) = (Store::get(), RwSignal::new(false), url_parameter("section"));
+    let models = Query::new(|| Models::build(()));
+    let has_no_model = move || {
+        section.get().as_deref() != Some("models")
+            && models.data.get().is_some_and(|data| data.models.is_empty())
+    };
+    let body = move || match section.get().as_deref() {
+        Some("agents") => view! { <supervisors::Supervisors /> <agents::Agents /> }.into_any(),
+        Some("tools") => view! { <tools::Tools /> }.into_any(),
+        Some("models") => view! { <models::Models query=models /> }.into_any(),
+        _ => view! { <List /> }.into_any(),
+    };
+    view! {
+        <PageHeader title="Runs" about="Requests that a supervisor carries out with its agents, under policy.">
+            <Tabs parameter="section" choices=SECTIONS />
+            <Button look=Look::Primary unavailable=store.lacks(Role::Operator) on_press=move || starting.set(true)>"New run"</Button>
+        </PageHeader>
+        <Show when=has_no_model>
+            <Callout tone="warn">
+                <span><strong>"No model is set up. "</strong>"Supervisors and hosted agents need one."</span>
+                <a class="button quiet" href="/runs?section=models">"Add a model"</a>
+            </Callout>
+        </Show>
+        {body}
+        {move || starting.get().then(|| view! { <start::Start starting /> })}
+    }
+}
+
+#[component]
+fn List() -> impl IntoView {
+    let (show, after) = (url_parameter("show"), url_parameter("after"));
+    let query = Query::new(move || {
+        let status = match show.get().as_deref() {
+            Some("open") => Some(vec![RunStatus::Running, RunStatus::Waiting]),
+            Some("stopped") => Some(vec![RunStatus::Blocked, RunStatus::Failed]),
+            _ => None,
+        };
+        RunList::build(RunListing { status, after: after.get() })
+    });
+    let row = |run: RunRow| {
+        view! {
+            <tr>
+                <td>
+                    <a class="name" href=run_path(&run.id)>{run.request.unwrap_or_else(|| "A request".to_owned())}</a>
+                    <small>{(run.status != RunStatus::Completed).then_some(run.notice)}</small>
+                </td>
+                <td>{badge(&run.status)}</td>
+                <td>{run.supervisor.map(supervisor_link)}</td>
+                <td class="number">{run.step_count}</td>
+                <td class="number">{count(run.input_tokens.0 + run.output_tokens.0)}</td>
+                <td class="number">{run.cost.map(money)}</td>
+                <td class="number muted">{ago(&run.created_at)}<small>{run.started_by}</small></td>
+            </tr>
+        }
+    };
+    let list = loaded(query, move |RunList { runs }| {
+        if runs.nodes.is_empty() {
+            return view! { <Empty title="No such runs">"Start one here, with " <code>"watchbill run"</code> ", or through the API."</Empty> }.into_any();
+        }
+        view! {
+            <Table headings=&["Request", "Status", "Supervisor", "Steps#", "Tokens#", "Cost#", "Started#"]>{runs.nodes.into_iter().map(row).collect_view()}</Table>
+            <Pager page=runs.page_info />
+        }
+        .into_any()
+    });
+    view! { <Card title="Latest" tools=|| view! { <Tabs parameter="show" choices=FILTERS /> }>{list}</Card> }
+}

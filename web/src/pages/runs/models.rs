@@ -1,0 +1,104 @@
+use cynic::MutationBuilder;
+use leptos::{prelude::*, task::spawn_local};
+use serde_json::json;
+
+use super::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
+use crate::{
+    api::{
+        self,
+        run_setup::{
+            self, ByName, CheckModel, DeleteModel, LanguageModel, ModelSettingsInput, NewModel, SaveModel,
+        },
+        types::{ById, Id},
+    },
+    query::{Query, Submission},
+    store::Store,
+    ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, Table, badge, loaded},
+};
+
+#[rustfmt::skip]
+const SETTINGS: &[Setting] = &[
+    Setting("provider", "API", Choice(&["OPENAI", "ANTHROPIC"]), "Most local servers speak OpenAI’s."),
+    Setting("model", "The provider’s name for it", Line, ""),
+    Setting("baseUrl", "Address", Line, "Up to the version, as in http://localhost:11434/v1. Blank is the provider’s own."),
+    Setting("apiKey", "Secret with the key", Line, "MODEL_NAME, of a WATCHBILL_SECRET_MODEL_NAME variable. Never the key itself."),
+    Setting("contextTokens", "Context in tokens", Number, "Set it for a local server, or that may cut prompts unseen."),
+    Setting("outputTokens", "Room for a reply in tokens", Number, ""),
+    Setting("timeoutSeconds", "Timeout in seconds", Number, ""),
+    Setting("retries", "Retries", Number, ""),
+    Setting("emptyContent", "Content of a turn with only calls", Choice(&["NULL", "BLANK"]), "Change it if the server refuses such turns."),
+];
+
+fn check(store: Store, name: String) {
+    store.tell(format!("Calling {name}…"), false);
+    spawn_local(async move {
+        match api::run(store, CheckModel::build(ByName { name: name.clone() }))
+            .await
+            .map(|answer| answer.check_model.message)
+        {
+            Ok(None) => store.tell(format!("{name} answers, calls a tool and uses its result."), false),
+            Ok(Some(fault)) => store.tell(format!("{name} failed the check: {fault}."), true),
+            Err(error) => store.tell(error.to_string(), true),
+        }
+    });
+}
+
+#[component]
+pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
+    let (store, editor): (_, Editor<(Id, LanguageModel)>) = (Store::get(), RwSignal::new(None));
+    let close = Callback::new(move |()| editor.set(None));
+    let row = move |model: LanguageModel| {
+        let name = model.name.clone();
+        let actions = model.id.clone().map(|id| row_actions(editor, &(id, model.clone()), "Delete"));
+        view! {
+            <tr>
+                <td><span class="name">{model.name}</span><small>{model.id.is_none().then_some("From the config file")}</small></td>
+                <td>{badge(&model.provider)}</td>
+                <td>{model.model}<small>{model.settings.and_then(|settings| settings.base_url)}</small></td>
+                <td class="number">{for_admins("Check", move || check(store, name.clone()))} " " {actions}</td>
+            </tr>
+        }
+    };
+    let list = loaded(query, move |data| {
+        if data.models.is_empty() {
+            return view! { <Empty title="No model is set up">"Add one here, or as " <code>"[models.NAME]"</code> " in the config file. Any server that speaks OpenAI’s or Anthropic’s API will do."</Empty> }.into_any();
+        }
+        view! { <Table headings=&["Name", "API", "Model", "Actions#"]>{data.models.into_iter().map(row).collect_view()}</Table> }.into_any()
+    });
+    let dialog = move || {
+        editor.get().map(|editing| match editing {
+            Editing::New => edit(None, close),
+            Editing::Change((_, known)) => edit(Some(known), close),
+            Editing::Remove((id, model)) => confirm_removal(
+                format!("Delete {}?", model.name),
+                "Runs that need it will fail.",
+                close,
+                move |store| api::run(store, DeleteModel::build(ById { id: id.clone() })),
+            ),
+        })
+    };
+    view! { <Card title="Models" tools=move || for_admins("Add a model", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+}
+
+fn edit(known: Option<LanguageModel>, close: Callback<()>) -> AnyView {
+    let (store, submission, is_new) = (Store::get(), Submission::default(), known.is_none());
+    let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|model| &model.settings)));
+    let title =
+        known.as_ref().map_or_else(|| "Add a model".to_owned(), |model| format!("Edit {}", model.name));
+    let name = RwSignal::new(known.map(|model| model.name).unwrap_or_default());
+    let send = move || {
+        let (name, settings) = (name.get_untracked().trim().to_owned(), form.value());
+        let save = async move {
+            api::run(store, SaveModel::build(NewModel { name, settings: ModelSettingsInput(settings?) }))
+                .await
+        };
+        submission.send(store, save, move |_| close.run(()));
+    };
+    view! {
+        <Dialog title confirm="Save".to_owned() submission on_submit=send on_close=close>
+            {is_new.then(|| view! { <Field label="Name" hint="What supervisors and agents call it. A name in use replaces that model."><input bind:value=name required /></Field> })}
+            {form.controls(|_| true)}
+        </Dialog>
+    }
+    .into_any()
+}

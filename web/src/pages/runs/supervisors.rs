@@ -1,0 +1,120 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+use serde_json::json;
+
+use super::editing::{Editing, Editor, chips, confirm_removal, for_admins, row_actions};
+use crate::{
+    api::{
+        self,
+        run_setup::{Desk, NewSettings, RunSettings, RunSettingsInput, RunSetup, SetRunSettings, Setups},
+        types::Id,
+    },
+    format::{supervisor_path, title, word},
+    query::{Query, Submission},
+    store::Store,
+    ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, loaded},
+};
+
+#[rustfmt::skip]
+const SETTINGS: &[Setting] = &[
+    Setting("pattern", "Pattern", Choice(&["SUPERVISOR", "SEQUENTIAL", "PARALLEL", "ITERATIVE"]), "Who decides which agent works next."),
+    Setting("model", "Model", Line, "Blank is the server’s default."),
+    Setting("prompt", "System prompt", Text, "Blank has one made from its agents’ descriptions."),
+    Setting("delegates", "Delegates", Names, "Its agents and child supervisors, one to a line. Blank is all its hosted agents."),
+    Setting("tools", "Its own tools", Names, "One to a line."),
+    Setting("planApproval", "A person approves its plan", Flag, ""),
+    Setting("approvalDeadlineSeconds", "Seconds to approve in", Number, "Blank is the server’s deadline."),
+    Setting("onFailure", "When an agent fails", Choice(&["FAIL_FAST", "COLLECT"]), ""),
+    Setting("quality.monitor", "Monitor", Line, "The hosted agent that scores responses."),
+    Setting("quality.maxIterations", "Most iterations", Number, ""),
+    Setting("quality.agentThreshold", "Least score of a response", Number, ""),
+    Setting("quality.answerThreshold", "Least score of the answer", Number, ""),
+    Setting("quality.maxRetries", "Retries before a person is asked", Number, ""),
+    Setting("quality.rubric", "Rubric", Criteria, "One to a line, as “name: what earns a high score”. Blank is the usual five."),
+    Setting("limits.maxSteps", "Most steps", Number, ""),
+    Setting("limits.maxDepth", "Greatest depth", Number, ""),
+    Setting("limits.maxTokens", "Most tokens", Number, ""),
+    Setting("limits.maxCost", "Greatest cost", Number, ""),
+    Setting("limits.maxSeconds", "Most seconds of work", Number, ""),
+    Setting("limits.maxRepeats", "Most identical calls", Number, ""),
+    Setting("limits.maxCorrections", "Most corrections", Number, ""),
+];
+
+#[component]
+pub fn Supervisors() -> impl IntoView {
+    let editor: Editor<(Desk, RunSettings)> = RwSignal::new(None);
+    let close = Callback::new(move |()| editor.set(None));
+    let row = move |RunSetup { supervisor, delegates, settings }| {
+        let desk: Desk = supervisor?;
+        Some(view! {
+            <tr>
+                <td><a class="name" href=supervisor_path(&desk.id)>{desk.name.clone()}</a><small>{desk.description.clone()}</small></td>
+                <td>{title(&word(&settings.pattern))}<small>{settings.plan_approval.then_some("Plans are approved")}</small></td>
+                <td>{chips(delegates)}</td>
+                <td class="number">{row_actions(editor, &(desk, settings), "Stop")}</td>
+            </tr>
+        })
+    };
+    let list = loaded(Query::new(|| Setups::build(())), move |Setups { run_setups }| {
+        if run_setups.nodes.is_empty() {
+            return view! { <Empty title="No supervisor takes runs">"Set one up, and give it hosted agents to delegate to."</Empty> }.into_any();
+        }
+        view! { <Table headings=&["Supervisor", "Pattern", "Delegates", "Actions#"]>{run_setups.nodes.into_iter().map(row).collect_view()}</Table> }.into_any()
+    });
+    let dialog = move || {
+        editor.get().map(|editing| match editing {
+            Editing::New => edit(None, close),
+            Editing::Change(known) => edit(Some(known), close),
+            Editing::Remove((desk, _)) => confirm_removal(
+                format!("Have {} take no more runs?", desk.name),
+                "Its run settings are deleted. Runs under way go on.",
+                close,
+                move |store| {
+                    api::run(
+                        store,
+                        SetRunSettings::build(NewSettings { id: desk.id.clone(), settings: None }),
+                    )
+                },
+            ),
+        })
+    };
+    view! { <Card title="Supervisors that take runs" tools=move || for_admins("Set one up", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+}
+
+fn edit(known: Option<(Desk, RunSettings)>, close: Callback<()>) -> AnyView {
+    let (store, submission) = (Store::get(), Submission::default());
+    let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|(_, settings)| settings)));
+    let supervisor = RwSignal::new(known.as_ref().map(|(desk, _)| desk.id.0.clone()).unwrap_or_default());
+    let send = move || {
+        let (id, settings) = (Id(supervisor.get_untracked()), form.value());
+        let save = async move {
+            api::run(
+                store,
+                SetRunSettings::build(NewSettings { id, settings: Some(RunSettingsInput(settings?)) }),
+            )
+            .await
+        };
+        submission.send(store, save, move |_| close.run(()));
+    };
+    let of_pattern = move || match form.text("pattern").as_str() {
+        "PARALLEL" => Some(form.controls(|path| path == "onFailure")),
+        "ITERATIVE" => Some(form.controls(|path| path.starts_with("quality."))),
+        _ => None,
+    };
+    let (is_new, title) = (
+        known.is_none(),
+        known.map_or_else(
+            || "Have a supervisor take runs".to_owned(),
+            |(desk, _)| format!("Run settings of {}", desk.name),
+        ),
+    );
+    view! {
+        <Dialog title confirm="Save".to_owned() submission on_submit=send on_close=close>
+            {is_new.then(|| view! { <Field label="Supervisor"><SupervisorSelect value=supervisor none="Choose one" required=true /></Field> })}
+            {form.controls(|path| !path.contains('.') && path != "onFailure")}
+            {of_pattern}
+            <details><summary>"Limits on a run’s whole tree"</summary>{form.controls(|path| path.starts_with("limits."))}</details>
+        </Dialog>
+    }
+    .into_any()
+}
