@@ -5,4 +5,5 @@ mod driver;
 mod fleet;
 mod gate;
 mod pages;
+mod runs;
 mod workbench;

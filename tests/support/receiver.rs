@@ -101,7 +101,11 @@ impl Receiver {
             if let Some(hold) = hold {
                 hold.notified().await;
             }
-            (StatusCode::from_u16(status.unwrap_or(200)).unwrap(), AppendHeaders(headers), Body::from(body.to_string()))
+            (
+                StatusCode::from_u16(status.unwrap_or(200)).unwrap(),
+                AppendHeaders(headers),
+                Body::from(body.to_string()),
+            )
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

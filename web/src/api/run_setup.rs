@@ -30,16 +30,6 @@ macro_rules! json_inputs {
 
 json_inputs!(RunSettingsInput, HostingInput, ToolSettingsInput, ModelSettingsInput);
 
-macro_rules! settings {
-    ($($name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
-        #[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
-        #[serde(rename_all = "camelCase")]
-        pub struct $name {
-            $(pub $field: $type),+
-        }
-    )+};
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
 pub enum OnFailure {
     FailFast,
@@ -73,23 +63,81 @@ pub enum EmptyContent {
     Blank,
 }
 
-settings! {
-    RunLimits { max_steps: i32, max_depth: i32, max_tokens: i32, max_cost: Option<f64>, max_seconds: i32, max_repeats: i32, max_corrections: i32 }
-    Criterion { name: String, description: String }
-    QualityGate { monitor: Option<String>, agent_threshold: f64, answer_threshold: f64, max_retries: i32, max_iterations: i32, rubric: Vec<Criterion> }
-    RunSettings {
-        pattern: RunPattern, model: Option<String>, prompt: Option<String>, delegates: Vec<String>, tools: Vec<String>, plan_approval: bool,
-        approval_deadline_seconds: Option<i32>, on_failure: OnFailure, limits: RunLimits, quality: QualityGate,
-    }
-    Hosting { prompt: Option<String>, model: Option<String>, tools: Vec<String> }
-    ToolSettings {
-        protocol: ToolProtocol, url: String, description: Option<String>, parameters: Option<Value>, secret: Option<String>, read_only: bool,
-        timeout_seconds: i32,
-    }
-    ModelSettings {
-        provider: ModelProvider, model: String, base_url: Option<String>, api_key: Option<String>, timeout_seconds: i32, retries: i32,
-        context_tokens: i32, output_tokens: i32, empty_content: EmptyContent,
-    }
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
+pub struct RunLimits {
+    pub max_steps: i32,
+    pub max_depth: i32,
+    pub max_tokens: i32,
+    pub max_cost: Option<f64>,
+    pub max_seconds: i32,
+    pub max_repeats: i32,
+    pub max_corrections: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+pub struct Criterion {
+    pub name: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
+pub struct QualityGate {
+    pub monitor: Option<String>,
+    pub agent_threshold: f64,
+    pub answer_threshold: f64,
+    pub max_retries: i32,
+    pub max_iterations: i32,
+    pub rubric: Vec<Criterion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSettings {
+    pub pattern: RunPattern,
+    pub model: Option<String>,
+    pub prompt: Option<String>,
+    pub delegates: Vec<String>,
+    pub tools: Vec<String>,
+    pub plan_approval: bool,
+    pub approval_deadline_seconds: Option<i32>,
+    pub on_failure: OnFailure,
+    pub limits: RunLimits,
+    pub quality: QualityGate,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+pub struct Hosting {
+    pub prompt: Option<String>,
+    pub model: Option<String>,
+    pub tools: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolSettings {
+    pub protocol: ToolProtocol,
+    pub url: String,
+    pub description: Option<String>,
+    pub parameters: Option<Value>,
+    pub secret: Option<String>,
+    pub read_only: bool,
+    pub timeout_seconds: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelSettings {
+    pub provider: ModelProvider,
+    pub model: String,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    pub timeout_seconds: i32,
+    pub retries: i32,
+    pub context_tokens: i32,
+    pub output_tokens: i32,
+    pub empty_content: EmptyContent,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -23,11 +23,30 @@ pub enum RunPattern {
     Iterative,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, cynic::Enum)]
-#[cynic(non_exhaustive)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
 pub enum EndReason {
-    #[cynic(fallback)]
-    Named(String),
+    Answered,
+    IntentBlocked,
+    NoRoute,
+    OutputBlocked,
+    PolicyViolations,
+    PlanRejected,
+    ApprovalExpired,
+    QualityRejected,
+    Denied,
+    StepLimit,
+    DepthLimit,
+    TokenLimit,
+    CostLimit,
+    TimeLimit,
+    IterationLimit,
+    Repeated,
+    InvalidOutput,
+    ModelFailed,
+    AgentFailed,
+    NotSetUp,
+    Cancelled,
+    InternalError,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]

@@ -5,8 +5,7 @@ use super::{start::Start, tree::Tree};
 use crate::{
     api::{
         runs::{
-            self, CancelRun, Enactment, EndReason, OneRun, PartialResult, RunPattern, RunResult, RunStatus,
-            StepStatus,
+            self, CancelRun, Enactment, OneRun, PartialResult, RunPattern, RunResult, RunStatus, StepStatus,
         },
         types::{ById, Id, Role},
     },
@@ -72,9 +71,9 @@ fn prose(title: &'static str, text: String) -> AnyView {
 }
 
 fn standing(run: &runs::Run) -> Option<AnyView> {
-    if let Some(EndReason::Named(reason)) = &run.reason {
+    if let Some(reason) = &run.reason {
         let tone = if run.row.status == RunStatus::Failed { "bad" } else { "warn" };
-        let (reason, message) = (format!("{}. ", title(reason)), run.message.clone());
+        let (reason, message) = (format!("{}. ", title(&word(reason))), run.message.clone());
         return (run.row.status != RunStatus::Completed)
             .then(|| view! { <Callout tone><strong>{reason}</strong>{message}</Callout> }.into_any());
     }
