@@ -83,7 +83,7 @@ settings! {
     RunSettings, "RunSettingsInput" {
         /// Who decides which agent works next.
         pattern: RunPattern,
-        /// The default is the server's `default_model`, or else its only one.
+        /// The default is the server's `defaultModel`.
         model: Option<String>,
         /// Its system prompt, in place of the generated one.
         prompt: Option<String>,

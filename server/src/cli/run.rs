@@ -176,7 +176,7 @@ async fn follow(client: &Client, id: &str) -> anyhow::Result<()> {
 fn print_outcome(run: &Value) -> std::io::Result<()> {
     let (mut out, mut notes) = (std::io::stdout(), std::io::stderr());
     let list = |key: &str| run[key].as_array().into_iter().flatten();
-    for each in list("enactments") {
+    for each in list("enactments").filter(|each| each["action"] != "allow") {
         let shadow = if each["shadow"] == true { ", in shadow" } else { "" };
         writeln!(
             notes,

@@ -30,9 +30,9 @@ async fn stored_as(db: &impl ConnectionTrait, name: &str) -> Result<Option<langu
 
 /// The model with this name, or else the default one. A refusal says how to mend it.
 pub async fn find(app: &App, name: Option<&str>) -> Result<(String, Model)> {
-    let name = match name.or(app.config.default_model.as_deref()) {
+    let name = match name {
         Some(name) => name.to_owned(),
-        None => only_name(app).await?,
+        None => default_name(app).await?,
     };
     let model = match app.config.models.get(&name) {
         Some(model) => model.clone(),
@@ -44,15 +44,20 @@ pub async fn find(app: &App, name: Option<&str>) -> Result<(String, Model)> {
     Ok((name, model))
 }
 
-async fn only_name(app: &App) -> Result<String> {
-    let mut names: Vec<String> = app.config.models.keys().cloned().collect();
-    names.extend(stored(&app.db).await?.into_iter().map(|model| model.name));
-    match names.as_slice() {
-        [only] => Ok(only.clone()),
-        [] => Err(Error::conflict(format!("No model is set up. {HOW_TO_ADD}"))),
-        _ => Err(Error::conflict(
-            "There are several models. Name one in the supervisor's run settings, or as default_model in the config file.",
+/// Adding a model through the API never changes it, unless that is the first.
+pub async fn default_name(app: &App) -> Result<String> {
+    let mut declared = app.config.models.keys();
+    match (&app.config.default_model, declared.next(), declared.next()) {
+        (Some(name), ..) | (None, Some(name), None) => Ok(name.clone()),
+        (None, Some(_), Some(_)) => Err(Error::conflict(
+            "The config file has several models. Name one as its default_model, or in the supervisor's run settings.",
         )),
+        (None, None, _) => {
+            let oldest = language_model::Entity::find().order_by_asc(Column::Id).one(&app.db).await?;
+            oldest
+                .map(|model| model.name)
+                .ok_or_else(|| Error::conflict(format!("No model is set up. {HOW_TO_ADD}")))
+        }
     }
 }
 

@@ -105,10 +105,13 @@ impl ModelQuery {
         Ok(models.chain(stored.map(|model| LanguageModel::stored(model, in_full))).collect())
     }
 
-    /// Why a supervisor that names no model would have none, and how to mend that.
-    async fn default_model_fault(&self, ctx: &Context<'_>) -> Result<Option<String>> {
+    /// The name of the model of supervisors that name none.
+    async fn default_model(&self, ctx: &Context<'_>) -> Result<Option<String>> {
         caller(ctx).require(Permission::Read)?;
-        Ok(catalog::find(caller(ctx), None).await.err().map(|fault| fault.message))
+        match catalog::default_name(caller(ctx)).await {
+            Err(none) if none.is_refusal() => Ok(None),
+            name => Ok(Some(name?)),
+        }
     }
 
     /// What the server's own model calls used, newest first. For admins of the whole server.

@@ -56,7 +56,13 @@ pub async fn complete_with(
     });
     let earlier_ids = earlier_calls.map(|call| call.id.clone()).collect();
     let mut warnings = request.fit(model)?;
-    let (reply, mut used) = match (call(app, model, &request).await, model.provider) {
+    let answer = call(app, model, &request).await;
+    if answer.as_ref().is_ok_and(|body| {
+        body["choices"][0]["finish_reason"] == "length" || body["stop_reason"] == "max_tokens"
+    }) {
+        warnings.push(format!("The model {name} ran out of room, so a reply of its is cut short."));
+    }
+    let (reply, mut used) = match (answer, model.provider) {
         (Ok(body), Provider::Openai) => (openai::reply(&body), openai::usage(&body)),
         (Ok(body), Provider::Anthropic) => (anthropic::reply(&body), anthropic::usage(&body)),
         (Err(failure), _) => (Err(failure), Default::default()),

@@ -4,8 +4,9 @@ use watchbill_entity::{Id, run_step::Enactment, supervisor};
 
 use super::{
     Runner, StartRunInput,
+    details::{Details, PartialResult, RunResult, RunStep},
     updates::{self, RunUpdate},
-    view::{Details, PartialResult, Run, RunFilter, RunResult, RunStep},
+    view::{Run, RunFilter},
 };
 use crate::{
     api::{Paged, caller, page_cost, related},

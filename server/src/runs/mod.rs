@@ -4,6 +4,7 @@
 //! `journal`. To resume after a wait or a crash, the `driver` runs that code again from the top: a
 //! step that is in the journal gives its stored result, and only new ones do anything.
 
+pub mod details;
 mod driver;
 mod flow;
 pub mod graphql;

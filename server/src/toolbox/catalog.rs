@@ -13,7 +13,7 @@ use watchbill_entity::{
 use super::{DELEGATE_PREFIX, Described, built_in::BuiltIn, http::Endpoint, split};
 use crate::{
     auth::{Caller, Permission, Subtree},
-    config::{self, Config, McpServer},
+    config::{self, Config, Limits, McpServer},
     db::{self, Lock, Tx},
     error::{Error, Result},
     models,
@@ -39,7 +39,8 @@ pub fn fixed(config: &Config) -> impl Iterator<Item = (&str, Source)> {
 
 pub fn check_fixed(config: &Config) -> anyhow::Result<()> {
     for (place, (name, _)) in fixed(config).enumerate() {
-        check_name(config, name).map_err(|fault| anyhow::anyhow!("the tool `{name}`: {fault}"))?;
+        check_name(&Limits::default(), name)
+            .map_err(|fault| anyhow::anyhow!("the tool `{name}`: {fault}"))?;
         anyhow::ensure!(
             fixed(config).take(place).all(|(other, _)| other != name),
             "two tools are named `{name}`"
@@ -48,11 +49,11 @@ pub fn check_fixed(config: &Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn check_name(config: &Config, name: &str) -> Result<String> {
+fn check_name(limits: &Limits, name: &str) -> Result<String> {
     if name.contains('/') || name.starts_with(DELEGATE_PREFIX) {
         return Err(Error::invalid("name", format!("must not hold `/` or start with `{DELEGATE_PREFIX}`")));
     }
-    config.limits.name("name", name.to_owned())
+    limits.name("name", name.to_owned())
 }
 
 pub async fn stored_as(db: &impl ConnectionTrait, name: &str) -> Result<Option<tool::Model>> {
@@ -148,7 +149,7 @@ pub async fn save_in(
     owner: Option<Id>,
     settings: ToolSettings,
 ) -> Result<tool::Model> {
-    let name = check_name(&tx.config, &name)?;
+    let name = check_name(&tx.config.limits, &name)?;
     if fixed(&tx.config).any(|(known, _)| known == name) {
         return Err(Error::duplicate("name", format!("the server has a tool of its own named `{name}`")));
     }

@@ -52,7 +52,7 @@ pub const GRAPHQL: &[Row] = &[
     ("Query.runSetups", "runSetups { nodes { supervisorId } }", Readers, SeesNothing),
     ("Query.hostedAgents", "hostedAgents { nodes { agent { id } } }", Readers, SeesNothing),
     ("Query.tools", "tools { id }", Readers, SeesNothing),
-    ("Query.defaultModelFault", "defaultModelFault", Readers, SeesNothing),
+    ("Query.defaultModel", "defaultModel", Readers, SeesNothing),
     ("Mutation.startRun", r#"startRun(input: {supervisorId: "$desk", request: "r"}) { id }"#, Operators, Refused),
     ("Mutation.cancelRun", r#"cancelRun(id: "$run") { id }"#, Operators, Refused),
     ("Mutation.hostAgent", r#"hostAgent(agentId: "$agent", hosting: {}) { id }"#, Admins, Refused),

@@ -10,7 +10,7 @@ on_both_databases!(
     a_providers_own_fields_go_back_after_a_wait_and_a_restart,
     only_leading_reasoning_is_removed,
     old_turns_are_left_out_whole_and_long_results_are_cut,
-    a_call_in_the_text_is_not_run,
+    a_call_in_the_text_is_not_run_and_odd_replies_are_warned_of,
     a_run_works_over_the_messages_api,
 );
 
@@ -123,10 +123,16 @@ async fn old_turns_are_left_out_whole_and_long_results_are_cut(desk: Desk) {
     assert_says(&desk.run(&"z".repeat(10_000)).await["message"], "context_tokens leaves");
 }
 
-async fn a_call_in_the_text_is_not_run(desk: Desk) {
+async fn a_call_in_the_text_is_not_run_and_odd_replies_are_warned_of(desk: Desk) {
     let run = with_own_tools(&desk, [says(r#"<tool_call>{"name":"refund"}</tool_call>"#)]).await;
     assert_says(&run["warnings"], "tool-call parser");
     assert_eq!(desk.tools.count(), 0);
+
+    let cut_short =
+        Script::body(json!({"choices": [{"message": {"content": "It is"}, "finish_reason": "length"}]}));
+    let run = with_own_tools(&desk, [cut_short]).await;
+    assert_says(&run["warnings"], "cut short");
+    assert_says(&run["warnings"], "tokens are estimated");
 }
 
 async fn a_run_works_over_the_messages_api(desk: Desk) {

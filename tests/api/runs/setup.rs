@@ -71,13 +71,22 @@ async fn with_no_model_it_says_how_to_set_one(app: TestServer) {
     app.post("runs", json!({"supervisor_id": id, "request": "go"}))
         .await
         .refuses(409, "No model is set up. Add one under Runs, Models");
-    assert_says(&app.graphql("{ defaultModelFault }").await, "[models.NAME]");
+    assert_eq!(app.graphql("{ defaultModel }").await, json!({"defaultModel": null}));
 
     app.apply_root(&json!({"name": "desk", "runs": {"pattern": "SEQUENTIAL"}})).await;
     let run = app.post("runs", json!({"supervisor_id": id, "request": "go"})).await.is(201);
     app.run_jobs().await;
     assert_ended(&app.run_now(&run).await, "NOT_SET_UP");
     assert_says(&app.run_now(&run).await["message"], "No model is set up");
+
+    for name in ["first", "another"] {
+        app.graphql(&format!(
+            r#"mutation {{ saveModel(name: "{name}", settings: {{model: "m", baseUrl: "{}"}}) {{ id }} }}"#,
+            app.url
+        ))
+        .await;
+    }
+    assert_eq!(app.graphql("{ defaultModel }").await["defaultModel"], "first");
 }
 
 async fn a_secret_goes_only_where_its_name_allows(engine: Engine) {

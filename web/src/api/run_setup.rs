@@ -312,6 +312,7 @@ pub struct LanguageModel {
 #[cynic(graphql_type = "Query")]
 pub struct Models {
     pub models: Vec<LanguageModel>,
+    pub default_model: Option<String>,
 }
 
 #[derive(cynic::QueryVariables)]

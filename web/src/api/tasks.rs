@@ -57,6 +57,7 @@ pub struct Task {
     #[cynic(spread)]
     pub row: TaskRow,
     pub description: Option<String>,
+    pub run_id: Option<Id>,
     pub payload: Value,
     pub result: Option<Value>,
     pub required_capability: Option<String>,

@@ -12,8 +12,10 @@ use crate::{
     },
     paging::PageRequest,
     runs::{
-        StartRunInput, updates,
-        view::{Details, Run, RunFilter},
+        StartRunInput,
+        details::Details,
+        updates,
+        view::{Run, RunFilter},
     },
     validate,
 };

@@ -14,7 +14,7 @@ use super::{
     Work,
     background::Background,
     offer::{Offer, Target},
-    supervision::Team,
+    team::Team,
     tool_call::ToolCall,
 };
 use crate::{

@@ -16,7 +16,8 @@ use super::{
     background::Background,
     response::Response,
     rules::{Moment, Said},
-    supervision::{Member, Supervision},
+    supervision::Supervision,
+    team::Member,
 };
 use crate::{
     fleet::agents,

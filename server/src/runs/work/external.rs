@@ -7,7 +7,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::clip;
 
-use super::{Work, background::Background, response::Response, supervision::Member};
+use super::{Work, background::Background, response::Response, team::Member};
 use crate::{
     db,
     fleet::agents,

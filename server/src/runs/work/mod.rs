@@ -1,6 +1,7 @@
 //! What a run does. This code runs again from the top each time that the run resumes, so whatever it
 //! decides by, beside the request, it must take from the journal or write there.
 
+mod answer;
 mod ask;
 mod background;
 mod branches;
@@ -8,6 +9,7 @@ mod dialogue;
 mod dispatch;
 mod external;
 mod gate;
+mod intake;
 mod led;
 mod listed;
 mod offer;
@@ -17,6 +19,7 @@ mod quality;
 mod response;
 mod rules;
 mod supervision;
+mod team;
 mod tool_call;
 
 use std::{sync::Arc, time::Duration};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_policy::{JsonSchema, clip};
 
-use super::supervision::Team;
+use super::team::Team;
 use crate::{
     feed::sha256,
     models::{self, Call},

@@ -6,7 +6,7 @@ use watchbill_entity::{
     run_setup::{Criterion, QualityGate},
 };
 
-use super::supervision::Team;
+use super::team::Team;
 
 const RUBRIC: [(&str, &str); 5] = [
     ("completeness", "It deals with every part of the request."),

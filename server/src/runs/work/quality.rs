@@ -17,7 +17,8 @@ use super::{
     prompts,
     response::Response,
     rules::Moment,
-    supervision::{Member, Supervision},
+    supervision::Supervision,
+    team::Member,
 };
 use crate::{
     hosted::setups,

@@ -8,11 +8,7 @@ use watchbill_entity::{
 use watchbill_policy::json_in;
 
 use super::{
-    dialogue::Dialogue,
-    dispatch::Order,
-    prompts,
-    quality::Grade,
-    supervision::{Member, Supervision},
+    dialogue::Dialogue, dispatch::Order, prompts, quality::Grade, supervision::Supervision, team::Member,
 };
 use crate::{
     fleet::agents,

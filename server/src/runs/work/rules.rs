@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use watchbill_entity::{
     Id,
+    run::{EndReason, Ending},
     run_step::{Enactment, RunPhase},
 };
 use watchbill_policy::{Policy, PolicyType, Question, Ruling, Truth, json_in};
@@ -31,6 +32,12 @@ pub struct Said {
 impl Said {
     pub fn is_enforced(&self) -> bool {
         !self.enactment.shadow
+    }
+
+    /// The end that it puts to the work, with its set reply.
+    pub fn ending(&self, reason: EndReason, reply: &str) -> Ending {
+        let message = format!("The policy {}: {}", self.policy.name, self.enactment.detail);
+        Ending { reason, message, reply: Some(reply.to_owned()) }
     }
 }
 

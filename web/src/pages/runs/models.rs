@@ -47,12 +47,12 @@ fn check(store: Store, name: String) {
 pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
     let (store, editor): (_, Editor<(Id, LanguageModel)>) = (Store::get(), RwSignal::new(None));
     let close = Callback::new(move |()| editor.set(None));
-    let row = move |model: LanguageModel| {
+    let row = move |model: LanguageModel, is_default: bool| {
         let name = model.name.clone();
         let actions = model.id.clone().map(|id| row_actions(editor, &(id, model.clone()), "Delete"));
         view! {
             <tr>
-                <td><span class="name">{model.name}</span><small>{model.id.is_none().then_some("From the config file")}</small></td>
+                <td><span class="name">{model.name}</span> " " {is_default.then(|| badge(&"default"))}<small>{model.id.is_none().then_some("From the config file")}</small></td>
                 <td>{badge(&model.provider)}</td>
                 <td>{model.model}<small>{model.settings.and_then(|settings| settings.base_url)}</small></td>
                 <td class="number">{for_admins("Check", move || check(store, name.clone()))} " " {actions}</td>
@@ -63,7 +63,12 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
         if data.models.is_empty() {
             return view! { <Empty title="No model is set up">"Add one here, or as " <code>"[models.NAME]"</code> " in the config file. Any server that speaks OpenAI’s or Anthropic’s API will do."</Empty> }.into_any();
         }
-        view! { <Table headings=&["Name", "API", "Model", "Actions#"]>{data.models.into_iter().map(row).collect_view()}</Table> }.into_any()
+        let rows = data
+            .models
+            .iter()
+            .map(|model| row(model.clone(), data.default_model.as_ref() == Some(&model.name)))
+            .collect_view();
+        view! { <Table headings=&["Name", "API", "Model", "Actions#"]>{rows}</Table> }.into_any()
     });
     let dialog = move || {
         editor.get().map(|editing| match editing {

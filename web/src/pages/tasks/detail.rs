@@ -8,6 +8,7 @@ use crate::{
         tasks::{self, OneTask},
         types::{ById, Id, InterventionType::*},
     },
+    format::run_path,
     pages::{
         for_parameter,
         interventions::{Ask, RecentInterventions},
@@ -56,6 +57,7 @@ fn particulars(task: tasks::Task) -> impl IntoView {
             {task.team.map(|team| fact("Team", team_link(team)))}
             {row.agent.map(|agent| fact(holder, agent_link(agent)))}
             {task.leased_until.map(|end| fact("Lease", time_left(&end)))}
+            {task.run_id.map(|id| fact("Part of", view! { <a href=run_path(&id)>"A run"</a> }))}
             {fact("Attempts", format!("{} of {}", task.attempts, task.max_attempts))}
             {fact("Priority", row.priority)}
             {row.deadline.filter(|_| OPEN.contains(&row.status)).map(|deadline| fact("Deadline", time_left(&deadline)))}
