@@ -52,7 +52,7 @@ pub fn settings(field: &str, value: Option<Value>) -> Result<Value> {
 
 /// Any JSON that is small enough to keep.
 pub fn bounded(field: &str, value: Value) -> Result<Value> {
-    if depth(&value) > MAX_SETTINGS_DEPTH {
+    if !is_shallow(&value) {
         Err(Error::invalid(field, format!("must be nested at most {MAX_SETTINGS_DEPTH} deep")))
     } else if value.to_string().len() > MAX_SETTINGS_BYTES {
         Err(Error::invalid(field, format!("must be at most {MAX_SETTINGS_BYTES} bytes")))
@@ -77,6 +77,11 @@ pub fn wait(seconds: f64) -> Result<Duration> {
 /// What another party said, fit to keep. It is never refused: the thing it reports has happened.
 pub fn remark(text: &str) -> String {
     watchbill_policy::clip(text, MAX_REMARK_CHARS).replace('\0', "\u{fffd}")
+}
+
+/// Whether it could be stored inside other JSON, and still be read back.
+pub fn is_shallow(value: &Value) -> bool {
+    depth(value) <= MAX_SETTINGS_DEPTH
 }
 
 fn depth(value: &Value) -> usize {

@@ -170,8 +170,10 @@ impl Worker {
     }
 
     async fn keep_leased(&self, job: &job::Model) -> Infallible {
+        let mut renewed_at = self.app.clock.now();
         loop {
-            self.app.clock.sleep_until(self.app.clock.now() + LEASE / 3).await;
+            self.app.clock.sleep_until(renewed_at + LEASE / 3).await;
+            renewed_at = self.app.clock.now();
             if let Err(error) = self.renew(job).await {
                 tracing::warn!(job = %job.id, %error, "a lease could not be renewed");
             }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use watchbill_entity::Id;
 
+use crate::validate::is_shallow;
+
 /// The only length of id that every compatible server accepts.
 const ID_CHARS: usize = 9;
 
@@ -103,9 +105,14 @@ impl Reply {
         serde_json::from_value(watchbill_policy::json_in(self.said()).filter(Value::is_object)?).ok()
     }
 
-    /// Gives each call an id of its own, where the provider's is empty or has been used.
-    pub(super) fn mend_ids(&mut self, mut taken: HashSet<String>) {
+    /// Gives each call an id of its own, where the provider's is empty or has been used, and
+    /// leaves nothing in it that is nested too deep to store.
+    pub(super) fn mend(&mut self, mut taken: HashSet<String>) {
         for call in &mut self.calls {
+            call.extra.retain(|_, value| is_shallow(value));
+            if let Some(too_deep) = call.arguments.as_ref().ok().filter(|arguments| !is_shallow(arguments)) {
+                call.arguments = Err(too_deep.to_string());
+            }
             while call.id.is_empty() || !taken.insert(call.id.clone()) {
                 call.id = Id::generate().to_string().chars().rev().take(ID_CHARS).collect();
             }

@@ -71,7 +71,7 @@ pub async fn complete_with(
         tracing::warn!(model = name, %error, "a model call could not be counted");
     }
     let mut reply = reply?;
-    reply.mend_ids(earlier_ids);
+    reply.mend(earlier_ids);
 
     let sent = fit::tokens_in(request.size());
     if used.input_tokens == 0 && used.output_tokens == 0 {

@@ -38,7 +38,10 @@ impl Runner {
         if run.turn != job.turn || run.status == RunStatus::Waiting {
             return Ok(());
         }
-        if run.finished_at.is_none() {
+        if run.finished_at.is_none() && run.attempt >= MAX_ATTEMPTS {
+            lifecycle::end(&tx, &mut run, ending(EndReason::InternalError, FAULT)).await?;
+            tx.commit().await?;
+        } else if run.finished_at.is_none() {
             run.attempt += 1;
             db::update(&tx, &run).await?;
             tx.commit().await?;
@@ -63,17 +66,15 @@ impl Runner {
         let work = Work::new(self, journal).await?;
         let mut nudges = journal.run.nudges;
         loop {
-            let outcome = match journal.run.attempt {
-                ..=MAX_ATTEMPTS => AssertUnwindSafe(work.perform()).catch_unwind().await.ok(),
-                _ => None,
-            };
+            let outcome = AssertUnwindSafe(work.perform()).catch_unwind().await.ok();
             let (ending, verdict) = match outcome {
                 Some(Ok(Answered { text, verdict })) => (
                     Ending { reply: Some(text), ..ending(EndReason::Answered, "It has its answer.") },
                     verdict,
                 ),
                 Some(Err(Stop::Ended(ending))) => (ending, None),
-                None => (ending(EndReason::InternalError, FAULT), None),
+                // Were it rightly abandoned, the journal would refuse this ending.
+                None | Some(Err(Stop::Abandoned)) => (ending(EndReason::InternalError, FAULT), None),
                 Some(Err(Stop::Waiting)) => match suspend(journal, nudges).await? {
                     Some(later) => {
                         nudges = later;

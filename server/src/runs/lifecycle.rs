@@ -165,7 +165,7 @@ impl Runner {
         }
         let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
         let mut run: run::Model = db::lock(&tx, id).await?;
-        masker(home).request(&mut run.request);
+        masker(home).run(&mut run);
         db::update(&tx, &run).await?;
         for mut step in steps_of(&tx, id).await? {
             masker(step.supervisor_id).step(&mut step);

@@ -59,7 +59,10 @@ impl<'a> Masker<'a> {
         text
     }
 
-    pub fn request(self, request: &mut run::Request) {
+    /// The answer is left to the policies over runs.
+    pub fn run(self, run::Model { request, message, verdict, .. }: &mut run::Model) {
+        self.texts(message);
+        verdict.iter_mut().for_each(|verdict| drop(self.texts(&mut verdict.0.metadata)));
         self.texts(&mut request.text);
         self.texts(&mut request.context);
         self.texts(&mut request.data);
@@ -83,5 +86,6 @@ impl<'a> Masker<'a> {
         arguments.into_iter().for_each(|arguments| drop(self.at(ARGUMENTS, arguments)));
         step.input.iter_mut().chain(&mut step.output).for_each(|value| drop(self.at(TEXT, value)));
         self.texts(&mut step.error);
+        step.ending.iter_mut().for_each(|ending| drop(self.texts(&mut ending.0)));
     }
 }

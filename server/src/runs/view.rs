@@ -130,7 +130,7 @@ impl Runner {
 
 impl Run {
     fn new(caller: &Caller, masker: Masker<'_>, mut run: run::Model) -> Self {
-        masker.request(&mut run.request);
+        masker.run(&mut run);
         let (request, is_shown) = (run.request.0, caller.sees_arguments());
         Self {
             id: run.id,

@@ -68,6 +68,13 @@ impl Sessions {
     }
 }
 
+impl McpServer {
+    /// An address may hold a key.
+    pub(super) fn without_address(&self, text: &str) -> String {
+        self.url.as_ref().map_or_else(|| text.to_owned(), |url| text.replace(url.as_str(), "its address"))
+    }
+}
+
 fn cause(error: impl std::error::Error + Send + Sync + 'static) -> String {
     let cause = anyhow::Error::from(error).root_cause().to_string();
     // The library starts with the name of its transport's type.

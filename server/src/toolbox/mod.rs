@@ -134,6 +134,7 @@ impl Toolbox {
                 let mut tools = match tools.unwrap_or_else(|| Err("it timed out".to_owned())) {
                     Ok(tools) => tools,
                     Err(cause) => {
+                        let cause = server.without_address(&cause);
                         return listing
                             .faults
                             .push(format!("The MCP server {server_name} is left out: {cause}."));
@@ -188,10 +189,14 @@ impl Toolbox {
             }
         };
         let outcome = outcome.unwrap_or_else(|| Outcome::Unknown("it timed out".to_owned()));
-        if let (Outcome::Unknown(_), Source::Mcp(_)) = (&outcome, &found.source) {
-            self.sessions.forget(split(&found.identity).0).await;
+        match (outcome, &found.source) {
+            (Outcome::Unknown(cause), Source::Mcp(server)) => {
+                self.sessions.forget(split(&found.identity).0).await;
+                Outcome::Unknown(server.without_address(&cause))
+            }
+            (Outcome::Failed(text), Source::Mcp(server)) => Outcome::Failed(server.without_address(&text)),
+            (outcome, _) => outcome,
         }
-        outcome
     }
 
     async fn within<T>(&self, timeout: Duration, work: impl Future<Output = T>) -> Option<T> {

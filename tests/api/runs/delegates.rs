@@ -8,6 +8,7 @@ on_both_databases!(
     an_external_agent_gets_its_work_from_the_queue,
     its_task_is_tried_once_and_by_nobody_else,
     waiting_for_it_counts_as_time,
+    a_retry_is_a_new_task_that_a_budget_stops,
     a_fixed_order_of_external_agents_needs_no_model,
 );
 
@@ -52,6 +53,28 @@ async fn its_task_is_tried_once_and_by_nobody_else(desk: Desk) {
     desk.app.watch(20).await;
     assert_eq!(desk.claim("bystander").await, Value::Null);
     assert_eq!(steps(&desk.advance(&run).await, "TASK"), ["outsider FAILED"]);
+}
+
+async fn a_retry_is_a_new_task_that_a_budget_stops(desk: Desk) {
+    let child = json!({"name": "yard", "agents": [{"name": "outsider"}], "runs": {"pattern": "ITERATIVE", "delegates": ["outsider"]}});
+    desk.change(|file| file["supervisors"] = json!([child])).await;
+    let yard = desk.supervisor_id("yard").await;
+    desk.model.will("plan", [says_json(json!({"agents": []}))]);
+    desk.model.will("yard", [delegates("outsider", "Count")]);
+    desk.model.will("score", (0..2).map(|_| says_json(json!({"score": 2, "feedback": "Count again."}))));
+    let run =
+        desk.advance(&desk.post("runs", json!({"supervisor_id": yard, "request": "go"})).await.is(201)).await;
+    desk.on_task(&desk.claim("outsider").await, "complete").await.is(200);
+    desk.app.run_jobs().await;
+    let retry = desk.claim("outsider").await;
+    assert_says(&retry["payload"]["task"], "Count again.");
+
+    desk.on_task(&retry, "complete").await.is(200);
+    let agent = desk.get("agents/outsider").await.is(200);
+    desk.create("budgets", json!({"target_type": "AGENT", "target_id": agent["id"], "measure": "CALLS", "period": "DAY", "limit": 1})).await;
+    desk.report(json!({"agent": "outsider", "kind": "tool_call", "tool": {"name": "count"}})).await;
+    assert_eq!(steps(&desk.advance(&run).await, "DISPATCH"), ["outsider BLOCKED"]);
+    assert_eq!(desk.claim("outsider").await, Value::Null);
 }
 
 async fn waiting_for_it_counts_as_time(desk: Desk) {

@@ -99,10 +99,12 @@ async fn scripted_server() -> (Receiver, Arc<AtomicU32>) {
 async fn a_scripted_servers_quirks_are_borne(desk: Desk) {
     let (server, epoch) = scripted_server().await;
     desk.change(|file| {
+        file["tools"]["down"] =
+            json!({"protocol": "MCP", "url": format!("http://127.0.0.1:{}/?key=hush", free_port())});
         ["a", "b"]
             .into_iter()
             .for_each(|name| file["tools"][name] = json!({"protocol": "MCP", "url": server.url}));
-        file["runs"] = json!({"delegates": ["order"], "tools": ["a", "b/search"]});
+        file["runs"] = json!({"delegates": ["order"], "tools": ["a", "b/search", "down"]});
     })
     .await;
     desk.hold("b/search").await;
@@ -115,6 +117,9 @@ async fn a_scripted_servers_quirks_are_borne(desk: Desk) {
         run["warnings"]
     );
     assert_says(&run["warnings"], "The tool a/broken is left out");
+
+    assert_says(&run["warnings"], "The MCP server down is left out");
+    assert!(!run.to_string().contains("hush"), "{}", run["warnings"]);
 
     epoch.fetch_add(1, Ordering::Relaxed);
     let hangs = std::cell::Cell::new(0);

@@ -11,6 +11,7 @@ on_both_databases!(
     a_write_with_no_result_is_made_again_only_if_a_person_says,
     a_read_with_no_result_and_an_unreachable_tool_just_fail,
     a_get_sends_text_as_text_and_its_secret_is_not_shown,
+    a_slow_call_keeps_its_run_from_being_taken_over,
     a_rust_tool_is_called_and_its_panic_fails_the_run,
 );
 
@@ -35,6 +36,10 @@ async fn malformed_calls_run_nothing_and_are_told_so(desk: Desk) {
     }
     assert_eq!((results.len(), steps(&run, "DISPATCH").len()), (4, 0));
     assert_says(&desk.graphql("{ auditLog(filter: {topic: RUN}) { nodes { payload } } }").await, "unfinis");
+
+    let too_deep = format!(r#"{{"task": "x", "more": {}{}}}"#, "[".repeat(125), "]".repeat(125));
+    desk.model.will("desk", [calls([("delegate_to_order", json!(too_deep))]), says("Sorry")]);
+    assert_eq!(steps(&desk.run("go").await, "TOOL"), ["malformed call FAILED"]);
 
     desk.model.will("desk", malformed().chain(malformed()));
     assert_has(&desk.run("go").await, json!({"reason": "INVALID_OUTPUT", "input_tokens": 500}));
@@ -125,6 +130,28 @@ async fn a_get_sends_text_as_text_and_its_secret_is_not_shown(engine: Engine) {
     );
     assert_eq!(run["answer"], "Done\u{fffd}");
     assert!(!run.to_string().contains("hush"));
+}
+
+async fn a_slow_call_keeps_its_run_from_being_taken_over(desk: Desk) {
+    desk.set(json!({"tools": ["refund"]})).await;
+    let (slow, release) = Script::body(json!("paid")).held();
+    desk.tools.will([slow]);
+    desk.model.will("desk", [calls([("refund", json!({}))]), says("Done")]);
+    let (other_node, _) = desk.app.second_node().await;
+    let lease = async || {
+        desk.app.database.texts("SELECT CAST(run_at AS TEXT) FROM jobs WHERE kind = 'drive_run'").await
+    };
+    let meanwhile = async {
+        desk.tools.has_got(1).await;
+        for _ in 0..4 {
+            let before = lease().await;
+            desk.app.clock.advance(std::time::Duration::from_secs(10));
+            eventually("its lease is renewed", async || (lease().await != before).then_some(())).await;
+            other_node.run_due_jobs().await.unwrap();
+        }
+        release.notify_one();
+    };
+    assert_eq!(steps(&tokio::join!(desk.run("go"), meanwhile).0, "TOOL"), ["refund SUCCEEDED"]);
 }
 
 struct Halve;

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use watchbill_entity::{
+    run::EndReason,
     run_step::{StepKind, StepStatus},
     task::{self, TaskStatus},
 };
@@ -12,6 +13,7 @@ use crate::{
     db,
     fleet::agents,
     models,
+    pipeline::gate,
     runs::{
         flow::{Flow, Place, Stop},
         journal::encode,
@@ -34,6 +36,10 @@ impl Work<'_> {
         let Some(mut step) = self.journal.get(place) else {
             self.journal.proceed(place)?;
             let (agent, run) = (agents::named(&self.app.db, &member.agent).await?, &self.journal.run);
+            // A retry has not been through the gate again.
+            if let Some(denial) = gate::standing_denial(self.app, &*self.rules().await?, &agent).await? {
+                return Err(Stop::ended(EndReason::Denied, format!("{} may not work. {denial}", agent.name)));
+            }
             let input = CreateTaskInput {
                 supervisor_id: Some(member.supervisor_id),
                 title: clip(&format!("Work for {}", place.agent_path.join(" > ")), TITLE_CHARS).into_owned(),

@@ -24,6 +24,8 @@ use crate::runs::{
     journal::{decode, encode},
 };
 
+const USUAL_OUTPUT: &str = "A response that does the whole task.";
+
 /// What the steps gave, each under its agent's name.
 pub fn results_of<'s>(steps: impl IntoIterator<Item = &'s Step>) -> Background {
     steps.into_iter().fold(Background::default(), |so_far, step| {
@@ -63,7 +65,7 @@ impl Supervision<'_> {
         loop {
             let turn = dialogue.next().await?;
             if !turn.targets.is_empty() {
-                let steps = self.make_calls(&dialogue, &turn, approved).await?;
+                let steps = self.make_calls(&dialogue, &turn, plan).await?;
                 dialogue.answer(&turn, &steps)?;
                 if steps.iter().any(|step| self.is_own(step) && step.check_id.is_none()) {
                     dialogue.correct(EndReason::PolicyViolations)?;
@@ -97,22 +99,17 @@ impl Supervision<'_> {
     }
 
     /// Side by side, unless a plan or a policy makes one call depend on those before it.
-    async fn make_calls(
-        &self,
-        dialogue: &Dialogue<'_>,
-        turn: &Turn,
-        approved: Option<&Plan>,
-    ) -> Flow<Vec<Step>> {
+    async fn make_calls(&self, dialogue: &Dialogue<'_>, turn: &Turn, plan: Option<&Plan>) -> Flow<Vec<Step>> {
         let call = |index: usize| match (
             turn.targets.get(index),
             turn.reply.calls.get(index).map(|call| &call.arguments),
         ) {
             (Some(Target::Delegate(name)), Some(Ok(args))) => {
-                self.delegate(turn, index, name, args, approved).boxed()
+                self.delegate(turn, index, name, args, plan).boxed()
             }
             _ => dialogue.call(turn, index).boxed(),
         };
-        if !self.team.is_ordered && approved.is_none() {
+        if !self.team.is_ordered && !self.team.settings.plan_approval {
             return self.work.side_by_side(&turn.place, turn.targets.len(), call).await;
         }
         let mut steps = Vec::new();
@@ -128,7 +125,7 @@ impl Supervision<'_> {
         index: usize,
         name: &str,
         given: &Value,
-        approved: Option<&Plan>,
+        plan: Option<&Plan>,
     ) -> Flow<Step> {
         let member = self.member(name)?;
         let keys: &[&str] = if self.team.is_iterative() {
@@ -144,8 +141,11 @@ impl Supervision<'_> {
             earlier: Background::default(),
             standing: Standing::NoPlan,
         };
-        if let Some(plan) = approved {
+        if let Some(plan) = plan.filter(|_| self.team.settings.plan_approval) {
             order = self.within_plan(plan, name, order);
+        }
+        if let Some(plan) = plan.filter(|_| self.team.is_iterative()) {
+            self.complete(&mut order, plan);
         }
         let mut step = self.dispatch(&turn.place.at(index), member, order, true).await?;
         let task = decode::<Order>(step.input.as_ref())?.task();
@@ -156,6 +156,22 @@ impl Supervision<'_> {
             ));
         }
         Ok(step)
+    }
+
+    /// Fills in what the iterative pattern gives every agent, where the model has not.
+    fn complete(&self, order: &mut Order, plan: &Plan) {
+        // The request could contradict what an approver wrote.
+        let context = if matches!(order.standing, Standing::Planned(_)) { "" } else { self.request() };
+        let usual = [
+            ("context", context),
+            ("expected_output", USUAL_OUTPUT),
+            ("quality_criteria", &plan.success_criteria.join(" ")),
+        ];
+        for (key, text) in usual.into_iter().filter(|(_, text)| !text.is_empty()) {
+            if order.args[key].as_str().is_none_or(|given| given.trim().is_empty()) {
+                order.args[key] = json!(text);
+            }
+        }
     }
 
     /// An approval covers one exact thing, once. So a planned agent gets the approved input in place of
@@ -177,10 +193,7 @@ impl Supervision<'_> {
         else {
             return Order { standing: Standing::Unplanned, ..order };
         };
-        let mut args = json!({"task": planned.input});
-        if self.team.is_iterative() {
-            args["quality_criteria"] = json!(plan.success_criteria.join(" "));
-        }
+        let args = json!({"task": planned.input});
         let earlier = results_of(begun.iter().filter(|step| step.status == StepStatus::Succeeded));
         Order { args, earlier, standing: Standing::Planned(place), ..order }
     }

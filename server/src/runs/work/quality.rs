@@ -46,7 +46,8 @@ fn mean(reply: &Reply, rubric: &[Criterion]) -> Option<f64> {
     let score = |criterion: &Criterion| {
         in_range(scores.iter().find(|(name, _)| name.to_lowercase() == criterion.name.to_lowercase())?.1)
     };
-    Some(rubric.iter().map(score).sum::<Option<f64>>()? / rubric.len() as f64)
+    // Rounded, or scores whose mean is 8 could add up to a hair less.
+    Some((rubric.iter().map(score).sum::<Option<f64>>()? / rubric.len() as f64 * 1e6).round() / 1e6)
 }
 
 fn feedback(score: f64, threshold: f64, said: &Value) -> String {
