@@ -1,0 +1,54 @@
+"""Guard, observe and supervise AI agents with a Watchbill server."""
+
+from .agent import Agent
+from .client import Client
+from .commands import Command
+from .delegates import FunctionAgent, HostedAgent, HttpTool
+from .errors import ApiError, Denied, UngatedTool, Unreachable, WatchbillError
+from .permit import Permit
+from .policies import (
+    AgentApproval,
+    IntentGuard,
+    OutputFormatter,
+    Playbook,
+    Route,
+    Routing,
+    RunPolicy,
+    Sequencing,
+    Step,
+    Triggers,
+)
+from .runs import Run, RunContext, Update
+from .supervisor import Limits, Supervisor
+from .tasks import Task
+
+__all__ = [
+    "Agent",
+    "AgentApproval",
+    "ApiError",
+    "Client",
+    "Command",
+    "Denied",
+    "FunctionAgent",
+    "HostedAgent",
+    "HttpTool",
+    "IntentGuard",
+    "Limits",
+    "OutputFormatter",
+    "Permit",
+    "Playbook",
+    "Route",
+    "Routing",
+    "Run",
+    "RunContext",
+    "RunPolicy",
+    "Sequencing",
+    "Step",
+    "Supervisor",
+    "Task",
+    "Triggers",
+    "UngatedTool",
+    "Unreachable",
+    "Update",
+    "WatchbillError",
+]

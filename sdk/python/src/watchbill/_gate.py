@@ -1,0 +1,160 @@
+"""Asks the gate about one call, and waits while it is held."""
+
+import asyncio
+import contextlib
+import math
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._background import Jobs, log
+from ._http import LONG_POLL, Connection, route
+from .errors import ApiError, Denied, Unreachable, WatchbillError
+from .permit import Permit
+
+# A held call is worth more patience, so that a restart of the server does not undo a person's work.
+_HELD_PATIENCE = 12
+_WITHDRAW_FOR = 600.0
+_ALREADY_USED = "This call has been let through once already, and is not made again."
+
+
+@dataclass
+class Call:
+    tool: str
+    args: dict[str, Any]
+    conversation: str | None
+    timeout: float | None = None
+    allow_if_unreachable: bool = False
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    resumable: bool = False
+    """Another process may ask under the same id, so a hold raises `Held` and is left standing."""
+
+
+class Held(WatchbillError):
+    def __init__(self, answer: dict[str, Any]) -> None:
+        super().__init__(answer["reason"])
+        self.answer = answer
+
+
+def checked_timeout(timeout: float | None) -> float | None:
+    if timeout is not None and not timeout >= 0:
+        raise ValueError("timeout must be a number of seconds, from 0")
+    return timeout
+
+
+class Gate:
+    def __init__(self, connection: Connection, sender: dict[str, Any], report: Callable[..., None]) -> None:
+        self._connection = connection
+        self._sender = sender
+        self._report = report
+        self._asking, self._tidying = Jobs(), Jobs()
+        self._is_closed = False
+
+    async def ask(self, call: Call) -> Permit:
+        try:
+            if not self._is_closed:
+                return await self._asking.start(self._ask(call))
+        except asyncio.CancelledError:
+            if not self._is_closed:
+                raise
+        raise Denied(call.tool, "The agent has been closed.", "CLOSED")
+
+    async def close(self, timeout: float) -> None:
+        """Withdraws the calls that are still held."""
+        self._is_closed = True
+        self._asking.cancel()
+        await self._asking.finish(timeout / 2)
+        await self._tidying.finish(timeout / 2)
+        self._tidying.cancel()
+
+    async def _ask(self, call: Call) -> Permit:
+        # The first question does not wait, so that we know of a hold before the server can go away.
+        first = self._tidying.start(self._post(call, 0, self._connection.retry_for))
+        answer: dict[str, Any] | None = None
+        try:
+            answer = await asyncio.shield(first)
+            if answer["verdict"] == "pending":
+                if call.resumable:
+                    raise Held(answer)
+                answer = await self._sit_out(call, answer)
+            return await self._conclude(call, answer)
+        except asyncio.CancelledError:
+            if not call.resumable:
+                self._tidying.start(self._withdraw(call, after=first))
+            raise
+        except (ApiError, Unreachable) as error:
+            is_away = isinstance(error, Unreachable)
+            # In another process, a resumable call may be known to be held.
+            may_be_held = answer is not None or call.resumable
+            if may_be_held or (isinstance(error, Unreachable) and error.may_have_arrived):
+                self._tidying.start(self._withdraw(call))
+            if is_away and call.allow_if_unreachable and not may_be_held:
+                log.warning("Watchbill is letting %s go ahead unchecked. %s", call.tool, error)
+                return Permit(call.tool, call.args, None, call.conversation, self._report)
+            reason = f"The call could not be checked. {error}"
+            approval_id = answer.get("approval_id") if answer else None
+            raise Denied(call.tool, reason, "UNREACHABLE" if is_away else "ERROR", (), approval_id) from error
+
+    async def _post(self, call: Call, wait: float, retry_for: float) -> dict[str, Any]:
+        body = {
+            "agent": self._sender["agent"],
+            "supervisor": self._sender.get("supervisor"),
+            "id": call.id,
+            "conversation": call.conversation,
+            "tool": {"name": call.tool, "args": call.args},
+            "wait": wait,
+        }
+        answer: dict[str, Any] = await self._connection.request(
+            "POST", route("check"), body, wait=wait, retry_for=retry_for
+        )
+        if answer.get("id") != call.id or answer.get("verdict") not in ("allow", "deny", "pending"):
+            raise self._connection.strange_answer()
+        return answer
+
+    async def _sit_out(self, call: Call, answer: dict[str, Any]) -> dict[str, Any]:
+        log.warning(
+            "Watchbill is holding %s for approval %s: %s", call.tool, answer["approval_id"], answer["reason"]
+        )
+        deadline = time.monotonic() + (math.inf if call.timeout is None else call.timeout)
+        while answer["verdict"] == "pending":
+            left = deadline - time.monotonic()
+            if left <= 0:
+                withdrawal = self._tidying.start(self._withdraw(call))
+                await asyncio.wait([withdrawal], timeout=max(self._connection.retry_for, 1))
+                reason = f"Nobody approved it within {call.timeout:g} s."
+                raise Denied(call.tool, reason, "TIMEOUT", answer["policies"], answer["approval_id"])
+            patience = min(left, self._connection.retry_for * _HELD_PATIENCE)
+            answer = await self._post(call, min(left, LONG_POLL), patience)
+        return answer
+
+    async def _conclude(self, call: Call, answer: dict[str, Any]) -> Permit:
+        approval_id, cause = answer["approval_id"], answer["cause"]
+        if answer["verdict"] == "deny":
+            reason = _ALREADY_USED if cause == "ALREADY_USED" else answer["reason"]
+            raise Denied(call.tool, reason, cause, answer["policies"], approval_id)
+        if call.resumable and not await self._is_first_to_use(call):
+            raise Denied(call.tool, _ALREADY_USED, "ALREADY_USED", answer["policies"], approval_id)
+        args = answer["args"] if answer["edited"] else call.args
+        return Permit(call.tool, args, call.id, call.conversation, self._report, answer["edited"], approval_id)
+
+    async def _is_first_to_use(self, call: Call) -> bool:
+        """The gate repeats an allow for a minute, to any process. An event's id is accepted only once."""
+        claim = {**self._sender, "kind": "heartbeat", "id": f"using-{call.id}"}
+        answer = await self._connection.request("POST", route("events"), claim)
+        return bool(answer["accepted"])
+
+    async def _withdraw(self, call: Call, after: asyncio.Task[Any] | None = None) -> None:
+        if after is not None:
+            # Or the withdrawal could overtake the check.
+            await asyncio.wait([after])
+        with contextlib.suppress(Unreachable):
+            try:
+                query = {"agent": self._sender["agent"]}
+                await self._connection.request(
+                    "DELETE", route("check", call.id), query=query, retry_for=_WITHDRAW_FOR
+                )
+            except ApiError as error:
+                if error.status != 404 and error.status != 409:
+                    log.warning("Watchbill could not withdraw a call of %s: %s", call.tool, error)

@@ -1,0 +1,167 @@
+"""Events on their way to the server: buffered, batched, and sent in order."""
+
+import asyncio
+import itertools
+import threading
+import time
+import uuid
+from collections import deque
+from typing import Any
+
+from . import _background
+from ._background import is_set_within, log
+from ._http import Connection, is_passing, pauses, route
+from ._values import encode, without_none
+from .errors import ApiError, Unreachable
+
+_MAX_BUFFER_BYTES = 32 * 1024 * 1024
+_MAX_EVENT_BYTES = 1_000_000
+_BATCH_EVENTS = 500
+_BATCH_BYTES = 1_000_000
+_LINGER = 0.05
+# A batch that the server keeps failing on must not hold up the rest for ever.
+_MAX_SERVER_FAULTS = 8
+_COMPLAIN_EVERY = 60.0
+
+
+class Outbox:
+    def __init__(self, connection: Connection, sender: dict[str, Any], capacity: int) -> None:
+        self.dropped = 0
+        self.has_delivered = asyncio.Event()
+        self._connection = connection
+        self._sender = sender
+        self._capacity = capacity
+        self._loop = _background.loop()
+        self._lock = threading.RLock()
+        # An event leaves only once it has been accepted or given up on.
+        self._queue: deque[bytes] = deque()
+        self._bytes = 0
+        self._added = self._settled = 0
+        self._is_closed = False
+        self._complained: dict[str, float] = {}
+        self._has_events, self._hurry, self._progress = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    def put(self, event: dict[str, Any], *, is_vital: bool = False) -> None:
+        """From any thread. It does no I/O and does not raise."""
+        try:
+            line = _fit({"id": uuid.uuid4().hex, **self._sender, **without_none(event)})
+        except Exception as error:
+            return self._drop(1, "unwritable", f"it could not be written: {error}")
+        with self._lock:
+            is_full = len(self._queue) >= self._capacity or self._bytes + len(line) > _MAX_BUFFER_BYTES
+            is_taken = not self._is_closed and (is_vital or not is_full)
+            is_first = not self._queue
+            if is_taken:
+                self._queue.append(line)
+                self._bytes += len(line)
+                self._added += 1
+        if not is_taken:
+            self._drop(1, "full", "the agent is closed" if self._is_closed else "the buffer is full")
+        elif is_first:
+            self._loop.call_soon_threadsafe(self._has_events.set)
+
+    async def beat(self, interval: float) -> None:
+        """Heartbeats after the first. They do not pile up while the server is away."""
+        last = 1
+        while True:
+            await asyncio.sleep(interval)
+            if self._settled >= last:
+                self.put_heartbeat()
+                last = self._added
+
+    def put_heartbeat(self) -> None:
+        metrics = {"dropped_events": self.dropped} if self.dropped else None
+        self.put({"kind": "heartbeat", "metrics": metrics}, is_vital=True)
+
+    async def flush(self, timeout: float) -> bool:
+        goal, deadline = self._added, time.monotonic() + timeout
+        while self._settled < goal:
+            if time.monotonic() >= deadline:
+                return False
+            self._hurry.set()
+            await is_set_within(self._progress, deadline - time.monotonic())
+        return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            unsent = len(self._queue)
+        if unsent:
+            self._drop(unsent, "closed", "the agent closed before the server took them")
+            self._settle(unsent)
+
+    async def send_forever(self) -> None:
+        while True:
+            while batch := self._next_batch():
+                await self._deliver(batch)
+                self._settle(len(batch))
+            await self._has_events.wait()
+            self._has_events.clear()
+            await self._pause(_LINGER)
+
+    async def _pause(self, seconds: float) -> None:
+        await is_set_within(self._hurry, seconds)
+        self._hurry.clear()
+
+    def _next_batch(self) -> list[bytes]:
+        with self._lock:
+            lines = list(itertools.islice(self._queue, _BATCH_EVENTS))
+        fitting = sum(size <= _BATCH_BYTES for size in itertools.accumulate(map(len, lines)))
+        return lines[: max(fitting, 1)]
+
+    def _settle(self, count: int) -> None:
+        with self._lock:
+            for _ in range(min(count, len(self._queue))):
+                self._bytes -= len(self._queue.popleft())
+                self._settled += 1
+        self._progress.set()
+        self._progress = asyncio.Event()
+
+    async def _deliver(self, batch: list[bytes]) -> None:
+        body, faults = b"[" + b",".join(batch) + b"]", 0
+        for pause in pauses():
+            try:
+                answer = await self._connection.request("POST", route("events"), body, wait=10, retry_for=0)
+            except Unreachable as error:
+                self._complain("away", f"Events are being kept for later. {error}")
+            except ApiError as error:
+                faults += error.status == 500
+                if error.status == 413 and len(batch) > 1:
+                    await self._deliver(batch[: len(batch) // 2])
+                    return await self._deliver(batch[len(batch) // 2 :])
+                if not is_passing(error) or faults >= _MAX_SERVER_FAULTS:
+                    return self._drop(len(batch), error.code, str(error))
+            else:
+                if "accepted" not in answer:
+                    return self._drop(len(batch), "bad_answer", str(self._connection.strange_answer()))
+                if rejected := answer.get("rejected"):
+                    self._drop(len(rejected), "rejected", rejected[0]["message"])
+                return self.has_delivered.set()
+            await self._pause(pause)
+
+    def _drop(self, count: int, topic: str, why: str) -> None:
+        with self._lock:
+            self.dropped += count
+        self._complain(topic, f"Dropped {count} event(s), {self.dropped} in all: {why}")
+
+    def _complain(self, topic: str, message: str) -> None:
+        now = time.monotonic()
+        if topic not in self._complained or now - self._complained[topic] >= _COMPLAIN_EVERY:
+            self._complained[topic] = now
+            log.warning("Watchbill agent %s: %s", self._sender["agent"], message)
+
+
+def _fit(event: dict[str, Any]) -> bytes:
+    """An event that is too large still counts, with a note in place of its bulk."""
+    line = encode(event)
+    for field in ("data", "text", "tool"):
+        if len(line) <= _MAX_EVENT_BYTES:
+            return line
+        size = len(encode(event.get(field)))
+        if size > _MAX_EVENT_BYTES // 4:
+            note = f"[left out: {size} bytes]"
+            event[field] = {**event[field], "args": note} if field == "tool" else note
+            line = encode(event)
+    if len(line) > _MAX_EVENT_BYTES:
+        raise ValueError(f"it is over {_MAX_EVENT_BYTES} bytes")
+    return line

@@ -1,0 +1,213 @@
+"""Watchbill for LangChain's `create_agent`, and for graphs of your own in LangGraph."""
+
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from typing import Any, NoReturn
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command, interrupt
+
+from ._adapter import Adapter
+from ._gate import Call, Held
+from ._names import digest, not_one_string
+from ._values import encode
+from .agent import Agent
+from .errors import Denied
+from .permit import Permit
+
+ToolResult = ToolMessage | Command[Any]
+
+
+class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Checks tool calls, reports model calls, and hands steering to the model. List it last.
+
+    Args:
+        suspend: Interrupt the graph on a held call, instead of waiting: for all tools, or for those named.
+        timeout: Seconds to wait for an approval. By default, until it expires.
+        allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
+        ungated: Tools that the model's provider runs, and that you accept go unchecked.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        suspend: bool | Collection[str] = False,
+        timeout: float | None = None,
+        allow_if_unreachable: Collection[str] = (),
+        ungated: Collection[str] = (),
+    ) -> None:
+        not_one_string("suspend", suspend)
+        self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated)
+        self._suspend = suspend
+        if clashing := [tool for tool in allow_if_unreachable if self._suspends(tool)]:
+            raise ValueError(f"{clashing[0]} may be held in another process, so it cannot go ahead unchecked.")
+
+    # For graphs of your own
+
+    def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
+        """A `ToolNode` whose calls are checked."""
+        return ToolNode(tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options)
+
+    def model_node(self, model: Runnable[LanguageModelInput, Any]) -> Runnable[Any, dict[str, Any]]:
+        """A node that calls `model` with the state's `messages` and any steering, and reports the call."""
+        self._adapter.refuse_ungated(_provider_tools(getattr(model, "kwargs", {}).get("tools") or ()))
+
+        def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            steering = self._steering()
+            with self._reporting(model) as replies:
+                replies.append(model.invoke([*state["messages"], *steering], config))
+            return {"messages": [*steering, *replies]}
+
+        async def acall(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            steering = self._steering()
+            with self._reporting(model) as replies:
+                replies.append(await model.ainvoke([*state["messages"], *steering], config))
+            return {"messages": [*steering, *replies]}
+
+        return RunnableLambda(call, acall, name="model")
+
+    # Model calls
+
+    def before_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        steering = self._steering()
+        return {"messages": steering} if steering else None
+
+    async def abefore_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return self.before_model(state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        self._adapter.refuse_ungated(_provider_tools(request.tools))
+        with self._reporting(request.model) as replies:
+            response = handler(request)
+            replies.extend(response.result)
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        self._adapter.refuse_ungated(_provider_tools(request.tools))
+        with self._reporting(request.model) as replies:
+            response = await handler(request)
+            replies.extend(response.result)
+        return response
+
+    def _steering(self) -> list[BaseMessage]:
+        return [HumanMessage(text) for text in self._adapter.steering()]
+
+    @contextlib.contextmanager
+    def _reporting(self, model: object) -> Iterator[list[BaseMessage]]:
+        began, name = time.perf_counter(), getattr(model, "model_name", None) or getattr(model, "model", None)
+        name = name if isinstance(name, str) else None
+        replies: list[BaseMessage] = []
+        try:
+            yield replies
+        except Exception as error:
+            self._adapter.report_model_call(began, name, _thread_id(), error=error)
+            raise
+        reply = next((each for each in replies if isinstance(each, AIMessage)), AIMessage(""))
+        usage = reply.usage_metadata
+        tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else None
+        name = reply.response_metadata.get("model_name") or name
+        self._adapter.report_model_call(began, name, _thread_id(), tokens=tokens)
+
+    # Tool calls
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        try:
+            permit = self._adapter.ask(self._call(request))
+            with self._using(permit):
+                return _noted(permit, handler(_edited(request, permit)))
+        except Held as held:
+            _suspend(request, held)
+        except Denied as denied:
+            return _refusal(request, denied)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        try:
+            permit = await self._adapter.aask(self._call(request))
+            with self._using(permit):
+                return _noted(permit, await handler(_edited(request, permit)))
+        except Held as held:
+            _suspend(request, held)
+        except Denied as denied:
+            return _refusal(request, denied)
+
+    def _suspends(self, tool: str) -> bool:
+        return self._suspend if isinstance(self._suspend, bool) else tool in self._suspend
+
+    def _call(self, request: ToolCallRequest) -> Call:
+        asked = request.tool_call
+        call = self._adapter.call(asked["name"], asked["args"], _thread_id())
+        if self._suspends(call.tool):
+            place = request.runtime.execution_info
+            if place is None or place.thread_id is None:
+                raise ValueError("To suspend, the graph needs a checkpointer and a `thread_id`.")
+            # A node keeps its task's id when it is run again on resume, and no other step has that id.
+            call.id = digest(encode([place.thread_id, place.task_id, asked["id"], call.tool, call.args]).decode())
+            call.resumable = True
+        return call
+
+    @contextlib.contextmanager
+    def _using(self, permit: Permit) -> Iterator[None]:
+        with self._adapter.using(permit):
+            try:
+                yield
+            except GraphBubbleUp:
+                # An interrupt or a jump is how the tool steers the graph, and no failure.
+                permit.ok = None
+                permit.report()
+                raise
+
+
+def _thread_id() -> object:
+    try:
+        return get_config().get("configurable", {}).get("thread_id")
+    except RuntimeError:
+        return None
+
+
+def _provider_tools(tools: Sequence[object]) -> Iterator[str]:
+    """A dictionary that is no function's schema is a tool that the provider runs."""
+    for tool in tools:
+        if isinstance(tool, dict):
+            is_named = any(key in tool for key in ("name", "function", "function_declarations", "toolSpec"))
+            if not (is_named and tool.get("type") in (None, "function", "custom")):
+                yield str(tool.get("name") or tool.get("type") or next(iter(tool), "{}"))
+
+
+def _edited(request: ToolCallRequest, permit: Permit) -> ToolCallRequest:
+    return request.override(tool_call={**request.tool_call, "args": permit.args}) if permit.edited else request
+
+
+def _noted(permit: Permit, result: ToolResult) -> ToolResult:
+    permit.ok = not (isinstance(result, ToolMessage) and result.status == "error")
+    return result
+
+
+def _refusal(request: ToolCallRequest, denied: Denied) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(str(denied), name=call["name"], tool_call_id=call["id"], status="error")
+
+
+def _suspend(request: ToolCallRequest, held: Held) -> NoReturn:
+    notice = {key: held.answer[key] for key in ("approval_id", "reason", "policies")}
+    notice |= {"tool": request.tool_call["name"], "args": request.tool_call["args"]}
+    # `interrupt` returns once for each earlier resume. Only the gate decides, so their values are passed over.
+    while True:
+        interrupt(notice)

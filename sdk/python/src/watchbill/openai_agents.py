@@ -1,0 +1,227 @@
+"""Watchbill for the OpenAI Agents SDK."""
+
+import copy
+import inspect
+import json
+import time
+from collections.abc import Collection
+from typing import Any, ClassVar, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+import agents
+from agents import (
+    AgentHooks,
+    FunctionTool,
+    Handoff,
+    ModelResponse,
+    RunContextWrapper,
+    Tool,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrail,
+    ToolInputGuardrailData,
+)
+from agents.tool import (
+    ProgrammaticToolCallingTool,
+    ToolSearchTool,
+    maybe_invoke_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
+from agents.tool_context import ToolContext
+
+from ._adapter import Adapter
+from .agent import Agent
+from .errors import Denied
+from .permit import Permit
+
+Assistant = TypeVar("Assistant", bound=agents.Agent[Any])
+
+# These only find or call function tools, and those calls are checked.
+_HARMLESS = (ToolSearchTool, ProgrammaticToolCallingTool)
+
+# By the run's context, which handoffs share.
+_steering: WeakKeyDictionary[RunContextWrapper[Any], list[str]] = WeakKeyDictionary()
+_began: WeakKeyDictionary[RunContextWrapper[Any], float] = WeakKeyDictionary()
+
+
+def supervise(
+    assistant: Assistant,
+    agent: Agent,
+    *,
+    timeout: float | None = None,
+    allow_if_unreachable: Collection[str] = (),
+    ungated: Collection[str] = (),
+) -> Assistant:
+    """Checks an assistant's tool calls, reports its model calls, and hands it steering.
+
+    It changes `assistant` in place and returns it. Its clones, handoffs and agents used as tools are
+    supervised too, as `agent` unless they already are as another.
+
+    Args:
+        timeout: Seconds to wait for an approval. By default, until it expires.
+        allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
+        ungated: Tools other than function tools, such as `web_search`, that you accept go unchecked.
+    """
+    if not isinstance(assistant, agents.Agent):
+        raise TypeError(f"supervise takes an agents.Agent first, not {assistant!r}")
+    _enlist(assistant, Adapter(agent, timeout, allow_if_unreachable, ungated))
+    return assistant
+
+
+class _Supervised(agents.Agent[Any]):
+    """Mixed into an assistant's class. Each turn asks it for its tools, so later and MCP tools are caught too."""
+
+    _watchbill: ClassVar[Adapter]
+    _unsupervised: ClassVar[type]
+
+    async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        tools = await super().get_all_tools(run_context)
+        _tend(self, tools)
+        return [_GatedTool(tool, self._watchbill).offered if isinstance(tool, FunctionTool) else tool for tool in tools]
+
+    async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
+        prompt = await super().get_system_prompt(run_context)
+        messages = _steering.setdefault(run_context, [])
+        messages += self._watchbill.steering()
+        return "\n\n".join(filter(None, [prompt, *messages])) if messages else prompt
+
+
+def _enlist(assistant: agents.Agent[Any], adapter: Adapter) -> None:
+    adapter.refuse_ungated(_ungatable(assistant.tools))
+    base = getattr(assistant, "_unsupervised", type(assistant))
+    assistant.__class__ = type(base.__name__, (_Supervised, base), {"_watchbill": adapter, "_unsupervised": base})
+    _tend(assistant, assistant.tools)
+
+
+def _tend(assistant: Any, tools: list[Tool]) -> None:
+    """Covers whatever the assistant has been given since it was last looked at."""
+    assistant._watchbill.refuse_ungated(_ungatable(tools))
+    if not isinstance(assistant.hooks, _Hooks):
+        assistant.hooks = _Hooks(assistant.hooks)
+    targets = [_target(each) if isinstance(each, Handoff) else each for each in assistant.handoffs]
+    for other in (*targets, *(getattr(tool, "_agent_instance", None) for tool in tools)):
+        _recruit(other, assistant._watchbill)
+
+
+def _recruit(other: object, adapter: Adapter) -> None:
+    if isinstance(other, agents.Agent) and not isinstance(other, _Supervised):
+        _enlist(other, adapter)
+
+
+def _target(handoff: Handoff[Any, Any]) -> object:
+    reference = getattr(handoff, "_agent_ref", None)
+    return reference and reference()
+
+
+def _ungatable(tools: list[Tool]) -> list[str]:
+    return [tool.name for tool in tools if not isinstance(tool, (FunctionTool, *_HARMLESS))]
+
+
+class _GatedTool:
+    """Asks in a guardrail, where waiting does not count against the tool's timeout, and edits in the call."""
+
+    def __init__(self, tool: FunctionTool, adapter: Adapter) -> None:
+        self._tool, self._adapter = tool, adapter
+        self._permits: WeakKeyDictionary[ToolContext[Any], Permit] = WeakKeyDictionary()
+        # The framework turns a tool's exception into text, so this is the only place to see that it failed.
+        self._inner = set_function_tool_failure_error_function(copy.copy(tool), self._on_failure)  # type: ignore[arg-type]
+
+        self.offered = copy.copy(tool)
+        self.offered.on_invoke_tool = self._invoke
+        # Last, so that nobody is asked about a call which another guardrail turns down.
+        guardrail: ToolInputGuardrail[Any] = ToolInputGuardrail(self._guard, name="watchbill")
+        self.offered.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), guardrail]
+        if callable(tool.needs_approval):
+            self.offered.needs_approval = self._needs_approval
+
+    async def _ask(self, context: ToolContext[Any], arguments: str) -> Permit:
+        name = context.qualified_tool_name
+        try:
+            args = json.loads(arguments or "{}")
+        except ValueError:
+            args = None
+        if not isinstance(args, dict):
+            raise Denied(name, "Its arguments are not a JSON object.", "ERROR")
+        return await self._adapter.aask(self._adapter.call(name, args))
+
+    async def _guard(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        try:
+            self._permits[data.context] = await self._ask(data.context, data.context.tool_arguments)
+        except Denied as denied:
+            return ToolGuardrailFunctionOutput.reject_content(str(denied))
+        return ToolGuardrailFunctionOutput.allow()
+
+    async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        try:
+            # An agent used as a tool is resumed without its guardrails.
+            permit = self._permits[context] = self._permits.get(context) or await self._ask(context, arguments)
+            if permit.edited:
+                arguments = context.tool_arguments = json.dumps(permit.args)
+            with self._adapter.using(permit):
+                return await self._inner.on_invoke_tool(context, arguments)
+        except Denied as denied:
+            return str(denied)
+        finally:
+            self._permits.pop(context, None)
+
+    async def _on_failure(self, context: ToolContext[Any], error: Exception) -> str | None:
+        if permit := self._permits.get(context):
+            permit.ok = False
+        if isinstance(error, Denied):
+            return str(error)
+        return await maybe_invoke_function_tool_failure_error_function(
+            function_tool=self._tool, context=context, error=error
+        )
+
+    async def _needs_approval(self, context: RunContextWrapper[Any], args: dict[str, Any], call_id: str) -> bool:
+        """The framework asks a person if parsing changes the arguments, but cannot tell through our wrapper."""
+        prepare = getattr(self._tool.on_invoke_tool, "prepare_arguments", None)
+        prepared = prepare and prepare(json.dumps(args), self._tool.name)
+        if prepared and not prepared.unchanged:
+            return True
+        answer = cast(Any, self._tool.needs_approval)(context, args, call_id)
+        return cast(bool, await answer if inspect.isawaitable(answer) else answer)
+
+
+class _Hooks(AgentHooks[Any]):
+    """Reports model calls, and passes everything on to the assistant's own hooks."""
+
+    def __init__(self, own: AgentHooks[Any] | None) -> None:
+        self._own = own or AgentHooks()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_own"), name)
+
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Any, system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        _began[context] = time.perf_counter()
+        await self._own.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Any, response: ModelResponse) -> None:
+        if isinstance(agent, _Supervised):
+            model = getattr(agent.model, "model", agent.model)
+            tokens = (response.usage.input_tokens, response.usage.output_tokens)
+            agent._watchbill.report_model_call(
+                _began.pop(context, None),
+                model if isinstance(model, str) else None,
+                tokens=tokens if any(tokens) else None,
+            )
+        await self._own.on_llm_end(context, agent, response)
+
+    async def on_handoff(self, context: RunContextWrapper[Any], agent: Any, source: Any) -> None:
+        # A handoff may choose its target as it is made.
+        if isinstance(source, _Supervised):
+            _recruit(agent, source._watchbill)
+        await self._own.on_handoff(context, agent=agent, source=source)
+
+    async def on_start(self, context: Any, agent: Any) -> None:
+        await self._own.on_start(context, agent)
+
+    async def on_end(self, context: Any, agent: Any, output: Any) -> None:
+        await self._own.on_end(context, agent, output)
+
+    async def on_tool_start(self, context: RunContextWrapper[Any], agent: Any, tool: Tool) -> None:
+        await self._own.on_tool_start(context, agent, tool)
+
+    async def on_tool_end(self, context: RunContextWrapper[Any], agent: Any, tool: Tool, result: object) -> None:
+        await self._own.on_tool_end(context, agent, tool, result)

@@ -1,0 +1,67 @@
+"""Leave to make one call, and the report of how it went."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Any
+
+from .errors import Denied, WatchbillError
+
+
+@dataclass(eq=False)
+class Permit:
+    """Make the call inside `with permit:`, once, with `permit.args`."""
+
+    tool: str
+    args: dict[str, Any]
+    """As JSON: those that were asked about, unless `edited`."""
+    check_id: str | None
+    """None if the server was unreachable, and the tool is one that goes ahead then."""
+    conversation: str | None
+    _report: Callable[..., None] = field(repr=False)
+    edited: bool = False
+    approval_id: str | None = None
+    ok: bool | None = True
+    """What will be reported. An exception makes it False, and so can you."""
+    _began: float | None = field(default=None, repr=False)
+    _is_reported: bool = field(default=False, repr=False)
+
+    def __enter__(self) -> "Permit":
+        if self._began is not None or self._is_reported:
+            raise WatchbillError(f"This permit for {self.tool} has been used. Check again.")
+        self._began = time.perf_counter()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if kind is None:
+            self.report()
+        else:
+            self.ok = False
+            self.report(error=kind.__name__)
+
+    def refuse(self, cause: str, reason: str) -> Denied:
+        """Reports that the call was allowed and yet not made, and gives the error to raise."""
+        self.ok = False
+        self.report(not_made=cause)
+        return Denied(self.tool, reason, cause, approval_id=self.approval_id)
+
+    def report(self, **data: object) -> None:
+        """Reports the result now. Only the first report counts."""
+        if self._is_reported:
+            return
+        self._is_reported = True
+        tool: dict[str, Any] = {"name": self.tool}
+        if self.check_id is None:
+            tool["args"], data["unchecked"] = self.args, True
+        self._report(
+            "tool_call",
+            check=self.check_id,
+            tool=tool,
+            conversation=self.conversation,
+            ok=self.ok,
+            duration_ms=None if self._began is None else round((time.perf_counter() - self._began) * 1000, 3),
+            data=data or None,
+        )

@@ -1,0 +1,138 @@
+"""Watchbill for Pydantic AI."""
+
+import dataclasses
+import inspect
+import time
+from collections.abc import Collection
+from contextvars import ContextVar
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, ToolDefinition, ToolFailed
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CapabilityOrdering,
+    WrapToolExecuteHandler,
+)
+from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.output import OutputContext
+
+from ._adapter import Adapter
+from ._values import encode
+from .agent import Agent
+from .errors import Denied
+from .permit import Permit
+
+_began: ContextVar[float | None] = ContextVar("watchbill_model_call_began", default=None)
+
+
+class WatchbillCapability(AbstractCapability[Any]):
+    """Checks tool calls, reports model calls, and hands steering to the model.
+
+    Args:
+        timeout: Seconds to wait for an approval. By default, until it expires.
+        allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
+        ungated: Native tools, external tools and output functions that you accept go unchecked.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        timeout: float | None = None,
+        allow_if_unreachable: Collection[str] = (),
+        ungated: Collection[str] = (),
+    ) -> None:
+        super().__init__()
+        self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated)
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        # Nearest to the tool, so that a capability which retries or skips calls does so before the check.
+        return CapabilityOrdering(position="innermost")
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        steering = [UserPromptPart(text) for text in self._adapter.steering()]
+        if not steering:
+            return request_context
+        # In the run's history too, or the model would see it for one request only.
+        message = ModelRequest(steering, run_id=ctx.run_id, conversation_id=ctx.conversation_id)
+        messages = [*request_context.messages, message]
+        ctx.messages.append(message)
+        return dataclasses.replace(request_context, messages=messages)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        offered = request_context.model_request_parameters
+        # A search among the agent's own tools does nothing but reveal them.
+        native = [tool.kind for tool in offered.native_tools if tool.kind != "tool_search"]
+        external = [tool.name for tool in offered.function_tools if tool.kind == "external"]
+        self._adapter.refuse_ungated([*native, *external])
+        _began.set(time.perf_counter())
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        tokens = (response.usage.input_tokens, response.usage.output_tokens)
+        self._adapter.report_model_call(
+            _began.get(), response.model_name, ctx.conversation_id, tokens=tokens if any(tokens) else None
+        )
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        model = request_context.model.model_name
+        self._adapter.report_model_call(_began.get(), model, ctx.conversation_id, error=error)
+        raise error
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
+        name = output_context.function_name or "output_function"
+        if output_context.has_function and name not in self._adapter.agent._guards:
+            self._adapter.refuse_ungated([name])
+        return output
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: WrapToolExecuteHandler,
+    ) -> Any:
+        adapter = self._adapter
+        try:
+            permit = await adapter.aask(adapter.call(call.tool_name, call.args_as_dict(), ctx.conversation_id))
+            with adapter.using(permit):
+                try:
+                    return await handler(await _validated(ctx, permit) if permit.edited else args)
+                except (ApprovalRequired, CallDeferred):
+                    # The tool has put its work off, which is no failure.
+                    permit.ok = None
+                    permit.report()
+                    raise
+        except Denied as denied:
+            raise ToolFailed(str(denied)) from denied
+
+
+async def _validated(ctx: RunContext[Any], permit: Permit) -> dict[str, Any]:
+    """An edit is JSON, and the tool expects what its own validators make of that."""
+    tool = (ctx.tool_manager.tools or {}).get(permit.tool) if ctx.tool_manager else None
+    if tool is None:
+        raise permit.refuse("BAD_EDIT", "The approver's edit cannot be applied to this tool.")
+    try:
+        args: dict[str, Any] = tool.args_validator.validate_json(encode(permit.args), context=ctx.validation_context)
+        if tool.args_validator_func and inspect.isawaitable(checking := tool.args_validator_func(ctx, **args)):
+            await checking
+    except (ValidationError, ModelRetry, ToolFailed) as error:
+        raise permit.refuse("BAD_EDIT", f"The approver's edit does not fit it. {error}") from error
+    return args

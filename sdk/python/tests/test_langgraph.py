@@ -1,0 +1,128 @@
+import asyncio
+
+import pytest
+from frameworks import chat_model, own_graph, refund_of
+from harness import PATIENCE, in_thread, output_of
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.types import Command
+
+from watchbill import UngatedTool
+from watchbill.langchain import WatchbillMiddleware
+
+THREAD = {"configurable": {"thread_id": "thread-1"}}
+
+IN_ANOTHER_PROCESS = '''
+    import os, sys
+    from langchain.agents import create_agent
+    from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.types import Command
+    from watchbill import Agent
+    from watchbill.langchain import WatchbillMiddleware
+
+    class Model(FakeMessagesListChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    def refund(order: int, amount: float) -> str:
+        """Pays money back."""
+        print("paid", amount)
+        return "Paid."
+
+    with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
+        middleware = [WatchbillMiddleware(Agent(os.environ["AGENT"]), suspend=True)]
+        graph = create_agent(Model(responses=[AIMessage("Done.")]), [refund], middleware=middleware, checkpointer=saver)
+        print(graph.invoke(Command(resume=True), {"configurable": {"thread_id": "thread-1"}})["messages"][-1].text)
+'''
+
+
+def suspending(agent, tool, script, saver=None):
+    middleware = [WatchbillMiddleware(agent, suspend=True)]
+    return create_agent(chat_model(script), [tool], middleware=middleware, checkpointer=saver or InMemorySaver())
+
+
+def test_a_held_call_suspends_and_resumes_in_another_process(desk, agent, refund_tool, paid, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "graph.db")) as saver:
+        [stop] = suspending(agent, refund_tool, [refund_of(900)], saver).invoke({"messages": "Go."}, THREAD)["__interrupt__"]
+    agent.close()
+    assert (stop.value["approval_id"], stop.value["tool"], paid) == (desk.held(), "refund", [])
+    desk.approve(args={"order": 7, "amount": 450})
+    assert output_of(desk.python(IN_ANOTHER_PROCESS, tmp_path / "graph.db")) == "paid 450.0\nDone.\n"
+    assert (len(desk.approvals()), desk.outcomes(), desk.alerts()) == (1, [("ALLOW", True)], [])
+    assert desk.checks()[0]["conversation"] == "thread-1"
+
+
+def test_resuming_approves_nothing_and_a_reused_call_id_is_a_new_call(desk, agent, refund_tool, paid):
+    graph = suspending(agent, refund_tool, [refund_of(900), refund_of(900), "Done."])
+    first = graph.invoke({"messages": "Go."}, THREAD)["__interrupt__"][0].value
+    for resume in (Command(resume=True), Command(resume="approve"), None):
+        assert graph.invoke(resume, THREAD)["__interrupt__"][0].value["approval_id"] == first["approval_id"]
+    assert paid == []
+
+    desk.approve()
+    second = asyncio.run(graph.ainvoke(None, THREAD))["__interrupt__"][0].value
+    assert paid == [900] and second["approval_id"] != first["approval_id"]
+    desk.reject(comment="Once is enough.")
+    refusal = graph.invoke(Command(resume=True), THREAD)["messages"][-2]
+    assert refusal.status == "error" and "Once is enough." in refusal.text
+    assert paid == [900]
+
+
+def test_of_two_that_resume_at_once_one_runs_the_tool(desk, agent, paid):
+    def refund(order: int, amount: float) -> str:
+        """Pays money back."""
+        paid.append(amount)
+        if len(paid) == 1:
+            # The gate still answers allow here, since it has no result yet.
+            rival = suspending(desk.agent(), refund, ["Done."], saver)
+            told.append(in_thread(rival.invoke, None, THREAD).result(PATIENCE)["messages"][-2].text)
+        return "Paid."
+
+    saver, told = InMemorySaver(), []
+    graph = suspending(agent, refund, [refund_of(900), "Done."], saver)
+    graph.invoke({"messages": "Go."}, THREAD)
+    desk.approve()
+    graph.invoke(None, THREAD)
+    assert paid == [900] and "once already" in told[0]
+
+
+@pytest.mark.parametrize("kind", ["create_agent", "ToolNode"])
+def test_a_held_calls_neighbour_runs_once(desk, agent, refund_tool, paid, kind):
+    script = [refund_of(20) + refund_of(900), "Done."]
+    if kind == "ToolNode":
+        graph = own_graph(WatchbillMiddleware(agent, suspend=["refund"]), chat_model(script), [refund_tool], InMemorySaver())
+    else:
+        graph = suspending(agent, refund_tool, script)
+    assert "__interrupt__" in graph.invoke({"messages": "Go."}, THREAD)
+    desk.approve()
+    results = [message.text for message in graph.invoke(None, THREAD)["messages"][2:]]
+    assert paid == [20, 900]
+    assert results == ["Paid 20.", "Paid 900.", "Done."]
+
+
+def test_a_suspended_call_never_goes_ahead_unchecked(desk, agent, nowhere, refund_tool, paid):
+    saver, away = InMemorySaver(), desk.agent(url=nowhere, retry_for=0)
+    suspending(agent, refund_tool, [refund_of(900)], saver).invoke({"messages": "Go."}, THREAD)
+    lenient = away.guard(allow_if_unreachable=True)(refund_tool)
+    assert suspending(away, lenient, ["Done."], saver).invoke(None, THREAD)["messages"][-2].status == "error"
+    assert paid == []
+
+
+def test_suspending_needs_a_thread(agent, refund_tool, paid):
+    graph = create_agent(chat_model([refund_of(20)]), [refund_tool], middleware=[WatchbillMiddleware(agent, suspend=True)])
+    with pytest.raises(ValueError, match="checkpointer"):
+        graph.invoke({"messages": "Go."})
+    assert paid == []
+
+
+def test_a_providers_own_tool_must_be_accepted_as_ungated(agent):
+    def ask(**options):
+        middleware = [WatchbillMiddleware(agent, **options)]
+        return create_agent(chat_model(["Done."]), [{"type": "web_search"}], middleware=middleware).invoke({"messages": "Go."})
+
+    with pytest.raises(UngatedTool, match="web_search"):
+        ask()
+    assert ask(ungated=["web_search"])["messages"][-1].text == "Done."
