@@ -13,6 +13,7 @@ test:
 	@scripts/install-test-tools
 	@$(MAKE) --no-print-directory dashboard
 	cargo test --locked
+	WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/debug/watchbill" scripts/test-sdk
 
 lint:
 	cargo fmt --all --check

@@ -20,6 +20,7 @@ macro_rules! on_both_databases {
 
 mod api;
 mod browser;
+mod clients;
 mod layers;
 mod process;
 mod support;

@@ -49,6 +49,8 @@ pub struct Watch {
     pub matches: BTreeMap<Id, Timestamp>,
     /// The alerts that resolve once their policy has stayed false.
     pub raised: Vec<Raised>,
+    /// Whether spans have ever told of it.
+    pub traced: bool,
 }
 
 /// What a model was last asked about its trajectory. With no `alignment`, the answer is unknown.

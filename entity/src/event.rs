@@ -96,7 +96,7 @@ TooManyHeld,
 }
 }
 
-/// Where a check stands. It is the one part of an event's row that changes.
+/// Where a check stands. Unlike the event itself, it changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub verdict: Verdict,
@@ -155,6 +155,8 @@ pub struct Model {
     pub judges: Option<String>,
     pub decision: JsonText<Decision>,
     pub gate: Option<JsonText<Gate>>,
+    /// The id of a later event that told of the same call, and so was not stored.
+    pub twin: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -17,6 +17,10 @@ pub struct Model {
     /// The latest `at` of the events that reported it. One that a policy or the server raised has
     /// none, and no event can end it.
     pub reported_at: Option<Timestamp>,
+    /// When it ends, unless its monitor says again that it is firing.
+    pub ends_at: Option<Timestamp>,
+    /// When the job that watches `ends_at` is due.
+    pub review_at: Option<Timestamp>,
     pub count: i64,
     pub first_at: Timestamp,
     pub last_at: Timestamp,

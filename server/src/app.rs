@@ -9,6 +9,7 @@ use crate::{
     db::{Db, Lock, Tx},
     error::Result,
     feed::Actor,
+    meters::Meters,
     outbound::Outbound,
 };
 
@@ -21,6 +22,7 @@ pub struct App {
     /// Makes the digests of calls and of masked values.
     pub digest_key: Arc<DigestKey>,
     pub outbound: Outbound,
+    pub meters: Arc<Meters>,
     /// Cancelled when the server starts to stop. Anything that waits must end on it.
     pub stopping: CancellationToken,
 }

@@ -31,17 +31,37 @@ pub struct Client {
     authorization: HeaderValue,
 }
 
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn server_at(url: &str) -> anyhow::Result<Url> {
+    let base = Url::parse(url).ok().filter(|base| matches!(base.scheme(), "http" | "https"));
+    base.with_context(|| format!("{URL_VARIABLE} must be like {DEFAULT_URL}, not `{url}`"))
+}
+
+pub fn server_from_environment() -> anyhow::Result<Url> {
+    server_at(variable(URL_VARIABLE).as_deref().unwrap_or(DEFAULT_URL))
+}
+
+/// The path made of `segments`, each of which is escaped.
+pub fn address(server: &Url, segments: &[&str]) -> Url {
+    let mut url = server.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
 impl Client {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let token =
             variable(TOKEN_VARIABLE).with_context(|| format!("set {TOKEN_VARIABLE} to an API token"))?;
-        Self::new(variable(URL_VARIABLE).as_deref().unwrap_or(DEFAULT_URL), &token)
+        Self::new(server_from_environment()?.as_str(), &token)
     }
 
     pub fn new(url: &str, token: &str) -> anyhow::Result<Self> {
-        let base = Url::parse(url).ok().filter(|base| matches!(base.scheme(), "http" | "https"));
-        let base = base.with_context(|| format!("{URL_VARIABLE} must be like {DEFAULT_URL}, not `{url}`"))?;
+        let base = server_at(url)?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .context("the token holds a control character")?;
         authorization.set_sensitive(true);
@@ -52,12 +72,8 @@ impl Client {
         Ok(Self { http: http.build().context("cannot set up an HTTP client")?, base, authorization })
     }
 
-    /// A request to the path made of `segments`, each of which is escaped.
     pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
-        let mut url = self.base.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(segments);
-        }
+        let url = address(&self.base, segments);
         self.http.request(method, url).header(reqwest::header::AUTHORIZATION, self.authorization.clone())
     }
 

@@ -100,6 +100,9 @@ pub struct McpServer {
     /// Whether none of its tools changes anything.
     #[serde(default)]
     pub read_only: bool,
+    /// Keeps it from the gateway.
+    #[serde(default)]
+    pub hosted_only: bool,
 }
 
 impl McpServer {

@@ -7,8 +7,10 @@
 pub mod cli;
 mod client;
 mod demo;
+mod gateway;
 pub mod graphql;
 pub mod http;
+mod otlp;
 pub mod server;
 mod wrap;
 
@@ -18,6 +20,7 @@ mod manifest;
 mod monitor;
 mod replay;
 mod runs;
+mod traces;
 
 // Pipeline: events and checks in, decisions and their effects out.
 mod inbox;
@@ -57,6 +60,7 @@ mod error;
 mod feed;
 mod jobs;
 mod logging;
+mod meters;
 pub mod outbound;
 mod paging;
 mod rate;

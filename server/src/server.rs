@@ -19,6 +19,7 @@ use crate::{
     config::Config,
     db::Db,
     digest_key,
+    gateway::Gateway,
     graphql::Schema,
     http::{self, Services},
     inbox, interventions,
@@ -29,7 +30,7 @@ use crate::{
     pipeline::Pipeline,
     replay::Backtests,
     runs::{self, Runner},
-    toolbox,
+    toolbox, traces,
 };
 
 /// How long requests in flight get to finish.
@@ -55,6 +56,7 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests, runner: Runner) 
         move |job| handler(app.clone(), job)
     }
     let (worker, lease) = (|| Worker::new(app.clone()), |seconds| Some(Duration::from_secs(seconds)));
+    let for_spans = pipeline.clone();
     let quick = worker()
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
         .handle(|tx, job| Box::pin(approvals::attention::deadline_nears(tx, job)))
@@ -65,6 +67,7 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests, runner: Runner) 
         .handle(|tx, job| Box::pin(interventions::step_team(tx, job)))
         .handle(|tx, job| Box::pin(alerts::announce(tx, job)))
         .handle(|tx, job| Box::pin(alerts::settle(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::lapse(tx, job)))
         .handle(|tx, job| Box::pin(alerts::unacknowledged(tx, job)))
         .handle(|tx, job| Box::pin(alerts::silences::review(tx, job)))
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
@@ -72,6 +75,7 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests, runner: Runner) 
         .handle(|tx, job| Box::pin(learning::verify(tx, job)))
         .handle(|tx, job| Box::pin(runs::nudge(tx, job)))
         .handle_slowly(lease(15), with(app, interventions::change_policy))
+        .handle_slowly(lease(60), with(app, move |app, job| traces::give_up(app, for_spans.clone(), job)))
         .handle_slowly(lease(15), with(app, move |app, job| pipeline.clone().show_escalation(app, job)));
     let sending = worker().handle_slowly(lease(45), with(app, notify::deliver));
     let commanding = worker().handle_slowly(lease(45), with(app, notify::deliver_command));
@@ -101,6 +105,7 @@ impl Server {
             config,
             digest_key,
             outbound: Default::default(),
+            meters: Arc::default(),
             stopping: CancellationToken::new(),
         };
 
@@ -121,6 +126,7 @@ impl Server {
         let tasks = TaskTracker::new();
         let router = http::router(Services {
             app: app.clone(),
+            gateway: Gateway::new(pipeline.clone(), runner.toolbox.clone(), tasks.clone()),
             pipeline,
             backtests,
             monitor: monitor.clone(),

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::{Socket, TestServer, assert_has, each, text};
 
 on_both_databases!(
+    a_get_runs_queries_alone,
     introspection_passes_the_limits_and_everything_is_described,
     an_outsized_query_is_refused_on_both_transports,
     connections_page_by_cursor,
@@ -122,4 +123,16 @@ async fn a_reference_out_of_scope_reads_as_null(app: TestServer) {
     assert_eq!(app.graphql(&query).await["supervisor"]["parent"]["name"], "root");
     let local = app.issue(json!({"role": "ADMIN", "supervisor_id": child})).await;
     assert_eq!(local.graphql(&query).await["supervisor"], json!({"parent": null}));
+}
+
+async fn a_get_runs_queries_alone(app: TestServer) {
+    let both = r#"query Read { supervisors { nodes { id } } } mutation Write { createSupervisor(input: {name: "x"}) { id } }"#;
+    let get = async |name: &str| {
+        let request =
+            app.request(reqwest::Method::GET, "/graphql").query(&[("query", both), ("operationName", name)]);
+        crate::support::Reply::to(request).await
+    };
+    let refused = get("Write").await;
+    assert_eq!((refused.status, refused.headers["allow"].to_str().unwrap()), (405, "POST"));
+    assert_eq!(get("Read").await.is(200), json!({"data": {"supervisors": {"nodes": []}}}));
 }

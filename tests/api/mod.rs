@@ -1,10 +1,12 @@
 //! The API of a server in this process, on a controlled clock.
 
+mod alertmanager;
 mod alerts;
 mod approvals;
 mod authorization;
 mod backtests;
 mod budgets;
+mod claude_code;
 mod commands;
 mod decisions;
 mod escalation;
@@ -13,6 +15,7 @@ mod executors;
 mod feed;
 mod fleet;
 mod gate;
+mod gateway;
 mod graphql;
 mod held_calls;
 mod hierarchy;
@@ -20,6 +23,7 @@ mod interventions;
 mod learning;
 mod manifests;
 mod masking;
+mod metrics;
 mod models;
 mod monitoring;
 mod notifications;
@@ -33,4 +37,6 @@ mod supervisors;
 mod tasks;
 mod team_actions;
 mod tokens;
+mod traces;
+mod twins;
 mod undecided;

@@ -1,6 +1,7 @@
 //! The dashboard in real Chromium, against the real binary.
 
 mod approvals;
+mod connect;
 mod driver;
 mod fleet;
 mod gate;

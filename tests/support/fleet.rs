@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, Receiver, Reply, text};
+use super::{Api, Receiver, Reply, each, text};
 
 pub fn alert(agent: &str, name: &str, severity: &str) -> Value {
     json!({"agent": agent, "kind": "alert", "alert": {"name": name, "severity": severity, "summary": format!("{severity} level")}})
@@ -79,6 +79,14 @@ impl Api {
             self.put(&format!("interventions/{id}/approve"), json!({})).await.is(200);
         }
         id
+    }
+
+    /// An agent's events, oldest first.
+    pub async fn events(&self, agent: &str) -> Vec<Value> {
+        let query = "query($agent: String!) { events(agent: $agent) { nodes { body } } }";
+        let events =
+            each(&self.graphql_with(query, json!({"agent": agent})).await["events"]["nodes"], "body");
+        events.as_array().unwrap().iter().rev().cloned().collect()
     }
 
     pub async fn vitals(&self, agent: &str, fields: &str) -> Value {

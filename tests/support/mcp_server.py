@@ -17,4 +17,14 @@ def book(amount: int) -> str:
     return f"balance {sum(entries)}"
 
 
+@server.resource("ledger://entries")
+def all_entries() -> str:
+    return repr(entries)
+
+
+@server.prompt()
+def audit(year: str) -> str:
+    return f"Audit {year}."
+
+
 server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))

@@ -10,6 +10,7 @@ mod receiver;
 mod runs;
 mod server;
 mod socket;
+mod spans;
 
 use std::time::Duration;
 
@@ -18,12 +19,15 @@ pub use database::{Database, Engine};
 pub use fleet::{alert, heartbeat, policy};
 pub use gate::{call, guard, held_refunds};
 pub use model::*;
-pub use process::{Program, ServerProcess, Wrap, cached, free_port, is_running, process_state, watchbill};
+pub use process::{
+    Program, ServerProcess, Wrap, cached, free_port, in_checkout, is_running, process_state, watchbill,
+};
 pub use receiver::{Received, Receiver, Script};
 pub use runs::*;
 use serde_json::{Value, json};
 pub use server::TestServer;
 pub use socket::Socket;
+pub use spans::*;
 
 pub const ADMIN_TOKEN: &str = "test-admin-token";
 /// Every test server has it as the secret `SIGNING`.

@@ -35,6 +35,10 @@ pub fn cached(folder: &str) -> std::path::PathBuf {
     cache.join("watchbill").join(folder)
 }
 
+pub fn in_checkout(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
 /// From below the range that the kernel hands out, so that it stays free while a server is down.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
@@ -99,6 +103,12 @@ impl Program {
             Some(self.read(name)).filter(|text| text.contains(words))
         })
         .await
+    }
+
+    /// Waits for line `nth` of its output, from 1, which is JSON.
+    pub async fn line(&self, nth: usize) -> serde_json::Value {
+        let look = async || serde_json::from_str(self.read("stdout").lines().nth(nth - 1)?).ok();
+        eventually(&format!("it prints line {nth}"), look).await
     }
 
     pub async fn exit(&mut self) -> ExitStatus {

@@ -171,14 +171,6 @@ impl Desk {
         self.tools.take().into_iter().map(|request| request.path).collect()
     }
 
-    /// An agent's events, oldest first.
-    pub async fn events(&self, agent: &str) -> Vec<Value> {
-        let query = "query($agent: String!) { events(agent: $agent) { nodes { body } } }";
-        let events =
-            each(&self.graphql_with(query, json!({"agent": agent})).await["events"]["nodes"], "body");
-        events.as_array().unwrap().iter().rev().cloned().collect()
-    }
-
     pub async fn restart(self) -> Self {
         Self { app: self.app.restart().await, ..self }
     }

@@ -46,6 +46,7 @@ fn App() -> impl IntoView {
                     <Route path=path!("/interventions") view=pages::Interventions />
                     <Route path=path!("/interventions/:id") view=pages::Intervention />
                     <Route path=path!("/budgets") view=pages::Budgets />
+                    <Route path=path!("/connect") view=pages::Connect />
                     <Route path=path!("/policies") view=pages::Policies />
                     <Route path=path!("/policies/new") view=pages::NewPolicy />
                     <Route path=path!("/policies/:id") view=pages::Policy />

@@ -78,6 +78,7 @@ fn Frame(me: Me) -> impl IntoView {
                     <A href="/interventions"><Icon symbol=Symbol::Bolt />"Interventions"</A>
                     <A href="/policies"><Icon symbol=Symbol::Shield />"Policies"</A>
                     <A href="/budgets"><Icon symbol=Symbol::Gauge />"Budgets"</A>
+                    <A href="/connect"><Icon symbol=Symbol::Plug />"Connect an agent"</A>
                     <a href="/graphiql" target="_blank"><Icon symbol=Symbol::Code />"API explorer"</a>
                 </nav>
                 <Account me />

@@ -104,8 +104,10 @@ impl Formatter {
                 // As JSON, an escape cannot hide a match, and the answer stays JSON.
                 let structured = json_in(answer).filter(|json| json.is_object() || json.is_array());
                 let as_json = structured.and_then(|json| mask.redact(json)).map(|json| json.to_string());
-                let as_text = || Some(mask.redact(answer.into())?.as_str()?.to_owned());
-                as_json.or_else(as_text).map_or(Ruling::Allow, |text| Ruling::Redact { text })
+                // A regex may span a key and its value, which only the text shows.
+                let as_text = mask.redact(as_json.as_deref().unwrap_or(answer).into());
+                let as_text = as_text.and_then(|text| Some(text.as_str()?.to_owned()));
+                as_text.or(as_json).map_or(Ruling::Allow, |text| Ruling::Redact { text })
             }
         }
     }

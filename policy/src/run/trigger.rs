@@ -91,6 +91,18 @@ fn place(word: &str, at: Position) -> Result<Field, Diagnostic> {
     Field::parse(known.ok_or_else(unknown)?.1, at)
 }
 
+fn add_texts(json: &Value, to: &mut String) {
+    match json {
+        Value::String(text) => to.extend(["\n", text]),
+        Value::Array(items) => items.iter().for_each(|item| add_texts(item, to)),
+        Value::Object(object) => object.iter().for_each(|(key, item)| {
+            to.extend(["\n", key]);
+            add_texts(item, to);
+        }),
+        _ => {}
+    }
+}
+
 impl Trigger {
     pub fn fields(&self) -> Vec<&Field> {
         self.places.iter().collect()
@@ -107,7 +119,14 @@ impl Trigger {
     }
 
     pub fn decide(&self, scope: Scope<'_>) -> Truth {
-        let Some(text) = self.text(scope) else { return Truth::Unknown };
+        let Some(mut text) = self.text(scope) else { return Truth::Unknown };
+        // Whoever reads JSON gets the words that its escapes hide.
+        let escaped = self
+            .places
+            .iter()
+            .filter_map(|place| scope.get(place)?.as_str())
+            .filter(|text| text.contains('\\'));
+        escaped.filter_map(super::formatter::json_in).for_each(|json| add_texts(&json, &mut text));
         match &self.test {
             Test::Keywords(keywords) => {
                 let folded: Vec<char> = fold(&text).chars().collect();

@@ -10,8 +10,8 @@ pub mod silences;
 
 pub use attention::{acknowledge, escalate, escalate_by_hand, unacknowledged};
 pub use raise::{NewAlert, Source, announce, raise};
-pub use recover::{recover, resolve, settle};
-pub use reports::Reports;
+pub use recover::{lapse, recover, resolve, settle};
+pub use reports::{Reports, Term};
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
     sea_query::{Expr, LockType},

@@ -12,7 +12,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Digest, clip};
 
-use super::{attention, group_of, lock, silences, unresolved};
+use super::{attention, group_of, lock, recover, silences, unresolved};
 use crate::{
     bulk,
     db::{self, Tx},
@@ -39,6 +39,8 @@ pub struct NewAlert {
     pub watched: bool,
     /// The time of the event that it came as, if it did.
     pub reported_at: Option<Timestamp>,
+    /// When it ends, unless it is raised again.
+    pub ends_at: Option<Timestamp>,
 }
 
 impl NewAlert {
@@ -51,6 +53,7 @@ impl NewAlert {
             policy_id: None,
             watched: false,
             reported_at: None,
+            ends_at: None,
         }
     }
 
@@ -64,8 +67,24 @@ impl NewAlert {
 pub enum Source<'a> {
     /// The transaction must hold its lock.
     Agent(&'a agent::Model),
+    /// A team as a whole.
+    Team(&'a team::Model),
     /// A task or a supervisor, and the supervisor that is to hear of it.
     Other { subject_id: Id, supervisor_id: Id },
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn agent(self) -> Option<&'a agent::Model> {
+        if let Self::Agent(agent) = self { Some(agent) } else { None }
+    }
+
+    pub(super) fn subject_id(self) -> Id {
+        match self {
+            Self::Agent(agent) => agent.id,
+            Self::Team(team) => team.id,
+            Self::Other { subject_id, .. } => subject_id,
+        }
+    }
 }
 
 /// Tells the feed of repeats that came too soon after the last entry.
@@ -90,14 +109,16 @@ struct Place<'a> {
 impl<'a> Place<'a> {
     /// Locks whatever its group's sources have in common, so that two cannot both open it.
     async fn lock(tx: &Tx, source: Source<'a>, name: &str) -> Result<Self> {
-        let (agent, subject_id, supervisor_id) = match source {
-            Source::Agent(agent) => (Some(agent), agent.id, agent.supervisor_id),
-            Source::Other { subject_id, supervisor_id } => {
+        let (agent, subject_id) = (source.agent(), source.subject_id());
+        let (team_id, supervisor_id) = match source {
+            Source::Agent(agent) => (agent.team_id, agent.supervisor_id),
+            Source::Team(team) => (Some(team.id), team.supervisor_id),
+            Source::Other { supervisor_id, .. } => {
                 db::lock::<supervisor::Model>(tx, supervisor_id).await?;
-                (None, subject_id, supervisor_id)
+                (None, supervisor_id)
             }
         };
-        let team = match agent.and_then(|agent| agent.team_id) {
+        let team = match team_id {
             Some(id) => team::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?,
             None => None,
         };
@@ -266,9 +287,9 @@ async fn count_firing(
     };
     if let Some(known) = known {
         let had_recovered = known.recovered_at.is_some();
-        return Ok((fire_again(tx, known, 1, new.reported_at).await?, had_recovered));
+        return Ok((fire_again(tx, known, 1, new.reported_at, new.ends_at).await?, had_recovered));
     }
-    let first = firing::Model {
+    let mut first = firing::Model {
         id: Id::generate(),
         group_id: group.id,
         fingerprint: fingerprint(labels),
@@ -277,11 +298,14 @@ async fn count_firing(
         name: new.name.clone(),
         labels: JsonText(labels.clone()),
         reported_at: new.reported_at,
+        ends_at: new.ends_at,
+        review_at: None,
         count: 1,
         first_at: tx.now,
         last_at: tx.now,
         recovered_at: None,
     };
+    recover::watch_end(tx, &mut first).await?;
     db::insert(tx, &first).await?;
     Ok((first, true))
 }
@@ -291,9 +315,12 @@ pub(super) async fn fire_again(
     known: firing::Model,
     times: i64,
     reported_at: Option<Timestamp>,
+    ends_at: Option<Timestamp>,
 ) -> Result<firing::Model> {
     let (count, reported_at) = (known.count + times, known.reported_at.max(reported_at));
-    let again = firing::Model { count, reported_at, last_at: tx.now, recovered_at: None, ..known };
+    let mut again =
+        firing::Model { count, reported_at, ends_at, last_at: tx.now, recovered_at: None, ..known };
+    recover::watch_end(tx, &mut again).await?;
     db::update(tx, &again).await?;
     Ok(again)
 }

@@ -14,7 +14,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::Alert;
 
-use super::{edit, firing_for, lock, silences, still_firing};
+use super::{Term, edit, firing_for, lock, silences, still_firing};
 use crate::{
     auth::Caller,
     db::{self, Tx},
@@ -37,21 +37,63 @@ impl Job for Settle {
     const KIND: &'static str = "settle_alert_group";
 }
 
+/// Due when a firing's monitor may have stopped telling of it.
+#[derive(Serialize, Deserialize)]
+pub struct Lapse {
+    id: Id,
+    /// Tells this job from one that has taken its place.
+    due: Timestamp,
+}
+
+impl Job for Lapse {
+    const KIND: &'static str = "lapse_firing";
+}
+
+/// Sees to it that a job is due by the firing's end, if it has one. The caller stores the firing.
+pub(super) async fn watch_end(tx: &Tx, firing: &mut firing::Model) -> Result<()> {
+    let Some(due) = firing.ends_at.filter(|end| firing.review_at.is_none_or(|review| review > *end)) else {
+        return Ok(());
+    };
+    firing.review_at = Some(due);
+    jobs::enqueue(tx, Lapse { id: firing.id, due }, due).await
+}
+
+pub async fn lapse(tx: &Tx, job: Lapse) -> Result<()> {
+    let group_id = db::get::<firing::Model>(tx, job.id).await?.group_id;
+    if lock(tx, group_id).await?.is_none() {
+        return Ok(());
+    }
+    let mut firing: firing::Model = db::get(tx, job.id).await?;
+    if firing.review_at.take() != Some(job.due) {
+        return Ok(());
+    }
+    let has_lapsed = firing.recovered_at.is_none() && firing.ends_at.is_some_and(|end| end <= tx.now);
+    if firing.recovered_at.is_none() && !has_lapsed {
+        watch_end(tx, &mut firing).await?;
+    }
+    db::update(tx, &firing).await?;
+    if has_lapsed { end(tx, &tx.actor, vec![firing]).await } else { Ok(()) }
+}
+
 /// Ends what the server or a policy raised about the subject under this name.
 pub async fn recover(tx: &Tx, actor: &Actor, subject_id: Id, name: &str) -> Result<()> {
     end(tx, actor, firing_for(subject_id, name).filter(Column::ReportedAt.is_null()).all(tx).await?).await
 }
 
-/// Ends what events had reported by `at` about the agent under this name, with these labels among its own.
+/// Ends what had been reported by then about the subject under this name, with these labels.
 pub(super) async fn take_recovery(
     tx: &Tx,
     actor: &Actor,
-    agent_id: Id,
+    subject_id: Id,
     alert: &Alert,
-    at: Timestamp,
+    term: Term,
 ) -> Result<()> {
-    let mut ended = firing_for(agent_id, &alert.name).filter(Column::ReportedAt.lte(at)).all(tx).await?;
-    ended.retain(|firing| silences::has_labels(firing, &alert.labels));
+    let mut ended =
+        firing_for(subject_id, &alert.name).filter(Column::ReportedAt.lte(term.at)).all(tx).await?;
+    ended.retain(|firing| match term.is_relayed {
+        true => *firing.labels == alert.labels,
+        false => silences::has_labels(firing, &alert.labels),
+    });
     end(tx, actor, ended).await
 }
 

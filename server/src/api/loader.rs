@@ -105,8 +105,8 @@ pub async fn related<R: Record + Audited, T: From<R>>(
 }
 
 /// Sorts rows into lists by the id that `owner` reads from each.
-pub fn grouped<R>(rows: Vec<R>, owner: impl Fn(&R) -> Id) -> HashMap<Id, Vec<R>> {
-    let mut groups: HashMap<Id, Vec<R>> = HashMap::new();
+pub fn grouped<K: Eq + Hash, R>(rows: Vec<R>, owner: impl Fn(&R) -> K) -> HashMap<K, Vec<R>> {
+    let mut groups: HashMap<K, Vec<R>> = HashMap::new();
     for row in rows {
         groups.entry(owner(&row)).or_default().push(row);
     }

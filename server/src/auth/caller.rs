@@ -164,10 +164,23 @@ impl Caller {
         Ok(Subtree(wanted.or(self.scope)))
     }
 
+    /// The one agent that the token acts for, if it is such a token.
+    pub fn bound_agent(&self) -> Option<&str> {
+        self.token.as_ref()?.agent.as_deref()
+    }
+
+    /// The agent, where a protocol has no place for it: the one asked for, or the token's, or one named after the token.
+    pub fn agent_name(&self, asked: Option<String>, otherwise: &str) -> Result<String> {
+        let own = self.bound_agent().or(self.token.as_ref().map(|token| &*token.name));
+        let name =
+            self.config.limits.name("agent", asked.unwrap_or_else(|| own.unwrap_or(otherwise).to_owned()))?;
+        self.require_agent_name(&name).map(|()| name)
+    }
+
     /// Refuses a name other than the one that the token is bound to.
     pub fn require_agent_name(&self, name: &str) -> Result<()> {
         self.require(Permission::ActAsAgent)?;
-        match self.token.as_ref().and_then(|token| token.agent.as_deref()) {
+        match self.bound_agent() {
             Some(bound) if bound != name => {
                 Err(Error::forbidden(format!("this token acts only for the agent `{bound}`")))
             }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod approvals;
+mod claude_code;
 mod files;
 mod fleet;
 mod halt;
@@ -47,6 +48,8 @@ enum Command {
     Approvals(approvals::Arguments),
     /// Deny every check in a subtree, or those for one tool, until the halt is lifted.
     Halt(halt::Arguments),
+    /// Print the settings that have Claude Code ask the server at WATCHBILL_URL before each tool call.
+    ClaudeCode(claude_code::Arguments),
     /// Print the GraphQL schema.
     Schema,
     /// One of the demo's example programs.
@@ -75,6 +78,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export => fleet::export()?,
         Command::Approvals(arguments) => approvals::run(arguments)?,
         Command::Halt(arguments) => halt::run(arguments)?,
+        Command::ClaudeCode(arguments) => claude_code::run(arguments)?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,
         Command::DemoAgent { behaviour } => behaviour.act(),
         Command::Run(arguments) => return run::run(arguments),

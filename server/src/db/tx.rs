@@ -5,7 +5,7 @@ use std::{
 
 use sea_orm::{
     ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, EntityTrait,
-    SqliteTransactionMode, TransactionOptions, TransactionTrait,
+    SqliteTransactionMode, Statement, TransactionOptions, TransactionTrait,
     sea_query::{Expr, ExprTrait},
 };
 use watchbill_entity::{Timestamp, revision};
@@ -79,6 +79,15 @@ impl Tx {
     /// The revision of the tree and its policies, which holds until the transaction ends.
     pub async fn revision(&self) -> Result<i64> {
         revision(self).await
+    }
+
+    /// Locks something that has no row, until the transaction ends.
+    pub async fn lock_name(&self, name: &str) -> Result<()> {
+        if self.get_database_backend() == DbBackend::Postgres {
+            let sql = "SELECT pg_advisory_xact_lock(7420, hashtext($1))";
+            self.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, [name.into()])).await?;
+        }
+        Ok(())
     }
 
     /// Adds a change to the feed, to commit with the transaction.

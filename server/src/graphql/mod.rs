@@ -5,7 +5,10 @@ pub(crate) mod socket;
 
 use std::sync::Arc;
 
-use async_graphql::{MergedObject, MergedSubscription, Request, Response, SchemaBuilder, ServerError};
+use async_graphql::{
+    MergedObject, MergedSubscription, Request, Response, SchemaBuilder, ServerError,
+    parser::types::OperationType,
+};
 use futures_util::{StreamExt, stream::BoxStream};
 
 use crate::{
@@ -161,6 +164,16 @@ impl Schema {
             Err(refusal) => Response::from_errors(vec![refusal]),
         };
         with_codes(response, &app)
+    }
+
+    /// The kind of operation that would run. `None` for a request that would be refused.
+    pub fn kind_of(&self, request: &mut Request, app: &App) -> Option<OperationType> {
+        guard::check(request, &app.config.limits).ok()?;
+        let wanted = request.operation_name.clone();
+        let mut operations = request.parsed_query().ok()?.operations.iter();
+        let chosen = operations
+            .find(|(name, _)| wanted.is_none() || name.map(|name| name.as_str()) == wanted.as_deref());
+        Some(chosen?.1.node.ty)
     }
 
     /// One response for a query or mutation; any number for a subscription.

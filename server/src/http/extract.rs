@@ -3,7 +3,7 @@
 use axum::{
     body::Bytes,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{StatusCode, header::CONTENT_ENCODING, request::Parts},
+    http::{HeaderMap, HeaderName, StatusCode, header::CONTENT_ENCODING, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use watchbill_entity::Id;
@@ -15,10 +15,22 @@ use crate::{
     paging::PageRequest,
 };
 
-/// The body as text, whatever its content type claims.
-pub struct Text(pub String);
+/// The media types that a header lists, in lower case. One that it refuses with `q=0` is left out.
+pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
+    let listed = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+    listed.flat_map(|line| line.split(',')).filter_map(|item| {
+        let mut parts = item.split(';').map(str::trim);
+        let essence = parts.next()?.to_ascii_lowercase();
+        let is_refused =
+            parts.any(|part| part.strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0)));
+        (!is_refused).then_some(essence)
+    })
+}
 
-impl FromRequest<Services> for Text {
+/// The body, inflated.
+pub struct Raw(pub Bytes);
+
+impl FromRequest<Services> for Raw {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
@@ -33,6 +45,18 @@ impl FromRequest<Services> for Text {
                 }
                 _ => Error::invalid("body", format!("could not be read: {}", refusal.body_text())),
             })?;
+        Ok(Self(bytes))
+    }
+}
+
+/// The body as text, whatever its content type claims.
+pub struct Text(pub String);
+
+impl FromRequest<Services> for Text {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, services: &Services) -> Result<Self> {
+        let Raw(bytes) = Raw::from_request(request, services).await?;
         encoding::decode_text(&bytes).map(Self).map_err(|fault| Error::invalid("body", fault))
     }
 }

@@ -12,7 +12,8 @@ use axum::{
     Router,
     extract::DefaultBodyLimit,
     http::{HeaderName, HeaderValue, Method, header},
-    response::IntoResponse,
+    middleware,
+    response::{IntoResponse, Response},
 };
 use tokio_util::task::TaskTracker;
 use tower_http::{
@@ -24,6 +25,7 @@ use crate::{
     accounts::SignInThrottle,
     app::App,
     error::{Error, Kind},
+    gateway::Gateway,
     graphql::Schema,
     monitor::Monitor,
     pipeline::Pipeline,
@@ -39,6 +41,7 @@ pub(crate) struct Services {
     pub backtests: Backtests,
     pub monitor: Monitor,
     pub runner: Runner,
+    pub gateway: Gateway,
     pub schema: Schema,
     pub throttle: Arc<SignInThrottle>,
     /// Upgraded connections outlive their requests, so shutdown waits for them here.
@@ -56,7 +59,14 @@ pub(crate) fn router(services: Services) -> Router {
     };
     routes::all()
         .into_iter()
-        .fold(Router::new(), |router, route| router.route(route.path, route.handler))
+        .fold(Router::new(), |router, routes::Route { method, path, handler }| {
+            let meters = services.app.meters.clone();
+            let count = move |response: Response| {
+                meters.count_request(method.as_str(), path, response.status().as_u16());
+                std::future::ready(response)
+            };
+            router.route(path, handler.route_layer(middleware::map_response(count)))
+        })
         .fallback_service(dashboard::files())
         .method_not_allowed_fallback(async |method: Method| {
             Error::new(Kind::MethodNotAllowed, format!("this route does not take {method}"))

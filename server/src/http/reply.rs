@@ -31,7 +31,7 @@ impl<T: Serialize> IntoResponse for Page<T> {
 
 impl Error {
     /// This error's status and headers around `body`.
-    pub(super) fn respond_with(&self, body: Value) -> Response {
+    pub(super) fn respond_with(&self, body: impl IntoResponse) -> Response {
         let status = match self.kind {
             Kind::Invalid => StatusCode::BAD_REQUEST,
             Kind::Unauthenticated => StatusCode::UNAUTHORIZED,
@@ -44,7 +44,7 @@ impl Error {
             Kind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        let mut response = (status, Json(body)).into_response();
+        let mut response = (status, body).into_response();
         if let Some(seconds) = self.details.get("retry_after").and_then(Value::as_u64) {
             response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
         }
@@ -57,8 +57,8 @@ impl Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        self.respond_with(
+        self.respond_with(Json(
             json!({"error": self.kind.code(), "message": self.message, "details": self.details}),
-        )
+        ))
     }
 }

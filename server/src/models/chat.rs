@@ -10,6 +10,8 @@ use crate::validate::is_shallow;
 
 /// The only length of id that every compatible server accepts.
 const ID_CHARS: usize = 9;
+/// How well-known models begin a call, when their server leaves it in the text.
+const CALL_MARKS: [&str; 4] = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"];
 
 #[derive(Clone)]
 pub struct Request {
@@ -103,6 +105,11 @@ impl Reply {
     /// The JSON object that it said, inside a code fence or not.
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_value(watchbill_policy::json_in(self.said()).filter(Value::is_object)?).ok()
+    }
+
+    /// Whether the model meant to call a tool, and its server did not take it as a call.
+    pub fn is_call_as_text(&self) -> bool {
+        self.calls.is_empty() && CALL_MARKS.iter().any(|mark| self.text.contains(mark))
     }
 
     /// Gives each call an id of its own, where the provider's is empty or has been used, and

@@ -23,8 +23,6 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 /// Below this many tokens, the estimate is too rough to doubt a server by.
 const LEAST_TO_COMPARE: i64 = 2_000;
-/// How well-known models begin a call, when their server leaves it in the text.
-const CALL_MARKS: [&str; 4] = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"];
 
 /// Why a model gave no answer, in words for an admin.
 #[derive(Debug, thiserror::Error)]
@@ -85,7 +83,7 @@ pub async fn complete_with(
             "The model {name} read far fewer tokens than it was sent. Its server may be cutting prompts: set context_tokens to what it really takes."
         ));
     }
-    if reply.calls.is_empty() && CALL_MARKS.iter().any(|mark| reply.text.contains(mark)) {
+    if reply.is_call_as_text() {
         warnings.push(format!(
             "The model {name} wrote a tool call as text, which is never run. Its server may need a tool-call parser switched on."
         ));

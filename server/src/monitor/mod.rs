@@ -4,6 +4,7 @@
 
 mod alignment;
 mod evaluation;
+pub mod figures;
 pub mod graphql;
 mod stalls;
 

@@ -17,9 +17,10 @@ use super::{
     rows::Rows,
     seat::Seat,
     sweep,
+    twins::Twins,
 };
 use crate::{
-    alerts::Reports,
+    alerts::{Reports, Term},
     budgets::Ledger,
     db::{self, Tx},
     error::{Error, Result},
@@ -40,7 +41,8 @@ pub(super) struct Batch<'a> {
     seats: &'a HashMap<String, Seat<'a>>,
     memories: &'a mut HashMap<Id, Memory>,
     roster: Roster,
-    reports: Reports,
+    pub reports: Reports,
+    twins: Twins,
     pub changed: HashSet<Id>,
     /// Interventions to begin once the agents' rows are stored.
     opened: Vec<Id>,
@@ -67,6 +69,7 @@ impl<'a> Batch<'a> {
             agents.values().filter_map(|agent| Some(seats.get(&agent.name)?.spender(agent))).collect();
         let ledger = Ledger::open(tx, &spenders).await?;
         let rows = Rows::load(tx, &agents, submissions).await?;
+        let twins = Twins::load(tx, &agents, submissions).await?;
         let roster =
             Roster::load(tx, &agents.values().map(|agent| agent.id).collect::<Vec<_>>(), tx.now).await?;
         let mut batch = Batch {
@@ -80,6 +83,7 @@ impl<'a> Batch<'a> {
             memories,
             roster,
             reports: Reports::default(),
+            twins,
             changed: HashSet::new(),
             opened: Vec::new(),
         };
@@ -91,6 +95,7 @@ impl<'a> Batch<'a> {
                 (Ok(()), Work::Report(events)) => {
                     Ok(Outcome::Reported(batch.report(&caller.actor, events).await?))
                 }
+                (Ok(()), Work::Relay(relay)) => Ok(Outcome::Reported(batch.relay(caller, relay).await?)),
                 (Ok(()), Work::Sweep(ticks, listening)) => {
                     batch.sweep(ticks, *listening).await?;
                     Ok(Outcome::Reported(Receipt::default()))
@@ -101,6 +106,7 @@ impl<'a> Batch<'a> {
 
         batch.reports.save(tx).await?;
         batch.rows.save(tx).await?;
+        batch.twins.save(tx).await?;
         batch.roster.save(tx).await?;
         batch.ledger.save(tx).await?;
         for agent in batch.agents.values().filter(|agent| batch.changed.contains(&agent.id)) {
@@ -115,8 +121,13 @@ impl<'a> Batch<'a> {
     async fn report(&mut self, sender: &Actor, events: &[Event]) -> Result<Receipt> {
         let mut receipt = Receipt::default();
         for event in events {
-            let agent_id = self.agent(&event.agent)?.id;
-            if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent_id, id)) {
+            let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
+            if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id)) {
+                receipt.duplicates += 1;
+                continue;
+            }
+            if self.twins.pair(agent, event, self.tx.now) {
+                self.changed.insert(agent.id);
                 receipt.duplicates += 1;
                 continue;
             }
@@ -124,6 +135,7 @@ impl<'a> Batch<'a> {
                 Some(check_id) => self.enter_result(sender, event.clone(), check_id).await?,
                 None => self.enter(sender, event.clone(), Part::Report).await?,
             };
+            self.note_alert(sender, &entry, None).await?;
             let (entry, panel) = self.open(entry)?;
             self.conclude(entry, panel, None).await?;
             receipt.accepted += 1;
@@ -176,9 +188,14 @@ impl<'a> Batch<'a> {
         if is_agents_own {
             self.agent_mut(&event.agent)?.watch.vitals.observe(entry.stored());
         }
-        let agent = self.agents.get(&event.agent).ok_or_else(not_admitted)?;
-        note_alert(self.tx, &mut self.reports, sender, agent, event, settings).await?;
         Ok(entry)
+    }
+
+    pub async fn note_alert(&mut self, sender: &Actor, entry: &Entry, term: Option<Term>) -> Result<()> {
+        let event = &entry.stored().event;
+        let settings = &self.seat(&event.agent)?.inherited.settings;
+        let agent = self.agents.get(&event.agent).ok_or_else(not_admitted)?;
+        note_alert(self.tx, &mut self.reports, sender, agent, event, settings, term).await
     }
 
     /// Opens the entry in its agent's history, ready to be judged.

@@ -32,12 +32,12 @@ impl Batcher {
     /// Runs until every [`super::Pipeline`] has been dropped.
     pub async fn run(mut self) {
         while let Some(first) = self.waiting.recv().await {
-            let mut events = first.0.events().len();
+            let mut events = first.0.size();
             let mut batch = vec![first];
             while events < BATCH_EVENTS
                 && let Ok(next) = self.waiting.try_recv()
             {
-                events += next.0.events().len();
+                events += next.0.size();
                 batch.push(next);
             }
             let (submissions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
@@ -79,6 +79,7 @@ impl Batcher {
                     Batch::run(&tx, &rules, &self.app.digest_key, &mut lent, admitted, submissions).await?;
                 let now = tx.now;
                 tx.commit().await?;
+                self.app.meters.batch_seconds.observe(self.app.clock.now().since(now).as_secs_f64());
                 self.memories.take_back(lent, now);
                 return Ok(outcomes);
             }

@@ -41,7 +41,7 @@ pub fn split_body(body: &str, limits: &Limits) -> Result<Vec<Result<Value, Strin
     Ok(lines().map(|line| serde_json::from_str(line).map_err(|cause| format!("not JSON: {cause}"))).collect())
 }
 
-fn check_count(count: usize, limits: &Limits) -> Result<()> {
+pub fn check_count(count: usize, limits: &Limits) -> Result<()> {
     if count > limits.events_per_request {
         return Err(Error::too_large(
             "the number of events",
@@ -61,17 +61,14 @@ pub(super) fn check(
     let now = caller.clock.now();
     for (index, item) in items.into_iter().enumerate() {
         match item.and_then(|value| check_one(value, &caller.config.limits, now)) {
-            Ok(event) => {
-                caller.require_agent_name(&event.agent)?;
-                events.push(event);
-            }
+            Ok(event) => events.push(event),
             Err(message) => rejected.push(Rejection { index, message }),
         }
     }
     Ok((events, rejected))
 }
 
-pub(super) fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
+pub fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
     if value.to_string().len() > limits.event_bytes {
         return Err(Error::too_large("the event's size", "event_bytes", limits.event_bytes).message);
     }

@@ -16,9 +16,11 @@ mod intake;
 mod judge;
 mod memory;
 mod presence;
+mod relay;
 mod rows;
 mod seat;
 mod sweep;
+mod twins;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -28,8 +30,10 @@ use watchbill_policy::{Event, EventKind};
 
 pub use self::{
     batcher::Batcher,
-    intake::split_body,
+    intake::{check_count, check_one, split_body},
+    relay::Relayed,
     sweep::{Assess, Listening},
+    twins::SPAN_PREFIX,
 };
 use crate::{
     app::App,
@@ -74,6 +78,8 @@ struct Submission {
 
 enum Work {
     Report(Vec<Event>),
+    /// What a monitor says is firing, or has ended.
+    Relay(relay::Relay),
     /// A `tool_call` with an id.
     Check(Box<Event>),
     /// A `tick` for each agent, stored only if there is something to say.
@@ -84,7 +90,15 @@ impl Submission {
     fn events(&self) -> &[Event] {
         match &self.work {
             Work::Report(events) | Work::Sweep(events, _) => events,
+            Work::Relay(relay) => &relay.events,
             Work::Check(call) => std::slice::from_ref(call),
+        }
+    }
+
+    fn size(&self) -> usize {
+        match &self.work {
+            Work::Relay(relay) => relay.size(),
+            _ => self.events().len(),
         }
     }
 }
@@ -118,13 +132,29 @@ impl Pipeline {
     pub async fn ingest(&self, caller: &Caller, items: Vec<Result<Value, String>>) -> Result<Receipt> {
         caller.require(Permission::ActAsAgent)?;
         let (events, rejected) = intake::check(caller, items)?;
+        let receipt = self.report(caller, events).await?;
+        caller.meters.count_events("rejected", rejected.len() as u64);
+        Ok(Receipt { rejected, ..receipt })
+    }
+
+    /// As [`Self::ingest`], for events that have been through [`check_one`].
+    pub async fn report(&self, caller: &Caller, events: Vec<Event>) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        events.iter().try_for_each(|event| caller.require_agent_name(&event.agent))?;
         if events.is_empty() {
-            return Ok(Receipt { rejected, ..Receipt::default() });
+            Ok(Receipt::default())
+        } else {
+            self.hand_in(caller, Work::Report(events)).await
         }
-        match self.submit(caller, Work::Report(events)).await? {
-            Outcome::Reported(receipt) => Ok(Receipt { rejected, ..receipt }),
-            Outcome::Checked(_) => Err(Error::internal("events were answered as a check")),
-        }
+    }
+
+    async fn hand_in(&self, caller: &Caller, work: Work) -> Result<Receipt> {
+        let Outcome::Reported(receipt) = self.submit(caller, work).await? else {
+            return Err(Error::internal("events were answered as a check"));
+        };
+        caller.meters.count_events("accepted", receipt.accepted.into());
+        caller.meters.count_events("duplicate", receipt.duplicates.into());
+        Ok(receipt)
     }
 
     /// Looks these agents over, and has the policies judge them as they stand.

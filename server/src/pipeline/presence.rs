@@ -9,7 +9,7 @@ use watchbill_entity::{
 use watchbill_policy::{Event, EventKind, vitals::missed_heartbeats};
 
 use crate::{
-    alerts::{self, NewAlert, Reports, Source},
+    alerts::{self, NewAlert, Reports, Source, Term},
     db::Tx,
     error::Result,
     feed::Actor,
@@ -72,11 +72,14 @@ pub(super) async fn note_alert(
     agent: &agent::Model,
     event: &Event,
     settings: &Settings,
+    term: Option<Term>,
 ) -> Result<()> {
     match (event.kind, &event.alert) {
         (EventKind::Alert, Some(alert)) => {
             let at = event.at.map_or(tx.now, Timestamp::from).min(tx.now);
-            reports.take(tx, sender, agent, settings, alert, at).await
+            reports
+                .take(tx, sender, Source::Agent(agent), settings, alert, term.unwrap_or(Term::reported(at)))
+                .await
         }
         (EventKind::SignOff, _) if agent.status == AgentStatus::Failed => {
             let summary = format!("It has crashed. {}", event.text.as_deref().unwrap_or_default());

@@ -65,7 +65,9 @@ impl Rows {
             for event in submission.events() {
                 let Some(agent) = agents.get(&event.agent) else { continue };
                 let (own, check) = match submission.work {
-                    Work::Report(_) | Work::Sweep(..) => (event.id.clone(), event.check.as_deref()),
+                    Work::Report(_) | Work::Relay(_) | Work::Sweep(..) => {
+                        (event.id.clone(), event.check.as_deref())
+                    }
                     Work::Check(_) => (None, event.id.as_deref()),
                 };
                 event_ids.extend(own.map(|id| (agent.id, id)));
@@ -151,6 +153,7 @@ impl Rows {
             judges: (!judges.is_empty()).then(|| self.snapshot(listed())),
             decision: JsonText(decision),
             gate: gate.map(JsonText),
+            twin: None,
         };
         self.keep(row);
         Ok(())

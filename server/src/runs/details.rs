@@ -11,7 +11,7 @@ use watchbill_entity::{
     run_step::{self, Enactment, StepKind, StepStatus},
 };
 
-use super::view::Run;
+use super::{flow::is_under, view::Run};
 use crate::api::{Long, object};
 
 #[derive(Serialize)]
@@ -146,15 +146,32 @@ impl Details {
             iterations: dispatched().filter(|step| step.parent_id.is_none()).count(),
             satisfaction: steps.iter().rfind(is_review).and_then(|step| step.score),
         });
+        let doubts = if run.finished_at.is_some() { doubts(&steps) } else { Vec::new() };
         let has_partials = !sealed && run.status != RunStatus::Completed;
         Self {
             result,
             enactments: steps.iter().flat_map(|step| step.enactments.iter().cloned()).collect(),
-            warnings: distinct(steps.iter().flat_map(|step| step.warnings.iter())),
+            warnings: distinct(steps.iter().flat_map(|step| step.warnings.iter()).chain(&doubts)),
             partial_results: if has_partials { partial_results(&steps) } else { Vec::new() },
             steps: steps.into_iter().map(RunStep::from).collect(),
         }
     }
+}
+
+/// A warning for each call of unknown outcome that no person has looked into.
+fn doubts(steps: &[run_step::Model]) -> Vec<String> {
+    let was_answered = |call: &run_step::Model| {
+        let is_answer =
+            |step: &run_step::Model| step.kind == StepKind::Question && step.status != StepStatus::Cancelled;
+        steps.iter().any(|step| is_answer(step) && is_under(&step.key, &call.key))
+    };
+    let doubt = |call: &run_step::Model| {
+        format!(
+            "{} called {} and got no result. Nobody has checked whether it had its effect.",
+            call.agent, call.name
+        )
+    };
+    steps.iter().filter(|step| step.status == StepStatus::Unknown && !was_answered(step)).map(doubt).collect()
 }
 
 /// Each agent's answer, or where there is none, the results of its tools.

@@ -68,7 +68,7 @@ impl Runner {
         loop {
             let outcome = AssertUnwindSafe(work.perform()).catch_unwind().await.ok();
             let (ending, verdict) = match outcome {
-                Some(Ok(Answered { text, verdict })) => (
+                Some(Ok(Answered { text, verdict, .. })) => (
                     Ending { reply: Some(text), ..ending(EndReason::Answered, "It has its answer.") },
                     verdict,
                 ),

@@ -139,7 +139,8 @@ impl Run {
             pattern: run.settings.pattern,
             status: run.status,
             reason: run.reason,
-            message: run.message,
+            // A provider's error may quote what it was sent.
+            message: run.message.filter(|_| is_shown || run.reason != Some(EndReason::ModelFailed)),
             notice: run.notice,
             request: is_shown.then_some(request.text),
             context: is_shown.then_some(request.context),

@@ -96,8 +96,9 @@ impl Task {
     /// The tasks that must complete first.
     #[graphql(complexity = "10 * child_complexity")]
     async fn dependencies(&self, ctx: &Context<'_>) -> Result<Vec<Task>> {
-        let earlier = self.depends_on.iter().map(|id| related::<task::Model, Self>(ctx, Some(*id)));
-        Ok(try_join_all(earlier).await?.into_iter().flatten().collect())
+        let earlier = self.depends_on.iter().map(|id| related::<task::Model, task::Model>(ctx, Some(*id)));
+        let earlier = try_join_all(earlier).await?.into_iter().flatten();
+        Ok(earlier.map(|task| super::shown_to(caller(ctx), task).into()).collect())
     }
 }
 
@@ -139,7 +140,7 @@ pub struct TaskQuery;
 impl TaskQuery {
     /// One task.
     async fn task(&self, ctx: &Context<'_>, id: Id) -> Result<Task> {
-        Ok(caller(ctx).read::<task::Model>(id).await?.into())
+        Ok(super::get(caller(ctx), id).await?.into())
     }
 
     /// Tasks: in the queue's order when filtered to unfinished ones, and otherwise newest first.

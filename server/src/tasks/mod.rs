@@ -18,7 +18,7 @@ pub use moves::{cancel, reassign, reprioritize, require_fit, require_open};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use tend::{take_back, tend};
 use watchbill_entity::{
-    Id,
+    Id, JsonText,
     task::{self, Column, TaskStatus},
 };
 
@@ -54,12 +54,25 @@ pub async fn list(caller: &Caller, filter: TaskFilter, page: PageRequest) -> Res
         .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
         .apply_if(filter.agent_id, |query, agent| query.filter(Column::AgentId.eq(agent)))
         .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
-    if only_open {
+    let page = if only_open {
         page.fetch(caller, tasks, (Column::Rank, Column::Id), Order::Ascending, |task| (task.rank, task.id))
             .await
     } else {
         page.fetch(caller, tasks, Column::Id, Order::Descending, |task| task.id).await
+    };
+    Ok(page?.map(|task| shown_to(caller, task)))
+}
+
+pub async fn get(caller: &Caller, id: Id) -> Result<task::Model> {
+    Ok(shown_to(caller, caller.read(id).await?))
+}
+
+/// Viewers see none of a run's text.
+fn shown_to(caller: &Caller, task: task::Model) -> task::Model {
+    if task.run_id.is_none() || caller.sees_arguments() {
+        return task;
     }
+    task::Model { payload: JsonText(serde_json::json!({})), result: None, error: None, ..task }
 }
 
 /// The tasks whose leases these agents hold.

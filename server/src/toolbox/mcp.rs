@@ -22,7 +22,7 @@ use crate::{app::App, config::McpServer, validate};
 
 const MAX_PAGES: usize = 50;
 
-type Session = Arc<RunningService<RoleClient, ()>>;
+pub type Session = Arc<RunningService<RoleClient, ()>>;
 /// With the settings that it was opened by.
 type Slot = Arc<tokio::sync::Mutex<Option<(McpServer, Session)>>>;
 
@@ -75,7 +75,7 @@ impl McpServer {
     }
 }
 
-fn cause(error: impl std::error::Error + Send + Sync + 'static) -> String {
+pub(super) fn cause(error: impl std::error::Error + Send + Sync + 'static) -> String {
     let cause = anyhow::Error::from(error).root_cause().to_string();
     // The library starts with the name of its transport's type.
     validate::remark(cause.rsplit("] error: ").next().unwrap_or_default().trim_end_matches('.'))

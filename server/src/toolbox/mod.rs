@@ -8,6 +8,7 @@ pub mod graphql;
 mod http;
 mod mcp;
 mod notes;
+pub mod upstream;
 
 use std::{sync::Arc, time::Duration};
 

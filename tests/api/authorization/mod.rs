@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use fixture::Fixture;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Reply, Socket, TestServer, text};
+use crate::support::{Api, Engine, Reply, Socket, TestServer, text};
 
 on_both_databases!(
     the_table_has_every_operation_and_route,
@@ -26,7 +26,7 @@ enum Who {
     Operators,
     Admins,
     Agents,
-    /// No caller that is limited to a subtree may; the tests of budgets show that others do.
+    /// No caller that is limited to a subtree may; the tests of budgets and metrics show that others do.
     AdminsOfEverything,
     /// No token may; the tests of sessions show that a signed-in user does.
     SessionsOnly,
@@ -87,7 +87,9 @@ async fn graphql_operations_follow_the_table(app: TestServer) {
     check(&app, table::GRAPHQL).await;
 }
 
-async fn http_routes_follow_the_table(app: TestServer) {
+async fn http_routes_follow_the_table(engine: Engine) {
+    let servers = serde_json::from_value(json!({"shop": {"command": ["true"]}})).unwrap();
+    let app = TestServer::configured(engine, |config| config.mcp_servers = servers).await;
     check(&app, table::HTTP).await;
 }
 
@@ -178,8 +180,14 @@ async fn attempt(
     let request = fixture.fill(request);
     if let Some((method, route)) = operation.split_once(' ') {
         let (parameter, body) = request.split_once(' ').unwrap_or((&request, ""));
-        let path = route.replace("{id}", parameter).replace("{name}", parameter);
-        let reply = Reply::to(api.request(method.parse().unwrap(), &path).body(body.to_owned())).await;
+        let path = match route.split_once('{') {
+            Some((before, rest)) => format!("{before}{parameter}{}", rest.split_once('}').unwrap().1),
+            None => format!("{route}{parameter}"),
+        };
+        let request = api.request(method.parse().unwrap(), &path).header("content-type", "application/json");
+        let reply =
+            Reply::to(request.header("accept", "application/json, text/event-stream").body(body.to_owned()))
+                .await;
         return vec![(if reply.status < 300 { 200 } else { reply.status }, reply.body.to_string())];
     }
 

@@ -112,7 +112,7 @@ async fn exhausted_retries_go_to_a_person(desk: Desk) {
     let brief = "x\n\nContext: go\n\nExpected output: A response that does the whole task.\n\nQuality criteria: It is paid.";
     assert_has(
         &desk.question().await,
-        json!({"reason": "After every retry it scores 8.5, and needs 9.", "evidence": [format!("The task: {brief}"), "The response: Found it"]}),
+        json!({"reason": "It scores 8.5, needs 9, and cannot be tried again.", "evidence": [format!("The task: {brief}"), "The response: Found it"]}),
     );
     let run = desk.reply(&run, "reject", json!({"comment": "Wrong order"})).await;
     assert_says(&results_in(&desk.model.last("desk"))[0], "Wrong order");

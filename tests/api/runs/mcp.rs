@@ -16,9 +16,9 @@ on_both_databases!(a_scripted_servers_quirks_are_borne);
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn real_servers_work_over_stdio_and_http() {
     let port = free_port();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/mcp_server.py");
+    let script = in_checkout("tests/support/mcp_server.py");
     let ledger = Program::start(
-        Command::new("python3").args([script, &port.to_string()]).env("PYTHONPATH", cached("mcp")),
+        Command::new("python3").arg(script).arg(port.to_string()).env("PYTHONPATH", cached("mcp")),
     );
     let time = json!({"command": ["python3", "-m", "mcp_server_time"], "env": {"PYTHONPATH": cached("mcp")}});
     let app = TestServer::configured(Engine::Sqlite, |config| {

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    json_hides_nothing_from_a_formatter,
     a_template_is_filled_from_redacted_text_and_nothing_leaks,
     a_schema_sends_the_answer_back_a_bounded_number_of_times,
     a_block_withholds_the_answer_and_the_partial_results,
@@ -114,4 +115,22 @@ async fn a_lists_answer_is_rewritten_to_fit(desk: Desk) {
     desk.model.will("desk", [says("89"), says(r#"{"total": 89}"#)]);
     assert_eq!(desk.run("go").await["answer"], r#"{"total":89}"#);
     assert_says(&desk.model.last("desk")["messages"][1], "89 in all");
+}
+
+async fn json_hides_nothing_from_a_formatter(desk: Desk) {
+    desk.rule(
+        "words",
+        "OUTPUT_FORMATTER",
+        json!({"triggers": {"keywords": ["secret", "café"]}, "block": "No."}),
+    )
+    .await;
+    let redact = json!({"patterns": ["email"], "regexes": [r#"password":"\w+"#]});
+    desk.rule("redact", "OUTPUT_FORMATTER", json!({"redact": redact})).await;
+    for escaped in [r#"{"text": "Note:\nSecret plan"}"#, r#"["caf\u00e9"]"#] {
+        desk.model.will("desk", [says(escaped)]);
+        assert_eq!(desk.run("go").await["answer"], "No.", "{escaped}");
+    }
+    desk.model.will("desk", [says_json(json!({"password": "hunter2", "to": "ann@example.com"}))]);
+    let answer = text(&desk.run("go").await["answer"]);
+    assert!(!answer.contains("hunter2") && !answer.contains("ann@"), "{answer}");
 }

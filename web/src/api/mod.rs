@@ -6,6 +6,7 @@ pub mod approvals;
 pub mod backtests;
 pub mod budgets;
 pub mod channels;
+pub mod connect;
 pub mod feed;
 pub mod fleet;
 pub mod halts;

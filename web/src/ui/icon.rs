@@ -14,6 +14,7 @@ pub enum Symbol {
     Tree,
     List,
     Play,
+    Plug,
 }
 
 #[component]
@@ -30,6 +31,7 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Tree => "M9 3.5h6v5H9zM3.5 15.5h6v5h-6zM14.5 15.5h6v5h-6zM12 8.5V12M6.5 15.5V12h11v3.5",
         Symbol::List => "M4 6.5 5.5 8 8 5M4 15.5 5.5 17 8 14M12 7h8M12 16h8",
         Symbol::Play => "M7 4.5v15l12-7.5z",
+        Symbol::Plug => "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };
     view! {

@@ -63,6 +63,15 @@ pub async fn get(caller: &Caller, name: &str) -> Result<agent::Model> {
     Ok(agent)
 }
 
+/// Refuses unless the caller may speak for each of these agents, or register it.
+pub async fn require_voice(caller: &Caller, db: &impl ConnectionTrait, names: &[&str]) -> Result<()> {
+    names.iter().try_for_each(|name| caller.require_agent_name(name))?;
+    for agent in db::find_in(db, agent::Entity::find(), Column::Name, names).await? {
+        caller.require_agent(&agent, &db::get(db, agent.supervisor_id).await?)?;
+    }
+    Ok(())
+}
+
 /// The agent with this name. It checks no permission.
 pub async fn named(db: &impl ConnectionTrait, name: &str) -> Result<agent::Model> {
     // No name holds a NUL, and PostgreSQL would fail on one.

@@ -1,7 +1,8 @@
+use async_graphql::parser::types::OperationType;
 use axum::{
     Json,
     extract::{FromRequest, Request, State, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
-    http::HeaderMap,
+    http::{HeaderMap, HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
 use serde_json::json;
@@ -10,27 +11,60 @@ use crate::{
     auth::{Caller, Permission},
     error::{Error, Kind, Result},
     graphql::{server_error, socket},
-    http::{Services, credentials::credential, dashboard, extract::Body},
+    http::{
+        Services,
+        credentials::credential,
+        dashboard,
+        extract::{Body, media_types},
+    },
 };
 
-/// A request refused before execution: the usual status, around a GraphQL body.
-pub struct Refused(Error);
+/// A client that accepts it is told by the status when a request could not be run at all.
+const GRAPHQL_RESPONSE: &str = "application/graphql-response+json";
 
-impl IntoResponse for Refused {
-    fn into_response(self) -> Response {
-        self.0.respond_with(json!({"errors": [server_error(self.0.clone())]}))
+async fn read(services: &Services, request: Request) -> Result<async_graphql::Request> {
+    let is_post = request.method() == Method::POST;
+    let mut operation = match is_post {
+        true => Body::from_request(request, services).await?.0,
+        false => async_graphql::http::parse_query_string(request.uri().query().unwrap_or_default()).map_err(
+            |cause| Error::invalid("query", format!("could not be read from the address: {cause}")),
+        )?,
+    };
+    if operation.query.is_empty() {
+        return Err(Error::invalid("query", "is required"));
     }
+    if !is_post && services.schema.kind_of(&mut operation, &services.app) == Some(OperationType::Mutation) {
+        return Err(Error::new(Kind::MethodNotAllowed, "a mutation needs POST"));
+    }
+    Ok(operation)
 }
 
-pub async fn execute(
-    State(services): State<Services>,
-    caller: Result<Caller>,
-    request: Request,
-) -> Result<Response, Refused> {
-    // The body is read only for someone who has signed in.
-    let caller = caller.map_err(Refused)?;
-    let Body(request) = Body::from_request(request, &services).await.map_err(Refused)?;
-    Ok(Json(services.schema.execute(caller, request).await).into_response())
+pub async fn execute(State(services): State<Services>, caller: Result<Caller>, request: Request) -> Response {
+    let takes_statuses = media_types(request.headers(), header::ACCEPT).any(|name| name == GRAPHQL_RESPONSE);
+    let running = async {
+        // The body is read only for someone who has signed in.
+        let caller = caller?;
+        Ok::<_, Error>(services.schema.execute(caller, read(&services, request).await?).await)
+    };
+    let mut response = match running.await {
+        Err(error) => error.respond_with(Json(json!({"errors": [server_error(error.clone())]}))),
+        // An error with no path was raised before any field ran.
+        Ok(answer)
+            if answer.data == async_graphql::Value::Null
+                && answer.errors.iter().all(|error| error.path.is_empty()) =>
+        {
+            let status = if takes_statuses { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+            (status, Json(json!({"errors": answer.errors}))).into_response()
+        }
+        Ok(answer) => Json(answer).into_response(),
+    };
+    if response.status() == StatusCode::METHOD_NOT_ALLOWED {
+        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+    }
+    if takes_statuses {
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(GRAPHQL_RESPONSE));
+    }
+    response
 }
 
 pub async fn upgrade(

@@ -1,12 +1,14 @@
 use std::time::Duration;
 
-use axum::{Json, extract::State};
+use axum::{Json, extract::State, http::header, response::IntoResponse};
 use serde_json::{Value, json};
 
 use crate::{
+    auth::Caller,
     error::{Error, Result},
     feed,
     http::Services,
+    monitor::figures::figures,
 };
 
 /// A probe wants a quick no, and the pool would go on trying to connect for longer.
@@ -23,4 +25,9 @@ pub async fn ready(State(Services { app, .. }): State<Services>) -> Result<Json<
     let read = tokio::time::timeout(PROBE_DEADLINE, feed::head(&app.db)).await;
     read.ok().and_then(Result::ok).ok_or_else(|| Error::unavailable("the database is unavailable"))?;
     Ok(Json(json!({"status": "ready"})))
+}
+
+pub async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
+    let open_metrics = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, open_metrics)], figures(&caller).await?))
 }

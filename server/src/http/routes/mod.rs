@@ -2,9 +2,12 @@
 
 mod access;
 mod agents;
+mod alertmanager;
 mod alerts;
 mod channels;
+mod claude_code;
 mod gate;
+mod gateway;
 mod graphql;
 mod health;
 mod interventions;
@@ -12,6 +15,7 @@ mod policies;
 mod runs;
 mod supervisors;
 mod tasks;
+mod traces;
 
 use axum::{
     http::Method,
@@ -40,9 +44,17 @@ pub fn all() -> Vec<Route> {
     routes! {
         GET    "/healthz"                                health::alive;
         GET    "/readyz"                                 health::ready;
+        GET    "/metrics"                                health::metrics;
+        GET    "/graphql"                                graphql::execute;
         POST   "/graphql"                                graphql::execute;
         GET    "/graphql/ws"                             graphql::upgrade;
         GET    "/graphiql"                               graphql::explorer;
+
+        POST   "/v1/traces"                              traces::export;
+        POST   "/mcp/gateway/{server}"                   gateway::serve;
+        POST   "/api/v1/hooks/claude-code"               claude_code::hook;
+        POST   "/api/v2/alerts"                          alertmanager::from_prometheus;
+        POST   "/api/v1/alertmanager"                    alertmanager::from_webhook;
 
         POST   "/api/v1/setup"                           access::create_first_admin;
         POST   "/api/v1/session"                         access::sign_in;

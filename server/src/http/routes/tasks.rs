@@ -47,7 +47,7 @@ pub async fn list(
 }
 
 pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<task::Model>> {
-    caller.read(id).await.map(Json)
+    tasks::get(&caller, id).await.map(Json)
 }
 
 pub async fn claim(caller: Caller, Name(agent): Name) -> Result<Json<Value>> {

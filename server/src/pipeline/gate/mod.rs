@@ -31,7 +31,7 @@ use crate::{
     policies::RuleBook,
 };
 
-const MAX_WAIT: Duration = Duration::from_secs(300);
+pub const MAX_WAIT: Duration = Duration::from_secs(300);
 /// Catches halts, quarantines, and what other nodes commit.
 const POLL: Duration = Duration::from_secs(1);
 
@@ -101,6 +101,14 @@ impl Denial {
 impl Pipeline {
     /// Judges a call. A held one is waited on for up to `wait`.
     pub async fn check(&self, caller: &Caller, check: Check) -> Result<Answer> {
+        let asked_at = caller.clock.now();
+        let answer = self.judge_and_wait(caller, check).await?;
+        let took = answer.approval_id.is_none().then(|| caller.clock.now().since(asked_at));
+        caller.meters.count_check(answer.verdict, took);
+        Ok(answer)
+    }
+
+    async fn judge_and_wait(&self, caller: &Caller, check: Check) -> Result<Answer> {
         caller.require(Permission::ActAsAgent)?;
         let Check { agent, tool, id, conversation, supervisor, wait } = check;
         let wait = crate::validate::wait(wait.unwrap_or_default())?;

@@ -1,7 +1,13 @@
 //! What a model is shown beside its task. Unlike the task, it may be cut to fit.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use watchbill_entity::run::{self, Column, RunStatus};
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+    sea_query::{Expr, ExprTrait},
+};
+use watchbill_entity::{
+    run::{self, Column},
+    run_step::{self, StepKind, StepStatus},
+};
 
 use crate::{app::App, error::Result, models};
 
@@ -61,15 +67,20 @@ impl Background {
     }
 }
 
-/// A request that was turned away is left out, or it could be had by asking to "go on".
+/// A request that was turned away, or never judged, is left out, or it could be had by asking to "go on".
 async fn earlier_turns(app: &App, run: &run::Model) -> Result<Vec<String>> {
     if run.conversation_id == run.id {
         return Ok(Vec::new());
     }
+    let taken_in = run_step::Entity::find()
+        .filter(Expr::col((run_step::Entity, run_step::Column::RunId)).equals((run::Entity, Column::Id)))
+        .filter(run_step::Column::ParentId.is_null())
+        .filter(run_step::Column::Kind.eq(StepKind::Intake))
+        .filter(run_step::Column::Status.eq(StepStatus::Succeeded));
     let earlier = run::Entity::find()
         .filter(Column::ConversationId.eq(run.conversation_id))
         .filter(Column::FinishedAt.lte(run.created_at))
-        .filter(Column::Status.ne(RunStatus::Blocked));
+        .filter(Expr::exists(taken_in.into_query()));
     let earlier = earlier.order_by_desc(Column::Id).limit(EARLIER_RUNS).all(&app.db).await?;
     let turn = |each: &run::Model| {
         let answer = each

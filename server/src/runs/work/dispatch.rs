@@ -1,5 +1,7 @@
 //! Gives a delegate work: past the run's policies, a person if need be, and the gate.
 
+use std::collections::BTreeSet;
+
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -109,6 +111,14 @@ impl Supervision<'_> {
         let Response { status, text, error, score, ending } = response;
         (step.status, step.error, step.score, step.ending) = (status, error, score, ending.map(JsonText));
         step.output = text.and_then(encode);
+        let made: BTreeSet<String> = self.calls_under(&step.key).into_iter().map(|call| call.name).collect();
+        if let Some(error) = step.error.as_mut().filter(|_| !made.is_empty()) {
+            // First, since a long error is cut.
+            *error = format!(
+                "It had already called {}; do not have that done twice. {error}",
+                Vec::from_iter(made).join(", ")
+            );
+        }
         journal.write(&mut step).await?;
         self.work.report(std::slice::from_ref(&step)).await?;
         self.close_under(&step).await.map(|()| step)

@@ -61,7 +61,7 @@ impl Supervision<'_> {
         let mut dialogue =
             Dialogue::new(self.work, self.place.clone(), "turn", prompts::supervisor(&self.team), task);
         (dialogue.background, dialogue.team) = (self.work.background.clone(), Some(&self.team));
-        let (mut results, mut turned_down) = (Vec::new(), 0);
+        let (mut results, mut turned_down, mut is_hollow) = (Vec::new(), 0, false);
         loop {
             let turn = dialogue.next().await?;
             if !turn.targets.is_empty() {
@@ -70,12 +70,13 @@ impl Supervision<'_> {
                 if steps.iter().any(|step| self.is_own(step) && step.check_id.is_none()) {
                     dialogue.correct(EndReason::PolicyViolations)?;
                 }
+                is_hollow = steps.iter().any(|step| step.status != StepStatus::Succeeded);
                 results.extend(steps.into_iter().filter(|step| step.status == StepStatus::Succeeded));
                 continue;
             }
             let text = match self.let_out(&turn.place.at("answer"), turn.reply.said()).await? {
                 Ok(text) if self.team.is_iterative() => text,
-                Ok(text) => return Ok(Answered { text, verdict: None }),
+                Ok(text) => return Ok(Answered { text, verdict: None, is_hollow }),
                 Err(violation) => {
                     dialogue.correct(EndReason::PolicyViolations)?;
                     dialogue.tell(format!("That answer was not given to the user. {}", violation.reason));
@@ -83,7 +84,7 @@ impl Supervision<'_> {
                 }
             };
             match self.review(&turn.place, turn.reply.said(), &results_of(&results)).boxed().await? {
-                Grade::Final(verdict) => return Ok(Answered { text, verdict: Some(verdict) }),
+                Grade::Final(verdict) => return Ok(Answered { text, verdict: Some(verdict), is_hollow }),
                 Grade::Retry(feedback) => {
                     dialogue.tell(format!("{feedback}\nDelegate further, or write a better answer."))
                 }

@@ -87,6 +87,13 @@ impl Supervision<'_> {
     /// Takes out those that policies let start once `done` have succeeded. If they let none, it is
     /// the first, to be refused on the record.
     async fn next_wave(&self, left: &mut Vec<Item>, done: &[&Step]) -> Flow<Vec<Item>> {
+        // On resuming, policies and what has succeeded elsewhere may no longer give the order that was taken.
+        let position = |(at, item)| Some((self.work.journal.get(&self.place_of(item))?.position, at));
+        if let Some((_, begun)) =
+            left.iter().enumerate().filter_map(position).min().filter(|_| !self.is_parallel())
+        {
+            return Ok(vec![left.remove(begun)]);
+        }
         let done: Vec<String> = done.iter().map(|step| step.name.clone()).collect();
         let mut ready = Vec::new();
         for (index, PlannedAgent { agent, input }) in left.iter() {
@@ -153,7 +160,10 @@ impl Supervision<'_> {
                 }
             };
             let violation = match self.let_out(&place.at("answer"), &draft).await? {
-                Ok(text) => return Ok(Answered { text, verdict: None }),
+                Ok(text) => {
+                    let is_hollow = steps.iter().any(|step| step.status != StepStatus::Succeeded);
+                    return Ok(Answered { text, verdict: None, is_hollow });
+                }
                 Err(violation) => violation,
             };
             if !violation.is_of_form || !has_model {

@@ -44,6 +44,8 @@ use crate::{
 pub struct Answered {
     pub text: String,
     pub verdict: Option<Verdict>,
+    /// Whether some of the work that came last before it did not succeed.
+    pub is_hollow: bool,
 }
 
 pub struct Work<'a> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use watchbill_policy::{JsonSchema, clip};
+use watchbill_policy::{JsonSchema, Originals, clip};
 
 use super::team::Team;
 use crate::{
@@ -130,6 +130,10 @@ impl Offer {
         })?;
         let arguments = call.arguments.as_ref().map_err(|_| "the arguments are not one JSON object")?;
         item.schema.check(arguments).map_err(|fault| format!("the arguments do not fit: {fault}"))?;
+        if matches!(item.target, Target::Tool(_)) && !Originals::placeholders(arguments).is_empty() {
+            return Err("the arguments hold a masked value, which is not the real one. Ask the user for it"
+                .to_owned());
+        }
         Ok(item.target.clone())
     }
 }

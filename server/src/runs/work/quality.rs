@@ -23,7 +23,7 @@ use super::{
 use crate::{
     hosted::setups,
     models::Reply,
-    runs::flow::{Flow, Place, Stop, contained},
+    runs::flow::{Flow, Place, Stop, contained, is_under},
 };
 
 const MAX_SHOWN_CHARS: usize = 8_000;
@@ -71,6 +71,11 @@ impl Supervision<'_> {
         Ok(None)
     }
 
+    /// From then on it is theirs to decide, even if a score could be had by now.
+    fn was_put_to_person(&self, place: &Place) -> bool {
+        self.work.journal.get(&place.at("accept")).is_some()
+    }
+
     async fn ask_to_accept(
         &self,
         place: &Place,
@@ -109,6 +114,13 @@ impl Supervision<'_> {
         };
         let scorer = |reply: &Reply| in_range(&reply.json::<Value>()?["score"]);
         let scored = match monitor {
+            _ if self.was_put_to_person(place) => {
+                let scores = self
+                    .work
+                    .journal
+                    .select(|step| step.parent_id == place.parent_id && is_under(&step.key, &place.key));
+                scores.iter().rev().find_map(|step| step.score).map(|score| (score, Value::Null))
+            }
             Ok(monitor) => {
                 let agent = monitor.as_ref().map_or(&self.team.agent, |(agent, _)| &agent.name).clone();
                 let persona = prompts::monitor(&self.team, monitor.map(|(_, hosting)| hosting));
@@ -123,11 +135,11 @@ impl Supervision<'_> {
         let response = Response { score: scored.as_ref().map(|(score, _)| *score), ..response };
         let reason = match &scored {
             Some((score, _)) if *score >= quality.agent_threshold => return Ok(Grade::Final(response)),
-            Some((score, said)) if may_retry => {
+            Some((score, said)) if may_retry && !self.was_put_to_person(place) => {
                 return Ok(Grade::Retry(feedback(*score, quality.agent_threshold, said)));
             }
             Some((score, _)) => {
-                format!("After every retry it scores {score}, and needs {}.", quality.agent_threshold)
+                format!("It scores {score}, needs {}, and cannot be tried again.", quality.agent_threshold)
             }
             None => "The monitor gave no score that could be read.".to_owned(),
         };
@@ -151,7 +163,8 @@ impl Supervision<'_> {
             Dialogue::new(self.work, place.clone(), "review", prompts::reviewer(&self.team, &rubric), task);
         dialogue.background = self.work.background.clone().and(results).with("The answer", draft);
         let scorer = |reply: &Reply| mean(reply, &rubric);
-        match self.score(dialogue, &scorer).await? {
+        let scored = if self.was_put_to_person(place) { None } else { self.score(dialogue, &scorer).await? };
+        match scored {
             Some((score, said)) if score >= quality.answer_threshold => {
                 Ok(Grade::Final(self.screened(verdict(&said)).await?))
             }
@@ -180,7 +193,7 @@ impl Supervision<'_> {
         let bare = Verdict { confidence: verdict.confidence, ..Verdict::default() };
         let mut text = serde_json::json!(verdict).to_string();
         for each in self
-            .consult(Moment::Remarks(&text.clone()), None, false)
+            .consult(Moment::Remarks(&text.clone()), None, true)
             .await?
             .into_iter()
             .filter(|each| each.is_enforced())

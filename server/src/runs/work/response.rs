@@ -1,19 +1,26 @@
 //! Gets a delegate's response to an order.
 
+use std::collections::BTreeSet;
+
 use futures_util::FutureExt;
 use watchbill_entity::{
     run::{EndReason, Ending, RunStatus},
-    run_step::StepStatus,
+    run_step::{Model as Step, StepKind, StepStatus},
 };
 use watchbill_policy::json_in;
 
 use super::{
-    dialogue::Dialogue, dispatch::Order, prompts, quality::Grade, supervision::Supervision, team::Member,
+    dialogue::Dialogue,
+    dispatch::{Order, Standing},
+    prompts,
+    quality::Grade,
+    supervision::Supervision,
+    team::Member,
 };
 use crate::{
     fleet::agents,
     hosted::{self, DelegateKind},
-    runs::flow::{Flow, Place, Stop},
+    runs::flow::{Flow, Place, Stop, is_under},
 };
 
 pub struct Response {
@@ -50,6 +57,15 @@ impl Response {
         Self { status: StepStatus::Refused, ..Self::failed(Some(said.to_string()), error) }
     }
 
+    fn of_answer(text: &str, is_hollow: bool) -> Self {
+        match Self::of_text(text) {
+            response if is_hollow && response.status == StepStatus::Succeeded => {
+                Self::failed(response.text, "A tool call of the agent did not succeed.".to_owned())
+            }
+            response => response,
+        }
+    }
+
     pub fn of_ending(ending: Ending) -> Self {
         let status = if ending.reason.status() == RunStatus::Blocked {
             StepStatus::Blocked
@@ -67,12 +83,14 @@ impl Supervision<'_> {
             DelegateKind::Hosted => Some(self.open_dialogue(place, member, order).await?),
             _ => None,
         };
-        let (mut brief, mut has_failed_call) = (order.brief(), false);
+        let (mut brief, mut setbacks) = (order.brief(), Setbacks::default());
+        let was_approved = matches!(order.standing, Standing::Planned(_))
+            || self.work.journal.get(place).is_some_and(|dispatch| dispatch.approval_id.is_some());
         let mut retries = 0;
         loop {
             let place = place.at(format!("try{retries}"));
             let response = match (&mut hosted, member.kind) {
-                (Some(dialogue), _) => respond(dialogue, &mut has_failed_call).await?,
+                (Some(dialogue), _) => respond(dialogue, &mut setbacks).await?,
                 (None, DelegateKind::Supervisor) => {
                     let earlier = order.earlier.whole();
                     let task = if earlier.is_empty() {
@@ -81,9 +99,8 @@ impl Supervision<'_> {
                         format!("{earlier}Your task:\n{brief}")
                     };
                     let requests = self.requests.iter().cloned().chain([task]).collect();
-                    Response::of_text(
-                        &self.work.supervise(place.clone(), member.supervisor_id, requests).await?.text,
-                    )
+                    let answered = self.work.supervise(place.clone(), member.supervisor_id, requests).await?;
+                    Response::of_answer(&answered.text, answered.is_hollow)
                 }
                 (None, _) => {
                     self.work
@@ -95,7 +112,10 @@ impl Supervision<'_> {
                 return Ok(response);
             }
             let text = response.text.clone().unwrap_or_default();
-            let may_retry = retries < self.team.settings.quality.max_retries;
+            // Any other delegate starts afresh, and would do again what was done, or approved only once.
+            let is_repeatable =
+                hosted.is_some() || (!was_approved && self.calls_under(&place.key).is_empty());
+            let may_retry = is_repeatable && retries < self.team.settings.quality.max_retries;
             let feedback = match self.grade(&place, member, order, response, may_retry).boxed().await? {
                 Grade::Final(response) => return Ok(response),
                 Grade::Retry(feedback) => format!(
@@ -109,6 +129,14 @@ impl Supervision<'_> {
             }
             retries += 1;
         }
+    }
+
+    /// The tool calls at any depth under a key that had their effect, or may have.
+    pub fn calls_under(&self, key: &str) -> Vec<Step> {
+        let was_made = |step: &Step| matches!(step.status, StepStatus::Succeeded | StepStatus::Unknown);
+        self.work
+            .journal
+            .select(|step| step.kind == StepKind::Tool && was_made(step) && is_under(&step.key, key))
     }
 
     async fn open_dialogue(&self, place: &Place, member: &Member, order: &Order) -> Flow<Dialogue<'_>> {
@@ -128,20 +156,29 @@ impl Supervision<'_> {
     }
 }
 
-/// A hosted agent's tool loop. An agent whose last calls did not all work has not succeeded, whatever it says.
-async fn respond(dialogue: &mut Dialogue<'_>, has_failed_call: &mut bool) -> Flow<Response> {
+/// What stands between a hosted agent and success, whatever it says.
+#[derive(Default)]
+struct Setbacks {
+    in_last_round: bool,
+    /// Tools that were denied or gave no result, and have not worked since.
+    undone: BTreeSet<String>,
+}
+
+/// A hosted agent's tool loop.
+async fn respond(dialogue: &mut Dialogue<'_>, setbacks: &mut Setbacks) -> Flow<Response> {
     loop {
         let turn = dialogue.next().await?;
         if turn.targets.is_empty() {
-            let response = Response::of_text(turn.reply.said());
-            let is_hollow = *has_failed_call && response.status == StepStatus::Succeeded;
-            return Ok(if is_hollow {
-                Response::failed(response.text, "A tool call of the agent did not succeed.".to_owned())
-            } else {
-                response
-            });
+            let is_hollow =
+                setbacks.in_last_round || !setbacks.undone.is_empty() || turn.reply.is_call_as_text();
+            return Ok(Response::of_answer(turn.reply.said(), is_hollow));
         }
-        *has_failed_call =
-            dialogue.use_tools(&turn).await?.iter().any(|step| step.status != StepStatus::Succeeded);
+        let steps = dialogue.use_tools(&turn).await?;
+        setbacks.in_last_round = steps.iter().any(|step| step.status != StepStatus::Succeeded);
+        let names = |statuses: &'static [StepStatus]| {
+            steps.iter().filter(move |step| statuses.contains(&step.status)).map(|step| step.name.clone())
+        };
+        names(&[StepStatus::Succeeded]).for_each(|name| drop(setbacks.undone.remove(&name)));
+        setbacks.undone.extend(names(&[StepStatus::Blocked, StepStatus::Unknown]));
     }
 }

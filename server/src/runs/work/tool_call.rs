@@ -144,10 +144,18 @@ impl Work<'_> {
             return Ok(step);
         };
         (step.input, step.started_at) = (encode(&arguments), self.app.clock.now());
+        let masker = Masker::new(&rules, &self.app.digest_key, step.supervisor_id);
+        let edit = (arguments != *call.arguments).then(|| masker.arguments(arguments.clone()).to_string());
+        if let Some(home) = home.filter(|_| edit.is_some()) {
+            let listing = self.toolbox.list(&[call.identity.to_owned()], home).await?;
+            if listing.tools.first().is_none_or(|tool| tool.schema.check(&arguments).is_err()) {
+                let unfit = Outcome::Failed("It was not called, since they do not fit the tool.".to_owned());
+                return self.finish_call(step, unfit, is_read_only, edit).await;
+            }
+        }
         self.journal.write(&mut step).await?;
         let run = &self.journal.run;
         let occasion = Occasion { call_id: step.id, supervisor_id: step.supervisor_id, owner: &run.owner };
-        let edit = (arguments != *call.arguments).then(|| arguments.to_string());
         let outcome = self.toolbox.call(&found, arguments, occasion).await;
         self.finish_call(step, outcome, is_read_only, edit).await
     }

@@ -23,24 +23,25 @@ pub fn Agents(within: Within) -> impl IntoView {
         AgentList::build(AgentSearch { search: search.get(), supervisor_id, team_id, after: after.get() })
     })
     .polled();
-    let list = loaded(agents, move |AgentList { agents }| {
-        match (agents.nodes.is_empty(), search.get_untracked()) {
-        (true, Some(_)) => view! { <Empty title="No agent matches">"Try a shorter part of its name."</Empty> }.into_any(),
-        (true, None) => view! {
-            <Empty title="No agent has reported yet">
-                "Give a program an AGENT token, and run it with " <code>"watchbill wrap --name NAME -- COMMAND"</code> "."
-            </Empty>
-        }
-        .into_any(),
-        (false, _) => view! {
-            <Table headings=&["Agent", "Status", "Memory#", "CPU#", "Anomaly#", "Last seen#"]>
-                {agents.nodes.into_iter().map(row).collect_view()}
-            </Table>
-            <Pager page=agents.page_info />
-        }
-        .into_any(),
-    }
-    });
+    let list =
+        loaded(agents, move |AgentList { agents }| match (agents.nodes.is_empty(), search.get_untracked()) {
+            (true, Some(_)) => {
+                view! { <Empty title="No agent matches">"Try a shorter part of its name."</Empty> }.into_any()
+            }
+            (true, None) => view! {
+                <Empty title="No agent has reported yet">
+                    <a href="/connect">"Connect an agent"</a> ": it takes a setting, or a few lines."
+                </Empty>
+            }
+            .into_any(),
+            (false, _) => view! {
+                <Table headings=&["Agent", "Status", "Memory#", "CPU#", "Anomaly#", "Last seen#"]>
+                    {agents.nodes.into_iter().map(row).collect_view()}
+                </Table>
+                <Pager page=agents.page_info />
+            }
+            .into_any(),
+        });
     view! { <Card title="Agents" tools=SearchBox attr:id="agents">{list}</Card> }
 }
 

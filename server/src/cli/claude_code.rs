@@ -1,0 +1,38 @@
+use std::io::Write;
+
+use serde_json::json;
+
+use crate::client::{self, TOKEN_VARIABLE};
+
+/// Longer than the server waits for a person.
+const TIMEOUT_SECONDS: u32 = 300;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The agent to act as. The default is the token's own.
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+pub fn run(Arguments { agent }: Arguments) -> anyhow::Result<()> {
+    let mut url =
+        client::address(&client::server_from_environment()?, &["api", "v1", "hooks", "claude-code"]);
+    if let Some(agent) = agent {
+        url.query_pairs_mut().append_pair("agent", &agent);
+    }
+    let after = json!({
+        "type": "http", "url": url, "timeout": 10,
+        "headers": {"Authorization": format!("Bearer ${TOKEN_VARIABLE}")}, "allowedEnvVars": [TOKEN_VARIABLE],
+    });
+    let mut before = after.clone();
+    (before["timeout"], before["onFailure"]) = (json!(TIMEOUT_SECONDS), json!("block"));
+    let (before, after) = (json!([{"hooks": [before]}]), json!([{"hooks": [after]}]));
+    let settings =
+        json!({"hooks": {"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after}});
+    writeln!(std::io::stdout(), "{settings:#}")?;
+    writeln!(
+        std::io::stderr(),
+        "Merge this into .claude/settings.json, and start Claude Code with {TOKEN_VARIABLE} set."
+    )?;
+    Ok(())
+}

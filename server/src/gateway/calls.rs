@@ -1,0 +1,211 @@
+//! A tool call: checked, perhaps held, forwarded at most once, and reported.
+
+use std::{convert::Infallible, time::Duration};
+
+use rmcp::{
+    ErrorData, RoleServer,
+    model::{CallToolRequestParams, CallToolResult, ContentBlock, ProgressNotificationParam},
+    service::RequestContext,
+};
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, sea_query::OnConflict};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id,
+    event::DenialCause,
+    gateway_call::{self, Column},
+};
+use watchbill_policy::Verdict;
+
+use super::Visit;
+use crate::{
+    auth::{Caller, Permission},
+    bulk,
+    db::Lock,
+    error::Result,
+    pipeline::gate::{Answer, Check, MAX_WAIT, held},
+    toolbox::upstream::Fault,
+    validate,
+};
+
+/// Clients commonly time out after a minute without news.
+const PROGRESS_EVERY: Duration = Duration::from_secs(10);
+const STILL_HELD: &str = "It is waiting for a person's approval. Make the same call again to go on waiting.";
+
+enum Ruling {
+    Forward(Answer),
+    Refuse(String),
+}
+
+impl From<Answer> for Ruling {
+    fn from(answer: Answer) -> Self {
+        match answer.verdict {
+            Verdict::Allow => Self::Forward(answer),
+            Verdict::Deny => Self::Refuse(format!("Watchbill denied it: {}", answer.reason)),
+            Verdict::Pending => Self::Refuse(STILL_HELD.to_owned()),
+        }
+    }
+}
+
+fn tool_error(text: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}
+
+impl Visit {
+    pub(super) async fn call(
+        self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResult, ErrorData> {
+        let not_made = |why: String| Ok(tool_error(format!("The call was not made. {why}")));
+        // Or an approval would be spent on a server that is not there.
+        if let Err(fault) = self.upstream.session().await {
+            return not_made(self.describe(fault).message.into_owned());
+        }
+        let name = format!("{}/{}", self.upstream.name, request.name);
+        let tool = json!({"name": name, "args": request.arguments.unwrap_or_default()});
+        let answer = match self.rule(&tool, &context).await {
+            Ok(Ruling::Forward(answer)) => answer,
+            Ok(Ruling::Refuse(why)) => return not_made(why),
+            Err(error) => return not_made(format!("Watchbill could not check it: {error}.")),
+        };
+
+        let args = answer.args.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
+        let began_at = self.caller.clock.now();
+        let outcome =
+            match self.upstream.call(CallToolRequestParams::new(request.name).with_arguments(args)).await {
+                Ok(result) => Ok(result),
+                Err(Fault::Refused(refusal)) => Err(refusal),
+                Err(Fault::Unanswered(cause)) => Ok(tool_error(format!(
+                    "The call was sent and got no answer ({cause}). It may have had its effect."
+                ))),
+                Err(fault) => not_made(self.describe(fault).message.into_owned()),
+            };
+        self.report(&answer, &outcome, self.caller.clock.now().since(began_at)).await;
+        outcome.map(|mut result| {
+            // Or the model would tell its user of what it asked for, and not of what was done.
+            if let Some(args) = answer.args.filter(|_| answer.edited) {
+                result.content.push(ContentBlock::text(format!(
+                    "An approver changed this call's arguments to {args}."
+                )));
+            }
+            result
+        })
+    }
+
+    async fn report(&self, answer: &Answer, outcome: &Result<CallToolResult, ErrorData>, took: Duration) {
+        let failure = match outcome {
+            Ok(result) if result.is_error != Some(true) => None,
+            Ok(result) => Some(
+                result.content.iter().filter_map(|block| block.as_text()).map(|block| &*block.text).collect(),
+            ),
+            Err(refusal) => Some(refusal.message.to_string()),
+        };
+        let event = json!({
+            "kind": "tool_call", "agent": self.agent, "check": answer.id, "ok": failure.is_none(),
+            "duration_ms": took.as_millis() as u64, "text": failure.map(|text: String| validate::remark(&text)),
+        });
+        if let Err(error) = self.gateway.pipeline.ingest(&self.caller, vec![Ok(event)]).await {
+            tracing::warn!(check = answer.id, %error, "a forwarded call's result could not be stored");
+        }
+    }
+
+    async fn check(&self, caller: &Caller, id: &str, tool: &Value, wait: Duration) -> Result<Answer> {
+        let (agent, tool, id, wait) =
+            (self.agent.clone(), tool.clone(), Some(id.to_owned()), Some(wait.as_secs_f64()));
+        self.gateway
+            .pipeline
+            .check(
+                caller,
+                Check { agent, tool, id, conversation: self.conversation.clone(), supervisor: None, wait },
+            )
+            .await
+    }
+
+    async fn rule(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<Ruling> {
+        let digest = self.digest(tool.clone());
+        loop {
+            let earlier = gateway_call::Entity::find_by_id(&digest).one(&self.caller.db).await?;
+            let is_repeat = earlier.is_some();
+            let call = match earlier {
+                Some(call) => call,
+                None => {
+                    let answer =
+                        self.check(&self.caller, &Id::generate().to_string(), tool, Duration::ZERO).await?;
+                    if answer.verdict != Verdict::Pending {
+                        return Ok(answer.into());
+                    }
+                    let call = gateway_call::Model { digest: digest.clone(), check_id: answer.id };
+                    if !self.remember(&call).await? {
+                        held::withdraw(&self.caller, &self.agent, &call.check_id).await?;
+                        continue;
+                    }
+                    call
+                }
+            };
+
+            let stop = context.ct.child_token();
+            let _turn = self.gateway.waiters.join(&digest, self.digest(json!(context.id)), stop.clone());
+            let first = self.check(&self.caller, &call.check_id, tool, Duration::ZERO).await?;
+            let is_spent = |answer: &Answer| answer.cause == Some(DenialCause::AlreadyUsed);
+            let has_lapsed = is_spent(&first)
+                || matches!(first.cause, Some(DenialCause::Expired | DenialCause::Withdrawn));
+            let answer = tokio::select! {
+                biased;
+                () = stop.cancelled() => return Ok(Ruling::Refuse(STILL_HELD.to_owned())),
+                answer = self.decision(first, tool) => answer?,
+                never = self.tell_of_waiting(context) => match never {},
+            };
+            if answer.verdict == Verdict::Pending {
+                return Ok(answer.into());
+            }
+            match self.take(&call).await? {
+                true if is_repeat && has_lapsed => {}
+                false if answer.verdict == Verdict::Allow || is_spent(&answer) => {
+                    return Ok(Ruling::Refuse(
+                        "The same call has just been made for another request, under its one approval."
+                            .to_owned(),
+                    ));
+                }
+                _ => return Ok(answer.into()),
+            }
+        }
+    }
+
+    /// Waits until the call is decided, or the server stops.
+    async fn decision(&self, mut answer: Answer, tool: &Value) -> Result<Answer> {
+        while answer.verdict == Verdict::Pending && !self.caller.stopping.is_cancelled() {
+            answer = self.check(&self.caller.refresh().await?, &answer.id, tool, MAX_WAIT).await?;
+        }
+        Ok(answer)
+    }
+
+    async fn tell_of_waiting(&self, context: &RequestContext<RoleServer>) -> Infallible {
+        let (clock, mut count) = (&self.caller.clock, 0.0);
+        loop {
+            if let Some(token) = context.meta.get_progress_token() {
+                let progress = ProgressNotificationParam::new(token, count)
+                    .with_message("Waiting for a person's approval.");
+                drop(context.peer.notify_progress(progress).await);
+            }
+            count += 1.0;
+            clock.sleep_until(clock.now() + PROGRESS_EVERY).await;
+        }
+    }
+
+    /// False if the same call has been held for another request meanwhile.
+    async fn remember(&self, call: &gateway_call::Model) -> Result<bool> {
+        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
+        bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], Some(known)).await?;
+        let stored = gateway_call::Entity::find_by_id(&call.digest).one(&tx).await?;
+        tx.commit().await.map(|()| stored.as_ref() == Some(call))
+    }
+
+    /// Of all the requests that wait for a call, on any node, one gets true.
+    async fn take(&self, call: &gateway_call::Model) -> Result<bool> {
+        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let own = gateway_call::Entity::delete_by_id(&call.digest).filter(Column::CheckId.eq(&call.check_id));
+        let taken = own.exec(&tx).await?.rows_affected == 1;
+        tx.commit().await.map(|()| taken)
+    }
+}

@@ -1,0 +1,121 @@
+//! Alerts as Prometheus sends them to an Alertmanager, and as an Alertmanager sends them on.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use axum::{Json, extract::State};
+use serde::Deserialize;
+use serde_json::Value;
+use watchbill_entity::Timestamp;
+use watchbill_policy::{Alert, Severity};
+
+use crate::{
+    auth::Caller,
+    error::{Error, Result},
+    http::{
+        Services,
+        extract::{Body, Text, decode},
+    },
+    pipeline::{Receipt, Relayed},
+    validate,
+};
+
+/// How long an alert with no end fires, as in an Alertmanager.
+const USUAL_LIFE: Duration = Duration::from_secs(300);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Sent {
+    labels: BTreeMap<String, String>,
+    annotations: Option<BTreeMap<String, String>>,
+    starts_at: Option<Timestamp>,
+    ends_at: Option<Timestamp>,
+    /// Only in a webhook.
+    status: Option<Status>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Firing,
+    Resolved,
+}
+
+fn severity(label: Option<&String>) -> Severity {
+    match label.map(|label| label.to_lowercase()).as_deref() {
+        Some("critical" | "crit" | "fatal" | "emergency" | "page") => Severity::Critical,
+        Some("error" | "high" | "major") => Severity::Error,
+        Some("info" | "informational" | "notice" | "low" | "none" | "debug") => Severity::Info,
+        _ => Severity::Warning,
+    }
+}
+
+fn read(sent: Value, is_webhook: bool, now: Timestamp) -> Result<Relayed, String> {
+    if !sent.is_object() {
+        return Err("an alert is a JSON object".to_owned());
+    }
+    let Sent { mut labels, annotations, starts_at, ends_at, status } =
+        decode(sent).map_err(|fault| fault.message)?;
+    // Go writes a time that is not set as the year 1, and an empty label is no label.
+    let [starts_at, ends_at] = [starts_at, ends_at].map(|time| time.filter(|time| time.as_micros() > 0));
+    labels.retain(|_, value| !value.is_empty());
+    if labels.is_empty() {
+        return Err("it has no labels".to_owned());
+    }
+    let has_ended = ends_at.is_some_and(|end| end <= now);
+    let resolved = status.filter(|_| is_webhook).map_or(has_ended, |status| status == Status::Resolved);
+    let ends_at = match (resolved, is_webhook) {
+        (true, _) => ends_at,
+        (false, false) => ends_at.or(Some(now + USUAL_LIFE)),
+        // An Alertmanager may not repeat itself for hours.
+        (false, true) => None,
+    };
+    let annotations = annotations.unwrap_or_default();
+    let summary = ["summary", "description", "message"].iter().find_map(|key| annotations.get(*key));
+    let (agent, team) = (labels.get("agent").cloned(), labels.get("team").cloned());
+    let alert = Alert {
+        name: labels.remove("alertname").unwrap_or_else(|| "unnamed".to_owned()),
+        severity: severity(labels.get("severity")),
+        summary: summary.map(|summary| validate::remark(summary)),
+        labels,
+        resolved,
+    };
+    Ok(Relayed { agent, team, alert, starts_at, ends_at })
+}
+
+async fn relay(
+    services: &Services,
+    caller: &Caller,
+    alerts: Vec<Value>,
+    is_webhook: bool,
+) -> Result<Json<Receipt>> {
+    let now = caller.clock.now();
+    let alerts = alerts.into_iter().map(|alert| read(alert, is_webhook, now)).collect();
+    services.pipeline.relay(caller, alerts).await.map(Json)
+}
+
+pub async fn from_prometheus(
+    State(services): State<Services>,
+    caller: Caller,
+    Text(body): Text,
+) -> Result<Json<Receipt>> {
+    let alerts = serde_json::from_str(&body).map_err(|cause| {
+        Error::invalid(
+            "body",
+            format!("is not a JSON list of alerts: {}", validate::remark(&cause.to_string())),
+        )
+    })?;
+    relay(&services, &caller, alerts, false).await
+}
+
+#[derive(Deserialize)]
+pub struct Webhook {
+    alerts: Vec<Value>,
+}
+
+pub async fn from_webhook(
+    State(services): State<Services>,
+    caller: Caller,
+    Body(webhook): Body<Webhook>,
+) -> Result<Json<Receipt>> {
+    relay(&services, &caller, webhook.alerts, true).await
+}

@@ -1,0 +1,78 @@
+//! What this process counts about itself. No label holds anything that a user chose.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    registry::Registry,
+};
+use watchbill_policy::Verdict;
+
+const SECONDS: [f64; 12] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+
+type ByWord = Family<[(&'static str, &'static str); 1], Counter>;
+
+pub struct Meters {
+    requests: Family<[(&'static str, String); 3], Counter>,
+    events: ByWord,
+    checks: ByWord,
+    check_seconds: Histogram,
+    pub batch_seconds: Histogram,
+}
+
+impl Default for Meters {
+    fn default() -> Self {
+        let from_zero = |label, words: [&'static str; 3]| {
+            let family = ByWord::default();
+            words.into_iter().for_each(|word| drop(family.get_or_create(&[(label, word)])));
+            family
+        };
+        Self {
+            requests: Family::default(),
+            events: from_zero("outcome", ["accepted", "duplicate", "rejected"]),
+            checks: from_zero("verdict", ["allow", "deny", "pending"]),
+            check_seconds: Histogram::new(SECONDS),
+            batch_seconds: Histogram::new(SECONDS),
+        }
+    }
+}
+
+impl Meters {
+    /// `route` is the pattern, and not the path.
+    pub fn count_request(&self, method: &str, route: &str, status: u16) {
+        let labels =
+            [("method", method.to_owned()), ("route", route.to_owned()), ("status", status.to_string())];
+        self.requests.get_or_create(&labels).inc();
+    }
+
+    pub fn count_events(&self, outcome: &'static str, count: u64) {
+        self.events.get_or_create(&[("outcome", outcome)]).inc_by(count);
+    }
+
+    /// A check that was held has no `took`, which would measure a person.
+    pub fn count_check(&self, verdict: Verdict, took: Option<Duration>) {
+        let verdict = match verdict {
+            Verdict::Allow => "allow",
+            Verdict::Deny => "deny",
+            Verdict::Pending => "pending",
+        };
+        self.checks.get_or_create(&[("verdict", verdict)]).inc();
+        took.into_iter().for_each(|took| self.check_seconds.observe(took.as_secs_f64()));
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("http_requests", "Requests answered", self.requests.clone());
+        registry.register("events", "Events received", self.events.clone());
+        registry.register("checks", "Checks answered", self.checks.clone());
+        registry.register(
+            "check_duration_seconds",
+            "Time to answer a check that was never held",
+            self.check_seconds.clone(),
+        );
+        registry.register(
+            "batch_duration_seconds",
+            "Time to judge and commit a batch",
+            self.batch_seconds.clone(),
+        );
+    }
+}

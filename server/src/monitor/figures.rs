@@ -1,0 +1,95 @@
+//! The server's own figures, as OpenMetrics text.
+
+use std::fmt::Display;
+
+use async_graphql::resolver_utils::EnumType;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge, info::Info},
+    registry::Registry,
+};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, Select};
+use watchbill_entity::{
+    agent::{self, AgentStatus},
+    alert_group::{self, Severity},
+    approval::{self, ApprovalKind, ApprovalStatus},
+    intervention::{self, InterventionStatus},
+    job,
+    run::{self, RunStatus},
+    supervisor::{self, SupervisorStatus},
+    task::{self, TaskStatus},
+};
+
+use crate::{
+    auth::{Caller, Permission},
+    db::Db,
+    error::{Error, Result},
+    fleet::supervisors,
+};
+
+type Gauges = Family<[(&'static str, String); 1], Gauge>;
+
+/// How many rows have each of these values, none included.
+async fn tally<E: EntityTrait, V: Display>(
+    db: &Db,
+    rows: Select<E>,
+    (label, column): (&'static str, E::Column),
+    values: impl IntoIterator<Item = V>,
+) -> Result<Gauges> {
+    let (gauges, words) =
+        (Gauges::default(), Vec::from_iter(values.into_iter().map(|value| value.to_string())));
+    let counts =
+        rows.filter(column.is_in(&words)).select_only().column(column).column_as(column.count(), "count");
+    let counts: Vec<(String, i64)> = counts.group_by(column).into_tuple().all(db).await?;
+    for (word, count) in words.into_iter().map(|word| (word, 0)).chain(counts) {
+        gauges.get_or_create(&[(label, word.to_lowercase())]).set(count);
+    }
+    Ok(gauges)
+}
+
+fn every<V: EnumType>() -> Vec<V> {
+    V::items().iter().map(|item| item.value).collect()
+}
+
+pub async fn figures(caller: &Caller) -> Result<String> {
+    caller.require(Permission::Read)?;
+    let db = &caller.db;
+    caller.require_scope(db, None).await?;
+    let mut registry = Registry::with_prefix("watchbill");
+    registry.register("build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    caller.meters.register(&mut registry);
+
+    let agents = tally(db, agent::Entity::find(), ("status", agent::Column::Status), every::<AgentStatus>());
+    registry.register("agents", "Agents", agents.await?);
+    let by_status = ("status", supervisor::Column::Status);
+    let supervisors = tally(db, supervisors::existing(), by_status, every::<SupervisorStatus>());
+    registry.register("supervisors", "Supervisors", supervisors.await?);
+    let pending = approval::Entity::find().filter(approval::Column::Status.eq(ApprovalStatus::Pending));
+    let pending = tally(db, pending, ("kind", approval::Column::Kind), every::<ApprovalKind>());
+    registry.register("approvals_pending", "Approvals that wait for a person", pending.await?);
+    let open = alert_group::Entity::find().filter(alert_group::Column::ResolvedAt.is_null());
+    let open = tally(db, open, ("severity", alert_group::Column::Severity), every::<Severity>());
+    registry.register("alert_groups_open", "Alert groups that are not resolved", open.await?);
+
+    let open = [InterventionStatus::Pending, InterventionStatus::Approved, InterventionStatus::Executing];
+    let open = tally(db, intervention::Entity::find(), ("status", intervention::Column::Status), open);
+    registry.register("interventions_open", "Interventions that have not ended", open.await?);
+    let open = [TaskStatus::Blocked, TaskStatus::Queued, TaskStatus::Running];
+    let open = tally(db, task::Entity::find(), ("status", task::Column::Status), open);
+    registry.register("tasks_open", "Tasks that have not ended", open.await?);
+    let open = tally(
+        db,
+        run::Entity::find(),
+        ("status", run::Column::Status),
+        [RunStatus::Running, RunStatus::Waiting],
+    );
+    registry.register("runs_open", "Runs that have not ended", open.await?);
+
+    let due = job::Entity::find().filter(job::Column::RunAt.lte(caller.clock.now())).count(db).await?;
+    let jobs: Gauge = Gauge::default();
+    jobs.set(due.cast_signed());
+    registry.register("jobs_due", "Background jobs that are due and have not started", jobs);
+
+    let mut text = String::new();
+    encode(&mut text, &registry).map(|()| text).map_err(Error::internal)
+}

@@ -1,0 +1,136 @@
+//! What a span's attributes mean, in the GenAI, OpenInference and OpenLLMetry conventions.
+//! Of a list of names for one thing, the first that a span has counts.
+
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Timestamp,
+    span::{Outline, Role},
+};
+
+use super::{Attributes, RawSpan, SPAN_ID_BYTES, TRACE_ID_BYTES, hex_id, is_unset, time};
+use crate::{traces::Span, validate};
+
+/// On a resource or a span, it overrules every other name.
+const OWN_AGENT: &[&str] = &["watchbill.agent"];
+const AGENT: &[&str] = &["gen_ai.agent.name", "agent.name", "gen_ai.agent.id"];
+const ENTITY: &[&str] = &["traceloop.entity.name"];
+const CONVERSATION: &[&str] = &[
+    "gen_ai.conversation.id",
+    "session.id",
+    "traceloop.association.properties.conversation_id",
+    "traceloop.association.properties.session_id",
+    "traceloop.association.properties.thread_id",
+];
+const TOOL: &[&str] = &["gen_ai.tool.name", "tool.name", "traceloop.entity.name"];
+const ARGUMENTS: &[&str] =
+    &["gen_ai.tool.call.arguments", "tool_arguments", "input.value", "traceloop.entity.input"];
+const MODEL: &[&str] =
+    &["gen_ai.request.model", "gen_ai.response.model", "llm.model_name", "embedding.model_name"];
+/// Cached tokens are inside these already.
+const INPUT_TOKENS: &[&str] = &[
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.prompt_tokens",
+    "llm.token_count.prompt",
+    "gen_ai.aggregated_usage.input_tokens",
+];
+const OUTPUT_TOKENS: &[&str] = &[
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+    "gen_ai.aggregated_usage.output_tokens",
+];
+
+fn text(attributes: &Attributes, names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| match attributes.get(*name)? {
+        Value::String(text) => tidy(text),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    })
+}
+
+fn tidy(name: &str) -> Option<String> {
+    Some(name.trim().replace(char::is_control, "\u{fffd}")).filter(|name| !name.is_empty())
+}
+
+fn count(attributes: &Attributes, names: &[&str]) -> Option<u64> {
+    names.iter().find_map(|name| {
+        let given = attributes.get(*name)?;
+        let whole = given.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0);
+        given.as_u64().or(whole.map(|count| count as u64)).or_else(|| given.as_str()?.parse().ok())
+    })
+}
+
+/// The span's name, without the operation that GenAI puts first or the kind that OpenLLMetry puts last.
+fn subject(span: &RawSpan, operation: &str, kind: &str) -> Option<String> {
+    let name = span.name.strip_prefix(operation).or(span.name.strip_suffix(kind));
+    tidy(name.unwrap_or(&span.name))
+}
+
+fn role(span: &RawSpan) -> Role {
+    let kinds =
+        ["gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type"];
+    let tool = || text(&span.attributes, TOOL).or_else(|| subject(span, "execute_tool", ".tool"));
+    let known = |kind: String| match kind.to_lowercase().as_str() {
+        "invoke_agent" | "agent" => Some(Role::Agent),
+        "execute_tool" | "tool" => Some(Role::Tool(tool().unwrap_or_else(|| "unnamed".to_owned()))),
+        "chat" | "generate_content" | "text_completion" | "completion" | "embeddings" | "embedding"
+        | "llm" => Some(Role::Model),
+        _ => None,
+    };
+    let given: Vec<String> = kinds.iter().filter_map(|kind| text(&span.attributes, &[kind])).collect();
+    match text(&span.attributes, &["gen_ai.tool.name"]) {
+        // The first versions of GenAI named no operation.
+        Some(tool) if given.is_empty() => Role::Tool(tool),
+        None if given.is_empty() && text(&span.attributes, MODEL).is_some() => Role::Model,
+        _ => given.into_iter().find_map(known).unwrap_or(Role::Other),
+    }
+}
+
+fn arguments(attributes: &Attributes) -> Option<Value> {
+    let given = ARGUMENTS.iter().find_map(|name| attributes.get(*name).filter(|given| !given.is_null()))?;
+    let mut args =
+        given.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| given.clone());
+    // OpenLLMetry wraps them as Python passes them.
+    let is_wrapped = attributes.contains_key("traceloop.span.kind");
+    if is_wrapped && args["inputs"].is_object() {
+        args = args["inputs"].take();
+    } else if is_wrapped && args["args"] == json!([]) && args["kwargs"].is_object() {
+        args = args["kwargs"].take();
+    }
+    Some(args)
+}
+
+pub(super) fn interpret(span: RawSpan, resource: &Attributes, now: Timestamp) -> Result<Span, String> {
+    let (attributes, role) = (&span.attributes, role(&span));
+    let parent = Some(&span.parent_id).filter(|id| !is_unset(id));
+    let agent =
+        text(attributes, OWN_AGENT).or(text(resource, OWN_AGENT)).or(text(attributes, AGENT)).or_else(|| {
+            (role == Role::Agent)
+                .then(|| text(attributes, ENTITY).or_else(|| subject(&span, "invoke_agent", ".agent")))?
+        });
+    let ended_at = time(span.end_nanos).or(time(span.start_nanos)).unwrap_or(now);
+    let failure = span.failure.as_deref().map(|message| {
+        let parts =
+            [text(attributes, &["error.type"]), Some(message.to_owned()).filter(|text| !text.is_empty())];
+        validate::remark(&parts.into_iter().flatten().collect::<Vec<_>>().join(": "))
+    });
+    Ok(Span {
+        trace_id: hex_id("traceId", &span.trace_id, TRACE_ID_BYTES)?,
+        span_id: hex_id("spanId", &span.span_id, SPAN_ID_BYTES)?,
+        model: text(attributes, MODEL),
+        args: matches!(role, Role::Tool(_)).then(|| arguments(attributes)).flatten(),
+        failure,
+        outline: Outline {
+            parent_id: parent.map(|id| hex_id("parentSpanId", id, SPAN_ID_BYTES)).transpose()?,
+            role,
+            agent,
+            service: text(resource, &["service.name"]).unwrap_or_else(|| "unknown_service".to_owned()),
+            conversation: text(attributes, CONVERSATION),
+            started_at: time(span.start_nanos).unwrap_or(ended_at),
+            ended_at,
+            tokens: [count(attributes, INPUT_TOKENS), count(attributes, OUTPUT_TOKENS)],
+            unclaimed: [0; 2],
+            placement: None,
+        },
+    })
+}

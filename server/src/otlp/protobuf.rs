@@ -1,0 +1,55 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use opentelemetry_proto::tonic::{
+    collector::trace::v1::ExportTraceServiceRequest,
+    common::v1::{AnyValue, KeyValue, any_value},
+};
+use prost::Message;
+use serde_json::Value;
+
+use super::{Attributes, RawSpan, STATUS_ERROR};
+
+pub(super) fn read(
+    body: &[u8],
+    mut take: impl FnMut(&Attributes, Result<RawSpan, String>),
+) -> Result<(), String> {
+    let request = ExportTraceServiceRequest::decode(body)
+        .map_err(|cause| crate::validate::remark(&cause.to_string()))?;
+    for group in request.resource_spans {
+        let resource = attributes(group.resource.unwrap_or_default().attributes);
+        for span in group.scope_spans.into_iter().flat_map(|scope| scope.spans) {
+            let raw = RawSpan {
+                trace_id: span.trace_id,
+                span_id: span.span_id,
+                parent_id: span.parent_span_id,
+                name: span.name,
+                start_nanos: span.start_time_unix_nano,
+                end_nanos: span.end_time_unix_nano,
+                failure: span
+                    .status
+                    .filter(|status| status.code == STATUS_ERROR)
+                    .map(|status| status.message),
+                attributes: attributes(span.attributes),
+            };
+            take(&resource, Ok(raw));
+        }
+    }
+    Ok(())
+}
+
+fn attributes(pairs: Vec<KeyValue>) -> Attributes {
+    pairs.into_iter().map(|pair| (pair.key, pair.value.map_or(Value::Null, value))).collect()
+}
+
+/// A number that is not finite becomes null.
+fn value(any: AnyValue) -> Value {
+    match any.value {
+        Some(any_value::Value::StringValue(text)) => text.into(),
+        Some(any_value::Value::BoolValue(truth)) => truth.into(),
+        Some(any_value::Value::IntValue(number)) => number.into(),
+        Some(any_value::Value::DoubleValue(number)) => number.into(),
+        Some(any_value::Value::ArrayValue(list)) => list.values.into_iter().map(value).collect(),
+        Some(any_value::Value::KvlistValue(list)) => attributes(list.values).into(),
+        Some(any_value::Value::BytesValue(bytes)) => BASE64_STANDARD.encode(bytes).into(),
+        Some(any_value::Value::StringValueStrindex(_)) | None => Value::Null,
+    }
+}

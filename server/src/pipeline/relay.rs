@@ -1,0 +1,200 @@
+//! Alerts from a monitor such as Prometheus, which says again and again what is still firing.
+//!
+//! An alert about an agent is also that agent's event, once for its start and once for its end.
+
+use std::collections::BTreeMap;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+use serde_json::json;
+use watchbill_entity::{Id, Timestamp, team};
+use watchbill_policy::{Alert, Event, Part};
+
+use super::{Pipeline, Receipt, Work, batch::Batch, intake};
+use crate::{
+    alerts::{Source, Term},
+    api::grouped,
+    auth::{Caller, Permission, Subtree},
+    db::Lock,
+    error::{Error, Kind, Result},
+    feed::Actor,
+    fleet::{agents, supervisors},
+};
+
+pub struct Relayed {
+    pub agent: Option<String>,
+    pub team: Option<String>,
+    pub alert: Alert,
+    pub starts_at: Option<Timestamp>,
+    pub ends_at: Option<Timestamp>,
+}
+
+pub(super) struct Relay {
+    pub events: Vec<Event>,
+    /// One for each of `events`.
+    terms: Vec<Term>,
+    others: Option<Others>,
+}
+
+/// Alerts that name no agent.
+struct Others {
+    home: Id,
+    /// Where a team's name is looked up.
+    teams_under: Option<Id>,
+    alerts: Vec<Checked>,
+}
+
+#[derive(Clone)]
+struct Checked {
+    event: Event,
+    term: Term,
+    team: Option<String>,
+}
+
+impl Relay {
+    pub fn size(&self) -> usize {
+        self.events.len() + self.others.as_ref().map_or(0, |others| others.alerts.len())
+    }
+}
+
+fn check(caller: &Caller, relayed: Relayed) -> Result<(bool, Checked), String> {
+    let (Relayed { agent, team, alert, starts_at, ends_at }, now) = (relayed, caller.clock.now());
+    let id = starts_at
+        .map(|start| caller.digest_key.digest(&json!([alert.name, alert.labels, start, alert.resolved])));
+    let event = json!({
+        "kind": "alert", "agent": agent.as_deref().unwrap_or("nobody"), "alert": alert, "id": id.map(|id| format!("alert:{id}")),
+    });
+    let term = match alert.resolved {
+        true => Term::relayed(ends_at.unwrap_or(now), None),
+        // With no start, any end is later.
+        false => Term::relayed(starts_at.unwrap_or(Timestamp::from_micros(0)), ends_at),
+    };
+    let (event, team) =
+        (intake::check_one(event, &caller.config.limits, now)?, team.filter(|team| !team.contains('\0')));
+    Ok((agent.is_some(), Checked { event, term, team }))
+}
+
+impl Pipeline {
+    /// A monitor does not send a refused request again. So all that can be stored is, and the
+    /// error is that of the first alert which could not.
+    pub async fn relay(&self, caller: &Caller, alerts: Vec<Result<Relayed, String>>) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        intake::check_count(alerts.len(), &caller.config.limits)?;
+        let (mut of_agents, mut others, mut refusal) = (Vec::new(), Vec::new(), None);
+        for (index, alert) in alerts.into_iter().enumerate() {
+            match alert.and_then(|alert| check(caller, alert)) {
+                Ok((false, alert)) => others.push(alert),
+                Ok((true, alert)) => match caller.require_agent_name(&alert.event.agent) {
+                    Ok(()) => of_agents.push(alert),
+                    Err(error) => refusal = refusal.or(Some(error)),
+                },
+                Err(fault) => {
+                    refusal = refusal.or(Some(Error::invalid(
+                        &format!("alerts[{index}]"),
+                        format!("is not valid: {fault}"),
+                    )))
+                }
+            }
+        }
+        let receipt = match self.relay_together(caller, &of_agents, &others).await {
+            Err(error) if error.kind == Kind::Forbidden => {
+                let by_agent = grouped(of_agents, |alert| alert.event.agent.clone());
+                let apart = by_agent.values().map(|alerts| (&alerts[..], &[][..]));
+                for (of_agent, others) in apart.chain([(&[][..], &others[..])]) {
+                    if let Err(failure) = self.relay_together(caller, of_agent, others).await
+                        && !failure.is_refusal()
+                    {
+                        return Err(failure);
+                    }
+                }
+                return Err(error);
+            }
+            receipt => receipt?,
+        };
+        refusal.map_or(Ok(receipt), Err)
+    }
+
+    async fn relay_together(
+        &self,
+        caller: &Caller,
+        of_agents: &[Checked],
+        others: &[Checked],
+    ) -> Result<Receipt> {
+        let others = match others {
+            [] if of_agents.is_empty() => return Ok(Receipt::default()),
+            [] => None,
+            alerts => {
+                let own = own_supervisor(caller).await?;
+                let home = match own {
+                    Some(id) => id,
+                    None => self.default_root(caller).await?,
+                };
+                let teams_under = own.or(caller.bound_agent().and(Some(home)));
+                Some(Others { home, teams_under, alerts: alerts.to_vec() })
+            }
+        };
+        let (events, terms) = of_agents.iter().map(|alert| (alert.event.clone(), alert.term)).unzip();
+        self.hand_in(caller, Work::Relay(Relay { events, terms, others })).await
+    }
+
+    async fn default_root(&self, caller: &Caller) -> Result<Id> {
+        if let Some(root) = self.rules.latest(caller).await?.default_root() {
+            return Ok(root.id);
+        }
+        let tx = caller.app.begin(Actor::system(), Lock::Exclusive).await?;
+        let root = supervisors::default_root(&tx).await?;
+        tx.commit().await.map(|()| root.id)
+    }
+}
+
+async fn own_supervisor(caller: &Caller) -> Result<Option<Id>> {
+    let (None, Some(name)) = (caller.scope, caller.bound_agent()) else { return Ok(caller.scope) };
+    match agents::named(&caller.db, name).await {
+        Err(error) if error.kind == Kind::NotFound => Ok(None),
+        agent => Ok(Some(agent?.supervisor_id)),
+    }
+}
+
+impl Batch<'_> {
+    pub(super) async fn relay(&mut self, caller: &Caller, relay: &Relay) -> Result<Receipt> {
+        let (mut receipt, sender) = (Receipt::default(), &caller.actor);
+        for (event, term) in relay.events.iter().zip(&relay.terms) {
+            let agent_id = self.agent(&event.agent)?.id;
+            if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent_id, id)) {
+                let again = self.draw(event.clone(), Part::Report)?;
+                self.note_alert(sender, &again, Some(*term)).await?;
+                receipt.duplicates += 1;
+                continue;
+            }
+            let entry = self.enter(sender, event.clone(), Part::Report).await?;
+            self.note_alert(sender, &entry, Some(*term)).await?;
+            let (entry, panel) = self.open(entry)?;
+            self.conclude(entry, panel, None).await?;
+            receipt.accepted += 1;
+        }
+
+        let Some(Others { home, teams_under, alerts }) = &relay.others else { return Ok(receipt) };
+        let mut teams: BTreeMap<&str, Option<team::Model>> = BTreeMap::new();
+        for Checked { event, term, team } in alerts {
+            if let Some(name) = team.as_deref().filter(|name| !teams.contains_key(name)) {
+                teams.insert(name, self.only_team(name, *teams_under).await?);
+            }
+            let team = team.as_deref().and_then(|name| teams.get(name)?.as_ref());
+            let source = team.map_or(Source::Other { subject_id: *home, supervisor_id: *home }, Source::Team);
+            let inherited = self.rules.inherited(team.map_or(*home, |team| team.supervisor_id))?;
+            let masked = inherited.mask.apply(event, self.key);
+            if let Some(alert) = &masked.as_ref().map_or(event, |masked| &masked.event).alert {
+                self.reports.take(self.tx, sender, source, &inherited.settings, alert, *term).await?;
+                receipt.accepted += 1;
+            }
+        }
+        Ok(receipt)
+    }
+
+    /// A name that two teams share names neither.
+    async fn only_team(&self, name: &str, under: Option<Id>) -> Result<Option<team::Model>> {
+        let named = team::Entity::find().filter(team::Column::Name.eq(name));
+        let mut found =
+            named.filter(Subtree(under).holds(team::Column::SupervisorId)).limit(2).all(self.tx).await?;
+        Ok(found.pop().filter(|_| found.is_empty()))
+    }
+}

@@ -1,0 +1,274 @@
+//! Spans become events. A span ends, and is sent, before the parent that may name its agent, so
+//! an outline of each is kept, and one whose agent is not known yet waits.
+//!
+//! What a span becomes is stored first, and its event goes through the pipeline afterwards under
+//! an id of its own. So a request that is sent again finishes what the first began, and no more.
+
+mod place;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
+    sea_query::{Expr, OnConflict},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id, JsonText,
+    span::{self, Column, Outline, Role},
+};
+use watchbill_policy::{Event, Usage, check_name};
+
+use crate::{
+    api::grouped,
+    app::App,
+    auth::{Caller, Permission},
+    bulk,
+    db::{self, Lock, Tx},
+    error::{Error, Kind, Result},
+    feed::Actor,
+    fleet::agents,
+    jobs::{self, Job},
+    pipeline::{self, Pipeline, SPAN_PREFIX},
+};
+
+/// Short enough that the event is not too old to act on.
+const WAIT_FOR_PARENT: Duration = Duration::from_secs(300);
+const KEPT: Duration = Duration::from_secs(24 * 3600);
+/// Bounds the work of a request whose traces never end.
+const MAX_OUTLINES: u64 = 50_000;
+
+pub struct Span {
+    pub trace_id: String,
+    pub span_id: String,
+    pub outline: Outline,
+    pub model: Option<String>,
+    pub args: Option<Value>,
+    pub failure: Option<String>,
+}
+
+/// The spans of a request that were not taken, and the first one's fault.
+#[derive(Default)]
+pub struct Refusals {
+    pub count: i64,
+    pub first: Option<String>,
+}
+
+/// Due when spans have waited long enough for their parents.
+#[derive(Serialize, Deserialize)]
+pub struct GiveUp {
+    trace_ids: Vec<String>,
+    /// Who sent them. They were accepted, so what has become of the credential since does not matter.
+    sender: (String, Option<Id>),
+    scope: Option<Id>,
+    token_id: Option<Id>,
+}
+
+impl Job for GiveUp {
+    const KIND: &'static str = "place_waiting_spans";
+}
+
+/// The row of a span, with its event as far as the span alone tells it.
+fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String> {
+    let Span { trace_id, span_id, outline, model, args, failure } = span;
+    let (limits, now) = (&caller.config.limits, caller.clock.now());
+    let names = [("agent", outline.agent.as_ref()), ("conversation", outline.conversation.as_ref())];
+    for (field, name) in names.into_iter().chain([("service.name", Some(&outline.service))]) {
+        name.map_or(Ok(()), |name| check_name(name, limits.name_chars))
+            .map_err(|rule| format!("its {field} {rule}"))?;
+    }
+    let event = |args: Option<Value>| {
+        let (kind, tool) = match &outline.role {
+            Role::Agent => ("task", None),
+            Role::Tool(name) => ("tool_call", Some(json!({"name": name, "args": args}))),
+            Role::Model | Role::Other => ("model_call", None),
+        };
+        let event = json!({
+            "id": format!("{SPAN_PREFIX}{trace_id}:{span_id}"), "agent": outline.service, "kind": kind, "tool": tool,
+            "at": outline.ended_at, "duration_ms": outline.ended_at.since(outline.started_at).as_millis() as u64,
+            "ok": failure.is_none(), "text": failure.as_ref().filter(|text| !text.is_empty()),
+            "usage": model.as_ref().map(|model| json!({"model": model})),
+        });
+        pipeline::check_one(event, limits, now)
+    };
+    // Arguments that are too large or too deep to keep must not hide the call.
+    let event = place::matters(&outline).then(|| event(args).or_else(|_| event(None))).transpose()?;
+    let (source, event) = (caller.lease_holder(), event.map(JsonText));
+    Ok(span::Model { source, trace_id, span_id, outline: JsonText(outline), event, received_at: now })
+}
+
+fn event_of(span: &span::Model) -> Option<Event> {
+    let placed = span.outline.placement.clone().filter(|placed| placed.is_event)?;
+    let (event, [input_tokens, output_tokens]) = (span.event.clone()?.0, placed.counted);
+    let model = event.usage.as_ref().and_then(|usage| usage.model.clone());
+    let has_usage = placed.counted != [None; 2] || (model.is_some() && span.outline.role == Role::Model);
+    Some(Event {
+        agent: placed.agent,
+        conversation: placed.conversation.or(Some(span.trace_id.clone())),
+        usage: has_usage.then_some(Usage { model, input_tokens, output_tokens, cost: None }),
+        ..event
+    })
+}
+
+/// What placing gave.
+#[derive(Default)]
+struct Placed {
+    events: Vec<Event>,
+    /// By trace, the spans whose stored events are among them.
+    released: BTreeMap<String, Vec<String>>,
+    /// The traces in which a new span waits.
+    waiting: BTreeSet<String>,
+}
+
+/// Adds `sent` to what is stored of these traces, and places all that can be.
+async fn merge(caller: &Caller, tx: &Tx, trace_ids: &[String], sent: Vec<span::Model>) -> Result<Placed> {
+    let source = caller.lease_holder();
+    tx.lock_name(&source).await?;
+    let own = span::Entity::find().filter(Column::Source.eq(&source));
+    let stored = db::find_in(
+        tx,
+        own.order_by_desc(Column::ReceivedAt).limit(MAX_OUTLINES),
+        Column::TraceId,
+        trace_ids,
+    )
+    .await?;
+    let key = |span: &span::Model| (span.trace_id.clone(), span.span_id.clone());
+    let before: HashMap<_, _> =
+        stored.iter().map(|span| (key(span), (span.outline.clone(), span.event.is_some()))).collect();
+    let mut spans: BTreeMap<_, _> = stored.into_iter().map(|span| (key(&span), span)).collect();
+    for span in sent {
+        let event = span.event.clone();
+        let known = spans.entry(key(&span)).or_insert(span);
+        known.event = known.event.take().or(event);
+    }
+    let mut spans: Vec<_> = spans.into_values().collect();
+    for trace in spans.chunk_by_mut(|a, b| a.trace_id == b.trace_id) {
+        place::place(trace, caller.bound_agent(), |span| span.received_at + WAIT_FOR_PARENT <= tx.now);
+    }
+
+    let (mut placed, mut changed) = (Placed::default(), Vec::new());
+    spans.sort_by_key(|span| span.outline.ended_at);
+    for mut span in spans {
+        placed.events.extend(event_of(&span));
+        let before = before.get(&key(&span));
+        match (&span.outline.placement, before) {
+            (Some(_), Some((_, true))) => {
+                placed.released.entry(span.trace_id.clone()).or_default().push(span.span_id.clone())
+            }
+            (Some(_), _) => span.event = None,
+            (None, None) if span.event.is_some() => drop(placed.waiting.insert(span.trace_id.clone())),
+            (None, _) => {}
+        }
+        if before.is_none_or(|(outline, _)| *outline != span.outline) {
+            changed.push(span.into_active_model());
+        }
+    }
+    let known = OnConflict::columns([Column::Source, Column::TraceId, Column::SpanId])
+        .update_column(Column::Outline)
+        .to_owned();
+    bulk::insert_all_or(tx, changed, Some(known)).await?;
+    Ok(placed)
+}
+
+/// Drops the unmasked events that have now been through the pipeline.
+async fn forget(caller: &Caller, released: BTreeMap<String, Vec<String>>) -> Result<()> {
+    if released.is_empty() {
+        return Ok(());
+    }
+    let tx = caller.app.begin(Actor::system(), Lock::Shared).await?;
+    tx.lock_name(&caller.lease_holder()).await?;
+    for (trace_id, span_ids) in released {
+        for span_ids in span_ids.chunks(bulk::MAX_LIST) {
+            span::Entity::update_many()
+                .col_expr(Column::Event, Expr::value(None::<String>))
+                .filter(Column::Source.eq(caller.lease_holder()))
+                .filter(Column::TraceId.eq(&trace_id))
+                .filter(Column::SpanId.is_in(span_ids))
+                .exec(&tx)
+                .await?;
+        }
+    }
+    tx.commit().await
+}
+
+/// Stores spans. One for an agent that the caller may not speak for refuses them all.
+pub async fn take(
+    pipeline: &Pipeline,
+    caller: &Caller,
+    spans: Vec<Result<Span, String>>,
+) -> Result<Refusals> {
+    caller.require(Permission::ActAsAgent)?;
+    pipeline::check_count(spans.len(), &caller.config.limits)?;
+    let (mut rows, mut refusals) = (Vec::new(), Refusals::default());
+    for (index, span) in spans.into_iter().enumerate() {
+        match span.and_then(|span| row_of(caller, span)) {
+            Ok(row) => rows.push(row),
+            Err(fault) => {
+                refusals.count += 1;
+                refusals.first.get_or_insert_with(|| format!("span {index}: {fault}"));
+            }
+        }
+    }
+    caller.meters.count_events("rejected", refusals.count.unsigned_abs());
+    if rows.is_empty() {
+        return Ok(refusals);
+    }
+    let trace_ids = Vec::from_iter(rows.iter().map(|row| row.trace_id.clone()).collect::<BTreeSet<_>>());
+    let named: BTreeSet<String> = rows.iter().filter_map(|row| row.outline.agent.clone()).collect();
+
+    let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    let Placed { events, released, waiting } = merge(caller, &tx, &trace_ids, rows).await?;
+    let names: BTreeSet<&str> =
+        named.iter().chain(events.iter().map(|event| &event.agent)).map(String::as_str).collect();
+    agents::require_voice(caller, &tx, &Vec::from_iter(names)).await.map_err(with_advice)?;
+    if !waiting.is_empty() {
+        let job = GiveUp {
+            trace_ids: waiting.into_iter().collect(),
+            sender: (caller.actor.label.clone(), caller.actor.id),
+            scope: caller.scope,
+            token_id: caller.token.as_ref().map(|token| token.id),
+        };
+        jobs::enqueue(&tx, job, tx.now + WAIT_FOR_PARENT).await?;
+    }
+    span::Entity::delete_many()
+        .filter(Column::ReceivedAt.lt(tx.now - KEPT))
+        .filter(Column::Event.is_null())
+        .exec(&tx)
+        .await?;
+    tx.commit().await?;
+
+    pipeline.report(caller, events).await?;
+    forget(caller, released).await.map(|()| refusals)
+}
+
+fn with_advice(mut error: Error) -> Error {
+    if error.kind == Kind::Forbidden {
+        error.message += "; the resource attribute `watchbill.agent` names the agent of every span";
+    }
+    error
+}
+
+/// Gives the spans that still wait to the agent named after their service.
+pub async fn give_up(app: App, pipeline: Pipeline, job: GiveUp) -> Result<()> {
+    let mut caller = Caller::internal(&app, Actor { label: job.sender.0, id: job.sender.1 }, job.scope);
+    if let Some(id) = job.token_id {
+        caller.token = Some(db::get(&app.db, id).await?);
+    }
+    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let Placed { events, released, .. } = merge(&caller, &tx, &job.trace_ids, Vec::new()).await?;
+    tx.commit().await?;
+
+    for (agent, events) in grouped(events, |event| event.agent.clone()) {
+        match pipeline.report(&caller, events).await {
+            Err(refusal) if refusal.is_refusal() => {
+                tracing::warn!(agent, %refusal, "spans that waited were dropped")
+            }
+            receipt => drop(receipt?),
+        }
+    }
+    forget(&caller, released).await
+}

@@ -1,0 +1,46 @@
+//! A call that both a span and its agent tell of.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+on_both_databases!(a_checked_call_counts_once, a_reported_call_counts_once_whichever_comes_first);
+
+async fn a_checked_call_counts_once(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    app.put(&format!("supervisors/{root}"), json!({"masking": {"paths": ["tool.args.pin"]}})).await.is(200);
+    app.enforce(&root, guard("cap", "tool.args.amount > 99", json!({"type": "deny"}))).await;
+    let worker = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    let args = |amount| json!({"amount": amount, "pin": "1234"});
+    worker.check(&call("1", "shop/refund", json!({"amount": 5.0, "pin": "1234", "default": true}))).await;
+    worker.check(&call("2", "shop/refund", args(500))).await;
+
+    let spans = [(1, 7), (2, 5), (3, 500), (4, 5)]
+        .map(|(id, amount)| span(1, id, 0, tool_use("refund", args(amount))));
+    for _ in 0..2 {
+        worker.export(&spans).await;
+    }
+    worker.report(json!({"agent": "worker", "kind": "tool_call", "check": "1", "ok": true})).await;
+    let told = |event: &Value| event["id"].as_str().map(|id| id[id.len() - 1..].to_owned());
+    let ids: Vec<_> = app.events("worker").await.iter().filter_map(told).collect();
+    assert_eq!(ids, ["1", "2", "1", "4"], "both checks, and the spans of the two calls that had none");
+}
+
+async fn a_reported_call_counts_once_whichever_comes_first(app: TestServer) {
+    let worker = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    let report = async |id: &str, tokens: u64| {
+        let event =
+            json!({"id": id, "agent": "worker", "kind": "model_call", "usage": {"input_tokens": tokens}});
+        worker.post("events", event).await.is(200)["duplicates"].take()
+    };
+    assert_eq!(report("a", 1).await, 0);
+    worker.export(&[span(1, 1, 0, chat(1)), span(1, 2, 0, chat(10)), span(1, 3, 0, chat(10))]).await;
+    assert_eq!([report("b", 10).await, report("b", 10).await, report("c", 10).await], [1, 1, 1]);
+    assert_eq!(app.totals("worker").await, [3, 21]);
+
+    assert_eq!(report("d", 10).await, 0);
+    worker.export(&[span(1, 4, 0, chat(100))]).await;
+    app.pass(61).await;
+    assert_eq!(report("e", 100).await, 0);
+    assert_eq!(app.totals("worker").await, [6, 231]);
+}

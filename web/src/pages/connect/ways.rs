@@ -1,0 +1,191 @@
+//! What to paste for each way in. An agent's name is quoted for wherever it goes.
+
+use serde_json::json;
+
+pub const WAYS: &[(&str, &str)] = &[
+    ("", "Python SDK"),
+    ("opentelemetry", "OpenTelemetry"),
+    ("mcp", "MCP gateway"),
+    ("claude-code", "Claude Code"),
+    ("prometheus", "Prometheus"),
+    ("wrap", "Any program"),
+    ("graphql", "GraphQL"),
+];
+
+pub struct Setup {
+    pub site: String,
+    pub agent: String,
+    pub token: String,
+    pub mcp_servers: Vec<String>,
+}
+
+/// A caption, and the text under it.
+pub struct Snippet(pub &'static str, pub String);
+
+pub struct Way {
+    pub sees: &'static str,
+    pub stops: &'static str,
+    pub snippets: Vec<Snippet>,
+}
+
+fn for_shell(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+fn for_url(text: &str) -> String {
+    js_sys::encode_uri_component(text).into()
+}
+
+impl Setup {
+    pub fn way(&self, name: &str) -> Way {
+        match name {
+            "opentelemetry" => self.opentelemetry(),
+            "mcp" => self.gateway(),
+            "claude-code" => self.claude_code(),
+            "prometheus" => self.prometheus(),
+            "wrap" => self.wrap(),
+            "graphql" => self.graphql(),
+            _ => self.python(),
+        }
+    }
+
+    fn variables(&self) -> String {
+        format!("export WATCHBILL_URL={}\nexport WATCHBILL_TOKEN={}", for_shell(&self.site), self.token)
+    }
+
+    fn python(&self) -> Way {
+        let install = format!("pip install ./sdk/python  # from Watchbill's source\n{}", self.variables());
+        let guard = format!(
+            "from watchbill import Agent\n\nagent = Agent({})\n\n@agent.guard\ndef refund(order: int, amount: float) -> str: ...",
+            json!(self.agent)
+        );
+        let adapters = "# LangChain and LangGraph\n\
+            from watchbill.langchain import WatchbillMiddleware\n\
+            graph = create_agent(model, tools, middleware=[WatchbillMiddleware(agent)])\n\n\
+            # OpenAI Agents SDK\n\
+            from watchbill.openai_agents import supervise\n\
+            assistant = supervise(assistant, agent)\n\n\
+            # Pydantic AI\n\
+            from watchbill.pydantic_ai import WatchbillCapability\n\
+            assistant = pydantic_ai.Agent(model, capabilities=[WatchbillCapability(agent)])";
+        Way {
+            sees: "Heartbeats and guarded calls. With an adapter, the framework's tool calls, model calls and tokens.",
+            stops: "Any guarded call: it can be denied, held for a person, or edited. An adapter also steers the model.",
+            snippets: vec![
+                Snippet("In a shell", install),
+                Snippet("Guard a function", guard),
+                Snippet("Or guard every tool of a framework", adapters.to_owned()),
+            ],
+        }
+    }
+
+    fn opentelemetry(&self) -> Way {
+        let Self { site, agent, token, .. } = self;
+        let variables = format!(
+            "export OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={}\n\
+             export OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf\n\
+             export OTEL_EXPORTER_OTLP_TRACES_HEADERS=Authorization=Bearer%20{token}\n\
+             export OTEL_RESOURCE_ATTRIBUTES={}",
+            for_shell(&format!("{site}/v1/traces")),
+            for_shell(&format!("watchbill.agent={}", for_url(agent))),
+        );
+        Way {
+            sees: "Agent, model and tool spans in the GenAI, OpenInference and OpenLLMetry conventions, with their tokens.",
+            stops: "Nothing. A span arrives after its call, so policies can alert and intervene, but not deny.",
+            snippets: vec![Snippet("Set these where your instrumented agent runs", variables)],
+        }
+    }
+
+    fn gateway(&self) -> Way {
+        let Self { site, token, mcp_servers, .. } = self;
+        let example = ["time".to_owned()];
+        let entry = |name: &String| {
+            let url = format!("{site}/mcp/gateway/{}", for_url(name));
+            (
+                name.clone(),
+                json!({"type": "http", "url": url, "headers": {"Authorization": format!("Bearer {token}")}}),
+            )
+        };
+        let servers: serde_json::Map<_, _> =
+            if mcp_servers.is_empty() { &example[..] } else { mcp_servers }.iter().map(entry).collect();
+        let declare =
+            "[mcp_servers.time]\ncommand = [\"uvx\", \"mcp-server-time\"]  # or: url = \"https://…\"";
+        let declare = mcp_servers
+            .is_empty()
+            .then(|| Snippet("Add a server to Watchbill's config file, and restart it", declare.to_owned()));
+        Way {
+            sees: "Each tool call that the client makes of that server, and how it went.",
+            stops: "Any of those calls: it can be denied, held for a person, or edited. The client's other tools are not seen.",
+            snippets: declare
+                .into_iter()
+                .chain([Snippet(
+                    "In your MCP client's settings",
+                    format!("{:#}", json!({"mcpServers": servers})),
+                )])
+                .collect(),
+        }
+    }
+
+    fn claude_code(&self) -> Way {
+        let commands = format!(
+            "{}\nwatchbill claude-code  # merge what it prints into .claude/settings.json\nclaude",
+            self.variables()
+        );
+        Way {
+            sees: "Each tool that Claude Code is about to use, with its input, and whether it worked.",
+            stops: "Any tool call. Your own permission prompts stay, and a server that cannot answer denies.",
+            snippets: vec![Snippet("In your project's folder", commands)],
+        }
+    }
+
+    fn prometheus(&self) -> Way {
+        let (scheme, host) = self.site.split_once("://").unwrap_or_default();
+        let (agent, token) = (json!(self.agent), &self.token);
+        let settings = format!(
+            "alerting:\n  alertmanagers:\n    - scheme: {scheme}\n      static_configs: [{{targets: [{}]}}]\n      authorization: {{credentials: {token}}}",
+            json!(host)
+        );
+        Way {
+            sees: "Alerts as they fire and resolve. One with no agent label goes to its team, or to the token's supervisor.",
+            stops: "Nothing by itself. Policies can answer an agent's alert with an intervention.",
+            snippets: vec![
+                Snippet("In prometheus.yml", settings),
+                Snippet(
+                    "On each rule that is about this agent",
+                    format!("labels: {{agent: {agent}, severity: critical}}"),
+                ),
+            ],
+        }
+    }
+
+    fn wrap(&self) -> Way {
+        let commands = format!(
+            "{}\nwatchbill wrap --name={} -- python3 my_agent.py",
+            self.variables(),
+            for_shell(&self.agent)
+        );
+        Way {
+            sees: "Whether the process lives, its memory and CPU, and how it exits. Not its tool calls.",
+            stops: "The whole process: it can be paused, quarantined, restarted or terminated.",
+            snippets: vec![Snippet("Start your program with it", commands)],
+        }
+    }
+
+    fn graphql(&self) -> Way {
+        let check = json!({
+            "query": "mutation($call: CheckInput!) { check(input: $call) { verdict reason } }",
+            "variables": {"call": {"agent": self.agent, "tool": {"name": "refund", "args": {"amount": 900}}}},
+        });
+        let command = format!(
+            "curl {} \\\n  -H 'Authorization: Bearer {}' -H 'Content-Type: application/json' \\\n  -d {}",
+            for_shell(&format!("{}/graphql", self.site)),
+            self.token,
+            for_shell(&format!("{check:#}")),
+        );
+        Way {
+            sees: "Whatever your code reports, and each call that it asks about.",
+            stops: "A call that your code checks first, and makes only when it is allowed.",
+            snippets: vec![Snippet("Ask before a call", command)],
+        }
+    }
+}
