@@ -5,6 +5,7 @@ from typing import Any
 from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage
+
 from watchbill import Agent
 from watchbill.langchain import WatchbillMiddleware
 

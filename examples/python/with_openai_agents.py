@@ -2,6 +2,7 @@
 
 import agents
 from agents.testing import ScriptedModel, assistant_message, function_call
+
 from watchbill import Agent
 from watchbill.openai_agents import supervise
 

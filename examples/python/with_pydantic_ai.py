@@ -2,6 +2,7 @@
 
 import pydantic_ai
 from pydantic_ai.models.test import TestModel
+
 from watchbill import Agent
 from watchbill.pydantic_ai import WatchbillCapability
 

@@ -1,11 +1,15 @@
 import os
 
 import pytest
+
 from harness import Desk, Server, free_port
 from stand_ins import Proxy, ScriptedModel
 
 for name in list(os.environ):
-    if name.startswith(("OTEL_", "LANGSMITH_", "LANGCHAIN_", "TRACELOOP_")) or name in ("WATCHBILL_URL", "WATCHBILL_TOKEN"):
+    if name.startswith(("OTEL_", "LANGSMITH_", "LANGCHAIN_", "TRACELOOP_")) or name in (
+        "WATCHBILL_URL",
+        "WATCHBILL_TOKEN",
+    ):
         del os.environ[name]
 os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", PYDANTIC_AI_NO_BANNER="1")
 

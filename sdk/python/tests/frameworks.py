@@ -7,6 +7,7 @@ import asyncio
 import itertools
 
 import agents
+import pydantic
 import pydantic_ai
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
@@ -29,7 +30,7 @@ def refund_of(amount):
 
 
 class ChatModel(FakeMessagesListChatModel):
-    seen: list = []
+    seen: list = pydantic.Field(default_factory=list)
 
     def bind_tools(self, tools, **options):
         return self
@@ -45,7 +46,9 @@ def chat_model(script):
         if isinstance(turn, str):
             return AIMessage(turn, usage_metadata=usage)
         # The same ids in every turn, as some providers give.
-        calls = [{"name": name, "args": args, "id": f"call_{place}"} for place, (name, args) in enumerate(turn)]
+        calls = [
+            {"name": name, "args": args, "id": f"call_{place}"} for place, (name, args) in enumerate(turn)
+        ]
         return AIMessage("", tool_calls=calls, usage_metadata=usage)
 
     return ChatModel(responses=[message(turn) for turn in script])
@@ -111,7 +114,9 @@ def run_langgraph(agent, tools, script, **options):
 
 def run_openai_agents(agent, tools, script, **options):
     model = openai_model(script)
-    assistant = agents.Agent("clerk", instructions="Help.", model=model, tools=list(map(agents.function_tool, tools)))
+    assistant = agents.Agent(
+        "clerk", instructions="Help.", model=model, tools=list(map(agents.function_tool, tools))
+    )
     asyncio.run(agents.Runner.run(supervise(assistant, agent, **options), "Go."))
     return [repr((call.system_instructions, call.input)) for call in model.calls]
 
@@ -119,6 +124,8 @@ def run_openai_agents(agent, tools, script, **options):
 def run_pydantic_ai(agent, tools, script, more=(), **options):
     seen = []
     capabilities = [WatchbillCapability(agent, **options)] if agent else []
-    assistant = pydantic_ai.Agent(pydantic_model(script, seen), name="clerk", tools=tools, capabilities=[*capabilities, *more])
+    assistant = pydantic_ai.Agent(
+        pydantic_model(script, seen), name="clerk", tools=tools, capabilities=[*capabilities, *more]
+    )
     asyncio.run(assistant.run("Go."))
     return seen

@@ -52,16 +52,26 @@ class Server:
         self.folder, self.port = folder, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(
-            base_url=self.url, headers={"Authorization": f"Bearer {ADMIN_TOKEN}"}, timeout=PATIENCE, trust_env=False
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {ADMIN_TOKEN}"},
+            timeout=PATIENCE,
+            trust_env=False,
         )
         (folder / "config.toml").write_text(config)
         self.start()
 
     def start(self):
         command = [os.environ["WATCHBILL_BINARY"], "serve", "--listen", f"127.0.0.1:{self.port}"]
-        command += ["--database", f"sqlite://{self.folder}/watchbill.db", "--config", self.folder / "config.toml"]
+        command += [
+            "--database",
+            f"sqlite://{self.folder}/watchbill.db",
+            "--config",
+            self.folder / "config.toml",
+        ]
         with open(self.folder / "log", "a") as log:
-            self.process = subprocess.Popen(command, env={"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN}, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, env={"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN}, stdout=log, stderr=log
+            )
         until(self._is_ready)
 
     def _is_ready(self):
@@ -76,7 +86,9 @@ class Server:
         self.process.wait()
 
     def api(self, method, path, **body):
-        response = self.http.request(method, f"/api/v1{path}", json=body if method in ("POST", "PUT") else None)
+        response = self.http.request(
+            method, f"/api/v1{path}", json=body if method in ("POST", "PUT") else None
+        )
         assert response.is_success, response.text
         return response.json() if response.content else None
 
@@ -99,11 +111,15 @@ class Desk:
 
     def new_token(self, **binding):
         name = uuid.uuid4().hex
-        return self.server.api("POST", "/tokens", name=name, role="AGENT", supervisor_id=self.id, **binding)["token"]
+        return self.server.api("POST", "/tokens", name=name, role="AGENT", supervisor_id=self.id, **binding)[
+            "token"
+        ]
 
     def rule(self, condition, action, reason="By rule."):
         definition = {"condition": condition, "actions": [{"type": action, "reason": reason}]}
-        policy = self.server.api("POST", "/policies", name=uuid.uuid4().hex, policy_type="GUARD", definition=definition)
+        policy = self.server.api(
+            "POST", "/policies", name=uuid.uuid4().hex, policy_type="GUARD", definition=definition
+        )
         self.server.api("POST", f"/supervisors/{self.id}/policies", policy_id=policy["id"])
 
     def agent(self, **options):
@@ -116,7 +132,11 @@ class Desk:
 
     def python(self, source, *args, url=None, **variables):
         """Starts a program of its own, whose agent's name is in `AGENT`."""
-        variables |= {"WATCHBILL_URL": url or self.server.url, "WATCHBILL_TOKEN": self.token, "AGENT": self.name}
+        variables |= {
+            "WATCHBILL_URL": url or self.server.url,
+            "WATCHBILL_TOKEN": self.token,
+            "AGENT": self.name,
+        }
         return start_python("-c", textwrap.dedent(source), *args, **variables)
 
     def record(self, name=None):
@@ -133,15 +153,29 @@ class Desk:
         while info["hasNextPage"]:
             page = self.server.graphql(query, agent=name or self.name, after=info["endCursor"])["events"]
             nodes, info = nodes + page["nodes"], page["pageInfo"]
-        events = [{**node["body"], "at": node["at"], "part": node["callPart"], "state": node["check"], "number": node["number"]} for node in nodes]
-        return sorted((each for each in events if kind in (None, each["kind"])), key=lambda each: each["number"])
+        events = [
+            {
+                **node["body"],
+                "at": node["at"],
+                "part": node["callPart"],
+                "state": node["check"],
+                "number": node["number"],
+            }
+            for node in nodes
+        ]
+        return sorted(
+            (each for each in events if kind in (None, each["kind"])), key=lambda each: each["number"]
+        )
 
     def checks(self):
         return [event for event in self.events("tool_call") if event["part"] == "CHECK"]
 
     def outcomes(self):
         """For each check: its verdict or the cause of its denial, and whether the call worked."""
-        return [(each["state"]["cause"] or each["state"]["verdict"], each["state"]["ok"]) for each in self.checks()]
+        return [
+            (each["state"]["cause"] or each["state"]["verdict"], each["state"]["ok"])
+            for each in self.checks()
+        ]
 
     def tokens_used(self, name=None):
         self.events(name=name)
@@ -173,7 +207,12 @@ class Desk:
 
     def order(self, kind, target=None, **details):
         asked = self.server.api(
-            "POST", "/interventions", intervention_type=kind, target_id=target or self.name, reason="A test.", action_details=details
+            "POST",
+            "/interventions",
+            intervention_type=kind,
+            target_id=target or self.name,
+            reason="A test.",
+            action_details=details,
         )
         if asked["status"] == "PENDING":
             self.server.api("PUT", f"/interventions/{asked['id']}/approve")

@@ -58,8 +58,15 @@ class ScriptedModel(Loopback):
         message = {"role": "assistant", "content": turn}
         if not isinstance(turn, str):
             function = {"name": turn[0], "arguments": json.dumps(turn[1])}
-            message |= {"content": None, "tool_calls": [{"id": "call_0", "type": "function", "function": function}]}
-        choice = {"index": 0, "message": message, "finish_reason": "stop" if isinstance(turn, str) else "tool_calls"}
+            message |= {
+                "content": None,
+                "tool_calls": [{"id": "call_0", "type": "function", "function": function}],
+            }
+        choice = {
+            "index": 0,
+            "message": message,
+            "finish_reason": "stop" if isinstance(turn, str) else "tool_calls",
+        }
         usage = {"prompt_tokens": len(body) // 3, "completion_tokens": 5}
         return 200, json.dumps({"choices": [choice], "usage": usage}).encode()
 
@@ -74,7 +81,9 @@ class Proxy(Loopback):
         self.rewrite = lambda path, body: body
 
     def answer(self, request, body):
-        fault = next((next(each, None) for part, each in list(self.faults.items()) if part in request.path), None)
+        fault = next(
+            (next(each, None) for part, each in list(self.faults.items()) if part in request.path), None
+        )
         self.seen.append((request.command, request.path, body))
         if fault == "hang":
             self.closing.wait()
@@ -86,7 +95,9 @@ class Proxy(Loopback):
             response = self.upstream.request(request.command, request.path, content=body, headers=headers)
         except httpx.TransportError:
             return None
-        return None if fault == "lose" else (response.status_code, self.rewrite(request.path, response.content))
+        return (
+            None if fault == "lose" else (response.status_code, self.rewrite(request.path, response.content))
+        )
 
     def close(self):
         self.closing.set()

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 from datetime import datetime
 
-import frameworks
 import pytest
+
+import frameworks
 from frameworks import refund_of
 from harness import PATIENCE, in_thread
 
@@ -15,7 +16,9 @@ def run(request):
     return getattr(frameworks, f"run_{request.param}")
 
 
-@pytest.mark.parametrize("run", ["langchain", "langchain_async", "langgraph", "openai_agents", "pydantic_ai"], indirect=True)
+@pytest.mark.parametrize(
+    "run", ["langchain", "langchain_async", "langgraph", "openai_agents", "pydantic_ai"], indirect=True
+)
 def test_one_call_is_allowed_one_denied_and_one_held_then_approved(desk, agent, run, refund_tool, paid):
     running = in_thread(run, agent, [refund_tool], [refund_of(20), refund_of(9000), refund_of(900), "Done."])
     desk.held()
@@ -27,7 +30,9 @@ def test_one_call_is_allowed_one_denied_and_one_held_then_approved(desk, agent, 
     assert "Paid 20." in seen[1] and "That is far too much." in seen[2] and "Paid 900." in seen[3]
     assert desk.outcomes() == [("ALLOW", True), ("POLICY", None), ("ALLOW", True)]
     assert desk.checks()[0]["tool"] == {"name": "refund", "args": {"order": 7, "amount": 20}}
-    assert [(each["usage"]["input_tokens"], each["usage"]["output_tokens"]) for each in desk.events("model_call")] == [(11, 3)] * 4
+    assert [
+        (each["usage"]["input_tokens"], each["usage"]["output_tokens"]) for each in desk.events("model_call")
+    ] == [(11, 3)] * 4
     assert all(each["duration_ms"] >= 0 for each in desk.events("model_call"))
     assert (desk.tokens_used(), desk.alerts()) == ((44, 12), [])
 
@@ -106,4 +111,7 @@ def test_without_a_server_only_chosen_tools_go_ahead(desk, proxy, run, refund_to
     script = [[("look", {}), ("listen", {}), *refund_of(20)], "Done."]
     seen = run(agent, [look, listen, refund_tool], script, allow_if_unreachable=["look"])
     assert all(text in seen[1] for text in ("Seen.", "Heard.", "could not be checked"))
-    assert (paid, sorted(each["tool"]["name"] for each in desk.events("tool_call"))) == ([], ["listen", "look"])
+    assert (paid, sorted(each["tool"]["name"] for each in desk.events("tool_call"))) == (
+        [],
+        ["listen", "look"],
+    )

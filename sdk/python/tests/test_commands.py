@@ -3,8 +3,8 @@ import json
 import sys
 
 import pytest
-from harness import output_of, until
 
+from harness import output_of, until
 from watchbill import Denied
 
 
@@ -42,7 +42,10 @@ def test_an_async_handler_runs_on_the_loop_that_registered_it(desk, agent):
 def test_unhandled_commands_are_reported_as_they_are(desk, agent):
     desk.connected()
     for kind, details in (("AGENT_STEER", {"message": "Stop."}), ("AGENT_RESTART", {})):
-        assert desk.ended(desk.order(kind, **details)) == ("FAILED", [f"This process has no handler for {kind}."])
+        assert desk.ended(desk.order(kind, **details)) == (
+            "FAILED",
+            [f"This process has no handler for {kind}."],
+        )
     status, [message] = desk.ended(desk.order("AGENT_PAUSE"))
     assert status == "COMPLETED" and "gate only" in message
     with pytest.raises(Denied) as denial:
@@ -53,7 +56,11 @@ def test_unhandled_commands_are_reported_as_they_are(desk, agent):
 def test_a_command_that_is_delivered_twice_is_performed_once(desk, proxy):
     def twice(path, body):
         delivery = json.loads(body)
-        return json.dumps({**delivery, "items": delivery["items"] * 2}).encode() if "/commands?" in path else body
+        return (
+            json.dumps({**delivery, "items": delivery["items"] * 2}).encode()
+            if "/commands?" in path
+            else body
+        )
 
     proxy.rewrite, heard = twice, []
     desk.agent(url=proxy.url).on_command("AGENT_STEER")(heard.append)

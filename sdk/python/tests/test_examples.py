@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+
 from harness import ADMIN_TOKEN, Desk, Server, output_of, start_python
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
@@ -22,13 +23,17 @@ def billing(plain_server):
 @pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"supervisor.py"}))
 def test_an_agents_example_makes_one_checked_call(billing, name):
     before = billing.outcomes() if billing.record() else []
-    output = output_of(start_python(EXAMPLES / name, WATCHBILL_URL=billing.server.url, WATCHBILL_TOKEN=billing.token))
+    output = output_of(
+        start_python(EXAMPLES / name, WATCHBILL_URL=billing.server.url, WATCHBILL_TOKEN=billing.token)
+    )
     assert "Refunded" in output
     assert billing.outcomes() == [*before, ("ALLOW", True)]
 
 
 def test_the_supervisors_example(plain_server):
-    program = start_python(EXAMPLES / "supervisor.py", WATCHBILL_URL=plain_server.url, WATCHBILL_TOKEN=ADMIN_TOKEN)
+    program = start_python(
+        EXAMPLES / "supervisor.py", WATCHBILL_URL=plain_server.url, WATCHBILL_TOKEN=ADMIN_TOKEN
+    )
     refunded, blocked = output_of(program).splitlines()
     assert refunded.startswith("COMPLETED: Refunded 20") and "4111" not in refunded
     assert blocked == "BLOCKED: I cannot give legal advice."

@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import pydantic
 import pytest
-from harness import PATIENCE, Desk, in_thread, output_of, until
 
+from harness import PATIENCE, Desk, in_thread, output_of, until
 from watchbill import Denied, WatchbillError
 
 
@@ -27,7 +27,9 @@ def refund(agent, paid):
 def test_an_allowed_call_runs_and_its_result_names_the_check(desk, refund, paid):
     assert refund(7) == "paid"
     assert paid == [(7, 20.0)]
-    assert [check["tool"] for check in desk.checks()] == [{"name": "refund", "args": {"order": 7, "amount": 20.0}}]
+    assert [check["tool"] for check in desk.checks()] == [
+        {"name": "refund", "args": {"order": 7, "amount": 20.0}}
+    ]
     assert desk.outcomes() == [("ALLOW", True)]
     assert desk.alerts() == []
     assert (refund.__name__, refund.__doc__) == ("refund", "Pays back.")
@@ -100,7 +102,12 @@ def test_an_edit_keeps_types_and_whatever_it_did_not_touch(desk, agent):
     desk.approve(args={**args, **edits, "address": {"city": "Bergen", "since": "2020-01-02"}})
 
     got = call.result(PATIENCE)
-    assert got[:4] == (Decimal("450.1"), Currency.USD, lines[1:], Address(city="Bergen", since=date(2020, 1, 2)))
+    assert got[:4] == (
+        Decimal("450.1"),
+        Currency.USD,
+        lines[1:],
+        Address(city="Bergen", since=date(2020, 1, 2)),
+    )
     assert got[2][0] is lines[1] and got[4] is handle
     assert got[5:] == (("a\0b",), {"big": 2**62 + 1, "why": "new"})
     assert desk.outcomes() == [("ALLOW", True)]

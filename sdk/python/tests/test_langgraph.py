@@ -1,13 +1,13 @@
 import asyncio
 
 import pytest
-from frameworks import chat_model, own_graph, refund_of
-from harness import PATIENCE, in_thread, output_of
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
+from frameworks import chat_model, own_graph, refund_of
+from harness import PATIENCE, in_thread, output_of
 from watchbill import UngatedTool
 from watchbill.langchain import WatchbillMiddleware
 
@@ -41,12 +41,16 @@ IN_ANOTHER_PROCESS = '''
 
 def suspending(agent, tool, script, saver=None):
     middleware = [WatchbillMiddleware(agent, suspend=True)]
-    return create_agent(chat_model(script), [tool], middleware=middleware, checkpointer=saver or InMemorySaver())
+    return create_agent(
+        chat_model(script), [tool], middleware=middleware, checkpointer=saver or InMemorySaver()
+    )
 
 
 def test_a_held_call_suspends_and_resumes_in_another_process(desk, agent, refund_tool, paid, tmp_path):
     with SqliteSaver.from_conn_string(str(tmp_path / "graph.db")) as saver:
-        [stop] = suspending(agent, refund_tool, [refund_of(900)], saver).invoke({"messages": "Go."}, THREAD)["__interrupt__"]
+        [stop] = suspending(agent, refund_tool, [refund_of(900)], saver).invoke({"messages": "Go."}, THREAD)[
+            "__interrupt__"
+        ]
     agent.close()
     assert (stop.value["approval_id"], stop.value["tool"], paid) == (desk.held(), "refund", [])
     desk.approve(args={"order": 7, "amount": 450})
@@ -93,7 +97,9 @@ def test_of_two_that_resume_at_once_one_runs_the_tool(desk, agent, paid):
 def test_a_held_calls_neighbour_runs_once(desk, agent, refund_tool, paid, kind):
     script = [refund_of(20) + refund_of(900), "Done."]
     if kind == "ToolNode":
-        graph = own_graph(WatchbillMiddleware(agent, suspend=["refund"]), chat_model(script), [refund_tool], InMemorySaver())
+        graph = own_graph(
+            WatchbillMiddleware(agent, suspend=["refund"]), chat_model(script), [refund_tool], InMemorySaver()
+        )
     else:
         graph = suspending(agent, refund_tool, script)
     assert "__interrupt__" in graph.invoke({"messages": "Go."}, THREAD)
@@ -112,7 +118,9 @@ def test_a_suspended_call_never_goes_ahead_unchecked(desk, agent, nowhere, refun
 
 
 def test_suspending_needs_a_thread(agent, refund_tool, paid):
-    graph = create_agent(chat_model([refund_of(20)]), [refund_tool], middleware=[WatchbillMiddleware(agent, suspend=True)])
+    graph = create_agent(
+        chat_model([refund_of(20)]), [refund_tool], middleware=[WatchbillMiddleware(agent, suspend=True)]
+    )
     with pytest.raises(ValueError, match="checkpointer"):
         graph.invoke({"messages": "Go."})
     assert paid == []
@@ -121,7 +129,9 @@ def test_suspending_needs_a_thread(agent, refund_tool, paid):
 def test_a_providers_own_tool_must_be_accepted_as_ungated(agent):
     def ask(**options):
         middleware = [WatchbillMiddleware(agent, **options)]
-        return create_agent(chat_model(["Done."]), [{"type": "web_search"}], middleware=middleware).invoke({"messages": "Go."})
+        return create_agent(chat_model(["Done."]), [{"type": "web_search"}], middleware=middleware).invoke(
+            {"messages": "Go."}
+        )
 
     with pytest.raises(UngatedTool, match="web_search"):
         ask()

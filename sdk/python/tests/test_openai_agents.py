@@ -6,9 +6,9 @@ import agents
 import pytest
 from agents import AgentHooks, Runner, WebSearchTool, function_tool, handoff
 from agents.mcp import MCPServerStdio
+
 from frameworks import openai_model, refund_of
 from harness import PATIENCE, in_thread
-
 from watchbill import UngatedTool
 from watchbill.openai_agents import supervise
 
@@ -36,7 +36,9 @@ def run(starting):
 def test_agents_that_it_passes_work_to_are_supervised(desk, agent, refund_tool, paid, way):
     clerk = assistant("clerk", [refund_of(9000), "No."], tools=[function_tool(refund_tool)])
     if way == "as a tool":
-        front = assistant("front", [[("ask", {"input": "Pay."})], "No."], tools=[clerk.as_tool("ask", "Asks.")])
+        front = assistant(
+            "front", [[("ask", {"input": "Pay."})], "No."], tools=[clerk.as_tool("ask", "Asks.")]
+        )
     else:
         front = assistant("front", [[("transfer_to_clerk", {})]])
 
@@ -45,7 +47,9 @@ def test_agents_that_it_passes_work_to_are_supervised(desk, agent, refund_tool, 
 
     late = agents.Handoff("transfer_to_clerk", "Transfers.", {}, choose, "clerk")
     front = supervise(front, agent)
-    front.handoffs += {"agent": [clerk], "handoff": [handoff(clerk)], "chosen late": [late], "as a tool": []}[way]
+    front.handoffs += {"agent": [clerk], "handoff": [handoff(clerk)], "chosen late": [late], "as a tool": []}[
+        way
+    ]
     assert run(front).final_output == "No."
     assert (paid, desk.outcomes()[-1]) == ([], ("POLICY", None))
     assert len(desk.events("model_call")) == (4 if way == "as a tool" else 3)
@@ -107,5 +111,7 @@ def test_a_hosted_tool_must_be_accepted_as_ungated(agent):
     later.tools.append(WebSearchTool())
     with pytest.raises(UngatedTool, match="web_search"):
         run(later)
-    accepted = supervise(assistant("clerk", ["Done."], tools=[WebSearchTool()]), agent, ungated=["web_search"])
+    accepted = supervise(
+        assistant("clerk", ["Done."], tools=[WebSearchTool()]), agent, ungated=["web_search"]
+    )
     assert run(accepted).final_output == "Done."

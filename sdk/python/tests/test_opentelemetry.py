@@ -3,8 +3,6 @@
 import os
 
 import pytest
-from frameworks import refund_of, run_langchain, run_pydantic_ai
-from harness import PATIENCE, in_thread, output_of, until
 from openinference.instrumentation.langchain import LangChainInstrumentor
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -12,6 +10,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExportResult
 from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.models.instrumented import InstrumentationSettings
+
+from frameworks import refund_of, run_langchain, run_pydantic_ai
+from harness import PATIENCE, in_thread, output_of, until
 
 
 class Tracing:
@@ -23,8 +24,12 @@ class Tracing:
                 results.append(super().export(spans))
                 return results[-1]
 
-        exporter = Exporter(f"{desk.server.url}/v1/traces", headers={"Authorization": f"Bearer {token or desk.token}"})
-        self.provider = TracerProvider(resource=Resource({"watchbill.agent": desk.name} if attributes is None else attributes))
+        exporter = Exporter(
+            f"{desk.server.url}/v1/traces", headers={"Authorization": f"Bearer {token or desk.token}"}
+        )
+        self.provider = TracerProvider(
+            resource=Resource({"watchbill.agent": desk.name} if attributes is None else attributes)
+        )
         self.provider.add_span_processor(processor(exporter))
 
     def finish(self):
@@ -72,7 +77,9 @@ def test_the_agents_span_names_it_under_a_fleet_token(desk, refund_tool):
     assert (amounts(desk, "clerk"), desk.tokens_used("clerk")) == ([20], (22, 6))
 
 
-@pytest.mark.parametrize("processor", [BatchSpanProcessor, SimpleSpanProcessor], ids=["spans last", "spans first"])
+@pytest.mark.parametrize(
+    "processor", [BatchSpanProcessor, SimpleSpanProcessor], ids=["spans last", "spans first"]
+)
 @pytest.mark.parametrize("framework", ["pydantic_ai", "langchain"])
 def test_a_call_seen_by_both_counts_once(desk, agent, refund_tool, paid, framework, processor):
     tracing = Tracing(desk, processor=processor)

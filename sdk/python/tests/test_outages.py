@@ -2,8 +2,8 @@ import itertools
 import json
 
 import pytest
-from harness import PATIENCE, Desk, in_thread, until
 
+from harness import PATIENCE, Desk, in_thread, until
 from watchbill import Denied
 
 
@@ -44,7 +44,8 @@ def test_a_tool_that_may_go_ahead_does_and_is_reported_as_unchecked(desk, proxy,
 
 
 @pytest.mark.parametrize(
-    "answer", [*map(refusal, (400, 403, 404, 429, 500)), (302, b""), (200, b"<html>"), (200, b'{"verdict": "allow"}')]
+    "answer",
+    [*map(refusal, (400, 403, 404, 429, 500)), (302, b""), (200, b"<html>"), (200, b'{"verdict": "allow"}')],
 )
 def test_a_refusal_or_a_strange_answer_lets_nothing_through(desk, proxy, paid, answer):
     proxy.faults["/check"] = itertools.repeat(answer)
@@ -72,7 +73,10 @@ def test_a_held_call_is_not_let_through_by_an_outage_and_is_withdrawn_after_it(d
 
 
 def test_lost_answers_are_retried_and_nothing_counts_twice(desk, proxy, paid):
-    proxy.faults = {"/check": iter(["lose", refusal(429)]), "/events": iter(["lose", (502, b""), None, "lose"])}
+    proxy.faults = {
+        "/check": iter(["lose", refusal(429)]),
+        "/events": iter(["lose", (502, b""), None, "lose"]),
+    }
     agent = desk.agent(url=proxy.url)
     guarded(agent, paid)(20)
     agent.model_call("m", input_tokens=7, output_tokens=3)

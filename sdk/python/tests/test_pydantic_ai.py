@@ -3,12 +3,12 @@ import asyncio
 import pydantic
 import pydantic_ai
 import pytest
-from frameworks import pydantic_model, run_pydantic_ai
-from harness import PATIENCE, in_thread
 from pydantic_ai import DeferredToolRequests, ExternalToolset, ToolDefinition, WebSearchTool
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.models.test import TestModel as CallsEveryTool
 
+from frameworks import pydantic_model, run_pydantic_ai
+from harness import PATIENCE, in_thread
 from watchbill import UngatedTool
 from watchbill.pydantic_ai import WatchbillCapability
 
@@ -19,7 +19,9 @@ class Refund(pydantic.BaseModel):
 
 
 def test_a_streamed_run_with_the_test_model_is_checked_and_counted(desk, agent, refund_tool, paid):
-    assistant = pydantic_ai.Agent(CallsEveryTool(), tools=[refund_tool], capabilities=[WatchbillCapability(agent)])
+    assistant = pydantic_ai.Agent(
+        CallsEveryTool(), tools=[refund_tool], capabilities=[WatchbillCapability(agent)]
+    )
 
     async def main():
         async with assistant.run_stream("Go.") as stream:
@@ -37,7 +39,9 @@ def test_an_edit_reaches_a_guarded_tool_that_takes_one_model(desk, agent, paid):
         paid.append(wanted)
         return "Paid."
 
-    running = in_thread(run_pydantic_ai, agent, [refund], [[("refund", {"order": 7, "amount": 900})], "Done."])
+    running = in_thread(
+        run_pydantic_ai, agent, [refund], [[("refund", {"order": 7, "amount": 900})], "Done."]
+    )
     desk.approve(args={"order": 7, "amount": 450})
     running.result(PATIENCE)
     assert (paid, desk.outcomes()) == ([Refund(order=7, amount=450)], [("ALLOW", True)])
@@ -66,7 +70,9 @@ def test_native_and_external_tools_must_be_accepted_as_ungated(agent):
 def test_an_output_function_must_be_guarded(desk, agent, refund_tool, paid):
     def ask(function):
         model = pydantic_model([[("final_result", {"order": 7, "amount": 20})]], [])
-        return pydantic_ai.Agent(model, output_type=function, capabilities=[WatchbillCapability(agent)]).run("Go.")
+        return pydantic_ai.Agent(model, output_type=function, capabilities=[WatchbillCapability(agent)]).run(
+            "Go."
+        )
 
     with pytest.raises(UngatedTool, match="refund"):
         asyncio.run(ask(refund_tool))

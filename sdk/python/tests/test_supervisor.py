@@ -3,9 +3,9 @@ import json
 import uuid
 
 import pytest
+
 from harness import ADMIN_TOKEN, PATIENCE
 from stand_ins import Loopback
-
 from watchbill import (
     AgentApproval,
     ApiError,
@@ -49,7 +49,12 @@ class Shop:
         self.refund = refund
 
     def supervisor(self, *policies, **options):
-        defaults = {"agents": [self.order, self.refund], "name": self.name, "url": self.server.url, "token": ADMIN_TOKEN}
+        defaults = {
+            "agents": [self.order, self.refund],
+            "name": self.name,
+            "url": self.server.url,
+            "token": ADMIN_TOKEN,
+        }
         self.built.append(Supervisor(policies=policies, **{**defaults, **options}))
         return self.built[-1]
 
@@ -103,17 +108,31 @@ def test_a_hosted_agent_calls_its_tool_under_a_guard(shop, model, request):
     request.addfinalizer(till.close)
     pay = HttpTool(f"pay_{shop.name}", till.url, description="Pays.", parameters={"type": "object"})
     clerk = HostedAgent(f"clerk_{shop.name}", "Pays.", prompt="Be brief.", tools=[pay, "current_time"])
-    limit = {"condition": "has(tool.args.amount) && tool.args.amount > 100", "actions": [{"type": "deny", "reason": "Too much."}]}
+    limit = {
+        "condition": "has(tool.args.amount) && tool.args.amount > 100",
+        "actions": [{"type": "deny", "reason": "Too much."}],
+    }
     model.will(shop.to("clerk"), (pay.name, {"amount": 900}), (pay.name, {"amount": 20}), "Paid 20.", "Done.")
-    run = shop.supervisor({"policy_type": "GUARD", "definition": limit}, agents=[clerk]).run("Pay", timeout=PATIENCE)
+    run = shop.supervisor({"policy_type": "GUARD", "definition": limit}, agents=[clerk]).run(
+        "Pay", timeout=PATIENCE
+    )
     assert (run.answer, shop.done) == ("Done.", [{"amount": 20}])
     assert "Be brief." in json.dumps(model.requests[1])
 
 
 def test_no_agent_works_before_the_plan_is_approved(shop, model):
-    plan = {"request_type": "refund", "complexity": "simple", "objectives": ["Pay"], "success_criteria": ["Paid"]}
+    plan = {
+        "request_type": "refund",
+        "complexity": "simple",
+        "objectives": ["Pay"],
+        "success_criteria": ["Paid"],
+    }
     plan |= {"approach": "Directly", "quality_target": 8, "expected_iterations": 1}
-    model.will(json.dumps({**plan, "agents": [{"agent": shop.refund.__name__, "input": "Pay 7."}]}), shop.to("refund"), "Paid.")
+    model.will(
+        json.dumps({**plan, "agents": [{"agent": shop.refund.__name__, "input": "Pay 7."}]}),
+        shop.to("refund"),
+        "Paid.",
+    )
     supervisor = shop.supervisor(plan_approval=True)
     run = supervisor.start("Refund order 7")
     approval = awaited_approval(run)
@@ -140,7 +159,10 @@ def test_routing(shop, model):
 
 def test_sequencing(shop, model):
     model.will(shop.to("refund"), shop.to("order"), shop.to("refund"), "Paid.")
-    assert shop.supervisor(Sequencing([shop.order, shop.refund])).run("Refund", timeout=PATIENCE).answer == "Paid."
+    assert (
+        shop.supervisor(Sequencing([shop.order, shop.refund])).run("Refund", timeout=PATIENCE).answer
+        == "Paid."
+    )
     assert shop.worked == ["order", "refund"]
 
 
@@ -153,7 +175,9 @@ def test_playbook(shop, model):
 
 
 def test_agent_approval(shop, model):
-    supervisor = shop.supervisor(AgentApproval([shop.refund], approve_when="request.data.verified", deadline="1h"))
+    supervisor = shop.supervisor(
+        AgentApproval([shop.refund], approve_when="request.data.verified", deadline="1h")
+    )
     model.will(shop.to("refund"), "Not paid.", shop.to("refund"), "Paid.")
     run = supervisor.start("Refund", data={"verified": False})
     supervisor.client.reject(awaited_approval(run), comment="Who is this?")
@@ -182,9 +206,20 @@ def test_a_shadow_policy_changes_nothing(shop, model):
 def test_building_again_lifts_a_removed_policy_and_keeps_what_admins_set(shop, model, server, caplog):
     with shop.supervisor(NO_LAWSUITS) as first:
         id = first.id
-    own = server.api("POST", "/policies", name=f"admin-{shop.name}", policy_type="OUTPUT_FORMATTER", definition={"template": "> ${answer.text}"})
+    own = server.api(
+        "POST",
+        "/policies",
+        name=f"admin-{shop.name}",
+        policy_type="OUTPUT_FORMATTER",
+        definition={"template": "> ${answer.text}"},
+    )
     server.api("POST", f"/supervisors/{id}/policies", policy_id=own["id"])
-    server.api("PUT", f"/supervisors/{id}", masking={"patterns": ["email"]}, config={"heartbeat_interval_seconds": 60})
+    server.api(
+        "PUT",
+        f"/supervisors/{id}",
+        masking={"patterns": ["email"]},
+        config={"heartbeat_interval_seconds": 60},
+    )
     agent_id = server.api("GET", f"/agents/{shop.order.name}")["id"]
     team = server.api("POST", f"/supervisors/{id}/teams", name="front", agent_ids=[agent_id])
     before = server.api("GET", f"/supervisors/{id}")

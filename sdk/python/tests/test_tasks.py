@@ -1,8 +1,8 @@
 import asyncio
 
 import pytest
-from harness import PATIENCE, in_thread, until
 
+from harness import PATIENCE, in_thread, until
 from watchbill import ApiError
 
 
@@ -39,7 +39,9 @@ def test_a_worker_reports_each_outcome(desk, agent):
         agent.event("message", text=task.title)
         if task.title == "own":
             task.fail("Not mine.", retry=False)
-        return {"good": lambda: 42, "bad": lambda: 1 / 0, "huge": lambda: "x" * 100_000, "own": lambda: 0}[task.title]()
+        return {"good": lambda: 42, "bad": lambda: 1 / 0, "huge": lambda: "x" * 100_000, "own": lambda: 0}[
+            task.title
+        ]()
 
     ids = {title: add(desk, title) for title in ("good", "bad", "huge", "own")}
     agent.work(handle, until_empty=True)

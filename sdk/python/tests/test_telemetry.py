@@ -2,8 +2,8 @@ import asyncio
 import json
 
 import pytest
-from harness import output_of, until
 
+from harness import output_of, until
 from watchbill import Agent
 
 
@@ -47,7 +47,14 @@ def test_no_value_makes_telemetry_raise_or_sinks_its_neighbours(desk, agent, cap
 
     first, second, third = desk.events("message")
     assert first["text"] == "a\ufffdb\ufffd"
-    assert first["data"] == {"nan": "nan", "bytes": "\\xff", "set": [1, 2], "1'": "int", "1": "text", "hostile": "<Hostile>"}
+    assert first["data"] == {
+        "nan": "nan",
+        "bytes": "\\xff",
+        "set": [1, 2],
+        "1'": "int",
+        "1": "text",
+        "hostile": "<Hostile>",
+    }
     assert (second["data"][0], list(unread)) == (["<nested too deeply>"], [1])
     assert third["text"].startswith("[left out")
     assert [alert["severity"] for alert in desk.alerts()] == ["ERROR"]
@@ -57,9 +64,8 @@ def test_no_value_makes_telemetry_raise_or_sinks_its_neighbours(desk, agent, cap
 
 def test_conversations_nest_and_stay_with_their_task(desk, agent):
     async def job(name):
-        with agent.conversation(name):
-            with await agent.acheck("look", {"job": name}):
-                agent.event("message", text=name)
+        with agent.conversation(name), await agent.acheck("look", {"job": name}):
+            agent.event("message", text=name)
 
     async def main():
         await asyncio.gather(job("one"), job("two"))
@@ -69,7 +75,10 @@ def test_conversations_nest_and_stay_with_their_task(desk, agent):
         asyncio.run(main())
         agent.event("message", text=outer)
     agent.event("message")
-    assert {(each["tool"]["args"]["job"], each["conversation"]) for each in desk.checks()} == {("one", "one"), ("two", "two")}
+    assert {(each["tool"]["args"]["job"], each["conversation"]) for each in desk.checks()} == {
+        ("one", "one"),
+        ("two", "two"),
+    }
     messages = desk.events("message")
     assert len(messages) == 4
     assert all(each.get("text") == each.get("conversation") for each in messages)

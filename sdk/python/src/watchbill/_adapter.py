@@ -16,10 +16,16 @@ from .permit import Permit
 
 class Adapter:
     def __init__(
-        self, agent: Agent, timeout: float | None, allow_if_unreachable: Collection[str], ungated: Collection[str]
+        self,
+        agent: Agent,
+        timeout: float | None,
+        allow_if_unreachable: Collection[str],
+        ungated: Collection[str],
     ) -> None:
         if not isinstance(agent, Agent):
-            raise TypeError(f"An adapter needs a watchbill.Agent, not {type(agent).__module__}.{type(agent).__name__}")
+            raise TypeError(
+                f"An adapter needs a watchbill.Agent, not {type(agent).__module__}.{type(agent).__name__}"
+            )
         for what, tools in (("allow_if_unreachable", allow_if_unreachable), ("ungated", ungated)):
             not_one_string(what, tools)
             if isinstance(tools, bool):

@@ -108,8 +108,10 @@ def agrees(written: Any, parsed: Any) -> bool:
     if isinstance(written, list):
         if isinstance(parsed, set | frozenset):
             return all(any(agrees(each, item) for each in written) for item in parsed)
-        return isinstance(parsed, COLLECTIONS) and len(parsed) == len(written) and all(
-            map(agrees, written, parsed)
+        return (
+            isinstance(parsed, COLLECTIONS)
+            and len(parsed) == len(written)
+            and all(map(agrees, written, parsed))
         )
     try:
         if isinstance(written, str) and isinstance(parsed, int | float | Decimal):

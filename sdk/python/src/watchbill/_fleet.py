@@ -65,7 +65,9 @@ async def _with_its_past(
     kept = {key: known[key] for key in ("labels", "capabilities")}
     if known["supervisor_id"] == home.get("id"):
         if known["team_id"] is not None:
-            found = await connection.graphql("query($id: UUID!) { team(id: $id) { name } }", id=known["team_id"])
+            found = await connection.graphql(
+                "query($id: UUID!) { team(id: $id) { name } }", id=known["team_id"]
+            )
             kept |= {"team": found["team"]["name"], "role": known["team_role"]}
     elif known["supervisor_id"] == tops.get(_LANDING_ROOT, {}).get("id"):
         log.warning("Watchbill is moving the agent %s out of the supervisor `default`.", agent["name"])

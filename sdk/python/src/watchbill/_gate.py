@@ -137,7 +137,9 @@ class Gate:
         if call.resumable and not await self._is_first_to_use(call):
             raise Denied(call.tool, _ALREADY_USED, "ALREADY_USED", answer["policies"], approval_id)
         args = answer["args"] if answer["edited"] else call.args
-        return Permit(call.tool, args, call.id, call.conversation, self._report, answer["edited"], approval_id)
+        return Permit(
+            call.tool, args, call.id, call.conversation, self._report, answer["edited"], approval_id
+        )
 
     async def _is_first_to_use(self, call: Call) -> bool:
         """The gate repeats an allow for a minute, to any process. An event's id is accepted only once."""

@@ -63,7 +63,11 @@ class _Invocation:
     """One call's arguments, by name. Those of `**kwargs` stand beside the rest."""
 
     def __init__(
-        self, signature: inspect.Signature, omit: Collection[str], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        signature: inspect.Signature,
+        omit: Collection[str],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> None:
         self._parameters = signature.parameters.values()
         self._signature, self._given = signature, (args, kwargs)

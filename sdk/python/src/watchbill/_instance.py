@@ -89,7 +89,9 @@ def _close_all() -> None:
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     ok = not isinstance(error, Exception)
     own = [each for each in list(_open) if each.pid == os.getpid()]
-    concurrent.futures.wait([_background.submit(each.close(ok, CLOSE_TIMEOUT)) for each in own], CLOSE_TIMEOUT * 2)
+    concurrent.futures.wait(
+        [_background.submit(each.close(ok, CLOSE_TIMEOUT)) for each in own], CLOSE_TIMEOUT * 2
+    )
 
 
 def _close_with_multiprocessing_child() -> None:

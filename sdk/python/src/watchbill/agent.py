@@ -27,7 +27,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 CommandHandler = TypeVar("CommandHandler", bound=Callable[[Command], Any])
 EventKind = Literal["metric", "tool_call", "model_call", "task", "alert", "message"]
 
-_conversation: contextvars.ContextVar[str | None] = contextvars.ContextVar("watchbill_conversation", default=None)
+_conversation: contextvars.ContextVar[str | None] = contextvars.ContextVar(
+    "watchbill_conversation", default=None
+)
 
 
 class Agent:
@@ -93,6 +95,7 @@ class Agent:
     @overload
     def guard(
         self,
+        /,
         *,
         name: str | None = None,
         timeout: float | None = None,
@@ -156,7 +159,11 @@ class Agent:
 
     def event(self, kind: EventKind, **fields: Any) -> None:
         """Reports an event, with any of the fields that `POST /api/v1/events` takes."""
-        event = {"at": datetime.now(timezone.utc), "conversation": _conversation.get(), **without_none(fields)}
+        event = {
+            "at": datetime.now(timezone.utc),
+            "conversation": _conversation.get(),
+            **without_none(fields),
+        }
         self._instance.outbox.put({**event, "kind": kind, "agent": self.name})
 
     def metrics(self, **values: float) -> None:
@@ -184,7 +191,13 @@ class Agent:
         labels: Mapping[str, str] | None = None,
         resolved: bool = False,
     ) -> None:
-        alert = {"name": name, "summary": summary, "severity": severity, "labels": labels, "resolved": resolved}
+        alert = {
+            "name": name,
+            "summary": summary,
+            "severity": severity,
+            "labels": labels,
+            "resolved": resolved,
+        }
         self.event("alert", alert=without_none(alert))
 
     @contextlib.contextmanager

@@ -98,7 +98,9 @@ class Client:
         if not ids:
             raise ApiError(404, "not_found", f"No supervisor is named {name!r}.")
         if len(ids) > 1:
-            raise ValueError(f"Several supervisors are named {name!r}. Give one of these ids: {', '.join(ids)}")
+            raise ValueError(
+                f"Several supervisors are named {name!r}. Give one of these ids: {', '.join(ids)}"
+            )
         return ids[0]
 
     async def _get(self, id: str) -> Run:

@@ -148,12 +148,16 @@ class Executor:
     async def _perform(self, command: Command) -> tuple[bool, str]:
         kind = command.type
         is_for_gate = kind in _LIFTED_BY or kind in _LIFTED_BY.values()
-        self._holds = {hold for hold, lift in _LIFTED_BY.items() if hold in {*self._holds, kind} and lift != kind}
+        self._holds = {
+            hold for hold, lift in _LIFTED_BY.items() if hold in {*self._holds, kind} and lift != kind
+        }
 
         def is_steering() -> bool:
             return kind == "AGENT_STEER" and self._steering.is_wanted
 
-        while kind not in self._handlers and not is_steering() and time.monotonic() < self._started + _START_UP:
+        while (
+            kind not in self._handlers and not is_steering() and time.monotonic() < self._started + _START_UP
+        ):
             await asyncio.sleep(0.02)
 
         said = None
@@ -175,7 +179,9 @@ class Executor:
     async def _report(self, id: str, ok: bool, message: str) -> None:
         try:
             result = {"ok": ok, "message": message}
-            await self._connection.request("POST", route("commands", id, "result"), result, retry_for=_REPORT_FOR)
+            await self._connection.request(
+                "POST", route("commands", id, "result"), result, retry_for=_REPORT_FOR
+            )
         except (ApiError, Unreachable) as error:
             # If the server still wants it, it offers the command again.
             log.warning("Watchbill could not report on command %s: %s", id, error)

@@ -76,7 +76,9 @@ class FunctionAgent:
         try:
             signature.bind("", **dict.fromkeys(self._extras))
         except TypeError as error:
-            raise TypeError(f"{name} must take the task's text, and may take context and user: {error}") from None
+            raise TypeError(
+                f"{name} must take the task's text, and may take context and user: {error}"
+            ) from None
 
     def _perform(self, task: Task) -> Any:
         # One that an operator queued for the whole supervisor has no text from a model.

@@ -50,13 +50,17 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated)
         self._suspend = suspend
         if clashing := [tool for tool in allow_if_unreachable if self._suspends(tool)]:
-            raise ValueError(f"{clashing[0]} may be held in another process, so it cannot go ahead unchecked.")
+            raise ValueError(
+                f"{clashing[0]} may be held in another process, so it cannot go ahead unchecked."
+            )
 
     # For graphs of your own
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
         """A `ToolNode` whose calls are checked."""
-        return ToolNode(tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options)
+        return ToolNode(
+            tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options
+        )
 
     def model_node(self, model: Runnable[LanguageModelInput, Any]) -> Runnable[Any, dict[str, Any]]:
         """A node that calls `model` with the state's `messages` and any steering, and reports the call."""
@@ -95,7 +99,9 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         return response
 
     async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         self._adapter.refuse_ungated(_provider_tools(request.tools))
         with self._reporting(request.model) as replies:
@@ -159,7 +165,9 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
             if place is None or place.thread_id is None:
                 raise ValueError("To suspend, the graph needs a checkpointer and a `thread_id`.")
             # A node keeps its task's id when it is run again on resume, and no other step has that id.
-            call.id = digest(encode([place.thread_id, place.task_id, asked["id"], call.tool, call.args]).decode())
+            call.id = digest(
+                encode([place.thread_id, place.task_id, asked["id"], call.tool, call.args]).decode()
+            )
             call.resumable = True
         return call
 
@@ -192,7 +200,9 @@ def _provider_tools(tools: Sequence[object]) -> Iterator[str]:
 
 
 def _edited(request: ToolCallRequest, permit: Permit) -> ToolCallRequest:
-    return request.override(tool_call={**request.tool_call, "args": permit.args}) if permit.edited else request
+    return (
+        request.override(tool_call={**request.tool_call, "args": permit.args}) if permit.edited else request
+    )
 
 
 def _noted(permit: Permit, result: ToolResult) -> ToolResult:

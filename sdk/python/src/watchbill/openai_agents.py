@@ -76,7 +76,10 @@ class _Supervised(agents.Agent[Any]):
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
         tools = await super().get_all_tools(run_context)
         _tend(self, tools)
-        return [_GatedTool(tool, self._watchbill).offered if isinstance(tool, FunctionTool) else tool for tool in tools]
+        return [
+            _GatedTool(tool, self._watchbill).offered if isinstance(tool, FunctionTool) else tool
+            for tool in tools
+        ]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
         prompt = await super().get_system_prompt(run_context)
@@ -88,7 +91,9 @@ class _Supervised(agents.Agent[Any]):
 def _enlist(assistant: agents.Agent[Any], adapter: Adapter) -> None:
     adapter.refuse_ungated(_ungatable(assistant.tools))
     base = getattr(assistant, "_unsupervised", type(assistant))
-    assistant.__class__ = type(base.__name__, (_Supervised, base), {"_watchbill": adapter, "_unsupervised": base})
+    assistant.__class__ = type(
+        base.__name__, (_Supervised, base), {"_watchbill": adapter, "_unsupervised": base}
+    )
     _tend(assistant, assistant.tools)
 
 
@@ -123,7 +128,7 @@ class _GatedTool:
         self._tool, self._adapter = tool, adapter
         self._permits: WeakKeyDictionary[ToolContext[Any], Permit] = WeakKeyDictionary()
         # The framework turns a tool's exception into text, so this is the only place to see that it failed.
-        self._inner = set_function_tool_failure_error_function(copy.copy(tool), self._on_failure)  # type: ignore[arg-type]
+        self._inner = set_function_tool_failure_error_function(copy.copy(tool), self._on_failure)
 
         self.offered = copy.copy(tool)
         self.offered.on_invoke_tool = self._invoke
@@ -153,7 +158,9 @@ class _GatedTool:
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         try:
             # An agent used as a tool is resumed without its guardrails.
-            permit = self._permits[context] = self._permits.get(context) or await self._ask(context, arguments)
+            permit = self._permits[context] = self._permits.get(context) or await self._ask(
+                context, arguments
+            )
             if permit.edited:
                 arguments = context.tool_arguments = json.dumps(permit.args)
             with self._adapter.using(permit):
@@ -172,7 +179,9 @@ class _GatedTool:
             function_tool=self._tool, context=context, error=error
         )
 
-    async def _needs_approval(self, context: RunContextWrapper[Any], args: dict[str, Any], call_id: str) -> bool:
+    async def _needs_approval(
+        self, context: RunContextWrapper[Any], args: dict[str, Any], call_id: str
+    ) -> bool:
         """The framework asks a person if parsing changes the arguments, but cannot tell through our wrapper."""
         prepare = getattr(self._tool.on_invoke_tool, "prepare_arguments", None)
         prepared = prepare and prepare(json.dumps(args), self._tool.name)
@@ -223,5 +232,7 @@ class _Hooks(AgentHooks[Any]):
     async def on_tool_start(self, context: RunContextWrapper[Any], agent: Any, tool: Tool) -> None:
         await self._own.on_tool_start(context, agent, tool)
 
-    async def on_tool_end(self, context: RunContextWrapper[Any], agent: Any, tool: Tool, result: object) -> None:
+    async def on_tool_end(
+        self, context: RunContextWrapper[Any], agent: Any, tool: Tool, result: object
+    ) -> None:
         await self._own.on_tool_end(context, agent, tool, result)

@@ -70,7 +70,9 @@ class RunPolicy(_Part):
     """Record what it would do, and change nothing."""
 
     def _definition(self) -> dict[str, Any]:
-        return {key: value for key, value in self._keys().items() if key not in ("name", "description", "shadow")}
+        return {
+            key: value for key, value in self._keys().items() if key not in ("name", "description", "shadow")
+        }
 
 
 @dataclass(frozen=True, kw_only=True)

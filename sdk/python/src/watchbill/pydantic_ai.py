@@ -94,7 +94,9 @@ class WatchbillCapability(AbstractCapability[Any]):
         self._adapter.report_model_call(_began.get(), model, ctx.conversation_id, error=error)
         raise error
 
-    async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
+    async def before_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
+    ) -> Any:
         name = output_context.function_name or "output_function"
         if output_context.has_function and name not in self._adapter.agent._guards:
             self._adapter.refuse_ungated([name])
@@ -111,7 +113,9 @@ class WatchbillCapability(AbstractCapability[Any]):
     ) -> Any:
         adapter = self._adapter
         try:
-            permit = await adapter.aask(adapter.call(call.tool_name, call.args_as_dict(), ctx.conversation_id))
+            permit = await adapter.aask(
+                adapter.call(call.tool_name, call.args_as_dict(), ctx.conversation_id)
+            )
             with adapter.using(permit):
                 try:
                     return await handler(await _validated(ctx, permit) if permit.edited else args)
@@ -130,8 +134,12 @@ async def _validated(ctx: RunContext[Any], permit: Permit) -> dict[str, Any]:
     if tool is None:
         raise permit.refuse("BAD_EDIT", "The approver's edit cannot be applied to this tool.")
     try:
-        args: dict[str, Any] = tool.args_validator.validate_json(encode(permit.args), context=ctx.validation_context)
-        if tool.args_validator_func and inspect.isawaitable(checking := tool.args_validator_func(ctx, **args)):
+        args: dict[str, Any] = tool.args_validator.validate_json(
+            encode(permit.args), context=ctx.validation_context
+        )
+        if tool.args_validator_func and inspect.isawaitable(
+            checking := tool.args_validator_func(ctx, **args)
+        ):
             await checking
     except (ValidationError, ModelRetry, ToolFailed) as error:
         raise permit.refuse("BAD_EDIT", f"The approver's edit does not fit it. {error}") from error

@@ -65,7 +65,9 @@ class Run:
         return self
 
     def __repr__(self) -> str:
-        return f"Run(id={self.id!r}, status={self.status!r}, reason={self.reason!r}, message={self.message!r})"
+        return (
+            f"Run(id={self.id!r}, status={self.status!r}, reason={self.reason!r}, message={self.message!r})"
+        )
 
     @property
     def has_ended(self) -> bool:
@@ -120,16 +122,23 @@ class Run:
         return self._take(await self._connection.request("POST", route("runs", self.id, "cancel"), {}))
 
     async def _wait(self, timeout: float | None) -> "Run":
-        follower, deadline = _Follower(self, None), time.monotonic() + (math.inf if timeout is None else timeout)
+        follower, deadline = (
+            _Follower(self, None),
+            time.monotonic() + (math.inf if timeout is None else timeout),
+        )
         while not self.has_ended:
             await follower.next(min(max(deadline - time.monotonic(), 0), LONG_POLL))
             if not follower.is_done and time.monotonic() >= deadline:
                 raise TimeoutError(f"Run {self.id} has not ended within {timeout} s.")
         return self
 
-    async def _follow_up(self, request: str, context: RunContext | None, data: Mapping[str, Any] | None) -> "Run":
+    async def _follow_up(
+        self, request: str, context: RunContext | None, data: Mapping[str, Any] | None
+    ) -> "Run":
         user = self.record["user"]
-        return await start(self._connection, request=request, continues=self.id, user=user, context=context, data=data)
+        return await start(
+            self._connection, request=request, continues=self.id, user=user, context=context, data=data
+        )
 
 
 class _Follower:

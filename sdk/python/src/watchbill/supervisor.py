@@ -194,7 +194,9 @@ class Supervisor:
                     self._workers.append(worker)
                     self._serving.start(_serve(worker, each, home))
 
-    async def _start(self, home: asyncio.AbstractEventLoop | None, request: str, fields: Mapping[str, Any]) -> Run:
+    async def _start(
+        self, home: asyncio.AbstractEventLoop | None, request: str, fields: Mapping[str, Any]
+    ) -> Run:
         await self._build(home)
         return await runs.start(self.client._connection, supervisor_id=self.id, request=request, **fields)
 
@@ -251,7 +253,11 @@ def _policy_sections(
                     f"{type(policy).__name__} names {', '.join(sorted(unknown))}, "
                     f"but the agents are {', '.join(sorted(delegates))}."
                 )
-            keys = {"name": policy.name, "description": policy.description, "definition": policy._definition()}
+            keys = {
+                "name": policy.name,
+                "description": policy.description,
+                "definition": policy._definition(),
+            }
             document = without_none({**keys, "policy_type": policy.policy_type})
         elif isinstance(policy, Mapping):
             document = dict(policy)
