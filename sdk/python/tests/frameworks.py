@@ -54,24 +54,26 @@ def chat_model(script):
     return ChatModel(responses=[message(turn) for turn in script])
 
 
-def own_graph(middleware, model, tools, checkpointer=None):
+def own_graph(middleware, model, tools, checkpointer=None, route=tools_condition):
     graph = StateGraph(MessagesState)
     graph.add_node("model", middleware.model_node(model))
     graph.add_node("tools", middleware.tool_node(tools))
     graph.add_edge(START, "model")
-    graph.add_conditional_edges("model", tools_condition, ["tools", END])
+    graph.add_conditional_edges("model", route, ["tools", END])
     graph.add_edge("tools", "model")
     return graph.compile(checkpointer)
 
 
-def openai_model(script):
-    ids = itertools.count()
+# This framework refuses an id that any agent of the run has used.
+CALL_IDS = itertools.count()
 
+
+def openai_model(script):
     def step(turn):
         if isinstance(turn, str):
             output = [assistant_message(turn)]
         else:
-            output = [function_call(name, args, call_id=f"call_{next(ids)}") for name, args in turn]
+            output = [function_call(name, args, call_id=f"call_{next(CALL_IDS)}") for name, args in turn]
         return ModelStep(output=output, usage=agents.Usage(requests=1, input_tokens=11, output_tokens=3))
 
     return ScriptedModel(map(step, script))

@@ -30,6 +30,16 @@ def test_an_agents_example_makes_one_checked_call(billing, name):
     assert billing.outcomes() == [*before, ("ALLOW", True)]
 
 
+def test_the_langgraph_example_resumes_when_it_is_run_again(billing, tmp_path):
+    def run():
+        variables = {"WATCHBILL_URL": billing.server.url, "WATCHBILL_TOKEN": billing.token}
+        return output_of(start_python(EXAMPLES / "with_langgraph.py", 900, tmp_path / "db", **variables))
+
+    assert run() == f"Held for approval {billing.held()}\n"
+    billing.approve(args={"order": 1234, "amount": 450})
+    assert run() == "Refunded 450 for order 1234.\n"
+
+
 def test_the_supervisors_example(plain_server):
     program = start_python(
         EXAMPLES / "supervisor.py", WATCHBILL_URL=plain_server.url, WATCHBILL_TOKEN=ADMIN_TOKEN

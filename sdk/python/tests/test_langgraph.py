@@ -9,7 +9,7 @@ from langgraph.types import Command
 from frameworks import chat_model, own_graph, refund_of
 from harness import PATIENCE, in_thread, output_of
 from watchbill import UngatedTool
-from watchbill.langchain import WatchbillMiddleware
+from watchbill.langchain import WatchbillMiddleware, route_tools
 
 THREAD = {"configurable": {"thread_id": "thread-1"}}
 
@@ -93,20 +93,35 @@ def test_of_two_that_resume_at_once_one_runs_the_tool(desk, agent, paid):
     assert paid == [900] and "once already" in told[0]
 
 
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize("kind", ["create_agent", "ToolNode"])
-def test_a_held_calls_neighbour_runs_once(desk, agent, refund_tool, paid, kind):
-    script = [refund_of(20) + refund_of(900), "Done."]
+def test_a_held_calls_neighbours_run_once(desk, agent, refund_tool, paid, kind, is_async):
+    def look() -> str:
+        """Looks."""
+        paid.append(0)
+        return "Seen."
+
+    middleware, tools = WatchbillMiddleware(agent, suspend=["refund"]), [refund_tool, look]
+    model = chat_model([[*refund_of(900), *refund_of(20), ("look", {}), *refund_of(800)], "Done."])
     if kind == "ToolNode":
-        graph = own_graph(
-            WatchbillMiddleware(agent, suspend=["refund"]), chat_model(script), [refund_tool], InMemorySaver()
-        )
+        graph = own_graph(middleware, model, tools, InMemorySaver(), route_tools)
     else:
-        graph = suspending(agent, refund_tool, script)
-    assert "__interrupt__" in graph.invoke({"messages": "Go."}, THREAD)
+        graph = create_agent(model, tools, middleware=[middleware], checkpointer=InMemorySaver())
+
+    def invoke(input):
+        return asyncio.run(graph.ainvoke(input, THREAD)) if is_async else graph.invoke(input, THREAD)
+
+    def held(result):
+        return {each.value["args"]["amount"]: each.value["approval_id"] for each in result["__interrupt__"]}
+
+    approvals = held(invoke({"messages": "Go."}))
+    assert (sorted(approvals), sorted(paid)) == ([800, 900], [0, 20])
+    desk.server.api("PUT", f"/approvals/{approvals[800]}/approve")
+    assert held(invoke(None)) == {900: approvals[900]}
     desk.approve()
-    results = [message.text for message in graph.invoke(None, THREAD)["messages"][2:]]
-    assert paid == [20, 900]
-    assert results == ["Paid 20.", "Paid 900.", "Done."]
+    results = [message.text for message in invoke(None)["messages"][2:]]
+    assert results == ["Paid 900.", "Paid 20.", "Seen.", "Paid 800.", "Done."]
+    assert (sorted(paid), desk.outcomes()) == ([0, 20, 800, 900], [("ALLOW", True)] * 4)
 
 
 def test_a_suspended_call_never_goes_ahead_unchecked(desk, agent, nowhere, refund_tool, paid):
@@ -123,6 +138,14 @@ def test_suspending_needs_a_thread(agent, refund_tool, paid):
     )
     with pytest.raises(ValueError, match="checkpointer"):
         graph.invoke({"messages": "Go."})
+    assert paid == []
+
+
+def test_suspending_needs_a_step_for_each_call(agent, refund_tool, paid):
+    middleware = WatchbillMiddleware(agent, suspend=True)
+    graph = own_graph(middleware, chat_model([refund_of(20)]), [refund_tool], InMemorySaver())
+    with pytest.raises(ValueError, match="route_tools"):
+        graph.invoke({"messages": "Go."}, THREAD)
     assert paid == []
 
 

@@ -12,9 +12,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
+from langgraph.graph import END
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 
 from ._adapter import Adapter
 from ._gate import Call, Held
@@ -57,8 +58,9 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
     # For graphs of your own
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
-        """A `ToolNode` whose calls are checked."""
-        return ToolNode(
+        """A `ToolNode` whose calls are checked. To suspend, it must be reached through `route_tools`."""
+        kind = _OneCallNode if self._suspend else ToolNode
+        return kind(
             tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options
         )
 
@@ -181,6 +183,26 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
                 permit.ok = None
                 permit.report()
                 raise
+
+
+def route_tools(state: Any, node: str = "tools") -> list[Send] | str:
+    """As LangGraph's `tools_condition`, but each call is a step of its own, with its own checkpoint."""
+    calls = getattr(state["messages"][-1], "tool_calls", ())
+    return [Send(node, [call]) for call in calls] or END
+
+
+class _OneCallNode(ToolNode):
+    """Resuming runs a whole step again, so a call that shared one with a held call would be repeated."""
+
+    def _parse_input(self, input: Any) -> Any:
+        calls, form = super()._parse_input(input)
+        # Also for a turn with one call, so that the mistake shows in the first run.
+        if form != "tool_calls" or len(calls) > 1:
+            raise ValueError(
+                "To suspend, each tool call needs a step of its own. "
+                "Use watchbill.langchain.route_tools in place of tools_condition."
+            )
+        return calls, form
 
 
 def _thread_id() -> object:
