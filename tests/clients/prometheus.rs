@@ -7,7 +7,12 @@ use crate::support::*;
 /// Debian's build where that has been unpacked, or else the one that is installed.
 fn program(debians: &str, usual: &str) -> Command {
     let unpacked = cached("prometheus").join("usr/bin").join(debians);
-    if unpacked.exists() { Command::new(unpacked) } else { Command::new(usual) }
+    if !unpacked.exists() {
+        return Command::new(usual);
+    }
+    let mut command = Command::new("env");
+    command.arg("--chdir").arg(cached("prometheus")).arg(unpacked);
+    command
 }
 
 #[tokio::test]
@@ -37,7 +42,7 @@ async fn a_rule_over_our_own_metrics_fires_and_resolves_directly_and_by_way_of_a
         &write("alertmanager.yml", routing.to_string()),
         &format!("--web.listen-address={address}"),
         "--cluster.listen-address=",
-        "--storage.path=data",
+        &format!("--storage.path={}/alerts", folder.path().display()),
     ]));
     alertmanager.wrote("stderr", "Listening").await;
     let settings = example("prometheus.yml")
@@ -50,7 +55,7 @@ async fn a_rule_over_our_own_metrics_fires_and_resolves_directly_and_by_way_of_a
     let _prometheus = Program::start(program("prometheus", "prometheus").args([
         &write("prometheus.yml", settings),
         &format!("--web.listen-address=127.0.0.1:{}", free_port()),
-        "--storage.tsdb.path=data",
+        &format!("--storage.tsdb.path={}/series", folder.path().display()),
         "--rules.alert.resend-delay=1s",
     ]));
 

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use super::{Api, Engine, FromEngine, Model, Receiver, TestServer, each, eventually, text};
+use super::{Api, Engine, FromEngine, Model, Receiver, TestServer, eventually, text};
 
 /// `desk` delegates to `order` (lookup), `refund` (lookup, refund, send_mail) and `shipping` (no tools).
 pub fn desk_file(tools_url: &str) -> Value {

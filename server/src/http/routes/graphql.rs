@@ -24,6 +24,10 @@ const GRAPHQL_RESPONSE: &str = "application/graphql-response+json";
 
 async fn read(services: &Services, request: Request) -> Result<async_graphql::Request> {
     let is_post = request.method() == Method::POST;
+    // It is what `fetch` sends when it is given no type.
+    if is_post && media_types(request.headers(), header::CONTENT_TYPE).all(|kind| kind == "text/plain") {
+        return Err(Error::invalid("Content-Type", "must be application/json"));
+    }
     let mut operation = match is_post {
         true => Body::from_request(request, services).await?.0,
         false => async_graphql::http::parse_query_string(request.uri().query().unwrap_or_default()).map_err(

@@ -178,7 +178,7 @@ async fn respond(dialogue: &mut Dialogue<'_>, setbacks: &mut Setbacks) -> Flow<R
         let names = |statuses: &'static [StepStatus]| {
             steps.iter().filter(move |step| statuses.contains(&step.status)).map(|step| step.name.clone())
         };
-        names(&[StepStatus::Succeeded]).for_each(|name| drop(setbacks.undone.remove(&name)));
+        names(&[StepStatus::Succeeded]).for_each(|name| _ = setbacks.undone.remove(&name));
         setbacks.undone.extend(names(&[StepStatus::Blocked, StepStatus::Unknown]));
     }
 }
