@@ -12,10 +12,11 @@ python_packages sdk \
     opentelemetry-sdk==1.46.2 opentelemetry-exporter-otlp-proto-http==1.46.1 \
     openinference-instrumentation-langchain==0.1.90
 
-# OpenLLMetry's decorators and what they import, without its dozens of instrumentations.
+# OpenLLMetry's decorators and what they import, without its dozens of instrumentations. It cannot be imported
+# beside OpenTelemetry 1.46, so it has a release of its own.
 python_packages openllmetry --no-deps \
     traceloop-sdk==0.62.4 opentelemetry-semantic-conventions-ai==0.5.1 \
-    opentelemetry-instrumentation==0.67b1 opentelemetry-instrumentation-logging==0.66b3 \
-    opentelemetry-instrumentation-threading==0.66b2 opentelemetry-exporter-otlp-proto-grpc==1.46.1 grpcio==1.86.1 \
+    opentelemetry-{api,sdk,proto,exporter-otlp-proto-{common,http,grpc}}==1.44.0 grpcio==1.86.1 \
+    opentelemetry-{semantic-conventions,instrumentation{,-logging,-threading}}==0.65b0 \
     aiohttp==3.14.5 aiohappyeyeballs==2.7.1 aiosignal==1.4.0 frozenlist==1.8.0 multidict==7.3.0 propcache==0.5.4 \
     yarl==1.25.1 colorama==0.4.6 cuid==0.4 jinja2==3.1.6 markupsafe==3.0.4
