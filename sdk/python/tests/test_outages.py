@@ -1,5 +1,6 @@
 import itertools
 import json
+import threading
 
 import pytest
 
@@ -99,11 +100,19 @@ def test_a_held_call_and_buffered_events_outlast_a_restart(own_server, paid):
 
 
 def test_a_batch_too_large_for_a_proxy_is_split(desk, proxy):
-    agent = desk.agent(url=proxy.url)
-    assert agent.flush()
-    proxy.faults["/events"] = iter([(503, b""), None, refusal(413)])
-    agent.metrics(step=0)
-    until(lambda: sum(path.endswith("/events") for _, path, _ in proxy.seen) > 1)
-    for step in range(1, 5):
+    def faults():
+        # The events gather behind the first heartbeat.
+        is_sending.set()
+        are_queued.wait(PATIENCE)
+        yield None
+        yield refusal(413)
+
+    is_sending, are_queued = threading.Event(), threading.Event()
+    proxy.faults["/events"] = faults()
+    agent = desk.agent(url=proxy.url, heartbeat_interval=3600)
+    assert is_sending.wait(PATIENCE)
+    for step in range(4):
         agent.metrics(step=step)
-    assert [event["metrics"]["step"] for event in desk.events("metric")] == list(range(5))
+    are_queued.set()
+    assert [event["metrics"]["step"] for event in desk.events("metric")] == list(range(4))
+    assert [len(json.loads(body)) for _, path, body in proxy.seen if path.endswith("/events")] == [1, 4, 2, 2]
