@@ -37,6 +37,20 @@ impl AgentStatus {
     pub const HEALTHY: [Self; 3] = [Self::Spawning, Self::Idle, Self::Running];
 }
 
+stored_enum! {
+    /// What an agent's work costs, from least to most. Tasks go to the cheapest first.
+    #[derive(Default)]
+    CostTier {
+        /// It runs on your own machines.
+        Local,
+        /// It is paid for, however much it does.
+        Subscription,
+        /// It is paid for by use.
+        #[default]
+        Metered,
+    }
+}
+
 /// What monitoring carries from one sweep to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,6 +98,7 @@ pub struct Model {
     pub capabilities: JsonText<Vec<String>>,
     /// How many tasks it may hold at once.
     pub capacity: i32,
+    pub cost_tier: CostTier,
     /// Always [`Model::derived_status`]; stored so that lists can filter by it.
     pub status: AgentStatus,
     /// What its events say, underneath any hold.

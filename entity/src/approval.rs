@@ -22,6 +22,8 @@ Dispatch,
 UnknownOutcome,
 /// A response that a run's quality gate could not pass. Approving it accepts the response.
 Quality,
+/// A cycle's ranked set of tasks. Operators decide it, whole or in part.
+Work,
 }
 }
 
@@ -92,6 +94,7 @@ pub struct Model {
     /// In a run, who handed the work down to whom.
     pub agent_path: JsonText<Vec<String>>,
     pub plan: Option<JsonText<crate::plan::PlanReview>>,
+    pub work: Option<JsonText<crate::planning::WorkReview>>,
     pub requested_by: String,
     pub status: ApprovalStatus,
     pub expired: bool,

@@ -31,6 +31,8 @@ stored_enum! {
         Intervention,
         /// A policy's `notify` action.
         Policy,
+        /// A cycle's digest, or its failure. It is sent whatever the channel's least severity.
+        Digest,
     }
 }
 

@@ -15,6 +15,9 @@ pub struct Notice {
     /// Only for a channel that includes arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<serde_json::Value>,
+    /// A digest's five parts, as plain text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +42,10 @@ pub enum Happening {
     InterventionFailed,
     #[serde(rename = "policy.notified")]
     PolicyNotified,
+    #[serde(rename = "digest.ready")]
+    DigestReady,
+    #[serde(rename = "cycle.failed")]
+    CycleFailed,
     #[serde(rename = "test")]
     Test,
 }

@@ -5,6 +5,10 @@ use crate::prelude::*;
 stored_enum! {
     /// Where a task stands.
     TaskStatus {
+        /// A sensor or a program has proposed it. It waits for approval.
+        Candidate,
+        /// It is in a roadmap. It waits for approval.
+        Planned,
         /// It waits for tasks that it depends on.
         Blocked,
         /// It waits for an agent.
@@ -17,11 +21,21 @@ stored_enum! {
         Failed,
         /// Ended by an intervention.
         Cancelled,
+        /// A person turned it down before it was queued.
+        Rejected,
     }
 }
 
 impl TaskStatus {
     pub const OPEN: [Self; 3] = [Self::Blocked, Self::Queued, Self::Running];
+
+    pub fn is_unapproved(self) -> bool {
+        matches!(self, Self::Candidate | Self::Planned)
+    }
+
+    pub fn has_ended(self) -> bool {
+        !self.is_unapproved() && !Self::OPEN.contains(&self)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -62,6 +76,12 @@ pub struct Model {
     pub taken_from: Option<Id>,
     /// The run that waits for it. Such a task is for one agent, and is tried once.
     pub run_id: Option<Id>,
+    /// Set, with `planning`, if it comes from a roadmap or a sensor.
+    pub key: Option<String>,
+    pub roadmap_id: Option<Id>,
+    pub planning: Option<JsonText<crate::planning::Planning>>,
+    /// The run that carries it out, or last did.
+    pub carried_by: Option<Id>,
     pub overdue: bool,
     pub result: Option<JsonText<serde_json::Value>>,
     pub error: Option<String>,

@@ -16,6 +16,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0005_operations", include_str!("m0005_operations.sql"))),
             Box::new(Script("m0006_runs", include_str!("m0006_runs.sql"))),
             Box::new(Script("m0007_connections", include_str!("m0007_connections.sql"))),
+            Box::new(Script("m0008_cycle", include_str!("m0008_cycle.sql"))),
         ]
     }
 }

@@ -1,11 +1,11 @@
-//! Text as people save it.
+//! Text and data as people save them.
 
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 /// Bytes as text: UTF-8, or UTF-16 as Windows tools write it. A byte order mark is dropped.
 pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
@@ -37,4 +37,28 @@ pub fn to_yaml(value: &impl Serialize) -> Result<String, Error> {
         Some(yaml) => Ok(yaml),
         None => serde_json::to_string_pretty(value).map_err(Error::internal),
     }
+}
+
+/// Deserializes, naming the field at fault.
+pub fn decode<'de, T: Deserialize<'de>>(
+    json: impl serde::Deserializer<'de, Error = serde_json::Error>,
+) -> Result<T> {
+    serde_path_to_error::deserialize(json).map_err(|error| {
+        let cause = error.inner().to_string();
+        let cause =
+            watchbill_policy::clip(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause), 500);
+        let named = |prefix| cause.strip_prefix(prefix).and_then(|rest: &str| rest.split('`').next());
+        match (named("missing field `"), named("duplicate field `")) {
+            (Some(field), _) => Error::invalid(field, "is required"),
+            (_, Some(field)) => Error::invalid(field, "is given twice"),
+            _ => Error::invalid(&error.path().to_string(), format!("is not valid: {cause}")),
+        }
+    })
+}
+
+/// A key with nothing after it, as when all its items have been commented out.
+pub fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
 }

@@ -109,6 +109,14 @@ impl Error {
         !matches!(self.kind, Kind::Internal | Kind::Unavailable)
     }
 
+    /// Says where in a file or a list a refusal belongs.
+    pub fn at(self, place: &str) -> Self {
+        if !self.is_refusal() {
+            return self;
+        }
+        Self { message: format!("{place}: {}", self.message), ..self }.with("place", place)
+    }
+
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.details.insert(key.to_owned(), json!(value));
         self

@@ -10,11 +10,13 @@ mod demo;
 mod gateway;
 pub mod graphql;
 pub mod http;
+mod mcp;
 mod otlp;
 pub mod server;
 mod wrap;
 
 // Drivers.
+mod cycle;
 mod learning;
 mod manifest;
 mod monitor;
@@ -35,6 +37,7 @@ mod hosted;
 mod interventions;
 mod journal;
 mod policies;
+mod roadmaps;
 mod tasks;
 mod toolbox;
 

@@ -17,6 +17,7 @@ use crate::{
     approvals,
     clock::Clock,
     config::Config,
+    cycle::Cycles,
     db::Db,
     digest_key,
     gateway::Gateway,
@@ -49,7 +50,13 @@ pub struct Server {
     _batcher: AbortOnDropHandle<()>,
 }
 
-fn workers(app: &App, pipeline: Pipeline, backtests: Backtests, runner: Runner) -> Vec<(Arc<Worker>, usize)> {
+fn workers(
+    app: &App,
+    pipeline: Pipeline,
+    backtests: Backtests,
+    runner: Runner,
+    cycles: Cycles,
+) -> Vec<(Arc<Worker>, usize)> {
     /// A handler that is given its own handle on the server.
     fn with<J, F, H: Fn(App, J) -> F>(app: &App, handler: H) -> impl Fn(J) -> F + use<J, F, H> {
         let app = app.clone();
@@ -83,9 +90,21 @@ fn workers(app: &App, pipeline: Pipeline, backtests: Backtests, runner: Runner) 
     let learning = worker()
         .handle_slowly(lease(600), with(app, move |app, job| learning::adjust(app, backtests.clone(), job)));
     let running = worker().handle_slowly(None, move |job| runner.clone().drive(job));
-    [(quick, 1), (running, RUNS_AT_ONCE), (sending, 32), (commanding, 16), (asking, 2), (learning, 1)]
-        .map(|(worker, at_once)| (Arc::new(worker), at_once))
-        .into()
+    let for_tasks = cycles.clone();
+    let dispatching = worker().handle_slowly(None, move |job| for_tasks.clone().dispatch(job));
+    let cycling = worker().handle_slowly(None, move |job| cycles.clone().run_scheduled(job));
+    [
+        (quick, 1),
+        (dispatching, 1),
+        (running, RUNS_AT_ONCE),
+        (cycling, 4),
+        (sending, 32),
+        (commanding, 16),
+        (asking, 2),
+        (learning, 1),
+    ]
+    .map(|(worker, at_once)| (Arc::new(worker), at_once))
+    .into()
 }
 
 impl Server {
@@ -113,7 +132,8 @@ impl Server {
         let throttle = Arc::new(SignInThrottle::new(&app.clock));
         let backtests = Backtests::new(&app);
         let runner = Runner::new(app.clone(), pipeline.clone());
-        let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone());
+        let cycles = Cycles::new(app.clone(), runner.clone());
+        let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone(), cycles.clone());
         let monitor = Monitor::new(app.clone(), pipeline.clone());
         let schema = Schema::new(
             &app,
@@ -121,6 +141,7 @@ impl Server {
             backtests.clone(),
             monitor.clone(),
             runner.clone(),
+            cycles.clone(),
             throttle.clone(),
         );
         let tasks = TaskTracker::new();
@@ -131,6 +152,7 @@ impl Server {
             backtests,
             monitor: monitor.clone(),
             runner,
+            cycles,
             schema,
             throttle,
             sockets: tasks.clone(),

@@ -8,6 +8,7 @@ mod backtests;
 mod budgets;
 mod claude_code;
 mod commands;
+mod cycle;
 mod decisions;
 mod escalation;
 mod events;

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod connect;
+mod digest;
 mod driver;
 mod fleet;
 mod gate;

@@ -9,7 +9,8 @@ const fetchFn = (address, init) => fetch(address, { ...init, headers: { ...init?
 (async () => {
   const results = await auditServer({ url, fetchFn });
   const faults = results.filter(({ status }) => status !== "ok").map(({ name, reason }) => `${name}: ${reason}`);
-  const answer = await fetchFn(url, { method: "POST", body: JSON.stringify({ query: getIntrospectionQuery() }) });
+  const headers = { "content-type": "application/json" };
+  const answer = await fetchFn(url, { method: "POST", headers, body: JSON.stringify({ query: getIntrospectionQuery() }) });
   faults.push(...validateSchema(buildClientSchema((await answer.json()).data)).map(String));
   console.log(JSON.stringify({ audits: results.length, faults }));
 })();

@@ -5,22 +5,27 @@ use serde_json::{Value, json};
 use super::script;
 use crate::support::*;
 
-struct Client {
+pub struct Client {
     program: Program,
     lines: usize,
 }
 
 impl Client {
+    pub fn start(url: &str, api: &Api, mode: &str) -> Self {
+        let mut command = script("python3", "tests/clients/mcp_client.py", "mcp", api);
+        Self { program: Program::start(command.args([url, api.token.as_ref().unwrap(), mode])), lines: 0 }
+    }
+
     fn send(&mut self, request: Value) {
         writeln!(self.program.stdin(), "{request}").unwrap();
     }
 
-    async fn outcome(&mut self) -> Value {
+    pub async fn outcome(&mut self) -> Value {
         self.lines += 1;
         self.program.line(self.lines).await
     }
 
-    async fn ask(&mut self, request: Value) -> Value {
+    pub async fn ask(&mut self, request: Value) -> Value {
         self.send(request);
         self.outcome().await
     }
@@ -63,11 +68,8 @@ async fn governs_a_real_server(mode: &str, version: &str) {
     .await;
     let clerk = app.issue(json!({"role": "AGENT", "agent": "clerk"})).await;
     ledger.wrote("stderr", "running on").await;
-    let arguments = [&format!("{}/mcp/gateway/ledger", app.url), clerk.token.as_ref().unwrap(), mode];
-    let program =
-        Program::start(script("python3", "tests/clients/mcp_client.py", "mcp", &clerk).args(arguments));
-    let (mut client, book) =
-        (Client { program, lines: 0 }, |amount: i32| json!(["call_tool", "book", {"amount": amount}]));
+    let mut client = Client::start(&format!("{}/mcp/gateway/ledger", app.url), &clerk, mode);
+    let book = |amount: i32| json!(["call_tool", "book", {"amount": amount}]);
 
     assert_eq!(client.outcome().await["version"], version);
     assert_has(

@@ -1,5 +1,6 @@
 //! Other people's software, as it is published, talking to the server.
 
+mod assistant;
 mod graphql;
 mod mcp;
 mod opentelemetry;

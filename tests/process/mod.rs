@@ -1,5 +1,6 @@
 //! The built binary, run as users run it.
 
+mod cycle_cli;
 mod demo;
 mod operator_cli;
 mod policy_cli;

@@ -46,7 +46,21 @@ impl Database {
         Self { url: url(&name), _folder: None }
     }
 
-    /// A connection that bypasses the server, to see what is really stored.
+    /// Every row of every table.
+    pub async fn dump(&self) -> Vec<String> {
+        let listing = if self.url.starts_with("sqlite") {
+            "SELECT t.name || ' ' || (SELECT group_concat('quote(\"' || c.name || '\")', ' || ') FROM pragma_table_info(t.name) c)
+             FROM sqlite_master t WHERE type = 'table'"
+        } else {
+            "SELECT tablename || ' t::text' FROM pg_tables WHERE schemaname = 'public'"
+        };
+        let select = |(table, row): (&str, &str)| format!("SELECT '{table} ' || {row} FROM {table} t");
+        let selects: Vec<_> =
+            self.texts(listing).await.iter().map(|line| select(line.split_once(' ').unwrap())).collect();
+        assert!(selects.len() > 40, "{selects:?}");
+        self.texts(&format!("{} ORDER BY 1", selects.join(" UNION ALL "))).await
+    }
+
     /// The one text column of a query's rows.
     pub async fn texts(&self, sql: &str) -> Vec<String> {
         let connection = self.connect().await;
@@ -58,6 +72,7 @@ impl Database {
         rows.iter().map(|row| row.try_get_by_index(0).unwrap()).collect()
     }
 
+    /// A connection that bypasses the server, to see what is really stored.
     pub async fn connect(&self) -> DatabaseConnection {
         sea_orm::Database::connect(&self.url).await.unwrap()
     }

@@ -1,6 +1,7 @@
 //! What the tests share: real databases, servers, clients and processes.
 
 mod api;
+mod cycle;
 mod database;
 mod fleet;
 mod gate;
@@ -15,6 +16,7 @@ mod spans;
 use std::time::Duration;
 
 pub use api::{Api, Reply};
+pub use cycle::*;
 pub use database::{Database, Engine};
 pub use fleet::{alert, heartbeat, policy};
 pub use gate::{call, guard, held_refunds};

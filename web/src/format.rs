@@ -124,6 +124,14 @@ pub fn supervisor_path(id: &Id) -> String {
     format!("/supervisors/{}", id.0)
 }
 
+pub fn digest_path(supervisor_id: &Id) -> String {
+    format!("/digest/{}", supervisor_id.0)
+}
+
+pub fn roadmap_path(id: &Id) -> String {
+    format!("/roadmaps/{}", id.0)
+}
+
 pub fn run_path(id: &Id) -> String {
     format!("/runs/{}", id.0)
 }

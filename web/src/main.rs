@@ -41,6 +41,10 @@ fn App() -> impl IntoView {
                     <Route path=path!("/alerts/:id") view=pages::Alert />
                     <Route path=path!("/runs") view=pages::Runs />
                     <Route path=path!("/runs/:id") view=pages::Run />
+                    <Route path=path!("/digest") view=pages::FirstDigest />
+                    <Route path=path!("/digest/:id") view=pages::Digest />
+                    <Route path=path!("/roadmaps") view=pages::Roadmaps />
+                    <Route path=path!("/roadmaps/:id") view=pages::Roadmap />
                     <Route path=path!("/tasks") view=pages::Tasks />
                     <Route path=path!("/tasks/:id") view=pages::Task />
                     <Route path=path!("/interventions") view=pages::Interventions />

@@ -62,6 +62,7 @@ fn Frame(me: Me) -> impl IntoView {
                 <a class="brand" href="/"><Icon symbol=Symbol::Pulse />"Watchbill"</a>
                 <nav aria-label="Main">
                     <A href="/" exact=true><Icon symbol=Symbol::Grid />"Overview"</A>
+                    <A href="/digest"><Icon symbol=Symbol::Sunrise />"Digest"</A>
                     <A href="/approvals">
                         <Icon symbol=Symbol::Inbox />
                         "Approvals"
@@ -74,6 +75,7 @@ fn Frame(me: Me) -> impl IntoView {
                     </A>
                     <A href="/fleet"><Icon symbol=Symbol::Tree />"Fleet"</A>
                     <A href="/runs"><Icon symbol=Symbol::Play />"Runs"</A>
+                    <A href="/roadmaps"><Icon symbol=Symbol::Route />"Roadmaps"</A>
                     <A href="/tasks"><Icon symbol=Symbol::List />"Tasks"</A>
                     <A href="/interventions"><Icon symbol=Symbol::Bolt />"Interventions"</A>
                     <A href="/policies"><Icon symbol=Symbol::Shield />"Policies"</A>

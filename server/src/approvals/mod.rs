@@ -14,6 +14,7 @@ use watchbill_entity::{
     Id, JsonText,
     approval::{self, ApprovalKind, ApprovalStatus, Column, HeldCall},
     plan::PlanReview,
+    planning::WorkReview,
 };
 use watchbill_policy::clip;
 
@@ -36,6 +37,7 @@ pub struct Question {
     pub evidence: Vec<String>,
     pub held_call: Option<HeldCall>,
     pub plan: Option<PlanReview>,
+    pub work: Option<WorkReview>,
     pub run: Option<RunOrigin>,
     /// `None` is the server's own.
     pub deadline: Option<Duration>,
@@ -80,6 +82,7 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
         run_id: question.run.as_ref().map(|run| run.id),
         agent_path: JsonText(question.run.map(|run| run.agent_path).unwrap_or_default()),
         plan: question.plan.map(JsonText),
+        work: question.work.map(JsonText),
         requested_by: asker.label.clone(),
         status: ApprovalStatus::Pending,
         expired: false,
@@ -96,7 +99,10 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
     db::insert(tx, &approval).await?;
     jobs::enqueue(tx, ExpireApproval { id: approval.id }, approval.expires_at).await?;
     tx.record_as(asker, "requested", &approval);
-    attention::announce(tx, &approval).await?;
+    // Its digest tells of it, and work that is not approved harms nobody.
+    if approval.kind != ApprovalKind::Work {
+        attention::announce(tx, &approval).await?;
+    }
     Ok(approval)
 }
 

@@ -27,7 +27,7 @@ enum Command {
         /// A note for the record
         #[arg(long)]
         comment: Option<String>,
-        /// Other arguments for a held call, or the parts of a plan to replace
+        /// Other arguments for a held call, the parts of a plan to replace, or {"tasks": [IDS]} of a ranked set
         #[arg(long, value_name = "JSON")]
         args: Option<String>,
     },
@@ -90,12 +90,12 @@ fn list(json: bool) -> anyhow::Result<()> {
         for (label, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
             writeln!(out, "  {label:<7}{}", text(value))?;
         }
-        // A run's own questions have nothing else to be decided by.
+        // A run's own questions and a ranked set have nothing else to be decided by.
         for line in approval["evidence"]
             .as_array()
             .into_iter()
             .flatten()
-            .filter(|_| call.is_null() && !path.is_null())
+            .filter(|_| (call.is_null() && !path.is_null()) || approval["kind"] == "WORK")
         {
             writeln!(out, "  {:<7}{}", "see", text(line))?;
         }

@@ -2,9 +2,11 @@
 
 mod approvals;
 mod claude_code;
+mod cycle;
 mod files;
 mod fleet;
 mod halt;
+mod plans;
 mod policy;
 mod run;
 mod serve;
@@ -44,6 +46,14 @@ enum Command {
     Export,
     /// Ask a supervisor for something, show the run's progress, and print its answer.
     Run(run::Arguments),
+    /// Turn a request in plain words into planned tasks. It starts nothing.
+    Intake(plans::Intake),
+    /// Show, import and export roadmaps.
+    Roadmap(plans::Roadmap),
+    /// Sense, rank, and print the digest of what needs deciding.
+    ///
+    /// If the server cannot be reached, it prints the mirror's last digest and exits with 3.
+    Cycle(cycle::Arguments),
     /// List what waits for a person, and decide it.
     Approvals(approvals::Arguments),
     /// Deny every check in a subtree, or those for one tool, until the halt is lifted.
@@ -77,6 +87,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Apply(arguments) => fleet::apply(arguments)?,
         Command::Export => fleet::export()?,
         Command::Approvals(arguments) => approvals::run(arguments)?,
+        Command::Intake(arguments) => plans::intake(arguments)?,
+        Command::Roadmap(arguments) => plans::roadmap(arguments)?,
+        Command::Cycle(arguments) => return cycle::run(arguments),
         Command::Halt(arguments) => halt::run(arguments)?,
         Command::ClaudeCode(arguments) => claude_code::run(arguments)?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,

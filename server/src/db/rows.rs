@@ -48,7 +48,7 @@ records!(
     channel "channel", delivery "delivery", firing "firing", membership "membership", notice "notice",
     silence "silence", task "task", team "team", token "token", user "user",
     hosting "hosted agent", language_model "model", note "note", run "run", run_setup "supervisor that takes runs",
-    run_step "step", tool "tool"
+    run_step "step", tool "tool", roadmap "roadmap", cycle "cycle"
 );
 
 /// The row with this id. It checks no permission.

@@ -20,6 +20,7 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
+use serde_json::json;
 use tokio::{
     process::{Child, Command},
     task::JoinSet,
@@ -33,6 +34,8 @@ use crate::{
     logging,
     server::Server,
 };
+
+const ROADMAPS: &str = include_str!("../../../examples/roadmaps/market-report.yaml");
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -66,6 +69,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     scripts.spawn(clerk::work(clerk));
     researchers::start(&mut scripts, &url, &client).await?;
     desk::start(&mut scripts, &client).await.context("cannot set up the support desk")?;
+    plan_work(&client).await.context("cannot set up the example roadmaps")?;
     let password = random_hex::<8>()?;
     let link = fleet::create_admin(&client, &password).await?;
     let wraps = members.iter().map(|member| start(&url, member)).collect::<Result<Vec<_>, _>>()?;
@@ -74,7 +78,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         "Watchbill is supervising {} real processes and some scripted agents. Within a minute you will be\n\
          asked about a large refund and a process that leaks, one agent will loop, one will go silent,\n\
          and a team will raise a storm of alerts. Under Runs, a support desk with a scripted model\n\
-         takes requests.\n\n  \
+         takes requests. The Digest has two roadmaps that wait for your approval.\n\n  \
          Open     {url}{link}\n  \
          Later    sign in as {} with the password {password}\n  \
          API      {URL_VARIABLE}={url} {TOKEN_VARIABLE}={admin_token}\n\n\
@@ -88,6 +92,15 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     futures_util::future::join_all(wraps.into_iter().map(stop)).await;
     server.stop().await;
     Ok(())
+}
+
+async fn plan_work(client: &Client) -> anyhow::Result<()> {
+    let root = client.graphql(r#"{ supervisorNamed(name: "production") { id } }"#, json!({})).await?;
+    let plan = "mutation($id: UUID!, $source: String!) {
+        importRoadmaps(supervisorId: $id, source: $source) { unchanged }
+        runCycle(supervisorId: $id) { unchanged }
+    }";
+    client.graphql(plan, json!({"id": root["supervisorNamed"]["id"], "source": ROADMAPS})).await.map(drop)
 }
 
 fn start(url: &str, member: &fleet::Member) -> anyhow::Result<Child> {

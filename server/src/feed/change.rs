@@ -65,7 +65,7 @@ audited!(
     supervisor Supervisor id, team Team supervisor_id, token Token supervisor_id, user User supervisor_id,
     budget Budget supervisor_id, halt Halt supervisor_id, proposal Proposal supervisor_id,
     channel Channel supervisor_id, silence Silence supervisor_id, task Task supervisor_id,
-    tool Tool supervisor_id, price Price, language_model Model
+    tool Tool supervisor_id, price Price, language_model Model, roadmap Roadmap supervisor_id, cycle Cycle id
 );
 
 /// A record, with more about it from another table.

@@ -26,7 +26,10 @@ async fn drop_budgets(tx: &Tx, target_id: Id) -> Result<()> {
 async fn refuse_open_tasks(tx: &Tx, owned: Expr, name: &str) -> Result<()> {
     match task::Entity::find()
         .filter(owned)
-        .filter(task::Column::Status.is_in(TaskStatus::OPEN))
+        .filter(
+            task::Column::Status
+                .is_in(TaskStatus::OPEN.into_iter().chain([TaskStatus::Candidate, TaskStatus::Planned])),
+        )
         .count(tx)
         .await?
     {

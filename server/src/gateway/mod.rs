@@ -8,14 +8,6 @@ mod waiters;
 
 use std::sync::Arc;
 
-use axum::{
-    body::{Body, Bytes},
-    http::{Request, request::Parts},
-    response::Response,
-};
-use rmcp::transport::streamable_http_server::{
-    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-};
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::task::TaskTracker;
@@ -76,22 +68,11 @@ impl Gateway {
 }
 
 impl Visit {
-    pub async fn serve(self, parts: Parts, body: Bytes) -> Response {
-        // The earlier revision gives up by a notice, which the library passes on only within a session.
-        if let Ok(Notice::Cancelled(notice)) = serde_json::from_slice(&body) {
+    /// The earlier revision gives up by a notice, which the library passes on only within a session.
+    pub fn heed_cancellation(&self, body: &[u8]) {
+        if let Ok(Notice::Cancelled(notice)) = serde_json::from_slice(body) {
             self.gateway.waiters.cancel(&self.digest(json!(notice.request_id)));
         }
-        // Every request bears a token, which a page that rebinds a host name does not have.
-        let settings = StreamableHttpServerConfig::default()
-            .with_legacy_session_mode(false)
-            .disable_allowed_hosts()
-            .with_max_request_body_bytes(self.caller.config.limits.body_bytes);
-        let service = StreamableHttpService::new(
-            move || Ok(self.clone()),
-            Arc::new(NeverSessionManager::default()),
-            settings,
-        );
-        service.handle(Request::from_parts(parts, Body::from(body))).await.map(Body::new)
     }
 
     /// Names something of this token, agent and server.

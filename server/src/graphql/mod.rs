@@ -22,6 +22,10 @@ use crate::{
     audit::graphql::{AuditQuery, AuditSubscription},
     auth::Caller,
     budgets::graphql::{BudgetMutation, BudgetQuery},
+    cycle::{
+        Cycles,
+        graphql::{CycleMutation, CycleQuery},
+    },
     error::{Error, Kind},
     fleet::{
         agents::graphql::{AgentMutation, AgentQuery},
@@ -47,6 +51,7 @@ use crate::{
         Backtests,
         graphql::{ReplayQuery, ReplaySubscription},
     },
+    roadmaps::graphql::{RoadmapMutation, RoadmapQuery},
     runs::{
         Runner,
         graphql::{RunMutation, RunQuery, RunSubscription},
@@ -78,6 +83,8 @@ struct Query(
     ToolQuery,
     HostedQuery,
     RunQuery,
+    RoadmapQuery,
+    CycleQuery,
     AuditQuery,
 );
 
@@ -105,6 +112,8 @@ struct Mutation(
     ToolMutation,
     HostedMutation,
     RunMutation,
+    RoadmapMutation,
+    CycleMutation,
 );
 
 /// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.
@@ -137,6 +146,7 @@ impl Schema {
         backtests: Backtests,
         monitor: Monitor,
         runner: Runner,
+        cycles: Cycles,
         throttle: Arc<SignInThrottle>,
     ) -> Self {
         let limits = &app.config.limits;
@@ -152,6 +162,7 @@ impl Schema {
                 .data(monitor)
                 .data(runner.toolbox.clone())
                 .data(runner)
+                .data(cycles)
                 .data(throttle)
                 .finish(),
         )

@@ -10,7 +10,7 @@ use watchbill_entity::Id;
 
 use super::Services;
 use crate::{
-    encoding,
+    encoding::{self, decode},
     error::{Error, Kind, Result},
     paging::PageRequest,
 };
@@ -84,23 +84,6 @@ impl<T: DeserializeOwned> Body<T> {
         }
         decode(&mut serde_json::Deserializer::from_str(text)).map(Self)
     }
-}
-
-/// Deserializes, naming the field at fault.
-pub fn decode<'de, T: Deserialize<'de>>(
-    json: impl serde::Deserializer<'de, Error = serde_json::Error>,
-) -> Result<T> {
-    serde_path_to_error::deserialize(json).map_err(|error| {
-        let cause = error.inner().to_string();
-        let cause =
-            watchbill_policy::clip(cause.rsplit_once(" at line ").map_or(&cause, |(cause, _)| cause), 500);
-        let named = |prefix| cause.strip_prefix(prefix).and_then(|rest: &str| rest.split('`').next());
-        match (named("missing field `"), named("duplicate field `")) {
-            (Some(field), _) => Error::invalid(field, "is required"),
-            (_, Some(field)) => Error::invalid(field, "is given twice"),
-            _ => Error::invalid(&error.path().to_string(), format!("is not valid: {cause}")),
-        }
-    })
 }
 
 /// A route's one path parameter, as text.

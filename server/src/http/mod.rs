@@ -24,6 +24,7 @@ use tower_http::{
 use crate::{
     accounts::SignInThrottle,
     app::App,
+    cycle::Cycles,
     error::{Error, Kind},
     gateway::Gateway,
     graphql::Schema,
@@ -41,6 +42,7 @@ pub(crate) struct Services {
     pub backtests: Backtests,
     pub monitor: Monitor,
     pub runner: Runner,
+    pub cycles: Cycles,
     pub gateway: Gateway,
     pub schema: Schema,
     pub throttle: Arc<SignInThrottle>,

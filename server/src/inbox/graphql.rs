@@ -35,7 +35,7 @@ object! {
         kind: ApprovalKind,
         #[graphql(skip)]
         row: approval::Model = approval.clone(),
-        /// The id of the intervention, the proposal or the run's step; for a call, the agent's.
+        /// The id of the intervention, the proposal, the cycle or the run's step; for a call, the agent's.
         subject_id: Id,
         /// Deciding it needs scope over this supervisor; null is the whole server.
         supervisor_id: Option<Id>,
@@ -49,6 +49,8 @@ object! {
         summary: String,
         /// Why it is asked for.
         reason: String,
+        /// For a ranked set, the tasks that approving it queued.
+        queued_task_ids: Vec<Id> = approval.work.map(|work| work.0.queued).unwrap_or_default(),
         /// Who asks.
         requested_by: String,
         /// Where it stands.
@@ -228,7 +230,7 @@ impl InboxMutation {
         approval_id: Id,
         comment: Option<String>,
         #[graphql(
-            desc = "The arguments to let a held call have, which voids earlier votes; or the parts of a plan to replace, in snake_case."
+            desc = "The arguments to let a held call have, which voids earlier votes; the parts of a plan to replace, in snake_case; or `{tasks: [ids]}`, the part of a ranked set to queue."
         )]
         args: Option<Value>,
     ) -> Result<Approval> {

@@ -20,7 +20,7 @@ use crate::{
     interventions,
     pipeline::{Pipeline, gate::held},
     policies::proposals,
-    validate,
+    roadmaps, validate,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +33,7 @@ pub enum Choice {
 #[serde(deny_unknown_fields)]
 pub struct Remarks {
     pub comment: Option<String>,
-    /// Other arguments for a held call, or changes to a plan. A rejection ignores them.
+    /// Other arguments for a held call, changes to a plan, or a part of a ranked set. A rejection ignores them.
     pub args: Option<Value>,
 }
 
@@ -68,8 +68,14 @@ pub async fn decide(
         // The deadline holds even if its job has not run yet.
         _ if approval.expires_at <= tx.now => Answer::Expire,
         (Choice::Reject, _) => Answer::Reject { comment },
+        _ if approval.kind == ApprovalKind::Work => {
+            if let Some((review, supervisor_id)) = approval.work.as_deref_mut().zip(approval.supervisor_id) {
+                roadmaps::approval::queue(caller, &tx, supervisor_id, review, remarks.args).await?;
+            }
+            Answer::Approve { comment }
+        }
         _ if remarks.args.is_some() && !matches!(approval.kind, ApprovalKind::Call | ApprovalKind::Plan) => {
-            return Err(Error::invalid("args", "can be given only for a held call or a plan"));
+            return Err(Error::invalid("args", "can be given only for a held call, a plan or a ranked set"));
         }
         (Choice::Approve, None) => {
             if let Some((review, changes)) = approval.plan.as_deref_mut().zip(remarks.args) {

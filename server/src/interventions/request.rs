@@ -206,6 +206,7 @@ fn question(target: &Target<'_>, intervention: &intervention::Model, mut evidenc
         evidence,
         held_call: None,
         plan: None,
+        work: None,
         run: None,
         deadline: None,
     }

@@ -114,6 +114,7 @@ impl Pass<'_> {
         let id = self.supervisor_itself(parent_id, &wanted).await.map_err(at(&place))?;
         self.budgets(&place, BudgetTarget::Supervisor, id, wanted.budgets).await?;
         self.tools(Some(id), wanted.tools).await?;
+        crate::cycle::schedule::set_in(self.caller, self.tx, id, wanted.cycle).await.map_err(at(&place))?;
         for team in wanted.teams {
             let place = self.claim(&place, "team", &team.name)?;
             let team_id = self.team(id, &team).await.map_err(at(&place))?;
@@ -231,7 +232,8 @@ impl Pass<'_> {
 
     async fn agent(&self, supervisor_id: Id, wanted: &Agent) -> Result<Id> {
         let Self { caller, tx, .. } = *self;
-        let Agent { name, description, team, role, labels, capabilities, capacity, .. } = wanted.clone();
+        let Agent { name, description, team, role, labels, capabilities, capacity, cost_tier, .. } =
+            wanted.clone();
         if role.is_some() && team.is_none() {
             return Err(Error::invalid("role", "needs a `team`"));
         }
@@ -247,16 +249,29 @@ impl Pass<'_> {
                 agents::register_in(
                     caller,
                     tx,
-                    RegisterAgentInput { name, description, supervisor_id, labels, capabilities, capacity },
+                    RegisterAgentInput {
+                        name,
+                        description,
+                        supervisor_id,
+                        labels,
+                        capabilities,
+                        capacity,
+                        cost_tier: Some(cost_tier),
+                    },
                 )
                 .await?
             }
             Err(error) => return Err(error),
         };
         let capacity = capacity.unwrap_or(agents::DEFAULT_CAPACITY);
-        let is_same =
-            (known.supervisor_id, &known.description, &*known.labels, &*known.capabilities, known.capacity)
-                == (supervisor_id, &description, &labels, &capabilities, capacity);
+        let is_same = (
+            known.supervisor_id,
+            &known.description,
+            &*known.labels,
+            &*known.capabilities,
+            known.capacity,
+            known.cost_tier,
+        ) == (supervisor_id, &description, &labels, &capabilities, capacity, cost_tier);
         let id = known.id;
         if known.team_id.zip(known.team_role) != seat {
             teams::seat(caller, tx, known, seat).await?;
@@ -269,6 +284,7 @@ impl Pass<'_> {
                 labels: Some(labels),
                 capabilities: Some(capabilities),
                 capacity: Some(capacity),
+                cost_tier: Some(cost_tier),
             };
             agents::update_in(caller, tx, id, changes).await?;
         }

@@ -4,6 +4,7 @@ use sea_orm::{ConnectionTrait, EntityTrait, QueryOrder};
 use serde_json::{Number, Value, json};
 use watchbill_entity::{
     Id, agent, assignment, budget,
+    cycle::{self, CycleSettings},
     hosting::{self, Hosting},
     policy, price,
     run_setup::{self, RunSettings},
@@ -46,6 +47,7 @@ pub(super) struct Fleet {
     tools: Vec<tool::Model>,
     hostings: HashMap<Id, Hosting>,
     setups: HashMap<Id, RunSettings>,
+    cycles: HashMap<Id, CycleSettings>,
 }
 
 impl Fleet {
@@ -68,6 +70,12 @@ impl Fleet {
                 .map(|row| (row.id, row.settings.0))
                 .collect(),
             setups: run_setup::Entity::find()
+                .all(db)
+                .await?
+                .into_iter()
+                .map(|row| (row.id, row.settings.0))
+                .collect(),
+            cycles: cycle::Entity::find()
                 .all(db)
                 .await?
                 .into_iter()
@@ -109,6 +117,7 @@ impl Fleet {
                 .collect(),
             masking: supervisor.masking.0.clone(),
             runs: self.setups.get(&id).cloned(),
+            cycle: self.cycles.get(&id).cloned().unwrap_or_default(),
             tools: self.tools(Some(id)),
             budgets: self.budgets(id),
             teams: self
@@ -144,6 +153,7 @@ impl Fleet {
             capabilities: agent.capabilities.0.clone(),
             capacity: Some(agent.capacity)
                 .filter(|capacity| *capacity != crate::fleet::agents::DEFAULT_CAPACITY),
+            cost_tier: agent.cost_tier,
             hosted: self.hostings.get(&agent.id).cloned(),
             budgets: self.budgets(agent.id),
         }

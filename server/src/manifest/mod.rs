@@ -12,8 +12,10 @@ pub use export::export;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use watchbill_entity::{
+    agent::CostTier,
     assignment::AssignmentMode,
     budget::{BudgetMeasure, BudgetPeriod},
+    cycle::CycleSettings,
     hosting::Hosting,
     run_setup::RunSettings,
     team::TeamRole,
@@ -21,7 +23,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::Masking;
 
-use crate::budgets::prices::PriceInput;
+use crate::{budgets::prices::PriceInput, encoding::null_as_default};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -44,13 +46,6 @@ macro_rules! section {
     };
 }
 
-/// A key with nothing after it, as when all its items have been commented out.
-fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
-}
-
 section! {
     Manifest {} optional {
         prices: Vec<PriceInput>,
@@ -67,6 +62,7 @@ section! {
         config: Map<String, Value>,
         masking: Masking,
         runs: Option<RunSettings>,
+        cycle: CycleSettings,
         tools: BTreeMap<String, ToolSettings>,
         budgets: Vec<Budget>,
         teams: Vec<Team>,
@@ -95,6 +91,7 @@ section! {
         labels: BTreeMap<String, String>,
         capabilities: Vec<String>,
         capacity: Option<i32>,
+        cost_tier: CostTier,
         hosted: Option<Hosting>,
         budgets: Vec<Budget>,
     }

@@ -12,12 +12,8 @@ use crate::{
     policies::{Draft, to_source},
 };
 
-/// Says where in the file a refusal belongs.
 pub(super) fn at(place: &str) -> impl Fn(Error) -> Error {
-    move |error| match error.kind {
-        Kind::Internal | Kind::Unavailable => error,
-        _ => Error { message: format!("{place}: {}", error.message), ..error }.with("place", place),
-    }
+    move |error| error.at(place)
 }
 
 /// All of a file's documents as one. A policy may be a document by itself.

@@ -97,11 +97,13 @@ pub async fn deliveries(caller: &Caller, id: Id, page: PageRequest) -> Result<Pa
 }
 
 pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInput) -> Result<channel::Model> {
-    use NoticeKind::{Alert, Approval, Escalation, Intervention, Policy};
+    use NoticeKind::{Alert, Approval, Digest, Escalation, Intervention, Policy};
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
     caller.supervisor(&tx, supervisor_id).await?;
-    let usual =
-        if input.channel_type == ChannelType::Pagerduty { Severity::Error } else { Severity::Warning };
+    let pages = input.channel_type == ChannelType::Pagerduty;
+    let usual = if pages { Severity::Error } else { Severity::Warning };
+    let usual_kinds =
+        [Alert, Escalation, Approval, Intervention, Policy].into_iter().chain((!pages).then_some(Digest));
     let channel = channel::Model {
         id: Id::generate(),
         supervisor_id,
@@ -110,9 +112,7 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInpu
         url: input.url,
         secret: input.secret,
         min_severity: input.min_severity.unwrap_or(usual),
-        kinds: JsonText(
-            input.kinds.unwrap_or_else(|| vec![Alert, Escalation, Approval, Intervention, Policy]),
-        ),
+        kinds: JsonText(input.kinds.unwrap_or_else(|| usual_kinds.collect())),
         batch_seconds: input.batch_seconds.unwrap_or(10),
         ping_seconds: input.ping_seconds.unwrap_or(60),
         include_arguments: input.include_arguments.unwrap_or(false),

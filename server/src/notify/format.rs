@@ -11,6 +11,10 @@ use watchbill_policy::clip;
 const LISTED_IN_SLACK: usize = 10;
 /// Escaping can make it five times as long, and Slack takes 3,000 characters.
 const SLACK_TEXT_CHARS: usize = 550;
+/// For a text that escaping leaves short enough.
+const SLACK_PART_CHARS: usize = 1_500;
+/// Slack takes 50 blocks, and the other notices need up to 41.
+const PARTS_IN_SLACK: usize = 5;
 /// PagerDuty takes 1,024 bytes.
 const PAGERDUTY_SUMMARY_CHARS: usize = 250;
 
@@ -23,7 +27,8 @@ fn headline(notice: &Notice) -> String {
         Happening::AlertResolved => "Resolved".to_owned(),
         Happening::ApprovalRequested => "Approval needed".to_owned(),
         Happening::ApprovalDecided => "Decided".to_owned(),
-        Happening::InterventionFailed => "Failed".to_owned(),
+        Happening::InterventionFailed | Happening::CycleFailed => "Failed".to_owned(),
+        Happening::DigestReady => "Digest".to_owned(),
         Happening::Test => "Test".to_owned(),
     };
     format!("[{news}] {}", notice.title)
@@ -52,14 +57,22 @@ pub fn envelope(kind: Value, now: Timestamp, data: Value) -> Value {
 /// Others' words go only where Slack reads no markup.
 fn slack(notices: &[&Notice]) -> Value {
     let escaped = |text: &str| {
-        clip(text, SLACK_TEXT_CHARS).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+        let escape =
+            |chars| clip(text, chars).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        Some(escape(SLACK_PART_CHARS))
+            .filter(|whole| whole.len() <= 3_000)
+            .unwrap_or_else(|| escape(SLACK_TEXT_CHARS))
     };
     let plain = |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}});
-    let mut blocks = Vec::new();
+    let (mut blocks, mut parts_left) = (Vec::new(), PARTS_IN_SLACK);
     for notice in notices.iter().take(LISTED_IN_SLACK) {
         blocks.push(plain(&headline(notice)));
         blocks.extend(notice.detail.as_deref().map(plain));
         blocks.extend(notice.arguments.as_ref().map(|arguments| plain(&arguments.to_string())));
+        if parts_left >= notice.parts.len() {
+            parts_left -= notice.parts.len();
+            blocks.extend(notice.parts.iter().map(|part| plain(part)));
+        }
         let link = json!({"type": "mrkdwn", "text": format!("<{}|Open in Watchbill>", notice.link), "verbatim": true});
         blocks.push(json!({"type": "context", "elements": [link]}));
     }

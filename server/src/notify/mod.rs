@@ -35,7 +35,7 @@ pub fn notice(
     path: &str,
 ) -> Notice {
     let (title, link) = (clip(title, MAX_TEXT_CHARS).into_owned(), format!("{}{path}", config.site()));
-    Notice { happening, severity, subject_id, title, detail: None, link, arguments: None }
+    Notice { happening, severity, subject_id, title, detail: None, link, arguments: None, parts: Vec::new() }
 }
 
 pub fn about_alert(config: &Config, happening: Happening, group: &alert_group::Model) -> Notice {

@@ -76,7 +76,7 @@ async fn audience(
     let takes_it = |channel: &channel::Model| {
         channels::takes_notices(channel.channel_type)
             && channel.kinds.contains(&kind)
-            && channel.min_severity <= notice.severity
+            && (kind == NoticeKind::Digest || channel.min_severity <= notice.severity)
     };
     if let Some(supervisor_id) = supervisor_id {
         return nearest(tx, supervisor_id, takes_it).await;

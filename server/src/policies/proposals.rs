@@ -80,6 +80,7 @@ impl Change {
                 .collect(),
             held_call: None,
             plan: None,
+            work: None,
             run: None,
             deadline: Some(DEADLINE),
         };

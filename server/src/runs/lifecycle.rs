@@ -99,7 +99,7 @@ pub(super) async fn end(
     db::update(tx, run).await?;
     tx.record(ENDED, &News::of(run));
     tx.wake(Wake::Run(run.id));
-    Ok(())
+    tasks::planned::follow_run(tx, run.id).await
 }
 
 /// Each in a transaction of its own, since they are locked before runs.

@@ -19,7 +19,7 @@ pub mod view;
 mod work;
 
 pub use lifecycle::nudge;
-pub use start::StartRunInput;
+pub use start::{StartRunInput, ready_settings, start_in};
 
 use crate::{app::App, pipeline::Pipeline, toolbox::Toolbox};
 

@@ -12,7 +12,7 @@ use watchbill_entity::{
 use super::{Runner, lifecycle, notices, updates::News};
 use crate::{
     auth::{Caller, Permission},
-    db::{self, Lock},
+    db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
     hosted::setups,
     models, validate,
@@ -57,8 +57,7 @@ impl Runner {
                 limits.run_context_bytes,
             ));
         }
-        // By name, so that a token's successor carries on its conversations.
-        let owner = json!([caller.actor.label, caller.scope, request.user]).to_string();
+        let owner = owner(caller, &request);
         let idempotency_key =
             input.idempotency_key.map(|key| limits.name("idempotency_key", key)).transpose()?;
         if let Some(run) = started_before(caller, &owner, idempotency_key.as_deref(), &request_digest).await?
@@ -72,37 +71,9 @@ impl Runner {
             supervisor_id.ok_or_else(|| Error::invalid("supervisor_id", "or `continues` is required"))?;
         let settings = ready_settings(caller, supervisor_id).await?;
         let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
-        let id = Id::generate();
-        let mut run = run::Model {
-            id,
-            supervisor_id,
-            conversation_id: earlier.map_or(id, |earlier| earlier.conversation_id),
-            owner,
-            idempotency_key,
-            request_digest,
-            request: JsonText(request),
-            settings: JsonText(settings),
-            status: RunStatus::Running,
-            reason: None,
-            message: None,
-            notice: notices::STARTING.to_owned(),
-            answer: None,
-            verdict: None,
-            sealed: false,
-            steps: 0,
-            input_tokens: 0,
-            output_tokens: 0,
-            cost: None,
-            working_ms: 0,
-            working_since: None,
-            turn: 0,
-            attempt: 0,
-            nudges: 0,
-            requesters: JsonText(caller.identities()),
-            started_by: tx.actor.label.clone(),
-            created_at: tx.now,
-            finished_at: None,
-        };
+        let usual = new_run(caller, &tx, supervisor_id, settings, request);
+        let conversation_id = earlier.map_or(usual.id, |earlier| earlier.conversation_id);
+        let mut run = run::Model { conversation_id, idempotency_key, request_digest, ..usual };
         lifecycle::queue(&tx, &mut run).await?;
         match db::insert(&tx, &run)
             .await
@@ -119,6 +90,66 @@ impl Runner {
         }
         tx.record("started", &News::of(&run));
         tx.commit().await.map(|()| (run, true))
+    }
+}
+
+/// Starts a run as part of another change. `settings` come from [`ready_settings`].
+pub async fn start_in(
+    caller: &Caller,
+    tx: &Tx,
+    supervisor_id: Id,
+    settings: RunSettings,
+    request: Request,
+) -> Result<run::Model> {
+    let mut run = new_run(caller, tx, supervisor_id, settings, request);
+    lifecycle::queue(tx, &mut run).await?;
+    db::insert(tx, &run).await?;
+    tx.record("started", &News::of(&run));
+    Ok(run)
+}
+
+/// By name, so that a token's successor carries on its conversations.
+fn owner(caller: &Caller, request: &Request) -> String {
+    json!([caller.actor.label, caller.scope, request.user]).to_string()
+}
+
+fn new_run(
+    caller: &Caller,
+    tx: &Tx,
+    supervisor_id: Id,
+    settings: RunSettings,
+    request: Request,
+) -> run::Model {
+    let id = Id::generate();
+    run::Model {
+        id,
+        supervisor_id,
+        conversation_id: id,
+        owner: owner(caller, &request),
+        idempotency_key: None,
+        request_digest: String::new(),
+        request: JsonText(request),
+        settings: JsonText(settings),
+        status: RunStatus::Running,
+        reason: None,
+        message: None,
+        notice: notices::STARTING.to_owned(),
+        answer: None,
+        verdict: None,
+        sealed: false,
+        steps: 0,
+        input_tokens: 0,
+        output_tokens: 0,
+        cost: None,
+        working_ms: 0,
+        working_since: None,
+        turn: 0,
+        attempt: 0,
+        nudges: 0,
+        requesters: JsonText(caller.identities()),
+        started_by: tx.actor.label.clone(),
+        created_at: tx.now,
+        finished_at: None,
     }
 }
 
@@ -162,7 +193,7 @@ async fn continued(
     }
 }
 
-async fn ready_settings(caller: &Caller, id: Id) -> Result<RunSettings> {
+pub async fn ready_settings(caller: &Caller, id: Id) -> Result<RunSettings> {
     let supervisor = caller.supervisor(&caller.db, id).await?;
     let name = &supervisor.name;
     if matches!(supervisor.status, SupervisorStatus::Paused | SupervisorStatus::Terminated) {

@@ -20,6 +20,7 @@ use crate::{
     validate,
 };
 
+pub const USUAL_PRIORITY: i32 = 50;
 const MAX_DEPENDENCIES: usize = 100;
 
 /// A new task.
@@ -75,16 +76,21 @@ pub async fn create_in(
         ));
     }
     let depends_on: BTreeSet<Id> = input.depends_on.into_iter().flatten().collect();
-    let waits_for = unfinished(caller, tx, &depends_on).await?;
-    let limits = &tx.config.limits;
+    if depends_on.len() > MAX_DEPENDENCIES {
+        return Err(Error::invalid("depends_on", format!("must name at most {MAX_DEPENDENCIES} tasks")));
+    }
+    // A new task can depend only on tasks that exist already, so there can be no cycle.
+    for id in &depends_on {
+        caller.fetch::<task::Model>(tx, *id).await?;
+    }
+    let waits_for = unfinished(tx, depends_on.clone()).await?;
+    let (limits, usual) = (&tx.config.limits, blank(supervisor_id, tx.actor.label.clone(), tx.now));
     let mut task = task::Model {
-        id: Id::generate(),
-        supervisor_id,
         team_id: input.team_id,
         title: limits.name("title", input.title)?,
         description: limits.optional_text("description", input.description)?,
         payload: JsonText(validate::settings("payload", input.payload)?),
-        priority: check_priority("priority", input.priority.unwrap_or(50))?,
+        priority: check_priority("priority", input.priority.unwrap_or(usual.priority))?,
         deadline: input.deadline,
         required_capability: input
             .required_capability
@@ -92,33 +98,70 @@ pub async fn create_in(
             .transpose()?,
         depends_on: JsonText(depends_on.into_iter().collect()),
         status: if waits_for.is_empty() { TaskStatus::Queued } else { TaskStatus::Blocked },
-        rank: tx.now,
-        available_at: tx.now,
+        max_attempts: validate::within(
+            "max_attempts",
+            input.max_attempts.unwrap_or(usual.max_attempts),
+            1..=100,
+        )?,
+        lease_seconds: validate::within(
+            "lease_seconds",
+            input.lease_seconds.unwrap_or(usual.lease_seconds),
+            10..=86_400,
+        )?,
+        reserved_for,
+        run_id: caller.run.as_ref().map(|run| run.id),
+        ..usual
+    };
+    task.rank = moves::rank(&task);
+    db::insert(tx, &task).await?;
+    wait_for(tx, task.id, waits_for).await?;
+    tx.record("created", &task);
+    Ok(task)
+}
+
+/// A task with every default, and no title yet.
+pub fn blank(supervisor_id: Id, created_by: String, now: Timestamp) -> task::Model {
+    task::Model {
+        id: Id::generate(),
+        supervisor_id,
+        team_id: None,
+        title: String::new(),
+        description: None,
+        payload: JsonText(Value::Object(Default::default())),
+        priority: USUAL_PRIORITY,
+        deadline: None,
+        required_capability: None,
+        depends_on: JsonText::default(),
+        status: TaskStatus::Queued,
+        rank: now,
+        available_at: now,
         attempts: 0,
-        max_attempts: validate::within("max_attempts", input.max_attempts.unwrap_or(3), 1..=100)?,
-        lease_seconds: validate::within("lease_seconds", input.lease_seconds.unwrap_or(300), 10..=86_400)?,
+        max_attempts: 3,
+        lease_seconds: 300,
         agent_id: None,
         lease_id: None,
         holder: None,
         leased_until: None,
-        reserved_for,
-        run_id: caller.run.as_ref().map(|run| run.id),
+        reserved_for: None,
+        run_id: None,
+        key: None,
+        roadmap_id: None,
+        planning: None,
+        carried_by: None,
         taken_from: None,
         overdue: false,
         result: None,
         error: None,
-        created_by: tx.actor.label.clone(),
-        created_at: tx.now,
-        updated_at: tx.now,
+        created_by,
+        created_at: now,
+        updated_at: now,
         finished_at: None,
-    };
-    task.rank = moves::rank(&task);
-    db::insert(tx, &task).await?;
-    let wait =
-        |waits_for| dependency::Model { id: Id::generate(), task_id: task.id, waits_for }.into_active_model();
-    bulk::insert_all(tx, waits_for.into_iter().map(wait).collect()).await?;
-    tx.record("created", &task);
-    Ok(task)
+    }
+}
+
+pub(super) async fn wait_for(tx: &Tx, task_id: Id, earlier: Vec<Id>) -> Result<()> {
+    let wait = |waits_for| dependency::Model { id: Id::generate(), task_id, waits_for }.into_active_model();
+    Ok(bulk::insert_all(tx, earlier.into_iter().map(wait).collect()).await?)
 }
 
 async fn home(caller: &Caller, tx: &Tx, input: &CreateTaskInput) -> Result<Id> {
@@ -136,24 +179,20 @@ async fn home(caller: &Caller, tx: &Tx, input: &CreateTaskInput) -> Result<Id> {
     Ok(supervisors::open_for_additions(caller, tx, id).await?.id)
 }
 
-/// A task can depend only on tasks that exist already, so there can be no cycle.
-async fn unfinished(caller: &Caller, tx: &Tx, depends_on: &BTreeSet<Id>) -> Result<Vec<Id>> {
-    if depends_on.len() > MAX_DEPENDENCIES {
-        return Err(Error::invalid("depends_on", format!("must name at most {MAX_DEPENDENCIES} tasks")));
-    }
+/// Locks them, and gives those that are still to complete.
+pub(super) async fn unfinished(tx: &Tx, depends_on: BTreeSet<Id>) -> Result<Vec<Id>> {
     let mut unfinished = Vec::new();
     for id in depends_on {
-        let earlier = lock(tx, *id).await?;
-        caller.require_scope(tx, Some(earlier.supervisor_id)).await?;
+        let earlier = lock(tx, id).await?;
         match earlier.status {
             TaskStatus::Completed => {}
-            TaskStatus::Failed | TaskStatus::Cancelled => {
+            status if status.has_ended() => {
                 return Err(Error::conflict(format!(
                     "it would depend on `{}`, which is {}",
                     earlier.title, earlier.status
                 )));
             }
-            _ => unfinished.push(*id),
+            _ => unfinished.push(id),
         }
     }
     Ok(unfinished)

@@ -2,7 +2,9 @@ use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject};
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use watchbill_entity::{
-    Id, Timestamp, agent, supervisor,
+    Id, Timestamp, agent,
+    planning::Planning,
+    supervisor,
     task::{self, TaskStatus},
     team,
 };
@@ -29,6 +31,14 @@ object! {
         team_id: Option<Id>,
         /// The run that waits for it.
         run_id: Option<Id>,
+        /// Its stable key, if it comes from a roadmap or a sensor.
+        key: Option<String>,
+        /// The roadmap that it is in.
+        roadmap_id: Option<Id>,
+        /// Its effort, acceptance outcomes and provenance, if it has a key.
+        planning: Option<Planning> = task.planning.map(|planning| planning.0),
+        /// The run that carries it out, or last did.
+        carried_by: Option<Id>,
         /// What is to be done, in a line.
         title: String,
         /// What is to be done, in full.
@@ -121,6 +131,8 @@ object! {
         payload: Value = task.payload.0,
         /// When it should be done by.
         deadline: Option<Timestamp>,
+        /// What must be true once it is done.
+        acceptance: Vec<String> = task.planning.map(|planning| planning.0.acceptance).unwrap_or_default(),
         /// Which attempt this is, from 1.
         attempts: i32,
     }

@@ -10,11 +10,12 @@ use serde_json::Value;
 use watchbill_entity::{
     Id, JsonText,
     agent::{self, AgentStatus},
+    planning::Delivery,
     supervisor,
     task::{self, Column, TaskStatus},
 };
 
-use super::{lock, moves, tend, with_status};
+use super::{lock, moves, takers, tend, with_status};
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
@@ -56,14 +57,10 @@ pub async fn claim(caller: &Caller, agent: &str) -> Result<Option<task::Model>> 
 async fn next_for(tx: &Tx, agent: &agent::Model, above: Vec<Id>) -> Result<Option<task::Model>> {
     let not_just_lost = Column::TakenFrom.ne(agent.id).or(Column::AvailableAt.lte(tx.now - OTHERS_FIRST));
     let queue = with_status(TaskStatus::Queued)
-        .filter(Column::SupervisorId.is_in(above))
+        .filter(takers::not_kept_from(tx, agent, above.first().copied()).await?)
+        .filter(takers::within_reach(above, agent.team_id, &agent.capabilities))
+        .filter(takers::delivered_by(Delivery::Run).not())
         .filter(Column::AvailableAt.lte(tx.now))
-        .filter(Column::TeamId.is_null().or(Column::TeamId.is_in(agent.team_id)))
-        .filter(
-            Column::RequiredCapability
-                .is_null()
-                .or(Column::RequiredCapability.is_in(agent.capabilities.iter())),
-        )
         .filter(Column::ReservedFor.is_null().or(Column::ReservedFor.eq(agent.id)))
         .filter(Column::TakenFrom.is_null().or(not_just_lost))
         .order_by_asc(Column::Rank)

@@ -5,15 +5,17 @@
 //! ```
 //!
 //! `create` adds a task, `lease` is what agents do, `moves` holds the transitions, and `tend` takes
-//! back what has been abandoned.
+//! back what has been abandoned. Work from a roadmap or a sensor comes in through `planned`.
 
 mod create;
 pub mod graphql;
 pub mod lease;
 mod moves;
+pub mod planned;
+pub mod takers;
 mod tend;
 
-pub use create::{CreateTaskInput, check_priority, create, create_in};
+pub use create::{CreateTaskInput, USUAL_PRIORITY, blank, check_priority, create, create_in};
 pub use moves::{cancel, reassign, reprioritize, require_fit, require_open};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use tend::{take_back, tend};
@@ -23,7 +25,7 @@ use watchbill_entity::{
 };
 
 use crate::{
-    auth::{Caller, Permission},
+    auth::{Caller, Permission, Subtree},
     db::{self, Tx},
     error::Result,
     paging::{Order, Page, PageRequest},
@@ -79,6 +81,14 @@ fn shown_to(caller: &Caller, task: task::Model) -> task::Model {
 pub async fn held_by(db: &impl ConnectionTrait, agent_ids: &[Id]) -> Result<Vec<task::Model>> {
     db::find_in(db, with_status(TaskStatus::Running).order_by_asc(Column::Id), Column::AgentId, agent_ids)
         .await
+}
+
+/// The unfinished tasks of a subtree that people and programs have put straight in the queue.
+pub async fn unplanned_in_queue(db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Vec<task::Model>> {
+    let open = task::Entity::find()
+        .filter(Column::Status.is_in(TaskStatus::OPEN))
+        .filter(Subtree(Some(supervisor_id)).holds(Column::SupervisorId));
+    Ok(open.filter(Column::Key.is_null()).filter(Column::RunId.is_null()).all(db).await?)
 }
 
 fn with_status(status: TaskStatus) -> Select<task::Entity> {

@@ -12,7 +12,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::MAX_PRIORITY;
 
-use super::lock;
+use super::{lock, planned};
 use crate::{
     alerts::{self, NewAlert, Source},
     auth::Subtree,
@@ -32,7 +32,9 @@ pub(super) const OVERDUE: &str = "task_overdue";
 
 /// Priority is a head start in time, so whatever has waited long enough goes before anything new.
 pub(super) fn rank(task: &task::Model) -> Timestamp {
-    let by_age = task.created_at - PRIORITY_POINT * task.priority.unsigned_abs();
+    let queued_at =
+        task.planning.as_ref().and_then(|planning| planning.approved_at).unwrap_or(task.created_at);
+    let by_age = queued_at - PRIORITY_POINT * task.priority.unsigned_abs();
     task.deadline.map_or(by_age, |deadline| by_age.min(deadline - URGENT - PRIORITY_POINT * MAX_PRIORITY))
 }
 
@@ -40,6 +42,9 @@ pub(super) async fn save(tx: &Tx, actor: &Actor, task: &mut task::Model, action:
     task.updated_at = tx.now;
     db::update(tx, task).await?;
     tx.record_as(actor, action, task);
+    if task.planning.as_ref().is_some_and(|planning| planning.approved_at.is_some()) {
+        planned::wake_dispatcher(tx).await?;
+    }
     Ok(())
 }
 
@@ -122,6 +127,7 @@ async fn end(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus)
     let action = match status {
         TaskStatus::Completed => "completed",
         TaskStatus::Cancelled => "cancelled",
+        TaskStatus::Rejected => "rejected",
         _ => "failed",
     };
     jobs::nudge(tx, task.run_id).await?;

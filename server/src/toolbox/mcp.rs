@@ -15,7 +15,6 @@ use rmcp::{
     },
 };
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use super::Outcome;
 use crate::{app::App, config::McpServer, validate};
@@ -94,18 +93,8 @@ async fn connect(app: &App, server: &McpServer) -> Result<RunningService<RoleCli
             StreamableHttpClientTransport::with_client(app.outbound.client(url)?.clone(), settings);
         return ().serve_with_lifecycle(transport, either_revision).await.map_err(cause);
     }
-    let (program, arguments) = server.command.split_first().ok_or("it has no command")?;
-    let mut command = Command::new(program);
-    command.args(arguments).kill_on_drop(true);
-    // The server's own secrets, token and database are not the child's.
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WATCHBILL_"))
-    {
-        command.env_remove(name);
-    }
-    command.envs(&server.env);
-    command
-        .envs(server.secret_env.iter().filter_map(|(name, secret)| Some((name, app.config.secret(secret)?))));
+    let command = app.config.command(&server.command, &server.env, &server.secret_env)?;
+    let program = server.command.first().map_or("", String::as_str);
     let transport =
         TokioChildProcess::new(command).map_err(|error| format!("`{program}` cannot be run: {error}"))?;
     ().serve_with_lifecycle(transport, either_revision).await.map_err(cause)

@@ -78,6 +78,13 @@ impl Fixture {
             let lease = text(&executor.claim(&name).await["lease_id"]);
             self.0.extend([("$task", task), ("$lease", lease), ("$revertible", revertible)]);
         }
+        if request.contains("$roadmap") || request.contains("$planned") {
+            let made = admin.intake(&supervisor, json!({"request": "Plan something"})).await;
+            self.0.extend([
+                ("$roadmap", text(&made["tasks"][0]["roadmap_id"])),
+                ("$planned", text(&made["tasks"][0]["id"])),
+            ]);
+        }
         if request.contains("$server") {
             self.0.push(("$server", admin.url.clone()));
         }

@@ -26,6 +26,8 @@ enum Who {
     Operators,
     Admins,
     Agents,
+    /// Readers who cannot approve. Here, that is the viewers.
+    Assistants,
     /// No caller that is limited to a subtree may; the tests of budgets and metrics show that others do.
     AdminsOfEverything,
     /// No token may; the tests of sessions show that a signed-in user does.
@@ -47,6 +49,7 @@ impl Who {
             Self::Anyone | Self::AnyCredential => true,
             Self::Readers => role != "AGENT",
             Self::Operators => matches!(role, "OPERATOR" | "ADMIN"),
+            Self::Assistants => role == "VIEWER",
             Self::Admins => role == "ADMIN",
             Self::Agents => matches!(role, "AGENT" | "ADMIN"),
             Self::SessionsOnly | Self::AdminsOfEverything | Self::Nobody(_) => false,

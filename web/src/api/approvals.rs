@@ -16,11 +16,13 @@ pub enum ApprovalKind {
     Dispatch,
     UnknownOutcome,
     Quality,
+    Work,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Approval {
     pub id: Id,
+    pub supervisor_id: Option<Id>,
     pub kind: ApprovalKind,
     pub run_id: Option<Id>,
     pub agent_path: Vec<String>,

@@ -26,6 +26,7 @@ pub enum NoticeKind {
     Approval,
     Intervention,
     Policy,
+    Digest,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -103,6 +103,13 @@ pub struct Instance {
     pub last_seen_at: DateTime,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum CostTier {
+    Local,
+    Subscription,
+    Metered,
+}
+
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Agent {
     #[cynic(spread)]
@@ -111,6 +118,7 @@ pub struct Agent {
     pub description: Option<String>,
     pub labels: Labels,
     pub capabilities: Vec<String>,
+    pub cost_tier: CostTier,
     pub event_count: Long,
     pub consecutive_anomalous_readings: Long,
     pub input_tokens: Long,

@@ -7,12 +7,21 @@ use super::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
 pub enum TaskStatus {
+    Candidate,
+    Planned,
     Blocked,
     Queued,
     Running,
     Completed,
     Failed,
     Cancelled,
+    Rejected,
+}
+
+impl TaskStatus {
+    pub fn is_unapproved(self) -> bool {
+        matches!(self, Self::Candidate | Self::Planned)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -58,6 +67,9 @@ pub struct Task {
     pub row: TaskRow,
     pub description: Option<String>,
     pub run_id: Option<Id>,
+    pub carried_by: Option<Id>,
+    pub roadmap_id: Option<Id>,
+    pub planning: Option<super::roadmaps::Planning>,
     pub payload: Value,
     pub result: Option<Value>,
     pub required_capability: Option<String>,

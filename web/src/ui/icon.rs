@@ -15,6 +15,8 @@ pub enum Symbol {
     List,
     Play,
     Plug,
+    Sunrise,
+    Route,
 }
 
 #[component]
@@ -32,6 +34,10 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::List => "M4 6.5 5.5 8 8 5M4 15.5 5.5 17 8 14M12 7h8M12 16h8",
         Symbol::Play => "M7 4.5v15l12-7.5z",
         Symbol::Plug => "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
+        Symbol::Sunrise => "M3 19h18M7 19a5 5 0 0 1 10 0M12 6v4M4.5 10.5 7 13M19.5 10.5 17 13",
+        Symbol::Route => {
+            "M3.5 4.5h6v5h-6zM14.5 14.5h6v5h-6zM9.5 7h5a3 3 0 0 1 3 3v4.5M6.5 9.5V14a3 3 0 0 0 3 3h5"
+        }
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };
     view! {

@@ -18,6 +18,8 @@ class Task:
         self.title: str = record["title"]
         self.description: str | None = record["description"]
         self.payload: dict[str, Any] = record["payload"] or {}
+        self.acceptance: list[str] = (record.get("planning") or {}).get("acceptance", [])
+        """What must be true once it is done, if it comes from a roadmap."""
         self.attempt: int = record["attempts"]
         self.lost = threading.Event()
         """Set once the task is known to be cancelled or given to another. Long work should look at it."""

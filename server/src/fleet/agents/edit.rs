@@ -39,6 +39,8 @@ pub struct RegisterAgentInput {
     pub capabilities: Option<Vec<String>>,
     /// How many tasks it may hold at once: 0 to 1000; the default is 1.
     pub capacity: Option<i32>,
+    /// What its work costs; the default is METERED.
+    pub cost_tier: Option<agent::CostTier>,
 }
 
 /// Changes to an agent. What is left out stays as it is.
@@ -54,6 +56,8 @@ pub struct UpdateAgentInput {
     pub capabilities: Option<Vec<String>>,
     /// How many tasks it may hold at once. It keeps those that it holds.
     pub capacity: Option<i32>,
+    /// What its work costs.
+    pub cost_tier: Option<agent::CostTier>,
 }
 
 pub async fn register(caller: &Caller, input: RegisterAgentInput) -> Result<agent::Model> {
@@ -73,6 +77,7 @@ pub async fn register_in(caller: &Caller, tx: &Tx, input: RegisterAgentInput) ->
         labels: check_labels(limits, input.labels.unwrap_or_default())?,
         capabilities: check_capabilities(limits, input.capabilities.unwrap_or_default())?,
         capacity: check_capacity("capacity", input.capacity.unwrap_or(DEFAULT_CAPACITY))?,
+        cost_tier: input.cost_tier.unwrap_or_default(),
         ..unseen(limits.name("name", input.name)?, supervisor.id, tx.now)
     };
     db::insert(tx, &agent)
@@ -100,6 +105,7 @@ pub async fn update_in(caller: &Caller, tx: &Tx, id: Id, input: UpdateAgentInput
         agent.capabilities = check_capabilities(limits, capabilities)?;
     }
     agent.capacity = check_capacity("capacity", input.capacity.unwrap_or(agent.capacity))?;
+    agent.cost_tier = input.cost_tier.unwrap_or(agent.cost_tier);
     if let Some(supervisor_id) = input.supervisor_id {
         move_to(caller, tx, &mut agent, supervisor_id).await?;
     }

@@ -45,6 +45,8 @@ object! {
         capabilities: Vec<String> = agent.capabilities.0,
         /// How many tasks it may hold at once.
         capacity: i32,
+        /// What its work costs. Tasks go to the cheapest capable agent first.
+        cost_tier: agent::CostTier,
         /// The strongest hold on it, or else what its events say.
         status: AgentStatus,
         /// How many events it has reported.

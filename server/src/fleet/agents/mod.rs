@@ -120,6 +120,7 @@ pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
         labels: Default::default(),
         capabilities: Default::default(),
         capacity: DEFAULT_CAPACITY,
+        cost_tier: Default::default(),
         status: AgentStatus::Spawning,
         reported_status: AgentStatus::Spawning,
         paused: false,

@@ -138,6 +138,11 @@ pub struct SupervisorQuery;
 
 #[Object]
 impl SupervisorQuery {
+    /// The supervisor with this name or id. With none, the caller's own, or else the only root.
+    async fn supervisor_named(&self, ctx: &Context<'_>, name: Option<String>) -> Result<Supervisor> {
+        Ok(super::meant_by(caller(ctx), name.as_deref()).await?.into())
+    }
+
     /// One supervisor.
     async fn supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
         Ok(super::get(caller(ctx), id).await?.into())

@@ -36,6 +36,34 @@ pub fn existing() -> Select<supervisor::Entity> {
     supervisor::Entity::find().filter(Column::DeletedAt.is_null())
 }
 
+/// The one with this name or id in the caller's scope. With none, the caller's own, or else the only root.
+pub async fn meant_by(caller: &Caller, wanted: Option<&str>) -> Result<supervisor::Model> {
+    caller.require(Permission::Read)?;
+    if let Some(id) = wanted.map_or(caller.scope, |wanted| wanted.parse().ok()) {
+        return caller.supervisor(&caller.db, id).await;
+    }
+    let in_scope = existing().filter(crate::auth::Subtree(caller.scope).holds(Column::Id));
+    let fitting = match wanted {
+        Some(name) => {
+            in_scope.filter(Column::Name.eq(caller.config.limits.name("supervisor", name.to_owned())?))
+        }
+        None => in_scope.filter(Column::ParentId.is_null()),
+    };
+    match (fitting.all(&caller.db).await?.as_slice(), wanted) {
+        ([only], _) => Ok(only.clone()),
+        ([], Some(name)) => Err(Error::not_found(format!("no supervisor is named `{name}`"))),
+        ([], None) => Err(Error::not_found("there is no supervisor yet")),
+        (several, _) => {
+            let choices: Vec<String> =
+                several.iter().take(20).map(|it| format!("`{}` ({})", it.name, it.id)).collect();
+            Err(Error::invalid(
+                "supervisor",
+                format!("must be the name or id of one of {}", choices.join(", ")),
+            ))
+        }
+    }
+}
+
 pub async fn get(caller: &Caller, id: Id) -> Result<supervisor::Model> {
     caller.require(Permission::Read)?;
     caller.supervisor(&caller.db, id).await

@@ -10,10 +10,11 @@ use watchbill_policy::{Alert, Severity};
 
 use crate::{
     auth::Caller,
+    encoding::decode,
     error::{Error, Result},
     http::{
         Services,
-        extract::{Body, Text, decode},
+        extract::{Body, Text},
     },
     pipeline::{Receipt, Relayed},
     validate,

@@ -6,11 +6,12 @@ mod alertmanager;
 mod alerts;
 mod channels;
 mod claude_code;
+mod cycle;
 mod gate;
-mod gateway;
 mod graphql;
 mod health;
 mod interventions;
+mod mcp;
 mod policies;
 mod runs;
 mod supervisors;
@@ -51,7 +52,8 @@ pub fn all() -> Vec<Route> {
         GET    "/graphiql"                               graphql::explorer;
 
         POST   "/v1/traces"                              traces::export;
-        POST   "/mcp/gateway/{server}"                   gateway::serve;
+        POST   "/mcp"                                    mcp::assistant;
+        POST   "/mcp/gateway/{server}"                   mcp::gateway;
         POST   "/api/v1/hooks/claude-code"               claude_code::hook;
         POST   "/api/v2/alerts"                          alertmanager::from_prometheus;
         POST   "/api/v1/alertmanager"                    alertmanager::from_webhook;
@@ -139,5 +141,16 @@ pub fn all() -> Vec<Route> {
         GET    "/api/v1/runs/{id}"                       runs::get;
         GET    "/api/v1/runs/{id}/updates"               runs::poll;
         POST   "/api/v1/runs/{id}/cancel"                runs::cancel;
+
+        GET    "/api/v1/supervisors/{id}/roadmaps"       cycle::export;
+        POST   "/api/v1/supervisors/{id}/roadmaps"       cycle::import;
+        POST   "/api/v1/supervisors/{id}/intake"         cycle::intake;
+        POST   "/api/v1/supervisors/{id}/candidates"     cycle::submit;
+        GET    "/api/v1/candidates/schema"               cycle::candidate_schema;
+        POST   "/api/v1/supervisors/{id}/cycle"          cycle::run;
+        GET    "/api/v1/supervisors/{id}/digest"         cycle::digest;
+        GET    "/api/v1/supervisors/{id}/record"         cycle::record;
+        POST   "/api/v1/supervisors/{id}/record"         cycle::restore;
+        POST   "/api/v1/tasks/{id}/ruling"               cycle::rule;
     }
 }

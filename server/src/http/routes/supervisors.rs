@@ -7,6 +7,7 @@ use watchbill_entity::{Id, supervisor};
 use crate::{
     api::Batched,
     auth::Caller,
+    encoding::decode,
     error::Result,
     fleet::{
         supervisors::{self, Health, NewSupervisor, Settings, Transition},
@@ -14,7 +15,7 @@ use crate::{
     },
     http::{
         Services,
-        extract::{Body, PathId, decode},
+        extract::{Body, PathId},
         reply::Created,
     },
     paging::{Page, PageRequest},

@@ -108,6 +108,7 @@ impl Batch<'_> {
             evidence,
             held_call: Some(held),
             plan: None,
+            work: None,
             run: caller.run.clone(),
             deadline: deadlines.into_iter().min(),
         };

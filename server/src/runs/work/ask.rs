@@ -45,6 +45,7 @@ impl Work<'_> {
             evidence: Vec::new(),
             held_call: None,
             plan: None,
+            work: None,
             deadline: Some(origin.deadline),
             run: Some(origin),
         }

@@ -100,6 +100,7 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
             {(input > 0 || output > 0).then(|| fact("Tokens", format!("{} in, {} out", count(input), count(output))))}
             {(!labels.is_empty()).then(|| fact("Labels", chips(labels)))}
             {(!agent.capabilities.is_empty()).then(|| fact("Capabilities", chips(agent.capabilities)))}
+            {fact("Cost tier", crate::format::title(&crate::format::word(&agent.cost_tier)))}
         </dl>
     }
 }

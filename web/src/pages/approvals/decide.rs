@@ -56,6 +56,7 @@ pub fn Decide(
     });
     let (prompt, no, yes) = match kind {
         _ if is_admins => ("Comment", "Reject", "Approve"),
+        ApprovalKind::Work => ("Comment", "Not now", "Approve all"),
         ApprovalKind::Plan => {
             ("Feedback for a new plan. Rejecting with none ends the run.", "Reject", "Approve")
         }

@@ -10,10 +10,10 @@ use leptos::prelude::*;
 use super::{for_parameter, interventions::requester};
 use crate::{
     api::{
-        approvals::{Acknowledge, Approval, Escalate, Inbox, OneApproval},
+        approvals::{Acknowledge, Approval, ApprovalKind, Escalate, Inbox, OneApproval},
         types::{ApprovalStatus, ById, Id, Role},
     },
-    format::{agent_path, at_the_top, escalated, intervention_path, policy_path, run_path},
+    format::{agent_path, at_the_top, digest_path, escalated, intervention_path, policy_path, run_path},
     query::{Query, Submission, act},
     store::Store,
     ui::{Button, Card, Empty, FormError, Look, PageHeader, Table, ago, badge, loaded, time_left},
@@ -151,6 +151,7 @@ fn ApprovalCard(first: Approval, current: Memo<Option<Approval>>) -> impl IntoVi
                 <p class="muted">
                     "Asked by " {first.intervention.as_ref().map_or_else(|| first.requested_by.into_any(), requester)} " " {ago(&first.created_at)}
                     {first.agent.map(|agent| view! { " · " <a href=agent_path(&agent.name)>"See the agent"</a> })}
+                    {first.supervisor_id.filter(|_| kind == ApprovalKind::Work).map(|id| view! { " · " <a href=digest_path(&id)>"See the digest, or approve a part"</a> })}
                     {first.run_id.map(|id| view! { " · " {first.agent_path.join(" → ")} " · " <a href=run_path(&id)>"See the run"</a> })}
                 </p>
                 <FormError submission />

@@ -54,7 +54,10 @@ impl Setup {
     }
 
     fn python(&self) -> Way {
-        let install = format!("pip install ./sdk/python  # from Watchbill's source\n{}", self.variables());
+        let install = format!(
+            "# From Watchbill's source. For an adapter, add [langchain], [openai-agents] or [pydantic-ai].\npip install './sdk/python'\n{}",
+            self.variables()
+        );
         let guard = format!(
             "from watchbill import Agent\n\nagent = Agent({})\n\n@agent.guard\ndef refund(order: int, amount: float) -> str: ...",
             json!(self.agent)

@@ -14,12 +14,13 @@ use crate::{
     ui::{Dialog, Field},
 };
 
-const KINDS: [NoticeKind; 5] = [
+const KINDS: [NoticeKind; 6] = [
     NoticeKind::Alert,
     NoticeKind::Escalation,
     NoticeKind::Approval,
     NoticeKind::Intervention,
     NoticeKind::Policy,
+    NoticeKind::Digest,
 ];
 
 pub fn label(channel_type: ChannelType) -> &'static str {
@@ -62,7 +63,14 @@ pub fn Add(supervisor_id: Id, adding: RwSignal<bool>) -> impl IntoView {
             secret: secret.get_untracked(),
             min_severity: serde_json::from_value(json!(severity.get_untracked()))
                 .unwrap_or(Severity::Warning),
-            kinds: Some(kinds.get_untracked()),
+            // A digest is no reason to wake anybody.
+            kinds: Some(
+                kinds
+                    .get_untracked()
+                    .into_iter()
+                    .filter(|kind| *kind != NoticeKind::Digest || channel_type.get_untracked() != Pagerduty)
+                    .collect(),
+            ),
         };
         submission.send(store, api::run(store, CreateChannel::build(channel)), move |_| adding.set(false));
     };
@@ -92,7 +100,7 @@ pub fn Add(supervisor_id: Id, adding: RwSignal<bool>) -> impl IntoView {
                         {["INFO", "WARNING", "ERROR", "CRITICAL"].map(|each| view! { <option value=each selected=each == "WARNING">{title(each)}</option> })}
                     </select>
                 </Field>
-                <div class="tick-boxes" role="group" aria-label="Kinds">{KINDS.map(tick_box)}</div>
+                <div class="tick-boxes" role="group" aria-label="Kinds">{move || KINDS.into_iter().filter(|kind| *kind != NoticeKind::Digest || channel_type.get() != Pagerduty).map(tick_box).collect_view()}</div>
             </Show>
         </Dialog>
     }

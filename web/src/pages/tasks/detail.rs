@@ -8,10 +8,11 @@ use crate::{
         tasks::{self, OneTask},
         types::{ById, Id, InterventionType::*},
     },
-    format::run_path,
+    format::{roadmap_path, run_path, word},
     pages::{
         for_parameter,
         interventions::{Ask, RecentInterventions},
+        roadmaps::work::background,
     },
     query::Query,
     ui::{
@@ -56,7 +57,11 @@ fn particulars(task: tasks::Task) -> impl IntoView {
             {task.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
             {task.team.map(|team| fact("Team", team_link(team)))}
             {row.agent.map(|agent| fact(holder, agent_link(agent)))}
-            {task.leased_until.map(|end| fact("Lease", time_left(&end)))}
+            {task.leased_until.filter(|_| task.carried_by.is_none()).map(|end| fact("Lease", time_left(&end)))}
+            {task.carried_by.map(|id| fact("Carried by", view! { <a href=run_path(&id)>"A run"</a> }))}
+            {task.roadmap_id.map(|id| fact("Planned in", view! { <a href=roadmap_path(&id)>"A roadmap"</a> }))}
+            {task.planning.as_ref().map(|planning| fact("Effort", word(&planning.effort)))}
+            {task.planning.as_ref().and_then(|planning| planning.approved_by.clone()).map(|who| fact("Approved by", who))}
             {task.run_id.map(|id| fact("Part of", view! { <a href=run_path(&id)>"A run"</a> }))}
             {fact("Attempts", format!("{} of {}", task.attempts, task.max_attempts))}
             {fact("Priority", row.priority)}
@@ -64,6 +69,7 @@ fn particulars(task: tasks::Task) -> impl IntoView {
             {task.required_capability.map(|needed| fact("Needs", view! { <span class="chip">{needed}</span> }))}
             {fact("Added", (ago(&row.created_at), format!(" by {}", task.created_by)))}
         </dl>
+        {task.planning.as_ref().and_then(background).map(|background| view! { <Card title="Background"><div class="padded">{background}</div></Card> })}
         {(!task.dependencies.is_empty()).then(|| view! { <Card title="Depends on">{table(task.dependencies)}</Card> })}
         {has_payload.then(|| json("Payload", task.payload))}
         {task.result.map(|result| json("Result", result))}

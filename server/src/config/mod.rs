@@ -1,5 +1,7 @@
 //! The server's settings, as the config file spells them.
 
+mod sensor;
+
 use std::{
     collections::BTreeMap, net::SocketAddr, num::NonZeroU32, ops::RangeInclusive, path::Path, sync::Arc,
     time::Duration,
@@ -7,9 +9,11 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
+use tokio::process::Command;
 use url::Url;
 use watchbill_entity::language_model::{EmptyContent, ModelProvider, ModelSettings};
 
+pub use self::sensor::Sensor;
 use crate::tool::Tool;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -32,6 +36,7 @@ pub struct Config {
     /// The model of supervisors that name none.
     pub default_model: Option<String>,
     pub mcp_servers: BTreeMap<String, McpServer>,
+    pub sensors: BTreeMap<String, Sensor>,
     /// For programs that embed the server.
     #[serde(skip)]
     pub tools: Vec<Arc<dyn Tool>>,
@@ -158,6 +163,7 @@ impl Default for Config {
             models: BTreeMap::new(),
             default_model: None,
             mcp_servers: BTreeMap::new(),
+            sensors: BTreeMap::new(),
             tools: Vec::new(),
             alignment_model: None,
             alignment_interval: minute(),
@@ -200,7 +206,12 @@ impl Limits {
 impl Config {
     pub fn from_file(path: &Path) -> anyhow::Result<Self> {
         let text = crate::encoding::read_text_file(path)?;
-        toml::from_str(&text).with_context(|| format!("{} is not a valid config file", path.display()))
+        let mut config: Self = toml::from_str(&text)
+            .with_context(|| format!("{} is not a valid config file", path.display()))?;
+        for checkout in config.sensors.values_mut().filter_map(|sensor| sensor.checkout.as_mut()) {
+            *checkout = std::path::absolute(path.parent().unwrap_or(path).join(&checkout))?;
+        }
+        Ok(config)
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
@@ -243,6 +254,9 @@ impl Config {
                 "each secret of mcp_servers.{name} must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
             );
         }
+        for (name, sensor) in &self.sensors {
+            sensor.check(self, name)?;
+        }
         if let Some(name) = &self.alignment_model {
             ensure!(
                 self.models.contains_key(name),
@@ -258,7 +272,10 @@ impl Config {
 
     fn is_own_secret(&self, name: &str) -> bool {
         let keys = self.models.values().filter_map(|model| model.api_key.as_ref());
-        let keys = keys.chain(self.mcp_servers.values().flat_map(McpServer::secrets)).map(String::as_str);
+        let keys = keys.chain(self.mcp_servers.values().flat_map(McpServer::secrets));
+        let keys = keys
+            .chain(self.sensors.values().flat_map(|sensor| sensor.secret_env.values()))
+            .map(String::as_str);
         keys.chain([DIGEST_KEY]).any(|own| own.eq_ignore_ascii_case(name))
     }
 
@@ -277,6 +294,27 @@ impl Config {
         secret.ok_or_else(|| {
             format!("must be the {kind}NAME of a {SECRET_PREFIX}{kind}NAME variable of the server")
         })
+    }
+
+    /// A command of the config file, ready to start. The server's own secrets, token and database are not the child's.
+    pub(crate) fn command(
+        &self,
+        line: &[String],
+        env: &BTreeMap<String, String>,
+        secret_env: &BTreeMap<String, String>,
+    ) -> Result<Command, String> {
+        let (program, arguments) = line.split_first().ok_or("it has no command")?;
+        let mut command = Command::new(program);
+        command.args(arguments).kill_on_drop(true);
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"WATCHBILL_"))
+        {
+            command.env_remove(name);
+        }
+        command
+            .envs(env)
+            .envs(secret_env.iter().filter_map(|(name, secret)| Some((name, self.secret(secret)?))));
+        Ok(command)
     }
 
     /// Where a browser reaches the server, with no slash at the end.

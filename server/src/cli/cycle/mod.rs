@@ -1,0 +1,133 @@
+//! `watchbill cycle`.
+
+mod mirror;
+
+use std::{io::Write, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Context;
+use reqwest::Method;
+use serde_json::{Value, json};
+use watchbill_entity::cycle::Degraded;
+
+use self::mirror::Mirror;
+use super::{plans::Whose, printable, with_client};
+use crate::{
+    client::{self, Client, ClientError},
+    cycle::{digest::Digest, record::Restoration, render},
+};
+
+/// Sensors have limits of their own.
+const CYCLE_TIMEOUT: Duration = Duration::from_hours(6);
+/// The digest is shown, and is not the server's word of now.
+const EXIT_FROM_MIRROR: u8 = 3;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    whose: Whose,
+    /// Sense even if nothing has changed
+    #[arg(long)]
+    force: bool,
+    /// Write nothing, and run no sensor that writes
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the latest digest, and run no cycle
+    #[arg(long, conflicts_with_all = ["force", "dry_run"])]
+    show: bool,
+    /// The file to restore the supervisor's record from and to keep it in [default: one in your data folder]
+    #[arg(long, value_name = "FILE", env = "WATCHBILL_MIRROR")]
+    mirror: Option<PathBuf>,
+    /// Print the digest as Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Print the digest as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let (digest, code) = match with_client(async |client| from_server(&client, &arguments).await) {
+        Ok(digest) => (digest, ExitCode::SUCCESS),
+        Err(error) if matches!(error.downcast_ref(), Some(ClientError::Unreachable(_))) => {
+            (from_mirror(&arguments, &error)?.ok_or(error)?, ExitCode::from(EXIT_FROM_MIRROR))
+        }
+        Err(error) => return Err(error),
+    };
+    let mut out = std::io::stdout();
+    if arguments.json {
+        writeln!(out, "{}", json!(digest))?;
+    } else if arguments.markdown {
+        write!(out, "{}", render::markdown(&digest))?;
+    } else {
+        render::lines(&digest).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+    }
+    Ok(code)
+}
+
+async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<Digest> {
+    let (id, name) = arguments.whose.resolve(client).await?;
+    let route = |method, last| {
+        client.request(method, &["api", "v1", "supervisors", &id, last]).timeout(CYCLE_TIMEOUT)
+    };
+    if arguments.show {
+        return Ok(client::send(route(Method::GET, "digest")).await?);
+    }
+    let cycle =
+        route(Method::POST, "cycle").json(&json!({"force": arguments.force, "dry_run": arguments.dry_run}));
+    if arguments.dry_run {
+        return Ok(client::send(cycle).await?);
+    }
+
+    // Restoring comes first, so that writing the mirror afterwards loses nothing that only it had.
+    let mirror = Mirror::at(arguments.mirror.clone(), &id)?;
+    let mut is_merged = true;
+    if let Some(record) = mirror.read()? {
+        mirror.require_owner(&record, &id, &name)?;
+        let durable = json!({"format": record["format"], "ledger": record["ledger"], "standing_decisions": record["standing_decisions"]});
+        let restored: Restoration = client::send(route(Method::POST, "record").json(&durable))
+            .await
+            .with_context(|| format!("{mirror} was not restored"))?;
+        if restored.restored > 0 {
+            writeln!(
+                std::io::stderr(),
+                "Restored {} from {mirror}.",
+                render::count(restored.restored as usize, "task")
+            )?;
+        }
+        for skipped in &restored.skipped {
+            writeln!(
+                std::io::stderr(),
+                "warning: {mirror} is left as it is, since this was not restored: {}",
+                printable(skipped)
+            )?;
+        }
+        is_merged = restored.skipped.is_empty();
+    }
+    let digest = client::send(cycle).await?;
+    if is_merged {
+        let record: Value = client::send(route(Method::GET, "record")).await?;
+        // The cycle has run, and its digest is worth showing even where there is no place for a mirror.
+        if let Err(error) = mirror.write(&record) {
+            writeln!(std::io::stderr(), "warning: {error:#}")?;
+        }
+    }
+    Ok(digest)
+}
+
+fn from_mirror(arguments: &Arguments, cause: &anyhow::Error) -> anyhow::Result<Option<Digest>> {
+    let Some((mirror, mut record)) =
+        Mirror::find(arguments.mirror.clone(), arguments.whose.supervisor.as_deref())?
+    else {
+        return Ok(None);
+    };
+    let mut digest: Digest = serde_json::from_value(record["digest"].take())
+        .with_context(|| format!("{cause:#}, and {mirror} holds no digest"))?;
+    let stale = format!(
+        "{}. This is the mirror's digest of {}, and its decisions may have been made since.",
+        cause.root_cause(),
+        render::minute(digest.as_of)
+    );
+    writeln!(std::io::stderr(), "warning: {}", printable(&stale))?;
+    digest.degraded.insert(0, Degraded { name: "server".to_owned(), cause: stale });
+    Ok(Some(digest))
+}

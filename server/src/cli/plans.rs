@@ -1,0 +1,226 @@
+//! `watchbill intake` and `watchbill roadmap`.
+
+use std::{
+    io::{Read, Write},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use reqwest::Method;
+use serde_json::{Value, json};
+use watchbill_entity::planning::Effort;
+
+use super::{printable, text, with_client};
+use crate::{
+    client::{self, Client},
+    encoding::{decode_text, read_text_file},
+    roadmaps::intake::{IntakeOutcome, IntakeReport},
+};
+
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Whose {
+    /// The supervisor's name or id [default: the token's own, or the only root]
+    #[arg(short, long, value_name = "NAME", global = true)]
+    pub supervisor: Option<String>,
+}
+
+impl Whose {
+    /// Its id and its name.
+    pub async fn resolve(&self, client: &Client) -> anyhow::Result<(String, String)> {
+        let query = "query($name: String) { supervisorNamed(name: $name) { id name } }";
+        let found = client.graphql(query, json!({"name": self.supervisor})).await?["supervisorNamed"].take();
+        Ok((text(&found["id"]), found["name"].as_str().unwrap_or_default().to_owned()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Intake {
+    /// What is wanted, in plain words. With `-`, it is read from standard input
+    #[arg(allow_hyphen_values = true)]
+    request: String,
+    #[command(flatten)]
+    whose: Whose,
+    /// The roadmap to put it in, which is made if need be [default: the one that fits best]
+    #[arg(long, value_name = "NAME")]
+    roadmap: Option<String>,
+    /// XS, S, M, L or XL [default: guessed from the wording]
+    #[arg(long, value_parser = |word: &str| word.parse::<Effort>().map_err(|_| "must be XS, S, M, L or XL"))]
+    effort: Option<Effort>,
+    /// From 0 to 100
+    #[arg(long)]
+    priority: Option<i32>,
+    /// What an agent needs to do it
+    #[arg(long, value_name = "NAME")]
+    capability: Option<String>,
+    /// A task that must complete first. It may be given more than once
+    #[arg(long, value_name = "KEY")]
+    depends_on: Vec<String>,
+    /// Plan it even though existing work matches
+    #[arg(long)]
+    insist: bool,
+    /// Say what would be planned, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn print(lines: impl IntoIterator<Item = String>) -> anyhow::Result<()> {
+    Ok(lines.into_iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(&line)))?)
+}
+
+pub fn intake(mut arguments: Intake) -> anyhow::Result<()> {
+    if arguments.request == "-" {
+        let mut bytes = Vec::new();
+        std::io::stdin().read_to_end(&mut bytes)?;
+        arguments.request = decode_text(&bytes).map_err(|fault| anyhow!("the request {fault}"))?;
+    }
+    let Intake { request, whose, roadmap, effort, priority, capability, depends_on, insist, dry_run, json } =
+        arguments;
+    let input = json!({
+        "request": request, "roadmap": roadmap, "effort": effort, "priority": priority, "capability": capability,
+        "depends_on": depends_on, "insist": insist, "dry_run": dry_run,
+    });
+    let report = with_client(async |client| {
+        Ok(client.post(&["supervisors", &whose.resolve(&client).await?.0, "intake"], &input).await?)
+    })?;
+    if json {
+        return Ok(writeln!(std::io::stdout(), "{report}")?);
+    }
+    let report: IntakeReport = serde_json::from_value(report)?;
+    let mut lines = Vec::new();
+    if report.outcome == IntakeOutcome::Duplicate {
+        lines.push(
+            "Nothing was made, since existing work matches. To plan it anyway, add --insist.".to_owned(),
+        );
+        lines.extend(
+            report
+                .matches
+                .iter()
+                .map(|it| format!("  {}  {} ({})", it.task.label, it.task.title, it.task.status)),
+        );
+        return print(lines);
+    }
+    lines.push(format!(
+        "{} in {}:",
+        if dry_run { "Would plan" } else { "Planned" },
+        report.roadmap.unwrap_or_default()
+    ));
+    for task in report.tasks {
+        lines.push(format!(
+            "  {}  {} ({}, priority {})",
+            task.key, task.title, task.planning.effort, task.priority
+        ));
+        lines.extend(task.blockers.iter().map(|blocker| format!("    Blocked: {}", blocker.why)));
+    }
+    print(
+        lines
+            .into_iter()
+            .chain(report.notes)
+            .chain(["Nothing starts until a cycle has ranked it and a person has approved it.".to_owned()]),
+    )
+}
+
+#[derive(clap::Args)]
+pub struct Roadmap {
+    #[command(subcommand)]
+    command: Option<RoadmapCommand>,
+    #[command(flatten)]
+    whose: Whose,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum RoadmapCommand {
+    /// Show what is ready, in flight and blocked, and on what. This is the default.
+    List,
+    /// Add and rewrite roadmaps from a YAML file, wholly or not at all.
+    Import {
+        file: PathBuf,
+        /// Say what would change, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print the roadmaps as the YAML that `import` takes.
+    Export,
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn roadmap(Roadmap { command, whose, json }: Roadmap) -> anyhow::Result<()> {
+    with_client(async |client| {
+        let (id, _) = whose.resolve(&client).await?;
+        let (result, lines) = match command.unwrap_or(RoadmapCommand::List) {
+            RoadmapCommand::List => list(&client, &id).await?,
+            RoadmapCommand::Import { file, dry_run } => {
+                let request = client
+                    .request(Method::POST, &["api", "v1", "supervisors", &id, "roadmaps"])
+                    .query(&[("dry_run", dry_run)]);
+                let request = request.timeout(IMPORT_TIMEOUT).body(read_text_file(&file)?);
+                let report: Value =
+                    client::send(request).await.with_context(|| file.display().to_string())?;
+                let signs = [
+                    ("added", "+"),
+                    ("changed", "~"),
+                    ("not_in_file", "not in the file, and left as it is:"),
+                ];
+                let changes = signs.iter().flat_map(|(part, sign)| {
+                    each(&report[part]).map(move |label| format!("{sign} {}", text(label)))
+                });
+                let closing = format!(
+                    "{} unchanged.{}",
+                    report["unchanged"],
+                    if dry_run { " This was a dry run." } else { "" }
+                );
+                let lines = changes.chain([closing]).collect();
+                (report, lines)
+            }
+            RoadmapCommand::Export => {
+                let answer = client
+                    .graphql("query($id: UUID!) { exportRoadmaps(supervisorId: $id) }", json!({"id": id}))
+                    .await?;
+                let source = answer["exportRoadmaps"].as_str().unwrap_or_default();
+                if !json {
+                    return Ok(write!(std::io::stdout(), "{source}")?);
+                }
+                (watchbill_policy::read_value(source).map_err(|fault| anyhow!("{fault}"))?, Vec::new())
+            }
+        };
+        if json { Ok(writeln!(std::io::stdout(), "{result}")?) } else { print(lines) }
+    })
+}
+
+async fn list(client: &Client, supervisor_id: &str) -> anyhow::Result<(Value, Vec<String>)> {
+    let query = "query($id: UUID, $after: String) { roadmaps(supervisorId: $id, after: $after) { pageInfo { hasNextPage endCursor }
+        nodes { id name items { id key title status stage blockers { why needs_person: needsPerson } } } } }";
+    let (mut roadmaps, mut after) = (Vec::new(), Value::Null);
+    loop {
+        let page =
+            client.graphql(query, json!({"id": supervisor_id, "after": after})).await?["roadmaps"].take();
+        roadmaps.extend(each(&page["nodes"]).cloned());
+        after = page["pageInfo"]["endCursor"].clone();
+        if page["pageInfo"]["hasNextPage"] != true {
+            break;
+        }
+    }
+    let mut lines = Vec::from_iter(roadmaps.is_empty().then(|| "There are no roadmaps.".to_owned()));
+    for roadmap in &roadmaps {
+        lines.push(text(&roadmap["name"]));
+        for item in each(&roadmap["items"]) {
+            let [stage, status] =
+                [&item["stage"], &item["status"]].map(|word| text(word).to_lowercase().replace('_', " "));
+            lines.push(format!("  {stage:<10}{}  {} ({status})", text(&item["key"]), text(&item["title"])));
+            lines
+                .extend(each(&item["blockers"]).map(|blocker| format!("{:14}{}", "", text(&blocker["why"]))));
+        }
+    }
+    Ok((json!({"items": roadmaps}), lines))
+}

@@ -1,0 +1,79 @@
+//! Bugs: alerts and failures that keep coming back.
+
+use watchbill_entity::{planning::Effort, run::EndReason};
+use watchbill_policy::{Digest, clip};
+
+use super::{Evidence, Finding, evidence::PERSISTENT};
+use crate::roadmaps::candidates::Candidate;
+
+pub const NAME: &str = "failures";
+const RECURRING: usize = 3;
+/// Failed tasks are told apart by their errors instead.
+const TASK_FAILED: &str = "task_failed";
+
+pub fn sense(evidence: &Evidence) -> Vec<Candidate> {
+    let recurring = evidence
+        .alerts
+        .iter()
+        .filter(|it| it.name != TASK_FAILED && (it.groups >= RECURRING || it.is_persistent));
+    let alerts = recurring.map(|alerts| {
+        let (name, home) = (&alerts.name, evidence.name_of(alerts.supervisor_id));
+        let finding = Finding {
+            id: format!("alert:{}:{name}", alerts.supervisor_id),
+            title: format!("Find out why {name} keeps being raised in {home}"),
+            description: format!(
+                "The alert {name} recurs under the supervisor {home}. Its latest group says: {}",
+                alerts.latest
+            ),
+            rationale: match alerts.groups {
+                groups if groups >= RECURRING => format!("It has opened {groups} alert groups."),
+                _ => format!("One group has had {PERSISTENT} alerts or more."),
+            },
+            effort: Effort::M,
+            priority: 40 + 15 * alerts.severity as i32,
+        };
+        finding.by(NAME, &["bug", name])
+    });
+
+    let tasks = evidence.failed_tasks.iter().filter(|it| it.times >= RECURRING).map(|failed| {
+        let home = evidence.name_of(failed.supervisor_id);
+        Finding {
+            id: format!("task-error:{}:{}", failed.supervisor_id, Digest::of(&failed.what.clone().into())),
+            title: format!("Fix what fails tasks in {home}: {}", clip(&failed.what, 80)),
+            description: format!(
+                "Tasks under the supervisor {home} keep failing with this error: {}",
+                failed.what
+            ),
+            rationale: format!("{} tasks have failed this way.", failed.times),
+            effort: Effort::M,
+            priority: 65,
+        }
+    });
+    let runs = evidence
+        .ended_runs
+        .iter()
+        .filter(|it| it.times >= RECURRING && it.what != EndReason::NoRoute)
+        .map(|failed| {
+            let (reason, home) = (failed.what, evidence.name_of(failed.supervisor_id));
+            Finding {
+                id: format!("run-ending:{}:{reason}", failed.supervisor_id),
+                title: format!("Find out why runs of {home} end with {reason}"),
+                description: format!("Runs of the supervisor {home} keep failing with the reason {reason}."),
+                rationale: format!("{} runs have ended this way.", failed.times),
+                effort: Effort::M,
+                priority: 65,
+            }
+        });
+    let interventions = evidence.failed_interventions.iter().filter(|it| it.times >= RECURRING).map(|failed| {
+        let (kind, target) = &failed.what;
+        Finding {
+            id: format!("intervention:{}:{kind}:{target}", failed.supervisor_id),
+            title: format!("Find out why {kind} keeps failing on {target}"),
+            description: format!("Interventions of the type {kind} on {target} keep failing. Its executor may be missing or broken."),
+            rationale: format!("{} of them have failed.", failed.times),
+            effort: Effort::S,
+            priority: 70,
+        }
+    });
+    alerts.chain(tasks.chain(runs).chain(interventions).map(|finding| finding.by(NAME, &["bug"]))).collect()
+}

@@ -1,0 +1,85 @@
+//! The one decision: an approval that covers a ranked set of tasks, exactly as they were.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::Value;
+use watchbill_entity::{Id, planning::WorkReview};
+
+use super::{
+    board::{Board, revision},
+    items::Survey,
+};
+use crate::{
+    auth::Caller,
+    db::Tx,
+    encoding::decode,
+    error::{Error, Result},
+    tasks::{self, planned},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Part {
+    tasks: Vec<Id>,
+}
+
+/// Those of a set that approving it would queue now.
+pub fn still_open(survey: &Survey, review: &WorkReview) -> HashSet<Id> {
+    let approvable = survey.approvable();
+    let is_same = |id: &Id, then: &str| survey.board.tasks.get(id).is_some_and(|task| revision(task) == then);
+    let open =
+        review.proposed.iter().filter(|it| approvable.contains(&it.id) && is_same(&it.id, &it.revision));
+    open.map(|it| it.id).collect()
+}
+
+/// Queues the part of the set that `args` names, or else all of it that is still open.
+pub async fn queue(
+    caller: &Caller,
+    tx: &Tx,
+    supervisor_id: Id,
+    review: &mut WorkReview,
+    args: Option<Value>,
+) -> Result<()> {
+    super::lock(tx).await?;
+    let board = Board::load(caller, tx, supervisor_id).await?;
+    let open = still_open(&Survey::of(&board), review);
+    let chosen: HashSet<Id> = match args {
+        Some(args) => decode::<Part>(args).map_err(|error| error.at("args"))?.tasks.into_iter().collect(),
+        None if open.is_empty() => {
+            return Err(Error::conflict(
+                "every task of this set has been decided or changed since; run a cycle",
+            ));
+        }
+        None => open.clone(),
+    };
+    if chosen.is_empty() {
+        return Err(Error::invalid("args", "must name at least one task; to queue none, reject it"));
+    }
+    if let Some(id) = chosen.difference(&open).min() {
+        return Err(why_not(&board, review, *id));
+    }
+
+    let place: HashMap<Id, usize> =
+        review.proposed.iter().enumerate().map(|(place, it)| (it.id, place)).collect();
+    review.queued = chosen.into_iter().collect();
+    review.queued.sort_by_key(|id| place.get(id));
+    for id in &review.queued {
+        planned::admit(tx, &mut tasks::lock(tx, *id).await?).await?;
+    }
+    Ok(())
+}
+
+fn why_not(board: &Board, review: &WorkReview, id: Id) -> Error {
+    let Some((then, task)) = review.proposed.iter().find(|it| it.id == id).zip(board.tasks.get(&id)) else {
+        return Error::invalid("args", format!("name the task {id}, which is not in this set"));
+    };
+    let fault = if !task.status.is_unapproved() {
+        format!("is {} by now", task.status)
+    } else if revision(task) != then.revision {
+        "has changed since it was ranked; run a cycle".to_owned()
+    } else {
+        "is deferred, or depends on a task that will not be done".to_owned()
+    };
+    Error::conflict(format!("`{}` {fault}", task.title)).with("task_id", id)
+}

@@ -1,0 +1,190 @@
+//! Candidates: the one shape in which sensors, programs and assistants propose work.
+
+use std::collections::{BTreeSet, HashSet};
+
+use async_graphql::{InputObject, SimpleObject};
+use schemars::JsonSchema;
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Id,
+    planning::{Effort, Provenance},
+    task::{self, Column},
+};
+use watchbill_policy::{Digest, clip};
+
+use super::{
+    board::planning_mut,
+    draft::Draft,
+    items::{Link, Survey, WorkItem},
+    spec::{TaskSpec, check_key, each},
+};
+use crate::{
+    auth::{Caller, Subtree},
+    encoding::null_as_default,
+    error::{Error, Result},
+    fleet::supervisors,
+};
+
+/// From one sensor in one cycle, or in one request.
+pub const MAX_AT_ONCE: usize = 500;
+const DERIVED: &str = "found-";
+
+/// Work that is proposed for a supervisor.
+#[derive(Clone, Serialize, Deserialize, JsonSchema, InputObject)]
+#[serde(deny_unknown_fields)]
+#[graphql(name = "CandidateInput")]
+pub struct Candidate {
+    /// What is to be done, in a line.
+    #[schemars(length(min = 1))]
+    pub title: String,
+    /// What is to be done, in full.
+    #[schemars(length(min = 1))]
+    pub description: String,
+    /// Why it is worth doing.
+    #[schemars(length(min = 1))]
+    pub rationale: String,
+    /// Where it came from.
+    pub provenance: Provenance,
+    /// How much work it is.
+    pub effort: Effort,
+    /// From 0 to 100.
+    #[schemars(range(min = 0, max = 100))]
+    pub priority: i32,
+    /// Its stable key, with no `/`. The default is a digest of its source and its sorted finding ids.
+    pub suggested_id: Option<String>,
+    /// What must complete first. Each is `key`, `roadmap/key`, or any task's UUID.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[graphql(default)]
+    pub dependencies: Vec<String>,
+    /// One that is the name of an open alert raises its rank.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[graphql(default)]
+    pub tags: Vec<String>,
+    /// What must be true once it is done.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[graphql(default)]
+    pub acceptance: Vec<String>,
+    /// Only agents with this capability may do it.
+    pub capability: Option<String>,
+}
+
+/// The published JSON Schema.
+pub fn schema() -> Value {
+    schemars::schema_for!(Candidate).to_value()
+}
+
+impl Candidate {
+    pub fn key(&self) -> String {
+        self.suggested_id.clone().unwrap_or_else(|| {
+            let findings: BTreeSet<&String> = self.provenance.finding_ids.iter().collect();
+            format!("{DERIVED}{}", &Digest::of(&json!([self.provenance.source, findings])).to_string()[..16])
+        })
+    }
+}
+
+pub enum Fate {
+    New(Id),
+    /// With the task that has its key, if that is the supervisor's own.
+    Suppressed(Option<Id>),
+}
+
+/// The derived keys of the supervisors above and below, whose sensors see the same things.
+pub async fn keys_nearby(db: &impl ConnectionTrait, supervisor_id: Id) -> Result<HashSet<String>> {
+    let related = Subtree(Some(supervisor_id)).is_bound_by(db, Column::SupervisorId).await?;
+    let derived = task::Entity::find().filter(Column::Key.starts_with(DERIVED)).filter(related);
+    let keys = derived.select_only().column(Column::Key);
+    Ok(keys.into_tuple::<String>().all(db).await?.into_iter().collect())
+}
+
+/// Adds a candidate, unless its key is known.
+pub fn offer(
+    draft: &mut Draft,
+    nearby: &HashSet<String>,
+    candidate: Candidate,
+    sensed: bool,
+) -> Result<Fate> {
+    let limits = &draft.config.limits;
+    let key = check_key(limits, "suggested_id", candidate.key())?;
+    let Candidate { title, effort, priority, dependencies, tags, acceptance, capability, provenance, .. } =
+        candidate;
+    let rationale = limits.required_text("rationale", candidate.rationale)?;
+    let description = limits.required_text("description", candidate.description)?;
+    if provenance.finding_ids.is_empty() {
+        return Err(Error::invalid("provenance.finding_ids", "must name at least one finding"));
+    }
+    let provenance = Provenance {
+        source: limits.name("provenance.source", provenance.source)?,
+        generator: limits.name("provenance.generator", provenance.generator)?,
+        finding_ids: each("provenance.finding_ids", provenance.finding_ids, |field, id| {
+            limits.required_text(field, id)
+        })?,
+    };
+    let known = draft.keyed(&key).next().map(|task| task.id);
+    if known.is_some() || nearby.contains(&key) {
+        return Ok(Fate::Suppressed(known));
+    }
+    let spec = TaskSpec {
+        title,
+        description: Some(description),
+        priority: Some(priority),
+        effort: Some(effort),
+        depends_on: dependencies,
+        acceptance,
+        capability,
+        tags,
+        ..TaskSpec::default()
+    };
+    let task = draft.add(Id::generate(), None, key, spec)?;
+    let planning = planning_mut(task);
+    (planning.rationale, planning.provenance, planning.sensed) = (Some(rationale), Some(provenance), sensed);
+    Ok(Fate::New(task.id))
+}
+
+/// A candidate that is surfaced, tracked or rejected already.
+#[derive(Serialize, SimpleObject)]
+#[graphql(name = "SuppressedCandidate")]
+pub struct Suppressed {
+    /// Its stable key.
+    key: String,
+    /// The task with that key. Null if it belongs to a supervisor above or below.
+    task: Option<Link>,
+}
+
+/// What became of posted candidates.
+#[derive(Serialize, SimpleObject)]
+#[graphql(name = "CandidateSubmission")]
+pub struct Submission {
+    /// Those that the next cycle will surface.
+    accepted: Vec<WorkItem>,
+    /// The others.
+    suppressed: Vec<Suppressed>,
+}
+
+/// One that is not valid refuses them all.
+pub async fn submit(caller: &Caller, supervisor_id: Id, candidates: Vec<Candidate>) -> Result<Submission> {
+    let tx = super::begin(caller).await?;
+    supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
+    if candidates.len() > MAX_AT_ONCE {
+        return Err(Error::invalid("candidates", format!("must number at most {MAX_AT_ONCE}")));
+    }
+    let (mut draft, nearby) =
+        (Draft::open(caller, &tx, supervisor_id).await?, keys_nearby(&tx, supervisor_id).await?);
+    let (mut accepted, mut known) = (Vec::new(), Vec::new());
+    for (place, candidate) in candidates.into_iter().enumerate() {
+        let (key, place) =
+            (candidate.key(), format!("candidate {} (`{}`)", place + 1, clip(&candidate.title, 60)));
+        match offer(&mut draft, &nearby, candidate, false).map_err(|error| error.at(&place))? {
+            Fate::New(id) => accepted.push(id),
+            Fate::Suppressed(id) => known.push((key, id)),
+        }
+    }
+    draft.link(&tx).await?;
+    let board = draft.store(&tx).await?;
+    tx.commit().await?;
+    let survey = Survey::of(&board);
+    let link = |id: Option<Id>| Some(survey.link(board.tasks.get(&id?)?));
+    let suppressed = known.into_iter().map(|(key, id)| Suppressed { key, task: link(id) }).collect();
+    Ok(Submission { accepted: survey.items(&accepted), suppressed })
+}

@@ -1,0 +1,319 @@
+//! Intake: from a request in plain words to planned tasks. It calls no model, and starts nothing.
+
+mod sizing;
+mod words;
+
+use async_graphql::{Enum, InputObject, SimpleObject};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use watchbill_entity::{
+    Id,
+    planning::{Effort, Provenance},
+    task::{self, TaskStatus},
+};
+use watchbill_policy::{Digest, clip};
+
+use self::words::Words;
+use super::{
+    board::{planning, planning_mut},
+    draft::Draft,
+    items::{Link, Survey, WorkItem},
+    spec::TaskSpec,
+};
+use crate::{
+    auth::{Caller, Permission},
+    encoding::null_as_default,
+    error::{Error, Result},
+    tasks,
+};
+
+/// From this likeness on, two texts are taken to mean the same work.
+const SAME_WORK: f64 = 0.6;
+const MAX_MATCHES: usize = 5;
+const MAX_PIECES: usize = 100;
+const INBOX: &str = "Inbox";
+const SOURCE: &str = "intake";
+
+/// A request in plain words. All else is optional, and overrides what the wording suggests.
+#[derive(Default, Deserialize, JsonSchema, InputObject)]
+#[serde(deny_unknown_fields)]
+pub struct IntakeInput {
+    /// What is wanted.
+    pub request: String,
+    /// The roadmap's name; it is made if need be. The default is the one with most words in common, or else `Inbox`.
+    pub roadmap: Option<String>,
+    /// Plan it even though existing work matches.
+    #[serde(default)]
+    #[graphql(default)]
+    pub insist: bool,
+    /// Say what would be planned, and store nothing.
+    #[serde(default)]
+    #[graphql(default)]
+    pub dry_run: bool,
+    /// The effort of each task that gives none.
+    pub effort: Option<Effort>,
+    /// The priority of each task that gives none, from 0 to 100.
+    pub priority: Option<i32>,
+    /// The capability of each task that gives none.
+    pub capability: Option<String>,
+    /// What all of it waits for. Each is `key`, `roadmap/key`, or any task's UUID.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[graphql(default)]
+    pub depends_on: Vec<String>,
+    /// Your own sizing: one task, or several that depend on each other by `id`.
+    #[serde(default, deserialize_with = "null_as_default")]
+    #[graphql(default)]
+    pub breakdown: Vec<TaskSpec>,
+}
+
+/// What intake made of a request.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Enum)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum IntakeOutcome {
+    /// Existing work matches, so nothing was made.
+    Duplicate,
+    /// One task.
+    Task,
+    /// Several.
+    Proposal,
+}
+
+/// Existing work that is like a request.
+#[derive(Serialize, Deserialize, SimpleObject)]
+pub struct IntakeMatch {
+    /// The task.
+    pub task: Link,
+    /// The share of words in common, from 0 to 1.
+    pub likeness: f64,
+}
+
+/// What intake did.
+#[derive(Serialize, Deserialize, SimpleObject)]
+pub struct IntakeReport {
+    /// What it made of the request.
+    pub outcome: IntakeOutcome,
+    /// Existing work that matches, closest first.
+    pub matches: Vec<IntakeMatch>,
+    /// The roadmap's name.
+    pub roadmap: Option<String>,
+    /// Why it was sized and slotted so.
+    pub notes: Vec<String>,
+    /// What was planned, each with what blocks it. None of it starts before it is approved.
+    pub tasks: Vec<WorkItem>,
+}
+
+/// An existing task, with its words.
+struct Known {
+    task: task::Model,
+    title: Words,
+    whole: Words,
+}
+
+pub async fn intake(caller: &Caller, supervisor_id: Id, mut input: IntakeInput) -> Result<IntakeReport> {
+    caller.require(Permission::Operate)?;
+    caller.supervisor(&caller.db, supervisor_id).await?;
+    input.request = caller.config.limits.required_text("request", input.request)?;
+    if Words::of(&input.request).len() == 0 {
+        return Err(Error::invalid("request", "must say what is wanted"));
+    }
+    let queued = tasks::unplanned_in_queue(&caller.db, supervisor_id).await?;
+    let (board, (matches, mut notes, made)) = super::change(caller, supervisor_id, input.dry_run, |draft| {
+        let known = known_work(draft, queued);
+        let (mut specs, mut notes) = size(&mut input, &known, draft.config.limits.text_chars);
+        if specs.len() > MAX_PIECES {
+            return Err(Error::invalid("request", format!("must come to at most {MAX_PIECES} tasks")));
+        }
+        let finding = Digest::of(&json!(input.request.to_lowercase().split_whitespace().collect::<Vec<_>>()))
+            .to_string();
+        let matches = matches(&known, &input.request, &finding, &specs);
+        if !matches.is_empty() && !input.insist {
+            return Ok((matches, Vec::new(), Vec::new()));
+        }
+        let (name, why) = slot(draft, &input, &known);
+        let roadmap = draft.put_roadmap(name, None).map_err(|error| error.at("roadmap"))?;
+        notes.push(why);
+        specs.iter_mut().for_each(|(spec, _)| fill_in(spec, &input));
+        let provenance =
+            Provenance { source: SOURCE.to_owned(), finding_ids: vec![finding], generator: draft.by.clone() };
+        Ok((matches, notes, plan(draft, roadmap.id, specs, &provenance)?))
+    })
+    .await?;
+
+    let survey = Survey::of(&board);
+    let outcome = match made.len() {
+        0 => IntakeOutcome::Duplicate,
+        1 => IntakeOutcome::Task,
+        _ => IntakeOutcome::Proposal,
+    };
+    notes.extend(
+        made.is_empty()
+            .then(|| "Existing work matches, so nothing was made. Insist to plan it anyway.".to_owned()),
+    );
+    Ok(IntakeReport {
+        outcome,
+        matches: matches
+            .iter()
+            .map(|(task, likeness)| IntakeMatch { task: survey.link(task), likeness: *likeness })
+            .collect(),
+        roadmap: made.first().and_then(|id| Some(board.roadmap_name(board.tasks.get(id)?)?.to_owned())),
+        notes,
+        tasks: survey.items(&made),
+    })
+}
+
+fn known_work(draft: &Draft, queued: Vec<task::Model>) -> Vec<Known> {
+    let with_words = |task: task::Model| Known {
+        title: Words::of(&task.title),
+        whole: Words::of(&format!("{} {}", task.title, task.description.as_deref().unwrap_or_default())),
+        task,
+    };
+    draft.board.planned().cloned().chain(queued).map(with_words).collect()
+}
+
+/// The tasks, each with whether it waits for the one before, and notes on how they came about.
+fn size(input: &mut IntakeInput, known: &[Known], max_chars: usize) -> (Vec<(TaskSpec, bool)>, Vec<String>) {
+    if !input.breakdown.is_empty() {
+        let given = input.breakdown.drain(..).map(|spec| (spec, false));
+        return (given.collect(), vec!["It is sized as you gave it.".to_owned()]);
+    }
+    let (pieces, how) = sizing::split(&input.request);
+    let (is_whole, mut notes) = (pieces.len() == 1, vec![how.to_owned()]);
+    let spec = |piece: sizing::Piece| {
+        let (mut rest, mut depends_on) = (piece.text.clone(), Vec::new());
+        for (what, clause) in sizing::conditions(&piece.text) {
+            if let Some(earlier) = named_by(known, what) {
+                notes.push(format!("“{}” is taken to mean the task “{}”.", clip(what, 100), earlier.title));
+                depends_on.push(earlier.id.to_string());
+                rest = rest.replacen(clause, "", 1);
+            }
+        }
+        let title = sizing::title(if Words::of(&rest).len() > 0 { &rest } else { &piece.text });
+        let description = if is_whole {
+            input.request.clone()
+        } else {
+            format!("{}\n\nPart of this request:\n{}", piece.text, input.request)
+        };
+        let spec = TaskSpec {
+            description: Some(if description.chars().count() > max_chars {
+                piece.text.clone()
+            } else {
+                description
+            }),
+            effort: input.effort.or(Some(sizing::effort(&rest))),
+            priority: input.priority.or(sizing::priority(&input.request)),
+            title,
+            depends_on,
+            ..TaskSpec::default()
+        };
+        (spec, piece.follows)
+    };
+    (pieces.into_iter().map(spec).collect(), notes)
+}
+
+/// The task that a phrase names, by its key or in words.
+fn named_by<'a>(known: &'a [Known], phrase: &str) -> Option<&'a task::Model> {
+    let (key, words) = (phrase.trim_matches(['`', '"', '\'']).rsplit('/').next(), Words::of(phrase));
+    let live =
+        known.iter().filter(|it| !it.task.status.has_ended() || it.task.status == TaskStatus::Completed);
+    let scored = live
+        .map(|it| (if it.task.key.as_deref() == key { 2.0 } else { it.title.likeness(&words) }, &it.task));
+    scored
+        .filter(|(likeness, _)| *likeness >= SAME_WORK)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, task)| task)
+}
+
+fn matches(
+    known: &[Known],
+    request: &str,
+    finding: &str,
+    specs: &[(TaskSpec, bool)],
+) -> Vec<(task::Model, f64)> {
+    let titles: Vec<Words> = specs.iter().map(|(spec, _)| Words::of(&spec.title)).collect();
+    let whole = Words::of(request);
+    let likeness = |it: &Known| {
+        let origin = planning(&it.task).provenance.as_ref();
+        if origin.is_some_and(|origin| origin.source == SOURCE && origin.finding_ids == [finding]) {
+            return 1.0;
+        }
+        let by_title = titles.iter().map(|title| it.title.likeness(title));
+        let is_prerequisite = specs.iter().any(|(spec, _)| spec.depends_on.contains(&it.task.id.to_string()));
+        by_title.chain((!is_prerequisite).then(|| it.whole.likeness(&whole))).fold(0.0, f64::max)
+    };
+    let mut found: Vec<_> =
+        known.iter().map(|it| (&it.task, likeness(it))).filter(|(_, it)| *it >= SAME_WORK).collect();
+    found.sort_by(|a, b| b.1.total_cmp(&a.1));
+    found
+        .into_iter()
+        .take(MAX_MATCHES)
+        .map(|(task, likeness)| (task.clone(), (likeness * 100.0).round() / 100.0))
+        .collect()
+}
+
+/// The roadmap's name, and why.
+fn slot(draft: &Draft, input: &IntakeInput, known: &[Known]) -> (String, String) {
+    if let Some(name) = &input.roadmap {
+        let why = if draft.roadmap_named(name).is_some() {
+            "It is in the roadmap that you named."
+        } else {
+            "The roadmap that you named is new."
+        };
+        return (name.clone(), why.to_owned());
+    }
+    let request = Words::of(&input.request);
+    let own = draft
+        .board
+        .roadmaps
+        .values()
+        .filter(|it| it.supervisor_id == draft.board.supervisor_id && it.name != INBOX);
+    let fits = own.map(|roadmap| {
+        let heading =
+            Words::of(&format!("{} {}", roadmap.name, roadmap.description.as_deref().unwrap_or_default()));
+        let tasks = known.iter().filter(|it| it.task.roadmap_id == Some(roadmap.id));
+        (
+            2 * heading.shared_with(&request)
+                + tasks.map(|it| it.title.shared_with(&request)).max().unwrap_or(0),
+            roadmap,
+        )
+    });
+    // One word in common with one task, such as "add", says nothing.
+    match fits.filter(|(fit, _)| *fit >= 2).max_by_key(|(fit, _)| *fit) {
+        Some((_, roadmap)) => {
+            (roadmap.name.clone(), format!("{} is the roadmap with most words in common.", roadmap.name))
+        }
+        None => (INBOX.to_owned(), format!("No roadmap fits, so it is in {INBOX}.")),
+    }
+}
+
+fn fill_in(spec: &mut TaskSpec, input: &IntakeInput) {
+    (spec.effort, spec.priority) = (spec.effort.or(input.effort), spec.priority.or(input.priority));
+    spec.capability = spec.capability.take().or(input.capability.clone());
+    spec.depends_on.extend(input.depends_on.iter().cloned());
+}
+
+fn plan(
+    draft: &mut Draft,
+    roadmap_id: Id,
+    specs: Vec<(TaskSpec, bool)>,
+    provenance: &Provenance,
+) -> Result<Vec<Id>> {
+    let mut made = Vec::<Id>::new();
+    for (place, (mut spec, follows)) in specs.into_iter().enumerate() {
+        let place = format!("task {}", place + 1);
+        let key = spec.id.clone().unwrap_or_else(|| draft.free_key(roadmap_id, &spec.title));
+        if draft.in_roadmap(Some(roadmap_id), &key).is_some() {
+            return Err(Error::duplicate(
+                "id",
+                format!("the roadmap has a task with the id `{key}` already"),
+            )
+            .at(&place));
+        }
+        spec.depends_on.extend(made.last().filter(|_| follows).map(Id::to_string));
+        let task =
+            draft.add(Id::generate(), Some(roadmap_id), key, spec).map_err(|error| error.at(&place))?;
+        planning_mut(task).provenance = Some(provenance.clone());
+        made.push(task.id);
+    }
+    Ok(made)
+}

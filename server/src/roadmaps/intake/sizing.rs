@@ -1,0 +1,112 @@
+//! From a request's wording to its pieces, by fixed rules.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use unicode_segmentation::UnicodeSegmentation;
+use watchbill_entity::planning::Effort;
+
+use super::words::Words;
+
+const TITLE_CHARS: usize = 100;
+
+type Pattern = LazyLock<Option<Regex>>;
+
+static ITEM: Pattern =
+    LazyLock::new(|| Regex::new(r"^\s*(?:(?<number>\d{1,3}[.)])|[-*•])\s+(?:\[ \]\s+)?(?<text>\S.*)").ok());
+static THEN: Pattern = LazyLock::new(|| {
+    Regex::new(r"(?i)(?:[,;.]\s+(?:and\s+)?|\s+and\s+)(?:then|after that|afterwards|finally),?\s+").ok()
+});
+static CONDITION: Pattern = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(?:after|once|depends on|blocked by)\s+(?<what>[^,;\n]+?)(?:\s+(?:is|are|has been)\s+(?:done|complete|completed|finished|merged))?\s*(?:[,;\n]|\.\s|\.?$)").ok()
+});
+
+pub struct Piece {
+    pub text: String,
+    /// Whether it must wait for the piece before it.
+    pub follows: bool,
+}
+
+/// The pieces, and a sentence on how they were told apart.
+pub fn split(request: &str) -> (Vec<Piece>, &'static str) {
+    let (mut items, mut is_in_item) = (Vec::<Piece>::new(), false);
+    for line in request.lines() {
+        let item = ITEM.as_ref().and_then(|item| item.captures(line));
+        match (&item, items.last_mut()) {
+            (Some(item), _) => {
+                items.push(Piece { text: item["text"].to_owned(), follows: item.name("number").is_some() })
+            }
+            (None, Some(last)) if is_in_item && line.starts_with([' ', '\t']) => {
+                last.text = format!("{} {}", last.text, line.trim())
+            }
+            _ => {}
+        }
+        is_in_item = item.is_some() || (is_in_item && line.starts_with([' ', '\t']));
+    }
+    if items.len() > 1 {
+        let is_ordered = items.iter().any(|item| item.follows);
+        return (
+            items,
+            if is_ordered {
+                "It is a numbered list, so each step waits for the one before."
+            } else {
+                "It is a list of separate things."
+            },
+        );
+    }
+    let steps: Vec<&str> = THEN.as_ref().map_or_else(Vec::new, |then| then.split(request).collect());
+    let is_conditional = steps.first().is_some_and(|first| {
+        first.unicode_words().any(|word| word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("when"))
+    });
+    if steps.len() > 1 && !is_conditional && steps.iter().all(|step| Words::of(step).len() > 0) {
+        let pieces = steps.into_iter().map(|step| Piece { text: step.trim().to_owned(), follows: true });
+        return (pieces.collect(), "It names steps in order, so each waits for the one before.");
+    }
+    (vec![Piece { text: request.trim().to_owned(), follows: false }], "It asks for one thing.")
+}
+
+/// What a text says must come first, each with the whole clause that says so.
+pub fn conditions(text: &str) -> Vec<(&str, &str)> {
+    let found = CONDITION.iter().flat_map(|condition| condition.captures_iter(text));
+    found.filter_map(|it| Some((it.name("what")?.as_str(), it.get(0)?.as_str()))).collect()
+}
+
+/// The first sentence, on one line.
+pub fn title(text: &str) -> String {
+    let sentence = text.unicode_sentences().find(|sentence| !sentence.trim().is_empty()).unwrap_or(text);
+    let mut words = sentence
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+        .peekable();
+    words.next_if(|word| ["please", "first"].contains(&word.to_lowercase().trim_end_matches(',')));
+    let line = words.collect::<Vec<_>>().join(" ");
+    let mut letters = line.trim_end_matches(['.', ':', ',', ';']).chars();
+    let line: String = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+    watchbill_policy::clip(&line, TITLE_CHARS).into_owned()
+}
+
+pub fn effort(text: &str) -> Effort {
+    let words = Words::of(text);
+    let mentions = |cues: &str| words.shared_with(&Words::of(cues)) > 0;
+    if mentions("rewrite rearchitect replatform overhaul") {
+        Effort::Xl
+    } else if mentions("migrate redesign refactor integrate") || words.len() > 80 {
+        Effort::L
+    } else if mentions("typo rename bump spelling") {
+        Effort::Xs
+    } else if words.len() > 12 || mentions("build implement design investigate") {
+        Effort::M
+    } else {
+        Effort::S
+    }
+}
+
+pub fn priority(text: &str) -> Option<i32> {
+    let text = text.to_lowercase();
+    let says = |cues: &[&str]| cues.iter().any(|cue| text.contains(cue));
+    if says(&["not urgent", "no rush", "low priority", "nice to have"]) {
+        Some(25)
+    } else {
+        says(&["urgent", "asap", "high priority"]).then_some(80)
+    }
+}

@@ -1,0 +1,172 @@
+//! Who could do a task, and at what cost.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
+
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect,
+    sea_query::{Condition, ExprTrait},
+};
+use watchbill_entity::{
+    Id, JsonText,
+    agent::{self, AgentStatus, CostTier},
+    hosting,
+    planning::Delivery,
+    run_setup, supervisor,
+    task::{self, Column, TaskStatus},
+};
+
+use super::with_status;
+use crate::{
+    auth::Subtree,
+    db::{self, Tx},
+    error::Result,
+};
+
+/// How long a ready task is kept for a cheaper agent that has room and does not come for it.
+pub const CHEAPER_FIRST: Duration = Duration::from_secs(60);
+/// Each adds a clause to a claim's query.
+const MAX_RIVAL_KINDS: usize = 100;
+
+#[derive(FromQueryResult)]
+struct Row {
+    id: Id,
+    name: String,
+    supervisor_id: Id,
+    team_id: Option<Id>,
+    capabilities: JsonText<Vec<String>>,
+    capacity: i32,
+    status: AgentStatus,
+    cost_tier: CostTier,
+}
+
+/// An agent that tasks can reach.
+pub struct Taker {
+    pub id: Id,
+    pub name: String,
+    pub supervisor_id: Id,
+    pub tier: CostTier,
+    /// It gets work through its supervisor's runs, and claims none.
+    pub is_hosted: bool,
+    /// How many more tasks it could take now.
+    pub room: u32,
+    lineage: Vec<Id>,
+    team_id: Option<Id>,
+    capabilities: Vec<String>,
+}
+
+impl Taker {
+    pub fn can_do(&self, task: &task::Model) -> bool {
+        let way_is_open = match task.planning.as_ref().map(|planning| planning.delivery) {
+            Some(Delivery::Auto) => true,
+            Some(Delivery::Run) => self.is_hosted,
+            Some(Delivery::Claim) | None => !self.is_hosted,
+        };
+        way_is_open
+            && self.lineage.contains(&task.supervisor_id)
+            && task.team_id.is_none_or(|team| self.team_id == Some(team))
+            && task.required_capability.as_ref().is_none_or(|needed| self.capabilities.contains(needed))
+    }
+
+    /// [`Self::can_do`], as a condition on tasks.
+    fn could_take(&self) -> Condition {
+        let closed_way = if self.is_hosted { Delivery::Claim } else { Delivery::Run };
+        let way_is_open = delivered_by(closed_way).not();
+        Condition::all()
+            .add(if self.is_hosted { Column::Key.is_not_null().and(way_is_open) } else { way_is_open })
+            .add(within_reach(self.lineage.clone(), self.team_id, &self.capabilities))
+    }
+}
+
+/// Quotes within a text are escaped, so no text can pass for the field.
+pub(super) fn delivered_by(way: Delivery) -> sea_orm::sea_query::Expr {
+    Column::Planning.is_not_null().and(Column::Planning.contains(format!(r#""delivery":"{way}""#)))
+}
+
+pub(super) fn within_reach(lineage: Vec<Id>, team_id: Option<Id>, capabilities: &[String]) -> Condition {
+    Condition::all()
+        .add(Column::SupervisorId.is_in(lineage))
+        .add(Column::TeamId.is_null().or(Column::TeamId.is_in(team_id)))
+        .add(Column::RequiredCapability.is_null().or(Column::RequiredCapability.is_in(capabilities)))
+}
+
+/// Those of a subtree, cheapest first.
+pub async fn under(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<Taker>> {
+    matching(db, subtree.holds(agent::Column::SupervisorId)).await
+}
+
+async fn matching(db: &impl ConnectionTrait, wanted: Condition) -> Result<Vec<Taker>> {
+    use agent::Column::{Capabilities, Capacity, CostTier, Name, Status, SupervisorId, TeamId};
+    let agents = agent::Entity::find().filter(wanted).filter(Status.ne(AgentStatus::Terminated));
+    let columns = [agent::Column::Id, Name, SupervisorId, TeamId, Capabilities, Capacity, Status, CostTier];
+    let rows: Vec<Row> =
+        agents.select_only().columns(columns).order_by_asc(Name).into_model().all(db).await?;
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let homes: Vec<Id> =
+        rows.iter().map(|row| row.supervisor_id).collect::<BTreeSet<_>>().into_iter().collect();
+    let lineages: HashMap<Id, Vec<Id>> =
+        db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, &homes)
+            .await?
+            .iter()
+            .map(|home| (home.id, home.lineage().collect()))
+            .collect();
+    let setups = db::find_in(db, run_setup::Entity::find(), run_setup::Column::Id, &homes).await?;
+    let hosted = hosting::Entity::find().select_only().column(hosting::Column::Id).into_tuple::<Id>();
+    let hosted: HashSet<Id> = hosted.all(db).await?.into_iter().collect();
+    let held = with_status(TaskStatus::Running).select_only().column(Column::AgentId);
+    let held = held.column_as(Column::Id.count(), "held").group_by(Column::AgentId).into_tuple::<(Id, i64)>();
+    let held: HashMap<Id, i64> = held.all(db).await?.into_iter().collect();
+
+    let is_reachable = |row: &Row| match setups.iter().find(|setup| setup.id == row.supervisor_id) {
+        None => !hosted.contains(&row.id),
+        Some(setup) if !hosted.contains(&row.id) => setup.agent_id != row.id,
+        Some(setup) if setup.settings.delegates.is_empty() => {
+            setup.settings.quality.monitor.as_ref() != Some(&row.name)
+        }
+        Some(setup) => setup.settings.delegates.contains(&row.name),
+    };
+    let taker = |row: Row| Taker {
+        room: match AgentStatus::HEALTHY.contains(&row.status) {
+            true => (i64::from(row.capacity) - held.get(&row.id).unwrap_or(&0)).try_into().unwrap_or(0),
+            false => 0,
+        },
+        is_hosted: hosted.contains(&row.id),
+        lineage: lineages.get(&row.supervisor_id).cloned().unwrap_or_default(),
+        id: row.id,
+        name: row.name,
+        supervisor_id: row.supervisor_id,
+        tier: row.cost_tier,
+        team_id: row.team_id,
+        capabilities: row.capabilities.0,
+    };
+    let mut takers: Vec<Taker> = rows.into_iter().filter(is_reachable).map(taker).collect();
+    takers.sort_by_key(|taker| (taker.tier, taker.is_hosted));
+    Ok(takers)
+}
+
+/// The tasks that are not being kept from `agent` for a cheaper one.
+pub(super) async fn not_kept_from(tx: &Tx, agent: &agent::Model, root: Option<Id>) -> Result<Condition> {
+    let cheaper =
+        [CostTier::Local, CostTier::Subscription].into_iter().filter(|tier| *tier < agent.cost_tier);
+    let in_tree = Subtree(root).holds(agent::Column::SupervisorId);
+    let rivals = matching(tx, in_tree.add(agent::Column::CostTier.is_in(cheaper))).await?;
+    let mut kinds = HashSet::new();
+    let free = rivals.iter().filter(|rival| {
+        rival.room > 0
+            && kinds.insert((rival.supervisor_id, rival.team_id, &rival.capabilities, rival.is_hosted))
+    });
+    let no_rival =
+        free.take(MAX_RIVAL_KINDS).fold(Condition::all(), |all, rival| all.add(rival.could_take().not()));
+    if no_rival.is_empty() {
+        return Ok(no_rival);
+    }
+    Ok(Condition::any()
+        .add(Column::AvailableAt.lte(tx.now - CHEAPER_FIRST))
+        .add(Column::ReservedFor.is_not_null())
+        .add(no_rival))
+}

@@ -1,0 +1,195 @@
+//! The digest's first part.
+
+use std::collections::HashSet;
+
+use cynic::MutationBuilder;
+use leptos::prelude::*;
+use serde_json::json;
+
+use super::parts::{group, rows};
+use crate::{
+    api::{
+        self,
+        approvals::{Answer, Approve, Reject, Yes},
+        digest::{Digest, DigestGate, EscalatedAlert, RankedItem},
+        roadmaps::WorkItem,
+        tasks::TaskStatus,
+        types::{Id, Role},
+    },
+    format::{alert_path, approval_path, several},
+    pages::roadmaps::work::{Rulings, background, heading, lines},
+    query::Submission,
+    store::Store,
+    ui::{Button, Card, Empty, FormError, Look, badge, time_left},
+};
+
+/// What the operator has done to the ranked set so far. It outlives each redrawing of the list.
+#[derive(Clone, Copy, Default)]
+pub struct Choice {
+    left_out: RwSignal<HashSet<Id>>,
+    unfolded: StoredValue<HashSet<Id>>,
+    submission: Submission,
+}
+
+pub fn part(digest: &Digest, choice: Choice, rulings: Rulings, run_button: impl Fn() -> AnyView) -> AnyView {
+    let waiting = &digest.needs_decision;
+    let (own, others): (Vec<_>, Vec<_>) =
+        waiting.gates.iter().partition(|gate| Some(&gate.approval_id) == digest.approval_id.as_ref());
+    let open: Vec<&RankedItem> = digest.ranked.iter().filter(|item| item.is_open).collect();
+    let is_unranked =
+        |item: &&WorkItem| item.status.is_unapproved() && open.iter().all(|it| it.item.id != item.id);
+    let has_unasked = digest.ready_now.iter().any(|item| is_unranked(&item))
+        || (digest.approval_id.is_none() && !open.is_empty());
+    let unasked = has_unasked.then(|| view! { <div class="padded unasked"><span>"Some work is not up for approval. A cycle ranks it and asks."</span>{run_button()}</div> });
+    let set = digest
+        .approval_id
+        .clone()
+        .filter(|_| !open.is_empty())
+        .map(|id| ranked_set(id, own.first().copied(), &open, choice, rulings));
+    let is_empty = others.is_empty()
+        && set.is_none()
+        && !has_unasked
+        && waiting.escalations.is_empty()
+        && waiting.awaiting_review.is_empty();
+    let more = (waiting.more_gates > 0).then(|| view! { <p class="footnote">{waiting.more_gates} " more wait under " <a href="/approvals">"Approvals"</a> "."</p> });
+    let content = (
+        is_empty.then(|| view! { <Empty title="Nothing needs you">"Approvals, escalations and finished work appear here as they come."</Empty> }),
+        rows(others.into_iter().map(gate)),
+        more,
+        set,
+        unasked,
+        group("Escalations", waiting.escalations.iter().map(escalation)),
+        group("Awaiting review", waiting.awaiting_review.iter().map(|item| in_review(item, rulings))),
+    );
+    view! { <Card title="Needs a decision">{content}</Card> }.into_any()
+}
+
+fn terms(gate: &DigestGate) -> AnyView {
+    let escalated = gate.escalated_to.as_ref().map(|name| format!(" Escalated to {name}."));
+    view! { <small>{time_left(&gate.deadline)} {format!(". By default: {}", gate.default_outcome)} {escalated}</small> }.into_any()
+}
+
+fn gate(gate: &DigestGate) -> AnyView {
+    let path = approval_path(&gate.approval_id);
+    view! {
+        <div class="work"><a class="name" href=path.clone()>{gate.subject.clone()}</a>{terms(gate)}</div>
+        {badge(&gate.gate)}
+        <a class="button quiet" href=path>"Decide"</a>
+    }
+    .into_any()
+}
+
+fn escalation(alert: &EscalatedAlert) -> AnyView {
+    view! {
+        <div class="work"><a class="name" href=alert_path(&alert.id)>{alert.summary.clone()}</a><small>{alert.escalation.clone()}</small></div>
+        {badge(&alert.severity)}
+    }
+    .into_any()
+}
+
+fn in_review(item: &WorkItem, rulings: Rulings) -> AnyView {
+    let said = match item.status {
+        TaskStatus::Completed => {
+            lines(item.planning.acceptance.iter().map(|outcome| format!("Check: {outcome}")))
+        }
+        _ => lines(item.error.clone()),
+    };
+    (heading(item, said), badge(&item.status), rulings.buttons(item)).into_any()
+}
+
+fn ranked_set(
+    id: Id,
+    gate: Option<&DigestGate>,
+    open: &[&RankedItem],
+    choice: Choice,
+    rulings: Rulings,
+) -> AnyView {
+    let (store, submission, id) = (Store::get(), choice.submission, StoredValue::new(id));
+    let all = StoredValue::new(open.iter().map(|it| it.item.id.clone()).collect::<Vec<_>>());
+    // The ids on screen are sent even when all are ticked: a yes is never for a task that was not seen.
+    let ticked = Memo::new(move |_| {
+        all.get_value().into_iter().filter(|id| !choice.left_out.read().contains(id)).collect::<Vec<_>>()
+    });
+    let approve = move || {
+        let tasks: Vec<String> = ticked.get_untracked().into_iter().map(|id| id.0).collect();
+        let done = format!("Queued {}.", several(tasks.len().try_into().unwrap_or(i32::MAX), "task"));
+        let yes = Yes { id: id.get_value(), comment: String::new(), args: Some(json!({"tasks": tasks})) };
+        submission.send(store, api::run(store, Approve::build(yes)), move |_| {
+            choice.left_out.set(HashSet::new());
+            store.tell(done, false);
+        });
+    };
+    let decline = move || {
+        submission.send(
+            store,
+            api::run(store, Reject::build(Answer { id: id.get_value(), comment: String::new() })),
+            drop,
+        )
+    };
+    let tick_all = move |is_ticked: bool| {
+        choice.left_out.set(if is_ticked { HashSet::new() } else { all.get_value().into_iter().collect() })
+    };
+    view! {
+        <div class="ranked" role="group" aria-label="The ranked set">
+            <div class="padded ranked-head">
+                <input type="checkbox" aria-label="All" prop:checked=move || ticked.read().len() == all.read_value().len() on:change:target=move |input| tick_all(input.target().checked()) />
+                <div class="work"><strong>"The ranked set"</strong>{gate.map(terms)}</div>
+                <div class="actions">
+                    <Button unavailable=store.lacks(Role::Operator) busy=submission.busy on_press=decline>"Not now"</Button>
+                    <Button look=Look::Primary unavailable=store.lacks(Role::Operator) busy=Signal::derive(move || submission.busy.get() || ticked.read().is_empty()) on_press=approve>
+                        {move || format!("Approve {}", several(ticked.read().len().try_into().unwrap_or(i32::MAX), "task"))}
+                    </Button>
+                </div>
+            </div>
+            <FormError submission />
+            {rows(open.iter().map(|item| ranked(item, choice, rulings)))}
+        </div>
+    }
+    .into_any()
+}
+
+fn ranked(ranked: &RankedItem, choice: Choice, rulings: Rulings) -> AnyView {
+    let (item, id) = (&ranked.item, StoredValue::new(ranked.item.id.clone()));
+    let set = move |ids: &mut HashSet<Id>, is_in: bool| {
+        _ = if is_in { ids.insert(id.get_value()) } else { ids.remove(&id.get_value()) }
+    };
+    let is_ticked = move || !choice.left_out.read().contains(&id.get_value());
+    let earlier: Vec<(Id, String)> = item
+        .depends_on
+        .iter()
+        .filter(|it| it.status.is_unapproved())
+        .map(|it| (it.id.clone(), it.title.clone()))
+        .collect();
+    let stranded = move || {
+        let (_, title) = earlier.iter().find(|(id, _)| is_ticked() && choice.left_out.read().contains(id))?;
+        Some(
+            view! { <small class="warn">{format!("It will wait for “{title}”, which is left out.")}</small> },
+        )
+    };
+    let reasons: Vec<String> =
+        ranked.reasons.iter().map(|it| format!("{} +{}", it.text, it.points)).collect();
+    let payload =
+        item.payload.as_object().filter(|it| !it.is_empty()).map(|_| format!("Payload: {}", item.payload));
+    let (told, background) =
+        (item.description.clone().into_iter().chain(payload).collect::<Vec<_>>(), background(&item.planning));
+    let particulars = (!told.is_empty() || background.is_some()).then(|| view! {
+        <details open=choice.unfolded.read_value().contains(&id.get_value())>
+            <summary on:click=move |_| choice.unfolded.update_value(|ids| set(ids, !ids.contains(&id.get_value())))>"What it says"</summary>
+            {lines(told)}
+            {background}
+        </details>
+    });
+    let more = (
+        view! { <small>{format!("{} points: {}", ranked.points, reasons.join(" · "))}</small> },
+        stranded,
+        particulars,
+    );
+    view! {
+        <input type="checkbox" aria-label=item.title.clone() prop:checked=is_ticked on:change:target=move |input| choice.left_out.update(|ids| set(ids, !input.target().checked())) />
+        <span class="rank">{ranked.rank}</span>
+        {heading(item, more)}
+        {ranked.is_new.then(|| badge(&"new"))}
+        {rulings.buttons(item)}
+    }
+    .into_any()
+}

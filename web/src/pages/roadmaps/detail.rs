@@ -1,0 +1,92 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
+
+use super::{
+    editor,
+    graph::graph,
+    intake::Intake,
+    work::{Rulings, blockers, heading, last_word, lines},
+};
+use crate::{
+    api::{
+        self,
+        roadmaps::{DeleteRoadmap, Export, OneRoadmap, Which, WorkItem},
+        types::{ById, Id, Role},
+    },
+    format::digest_path,
+    pages::for_parameter,
+    query::{Query, Submission},
+    store::Store,
+    ui::{Button, Card, Dialog, Empty, FormError, Look, PageHeader, badge, loaded},
+};
+
+#[component]
+pub fn Roadmap() -> impl IntoView {
+    for_parameter("id", |id| {
+        let (store, id, rulings) = (Store::get(), StoredValue::new(Id(id)), Rulings::default());
+        let query = Query::new(move || OneRoadmap::build(ById { id: id.get_value() }));
+        let home = Memo::new(move |_| {
+            query
+                .data
+                .read()
+                .as_ref()
+                .map(|data| (data.roadmap.supervisor_id.clone(), data.roadmap.name.clone()))
+        });
+        let name = Signal::derive(move || home.get().map(|(_, name)| name).unwrap_or_default());
+        let about = Signal::derive(move || query.data.read().as_ref()?.roadmap.description.clone());
+        let (writing, deleting, fetching) =
+            (RwSignal::new(None), RwSignal::new(false), Submission::default());
+        let edit = move || {
+            let Some((supervisor_id, _)) = home.get_untracked() else { return };
+            let export = Export::build(Which { supervisor_id, roadmap_id: id.get_value() });
+            fetching.send(store, api::run(store, export), move |answer| {
+                writing.set(Some(answer.export_roadmaps))
+            });
+        };
+        view! {
+            <PageHeader title=name parent=("/roadmaps", "Roadmaps") about>
+                {move || home.get().map(|(supervisor_id, _)| view! { <a class="button" href=digest_path(&supervisor_id)>"Approve in the digest"</a> })}
+                <Button busy=fetching.busy on_press=edit>"YAML"</Button>
+                <Button unavailable=store.lacks(Role::Operator) on_press=move || deleting.set(true)>"Delete"</Button>
+            </PageHeader>
+            <FormError submission=fetching />
+            {move || query.data.get().filter(|data| !data.roadmap.items.is_empty()).map(|data| view! { <Card title="Dependencies">{graph(&data.roadmap.items)}</Card> })}
+            <div class="columns">
+                <Card title="Tasks">{loaded(query, move |data| list(&data.roadmap.items, rulings))}</Card>
+                {move || home.get().map(|(supervisor_id, roadmap)| view! { <Intake supervisor_id roadmap /> })}
+            </div>
+            {move || home.get().map(|(supervisor_id, _)| editor(Some(supervisor_id), writing))}
+            {move || deleting.get().then(|| view! { <Delete id=id.get_value() name=name.get_untracked() deleting /> })}
+            {rulings.dialog()}
+        }
+    })
+}
+
+fn list(items: &[WorkItem], rulings: Rulings) -> AnyView {
+    if items.is_empty() {
+        return view! { <Empty title="No tasks yet">"Ask for some, or write them in its YAML."</Empty> }
+            .into_any();
+    }
+    let row = |item: &WorkItem| {
+        let said = lines(item.error.clone().into_iter().chain(last_word(&item.planning)));
+        view! { <li>{heading(item, (blockers(item), said))} <span class="stage">{badge(&item.stage)}</span> {rulings.buttons(item)}</li> }
+    };
+    view! { <ul class="rows works">{items.iter().map(row).collect::<Vec<_>>()}</ul> }.into_any()
+}
+
+#[component]
+fn Delete(id: Id, name: String, deleting: RwSignal<bool>) -> impl IntoView {
+    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
+    let send = move || {
+        let navigate = navigate.clone();
+        submission.send(store, api::run(store, DeleteRoadmap::build(ById { id: id.clone() })), move |_| {
+            navigate("/roadmaps", Default::default())
+        });
+    };
+    view! {
+        <Dialog title=format!("Delete {name}") confirm="Delete".to_owned() look=Look::Danger submission on_submit=send on_close=move || deleting.set(false)>
+            <p>"Its unapproved tasks are rejected. Those that have ended keep their history."</p>
+        </Dialog>
+    }
+}

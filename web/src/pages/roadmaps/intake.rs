@@ -1,0 +1,73 @@
+use cynic::MutationBuilder;
+use leptos::prelude::*;
+
+use super::work::{blockers, heading, lines};
+use crate::{
+    api::{
+        self,
+        roadmaps::{self, IntakeOutcome, IntakeReport, Request},
+        types::{Id, Role},
+    },
+    format::{several, task_path},
+    query::Submission,
+    store::Store,
+    ui::{Button, Card, Field, FormError, badge},
+};
+
+/// With no `roadmap`, the server picks the one that fits.
+#[component]
+pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> impl IntoView {
+    let (store, submission) = (Store::get(), Submission::default());
+    let (typed, report, place) =
+        (RwSignal::new(String::new()), RwSignal::new(None), StoredValue::new((supervisor_id, roadmap)));
+    let send = move |request: String, insist: bool| {
+        let (supervisor_id, roadmap) = place.get_value();
+        let intake =
+            roadmaps::Intake::build(Request { supervisor_id, request: request.clone(), roadmap, insist });
+        submission.send(store, api::run(store, intake), move |answer| {
+            if answer.intake.outcome != IntakeOutcome::Duplicate {
+                typed.set(String::new());
+            }
+            report.set(Some((request, answer.intake)));
+        });
+    };
+    let shown = move || {
+        let (request, report): (String, IntakeReport) = report.get()?;
+        if report.outcome != IntakeOutcome::Duplicate {
+            return Some(made(report));
+        }
+        let matches = report.matches.into_iter().map(|it| view! { <li><a class="name" href=task_path(&it.task.id)>{it.task.title}</a>{badge(&it.task.status)}</li> });
+        Some(view! {
+            <p class="padded"><strong>"This looks like existing work, so nothing was made."</strong></p>
+            <ul class="rows">{matches.collect_view()}</ul>
+            <div class="padded"><Button busy=submission.busy on_press=move || send(request.clone(), true)>"Plan it anyway"</Button></div>
+        }.into_any())
+    };
+    view! {
+        <Card title="Ask for work">
+            <form class="intake" on:submit=move |submit| {
+                submit.prevent_default();
+                send(typed.get_untracked(), false);
+            }>
+                <Field label="Request" hint="In plain words. A list, or steps joined by “then”, becomes several tasks. Nothing starts until it is approved.">
+                    <textarea rows="4" required bind:value=typed></textarea>
+                </Field>
+                <FormError submission />
+                <div class="actions end"><Button unavailable=store.lacks(Role::Operator) busy=submission.busy>"Plan it"</Button></div>
+            </form>
+            <div class="intake-report" role="status">{shown}</div>
+        </Card>
+    }
+}
+
+fn made(report: IntakeReport) -> AnyView {
+    let count = several(report.tasks.len().try_into().unwrap_or(i32::MAX), "task");
+    view! {
+        <div class="padded">
+            <strong>{format!("Planned {count} in {}.", report.roadmap.unwrap_or_default())}</strong>
+            {lines(report.notes.into_iter().chain(["The next cycle puts it up for approval.".to_owned()]))}
+        </div>
+        <ul class="rows">{report.tasks.iter().map(|task| view! { <li>{heading(task, blockers(task))}</li> }).collect::<Vec<_>>()}</ul>
+    }
+    .into_any()
+}
