@@ -65,6 +65,8 @@ pub struct Watch {
     pub raised: Vec<Raised>,
     /// Whether spans have ever told of it.
     pub traced: bool,
+    /// When it last reported a model call's tokens itself.
+    pub usage_reported_at: Option<Timestamp>,
 }
 
 /// What a model was last asked about its trajectory. With no `alignment`, the answer is unknown.

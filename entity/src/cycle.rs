@@ -94,6 +94,8 @@ pub struct Model {
     pub outcome: Option<JsonText<Outcome>>,
     /// Why the latest cycle failed, if it did.
     pub failure: Option<String>,
+    /// The sensor that failed it by writing.
+    pub culprit: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -103,6 +103,9 @@ pub struct Planning {
     pub sensed: bool,
     /// When a digest last had it as new.
     pub surfaced_at: Option<Timestamp>,
+    /// The supervisors whose digests have had it as new.
+    #[graphql(skip)]
+    pub surfaced_to: Vec<Id>,
     /// It counts towards its value, beside its priority.
     pub score: Option<Score>,
     /// A person's latest word on it.

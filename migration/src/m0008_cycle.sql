@@ -28,5 +28,6 @@ CREATE TABLE cycles (
     turn {KEY},
     running_until BIGINT,
     outcome TEXT,
-    failure TEXT
+    failure TEXT,
+    culprit TEXT
 );

@@ -1,8 +1,9 @@
 //! Text and data as people save them.
 
-use std::path::Path;
+use std::{borrow::Cow, path::Path, sync::LazyLock};
 
 use anyhow::{Context, anyhow};
+use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -61,4 +62,22 @@ pub fn null_as_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + D
     from: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// Agents' text must not be able to move the cursor, reorder a line or start another.
+pub fn printable(text: &str) -> String {
+    let is_control =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// JSON with each half of a surrogate pair that stands alone replaced. JavaScript leaves one where it cuts a text.
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(\\u(?i:d[89a-f][0-9a-f]{2}))")
+            .ok()
+    });
+    let mend =
+        |found: &Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
+    ESCAPE.as_ref().map_or(json.into(), |escape| escape.replace_all(json, mend))
 }

@@ -30,6 +30,7 @@ use crate::{
     notify,
     pipeline::Pipeline,
     replay::Backtests,
+    roadmaps,
     runs::{self, Runner},
     toolbox, traces,
 };
@@ -80,6 +81,7 @@ fn workers(
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
         .handle(|tx, job| Box::pin(notify::ping(tx, job)))
         .handle(|tx, job| Box::pin(learning::verify(tx, job)))
+        .handle(|tx, job| Box::pin(roadmaps::approval::withdraw_empty(tx, job)))
         .handle(|tx, job| Box::pin(runs::nudge(tx, job)))
         .handle_slowly(lease(15), with(app, interventions::change_policy))
         .handle_slowly(lease(60), with(app, move |app, job| traces::give_up(app, for_spans.clone(), job)))

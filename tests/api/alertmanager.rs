@@ -7,6 +7,7 @@ on_both_databases!(
     an_alert_lasts_while_it_is_repeated_and_is_judged_once,
     an_end_is_for_one_set_of_labels_and_one_spell,
     a_webhook_goes_by_each_alerts_status,
+    an_alert_ends_though_its_subject_was_made_meanwhile,
     what_can_be_stored_is_though_others_are_refused,
 );
 
@@ -82,6 +83,7 @@ async fn an_alert_lasts_while_it_is_repeated_and_is_judged_once(app: TestServer)
 async fn an_end_is_for_one_set_of_labels_and_one_spell(app: TestServer) {
     let root = app.supervisor("root", None).await;
     let monitor = app.issue(json!({"role": "AGENT", "fleet": true, "supervisor_id": root})).await;
+    monitor.report(heartbeat("a")).await;
     for agent in ["a", ""] {
         let (few, more) = (
             json!({"alertname": "Down", "agent": agent}),
@@ -113,11 +115,30 @@ async fn a_webhook_goes_by_each_alerts_status(app: TestServer) {
     );
 }
 
+async fn an_alert_ends_though_its_subject_was_made_meanwhile(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let monitor = app.issue(json!({"role": "ADMIN", "supervisor_id": root})).await;
+    let notify = async |status: &str| {
+        let alert = |label: &str| json!({"status": status, "labels": {"alertname": label, label: "late"}, "annotations": {"summary": "", "description": "Down"}});
+        assert_eq!(
+            monitor.post("alertmanager", json!({"alerts": [alert("team"), alert("agent")]})).await.is(200)["accepted"],
+            2
+        );
+    };
+    notify("firing").await;
+    assert_eq!(each(&app.alert_groups(&root).await, "correlation_summary"), json!(["Down", "Down"]));
+    app.team("late", &root, &["late"]).await;
+    notify("resolved").await;
+    assert_eq!(open(&app, &root).await, 0);
+}
+
 async fn what_can_be_stored_is_though_others_are_refused(app: TestServer) {
     let root = app.root_with("theirs", json!({})).await;
     let fleet = app.issue(json!({"role": "AGENT", "fleet": true, "supervisor_id": root})).await;
     let of = |agent: &str| json!({"labels": {"alertname": format!("of:{agent}"), "agent": agent}});
-    fleet.post("/api/v2/alerts", json!([of("theirs"), of("mine"), of("")])).await.refuses(403, "theirs");
+    send(&fleet, json!([of("theirs"), of("unknown"), of("")])).await;
+    assert_eq!(each(&app.alert_groups(&root).await, "affected_agents"), json!([[], [], []]));
+    app.get("agents/unknown").await.is(404);
     for (bad, cause) in [
         (json!({"labels": {}}), "no labels"),
         (json!({"labels": {"a": 1}}), "labels.a"),
@@ -127,6 +148,6 @@ async fn what_can_be_stored_is_though_others_are_refused(app: TestServer) {
         let details = fleet.post("/api/v2/alerts", json!([of("new"), bad])).await.refuses(400, cause);
         assert_eq!(details["field"], "alerts[1]");
     }
-    assert_eq!(app.alert_names(&root).await, json!(["of:mine", "of:", "of:new"]));
+    assert_eq!(app.alert_names(&root).await, json!(["of:theirs", "of:unknown", "of:", "of:new"]));
     fleet.post("/api/v2/alerts", of("new")).await.refuses(400, "list of alerts");
 }

@@ -10,6 +10,8 @@ on_both_databases!(
     a_repeat_meets_the_same_approval_on_any_node,
     a_rejection_is_told_once_and_an_expiry_is_not,
     a_call_with_no_answer_is_not_sent_again,
+    an_approval_is_not_spent_on_a_server_that_is_down,
+    a_number_that_would_be_rounded_is_refused,
     only_servers_that_are_offered_can_be_reached,
 );
 
@@ -157,6 +159,25 @@ async fn a_call_with_no_answer_is_not_sent_again(shop: Shop) {
     assert_says(&shop.call("shop", "crash", 5).await, "It may have had its effect");
     assert_eq!(shop.forwarded().len(), 1);
     assert_says(&shop.call("shop", "refund", 5).await, "paid");
+}
+
+async fn an_approval_is_not_spent_on_a_server_that_is_down(shop: Shop) {
+    shop.give_up(1, waiting(&shop.client, 1, 100).await).await;
+    shop.app.settle(&shop.app.question().await, "approve", json!({})).await.is(200);
+    shop.upstream.will((0..3).map(|_| Script::status(502)));
+    assert_says(&shop.call("shop", "refund", 100).await, "The call was not made.");
+    eventually("it is up again", async || {
+        shop.call("shop", "refund", 100).await.contains("paid").then_some(())
+    })
+    .await;
+    assert_eq!((shop.forwarded().len(), shop.app.pending_approvals().await), (1, json!([])));
+}
+
+async fn a_number_that_would_be_rounded_is_refused(shop: Shop) {
+    let call = calling(1, "refund", 77).to_string().replace("77", "12345678901234567890123");
+    let sent = request(&shop.client, "shop", &json!({})).body(call).send().await.unwrap();
+    assert_says(&outcome(sent).await, "too large to pass on exactly");
+    assert_eq!(shop.forwarded().len(), 0);
 }
 
 async fn only_servers_that_are_offered_can_be_reached(shop: Shop) {

@@ -149,8 +149,9 @@ async fn tokens_count_once_in_any_order(app: TestServer) {
         } else {
             Api::clone(&app)
         };
+        let total: u64 = if trace % 4 < 2 { 300 } else { 500 };
         let spans = [
-            span(trace, 1, 0, with(agent_run(&name), "gen_ai.usage.input_tokens", 300)),
+            span(trace, 1, 0, with(agent_run(&name), "gen_ai.usage.input_tokens", total)),
             span(trace, 2, 1, json!({})),
             span(trace, 3, 2, chat(100)),
             span(trace, 4, 1, chat(200)),
@@ -158,7 +159,7 @@ async fn tokens_count_once_in_any_order(app: TestServer) {
         for place in order {
             api.export(&spans[place..=place]).await;
         }
-        assert_eq!(app.totals(&name).await, [3, 300], "in the order {order:?}");
+        assert_eq!(app.totals(&name).await, [3, total], "in the order {order:?}");
     }
     app.export(&[span(99, 1, 0, with(agent_run("alone"), "gen_ai.usage.input_tokens", 300))]).await;
     assert_eq!(app.totals("alone").await, [1, 300]);
@@ -277,6 +278,17 @@ async fn a_token_speaks_only_for_its_own_agents(app: TestServer) {
     for api in [&bound, &fleet] {
         api.try_export(&spans).await.refuses(403, "`watchbill.agent` names the agent of every span");
     }
+    let mixed = fleet
+        .try_export(&[span(7, 1, 0, agent_run("theirs")), span(8, 1, 0, agent_run("ours"))])
+        .await
+        .is(200);
+    assert_says(&mixed["partialSuccess"], "did not register the agent `theirs`");
+    let mut unnamed = trace_request(&[span(9, 1, 0, with(chat(7), "note", "CUT"))]).to_string();
+    unnamed = unnamed.replace("shop", "unknown_service:node").replace("CUT", r"\\ud83d \ud83d\ude00 \ud83d");
+    let request =
+        fleet.request(reqwest::Method::POST, "/v1/traces").header("content-type", "application/json");
+    assert_eq!(Reply::to(request.body(unnamed)).await.is(200), json!({}));
+    assert_eq!([app.totals("ours").await, app.totals("test").await], [[1, 0], [1, 7]]);
     // Another sender's span of the same trace names nobody for this one.
     bound.export(&spans[1..]).await;
     let mut renamed = trace_request(&[span(2, 1, 0, agent_run("theirs"))]);

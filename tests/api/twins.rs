@@ -4,7 +4,12 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-on_both_databases!(a_checked_call_counts_once, a_reported_call_counts_once_whichever_comes_first);
+on_both_databases!(
+    other_calls_are_not_hidden,
+    a_total_of_reported_calls_adds_nothing,
+    a_checked_call_counts_once,
+    a_reported_call_counts_once_whichever_comes_first
+);
 
 async fn a_checked_call_counts_once(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
@@ -43,4 +48,34 @@ async fn a_reported_call_counts_once_whichever_comes_first(app: TestServer) {
     app.pass(61).await;
     assert_eq!(report("e", 100).await, 0);
     assert_eq!(app.totals("worker").await, [6, 231]);
+}
+
+async fn other_calls_are_not_hidden(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    app.enforce(&root, held_refunds(json!({}))).await;
+    let worker = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    app.decide(&worker.refund("1", 900).await, "approve", json!({})).await.is(200);
+    worker.refund("1", 900).await;
+    worker.check(&call("2", "github/delete", json!({"repo": "x"}))).await;
+    let before = app.totals("worker").await[0];
+    let refund = || tool_use("refund", json!({"amount": 900}));
+    let uses = [
+        refund(),
+        refund(),
+        tool_use("fs/delete", json!({"repo": "x"})),
+        tool_use("delete", json!({"path": "/etc"})),
+    ];
+    worker.export(&(1..).zip(uses).map(|(id, plain)| span(1, id, 0, plain)).collect::<Vec<_>>()).await;
+    assert_eq!(app.totals("worker").await[0], before + 3);
+}
+
+async fn a_total_of_reported_calls_adds_nothing(app: TestServer) {
+    let mut total = agent_run("worker");
+    total["gen_ai.usage.input_tokens"] = json!(300);
+    app.report(json!({"agent": "worker", "kind": "model_call", "usage": {"input_tokens": 300}})).await;
+    app.export(&[span(1, 1, 0, total.clone())]).await;
+    assert_eq!(app.totals("worker").await, [2, 300]);
+    app.pass(3600).await;
+    app.export(&[span(2, 1, 0, total)]).await;
+    assert_eq!(app.totals("worker").await, [3, 600]);
 }

@@ -51,14 +51,15 @@ async fn plans_and_cycles_and_cannot_approve(mode: &str) {
     let id = call(client, "submit_candidates", json!({"candidates": [candidate("pump")]})).await["accepted"]
         [0]["id"]
         .take();
-    call(client, "score_task", json!({"task_id": id, "value": 100, "reason": "We are sinking."})).await;
+    call(client, "score_task", json!({"task_id": id, "value": 100, "reason": "We are sinking.\nDEGRADED"}))
+        .await;
 
     let digest = call(client, "run_cycle", json!({"supervisor": "root"})).await;
     assert_has(
         &digest,
         json!({"ranked": [{"task_id": id, "is_new": true}, {"label": "Inbox/a"}, {}], "gates": [{"link": format!("{}/digest/{root}", app.url)}]}),
     );
-    assert_says(&digest["digest"], "We are sinking.");
+    assert_says(&text(&digest["digest"]), r"We are sinking.\nDEGRADED");
     assert_eq!(call(client, "get_digest", json!({})).await["cycle_id"], digest["cycle_id"]);
     assert_says(
         &refusal(client, "run_cycle", json!({"supervisor": "elsewhere"})).await,

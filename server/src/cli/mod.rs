@@ -17,7 +17,7 @@ use clap::{Parser, Subcommand};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{client::Client, demo, graphql, wrap};
+use crate::{client::Client, demo, encoding::printable, graphql, wrap};
 
 /// A control plane that supervises fleets of AI agents.
 #[derive(Parser)]
@@ -114,13 +114,6 @@ fn one_thread() -> std::io::Result<tokio::runtime::Runtime> {
 /// Does `work` with the server and token that the environment names.
 fn with_client<T>(work: impl AsyncFnOnce(Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
     one_thread()?.block_on(async { work(Client::from_environment()?).await })
-}
-
-/// Agents' text must not be able to move the cursor, reorder a line or start another.
-fn printable(text: &str) -> String {
-    let is_control =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 fn text(value: &Value) -> String {

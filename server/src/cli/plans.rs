@@ -28,11 +28,9 @@ pub struct Whose {
 }
 
 impl Whose {
-    /// Its id and its name.
-    pub async fn resolve(&self, client: &Client) -> anyhow::Result<(String, String)> {
-        let query = "query($name: String) { supervisorNamed(name: $name) { id name } }";
-        let found = client.graphql(query, json!({"name": self.supervisor})).await?["supervisorNamed"].take();
-        Ok((text(&found["id"]), found["name"].as_str().unwrap_or_default().to_owned()))
+    pub async fn id(&self, client: &Client) -> anyhow::Result<String> {
+        let query = "query($name: String) { supervisorNamed(name: $name) { id } }";
+        Ok(text(&client.graphql(query, json!({"name": self.supervisor})).await?["supervisorNamed"]["id"]))
     }
 }
 
@@ -86,7 +84,7 @@ pub fn intake(mut arguments: Intake) -> anyhow::Result<()> {
         "depends_on": depends_on, "insist": insist, "dry_run": dry_run,
     });
     let report = with_client(async |client| {
-        Ok(client.post(&["supervisors", &whose.resolve(&client).await?.0, "intake"], &input).await?)
+        Ok(client.post(&["supervisors", &whose.id(&client).await?, "intake"], &input).await?)
     })?;
     if json {
         return Ok(writeln!(std::io::stdout(), "{report}")?);
@@ -157,7 +155,7 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
 
 pub fn roadmap(Roadmap { command, whose, json }: Roadmap) -> anyhow::Result<()> {
     with_client(async |client| {
-        let (id, _) = whose.resolve(&client).await?;
+        let id = whose.id(&client).await?;
         let (result, lines) = match command.unwrap_or(RoadmapCommand::List) {
             RoadmapCommand::List => list(&client, &id).await?,
             RoadmapCommand::Import { file, dry_run } => {

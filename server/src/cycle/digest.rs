@@ -162,6 +162,8 @@ pub struct Digest {
     pub ranked: Vec<RankedItem>,
     /// The pending approval of that set. For a part, approve it with `args: {tasks: [ids]}`.
     pub approval_id: Option<Id>,
+    /// How many tasks could be approved, and are in no pending approval of this supervisor. A cycle asks about them.
+    pub unasked: u32,
     /// What agents have in hand.
     pub in_flight: Vec<WorkItem>,
     /// What has been put off.
@@ -180,7 +182,8 @@ pub(super) async fn with_board(caller: &Caller, supervisor_id: Id) -> Result<(Di
     caller.require(Permission::Read)?;
     let db = &caller.db;
     let supervisor = caller.supervisor(db, supervisor_id).await?;
-    let (row, board) = (super::row(db, supervisor_id).await?, Board::load(caller, db, supervisor_id).await?);
+    let (row, board) =
+        (super::row(db, supervisor_id).await?, Board::load(caller.scope, db, supervisor_id).await?);
     Ok((compose(caller, db, &supervisor, &row, &board).await?, board))
 }
 
@@ -207,6 +210,7 @@ pub(super) async fn compose(
         Some(id) => pending(now).filter(approval::Column::Id.eq(id)).one(db).await?.map(|it| it.id),
         None => None,
     };
+    let asked = approval_id.map_or(0, |_| ranked.iter().filter(|item| item.is_open).count());
     let escalations = escalations(db, supervisor.id).await?;
     let awaiting_review =
         board.planned().filter(|task| awaits_review(task)).map(|task| survey.item(task)).collect();
@@ -237,6 +241,7 @@ pub(super) async fn compose(
         degraded: failure.into_iter().chain(outcome.into_iter().flat_map(|it| it.degraded.clone())).collect(),
         ranked,
         approval_id,
+        unasked: survey.approvable().len().saturating_sub(asked).try_into().unwrap_or(u32::MAX),
         in_flight: pick(&|item| item.stage == Stage::InFlight),
         deferred: pick(&|item| item.stage == Stage::Deferred),
     })

@@ -64,6 +64,7 @@ async fn row(db: &impl ConnectionTrait, id: Id) -> Result<cycle::Model> {
         running_until: None,
         outcome: None,
         failure: None,
+        culprit: None,
     }))
 }
 
@@ -103,11 +104,13 @@ impl Cycles {
         options: Options,
     ) -> Result<(Inputs, Option<Vec<Report>>)> {
         let inputs = Inputs::read(caller, supervisor).await?;
-        let (row, board) =
-            (row(&caller.db, supervisor.id).await?, Board::load(caller, &caller.db, supervisor.id).await?);
+        let (row, board) = (
+            row(&caller.db, supervisor.id).await?,
+            Board::load(caller.scope, &caller.db, supervisor.id).await?,
+        );
         // A failure is not a finding, so it is not remembered in place of one.
         let holds = |earlier: &Outcome| {
-            earlier.fingerprint == fingerprint::of(&inputs, &board)
+            fingerprint::holds(earlier, &inputs, &board)
                 && earlier.degraded.is_empty()
                 && row.failure.is_none()
         };
@@ -117,7 +120,7 @@ impl Cycles {
         if !must_sense && row.outcome.as_deref().is_some_and(holds) {
             return Ok((inputs, None));
         }
-        let reports = inputs.sense(caller, &self.checkouts, options.dry_run).await?;
+        let reports = inputs.sense(caller, &self.checkouts, options.dry_run, row.culprit.as_deref()).await?;
         Ok((inputs, Some(reports)))
     }
 

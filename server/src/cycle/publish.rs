@@ -115,7 +115,7 @@ pub async fn tell(
     // A channel hears no more than its supervisor's subtree holds.
     let reader = Caller::internal(app, Actor::system(), Some(supervisor.id));
     let digest =
-        digest::compose(&reader, tx, supervisor, row, &Board::load(&reader, tx, supervisor.id).await?)
+        digest::compose(&reader, tx, supervisor, row, &Board::load(reader.scope, tx, supervisor.id).await?)
             .await?;
     if unchanged && digest.needs_decision.count() == 0 {
         return Ok(());

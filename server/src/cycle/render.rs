@@ -5,7 +5,10 @@ use watchbill_entity::{Timestamp, task::TaskStatus};
 use watchbill_policy::clip;
 
 use super::digest::{Digest, Gate, RankedItem};
-use crate::roadmaps::items::{Link, WorkItem};
+use crate::{
+    encoding::printable,
+    roadmaps::items::{Link, WorkItem},
+};
 
 const LISTED_FOR_CHANNELS: usize = 5;
 
@@ -122,6 +125,9 @@ fn outline(digest: &Digest) -> [Part; 5] {
     let decide = &digest.needs_decision;
     let plain = |line: String| Entry { line, details: Vec::new() };
     let more = (decide.more_gates > 0).then(|| plain(format!("And {} more.", decide.more_gates)));
+    let unasked = (digest.unasked > 0).then(|| {
+        plain(format!("Not up for approval until a cycle asks: {}.", count(digest.unasked as usize, "task")))
+    });
     let escalations = decide.escalations.iter().map(|it| Entry {
         line: format!("{}: {}", it.severity, it.summary),
         details: vec![it.escalation.clone()],
@@ -134,7 +140,7 @@ fn outline(digest: &Digest) -> [Part; 5] {
         part(
             "Needs a decision",
             vec![
-                ("", decide.gates.iter().map(gate).chain(more).collect()),
+                ("", decide.gates.iter().map(gate).chain(more).chain(unasked).collect()),
                 ("The ranked set", digest.ranked.iter().filter(|it| it.is_open).map(with_reasons).collect()),
                 ("Escalations", escalations.collect()),
                 ("Awaiting review", decide.awaiting_review.iter().map(in_review).collect()),
@@ -210,7 +216,7 @@ pub fn markdown(digest: &Digest) -> String {
     blocks.join("\n\n") + "\n"
 }
 
-/// Lines for a terminal, which the caller must still make printable.
+/// Lines for a terminal or an assistant.
 pub fn lines(digest: &Digest) -> Vec<String> {
     let mut lines = vec![
         format!("{}: {}", digest.supervisor_name, headline(digest)),
@@ -229,7 +235,7 @@ pub fn lines(digest: &Digest) -> Vec<String> {
             }
         }
     }
-    lines
+    lines.iter().map(|line| printable(line)).collect()
 }
 
 /// The five parts as plain text, each with its first few entries.

@@ -6,6 +6,7 @@ use sea_orm::ConnectionTrait;
 use watchbill_entity::{
     Id, JsonText, Timestamp,
     cycle::{self, Degraded, Outcome, SensorTally},
+    planning::Ruling,
     task::TaskStatus,
 };
 use watchbill_policy::clip;
@@ -18,7 +19,7 @@ use crate::{
     error::Result,
     roadmaps::{
         board::{Board, planning, planning_mut},
-        candidates::{self, Fate},
+        candidates::{self, Fate, MAX_AT_ONCE},
         draft::Draft,
         items::{Survey, is_deferred},
     },
@@ -26,6 +27,9 @@ use crate::{
 };
 
 const FAULTS_NAMED: usize = 3;
+
+/// New tasks, each with what to call it in a fault.
+type Added = Vec<(Id, String)>;
 
 /// The deferred tasks whose date has come.
 pub fn due(board: &Board, now: Timestamp) -> impl Iterator<Item = Id> {
@@ -45,25 +49,29 @@ pub async fn conclude(
     let Some(mut reports) = reports else { return Ok(false) };
     let (sensors, reported) = deduplicate(db, draft, &mut reports).await?;
     let degraded: Vec<Degraded> = reports.into_iter().filter_map(degradation).collect();
-    let returned: HashSet<Id> = due(&draft.board, draft.now).collect();
+    let returned: Vec<Id> = due(&draft.board, draft.now).collect();
     for id in &returned {
-        planning_mut(draft.edit(*id)?).deferred_until = None;
+        let planning = planning_mut(draft.edit(*id)?);
+        (planning.deferred_until, planning.surfaced_to) = (None, Vec::new());
     }
 
     let mut ranked = rank::rank(&Survey::of(&draft.board), &inputs.evidence, &reported, draft.now);
     for item in &mut ranked {
         let now = draft.now;
         let task = draft.edit(item.id)?;
-        item.is_new = returned.contains(&item.id)
-            || (task.status == TaskStatus::Candidate && planning(task).surfaced_at.is_none());
+        let (is_candidate, planning) = (task.status == TaskStatus::Candidate, planning_mut(task));
+        let is_back = planning.standing.as_ref().is_some_and(|standing| standing.ruling == Ruling::Defer);
+        item.is_new = (is_candidate || is_back) && !planning.surfaced_to.contains(&row.id);
         if item.is_new {
-            planning_mut(task).surfaced_at = Some(now);
+            planning.surfaced_at = Some(now);
+            planning.surfaced_to.push(row.id);
         }
     }
     let fingerprint = fingerprint::of(inputs, &draft.board);
-    let has_news = !returned.is_empty() || sensors.iter().any(|sensor| sensor.new > 0);
-    let is_same = |earlier: &Outcome| earlier.fingerprint == fingerprint && earlier.degraded == degraded;
-    row.failure = None;
+    let has_news = ranked.iter().any(|item| item.is_new) || sensors.iter().any(|sensor| sensor.new > 0);
+    let is_same =
+        |earlier: &Outcome| fingerprint::holds(earlier, inputs, &draft.board) && earlier.degraded == degraded;
+    (row.failure, row.culprit) = (None, None);
     if !options.force && !has_news && row.outcome.as_deref().is_some_and(is_same) {
         return Ok(false);
     }
@@ -91,6 +99,12 @@ async fn deduplicate(
     for report in reports.iter_mut() {
         let (mut new, mut suppressed) = (Vec::new(), 0);
         for candidate in std::mem::take(&mut report.candidates) {
+            if new.len() == MAX_AT_ONCE && draft.keyed(&candidate.key()).next().is_none() {
+                report.faults.push(format!(
+                    "it has more than {MAX_AT_ONCE} new candidates, and the next cycle takes more"
+                ));
+                break;
+            }
             let place = format!("`{}`", clip(&candidate.title, 60));
             match candidates::offer(draft, &nearby, candidate, true) {
                 Ok(Fate::New(id)) => new.push((id, place)),
@@ -105,7 +119,7 @@ async fn deduplicate(
     }
 
     let discarded = draft.link_what_fits(db).await?;
-    let tally = |(report, (added, suppressed)): (&mut Report, (Vec<(Id, String)>, u32))| {
+    let tally = |(report, (added, suppressed)): (&mut Report, (Added, u32))| {
         let mut new = 0;
         for (id, place) in added {
             reported.remove(&id);

@@ -80,6 +80,7 @@ impl Turn {
         // One that the server could not carry out says nothing about the sensors.
         if error.is_refusal() {
             row.failure = Some(validate::remark(&error.message));
+            row.culprit = error.details.get("sensor").and_then(|name| name.as_str()).map(str::to_owned);
             tx.record("failed", &row);
             publish::tell_failure(&tx, supervisor, &error.message).await?;
         }

@@ -46,6 +46,18 @@ impl From<Answer> for Ruling {
     }
 }
 
+/// A whole number past 64 bits has been rounded by the time that it gets here.
+fn is_exact(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            !number.is_f64() || number.as_f64().is_some_and(|number| number.abs() < 2f64.powi(63))
+        }
+        Value::Array(items) => items.iter().all(is_exact),
+        Value::Object(fields) => fields.values().all(is_exact),
+        _ => true,
+    }
+}
+
 fn tool_error(text: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(text)])
 }
@@ -57,12 +69,14 @@ impl Visit {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResult, ErrorData> {
         let not_made = |why: String| Ok(tool_error(format!("The call was not made. {why}")));
-        // Or an approval would be spent on a server that is not there.
+        let name = format!("{}/{}", self.upstream.name, request.name);
+        let tool = json!({"name": name, "args": request.arguments.unwrap_or_default()});
+        if !is_exact(&tool) {
+            return not_made("It has a number too large to pass on exactly. Send that as text.".to_owned());
+        }
         if let Err(fault) = self.upstream.session().await {
             return not_made(self.describe(fault).message.into_owned());
         }
-        let name = format!("{}/{}", self.upstream.name, request.name);
-        let tool = json!({"name": name, "args": request.arguments.unwrap_or_default()});
         let answer = match self.rule(&tool, &context).await {
             Ok(Ruling::Forward(answer)) => answer,
             Ok(Ruling::Refuse(why)) => return not_made(why),
@@ -143,6 +157,10 @@ impl Visit {
                 }
             };
 
+            // Or an approval would be spent on a server that is not there.
+            if let Err(fault) = self.upstream.probe().await {
+                return Ok(Ruling::Refuse(self.describe(fault).message.into_owned()));
+            }
             let stop = context.ct.child_token();
             let _turn = self.gateway.waiters.join(&digest, self.digest(json!(context.id)), stop.clone());
             let first = self.check(&self.caller, &call.check_id, tool, Duration::ZERO).await?;

@@ -212,6 +212,7 @@ impl Assistant {
         )
         .await?;
         let mut fleet = listed(agents, |agent| agent);
+        fleet["has_more_supervisors"] = json!(tree.has_next);
         fleet["supervisors"] = listed(
             tree,
             |it| json!({"id": it.id, "name": it.name, "parent_id": it.parent_id, "status": it.status}),
@@ -245,9 +246,9 @@ impl Assistant {
 
     async fn list_roadmaps(&self, it: Listing) -> Result<Value> {
         let page = roadmaps::list(&self.caller, self.under(it.supervisor).await?, after(it.after)).await?;
-        let mut items = std::collections::HashMap::new();
+        let (mut items, all) = (std::collections::HashMap::new(), roadmaps::Items::default());
         for (_, roadmap) in &page.rows {
-            items.insert(roadmap.id, roadmaps::items_of(&self.caller, roadmap).await?);
+            items.insert(roadmap.id, all.of(&self.caller, roadmap).await?);
         }
         Ok(listed(
             page,

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use async_graphql::resolver_utils::EnumType;
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{family::Family, gauge::Gauge, info::Info},
+    metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, Select};
@@ -56,7 +56,10 @@ pub async fn figures(caller: &Caller) -> Result<String> {
     let db = &caller.db;
     caller.require_scope(db, None).await?;
     let mut registry = Registry::with_prefix("watchbill");
-    registry.register("build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    // A gauge, since Prometheus's older format has no info type.
+    let build = Family::<[(&str, &str); 1], Gauge>::default();
+    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+    registry.register("build_info", "The running version", build);
     caller.meters.register(&mut registry);
 
     let agents = tally(db, agent::Entity::find(), ("status", agent::Column::Status), every::<AgentStatus>());

@@ -17,7 +17,7 @@ use super::{
     rows::Rows,
     seat::Seat,
     sweep,
-    twins::Twins,
+    twins::{self, Twins},
 };
 use crate::{
     alerts::{Reports, Term},
@@ -126,14 +126,15 @@ impl<'a> Batch<'a> {
                 receipt.duplicates += 1;
                 continue;
             }
-            if self.twins.pair(agent, event, self.tx.now) {
+            let event = twins::without_told_tokens(agent, event, self.tx.now);
+            if self.twins.pair(agent, &event, self.tx.now) {
                 self.changed.insert(agent.id);
                 receipt.duplicates += 1;
                 continue;
             }
-            let entry = match &event.check {
-                Some(check_id) => self.enter_result(sender, event.clone(), check_id).await?,
-                None => self.enter(sender, event.clone(), Part::Report).await?,
+            let entry = match event.check.clone() {
+                Some(check_id) => self.enter_result(sender, event, &check_id).await?,
+                None => self.enter(sender, event, Part::Report).await?,
             };
             self.note_alert(sender, &entry, None).await?;
             let (entry, panel) = self.open(entry)?;

@@ -2,19 +2,18 @@
 //!
 //! An alert about an agent is also that agent's event, once for its start and once for its end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use serde_json::json;
-use watchbill_entity::{Id, Timestamp, team};
+use watchbill_entity::{Id, Timestamp, agent, team};
 use watchbill_policy::{Alert, Event, Part};
 
 use super::{Pipeline, Receipt, Work, batch::Batch, intake};
 use crate::{
     alerts::{Source, Term},
-    api::grouped,
     auth::{Caller, Permission, Subtree},
-    db::Lock,
+    db::{self, Lock},
     error::{Error, Kind, Result},
     feed::Actor,
     fleet::{agents, supervisors},
@@ -35,7 +34,7 @@ pub(super) struct Relay {
     others: Option<Others>,
 }
 
-/// Alerts that name no agent.
+/// Alerts that name none of the sender's agents.
 struct Others {
     home: Id,
     /// Where a team's name is looked up.
@@ -48,6 +47,14 @@ struct Checked {
     event: Event,
     term: Term,
     team: Option<String>,
+    /// Whether it is among the agents' alerts too.
+    is_echo: bool,
+}
+
+impl Checked {
+    fn is_end(&self) -> bool {
+        self.event.alert.as_ref().is_some_and(|alert| alert.resolved)
+    }
 }
 
 impl Relay {
@@ -70,7 +77,7 @@ fn check(caller: &Caller, relayed: Relayed) -> Result<(bool, Checked), String> {
     };
     let (event, team) =
         (intake::check_one(event, &caller.config.limits, now)?, team.filter(|team| !team.contains('\0')));
-    Ok((agent.is_some(), Checked { event, term, team }))
+    Ok((agent.is_some(), Checked { event, term, team, is_echo: false }))
 }
 
 impl Pipeline {
@@ -79,14 +86,10 @@ impl Pipeline {
     pub async fn relay(&self, caller: &Caller, alerts: Vec<Result<Relayed, String>>) -> Result<Receipt> {
         caller.require(Permission::ActAsAgent)?;
         intake::check_count(alerts.len(), &caller.config.limits)?;
-        let (mut of_agents, mut others, mut refusal) = (Vec::new(), Vec::new(), None);
+        let (mut checked, mut refusal) = (Vec::new(), None);
         for (index, alert) in alerts.into_iter().enumerate() {
             match alert.and_then(|alert| check(caller, alert)) {
-                Ok((false, alert)) => others.push(alert),
-                Ok((true, alert)) => match caller.require_agent_name(&alert.event.agent) {
-                    Ok(()) => of_agents.push(alert),
-                    Err(error) => refusal = refusal.or(Some(error)),
-                },
+                Ok(alert) => checked.push(alert),
                 Err(fault) => {
                     refusal = refusal.or(Some(Error::invalid(
                         &format!("alerts[{index}]"),
@@ -95,21 +98,22 @@ impl Pipeline {
                 }
             }
         }
-        let receipt = match self.relay_together(caller, &of_agents, &others).await {
-            Err(error) if error.kind == Kind::Forbidden => {
-                let by_agent = grouped(of_agents, |alert| alert.event.agent.clone());
-                let apart = by_agent.values().map(|alerts| (&alerts[..], &[][..]));
-                for (of_agent, others) in apart.chain([(&[][..], &others[..])]) {
-                    if let Err(failure) = self.relay_together(caller, of_agent, others).await
-                        && !failure.is_refusal()
-                    {
-                        return Err(failure);
-                    }
-                }
-                return Err(error);
+        let named =
+            checked.iter().filter(|(names_agent, _)| *names_agent).map(|(_, alert)| &*alert.event.agent);
+        let own = own_agents(caller, &Vec::from_iter(named.collect::<BTreeSet<_>>())).await?;
+        let has_home = own_supervisor(caller).await?.is_some()
+            || self.rules.latest(caller).await?.default_root().is_some();
+        let (mut of_agents, mut others) = (Vec::new(), Vec::new());
+        for (names_agent, alert) in checked {
+            if !names_agent || !own.contains(&alert.event.agent) {
+                others.push(alert);
+                continue;
             }
-            receipt => receipt?,
-        };
+            // It may have begun before its agent was known.
+            others.extend((alert.is_end() && has_home).then(|| Checked { is_echo: true, ..alert.clone() }));
+            of_agents.push(alert);
+        }
+        let receipt = self.relay_together(caller, &of_agents, &others).await?;
         refusal.map_or(Ok(receipt), Err)
     }
 
@@ -146,6 +150,14 @@ impl Pipeline {
     }
 }
 
+/// Those that exist and that the caller speaks for. A monitor registers none, or it would take the name from the agent's own token.
+async fn own_agents(caller: &Caller, names: &[&str]) -> Result<BTreeSet<String>> {
+    let known = db::find_in(&caller.db, agent::Entity::find(), agent::Column::Name, names).await?;
+    let forbidden = agents::beyond_voice(caller, &caller.db, names).await?;
+    let known = known.into_iter().map(|agent| agent.name).chain(caller.bound_agent().map(str::to_owned));
+    Ok(known.filter(|name| !forbidden.contains_key(name)).collect())
+}
+
 async fn own_supervisor(caller: &Caller) -> Result<Option<Id>> {
     let (None, Some(name)) = (caller.scope, caller.bound_agent()) else { return Ok(caller.scope) };
     match agents::named(&caller.db, name).await {
@@ -174,17 +186,22 @@ impl Batch<'_> {
 
         let Some(Others { home, teams_under, alerts }) = &relay.others else { return Ok(receipt) };
         let mut teams: BTreeMap<&str, Option<team::Model>> = BTreeMap::new();
-        for Checked { event, term, team } in alerts {
+        for Checked { event, term, team, is_echo } in alerts {
             if let Some(name) = team.as_deref().filter(|name| !teams.contains_key(name)) {
                 teams.insert(name, self.only_team(name, *teams_under).await?);
             }
             let team = team.as_deref().and_then(|name| teams.get(name)?.as_ref());
-            let source = team.map_or(Source::Other { subject_id: *home, supervisor_id: *home }, Source::Team);
+            let at_home = Source::Other { subject_id: *home, supervisor_id: *home };
+            let source = team.map_or(at_home, Source::Team);
             let inherited = self.rules.inherited(team.map_or(*home, |team| team.supervisor_id))?;
             let masked = inherited.mask.apply(event, self.key);
             if let Some(alert) = &masked.as_ref().map_or(event, |masked| &masked.event).alert {
                 self.reports.take(self.tx, sender, source, &inherited.settings, alert, *term).await?;
-                receipt.accepted += 1;
+                // It may have begun before its team was made.
+                if alert.resolved && team.is_some() {
+                    self.reports.take(self.tx, sender, at_home, &inherited.settings, alert, *term).await?;
+                }
+                receipt.accepted += u32::from(!is_echo);
             }
         }
         Ok(receipt)

@@ -25,6 +25,7 @@ use crate::{db::Tx, error::Result, journal};
 pub const SPAN_PREFIX: &str = "span:";
 /// A check is timed by the server's clock, and a span by its agent's.
 const SLACK: Duration = Duration::from_secs(60);
+const STILL_REPORTING: Duration = Duration::from_secs(3600);
 /// How many of an agent's latest events are searched.
 const REACH: i64 = 5_000;
 
@@ -38,6 +39,8 @@ enum Call {
 
 struct Sighting {
     call: Call,
+    /// What stands before a tool's own name.
+    server: Option<String>,
     is_span: bool,
     args: Option<Value>,
     from: Timestamp,
@@ -65,7 +68,8 @@ impl Sighting {
         let lasted = Duration::try_from_secs_f64(milliseconds.unwrap_or_default() / 1e3).unwrap_or_default();
         let (to, args) =
             (event.at.map_or(now, Timestamp::from), event.call().and_then(|tool| tool.args.clone()));
-        Some(Self { call, is_span: is_span(event), args, from: to - lasted, to })
+        let server = event.call().and_then(|tool| Some(tool.name.rsplit_once('/')?.0.to_owned()));
+        Some(Self { call, server, is_span: is_span(event), args, from: to - lasted, to })
     }
 
     /// One side may have filled in defaults, or been masked, so only what both show is compared.
@@ -75,13 +79,31 @@ impl Sighting {
         };
         self.from <= other.to + SLACK
             && other.from <= self.to + SLACK
+            && self.server.as_ref().zip(other.server.as_ref()).is_none_or(|(own, theirs)| own == theirs)
             && match (&self.args, &other.args) {
                 (Some(Value::Object(own)), Some(Value::Object(theirs))) => {
-                    own.iter().all(|(key, own)| theirs.get(key).is_none_or(|theirs| agree(own, theirs)))
+                    let overlap =
+                        own.is_empty() || theirs.is_empty() || own.keys().any(|key| theirs.contains_key(key));
+                    overlap
+                        && own
+                            .iter()
+                            .all(|(key, own)| theirs.get(key).is_none_or(|theirs| agree(own, theirs)))
                 }
                 _ => true,
             }
     }
+}
+
+/// An agent that reports its own model calls has told the tokens that its span adds up.
+pub(super) fn without_told_tokens(agent: &mut agent::Model, event: &Event, now: Timestamp) -> Event {
+    let mut event = event.clone();
+    let told_at = &mut agent.watch.usage_reported_at;
+    match (is_span(&event), event.kind) {
+        (false, EventKind::ModelCall) if event.usage.is_some() => *told_at = Some(now),
+        (true, EventKind::Task) if told_at.is_some_and(|at| now < at + STILL_REPORTING) => event.usage = None,
+        _ => {}
+    }
+    event
 }
 
 #[derive(Default)]
@@ -125,6 +147,11 @@ impl Twins {
                 match row.twin {
                     Some(id) => drop(twins.dropped.insert((agent.id, id))),
                     None if matches!(row.facts.part, Part::Result(_)) => {}
+                    // The row that let it through stands for a held call.
+                    None if row
+                        .gate
+                        .as_ref()
+                        .is_some_and(|gate| gate.approval_id.is_some() && gate.allowed.is_some()) => {}
                     None => twins.keep(agent.id, row.number, &row.body, row.received_at),
                 }
             }

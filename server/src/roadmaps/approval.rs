@@ -2,20 +2,27 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use watchbill_entity::{Id, planning::WorkReview};
+use watchbill_entity::{
+    Id,
+    approval::{self, ApprovalKind, ApprovalStatus, Column},
+    planning::WorkReview,
+};
 
 use super::{
     board::{Board, revision},
     items::Survey,
 };
 use crate::{
+    approvals::{self, Answer, attention},
     auth::Caller,
     db::Tx,
     encoding::decode,
     error::{Error, Result},
-    tasks::{self, planned},
+    jobs::{self, Job},
+    tasks::planned,
 };
 
 #[derive(Deserialize)]
@@ -42,7 +49,7 @@ pub async fn queue(
     args: Option<Value>,
 ) -> Result<()> {
     super::lock(tx).await?;
-    let board = Board::load(caller, tx, supervisor_id).await?;
+    let board = Board::load(caller.scope, tx, supervisor_id).await?;
     let open = still_open(&Survey::of(&board), review);
     let chosen: HashSet<Id> = match args {
         Some(args) => decode::<Part>(args).map_err(|error| error.at("args"))?.tasks.into_iter().collect(),
@@ -64,8 +71,32 @@ pub async fn queue(
         review.proposed.iter().enumerate().map(|(place, it)| (it.id, place)).collect();
     review.queued = chosen.into_iter().collect();
     review.queued.sort_by_key(|id| place.get(id));
-    for id in &review.queued {
-        planned::admit(tx, &mut tasks::lock(tx, *id).await?).await?;
+    planned::admit(tx, &review.queued).await?;
+    jobs::enqueue_once(tx, WithdrawEmptySets {}, tx.now).await
+}
+
+/// Follows any change to a plan.
+#[derive(Serialize, Deserialize)]
+pub struct WithdrawEmptySets {}
+
+impl Job for WithdrawEmptySets {
+    const KIND: &'static str = "withdraw_empty_sets";
+}
+
+/// Takes back each question whose tasks have all been decided or changed.
+pub async fn withdraw_empty(tx: &Tx, _: WithdrawEmptySets) -> Result<()> {
+    let pending = approval::Entity::find()
+        .filter(Column::Status.eq(ApprovalStatus::Pending))
+        .filter(Column::Kind.eq(ApprovalKind::Work));
+    for approval in pending.order_by_asc(Column::Id).all(tx).await? {
+        let Some((review, supervisor_id)) = approval.work.as_ref().zip(approval.supervisor_id) else {
+            continue;
+        };
+        if still_open(&Survey::of(&Board::load(None, tx, supervisor_id).await?), review).is_empty() {
+            let because = "Every task of this set has been decided or changed.".to_owned();
+            let (_, approval) = attention::lock(tx, approval.id).await?;
+            approvals::settle(tx, approval, Answer::Withdraw { by: tx.actor.clone(), because }).await?;
+        }
     }
     Ok(())
 }

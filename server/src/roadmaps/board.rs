@@ -14,7 +14,7 @@ use watchbill_entity::{
 use watchbill_policy::Digest;
 
 use crate::{
-    auth::{Caller, Subtree},
+    auth::Subtree,
     db,
     error::Result,
     tasks::takers::{self, Taker},
@@ -63,8 +63,8 @@ async fn members(db: &impl ConnectionTrait, root: Id) -> Result<BTreeSet<Id>> {
 }
 
 impl Board {
-    /// It checks no permission.
-    pub async fn load(caller: &Caller, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
+    /// `scope` is that of whoever will be shown it. It checks no permission.
+    pub async fn load(scope: Option<Id>, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
         let subtree = Subtree(Some(supervisor_id));
         let planned = task::Entity::find()
             .filter(Column::Key.is_not_null())
@@ -76,7 +76,7 @@ impl Board {
             roadmaps: roadmaps.all(db).await?.into_iter().map(|roadmap| (roadmap.id, roadmap)).collect(),
             takers: takers::under(db, subtree).await?,
             members: members(db, supervisor_id).await?,
-            visible: match caller.scope {
+            visible: match scope {
                 Some(scope) => Some(members(db, scope).await?),
                 None => None,
             },

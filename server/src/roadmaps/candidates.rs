@@ -27,7 +27,7 @@ use crate::{
     fleet::supervisors,
 };
 
-/// From one sensor in one cycle, or in one request.
+/// New ones from one sensor in one cycle, or any in one request.
 pub const MAX_AT_ONCE: usize = 500;
 const DERIVED: &str = "found-";
 
@@ -36,7 +36,7 @@ const DERIVED: &str = "found-";
 #[serde(deny_unknown_fields)]
 #[graphql(name = "CandidateInput")]
 pub struct Candidate {
-    /// What is to be done, in a line.
+    /// What is to be done, in a line with no space at either end. By default, up to 255 characters.
     #[schemars(length(min = 1))]
     pub title: String,
     /// What is to be done, in full.
@@ -53,6 +53,7 @@ pub struct Candidate {
     #[schemars(range(min = 0, max = 100))]
     pub priority: i32,
     /// Its stable key, with no `/`. The default is a digest of its source and its sorted finding ids.
+    #[schemars(pattern(r"^[^/]+$"))]
     pub suggested_id: Option<String>,
     /// What must complete first. Each is `key`, `roadmap/key`, or any task's UUID.
     #[serde(default, deserialize_with = "null_as_default")]

@@ -10,7 +10,7 @@ use watchbill_entity::{
     Id, JsonText, Timestamp, roadmap,
     task::{self, TaskStatus},
 };
-use watchbill_policy::clip;
+use watchbill_policy::{Digest, clip};
 
 use super::{
     board::{Board, planning, planning_mut},
@@ -26,7 +26,7 @@ use crate::{
 
 /// All of them are ranked, and stand in one approval.
 const MAX_UNAPPROVED: usize = 2_000;
-const MAX_AT_ONCE: usize = 10_000;
+pub const MAX_AT_ONCE: usize = 10_000;
 
 pub struct Draft {
     pub board: Board,
@@ -44,7 +44,7 @@ pub struct Draft {
 
 impl Draft {
     pub async fn open(caller: &Caller, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
-        let board = Board::load(caller, db, supervisor_id).await?;
+        let board = Board::load(caller.scope, db, supervisor_id).await?;
         let mut by_key = HashMap::<String, Vec<Id>>::new();
         for task in board.own() {
             by_key.entry(task.key.clone().unwrap_or_default()).or_default().push(task.id);
@@ -151,7 +151,7 @@ impl Draft {
         }
         let mut keys = BTreeSet::new();
         let put = |spec: TaskSpec| {
-            let key = spec.id.clone().unwrap_or_else(|| slug(&spec.title));
+            let key = spec.id.clone().unwrap_or_else(|| self.key_of_title(roadmap_id, &spec.title));
             let place = format!("task `{}`", clip(&key, 100));
             if !keys.insert(key.clone()) {
                 return Err(Error::invalid("id", "is given twice").at(&place));
@@ -161,14 +161,29 @@ impl Draft {
         specs.into_iter().map(put).collect()
     }
 
+    /// The same title gives the same key, and no other title's.
+    fn key_of_title(&self, roadmap_id: Id, title: &str) -> String {
+        let plain = slug(title);
+        match self.in_roadmap(Some(roadmap_id), &plain) {
+            Some(other) if other.title != title => {
+                format!("{plain}-{:08x}", Digest::of(&title.into()).short())
+            }
+            _ => plain,
+        }
+    }
+
     fn put_task(&mut self, roadmap_id: Id, key: String, spec: TaskSpec) -> Result<Id> {
         let Some(id) = self.in_roadmap(Some(roadmap_id), &key).map(|known| known.id) else {
             return Ok(self.add(Id::generate(), Some(roadmap_id), key, spec)?.id);
         };
+        self.rewrite(id, spec).map(|()| id)
+    }
+
+    pub fn rewrite(&mut self, id: Id, spec: TaskSpec) -> Result<()> {
         let config = self.config.clone();
         let references = spec.fill(&config.limits, self.edit(id)?)?;
         self.references.insert(id, references);
-        Ok(id)
+        Ok(())
     }
 
     /// The task that a reference means, to a task of the roadmap `from`.
@@ -303,7 +318,7 @@ impl Draft {
             task.updated_at = tx.now;
             match self.change_of(id) {
                 Change::Added => {
-                    task.finished_at = task.status.has_ended().then_some(tx.now);
+                    task.finished_at = task.status.has_ended().then_some(task.finished_at.unwrap_or(tx.now));
                     db::insert(tx, &task).await?;
                     tx.record(if task.roadmap_id.is_some() { "planned" } else { "proposed" }, &task);
                 }
@@ -312,8 +327,13 @@ impl Draft {
                     let status = tasks::lock(tx, id).await.map(|_| task.status)?;
                     planned::close(tx, &mut task, status).await?;
                 }
+                Change::Edited
+                    if self.before.get(&id).into_iter().flatten().any(|before| before.status.has_ended()) =>
+                {
+                    task.status = tasks::lock(tx, id).await?.status;
+                    planned::reopen(tx, &mut task).await?;
+                }
                 Change::Edited => {
-                    task.finished_at = None;
                     db::update(tx, &task).await?;
                     tx.record("updated", &task);
                 }
@@ -334,5 +354,5 @@ pub enum Change {
 /// What is in the queue, or has been, belongs to the queue.
 fn is_open_to(before: &task::Model, after: &task::Model) -> bool {
     before.status.is_unapproved()
-        || (before.status == TaskStatus::Rejected && before.planning != after.planning)
+        || (before.status.has_ended() && planning(before).standing != planning(after).standing)
 }

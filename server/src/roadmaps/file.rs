@@ -64,7 +64,7 @@ pub struct ImportReport {
 pub async fn export(caller: &Caller, supervisor_id: Id, only: Option<Id>) -> Result<String> {
     caller.require(Permission::Read)?;
     caller.supervisor(&caller.db, supervisor_id).await?;
-    let board = Board::load(caller, &caller.db, supervisor_id).await?;
+    let board = Board::load(caller.scope, &caller.db, supervisor_id).await?;
     let own = board
         .roadmaps
         .values()

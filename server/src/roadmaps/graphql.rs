@@ -3,7 +3,7 @@ use serde_json::Value;
 use watchbill_entity::{Id, Timestamp, roadmap, supervisor};
 
 use super::{
-    UpdateRoadmapInput,
+    Items, UpdateRoadmapInput,
     candidates::{self, Candidate, Submission},
     file::{self, ImportReport},
     intake::{self, IntakeInput, IntakeReport},
@@ -24,6 +24,8 @@ object! {
     Roadmap from roadmap: roadmap::Model {
         #[graphql(skip)]
         row: roadmap::Model = roadmap.clone(),
+        #[graphql(skip)]
+        shared: Items = Items::default(),
         /// Its id.
         id: Id,
         /// Whose it is. Its tasks go to that subtree's agents.
@@ -49,7 +51,7 @@ impl Roadmap {
     /// Its tasks, oldest first: what is ready, in flight and blocked, and on what.
     #[graphql(complexity = "400 + child_complexity")]
     async fn items(&self, ctx: &Context<'_>) -> Result<Vec<WorkItem>> {
-        Ok(super::items_of(caller(ctx), &self.row).await?)
+        Ok(self.shared.of(caller(ctx), &self.row).await?)
     }
 }
 
@@ -72,7 +74,9 @@ impl RoadmapQuery {
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Roadmap> {
-        Ok(super::list(caller(ctx), supervisor_id, PageRequest { first, after }).await?.into_connection())
+        let (page, shared) =
+            (super::list(caller(ctx), supervisor_id, PageRequest { first, after }).await?, Items::default());
+        Ok(page.map(|row| Roadmap { shared: shared.clone(), ..row.into() }).into_connection())
     }
 
     /// A supervisor's own roadmaps, or one of them, as the YAML that `importRoadmaps` takes.

@@ -19,6 +19,11 @@ pub mod items;
 pub mod rulings;
 pub mod spec;
 
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::Arc,
+};
+
 use async_graphql::{InputObject, MaybeUndefined};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use watchbill_entity::{
@@ -34,6 +39,7 @@ use crate::{
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
     fleet::supervisors,
+    jobs,
     paging::{Order, Page, PageRequest},
     tasks,
 };
@@ -46,7 +52,8 @@ pub async fn lock(tx: &Tx) -> Result<()> {
 /// A transaction that may change plans.
 pub async fn begin(caller: &Caller) -> Result<Tx> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
-    lock(&tx).await.map(|()| tx)
+    lock(&tx).await?;
+    jobs::enqueue_once(&tx, approval::WithdrawEmptySets {}, tx.now).await.map(|()| tx)
 }
 
 /// Changes a supervisor's plan, wholly or not at all. With `dry_run` nothing is stored.
@@ -74,15 +81,23 @@ pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Resu
     page.fetch(caller, roadmaps, Column::Id, Order::Ascending, |roadmap| roadmap.id).await
 }
 
-/// A roadmap's tasks, each with where it stands.
-pub async fn items_of(caller: &Caller, roadmap: &roadmap::Model) -> Result<Vec<WorkItem>> {
-    let board = Board::load(caller, &caller.db, roadmap.supervisor_id).await?;
-    let survey = items::Survey::of(&board);
-    Ok(board
-        .planned()
-        .filter(|task| task.roadmap_id == Some(roadmap.id))
-        .map(|task| survey.item(task))
-        .collect())
+/// Roadmaps' tasks, each with where it stands. For one request, it reads each supervisor's plan once.
+#[derive(Clone, Default)]
+pub struct Items(Arc<tokio::sync::Mutex<HashMap<Id, Vec<WorkItem>>>>);
+
+impl Items {
+    pub async fn of(&self, caller: &Caller, roadmap: &roadmap::Model) -> Result<Vec<WorkItem>> {
+        let mut by_supervisor = self.0.lock().await;
+        let items = match by_supervisor.entry(roadmap.supervisor_id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let board = Board::load(caller.scope, &caller.db, roadmap.supervisor_id).await?;
+                let survey = items::Survey::of(&board);
+                place.insert(board.own().map(|task| survey.item(task)).collect())
+            }
+        };
+        Ok(items.iter().filter(|item| item.roadmap_id == Some(roadmap.id)).cloned().collect())
+    }
 }
 
 pub async fn create(
@@ -136,13 +151,16 @@ pub async fn plan(caller: &Caller, id: Id, specs: Vec<TaskSpec>) -> Result<roadm
 pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     let tx = begin(caller).await?;
     let roadmap: roadmap::Model = caller.fetch(&tx, id).await?;
-    let board = Board::load(caller, &tx, roadmap.supervisor_id).await?;
+    let board = Board::load(caller.scope, &tx, roadmap.supervisor_id).await?;
     let own: Vec<&task::Model> = board.planned().filter(|task| task.roadmap_id == Some(id)).collect();
     if let Some(open) = own.iter().find(|task| TaskStatus::OPEN.contains(&task.status)) {
         return Err(Error::conflict(format!("its task `{}` is still {}", open.title, open.status)));
     }
     let unfinished: Vec<Id> =
         own.iter().filter(|task| !task.status.has_ended()).map(|task| task.id).collect();
+    if !unfinished.is_empty() {
+        caller.require_approver("reject a roadmap's tasks")?;
+    }
     let elsewhere = task::Entity::find().filter(task::Column::Status.is_in([
         TaskStatus::Candidate,
         TaskStatus::Planned,

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_entity::{
@@ -47,18 +47,29 @@ pub fn is_carried(task: &task::Model) -> bool {
     task.status == TaskStatus::Running && task.holder.as_deref() == Some(CARRIED)
 }
 
-/// Puts an approved task in the queue, or behind what it depends on.
-pub async fn admit(tx: &Tx, task: &mut task::Model) -> Result<()> {
-    let waits_for = create::unfinished(tx, task.depends_on.iter().copied().collect()).await?;
-    task.status = if waits_for.is_empty() { TaskStatus::Queued } else { TaskStatus::Blocked };
-    create::wait_for(tx, task.id, waits_for).await?;
-    let planning = task.planning.get_or_insert_default();
-    (planning.approved_by, planning.approved_at) = (Some(tx.actor.label.clone()), Some(tx.now));
-    (task.available_at, task.rank) = (tx.now, moves::rank(task));
-    moves::save(tx, &tx.actor, task, "approved").await
+/// Puts approved tasks in the queue in this order, or behind what they depend on.
+pub async fn admit(tx: &Tx, ids: &[Id]) -> Result<()> {
+    let mut tasks = Vec::new();
+    for id in ids {
+        let mut task = super::lock(tx, *id).await?;
+        let planning = task.planning.get_or_insert_default();
+        (planning.approved_by, planning.approved_at) = (Some(tx.actor.label.clone()), Some(tx.now));
+        tasks.push(task);
+    }
+    // Their priorities earn them places among other tasks, which they then take in order.
+    let mut places: Vec<_> = tasks.iter().map(moves::rank).collect();
+    places.sort();
+    for (step, (mut task, place)) in (0..).zip(tasks.into_iter().zip(places)) {
+        let waits_for = create::unfinished(tx, task.depends_on.iter().copied().collect()).await?;
+        task.status = if waits_for.is_empty() { TaskStatus::Queued } else { TaskStatus::Blocked };
+        create::wait_for(tx, task.id, waits_for).await?;
+        (task.available_at, task.rank) = (tx.now, place + Duration::from_micros(step));
+        moves::save(tx, &tx.actor, &mut task, "approved").await?;
+    }
+    Ok(())
 }
 
-/// Ends a task that was never queued, as REJECTED or as COMPLETED elsewhere.
+/// Ends a task that no agent has, as rejected or as it ended elsewhere.
 pub async fn close(tx: &Tx, task: &mut task::Model, status: TaskStatus) -> Result<()> {
     moves::finish(tx, &tx.actor, task, status).await
 }
@@ -66,13 +77,33 @@ pub async fn close(tx: &Tx, task: &mut task::Model, status: TaskStatus) -> Resul
 /// Makes it unapproved again, with nothing left of its attempts.
 pub async fn reopen(tx: &Tx, task: &mut task::Model) -> Result<()> {
     dependency::Entity::delete_many().filter(dependency::Column::TaskId.eq(task.id)).exec(tx).await?;
+    if task.status == TaskStatus::Completed {
+        hold_dependents(tx, task.id).await?;
+    }
     task.status = if task.roadmap_id.is_some() { TaskStatus::Planned } else { TaskStatus::Candidate };
     (task.attempts, task.result, task.error, task.finished_at) = (0, None, None, None);
     (task.agent_id, task.lease_id, task.holder, task.reserved_for, task.taken_from) =
         (None, None, None, None, None);
     let planning = task.planning.get_or_insert_default();
-    (planning.approved_by, planning.approved_at, planning.deferred_until) = (None, None, None);
+    (planning.approved_by, planning.approved_at) = (None, None);
     moves::save(tx, &tx.actor, task, "reopened").await
+}
+
+/// Those that have not started wait for it again.
+async fn hold_dependents(tx: &Tx, id: Id) -> Result<()> {
+    let waiting = [TaskStatus::Blocked, TaskStatus::Queued];
+    let later = task::Entity::find()
+        .filter(Column::Status.is_in(waiting))
+        .filter(Column::DependsOn.contains(id.to_string()));
+    for later in later.order_by_asc(Column::Id).all(tx).await? {
+        let mut later = super::lock(tx, later.id).await?;
+        if waiting.contains(&later.status) {
+            create::wait_for(tx, later.id, vec![id]).await?;
+            later.status = TaskStatus::Blocked;
+            moves::save(tx, &tx.actor, &mut later, "blocked").await?;
+        }
+    }
+    Ok(())
 }
 
 /// Hands a queued task to a run, for the hosted agent `agent_id`.

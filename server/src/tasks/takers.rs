@@ -70,6 +70,11 @@ impl Taker {
             && task.required_capability.as_ref().is_none_or(|needed| self.capabilities.contains(needed))
     }
 
+    /// All that [`Self::can_do`] goes by.
+    pub fn kind(&self) -> (Id, Option<Id>, &[String], bool) {
+        (self.supervisor_id, self.team_id, &self.capabilities, self.is_hosted)
+    }
+
     /// [`Self::can_do`], as a condition on tasks.
     fn could_take(&self) -> Condition {
         let closed_way = if self.is_hosted { Delivery::Claim } else { Delivery::Run };
@@ -99,7 +104,10 @@ pub async fn under(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<Ta
 
 async fn matching(db: &impl ConnectionTrait, wanted: Condition) -> Result<Vec<Taker>> {
     use agent::Column::{Capabilities, Capacity, CostTier, Name, Status, SupervisorId, TeamId};
-    let agents = agent::Entity::find().filter(wanted).filter(Status.ne(AgentStatus::Terminated));
+    let agents = agent::Entity::find()
+        .filter(wanted)
+        .filter(Status.ne(AgentStatus::Terminated))
+        .filter(Capacity.gt(0));
     let columns = [agent::Column::Id, Name, SupervisorId, TeamId, Capabilities, Capacity, Status, CostTier];
     let rows: Vec<Row> =
         agents.select_only().columns(columns).order_by_asc(Name).into_model().all(db).await?;
@@ -156,10 +164,7 @@ pub(super) async fn not_kept_from(tx: &Tx, agent: &agent::Model, root: Option<Id
     let in_tree = Subtree(root).holds(agent::Column::SupervisorId);
     let rivals = matching(tx, in_tree.add(agent::Column::CostTier.is_in(cheaper))).await?;
     let mut kinds = HashSet::new();
-    let free = rivals.iter().filter(|rival| {
-        rival.room > 0
-            && kinds.insert((rival.supervisor_id, rival.team_id, &rival.capabilities, rival.is_hosted))
-    });
+    let free = rivals.iter().filter(|rival| rival.room > 0 && kinds.insert(rival.kind()));
     let no_rival =
         free.take(MAX_RIVAL_KINDS).fold(Condition::all(), |all, rival| all.add(rival.could_take().not()));
     if no_rival.is_empty() {

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::Outcome;
 use crate::{app::App, config::McpServer, validate};
 
-const MAX_PAGES: usize = 50;
+pub(super) const MAX_PAGES: usize = 50;
 
 pub type Session = Arc<RunningService<RoleClient, ()>>;
 /// With the settings that it was opened by.

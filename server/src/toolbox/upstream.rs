@@ -7,7 +7,7 @@ use rmcp::{
 
 use super::{
     Toolbox,
-    mcp::{Session, cause},
+    mcp::{MAX_PAGES, Session, cause},
 };
 use crate::{
     config::McpServer,
@@ -60,11 +60,39 @@ impl Upstream {
         match self.toolbox.within(self.server.timeout, request(session.peer().clone())).await {
             Some(Ok(answer)) => Ok(answer),
             Some(Err(ServiceError::McpError(refusal))) => Err(Fault::Refused(refusal)),
-            lost => {
-                self.toolbox.sessions.forget(&self.name).await;
-                let cause = lost.and_then(Result::err).map_or_else(|| "it timed out".to_owned(), cause);
-                Err(Fault::Unanswered(self.server.without_address(&cause)))
+            Some(Err(ServiceError::UnexpectedResponse)) => {
+                Err(Fault::Unanswered("it asked for more input, which the gateway cannot pass on".to_owned()))
             }
+            Some(Err(lost)) => {
+                self.toolbox.sessions.forget(&self.name).await;
+                let cause = self.server.without_address(&cause(lost));
+                Err(if cause.contains("Connection refused") {
+                    Fault::Unreachable(cause)
+                } else {
+                    Fault::Unanswered(cause)
+                })
+            }
+            None => {
+                tokio::spawn(self.clone().replace_if_hung(session));
+                Err(Fault::Unanswered("it timed out".to_owned()))
+            }
+        }
+    }
+
+    /// One slow tool is no reason to restart a server that all clients share.
+    async fn replace_if_hung(self, session: Session) {
+        if self.toolbox.within(self.server.timeout, session.peer().list_tools(None)).await.is_none() {
+            self.toolbox.sessions.forget(&self.name).await;
+        }
+    }
+
+    /// Has the server say something. Listing also teaches the session which arguments go in headers.
+    pub async fn probe(&self) -> Result<(), Fault> {
+        let listed =
+            self.read(|peer| async move { peer.list_all_tools_with_max_pages(MAX_PAGES).await }).await;
+        match listed {
+            Ok(_) | Err(Fault::Refused(_)) => Ok(()),
+            Err(fault) => Err(fault),
         }
     }
 

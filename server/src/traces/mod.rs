@@ -38,6 +38,7 @@ use crate::{
 
 /// Short enough that the event is not too old to act on.
 const WAIT_FOR_PARENT: Duration = Duration::from_secs(300);
+const UNNAMED_SERVICE: &str = "unknown_service";
 const KEPT: Duration = Duration::from_secs(24 * 3600);
 /// Bounds the work of a request whose traces never end.
 const MAX_OUTLINES: u64 = 50_000;
@@ -74,7 +75,11 @@ impl Job for GiveUp {
 
 /// The row of a span, with its event as far as the span alone tells it.
 fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String> {
-    let Span { trace_id, span_id, outline, model, args, failure } = span;
+    let Span { trace_id, span_id, mut outline, model, args, failure } = span;
+    // Every program that names no service has this one, and one token's agent is no other's.
+    if let Some(token) = caller.token.as_ref().filter(|_| outline.service.starts_with(UNNAMED_SERVICE)) {
+        outline.service.clone_from(&token.name);
+    }
     let (limits, now) = (&caller.config.limits, caller.clock.now());
     let names = [("agent", outline.agent.as_ref()), ("conversation", outline.conversation.as_ref())];
     for (field, name) in names.into_iter().chain([("service.name", Some(&outline.service))]) {
@@ -195,7 +200,7 @@ async fn forget(caller: &Caller, released: BTreeMap<String, Vec<String>>) -> Res
     tx.commit().await
 }
 
-/// Stores spans. One for an agent that the caller may not speak for refuses them all.
+/// Stores spans. Those of an agent that the caller may not speak for are left out, and refuse the request if no other agent is in it.
 pub async fn take(
     pipeline: &Pipeline,
     caller: &Caller,
@@ -221,10 +226,20 @@ pub async fn take(
     let named: BTreeSet<String> = rows.iter().filter_map(|row| row.outline.agent.clone()).collect();
 
     let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
-    let Placed { events, released, waiting } = merge(caller, &tx, &trace_ids, rows).await?;
-    let names: BTreeSet<&str> =
-        named.iter().chain(events.iter().map(|event| &event.agent)).map(String::as_str).collect();
-    agents::require_voice(caller, &tx, &Vec::from_iter(names)).await.map_err(with_advice)?;
+    let Placed { mut events, released, waiting } = merge(caller, &tx, &trace_ids, rows).await?;
+    let names: BTreeSet<String> =
+        named.into_iter().chain(events.iter().map(|event| event.agent.clone())).collect();
+    let forbidden =
+        agents::beyond_voice(caller, &tx, &Vec::from_iter(names.iter().map(String::as_str))).await?;
+    if let Some(refusal) = forbidden.values().next().cloned().map(with_advice) {
+        if forbidden.len() == names.len() {
+            return Err(refusal);
+        }
+        let count = events.extract_if(.., |event| forbidden.contains_key(&event.agent)).count();
+        caller.meters.count_events("rejected", count as u64);
+        refusals.count += i64::try_from(count).unwrap_or_default();
+        refusals.first.get_or_insert(refusal.message);
+    }
     if !waiting.is_empty() {
         let job = GiveUp {
             trace_ids: waiting.into_iter().collect(),
@@ -263,8 +278,10 @@ pub async fn give_up(app: App, pipeline: Pipeline, job: GiveUp) -> Result<()> {
     tx.commit().await?;
 
     for (agent, events) in grouped(events, |event| event.agent.clone()) {
+        let count = events.len();
         match pipeline.report(&caller, events).await {
             Err(refusal) if refusal.is_refusal() => {
+                app.meters.count_events("rejected", count as u64);
                 tracing::warn!(agent, %refusal, "spans that waited were dropped")
             }
             receipt => drop(receipt?),

@@ -1,9 +1,9 @@
 //! Decides whose each span of a trace is, and which tokens it adds. It reads and writes nothing.
 //!
-//! A span's tokens count only if no span below it reports any. Where it came first and was counted,
+//! A span's tokens count only as far as they exceed those below it. Where it came first and was counted,
 //! those below claim their share of that, and count only what is left over.
 
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap};
 
 use watchbill_entity::span::{self, Outline, Placement, Role};
 
@@ -71,9 +71,8 @@ impl Trace<'_> {
             .filter(|parent| is_call && *parent != place && self.outline(*parent).role == *role)
     }
 
-    /// Gives the span's tokens, less what has been counted for them above.
-    fn claim(&mut self, place: usize) -> span::Tokens {
-        let own = self.outline(place).tokens;
+    /// Gives the tokens that are the span's `own`, less what has been counted for them above.
+    fn claim(&mut self, place: usize, own: span::Tokens) -> span::Tokens {
         let mut left = own;
         for ancestor in self.above(place) {
             for (left, unclaimed) in left.iter_mut().zip(&mut self.spans[ancestor].outline.unclaimed) {
@@ -103,30 +102,40 @@ pub fn place(
     let totals = (0..count).filter(|place| is_total(&spans[*place].outline)).take(MAX_GUESSES).collect();
     let mut trace = Trace { spans, parents, totals };
 
-    let (mut is_sum, mut is_wrapper) = (vec![false; count], vec![false; count]);
-    for place in 0..count {
-        if has_tokens(trace.outline(place)) {
-            trace.above(place).into_iter().for_each(|ancestor| is_sum[ancestor] = true);
+    let must_wait = |place: usize| {
+        let is_nameless = trace.outline(place).placement.is_none()
+            && bound_agent.is_none()
+            && trace.named_agent(place).is_none();
+        is_nameless && trace.is_cut_off(place) && !has_waited(&trace.spans[place])
+    };
+    let mut deepest_first: Vec<usize> =
+        (0..count).filter(|place| matters(trace.outline(*place)) && !must_wait(*place)).collect();
+    deepest_first.sort_by_cached_key(|place| Reverse(trace.above(*place).len()));
+    let (mut net, mut is_wrapper): (Vec<_>, _) =
+        (trace.spans.iter().map(|span| span.outline.tokens).collect(), vec![false; count]);
+    for &place in &deepest_first {
+        let below: span::Tokens = net[place];
+        for ancestor in trace.above(place) {
+            for (total, below) in net[ancestor].iter_mut().zip(below).filter(|(_, below)| *below > Some(0)) {
+                *total = total.map(|total| total.saturating_sub(below.unwrap_or(0))).filter(|left| *left > 0);
+            }
         }
         trace.wrapper(place).into_iter().for_each(|wrapper| is_wrapper[wrapper] = true);
     }
 
-    for place in 0..count {
+    for place in deepest_first {
         let own = trace.outline(place);
-        if own.placement.is_some() || !matters(own) {
+        if own.placement.is_some() {
             continue;
         }
-        let agent = match trace.named_agent(place).map(String::as_str).or(bound_agent) {
-            Some(agent) => agent.to_owned(),
-            None if trace.is_cut_off(place) && !has_waited(&trace.spans[place]) => continue,
-            None => own.service.clone(),
-        };
+        let agent =
+            trace.named_agent(place).map(String::as_str).or(bound_agent).unwrap_or(&own.service).to_owned();
         let conversation = trace.line(place).find_map(|span| trace.outline(span).conversation.clone());
         let was_told =
             |wrapper| trace.outline(wrapper).placement.as_ref().is_some_and(|placed| placed.is_event);
         let is_new =
             own.role != Role::Other && !is_wrapper[place] && !trace.wrapper(place).is_some_and(was_told);
-        let counted = if is_sum[place] { [None; 2] } else { trace.claim(place) };
+        let counted = trace.claim(place, net[place]);
         let is_event = is_new || counted != [None; 2];
         trace.spans[place].outline.placement = Some(Placement { agent, conversation, counted, is_event });
     }

@@ -6,6 +6,8 @@ on_both_databases!(
     nothing_is_dispatched_before_the_approval_and_then_the_graph_goes_in_order,
     a_part_can_be_approved_and_waits_for_what_was_left_out,
     an_approval_covers_the_tasks_as_they_were_ranked,
+    reopened_work_holds_back_what_has_not_started,
+    the_queue_follows_the_rank,
     of_two_approvals_of_one_task_only_one_queues_it,
     failed_work_awaits_review_and_is_planned_again_with_what_it_dragged_down,
 );
@@ -98,6 +100,26 @@ async fn an_approval_covers_the_tasks_as_they_were_ranked(app: TestServer) {
     assert_eq!(titles(&app.get("tasks?status=QUEUED").await.is(200)["items"]), ["Fix kept"]);
 }
 
+async fn reopened_work_holds_back_what_has_not_started(app: TestServer) {
+    let root = app.root_over("hand").await;
+    app.import(&root, "roadmaps: [{name: R, tasks: [{title: a}, {title: b}, {title: c, depends_on: [a, b]}, {title: d, depends_on: [a], priority: 0}]}]").await;
+    app.approve_all(&root).await;
+    assert_eq!(app.work_once("hand").await, "a");
+    app.rule_on("a", json!({"ruling": "REOPEN"})).await.is(200);
+    assert_eq!([app.work_once("hand").await, app.claim("hand").await], [json!("b"), json!(null)]);
+    app.approve_all(&root).await;
+    for title in ["a", "c", "d"] {
+        assert_eq!(app.work_once("hand").await, title);
+    }
+}
+
+async fn the_queue_follows_the_rank(app: TestServer) {
+    let root = app.root_over("hand").await;
+    app.import(&root, "roadmaps: [{name: R, tasks: [{title: large, effort: XL, priority: 55}, {title: small, effort: XS}]}]").await;
+    app.approve_all(&root).await;
+    assert_eq!([app.work_once("hand").await, app.work_once("hand").await], ["small", "large"]);
+}
+
 async fn of_two_approvals_of_one_task_only_one_queues_it(app: TestServer) {
     let root = app.supervisor("root", None).await;
     let child = app.supervisor("child", Some(&root)).await;
@@ -107,6 +129,8 @@ async fn of_two_approvals_of_one_task_only_one_queues_it(app: TestServer) {
     let (one, other) =
         tokio::join!(app.decide(&above, "approve", json!({})), app.decide(&below, "approve", json!({})));
     assert_eq!((one.status.min(other.status), one.status.max(other.status)), (200, 409));
+    app.run_jobs().await;
+    assert_eq!(app.pending_approvals().await, json!([]));
 }
 
 async fn failed_work_awaits_review_and_is_planned_again_with_what_it_dragged_down(app: TestServer) {

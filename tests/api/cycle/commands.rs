@@ -11,6 +11,7 @@ on_both_databases!(
     a_dry_run_leaves_every_table_and_the_checkout_unchanged,
     a_broken_sensor_is_degraded_and_sinks_no_other,
     a_writing_sensor_fails_the_cycle_and_earlier_edits_are_not_blamed,
+    a_linked_worktree_is_watched_and_a_long_report_is_taken_in_turns,
     the_fingerprint_covers_committed_content_and_tracked_changes,
     cycles_of_one_supervisor_take_turns_across_nodes,
 );
@@ -156,6 +157,11 @@ async fn a_broken_sensor_is_degraded_and_sinks_no_other(engine: Engine) {
             "candidate 3: description is required; `Fix dangling`: depends_on names `nope`, which is no task",
         ),
         (
+            "idle",
+            json!({"command": ["true"], "checkout": yard.checkout(), "report": "src/a"}),
+            "it did not write its report src/a",
+        ),
+        (
             "lost",
             json!({"command": ["true"], "checkout": yard.0.path().join("gone")}),
             "it did not run, since its checkout cannot be read",
@@ -212,6 +218,12 @@ async fn a_writing_sensor_fails_the_cycle_and_earlier_edits_are_not_blamed(engin
             .refuses(409, "the sensor `meddler` wrote outside its declared report paths");
         assert_eq!(refusal["paths"], paths, "{deed}");
     }
+    let runs = yard.runs();
+    assert_says(
+        &app.try_cycle(&root, json!({"dry_run": true})).await.is(200)["degraded"],
+        "it was caught writing",
+    );
+    assert_eq!(yard.runs(), runs);
     let digest = app.digest(&root).await;
     assert_has(&digest, json!({"cycle": null, "ranked": [], "is_running": false}));
     assert_says(&degraded(&digest)["cycle"], "paths: .git/hooks/pre-push");
@@ -225,6 +237,26 @@ async fn a_writing_sensor_fails_the_cycle_and_earlier_edits_are_not_blamed(engin
         &app.cycle(&root).await,
         json!({"degraded": [], "new_this_cycle": [{"item": {"title": "Fix found"}}]}),
     );
+}
+
+async fn a_linked_worktree_is_watched_and_a_long_report_is_taken_in_turns(engine: Engine) {
+    let yard = Yard::new();
+    yard.sh("git worktree add -q ../linked; echo 'git config user.name x' >../deed");
+    fs::write(
+        yard.0.path().join("many"),
+        (0..502).map(|n| candidate(&n.to_string()).to_string()).collect::<String>(),
+    )
+    .unwrap();
+    let mut sensor = yard.sensor(". ../deed", json!({}));
+    sensor["checkout"] = json!(yard.0.path().join("linked"));
+    let (app, root) = with_sensors(engine, json!({"s": sensor})).await;
+    assert_eq!(
+        app.try_cycle(&root, json!({})).await.refuses(409, "wrote outside")["paths"],
+        json!([".git/config"])
+    );
+    yard.sh("echo 'cat ../many' >../deed");
+    assert_says(&app.cycle(&root).await["degraded"], "more than 500 new candidates");
+    assert_has(&app.cycle(&root).await, json!({"degraded": [], "new_this_cycle": [{}, {}]}));
 }
 
 async fn the_fingerprint_covers_committed_content_and_tracked_changes(engine: Engine) {

@@ -4,7 +4,8 @@ use crate::support::*;
 
 on_both_databases!(
     a_fresh_process_rebuilds_the_record_and_a_fresh_database_takes_it,
-    of_two_rulings_the_newer_wins
+    of_two_rulings_the_newer_wins,
+    an_older_database_catches_up
 );
 
 async fn record(api: &Api, supervisor: &str) -> Value {
@@ -45,11 +46,11 @@ async fn a_fresh_process_rebuilds_the_record_and_a_fresh_database_takes_it(engin
         .refuses(403, "can_approve");
     assert_eq!(
         restore(&fresh, &home, &mirror).await.is(200),
-        json!({"restored": 6, "kept": 0, "skipped": []})
+        json!({"restored": 6, "kept": 0, "skipped": [], "warnings": []})
     );
     assert_eq!(
         restore(&fresh, &home, &mirror).await.is(200),
-        json!({"restored": 0, "kept": 6, "skipped": []})
+        json!({"restored": 0, "kept": 6, "skipped": [], "warnings": []})
     );
     assert_has(
         &record(&fresh, &home).await,
@@ -94,4 +95,49 @@ async fn of_two_rulings_the_newer_wins(app: TestServer) {
     let merged = record(&app, &here).await;
     assert_eq!(each(&merged["ledger"], "status"), json!(["REJECTED", "CANDIDATE", "CANDIDATE"]));
     assert_eq!(titles(&merged["digest"]["deferred"]), ["Fix b", "Fix c"]);
+}
+
+async fn an_older_database_catches_up(engine: Engine) {
+    let (old, new): (TestServer, TestServer) = (prepare(engine).await, prepare(engine).await);
+    let file = "roadmaps: [{name: R, tasks: [{title: queued}, {title: failing}, {id: text, title: Before}, {id: dropped, title: d}]}]";
+    let (behind, ahead) = (old.root_over("hand").await, new.root_over("hand").await);
+    for (app, root, keys) in [(&old, &behind, &["queued"][..]), (&new, &ahead, &["queued", "failing"])] {
+        app.import(root, file).await;
+        let ids =
+            futures_util::future::join_all(keys.iter().map(async |key| app.planned(key).await["id"].take()))
+                .await;
+        app.decide(&app.cycle(root).await, "approve", json!({"args": {"tasks": ids}})).await.is(200);
+    }
+    new.pass(1).await;
+    new.work_once("hand").await;
+    let held = new.claim("hand").await;
+    new.post(
+        &format!("tasks/{}/fail", text(&held["id"])),
+        json!({"lease_id": held["lease_id"], "error": "Blunt", "retry": false}),
+    )
+    .await
+    .is(200);
+    let plain = new.create("tasks", json!({"supervisor_id": ahead, "title": "Plain"})).await;
+    new.import(
+        &ahead,
+        &file
+            .replace("Before", &format!("After, depends_on: [{plain}]"))
+            .replace("title: d", "title: d, status: REJECTED"),
+    )
+    .await;
+
+    old.pass(2).await;
+    let mirror = record(&new, &ahead).await;
+    let warning = format!("`text` no longer waits for the task {plain}, which is gone");
+    assert_has(
+        &restore(&old, &behind, &mirror).await.is(200),
+        json!({"restored": 4, "skipped": [], "warnings": [warning]}),
+    );
+    let merged = record(&old, &behind).await;
+    assert_eq!(each(&merged["ledger"], "status"), json!(["COMPLETED", "FAILED", "PLANNED", "REJECTED"]));
+    assert_has(
+        &merged["digest"],
+        json!({"ready_now": [{"title": "After"}], "needs_decision": {"awaiting_review": [{"error": "Blunt"}]}}),
+    );
+    assert_eq!(restore(&old, &behind, &mirror).await.is(200)["restored"], 0);
 }

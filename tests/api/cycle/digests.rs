@@ -9,6 +9,7 @@ on_both_databases!(
     candidates_are_checked_against_the_published_schema,
     one_list_is_ranked_with_its_reasons,
     unchanged_state_gives_the_earlier_digest_with_decisions_as_they_are_now,
+    cycles_above_and_below_hide_nothing_from_each_other,
     the_five_parts_come_in_order_and_text_stays_text,
     a_schedule_runs_one_cycle_and_tells_the_channels,
 );
@@ -216,6 +217,23 @@ async fn unchanged_state_gives_the_earlier_digest_with_decisions_as_they_are_now
     app.import(&root, &TWO_ROADMAPS.replace("Hoist", "Lower")).await;
     assert_ne!(app.cycle(&root).await["approval_id"], renewed["approval_id"]);
     assert_has(&app.approval(&renewed).await, json!({"withdrawn": true}));
+}
+
+async fn cycles_above_and_below_hide_nothing_from_each_other(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let child = app.supervisor("child", Some(&root)).await;
+    let news = async |supervisor: &str| titles(&app.cycle(supervisor).await["new_this_cycle"]);
+    app.post("agents", json!({"name": "idle", "supervisor_id": child, "capacity": 0})).await.is(201);
+    app.submit(&child, json!([candidate("a")])).await.is(200);
+    assert_eq!(news(&root).await, ["Give child an agent that can take its tasks", "Fix a"]);
+    assert_eq!(news(&child).await, ["Fix a"]);
+    app.agent("hand", &child).await;
+    assert_eq!(app.cycle(&root).await["ranked"][0]["reasons"][0]["text"], "ready");
+
+    app.rule_on("Fix a", json!({"ruling": "DEFER", "until": "2026-03-03T00:00:00Z"})).await.is(200);
+    assert_eq!(news(&child).await, [""; 0]);
+    app.pass(DAY).await;
+    assert_eq!([news(&root).await, news(&child).await], [["Fix a"], ["Fix a"]]);
 }
 
 async fn the_five_parts_come_in_order_and_text_stays_text(app: TestServer) {

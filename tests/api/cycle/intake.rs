@@ -6,6 +6,7 @@ on_both_databases!(
     it_reports_existing_work_instead_of_a_duplicate_unless_one_insists,
     it_sizes_by_the_wording_and_starts_nothing,
     it_slots_work_into_a_roadmap_behind_what_it_names,
+    it_guesses_at_no_prerequisite_and_says_what_it_could_not_read,
     a_breakdown_is_taken_as_given_and_checked,
 );
 
@@ -115,6 +116,59 @@ async fn it_slots_work_into_a_roadmap_behind_what_it_names(app: TestServer) {
     assert_has(
         &report,
         json!({"roadmap": "Inbox", "tasks": [{"title": "Bake bread after lunch", "blockers": nobody}]}),
+    );
+}
+
+async fn it_guesses_at_no_prerequisite_and_says_what_it_could_not_read(app: TestServer) {
+    let root = app.root_over("hand").await;
+    app.import(&root, "roadmaps: [{name: Billing, tasks: [{id: schema, title: Add tax and duty}]}, {name: Search, tasks: [{id: schema, title: Index names}]}]").await;
+    for (request, waits, note) in [
+        ("Ship after Billing/schema", json!([["Add tax and duty"]]), "is taken to mean"),
+        (
+            "Ship after schema",
+            json!([[]]),
+            "Nothing waits for “schema”, which could be Billing/schema or Search/schema.",
+        ),
+        (
+            "Ship, blocked by Billing/nope",
+            json!([[]]),
+            "Nothing waits for “Billing/nope”, which names no task.",
+        ),
+        (
+            "Ship. It depends on Billing/schema and Search/schema.",
+            json!([["Add tax and duty", "Index names"]]),
+            "is taken to mean",
+        ),
+        (
+            "After add tax and duty is done:\n- Ship\n- Sail",
+            json!([["Add tax and duty"], ["Add tax and duty"]]),
+            "separate things",
+        ),
+        ("1. Back up\n   - verify\n   - copy\n2. Drop tables", json!([[], ["Back up"]]), "numbered list"),
+        (
+            "Mend the crash when saving then release",
+            json!([[], ["Mend the crash when saving"]]),
+            "steps in order",
+        ),
+    ] {
+        let report = app.intake(&root, json!({"request": request, "dry_run": true})).await;
+        assert_eq!(
+            json!(
+                report["tasks"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|task| titles(&task["depends_on"]))
+                    .collect::<Vec<_>>()
+            ),
+            waits,
+            "{request}"
+        );
+        assert_says(&report["notes"], note);
+    }
+    assert_eq!(
+        app.intake(&root, json!({"request": "Non-urgent: tidy up"})).await["tasks"][0]["priority"],
+        25
     );
 }
 

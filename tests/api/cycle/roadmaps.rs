@@ -5,6 +5,7 @@ use crate::support::*;
 on_both_databases!(
     a_roadmap_says_what_is_ready_in_flight_and_blocked_and_on_what,
     an_export_imports_as_it_is_here_and_elsewhere,
+    a_task_with_no_id_replaces_only_one_with_its_title,
     a_faulty_file_is_refused_whole_and_the_fault_is_named,
     approved_tasks_cannot_be_rewritten_or_led_into_a_cycle,
     a_task_outside_the_scope_cannot_be_named_or_read,
@@ -102,6 +103,17 @@ async fn an_export_imports_as_it_is_here_and_elsewhere(app: TestServer) {
     );
 }
 
+async fn a_task_with_no_id_replaces_only_one_with_its_title(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    for (region, added) in [("EU", 1), ("US", 1), ("US", 0), ("EU", 0)] {
+        let file = format!(
+            "roadmaps: [{{name: R, tasks: [{{title: Migrate the customer billing records for region {region}}}]}}]"
+        );
+        let report = app.import(&root, &file).await;
+        assert_eq!((report["added"].as_array().unwrap().len(), &report["changed"]), (added, &json!([])));
+    }
+}
+
 async fn a_faulty_file_is_refused_whole_and_the_fault_is_named(app: TestServer) {
     let root = app.supervisor("root", None).await;
     app.import(&root, TWO_ROADMAPS).await;
@@ -194,6 +206,7 @@ async fn deleting_a_roadmap_strands_nothing(app: TestServer) {
         async |key| format!("mutation {{ deleteRoadmap(id: {}) }}", app.planned(key).await["roadmap_id"]);
     assert_says(&app.graphql_error(&delete("cut").await, "CONFLICT").await, "Rigging/hoist depends on");
     app.delete(&format!("supervisors/{root}")).await.refuses(409, "unfinished tasks");
+    app.issue(json!({"role": "OPERATOR"})).await.graphql_error(&delete("hoist").await, "FORBIDDEN").await;
     app.graphql(&delete("hoist").await).await;
     app.graphql(&delete("cut").await).await;
     assert_has(

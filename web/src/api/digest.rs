@@ -93,6 +93,7 @@ pub struct Digest {
     pub degraded: Vec<Degraded>,
     pub ranked: Vec<RankedItem>,
     pub approval_id: Option<Id>,
+    pub unasked: i32,
     pub in_flight: Vec<WorkItem>,
     pub deferred: Vec<WorkItem>,
 }

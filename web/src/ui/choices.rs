@@ -52,7 +52,7 @@ fn select(
     view! {
         <select bind:value=value required=required>
             <option value="">{none}</option>
-            <For each=options key=|(id, _)| id.clone() children=|(id, label)| view! { <option value=id.0>{label}</option> } />
+            <For each=options key=|(id, _)| id.clone() children=move |(id, label)| view! { <option selected=value.get_untracked() == id.0 value=id.0.clone()>{label}</option> } />
         </select>
     }
     .into_any()

@@ -1,12 +1,14 @@
 //! The file in which the command line keeps a supervisor's record.
 
-use std::{fmt, io::Write, path::PathBuf};
+use std::{collections::HashMap, fmt, io::Write, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use watchbill_policy::Digest;
 
 use crate::{cli::text, client, cycle::record::FORMAT, encoding::read_text_file};
+
+const ENTRIES_AT_ONCE: usize = 100;
 
 pub struct Mirror(PathBuf);
 
@@ -23,8 +25,34 @@ fn usual_folder() -> anyhow::Result<PathBuf> {
     Ok(data.join("watchbill/mirrors").join(server.to_string()))
 }
 
-fn is_of(record: &Value, supervisor: &str) -> bool {
-    record["supervisor_id"] == supervisor || record["supervisor_name"] == supervisor
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn path_of(record: &Value) -> String {
+    each(&record["supervisor_path"]).map(text).collect::<Vec<_>>().join("/")
+}
+
+/// What a mirror has that may be news to the server, as records small enough to send.
+pub fn news(mirrored: &Value, stored: &Value) -> anyhow::Result<Vec<Value>> {
+    // By path too, since a new database gives new ids.
+    let is_own = ["supervisor_id", "supervisor_path"].iter().any(|field| mirrored[field] == stored[field]);
+    ensure!(is_own, "it is that of the supervisor `{}`", path_of(mirrored));
+    let known: HashMap<_, _> =
+        each(&stored["ledger"]).map(|entry| (entry["task_id"].as_str(), entry)).collect();
+    let standings: HashMap<_, _> =
+        each(&mirrored["standing_decisions"]).map(|it| (it["task_id"].as_str(), it)).collect();
+    let differing =
+        each(&mirrored["ledger"]).filter(|entry| known.get(&entry["task_id"].as_str()) != Some(entry));
+    // Those that have ended depend on nothing, so they can go apart.
+    let (ended, open): (Vec<&Value>, Vec<&Value>) =
+        differing.partition(|entry| !entry["finished_at"].is_null());
+    let part = |ledger: &[&Value]| {
+        let standings: Vec<_> =
+            ledger.iter().filter_map(|entry| standings.get(&entry["task_id"].as_str())).collect();
+        json!({"format": FORMAT, "ledger": ledger, "standing_decisions": standings})
+    };
+    Ok(ended.chunks(ENTRIES_AT_ONCE).chain([&*open]).filter(|ledger| !ledger.is_empty()).map(part).collect())
 }
 
 impl Mirror {
@@ -35,24 +63,35 @@ impl Mirror {
         }))
     }
 
-    /// With no server to ask, the one written last of those that fit.
+    /// With no server to ask, the one of that supervisor that was written last.
     pub fn find(path: Option<PathBuf>, supervisor: Option<&str>) -> anyhow::Result<Option<(Self, Value)>> {
-        let paths = match path {
-            Some(path) => vec![path],
-            None => std::fs::read_dir(usual_folder()?)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-                .filter(|path| path.extension().is_some_and(|it| it == "json"))
-                .collect(),
-        };
         let mut found = Vec::new();
-        for mirror in paths.into_iter().map(Self) {
-            let record =
-                mirror.read()?.filter(|record| supervisor.is_none_or(|wanted| is_of(record, wanted)));
-            found.extend(record.map(|record| (mirror, record)));
+        match path.map(Self) {
+            Some(mirror) => found.extend(mirror.read()?.map(|record| (mirror, record))),
+            None => {
+                let mirrors = std::fs::read_dir(usual_folder()?)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| Self(entry.path()));
+                found.extend(
+                    mirrors.filter_map(|mirror| mirror.read().ok().flatten().map(|record| (mirror, record))),
+                );
+            }
         }
+        found.retain(|(_, record)| {
+            supervisor
+                .is_none_or(|wanted| record["supervisor_id"] == wanted || record["supervisor_name"] == wanted)
+        });
+        ensure!(
+            found.windows(2).all(|pair| path_of(&pair[0].1) == path_of(&pair[1].1)),
+            "the server cannot be reached, and several supervisors have a mirror; give --supervisor one of {}",
+            found
+                .iter()
+                .map(|(_, record)| format!("`{}` ({})", path_of(record), text(&record["supervisor_id"])))
+                .collect::<Vec<_>>()
+                .join(", ")
+        );
         Ok(found.into_iter().max_by_key(|(_, record)| text(&record["digest"]["as_of"])))
     }
 
@@ -71,16 +110,6 @@ impl Mirror {
             "{self} is not a record in format {FORMAT}"
         );
         Ok(Some(record))
-    }
-
-    /// By name too, since a new database gives new ids.
-    pub fn require_owner(&self, record: &Value, id: &str, name: &str) -> anyhow::Result<()> {
-        ensure!(
-            is_of(record, id) || is_of(record, name),
-            "{self} is that of the supervisor `{}`",
-            text(&record["supervisor_name"])
-        );
-        Ok(())
     }
 
     /// Whole or not at all, and for its owner's eyes only.

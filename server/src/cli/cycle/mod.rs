@@ -5,7 +5,7 @@ mod mirror;
 use std::{io::Write, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use watchbill_entity::cycle::Degraded;
 
@@ -59,13 +59,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     } else if arguments.markdown {
         write!(out, "{}", render::markdown(&digest))?;
     } else {
-        render::lines(&digest).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+        render::lines(&digest).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     }
     Ok(code)
 }
 
 async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<Digest> {
-    let (id, name) = arguments.whose.resolve(client).await?;
+    let id = arguments.whose.id(client).await?;
     let route = |method, last| {
         client.request(method, &["api", "v1", "supervisors", &id, last]).timeout(CYCLE_TIMEOUT)
     };
@@ -80,29 +80,12 @@ async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<D
 
     // Restoring comes first, so that writing the mirror afterwards loses nothing that only it had.
     let mirror = Mirror::at(arguments.mirror.clone(), &id)?;
-    let mut is_merged = true;
-    if let Some(record) = mirror.read()? {
-        mirror.require_owner(&record, &id, &name)?;
-        let durable = json!({"format": record["format"], "ledger": record["ledger"], "standing_decisions": record["standing_decisions"]});
-        let restored: Restoration = client::send(route(Method::POST, "record").json(&durable))
-            .await
-            .with_context(|| format!("{mirror} was not restored"))?;
-        if restored.restored > 0 {
-            writeln!(
-                std::io::stderr(),
-                "Restored {} from {mirror}.",
-                render::count(restored.restored as usize, "task")
-            )?;
+    let is_merged = match mirror.read()? {
+        Some(record) => {
+            restore(route, &mirror, &record).await.with_context(|| format!("{mirror} was not restored"))?
         }
-        for skipped in &restored.skipped {
-            writeln!(
-                std::io::stderr(),
-                "warning: {mirror} is left as it is, since this was not restored: {}",
-                printable(skipped)
-            )?;
-        }
-        is_merged = restored.skipped.is_empty();
-    }
+        None => true,
+    };
     let digest = client::send(cycle).await?;
     if is_merged {
         let record: Value = client::send(route(Method::GET, "record")).await?;
@@ -112,6 +95,31 @@ async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<D
         }
     }
     Ok(digest)
+}
+
+/// Says whether the server now has all that the mirror does.
+async fn restore(
+    route: impl Fn(Method, &'static str) -> RequestBuilder,
+    mirror: &Mirror,
+    record: &Value,
+) -> anyhow::Result<bool> {
+    let (mut notes, mut restored, mut is_whole) = (std::io::stderr(), 0, true);
+    for part in mirror::news(record, &client::send(route(Method::GET, "record")).await?)? {
+        let outcome: Restoration = client::send(route(Method::POST, "record").json(&part)).await?;
+        outcome.warnings.iter().try_for_each(|warning| writeln!(notes, "warning: {}", printable(warning)))?;
+        for skipped in &outcome.skipped {
+            writeln!(
+                notes,
+                "warning: {mirror} is left as it is, since this was not restored: {}",
+                printable(skipped)
+            )?;
+        }
+        (restored, is_whole) = (restored + outcome.restored as usize, is_whole && outcome.skipped.is_empty());
+    }
+    if restored > 0 {
+        writeln!(notes, "Restored {} from {mirror}.", render::count(restored, "task"))?;
+    }
+    Ok(is_whole)
 }
 
 fn from_mirror(arguments: &Arguments, cause: &anyhow::Error) -> anyhow::Result<Option<Digest>> {

@@ -72,9 +72,18 @@ pub struct Snapshot(BTreeMap<PathBuf, String>);
 
 impl Snapshot {
     pub async fn take(folder: &Path) -> Result<Self, String> {
-        let root = folder.to_owned();
-        let mut marks =
-            tokio::task::spawn_blocking(move || files(&root)).await.map_err(|error| error.to_string())??;
+        // A linked worktree keeps these with its main one. Reading a repository touches its other files.
+        let common = git(folder, &words("rev-parse --git-common-dir")).await?;
+        let (root, common) =
+            (folder.to_owned(), folder.join(std::ffi::OsStr::from_bytes(common.trim_ascii_end())));
+        let walk = move || {
+            let mut marks = files(&root, Path::new(""))?;
+            for part in ["config", "hooks"] {
+                marks.extend(files(&common.join(part), &Path::new(".git").join(part)).unwrap_or_default());
+            }
+            Ok::<_, String>(marks)
+        };
+        let mut marks = tokio::task::spawn_blocking(walk).await.map_err(|error| error.to_string())??;
         for (path, entry) in by_path(&git(folder, &words("ls-files --stage -z")).await?) {
             marks.entry(path).or_default().push_str(&String::from_utf8_lossy(entry));
         }
@@ -87,6 +96,10 @@ impl Snapshot {
         Ok(Self(marks))
     }
 
+    pub fn differs_at(&self, later: &Self, path: &Path) -> bool {
+        self.0.get(path) != later.0.get(path)
+    }
+
     /// The paths that differ in `later`, other than `reports` and the folders that lead to them.
     pub fn written(&self, later: &Self, reports: &[&Path]) -> Vec<String> {
         let paths: BTreeSet<&PathBuf> = self.0.keys().chain(later.0.keys()).collect();
@@ -95,7 +108,7 @@ impl Snapshot {
                 && reports.iter().any(|it| it.starts_with(path))
         };
         let written = paths.into_iter().filter(|path| {
-            self.0.get(*path) != later.0.get(*path) && !is_among(path, reports) && !leads_to_report(path)
+            self.differs_at(later, path) && !is_among(path, reports) && !leads_to_report(path)
         });
         written.map(|path| path.to_string_lossy().into_owned()).collect()
     }
@@ -103,14 +116,13 @@ impl Snapshot {
 
 const FOLDER: &str = "folder";
 
-fn files(root: &Path) -> Result<BTreeMap<PathBuf, String>, String> {
-    // Reading a repository touches its index and objects, but never its settings or hooks.
-    let is_watched = |entry: &walkdir::DirEntry| {
-        let in_git = entry.path().parent().and_then(Path::file_name).is_some_and(|parent| parent == ".git");
-        !in_git || ["config", "hooks"].iter().any(|name| entry.file_name() == *name)
-    };
+/// What is under `root`, as if that were called `name`.
+fn files(root: &Path, name: &Path) -> Result<BTreeMap<PathBuf, String>, String> {
     let mut marks = BTreeMap::new();
-    for entry in WalkDir::new(root).min_depth(1).into_iter().filter_entry(is_watched) {
+    for entry in WalkDir::new(root)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != ".git" || !entry.file_type().is_dir())
+    {
         let found = entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path())));
         let (about, path) = match found {
             Ok(found) => found,
@@ -124,7 +136,7 @@ fn files(root: &Path) -> Result<BTreeMap<PathBuf, String>, String> {
                 format!("{:?}", (about.ino(), about.size(), about.mode(), about.ctime(), about.ctime_nsec()))
             }
         };
-        marks.insert(path.strip_prefix(root).unwrap_or(&path).to_owned(), mark);
+        marks.insert(name.iter().chain(path.strip_prefix(root).unwrap_or(&path)).collect(), mark);
     }
     Ok(marks)
 }

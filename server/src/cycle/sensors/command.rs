@@ -89,6 +89,9 @@ pub async fn sense(
     })?;
     refuse_writes(name, before.written(&after, &reports))?;
     Ok(match (output, &sensor.report) {
+        (Ok(_), Some(report)) if reports.first().is_some_and(|it| !before.differs_at(&after, it)) => {
+            Report::failed(name, format!("it did not write its report {}", report.display()))
+        }
         (Ok(_), Some(report)) => read(name, read_report(folder, report).await),
         (output, _) => read(name, output),
     })

@@ -20,11 +20,7 @@ use watchbill_entity::{
 use watchbill_policy::clip;
 
 use crate::{
-    auth::Caller,
-    config::Sensor,
-    error::Result,
-    fleet::supervisors,
-    roadmaps::candidates::{Candidate, MAX_AT_ONCE},
+    auth::Caller, config::Sensor, error::Result, fleet::supervisors, roadmaps::candidates::Candidate,
 };
 
 #[derive(Default)]
@@ -95,8 +91,14 @@ impl Inputs {
         self.commands.values().any(|sensor| sensor.always_run)
     }
 
-    /// Fails only where a sensor has written what it may not.
-    pub async fn sense(&self, caller: &Caller, locks: &Locks, dry_run: bool) -> Result<Vec<Report>> {
+    /// Fails only where a sensor has written what it may not. `culprit` is the one that did so last time.
+    pub async fn sense(
+        &self,
+        caller: &Caller,
+        locks: &Locks,
+        dry_run: bool,
+        culprit: Option<&str>,
+    ) -> Result<Vec<Report>> {
         let mut reports = vec![
             Report::of(failures::NAME, failures::sense(&self.evidence)),
             match harness::sense(&caller.db, self.supervisor_id, &self.evidence).await {
@@ -111,6 +113,10 @@ impl Inputs {
                     name,
                     format!("it did not run, since its checkout cannot be read: {fault}"),
                 ),
+                _ if dry_run && culprit == Some(name) => Report::failed(
+                    name,
+                    "a dry run does not start it, since it was caught writing".to_owned(),
+                ),
                 _ => command::sense(&caller.config, locks, name, sensor, dry_run).await?,
             });
         }
@@ -119,13 +125,6 @@ impl Inputs {
                 name,
                 format!("it did not run, since no supervisor has the path or id `{wanted}`"),
             ));
-        }
-        for report in reports.iter_mut().filter(|report| report.candidates.len() > MAX_AT_ONCE) {
-            report.faults.push(format!(
-                "only the first {MAX_AT_ONCE} of its {} candidates were read",
-                report.candidates.len()
-            ));
-            report.candidates.truncate(MAX_AT_ONCE);
         }
         Ok(reports)
     }

@@ -5,6 +5,8 @@ pub mod graphql;
 pub mod instances;
 mod vitals;
 
+use std::collections::BTreeMap;
+
 pub use edit::{
     RegisterAgentInput, UpdateAgentInput, check_capacity, check_labels, move_to, register, register_in,
     update_in,
@@ -65,11 +67,24 @@ pub async fn get(caller: &Caller, name: &str) -> Result<agent::Model> {
 
 /// Refuses unless the caller may speak for each of these agents, or register it.
 pub async fn require_voice(caller: &Caller, db: &impl ConnectionTrait, names: &[&str]) -> Result<()> {
-    names.iter().try_for_each(|name| caller.require_agent_name(name))?;
+    beyond_voice(caller, db, names).await?.into_values().next().map_or(Ok(()), Err)
+}
+
+/// Those of these agents that the caller may not speak for, each with why.
+pub async fn beyond_voice(
+    caller: &Caller,
+    db: &impl ConnectionTrait,
+    names: &[&str],
+) -> Result<BTreeMap<String, Error>> {
+    let mut refusals: BTreeMap<_, _> = names
+        .iter()
+        .filter_map(|name| Some(((*name).to_owned(), caller.require_agent_name(name).err()?)))
+        .collect();
     for agent in db::find_in(db, agent::Entity::find(), Column::Name, names).await? {
-        caller.require_agent(&agent, &db::get(db, agent.supervisor_id).await?)?;
+        let refusal = caller.require_agent(&agent, &db::get(db, agent.supervisor_id).await?).err();
+        refusals.extend(refusal.map(|refusal| (agent.name, refusal)));
     }
-    Ok(())
+    Ok(refusals)
 }
 
 /// The agent with this name. It checks no permission.

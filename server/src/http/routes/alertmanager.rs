@@ -71,7 +71,9 @@ fn read(sent: Value, is_webhook: bool, now: Timestamp) -> Result<Relayed, String
         (false, true) => None,
     };
     let annotations = annotations.unwrap_or_default();
-    let summary = ["summary", "description", "message"].iter().find_map(|key| annotations.get(*key));
+    let summary = ["summary", "description", "message"]
+        .iter()
+        .find_map(|key| annotations.get(*key).filter(|text| !text.trim().is_empty()));
     let (agent, team) = (labels.get("agent").cloned(), labels.get("team").cloned());
     let alert = Alert {
         name: labels.remove("alertname").unwrap_or_else(|| "unnamed".to_owned()),

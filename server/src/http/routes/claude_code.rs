@@ -59,6 +59,7 @@ pub async fn hook(
     options: Result<Query<Options>>,
     body: Result<Text>,
 ) -> Result<Json<Value>> {
+    let body = body.map(|Text(body)| Text(crate::encoding::mend_surrogates(&body).into_owned()));
     let occasion = body.as_ref().map_err(Error::clone).and_then(|Text(body)| Body::<Occasion>::read(body));
     let name = occasion.as_ref().map_or(BEFORE, |Body(occasion)| &occasion.hook_event_name);
     let answering = async {

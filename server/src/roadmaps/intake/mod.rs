@@ -1,5 +1,6 @@
 //! Intake: from a request in plain words to planned tasks. It calls no model, and starts nothing.
 
+mod prerequisites;
 mod sizing;
 mod words;
 
@@ -10,9 +11,9 @@ use serde_json::json;
 use watchbill_entity::{
     Id,
     planning::{Effort, Provenance},
-    task::{self, TaskStatus},
+    task,
 };
-use watchbill_policy::{Digest, clip};
+use watchbill_policy::Digest;
 
 use self::words::Words;
 use super::{
@@ -103,6 +104,9 @@ pub struct IntakeReport {
     pub tasks: Vec<WorkItem>,
 }
 
+/// A task to be, and whether it waits for the one before.
+type Step = (TaskSpec, bool);
+
 /// An existing task, with its words.
 struct Known {
     task: task::Model,
@@ -120,10 +124,8 @@ pub async fn intake(caller: &Caller, supervisor_id: Id, mut input: IntakeInput) 
     let queued = tasks::unplanned_in_queue(&caller.db, supervisor_id).await?;
     let (board, (matches, mut notes, made)) = super::change(caller, supervisor_id, input.dry_run, |draft| {
         let known = known_work(draft, queued);
-        let (mut specs, mut notes) = size(&mut input, &known, draft.config.limits.text_chars);
-        if specs.len() > MAX_PIECES {
-            return Err(Error::invalid("request", format!("must come to at most {MAX_PIECES} tasks")));
-        }
+        let (mut specs, mut notes) = size(draft, &mut input, &known)?;
+        specs.iter_mut().for_each(|(spec, _)| fill_in(spec, &input));
         let finding = Digest::of(&json!(input.request.to_lowercase().split_whitespace().collect::<Vec<_>>()))
             .to_string();
         let matches = matches(&known, &input.request, &finding, &specs);
@@ -133,7 +135,6 @@ pub async fn intake(caller: &Caller, supervisor_id: Id, mut input: IntakeInput) 
         let (name, why) = slot(draft, &input, &known);
         let roadmap = draft.put_roadmap(name, None).map_err(|error| error.at("roadmap"))?;
         notes.push(why);
-        specs.iter_mut().for_each(|(spec, _)| fill_in(spec, &input));
         let provenance =
             Provenance { source: SOURCE.to_owned(), finding_ids: vec![finding], generator: draft.by.clone() };
         Ok((matches, notes, plan(draft, roadmap.id, specs, &provenance)?))
@@ -171,65 +172,36 @@ fn known_work(draft: &Draft, queued: Vec<task::Model>) -> Vec<Known> {
     draft.board.planned().cloned().chain(queued).map(with_words).collect()
 }
 
-/// The tasks, each with whether it waits for the one before, and notes on how they came about.
-fn size(input: &mut IntakeInput, known: &[Known], max_chars: usize) -> (Vec<(TaskSpec, bool)>, Vec<String>) {
+/// The tasks, and notes on how they came about.
+fn size(draft: &Draft, input: &mut IntakeInput, known: &[Known]) -> Result<(Vec<Step>, Vec<String>)> {
+    let sizing::Split { pieces, shared, how } = sizing::split(&input.request);
+    if (if input.breakdown.is_empty() { pieces.len() } else { input.breakdown.len() }) > MAX_PIECES {
+        return Err(Error::invalid("request", format!("must come to at most {MAX_PIECES} tasks")));
+    }
     if !input.breakdown.is_empty() {
         let given = input.breakdown.drain(..).map(|spec| (spec, false));
-        return (given.collect(), vec!["It is sized as you gave it.".to_owned()]);
+        return Ok((given.collect(), vec!["It is sized as you gave it.".to_owned()]));
     }
-    let (pieces, how) = sizing::split(&input.request);
     let (is_whole, mut notes) = (pieces.len() == 1, vec![how.to_owned()]);
+    input.depends_on.extend(prerequisites::in_text(draft, known, &shared, &mut notes).0);
     let spec = |piece: sizing::Piece| {
-        let (mut rest, mut depends_on) = (piece.text.clone(), Vec::new());
-        for (what, clause) in sizing::conditions(&piece.text) {
-            if let Some(earlier) = named_by(known, what) {
-                notes.push(format!("“{}” is taken to mean the task “{}”.", clip(what, 100), earlier.title));
-                depends_on.push(earlier.id.to_string());
-                rest = rest.replacen(clause, "", 1);
-            }
-        }
-        let title = sizing::title(if Words::of(&rest).len() > 0 { &rest } else { &piece.text });
-        let description = if is_whole {
-            input.request.clone()
-        } else {
-            format!("{}\n\nPart of this request:\n{}", piece.text, input.request)
-        };
+        let (depends_on, rest) = prerequisites::in_text(draft, known, &piece.text, &mut notes);
+        let in_context = format!("{}\n\nPart of this request:\n{}", piece.text, input.request);
+        let fits = !is_whole && in_context.chars().count() <= draft.config.limits.text_chars;
         let spec = TaskSpec {
-            description: Some(if description.chars().count() > max_chars {
-                piece.text.clone()
-            } else {
-                description
-            }),
+            title: sizing::title(if Words::of(&rest).len() > 0 { &rest } else { &piece.text }),
+            description: Some(if fits { in_context } else { piece.text }),
             effort: input.effort.or(Some(sizing::effort(&rest))),
             priority: input.priority.or(sizing::priority(&input.request)),
-            title,
             depends_on,
             ..TaskSpec::default()
         };
         (spec, piece.follows)
     };
-    (pieces.into_iter().map(spec).collect(), notes)
+    Ok((pieces.into_iter().map(spec).collect(), notes))
 }
 
-/// The task that a phrase names, by its key or in words.
-fn named_by<'a>(known: &'a [Known], phrase: &str) -> Option<&'a task::Model> {
-    let (key, words) = (phrase.trim_matches(['`', '"', '\'']).rsplit('/').next(), Words::of(phrase));
-    let live =
-        known.iter().filter(|it| !it.task.status.has_ended() || it.task.status == TaskStatus::Completed);
-    let scored = live
-        .map(|it| (if it.task.key.as_deref() == key { 2.0 } else { it.title.likeness(&words) }, &it.task));
-    scored
-        .filter(|(likeness, _)| *likeness >= SAME_WORK)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, task)| task)
-}
-
-fn matches(
-    known: &[Known],
-    request: &str,
-    finding: &str,
-    specs: &[(TaskSpec, bool)],
-) -> Vec<(task::Model, f64)> {
+fn matches(known: &[Known], request: &str, finding: &str, specs: &[Step]) -> Vec<(task::Model, f64)> {
     let titles: Vec<Words> = specs.iter().map(|(spec, _)| Words::of(&spec.title)).collect();
     let whole = Words::of(request);
     let likeness = |it: &Known| {
@@ -292,12 +264,7 @@ fn fill_in(spec: &mut TaskSpec, input: &IntakeInput) {
     spec.depends_on.extend(input.depends_on.iter().cloned());
 }
 
-fn plan(
-    draft: &mut Draft,
-    roadmap_id: Id,
-    specs: Vec<(TaskSpec, bool)>,
-    provenance: &Provenance,
-) -> Result<Vec<Id>> {
+fn plan(draft: &mut Draft, roadmap_id: Id, specs: Vec<Step>, provenance: &Provenance) -> Result<Vec<Id>> {
     let mut made = Vec::<Id>::new();
     for (place, (mut spec, follows)) in specs.into_iter().enumerate() {
         let place = format!("task {}", place + 1);

@@ -15,10 +15,13 @@ type Pattern = LazyLock<Option<Regex>>;
 static ITEM: Pattern =
     LazyLock::new(|| Regex::new(r"^\s*(?:(?<number>\d{1,3}[.)])|[-*•])\s+(?:\[ \]\s+)?(?<text>\S.*)").ok());
 static THEN: Pattern = LazyLock::new(|| {
-    Regex::new(r"(?i)(?:[,;.]\s+(?:and\s+)?|\s+and\s+)(?:then|after that|afterwards|finally),?\s+").ok()
+    Regex::new(
+        r"(?i)(?:(?:[,;.]\s+(?:and\s+)?|\s+and\s+)(?:then|after that|afterwards|finally)|\s+then),?\s+",
+    )
+    .ok()
 });
 static CONDITION: Pattern = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(?:after|once|depends on|blocked by)\s+(?<what>[^,;\n]+?)(?:\s+(?:is|are|has been)\s+(?:done|complete|completed|finished|merged))?\s*(?:[,;\n]|\.\s|\.?$)").ok()
+    Regex::new(r"(?i)\b(?:after|once|depends on|blocked by)\s+(?<what>[^,;:\n]+?)(?:\s+(?:is|are|has been)\s+(?:done|complete|completed|finished|merged))?\s*(?:[,;:\n]|\.\s|\.?$)").ok()
 });
 
 pub struct Piece {
@@ -27,42 +30,57 @@ pub struct Piece {
     pub follows: bool,
 }
 
-/// The pieces, and a sentence on how they were told apart.
-pub fn split(request: &str) -> (Vec<Piece>, &'static str) {
-    let (mut items, mut is_in_item) = (Vec::<Piece>::new(), false);
-    for line in request.lines() {
-        let item = ITEM.as_ref().and_then(|item| item.captures(line));
-        match (&item, items.last_mut()) {
-            (Some(item), _) => {
-                items.push(Piece { text: item["text"].to_owned(), follows: item.name("number").is_some() })
+/// A request in pieces.
+pub struct Split {
+    pub pieces: Vec<Piece>,
+    /// What is said of all of them, outside a list.
+    pub shared: String,
+    /// How they were told apart.
+    pub how: &'static str,
+}
+
+/// A list's outermost items, each with what is indented under it, and the other lines.
+fn list(request: &str) -> (Vec<Piece>, String) {
+    let (mut items, mut others, mut item_indent) = (Vec::<Piece>::new(), String::new(), None);
+    for line in request.lines().filter(|line| !line.trim().is_empty()) {
+        let (indent, item) =
+            (line.len() - line.trim_start().len(), ITEM.as_ref().and_then(|item| item.captures(line)));
+        match (items.last_mut().filter(|_| item_indent.is_some_and(|outer| indent > outer)), item) {
+            (Some(last), item) => {
+                last.text = format!("{}{}{}", last.text, if item.is_some() { '\n' } else { ' ' }, line.trim())
             }
-            (None, Some(last)) if is_in_item && line.starts_with([' ', '\t']) => {
-                last.text = format!("{} {}", last.text, line.trim())
+            (None, Some(item)) => {
+                items.push(Piece { text: item["text"].to_owned(), follows: item.name("number").is_some() });
+                item_indent = Some(indent);
             }
-            _ => {}
+            (None, None) => (others, item_indent) = (format!("{others}{line}\n"), None),
         }
-        is_in_item = item.is_some() || (is_in_item && line.starts_with([' ', '\t']));
     }
-    if items.len() > 1 {
-        let is_ordered = items.iter().any(|item| item.follows);
-        return (
-            items,
-            if is_ordered {
-                "It is a numbered list, so each step waits for the one before."
-            } else {
-                "It is a list of separate things."
-            },
-        );
+    (items, others)
+}
+
+pub fn split(request: &str) -> Split {
+    let (pieces, shared) = list(request);
+    if pieces.len() > 1 {
+        let how = match pieces.iter().any(|piece| piece.follows) {
+            true => "It is a numbered list, so each step waits for the one before.",
+            false => "It is a list of separate things.",
+        };
+        return Split { pieces, shared, how };
     }
     let steps: Vec<&str> = THEN.as_ref().map_or_else(Vec::new, |then| then.split(request).collect());
-    let is_conditional = steps.first().is_some_and(|first| {
-        first.unicode_words().any(|word| word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("when"))
-    });
-    if steps.len() > 1 && !is_conditional && steps.iter().all(|step| Words::of(step).len() > 0) {
-        let pieces = steps.into_iter().map(|step| Piece { text: step.trim().to_owned(), follows: true });
-        return (pieces.collect(), "It names steps in order, so each waits for the one before.");
-    }
-    (vec![Piece { text: request.trim().to_owned(), follows: false }], "It asks for one thing.")
+    let opening = request.unicode_words().next().unwrap_or_default().to_lowercase();
+    let is_conditional = opening == "when"
+        || steps
+            .first()
+            .is_some_and(|first| first.unicode_words().any(|word| word.eq_ignore_ascii_case("if")));
+    let (steps, how) =
+        match steps.len() > 1 && !is_conditional && steps.iter().all(|step| Words::of(step).len() > 0) {
+            true => (steps, "It names steps in order, so each waits for the one before."),
+            false => (vec![request], "It asks for one thing."),
+        };
+    let pieces = steps.into_iter().map(|step| Piece { text: step.trim().to_owned(), follows: true });
+    Split { pieces: pieces.collect(), shared: String::new(), how }
 }
 
 /// What a text says must come first, each with the whole clause that says so.
@@ -104,7 +122,15 @@ pub fn effort(text: &str) -> Effort {
 pub fn priority(text: &str) -> Option<i32> {
     let text = text.to_lowercase();
     let says = |cues: &[&str]| cues.iter().any(|cue| text.contains(cue));
-    if says(&["not urgent", "no rush", "low priority", "nice to have"]) {
+    if says(&[
+        "not urgent",
+        "non-urgent",
+        "non urgent",
+        "n't urgent",
+        "no rush",
+        "low priority",
+        "nice to have",
+    ]) {
         Some(25)
     } else {
         says(&["urgent", "asap", "high priority"]).then_some(80)

@@ -36,11 +36,8 @@ pub fn part(digest: &Digest, choice: Choice, rulings: Rulings, run_button: impl 
     let (own, others): (Vec<_>, Vec<_>) =
         waiting.gates.iter().partition(|gate| Some(&gate.approval_id) == digest.approval_id.as_ref());
     let open: Vec<&RankedItem> = digest.ranked.iter().filter(|item| item.is_open).collect();
-    let is_unranked =
-        |item: &&WorkItem| item.status.is_unapproved() && open.iter().all(|it| it.item.id != item.id);
-    let has_unasked = digest.ready_now.iter().any(|item| is_unranked(&item))
-        || (digest.approval_id.is_none() && !open.is_empty());
-    let unasked = has_unasked.then(|| view! { <div class="padded unasked"><span>"Some work is not up for approval. A cycle ranks it and asks."</span>{run_button()}</div> });
+    let has_unasked = digest.unasked > 0;
+    let unasked = has_unasked.then(|| view! { <div class="padded unasked"><span>{format!("Not up for approval until a cycle asks: {}.", several(digest.unasked, "task"))}</span>{run_button()}</div> });
     let set = digest
         .approval_id
         .clone()
@@ -66,7 +63,7 @@ pub fn part(digest: &Digest, choice: Choice, rulings: Rulings, run_button: impl 
 
 fn terms(gate: &DigestGate) -> AnyView {
     let escalated = gate.escalated_to.as_ref().map(|name| format!(" Escalated to {name}."));
-    view! { <small>{time_left(&gate.deadline)} {format!(". By default: {}", gate.default_outcome)} {escalated}</small> }.into_any()
+    view! { <small>{time_left(&gate.deadline)} {format!(" · By default: {}", gate.default_outcome)} {escalated}</small> }.into_any()
 }
 
 fn gate(gate: &DigestGate) -> AnyView {
