@@ -17,6 +17,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0006_runs", include_str!("m0006_runs.sql"))),
             Box::new(Script("m0007_connections", include_str!("m0007_connections.sql"))),
             Box::new(Script("m0008_cycle", include_str!("m0008_cycle.sql"))),
+            Box::new(Script("m0009_compatibility", include_str!("m0009_compatibility.sql"))),
         ]
     }
 }

@@ -1,6 +1,7 @@
 //! The built binary, run as users run it.
 
 mod cycle_cli;
+mod data_cli;
 mod demo;
 mod operator_cli;
 mod policy_cli;

@@ -3,6 +3,7 @@
 mod approvals;
 mod claude_code;
 mod cycle;
+mod data;
 mod files;
 mod fleet;
 mod halt;
@@ -60,6 +61,13 @@ enum Command {
     Halt(halt::Arguments),
     /// Print the settings that have Claude Code ask the server at WATCHBILL_URL before each tool call.
     ClaudeCode(claude_code::Arguments),
+    /// Check the audit log.
+    #[command(subcommand)]
+    Audit(data::Audit),
+    /// Take a consistent copy of a SQLite database, while its server runs.
+    Backup(data::Backup),
+    /// Bring a database's schema up to date, or move one from SQLite to PostgreSQL.
+    Migrate(data::Migrate),
     /// Print the GraphQL schema.
     Schema,
     /// One of the demo's example programs.
@@ -92,6 +100,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cycle(arguments) => return cycle::run(arguments),
         Command::Halt(arguments) => halt::run(arguments)?,
         Command::ClaudeCode(arguments) => claude_code::run(arguments)?,
+        Command::Audit(command) => return data::audit(command),
+        Command::Backup(arguments) => data::backup(arguments)?,
+        Command::Migrate(arguments) => data::migrate(arguments)?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,
         Command::DemoAgent { behaviour } => behaviour.act(),
         Command::Run(arguments) => return run::run(arguments),

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use sea_orm::{
-    DatabaseConnection,
+    DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, IsolationLevel, TransactionTrait,
     sqlx::{
         ConnectOptions, Connection,
         postgres::{PgConnectOptions, PgPoolOptions},
@@ -16,37 +16,76 @@ use sea_orm::{
 };
 use watchbill_migration::{Migrator, MigratorTrait};
 
-use super::{Db, Lock, tx};
+use super::{
+    Db, Lock, tx,
+    version::{self, MIGRATIONS_TABLE, Version},
+};
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_SIZE: u32 = 8;
 
+/// The file of a SQLite URL, or `None` for PostgreSQL.
+pub(super) fn sqlite_path(url: &str) -> anyhow::Result<Option<&Path>> {
+    match url.split_once(':') {
+        Some(("sqlite", path)) => Ok(Some(Path::new(path.strip_prefix("//").unwrap_or(path)))),
+        Some(("postgres" | "postgresql", _)) => Ok(None),
+        // The URL may hold a password, so it is not repeated.
+        _ => bail!("the database URL must start with sqlite:// or postgres://"),
+    }
+}
+
+pub(super) fn require_file(path: &Path) -> anyhow::Result<()> {
+    ensure!(path.is_file(), "there is no database at {}", path.display());
+    Ok(())
+}
+
 impl Db {
     /// Opens the database, creating and migrating it as needed.
     pub async fn open(url: &str) -> anyhow::Result<Self> {
-        let (reader, writer) = match url.split_once(':') {
-            Some(("sqlite", path)) => {
-                let path = path.strip_prefix("//").unwrap_or(path);
-                open_sqlite(Path::new(path))
-                    .await
-                    .with_context(|| format!("cannot open the database at {path}"))?
-            }
-            Some(("postgres" | "postgresql", _)) => {
-                open_postgres(url).await.context("cannot connect to PostgreSQL")?
-            }
-            // The URL may hold a password, so it is not repeated.
-            _ => bail!("the database URL must start with sqlite:// or postgres://"),
-        };
-        let db = Self { reader, writer, wakers: Default::default() };
-        db.migrate().await.context("cannot migrate the database")?;
+        let db = Self::connect(url).await?;
+        db.migrate().await?;
         Ok(db)
     }
 
-    /// All or nothing, and one node at a time.
-    async fn migrate(&self) -> anyhow::Result<()> {
-        let transaction = tx::start(self.writer.clone(), Lock::Exclusive).await?;
-        Migrator::up(&transaction, None).await?;
-        Ok(transaction.commit().await?)
+    /// Opens one that is there already, and leaves its schema alone.
+    pub async fn open_existing(url: &str) -> anyhow::Result<Self> {
+        sqlite_path(url)?.map(require_file).transpose()?;
+        let db = Self::connect(url).await?;
+        version::of(&db).await.context("cannot use the database")?;
+        ensure!(
+            version::tables(&db).await?.iter().any(|table| table == MIGRATIONS_TABLE),
+            "that is no database of Watchbill's"
+        );
+        Ok(db)
+    }
+
+    pub async fn connect(url: &str) -> anyhow::Result<Self> {
+        let (reader, writer) = match sqlite_path(url)? {
+            Some(path) => open_sqlite(path)
+                .await
+                .with_context(|| format!("cannot open the database at {}", path.display()))?,
+            None => open_postgres(url).await.context("cannot connect to PostgreSQL")?,
+        };
+        Ok(Self { reader, writer, wakers: Default::default() })
+    }
+
+    /// All or nothing, and one node at a time. Gives the migrations that it has applied.
+    pub async fn migrate(&self) -> anyhow::Result<Vec<String>> {
+        let migrate = async {
+            let transaction = tx::start(self.writer.clone(), Lock::Exclusive).await?;
+            let Version::Behind(lacking) = version::of(&transaction).await? else {
+                return Ok(transaction.rollback().await.map(|()| Vec::new())?);
+            };
+            Migrator::up(&transaction, None).await?;
+            anyhow::Ok(transaction.commit().await.map(|()| lacking)?)
+        };
+        migrate.await.context("cannot migrate the database")
+    }
+
+    /// For reading one state throughout, whatever is committed meanwhile.
+    pub async fn snapshot(&self) -> Result<DatabaseTransaction, DbErr> {
+        let is_postgres = self.reader.get_database_backend() == DbBackend::Postgres;
+        self.reader.begin_with_config(is_postgres.then_some(IsolationLevel::RepeatableRead), None).await
     }
 
     pub async fn close(&self) {

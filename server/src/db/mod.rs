@@ -1,8 +1,11 @@
 //! Connections, transactions, and the queries that every feature shares.
 
+pub mod backup;
 mod connect;
 mod rows;
+pub mod transfer;
 mod tx;
+mod version;
 mod wakers;
 
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! The feed: who changed what, and when. Each entry's hash covers the one before it.
 
 mod change;
+pub mod verify;
 
 pub use change::{Actor, Audited, Change, With};
 use sea_orm::{
