@@ -7,7 +7,9 @@ import sys
 MARK = "FIXME:"
 NO_MATCH = 1
 
-found = subprocess.run(["git", "grep", "-Inz", MARK], capture_output=True, encoding="utf-8", errors="replace")
+found = subprocess.run(
+    ["git", "grep", "-Inz", MARK], check=False, capture_output=True, encoding="utf-8", errors="replace"
+)
 if found.returncode > NO_MATCH:
     sys.exit(found.stderr)
 

@@ -150,4 +150,9 @@ async fn what_can_be_stored_is_though_others_are_refused(app: TestServer) {
     }
     assert_eq!(app.alert_names(&root).await, json!(["of:theirs", "of:unknown", "of:", "of:new"]));
     fleet.post("/api/v2/alerts", of("new")).await.refuses(400, "list of alerts");
+
+    let elsewhere = app.supervisor("elsewhere", None).await;
+    send(&app.issue(json!({"role": "ADMIN", "supervisor_id": elsewhere})).await, json!([of("theirs")])).await;
+    assert_has(&app.alert_groups(&elsewhere).await, json!([{"name": "of:theirs", "affected_agents": []}]));
+    assert_eq!(app.totals("theirs").await, [0, 0]);
 }

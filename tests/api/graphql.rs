@@ -112,7 +112,7 @@ async fn errors_carry_a_code_and_their_details(app: TestServer) {
         app.post_raw("/graphql", "query").await.is(400)["errors"][0]["extensions"]["code"],
         "VALIDATION_ERROR"
     );
-    app.get("/graphql?query={feedCursor}").await.refuses(405, "does not take GET");
+    app.delete("/graphql").await.refuses(405, "does not take DELETE");
     app.get("nowhere").await.refuses(404, "no route GET /api/v1/nowhere");
 }
 

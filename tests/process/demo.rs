@@ -14,7 +14,13 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
     let user = visitor.with_cookie_from(visitor.post("session", json!({"link": link})).await);
 
     let approval = eventually("the leak is noticed", async || {
-        user.pending_approvals().await.as_array().unwrap().iter().find(|each| each["kind"] != "CALL").cloned()
+        user.pending_approvals()
+            .await
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|each| each["kind"] == "INTERVENTION")
+            .cloned()
     })
     .await;
     assert_eq!(approval["summary"], "Restart invoice-parser");

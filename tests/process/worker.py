@@ -11,7 +11,9 @@ name, log = sys.argv[1:]
 
 def post(route, body):
     headers = {"Authorization": f"Bearer {os.environ['WATCHBILL_TOKEN']}"}
-    with urlopen(Request(f"{os.environ['WATCHBILL_URL']}/api/v1/{route}", json.dumps(body).encode(), headers)) as reply:
+    with urlopen(
+        Request(f"{os.environ['WATCHBILL_URL']}/api/v1/{route}", json.dumps(body).encode(), headers)
+    ) as reply:
         return json.load(reply)
 
 

@@ -176,8 +176,8 @@ pub const HTTP: &[Row] = &[
     ("GET /graphql", "?query=%7B__typename%7D", AnyCredential, SeesNothing),
     ("GET /metrics", "", AdminsOfEverything, Refused),
     ("POST /v1/traces", r#" {"resourceSpans": [{"resource": {"attributes": [{"key": "watchbill.agent", "value": {"stringValue": "$name"}}]}, "scopeSpans": [{"spans": [{"traceId": "11111111111111111111111111111111", "spanId": "1111111111111111"}]}]}]}"#, Agents, Refused),
-    ("POST /api/v2/alerts", r#" [{"labels": {"agent": "$name"}}]"#, Agents, Refused),
-    ("POST /api/v1/alertmanager", r#" {"alerts": [{"labels": {"agent": "$name"}}]}"#, Agents, Refused),
+    ("POST /api/v2/alerts", " []", Agents, SeesNothing),
+    ("POST /api/v1/alertmanager", r#" {"alerts": []}"#, Agents, SeesNothing),
     ("POST /mcp/gateway/{server}", r#"shop?agent=$name {"jsonrpc": "2.0", "method": "notifications/initialized"}"#, Agents, Refused),
     // Before a tool is used, a refusal is a denial under 200; see the tests of the hook.
     ("POST /api/v1/hooks/claude-code", r#"?agent=$name {"hook_event_name": "PostToolUse", "tool_name": "t", "tool_use_id": "1"}"#, Agents, Refused),

@@ -76,7 +76,7 @@ async fn it_sizes_by_the_wording_and_starts_nothing(app: TestServer) {
         sized("For launch:\n* Rewrite search\n  from scratch\n* 日本語に翻訳する").await,
         ["Rewrite search from scratch XL 50 after []", "日本語に翻訳する S 50 after []"]
     );
-    assert_eq!(sized("1. Load\n2) Sail").await, ["Load S 50 after []", r#"Sail S 50 after ["Load"]"#]);
+    assert_eq!(sized("1. Load\r2) Sail").await, ["Load S 50 after []", r#"Sail S 50 after ["Load"]"#]);
     assert_eq!(app.get("tasks").await.is(200)["items"], json!([]));
 
     let request = json!({"request": "Load stores, then sail"});

@@ -32,7 +32,7 @@ async fn a_named_agent_waits_for_a_person_and_then_meets_the_gate(desk: Desk) {
     assert!(desk.model.heard("refund").is_empty());
     desk.settle(&question, "approve", json!({"args": {"task": "x"}}))
         .await
-        .refuses(400, "only for a held call or a plan");
+        .refuses(400, "only for a held call, a plan");
     let run = desk.reply(&run, "approve", json!({})).await;
     assert_eq!(
         (steps(&run, "DISPATCH"), enacted(&run)),

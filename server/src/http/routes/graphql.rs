@@ -1,10 +1,14 @@
 use async_graphql::parser::types::OperationType;
 use axum::{
     Json,
-    extract::{FromRequest, Request, State, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
+    extract::{
+        FromRequest, FromRequestParts, Request, State, WebSocketUpgrade,
+        ws::rejection::WebSocketUpgradeRejection,
+    },
     http::{HeaderMap, HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
@@ -15,12 +19,32 @@ use crate::{
         Services,
         credentials::credential,
         dashboard,
-        extract::{Body, media_types},
+        extract::{Body, Query, media_types},
     },
 };
 
 /// A client that accepts it is told by the status when a request could not be run at all.
 const GRAPHQL_RESPONSE: &str = "application/graphql-response+json";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct InAddress {
+    #[serde(default)]
+    query: String,
+    operation_name: Option<String>,
+    variables: Option<String>,
+}
+
+/// The library's own reader passes over `operationName`.
+fn from_address(sent: InAddress) -> Result<async_graphql::Request> {
+    let mut operation = async_graphql::Request::new(sent.query);
+    operation.operation_name = sent.operation_name.filter(|name| !name.is_empty());
+    if let Some(variables) = sent.variables.filter(|variables| !variables.is_empty()) {
+        operation.variables = serde_json::from_str(&variables)
+            .map_err(|_| Error::invalid("variables", "must be a JSON object"))?;
+    }
+    Ok(operation)
+}
 
 async fn read(services: &Services, request: Request) -> Result<async_graphql::Request> {
     let is_post = request.method() == Method::POST;
@@ -30,9 +54,7 @@ async fn read(services: &Services, request: Request) -> Result<async_graphql::Re
     }
     let mut operation = match is_post {
         true => Body::from_request(request, services).await?.0,
-        false => async_graphql::http::parse_query_string(request.uri().query().unwrap_or_default()).map_err(
-            |cause| Error::invalid("query", format!("could not be read from the address: {cause}")),
-        )?,
+        false => from_address(Query::from_request_parts(&mut request.into_parts().0, services).await?.0)?,
     };
     if operation.query.is_empty() {
         return Err(Error::invalid("query", "is required"));

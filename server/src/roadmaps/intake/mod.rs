@@ -117,7 +117,12 @@ struct Known {
 pub async fn intake(caller: &Caller, supervisor_id: Id, mut input: IntakeInput) -> Result<IntakeReport> {
     caller.require(Permission::Operate)?;
     caller.supervisor(&caller.db, supervisor_id).await?;
-    input.request = caller.config.limits.required_text("request", input.request)?;
+    input.request = caller
+        .config
+        .limits
+        .required_text("request", input.request)?
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
     if Words::of(&input.request).len() == 0 {
         return Err(Error::invalid("request", "must say what is wanted"));
     }
