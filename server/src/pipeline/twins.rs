@@ -147,11 +147,10 @@ impl Twins {
                 match row.twin {
                     Some(id) => drop(twins.dropped.insert((agent.id, id))),
                     None if matches!(row.facts.part, Part::Result(_)) => {}
-                    // The row that let it through stands for a held call.
-                    None if row
-                        .gate
-                        .as_ref()
-                        .is_some_and(|gate| gate.approval_id.is_some() && gate.allowed.is_some()) => {}
+                    // The row that let it through stands for a held call. After an edit, a span may show either one's arguments.
+                    None if row.gate.as_ref().is_some_and(|gate| {
+                        gate.approval_id.is_some() && gate.allowed.is_some() && gate.edit.is_none()
+                    }) => {}
                     None => twins.keep(agent.id, row.number, &row.body, row.received_at),
                 }
             }
