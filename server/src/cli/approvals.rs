@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use watchbill_entity::Id;
 
-use super::{text, with_client};
+use super::{each, text, with_client};
 use crate::client;
 
 #[derive(clap::Args)]
@@ -91,10 +91,7 @@ fn list(json: bool) -> anyhow::Result<()> {
             writeln!(out, "  {label:<7}{}", text(value))?;
         }
         // A run's own questions and a ranked set have nothing else to be decided by.
-        for line in approval["evidence"]
-            .as_array()
-            .into_iter()
-            .flatten()
+        for line in each(&approval["evidence"])
             .filter(|_| (call.is_null() && !path.is_null()) || approval["kind"] == "WORK")
         {
             writeln!(out, "  {:<7}{}", "see", text(line))?;

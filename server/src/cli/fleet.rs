@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use anyhow::Context;
 use serde_json::json;
 
-use super::with_client;
+use super::{each, with_client};
 use crate::encoding::read_text_file;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub fn apply(Apply { file, dry_run, json }: Apply) -> anyhow::Result<()> {
     if json {
         return Ok(writeln!(out, "{applied}")?);
     }
-    for warning in applied["warnings"].as_array().into_iter().flatten() {
+    for warning in each(&applied["warnings"]) {
         writeln!(std::io::stderr(), "warning: {}", warning.as_str().unwrap_or_default())?;
     }
     let outcome = match (applied["changed"] == true, dry_run) {

@@ -127,6 +127,11 @@ fn with_client<T>(work: impl AsyncFnOnce(Client) -> anyhow::Result<T>) -> anyhow
     one_thread()?.block_on(async { work(Client::from_environment()?).await })
 }
 
+/// A list's items; none, for anything else.
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| printable(&value.to_string()), printable)
 }

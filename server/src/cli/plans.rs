@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use watchbill_entity::planning::Effort;
 
-use super::{printable, text, with_client};
+use super::{each, printable, text, with_client};
 use crate::{
     client::{self, Client},
     encoding::{decode_text, read_text_file},
@@ -147,10 +147,6 @@ enum RoadmapCommand {
     },
     /// Print the roadmaps as the YAML that `import` takes.
     Export,
-}
-
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 pub fn roadmap(Roadmap { command, whose, json }: Roadmap) -> anyhow::Result<()> {

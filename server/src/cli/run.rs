@@ -12,7 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use watchbill_entity::Id;
 
-use super::{interrupted, printable, text, with_client};
+use super::{each, interrupted, printable, text, with_client};
 use crate::{
     client::{self, Client, ClientError},
     encoding::read_text_file,
@@ -113,12 +113,7 @@ async fn supervisor(client: &Client, wanted: Option<&str>) -> anyhow::Result<Str
     }
     let answer =
         client.graphql("{ runSetups(first: 500) { nodes { supervisor { id name } } } }", json!({})).await?;
-    let all: Vec<&Value> = answer["runSetups"]["nodes"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|setup| &setup["supervisor"])
-        .collect();
+    let all: Vec<&Value> = each(&answer["runSetups"]["nodes"]).map(|setup| &setup["supervisor"]).collect();
     let fitting: Vec<&&Value> =
         all.iter().filter(|each| wanted.is_none_or(|wanted| each["name"] == wanted)).collect();
     let choices: String =
@@ -152,7 +147,7 @@ async fn follow(client: &Client, id: &str) -> anyhow::Result<()> {
             }
         };
         failures = 0;
-        for update in page["items"].as_array().into_iter().flatten() {
+        for update in each(&page["items"]) {
             after = text(&update["cursor"]);
             if std::mem::replace(&mut notice, update["notice"].clone()) != notice {
                 writeln!(progress, "  {}", text(&notice))?;
@@ -175,7 +170,7 @@ async fn follow(client: &Client, id: &str) -> anyhow::Result<()> {
 
 fn print_outcome(run: &Value) -> std::io::Result<()> {
     let (mut out, mut notes) = (std::io::stdout(), std::io::stderr());
-    let list = |key: &str| run[key].as_array().into_iter().flatten();
+    let list = |key: &str| each(&run[key]);
     for each in list("enactments").filter(|each| each["action"] != "allow") {
         let shadow = if each["shadow"] == true { ", in shadow" } else { "" };
         writeln!(

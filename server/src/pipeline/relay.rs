@@ -101,8 +101,8 @@ impl Pipeline {
         let named =
             checked.iter().filter(|(names_agent, _)| *names_agent).map(|(_, alert)| &*alert.event.agent);
         let own = own_agents(caller, &Vec::from_iter(named.collect::<BTreeSet<_>>())).await?;
-        let has_home = own_supervisor(caller).await?.is_some()
-            || self.rules.latest(caller).await?.default_root().is_some();
+        let own_home = own_supervisor(caller).await?;
+        let has_home = own_home.is_some() || self.rules.latest(caller).await?.default_root().is_some();
         let (mut of_agents, mut others) = (Vec::new(), Vec::new());
         for (names_agent, alert) in checked {
             if !names_agent || !own.contains(&alert.event.agent) {
@@ -113,31 +113,25 @@ impl Pipeline {
             others.extend((alert.is_end() && has_home).then(|| Checked { is_echo: true, ..alert.clone() }));
             of_agents.push(alert);
         }
-        let receipt = self.relay_together(caller, &of_agents, &others).await?;
-        refusal.map_or(Ok(receipt), Err)
-    }
-
-    async fn relay_together(
-        &self,
-        caller: &Caller,
-        of_agents: &[Checked],
-        others: &[Checked],
-    ) -> Result<Receipt> {
-        let others = match others {
-            [] if of_agents.is_empty() => return Ok(Receipt::default()),
-            [] => None,
-            alerts => {
-                let own = own_supervisor(caller).await?;
-                let home = match own {
-                    Some(id) => id,
-                    None => self.default_root(caller).await?,
-                };
-                let teams_under = own.or(caller.bound_agent().and(Some(home)));
-                Some(Others { home, teams_under, alerts: alerts.to_vec() })
-            }
+        if of_agents.is_empty() && others.is_empty() {
+            return refusal.map_or(Ok(Receipt::default()), Err);
+        }
+        let others = if others.is_empty() {
+            None
+        } else {
+            let home = match own_home {
+                Some(id) => id,
+                None => self.default_root(caller).await?,
+            };
+            Some(Others {
+                home,
+                teams_under: own_home.or(caller.bound_agent().and(Some(home))),
+                alerts: others,
+            })
         };
-        let (events, terms) = of_agents.iter().map(|alert| (alert.event.clone(), alert.term)).unzip();
-        self.hand_in(caller, Work::Relay(Relay { events, terms, others })).await
+        let (events, terms) = of_agents.into_iter().map(|alert| (alert.event, alert.term)).unzip();
+        let receipt = self.hand_in(caller, Work::Relay(Relay { events, terms, others })).await?;
+        refusal.map_or(Ok(receipt), Err)
     }
 
     async fn default_root(&self, caller: &Caller) -> Result<Id> {

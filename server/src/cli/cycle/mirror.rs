@@ -6,7 +6,12 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use watchbill_policy::Digest;
 
-use crate::{cli::text, client, cycle::record::FORMAT, encoding::read_text_file};
+use crate::{
+    cli::{each, text},
+    client,
+    cycle::record::FORMAT,
+    encoding::read_text_file,
+};
 
 const ENTRIES_AT_ONCE: usize = 100;
 
@@ -23,10 +28,6 @@ fn usual_folder() -> anyhow::Result<PathBuf> {
     let data = dirs::data_dir().context("there is no data folder for this user; pass --mirror")?;
     let server = Digest::of(&json!(client::server_from_environment()?.as_str()));
     Ok(data.join("watchbill/mirrors").join(server.to_string()))
-}
-
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn path_of(record: &Value) -> String {
