@@ -128,6 +128,9 @@ pub struct Model {
     pub last_seen_at: Option<Timestamp>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    /// Goes up with every write, which is how a copy in memory is proved current.
+    #[serde(skip)]
+    pub version: i64,
 }
 
 impl Model {

@@ -9,6 +9,9 @@ pub struct Model {
     pub id: i32,
     pub seq: i64,
     pub hash: String,
+    /// The last entry that has been pruned, from which the chain now starts.
+    pub pruned_seq: i64,
+    pub pruned_hash: String,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

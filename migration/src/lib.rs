@@ -18,6 +18,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0007_connections", include_str!("m0007_connections.sql"))),
             Box::new(Script("m0008_cycle", include_str!("m0008_cycle.sql"))),
             Box::new(Script("m0009_compatibility", include_str!("m0009_compatibility.sql"))),
+            Box::new(Script("m0010_upkeep", include_str!("m0010_upkeep.sql"))),
         ]
     }
 }

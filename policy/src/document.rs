@@ -9,7 +9,7 @@ use crate::{
     diagnostic::{Diagnostic, Diagnostics, Position},
     field::Field,
     learning::Learning,
-    record::{Part, Record},
+    record::{Occasion, Record},
     run::Rule,
     situation::{Scope, Situation},
     source::{self, Fields, Node, read_list},
@@ -190,11 +190,15 @@ impl Policy {
 
     /// Whether the policy judges this record in live traffic.
     pub fn judges(&self, record: &Record) -> bool {
-        match record.facts.part {
+        self.judges_on(record.occasion())
+    }
+
+    pub fn judges_on(&self, occasion: Occasion) -> bool {
+        match occasion {
             _ if self.rule.is_some() => false,
-            Part::Release => false,
-            part if self.is_guard() => part == Part::Check,
-            _ => self.judges_kind(record.event.kind),
+            Occasion::Release => false,
+            Occasion::Check => self.is_guard() || self.judges_kind(EventKind::ToolCall),
+            Occasion::Event(kind) => !self.is_guard() && self.judges_kind(kind),
         }
     }
 

@@ -65,6 +65,14 @@ pub struct AllowedCall {
     pub at: DateTime<Utc>,
 }
 
+/// All that decides which policies judge a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Occasion {
+    Event(EventKind),
+    Check,
+    Release,
+}
+
 impl Part {
     fn is_report(&self) -> bool {
         *self == Self::Report
@@ -74,6 +82,14 @@ impl Part {
 impl Record {
     pub fn at(&self) -> DateTime<Utc> {
         self.event.at.unwrap_or(self.received_at)
+    }
+
+    pub fn occasion(&self) -> Occasion {
+        match self.facts.part {
+            Part::Check => Occasion::Check,
+            Part::Release => Occasion::Release,
+            Part::Report | Part::Result(_) => Occasion::Event(self.event.kind),
+        }
     }
 
     /// Events without a conversation share the one with no name.

@@ -99,7 +99,7 @@ fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
 
 /// Keys may hold dots themselves (`app.kubernetes.io/name`), so every split is tried, shortest key first.
 fn descend_object<'a>(object: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
-    path.match_indices('.')
-        .find_map(|(dot, _)| descend(object.get(&path[..dot])?, &path[dot + 1..]))
+    let mut dots = path.bytes().enumerate().filter(|(_, byte)| *byte == b'.');
+    dots.find_map(|(dot, _)| descend(object.get(&path[..dot])?, &path[dot + 1..]))
         .or_else(|| object.get(path))
 }

@@ -1,5 +1,6 @@
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use watchbill_policy::DigestKey;
 
@@ -8,19 +9,30 @@ use crate::{
     config::Config,
     db::{Db, Lock, Tx},
     error::Result,
-    feed::Actor,
+    feed::{Actor, Tail},
     meters::Meters,
     outbound::Outbound,
 };
 
 /// What every operation needs. Cheap to clone.
 #[derive(Clone)]
-pub struct App {
+pub struct App(pub Arc<Shared>);
+
+impl Deref for App {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+pub struct Shared {
     pub db: Db,
     pub clock: Clock,
     pub config: Arc<Config>,
     /// Makes the digests of calls and of masked values.
     pub digest_key: Arc<DigestKey>,
+    pub tail: watch::Sender<Tail>,
     pub outbound: Outbound,
     pub meters: Arc<Meters>,
     /// Cancelled when the server starts to stop. Anything that waits must end on it.

@@ -21,7 +21,7 @@ pub async fn load(db: &Db, clock: &Clock, config: &Arc<Config>, fresh: String) -
     let tx = Tx::begin(db, clock, config.clone(), Actor::system(), Lock::Shared).await?;
     let keep_first = OnConflict::column(digest_key::Column::Id).do_nothing().to_owned();
     let row = digest_key::Model { id: 1, secret: fresh }.into_active_model();
-    bulk::insert_all_or(&tx, vec![row], Some(keep_first)).await?;
+    bulk::insert_all_or(&tx, vec![row], keep_first).await?;
     let stored = digest_key::Entity::find()
         .one(&tx)
         .await?

@@ -98,6 +98,10 @@ impl Error {
         Self::new(Kind::Unavailable, message).with("retry_after", 1)
     }
 
+    pub fn database_away() -> Self {
+        Self::unavailable("the database is unavailable; try again")
+    }
+
     /// Logs the cause, and tells the caller only that there was one.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "internal error");
@@ -127,7 +131,7 @@ impl From<DbErr> for Error {
     fn from(error: DbErr) -> Self {
         if is_transient(&error) {
             tracing::warn!(%error, "the database is unavailable");
-            return Self::unavailable("the database is unavailable; try again");
+            return Self::database_away();
         }
         Self::internal(error)
     }
@@ -141,12 +145,16 @@ fn is_transient(error: &DbErr) -> bool {
         _ => return false,
     };
     match &**cause {
-        sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
+        sqlx::Error::Io(_)
+        | sqlx::Error::Protocol(_)
+        | sqlx::Error::Tls(_)
+        | sqlx::Error::PoolTimedOut
+        | sqlx::Error::PoolClosed => true,
         sqlx::Error::Database(refusal) => refusal.code().is_some_and(|code| match code.len() {
-            // PostgreSQL's classes: connection, rollback (deadlock), resources, shutdown.
-            5 => ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class)),
-            // SQLite's busy, locked and full, in the low byte of an extended code.
-            _ => code.parse::<u32>().is_ok_and(|code| [5, 6, 13].contains(&(code & 0xff))),
+            // PostgreSQL's classes: connection, a transaction timed out or on a standby, deadlock, resources, shutdown.
+            5 => ["08", "25P03", "25006", "40", "53", "57"].iter().any(|class| code.starts_with(class)),
+            // SQLite's busy, locked, failed I/O and full, in the low byte of an extended code.
+            _ => code.parse::<u32>().is_ok_and(|code| [5, 6, 10, 13].contains(&(code & 0xff))),
         }),
         _ => false,
     }

@@ -21,6 +21,7 @@ mod learning;
 mod manifest;
 mod monitor;
 mod replay;
+mod retention;
 mod runs;
 mod traces;
 

@@ -1,6 +1,6 @@
 //! Limits on how often something may be done, by the server's clock.
 
-use std::{hash::Hash, time::Duration};
+use std::{hash::Hash, num::NonZeroU32, time::Duration};
 
 use governor::{Quota, RateLimiter, middleware::NoOpMiddleware, state::keyed::HashMapStateStore};
 
@@ -14,20 +14,32 @@ const KEYS_BEFORE_SWEEP: usize = 10_000;
 
 pub struct Limiter<K: Hash + Eq + Clone> {
     what: &'static str,
+    burst: NonZeroU32,
     limiter: RateLimiter<K, HashMapStateStore<K>, Clock, NoOpMiddleware<Duration>>,
 }
 
 impl<K: Hash + Eq + Clone> Limiter<K> {
     /// `what` completes "too many …".
     pub fn new(what: &'static str, quota: Quota, clock: &Clock) -> Self {
-        Self { what, limiter: RateLimiter::hashmap_with_clock(quota, clock.clone()) }
+        Self {
+            what,
+            burst: quota.burst_size(),
+            limiter: RateLimiter::hashmap_with_clock(quota, clock.clone()),
+        }
     }
 
     pub fn admit(&self, key: &K) -> Result<()> {
+        self.admit_many(key, 1)
+    }
+
+    /// More than the quota can ever hold counts as all of it.
+    pub fn admit_many(&self, key: &K, count: usize) -> Result<()> {
+        let count =
+            NonZeroU32::new(count.try_into().unwrap_or(u32::MAX)).unwrap_or(NonZeroU32::MIN).min(self.burst);
         if self.limiter.len() > KEYS_BEFORE_SWEEP {
             self.limiter.retain_recent();
         }
-        self.limiter.check_key(key).map_err(|refusal| {
+        self.limiter.check_key_n(key, count).map_err(Error::internal)?.map_err(|refusal| {
             let now = governor::clock::Clock::now(self.limiter.clock());
             Error::rate_limited(self.what, refusal.wait_time_from(now))
         })

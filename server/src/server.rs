@@ -13,8 +13,9 @@ use tokio_util::{
 use crate::{
     accounts::{SignInThrottle, random_hex, sessions},
     alerts,
-    app::App,
-    approvals,
+    app::{App, Shared},
+    approvals, audit,
+    auth::RecentTokens,
     clock::Clock,
     config::Config,
     cycle::Cycles,
@@ -22,7 +23,7 @@ use crate::{
     digest_key,
     gateway::Gateway,
     graphql::Schema,
-    http::{self, Services},
+    http::{self, Parts, Services},
     inbox, interventions,
     jobs::Worker,
     learning,
@@ -30,6 +31,7 @@ use crate::{
     notify,
     pipeline::Pipeline,
     replay::Backtests,
+    retention::Retention,
     roadmaps,
     runs::{self, Runner},
     toolbox, traces,
@@ -47,6 +49,7 @@ pub struct Server {
     /// intervention waits behind a backtest, and no page behind a model.
     workers: Vec<(Arc<Worker>, usize)>,
     monitor: Monitor,
+    retention: Retention,
     tasks: TaskTracker,
     _batcher: AbortOnDropHandle<()>,
 }
@@ -120,15 +123,16 @@ impl Server {
         let db = Db::open(&config.database_url()?).await?;
         let config = Arc::new(config);
         let digest_key = Arc::new(digest_key::load(&db, &clock, &config, random_hex::<32>()?).await?);
-        let app = App {
+        let app = App(Arc::new(Shared {
             db,
             clock,
             config,
             digest_key,
+            tail: Default::default(),
             outbound: Default::default(),
             meters: Arc::default(),
             stopping: CancellationToken::new(),
-        };
+        }));
 
         let (pipeline, batcher) = Pipeline::new(app.clone());
         let throttle = Arc::new(SignInThrottle::new(&app.clock));
@@ -137,6 +141,7 @@ impl Server {
         let cycles = Cycles::new(app.clone(), runner.clone());
         let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone(), cycles.clone());
         let monitor = Monitor::new(app.clone(), pipeline.clone());
+        let retention = Retention::new(app.clone(), pipeline.rules().clone());
         let schema = Schema::new(
             &app,
             pipeline.clone(),
@@ -147,7 +152,8 @@ impl Server {
             throttle.clone(),
         );
         let tasks = TaskTracker::new();
-        let router = http::router(Services {
+        let router = http::router(Services(Arc::new(Parts {
+            recent_tokens: RecentTokens::new(&app),
             app: app.clone(),
             gateway: Gateway::new(pipeline.clone(), runner.toolbox.clone(), tasks.clone()),
             pipeline,
@@ -158,14 +164,16 @@ impl Server {
             schema,
             throttle,
             sockets: tasks.clone(),
-        });
+        })));
         // Without this, small replies and socket messages wait on Nagle's algorithm.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
         tasks.spawn(serving.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
 
+        tasks.spawn(app.stopping.clone().run_until_cancelled_owned(app.db.clone().keep_up()));
+        tasks.spawn(app.stopping.clone().run_until_cancelled_owned(audit::keep_tail(app.clone())));
         let _batcher = AbortOnDropHandle::new(tokio::spawn(batcher.run()));
-        Ok(Self { workers, app, monitor, tasks, _batcher })
+        Ok(Self { workers, app, monitor, retention, tasks, _batcher })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -187,6 +195,12 @@ impl Server {
             self.tasks.spawn(worker.clone().run_until_stopped(*at_once));
         }
         self.tasks.spawn(self.monitor.clone().run_until_stopped());
+        self.tasks.spawn(self.app.stopping.clone().run_until_cancelled_owned(self.retention.clone().run()));
+    }
+
+    /// Prunes and rolls up all the events that are due.
+    pub async fn run_retention(&self) -> anyhow::Result<()> {
+        Ok(self.retention.catch_up().await?)
     }
 
     /// Runs every job that is due, and those that they make due.

@@ -4,7 +4,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Trace,
+    Pin, Trace,
     operand::{check_operator, fit_operand},
     operator::Operator,
     trace::{MASKED, abridge},
@@ -72,6 +72,15 @@ impl Comparison {
 
     pub fn fields(&self) -> Vec<&Field> {
         [&self.field].into_iter().chain(self.operand.fields()).collect()
+    }
+
+    pub fn pin(&self) -> Option<Pin> {
+        let ValueTemplate::Constant(operand) = &self.operand else { return None };
+        match self.operator {
+            Operator::Equal => Pin::new(&self.field, [operand.as_str()]),
+            Operator::In => Pin::new(&self.field, operand.as_array()?.iter().map(Value::as_str)),
+            _ => None,
+        }
     }
 
     pub fn decide(&self, scope: Scope<'_>) -> Truth {

@@ -4,6 +4,7 @@ mod comparison;
 mod expression;
 mod operand;
 mod operator;
+mod pin;
 mod trace;
 mod window;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use comparison::Comparison;
 use expression::Expression;
+pub(crate) use pin::Pin;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub(crate) use trace::abridge;
@@ -125,6 +127,16 @@ impl Condition {
             Self::Window(window) => window.fields(),
             Self::Trigger(trigger) => trigger.fields(),
             Self::Always => Vec::new(),
+        }
+    }
+
+    pub fn pins(&self) -> Vec<Pin> {
+        match self {
+            Self::Comparison(comparison) => comparison.pin().into_iter().collect(),
+            Self::Expression(expression) => expression.pins.clone(),
+            Self::Composite(Connective::And, parts) => parts.iter().flat_map(Self::pins).collect(),
+            Self::Composite(Connective::Or, parts) => Pin::common_to(parts.iter().map(Self::pins)),
+            _ => Vec::new(),
         }
     }
 

@@ -53,6 +53,10 @@ impl Tracking {
         self.longest_window + if self.repeats { REPEATS_WITHIN } else { Duration::ZERO }
     }
 
+    pub fn longest_window(&self) -> Duration {
+        self.longest_window
+    }
+
     /// Whether a history kept for the one serves the other.
     pub fn remembers_the_same(&self, other: &Self) -> bool {
         self.repeats == other.repeats && self.measures.keys().eq(other.measures.keys())

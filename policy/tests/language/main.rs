@@ -5,6 +5,7 @@ mod anomalies;
 mod conditions;
 mod documents;
 mod expressions;
+mod fuzzed;
 mod guards;
 mod learning;
 mod masks;

@@ -1,8 +1,8 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
-use watchbill_policy::{Event, Limits, Policy, Truth};
+use watchbill_policy::{Event, Limits, Policy, PolicyIndex, Truth};
 
-use crate::{compare, composite, decide};
+use crate::{compare, composite, decide, parse};
 
 fn scalar() -> impl Strategy<Value = Value> {
     prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), ordered()]
@@ -29,6 +29,18 @@ fn condition() -> impl Strategy<Value = Value> {
             inner.clone().prop_map(|part| composite("NOT", &[part])),
             ("AND|OR", prop::collection::vec(inner, 1..4))
                 .prop_map(|(operator, parts)| composite(&operator, &parts)),
+        ]
+    })
+}
+
+/// An expression rich in tests for equal text. Each literal stands in `<…>`, to be written out in two ways.
+fn expression() -> impl Strategy<Value = String> {
+    let leaf = r"tool\.args\.[xy] (==|!=) <[ab]>|<[ab]> == tool\.args\.[xy]|tool\.args\.[xy] in \[(<[ab]>(, (<[ab]>|1))?)?\]|tool\.args\.z \+ 1 == 2";
+    leaf.prop_recursive(3, 12, 2, |inner| {
+        prop_oneof![
+            inner.clone().prop_map(|part| format!("!({part})")),
+            (inner.clone(), r"&&|\|\|", inner)
+                .prop_map(|(left, operator, right)| format!("({left} {operator} {right})")),
         ]
     })
 }
@@ -79,6 +91,25 @@ proptest! {
     }
 
     #[test]
+    fn the_index_leaves_out_only_policies_that_are_false(conditions in prop::collection::vec(condition(), 1..6), args in prop::collection::btree_map("[xyz]", scalar(), 0..4)) {
+        let policies: Vec<_> = conditions.iter().map(|condition| parse(condition).unwrap()).collect();
+        let asked = PolicyIndex::new(policies.iter().enumerate()).candidates(&json!({"tool": {"args": args}}));
+        prop_assert!(asked.is_sorted_by(|earlier, later| earlier < later));
+        for (place, condition) in conditions.iter().enumerate() {
+            prop_assert!(asked.contains(&place) || reference(condition, &json!(args)) == 0, "{condition}");
+        }
+    }
+
+    #[test]
+    fn an_expression_means_the_same_where_the_index_cannot_see_its_literals(source in expression(), args in prop::collection::btree_map("[xyz]", scalar(), 0..4)) {
+        let spelled = |open: &str, close: &str| json!(source.replace('<', open).replace('>', close));
+        let (plain, expected) = (spelled("'", "'"), decide(&spelled("('' + '", "')"), json!(args)));
+        prop_assert_eq!(decide(&plain, json!(args)), expected);
+        let asked = PolicyIndex::new([(0, &parse(&plain).unwrap())]).candidates(&json!({"tool": {"args": args}}));
+        prop_assert!(asked == [0] || expected == Truth::False);
+    }
+
+    #[test]
     fn a_damaged_document_is_read_or_refused_at_a_place_inside_it(at in any::<prop::sample::Index>(), cut in 0..8usize, noise in r#"[-\[\]{}:,&*!|>'"%@`#$\\ \t\r\né0a]{0,6}"#) {
         let mut source = include_str!("../../../examples/policies/quarantine-when-anomalous.yaml").to_owned();
         let start = at.index(source.len() - cut);
@@ -93,4 +124,18 @@ proptest! {
         let event = Event::from_json(json!({"agent": "a", "kind": "metric", "data": {text.clone(): [text]}, "metrics": {"m": number}}), 255).unwrap();
         prop_assert_eq!(serde_json::from_str::<Event>(&serde_json::to_string(&event).unwrap()).unwrap(), event);
     }
+}
+
+#[test]
+fn the_index_asks_only_about_the_tool_that_is_called() {
+    let of = |tool: &str| {
+        composite("AND", &[compare("tool.args.n", ">", json!(1)), compare("tool.name", "==", json!(tool))])
+    };
+    let conditions =
+        [of("a"), of("b"), json!("tool.name in ['b', 'c'] && tool.args.n > 1"), json!("tool.args.n > 1")];
+    let policies = conditions.map(|condition| parse(&condition).unwrap());
+    let index = PolicyIndex::new(policies.iter().enumerate());
+    assert_eq!(index.candidates(&json!({"tool": {"name": "a"}})), [0, 3]);
+    assert_eq!(index.candidates(&json!({"tool": {"name": "b"}})), [1, 2, 3]);
+    assert_eq!(index.candidates(&json!({})), [0, 1, 2, 3]);
 }

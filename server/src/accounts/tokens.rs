@@ -110,7 +110,8 @@ fn check_powers(caller: &Caller, tx: &Tx, input: &CreateTokenInput) -> Result<()
 
 /// Revoking a token twice changes nothing.
 pub async fn revoke(caller: &Caller, id: Id) -> Result<token::Model> {
-    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    // A new revision is what tells every node's pipeline.
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let token = token::Model { revoked_at: Some(tx.now), ..caller.fetch(&tx, id).await? };
     if !db::update_if(&tx, &token, Column::RevokedAt.is_null()).await? {
         return db::get(&tx, id).await;

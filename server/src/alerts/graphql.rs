@@ -2,11 +2,10 @@ use std::collections::BTreeMap;
 
 use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
 use futures_util::{Stream, future::try_join_all};
-use sea_orm::ColumnTrait;
 use watchbill_entity::{
     Escalation, Id, Timestamp, agent, alert,
     alert_group::{self, Severity},
-    feed_entry::{self, Topic},
+    feed_entry::Topic,
     firing, silence, supervisor, team,
 };
 
@@ -315,7 +314,7 @@ impl AlertSubscription {
         supervisor_id: Option<Id>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<AlertUpdate>> + use<>> {
-        let wanted = feed_entry::Column::Topic.eq(Topic::AlertGroup);
+        let wanted = Topic::AlertGroup.into();
         subscribe(ctx, supervisor_id, after, wanted, |entry| Ok(AlertUpdate { change: entry.into() })).await
     }
 }

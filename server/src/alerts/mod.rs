@@ -3,6 +3,7 @@
 
 mod attention;
 pub mod graphql;
+mod kept;
 mod raise;
 mod recover;
 mod reports;

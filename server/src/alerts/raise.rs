@@ -1,20 +1,17 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use sea_orm::{
-    ColumnTrait, EntityTrait, IntoActiveModel, PaginatorTrait, QueryFilter, QuerySelect, sea_query::LockType,
-};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, sea_query::LockType};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_entity::{
-    Id, JsonText, Timestamp, agent, alert,
+    Id, JsonText, Timestamp, agent,
     alert_group::{self, Column, Severity},
     firing, supervisor, team,
 };
 use watchbill_policy::{Digest, clip};
 
-use super::{attention, group_of, lock, recover, silences, unresolved};
+use super::{attention, group_of, kept::Kept, lock, recover, silences, unresolved};
 use crate::{
-    bulk,
     db::{self, Tx},
     error::Result,
     feed::Actor,
@@ -22,8 +19,6 @@ use crate::{
     jobs::{self, Job},
 };
 
-/// A group keeps this many of its latest alerts, so that a storm cannot swell it.
-const MAX_ALERTS: usize = 100;
 /// Past this many firings, new sets of labels count as their agent's one unlabelled firing.
 const MAX_FIRINGS: u64 = 1_000;
 const MAX_SUMMARY_CHARS: usize = 500;
@@ -122,14 +117,28 @@ impl<'a> Place<'a> {
             Some(id) => team::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?,
             None => None,
         };
-        // As JSON, so that no value can run into another, and two agents with no team have nothing in common.
-        let key = match (&team, agent) {
-            (Some(team), _) => json!({"alert": name, "team": team.id}),
-            (None, Some(agent)) => json!({"agent": agent.name, "alert": name}),
-            (None, None) => json!({"alert": name, "supervisor": supervisor_id}),
-        };
-        Ok(Self { agent, team, subject_id, supervisor_id, key: key.to_string() })
+        let key = group_key(name, team.as_ref().map(|team| team.id), agent, supervisor_id);
+        Ok(Self { agent, team, subject_id, supervisor_id, key })
     }
+}
+
+/// As JSON, so that no value can run into another, and two agents with no team have nothing in common.
+pub(super) fn group_key(
+    name: &str,
+    team_id: Option<Id>,
+    agent: Option<&agent::Model>,
+    supervisor_id: Id,
+) -> String {
+    let key = match (team_id, agent) {
+        (Some(team_id), _) => json!({"alert": name, "team": team_id}),
+        (None, Some(agent)) => json!({"agent": agent.name, "alert": name}),
+        (None, None) => json!({"alert": name, "supervisor": supervisor_id}),
+    };
+    key.to_string()
+}
+
+pub(super) fn fingerprint(subject_id: Id, labels: &BTreeMap<String, String>, is_reported: bool) -> String {
+    Digest::of(&json!([subject_id, labels, is_reported])).to_string()
 }
 
 pub(super) fn summary(
@@ -184,7 +193,9 @@ pub async fn raise(
         let until = silences::Cover::over(tx, &group).await?.until(&firing);
         group.silenced_until = if is_alone { until } else { until.min(group.silenced_until) };
     }
-    keep(tx, &mut group, vec![(place.agent.map(|agent| agent.id), new)]).await?;
+    let mut kept = Kept::default();
+    kept.add(tx, &mut group, vec![(place.agent.map(|agent| agent.id), new)]);
+    kept.save(tx).await?;
 
     match before {
         Some((severity, silenced_until)) => {
@@ -274,9 +285,7 @@ async fn count_firing(
     group: &alert_group::Model,
     new: &NewAlert,
 ) -> Result<(firing::Model, bool)> {
-    let fingerprint = |labels: &BTreeMap<String, String>| {
-        Digest::of(&json!([place.subject_id, labels, new.reported_at.is_some()])).to_string()
-    };
+    let fingerprint = |labels| fingerprint(place.subject_id, labels, new.reported_at.is_some());
     let firings = || firing::Entity::find().filter(firing::Column::GroupId.eq(group.id));
     let find = |labels| firings().filter(firing::Column::Fingerprint.eq(fingerprint(labels))).one(tx);
     let may_be_full = group.alert_count.unsigned_abs() > MAX_FIRINGS;
@@ -285,9 +294,11 @@ async fn count_firing(
         None if may_be_full && firings().count(tx).await? >= MAX_FIRINGS => (&none, find(&none).await?),
         known => (&new.labels, known),
     };
-    if let Some(known) = known {
+    if let Some(mut known) = known {
         let had_recovered = known.recovered_at.is_some();
-        return Ok((fire_again(tx, known, 1, new.reported_at, new.ends_at).await?, had_recovered));
+        fire_again(tx, &mut known, new).await?;
+        db::update(tx, &known).await?;
+        return Ok((known, had_recovered));
     }
     let mut first = firing::Model {
         id: Id::generate(),
@@ -310,46 +321,11 @@ async fn count_firing(
     Ok((first, true))
 }
 
-pub(super) async fn fire_again(
-    tx: &Tx,
-    known: firing::Model,
-    times: i64,
-    reported_at: Option<Timestamp>,
-    ends_at: Option<Timestamp>,
-) -> Result<firing::Model> {
-    let (count, reported_at) = (known.count + times, known.reported_at.max(reported_at));
-    let mut again =
-        firing::Model { count, reported_at, ends_at, last_at: tx.now, recovered_at: None, ..known };
-    recover::watch_end(tx, &mut again).await?;
-    db::update(tx, &again).await?;
-    Ok(again)
-}
-
-/// Stores alerts, each with its agent, and drops the oldest that the group has no room for.
-pub(super) async fn keep(
-    tx: &Tx,
-    group: &mut alert_group::Model,
-    mut alerts: Vec<(Option<Id>, NewAlert)>,
-) -> Result<()> {
-    let row = |(agent_id, new): (Option<Id>, NewAlert)| alert::Model {
-        id: Id::generate(),
-        group_id: group.id,
-        agent_id,
-        severity: new.severity,
-        summary: new.summary,
-        labels: JsonText(new.labels),
-        policy_id: new.policy_id,
-        created_at: tx.now,
-    };
-    let rows: Vec<_> = alerts.drain(alerts.len().saturating_sub(MAX_ALERTS)..).map(row).collect();
-    group.alert_ids.extend(rows.iter().map(|alert| alert.id));
-    bulk::insert_all(tx, rows.into_iter().map(IntoActiveModel::into_active_model).collect()).await?;
-    let excess = group.alert_ids.len().saturating_sub(MAX_ALERTS);
-    if excess > 0 {
-        let oldest = alert::Column::Id.is_in(group.alert_ids.drain(..excess));
-        alert::Entity::delete_many().filter(oldest).exec(tx).await?;
-    }
-    Ok(())
+/// The caller stores the firing.
+pub(super) async fn fire_again(tx: &Tx, firing: &mut firing::Model, new: &NewAlert) -> Result<()> {
+    (firing.count, firing.reported_at) = (firing.count + 1, firing.reported_at.max(new.reported_at));
+    (firing.ends_at, firing.last_at, firing.recovered_at) = (new.ends_at, tx.now, None);
+    recover::watch_end(tx, firing).await
 }
 
 pub(super) async fn note_repeat(tx: &Tx, actor: &Actor, group: &mut alert_group::Model) -> Result<()> {

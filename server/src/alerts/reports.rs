@@ -1,21 +1,22 @@
 //! The alerts that one transaction's events report. A storm is mostly repeats, and those change only
 //! counts, so they are gathered and stored together.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use sea_orm::EntityTrait;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, sea_query::LockType};
 use watchbill_entity::{
-    Id, Timestamp,
-    alert_group::{self, Severity},
-    team,
+    Id, Timestamp, agent,
+    alert_group::{self, Column, Severity},
+    firing, team,
 };
 use watchbill_policy::Alert;
 
-use super::{NewAlert, Source, raise, recover};
+use super::{CRASHED, MISSED_HEARTBEATS, NewAlert, Source, kept::Kept, raise, recover, unresolved};
 use crate::{
     api::grouped,
+    bulk,
     db::{self, Tx},
-    error::Result,
+    error::{Error, Result},
     feed::Actor,
     fleet::supervisors::Settings,
 };
@@ -42,7 +43,7 @@ impl Term {
 
 #[derive(Default)]
 pub struct Reports {
-    /// What this transaction has raised, and so holds the locks of: by subject and name, then by labels.
+    /// What is firing, and this transaction holds the locks of: by subject and name, then by labels.
     raised: HashMap<(Id, String), HashMap<BTreeMap<String, String>, Raised>>,
     repeats: Vec<Repeat>,
 }
@@ -62,6 +63,56 @@ struct Repeat {
 }
 
 impl Reports {
+    /// Finds at one go those of these agents' alerts that are firing already.
+    pub async fn expecting(tx: &Tx, mut alerts: Vec<(&agent::Model, &Settings, &Alert)>) -> Result<Self> {
+        // The server ends these by itself, and may do so in this very transaction.
+        alerts.retain(|(.., alert)| !alert.resolved && ![MISSED_HEARTBEATS, CRASHED].contains(&&*alert.name));
+        let team_ids = distinct(alerts.iter().filter_map(|(agent, ..)| agent.team_id));
+        let teams = team::Entity::find().order_by_asc(team::Column::Id).lock(LockType::NoKeyUpdate);
+        db::find_in(tx, teams, team::Column::Id, &team_ids).await?;
+        let key = |(agent, _, alert): &(&agent::Model, _, &Alert)| {
+            raise::group_key(&alert.name, agent.team_id, Some(agent), agent.supervisor_id)
+        };
+        let keys: Vec<String> = alerts.iter().map(key).collect();
+        let open = unresolved()
+            .filter(Column::Joinable.eq(true))
+            .filter(Column::RecoveredAt.is_null())
+            .order_by_asc(Column::Id);
+        let groups =
+            db::find_in(tx, open, Column::GroupKey, &distinct(keys.iter().map(String::as_str))).await?;
+        let groups: HashMap<_, _> =
+            groups.iter().map(|group| ((group.supervisor_id, &group.group_key), group)).collect();
+
+        let mut wanted = HashMap::new();
+        for ((agent, settings, alert), key) in alerts.into_iter().zip(&keys) {
+            let is_joined = |group: &&&alert_group::Model| {
+                tx.now.since(group.last_alert_at) <= settings.correlation_window()
+            };
+            if let Some(group) = groups.get(&(agent.supervisor_id, key)).filter(is_joined) {
+                wanted.insert((group.id, raise::fingerprint(agent.id, &alert.labels, true)), group.severity);
+            }
+        }
+        let pairs = wanted
+            .keys()
+            .map(|(group_id, fingerprint)| (group_id.to_string(), fingerprint.clone()))
+            .collect();
+        let key = [firing::Column::GroupId, firing::Column::Fingerprint];
+        let mut reports = Self::default();
+        for firing in bulk::find_pairs::<_, firing::Model>(tx, firing::Entity::find(), key, pairs).await? {
+            if let (Some(&severity), None) =
+                (wanted.get(&(firing.group_id, firing.fingerprint)), firing.recovered_at)
+            {
+                let raised = Raised { group_id: firing.group_id, firing_id: firing.id, severity };
+                reports
+                    .raised
+                    .entry((firing.subject_id, firing.name))
+                    .or_default()
+                    .insert(firing.labels.0, raised);
+            }
+        }
+        Ok(reports)
+    }
+
     pub async fn take(
         &mut self,
         tx: &Tx,
@@ -103,38 +154,75 @@ impl Reports {
 
     /// Stores the repeats that have gathered.
     pub async fn save(&mut self, tx: &Tx) -> Result<()> {
-        for (group_id, repeats) in grouped(std::mem::take(&mut self.repeats), |repeat| repeat.of.group_id) {
-            add_to(tx, db::get(tx, group_id).await?, repeats).await?;
+        let repeats = std::mem::take(&mut self.repeats);
+        if repeats.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        fire_again(tx, &repeats).await?;
+        let mut repeats = grouped(repeats, |repeat| repeat.of.group_id);
+        let groups =
+            db::find_in(tx, alert_group::Entity::find(), Column::Id, &distinct(repeats.keys().copied()))
+                .await?;
+        let team_ids = distinct(groups.iter().filter_map(|group| group.team_id));
+        let teams = db::find_in(tx, team::Entity::find(), team::Column::Id, &team_ids).await?;
+        let (mut kept, mut rows) = (Kept::default(), Vec::new());
+        for mut group in groups {
+            let repeats = repeats.remove(&group.id).unwrap_or_default();
+            let Some(last) = repeats.last() else { continue };
+            let (agent, team) = (
+                last.agent.as_ref().map(|(_, name)| &**name),
+                teams.iter().find(|team| Some(team.id) == group.team_id),
+            );
+            (group.alert_count, group.last_alert_at) = (group.alert_count + repeats.len() as i64, tx.now);
+            group.correlation_summary = raise::summary(&group, agent, team, &last.alert);
+            let sender = last.sender.clone();
+            kept.add(
+                tx,
+                &mut group,
+                repeats.into_iter().map(|repeat| (repeat.agent.map(|(id, _)| id), repeat.alert)).collect(),
+            );
+            raise::note_repeat(tx, &sender, &mut group).await?;
+            let alert_group::Model { id, alert_count, alert_ids, correlation_summary, announced_at, .. } =
+                group;
+            rows.push([
+                id.into(),
+                alert_count.into(),
+                alert_ids.into(),
+                correlation_summary.into(),
+                announced_at.into(),
+                tx.now.into(),
+            ]);
+        }
+        kept.save(tx).await?;
+        let columns = [
+            Column::Id,
+            Column::AlertCount,
+            Column::AlertIds,
+            Column::CorrelationSummary,
+            Column::AnnouncedAt,
+            Column::LastAlertAt,
+        ];
+        Ok(bulk::update_all(tx, alert_group::Entity, columns, None, rows).await?)
     }
 }
 
-async fn add_to(tx: &Tx, mut group: alert_group::Model, repeats: Vec<Repeat>) -> Result<()> {
-    let Some(last) = repeats.last() else { return Ok(()) };
-    let mut by_firing: HashMap<Id, (i64, Option<Timestamp>, Option<Timestamp>)> = HashMap::new();
-    for repeat in &repeats {
-        let (times, latest, ends_at) = by_firing.entry(repeat.of.firing_id).or_default();
-        (*times, *latest, *ends_at) =
-            (*times + 1, repeat.alert.reported_at.max(*latest), repeat.alert.ends_at);
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+async fn fire_again(tx: &Tx, repeats: &[Repeat]) -> Result<()> {
+    use firing::Column::{Count, EndsAt, Id as FiringId, LastAt, ReportedAt, ReviewAt};
+    let ids = distinct(repeats.iter().map(|repeat| repeat.of.firing_id));
+    let firings = db::find_in(tx, firing::Entity::find(), FiringId, &ids).await?;
+    let mut firings: HashMap<_, _> = firings.into_iter().map(|firing| (firing.id, firing)).collect();
+    for Repeat { of, alert, .. } in repeats {
+        let firing = firings.get_mut(&of.firing_id).ok_or_else(|| Error::internal("a firing has gone"))?;
+        raise::fire_again(tx, firing, alert).await?;
     }
-    for (id, (times, latest, ends_at)) in by_firing {
-        raise::fire_again(tx, db::get(tx, id).await?, times, latest, ends_at).await?;
-        group.alert_count += times;
-    }
-    let team = match group.team_id {
-        Some(id) => team::Entity::find_by_id(id).one(tx).await?,
-        None => None,
+    let row = |firing::Model { id, count, reported_at, ends_at, review_at, last_at, .. }| {
+        [id.into(), count.into(), reported_at.into(), ends_at.into(), review_at.into(), last_at.into()]
     };
-    let agent_name = last.agent.as_ref().map(|(_, name)| &**name);
-    group.correlation_summary = raise::summary(&group, agent_name, team.as_ref(), &last.alert);
-    let sender = last.sender.clone();
-    raise::keep(
-        tx,
-        &mut group,
-        repeats.into_iter().map(|repeat| (repeat.agent.map(|(id, _)| id), repeat.alert)).collect(),
-    )
-    .await?;
-    raise::note_repeat(tx, &sender, &mut group).await?;
-    Ok(db::update(tx, &group).await?)
+    let (columns, rows) =
+        ([FiringId, Count, ReportedAt, EndsAt, ReviewAt, LastAt], firings.into_values().map(row).collect());
+    Ok(bulk::update_all(tx, firing::Entity, columns, None, rows).await?)
 }

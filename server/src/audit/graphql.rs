@@ -1,18 +1,14 @@
 use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
 use futures_util::{Stream, StreamExt};
-use sea_orm::{
-    ColumnTrait,
-    sea_query::{Condition, IntoCondition},
-};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use watchbill_entity::{
     Id, Timestamp,
-    feed_entry::{self, Column, Topic},
+    feed_entry::{self, Topic},
     supervisor::{self, SupervisorStatus},
 };
 
-use super::AuditFilter;
+use super::{AuditFilter, Wanted};
 use crate::{
     api::{Paged, caller, object, page_cost, related},
     error::Error,
@@ -76,21 +72,26 @@ impl SupervisorEvent {
 
 /// A field of the record as it was just after the change.
 pub fn field_then<T: DeserializeOwned>(entry: &feed_entry::Model, field: &str) -> Result<T, Error> {
-    let payload: Value =
-        serde_json::from_str(entry.payload.as_deref().unwrap_or_default()).map_err(Error::internal)?;
+    let payload = entry.payload.as_deref().ok_or_else(|| Error::not_found("this entry has been erased"))?;
+    let payload: Value = serde_json::from_str(payload).map_err(Error::internal)?;
     T::deserialize(&payload[field]).map_err(Error::internal)
 }
 
-/// The feed as a subscription, with each entry turned into a `T`.
-pub async fn subscribe<T, C: IntoCondition>(
+/// The feed as a subscription, with each entry turned into a `T`. One that needs an erased payload is left out.
+pub async fn subscribe<T>(
     ctx: &Context<'_>,
     supervisor_id: Option<Id>,
     after: Option<String>,
-    wanted: C,
+    wanted: Wanted,
     view: fn(&feed_entry::Model) -> Result<T, Error>,
-) -> Result<impl Stream<Item = Result<T>> + use<T, C>> {
-    let entries = super::follow(caller(ctx), supervisor_id, after, wanted.into_condition()).await?;
-    Ok(entries.map(move |entry| Ok(view(&entry?)?)))
+) -> Result<impl Stream<Item = Result<T>> + use<T>> {
+    let entries = super::follow(caller(ctx), supervisor_id, after, wanted).await?;
+    Ok(entries.filter_map(move |placed| {
+        std::future::ready(match placed.map(|placed| (view(&placed.entry), placed)) {
+            Ok((Err(_), placed)) if placed.entry.payload.is_none() => None,
+            viewed => Some(viewed.and_then(|(viewed, _)| viewed).map_err(Into::into)),
+        })
+    }))
 }
 
 #[derive(Default)]
@@ -130,7 +131,7 @@ impl AuditSubscription {
         supervisor_id: Option<Id>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<Change>> + use<>> {
-        subscribe(ctx, supervisor_id, after, Condition::all(), |entry| Ok(entry.into())).await
+        subscribe(ctx, supervisor_id, after, Wanted::default(), |entry| Ok(entry.into())).await
     }
 
     /// Supervisors in a subtree being created, started, updated, moved, paused, resumed, failed,
@@ -141,7 +142,7 @@ impl AuditSubscription {
         supervisor_id: Option<Id>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<SupervisorEvent>> + use<>> {
-        subscribe(ctx, supervisor_id, after, Column::Topic.eq(Topic::Supervisor), |entry| {
+        subscribe(ctx, supervisor_id, after, Topic::Supervisor.into(), |entry| {
             Ok(SupervisorEvent { change: entry.into(), status: field_then(entry, "status")? })
         })
         .await

@@ -1,4 +1,4 @@
-use std::{ops::Deref, time::Duration};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 use sea_orm::ConnectionTrait;
 use watchbill_entity::{Id, Timestamp, agent, supervisor, token, user::Role};
@@ -46,7 +46,7 @@ pub struct Caller {
     pub groups: Vec<String>,
     pub expires_at: Option<Timestamp>,
     /// The stored token, if they came with one.
-    pub token: Option<token::Model>,
+    pub token: Option<Arc<token::Model>>,
     /// Set when the server acts for a run.
     pub run: Option<RunOrigin>,
 }
@@ -190,14 +190,16 @@ impl Caller {
 
     /// Refuses unless the caller may speak for `agent`, which stands under `supervisor`.
     pub fn require_agent(&self, agent: &agent::Model, supervisor: &supervisor::Model) -> Result<()> {
-        self.require_agent_name(&agent.name)?;
-        if self.fleet_token().is_some_and(|token| agent.registered_by != Some(token)) {
-            return Err(Error::forbidden(format!(
-                "this fleet token did not register the agent `{}`",
-                agent.name
-            )));
+        self.require_voice(&agent.name, agent.registered_by, supervisor.is_within(self.scope))
+    }
+
+    /// The same, from the little of an agent that decides it.
+    pub fn require_voice(&self, name: &str, registered_by: Option<Id>, is_in_scope: bool) -> Result<()> {
+        self.require_agent_name(name)?;
+        if self.fleet_token().is_some_and(|token| registered_by != Some(token)) {
+            return Err(Error::forbidden(format!("this fleet token did not register the agent `{name}`")));
         }
-        if supervisor.is_within(self.scope) { Ok(()) } else { Err(out_of_scope()) }
+        if is_in_scope { Ok(()) } else { Err(out_of_scope()) }
     }
 
     pub fn is_user(&self) -> bool {

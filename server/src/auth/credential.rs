@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use watchbill_entity::{session, token, user, user::Role};
 
@@ -54,14 +56,14 @@ pub async fn authenticate(app: &App, credential: &Credential) -> Result<Caller> 
             })
         }
         Credential::Token(hash) => {
-            let token = valid_token(app, hash).await?;
+            let token = db::in_time(db::ANSWER_DEADLINE, valid_token(app, hash)).await?;
             Ok(Caller {
                 actor: Actor::token(&token),
                 role: token.role,
                 scope: token.supervisor_id,
                 can_approve: token.can_approve,
                 expires_at: token.expires_at,
-                token: Some(token),
+                token: Some(Arc::new(token)),
                 ..without_rights
             })
         }
@@ -80,12 +82,14 @@ pub async fn authenticate(app: &App, credential: &Credential) -> Result<Caller> 
     }
 }
 
+pub fn revoked() -> Error {
+    Error::unauthenticated("the token has been revoked")
+}
+
 async fn valid_token(app: &App, hash: &str) -> Result<token::Model> {
     match token::Entity::find().filter(token::Column::SecretHash.eq(hash)).one(&app.db).await? {
         None => Err(Error::unauthenticated("the token is not known to this server")),
-        Some(token) if token.revoked_at.is_some() => {
-            Err(Error::unauthenticated("the token has been revoked"))
-        }
+        Some(token) if token.revoked_at.is_some() => Err(revoked()),
         Some(token) if token.expires_at.is_some_and(|end| end <= app.clock.now()) => {
             Err(Error::unauthenticated("the token has expired"))
         }

@@ -3,8 +3,10 @@
 
 mod caller;
 mod credential;
+mod recent;
 mod subtree;
 
 pub use caller::{Caller, Permission, RunOrigin};
-pub use credential::{Credential, authenticate};
+pub use credential::{Credential, authenticate, revoked};
+pub use recent::RecentTokens;
 pub use subtree::Subtree;

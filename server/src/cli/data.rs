@@ -62,9 +62,10 @@ pub fn audit(Audit::Verify(Verify { head, common }): Audit) -> anyhow::Result<Ex
     let in_words = match (&verdict.fault, &verdict.head) {
         (Some(fault), _) => format!("The audit log is not intact: {fault}."),
         (None, head) => format!(
-            "The audit log is intact. Entries: {}. Erased payloads: {}.\nKeep its head elsewhere, for --head: {}",
+            "The audit log is intact. Entries: {}. Erased payloads: {}. Pruned before them: {}.\nKeep its head elsewhere, for --head: {}",
             verdict.entries,
             verdict.erased,
+            verdict.pruned,
             head.as_deref().unwrap_or_default()
         ),
     };

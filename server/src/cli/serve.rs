@@ -5,6 +5,11 @@ use std::{
     path::PathBuf,
 };
 
+use nix::sys::{
+    resource::{Resource, getrlimit, setrlimit},
+    signal::Signal,
+};
+use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
 
 use crate::{
@@ -13,6 +18,8 @@ use crate::{
     logging,
     server::Server,
 };
+
+const OPEN_FILES: u64 = 65_536;
 
 #[derive(clap::Args)]
 #[command(
@@ -55,6 +62,15 @@ fn secrets() -> BTreeMap<String, String> {
     named.filter(|(_, value)| !value.is_empty()).collect()
 }
 
+/// The usual 1,024 open files are too few for a fleet, and a write past a quota should fail and not kill.
+fn make_room() -> anyhow::Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    if let Err(error) = setrlimit(Resource::RLIMIT_NOFILE, hard.min(OPEN_FILES).max(soft), hard) {
+        tracing::warn!(%error, "cannot raise the limit of {soft} open files");
+    }
+    Ok(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32)).map(drop)?)
+}
+
 pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) -> anyhow::Result<()> {
     logging::start(arguments.log_format, &arguments.log)?;
     let file = arguments.config.as_deref().map(Config::from_file).transpose()?.unwrap_or_default();
@@ -68,6 +84,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         ..file
     };
 
+    make_room()?;
     let server = Server::start(config, Clock::System).await?;
     server.run_jobs_in_background();
     tracing::info!(address = %server.address(), version = env!("CARGO_PKG_VERSION"), "listening");

@@ -1,10 +1,11 @@
 //! The server's settings, as the config file spells them.
 
+mod limits;
+mod retention;
 mod sensor;
 
 use std::{
-    collections::BTreeMap, net::SocketAddr, num::NonZeroU32, ops::RangeInclusive, path::Path, sync::Arc,
-    time::Duration,
+    collections::BTreeMap, net::SocketAddr, ops::RangeInclusive, path::Path, sync::Arc, time::Duration,
 };
 
 use anyhow::{Context, anyhow, ensure};
@@ -13,11 +14,10 @@ use tokio::process::Command;
 use url::Url;
 use watchbill_entity::language_model::{EmptyContent, ModelProvider, ModelSettings};
 
-pub use self::sensor::Sensor;
+pub use self::{limits::Limits, retention::Retention, sensor::Sensor};
 use crate::tool::Tool;
 
 const HOUR: Duration = Duration::from_secs(3600);
-const MIB: usize = 1 << 20;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +32,7 @@ pub struct Config {
     #[serde(deserialize_with = "duration")]
     pub session_lifetime: Duration,
     pub limits: Limits,
+    pub retention: Retention,
     pub models: BTreeMap<String, Model>,
     /// The model of supervisors that name none.
     pub default_model: Option<String>,
@@ -132,24 +133,6 @@ fn usual_retries() -> u8 {
     2
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub body_bytes: usize,
-    pub event_bytes: usize,
-    pub events_per_request: usize,
-    pub policy_bytes: usize,
-    pub condition_depth: usize,
-    pub name_chars: usize,
-    pub text_chars: usize,
-    pub graphql_depth: usize,
-    pub graphql_complexity: usize,
-    pub page_size: usize,
-    pub held_calls_per_agent: usize,
-    pub run_context_bytes: usize,
-    pub backtests_per_second: NonZeroU32,
-}
-
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -159,6 +142,7 @@ impl Default for Config {
             approval_deadline: HOUR,
             session_lifetime: HOUR * 24 * 7,
             limits: Limits::default(),
+            retention: Retention::default(),
             admin_token: None,
             models: BTreeMap::new(),
             default_model: None,
@@ -168,37 +152,6 @@ impl Default for Config {
             alignment_model: None,
             alignment_interval: minute(),
             secrets: BTreeMap::new(),
-        }
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        let policy = watchbill_policy::Limits::default();
-        Self {
-            body_bytes: 16 * MIB,
-            event_bytes: MIB,
-            events_per_request: 10_000,
-            policy_bytes: policy.document_bytes,
-            condition_depth: policy.condition_depth,
-            name_chars: policy.name_chars,
-            text_chars: 10_000,
-            graphql_depth: 20,
-            graphql_complexity: 50_000,
-            page_size: 500,
-            held_calls_per_agent: 100,
-            run_context_bytes: MIB,
-            backtests_per_second: NonZeroU32::MIN.saturating_add(9),
-        }
-    }
-}
-
-impl Limits {
-    pub(crate) fn for_policies(&self) -> watchbill_policy::Limits {
-        watchbill_policy::Limits {
-            document_bytes: self.policy_bytes,
-            condition_depth: self.condition_depth,
-            name_chars: self.name_chars,
         }
     }
 }
@@ -336,10 +289,16 @@ impl Config {
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    duration_up_to(365, deserializer)
+}
+
+fn duration_up_to<'de, D: Deserializer<'de>>(days: u32, deserializer: D) -> Result<Duration, D::Error> {
     let text = String::deserialize(deserializer)?;
-    let allowed = Duration::from_secs(1)..=HOUR * 24 * 365;
+    let allowed = Duration::from_secs(1)..=HOUR * 24 * days;
     humantime::parse_duration(&text.to_lowercase())
         .ok()
         .filter(|duration| allowed.contains(duration))
-        .ok_or_else(|| de::Error::custom("expected a duration from `1s` to `365d`, such as `30m`"))
+        .ok_or_else(|| {
+            de::Error::custom(format!("expected a duration from `1s` to `{days}d`, such as `30m`"))
+        })
 }

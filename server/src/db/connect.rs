@@ -21,7 +21,7 @@ use super::{
     version::{self, MIGRATIONS_TABLE, Version},
 };
 
-const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_SIZE: u32 = 8;
 
 /// The file of a SQLite URL, or `None` for PostgreSQL.
@@ -66,7 +66,8 @@ impl Db {
                 .with_context(|| format!("cannot open the database at {}", path.display()))?,
             None => open_postgres(url).await.context("cannot connect to PostgreSQL")?,
         };
-        Ok(Self { reader, writer, wakers: Default::default() })
+        let line = (writer.get_database_backend() == DbBackend::Sqlite).then(Default::default);
+        Ok(Self { reader, writer, line, wakers: Default::default() })
     }
 
     /// All or nothing, and one node at a time. Gives the migrations that it has applied.
@@ -119,6 +120,7 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, Databas
         .synchronous(SqliteSynchronous::Full)
         .foreign_keys(true)
         .busy_timeout(ACQUIRE_TIMEOUT)
+        .row_buffer_size(1024)
         .disable_statement_logging();
     let pool = |size| {
         SqlitePoolOptions::new()
@@ -126,16 +128,25 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, Databas
             .acquire_timeout(ACQUIRE_TIMEOUT)
             .test_before_acquire(false)
     };
-    let writer = pool(1).connect_with(options.clone()).await?;
+    let writing = (options.clone().statement_cache_capacity(500))
+        .pragma("cache_size", "-16000")
+        .pragma("temp_store", "MEMORY")
+        .pragma("wal_autocheckpoint", std::env::var("X_AUTO").unwrap_or("10000".into()))
+        .pragma("journal_size_limit", "67108864")
+        // What is erased or pruned must not linger in the file.
+        .pragma("secure_delete", "ON");
+    let writer = pool(1).connect_with(writing).await?;
     let reader = pool(POOL_SIZE).connect_with(options.pragma("query_only", "ON")).await?;
     Ok((reader.into(), writer.into()))
 }
 
 async fn open_postgres(url: &str) -> anyhow::Result<(DatabaseConnection, DatabaseConnection)> {
-    let options = url
-        .parse::<PgConnectOptions>()?
-        // A node that freezes inside a transaction must not hold its locks for ever.
-        .options([("idle_in_transaction_session_timeout", "30s"), ("client_min_messages", "warning")])
+    let options = url.parse::<PgConnectOptions>()?;
+    // A node that freezes inside a transaction must not hold its locks for ever.
+    let usual = [("idle_in_transaction_session_timeout", "10s"), ("client_min_messages", "warning")];
+    let own = options.get_options().unwrap_or_default().to_owned();
+    let options = options
+        .options(usual.into_iter().filter(|(name, _)| !own.contains(name)))
         .disable_statement_logging();
     // A pool would retry until its timeout and then hide the cause.
     options.connect().await?.close().await?;

@@ -2,18 +2,34 @@
 
 pub mod backup;
 mod connect;
+mod group;
+mod hints;
 mod rows;
 pub mod transfer;
 mod tx;
+mod upkeep;
 mod version;
 mod wakers;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-pub use rows::{Record, among, find_in, get, insert, lock, put, update, update_if};
+pub use rows::{Record, among, delete_in, find_in, find_in_as, get, insert, lock, put, update, update_if};
 use sea_orm::DatabaseConnection;
 pub use tx::{Lock, Tx, revision};
 pub use wakers::{Wake, Wakers, woken};
+
+use crate::error::{Error, Result};
+
+/// Longer than a frozen node can hold its locks.
+pub const ANSWER_DEADLINE: Duration = Duration::from_secs(20);
+
+/// A database that is frozen or cut off gives no error of its own.
+pub async fn in_time<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(deadline, work).await.unwrap_or_else(|_| {
+        tracing::warn!("the database has not answered in {deadline:?}");
+        Err(Error::database_away())
+    })
+}
 
 /// The database. Queries on it read; writing takes a [`Tx`].
 #[derive(Clone)]
@@ -21,6 +37,8 @@ pub struct Db {
     reader: DatabaseConnection,
     /// On SQLite, a pool of one, so that writers queue here instead of failing as locked.
     writer: DatabaseConnection,
+    /// Only on SQLite.
+    line: Option<group::Line>,
     pub wakers: Arc<Wakers>,
 }
 

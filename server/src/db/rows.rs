@@ -1,15 +1,15 @@
 //! Reading and writing whole rows.
 
 use sea_orm::{
-    ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
-    QuerySelect, Select, Value,
-    sea_query::{Condition, IntoCondition, LockType},
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, DeleteMany, EntityTrait, IntoActiveModel,
+    QueryFilter, QuerySelect, Select, Value,
+    sea_query::{Condition, Expr, IntoCondition, LockType},
 };
 use watchbill_entity::{self as entity, Id};
 
 use super::Tx;
 use crate::{
-    bulk::{MAX_LIST, insert_all},
+    bulk::{MAX_LIST, insert_all, padded},
     error::{Error, Result},
 };
 
@@ -22,26 +22,32 @@ pub trait Record:
     const NOUN: &'static str;
     const ID: <Self::Table as EntityTrait>::Column;
 
+    /// A column that every write adds one to.
+    const VERSION: Option<<Self::Table as EntityTrait>::Column>;
+
     fn id(&self) -> Id;
 }
 
 macro_rules! records {
-    ($($table:ident $noun:literal),+) => {$(
+    ($($table:ident $noun:literal $($version:ident)?),+) => {$(
         impl Record for entity::$table::Model {
             type Table = entity::$table::Entity;
             type Active = entity::$table::ActiveModel;
             const NOUN: &'static str = $noun;
             const ID: entity::$table::Column = entity::$table::Column::Id;
+            const VERSION: Option<entity::$table::Column> = records!(@version $table $($version)?);
 
             fn id(&self) -> Id {
                 self.id
             }
         }
     )+};
+    (@version $table:ident) => { None };
+    (@version $table:ident $version:ident) => { Some(entity::$table::Column::$version) };
 }
 
 records!(
-    agent "agent", alert "alert", alert_group "alert group", approval "approval", assignment "assignment",
+    agent "agent" Version, alert "alert", alert_group "alert group", approval "approval", assignment "assignment",
     budget "budget", command "command", halt "halt", price "price", proposal "proposal",
     instance "instance", intervention "intervention", job "job", policy "policy",
     policy_version "policy version", session "session", sign_in_link "sign-in link", supervisor "supervisor",
@@ -73,11 +79,37 @@ pub async fn find_in<E: EntityTrait, V: Into<Value> + Clone + Sync>(
     column: E::Column,
     values: &[V],
 ) -> Result<Vec<E::Model>> {
+    find_in_as(db, select, column, values).await
+}
+
+/// As [`find_in`], for a `select` of some columns.
+pub async fn find_in_as<R: sea_orm::FromQueryResult + Send, E: EntityTrait, V: Into<Value> + Clone + Sync>(
+    db: &impl ConnectionTrait,
+    select: Select<E>,
+    column: E::Column,
+    values: &[V],
+) -> Result<Vec<R>> {
     let mut rows = Vec::new();
     for chunk in values.chunks(MAX_LIST) {
-        rows.extend(select.clone().filter(column.is_in(chunk.iter().cloned())).all(db).await?);
+        rows.extend(select.clone().filter(is_in(column, chunk)).into_model().all(db).await?);
     }
     Ok(rows)
+}
+
+pub async fn delete_in<E: EntityTrait, V: Into<Value> + Clone + Sync>(
+    tx: &Tx,
+    delete: DeleteMany<E>,
+    column: E::Column,
+    values: &[V],
+) -> Result<()> {
+    for chunk in values.chunks(MAX_LIST) {
+        delete.clone().filter(is_in(column, chunk)).exec(tx).await?;
+    }
+    Ok(())
+}
+
+fn is_in<V: Into<Value> + Clone>(column: impl ColumnTrait, values: &[V]) -> Expr {
+    column.is_in(values.iter().cycle().take(padded(values.len())).cloned())
 }
 
 pub async fn insert<R: Record>(tx: &Tx, row: &R) -> Result<(), DbErr> {
@@ -98,11 +130,15 @@ pub async fn put<R: Record>(tx: &Tx, row: &R) -> Result<(), DbErr> {
 pub async fn update_if<R: Record>(tx: &Tx, row: &R, condition: impl IntoCondition) -> Result<bool, DbErr> {
     let mut values = row.clone().into_active_model().reset_all();
     values.not_set(R::ID);
-    let statement = R::Table::update_many().set(values).filter(R::ID.eq(row.id())).filter(condition);
-    Ok(statement.exec(tx).await?.rows_affected == 1)
+    let mut statement = R::Table::update_many().filter(R::ID.eq(row.id())).filter(condition);
+    if let Some(version) = R::VERSION {
+        values.not_set(version);
+        statement = statement.col_expr(version, sea_orm::sea_query::ExprTrait::add(Expr::col(version), 1));
+    }
+    Ok(statement.set(values).exec(tx).await?.rows_affected == 1)
 }
 
 /// `IN` for a caller's list of enum values, which may repeat one any number of times.
-pub fn among<V: Ord + Into<Value>>(column: impl ColumnTrait, values: Vec<V>) -> sea_orm::sea_query::Expr {
+pub fn among<V: Ord + Into<Value>>(column: impl ColumnTrait, values: Vec<V>) -> Expr {
     column.is_in(values.into_iter().collect::<std::collections::BTreeSet<_>>())
 }

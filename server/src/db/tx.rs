@@ -10,7 +10,7 @@ use sea_orm::{
 };
 use watchbill_entity::{Timestamp, revision};
 
-use super::{Db, Wake, Wakers};
+use super::{Db, Wake, Wakers, group::Turn, hints};
 use crate::{
     clock::Clock,
     config::Config,
@@ -25,13 +25,17 @@ use crate::{
 pub enum Lock {
     /// They stand still until it ends.
     Shared,
+    /// As `Shared`, and on SQLite it shares a commit with others of its kind. It then reads what is
+    /// not on disk yet, so it must tell nobody of anything unless it commits.
+    Grouped,
     /// It changes them, so it runs alone and starts a new revision.
     Exclusive,
 }
 
 /// A write transaction. Dropping it rolls it back. No I/O but its own queries may happen inside it.
 pub struct Tx {
-    transaction: DatabaseTransaction,
+    transaction: Arc<DatabaseTransaction>,
+    turn: Option<Turn>,
     wakers: Arc<Wakers>,
     pending: Mutex<Pending>,
     pub config: Arc<Config>,
@@ -41,9 +45,27 @@ pub struct Tx {
 }
 
 #[derive(Default)]
-struct Pending {
+pub(super) struct Pending {
     changes: Vec<Change>,
     wakes: HashSet<Wake>,
+}
+
+impl Pending {
+    pub fn extend(&mut self, later: Self) {
+        self.changes.extend(later.changes);
+        self.wakes.extend(later.wakes);
+    }
+
+    pub async fn commit(self, transaction: Arc<DatabaseTransaction>, wakers: &Wakers) -> Result<()> {
+        let transaction =
+            Arc::into_inner(transaction).ok_or_else(|| Error::internal("a transaction is still in use"))?;
+        hints::send(&transaction, wakers, &self.wakes).await?;
+        feed::append(&transaction, &self.changes).await?;
+        transaction.commit().await?;
+        self.changes.iter().for_each(Change::log);
+        self.wakes.into_iter().for_each(|wake| wakers.send(wake));
+        Ok(())
+    }
 }
 
 super::queries_run_on!(Tx, transaction);
@@ -58,16 +80,26 @@ impl Tx {
     ) -> Result<Self> {
         // A request cancelled halfway through BEGIN would hand the pool a connection that is still
         // in a transaction. In a task of its own, BEGIN always ends in a value that rolls back.
-        let transaction = tokio::spawn(start(db.writer.clone(), lock)).await.map_err(Error::internal)??;
+        let (line, writer) = (db.line.clone().filter(|_| lock == Lock::Grouped), db.writer.clone());
+        let begin = async move {
+            match line {
+                Some(line) => {
+                    Turn::take(line, writer).await.map(|(turn, transaction)| (transaction, Some(turn)))
+                }
+                None => Ok((Arc::new(start(writer, lock).await?), None)),
+            }
+        };
+        let (transaction, turn) = tokio::spawn(begin).await.map_err(Error::internal)??;
         if lock == Lock::Exclusive {
             let number = revision::Column::Number;
             revision::Entity::update_many()
                 .col_expr(number, Expr::col(number).add(1))
-                .exec(&transaction)
+                .exec(&*transaction)
                 .await?;
         }
         Ok(Self {
             transaction,
+            turn,
             wakers: db.wakers.clone(),
             pending: Mutex::default(),
             config,
@@ -96,7 +128,7 @@ impl Tx {
     }
 
     pub fn record_as(&self, actor: &Actor, action: &'static str, record: &impl Audited) {
-        self.pending().changes.push(Change::new(actor.clone(), action, record));
+        self.pending().changes.push(Change::new(self.now, actor.clone(), action, record));
         self.wake(Wake::Feed);
     }
 
@@ -106,15 +138,16 @@ impl Tx {
     }
 
     pub async fn commit(self) -> Result<()> {
-        let Pending { changes, wakes } = std::mem::take(&mut *self.pending());
+        let pending = std::mem::take(&mut *self.pending());
+        let Self { transaction, turn, wakers, .. } = self;
         // In its own task too: a commit that has landed must send its wake-ups.
-        let commit = tokio::spawn(async move {
-            feed::append(&self.transaction, self.now, &changes).await?;
-            self.transaction.commit().await?;
-            changes.iter().for_each(Change::log);
-            wakes.into_iter().for_each(|wake| self.wakers.send(wake));
-            Ok(())
-        });
+        let commit = match turn {
+            Some(turn) => {
+                drop(transaction);
+                tokio::spawn(async move { turn.commit(pending, &wakers).await })
+            }
+            None => tokio::spawn(async move { pending.commit(transaction, &wakers).await }),
+        };
         commit.await.map_err(Error::internal)?
     }
 
@@ -138,7 +171,7 @@ pub(super) async fn start(writer: DatabaseConnection, lock: Lock) -> Result<Data
     if transaction.get_database_backend() == DbBackend::Postgres {
         // An advisory lock, because it queues fairly: a steady stream of events cannot starve an edit.
         let sql = match lock {
-            Lock::Shared => "SELECT pg_advisory_xact_lock_shared(7420)",
+            Lock::Shared | Lock::Grouped => "SELECT pg_advisory_xact_lock_shared(7420)",
             Lock::Exclusive => "SELECT pg_advisory_xact_lock(7420)",
         };
         transaction.execute_unprepared(sql).await?;

@@ -2,7 +2,7 @@ use tokio::sync::{broadcast, watch};
 use watchbill_entity::Id;
 
 /// A hint, sent after a commit, that there is something new to read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Wake {
     Feed,
     Jobs,
@@ -16,9 +16,11 @@ pub enum Wake {
     Run(Id),
 }
 
-/// Hints carry no data. Whoever waits on one reads the database, and also polls it for changes made
-/// by other nodes. Listen before reading, or a change between the two is missed until the poll.
+/// Hints carry no data. Whoever waits on one reads the database, and also polls it, since another
+/// node's hint can be lost. Listen before reading, or a change between the two is missed until the poll.
 pub struct Wakers {
+    /// Tells this process's hints from those of others.
+    pub(super) node: Id,
     pub feed: watch::Sender<()>,
     pub jobs: watch::Sender<()>,
     pub credentials: watch::Sender<()>,
@@ -30,6 +32,7 @@ pub struct Wakers {
 impl Default for Wakers {
     fn default() -> Self {
         Self {
+            node: Id::generate(),
             feed: Default::default(),
             jobs: Default::default(),
             credentials: Default::default(),

@@ -1,5 +1,5 @@
 use serde::Serialize;
-use watchbill_entity::{self as entity, Id, feed_entry::Topic};
+use watchbill_entity::{self as entity, Id, Timestamp, feed_entry::Topic};
 
 /// Who did something. A username has no colon, so no user can pass for a token or a policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +91,7 @@ impl<R: Audited> Audited for With<'_, R> {
 
 /// A feed entry that has not been given its place yet.
 pub struct Change {
+    pub(super) at: Timestamp,
     pub(super) actor: Actor,
     pub(super) topic: Topic,
     pub(super) action: &'static str,
@@ -100,8 +101,9 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn new<R: Audited>(actor: Actor, action: &'static str, record: &R) -> Self {
+    pub fn new<R: Audited>(at: Timestamp, actor: Actor, action: &'static str, record: &R) -> Self {
         Self {
+            at,
             actor,
             topic: R::TOPIC,
             action,

@@ -1,6 +1,7 @@
 //! The feed: who changed what, and when. Each entry's hash covers the one before it.
 
 mod change;
+mod tail;
 pub mod verify;
 
 pub use change::{Actor, Audited, Change, With};
@@ -8,12 +9,16 @@ use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QuerySelect,
 };
 use sha2::{Digest, Sha256};
-use watchbill_entity::{Timestamp, feed_entry, feed_head};
+pub use tail::{Placed, Tail};
+use watchbill_entity::{feed_entry, feed_head};
 
 use crate::error::{Error, Result};
 
+/// The action of the entry that says how far the feed is being pruned.
+pub const PRUNED: &str = "pruned";
+
 /// Appends `changes`. The head stays locked until commit, so cursors become visible in order.
-pub async fn append(transaction: &DatabaseTransaction, at: Timestamp, changes: &[Change]) -> Result<()> {
+pub async fn append(transaction: &DatabaseTransaction, changes: &[Change]) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
@@ -22,7 +27,7 @@ pub async fn append(transaction: &DatabaseTransaction, at: Timestamp, changes: &
     for change in changes {
         let mut entry = feed_entry::Model {
             seq: head.seq + 1,
-            at,
+            at: change.at,
             topic: change.topic,
             action: change.action.to_owned(),
             subject_id: change.subject_id,
@@ -38,13 +43,19 @@ pub async fn append(transaction: &DatabaseTransaction, at: Timestamp, changes: &
         entries.push(entry.into_active_model());
     }
     crate::bulk::insert_all(transaction, entries).await?;
-    head.into_active_model().reset_all().update(transaction).await?;
+    let moved = feed_head::Entity::update_many().set(head.into_active_model().reset_all());
+    moved.exec(transaction).await?;
     Ok(())
 }
 
 /// The cursor of the last entry committed.
 pub async fn head(db: &impl ConnectionTrait) -> Result<i64> {
-    Ok(feed_head::Entity::find().one(db).await?.ok_or_else(headless)?.seq)
+    Ok(ends(db).await?.seq)
+}
+
+/// Where the feed ends, and where it starts.
+pub async fn ends(db: &impl ConnectionTrait) -> Result<feed_head::Model> {
+    feed_head::Entity::find().one(db).await?.ok_or_else(headless)
 }
 
 fn headless() -> Error {

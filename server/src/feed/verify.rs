@@ -1,15 +1,15 @@
-//! Checking the feed's chain from its first entry to its head.
+//! Checking the feed's chain from its first kept entry to its head.
 
 use std::{fmt, str::FromStr};
 
 use sea_orm::{ColumnTrait, ConnectionTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::Serialize;
 use watchbill_entity::{
-    feed_entry::{self, Column},
+    feed_entry::{self, Column, Topic},
     feed_head,
 };
 
-use super::{chain, sha256};
+use super::{PRUNED, chain, sha256};
 
 const ENTRIES_PER_READ: u64 = 500;
 
@@ -45,7 +45,9 @@ impl FromStr for Head {
 pub struct Verdict {
     /// How many entries hold, up to any fault.
     pub entries: i64,
-    /// How many of those have had their payload erased.
+    /// How many came before them.
+    pub pruned: i64,
+    /// How many of those that hold have had their payload erased.
     pub erased: u64,
     /// `None` where there is a fault.
     pub head: Option<String>,
@@ -54,31 +56,43 @@ pub struct Verdict {
 
 /// `db` must stand still. `kept` is a head from an earlier check, which the chain must pass through.
 pub async fn verify(db: &impl ConnectionTrait, kept: Option<&Head>) -> Result<Verdict, DbErr> {
-    let (mut reached, mut erased) = (Head::default(), 0);
-    let fault = match walk(db, kept, &mut reached, &mut erased).await? {
-        Some(fault) => Some(fault),
-        None => {
-            let stored = feed_head::Entity::find()
-                .one(db)
-                .await?
-                .map(|head| Head { cursor: head.seq, hash: head.hash });
-            let end = stored.iter().chain(kept).map(|head| head.cursor).max().unwrap_or(0);
-            if end > reached.cursor {
-                Some(format!("entries {} to {end} have been removed", reached.cursor + 1))
-            } else {
-                (stored.as_ref() != Some(&reached))
-                    .then(|| format!("the stored head is not that of the last entry, {}", reached.cursor))
-            }
+    let ends = feed_head::Entity::find().one(db).await?;
+    let start = ends
+        .as_ref()
+        .map(|ends| Head { cursor: ends.pruned_seq, hash: ends.pruned_hash.clone() })
+        .unwrap_or_default();
+    let mut walked = Walked { reached: start.clone(), erased: 0, pruned_through: 0 };
+    let fault = walk(db, kept, &mut walked).await?;
+    let Walked { reached, erased, pruned_through } = walked;
+    let stored = ends.map(|head| Head { cursor: head.seq, hash: head.hash });
+    let end = stored.iter().chain(kept).map(|head| head.cursor).max().unwrap_or(0);
+    let fault = fault.or_else(|| {
+        if end > reached.cursor {
+            Some(format!("entries {} to {end} have been removed", reached.cursor + 1))
+        } else if stored.as_ref() != Some(&reached) {
+            Some(format!("the stored head is not that of the last entry, {}", reached.cursor))
+        } else if start.cursor > pruned_through {
+            Some(format!("entries {} to {} have been removed, and no entry tells of their pruning", pruned_through + 1, start.cursor))
+        } else {
+            let is_lost = |kept: &&Head| (1..=start.cursor).contains(&kept.cursor) && **kept != start;
+            kept.filter(is_lost).map(|kept| format!("it has been pruned up to entry {}, so the head kept at {} proves nothing; give a later one", start.cursor, kept.cursor))
         }
-    };
-    Ok(Verdict { entries: reached.cursor, erased, head: fault.is_none().then(|| reached.to_string()), fault })
+    });
+    let head = fault.is_none().then(|| reached.to_string());
+    Ok(Verdict { entries: reached.cursor - start.cursor, pruned: start.cursor, erased, head, fault })
+}
+
+struct Walked {
+    reached: Head,
+    erased: u64,
+    /// How far the entries that tell of a pruning say that it went.
+    pruned_through: i64,
 }
 
 async fn walk(
     db: &impl ConnectionTrait,
     kept: Option<&Head>,
-    reached: &mut Head,
-    erased: &mut u64,
+    Walked { reached, erased, pruned_through }: &mut Walked,
 ) -> Result<Option<String>, DbErr> {
     let (mut after, mut at_once) = (i64::MIN, ENTRIES_PER_READ);
     loop {
@@ -99,6 +113,14 @@ async fn walk(
         for entry in entries {
             if let Some(fault) = fault_of(&entry, reached, kept) {
                 return Ok(Some(fault));
+            }
+            if let Some(payload) =
+                entry.payload.as_ref().filter(|_| entry.topic == Topic::Data && entry.action == PRUNED)
+            {
+                let through = serde_json::from_str::<serde_json::Value>(payload)
+                    .ok()
+                    .and_then(|deed| deed["through"].as_i64());
+                *pruned_through = through.unwrap_or(0).max(*pruned_through);
             }
             *erased += u64::from(entry.payload.is_none());
             (after, *reached) = (entry.seq, Head { cursor: entry.seq, hash: entry.hash });

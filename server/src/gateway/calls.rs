@@ -214,7 +214,7 @@ impl Visit {
     async fn remember(&self, call: &gateway_call::Model) -> Result<bool> {
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
-        bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], Some(known)).await?;
+        bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], known).await?;
         let stored = gateway_call::Entity::find_by_id(&call.digest).one(&tx).await?;
         tx.commit().await.map(|()| stored.as_ref() == Some(call))
     }

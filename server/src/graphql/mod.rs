@@ -51,6 +51,7 @@ use crate::{
         Backtests,
         graphql::{ReplayQuery, ReplaySubscription},
     },
+    retention::graphql::{RetentionMutation, RetentionQuery},
     roadmaps::graphql::{RoadmapMutation, RoadmapQuery},
     runs::{
         Runner,
@@ -86,6 +87,7 @@ struct Query(
     RoadmapQuery,
     CycleQuery,
     AuditQuery,
+    RetentionQuery,
 );
 
 /// Each change commits whole or not at all. Errors carry a `code` in their `extensions`.
@@ -114,6 +116,7 @@ struct Mutation(
     RunMutation,
     RoadmapMutation,
     CycleMutation,
+    RetentionMutation,
 );
 
 /// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.

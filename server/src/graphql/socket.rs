@@ -3,11 +3,12 @@
 //! The library's own loop authenticates once and keeps that answer. This one checks the credential
 //! for each operation, and closes the socket when it expires or is revoked.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_graphql::{Response, http::ClientMessage};
 use axum::extract::ws::{CloseFrame, Message, WebSocket};
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{SinkExt, StreamExt, stream::BoxStream};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,6 +17,7 @@ use super::{Schema, server_error};
 use crate::{
     app::App,
     auth::{Caller, Credential, authenticate},
+    clock::Clock,
     error::{Error, Kind},
 };
 
@@ -26,6 +28,24 @@ const PING_EVERY: Duration = Duration::from_secs(15);
 /// A peer that takes nothing for this long is gone. It can resume from its cursor.
 const SEND_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_OPERATIONS: usize = 100;
+const OUTBOX: usize = 16;
+/// Never sent, since the peer would not take that either.
+const NOT_READING: u16 = 1006;
+
+/// A message of the operation with this number and id.
+struct Outgoing {
+    number: u64,
+    id: Arc<str>,
+    is_last: bool,
+    text: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "next")]
+struct Next<'a> {
+    id: &'a str,
+    payload: Response,
+}
 
 /// Why a socket closes: the protocol's code, and a reason.
 struct Close(u16, String);
@@ -45,15 +65,18 @@ impl From<Error> for Close {
 
 /// `from_headers` is the credential that came with the upgrade. One in the init payload comes first.
 pub async fn serve(socket: WebSocket, app: App, schema: Schema, from_headers: Result<Credential, Error>) {
-    let mut peer = Peer(socket);
+    let mut peer = Peer(socket, app.clock.clone());
     let stopping = app.stopping.clone();
     let Close(code, reason) = tokio::select! {
         Err(close) = converse(&mut peer, app, schema, from_headers) => close,
         () = stopping.cancelled() => Close::new(1001, "the server is stopping"),
     };
+    if code == NOT_READING {
+        return;
+    }
     // A close frame has room for 123 bytes, and these reasons are ASCII.
     let reason = watchbill_policy::clip(&reason, 120).into_owned().into();
-    drop(peer.send(Message::Close(Some(CloseFrame { code, reason }))).await);
+    drop(peer.send(vec![Message::Close(Some(CloseFrame { code, reason }))]).await);
 }
 
 async fn converse(
@@ -70,7 +93,7 @@ async fn converse(
     let mut next_ping = app.clock.now() + PING_EVERY;
     peer.send_json(json!({"type": "connection_ack"})).await?;
 
-    let (outbox, mut outgoing) = mpsc::channel::<(u64, Value)>(16);
+    let (outbox, mut outgoing) = mpsc::channel::<Outgoing>(OUTBOX);
     // Numbered, so that what a cancelled operation left in the outbox is not taken for a new one of the same id.
     let mut operations: HashMap<String, (u64, AbortOnDropHandle<()>)> = HashMap::new();
     let mut started = 0;
@@ -94,7 +117,7 @@ async fn converse(
                 ClientMessage::Start { id, payload } => {
                     caller = caller.refresh().await?;
                     started += 1;
-                    let task = tokio::spawn(relay(started, id.clone(), schema.execute_stream(caller.clone(), payload), outbox.clone()));
+                    let task = tokio::spawn(relay(started, id.as_str().into(), schema.execute_stream(caller.clone(), payload), outbox.clone()));
                     operations.insert(id, (started, AbortOnDropHandle::new(task)));
                 }
                 ClientMessage::Stop { id } => drop(operations.remove(&id)),
@@ -103,14 +126,18 @@ async fn converse(
                 ClientMessage::ConnectionInit { .. } => return Err(Close::new(4429, "connection_init came twice")),
                 ClientMessage::ConnectionTerminate => return Err(Close::new(1000, "")),
             },
-            Some((number, message)) = outgoing.recv() => {
-                let id = message["id"].as_str().unwrap_or_default();
-                if operations.get(id).is_some_and(|(current, _)| *current == number) {
-                    if message["type"] != "next" {
-                        operations.remove(id);
+            Some(first) = outgoing.recv() => {
+                // What has gathered goes out in one write.
+                let mut due = Vec::new();
+                for message in [first].into_iter().chain(std::iter::from_fn(|| outgoing.try_recv().ok())).take(OUTBOX) {
+                    if operations.get(&*message.id).is_some_and(|(current, _)| *current == message.number) {
+                        if message.is_last {
+                            operations.remove(&*message.id);
+                        }
+                        due.push(Message::text(message.text));
                     }
-                    peer.send_json(message).await?;
                 }
+                peer.send(due).await?;
             }
         }
     }
@@ -138,31 +165,28 @@ async fn initialise(
 
 async fn relay(
     number: u64,
-    id: String,
+    id: Arc<str>,
     mut responses: BoxStream<'static, Response>,
-    outbox: mpsc::Sender<(u64, Value)>,
+    outbox: mpsc::Sender<Outgoing>,
 ) {
     let last = loop {
         match responses.next().await {
-            None => break json!({"type": "complete", "id": id}),
+            None => break json!({"type": "complete", "id": *id}),
             Some(failed) if failed.is_err() && failed.data == async_graphql::Value::Null => {
-                break json!({"type": "error", "id": id, "payload": failed.errors});
+                break json!({"type": "error", "id": *id, "payload": failed.errors});
             }
-            Some(response) => {
-                if outbox
-                    .send((number, json!({"type": "next", "id": id, "payload": response})))
-                    .await
-                    .is_err()
-                {
+            Some(payload) => {
+                let text = serde_json::to_string(&Next { id: &id, payload }).unwrap_or_default();
+                if outbox.send(Outgoing { number, id: id.clone(), is_last: false, text }).await.is_err() {
                     return;
                 }
             }
         }
     };
-    drop(outbox.send((number, last)).await);
+    drop(outbox.send(Outgoing { number, id, is_last: true, text: last.to_string() }).await);
 }
 
-struct Peer(WebSocket);
+struct Peer(WebSocket, Clock);
 
 impl Peer {
     async fn receive(&mut self) -> Result<ClientMessage, Close> {
@@ -178,13 +202,17 @@ impl Peer {
     }
 
     async fn send_json(&mut self, message: Value) -> Result<(), Close> {
-        self.send(Message::text(message.to_string())).await
+        self.send(vec![Message::text(message.to_string())]).await
     }
 
-    async fn send(&mut self, message: Message) -> Result<(), Close> {
-        match tokio::time::timeout(SEND_DEADLINE, self.0.send(message)).await {
-            Ok(Ok(())) => Ok(()),
-            _ => Err(Close::new(1001, "the client is not reading")),
-        }
+    async fn send(&mut self, messages: Vec<Message>) -> Result<(), Close> {
+        let (deadline, mut messages) =
+            (self.1.now() + SEND_DEADLINE, futures_util::stream::iter(messages).map(Ok));
+        let is_sent = tokio::select! {
+            biased;
+            sent = self.0.send_all(&mut messages) => sent.is_ok(),
+            () = self.1.sleep_until(deadline) => false,
+        };
+        if is_sent { Ok(()) } else { Err(Close::new(NOT_READING, "the client is not reading")) }
     }
 }

@@ -24,6 +24,18 @@ impl FromRequestParts<Services> for Caller {
     }
 }
 
+/// A caller for a route that does nothing but hand work to the pipeline.
+pub struct Sender(pub Caller);
+
+impl FromRequestParts<Services> for Sender {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
+        let credential = credential(&parts.headers, &services.app.config)?;
+        services.recent_tokens.authenticate(&services.app, credential).await.map(Self)
+    }
+}
+
 pub fn credential(headers: &HeaderMap, config: &Config) -> Result<Credential> {
     if let Some(value) = headers.get(header::AUTHORIZATION) {
         return Ok(Credential::bearer(&String::from_utf8_lossy(value.as_bytes())));

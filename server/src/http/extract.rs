@@ -1,19 +1,25 @@
 //! Reads the parts of a request. Unlike axum's own extractors, these fail with our error body.
 
+use std::{sync::Arc, time::Duration};
+
 use axum::{
     body::Bytes,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{HeaderMap, HeaderName, StatusCode, header::CONTENT_ENCODING, request::Parts},
+    http::{HeaderMap, HeaderName, header::CONTENT_ENCODING, request::Parts},
 };
+use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use watchbill_entity::Id;
 
-use super::Services;
+use super::{Services, bodies::Charge};
 use crate::{
     encoding::{self, decode},
     error::{Error, Kind, Result},
     paging::PageRequest,
 };
+
+/// So that a sender who stalls cannot keep its share of `limits.bytes_in_flight`.
+const BODY_DEADLINE: Duration = Duration::from_secs(120);
 
 /// The media types that a header lists, in lower case. One that it refuses with `q=0` is left out.
 pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
@@ -38,14 +44,30 @@ impl FromRequest<Services> for Raw {
         if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Error::invalid("Content-Encoding", "must be gzip, or left out"));
         }
-        let bytes =
-            Bytes::from_request(request, services).await.map_err(|refusal| match refusal.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => {
-                    Error::too_large("the body's size", "body_bytes", services.app.config.limits.body_bytes)
-                }
-                _ => Error::invalid("body", format!("could not be read: {}", refusal.body_text())),
-            })?;
-        Ok(Self(bytes))
+        let (clock, limit) = (&services.app.clock, services.app.config.limits.body_bytes);
+        let charge = request.extensions().get::<Arc<Charge>>().cloned();
+        let (mut chunks, mut bytes, mut size) = (request.into_body().into_data_stream(), Vec::new(), 0);
+        let (mut refusal, deadline) = (None, clock.now() + BODY_DEADLINE);
+        loop {
+            let chunk = tokio::select! {
+                biased;
+                chunk = chunks.next() => chunk,
+                () = clock.sleep_until(deadline) => return Err(Error::invalid("body", "took over two minutes to arrive")),
+            };
+            let Some(chunk) = chunk else { return refusal.map_or(Ok(Self(bytes.into())), Err) };
+            let chunk =
+                chunk.map_err(|cause| Error::invalid("body", format!("could not be read: {cause}")))?;
+            size += chunk.len();
+            if size > limit {
+                return Err(Error::too_large("the body's size", "body_bytes", limit));
+            }
+            // The rest of a refused body is read and dropped, or its sender would see a reset and no answer.
+            refusal = refusal.or_else(|| charge.as_ref()?.raise_to(size).err());
+            match refusal {
+                Some(_) => bytes = Vec::new(),
+                None => bytes.extend_from_slice(&chunk),
+            }
+        }
     }
 }
 
@@ -76,6 +98,12 @@ impl<T: DeserializeOwned> FromRequest<Services> for Body<T> {
 impl<T: DeserializeOwned> Body<T> {
     pub fn read(text: &str) -> Result<Self> {
         let text = if text.trim().is_empty() { "{}" } else { text };
+        // Finding the field at fault is slow, so it waits until there is a fault.
+        if text.starts_with('{')
+            && let Ok(body) = serde_json::from_str(text)
+        {
+            return Ok(Self(body));
+        }
         serde_json::from_str::<serde::de::IgnoredAny>(text)
             .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
         // serde would fill a struct from a list, by position.

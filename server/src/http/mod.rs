@@ -1,29 +1,30 @@
 //! HTTP: the `/api/v1` routes, GraphQL's two transports, health, and the dashboard's files.
 
+mod bodies;
 mod credentials;
 mod dashboard;
 mod extract;
 mod reply;
 mod routes;
 
-use std::sync::Arc;
+use std::{ops::Deref, panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
     Router,
-    extract::DefaultBodyLimit,
-    http::{HeaderName, HeaderValue, Method, header},
-    middleware,
+    extract::{MatchedPath, Request, State},
+    http::{HeaderValue, Method, header},
+    middleware::{self, Next},
     response::{IntoResponse, Response},
 };
+use bodies::Bodies;
+use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
-use tower_http::{
-    catch_panic::CatchPanicLayer, decompression::RequestDecompressionLayer,
-    set_header::SetResponseHeaderLayer, trace::TraceLayer,
-};
+use tower_http::decompression::RequestDecompressionLayer;
 
 use crate::{
     accounts::SignInThrottle,
     app::App,
+    auth::RecentTokens,
     cycle::Cycles,
     error::{Error, Kind},
     gateway::Gateway,
@@ -36,7 +37,17 @@ use crate::{
 
 /// What handlers work with.
 #[derive(Clone)]
-pub(crate) struct Services {
+pub(crate) struct Services(pub Arc<Parts>);
+
+impl Deref for Services {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+pub(crate) struct Parts {
     pub app: App,
     pub pipeline: Pipeline,
     pub backtests: Backtests,
@@ -45,6 +56,7 @@ pub(crate) struct Services {
     pub cycles: Cycles,
     pub gateway: Gateway,
     pub schema: Schema,
+    pub recent_tokens: RecentTokens,
     pub throttle: Arc<SignInThrottle>,
     /// Upgraded connections outlive their requests, so shutdown waits for them here.
     pub sockets: TaskTracker,
@@ -56,29 +68,49 @@ pub fn route_table() -> Vec<(Method, &'static str)> {
 }
 
 pub(crate) fn router(services: Services) -> Router {
-    let unless_set = |name: HeaderName, value| {
-        SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value))
-    };
+    let around = Arc::new(Around {
+        bodies: Arc::new(Bodies::new(&services.app.config.limits)),
+        app: services.app.clone(),
+    });
     routes::all()
         .into_iter()
-        .fold(Router::new(), |router, routes::Route { method, path, handler }| {
-            let meters = services.app.meters.clone();
-            let count = move |response: Response| {
-                meters.count_request(method.as_str(), path, response.status().as_u16());
-                std::future::ready(response)
-            };
-            router.route(path, handler.route_layer(middleware::map_response(count)))
-        })
+        .fold(Router::new(), |router, route| router.route(route.path, route.handler))
         .fallback_service(dashboard::files())
         .method_not_allowed_fallback(async |method: Method| {
             Error::new(Kind::MethodNotAllowed, format!("this route does not take {method}"))
         })
-        .layer(DefaultBodyLimit::max(services.app.config.limits.body_bytes))
-        .layer(RequestDecompressionLayer::new().pass_through_unaccepted(true))
-        .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
-        .layer(unless_set(header::CACHE_CONTROL, "no-store"))
-        .layer(unless_set(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
-        .layer(unless_set(header::REFERRER_POLICY, "same-origin"))
-        .layer(TraceLayer::new_for_http())
+        .layer((
+            middleware::from_fn_with_state(around, serve),
+            RequestDecompressionLayer::new().pass_through_unaccepted(true),
+        ))
         .with_state(services)
+}
+
+struct Around {
+    app: App,
+    bodies: Arc<Bodies>,
+}
+
+/// What is done for every request. It is one layer, since each layer costs a check its time.
+async fn serve(State(around): State<Arc<Around>>, mut request: Request, next: Next) -> Response {
+    let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let charge = around.bodies.open(request.headers());
+    request.extensions_mut().insert(charge.clone());
+    let answered = AssertUnwindSafe(next.run(request)).catch_unwind().await;
+    let mut response = answered.unwrap_or_else(|_| Error::internal("a handler panicked").into_response());
+    let usual = [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+    ];
+    for (name, value) in usual {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    let (route, status) = (route.as_ref().map(MatchedPath::as_str), response.status());
+    tracing::debug!(%method, route, status = status.as_u16(), "answered");
+    // A method that no route takes is the client's own word, and must not become a label.
+    if let Some(route) = route.filter(|_| status != axum::http::StatusCode::METHOD_NOT_ALLOWED) {
+        around.app.meters.count_request(method.as_str(), route, status.as_u16());
+    }
+    response
 }

@@ -1,11 +1,10 @@
 use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
 use futures_util::Stream;
-use sea_orm::ColumnTrait;
 use serde_json::Value;
 use watchbill_entity::{
     Escalation, Id, Timestamp, agent,
     approval::{self, ApprovalKind, ApprovalStatus, Holder, Vote},
-    feed_entry::{self, Topic},
+    feed_entry::Topic,
     intervention,
     plan::PlanReview,
     proposal,
@@ -271,7 +270,7 @@ impl InboxSubscription {
         supervisor_id: Option<Id>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<ApprovalUpdate>> + use<>> {
-        subscribe(ctx, supervisor_id, after, feed_entry::Column::Topic.eq(Topic::Approval), |entry| {
+        subscribe(ctx, supervisor_id, after, Topic::Approval.into(), |entry| {
             Ok(ApprovalUpdate { change: entry.into(), status: field_then(entry, "status")? })
         })
         .await

@@ -2,12 +2,12 @@ use std::collections::HashMap;
 
 use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
 use futures_util::{Stream, StreamExt};
-use sea_orm::{ColumnTrait, EntityTrait, QueryOrder, sea_query::Condition};
+use sea_orm::{EntityTrait, QueryOrder};
 use serde_json::{Value, json};
 use watchbill_entity::{
     Id, Timestamp, agent,
     command::{self, CommandStatus},
-    feed_entry::{self, Topic},
+    feed_entry::Topic,
     intervention::{
         self, InterventionOutcome, InterventionStatus, InterventionType, Member, TargetType, Verification,
     },
@@ -18,7 +18,10 @@ use super::{CreateInterventionInput, InterventionFilter, by_hand::has_taken_effe
 use crate::{
     api::{Batched, Long, Paged, batched, caller, grouped, object, page_cost, referenced, related},
     app::App,
-    audit::graphql::{Change, field_then, subscribe},
+    audit::{
+        Wanted,
+        graphql::{Change, field_then, subscribe},
+    },
     db,
     fleet::agents::graphql::Agent,
     paging::PageRequest,
@@ -258,9 +261,7 @@ impl InterventionSubscription {
         #[graphql(desc = "Only this intervention.")] intervention_id: Option<Id>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<InterventionUpdate>> + use<>> {
-        let wanted = Condition::all()
-            .add(feed_entry::Column::Topic.eq(Topic::Intervention))
-            .add_option(intervention_id.map(|id| feed_entry::Column::SubjectId.eq(id)));
+        let wanted = Wanted { topic: Some(Topic::Intervention), subject_id: intervention_id };
         subscribe(ctx, supervisor_id, after, wanted, |entry| {
             Ok(InterventionUpdate { change: entry.into(), status: field_then(entry, "status")? })
         })

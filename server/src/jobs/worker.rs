@@ -188,6 +188,6 @@ impl Worker {
     }
 
     async fn begin(&self) -> Result<Tx> {
-        self.app.begin(Actor::system(), Lock::Shared).await
+        self.app.begin(Actor::system(), Lock::Grouped).await
     }
 }

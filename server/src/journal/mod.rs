@@ -7,14 +7,17 @@ mod judged;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 pub use judged::{Found, judged_by};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DerivePartialModel, EntityTrait, QueryFilter, QueryOrder, QuerySelect,
+    Select,
+};
 use serde::Deserialize;
 use watchbill_entity::{
-    Id, Timestamp,
+    Id, JsonText, Timestamp,
     event::{self, Column},
     snapshot,
 };
-use watchbill_policy::{History, Policy, Record, Surroundings, Tracking};
+use watchbill_policy::{Event, Facts, History, Policy, Record, Surroundings, Tracking};
 
 use crate::{
     db,
@@ -24,6 +27,18 @@ use crate::{
 /// How far an event's `at` may lie after its receipt, with room for nodes whose clocks differ.
 pub const RECEIPT_SLACK: Duration = Duration::from_secs(300);
 pub const ROWS_PER_READ: u64 = 500;
+const MAX_SNAPSHOTS: usize = 30_000;
+
+/// All of a row that judging it again takes.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "event::Entity")]
+struct Context {
+    number: i64,
+    received_at: Timestamp,
+    body: JsonText<Event>,
+    facts: JsonText<Facts>,
+    surroundings: String,
+}
 
 /// Turns rows into records, fetching each snapshot once.
 #[derive(Default)]
@@ -35,9 +50,13 @@ impl Reader {
     pub async fn records(
         &mut self,
         db: &impl ConnectionTrait,
-        rows: Vec<event::Model>,
+        events: Select<event::Entity>,
     ) -> Result<Vec<Record>> {
+        let rows = events.into_partial_model::<Context>().all(db).await?;
         let mut wanted: Vec<&str> = rows.iter().map(|row| row.surroundings.as_str()).collect();
+        if self.surroundings.len() > MAX_SNAPSHOTS {
+            self.surroundings.clear();
+        }
         wanted.retain(|digest| !self.surroundings.contains_key(*digest));
         wanted.sort_unstable();
         wanted.dedup();
@@ -45,7 +64,7 @@ impl Reader {
             let surroundings = Surroundings::deserialize(&found.body.0).map_err(Error::internal)?;
             self.surroundings.insert(found.digest, Arc::new(surroundings));
         }
-        let record = |row: event::Model| {
+        let record = |row: Context| {
             let surroundings = self.surroundings.get(&row.surroundings).cloned();
             Ok(Record {
                 number: row.number.unsigned_abs(),
@@ -64,7 +83,7 @@ pub async fn numbered(db: &impl ConnectionTrait, agent_id: Id, number: i64) -> R
     Ok(of_agent(agent_id).filter(Column::Number.eq(number)).one(db).await?)
 }
 
-pub fn of_agent(agent_id: Id) -> sea_orm::Select<event::Entity> {
+pub fn of_agent(agent_id: Id) -> Select<event::Entity> {
     event::Entity::find().filter(Column::AgentId.eq(agent_id))
 }
 
@@ -90,10 +109,10 @@ pub async fn recall(
             .filter(Column::Number.gt(done))
             .filter(Column::At.gt(floor))
             .order_by_asc(Column::Number);
-        let rows = next.limit(ROWS_PER_READ).all(db).await?;
-        let Some(last) = rows.last() else { return Ok(history) };
-        done = last.number;
-        reader.records(db, rows).await?.iter().for_each(|record| history.absorb(record));
+        let records = reader.records(db, next.limit(ROWS_PER_READ)).await?;
+        let Some(last) = records.last() else { return Ok(history) };
+        done = last.number.cast_signed();
+        records.iter().for_each(|record| history.absorb(record));
     }
 }
 
@@ -106,8 +125,8 @@ pub async fn revisit<'a>(
     let tracking = Arc::new(Tracking::of(policies));
     let floor = row.at - tracking.reach();
     let mut history = recall(db, row.agent_id, tracking, floor, row.number - 1).await?;
-    let record = Reader::default().records(db, vec![row]).await?.pop();
-    let record = record.ok_or_else(|| Error::internal("a row gave no record"))?;
+    let record = Reader::default().records(db, event::Entity::find_by_id(row.seq)).await?.pop();
+    let record = record.ok_or_else(|| Error::not_found("the event is no longer kept"))?;
     history.open(&record);
     Ok((history, record))
 }

@@ -15,7 +15,7 @@ use crate::{app::App, bulk, db::Lock, error::Result, feed::Actor};
 const DAY_MICROS: i64 = 86_400_000_000;
 
 pub async fn count(app: &App, model: &str, purpose: &str, answered: bool, used: Usage) -> Result<()> {
-    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let tx = app.begin(Actor::system(), Lock::Grouped).await?;
     let call = model_usage::Model {
         id: Id::generate(),
         model: model.to_owned(),
@@ -30,6 +30,6 @@ pub async fn count(app: &App, model: &str, purpose: &str, answered: bool, used: 
         (column, Expr::col((model_usage::Entity, column)).add(Expr::col(("excluded", column))))
     });
     let add = OnConflict::columns([Column::Model, Column::Purpose, Column::Day]).values(sums).to_owned();
-    bulk::insert_all_or(&tx, vec![call.into_active_model()], Some(add)).await?;
+    bulk::insert_all_or(&tx, vec![call.into_active_model()], add).await?;
     tx.commit().await
 }

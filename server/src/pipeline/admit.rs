@@ -1,6 +1,6 @@
 //! Finds, registers and locks the agents of a batch, and decides who may speak for them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, sea_query::OnConflict};
 use watchbill_entity::{
@@ -10,9 +10,12 @@ use watchbill_entity::{
 };
 use watchbill_policy::Event;
 
-use super::Submission;
+use super::{
+    Submission,
+    copies::{ByName, Copies},
+};
 use crate::{
-    auth::Caller,
+    auth::{self, Caller},
     bulk,
     db::{self, Tx},
     error::{Error, Result},
@@ -22,16 +25,28 @@ use crate::{
 
 pub(super) struct Admitted {
     /// Locked, by name.
-    pub agents: HashMap<String, agent::Model>,
+    pub agents: ByName,
     /// For each submission, whether its caller may send it.
     pub permits: Vec<Result<()>>,
 }
 
 /// `None` when an unseen agent belongs under the default root, and there is none yet.
-pub(super) async fn admit(tx: &Tx, rules: &RuleBook, submissions: &[Submission]) -> Result<Option<Admitted>> {
+pub(super) async fn admit(
+    tx: &Tx,
+    rules: &RuleBook,
+    copies: &mut Copies,
+    submissions: &[Submission],
+) -> Result<Option<Admitted>> {
     let names: BTreeSet<&str> =
         submissions.iter().flat_map(Submission::events).map(|event| event.agent.as_str()).collect();
     let names: Vec<&str> = names.into_iter().collect();
+    // No agent is ever deleted, so one that there is a copy of needs no registering.
+    if names.iter().all(|name| copies.has(name)) {
+        let agents = copies.lock(tx, &names).await?;
+        let permits =
+            submissions.iter().map(|submission| permit(rules, submission, |name| agents.get(name))).collect();
+        return Ok(Some(Admitted { agents, permits }));
+    }
     let known = by_name(db::find_in(tx, agent::Entity::find(), Column::Name, &names).await?);
 
     // By name, so that two nodes registering the same agents wait for each other in one order.
@@ -53,8 +68,8 @@ pub(super) async fn admit(tx: &Tx, rules: &RuleBook, submissions: &[Submission])
     }
 
     let rows = unseen.values().map(|(agent, _)| agent.clone().into_active_model()).collect();
-    bulk::insert_all_or(tx, rows, Some(OnConflict::column(Column::Name).do_nothing().to_owned())).await?;
-    let agents = by_name(db::find_in(tx, agents::locking(), Column::Name, &names).await?);
+    bulk::insert_all_or(tx, rows, OnConflict::column(Column::Name).do_nothing().to_owned()).await?;
+    let agents = copies.lock(tx, &names).await?;
     for (name, (agent, caller)) in unseen {
         if agents.get(name).is_some_and(|stored| stored.id == agent.id) {
             tx.record_as(&caller.actor, "registered", &agent);
@@ -68,7 +83,7 @@ pub(super) async fn admit(tx: &Tx, rules: &RuleBook, submissions: &[Submission])
     Ok(Some(Admitted { agents, permits }))
 }
 
-fn by_name(agents: Vec<agent::Model>) -> HashMap<String, agent::Model> {
+fn by_name(agents: Vec<agent::Model>) -> ByName {
     agents.into_iter().map(|agent| (agent.name.clone(), agent)).collect()
 }
 
@@ -77,6 +92,9 @@ fn permit<'a>(
     submission: &Submission,
     find: impl Fn(&str) -> Option<&'a agent::Model>,
 ) -> Result<()> {
+    if submission.caller.token.as_ref().is_some_and(|token| rules.is_revoked(token.id)) {
+        return Err(auth::revoked());
+    }
     if submission.caller.scope.is_some_and(|scope| rules.find(scope).is_none()) {
         return Err(Error::forbidden("the supervisor that this token is limited to has been deleted"));
     }

@@ -1,14 +1,15 @@
 //! Folds a batch's events into their agents, judges each, and stores it with its decision.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::EntityTrait;
 use watchbill_entity::{Id, agent, event::Gate, team};
-use watchbill_policy::{DigestKey, Event, History, Part, Truth};
+use watchbill_policy::{DigestKey, Event, EventKind, History, Part, Truth};
 
 use super::{
     Outcome, Receipt, Submission, Work,
     admit::Admitted,
+    copies::{self, ByName},
     effects::Effects,
     entry::{Entry, Stamp},
     judge::Panel,
@@ -16,6 +17,7 @@ use super::{
     presence::{note_alert, note_presence},
     rows::Rows,
     seat::Seat,
+    snapshots::Snapshots,
     sweep,
     twins::{self, Twins},
 };
@@ -27,7 +29,7 @@ use crate::{
     feed::Actor,
     fleet::agents::{self, instances::Roster},
     interventions,
-    policies::RuleBook,
+    policies::{Binding, RuleBook},
 };
 
 pub(super) struct Batch<'a> {
@@ -37,7 +39,8 @@ pub(super) struct Batch<'a> {
     pub ledger: Ledger,
     pub rows: Rows,
     /// Locked, by name.
-    pub agents: HashMap<String, agent::Model>,
+    pub agents: &'a mut ByName,
+    snapshots: &'a mut Snapshots,
     seats: &'a HashMap<String, Seat<'a>>,
     memories: &'a mut HashMap<Id, Memory>,
     roster: Roster,
@@ -54,24 +57,40 @@ impl<'a> Batch<'a> {
         rules: &RuleBook,
         key: &DigestKey,
         memories: &mut HashMap<Id, Memory>,
-        Admitted { agents, permits }: Admitted,
+        snapshots: &mut Snapshots,
+        Admitted { agents, permits }: &mut Admitted,
         submissions: &[Submission],
     ) -> Result<Vec<Result<Outcome>>> {
         let team_ids: Vec<Id> = agents.values().filter_map(|agent| agent.team_id).collect();
         let teams = db::find_in(tx, team::Entity::find(), team::Column::Id, &team_ids).await?;
         let teams: HashMap<Id, _> = teams.iter().map(|team| (team.id, team)).collect();
-        let mut seats = HashMap::new();
-        for agent in agents.values() {
+        let (mut seats, mut outlines) =
+            (HashMap::with_capacity(agents.len()), HashMap::with_capacity(agents.len()));
+        for agent in agents.values_mut() {
+            outlines.insert(agent.id, copies::outline(agent));
             let team = agent.team_id.and_then(|id| teams.get(&id).copied());
             seats.insert(agent.name.clone(), Seat::new(rules, agent, team)?);
         }
         let spenders: Vec<_> =
             agents.values().filter_map(|agent| Some(seats.get(&agent.name)?.spender(agent))).collect();
         let ledger = Ledger::open(tx, &spenders).await?;
-        let rows = Rows::load(tx, &agents, submissions).await?;
-        let twins = Twins::load(tx, &agents, submissions).await?;
-        let roster =
-            Roster::load(tx, &agents.values().map(|agent| agent.id).collect::<Vec<_>>(), tx.now).await?;
+        let rows = Rows::load(tx, agents, submissions).await?;
+        let twins = Twins::load(tx, agents, submissions).await?;
+        let of_agents = || {
+            submissions
+                .iter()
+                .flat_map(Submission::events)
+                .filter_map(|event| Some((agents.get(&event.agent)?, event)))
+        };
+        let is_of_instance =
+            |(_, event): &(_, &Event)| event.instance.is_some() || event.kind == EventKind::SignOff;
+        let present: BTreeSet<Id> = of_agents().filter(is_of_instance).map(|(agent, _)| agent.id).collect();
+        let roster = Roster::load(tx, &Vec::from_iter(present), tx.now).await?;
+        let alerts =
+            of_agents().filter(|(_, event)| event.kind == EventKind::Alert).filter_map(|(agent, event)| {
+                Some((agent, &seats.get(&agent.name)?.inherited.settings, event.alert.as_ref()?))
+            });
+        let reports = Reports::expecting(tx, alerts.collect()).await?;
         let mut batch = Batch {
             tx,
             rules,
@@ -82,14 +101,15 @@ impl<'a> Batch<'a> {
             seats: &seats,
             memories,
             roster,
-            reports: Reports::default(),
+            reports,
+            snapshots,
             twins,
             changed: HashSet::new(),
             opened: Vec::new(),
         };
 
         let mut outcomes = Vec::with_capacity(submissions.len());
-        for (Submission { caller, work }, permit) in submissions.iter().zip(permits) {
+        for (Submission { caller, work }, permit) in submissions.iter().zip(permits.drain(..)) {
             outcomes.push(match (permit, work) {
                 (Err(refusal), _) => Err(refusal),
                 (Ok(()), Work::Report(events)) => {
@@ -105,13 +125,17 @@ impl<'a> Batch<'a> {
         }
 
         batch.reports.save(tx).await?;
+        batch.snapshots.save(tx).await?;
         batch.rows.save(tx).await?;
         batch.twins.save(tx).await?;
         batch.roster.save(tx).await?;
         batch.ledger.save(tx).await?;
-        for agent in batch.agents.values().filter(|agent| batch.changed.contains(&agent.id)) {
-            db::update(tx, agent).await?;
-        }
+        let changed = batch.agents.values_mut().filter(|agent| batch.changed.contains(&agent.id));
+        copies::save(
+            tx,
+            changed.filter_map(|agent| outlines.remove(&agent.id).map(|before| (agent, before))).collect(),
+        )
+        .await?;
         for id in batch.opened {
             interventions::begin(tx, id).await?;
         }
@@ -202,36 +226,32 @@ impl<'a> Batch<'a> {
     /// Opens the entry in its agent's history, ready to be judged.
     pub fn open(&mut self, mut entry: Entry) -> Result<(Entry, Panel<'a>)> {
         let name = &entry.raw.event.agent;
-        let revision = self.rules.revision.unwrap_or_default();
         let reached =
             entry.raw.event.escalation.as_ref().and_then(|escalation| escalation.supervisor_id.parse().ok());
-        let panel = match reached {
-            Some(supervisor_id) => {
-                Panel::new(&self.rules.binding_at(supervisor_id, self.agent(name)?)?, &entry, revision)
-            }
-            None => Panel::new(&self.seat(name)?.bindings, &entry, revision),
-        };
+        let panel = Panel::new(self.rules, self.agent(name)?, entry.raw.occasion(), reached)?;
         let agent_id = self.agent(name)?.id;
         let history = &mut self.memories.get_mut(&agent_id).ok_or_else(not_admitted)?.history;
         history.open(&entry.raw);
-        if !panel.judges.is_empty() || !history.tracking().reach().is_zero() {
+        if !panel.is_empty() || !history.tracking().reach().is_zero() {
             entry.prepare(history.repeats(&entry.raw));
         }
         Ok((entry, panel))
     }
 
-    /// Has all but the guards judge the entry and act, charges it, and stores it. Gives the
-    /// policies that matched.
+    /// Has all but the guards judge the entry and act, charges it, and stores it. Gives those
+    /// of them that matched.
     pub async fn conclude(
         &mut self,
         entry: Entry,
         mut panel: Panel<'a>,
         gate: Option<Gate>,
-    ) -> Result<Vec<Id>> {
+    ) -> Result<Vec<&'a Binding>> {
         let (tx, record) = (self.tx, entry.stored());
         let name = &record.event.agent;
         let (agent_id, number) = self.agent(name).map(|agent| (agent.id, agent.last_event_number))?;
-        for opinion in panel.hear(false, &entry, self.history(name)?) {
+        let mut matched = Vec::new();
+        for opinion in panel.hear(false, entry.situation(self.history(name)?)) {
+            matched.extend((opinion.result() == Truth::True).then_some(opinion.binding));
             let effects = Effects {
                 tx,
                 rules: self.rules,
@@ -241,7 +261,7 @@ impl<'a> Batch<'a> {
                 event_number: number,
             };
             let actions = match &opinion.evaluation {
-                Some(evaluation) => effects.apply(&mut self.agents, &mut self.opened, evaluation).await?,
+                Some(evaluation) => effects.apply(self.agents, &mut self.opened, evaluation).await?,
                 None => Vec::new(),
             };
             panel.decision.findings.push(opinion.into_finding(actions));
@@ -253,9 +273,7 @@ impl<'a> Batch<'a> {
 
         let spender = self.seat(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
         self.ledger.charge(tx, spender, record.is_new_call(), record.event.usage.as_ref()).await?;
-        let matched = panel.decision.findings.iter().filter(|finding| finding.result == Truth::True);
-        let matched = matched.map(|finding| finding.policy_id).collect();
-        self.rows.add(agent_id, entry.into_stored(), &panel.judges, panel.decision, gate).map(|()| matched)
+        self.rows.add(agent_id, entry.into_stored(), panel, self.snapshots, gate).map(|()| matched)
     }
 }
 

@@ -1,12 +1,14 @@
-use std::panic::AssertUnwindSafe;
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use tokio::sync::mpsc;
 
-use super::{Outcome, Reply, Submission, admit, batch::Batch, memory::Memories};
+use super::{
+    Outcome, Submission, admit, batch::Batch, copies::Copies, memory::Memories, queue::Queue,
+    snapshots::Snapshots,
+};
 use crate::{
     app::App,
-    db::Lock,
+    db::{self, Lock},
     error::{Error, Kind, Result},
     feed::Actor,
     fleet::supervisors,
@@ -15,31 +17,34 @@ use crate::{
 
 /// A batch takes no further request once it has this many events.
 const BATCH_EVENTS: usize = 1_000;
+/// So that one dead connection cannot stop the gate for good.
+const BATCH_DEADLINE: Duration = Duration::from_secs(120);
 
 /// Commits whatever is waiting as one transaction, so that many requests share one sync to disk.
 pub struct Batcher {
     app: App,
-    waiting: mpsc::Receiver<(Submission, Reply)>,
+    queue: Arc<Queue>,
     rules: RuleCache,
     memories: Memories,
+    copies: Copies,
+    snapshots: Snapshots,
 }
 
 impl Batcher {
-    pub(super) fn new(app: App, waiting: mpsc::Receiver<(Submission, Reply)>, rules: RuleCache) -> Self {
-        Self { app, waiting, rules, memories: Memories::default() }
+    pub(super) fn new(app: App, queue: Arc<Queue>, rules: RuleCache) -> Self {
+        Self {
+            app,
+            queue,
+            rules,
+            memories: Memories::default(),
+            copies: Copies::default(),
+            snapshots: Snapshots::default(),
+        }
     }
 
-    /// Runs until every [`super::Pipeline`] has been dropped.
     pub async fn run(mut self) {
-        while let Some(first) = self.waiting.recv().await {
-            let mut events = first.0.size();
-            let mut batch = vec![first];
-            while events < BATCH_EVENTS
-                && let Ok(next) = self.waiting.try_recv()
-            {
-                events += next.0.size();
-                batch.push(next);
-            }
+        loop {
+            let batch = self.queue.take(BATCH_EVENTS).await;
             let (submissions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             for (reply, outcome) in replies.into_iter().zip(self.answer(&submissions).await) {
                 // The client may have gone; its events are stored all the same.
@@ -65,22 +70,34 @@ impl Batcher {
     }
 
     async fn commit_guarded(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Outcome>>> {
-        let outcome = AssertUnwindSafe(self.commit(submissions)).catch_unwind().await;
+        let outcome =
+            AssertUnwindSafe(db::in_time(BATCH_DEADLINE, self.commit(submissions))).catch_unwind().await;
         outcome.unwrap_or_else(|_| Err(Error::internal("the pipeline panicked")))
     }
 
     async fn commit(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Outcome>>> {
         loop {
-            let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+            let tx = self.app.begin(Actor::system(), Lock::Grouped).await?;
             let rules = self.rules.current(&tx).await?;
-            if let Some(admitted) = admit::admit(&tx, &rules, submissions).await? {
+            if let Some(mut admitted) = admit::admit(&tx, &rules, &mut self.copies, submissions).await? {
                 let mut lent = self.memories.lend(&tx, &rules, &admitted, submissions).await?;
-                let outcomes =
-                    Batch::run(&tx, &rules, &self.app.digest_key, &mut lent, admitted, submissions).await?;
+                let mut snapshots = std::mem::take(&mut self.snapshots).at(tx.now);
+                let outcomes = Batch::run(
+                    &tx,
+                    &rules,
+                    &self.app.digest_key,
+                    &mut lent,
+                    &mut snapshots,
+                    &mut admitted,
+                    submissions,
+                )
+                .await?;
                 let now = tx.now;
                 tx.commit().await?;
                 self.app.meters.batch_seconds.observe(self.app.clock.now().since(now).as_secs_f64());
                 self.memories.take_back(lent, now);
+                self.copies.take_back(admitted.agents);
+                self.snapshots = snapshots;
                 return Ok(outcomes);
             }
             // An agent needs the default root, and changing the tree takes the exclusive lock.
@@ -89,5 +106,11 @@ impl Batcher {
             supervisors::default_root(&tx).await?;
             tx.commit().await?;
         }
+    }
+}
+
+impl Drop for Batcher {
+    fn drop(&mut self) {
+        self.queue.close();
     }
 }

@@ -254,7 +254,7 @@ impl Effects<'_> {
                 .into_active_model()
         };
         let restart = OnConflict::columns([PolicyId, TargetId]).update_column(ActedAt).to_owned();
-        Ok(bulk::insert_all_or(self.tx, targets.into_iter().map(row).collect(), Some(restart)).await?)
+        Ok(bulk::insert_all_or(self.tx, targets.into_iter().map(row).collect(), restart).await?)
     }
 }
 

@@ -126,10 +126,14 @@ impl EventQuery {
         ctx: &Context<'_>,
         agent: String,
         kinds: Option<Vec<EventKind>>,
+        #[graphql(desc = "Only among this many of its latest, which bounds the search for a rare kind.")]
+        among_latest: Option<u32>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Event> {
-        Ok(history::list(caller(ctx), &agent, kinds, PageRequest { first, after }).await?.into_connection())
+        Ok(history::list(caller(ctx), &agent, kinds, among_latest, PageRequest { first, after })
+            .await?
+            .into_connection())
     }
 }
 

@@ -17,11 +17,15 @@ pub async fn list(
     caller: &Caller,
     agent: &str,
     kinds: Option<Vec<EventKind>>,
+    among_latest: Option<u32>,
     page: PageRequest,
 ) -> Result<Page<event::Model>> {
     let agent = agents::get(caller, agent).await?;
     let events = event::Entity::find()
         .filter(Column::AgentId.eq(agent.id))
+        .apply_if(among_latest, |query, count| {
+            query.filter(Column::Number.gt(agent.last_event_number - i64::from(count)))
+        })
         .apply_if(kinds, |query, kinds| query.filter(db::among(Column::Kind, kinds)));
     let page = page.fetch(caller, events, Column::Number, Order::Descending, |event| event.number).await?;
     Ok(page.map(|event| as_seen_by(caller, event)))

@@ -10,6 +10,7 @@ use super::Rejection;
 use crate::{
     auth::Caller,
     config::Limits,
+    encoding::json_size,
     error::{Error, Result},
 };
 
@@ -69,9 +70,13 @@ pub(super) fn check(
 }
 
 pub fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
-    if value.to_string().len() > limits.event_bytes {
+    if json_size(&value) > limits.event_bytes {
         return Err(Error::too_large("the event's size", "event_bytes", limits.event_bytes).message);
     }
+    check_content(value, limits, now)
+}
+
+pub(super) fn check_content(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
     let event = Event::from_json(value, limits.name_chars).map_err(|fault| fault.to_string())?;
     if event.kind.is_internal() {
         return Err(format!("kind: events of kind `{}` are the server's own", event.kind));

@@ -1,12 +1,17 @@
 //! Asks an agent's policies about one entry.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
-use watchbill_entity::event::{ActionOutcome, ActionRecord, Decision, Finding};
-use watchbill_policy::{Evaluation, History, Objection, Situation, Truth};
+use watchbill_entity::{
+    Id, agent,
+    event::{ActionOutcome, ActionRecord, Decision, Finding},
+};
+use watchbill_policy::{Evaluation, Objection, Occasion, Situation, Truth};
 
-use super::entry::Entry;
-use crate::policies::Binding;
+use crate::{
+    error::Result,
+    policies::{Binding, Jury, RuleBook},
+};
 
 /// What a policy said, where that was not false.
 pub(super) struct Opinion<'a> {
@@ -38,10 +43,7 @@ impl Opinion<'_> {
     }
 }
 
-pub(super) fn opinions<'a>(
-    judges: impl Iterator<Item = &'a Binding>,
-    situation: Situation<'_>,
-) -> Vec<Opinion<'a>> {
+fn opinions<'a>(judges: impl Iterator<Item = &'a Binding>, situation: Situation<'_>) -> Vec<Opinion<'a>> {
     judges
         .filter_map(|binding| match binding.policy.decide(situation) {
             Truth::False => None,
@@ -53,23 +55,38 @@ pub(super) fn opinions<'a>(
 
 /// The policies that judge one entry, and their decision so far.
 pub(super) struct Panel<'a> {
-    pub judges: Vec<&'a Binding>,
+    rules: &'a RuleBook,
+    pub jury: Arc<Jury>,
     pub decision: Decision,
 }
 
 impl<'a> Panel<'a> {
-    pub fn new(bindings: &[&'a Binding], entry: &Entry, revision: i64) -> Self {
-        let judges: Vec<_> =
-            bindings.iter().copied().filter(|binding| binding.policy.judges(&entry.raw)).collect();
-        let evaluated = judges.len().try_into().unwrap_or(u32::MAX);
-        Self { judges, decision: Decision { revision, evaluated, ..Decision::default() } }
+    pub fn new(
+        rules: &'a RuleBook,
+        agent: &agent::Model,
+        occasion: Occasion,
+        only_at: Option<Id>,
+    ) -> Result<Self> {
+        let jury = rules.jury(agent, occasion, only_at)?;
+        let (revision, evaluated) =
+            (rules.revision.unwrap_or_default(), jury.members.len().try_into().unwrap_or(u32::MAX));
+        Ok(Self { rules, jury, decision: Decision { revision, evaluated, ..Decision::default() } })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jury.members.is_empty()
+    }
+
+    pub fn judge(&self, policy_id: Id) -> Option<&'a Binding> {
+        self.jury.members.iter().map(|place| self.rules.at(*place)).find(|judge| judge.policy_id == policy_id)
     }
 
     /// Hears the guards, or all but the guards.
-    pub fn hear(&mut self, guards: bool, entry: &Entry, history: &History) -> Vec<Opinion<'a>> {
-        let started = Instant::now();
-        let judges = self.judges.iter().copied().filter(|binding| binding.policy.is_guard() == guards);
-        let opinions = opinions(judges, entry.situation(history));
+    pub fn hear(&mut self, guards: bool, situation: Situation<'_>) -> Vec<Opinion<'a>> {
+        let (started, Jury { members, .. }) = (Instant::now(), &*self.jury);
+        let index = if guards { &self.jury.guards } else { &self.jury.others };
+        let judges = index.candidates(situation).into_iter().map(|seat| self.rules.at(members[seat]));
+        let opinions = opinions(judges, situation);
         self.decision.duration_us += u64::try_from(started.elapsed().as_micros()).unwrap_or_default();
         opinions
     }

@@ -7,6 +7,7 @@ mod admit;
 mod aim;
 mod batch;
 mod batcher;
+mod copies;
 mod effects;
 mod entry;
 pub mod gate;
@@ -16,15 +17,20 @@ mod intake;
 mod judge;
 mod memory;
 mod presence;
+mod queue;
 mod relay;
 mod rows;
 mod seat;
+mod snapshots;
 mod sweep;
 mod twins;
 
+use std::sync::Arc;
+
+use governor::Quota;
 use serde::Serialize;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use watchbill_entity::agent;
 use watchbill_policy::{Event, EventKind};
 
@@ -37,16 +43,14 @@ pub use self::{
 };
 use crate::{
     app::App,
-    auth::{Caller, Permission, Subtree},
+    auth::{Caller, Credential, Permission, Subtree},
     db,
     error::{Error, Result},
     escalation::Arrived,
     feed::Actor,
     policies::RuleCache,
+    rate::Limiter,
 };
-
-/// Requests that may wait for the batcher. More are told to come back.
-const QUEUE: usize = 4096;
 
 /// What became of a request's events.
 #[derive(Debug, Default, Serialize, async_graphql::SimpleObject)]
@@ -112,16 +116,19 @@ type Reply = oneshot::Sender<Result<Outcome>>;
 
 #[derive(Clone)]
 pub struct Pipeline {
-    queue: mpsc::Sender<(Submission, Reply)>,
+    queue: Arc<queue::Queue>,
+    rate: Arc<Limiter<Credential>>,
     rules: RuleCache,
 }
 
 impl Pipeline {
     /// The way in, and the task to run behind it.
     pub fn new(app: App) -> (Self, Batcher) {
-        let (queue, waiting) = mpsc::channel(QUEUE);
-        let rules = RuleCache::default();
-        (Self { queue, rules: rules.clone() }, Batcher::new(app, waiting, rules))
+        let (queue, rules) =
+            (Arc::new(queue::Queue::new(app.config.limits.waiting_requests)), RuleCache::default());
+        let quota = Quota::per_second(app.config.limits.events_per_second);
+        let rate = Arc::new(Limiter::new("events and checks (limits.events_per_second)", quota, &app.clock));
+        (Self { queue: queue.clone(), rate, rules: rules.clone() }, Batcher::new(app, queue, rules))
     }
 
     pub fn rules(&self) -> &RuleCache {
@@ -189,10 +196,12 @@ impl Pipeline {
     }
 
     async fn submit(&self, caller: &Caller, work: Work) -> Result<Outcome> {
-        let (reply, outcome) = oneshot::channel();
-        self.queue
-            .try_send((Submission { caller: caller.clone(), work }, reply))
-            .map_err(|_| Error::unavailable("too many events are waiting; try again"))?;
-        outcome.await.map_err(|_| Error::unavailable("the server is stopping; try again"))?
+        let (submission, (reply, outcome)) =
+            (Submission { caller: caller.clone(), work }, oneshot::channel());
+        if caller.credential != Credential::Internal {
+            self.rate.admit_many(&caller.credential, submission.size())?;
+        }
+        self.queue.push(submission, reply)?;
+        outcome.await.map_err(|_| queue::stopping())?
     }
 }

@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use serde_json::json;
-use watchbill_entity::{Id, Timestamp, agent, team};
+use watchbill_entity::{Id, Timestamp, team};
 use watchbill_policy::{Alert, Event, Part};
 
 use super::{Pipeline, Receipt, Work, batch::Batch, intake};
 use crate::{
     alerts::{Source, Term},
     auth::{Caller, Permission, Subtree},
-    db::{self, Lock},
+    db::Lock,
     error::{Error, Kind, Result},
     feed::Actor,
     fleet::{agents, supervisors},
@@ -102,7 +102,9 @@ impl Pipeline {
             checked.iter().filter(|(names_agent, _)| *names_agent).map(|(_, alert)| &*alert.event.agent);
         let own = own_agents(caller, &Vec::from_iter(named.collect::<BTreeSet<_>>())).await?;
         let own_home = own_supervisor(caller).await?;
-        let has_home = own_home.is_some() || self.rules.latest(caller).await?.default_root().is_some();
+        let has_ends = checked.iter().any(|(_, alert)| alert.is_end());
+        let has_home =
+            own_home.is_some() || (has_ends && self.rules.latest(caller).await?.default_root().is_some());
         let (mut of_agents, mut others) = (Vec::new(), Vec::new());
         for (names_agent, alert) in checked {
             if !names_agent || !own.contains(&alert.event.agent) {
@@ -146,10 +148,10 @@ impl Pipeline {
 
 /// Those that exist and that the caller speaks for. A monitor registers none, or it would take the name from the agent's own token.
 async fn own_agents(caller: &Caller, names: &[&str]) -> Result<BTreeSet<String>> {
-    let known = db::find_in(&caller.db, agent::Entity::find(), agent::Column::Name, names).await?;
-    let forbidden = agents::beyond_voice(caller, &caller.db, names).await?;
-    let known = known.into_iter().map(|agent| agent.name).chain(caller.bound_agent().map(str::to_owned));
-    Ok(known.filter(|name| !forbidden.contains_key(name)).collect())
+    let mut voices: BTreeMap<_, _> =
+        caller.bound_agent().map(|name| (name.to_owned(), Ok(()))).into_iter().collect();
+    voices.extend(agents::voices(caller, &caller.db, names).await?);
+    Ok(voices.into_iter().filter_map(|(name, voice)| voice.ok().map(|()| name)).collect())
 }
 
 async fn own_supervisor(caller: &Caller) -> Result<Option<Id>> {

@@ -1,33 +1,33 @@
 //! The rows of the events table that a batch reads and writes.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
 use sea_orm::{
-    ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect,
-    sea_query::{Condition, Expr, OnConflict},
+    ActiveValue, ColumnTrait, EntityTrait, FromQueryResult, IntoActiveModel, QueryFilter, QuerySelect,
+    sea_query::Expr,
 };
-use serde_json::{Value, json};
 use watchbill_entity::{
     Id, JsonText,
     agent::{self, AgentStatus},
-    event::{self, Column, Decision, Gate},
-    snapshot,
+    event::{self, Column, Gate},
 };
-use watchbill_policy::{Digest, Record, Surroundings};
+use watchbill_policy::{Record, Surroundings};
 
-use super::{Submission, Work, seat::Seat};
+use super::{Submission, Work, judge::Panel, seat::Seat, snapshots::Snapshots};
 use crate::{
     bulk,
     db::Tx,
     error::{Error, Result},
-    policies::Binding,
 };
 
-/// Few enough that a query's conditions stay within SQLite's depth limit.
-const IDS_PER_QUERY: usize = 400;
+#[derive(FromQueryResult)]
+struct UsedId {
+    agent_id: Id,
+    client_id: String,
+}
 
 /// A check's `client_id`. No name holds a control character, so no event's id can be the same.
 pub(super) fn check_key(id: &str) -> String {
@@ -48,10 +48,7 @@ pub(super) struct Rows {
     /// Each check's place in `rows`.
     checks: HashMap<(Id, String), usize>,
     changed: HashSet<usize>,
-    /// In order of digest, so that two nodes storing the same ones wait for each other in one order.
-    snapshots: BTreeMap<String, Value>,
     surroundings: HashMap<Id, (AgentStatus, Arc<Surroundings>)>,
-    digests: HashMap<Id, (Arc<Surroundings>, String)>,
 }
 
 impl Rows {
@@ -70,19 +67,19 @@ impl Rows {
                     }
                     Work::Check(_) => (None, event.id.as_deref()),
                 };
-                event_ids.extend(own.map(|id| (agent.id, id)));
-                check_keys.extend(check.map(|id| (agent.id, check_key(id))));
+                event_ids.extend(own.map(|id| (agent.id.to_string(), id)));
+                check_keys.extend(check.map(|id| (agent.id.to_string(), check_key(id))));
             }
         }
         let mut rows = Self::default();
-        for any in among(event_ids) {
-            let used =
-                event::Entity::find().select_only().columns([Column::AgentId, Column::ClientId]).filter(any);
-            rows.used_ids.extend(used.into_tuple::<(Id, String)>().all(tx).await?);
-        }
-        for any in among(check_keys) {
-            event::Entity::find().filter(any).all(tx).await?.into_iter().for_each(|check| rows.keep(check));
-        }
+        let key = [Column::AgentId, Column::ClientId];
+        let used: Vec<UsedId> =
+            bulk::find_pairs(tx, event::Entity::find().select_only().columns(key), key, event_ids).await?;
+        rows.used_ids.extend(used.into_iter().map(|used| (used.agent_id, used.client_id)));
+        bulk::find_pairs(tx, event::Entity::find(), key, check_keys)
+            .await?
+            .into_iter()
+            .for_each(|check| rows.keep(check));
         rows.stored = rows.rows.len();
         Ok(rows)
     }
@@ -124,21 +121,11 @@ impl Rows {
         &mut self,
         agent_id: Id,
         record: Record,
-        judges: &[&Binding],
-        decision: Decision,
+        panel: Panel<'_>,
+        snapshots: &mut Snapshots,
         gate: Option<Gate>,
     ) -> Result<()> {
         let Record { number, received_at, event, facts, surroundings } = record;
-        let surroundings =
-            match self.digests.get(&agent_id).filter(|(last, _)| Arc::ptr_eq(last, &surroundings)) {
-                Some((_, digest)) => digest.clone(),
-                None => {
-                    let digest = self.snapshot(json!(*surroundings));
-                    self.digests.insert(agent_id, (surroundings, digest.clone()));
-                    digest
-                }
-            };
-        let listed = || judges.iter().map(|judge| json!([judge.policy_id, judge.version])).collect();
         let row = event::Model {
             seq: 0,
             agent_id,
@@ -149,9 +136,9 @@ impl Rows {
             received_at: received_at.into(),
             body: JsonText(event),
             facts: JsonText(facts),
-            surroundings,
-            judges: (!judges.is_empty()).then(|| self.snapshot(listed())),
-            decision: JsonText(decision),
+            surroundings: snapshots.of_surroundings(agent_id, surroundings),
+            judges: (!panel.is_empty()).then(|| snapshots.of_jury(&panel.jury)),
+            decision: JsonText(panel.decision),
             gate: gate.map(JsonText),
             twin: None,
         };
@@ -166,17 +153,7 @@ impl Rows {
         self.rows.push(row);
     }
 
-    fn snapshot(&mut self, body: Value) -> String {
-        let digest = Digest::of(&body).to_string();
-        self.snapshots.entry(digest.clone()).or_insert(body);
-        digest
-    }
-
     pub async fn save(mut self, tx: &Tx) -> Result<()> {
-        let snapshot = |(digest, body)| snapshot::Model { digest, body: JsonText(body) }.into_active_model();
-        let known = OnConflict::column(snapshot::Column::Digest).do_nothing().to_owned();
-        bulk::insert_all_or(tx, self.snapshots.into_iter().map(snapshot).collect(), Some(known)).await?;
-
         let unnumbered =
             |row: event::Model| event::ActiveModel { seq: ActiveValue::NotSet, ..row.into_active_model() };
         bulk::insert_all(tx, self.rows.drain(self.stored..).map(unnumbered).collect()).await?;
@@ -187,17 +164,4 @@ impl Rows {
         }
         Ok(())
     }
-}
-
-/// Conditions that between them find these agents' rows with these `client_id`s.
-fn among(mut ids: Vec<(Id, String)>) -> Vec<Condition> {
-    ids.sort_unstable();
-    ids.dedup();
-    let any = |chunk: &[(Id, String)]| {
-        chunk.chunk_by(|a, b| a.0 == b.0).fold(Condition::any(), |any, same_agent| {
-            let client_ids = Column::ClientId.is_in(same_agent.iter().map(|(_, id)| id.as_str()));
-            any.add(Condition::all().add(Column::AgentId.eq(same_agent[0].0)).add(client_ids))
-        })
-    };
-    ids.chunks(IDS_PER_QUERY).map(any).collect()
 }

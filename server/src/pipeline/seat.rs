@@ -4,14 +4,13 @@ use watchbill_policy::{AgentFacts, SupervisorFacts, Surroundings, TeamFacts};
 use crate::{
     budgets::Spender,
     error::Result,
-    policies::{Binding, Inherited, RuleBook},
+    policies::{Inherited, RuleBook},
 };
 
-/// Where an agent stands, and what binds it there. It holds for a whole transaction.
+/// Where an agent stands. It holds for a whole transaction.
 pub(super) struct Seat<'a> {
     pub supervisor: &'a supervisor::Model,
     pub inherited: &'a Inherited,
-    pub bindings: Vec<&'a Binding>,
     pub team: Option<&'a team::Model>,
 }
 
@@ -20,7 +19,6 @@ impl<'a> Seat<'a> {
         Ok(Self {
             supervisor: rules.supervisor(agent.supervisor_id)?,
             inherited: rules.inherited(agent.supervisor_id)?,
-            bindings: rules.binding(agent)?,
             team,
         })
     }

@@ -11,7 +11,7 @@ use watchbill_entity::{
     alert_group::Severity,
 };
 use watchbill_policy::{
-    Event, Part, Record, Truth,
+    Event, Occasion, Part, Record, Truth,
     vitals::{FATAL_MISSES, Sweep},
 };
 
@@ -23,6 +23,7 @@ use crate::{
     error::Result,
     fleet::agents,
     jobs::{self, Job},
+    policies::{Binding, RuleBook},
     tasks,
 };
 
@@ -98,12 +99,12 @@ impl Batch<'_> {
                 || *findings != before.vitals.findings
                 || agent.watch.team != before.team;
             let (id, name) = (agent.id, tick.agent.clone());
-            if has_news || self.is_worth_judging(&tick, seat)? {
-                self.tick(tick, seat).await?;
+            if has_news || self.is_worth_judging(&tick)? {
+                self.tick(tick).await?;
             }
 
-            let agent = self.agent_mut(&name)?;
-            resolve_calm(tx, agent, seat).await?;
+            let (rules, agent) = (self.rules, self.agent_mut(&name)?);
+            resolve_calm(tx, rules, agent, seat).await?;
             if *agent.watch != before {
                 self.changed.insert(id);
             }
@@ -112,29 +113,29 @@ impl Batch<'_> {
     }
 
     /// Whether other policies match than at the last tick, or one that still does may act again.
-    fn is_worth_judging(&mut self, tick: &Event, seat: &Seat<'_>) -> Result<bool> {
-        let mut entry = self.draw(tick.clone(), Part::Report)?;
-        let mut panel = Panel::new(&seat.bindings, &entry, 0);
-        if !panel.judges.is_empty() {
+    fn is_worth_judging(&mut self, tick: &Event) -> Result<bool> {
+        let mut panel = Panel::new(self.rules, self.agent(&tick.agent)?, Occasion::Event(tick.kind), None)?;
+        let mut matching = Vec::new();
+        if !panel.is_empty() {
+            let mut entry = self.draw(tick.clone(), Part::Report)?;
             entry.prepare(None);
+            matching = panel.hear(false, entry.situation(self.history(&tick.agent)?));
         }
-        let mut matching = panel.hear(false, &entry, self.history(&tick.agent)?);
         matching.retain(|opinion| opinion.result() == Truth::True);
         let before = &self.agent(&tick.agent)?.watch.matches;
-        let is_due = |binding: &crate::policies::Binding| {
+        let is_due = |binding: &Binding| {
             before.get(&binding.policy_id).is_none_or(|at| self.tx.now.since(*at) >= binding.policy.cooldown)
         };
         Ok(matching.len() != before.len() || matching.iter().any(|opinion| is_due(opinion.binding)))
     }
 
-    async fn tick(&mut self, tick: Event, seat: &Seat<'_>) -> Result<()> {
+    async fn tick(&mut self, tick: Event) -> Result<()> {
         let (name, now) = (tick.agent.clone(), self.tx.now);
         let entry = self.enter(&self.tx.actor, tick, Part::Report).await?;
         let (entry, panel) = self.open(entry)?;
         let matched = self.conclude(entry, panel, None).await?;
         let matches = &mut self.agent_mut(&name)?.watch.matches;
-        let matching = seat.bindings.iter().filter(|binding| matched.contains(&binding.policy_id));
-        let turns = matching.map(|binding| {
+        let turns = matched.into_iter().map(|binding| {
             let cooling =
                 matches.get(&binding.policy_id).filter(|at| now.since(**at) < binding.policy.cooldown);
             (binding.policy_id, cooling.copied().unwrap_or(now))
@@ -185,7 +186,7 @@ async fn follow_assessment(tx: &Tx, agent: &mut agent::Model) -> Result<()> {
 /// Notes what the policies behind an agent's open alerts have just said.
 pub(super) fn note_calm(agent: &mut agent::Model, panel: &Panel<'_>, record: &Record) {
     for raised in agent.watch.raised.iter_mut().filter(|_| !record.is_late()) {
-        let Some(judge) = panel.judges.iter().find(|judge| judge.policy_id == raised.policy_id) else {
+        let Some(judge) = panel.judge(raised.policy_id) else {
             continue;
         };
         match panel.decision.findings.iter().find(|finding| finding.policy_id == raised.policy_id) {
@@ -199,12 +200,13 @@ pub(super) fn note_calm(agent: &mut agent::Model, panel: &Panel<'_>, record: &Re
 }
 
 /// Waiting out a correlation window makes one episode of a value that hovers at its threshold.
-async fn resolve_calm(tx: &Tx, agent: &mut agent::Model, seat: &Seat<'_>) -> Result<()> {
+async fn resolve_calm(tx: &Tx, rules: &RuleBook, agent: &mut agent::Model, seat: &Seat<'_>) -> Result<()> {
+    if agent.watch.raised.is_empty() {
+        return Ok(());
+    }
+    let bindings = rules.binding(agent)?;
     let (hold, id) = (seat.inherited.settings.correlation_window(), agent.id);
-    agent
-        .watch
-        .raised
-        .retain(|raised| seat.bindings.iter().any(|binding| binding.policy_id == raised.policy_id));
+    agent.watch.raised.retain(|raised| bindings.iter().any(|binding| binding.policy_id == raised.policy_id));
     let over = agent
         .watch
         .raised

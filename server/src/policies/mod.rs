@@ -2,12 +2,14 @@
 
 pub mod assignments;
 pub mod graphql;
+mod jury;
 pub mod proposals;
 pub mod report;
 mod rulebook;
 mod versions;
 mod writing;
 
+pub use jury::Jury;
 pub use rulebook::{Binding, Inherited, RuleBook, RuleCache};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 use serde_json::Value;

@@ -2,6 +2,7 @@ use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
@@ -12,10 +13,14 @@ use watchbill_entity::{
     event::ActionOutcome,
     halt, policy,
     supervisor::{self, SupervisorStatus},
+    token,
 };
-use watchbill_policy::{Mask, Policy, Tracking};
+use watchbill_policy::{Mask, Occasion, Policy, Tracking};
 
-use super::{assignments, compile_stored};
+use super::{
+    Jury, assignments, compile_stored,
+    jury::{Juries, Summons},
+};
 use crate::{
     api::grouped,
     app::App,
@@ -52,14 +57,17 @@ impl RuleCache {
     }
 }
 
-/// The tree with its compiled policies, masks and halts, at one revision.
+/// The tree with its compiled policies, masks, halts and revoked tokens, at one revision.
 #[derive(Default)]
 pub struct RuleBook {
     pub revision: Option<i64>,
     supervisors: HashMap<Id, Node>,
-    /// By the supervisor that they are assigned to.
-    bindings: HashMap<Id, Vec<Binding>>,
+    bindings: Vec<Binding>,
+    /// Places in `bindings`, by the supervisor that they are assigned to.
+    assigned: HashMap<Id, Vec<usize>>,
+    juries: Juries,
     halts: Vec<halt::Model>,
+    revoked_tokens: HashSet<Id>,
 }
 
 struct Node {
@@ -73,10 +81,14 @@ pub struct Inherited {
     pub settings: Settings,
     pub mask: Mask,
     pub tracking: Arc<Tracking>,
+    /// Those that leave any agent out, each once.
+    selectors: Vec<Selector>,
 }
 
 /// An assigned policy.
 pub struct Binding {
+    /// Its place in its rule book.
+    pub(super) place: usize,
     pub policy_id: Id,
     pub version: i32,
     pub policy: Arc<Policy>,
@@ -121,6 +133,7 @@ impl RuleBook {
                 assignment;
             let selector = selector.0;
             Some(Binding {
+                place: 0,
                 policy_id,
                 version,
                 policy,
@@ -131,22 +144,25 @@ impl RuleBook {
                 restraint,
             })
         };
-        let bindings = assignments::in_force().all(tx).await?.into_iter().filter_map(bind).collect();
+        let bindings = assignments::in_force().all(tx).await?.into_iter().filter_map(bind);
+        let bindings: Vec<_> =
+            bindings.enumerate().map(|(place, binding)| Binding { place, ..binding }).collect();
+        let revoked = token::Entity::find().filter(token::Column::RevokedAt.is_not_null());
+        let revoked: Vec<Id> = revoked.select_only().column(token::Column::Id).into_tuple().all(tx).await?;
         Ok(Self {
             revision: Some(revision),
             supervisors,
-            bindings: grouped(bindings, |binding| binding.supervisor_id),
+            assigned: grouped((0..bindings.len()).collect(), |place| bindings[*place].supervisor_id),
+            bindings,
+            juries: Juries::default(),
+            revoked_tokens: revoked.into_iter().collect(),
             halts: halts::standing().all(tx).await?,
         })
     }
 
     async fn compile_assigned(&self, tx: &Tx) -> Result<HashMap<Id, (i32, Arc<Policy>)>> {
-        let known: HashMap<_, _> = self
-            .bindings
-            .values()
-            .flatten()
-            .map(|each| ((each.policy_id, each.version), &each.policy))
-            .collect();
+        let known: HashMap<_, _> =
+            self.bindings.iter().map(|each| ((each.policy_id, each.version), &each.policy)).collect();
         let assigned =
             assignments::in_force().select_only().column(assignment::Column::PolicyId).into_query();
         let active = policy::Entity::find().filter(policy::Column::IsActive.eq(true));
@@ -189,7 +205,14 @@ impl RuleBook {
                 .filter_map(|id| self.supervisors.get(&id))
                 .for_each(|node| mask.extend(&node.own_mask));
             let tracking = Tracking::of(self.assigned_over(supervisor).map(|binding| &*binding.policy));
+            let mut selectors = Vec::new();
+            for Binding { selector, .. } in self.assigned_over(supervisor) {
+                if *selector != Selector::default() && !selectors.contains(selector) {
+                    selectors.push(selector.clone());
+                }
+            }
             Inherited {
+                selectors,
                 settings: Settings::inherit(supervisor, |id| self.find(id)),
                 mask,
                 tracking: Arc::new(tracking),
@@ -198,7 +221,11 @@ impl RuleBook {
     }
 
     fn assigned_over(&self, supervisor: &supervisor::Model) -> impl Iterator<Item = &Binding> {
-        supervisor.lineage().filter_map(|id| self.bindings.get(&id)).flatten()
+        supervisor
+            .lineage()
+            .filter_map(|id| self.assigned.get(&id))
+            .flatten()
+            .map(|place| &self.bindings[*place])
     }
 
     /// The policies that bind an agent, each once, in the order they act.
@@ -206,10 +233,31 @@ impl RuleBook {
         Ok(Self::selecting(self.assigned_over(self.supervisor(agent.supervisor_id)?), agent))
     }
 
-    /// Those of them that are assigned to one supervisor.
-    pub fn binding_at(&self, supervisor_id: Id, agent: &agent::Model) -> Result<Vec<&Binding>> {
-        let over = self.assigned_over(self.supervisor(agent.supervisor_id)?);
-        Ok(Self::selecting(over.filter(|binding| binding.supervisor_id == supervisor_id), agent))
+    /// Those of them that judge on this occasion. With `only_at`, those assigned to that supervisor.
+    pub fn jury(&self, agent: &agent::Model, occasion: Occasion, only_at: Option<Id>) -> Result<Arc<Jury>> {
+        let (supervisor_id, supervisor) = (agent.supervisor_id, self.supervisor(agent.supervisor_id)?);
+        let selectors = self.inherited(supervisor_id)?.selectors.iter();
+        let selected = selectors.map(|selector| selector.selects(agent.team_id, &agent.labels)).collect();
+        Ok(self.juries.get(Summons { supervisor_id, selected, only_at, occasion }, || {
+            let is_there = |binding: &&Binding| only_at.is_none_or(|id| binding.supervisor_id == id);
+            let mut members = Self::selecting(self.assigned_over(supervisor).filter(is_there), agent);
+            members.retain(|binding| binding.policy.judges_on(occasion));
+            members
+        }))
+    }
+
+    /// The binding at a place that one of this book's juries names.
+    pub fn at(&self, place: usize) -> &Binding {
+        &self.bindings[place]
+    }
+
+    /// How far back any assigned policy's windows look.
+    pub fn longest_window(&self) -> Duration {
+        Tracking::of(self.bindings.iter().map(|binding| &*binding.policy)).longest_window()
+    }
+
+    pub fn is_revoked(&self, token_id: Id) -> bool {
+        self.revoked_tokens.contains(&token_id)
     }
 
     /// The policies over a supervisor's runs, each once, in the order they act.

@@ -33,6 +33,8 @@ pub struct EvaluationFilter {
     pub supervisor_id: Option<Id>,
     /// Only those of events received from this time on.
     pub since: Option<Timestamp>,
+    /// Only those among this many of the server's latest events, which bounds the work.
+    pub among_latest: Option<u32>,
 }
 
 /// What a policy has said in live traffic.
@@ -47,9 +49,16 @@ pub struct Counts {
     matched_in_shadow: Long,
     /// How many it could not decide.
     unknown: Long,
+    /// False if `amongLatest` may have left some out.
+    complete: bool,
 }
 
-async fn judged(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Result<Select<event::Entity>> {
+/// With whether that is all of them.
+async fn judged(
+    caller: &Caller,
+    policy_id: Id,
+    filter: EvaluationFilter,
+) -> Result<(Select<event::Entity>, bool)> {
     let policy = policies::get(caller, policy_id).await?;
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
     let since = filter.since.map_or(policy.created_at, |since| Ord::max(since, policy.created_at));
@@ -57,12 +66,15 @@ async fn judged(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Res
         .select_only()
         .column(agent::Column::Id)
         .filter(subtree.holds(agent::Column::SupervisorId));
-    Ok(event::Entity::find()
-        .filter(Column::Seq.gt(journal::seq_before(&caller.db, since).await?))
+    let (start, last) = (journal::seq_before(&caller.db, since).await?, journal::last_seq(&caller.db).await?);
+    let after = filter.among_latest.map_or(start, |count| Ord::max(start, last - i64::from(count)));
+    let events = event::Entity::find()
+        .filter(Column::Seq.gt(after))
         .apply_if(filter.since, |query, since| query.filter(Column::ReceivedAt.gte(since)))
         .filter(journal::judged_by(policy_id))
         .apply_if(subtree.0, |query, _| query.filter(Column::AgentId.in_subquery(members.into_query())))
-        .apply_if(filter.result, |query, result| query.filter(Found(policy_id).result(result.into()))))
+        .apply_if(filter.result, |query, result| query.filter(Found(policy_id).result(result.into())));
+    Ok((events, after == start))
 }
 
 /// Latest first.
@@ -72,7 +84,7 @@ pub async fn list(
     filter: EvaluationFilter,
     page: PageRequest,
 ) -> Result<Page<event::Model>> {
-    let events = judged(caller, policy_id, filter).await?;
+    let (events, _) = judged(caller, policy_id, filter).await?;
     let page = page.fetch(caller, events, Column::Seq, Order::Descending, |event| event.seq).await?;
     Ok(page.map(|event| history::as_seen_by(caller, event)))
 }
@@ -80,7 +92,8 @@ pub async fn list(
 pub async fn count(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Result<Counts> {
     let found = Found(policy_id);
     let count = |condition: Expr| Expr::from(Func::count(Expr::case(condition, 1)));
-    let counts = (judged(caller, policy_id, filter).await?.select_only())
+    let (events, complete) = judged(caller, policy_id, filter).await?;
+    let counts = (events.select_only())
         .expr_as(Expr::col(Column::Seq).count(), "judged")
         .expr_as(count(found.result(Truth::True)), "matched")
         .expr_as(count(found.match_in_shadow()), "shadow")
@@ -88,7 +101,7 @@ pub async fn count(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> 
     let counts: [i64; 4] =
         counts.into_tuple::<(i64, i64, i64, i64)>().one(&caller.db).await?.unwrap_or_default().into();
     let [judged, matched, matched_in_shadow, unknown] = counts.map(Long::from);
-    Ok(Counts { judged, matched, matched_in_shadow, unknown })
+    Ok(Counts { judged, matched, matched_in_shadow, unknown, complete })
 }
 
 /// Judges a stored event again by the version that judged it, for the trace that was not stored.

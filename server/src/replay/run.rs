@@ -34,6 +34,8 @@ pub struct Run {
     /// Lent to another thread during a step.
     replay: Option<Replay>,
     reader: Reader,
+    /// The next step's records, read while the last were judged.
+    ahead: Option<Vec<Record>>,
     wanted: Condition,
     first: i64,
     done: i64,
@@ -67,7 +69,17 @@ impl Run {
         // whole history at every step. So only the replay leaves agents out.
         let wanted = Condition::all().add_option(floor.map(|floor| Column::At.gte(floor)));
         let replay = Some(Replay { backtest, span, parts });
-        Ok(Self { app, turn, replay, reader: Reader::default(), wanted, first, done: first, last })
+        Ok(Self {
+            app,
+            turn,
+            replay,
+            reader: Reader::default(),
+            ahead: None,
+            wanted,
+            first,
+            done: first,
+            last,
+        })
     }
 
     /// From 0 to 1.
@@ -84,20 +96,31 @@ impl Run {
             return Err(Error::unavailable("the server is stopping; try again"));
         }
         let turn = self.turn.clone().acquire_owned().await.map_err(Error::internal)?;
-        let until = self.last.min(self.done + ROWS_PER_READ.cast_signed());
-        let next = event::Entity::find()
-            .filter(Column::Seq.between(self.done + 1, until))
-            .filter(self.wanted.clone());
-        let rows = next.order_by_asc(Column::Seq).all(&self.app.db).await?;
-        let records = self.reader.records(&self.app.db, rows).await?;
+        let records = match self.ahead.take() {
+            Some(records) => records,
+            None => self.read_after(self.done).await?,
+        };
+        let until = self.step_end(self.done);
         let mut replay = self.replay.take().ok_or_else(interrupted)?;
         let work = tokio::task::spawn_blocking(move || {
             records.iter().for_each(|record| replay.take(record));
             drop(turn);
             replay
         });
+        self.ahead = Some(self.read_after(until).await?);
         (self.replay, self.done) = (Some(work.await.map_err(Error::internal)?), until);
         Ok(())
+    }
+
+    fn step_end(&self, after: i64) -> i64 {
+        self.last.min(after + ROWS_PER_READ.cast_signed())
+    }
+
+    async fn read_after(&mut self, after: i64) -> Result<Vec<Record>> {
+        let next = event::Entity::find()
+            .filter(Column::Seq.between(after + 1, self.step_end(after)))
+            .filter(self.wanted.clone());
+        self.reader.records(&self.app.db, next.order_by_asc(Column::Seq)).await
     }
 
     /// The findings so far.

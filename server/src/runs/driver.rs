@@ -25,7 +25,7 @@ use crate::{
     jobs::{self, NudgeRun},
 };
 
-/// Catches what other nodes commit.
+/// Catches a hint that was lost.
 const POLL: Duration = Duration::from_secs(1);
 /// A run that is taken up this often without once coming to rest is itself the cause.
 const MAX_ATTEMPTS: i32 = 30;
@@ -33,7 +33,7 @@ const FAULT: &str = "Something went wrong on the server; its log has the cause."
 
 impl Runner {
     pub async fn drive(self, job: DriveRun) -> Result<()> {
-        let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+        let tx = self.app.begin(Actor::system(), Lock::Grouped).await?;
         let mut run: run::Model = db::lock(&tx, job.id).await?;
         if run.turn != job.turn || run.status == RunStatus::Waiting {
             return Ok(());

@@ -182,7 +182,7 @@ impl Journal {
     }
 
     async fn hold(&self) -> Flow<Entry> {
-        let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+        let tx = self.app.begin(Actor::system(), Lock::Grouped).await?;
         let mut run: run::Model = db::lock(&tx, self.run.id).await?;
         if (run.turn, run.attempt) != (self.run.turn, self.run.attempt) {
             return Err(Stop::Abandoned);

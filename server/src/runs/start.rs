@@ -70,7 +70,9 @@ impl Runner {
         let supervisor_id =
             supervisor_id.ok_or_else(|| Error::invalid("supervisor_id", "or `continues` is required"))?;
         let settings = ready_settings(caller, supervisor_id).await?;
-        let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
+        // The loser of a race for a key reads the winner's run, which must be on disk by then.
+        let lock = if idempotency_key.is_some() { Lock::Shared } else { Lock::Grouped };
+        let tx = caller.begin(Permission::Operate, lock).await?;
         let usual = new_run(caller, &tx, supervisor_id, settings, request);
         let conversation_id = earlier.map_or(usual.id, |earlier| earlier.conversation_id);
         let mut run = run::Model { conversation_id, idempotency_key, request_digest, ..usual };

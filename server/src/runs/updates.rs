@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_graphql::{Enum, SimpleObject};
 use futures_util::{Stream, StreamExt};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Condition};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, Timestamp,
@@ -15,11 +15,11 @@ use watchbill_entity::{
 };
 
 use crate::{
-    audit,
+    audit::{self, Wanted},
     auth::Caller,
     db,
     error::{Error, Result},
-    feed::Audited,
+    feed::{self, Audited},
 };
 
 pub const ENDED: &str = "ended";
@@ -146,15 +146,18 @@ pub struct RunUpdate {
     answer: Option<String>,
 }
 
-async fn read(caller: &Caller, entry: feed_entry::Model) -> Result<RunUpdate> {
-    let mut news: News =
-        serde_json::from_str(entry.payload.as_deref().unwrap_or_default()).map_err(Error::internal)?;
+async fn read(caller: &Caller, entry: &feed_entry::Model) -> Result<RunUpdate> {
+    let mut news: News = match &entry.payload {
+        Some(payload) => serde_json::from_str(payload).map_err(Error::internal)?,
+        // Only a run that has ended is erased.
+        None => News::of(&db::get(&caller.db, entry.subject_id).await?),
+    };
     news.step.iter_mut().for_each(|step| step.malformed_call = None);
     let answer = match entry.action == ENDED && caller.sees_arguments() {
         true => db::get::<run::Model>(&caller.db, entry.subject_id).await?.answer,
         false => None,
     };
-    Ok(RunUpdate { cursor: entry.seq.to_string(), at: entry.at, action: entry.action, news, answer })
+    Ok(RunUpdate { cursor: entry.seq.to_string(), at: entry.at, action: entry.action.clone(), news, answer })
 }
 
 /// A run's changes, from its start or after a cursor, up to its end.
@@ -163,19 +166,23 @@ pub async fn follow(
     id: Id,
     after: Option<String>,
 ) -> Result<impl Stream<Item = Result<RunUpdate>> + use<>> {
-    caller.read::<run::Model>(id).await?;
-    let after = after.unwrap_or_else(|| "0".to_owned());
-    let of_run = Condition::all().add(Column::SubjectId.eq(id));
-    let end = feed_entry::Entity::find()
-        .filter(of_run.clone().add(Column::Action.eq(ENDED)))
-        .one(&caller.db)
-        .await?;
-    let mut is_over = end.is_some_and(|end| after.parse().is_ok_and(|cursor: i64| cursor >= end.seq));
+    let has_ended = caller.read::<run::Model>(id).await?.finished_at.is_some();
+    let after = match after {
+        Some(after) => after,
+        None => feed::ends(&caller.db).await?.pruned_seq.to_string(),
+    };
+    let end = feed_entry::Entity::find().filter(Column::SubjectId.eq(id)).filter(Column::Action.eq(ENDED));
+    let mut is_over = match end.one(&caller.db).await? {
+        Some(end) => after.parse().is_ok_and(|cursor: i64| cursor >= end.seq),
+        // Its entries have been pruned.
+        None => has_ended,
+    };
+    let of_run = Wanted { topic: None, subject_id: Some(id) };
     let mut entries = Box::pin(audit::follow(caller, None, Some(after), of_run).await?);
     let caller = caller.clone();
     Ok(async_stream::try_stream! {
         while !is_over && let Some(entry) = entries.next().await {
-            let update = read(&caller, entry?).await?;
+            let update = read(&caller, &entry?.entry).await?;
             is_over = update.action == ENDED;
             yield update;
         }
@@ -197,7 +204,7 @@ pub async fn poll(caller: &Caller, id: Id, after: Option<String>, wait: Duration
     let unread = feed_entry::Entity::find().filter(Column::SubjectId.eq(id)).filter(Column::Seq.gt(cursor));
     let mut updates = Vec::new();
     for entry in sea_orm::QueryOrder::order_by_asc(unread, Column::Seq).all(&caller.db).await? {
-        updates.push(read(&caller, entry).await?);
+        updates.push(read(&caller, &entry).await?);
     }
     Ok(updates)
 }

@@ -42,7 +42,8 @@ fn words(text: &str) -> Vec<String> {
 pub async fn save(app: &App, occasion: Occasion<'_>, collection: Option<&str>, text: &str) -> Result<Value> {
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
     let note = note::Model {
-        id: Id::generate(),
+        // By which erasing its conversation finds it.
+        id: occasion.call_id,
         supervisor_id: occasion.supervisor_id,
         owner: occasion.owner.to_owned(),
         collection: tx.config.limits.name("collection", collection.unwrap_or("notes").to_lowercase())?,

@@ -175,7 +175,7 @@ async fn merge(caller: &Caller, tx: &Tx, trace_ids: &[String], sent: Vec<span::M
     let known = OnConflict::columns([Column::Source, Column::TraceId, Column::SpanId])
         .update_column(Column::Outline)
         .to_owned();
-    bulk::insert_all_or(tx, changed, Some(known)).await?;
+    bulk::insert_all_or(tx, changed, known).await?;
     Ok(placed)
 }
 
@@ -271,7 +271,7 @@ fn with_advice(mut error: Error) -> Error {
 pub async fn give_up(app: App, pipeline: Pipeline, job: GiveUp) -> Result<()> {
     let mut caller = Caller::internal(&app, Actor { label: job.sender.0, id: job.sender.1 }, job.scope);
     if let Some(id) = job.token_id {
-        caller.token = Some(db::get(&app.db, id).await?);
+        caller.token = Some(std::sync::Arc::new(db::get(&app.db, id).await?));
     }
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
     let Placed { events, released, .. } = merge(&caller, &tx, &job.trace_ids, Vec::new()).await?;

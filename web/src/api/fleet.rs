@@ -152,9 +152,9 @@ pub struct ByName {
 pub struct OneAgent {
     #[arguments(name: $name)]
     pub agent: Agent,
-    #[arguments(agent: $name, kinds: [HEARTBEAT, METRIC, TICK], first: 120)]
+    #[arguments(agent: $name, kinds: [HEARTBEAT, METRIC, TICK], amongLatest: 3000, first: 120)]
     pub events: Readings,
-    #[arguments(agent: $name, kinds: [TOOL_CALL, MODEL_CALL, TASK, ALERT, MESSAGE, SIGN_OFF, ESCALATION], first: 100)]
+    #[arguments(agent: $name, kinds: [TOOL_CALL, MODEL_CALL, TASK, ALERT, MESSAGE, SIGN_OFF, ESCALATION], amongLatest: 10000, first: 100)]
     #[cynic(rename = "events", alias)]
     pub activity: Readings,
 }

@@ -56,6 +56,7 @@ pub struct EvaluationCounts {
     pub matched: Long,
     pub matched_in_shadow: Long,
     pub unknown: Long,
+    pub complete: bool,
 }
 
 #[derive(cynic::QueryVariables)]
@@ -68,7 +69,7 @@ pub struct Since {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "Since")]
 pub struct ShadowResults {
-    #[arguments(policyId: $id, filter: { supervisorId: $supervisor_id, since: $since })]
+    #[arguments(policyId: $id, filter: { supervisorId: $supervisor_id, since: $since, amongLatest: 50000 })]
     pub evaluation_counts: EvaluationCounts,
 }
 

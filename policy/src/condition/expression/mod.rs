@@ -1,6 +1,7 @@
 //! Conditions written in CEL.
 
 mod meter;
+mod pins;
 mod rewrite;
 
 use std::{
@@ -12,7 +13,10 @@ use cel::{Context, Env, ExecutionError, IdedExpr, parser::PrattParser};
 use rewrite::{Input, MATCHES, Rewriter};
 use serde_json::Value;
 
-use super::trace::{MASKED, MAX_VALUE_CHARS, Seen, Trace, abridge};
+use super::{
+    Pin,
+    trace::{MASKED, MAX_VALUE_CHARS, Seen, Trace, abridge},
+};
 use crate::{
     diagnostic::Diagnostic, field::Field, pattern, situation::Scope, source::Node, text::clip, truth::Truth,
 };
@@ -31,6 +35,7 @@ pub(crate) struct Expression {
     source: String,
     program: IdedExpr,
     inputs: Vec<Input>,
+    pub pins: Vec<Pin>,
     functions: Context<'static, 'static>,
 }
 
@@ -60,7 +65,8 @@ impl Expression {
             })?;
         let Rewriter { inputs, patterns, .. } = Rewriter::run(&mut program, node.at, variables)?;
         let functions = functions(patterns).map_err(|fault| node.at.error(fault))?;
-        Ok(Self { source: source.to_owned(), program, inputs, functions })
+        let pins = pins::of(&program.expr, &inputs);
+        Ok(Self { source: source.to_owned(), program, inputs, pins, functions })
     }
 
     pub fn fields(&self) -> Vec<&Field> {
@@ -89,6 +95,10 @@ impl Expression {
     }
 
     fn run(&self, scope: Scope<'_>) -> Result<bool, Fault> {
+        // First, so that a costly loop cannot make unknown what an index takes for false.
+        if self.pins.iter().any(|pin| pin.rules_out(scope)) {
+            return Ok(false);
+        }
         let mut context = self.functions.new_inner_scope();
         // An input that is left unbound is an error where it is read, which `&&` and `||` may absorb.
         for input in &self.inputs {

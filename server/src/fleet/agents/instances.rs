@@ -76,7 +76,6 @@ impl Roster {
             self.by_agent.into_values().flatten().filter(|instance| self.changed.contains(&instance.id));
         let columns = [Column::Pid, Column::LastSeenAt, Column::ExpiresAt, Column::LastPolledAt];
         let revive = OnConflict::columns([Column::AgentId, Column::Name]).update_columns(columns).to_owned();
-        Ok(bulk::insert_all_or(tx, changed.map(IntoActiveModel::into_active_model).collect(), Some(revive))
-            .await?)
+        Ok(bulk::insert_all_or(tx, changed.map(IntoActiveModel::into_active_model).collect(), revive).await?)
     }
 }

@@ -21,7 +21,7 @@ use watchbill_entity::{
 };
 
 use crate::{
-    auth::{Caller, Permission},
+    auth::{Caller, Permission, Subtree},
     db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
@@ -80,11 +80,34 @@ pub async fn beyond_voice(
         .iter()
         .filter_map(|name| Some(((*name).to_owned(), caller.require_agent_name(name).err()?)))
         .collect();
-    for agent in db::find_in(db, agent::Entity::find(), Column::Name, names).await? {
-        let refusal = caller.require_agent(&agent, &db::get(db, agent.supervisor_id).await?).err();
-        refusals.extend(refusal.map(|refusal| (agent.name, refusal)));
-    }
+    let known = voices(caller, db, names).await?;
+    refusals.extend(known.into_iter().filter_map(|(name, voice)| Some((name, voice.err()?))));
     Ok(refusals)
+}
+
+/// For each of these agents that exists, whether the caller may speak for it.
+pub async fn voices(
+    caller: &Caller,
+    db: &impl ConnectionTrait,
+    names: &[&str],
+) -> Result<Vec<(String, Result<()>)>> {
+    #[derive(sea_orm::FromQueryResult)]
+    struct Known {
+        name: String,
+        registered_by: Option<Id>,
+        in_scope: i32,
+    }
+    let in_scope = Expr::case(Subtree(caller.scope).holds(Column::SupervisorId), Expr::cust("1"))
+        .finally(Expr::cust("0"));
+    let known = agent::Entity::find()
+        .select_only()
+        .columns([Column::Name, Column::RegisteredBy])
+        .expr_as(in_scope, "in_scope");
+    let judge = |Known { name, registered_by, in_scope }| {
+        let voice = caller.require_voice(&name, registered_by, in_scope == 1);
+        (name, voice)
+    };
+    Ok(db::find_in_as(db, known, Column::Name, names).await?.into_iter().map(judge).collect())
 }
 
 /// The agent with this name. It checks no permission.
@@ -145,6 +168,7 @@ pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
         state: Default::default(),
         watch: Default::default(),
         last_event_number: 0,
+        version: 0,
         registered_by: None,
         last_seen_at: None,
         created_at: now,

@@ -8,6 +8,7 @@ use crate::{
     fleet::agents::{self, AgentFilter, RegisterAgentInput},
     http::{
         Services,
+        credentials::Sender,
         extract::{Body, Name, PathId, Query, Text},
         reply::Created,
     },
@@ -18,7 +19,7 @@ use crate::{
 
 pub async fn report_events(
     State(services): State<Services>,
-    caller: Caller,
+    Sender(caller): Sender,
     Text(body): Text,
 ) -> Result<impl IntoResponse> {
     caller.require(Permission::ActAsAgent)?;

@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Result},
     http::{
         Services,
+        credentials::Sender,
         extract::{Body, Text},
     },
     pipeline::{Receipt, Relayed},
@@ -98,7 +99,7 @@ async fn relay(
 
 pub async fn from_prometheus(
     State(services): State<Services>,
-    caller: Caller,
+    Sender(caller): Sender,
     Text(body): Text,
 ) -> Result<Json<Receipt>> {
     let alerts = serde_json::from_str(&body).map_err(|cause| {
@@ -117,7 +118,7 @@ pub struct Webhook {
 
 pub async fn from_webhook(
     State(services): State<Services>,
-    caller: Caller,
+    Sender(caller): Sender,
     Body(webhook): Body<Webhook>,
 ) -> Result<Json<Receipt>> {
     relay(&services, &caller, webhook.alerts, true).await

@@ -9,6 +9,7 @@ use crate::{
     halts::{self, HaltInput},
     http::{
         Services,
+        credentials::Sender,
         extract::{Body, Name, PathId, Query, Text},
         reply::Created,
     },
@@ -47,7 +48,7 @@ struct SentTool {
 
 pub async fn check(
     State(services): State<Services>,
-    caller: Caller,
+    Sender(caller): Sender,
     Text(body): Text,
 ) -> Result<impl IntoResponse> {
     let Body(check) = Body::read(&body)?;

@@ -94,10 +94,11 @@ pub async fn execute(State(services): State<Services>, caller: Result<Caller>, r
 }
 
 pub async fn upgrade(
-    State(Services { app, schema, sockets, .. }): State<Services>,
+    State(services): State<Services>,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
+    let (app, schema, sockets) = (services.app.clone(), services.schema.clone(), services.sockets.clone());
     let not_ours = || {
         Error::new(
             Kind::Invalid,
@@ -107,7 +108,8 @@ pub async fn upgrade(
     let upgrade = upgrade.map_err(|_| not_ours())?.protocols([socket::PROTOCOL]);
     upgrade.selected_protocol().ok_or_else(not_ours)?;
     let from_headers = credential(&headers, &app.config);
-    let upgrade = upgrade.max_message_size(app.config.limits.body_bytes);
+    // The usual buffer is 128 KiB for each socket, and clients send little.
+    let upgrade = upgrade.max_message_size(app.config.limits.body_bytes).read_buffer_size(2048);
     Ok(upgrade.on_upgrade(move |connection| {
         sockets.track_future(socket::serve(connection, app, schema, from_headers))
     }))

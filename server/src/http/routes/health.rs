@@ -18,7 +18,8 @@ pub async fn alive() -> Json<Value> {
     Json(json!({"status": "ok"}))
 }
 
-pub async fn ready(State(Services { app, .. }): State<Services>) -> Result<Json<Value>> {
+pub async fn ready(State(services): State<Services>) -> Result<Json<Value>> {
+    let app = &services.app;
     if app.stopping.is_cancelled() {
         return Err(Error::unavailable("the server is stopping"));
     }

@@ -106,7 +106,7 @@ impl<'a> Batch<'a> {
         });
         let situation = entry.situation(history);
         let situation = if at.is_some() { situation.already_counted() } else { situation };
-        Ok(objections::review(self.seat(&call.agent)?, situation))
+        objections::review(self.rules, self.agent(&call.agent)?, situation)
     }
 
     async fn keep_holding(

@@ -21,7 +21,7 @@ impl Batch<'_> {
         let entry = self.enter(&caller.actor, call, Part::Check).await?;
         let (mut entry, mut panel) = self.open(entry)?;
         let call = &entry.raw.event;
-        let opinions = panel.hear(true, &entry, self.history(&call.agent)?);
+        let opinions = panel.hear(true, entry.situation(self.history(&call.agent)?));
 
         let is_held = objections::enforced(&opinions).next().is_some();
         let mut denial = self

@@ -129,7 +129,7 @@ impl Pipeline {
             let floor = tx.now - tracking.reach();
             let history = journal::recall(tx, agent.id, tracking, floor, agent.last_event_number).await?;
             entry.prepare(history.repeats_if_made(&entry.raw));
-            let mut opinions = objections::review(&seat, entry.situation(&history));
+            let mut opinions = objections::review(&rules, agent, entry.situation(&history))?;
             // What a mask hides is judged when the agent comes for its answer, and brings the raw values.
             opinions.retain(|opinion| {
                 opinion.result() == Truth::True || !opinion.binding.policy.reads_masked(&entry.raw)

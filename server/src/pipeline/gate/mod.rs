@@ -10,7 +10,7 @@ pub mod held;
 mod objections;
 mod results;
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,12 +27,13 @@ use crate::{
     app::App,
     auth::{Caller, Permission},
     budgets, db,
+    encoding::json_size,
     error::{Error, Kind, Result},
     policies::RuleBook,
 };
 
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
-/// Catches halts, quarantines, and what other nodes commit.
+/// Catches halts and quarantines, and a hint that was lost.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
@@ -117,21 +118,20 @@ impl Pipeline {
             return Err(Error::invalid("supervisor", "must be a supervisor's id"));
         }
         let as_sent = tool.get("args").filter(|args| !args.is_null()).cloned();
-        let call = read_call(
-            caller,
-            json!({
-                "kind": "tool_call", "agent": agent, "tool": tool, "conversation": conversation, "supervisor": supervisor,
-                "id": id.unwrap_or_else(|| Id::generate().to_string()),
-            }),
-        )?;
+        let id = id.unwrap_or_else(|| Id::generate().to_string());
+        let parts =
+            [("kind", "tool_call".into()), ("agent", agent.into()), ("tool", tool), ("id", id.into())];
+        let optional = [("conversation", conversation), ("supervisor", supervisor)];
+        let optional = optional.into_iter().filter_map(|(key, text)| Some((key, text?.into())));
+        let call = read_call(caller, parts.into_iter().chain(optional).collect())?;
         caller.require_agent_name(&call.agent)?;
 
         let deadline = caller.clock.now() + wait.min(MAX_WAIT);
         let mut hints = caller.db.wakers.approvals.subscribe();
-        let (mut caller, mut judged_at) = (caller.clone(), None);
+        let (mut caller, mut judged_at) = (Cow::Borrowed(caller), None);
         loop {
-            let Outcome::Checked(answer) = self.submit(&caller, Work::Check(Box::new(call.clone()))).await?
-            else {
+            let judged = self.submit(&caller, Work::Check(Box::new(call.clone())));
+            let Outcome::Checked(answer) = db::in_time(db::ANSWER_DEADLINE, judged).await? else {
                 return Err(Error::internal("a check was answered as events"));
             };
             let Some(approval_id) = answer.approval_id.filter(|_| answer.verdict == Verdict::Pending) else {
@@ -142,7 +142,7 @@ impl Pipeline {
             if !news(&caller, approval_id, &mut judged_at, deadline, &mut hints).await? {
                 return Ok(answer);
             }
-            caller = caller.refresh().await?;
+            caller = Cow::Owned(caller.refresh().await?);
         }
     }
 }
@@ -158,10 +158,10 @@ pub async fn standing_denial(app: &App, rules: &RuleBook, agent: &agent::Model) 
 
 fn read_call(app: &App, call: Value) -> Result<Event> {
     let limits = &app.config.limits;
-    if call.to_string().len() > limits.event_bytes {
+    if json_size(&call) > limits.event_bytes {
         return Err(Error::too_large("the check's size", "event_bytes", limits.event_bytes));
     }
-    let call = intake::check_one(call, limits, app.clock.now()).map_err(|fault| {
+    let call = intake::check_content(call, limits, app.clock.now()).map_err(|fault| {
         let (field, constraint) = fault.split_once(": ").unwrap_or(("tool", &fault));
         Error::new(Kind::Invalid, &fault).with("field", field).with("constraint", constraint)
     })?;

@@ -5,7 +5,7 @@ use watchbill_entity::{
     approval::{HeldCall, Holder},
     event::DenialCause,
 };
-use watchbill_policy::{Event, Hold, Objection, Situation, Truth};
+use watchbill_policy::{Event, Hold, Objection, Occasion, Situation, Truth};
 
 use super::Denial;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     pipeline::{
         batch::Batch,
-        judge::{Opinion, opinions},
+        judge::{Opinion, Panel},
         seat::Seat,
     },
     policies::RuleBook,
@@ -59,8 +59,13 @@ pub(super) fn stricter<'a, 'b>(opinions: &'a [Opinion<'b>], held: &HeldCall) -> 
     })
 }
 
-pub(super) fn review<'a>(seat: &Seat<'a>, situation: Situation<'_>) -> Vec<Opinion<'a>> {
-    opinions(seat.bindings.iter().copied().filter(|binding| binding.policy.is_guard()), situation)
+/// What the agent's guards say about a call.
+pub(super) fn review<'a>(
+    rules: &'a RuleBook,
+    agent: &agent::Model,
+    situation: Situation<'_>,
+) -> Result<Vec<Opinion<'a>>> {
+    Ok(Panel::new(rules, agent, Occasion::Check, None)?.hear(true, situation))
 }
 
 fn denial<'a, 'b: 'a>(objections: impl Iterator<Item = (&'a Opinion<'b>, Objection)>) -> Option<Denial> {

@@ -89,8 +89,9 @@ fn results(Assignment { policy_id, supervisor_id, created_at, mode, .. }: Assign
             AssignmentMode::Shadow => ("Would have acted on", counts.matched_in_shadow.0),
             AssignmentMode::Enforce => ("Matched", counts.matched.0 - counts.matched_in_shadow.0),
         };
+        let span = if counts.complete { "so far" } else { "lately" };
         let words = format!(
-            "{verb} {} of {} so far; {} unknown",
+            "{verb} {} of {} {span}; {} unknown",
             count(matched),
             count(counts.judged.0),
             count(counts.unknown.0)

@@ -1,0 +1,173 @@
+//! The stream behind every subscription.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use futures_util::Stream;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, sea_query::Condition};
+use watchbill_entity::{
+    Id,
+    feed_entry::{self, Column, Topic},
+    supervisor,
+    user::Role,
+};
+
+use crate::{
+    app::App,
+    auth::{Caller, Permission, Subtree},
+    db,
+    error::{Error, Result},
+    feed::{self, Placed, Tail},
+};
+
+const ENTRIES_PER_READ: u64 = 200;
+/// Catches a commit of another node whose hint was lost.
+const POLL: Duration = Duration::from_secs(2);
+const ACCOUNTS: [Topic; 2] = [Topic::User, Topic::Token];
+
+/// Which entries a subscriber wants.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub topic: Option<Topic>,
+    pub subject_id: Option<Id>,
+}
+
+impl From<Topic> for Wanted {
+    fn from(topic: Topic) -> Self {
+        Self { topic: Some(topic), subject_id: None }
+    }
+}
+
+/// One test in two forms: for the database, and for the tail.
+struct Sieve {
+    wanted: Wanted,
+    subtree: Subtree,
+    sees_accounts: bool,
+}
+
+impl Sieve {
+    fn condition(&self) -> Condition {
+        (self.subtree.holds(Column::SupervisorId))
+            .add_option(self.wanted.topic.map(|topic| Column::Topic.eq(topic)))
+            .add_option(self.wanted.subject_id.map(|id| Column::SubjectId.eq(id)))
+            .add_option((!self.sees_accounts).then(|| Column::Topic.is_not_in(ACCOUNTS)))
+    }
+
+    fn passes(&self, Placed { entry, lineage }: &Placed) -> bool {
+        self.subtree.0.is_none_or(|root| lineage.contains(&root))
+            && self.wanted.topic.is_none_or(|topic| topic == entry.topic)
+            && self.wanted.subject_id.is_none_or(|id| id == entry.subject_id)
+            && (self.sees_accounts || !ACCOUNTS.contains(&entry.topic))
+    }
+}
+
+/// Every entry after the cursor `after` (or from now on) that is wanted, in commit order.
+///
+/// One who falls behind the tail reads the database as fast as the stream is read, so a slow
+/// subscriber holds no queue and misses nothing.
+pub async fn follow(
+    caller: &Caller,
+    under: Option<Id>,
+    after: Option<String>,
+    wanted: Wanted,
+) -> Result<impl Stream<Item = Result<Arc<Placed>>> + use<>> {
+    let subtree = caller.subtree(Permission::Read, under).await?;
+    let sieve = Sieve { wanted, subtree, sees_accounts: caller.role == Role::Admin };
+    let mut cursor = start(after, feed::head(&caller.db).await?)?;
+    let app = caller.app.clone();
+    Ok(async_stream::try_stream! {
+        let mut tail = app.tail.subscribe();
+        loop {
+            let head = feed::head(&app.db).await?;
+            while cursor < head {
+                for entry in read_on(&app, &sieve, &mut cursor, head).await? {
+                    yield Arc::new(Placed { entry, lineage: Vec::new() });
+                }
+            }
+            while tail.changed().await.is_ok() {
+                let Some(unread) = take(&tail.borrow_and_update(), &sieve, &mut cursor) else { break };
+                for placed in unread {
+                    yield placed;
+                }
+            }
+        }
+    })
+}
+
+fn take(tail: &Tail, sieve: &Sieve, cursor: &mut i64) -> Option<Vec<Arc<Placed>>> {
+    let unread = tail.after(*cursor)?.filter(|placed| sieve.passes(placed)).cloned().collect();
+    *cursor = tail.head?.max(*cursor);
+    Some(unread)
+}
+
+async fn read_on(app: &App, sieve: &Sieve, cursor: &mut i64, head: i64) -> Result<Vec<feed_entry::Model>> {
+    let unread =
+        feed_entry::Entity::find().filter(Column::Seq.between(*cursor + 1, head)).filter(sieve.condition());
+    let entries = unread.order_by_asc(Column::Seq).limit(ENTRIES_PER_READ).all(&app.db).await?;
+    // Asked afterwards, since pruning may be under way.
+    if *cursor < feed::ends(&app.db).await?.pruned_seq {
+        return Err(not_in_feed());
+    }
+    *cursor = entries.get(ENTRIES_PER_READ as usize - 1).map_or(head, |last| last.seq);
+    Ok(entries)
+}
+
+fn start(after: Option<String>, head: i64) -> Result<i64> {
+    let Some(after) = after else { return Ok(head) };
+    match after.parse::<i64>() {
+        Ok(cursor) if (0..=head).contains(&cursor) => Ok(cursor),
+        // As after a restore from backup: carrying on from here would skip changes in silence.
+        Ok(cursor) if cursor > head => Err(not_in_feed()),
+        _ => Err(Error::invalid("after", "must be a cursor from `feedCursor` or from a subscription")),
+    }
+}
+
+fn not_in_feed() -> Error {
+    Error::conflict("this cursor is not in the feed; fetch again, and subscribe from a new cursor")
+        .with("refetch", true)
+}
+
+/// Keeps the tail current while anyone subscribes.
+pub async fn keep_tail(app: App) -> Infallible {
+    let mut wakes = app.db.wakers.feed.subscribe();
+    loop {
+        let next_poll = app.clock.now() + POLL;
+        if app.tail.is_closed() {
+            app.tail.send_if_modified(|tail| std::mem::take(tail).head.is_some());
+        } else if extend_tail(&app).await.is_ok_and(|is_behind| is_behind) {
+            // A failure is logged where it arises, and the poll tries again.
+            continue;
+        }
+        tokio::select! {
+            _ = wakes.changed() => {}
+            () = app.clock.sleep_until(next_poll) => {}
+        }
+    }
+}
+
+/// Says whether there may be more to read.
+async fn extend_tail(app: &App) -> Result<bool> {
+    let head = app.tail.borrow().head;
+    let Some(head) = head else {
+        app.tail.send_replace(Tail::from_cursor(feed::head(&app.db).await?));
+        return Ok(false);
+    };
+    let unread = feed_entry::Entity::find().filter(Column::Seq.gt(head)).order_by_asc(Column::Seq);
+    let entries = unread.limit(ENTRIES_PER_READ).all(&app.db).await?;
+    let Some(first) = entries.first().map(|entry| entry.seq) else { return Ok(false) };
+    let is_full = entries.len() as u64 == ENTRIES_PER_READ;
+    let ids: Vec<Id> = entries.iter().filter_map(|entry| entry.supervisor_id).collect();
+    let supervisors = db::find_in(&app.db, supervisor::Entity::find(), supervisor::Column::Id, &ids).await?;
+    app.tail.send_modify(|tail| {
+        if first != head + 1 {
+            *tail = Tail::from_cursor(first - 1);
+        }
+        for entry in entries {
+            let supervisor = supervisors.iter().find(|supervisor| Some(supervisor.id) == entry.supervisor_id);
+            tail.push(Placed {
+                lineage: supervisor.into_iter().flat_map(supervisor::Model::lineage).collect(),
+                entry,
+            });
+        }
+    });
+    Ok(is_full)
+}

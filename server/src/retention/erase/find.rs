@@ -1,0 +1,314 @@
+//! Finds the rows that hold, or quote, what was said in a conversation.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+    sea_query::{Expr, LikeExpr},
+};
+use serde_json::json;
+use watchbill_entity::{
+    Id, Timestamp, agent, alert, alert_group, approval, command, delivery,
+    event::{self, EventKind},
+    firing, intervention, note,
+    notice::{self, Happening},
+    run, run_step, span, task,
+};
+
+use crate::{
+    alerts,
+    auth::{Caller, Subtree},
+    db::{self, Db, Record},
+    error::{Error, Result},
+    fleet::agents,
+    journal,
+};
+
+/// No index holds conversations, so the events are read in stretches of this many.
+const STRETCH: i64 = 20_000;
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub events: Vec<i64>,
+    pub held_checks: Vec<i64>,
+    pub spans: Vec<(String, String, String)>,
+    pub runs: Vec<Id>,
+    pub steps: Vec<Id>,
+    pub tasks: Vec<Id>,
+    pub notes: Vec<Id>,
+    pub approvals: Vec<Id>,
+    pub interventions: Vec<Id>,
+    pub commands: Vec<Id>,
+    pub groups: Vec<Id>,
+    pub alerts: Vec<Id>,
+    pub firings: Vec<Id>,
+    pub notices: Vec<Id>,
+    pub deliveries: Vec<Id>,
+}
+
+/// What a conversation's events have led to.
+#[derive(Default)]
+struct Leads {
+    /// Approvals, interventions and alert groups.
+    subjects: BTreeSet<Id>,
+    /// By agent and name, when each alert was reported.
+    alerts: HashMap<(Id, String), Vec<Timestamp>>,
+    /// A notice of a policy names no event, but was made at the same moment.
+    notified: BTreeSet<(Timestamp, String)>,
+    moments: BTreeSet<Timestamp>,
+}
+
+#[derive(FromQueryResult)]
+struct Named {
+    id: Id,
+}
+
+async fn ids<R: Record>(db: &Db, column: <R::Table as EntityTrait>::Column, among: &[Id]) -> Result<Vec<Id>> {
+    ids_of::<R>(db, R::Table::find(), column, among).await
+}
+
+async fn ids_of<R: Record>(
+    db: &Db,
+    rows: Select<R::Table>,
+    column: <R::Table as EntityTrait>::Column,
+    among: &[Id],
+) -> Result<Vec<Id>> {
+    let found: Vec<Named> = db::find_in_as(db, rows.select_only().column(R::ID), column, among).await?;
+    Ok(found.into_iter().map(|row| row.id).collect())
+}
+
+fn distinct(ids: impl IntoIterator<Item = Id>) -> Vec<Id> {
+    Vec::from_iter(BTreeSet::from_iter(ids))
+}
+
+/// A first sift by the stored JSON. On SQLite it ignores letter case.
+fn mentions(column: impl ColumnTrait, conversation: &str) -> Expr {
+    let pair = format!(r#""conversation":{}"#, json!(conversation))
+        .replace('!', "!!")
+        .replace('%', "!%")
+        .replace('_', "!_");
+    column.like(LikeExpr::new(format!("%{pair}%")).escape('!'))
+}
+
+impl Found {
+    pub async fn of(caller: &Caller, conversation: &str, agent: Option<&str>) -> Result<Self> {
+        let (db, subtree, mut found) = (&caller.db, Subtree(caller.scope), Self::default());
+        let only = match agent {
+            Some(name) => Some(agents::get(caller, name).await?.id),
+            None => None,
+        };
+        let members = agent::Entity::find().filter(subtree.holds(agent::Column::SupervisorId));
+        let members = members.apply_if(only, |members, id| members.filter(agent::Column::Id.eq(id)));
+        let members = members.select_only().columns([agent::Column::Id, agent::Column::Name]);
+        let members: HashMap<Id, String> = members.into_tuple().all(db).await?.into_iter().collect();
+
+        let is_it = |theirs: &Option<String>| theirs.as_deref() == Some(conversation);
+        let (mut leads, mut escalations) = (Leads::default(), Vec::new());
+        let wanted = sea_orm::Condition::any()
+            .add(mentions(event::Column::Body, conversation))
+            .add(event::Column::Kind.eq(EventKind::Escalation));
+        let first = event::Entity::find()
+            .order_by_asc(event::Column::Seq)
+            .one(db)
+            .await?
+            .map_or(1, |first| first.seq);
+        for from in (first..=journal::last_seq(db).await?).step_by(STRETCH as usize) {
+            let stretch = event::Entity::find().filter(event::Column::Seq.between(from, from + STRETCH - 1));
+            for row in stretch.filter(wanted.clone()).order_by_asc(event::Column::Seq).all(db).await? {
+                if let Some(escalation) = &row.body.escalation {
+                    escalations.push((escalation.subject_id.parse().ok(), row));
+                } else if is_it(&row.body.conversation) && members.contains_key(&row.agent_id) {
+                    found.follow(&row, &mut leads);
+                }
+            }
+        }
+        // Approvals outlive their events.
+        for approval in approval::Entity::find()
+            .filter(mentions(approval::Column::HeldCall, conversation))
+            .all(db)
+            .await?
+        {
+            let is_ours = approval.held_call.is_some_and(|call| is_it(&call.conversation));
+            leads.subjects.extend(
+                approval.agent_id.filter(|id| is_ours && members.contains_key(id)).map(|_| approval.id),
+            );
+        }
+        if let (Ok(id), None) = (conversation.parse::<Id>(), agent) {
+            found.add_runs(db, subtree, id, &mut leads).await?;
+        }
+        loop {
+            found.add_subjects(db, &mut leads).await?;
+            let subjects = found.subjects();
+            let arrived: Vec<_> = escalations
+                .extract_if(.., |(about, _)| about.is_some_and(|id| subjects.contains(&id)))
+                .collect();
+            if arrived.is_empty() {
+                break;
+            }
+            arrived.iter().for_each(|(_, row)| found.follow(row, &mut leads));
+        }
+        found.add_alerts(db, &leads).await?;
+        found.add_messages(db, &leads).await?;
+
+        let waiting = span::Entity::find()
+            .filter(span::Column::Event.is_not_null())
+            .filter(mentions(span::Column::Outline, conversation));
+        let names: HashSet<&String> = members.values().collect();
+        for span in waiting.all(db).await?.into_iter().filter(|span| is_it(&span.outline.conversation)) {
+            if (caller.scope.is_none() && agent.is_none()) || names.contains(&span.outline.service) {
+                found.spans.push((span.source, span.trace_id, span.span_id));
+            }
+        }
+        Ok(found)
+    }
+
+    fn follow(&mut self, row: &event::Model, leads: &mut Leads) {
+        self.events.push(row.seq);
+        if let Some(approval_id) = row.gate.as_ref().and_then(|gate| gate.approval_id) {
+            self.held_checks.push(row.seq);
+            leads.subjects.insert(approval_id);
+        }
+        for action in row.decision.findings.iter().flat_map(|finding| &finding.actions) {
+            leads
+                .subjects
+                .extend(action.subject_id.filter(|_| action.outcome == event::ActionOutcome::Taken));
+            leads.notified.extend(
+                (action.action == "notify").then(|| (row.received_at, format!("{}: ", row.body.agent))),
+            );
+        }
+        let crashed = (row.kind == EventKind::SignOff).then_some(alerts::CRASHED);
+        if let Some(name) = row.body.alert.as_ref().map(|alert| &*alert.name).or(crashed) {
+            leads.alerts.entry((row.agent_id, name.to_owned())).or_default().push(row.received_at);
+        }
+        leads.moments.insert(row.received_at);
+    }
+
+    async fn add_runs(
+        &mut self,
+        db: &Db,
+        subtree: Subtree,
+        conversation: Id,
+        leads: &mut Leads,
+    ) -> Result<()> {
+        let own = run::Entity::find().filter(subtree.holds(run::Column::SupervisorId));
+        self.runs = ids_of::<run::Model>(db, own, run::Column::ConversationId, &[conversation]).await?;
+        self.steps = ids::<run_step::Model>(db, run_step::Column::RunId, &self.runs).await?;
+        self.tasks = ids::<task::Model>(db, task::Column::RunId, &self.runs).await?;
+        self.notes = ids::<note::Model>(db, note::Column::Id, &self.steps).await?;
+        leads.subjects.extend(ids::<approval::Model>(db, approval::Column::RunId, &self.runs).await?);
+        Ok(())
+    }
+
+    async fn add_subjects(&mut self, db: &Db, leads: &mut Leads) -> Result<()> {
+        for ((agent_id, name), times) in &leads.alerts {
+            let theirs = alert_group::Entity::find().filter(alert_group::Column::Name.eq(name));
+            let groups = theirs
+                .filter(alert_group::Column::AffectedAgents.contains(agent_id.to_string()))
+                .all(db)
+                .await?;
+            let holds_one = |group: &&alert_group::Model| {
+                times.iter().any(|at| (group.first_alert_at..=group.last_alert_at).contains(at))
+            };
+            leads.subjects.extend(groups.iter().filter(holds_one).map(|group| group.id));
+        }
+        let subjects = Vec::from_iter(leads.subjects.iter().copied());
+        self.groups = ids::<alert_group::Model>(db, alert_group::Column::Id, &subjects).await?;
+        let mut interventions = Vec::new();
+        for column in
+            [intervention::Column::Id, intervention::Column::ParentId, intervention::Column::RevertsId]
+        {
+            interventions.extend(db::find_in(db, intervention::Entity::find(), column, &subjects).await?);
+        }
+        self.interventions = distinct(interventions.iter().map(|each| each.id));
+        self.commands =
+            ids::<command::Model>(db, command::Column::InterventionId, &self.interventions).await?;
+        let asked =
+            distinct(subjects.into_iter().chain(interventions.iter().filter_map(|each| each.approval_id)));
+        self.approvals = ids::<approval::Model>(db, approval::Column::Id, &asked).await?;
+        Ok(())
+    }
+
+    /// A group's other alerts are those of other conversations.
+    async fn add_alerts(&mut self, db: &Db, leads: &Leads) -> Result<()> {
+        let alerts = db::find_in(db, alert::Entity::find(), alert::Column::GroupId, &self.groups).await?;
+        self.alerts = alerts
+            .iter()
+            .filter(|alert| leads.moments.contains(&alert.created_at))
+            .map(|alert| alert.id)
+            .collect();
+        let firings = db::find_in(db, firing::Entity::find(), firing::Column::GroupId, &self.groups).await?;
+        let is_ours = |firing: &&firing::Model| {
+            leads.moments.range(firing.first_at..).next().is_some_and(|at| *at <= firing.last_at)
+        };
+        self.firings = firings.iter().filter(is_ours).map(|firing| firing.id).collect();
+        Ok(())
+    }
+
+    async fn add_messages(&mut self, db: &Db, leads: &Leads) -> Result<()> {
+        let mut notices =
+            db::find_in(db, notice::Entity::find(), notice::Column::SubjectId, &self.subjects()).await?;
+        let moments = Vec::from_iter(leads.notified.iter().map(|(at, _)| *at));
+        let is_ours = |notice: &notice::Model| {
+            let is_of = |(at, agent): &(Timestamp, String)| {
+                *at == notice.created_at && notice.body.title.starts_with(agent)
+            };
+            notice.body.happening == Happening::PolicyNotified && leads.notified.iter().any(is_of)
+        };
+        notices.extend(
+            db::find_in(db, notice::Entity::find(), notice::Column::CreatedAt, &moments)
+                .await?
+                .into_iter()
+                .filter(is_ours),
+        );
+        self.notices = distinct(notices.iter().map(|notice| notice.id));
+        let of_commands = ids::<delivery::Model>(db, delivery::Column::CommandId, &self.commands).await?;
+        self.deliveries = distinct(notices.iter().filter_map(|notice| notice.delivery_id).chain(of_commands));
+        Ok(())
+    }
+
+    /// The records whose entries in the audit log quote it.
+    pub fn subjects(&self) -> Vec<Id> {
+        [&self.runs, &self.tasks, &self.approvals, &self.interventions, &self.groups]
+            .into_iter()
+            .flatten()
+            .copied()
+            .collect()
+    }
+
+    /// What is under way needs its content, and would store it again.
+    pub async fn require_ended(&self, caller: &Caller) -> Result<()> {
+        let db = &caller.db;
+        let runs = run::Entity::find().filter(run::Column::FinishedAt.is_null());
+        let approvals = approval::Entity::find().filter(approval::Column::DecidedAt.is_null());
+        let interventions = intervention::Entity::find().filter(intervention::Column::CompletedAt.is_null());
+        let deliveries = delivery::Entity::find().filter(delivery::Column::FinishedAt.is_null());
+        let open = [
+            ("run", ids_of::<run::Model>(db, runs, run::Column::Id, &self.runs).await?),
+            (
+                "approval",
+                ids_of::<approval::Model>(db, approvals, approval::Column::Id, &self.approvals).await?,
+            ),
+            (
+                "intervention",
+                ids_of::<intervention::Model>(
+                    db,
+                    interventions,
+                    intervention::Column::Id,
+                    &self.interventions,
+                )
+                .await?,
+            ),
+            (
+                "delivery",
+                ids_of::<delivery::Model>(db, deliveries, delivery::Column::Id, &self.deliveries).await?,
+            ),
+        ];
+        match open.iter().find_map(|(noun, ids)| Some((noun, ids.first()?))) {
+            Some((noun, id)) => Err(Error::conflict(format!(
+                "the {noun} {id} of this conversation is still open; end it first"
+            ))
+            .with("id", id)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What each kind of row loses.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set, sea_query::Expr};
+use serde_json::json;
+use watchbill_entity::{
+    JsonText, alert, alert_group, approval, command, delivery,
+    event::{self, CallResult, DenialCause, Gate},
+    firing, intervention, note, notice, run, run_step, span, task,
+};
+use watchbill_policy::{Event, Verdict};
+
+use crate::{
+    db::{self, Tx},
+    error::Result,
+};
+
+const ERASED: &str = "[erased]";
+
+fn blank<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
+    texts.into_iter().for_each(|text| ERASED.clone_into(text));
+}
+
+pub(super) fn delivery(row: &mut delivery::Model) {
+    blank([&mut row.summary].into_iter().chain(&mut row.error));
+    row.body = JsonText(json!({}));
+}
+
+pub(super) fn notice(notice::Model { body: JsonText(body), .. }: &mut notice::Model) {
+    blank([&mut body.title]);
+    (body.detail, body.arguments, body.parts) = (None, None, Vec::new());
+}
+
+pub(super) fn command(row: &mut command::Model) {
+    blank([&mut row.reason].into_iter().chain(&mut row.message).chain(&mut row.action_details.0.message));
+}
+
+pub(super) fn intervention(row: &mut intervention::Model) {
+    blank([&mut row.reason].into_iter().chain(&mut row.error_message).chain(&mut row.rollback_plan));
+    blank(
+        row.members.iter_mut().flat_map(|member| &mut member.note).chain(&mut row.action_details.0.message),
+    );
+}
+
+pub(super) fn approval(row: &mut approval::Model) {
+    blank(
+        [&mut row.reason]
+            .into_iter()
+            .chain(&mut row.comment)
+            .chain(row.escalation.as_mut().map(|it| &mut it.0.reason)),
+    );
+    (row.evidence, row.plan) = Default::default();
+    match &mut row.held_call {
+        Some(JsonText(call)) => {
+            (call.args, call.edited_args) = (None, None);
+            blank(call.votes.iter_mut().flat_map(|vote| &mut vote.comment));
+        }
+        None => blank([&mut row.summary]),
+    }
+}
+
+pub(super) fn alert_group(row: &mut alert_group::Model) {
+    blank(
+        [&mut row.correlation_summary].into_iter().chain(row.escalation.as_mut().map(|it| &mut it.0.reason)),
+    );
+}
+
+pub(super) fn alert(row: &mut alert::Model) {
+    blank(row.summary.iter_mut().chain(row.labels.values_mut()));
+}
+
+pub(super) fn firing(row: &mut firing::Model) {
+    blank(row.labels.values_mut());
+}
+
+pub(super) fn task(row: &mut task::Model) {
+    blank([&mut row.title].into_iter().chain(&mut row.description).chain(&mut row.error));
+    (row.payload, row.result) = (JsonText(json!({})), None);
+}
+
+pub(super) fn note(row: &mut note::Model) {
+    blank([&mut row.text, &mut row.collection]);
+    row.folded.clear();
+}
+
+pub(super) fn step(row: &mut run_step::Model) {
+    (row.input, row.output, row.ending, row.warnings) = Default::default();
+    blank(row.enactments.iter_mut().map(|enactment| &mut enactment.detail).chain(&mut row.error));
+}
+
+pub(super) fn run(row: &mut run::Model) {
+    blank(
+        [&mut row.request.0.text, &mut row.notice].into_iter().chain(&mut row.answer).chain(&mut row.message),
+    );
+    (row.request.context, row.request.data, row.verdict) = (Default::default(), json!({}), None);
+}
+
+/// Gives the paths that it has emptied.
+fn content(event: &mut Event) -> Vec<&'static str> {
+    let args = event.tool.as_mut().and_then(|tool| tool.args.take());
+    let summary = event.alert.as_mut().and_then(|alert| alert.summary.take());
+    let labels = event.alert.as_mut().map(|alert| std::mem::take(&mut alert.labels)).unwrap_or_default();
+    blank(event.escalation.iter_mut().flat_map(|it| [&mut it.summary, &mut it.reason]));
+    let emptied = [
+        ("tool.args", args.is_some()),
+        ("event.text", event.text.take().is_some()),
+        ("event.data", event.data.take().is_some()),
+        ("alert.summary", summary.is_some()),
+        ("alert.labels", !labels.is_empty()),
+    ];
+    emptied.into_iter().filter_map(|(path, was_there)| was_there.then_some(path)).collect()
+}
+
+/// An approved call that has not been fetched is withdrawn, and one that has cannot be fetched again.
+pub(super) async fn close_gates(tx: &Tx, seqs: &[i64]) -> Result<()> {
+    for row in db::find_in(tx, event::Entity::find(), event::Column::Seq, seqs).await? {
+        let Some(JsonText(mut gate)) = row.gate else { continue };
+        match gate.verdict {
+            Verdict::Pending => (gate.verdict, gate.cause) = (Verdict::Deny, Some(DenialCause::Withdrawn)),
+            Verdict::Allow => gate.result = gate.result.or(Some(CallResult { ok: None, duration_ms: None })),
+            Verdict::Deny => continue,
+        }
+        let change = event::Entity::update_many().col_expr(event::Column::Gate, Expr::value(JsonText(gate)));
+        change.filter(event::Column::Seq.eq(row.seq)).exec(tx).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn events(tx: &Tx, seqs: &[i64]) -> Result<()> {
+    for mut row in db::find_in(tx, event::Entity::find(), event::Column::Seq, seqs).await? {
+        // As masked, so that a backtest takes them for unknown and not for absent.
+        let emptied = content(&mut row.body);
+        row.facts.masked.retain(|path| !emptied.iter().any(|whole| path.starts_with(whole)));
+        row.facts.masked.extend(emptied.into_iter().map(str::to_owned));
+        for finding in &mut row.decision.findings {
+            finding.trace = None;
+            blank(finding.actions.iter_mut().flat_map(|action| &mut action.note));
+        }
+        if let Some(JsonText(Gate { reason, edit, .. })) = &mut row.gate {
+            blank(reason);
+            edit.iter_mut()
+                .for_each(|edit| (edit.args, edit.masked) = (json!({}), vec!["tool.args".to_owned()]));
+        }
+        let (body, facts, decision, gate) = (Set(row.body), Set(row.facts), Set(row.decision), Set(row.gate));
+        let change = event::Entity::update_many().set(event::ActiveModel {
+            body,
+            facts,
+            decision,
+            gate,
+            ..Default::default()
+        });
+        change.filter(event::Column::Seq.eq(row.seq)).exec(tx).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn spans(tx: &Tx, keys: &[(String, String, String)]) -> Result<()> {
+    for key in keys {
+        let Some(mut row) = span::Entity::find_by_id(key.clone()).one(tx).await? else { continue };
+        row.event.iter_mut().for_each(|event| drop(content(event)));
+        let (source, trace_id, span_id) = (Set(row.source), Set(row.trace_id), Set(row.span_id));
+        span::Entity::update(span::ActiveModel {
+            source,
+            trace_id,
+            span_id,
+            event: Set(row.event),
+            ..Default::default()
+        })
+        .exec(tx)
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+use async_graphql::{Context, Object, Result};
+use serde_json::{Value, json};
+use watchbill_entity::{Timestamp, heartbeat_hour};
+
+use super::{
+    erase::{self, Erasure},
+    heartbeats::{self, HOUR_MICROS},
+    history::{self, PrunedHistory},
+};
+use crate::{
+    api::{Long, Paged, caller, object, page_cost},
+    paging::PageRequest,
+};
+
+object! {
+    /// What is left of an hour's plain heartbeats.
+    HeartbeatHour from row: heartbeat_hour::Model {
+        /// When the hour began.
+        hour: Timestamp = Timestamp::from_micros(row.hour.saturating_mul(HOUR_MICROS)),
+        /// How many there were.
+        count: Long = row.count.into(),
+        /// For each metric, its `count`, `min`, `mean` and `max`.
+        metrics: Value = json!(row.metrics),
+    }
+}
+
+#[derive(Default)]
+pub struct RetentionQuery;
+
+#[Object]
+impl RetentionQuery {
+    /// The heartbeats of the agent with this name that have been rolled up, latest first.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn heartbeat_hours(
+        &self,
+        ctx: &Context<'_>,
+        agent: String,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<HeartbeatHour> {
+        Ok(heartbeats::list(caller(ctx), &agent, PageRequest { first, after }).await?.into_connection())
+    }
+}
+
+#[derive(Default)]
+pub struct RetentionMutation;
+
+#[Object]
+impl RetentionMutation {
+    /// Erases what was said in a conversation, and every copy of it. It cannot be undone. Admins only.
+    async fn erase_conversation(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "As events name it, or a run's `conversationId`.")] conversation: String,
+        #[graphql(desc = "Only in the events of the agent with this name, where others use the same id.")]
+        agent: Option<String>,
+    ) -> Result<Erasure> {
+        Ok(erase::conversation(caller(ctx), conversation, agent).await?)
+    }
+
+    /// Deletes the audit log up to a time, and the interventions, approvals and runs that had ended by then.
+    /// It cannot be undone. Admins of the whole server only.
+    async fn prune_history(&self, ctx: &Context<'_>, before: Timestamp) -> Result<PrunedHistory> {
+        Ok(history::prune(caller(ctx), before).await?)
+    }
+}

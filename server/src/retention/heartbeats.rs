@@ -1,0 +1,155 @@
+//! Replaces plain heartbeats with a row for each agent and hour.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
+    sea_query::{Expr, OnConflict},
+};
+use watchbill_entity::{
+    Id, Timestamp,
+    event::{self, EventKind},
+    heartbeat_hour::{self, Column, Spread},
+    retention,
+};
+use watchbill_policy::Truth;
+
+use super::{ROWS_AT_ONCE, step};
+use crate::{
+    app::App,
+    auth::Caller,
+    bulk,
+    db::{self, Tx},
+    error::Result,
+    fleet::agents,
+    journal,
+    paging::{Order, Page, PageRequest},
+};
+
+pub(super) const HOUR_MICROS: i64 = 3_600_000_000;
+/// An agent that invents a metric name for each heartbeat must not swell its row.
+const MAX_METRICS: usize = 64;
+
+/// Latest first.
+pub(super) async fn list(
+    caller: &Caller,
+    agent: &str,
+    page: PageRequest,
+) -> Result<Page<heartbeat_hour::Model>> {
+    let hours =
+        heartbeat_hour::Entity::find().filter(Column::AgentId.eq(agents::get(caller, agent).await?.id));
+    page.fetch(caller, hours, Column::Hour, Order::Descending, |hour| hour.hour).await
+}
+
+pub(super) async fn roll_up(app: &App, horizon: Timestamp) -> Result<()> {
+    loop {
+        let done = retention::Entity::find().one(&app.db).await?.map_or(0, |progress| progress.rolled_up_seq);
+        let next =
+            event::Entity::find().select_only().columns([event::Column::Seq, event::Column::ReceivedAt]);
+        let next =
+            next.filter(event::Column::Seq.gt(done)).order_by_asc(event::Column::Seq).limit(ROWS_AT_ONCE);
+        let next: Vec<(i64, Timestamp)> = next.into_tuple().all(&app.db).await?;
+        let Some(&(last, _)) = next.iter().take_while(|(_, received_at)| *received_at < horizon).last()
+        else {
+            return Ok(());
+        };
+
+        let (tx, progress) = step(app).await?;
+        if progress.rolled_up_seq == done {
+            let due = event::Entity::find().filter(event::Column::Seq.between(done + 1, last));
+            let mut plain = due.filter(event::Column::Kind.eq(EventKind::Heartbeat)).all(&tx).await?;
+            plain.retain(is_plain);
+            add_to_hours(&tx, &plain).await?;
+            let seqs = Vec::from_iter(plain.iter().map(|event| event.seq));
+            db::delete_in(&tx, event::Entity::delete_many(), event::Column::Seq, &seqs).await?;
+            note_progress(&tx, last).await?;
+            tx.commit().await?;
+        }
+    }
+}
+
+/// SQLite uses the numbers of a table's last rows again once they are deleted, so progress stays behind its end.
+pub(super) async fn note_progress(tx: &Tx, seq: i64) -> Result<()> {
+    let seq = Expr::value(seq.min(journal::last_seq(tx).await?));
+    Ok(retention::Entity::update_many()
+        .col_expr(retention::Column::RolledUpSeq, seq)
+        .exec(tx)
+        .await
+        .map(drop)?)
+}
+
+fn is_plain(event::Model { body, decision, .. }: &event::Model) -> bool {
+    let says_more =
+        body.text.is_some() || body.usage.is_some() || body.tool.is_some() || body.alert.is_some();
+    !says_more
+        && body.ok != Some(false)
+        && decision.findings.iter().all(|finding| finding.result != Truth::True)
+}
+
+async fn add_to_hours(tx: &Tx, heartbeats: &[event::Model]) -> Result<()> {
+    let key = |event: &event::Model| (event.agent_id, event.at.as_micros().div_euclid(HOUR_MICROS));
+    let (agents, times): (Vec<Id>, std::collections::BTreeSet<i64>) = heartbeats.iter().map(key).unzip();
+    let stored = db::find_in(
+        tx,
+        heartbeat_hour::Entity::find().filter(Column::Hour.is_in(times)),
+        Column::AgentId,
+        &agents,
+    )
+    .await?;
+    let mut hours: BTreeMap<_, _> = stored.into_iter().map(|row| ((row.agent_id, row.hour), row)).collect();
+    for heartbeat in heartbeats {
+        let (agent_id, hour) = key(heartbeat);
+        let row = hours.entry((agent_id, hour)).or_insert(heartbeat_hour::Model {
+            agent_id,
+            hour,
+            count: 0,
+            metrics: Default::default(),
+        });
+        row.count += 1;
+        for (name, value) in heartbeat.body.metrics.iter().flatten() {
+            let (has_room, value) = (row.metrics.len() < MAX_METRICS, value.as_f64().unwrap_or_default());
+            match row.metrics.entry(name.clone()) {
+                Entry::Occupied(mut spread) => widen(spread.get_mut(), value),
+                Entry::Vacant(place) if has_room => {
+                    place.insert(Spread { count: 1, min: value, mean: value, max: value });
+                }
+                Entry::Vacant(_) => {}
+            }
+        }
+    }
+    let known = OnConflict::columns([Column::AgentId, Column::Hour])
+        .update_columns([Column::Count, Column::Metrics])
+        .to_owned();
+    Ok(bulk::insert_all_or(tx, hours.into_values().map(IntoActiveModel::into_active_model).collect(), known)
+        .await?)
+}
+
+fn widen(spread: &mut Spread, value: f64) {
+    (spread.count, spread.min, spread.max) = (spread.count + 1, spread.min.min(value), spread.max.max(value));
+    // Each is divided first, so that no difference overflows.
+    let count = spread.count as f64;
+    spread.mean = (spread.mean + (value / count - spread.mean / count)).clamp(spread.min, spread.max);
+}
+
+pub(super) async fn prune_hours(app: &App, horizon: Timestamp) -> Result<()> {
+    let is_old = || Column::Hour.lt(horizon.as_micros().div_euclid(HOUR_MICROS));
+    loop {
+        let old = heartbeat_hour::Entity::find()
+            .select_only()
+            .columns([Column::Hour, Column::AgentId])
+            .filter(is_old());
+        let old: Vec<(i64, Id)> =
+            old.order_by_asc(Column::Hour).limit(ROWS_AT_ONCE).into_tuple().all(&app.db).await?;
+        let Some(&(last, _)) = old.last() else { return Ok(()) };
+        let (tx, _) = step(app).await?;
+        let agents = Vec::from_iter(old.into_iter().map(|(_, agent_id)| agent_id));
+        db::delete_in(
+            &tx,
+            heartbeat_hour::Entity::delete_many().filter(Column::Hour.lte(last)),
+            Column::AgentId,
+            &agents,
+        )
+        .await?;
+        tx.commit().await?;
+    }
+}

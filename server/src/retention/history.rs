@@ -1,0 +1,215 @@
+//! Prunes what is kept until an admin says: the audit log, and what has ended of interventions, approvals and runs.
+
+use std::collections::HashSet;
+
+use async_graphql::SimpleObject;
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+    sea_query::{Condition, Expr, SelectStatement},
+};
+use serde_json::json;
+use watchbill_entity::{
+    Id, Timestamp, approval, command, delivery, feed_entry, feed_head, intervention, job, proposal, run,
+    run_step, task,
+};
+
+use super::{Deed, ROWS_AT_ONCE, step};
+use crate::{
+    api::Long,
+    app::App,
+    auth::{Caller, Permission},
+    db::{self, Lock, Record, Tx},
+    error::{Error, Result},
+    feed,
+};
+
+/// How many of each were pruned.
+#[derive(SimpleObject)]
+pub struct PrunedHistory {
+    /// Entries of the audit log.
+    audit_entries: Long,
+    /// Interventions, with their commands.
+    interventions: Long,
+    /// Approvals.
+    approvals: Long,
+    /// Runs, with their steps.
+    runs: Long,
+}
+
+pub(super) async fn prune(caller: &Caller, before: Timestamp) -> Result<PrunedHistory> {
+    caller.require(Permission::Administer)?;
+    caller.require_scope(&caller.db, None).await?;
+    let latest = caller.clock.now() - caller.config.retention.events;
+    if before > latest {
+        return Err(Error::invalid(
+            "before",
+            format!(
+                "must be no later than {latest}, since the events that are kept refer to what came after (retention.events)"
+            ),
+        ));
+    }
+    let later = feed_entry::Entity::find()
+        .filter(feed_entry::Column::At.gte(before))
+        .order_by_asc(feed_entry::Column::Seq);
+    let (ends, first_kept) = (feed::ends(&caller.db).await?, later.one(&caller.db).await?);
+    let through = first_kept.map_or(ends.seq, |entry| entry.seq - 1);
+    // This comes first: it is what tells a check of the chain that the missing start is no fault.
+    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    tx.record(
+        feed::PRUNED,
+        &Deed {
+            id: Id::generate(),
+            supervisor_id: None,
+            details: json!({"before": before, "through": through}),
+        },
+    );
+    tx.commit().await?;
+
+    let sweep = Sweep { app: caller, awaited: awaited(caller).await? };
+    let (runs, interventions) = (sweep.runs(before).await?, sweep.interventions(before).await?);
+    let approvals = sweep.approvals(before).await?;
+    prune_feed(caller, through).await?;
+    Ok(PrunedHistory {
+        audit_entries: (through - ends.pruned_seq).max(0).into(),
+        interventions,
+        approvals,
+        runs,
+    })
+}
+
+/// What a job is still to look at.
+async fn awaited(app: &App) -> Result<HashSet<Id>> {
+    let payloads: Vec<String> =
+        job::Entity::find().select_only().column(job::Column::Payload).into_tuple().all(&app.db).await?;
+    Ok(payloads.iter().flat_map(|payload| payload.split('"')).filter_map(|text| text.parse().ok()).collect())
+}
+
+fn named_by<E: EntityTrait>(rows: Select<E>, column: E::Column) -> SelectStatement {
+    rows.select_only().column(column).filter(column.is_not_null()).into_query()
+}
+
+struct Sweep<'a> {
+    app: &'a App,
+    awaited: HashSet<Id>,
+}
+
+impl Sweep<'_> {
+    /// The next few of `due`, latest first, and a transaction to delete them in.
+    async fn next<R: Record>(
+        &self,
+        due: &Select<R::Table>,
+        below: &mut Option<Id>,
+    ) -> Result<Option<(Tx, Vec<Id>)>> {
+        let next = due.clone().apply_if(*below, |due, id| due.filter(R::ID.lt(id))).order_by_desc(R::ID);
+        let mut ids: Vec<Id> =
+            next.select_only().column(R::ID).limit(ROWS_AT_ONCE / 5).into_tuple().all(&self.app.db).await?;
+        let Some(last) = ids.last() else { return Ok(None) };
+        *below = Some(*last);
+        ids.retain(|id| !self.awaited.contains(id));
+        Ok(Some((step(self.app).await?.0, ids)))
+    }
+
+    async fn runs(&self, before: Timestamp) -> Result<Long> {
+        let open_tasks = task::Entity::find().filter(task::Column::FinishedAt.is_null());
+        let due = (run::Entity::find().filter(run::Column::FinishedAt.lt(before)))
+            .filter(run::Column::Id.not_in_subquery(named_by(open_tasks, task::Column::CarriedBy)));
+        let (mut below, mut count) = (None, 0);
+        while let Some((tx, ids)) = self.next::<run::Model>(&due, &mut below).await? {
+            db::delete_in(&tx, run_step::Entity::delete_many(), run_step::Column::RunId, &ids).await?;
+            count += delete::<run::Model>(tx, &ids).await?;
+        }
+        Ok(Long(count))
+    }
+
+    /// One that another refers to goes in a later round, once that one has gone.
+    async fn interventions(&self, before: Timestamp) -> Result<Long> {
+        use intervention::{Column, Entity};
+        let open = Entity::find().filter(Column::CompletedAt.is_null());
+        let sending = delivery::Entity::find().filter(delivery::Column::FinishedAt.is_null());
+        let in_use = command::Entity::find().filter(
+            Condition::any()
+                .add(command::Column::Id.in_subquery(named_by(sending, delivery::Column::CommandId)))
+                .add(command::Column::FinishedAt.is_null()),
+        );
+        let due = (Entity::find().filter(Column::CompletedAt.lt(before)))
+            .filter(Column::Id.not_in_subquery(named_by(Entity::find(), Column::ParentId)))
+            .filter(Column::Id.not_in_subquery(named_by(Entity::find(), Column::RevertsId)))
+            .filter(Column::Id.not_in_subquery(named_by(in_use, command::Column::InterventionId)))
+            .filter(
+                Condition::any()
+                    .add(Column::ParentId.is_null())
+                    .add(Column::ParentId.not_in_subquery(named_by(open, Column::Id))),
+            );
+        let mut count = 0;
+        loop {
+            let (mut below, before_round) = (None, count);
+            while let Some((tx, ids)) = self.next::<intervention::Model>(&due, &mut below).await? {
+                let commands =
+                    command::Entity::find().filter(command::Column::InterventionId.is_in(ids.clone()));
+                let detach = delivery::Entity::update_many()
+                    .col_expr(delivery::Column::CommandId, Expr::value(None::<String>));
+                detach
+                    .filter(delivery::Column::CommandId.in_subquery(named_by(commands, command::Column::Id)))
+                    .exec(&tx)
+                    .await?;
+                db::delete_in(&tx, command::Entity::delete_many(), command::Column::InterventionId, &ids)
+                    .await?;
+                count += delete::<intervention::Model>(tx, &ids).await?;
+            }
+            if count == before_round {
+                return Ok(Long(count));
+            }
+        }
+    }
+
+    async fn approvals(&self, before: Timestamp) -> Result<Long> {
+        use approval::Column;
+        let due = (approval::Entity::find().filter(Column::DecidedAt.lt(before)))
+            .filter(
+                Column::Id.not_in_subquery(named_by(
+                    intervention::Entity::find(),
+                    intervention::Column::ApprovalId,
+                )),
+            )
+            .filter(
+                Column::Id.not_in_subquery(named_by(proposal::Entity::find(), proposal::Column::ApprovalId)),
+            )
+            .filter(
+                Condition::any()
+                    .add(Column::RunId.is_null())
+                    .add(Column::RunId.not_in_subquery(named_by(run::Entity::find(), run::Column::Id))),
+            )
+            // A plan refers to the approval of its ranked set.
+            .filter(Column::Work.is_null());
+        let (mut below, mut count) = (None, 0);
+        while let Some((tx, ids)) = self.next::<approval::Model>(&due, &mut below).await? {
+            count += delete::<approval::Model>(tx, &ids).await?;
+        }
+        Ok(Long(count))
+    }
+}
+
+async fn delete<R: Record>(tx: Tx, ids: &[Id]) -> Result<u64> {
+    db::delete_in(&tx, R::Table::delete_many(), R::ID, ids).await?;
+    tx.commit().await.map(|()| ids.len() as u64)
+}
+
+async fn prune_feed(app: &App, through: i64) -> Result<()> {
+    loop {
+        let (tx, _) = step(app).await?;
+        let next = feed_entry::Entity::find()
+            .filter(feed_entry::Column::Seq.lte(through))
+            .order_by_asc(feed_entry::Column::Seq);
+        let next = next
+            .select_only()
+            .columns([feed_entry::Column::Seq, feed_entry::Column::Hash])
+            .limit(ROWS_AT_ONCE);
+        let Some((seq, hash)) = next.into_tuple::<(i64, String)>().all(&tx).await?.pop() else {
+            return Ok(());
+        };
+        feed_entry::Entity::delete_many().filter(feed_entry::Column::Seq.lte(seq)).exec(&tx).await?;
+        let start = feed_head::Entity::update_many().col_expr(feed_head::Column::PrunedSeq, Expr::value(seq));
+        start.col_expr(feed_head::Column::PrunedHash, Expr::value(hash)).exec(&tx).await?;
+        tx.commit().await?;
+    }
+}
