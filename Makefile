@@ -1,5 +1,5 @@
 # Each target fetches what it lacks. Fetched tools are kept in ~/.cache/watchbill.
-.PHONY: demo build test lint schema dashboard
+.PHONY: demo build test bench fuzz faults lint schema dashboard
 .NOTPARALLEL:
 
 # A debug build, because it is ready several minutes sooner.
@@ -14,6 +14,20 @@ test:
 	@$(MAKE) --no-print-directory dashboard
 	cargo test --locked
 	WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/debug/watchbill" scripts/test-sdk
+
+# PARTS names some of them, as in `make bench PARTS="sqlite alerts"`.
+bench:
+	@scripts/install-bench-peers
+	cargo build --locked --release
+	@python3 bench/run.py $(PARTS)
+
+fuzz:
+	@scripts/fuzz
+
+# The fault tests at full length. SEED replays a schedule.
+faults:
+	@scripts/install-test-tools
+	FAULTS=long cargo test --locked --test blackbox faults:: -- --test-threads 1 --nocapture
 
 lint:
 	cargo fmt --all --check

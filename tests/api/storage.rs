@@ -7,7 +7,7 @@ use reqwest::Method;
 use sea_orm::{ConnectionTrait, DatabaseConnection, Statement};
 use serde_json::json;
 
-use crate::support::{TestServer, overload, overload_policy};
+use crate::support::*;
 
 on_both_databases!(
     the_schema_itself_refuses_impossible_rows,
@@ -16,6 +16,10 @@ on_both_databases!(
     a_failed_job_is_tried_again_later,
     readiness_follows_the_database_and_liveness_does_not,
     clients_that_hang_up_leave_no_transaction_open,
+    events_and_approvals_at_once_never_find_the_database_locked,
+    ids_that_look_like_numbers_stay_text,
+    windows_and_budgets_go_by_the_moment_and_not_its_spelling,
+    an_export_may_hold_no_span_or_ten_thousand,
 );
 
 async fn column(db: &DatabaseConnection, sql: &str) -> Vec<String> {
@@ -118,4 +122,51 @@ async fn clients_that_hang_up_leave_no_transaction_open(app: TestServer) {
     }
     let unrecorded = "SELECT id FROM supervisors WHERE id NOT IN (SELECT subject_id FROM feed_entries)";
     assert_eq!(column(&db, unrecorded).await, [""; 0]);
+}
+
+async fn events_and_approvals_at_once_never_find_the_database_locked(app: TestServer) {
+    app.enforce(&app.root_over("worker").await, held_refunds(json!({}))).await;
+    let held = join_all((0..20).map(async |n| app.refund(&n.to_string(), 500).await)).await;
+    let approvals = held.iter().map(async |call| app.decide(call, "approve", json!({})).await.is(200));
+    tokio::join!(join_all(approvals), join_all((0..20).map(|_| app.report(heartbeat("worker")))));
+    assert_eq!((app.pending_approvals().await, app.totals("worker").await[0]), (json!([]), 40));
+}
+
+async fn ids_that_look_like_numbers_stay_text(app: TestServer) {
+    app.export(&[span(1, 0x1234_5678_9012_3e45, 7, chat(1)), span(1, 0x0000_0000_0000_0010, 7, chat(1))])
+        .await;
+    assert_eq!(
+        app.database.texts("SELECT span_id FROM spans ORDER BY 1").await,
+        ["0000000000000010", "1234567890123e45"]
+    );
+}
+
+async fn windows_and_budgets_go_by_the_moment_and_not_its_spelling(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.create("budgets", json!({"target_type": "SUPERVISOR", "target_id": root, "measure": "TOKENS", "period": "HOUR", "limit": 10})).await;
+    let thought = json!({"agent": "worker", "kind": "model_call", "usage": {"input_tokens": 10}});
+    app.report(thought.clone()).await;
+    assert_eq!(app.refund("1", 1).await["cause"], "BUDGET");
+    app.pass(90 * 60).await;
+    assert_eq!(app.refund("2", 1).await["verdict"], "allow");
+
+    app.report(thought).await;
+    let any =
+        policy("any", "INTERVENTION", "event.kind == 'model_call'", json!([{"type": "alert"}])).to_string();
+    for (from, matched) in
+        [("2026-03-02T04:00:00-05:00", 2), ("2026-03-02T04:30:00-05:00", 1), ("2026-03-02T11:00:00+01:00", 1)]
+    {
+        assert_eq!(
+            app.post("backtests", json!({"source": any, "from": from})).await.is(200)["matched"],
+            matched,
+            "{from}"
+        );
+    }
+}
+
+async fn an_export_may_hold_no_span_or_ten_thousand(app: TestServer) {
+    app.export(&[]).await;
+    let calls = (2..=10_000).map(|id| span(1, id, 1, chat(1)));
+    app.export(&Vec::from_iter(calls.chain([span(1, 1, 0, agent_run("worker"))]))).await;
+    assert_eq!(app.totals("worker").await, [10_000, 9_999]);
 }

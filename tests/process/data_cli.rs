@@ -31,12 +31,6 @@ async fn fails(database: &str, arguments: &[&str], words: &str) {
     assert!(!is_done && printed.contains(words), "expected `{words}` in {printed}");
 }
 
-async fn sql(database: &Database, statements: &str) {
-    let connection = database.connect().await;
-    connection.execute_unprepared(statements).await.unwrap();
-    connection.close().await.unwrap();
-}
-
 async fn verify_finds_each_edit_and_removal(app: TestServer) {
     let (url, verify) = (&app.database.url, ["audit", "verify"]);
     assert_eq!(succeeds(url, &verify).await["head"], "0:");
@@ -49,9 +43,7 @@ async fn verify_finds_each_edit_and_removal(app: TestServer) {
     let with_head = ["audit", "verify", "--head", &kept];
     assert_has(&succeeds(url, &with_head).await, json!({"entries": 5, "fault": null}));
 
-    sql(
-        &app.database,
-        "CREATE TABLE entries AS SELECT * FROM feed_entries; CREATE TABLE head AS SELECT * FROM feed_head",
+    app.database.execute("CREATE TABLE entries AS SELECT * FROM feed_entries; CREATE TABLE head AS SELECT * FROM feed_head",
     )
     .await;
     let cut_short = "DELETE FROM feed_entries WHERE seq > 3; UPDATE feed_head SET seq = 3, hash = (SELECT hash FROM entries WHERE seq = 3)";
@@ -65,16 +57,16 @@ async fn verify_finds_each_edit_and_removal(app: TestServer) {
         ("UPDATE feed_head SET seq = 4", "the stored head is not that of the last entry"),
         (cut_short, "entries 4 to 4 have been removed"),
     ] {
-        sql(&app.database, tampering).await;
+        app.database.execute(tampering).await;
         fails(url, &with_head, words).await;
         let undo = "DELETE FROM feed_entries; DELETE FROM feed_head; INSERT INTO feed_entries SELECT * FROM entries; INSERT INTO feed_head SELECT * FROM head";
-        sql(&app.database, undo).await;
+        app.database.execute(undo).await;
     }
-    sql(&app.database, "UPDATE feed_entries SET payload = NULL WHERE seq = 3").await;
+    app.database.execute("UPDATE feed_entries SET payload = NULL WHERE seq = 3").await;
     assert_has(&succeeds(url, &with_head).await, json!({"entries": 5, "erased": 1}));
 
     // Whoever can write the database can make a chain that holds. Only a head that was kept shows it.
-    sql(&app.database, cut_short).await;
+    app.database.execute(cut_short).await;
     app.agent("forged", &root).await;
     succeeds(url, &verify).await;
     fails(url, &with_head, "is not the one whose head was kept").await;
@@ -84,7 +76,7 @@ async fn verify_finds_each_edit_and_removal(app: TestServer) {
 async fn a_newer_database_is_used_only_if_it_has_only_been_added_to(engine: Engine) {
     let database = Database::create(engine).await;
     assert_eq!(succeeds(&database.url, &["migrate"]).await["applied"][0], "m0001_base");
-    sql(&database, "INSERT INTO seaql_migrations VALUES ('m9999_later', 0); ALTER TABLE supervisors ADD COLUMN later TEXT").await;
+    database.execute("INSERT INTO seaql_migrations VALUES ('m9999_later', 0); ALTER TABLE supervisors ADD COLUMN later TEXT").await;
     assert_eq!(succeeds(&database.url, &["migrate"]).await["applied"], json!([]));
     let TestServer { server, database, .. } = {
         let app = TestServer::on(database, Clock::System).await;
@@ -93,7 +85,7 @@ async fn a_newer_database_is_used_only_if_it_has_only_been_added_to(engine: Engi
     };
     server.stop().await;
 
-    sql(&database, "UPDATE compatibility SET needs = 'm9999_later'").await;
+    database.execute("UPDATE compatibility SET needs = 'm9999_later'").await;
     let before = database.dump().await;
     for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["migrate"], &["audit", "verify"]] {
         fails(&database.url, command, "needs a release with the migration m9999_later").await;

@@ -3,6 +3,8 @@
 mod cycle_cli;
 mod data_cli;
 mod demo;
+mod faults;
+mod flood;
 mod operator_cli;
 mod policy_cli;
 mod run_cli;

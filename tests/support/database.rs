@@ -1,18 +1,15 @@
-use std::{
-    os::unix::{fs::chown, process::CommandExt},
-    path::PathBuf,
-    process::{Child, Command, Stdio},
-    sync::{
-        LazyLock,
-        atomic::{AtomicU32, Ordering},
-    },
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicU32, Ordering},
 };
 
-use nix::unistd::{User, geteuid};
-use sea_orm::{ConnectionTrait, DatabaseConnection};
+use sea_orm::{ConnectionTrait, DatabaseConnection, DatabaseTransaction, TransactionTrait};
 use tempfile::TempDir;
 
-use super::{eventually, free_port};
+use super::{Cluster, eventually, watchbill};
+
+/// One for the whole run.
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {
@@ -28,22 +25,64 @@ pub struct Database {
 
 impl Database {
     pub async fn create(engine: Engine) -> Self {
-        static CREATED: AtomicU32 = AtomicU32::new(0);
-        if engine == Engine::Sqlite {
-            let folder = TempDir::new().unwrap();
-            return Self {
-                url: format!("sqlite://{}/test.db", folder.path().display()),
-                _folder: Some(folder),
-            };
+        if engine == Engine::Postgres {
+            return Self::in_cluster(&CLUSTER, "60s").await;
         }
+        let folder = TempDir::new().unwrap();
+        Self { url: format!("sqlite://{}/test.db", folder.path().display()), _folder: Some(folder) }
+    }
+
+    /// A server that stands still in a transaction loses it after `patience`.
+    pub async fn in_cluster(cluster: &Cluster, patience: &str) -> Self {
+        static CREATED: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}", CREATED.fetch_add(1, Ordering::Relaxed));
-        let url = |name: &str| format!("postgres://postgres@127.0.0.1:{}/{name}", CLUSTER.port);
-        let cluster =
-            eventually("PostgreSQL is up", async || sea_orm::Database::connect(url("postgres")).await.ok())
-                .await;
-        cluster.execute_unprepared(&format!("CREATE DATABASE {name}")).await.unwrap();
-        cluster.close().await.unwrap();
-        Self { url: url(&name), _folder: None }
+        let connection = cluster.connect().await;
+        connection.execute_unprepared(&format!("CREATE DATABASE {name}")).await.unwrap();
+        connection.close().await.unwrap();
+        Self::at(&format!(
+            "{}?options=-cidle_in_transaction_session_timeout%3D{patience}",
+            cluster.url(&name)
+        ))
+    }
+
+    /// One that another `Database` owns.
+    pub fn at(url: &str) -> Self {
+        Self { url: url.to_owned(), _folder: None }
+    }
+
+    pub async fn execute(&self, statements: &str) {
+        let connection = self.connect().await;
+        connection.execute_unprepared(statements).await.unwrap();
+        connection.close().await.unwrap();
+    }
+
+    /// What `watchbill audit verify` says.
+    pub fn verified(&self, arguments: &[&str]) -> serde_json::Value {
+        let output = watchbill()
+            .args(["audit", "verify", "--json", "--database", &self.url])
+            .args(arguments)
+            .output()
+            .unwrap();
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+    }
+
+    pub async fn count(&self, from: &str) -> usize {
+        self.texts(&format!("SELECT CAST(COUNT(*) AS TEXT) FROM {from}")).await[0].parse().unwrap()
+    }
+
+    /// Holds up whoever writes this agent, until the transaction is dropped.
+    pub async fn lock_agent(&self, name: &str) -> DatabaseTransaction {
+        let holding = self.connect().await.begin().await.unwrap();
+        let lock = format!(
+            "SET LOCAL idle_in_transaction_session_timeout = 0; SELECT FROM agents WHERE name = '{name}' FOR UPDATE"
+        );
+        holding.execute_unprepared(&lock).await.unwrap();
+        holding
+    }
+
+    pub async fn has_a_waiter(&self) {
+        let waiters = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        eventually("a transaction waits", async || (self.count(waiters).await > 0).then_some(())).await;
     }
 
     /// Every row of every table.
@@ -76,52 +115,4 @@ impl Database {
     pub async fn connect(&self) -> DatabaseConnection {
         sea_orm::Database::connect(&self.url).await.unwrap()
     }
-}
-
-struct Cluster {
-    port: u16,
-    _keeper: Child,
-}
-
-/// One throwaway cluster for the whole run. A static is never dropped, so a shell waits for our end
-/// of a pipe to close, however we exit, and then clears up.
-static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-    let (folder, port) = (TempDir::with_prefix("watchbill-postgres-").unwrap().keep(), free_port());
-    // PostgreSQL refuses to run as root.
-    let owner =
-        geteuid().is_root().then(|| User::from_name("postgres").unwrap().expect("there is no postgres user"));
-    if let Some(owner) = &owner {
-        chown(&folder, Some(owner.uid.as_raw()), Some(owner.gid.as_raw())).unwrap();
-    }
-    let shell = |script: &str| {
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", script])
-            .env("BIN", programs())
-            .env("PORT", port.to_string())
-            .current_dir(&folder)
-            .process_group(0);
-        if let Some(owner) = &owner {
-            shell.uid(owner.uid.as_raw()).gid(owner.gid.as_raw());
-        }
-        shell
-    };
-    let made = shell(r#""$BIN/initdb" -D data -U postgres -A trust -E UTF8 --no-locale --no-sync"#)
-        .output()
-        .unwrap();
-    assert!(made.status.success(), "initdb failed: {}", String::from_utf8_lossy(&made.stderr));
-    let keep = r#""$BIN/postgres" -D data -p "$PORT" -h 127.0.0.1 -k '' -F -N 500 & read _; kill -QUIT $!; wait; rm -rf "$PWD""#;
-    let _keeper =
-        shell(keep).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    Cluster { port, _keeper }
-});
-
-fn programs() -> PathBuf {
-    let configured = Command::new("pg_config").arg("--bindir").output().ok();
-    let configured = configured.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders = configured.into_iter().chain(std::env::split_paths(&path));
-    folders
-        .find(|folder| folder.join("initdb").exists())
-        .expect("PostgreSQL is not installed; `make test` installs it")
 }

@@ -1,6 +1,7 @@
 //! What the tests share: real databases, servers, clients and processes.
 
 mod api;
+mod cluster;
 mod cycle;
 mod database;
 mod fleet;
@@ -16,6 +17,7 @@ mod spans;
 use std::time::Duration;
 
 pub use api::{Api, Reply};
+pub use cluster::{Cluster, postgres_programs};
 pub use cycle::*;
 pub use database::{Database, Engine};
 pub use fleet::{alert, heartbeat, policy};

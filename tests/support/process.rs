@@ -141,6 +141,15 @@ impl ServerProcess {
         Self::from_engine(Engine::Sqlite).await
     }
 
+    pub async fn on(database: Database) -> Self {
+        let url = format!("http://127.0.0.1:{}", free_port());
+        Self {
+            program: Self::launch(&url, &database).await,
+            database,
+            admin: Api::new(&url).with_token(ADMIN_TOKEN),
+        }
+    }
+
     async fn launch(url: &str, database: &Database) -> Program {
         let arguments = [
             "serve",
@@ -181,12 +190,7 @@ impl ServerProcess {
 
 impl FromEngine for ServerProcess {
     async fn from_engine(engine: Engine) -> Self {
-        let (database, url) = (Database::create(engine).await, format!("http://127.0.0.1:{}", free_port()));
-        Self {
-            program: Self::launch(&url, &database).await,
-            database,
-            admin: Api::new(&url).with_token(ADMIN_TOKEN),
-        }
+        Self::on(Database::create(engine).await).await
     }
 }
 

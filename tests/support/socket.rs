@@ -69,6 +69,21 @@ impl Socket {
         }
     }
 
+    /// Finds out by writing, so that it reads nothing.
+    pub async fn is_cut(&mut self) -> bool {
+        self.0.send(Message::Pong(Default::default())).await.is_err()
+    }
+
+    /// The results that had come whole before the connection broke.
+    pub async fn rest(&mut self) -> Vec<Value> {
+        let mut results = Vec::new();
+        while let Some(Ok(Message::Text(text))) = self.0.next().await {
+            results
+                .extend(serde_json::from_str(&text).ok().filter(|message: &Value| message["type"] == "next"));
+        }
+        results
+    }
+
     /// The value of the one field in the next result.
     pub async fn item(&mut self) -> Value {
         let message = self.next().await;

@@ -1,0 +1,130 @@
+"""Checks over HTTP, beside OPA and Agent Control, and evaluation in process, beside Cedar."""
+
+import json
+import subprocess
+import sys
+import uuid
+from functools import cache
+from pathlib import Path
+
+import workload
+from harness import BUILT, CACHE, SECONDS, Load, Server, agree, figures, free_port, postgres, row, scratch, serving, watchbill
+
+STORED_BEFORE = 100_000
+COMPARED = workload.requests(1_000)
+UNDER_LOAD = workload.requests(20_000)
+CHECK = "/api/v1/check"
+
+Answers = list[list[int]]
+
+
+def numbers(names: list[str]) -> list[int]:
+    return sorted(int(name.removeprefix("rule-")) for name in names)
+
+
+def stored_events(server: Server) -> int:
+    count, after = 0, ""
+    while after is not None:
+        page = server.call("GET", f"/api/v1/agents?first=500{after}")
+        count += sum(agent["event_count"] for agent in page["items"])
+        after = page["next"] and f"&after={page['next']}"
+    return count
+
+
+def load_ours(server: Server, policies: int) -> tuple[Answers, Load, Load]:
+    """Gives the answers, the load at 64 connections, and the load at one."""
+    server.apply(workload.fleet(workload.as_trees(policies)))
+    agent = server.for_agents()
+    for _ in range(STORED_BEFORE // len(COMPARED)):
+        agent.post("/api/v1/events", [{**call, "kind": "tool_call", "id": uuid.uuid4().hex} for call in COMPARED])
+    answers = [numbers(agent.post(CHECK, call)["policies"]) for call in COMPARED]
+    calls = [{**call, "id": "@id"} for call in UNDER_LOAD]
+    warm_up = agent.load(CHECK, calls, seconds=2)
+    many, lone = agent.load(CHECK, calls), agent.load(CHECK, calls, connections=1, seconds=3)
+    answered = STORED_BEFORE + len(COMPARED) + warm_up.requests + many.requests + lone.requests
+    agree("whether every answered check is stored", stored_events(server) >= answered, True)
+    return answers, many, lone
+
+
+@cache
+def on_sqlite(policies: int) -> tuple[Answers, Load, Load, float]:
+    """With the bytes that the file takes for each event."""
+    with scratch() as folder:
+        with watchbill(folder) as server:
+            measured, events = load_ours(server, policies), stored_events(server)
+        return (*measured, (folder / "watchbill.db").stat().st_size / events)
+
+
+def opa(policies: int) -> tuple[Answers, Load]:
+    with scratch() as folder:
+        port, path = free_port(), "/v1/data/gate/deny"
+        (folder / "gate.rego").write_text(workload.as_rego(policies))
+        quiet = ["--log-level=error", "--skip-version-check"]
+        with serving([CACHE / "opa/bin/opa", "run", "--server", f"--addr=127.0.0.1:{port}", *quiet, "gate.rego"], port, folder) as server:
+            answers = [sorted(server.post(path, {"input": call})["result"]) for call in COMPARED]
+            calls = [{"input": {**call, "id": "@id"}} for call in UNDER_LOAD]
+            server.load(path, calls, seconds=2)
+            return answers, server.load(path, calls)
+
+
+def against_opa() -> None:
+    for policies in (100, 1_000):
+        (answers, ours, *_), (their_answers, theirs) = on_sqlite(policies), opa(policies)
+        agree("checks", answers, their_answers)
+        row(f"Checks on SQLite, {policies:,} policies", str(ours), f"OPA {theirs}", f"{ours.per_second / theirs.per_second:.2f}×")
+    answers, _, lone, disk = on_sqlite(100)
+    print(f"{sum(map(bool, answers)) / len(answers):.1%} are denied.", file=sys.stderr)
+    row("A lone check on SQLite", f"p50 {lone.p50_ms:.2f} ms, p99 {lone.p99_ms:.2f} ms")
+    row("Disk for an event on SQLite", f"{disk:,.0f} bytes")
+
+
+def agent_control(folder: Path, database: str) -> tuple[Answers, Load]:
+    port, python, path = free_port(), CACHE / "python3.12/bin/python", "/api/v1/evaluation"
+    env = {
+        "PYTHONPATH": str(CACHE / "agent-control"),
+        "AGENT_CONTROL_DB_URL": database.replace("postgresql:", "postgresql+psycopg:"),
+        "AGENT_CONTROL_HOST": "127.0.0.1",
+        "AGENT_CONTROL_PORT": str(port),
+        "AGENT_CONTROL_OBSERVABILITY_ENABLED": "false",
+        "AGENT_CONTROL_ACCESS_LOG": "false",
+    }
+    subprocess.run([python, CACHE / "agent-control/bin/agent-control-migrate"], env=env, check=True, capture_output=True)
+    with serving([python, CACHE / "agent-control/bin/agent-control-server"], port, folder, env=env) as server:
+        policy = server.call("PUT", "/api/v1/policies", {"name": "bench"})["policy_id"]
+        for control in workload.as_controls(100):
+            made = server.call("PUT", "/api/v1/controls", control)["control_id"]
+            server.post(f"/api/v1/policies/{policy}/controls/{made}")
+        for name in map(workload.agent_name, range(workload.AGENTS)):
+            server.post("/api/v1/agents/initAgent", {"agent": {"agent_name": name}, "steps": []})
+            server.post(f"/api/v1/agents/{name}/policies/{policy}")
+        matches = [server.post(path, workload.as_step(call))["matches"] or [] for call in COMPARED]
+        answers = [numbers([match["control_name"] for match in matched]) for matched in matches]
+        return answers, server.load(path, map(workload.as_step, UNDER_LOAD), seconds=2 * SECONDS)
+
+
+def against_agent_control() -> None:
+    with scratch() as folder, postgres() as database, watchbill(folder, database) as server:
+        answers, ours, lone = load_ours(server, 100)
+    with scratch() as folder, postgres() as database:
+        their_answers, theirs = agent_control(folder, database)
+    # It stops at the first control that denies.
+    agree("checks", [bool(each) for each in answers], [bool(each) for each in their_answers])
+    of_sqlite = ours.per_second / on_sqlite(100)[1].per_second
+    ratios = f"{ours.per_second / theirs.per_second:.0f}×; {of_sqlite:.2f}× SQLite"
+    row("Checks on PostgreSQL, 100 policies", str(ours), f"Agent Control {theirs}", ratios)
+    row("A lone check on PostgreSQL", f"p50 {lone.p50_ms:.2f} ms, p99 {lone.p99_ms:.2f} ms")
+
+
+def against_cedar() -> None:
+    with scratch() as folder:
+
+        def given(policies: object) -> Path:
+            (folder / "workload.json").write_text(json.dumps({"policies": policies, "requests": COMPARED}))
+            return folder / "workload.json"
+
+        theirs = figures(CACHE / "cedar/release/cedar-peer", given(workload.as_cedar(1_000)))
+        for form, policies in (("trees", workload.as_trees(1_000)), ("CEL", workload.as_cel(1_000))):
+            ours = figures(BUILT / "watchbill-bench", "evaluate", given(policies))
+            agree("evaluations", ours["answers"], theirs["answers"])
+            ratio = f"{theirs['micros'] / ours['micros']:.0f}×"
+            row(f"In process, 1,000 policies as {form}", f"{ours['micros']:.1f} µs", f"Cedar {theirs['micros']:.0f} µs", ratio)

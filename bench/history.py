@@ -1,0 +1,98 @@
+"""Pages, sweeps, backtests and memory, over large fleets with long histories."""
+
+import json
+import sqlite3
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import workload
+from harness import BUILT, Server, agree, figures, row, scratch, watchbill
+
+SPAN_MICROS = 20 * 3600 * 10**6
+AGENT = workload.agent_name(7)
+WINDOW = {"type": "window", "aggregate": "sum", "field": "tool.args.amount", "within": "1h", "operator": ">", "value": 8_000}
+SIZES = [(1_000, 1_000_000), (1_000, 10_000_000), (10_000, 1_000_000), (10_000, 10_000_000)]
+PAGES = {
+    "overview": "{ health { agents troubledAgents openAlerts pendingApprovals } agents(first: 50) { nodes { name status eventCount } }"
+    " approvals(filter: {status: [PENDING]}) { nodes { id } } alertGroups { nodes { id } } interventions { nodes { id } } }",
+    "agent": '{ agent(name: "AGENT") { status metrics } events(agent: "AGENT", first: 100) { nodes { body } }'
+    ' chart: events(agent: "AGENT", kinds: [HEARTBEAT, METRIC, TICK], amongLatest: 3000, first: 120) { nodes { body } } }',
+    "policy": '{ evaluations(policyId: "POLICY", first: 15) { nodes { body } }'
+    ' evaluationCounts(policyId: "POLICY", filter: {amongLatest: 50000}) { judged matched } }',
+}
+
+
+def fill(folder: Path, agents: int, events: int) -> None:
+    """Makes one real check for each agent, and copies those rows over the last 20 hours."""
+    with watchbill(folder) as server:
+        server.apply(workload.fleet(workload.as_trees(100), agents))
+        for number, call in enumerate(workload.requests(agents)):
+            server.post("/api/v1/check", {**call, "agent": workload.agent_name(number)})
+    start, step = int(time.time() * 1e6) - SPAN_MICROS, SPAN_MICROS // events
+    at = f"{start} + (round * {agents} + seed.rowid) * {step}"
+    with closing(sqlite3.connect(folder / "watchbill.db", isolation_level=None)) as db:
+        indexes = db.execute("SELECT name, sql FROM sqlite_master WHERE tbl_name = 'events' AND type = 'index'").fetchall()
+        db.executescript(f"""
+            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000;
+            {"".join(f"DROP INDEX {name};" for name, _ in indexes)}
+            CREATE TEMP TABLE seed AS SELECT * FROM events WHERE gate IS NOT NULL;
+            DELETE FROM events;
+            WITH RECURSIVE rounds (round) AS (SELECT 0 UNION ALL SELECT round + 1 FROM rounds LIMIT {events // agents})
+            INSERT INTO events (agent_id, number, client_id, kind, at, received_at, body, facts, surroundings, judges, decision, gate)
+            SELECT agent_id, round + 1, hex(randomblob(12)), kind, {at}, {at},
+                replace(body, json_extract(body, '$.at'), strftime('%Y-%m-%dT%H:%M:%fZ', ({at}) / 1e6, 'unixepoch')),
+                facts, surroundings, judges, decision, gate
+            FROM rounds CROSS JOIN seed;
+            {"".join(f"{sql};" for _, sql in indexes)}
+            UPDATE agents SET last_event_number = {events // agents};
+            UPDATE policies SET created_at = {start};
+        """)
+
+
+def median_ms(work: Callable[[], object], times: int) -> float:
+    def once() -> float:
+        started = time.perf_counter()
+        work()
+        return (time.perf_counter() - started) * 1e3
+
+    return statistics.median(once() for _ in range(times))
+
+
+def pages_and_sweep(server: Server) -> str:
+    policy = server.call("GET", "/api/v1/policies")["items"][0]["id"]
+    root = server.graphql('{ supervisorNamed(name: "bench") { id } }')["supervisorNamed"]["id"]
+    queries = {page: query.replace("AGENT", AGENT).replace("POLICY", policy) for page, query in PAGES.items()}
+    took = {f"{page} page": median_ms(partial(server.graphql, query), 15) for page, query in queries.items()}
+    took["sweep"] = median_ms(partial(server.post, f"/api/v1/supervisors/{root}/evaluate"), 5)
+    return ", ".join(f"{what} {ms:,.0f} ms" for what, ms in took.items())
+
+
+def scale() -> None:
+    for agents, events in SIZES:
+        with scratch() as folder:
+            fill(folder, agents, events)
+            with watchbill(folder) as server:
+                row(f"{agents:,} agents, {events:,} events", pages_and_sweep(server))
+
+
+def backtest() -> None:
+    with scratch() as folder:
+        with watchbill(folder) as server:
+            time.sleep(5)
+            row("Memory, idle and empty", f"{server.megabytes():.0f} MB")
+        fill(folder, *SIZES[0])
+        floor = figures(BUILT / "watchbill-bench", "read", f"sqlite://{folder}/watchbill.db")
+        with watchbill(folder) as server:
+            time.sleep(15)
+            row("Memory, idle with 1,000 agents", f"{server.megabytes():.0f} MB")
+            started = time.perf_counter()
+            report = server.post("/api/v1/backtests", {"source": json.dumps(workload.guard(0, WINDOW))})
+            seconds, peak = time.perf_counter() - started, server.megabytes("VmHWM")
+    agree("how many events were read", report["judged"], floor["events"])
+    agree("whether the window matched some and not all", 0 < report["matched"] < report["judged"], True)
+    ratio = f"{seconds / floor['seconds']:.1f}× the time"
+    row("Backtest of a window, 1,000,000 events", f"{seconds:.1f} s, {peak:.0f} MB", f"reading alone: {floor['seconds']:.1f} s", ratio)

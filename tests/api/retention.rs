@@ -1,0 +1,141 @@
+//! What goes by itself with age, and what an admin prunes.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+on_both_databases!(
+    plain_heartbeats_are_rolled_up_after_a_day_and_events_go_after_thirty,
+    nothing_goes_that_a_window_or_a_held_call_still_needs,
+    an_admin_prunes_what_has_ended_and_the_chain_still_verifies,
+);
+
+const DAY: u64 = 86_400;
+
+async fn age(app: &TestServer, seconds: u64) {
+    app.pass(seconds).await;
+    app.server.run_retention().await.unwrap();
+}
+
+async fn plain_heartbeats_are_rolled_up_after_a_day_and_events_go_after_thirty(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.enforce(&root, overload_policy("load", json!([{"type": "alert"}]))).await;
+    let beat = |load: u32| json!({"agent": "worker", "kind": "heartbeat", "metrics": {"load": load}});
+    app.report(
+        (0..600)
+            .map(|n| beat(n % 2 * 4))
+            .chain([beat(99), json!({"agent": "worker", "kind": "task"})])
+            .collect(),
+    )
+    .await;
+    let hours = async || {
+        let query = r#"{ heartbeatHours(agent: "worker") { nodes { hour count metrics } } }"#;
+        app.graphql(query).await["heartbeatHours"]["nodes"].take()
+    };
+
+    age(&app, DAY).await;
+    assert_eq!((app.database.count("events").await, hours().await), (602, json!([])));
+    for _ in 0..2 {
+        age(&app, 1).await;
+        assert_eq!(each(&json!(app.events("worker").await), "kind"), json!(["heartbeat", "task"]));
+        let rolled_up = hours().await;
+        let load = json!({"count": 600, "min": 0.0, "max": 4.0});
+        assert_has(
+            &rolled_up,
+            json!([{"hour": "2026-03-02T09:00:00.000000Z", "count": 600, "metrics": {"load": load}}]),
+        );
+        assert!((rolled_up[0]["metrics"]["load"]["mean"].as_f64().unwrap() - 2.0).abs() < 1e-9);
+    }
+
+    age(&app, 29 * DAY - 2).await;
+    assert_eq!(app.events("worker").await.len(), 2);
+    age(&app, DAY + 1).await;
+    assert_eq!(
+        (app.database.count("events").await, app.database.count("snapshots").await, hours().await),
+        (0, 0, json!([]))
+    );
+    assert_eq!(app.alert_names(&root).await, json!(["load"]));
+
+    app.report(beat(1)).await;
+    assert_eq!(app.get("agents/worker").await.is(200)["event_count"], 603);
+    assert_eq!(app.backtest(&overload_policy("load", json!([{"type": "alert"}]))).await["judged"], 1);
+    age(&app, DAY + 1).await;
+    assert_eq!(each(&hours().await, "count"), json!([1]));
+}
+
+async fn nothing_goes_that_a_window_or_a_held_call_still_needs(engine: Engine) {
+    let app = TestServer::configured(engine, |config| {
+        (config.retention.events, config.approval_deadline) =
+            (Duration::from_secs(60), Duration::from_secs(DAY));
+    })
+    .await;
+    let root = app.root_over("worker").await;
+    let spent = json!({"type": "window", "aggregate": "sum", "field": "tool.args.amount", "within": "1h", "operator": ">", "value": 100});
+    app.enforce(&root, guard("spend", spent, json!({"type": "require_approval"}))).await;
+    assert_eq!(app.refund("1", 60).await["verdict"], "allow");
+
+    age(&app, 3599).await;
+    let app = app.restart().await;
+    let held = app.refund("2", 60).await;
+    assert_eq!(held["verdict"], "pending");
+    age(&app, 3 * 3600).await;
+    assert_eq!(app.database.texts("SELECT client_id FROM events").await, ["2"]);
+    app.decide(&held, "approve", json!({})).await.is(200);
+    age(&app, 30).await;
+    assert_eq!(app.refund("2", 60).await["verdict"], "allow");
+    age(&app, 3 * 3600).await;
+    assert_eq!(app.database.count("events").await, 0);
+}
+
+async fn an_admin_prunes_what_has_ended_and_the_chain_still_verifies(desk: Desk) {
+    let root = desk.root_over("worker").await;
+    desk.enforce(&root, held_refunds(json!({}))).await;
+    desk.decide(&desk.refund("1", 500).await, "reject", json!({})).await.is(200);
+    desk.intervene("PAUSE", "worker").await;
+    desk.model.will("desk", [says("Hello")]);
+    let run = desk.run("Hello").await;
+    desk.report((0..150).map(|n| heartbeat(&format!("a{n}"))).collect()).await;
+    desk.app.pass(DAY).await;
+    let (old, kept) = (desk.feed_cursor().await, text(&desk.app.database.verified(&[])["head"]));
+    desk.app.pass(31 * DAY).await;
+    let recent = desk.intervene("RESUME", "worker").await;
+
+    let prune = |before: &str| {
+        format!(
+            r#"mutation {{ pruneHistory(before: "{before}") {{ auditEntries interventions approvals runs }} }}"#
+        )
+    };
+    assert_says(
+        &desk.graphql_error(&prune("2026-03-20T00:00:00Z"), "VALIDATION_ERROR").await,
+        "retention.events",
+    );
+    let entries: Value = old.parse().unwrap();
+    let expected = json!({"auditEntries": entries, "interventions": 1, "approvals": 1, "runs": 1});
+    assert_eq!(desk.graphql(&prune("2026-03-04T00:00:00Z")).await["pruneHistory"], expected);
+    assert_eq!(desk.graphql(&prune("2026-03-04T00:00:00Z")).await["pruneHistory"]["auditEntries"], 0);
+    desk.get(&format!("runs/{}", text(&run["id"]))).await.is(404);
+    assert_eq!(each(&desk.interventions(&root).await, "id"), json!([recent]));
+    assert_has(&desk.app.database.verified(&["--head", &kept]), json!({"pruned": entries, "fault": null}));
+    let log = desk.graphql("{ auditLog(first: 1) { nodes { topic action } } }").await;
+    assert_eq!(log["auditLog"]["nodes"], json!([{"topic": "DATA", "action": "pruned"}]));
+
+    let follow = async |after: &str| {
+        Socket::run(&desk, &format!(r#"subscription {{ changes(after: "{after}") {{ cursor }} }}"#)).await
+    };
+    assert_has(
+        &follow("1").await.next().await,
+        json!({"type": "error", "payload": [{"extensions": {"refetch": true}}]}),
+    );
+    assert_eq!(follow(&old).await.item().await["cursor"], (entries.as_u64().unwrap() + 1).to_string());
+
+    let further = "UPDATE feed_head SET pruned_hash = (SELECT hash FROM feed_entries WHERE seq = pruned_seq + 1), pruned_seq = pruned_seq + 1";
+    desk.app
+        .database
+        .execute(&format!(
+            "{further}; DELETE FROM feed_entries WHERE seq = (SELECT pruned_seq FROM feed_head)"
+        ))
+        .await;
+    assert_says(&desk.app.database.verified(&[])["fault"], "removed");
+}

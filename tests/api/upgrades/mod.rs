@@ -1,0 +1,122 @@
+//! Databases that earlier versions have filled open whole, and earlier versions go on working on later ones.
+
+mod fill;
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{Read, Write},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use serde_json::{Value, json};
+use watchbill::clock::Clock;
+use watchbill_migration::{Migrator, MigratorTrait};
+
+use crate::support::*;
+
+on_both_databases!(every_kept_database_opens_whole_and_its_work_goes_on);
+
+/// The database, and what the API answered on it.
+fn files(format: &Path, engine: Engine) -> [PathBuf; 2] {
+    let name = if engine == Engine::Sqlite { "sqlite.db" } else { "postgres.sql" };
+    [format!("{name}.gz"), format!("{name}.answers.gz")].map(|file| format.join(file))
+}
+
+fn unpack(file: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(File::open(file).unwrap()).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+async fn row_counts(database: &Database) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for row in database.dump().await {
+        *counts.entry(row.split(' ').next().unwrap().to_owned()).or_default() += 1;
+    }
+    counts
+}
+
+async fn every_kept_database_opens_whole_and_its_work_goes_on(engine: Engine) {
+    let formats: Vec<_> =
+        fs::read_dir(in_checkout("tests/fixtures")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!formats.is_empty());
+    for format in formats {
+        let ([stored, answers], database) =
+            (files(&format, engine).map(|file| unpack(&file)), Database::create(engine).await);
+        match database.url.strip_prefix("sqlite://") {
+            Some(path) => fs::write(path, stored).unwrap(),
+            None => database.execute(&String::from_utf8(stored).unwrap()).await,
+        }
+        let (before, kept) =
+            (row_counts(&database).await, serde_json::from_slice::<Value>(&answers).unwrap());
+        let app = TestServer::on(database, Clock::manual(text(&kept["at"]).parse().unwrap())).await;
+        let after = row_counts(&app.database).await;
+        assert_eq!(before.iter().find(|(table, rows)| after.get(*table) < Some(rows)), None);
+        assert_has(&app.database.verified(&["--head", &text(&kept["head"])]), json!({"fault": null}));
+        for (question, answer) in kept["answers"].as_object().unwrap() {
+            assert_has(&fill::ask(&app, question).await, answer.clone());
+        }
+        fill::work_goes_on(app, &kept).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "it is no test: it writes the fixtures of the newest migration"]
+async fn write_fixtures() {
+    let format = in_checkout("tests/fixtures").join(Migrator::migrations().last().unwrap().name());
+    fs::create_dir_all(&format).unwrap();
+    for engine in [Engine::Sqlite, Engine::Postgres] {
+        let (TestServer { server, database, .. }, kept) = fill::fill(engine).await;
+        server.stop().await;
+        println!("{:?}", row_counts(&database).await);
+        let stored = match database.url.strip_prefix("sqlite://") {
+            Some(path) => fs::read(path).unwrap(),
+            None => {
+                let dump = Command::new(postgres_programs().join("pg_dump"))
+                    .args(["--inserts", "--no-owner", &database.url])
+                    .output();
+                // Those lines are orders to psql, and no SQL.
+                let is_sql =
+                    |line: &&str| !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict");
+                String::from_utf8(dump.unwrap().stdout)
+                    .unwrap()
+                    .split_inclusive('\n')
+                    .filter(is_sql)
+                    .collect::<String>()
+                    .into()
+            }
+        };
+        for (file, bytes) in files(&format, engine).iter().zip([stored, kept.to_string().into()]) {
+            GzEncoder::new(File::create(file).unwrap(), Compression::best()).write_all(&bytes).unwrap();
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_migration_only_adds_unless_it_shuts_older_releases_out() {
+    let database = Database::create(Engine::Postgres).await;
+    let connection = database.connect().await;
+    let columns = "SELECT concat_ws(' ', table_name, column_name, data_type, CASE WHEN is_nullable = 'NO' AND column_default IS NULL THEN 'required' END)
+                   FROM information_schema.columns WHERE table_schema = 'public'";
+    let (names, mut before) = (Migrator::migrations(), Vec::<String>::new());
+    for migration in names.iter().map(|migration| migration.name()) {
+        Migrator::up(&connection, Some(1)).await.unwrap();
+        let after = database.texts(columns).await;
+        let is_old_table =
+            |column: &str| before.iter().any(|old| old.split(' ').next() == column.split(' ').next());
+        let lost = before.iter().filter(|old| !after.iter().any(|new| old.starts_with(new)));
+        let demanded = after
+            .iter()
+            .filter(|new| new.ends_with("required") && !before.contains(new) && is_old_table(new));
+        let breaks: Vec<_> = lost.chain(demanded).collect();
+        assert!(
+            breaks.is_empty() || database.texts("SELECT needs FROM compatibility").await == [migration],
+            "{migration}: {breaks:?}"
+        );
+        before = after;
+    }
+    assert!(before.len() > 400);
+}

@@ -1,0 +1,104 @@
+//! Holds what is stored, and what was done outside, against what the clients were told.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::Traffic;
+use crate::support::*;
+
+#[track_caller]
+fn each_once(what: &str, all: Vec<String>) -> BTreeSet<String> {
+    let mut seen = BTreeSet::new();
+    all.into_iter().for_each(|each| assert!(seen.insert(each.clone()), "{what} {each} is there twice"));
+    seen
+}
+
+/// Lets the servers finish by themselves. Where a run asks about a call with no known outcome, it says no.
+async fn settle(server: &ServerProcess) {
+    let database = &server.database;
+    eventually("all work has ended", async || {
+        for (kind, verb) in [("UNKNOWN_OUTCOME", "reject"), ("INTERVENTION", "approve")] {
+            for id in database
+                .texts(&format!("SELECT id FROM approvals WHERE status = 'PENDING' AND kind = '{kind}'"))
+                .await
+            {
+                let _ = server.settle(&json!({"id": id}), verb, json!({})).await;
+            }
+        }
+        let open = database.count("runs WHERE finished_at IS NULL").await
+            + database.count("interventions WHERE completed_at IS NULL").await;
+        (open == 0).then_some(())
+    })
+    .await;
+}
+
+pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &ServerProcess) {
+    eventually("each kind of work has been done", async || {
+        let told = traffic.told();
+        let decided = told.decisions.values().flatten().count();
+        [decided, told.runs.len(), told.restarts.len(), told.allowed.len()]
+            .iter()
+            .all(|count| *count > 1)
+            .then_some(())
+    })
+    .await;
+    traffic.end().await;
+    settle(server).await;
+    let (told, database) = (std::mem::take(&mut *traffic.told()), &server.database);
+    let events_of = |agent: &str| {
+        format!(
+            "events WHERE client_id IS NOT NULL AND agent_id = (SELECT id FROM agents WHERE name = '{agent}')"
+        )
+    };
+
+    let stored = each_once(
+        "the event",
+        database.texts(&format!("SELECT client_id FROM {}", events_of("reporter"))).await,
+    );
+    assert_eq!(told.acknowledged.difference(&stored).next(), None, "an acknowledged event is lost");
+    assert_eq!(server.get("agents/reporter").await.is(200)["event_count"], stored.len());
+
+    let endings =
+        "SELECT subject_id FROM feed_entries WHERE topic = 'APPROVAL' AND action IN ('approved', 'rejected')";
+    let ended = each_once("the decision on", database.texts(endings).await);
+    for (id, statuses) in told.decisions.iter().filter(|(_, statuses)| !statuses.is_empty()) {
+        assert!(ended.contains(id));
+        assert_eq!(*statuses, [text(&server.get(&format!("approvals/{id}")).await.is(200)["status"])]);
+    }
+
+    let payments = traffic.far_end.take().into_iter().filter(|request| request.path == "/refund");
+    let paid = each_once("the payment", payments.map(|request| text(&request.body["for"])).collect());
+    let runs = each_once("the run", database.texts("SELECT id FROM runs WHERE reason = 'ANSWERED'").await);
+    assert_eq!(told.runs.difference(&runs).next(), None, "a run is lost, or has no answer");
+    let in_doubt = database.count("approvals WHERE kind = 'UNKNOWN_OUTCOME'").await;
+    assert!(
+        (runs.len() - in_doubt..=runs.len()).contains(&paid.len()),
+        "{} payments by {} runs",
+        paid.len(),
+        runs.len()
+    );
+
+    let restarts = database.count("commands WHERE status = 'SUCCEEDED'").await;
+    assert_eq!(restarts, database.count("commands").await);
+    // A program that is restarted at once may not get as far as noting its start, so wrap's own word counts.
+    assert_eq!(traffic.wrap.read("stderr").matches("Restarted process").count(), restarts);
+    assert!(restarts > 0 && traffic.wrap.starts().len() <= restarts + 1);
+
+    let allowed =
+        format!(r#"SELECT client_id FROM {} AND gate LIKE '%"verdict":"allow"%'"#, events_of("spender"));
+    let allowed = each_once("the allowed check", database.texts(&allowed).await);
+    assert!(
+        told.allowed.is_subset(&allowed) && allowed.len() <= traffic.budget,
+        "{} calls were allowed",
+        allowed.len()
+    );
+    assert_eq!(server.get("budgets").await.is(200)["items"][0]["spent"], allowed.len() as f64);
+
+    assert_has(&database.verified(&[]), json!({"fault": null}));
+    let (events, decisions, runs, allowed) = (stored.len(), ended.len(), runs.len(), allowed.len());
+    println!(
+        "{events} events, {decisions} decisions, {runs} runs ({in_doubt} in doubt), {restarts} restarts, {allowed} calls of {}",
+        traffic.budget
+    );
+}
