@@ -121,15 +121,15 @@ async fn a_subscriber_that_stops_reading_is_cut_loose_and_resumes_without_a_gap(
     let app: TestServer = prepare(Engine::Sqlite).await;
     let root = app.supervisor("root", None).await;
     let start = app.feed_cursor().await;
-    // Together these are far more than the kernel's buffers hold.
-    let copies: String = (0..100).map(|n| format!("p{n}: payload ")).collect();
+    // Together, the changes are then far more than the kernel's buffers hold.
+    let padding = "x".repeat(1 << 20) + ": action";
     let follow = |after: &str, more: &str| {
         format!(r#"subscription {{ changes(after: "{after}") {{ cursor {more} }} }}"#)
     };
     let (mut slow, mut quick) =
-        (Socket::run(&app, &follow(&start, &copies)).await, Socket::run(&app, &follow(&start, "")).await);
+        (Socket::run(&app, &follow(&start, &padding)).await, Socket::run(&app, &follow(&start, "")).await);
     for n in 0..CHANGES {
-        app.put(&format!("supervisors/{root}"), json!({"description": format!("{n:9000}.")})).await.is(200);
+        app.put(&format!("supervisors/{root}"), json!({"description": n.to_string()})).await.is(200);
     }
     let all = each(&quick.items(CHANGES).await, "cursor");
 

@@ -81,7 +81,7 @@ async fn nothing_goes_that_a_window_or_a_held_call_still_needs(engine: Engine) {
     let held = app.refund("2", 60).await;
     assert_eq!(held["verdict"], "pending");
     age(&app, 3 * 3600).await;
-    assert_eq!(app.database.texts("SELECT client_id FROM events").await, ["2"]);
+    assert_eq!(each(&json!(app.events("worker").await), "id"), json!(["2"]));
     app.decide(&held, "approve", json!({})).await.is(200);
     age(&app, 30).await;
     assert_eq!(app.refund("2", 60).await["verdict"], "allow");

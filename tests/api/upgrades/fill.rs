@@ -55,7 +55,10 @@ pub async fn fill(engine: Engine) -> (TestServer, Value) {
     desk.enforce(&root, guard("spend", spent, json!({"type": "require_approval"}))).await;
     desk.enforce(
         &root,
-        overload_policy("load", json!([{"type": "steer_agent"}, {"type": "alert", "severity": "ERROR"}])),
+        overload_policy(
+            "load",
+            json!([{"type": "steer_agent", "reason": "Ease off."}, {"type": "alert", "severity": "ERROR"}]),
+        ),
     )
     .await;
 

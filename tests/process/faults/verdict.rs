@@ -85,8 +85,11 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
     assert_eq!(traffic.wrap.read("stderr").matches("Restarted process").count(), restarts);
     assert!(restarts > 0 && traffic.wrap.starts().len() <= restarts + 1);
 
-    let allowed =
-        format!(r#"SELECT client_id FROM {} AND gate LIKE '%"verdict":"allow"%'"#, events_of("spender"));
+    // A check's id is stored behind one character.
+    let allowed = format!(
+        r#"SELECT substr(client_id, 2) FROM {} AND gate LIKE '%"verdict":"allow"%'"#,
+        events_of("spender")
+    );
     let allowed = each_once("the allowed check", database.texts(&allowed).await);
     assert!(
         told.allowed.is_subset(&allowed) && allowed.len() <= traffic.budget,
