@@ -1,5 +1,5 @@
 # Each target fetches what it lacks. Fetched tools are kept in ~/.cache/watchbill.
-.PHONY: demo build test bench fuzz faults lint schema dashboard
+.PHONY: demo build package test bench fuzz faults lint schema dashboard
 .NOTPARALLEL:
 
 # A debug build, because it is ready several minutes sooner.
@@ -8,6 +8,9 @@ demo: dashboard
 
 build: dashboard
 	cargo build --locked --release
+
+package: build
+	@scripts/package
 
 test:
 	@scripts/install-test-tools

@@ -11,14 +11,21 @@ ROUTE = "route: {receiver: nobody, group_by: [alertname, team]}\nreceivers: [{na
 
 
 def alert(number: int) -> workload.Json:
-    labels = {"alertname": "HighLatency", "agent": workload.agent_name(number), "team": f"team-{number // 100}"}
+    labels = {
+        "alertname": "HighLatency",
+        "agent": workload.agent_name(number),
+        "team": f"team-{number // 100}",
+    }
     return {"labels": labels, "annotations": {"summary": "It is slow."}}
 
 
 def storm(server: Server) -> list[Load]:
     server.post(PATH, [alert(number) for number in range(workload.AGENTS)])
     draw = random.Random(0).randrange
-    bodies = [[[alert(draw(workload.AGENTS)) for _ in range(size)] for _ in range(8_000 // size)] for size in (1, 64)]
+    bodies = [
+        [[alert(draw(workload.AGENTS)) for _ in range(size)] for _ in range(8_000 // size)]
+        for size in (1, 64)
+    ]
     return [server.load(PATH, some) for some in bodies]
 
 
@@ -30,7 +37,11 @@ def against_alertmanager() -> None:
         firings = "query($id: UUID!) { firings(groupId: $id, first: 500) { nodes { count } } }"
         our_groups = [len(server.graphql(firings, id=group["id"])["firings"]["nodes"]) for group in groups]
         sent = ours[0].requests + ours[1].requests * 64
-        agree("whether every answered alert is counted", sum(group["alertCount"] for group in groups) >= sent, True)
+        agree(
+            "whether every answered alert is counted",
+            sum(group["alertCount"] for group in groups) >= sent,
+            True,
+        )
     with scratch() as folder:
         port, unpacked = free_port(), CACHE / "prometheus"
         (folder / "route.yml").write_text(ROUTE)
@@ -39,7 +50,9 @@ def against_alertmanager() -> None:
         command = [program, *files, f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
         with serving(command, port, folder, cwd=unpacked if unpacked.exists() else folder) as server:
             theirs = storm(server)
-            agree("groups", our_groups, [len(group["alerts"]) for group in server.call("GET", f"{PATH}/groups")])
+            agree(
+                "groups", our_groups, [len(group["alerts"]) for group in server.call("GET", f"{PATH}/groups")]
+            )
     for work, size, our, their in zip(("one a request", "64 a request"), (1, 64), ours, theirs, strict=True):
         rates = f"{our.per_second * size:,.0f}/s", f"Alertmanager {their.per_second * size:,.0f}/s"
         row(f"Alerts, {work}", *rates, f"{our.per_second / their.per_second:.2f}×")

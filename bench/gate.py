@@ -8,7 +8,21 @@ from functools import cache
 from pathlib import Path
 
 import workload
-from harness import BUILT, CACHE, SECONDS, Load, Server, agree, figures, free_port, postgres, row, scratch, serving, watchbill
+from harness import (
+    BUILT,
+    CACHE,
+    SECONDS,
+    Load,
+    Server,
+    agree,
+    figures,
+    free_port,
+    postgres,
+    row,
+    scratch,
+    serving,
+    watchbill,
+)
 
 STORED_BEFORE = 100_000
 COMPARED = workload.requests(1_000)
@@ -36,7 +50,9 @@ def load_ours(server: Server, policies: int) -> tuple[Answers, Load, Load]:
     server.apply(workload.fleet(workload.as_trees(policies)))
     agent = server.for_agents()
     for _ in range(STORED_BEFORE // len(COMPARED)):
-        agent.post("/api/v1/events", [{**call, "kind": "tool_call", "id": uuid.uuid4().hex} for call in COMPARED])
+        agent.post(
+            "/api/v1/events", [{**call, "kind": "tool_call", "id": uuid.uuid4().hex} for call in COMPARED]
+        )
     answers = [numbers(agent.post(CHECK, call)["policies"]) for call in COMPARED]
     calls = [{**call, "id": "@id"} for call in UNDER_LOAD]
     warm_up = agent.load(CHECK, calls, seconds=2)
@@ -60,7 +76,11 @@ def opa(policies: int) -> tuple[Answers, Load]:
         port, path = free_port(), "/v1/data/gate/deny"
         (folder / "gate.rego").write_text(workload.as_rego(policies))
         quiet = ["--log-level=error", "--skip-version-check"]
-        with serving([CACHE / "opa/bin/opa", "run", "--server", f"--addr=127.0.0.1:{port}", *quiet, "gate.rego"], port, folder) as server:
+        with serving(
+            [CACHE / "opa/bin/opa", "run", "--server", f"--addr=127.0.0.1:{port}", *quiet, "gate.rego"],
+            port,
+            folder,
+        ) as server:
             answers = [sorted(server.post(path, {"input": call})["result"]) for call in COMPARED]
             calls = [{"input": {**call, "id": "@id"}} for call in UNDER_LOAD]
             server.load(path, calls, seconds=2)
@@ -71,7 +91,12 @@ def against_opa() -> None:
     for policies in (100, 1_000):
         (answers, ours, *_), (their_answers, theirs) = on_sqlite(policies), opa(policies)
         agree("checks", answers, their_answers)
-        row(f"Checks on SQLite, {policies:,} policies", str(ours), f"OPA {theirs}", f"{ours.per_second / theirs.per_second:.2f}×")
+        row(
+            f"Checks on SQLite, {policies:,} policies",
+            str(ours),
+            f"OPA {theirs}",
+            f"{ours.per_second / theirs.per_second:.2f}×",
+        )
     answers, _, lone, disk = on_sqlite(100)
     print(f"{sum(map(bool, answers)) / len(answers):.1%} are denied.", file=sys.stderr)
     row("A lone check on SQLite", f"p50 {lone.p50_ms:.2f} ms, p99 {lone.p99_ms:.2f} ms")
@@ -88,7 +113,9 @@ def agent_control(folder: Path, database: str) -> tuple[Answers, Load]:
         "AGENT_CONTROL_OBSERVABILITY_ENABLED": "false",
         "AGENT_CONTROL_ACCESS_LOG": "false",
     }
-    subprocess.run([python, CACHE / "agent-control/bin/agent-control-migrate"], env=env, check=True, capture_output=True)
+    subprocess.run(
+        [python, CACHE / "agent-control/bin/agent-control-migrate"], env=env, check=True, capture_output=True
+    )
     with serving([python, CACHE / "agent-control/bin/agent-control-server"], port, folder, env=env) as server:
         policy = server.call("PUT", "/api/v1/policies", {"name": "bench"})["policy_id"]
         for control in workload.as_controls(100):
@@ -127,4 +154,9 @@ def against_cedar() -> None:
             ours = figures(BUILT / "watchbill-bench", "evaluate", given(policies))
             agree("evaluations", ours["answers"], theirs["answers"])
             ratio = f"{theirs['micros'] / ours['micros']:.0f}×"
-            row(f"In process, 1,000 policies as {form}", f"{ours['micros']:.1f} µs", f"Cedar {theirs['micros']:.0f} µs", ratio)
+            row(
+                f"In process, 1,000 policies as {form}",
+                f"{ours['micros']:.1f} µs",
+                f"Cedar {theirs['micros']:.0f} µs",
+                ratio,
+            )

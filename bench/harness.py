@@ -95,7 +95,9 @@ class Server:
         """Applies a fleet file with this one root, and gives its id."""
         apply = "mutation($source: String!) { applyFleet(source: $source) { changed } }"
         self.graphql(apply, source=json.dumps({"supervisors": [root]}))
-        named = self.graphql("query($name: String) { supervisorNamed(name: $name) { id } }", name=root["name"])
+        named = self.graphql(
+            "query($name: String) { supervisorNamed(name: $name) { id } }", name=root["name"]
+        )
         return str(named["supervisorNamed"]["id"])
 
     def for_agents(self) -> "Server":
@@ -107,14 +109,18 @@ class Server:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(measure)) * 1024 / 1e6
 
-    def load(self, path: str, bodies: Iterable[object], connections: int = 64, seconds: int = SECONDS) -> Load:
+    def load(
+        self, path: str, bodies: Iterable[object], connections: int = 64, seconds: int = SECONDS
+    ) -> Load:
         lines = self.folder / "bodies.jsonl"
         lines.write_text("".join(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies))
         headers = [f"-H{name}: {value}" for name, value in self.headers.items()]
         shape = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"-s{HERE / 'load.lua'}"]
         done = figures("wrk", *shape, *headers, self.url + path, "--", lines, random.getrandbits(31))
         agree(f"how many requests to {path} failed", done["failed"], 0)
-        return Load(done["requests"], done["requests"] * 1e6 / done["micros"], done["p50"] / 1e3, done["p99"] / 1e3)
+        return Load(
+            done["requests"], done["requests"] * 1e6 / done["micros"], done["p50"] / 1e3, done["p99"] / 1e3
+        )
 
 
 @contextmanager
@@ -144,7 +150,13 @@ def is_listening(port: int) -> bool:
 def watchbill(folder: Path, database: str | None = None) -> Iterator[Server]:
     port, database = free_port(), database or f"sqlite://{folder}/watchbill.db"
     (folder / "config.toml").write_text("[limits]\nevents_per_second = 1000000\n")
-    command = [BUILT / "watchbill", "serve", f"--listen=127.0.0.1:{port}", f"--database={database}", "--config=config.toml"]
+    command = [
+        BUILT / "watchbill",
+        "serve",
+        f"--listen=127.0.0.1:{port}",
+        f"--database={database}",
+        "--config=config.toml",
+    ]
     with serving(command, port, folder, env={"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN}) as server:
         yield server
 
@@ -161,7 +173,9 @@ def postgres() -> Iterator[str]:
             subprocess.run(["chown", owner, folder], check=True)
         make = [str(programs / "initdb"), "-Ddata", "-Upostgres", "-Atrust", "-EUTF8", "--no-locale"]
         subprocess.run(make, check=True, cwd=folder, user=owner, stdout=subprocess.DEVNULL)
-        with serving([programs / "postgres", "-Ddata", f"-p{port}", "-h127.0.0.1", "-k", ""], port, folder, user=owner):
+        with serving(
+            [programs / "postgres", "-Ddata", f"-p{port}", "-h127.0.0.1", "-k", ""], port, folder, user=owner
+        ):
             ready = [str(programs / "pg_isready"), "-q", "-h127.0.0.1", f"-p{port}"]
             while subprocess.run(ready, check=False).returncode:
                 time.sleep(0.05)

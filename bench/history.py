@@ -14,7 +14,14 @@ from harness import BUILT, Server, agree, figures, row, scratch, watchbill
 
 SPAN_MICROS = 20 * 3600 * 10**6
 AGENT = workload.agent_name(7)
-WINDOW = {"type": "window", "aggregate": "sum", "field": "tool.args.amount", "within": "1h", "operator": ">", "value": 8_000}
+WINDOW = {
+    "type": "window",
+    "aggregate": "sum",
+    "field": "tool.args.amount",
+    "within": "1h",
+    "operator": ">",
+    "value": 8_000,
+}
 SIZES = [(1_000, 1_000_000), (1_000, 10_000_000), (10_000, 1_000_000), (10_000, 10_000_000)]
 PAGES = {
     "overview": "{ health { agents troubledAgents openAlerts pendingApprovals } agents(first: 50) { nodes { name status eventCount } }"
@@ -35,7 +42,9 @@ def fill(folder: Path, agents: int, events: int) -> None:
     start, step = int(time.time() * 1e6) - SPAN_MICROS, SPAN_MICROS // events
     at = f"{start} + (round * {agents} + seed.rowid) * {step}"
     with closing(sqlite3.connect(folder / "watchbill.db", isolation_level=None)) as db:
-        indexes = db.execute("SELECT name, sql FROM sqlite_master WHERE tbl_name = 'events' AND type = 'index'").fetchall()
+        indexes = db.execute(
+            "SELECT name, sql FROM sqlite_master WHERE tbl_name = 'events' AND type = 'index'"
+        ).fetchall()
         db.executescript(f"""
             PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000;
             {"".join(f"DROP INDEX {name};" for name, _ in indexes)}
@@ -95,4 +104,54 @@ def backtest() -> None:
     agree("how many events were read", report["judged"], floor["events"])
     agree("whether the window matched some and not all", 0 < report["matched"] < report["judged"], True)
     ratio = f"{seconds / floor['seconds']:.1f}× the time"
-    row("Backtest of a window, 1,000,000 events", f"{seconds:.1f} s, {peak:.0f} MB", f"reading alone: {floor['seconds']:.1f} s", ratio)
+    row(
+        "Backtest of a window, 1,000,000 events",
+        f"{seconds:.1f} s, {peak:.0f} MB",
+        f"reading alone: {floor['seconds']:.1f} s",
+        ratio,
+    )
+
+
+HEALTH = "{ status openTasks agents runningAgents troubledAgents openAlerts pendingApprovals interventionsInFlight }"
+WIDE_PAGES = {
+    "tree": f"{{ supervisors(first: 500) {{ nodes {{ id parentId name status subtreeHealth {HEALTH} }} }} }}",
+    "agents by name": "{ agents(first: 25) { nodes { name status metrics } } }",
+    "by anomaly": "{ agents(filter: {sort: ANOMALY, descending: true}, first: 25) { nodes { name status metrics } } }",
+    "palette": '{ search(text: "agent-0999") { name } }',
+}
+
+
+def wide_fleet(server: Server) -> None:
+    """10,000 agents under 500 supervisors, in three levels."""
+
+    def supervisor(number: int) -> workload.Json:
+        agents = [{"name": workload.agent_name(20 * number + place)} for place in range(20)]
+        below = range(20 + 24 * (number - 1), 20 + 24 * number) if 0 < number < 20 else range(0)
+        children = [*range(1, 20), *range(476, 500)] if number == 0 else below
+        return {
+            "name": f"unit-{number}",
+            "agents": agents,
+            "supervisors": [supervisor(child) for child in children],
+        }
+
+    server.apply(supervisor(0))
+    calls = workload.requests(10_000)
+    server.post(
+        "/api/v1/events",
+        [{**call, "agent": workload.agent_name(n), "kind": "tool_call"} for n, call in enumerate(calls)],
+    )
+
+
+def tree() -> None:
+    with scratch() as folder, watchbill(folder) as server:
+        wide_fleet(server)
+        agree(
+            "how many supervisors there are",
+            len(server.graphql(WIDE_PAGES["tree"])["supervisors"]["nodes"]),
+            500,
+        )
+        took = (
+            f"{page} {median_ms(partial(server.graphql, query), 15):,.0f} ms"
+            for page, query in WIDE_PAGES.items()
+        )
+        row("10,000 agents under 500 supervisors", ", ".join(took))

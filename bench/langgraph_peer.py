@@ -35,7 +35,11 @@ class Scripted(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         calls.append("model")
         made = {message.name for message in messages if message.type == "tool"}
-        due = [{"name": name, "args": args, "id": uuid.uuid4().hex} for name, args in self.script if name not in made]
+        due = [
+            {"name": name, "args": args, "id": uuid.uuid4().hex}
+            for name, args in self.script
+            if name not in made
+        ]
         message = AIMessage("", tool_calls=due[:1]) if due else AIMessage("Refunded 40.")
         return ChatResult(generations=[ChatGeneration(message=message)])
 
@@ -55,7 +59,9 @@ def refund_order(order: int, amount: int) -> str:
 
 
 def main(database: str, at_once: int, runs: int) -> None:
-    worker = Scripted(script=[("get_order", {"order": 1234}), ("refund_order", {"order": 1234, "amount": 40})])
+    worker = Scripted(
+        script=[("get_order", {"order": 1234}), ("refund_order", {"order": 1234, "amount": 40})]
+    )
     agent = create_react_agent(worker, [get_order, refund_order], name="refund")
     supervisor = create_supervisor([agent], model=Scripted(script=[("transfer_to_refund", {})]))
     graph = supervisor.compile(checkpointer=SqliteSaver(sqlite3.connect(database, check_same_thread=False)))
@@ -71,7 +77,16 @@ def main(database: str, at_once: int, runs: int) -> None:
     with ThreadPoolExecutor(at_once) as pool:
         took, answers = zip(*pool.map(run, range(runs)), strict=True)
     rates = {"per_second": runs / (time.perf_counter() - started), "p50_ms": statistics.median(took)}
-    print(json.dumps({**rates, "model_calls": calls.count("model"), "tool_calls": calls.count("tool"), "answers": answers}))
+    print(
+        json.dumps(
+            {
+                **rates,
+                "model_calls": calls.count("model"),
+                "tool_calls": calls.count("tool"),
+                "answers": answers,
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ PARTS = {
     "backtest": history.backtest,
     "subscribers": subscribers.against_one,
     "scale": history.scale,
+    "tree": history.tree,
 }
 
 if __name__ == "__main__":

@@ -14,4 +14,9 @@ def against_one() -> None:
         one, many = (figures(*command, subscribers, CHANGES) for subscribers in (1, 1_000))
     agree("how many were delivered", many["delivered"], 1_000 * CHANGES)
     ours, alone = (f"p50 {each['p50_ms']:.1f} ms, p99 {each['p99_ms']:.1f} ms" for each in (many, one))
-    row("Delivery to 1,000 subscribers", f"{ours}, none lost", f"to one: {alone}", f"{many['p99_ms'] / one['p99_ms']:.1f}× the p99")
+    row(
+        "Delivery to 1,000 subscribers",
+        f"{ours}, none lost",
+        f"to one: {alone}",
+        f"{many['p99_ms'] / one['p99_ms']:.1f}× the p99",
+    )

@@ -84,16 +84,25 @@ def as_controls(count: int) -> list[Json]:
         return {
             "execution": "server",
             "scope": {"step_types": ["tool"], "step_names": [tool], "stages": ["pre"]},
-            "condition": {"selector": {"path": "input.call"}, "evaluator": {"name": "regex", "config": {"pattern": pattern}}},
+            "condition": {
+                "selector": {"path": "input.call"},
+                "evaluator": {"name": "regex", "config": {"pattern": pattern}},
+            },
             "action": {"decision": "deny"},
         }
 
-    return [{"name": f"rule-{number}", "data": control(tool, amount)} for number, tool, amount in rules(count)]
+    return [
+        {"name": f"rule-{number}", "data": control(tool, amount)} for number, tool, amount in rules(count)
+    ]
 
 
 def as_step(request: Json) -> Json:
     tool = request["tool"]
-    step = {"type": "tool", "name": tool["name"], "input": {"call": "{amount} {score}".format(**tool["args"])}}
+    step = {
+        "type": "tool",
+        "name": tool["name"],
+        "input": {"call": "{amount} {score}".format(**tool["args"])},
+    }
     return {"agent_name": request["agent"], "stage": "pre", "step": step}
 
 

@@ -21,6 +21,7 @@ macro_rules! on_both_databases {
 mod api;
 mod browser;
 mod clients;
+mod docs;
 mod layers;
 mod process;
 mod support;

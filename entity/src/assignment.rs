@@ -1,4 +1,4 @@
-//! Which policies bind which subtrees. Ended rows stay, so that any past revision can be rebuilt.
+//! Which policies bind which subtrees. Ended rows stay, with the revisions between which they held.
 
 use std::collections::BTreeMap;
 

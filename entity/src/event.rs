@@ -118,6 +118,9 @@ pub struct Gate {
     pub edit: Option<Edit>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<CallResult>,
+    /// What was allowed is no longer known, so it cannot be fetched again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
 }
 
 /// The call as an approver changed it.

@@ -4,6 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::prelude::*;
 
+pub const HOUR_MICROS: i64 = 3_600_000_000;
+
+/// The `hour` that a moment lies in.
+pub fn of(at: Timestamp) -> i64 {
+    at.as_micros().div_euclid(HOUR_MICROS)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub count: u64,

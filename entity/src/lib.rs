@@ -46,6 +46,7 @@ pub mod sign_in_link;
 pub mod silence;
 pub mod snapshot;
 pub mod span;
+pub mod spending;
 pub mod supervisor;
 pub mod task;
 pub mod team;

@@ -11,7 +11,7 @@ SupervisorStatus {
 Spawning,
 /// Its policies act.
 Active,
-/// Its policies record what they would do, and do nothing. Its agents keep running.
+/// Its policies only record what they would do, but for guards and those over runs. Its agents keep running.
 Paused,
 /// Its evaluation has stalled. Its parent watches its agents until it is restarted.
 Failed,

@@ -24,6 +24,8 @@ pub struct Model {
     pub username: String,
     #[serde(skip)]
     pub password_hash: String,
+    /// For one who signs in through OpenID Connect, and has no password.
+    pub identity: Option<String>,
     pub role: Role,
     pub supervisor_id: Option<Id>,
     /// In lower case. A policy may ask for approval by a group.

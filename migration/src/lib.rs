@@ -19,6 +19,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0008_cycle", include_str!("m0008_cycle.sql"))),
             Box::new(Script("m0009_compatibility", include_str!("m0009_compatibility.sql"))),
             Box::new(Script("m0010_upkeep", include_str!("m0010_upkeep.sql"))),
+            Box::new(Script("m0011_console", include_str!("m0011_console.sql"))),
         ]
     }
 }

@@ -1,6 +1,6 @@
 //! The Watchbill server and command line.
 //!
-//! The modules below are listed in layers. Imports point down the list only; what must travel up
+//! Imports point down the list of modules in docs/architecture.md, and a test holds them to it. What must travel up
 //! goes as a job, whose handlers [`server`] registers.
 
 // Edges: they translate, and hold no rules.
@@ -17,12 +17,14 @@ mod wrap;
 
 // Drivers.
 mod cycle;
+mod exports;
 mod learning;
 mod manifest;
 mod monitor;
 mod replay;
 mod retention;
 mod runs;
+mod search;
 mod traces;
 
 // Pipeline: events and checks in, decisions and their effects out.

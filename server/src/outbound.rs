@@ -134,6 +134,12 @@ impl Outbound {
             request = request.header("content-type", "application/json").body(json);
         }
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        Answer::to(request).await
+    }
+}
+
+impl Answer {
+    pub async fn to(request: reqwest::RequestBuilder) -> Result<Self, Silence> {
         let mut response = request.send().await?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await? {
@@ -146,18 +152,9 @@ impl Outbound {
             }
         }
         let body = String::from_utf8_lossy(&bytes).into_owned();
-        Ok(Answer { status: response.status(), headers: response.headers().clone(), body })
+        Ok(Self { status: response.status(), headers: response.headers().clone(), body })
     }
-}
 
-fn cause(error: reqwest::Error) -> String {
-    if error.is_timeout() {
-        return "it timed out".to_owned();
-    }
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
-}
-
-impl Answer {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok().map(str::trim)
     }
@@ -177,4 +174,11 @@ impl Answer {
             .or_else(|| span("retry-after", 1.0))
             .or_else(|| Some(Timestamp::from(until()?.to_utc()).since(now)))
     }
+}
+
+fn cause(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "it timed out".to_owned();
+    }
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
 }

@@ -21,6 +21,13 @@ pub enum Order {
     Descending,
 }
 
+impl Order {
+    /// For ids and cursors, which grow with time. The default is newest first.
+    pub fn by_age(oldest_first: Option<bool>) -> Self {
+        if oldest_first == Some(true) { Self::Ascending } else { Self::Descending }
+    }
+}
+
 pub struct Page<T> {
     /// Each row with its cursor.
     pub rows: Vec<(String, T)>,
@@ -56,11 +63,8 @@ impl PageRequest {
         if order == Order::Descending {
             query.desc();
         }
-        if let Some(cursor) = &self.after {
-            query.after(
-                decode::<K>(cursor)
-                    .ok_or_else(|| Error::invalid("after", "must be a cursor of this list"))?,
-            );
+        if let Some(after) = self.start::<K>()? {
+            query.after(after);
         }
         let rows = query.first(size as u64 + 1).all(&app.db).await?;
         Ok(Page {
@@ -68,6 +72,31 @@ impl PageRequest {
             has_next: rows.len() > size,
             rows: rows.into_iter().take(size).map(|row| (encode(&key(&row)), row)).collect(),
         })
+    }
+
+    /// Pages keys that no index can order.
+    pub fn cut<K: PartialOrd + Serialize + DeserializeOwned>(
+        self,
+        app: &App,
+        mut keys: Vec<K>,
+    ) -> Result<Page<K>> {
+        let size = self.size(app.config.limits.page_size)?;
+        if let Some(after) = self.start::<K>()? {
+            keys.retain(|key| *key > after);
+        }
+        keys.sort_by(|one, other| one.partial_cmp(other).unwrap_or(std::cmp::Ordering::Equal));
+        Ok(Page {
+            has_previous: self.after.is_some(),
+            has_next: keys.len() > size,
+            rows: keys.into_iter().take(size).map(|key| (encode(&key), key)).collect(),
+        })
+    }
+
+    fn start<K: DeserializeOwned>(&self) -> Result<Option<K>> {
+        let read = |cursor: &String| {
+            decode(cursor).ok_or_else(|| Error::invalid("after", "must be a cursor of this list"))
+        };
+        self.after.as_ref().map(read).transpose()
     }
 
     fn size(&self, max: usize) -> Result<usize> {

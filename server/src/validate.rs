@@ -54,7 +54,7 @@ pub fn settings(field: &str, value: Option<Value>) -> Result<Value> {
 pub fn bounded(field: &str, value: Value) -> Result<Value> {
     if !is_shallow(&value) {
         Err(Error::invalid(field, format!("must be nested at most {MAX_SETTINGS_DEPTH} deep")))
-    } else if value.to_string().len() > MAX_SETTINGS_BYTES {
+    } else if crate::encoding::json_size(&value) > MAX_SETTINGS_BYTES {
         Err(Error::invalid(field, format!("must be at most {MAX_SETTINGS_BYTES} bytes")))
     } else {
         Ok(value)

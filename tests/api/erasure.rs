@@ -7,6 +7,7 @@ use crate::support::*;
 on_both_databases!(
     an_agents_conversation_leaves_no_word_anywhere,
     a_runs_conversation_leaves_no_word_anywhere,
+    a_call_that_is_under_way_can_still_report_its_result,
     only_the_named_agent_and_the_admins_own_subtree_are_touched,
 );
 
@@ -70,6 +71,11 @@ async fn an_agents_conversation_leaves_no_word_anywhere(app: TestServer) {
         .is(200);
     app.answer(&app.commands("worker", "i").await[0], true).await.is(200);
     app.pass(1).await;
+    assert_says(&app.graphql_error(&erase("50%", ""), "CONFLICT").await, "the alert group");
+    for group in app.alert_groups(&root).await.as_array().unwrap() {
+        app.post(&format!("alerts/{}/resolve", text(&group["id"])), json!({})).await.is(200);
+    }
+    app.pass(1).await;
     assert!(tables_with(&app.database, SECRET).await.len() >= 9);
 
     let erased = app.graphql(&erase("50%", "")).await["eraseConversation"].take();
@@ -110,6 +116,18 @@ async fn a_runs_conversation_leaves_no_word_anywhere(desk: Desk) {
     assert_eq!(desk.run_now(&other).await, other);
     desk.model.will("desk", [says("Who?")]);
     assert_ended(&desk.run_with(json!({"request": "And?", "continues": run["id"]})).await, "ANSWERED");
+}
+
+async fn a_call_that_is_under_way_can_still_report_its_result(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.enforce(&root, held_refunds(json!({}))).await;
+    let mut pay = call("1", "refund", json!({"amount": 500}));
+    pay["conversation"] = json!("c");
+    app.decide(&app.check(&pay).await, "approve", json!({})).await.is(200);
+    assert_eq!(app.check(&pay).await["verdict"], "allow");
+    app.graphql(&erase("c", "")).await;
+    app.report(json!({"agent": "worker", "kind": "tool_call", "check": "1", "ok": true})).await;
+    assert_eq!(app.alert_names(&root).await, json!([]));
 }
 
 async fn only_the_named_agent_and_the_admins_own_subtree_are_touched(app: TestServer) {

@@ -49,6 +49,11 @@ async fn plain_heartbeats_are_rolled_up_after_a_day_and_events_go_after_thirty(a
         assert!((rolled_up[0]["metrics"]["load"]["mean"].as_f64().unwrap() - 2.0).abs() < 1e-9);
     }
 
+    assert_says(
+        &app.backtest(&overload_policy("load", json!([{"type": "alert"}]))).await["note"],
+        "rolled up",
+    );
+
     age(&app, 29 * DAY - 2).await;
     assert_eq!(app.events("worker").await.len(), 2);
     age(&app, DAY + 1).await;

@@ -144,6 +144,57 @@ impl Browser {
         .await;
     }
 
+    /// Types wherever the focus is.
+    pub async fn keys(&self, keys: &str) {
+        self.client.active_element().await.unwrap().send_keys(keys).await.unwrap();
+    }
+
+    /// Waits until the element with the focus has this in its label or text.
+    pub async fn is_on(&self, words: &str) {
+        let focused = "const it = document.activeElement; return it.getAttribute('aria-label') ?? (it.children.length ? '' : it.textContent)";
+        self.wait_until(&format!("the focus is on `{words}`"), async || {
+            text(&self.script(focused).await).contains(words).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn has_loaded(&self) {
+        let is_done =
+            "return !!document.querySelector('h1')?.textContent && !document.querySelector('.loading')";
+        self.wait_until("the page has loaded", async || (self.script(is_done).await == true).then_some(()))
+            .await;
+    }
+
+    /// Follows a link within the dashboard, which is much quicker than loading it again.
+    pub async fn go(&self, path: &str) {
+        let follow = "const link = document.createElement('a'); link.href = arguments[0]; document.body.append(link); link.click(); link.remove()";
+        self.client.execute(follow, vec![json!(path)]).await.unwrap();
+    }
+
+    async fn devtools(&self, command: &str, params: Value) {
+        let session = self.client.session_id().await.unwrap().unwrap();
+        self.driver
+            .post(&format!("/session/{session}/goog/cdp/execute"), json!({"cmd": command, "params": params}))
+            .await
+            .is(200);
+    }
+
+    pub async fn prefer(&self, scheme: &str) {
+        self.devtools(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        )
+        .await;
+    }
+
+    pub async fn resize(&self, width: u32, height: u32) {
+        self.devtools(
+            "Emulation.setDeviceMetricsOverride",
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}),
+        )
+        .await;
+    }
+
     pub async fn close(self) {
         let faults = self.faults().await;
         assert!(faults.is_empty(), "the console has errors: {faults:#?}");

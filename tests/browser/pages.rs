@@ -142,11 +142,8 @@ async fn switching_pages_while_changes_pour_in_causes_no_panic() {
         "/",
     ];
     for (step, path) in paths.iter().cycle().take(paths.len() * 3).enumerate() {
-        let follow = format!(
-            "const a = document.createElement('a'); a.href = '{path}'; document.body.append(a); a.click(); a.remove()"
-        );
         tokio::join!(
-            browser.script(&follow),
+            browser.go(path),
             server.report(json!({"agent": format!("new-{step}"), "kind": "task"}))
         );
     }

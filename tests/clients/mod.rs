@@ -2,7 +2,9 @@
 
 mod assistant;
 mod graphql;
+mod kubernetes;
 mod mcp;
+pub mod oidc;
 mod opentelemetry;
 mod prometheus;
 

@@ -16,10 +16,14 @@ pub struct TestServer {
 
 impl TestServer {
     pub async fn configured(engine: Engine, change: impl FnOnce(&mut Config)) -> Self {
+        Self::configured_at(engine, Clock::manual("2026-03-02T09:00:00Z".parse().unwrap()), change).await
+    }
+
+    pub async fn configured_at(engine: Engine, clock: Clock, change: impl FnOnce(&mut Config)) -> Self {
         let database = Database::create(engine).await;
         let mut config = Self::config(&database);
         change(&mut config);
-        Self::start(database, config, Clock::manual("2026-03-02T09:00:00Z".parse().unwrap())).await
+        Self::start(database, config, clock).await
     }
 
     /// On a database that another server has left.

@@ -10,6 +10,16 @@ pub fn word(value: &impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
+/// The value of an enum that an address spells in lower case.
+pub fn from_word<T: serde::de::DeserializeOwned>(word: Option<String>) -> Option<T> {
+    serde_json::from_value(word?.to_uppercase().into()).ok()
+}
+
+/// Text without its quotes, and anything else as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 /// With a capital letter, and spaces for underscores.
 pub fn title(text: &str) -> String {
     sentence_case(&text.replace('_', " ").to_lowercase())
@@ -106,6 +116,10 @@ pub fn metric_of(metrics: &Value, name: &str) -> String {
 
 pub fn agent_path(name: &str) -> String {
     format!("/agents/{}", js_sys::encode_uri_component(name))
+}
+
+pub fn event_path(agent: &str, number: u64) -> String {
+    format!("{}/events/{number}", agent_path(agent))
 }
 
 pub fn intervention_path(id: &Id) -> String {

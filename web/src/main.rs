@@ -1,8 +1,7 @@
-//! Watchbill's dashboard: a client of the public GraphQL API, and of nothing else.
+//! Watchbill's dashboard: a client of the public API, and of nothing else.
 
 mod api;
 mod format;
-mod halts;
 mod live;
 mod pages;
 mod query;
@@ -32,6 +31,8 @@ fn App() -> impl IntoView {
                 <ParentRoute path=path!("") view=shell::Shell>
                     <Route path=path!("") view=pages::Overview />
                     <Route path=path!("/agents/:name") view=pages::Agent />
+                    <Route path=path!("/agents/:name/events/:number") view=pages::Event />
+                    <Route path=path!("/admin") view=pages::Admin />
                     <Route path=path!("/approvals") view=pages::Approvals />
                     <Route path=path!("/approvals/:id") view=pages::OneRequest />
                     <Route path=path!("/fleet") view=pages::Fleet />

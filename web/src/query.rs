@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use cynic::Operation;
-use futures_util::future::{AbortHandle, Abortable};
+use futures_util::{
+    FutureExt,
+    future::{AbortHandle, Abortable, LocalBoxFuture},
+};
 use gloo_timers::future::sleep;
 use leptos::{prelude::*, task::spawn_local};
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,7 +16,7 @@ use crate::{
     store::Store,
 };
 
-/// The least time between two fetches of one query, however fast changes come.
+/// The least time between two fetches of one query, however fast changes come. A slow query rests as long as it took.
 const BREATHER: Duration = Duration::from_millis(150);
 const POLL: Duration = Duration::from_secs(2);
 
@@ -39,9 +42,12 @@ impl<T: Send + Sync> Clone for Query<T> {
 
 impl<T: Send + Sync> Copy for Query<T> {}
 
-impl<T: DeserializeOwned + Clone + PartialEq + Send + Sync> Query<T> {
+impl<T: Clone + PartialEq + Send + Sync> Query<T> {
     /// Fetches now, whenever a signal read by `build` changes, and whenever the server's data does.
-    pub fn new<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self {
+    pub fn new<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self
+    where
+        T: DeserializeOwned,
+    {
         let changed = Store::get().changed;
         Self::fixed(move || {
             changed.track();
@@ -50,27 +56,36 @@ impl<T: DeserializeOwned + Clone + PartialEq + Send + Sync> Query<T> {
     }
 
     /// As [`Self::new`], but deaf to the server's changes: for what is costly, or does not depend on them.
-    pub fn fixed<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self {
+    pub fn fixed<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        Self::of(move |store| api::run(store, build()).boxed_local())
+    }
+
+    /// As [`Self::fixed`], for what takes more than one request.
+    pub fn of(fetch: impl Fn(Store) -> LocalBoxFuture<'static, Result<T, ApiError>> + 'static) -> Self {
         let store = Store::get();
         let (answer, error, again) = (RwSignal::new(None), RwSignal::new(None), Trigger::new());
         // Only the newest request waits, so answers cannot arrive out of order or pile up.
         let (waiting, busy) = (StoredValue::new_local(None), StoredValue::new(false));
         Effect::new(move || {
             again.track();
-            waiting.set_value(Some(build()));
+            waiting.set_value(Some(fetch(store)));
             if busy.get_value() {
                 return;
             }
             busy.set_value(true);
             // The page may be gone by the time an answer comes, hence every `try_`.
             spawn_local(async move {
-                while let Some(operation) = waiting.try_update_value(Option::take).flatten() {
-                    let outcome = api::run(store, operation).await;
+                while let Some(request) = waiting.try_update_value(Option::take).flatten() {
+                    let (began, outcome) = (js_sys::Date::now(), request.await);
+                    let took = Duration::from_millis((js_sys::Date::now() - began) as u64);
                     error.try_set(outcome.as_ref().err().cloned());
                     if let Ok(data) = outcome {
                         answer.try_set(Some(data));
                     }
-                    sleep(BREATHER).await;
+                    sleep(took.clamp(BREATHER, POLL)).await;
                 }
                 busy.try_set_value(false);
             });
@@ -140,11 +155,17 @@ pub fn act<T: DeserializeOwned + 'static, V: Serialize + 'static>(
     operation: Operation<T, V>,
     done: String,
 ) {
+    act_then(store, operation, move |_| store.tell(done, false));
+}
+
+/// As [`act`], where success needs more than a word. The page may be gone by then.
+pub fn act_then<T: DeserializeOwned + 'static, V: Serialize + 'static>(
+    store: Store,
+    operation: Operation<T, V>,
+    then: impl FnOnce(T) + 'static,
+) {
     spawn_local(async move {
-        match api::run(store, operation).await {
-            Ok(_) => store.tell(done, false),
-            Err(error) => store.tell(error.to_string(), true),
-        }
+        api::run(store, operation).await.map_or_else(|error| store.tell(error.to_string(), true), then);
         store.changed.notify();
     });
 }

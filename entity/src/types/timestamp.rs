@@ -19,6 +19,11 @@ impl Timestamp {
         Self(micros)
     }
 
+    /// The start of its day in UTC.
+    pub fn midnight(self) -> Self {
+        Self::from_micros(self.as_micros() - self.as_micros().rem_euclid(86_400_000_000))
+    }
+
     pub fn as_micros(self) -> i64 {
         self.0
     }

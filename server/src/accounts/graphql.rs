@@ -41,6 +41,8 @@ object! {
         supervisor_id: Option<Id>,
         /// Names that a policy can ask for approval by.
         groups: Vec<String> = user.groups.0,
+        /// Whether they sign in through OpenID Connect, which then sets their role, subtree and groups.
+        is_from_provider: bool = user.identity.is_some(),
         /// A disabled user cannot sign in.
         disabled: bool,
         /// When it was created.

@@ -1,6 +1,7 @@
 //! Users, their sessions, and API tokens.
 
 pub mod graphql;
+pub mod oidc;
 mod password;
 mod secret;
 pub mod sessions;

@@ -20,6 +20,7 @@ pub struct SignedIn {
     pub user: user::Model,
     /// The value for the session cookie.
     pub secret: String,
+    pub lifetime: Duration,
 }
 
 /// Someone who is not signed in, and is trying to be.
@@ -55,14 +56,18 @@ impl<'a> Visitor<'a> {
         if users::lock(&tx, user.id).await?.password_hash != user.password_hash {
             return Err(refused());
         }
-        start_session(tx, user).await
+        start(tx, user, self.app.config.session_lifetime).await
     }
 
     pub async fn sign_in_by_link(self, link: &str) -> Result<SignedIn> {
         let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
         let user_id = use_link(&tx, link).await?.ok_or_else(spent_link)?;
         let user: user::Model = db::get(&tx, user_id).await?;
-        if user.disabled { Err(spent_link()) } else { start_session(tx, user).await }
+        if user.disabled {
+            Err(spent_link())
+        } else {
+            start(tx, user, self.app.config.session_lifetime).await
+        }
     }
 
     pub async fn create_first_admin(
@@ -74,11 +79,13 @@ impl<'a> Visitor<'a> {
         let password_hash = password::hash(new_password).await?;
         let username = users::check_username(self.app, username)?;
         let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
-        if use_link(&tx, link).await?.is_some() || user::Entity::find().one(&tx).await?.is_some() {
+        if use_link(&tx, link).await?.is_some() || has_local_user(&tx).await? {
             return Err(spent_link());
         }
-        let user = users::insert(&tx, username, password_hash, Role::Admin, None, Vec::new()).await?;
-        start_session(tx, user).await
+        let user =
+            users::insert(&tx, user::Model { password_hash, ..users::new(&tx, username, Role::Admin) })
+                .await?;
+        start(tx, user, self.app.config.session_lifetime).await
     }
 }
 
@@ -97,6 +104,7 @@ pub async fn create_link(caller: &Caller, user_id: Id) -> Result<String> {
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
     let user: user::Model = caller.fetch(&tx, user_id).await?;
     users::require_may_grant(caller, user.role)?;
+    users::require_local(&user)?;
     let secret = insert_link(&tx, Some(user.id)).await?;
     tx.record("sign_in_link_created", &user);
     tx.commit().await?;
@@ -108,10 +116,15 @@ pub async fn create_link(caller: &Caller, user_id: Id) -> Result<String> {
 pub async fn create_setup_link(app: &App) -> Result<Option<String>> {
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
     sign_in_link::Entity::delete_many().filter(sign_in_link::Column::UserId.is_null()).exec(&tx).await?;
-    let needed = app.config.admin_token.is_none() && user::Entity::find().one(&tx).await?.is_none();
+    let needed = app.config.admin_token.is_none() && !has_local_user(&tx).await?;
     let path = if needed { Some(format!("/setup#{}", insert_link(&tx, None).await?)) } else { None };
     tx.commit().await?;
     Ok(path)
+}
+
+/// Those of an identity provider do not count, since none of them may be an admin.
+async fn has_local_user(tx: &Tx) -> Result<bool> {
+    Ok(user::Entity::find().filter(user::Column::Identity.is_null()).one(tx).await?.is_some())
 }
 
 /// Ends the user's sessions and links, but for `keep`.
@@ -149,7 +162,7 @@ fn spent_link() -> Error {
     Error::unauthenticated("this link has been used or has expired")
 }
 
-async fn start_session(tx: Tx, user: user::Model) -> Result<SignedIn> {
+pub(super) async fn start(tx: Tx, user: user::Model, lifetime: Duration) -> Result<SignedIn> {
     let expired = session::Entity::delete_many().filter(session::Column::ExpiresAt.lte(tx.now));
     expired.filter(session::Column::UserId.eq(user.id)).exec(&tx).await?;
     let Secret { text, hash } = Secret::generate("wbs")?;
@@ -158,10 +171,10 @@ async fn start_session(tx: Tx, user: user::Model) -> Result<SignedIn> {
         user_id: user.id,
         secret_hash: hash,
         created_at: tx.now,
-        expires_at: tx.now + tx.config.session_lifetime,
+        expires_at: tx.now + lifetime,
     };
     db::insert(&tx, &session).await?;
     tx.record_as(&Actor::user(&user), "signed_in", &user);
     tx.commit().await?;
-    Ok(SignedIn { user, secret: text })
+    Ok(SignedIn { user, secret: text, lifetime })
 }

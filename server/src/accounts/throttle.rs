@@ -22,7 +22,7 @@ impl SignInThrottle {
         }
     }
 
-    pub(super) fn admit_address(&self, address: IpAddr) -> Result<()> {
+    pub fn admit_address(&self, address: IpAddr) -> Result<()> {
         self.by_address.admit(&address)
     }
 

@@ -64,8 +64,14 @@ pub async fn create(caller: &Caller, input: CreateUserInput) -> Result<user::Mod
     let groups = check_groups(caller, input.groups.unwrap_or_default())?;
     let password_hash = password::hash(input.password).await?;
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
-    let scope = caller.scope_to_grant(&tx, input.supervisor_id).await?;
-    let user = insert(&tx, username, password_hash, input.role, scope, groups).await?;
+    let supervisor_id = caller.scope_to_grant(&tx, input.supervisor_id).await?;
+    let user = user::Model {
+        password_hash,
+        supervisor_id,
+        groups: JsonText(groups),
+        ..new(&tx, username, input.role)
+    };
+    let user = insert(&tx, user).await?;
     tx.commit().await?;
     Ok(user)
 }
@@ -85,6 +91,13 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateUserInput) -> Result<u
         return Err(Error::conflict("you cannot change your own account; ask another admin"));
     }
     require_may_grant(caller, user.role)?;
+    if password_hash.is_some()
+        || input.role.is_some()
+        || input.groups.is_some()
+        || !input.supervisor_id.is_undefined()
+    {
+        require_local(&user)?;
+    }
     user.role = input.role.unwrap_or(user.role);
     require_may_grant(caller, user.role)?;
     if !input.supervisor_id.is_undefined() {
@@ -109,6 +122,7 @@ pub async fn change_password(
         return Err(Error::forbidden("only a signed-in user has a password to change"));
     };
     let before: user::Model = db::get(&caller.db, id).await?;
+    require_local(&before)?;
     throttle.admit_username(&before.username)?;
     if !password::verify(current, Some(before.password_hash)).await? {
         return Err(Error::invalid("current_password", "is wrong"));
@@ -172,25 +186,33 @@ fn check_groups(caller: &Caller, groups: Vec<String>) -> Result<Vec<String>> {
     Ok(groups.into_iter().collect())
 }
 
-pub(super) async fn insert(
-    tx: &Tx,
-    username: String,
-    password_hash: String,
-    role: Role,
-    scope: Option<Id>,
-    groups: Vec<String>,
-) -> Result<user::Model> {
-    let user = user::Model {
+/// One with no way to sign in, and no limit on their scope.
+pub(super) fn new(tx: &Tx, username: String, role: Role) -> user::Model {
+    user::Model {
         id: Id::generate(),
         username,
-        password_hash,
+        password_hash: String::new(),
+        identity: None,
         role,
-        supervisor_id: scope,
-        groups: JsonText(groups),
+        supervisor_id: None,
+        groups: JsonText::default(),
         disabled: false,
         created_at: tx.now,
         updated_at: tx.now,
-    };
+    }
+}
+
+/// Or they could go on signing in after their provider has shut them out.
+pub(super) fn require_local(user: &user::Model) -> Result<()> {
+    match user.identity {
+        Some(_) => Err(Error::conflict(
+            "this user signs in through OpenID Connect, so they can only be disabled or enabled here",
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn insert(tx: &Tx, user: user::Model) -> Result<user::Model> {
     db::insert(tx, &user)
         .await
         .or_duplicate("username", || format!("the username `{}` is taken", user.username))?;

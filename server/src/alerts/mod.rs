@@ -14,11 +14,11 @@ pub use raise::{NewAlert, Source, announce, raise};
 pub use recover::{lapse, recover, resolve, settle};
 pub use reports::{Reports, Term};
 use sea_orm::{
-    ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
-    sea_query::{Expr, LockType},
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+    sea_query::{Condition, Expr, LockType},
 };
 use watchbill_entity::{
-    Id, alert,
+    Id, Timestamp, alert,
     alert_group::{self, Column},
     firing,
 };
@@ -36,7 +36,7 @@ pub const MISSED_HEARTBEATS: &str = "missed_heartbeats";
 pub const CRASHED: &str = "crashed";
 
 /// Which alert groups to list.
-#[derive(Default, serde::Deserialize, async_graphql::InputObject)]
+#[derive(Clone, Default, serde::Deserialize, async_graphql::InputObject)]
 pub struct AlertGroupFilter {
     /// Only those in this supervisor's subtree.
     pub supervisor_id: Option<Id>,
@@ -50,6 +50,8 @@ pub struct AlertGroupFilter {
     pub acknowledged: Option<bool>,
     /// Only those that have been escalated, or only those that have not.
     pub escalated: Option<bool>,
+    /// Turns the order round.
+    pub oldest_first: Option<bool>,
 }
 
 pub async fn list(
@@ -70,7 +72,19 @@ pub async fn list(
         .apply_if(filter.resolved, |query, wanted| query.filter(is_set(Column::ResolvedAt, wanted)))
         .apply_if(filter.acknowledged, |query, wanted| query.filter(is_set(Column::AcknowledgedAt, wanted)))
         .apply_if(filter.escalated, |query, wanted| query.filter(is_set(Column::Escalation, wanted)));
-    page.fetch(caller, groups, Column::Id, Order::Descending, |group| group.id).await
+    page.fetch(caller, groups, Column::Id, Order::by_age(filter.oldest_first), |group| group.id).await
+}
+
+/// The latest groups of an agent or a team that were open at a moment.
+pub async fn open_at(caller: &Caller, of: Id, at: Timestamp) -> Result<Vec<alert_group::Model>> {
+    let open = alert_group::Entity::find()
+        .filter(caller.subtree(Permission::Read, None).await?.holds(Column::SupervisorId))
+        .filter(Column::CreatedAt.lte(at))
+        .filter(Condition::any().add(Column::ResolvedAt.is_null()).add(Column::ResolvedAt.gte(at)))
+        .filter(
+            Condition::any().add(Column::TeamId.eq(of)).add(Column::AffectedAgents.contains(of.to_string())),
+        );
+    Ok(open.order_by_desc(Column::Id).limit(10).all(&caller.db).await?)
 }
 
 pub async fn members(caller: &Caller, group_id: Id, page: PageRequest) -> Result<Page<alert::Model>> {

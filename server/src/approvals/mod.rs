@@ -179,7 +179,7 @@ pub fn held_calls(agent_id: Id) -> sea_orm::Select<approval::Entity> {
 }
 
 /// Which approvals to list.
-#[derive(Default, async_graphql::InputObject)]
+#[derive(Clone, Default, async_graphql::InputObject)]
 pub struct ApprovalFilter {
     /// Only those in this supervisor's subtree.
     pub supervisor_id: Option<Id>,

@@ -4,21 +4,22 @@ mod follow;
 pub mod graphql;
 
 pub use follow::{Wanted, follow, keep_tail};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, sea_query::Condition};
 use watchbill_entity::{
-    Id,
+    Id, Timestamp,
     feed_entry::{self, Column, Topic},
 };
 
 use crate::{
     auth::{Caller, Permission},
+    db,
     error::Result,
     feed,
     paging::{Order, Page, PageRequest},
 };
 
 /// Which entries of the audit log to list.
-#[derive(Default, async_graphql::InputObject)]
+#[derive(Default, Clone, serde::Deserialize, async_graphql::InputObject)]
 pub struct AuditFilter {
     /// Only those in this supervisor's subtree.
     pub supervisor_id: Option<Id>,
@@ -26,6 +27,14 @@ pub struct AuditFilter {
     pub topic: Option<Topic>,
     /// Only those about this record.
     pub subject_id: Option<Id>,
+    /// Only those whose actor, action or payload holds this text. The case of ASCII letters is ignored.
+    pub search: Option<String>,
+    /// Only those from this time on.
+    pub from: Option<Timestamp>,
+    /// Only those before this time.
+    pub to: Option<Timestamp>,
+    /// Turns the order round.
+    pub oldest_first: Option<bool>,
 }
 
 pub async fn log(caller: &Caller, filter: AuditFilter, page: PageRequest) -> Result<Page<feed_entry::Model>> {
@@ -33,8 +42,15 @@ pub async fn log(caller: &Caller, filter: AuditFilter, page: PageRequest) -> Res
     let entries = feed_entry::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
         .apply_if(filter.topic, |query, topic| query.filter(Column::Topic.eq(topic)))
-        .apply_if(filter.subject_id, |query, subject| query.filter(Column::SubjectId.eq(subject)));
-    page.fetch(caller, entries, Column::Seq, Order::Descending, |entry| entry.seq).await
+        .apply_if(filter.subject_id, |query, subject| query.filter(Column::SubjectId.eq(subject)))
+        .apply_if(filter.from, |query, from| query.filter(Column::At.gte(from)))
+        .apply_if(filter.to, |query, to| query.filter(Column::At.lt(to)))
+        .apply_if(caller.config.limits.optional_text("search", filter.search)?, |query, text| {
+            let tests =
+                [Column::Actor, Column::Action, Column::Payload].map(|column| db::holds_text(column, &text));
+            query.filter(tests.into_iter().fold(Condition::any(), Condition::add))
+        });
+    page.fetch(caller, entries, Column::Seq, Order::by_age(filter.oldest_first), |entry| entry.seq).await
 }
 
 pub async fn cursor(caller: &Caller) -> Result<String> {

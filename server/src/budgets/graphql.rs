@@ -9,6 +9,7 @@ use watchbill_entity::{
 use super::{
     BudgetInput, BudgetState, amount, period,
     prices::{self, PriceInput},
+    spending::{self, Spending},
 };
 use crate::{
     api::{Long, Paged, caller, object, page_cost, referenced},
@@ -97,6 +98,16 @@ pub struct BudgetQuery;
 
 #[Object]
 impl BudgetQuery {
+    /// Tokens and money by the day, and who spent most.
+    async fn spending(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: Option<Id>,
+        #[graphql(default = 14)] days: u32,
+    ) -> Result<Spending> {
+        Ok(spending::report(caller(ctx), supervisor_id, days).await?)
+    }
+
     /// The budgets set inside a subtree, oldest first.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
     async fn budgets(

@@ -11,7 +11,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Usage, clip};
 
-use super::{BudgetState, describe, period, state};
+use super::{BudgetState, describe, period, spending::Tally, state};
 use crate::{
     alerts::{self, NewAlert, Source},
     api::grouped,
@@ -48,7 +48,9 @@ impl Spender<'_> {
 /// Holds its budgets' locks until the transaction ends, so no two checks can take the last call.
 pub struct Ledger {
     by_target: HashMap<Id, Vec<budget::Model>>,
-    prices: HashMap<String, price::Model>,
+    /// Read when they are first needed.
+    prices: Option<HashMap<String, price::Model>>,
+    tally: Tally,
     charged: HashSet<Id>,
 }
 
@@ -57,14 +59,14 @@ impl Ledger {
         let targets: BTreeSet<Id> = spenders.iter().flat_map(Spender::targets).collect();
         let locking = budget::Entity::find().order_by_asc(Column::Id).lock(LockType::NoKeyUpdate);
         let budgets = db::find_in(tx, locking, Column::TargetId, &Vec::from_iter(targets)).await?;
-        let mut prices = HashMap::new();
-        if budgets.iter().any(|budget| budget.measure == BudgetMeasure::Money) {
-            prices.extend(
-                price::Entity::find().all(tx).await?.into_iter().map(|each| (each.model_name.clone(), each)),
-            );
-        }
+
         let budgets = budgets.into_iter().map(|budget| period::current(budget, tx.now)).collect();
-        Ok(Self { by_target: grouped(budgets, |budget| budget.target_id), prices, charged: HashSet::new() })
+        Ok(Self {
+            by_target: grouped(budgets, |budget| budget.target_id),
+            prices: None,
+            tally: Tally::default(),
+            charged: HashSet::new(),
+        })
     }
 
     /// Why the agent may make no call, if a budget of its is used up.
@@ -79,13 +81,17 @@ impl Ledger {
         is_call: bool,
         usage: Option<&Usage>,
     ) -> Result<()> {
-        if self.by_target.is_empty() || (!is_call && usage.is_none()) {
+        if usage.is_none() && (!is_call || self.by_target.is_empty()) {
             return Ok(());
         }
         let tokens = usage.map_or(0, |usage| {
             usage.input_tokens.unwrap_or(0).saturating_add(usage.output_tokens.unwrap_or(0))
         });
-        let cost = usage.map_or(Some(0.0), |usage| self.cost(usage));
+        let mut cost = Some(0.0);
+        if let Some(usage) = usage {
+            cost = self.cost(tx, usage).await?;
+            self.tally.add(tx.now, spender.agent.id, tokens, cost);
+        }
         for target in spender.targets() {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
                 let before = state(budget);
@@ -121,20 +127,26 @@ impl Ledger {
     }
 
     /// What the event says it cost, or else what the table makes of it.
-    fn cost(&self, usage: &Usage) -> Option<f64> {
-        usage.cost.as_ref().and_then(serde_json::Number::as_f64).or_else(|| {
-            let price = self.prices.get(usage.model.as_ref()?)?;
-            // Without counts, a priced model has no known cost either.
-            usage.input_tokens.or(usage.output_tokens)?;
-            Some(price.of(usage.input_tokens.unwrap_or(0), usage.output_tokens.unwrap_or(0)))
-        })
+    async fn cost(&mut self, tx: &Tx, usage: &Usage) -> Result<Option<f64>> {
+        if let Some(cost) = &usage.cost {
+            return Ok(cost.as_f64());
+        }
+        if self.prices.is_none() {
+            let all = price::Entity::find().all(tx).await?;
+            self.prices = Some(all.into_iter().map(|each| (each.model_name.clone(), each)).collect());
+        }
+        let price =
+            self.prices.as_ref().zip(usage.model.as_ref()).and_then(|(prices, model)| prices.get(model));
+        // Without counts, a priced model has no known cost either.
+        let price = price.filter(|_| usage.input_tokens.or(usage.output_tokens).is_some());
+        Ok(price.map(|price| price.of(usage.input_tokens.unwrap_or(0), usage.output_tokens.unwrap_or(0))))
     }
 
     pub async fn save(self, tx: &Tx) -> Result<()> {
         for budget in self.by_target.values().flatten().filter(|budget| self.charged.contains(&budget.id)) {
             db::update(tx, budget).await?;
         }
-        Ok(())
+        self.tally.save(tx).await
     }
 }
 

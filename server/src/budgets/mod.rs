@@ -4,6 +4,7 @@ pub mod graphql;
 mod ledger;
 mod period;
 pub mod prices;
+mod spending;
 
 use async_graphql::InputObject;
 pub use ledger::{Ledger, Spender, refusal};

@@ -4,6 +4,7 @@ mod approvals;
 mod claude_code;
 mod cycle;
 mod data;
+mod examples;
 mod files;
 mod fleet;
 mod halt;
@@ -14,7 +15,7 @@ mod serve;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -68,6 +69,10 @@ enum Command {
     Backup(data::Backup),
     /// Bring a database's schema up to date, or move one from SQLite to PostgreSQL.
     Migrate(data::Migrate),
+    /// Print a shell's completions.
+    Completions { shell: clap_complete::Shell },
+    /// Print a config file with every setting, commented out.
+    Config,
     /// Print the GraphQL schema.
     Schema,
     /// One of the demo's example programs.
@@ -76,7 +81,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let cli = Cli::from_arg_matches(&examples::added_to(Cli::command()).get_matches())
+        .unwrap_or_else(|fault| fault.exit());
+    run(cli.command).unwrap_or_else(|error| {
         // Not `eprintln!`, which panics when the pipe has closed.
         drop(writeln!(std::io::stderr(), "error: {error:#}"));
         ExitCode::FAILURE
@@ -103,6 +110,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Audit(command) => return data::audit(command),
         Command::Backup(arguments) => data::backup(arguments)?,
         Command::Migrate(arguments) => data::migrate(arguments)?,
+        Command::Completions { shell } => {
+            // The library panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "watchbill", &mut script);
+            std::io::stdout().write_all(&script)?
+        }
+        Command::Config => std::io::stdout().write_all(include_bytes!("../../../deploy/watchbill.toml"))?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,
         Command::DemoAgent { behaviour } => behaviour.act(),
         Command::Run(arguments) => return run::run(arguments),

@@ -1,6 +1,9 @@
 //! The server's settings, as the config file spells them.
 
 mod limits;
+mod mcp_server;
+mod model;
+mod oidc;
 mod retention;
 mod sensor;
 
@@ -12,9 +15,15 @@ use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer, de};
 use tokio::process::Command;
 use url::Url;
-use watchbill_entity::language_model::{EmptyContent, ModelProvider, ModelSettings};
 
-pub use self::{limits::Limits, retention::Retention, sensor::Sensor};
+pub use self::{
+    limits::Limits,
+    mcp_server::McpServer,
+    model::Model,
+    oidc::{Oidc, OidcRole},
+    retention::Retention,
+    sensor::Sensor,
+};
 use crate::tool::Tool;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -33,6 +42,7 @@ pub struct Config {
     pub session_lifetime: Duration,
     pub limits: Limits,
     pub retention: Retention,
+    pub oidc: Option<Oidc>,
     pub models: BTreeMap<String, Model>,
     /// The model of supervisors that name none.
     pub default_model: Option<String>,
@@ -63,74 +73,8 @@ pub(crate) const MODEL_SECRETS: &str = "MODEL_";
 pub(crate) const TOOL_SECRETS: &str = "TOOL_";
 pub(crate) const CONTEXT_TOKENS: RangeInclusive<u32> = 512..=100_000_000;
 
-/// A language model that the server may call.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Model {
-    pub provider: ModelProvider,
-    /// The provider's name for it.
-    pub model: String,
-    /// Up to and including the version, as in `https://api.openai.com/v1`.
-    pub base_url: Option<Url>,
-    /// The name of the secret that holds the key.
-    pub api_key: Option<String>,
-    #[serde(default = "minute", deserialize_with = "duration")]
-    pub timeout: Duration,
-    #[serde(default = "usual_retries")]
-    pub retries: u8,
-    #[serde(default = "usual_context")]
-    pub context_tokens: u32,
-    #[serde(default = "usual_output")]
-    pub output_tokens: u32,
-    #[serde(default)]
-    pub empty_content: EmptyContent,
-}
-
-/// An MCP server: a command that speaks it on stdio, or an address.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct McpServer {
-    /// The program and its arguments. No shell reads them.
-    #[serde(default)]
-    pub command: Vec<String>,
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-    /// Variables whose values are the secrets with these names.
-    #[serde(default)]
-    pub secret_env: BTreeMap<String, String>,
-    pub url: Option<Url>,
-    /// The name of the secret to send to `url` as a bearer token.
-    pub secret: Option<String>,
-    #[serde(default = "minute", deserialize_with = "duration")]
-    pub timeout: Duration,
-    /// Whether none of its tools changes anything.
-    #[serde(default)]
-    pub read_only: bool,
-    /// Keeps it from the gateway.
-    #[serde(default)]
-    pub hosted_only: bool,
-}
-
-impl McpServer {
-    fn secrets(&self) -> impl Iterator<Item = &String> {
-        self.secret.iter().chain(self.secret_env.values())
-    }
-}
-
-fn usual_context() -> u32 {
-    ModelSettings::default().context_tokens
-}
-
-fn usual_output() -> u32 {
-    ModelSettings::default().output_tokens
-}
-
 fn minute() -> Duration {
     Duration::from_secs(60)
-}
-
-fn usual_retries() -> u8 {
-    2
 }
 
 impl Default for Config {
@@ -143,6 +87,7 @@ impl Default for Config {
             session_lifetime: HOUR * 24 * 7,
             limits: Limits::default(),
             retention: Retention::default(),
+            oidc: None,
             admin_token: None,
             models: BTreeMap::new(),
             default_model: None,
@@ -207,6 +152,7 @@ impl Config {
                 "each secret of mcp_servers.{name} must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
             );
         }
+        self.oidc.iter().try_for_each(|oidc| oidc.check(self))?;
         for (name, sensor) in &self.sensors {
             sensor.check(self, name)?;
         }
@@ -228,6 +174,7 @@ impl Config {
         let keys = keys.chain(self.mcp_servers.values().flat_map(McpServer::secrets));
         let keys = keys
             .chain(self.sensors.values().flat_map(|sensor| sensor.secret_env.values()))
+            .chain(self.oidc.iter().flat_map(|oidc| &oidc.client_secret))
             .map(String::as_str);
         keys.chain([DIGEST_KEY]).any(|own| own.eq_ignore_ascii_case(name))
     }

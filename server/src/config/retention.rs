@@ -11,7 +11,7 @@ use super::{HOUR, duration_up_to};
 pub struct Retention {
     #[serde(deserialize_with = "up_to_a_century")]
     pub events: Duration,
-    /// Of those that matched nothing and carry only metrics. They are then rolled up by the hour.
+    /// Of those that matched nothing, and have no text, usage, tool or alert. They are then rolled up by the hour.
     #[serde(deserialize_with = "up_to_a_century")]
     pub heartbeats: Duration,
 }

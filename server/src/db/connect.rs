@@ -131,7 +131,7 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, Databas
     let writing = (options.clone().statement_cache_capacity(500))
         .pragma("cache_size", "-16000")
         .pragma("temp_store", "MEMORY")
-        .pragma("wal_autocheckpoint", std::env::var("X_AUTO").unwrap_or("10000".into()))
+        .pragma("wal_autocheckpoint", "10000")
         .pragma("journal_size_limit", "67108864")
         // What is erased or pruned must not linger in the file.
         .pragma("secure_delete", "ON");

@@ -13,7 +13,9 @@ mod wakers;
 
 use std::{sync::Arc, time::Duration};
 
-pub use rows::{Record, among, delete_in, find_in, find_in_as, get, insert, lock, put, update, update_if};
+pub use rows::{
+    Record, among, delete_in, find_in, find_in_as, get, holds_text, insert, lock, put, update, update_if,
+};
 use sea_orm::DatabaseConnection;
 pub use tx::{Lock, Tx, revision};
 pub use wakers::{Wake, Wakers, woken};

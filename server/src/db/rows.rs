@@ -3,7 +3,7 @@
 use sea_orm::{
     ActiveModelTrait, ColumnTrait, ConnectionTrait, DbErr, DeleteMany, EntityTrait, IntoActiveModel,
     QueryFilter, QuerySelect, Select, Value,
-    sea_query::{Condition, Expr, IntoCondition, LockType},
+    sea_query::{Condition, Expr, Func, IntoCondition, LikeExpr, LockType},
 };
 use watchbill_entity::{self as entity, Id};
 
@@ -141,4 +141,15 @@ pub async fn update_if<R: Record>(tx: &Tx, row: &R, condition: impl IntoConditio
 /// `IN` for a caller's list of enum values, which may repeat one any number of times.
 pub fn among<V: Ord + Into<Value>>(column: impl ColumnTrait, values: Vec<V>) -> Expr {
     column.is_in(values.into_iter().collect::<std::collections::BTreeSet<_>>())
+}
+
+/// Whether a column holds `text` as it is, but for the case of ASCII letters.
+pub fn holds_text(column: impl ColumnTrait, text: &str) -> Expr {
+    let literal = text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let holds = |subject: Expr, literal: &str| {
+        sea_orm::ExprTrait::like(subject, LikeExpr::new(format!("%{literal}%")).escape('!'))
+    };
+    // PostgreSQL may lower other letters too, so the text is also tried as it was typed.
+    let lowered = holds(Func::lower(Expr::col(column)).into(), &literal.to_ascii_lowercase());
+    sea_orm::ExprTrait::or(lowered, holds(Expr::col(column), &literal))
 }

@@ -18,9 +18,7 @@ use crate::{
     feed::{self, Actor, Audited, Change},
 };
 
-/// How a transaction holds the tree and its policies. This is the first lock taken; after it come
-/// a supervisor's queue, agents by id, budgets by id, tasks, teams, alert groups, a policy's score, and last
-/// the feed's head.
+/// How a transaction holds the tree and its policies. This is the first lock taken; docs/architecture.md has the rest in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
     /// They stand still until it ends.

@@ -15,13 +15,7 @@ impl Db {
         }
         // The writer folds the log into the file too, but everyone waits while it does. This leaves it little to do.
         loop {
-            tokio::time::sleep(
-                std::env::var("X_CK")
-                    .ok()
-                    .and_then(|it| it.parse().ok())
-                    .map_or(CHECKPOINT_EVERY, Duration::from_millis),
-            )
-            .await;
+            tokio::time::sleep(CHECKPOINT_EVERY).await;
             if let Err(error) = self.reader.execute_unprepared("PRAGMA wal_checkpoint(PASSIVE)").await {
                 tracing::debug!(%error, "cannot fold the log into the database");
             }

@@ -57,6 +57,7 @@ use crate::{
         Runner,
         graphql::{RunMutation, RunQuery, RunSubscription},
     },
+    search::SearchQuery,
     tasks::graphql::{TaskMutation, TaskQuery},
     toolbox::graphql::{ToolMutation, ToolQuery},
 };
@@ -88,6 +89,7 @@ struct Query(
     CycleQuery,
     AuditQuery,
     RetentionQuery,
+    SearchQuery,
 );
 
 /// Each change commits whole or not at all. Errors carry a `code` in their `extensions`.

@@ -1,5 +1,7 @@
 //! Finds a request's credential: a bearer token, or the dashboard's cookie.
 
+use std::time::Duration;
+
 use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, HeaderName, header, request::Parts},
@@ -40,11 +42,8 @@ pub fn credential(headers: &HeaderMap, config: &Config) -> Result<Credential> {
     if let Some(value) = headers.get(header::AUTHORIZATION) {
         return Ok(Credential::bearer(&String::from_utf8_lossy(value.as_bytes())));
     }
-    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let session =
-        lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == SESSION_COOKIE);
-    let session =
-        session.ok_or_else(|| Error::unauthenticated("sign in, or send `Authorization: Bearer TOKEN`"))?;
+    let session = cookie_named(headers, SESSION_COOKIE)
+        .ok_or_else(|| Error::unauthenticated("sign in, or send `Authorization: Bearer TOKEN`"))?;
     require_same_origin(headers, config)?;
     Ok(Credential::cookie(session.value()))
 }
@@ -70,14 +69,33 @@ pub fn require_same_origin(headers: &HeaderMap, config: &Config) -> Result<()> {
     }
 }
 
-/// The `Set-Cookie` value that starts a session, or with `None` ends it.
-pub fn session_cookie(config: &Config, secret: Option<String>) -> String {
-    let seconds = if secret.is_some() { config.session_lifetime.as_secs() } else { 0 };
-    Cookie::build((SESSION_COOKIE, secret.unwrap_or_default()))
+pub fn cookie_named<'a>(headers: &'a HeaderMap, name: &str) -> Option<Cookie<'a>> {
+    let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name)
+}
+
+pub fn is_https(config: &Config) -> bool {
+    config.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
+}
+
+/// A `Set-Cookie` value. With no lifetime, it removes the cookie.
+pub fn set_cookie(
+    config: &Config,
+    name: &str,
+    value: String,
+    lifetime: Duration,
+    same_site: SameSite,
+) -> String {
+    let max_age = cookie::time::Duration::seconds(lifetime.as_secs().cast_signed());
+    Cookie::build((name, value))
         .path("/")
         .http_only(true)
-        .same_site(SameSite::Strict)
-        .secure(config.public_url.as_ref().is_some_and(|url| url.scheme() == "https"))
-        .max_age(cookie::time::Duration::seconds(seconds.cast_signed()))
+        .same_site(same_site)
+        .secure(is_https(config))
+        .max_age(max_age)
         .to_string()
+}
+
+pub fn session_cookie(config: &Config, secret: String, lifetime: Duration) -> String {
+    set_cookie(config, SESSION_COOKIE, secret, lifetime, SameSite::Strict)
 }

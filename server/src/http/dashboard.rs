@@ -66,8 +66,7 @@ fn asset(path: &str, file: EmbeddedFile, headers: &HeaderMap) -> Response {
 
 fn page(name: &str, styles: &str) -> Response {
     let Some(file) = Files::get(name) else {
-        let advice = "This binary was built without the dashboard. Build it with `make build`.\n";
-        return (StatusCode::SERVICE_UNAVAILABLE, advice).into_response();
+        return (StatusCode::SERVICE_UNAVAILABLE, include_str!("no-dashboard.txt")).into_response();
     };
     let policy = format!(
         "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'{}; style-src {styles}; connect-src 'self'; \

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     body::Bytes,
     extract::{self, FromRequest, FromRequestParts, Request},
-    http::{HeaderMap, HeaderName, header::CONTENT_ENCODING, request::Parts},
+    http::{HeaderMap, HeaderName, Uri, header::CONTENT_ENCODING, request::Parts},
 };
 use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -147,10 +147,14 @@ impl<T: DeserializeOwned> FromRequestParts<Services> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &Services) -> Result<Self> {
-        let query = extract::Query::try_from_uri(&parts.uri);
-        query
-            .map(|query| Self(query.0))
-            .map_err(|refusal| Error::new(Kind::Invalid, refusal.body_text()).with("field", "query"))
+        Self::read(&parts.uri).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> Query<T> {
+    pub fn read(uri: &Uri) -> Result<T> {
+        let query = extract::Query::try_from_uri(uri).map(|query| query.0);
+        query.map_err(|refusal| Error::new(Kind::Invalid, refusal.body_text()).with("field", "query"))
     }
 }
 

@@ -16,6 +16,7 @@ use watchbill_entity::{
 
 use super::{CreateInterventionInput, InterventionFilter, by_hand::has_taken_effect, commands::Executor};
 use crate::{
+    alerts::{self, graphql::AlertGroup},
     api::{Batched, Long, Paged, batched, caller, grouped, object, page_cost, referenced, related},
     app::App,
     audit::{
@@ -108,6 +109,20 @@ impl Intervention {
             Some(self.target_id).filter(|_| self.target_type == TargetType::Agent),
         )
         .await
+    }
+
+    /// The agent whose event set it off.
+    async fn event_agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
+        related::<agent::Model, _>(ctx, self.event_agent_id).await
+    }
+
+    /// Up to ten alert groups that were open when it was asked for, of that agent or else of its target.
+    #[graphql(complexity = "10 * child_complexity + 50")]
+    async fn alert_groups(&self, ctx: &Context<'_>) -> Result<Vec<AlertGroup>> {
+        let open =
+            alerts::open_at(caller(ctx), self.event_agent_id.unwrap_or(self.target_id), self.created_at)
+                .await?;
+        Ok(open.into_iter().map(Into::into).collect())
     }
 
     /// Whether it has taken effect, and is of a type that can be undone.

@@ -47,7 +47,7 @@ use crate::{
 };
 
 /// Which interventions to list.
-#[derive(Default, async_graphql::InputObject)]
+#[derive(Clone, Default, async_graphql::InputObject)]
 pub struct InterventionFilter {
     /// Only those in this supervisor's subtree.
     pub supervisor_id: Option<Id>,
@@ -55,6 +55,8 @@ pub struct InterventionFilter {
     pub target_id: Option<Id>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<InterventionStatus>>,
+    /// Turns the order round.
+    pub oldest_first: Option<bool>,
 }
 
 pub async fn list(
@@ -67,7 +69,10 @@ pub async fn list(
         .filter(subtree.holds(Column::SupervisorId))
         .apply_if(filter.target_id, |query, target| query.filter(Column::TargetId.eq(target)))
         .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
-    page.fetch(caller, interventions, Column::Id, Order::Descending, |intervention| intervention.id).await
+    page.fetch(caller, interventions, Column::Id, Order::by_age(filter.oldest_first), |intervention| {
+        intervention.id
+    })
+    .await
 }
 
 /// The intervention of this kind that the policy already has waiting or under way on the target.

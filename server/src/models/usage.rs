@@ -5,14 +5,12 @@ use sea_orm::{
     sea_query::{Expr, ExprTrait, OnConflict},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    Id,
     model_usage::{self, Column},
 };
 
 use super::chat::Usage;
 use crate::{app::App, bulk, db::Lock, error::Result, feed::Actor};
-
-const DAY_MICROS: i64 = 86_400_000_000;
 
 pub async fn count(app: &App, model: &str, purpose: &str, answered: bool, used: Usage) -> Result<()> {
     let tx = app.begin(Actor::system(), Lock::Grouped).await?;
@@ -20,7 +18,7 @@ pub async fn count(app: &App, model: &str, purpose: &str, answered: bool, used: 
         id: Id::generate(),
         model: model.to_owned(),
         purpose: purpose.to_owned(),
-        day: Timestamp::from_micros(tx.now.as_micros() / DAY_MICROS * DAY_MICROS),
+        day: tx.now.midnight(),
         calls: 1,
         failures: (!answered).into(),
         input_tokens: used.input_tokens,

@@ -121,6 +121,7 @@ impl EventQuery {
 
     /// The events of the agent with this name, latest first.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
+    #[expect(clippy::too_many_arguments, reason = "they are the field's")]
     async fn events(
         &self,
         ctx: &Context<'_>,
@@ -128,12 +129,20 @@ impl EventQuery {
         kinds: Option<Vec<EventKind>>,
         #[graphql(desc = "Only among this many of its latest, which bounds the search for a rare kind.")]
         among_latest: Option<u32>,
+        #[graphql(desc = "Only the one with this number, and those before it.")] up_to: Option<Long>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Event> {
-        Ok(history::list(caller(ctx), &agent, kinds, among_latest, PageRequest { first, after })
-            .await?
-            .into_connection())
+        Ok(history::list(
+            caller(ctx),
+            &agent,
+            kinds,
+            among_latest,
+            up_to.map(|number| number.0),
+            PageRequest { first, after },
+        )
+        .await?
+        .into_connection())
     }
 }
 

@@ -18,6 +18,7 @@ pub async fn list(
     agent: &str,
     kinds: Option<Vec<EventKind>>,
     among_latest: Option<u32>,
+    up_to: Option<u64>,
     page: PageRequest,
 ) -> Result<Page<event::Model>> {
     let agent = agents::get(caller, agent).await?;
@@ -25,6 +26,9 @@ pub async fn list(
         .filter(Column::AgentId.eq(agent.id))
         .apply_if(among_latest, |query, count| {
             query.filter(Column::Number.gt(agent.last_event_number - i64::from(count)))
+        })
+        .apply_if(up_to, |query, number| {
+            query.filter(Column::Number.lte(i64::try_from(number).unwrap_or(i64::MAX)))
         })
         .apply_if(kinds, |query, kinds| query.filter(db::among(Column::Kind, kinds)));
     let page = page.fetch(caller, events, Column::Number, Order::Descending, |event| event.number).await?;

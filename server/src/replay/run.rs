@@ -8,6 +8,7 @@ use watchbill_entity::{
     Id, Timestamp, agent,
     assignment::Selector,
     event::{self, Column},
+    heartbeat_hour,
 };
 use watchbill_policy::{
     Record,
@@ -40,6 +41,7 @@ pub struct Run {
     first: i64,
     done: i64,
     last: i64,
+    lacks_heartbeats: bool,
 }
 
 struct Replay {
@@ -68,6 +70,9 @@ impl Run {
         // With a condition on agents the database might go by their index, and read each one's
         // whole history at every step. So only the replay leaves agents out.
         let wanted = Condition::all().add_option(floor.map(|floor| Column::At.gte(floor)));
+        let rolled_up = heartbeat_hour::Entity::find()
+            .filter(heartbeat_hour::Column::Hour.gte(floor.map_or(i64::MIN, heartbeat_hour::of)));
+        let lacks_heartbeats = rolled_up.one(&app.db).await?.is_some();
         let replay = Some(Replay { backtest, span, parts });
         Ok(Self {
             app,
@@ -79,6 +84,7 @@ impl Run {
             first,
             done: first,
             last,
+            lacks_heartbeats,
         })
     }
 
@@ -125,7 +131,11 @@ impl Run {
 
     /// The findings so far.
     pub fn report(&self) -> Result<Report> {
-        Ok(self.replay.as_ref().ok_or_else(interrupted)?.backtest.report())
+        let mut report = self.replay.as_ref().ok_or_else(interrupted)?.backtest.report();
+        if self.lacks_heartbeats {
+            report.note += " It leaves out plain heartbeats that have been rolled up (retention.heartbeats).";
+        }
+        Ok(report)
     }
 
     pub async fn finish(mut self) -> Result<Report> {

@@ -6,7 +6,7 @@ use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder
 use watchbill_entity::{
     Id, JsonText, Timestamp, approval,
     event::{self, Column, Gate},
-    snapshot,
+    snapshot, spending,
 };
 
 use super::{ROWS_AT_ONCE, heartbeats, step};
@@ -50,6 +50,7 @@ pub(super) async fn prune(app: &App, horizon: Timestamp) -> Result<()> {
         }
     }
     heartbeats::prune_hours(app, horizon).await?;
+    prune_spending(app, horizon).await?;
     prune_snapshots(app, oldest_kept - SNAPSHOT_GRACE).await
 }
 
@@ -66,6 +67,16 @@ async fn awaited(app: &App, old: &[Old], horizon: Timestamp) -> Result<HashSet<I
         .filter(|approval| approval.decided_at.is_none_or(|at| at >= horizon))
         .map(|approval| approval.id)
         .collect())
+}
+
+async fn prune_spending(app: &App, horizon: Timestamp) -> Result<()> {
+    let old = spending::Entity::find().filter(spending::Column::Day.lt(horizon.midnight()));
+    while let Some(row) = old.clone().one(&app.db).await? {
+        let (tx, _) = step(app).await?;
+        spending::Entity::delete_many().filter(spending::Column::Day.eq(row.day)).exec(&tx).await?;
+        tx.commit().await?;
+    }
+    Ok(())
 }
 
 async fn prune_snapshots(app: &App, before: Timestamp) -> Result<()> {

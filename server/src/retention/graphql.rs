@@ -4,7 +4,7 @@ use watchbill_entity::{Timestamp, heartbeat_hour};
 
 use super::{
     erase::{self, Erasure},
-    heartbeats::{self, HOUR_MICROS},
+    heartbeats,
     history::{self, PrunedHistory},
 };
 use crate::{
@@ -16,7 +16,7 @@ object! {
     /// What is left of an hour's plain heartbeats.
     HeartbeatHour from row: heartbeat_hour::Model {
         /// When the hour began.
-        hour: Timestamp = Timestamp::from_micros(row.hour.saturating_mul(HOUR_MICROS)),
+        hour: Timestamp = Timestamp::from_micros(row.hour.saturating_mul(heartbeat_hour::HOUR_MICROS)),
         /// How many there were.
         count: Long = row.count.into(),
         /// For each metric, its `count`, `min`, `mean` and `max`.
@@ -47,7 +47,7 @@ pub struct RetentionMutation;
 
 #[Object]
 impl RetentionMutation {
-    /// Erases what was said in a conversation, and every copy of it. It cannot be undone. Admins only.
+    /// Erases what was said in a conversation, and the copies that its kept events and its runs lead to. It cannot be undone. Admins only.
     async fn erase_conversation(
         &self,
         ctx: &Context<'_>,

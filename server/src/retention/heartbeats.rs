@@ -26,7 +26,6 @@ use crate::{
     paging::{Order, Page, PageRequest},
 };
 
-pub(super) const HOUR_MICROS: i64 = 3_600_000_000;
 /// An agent that invents a metric name for each heartbeat must not swell its row.
 const MAX_METRICS: usize = 64;
 
@@ -87,7 +86,7 @@ fn is_plain(event::Model { body, decision, .. }: &event::Model) -> bool {
 }
 
 async fn add_to_hours(tx: &Tx, heartbeats: &[event::Model]) -> Result<()> {
-    let key = |event: &event::Model| (event.agent_id, event.at.as_micros().div_euclid(HOUR_MICROS));
+    let key = |event: &event::Model| (event.agent_id, heartbeat_hour::of(event.at));
     let (agents, times): (Vec<Id>, std::collections::BTreeSet<i64>) = heartbeats.iter().map(key).unzip();
     let stored = db::find_in(
         tx,
@@ -132,7 +131,7 @@ fn widen(spread: &mut Spread, value: f64) {
 }
 
 pub(super) async fn prune_hours(app: &App, horizon: Timestamp) -> Result<()> {
-    let is_old = || Column::Hour.lt(horizon.as_micros().div_euclid(HOUR_MICROS));
+    let is_old = || Column::Hour.lt(heartbeat_hour::of(horizon));
     loop {
         let old = heartbeat_hour::Entity::find()
             .select_only()

@@ -50,7 +50,7 @@ impl Runner {
             user: input.user.map(|user| limits.name("user", user)).transpose()?,
             data: validate::settings("data", input.data)?,
         };
-        if json!(request.context).to_string().len() > limits.run_context_bytes {
+        if crate::encoding::json_size(&json!(request.context)) > limits.run_context_bytes {
             return Err(Error::too_large(
                 "the context's size",
                 "run_context_bytes",

@@ -40,7 +40,7 @@ pub struct Run {
     /// What is being done, in plain text of at most 50 words.
     notice: String,
     /// What was asked for. Null for viewers.
-    request: Option<String>,
+    pub request: Option<String>,
     /// What it came with. Null for viewers.
     #[serde(skip)]
     context: Option<RunContext>,
@@ -83,6 +83,8 @@ pub struct RunFilter {
     pub conversation_id: Option<Id>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<RunStatus>>,
+    /// Turns the order round.
+    pub oldest_first: Option<bool>,
 }
 
 impl Runner {
@@ -97,7 +99,8 @@ impl Runner {
             .filter(subtree.holds(Column::SupervisorId))
             .apply_if(filter.conversation_id, |query, id| query.filter(Column::ConversationId.eq(id)))
             .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
-        let page = page.fetch(caller, runs, Column::Id, Order::Descending, |run| run.id).await?;
+        let page =
+            page.fetch(caller, runs, Column::Id, Order::by_age(filter.oldest_first), |run| run.id).await?;
         let rules = self.pipeline.rules().latest(caller).await?;
         Ok(page.map(|run| Run::new(caller, Masker::new(&rules, &caller.digest_key, run.supervisor_id), run)))
     }

@@ -42,6 +42,8 @@ pub struct TaskFilter {
     pub agent_id: Option<Id>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<TaskStatus>>,
+    /// Orders them by age, either way. Without it, open ones are in the queue's order, and others newest first.
+    pub oldest_first: Option<bool>,
 }
 
 /// Unfinished tasks come in the queue's order; any other list comes newest first.
@@ -56,11 +58,11 @@ pub async fn list(caller: &Caller, filter: TaskFilter, page: PageRequest) -> Res
         .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
         .apply_if(filter.agent_id, |query, agent| query.filter(Column::AgentId.eq(agent)))
         .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
-    let page = if only_open {
+    let page = if only_open && filter.oldest_first.is_none() {
         page.fetch(caller, tasks, (Column::Rank, Column::Id), Order::Ascending, |task| (task.rank, task.id))
             .await
     } else {
-        page.fetch(caller, tasks, Column::Id, Order::Descending, |task| task.id).await
+        page.fetch(caller, tasks, Column::Id, Order::by_age(filter.oldest_first), |task| task.id).await
     };
     Ok(page?.map(|task| shown_to(caller, task)))
 }

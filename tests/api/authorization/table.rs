@@ -21,6 +21,8 @@ pub const GRAPHQL: &[Row] = &[
     ("Query.heartbeatHours", r#"heartbeatHours(agent: "$name") { nodes { count } }"#, Readers, Refused),
     ("Mutation.eraseConversation", r#"eraseConversation(conversation: "c", agent: "$name") { events }"#, Admins, Refused),
     ("Mutation.pruneHistory", r#"pruneHistory(before: "2020-01-01T00:00:00Z") { runs }"#, AdminsOfEverything, Refused),
+    ("Query.search", r#"search(text: "inside") { id }"#, Readers, SeesNothing),
+    ("Query.spending", r#"spending(supervisorId: "$supervisor") { days { cost } }"#, Readers, Refused),
     ("Query.policy", r#"policy(id: "$policy") { id }"#, Readers, Refused),
     ("Query.policies", "policies { nodes { id } }", Readers, SeesNothing),
     ("Query.policyVersions", r#"policyVersions(policyId: "$policy") { nodes { version } }"#, Readers, Refused),
@@ -174,6 +176,14 @@ pub const GRAPHQL: &[Row] = &[
 #[rustfmt::skip]
 pub const HTTP: &[Row] = &[
     ("GET /healthz", "", Anyone, SeesNothing),
+    ("GET /api/v1/oidc", "", Anyone, SeesNothing),
+    ("GET /api/v1/oidc/start", "", Nobody(404), Refused),
+    ("GET /api/v1/oidc/callback", "", Nobody(404), Refused),
+    ("GET /api/v1/exports/{file}", "agents.csv", Readers, SeesNothing),
+    ("GET /api/v1/exports/{file}", "alerts.csv", Readers, SeesNothing),
+    ("GET /api/v1/exports/{file}", "approvals.csv", Readers, SeesNothing),
+    ("GET /api/v1/exports/{file}", "interventions.csv", Readers, SeesNothing),
+    ("GET /api/v1/exports/{file}", "audit.csv", Admins, SeesNothing),
     ("GET /readyz", "", Anyone, SeesNothing),
     ("POST /graphql", r#" {"query": "{ __typename }"}"#, AnyCredential, SeesNothing),
     ("GET /graphql", "?query=%7B__typename%7D", AnyCredential, SeesNothing),

@@ -78,7 +78,7 @@ pub async fn fill(engine: Engine) -> (TestServer, Value) {
     let (ended, waiting) = (desk.run("Hello").await, desk.run("Refund 1").await);
     desk.export(&[span(1, 2, 1, chat(5))]).await;
 
-    let parts = ["alerts", "interventions", "teams", "policies", "channels", "record"]
+    let parts = ["alerts", "interventions", "teams", "policies", "channels"]
         .map(|part| format!("supervisors/{root}/{part}"));
     let records = [
         format!("runs/{}", text(&ended["id"])),

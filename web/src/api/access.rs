@@ -1,4 +1,7 @@
-use super::{schema, types::Role};
+use super::{
+    json_inputs, schema,
+    types::{ByIdFields, DateTime, Id, PageInfo, PagingFields, Role},
+};
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Me {
@@ -10,4 +13,128 @@ pub struct Me {
 #[cynic(graphql_type = "Query")]
 pub struct WhoAmI {
     pub me: Me,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct User {
+    pub id: Id,
+    pub username: String,
+    pub role: Role,
+    pub supervisor_id: Option<Id>,
+    pub groups: Vec<String>,
+    pub disabled: bool,
+    pub is_from_provider: bool,
+    pub created_at: DateTime,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct UserConnection {
+    pub nodes: Vec<User>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Paging")]
+pub struct Users {
+    #[arguments(first: 50, after: $after)]
+    pub users: UserConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Token {
+    pub id: Id,
+    pub name: String,
+    pub role: Role,
+    pub supervisor_id: Option<Id>,
+    pub can_approve: bool,
+    pub agent: Option<String>,
+    pub fleet: bool,
+    pub created_by: String,
+    pub created_at: DateTime,
+    pub expires_at: Option<DateTime>,
+    pub revoked_at: Option<DateTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct TokenConnection {
+    pub nodes: Vec<Token>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Paging")]
+pub struct Tokens {
+    #[arguments(first: 50, after: $after)]
+    pub tokens: TokenConnection,
+}
+
+json_inputs!(CreateUserInput, UpdateUserInput, CreateTokenInput);
+
+#[derive(cynic::QueryVariables)]
+pub struct NewUser {
+    pub input: CreateUserInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewUser")]
+pub struct CreateUser {
+    #[arguments(input: $input)]
+    pub create_user: User,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct UserChange {
+    pub id: Id,
+    pub input: UpdateUserInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "UserChange")]
+pub struct UpdateUser {
+    #[arguments(id: $id, input: $input)]
+    pub update_user: User,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct CreateSignInLink {
+    #[arguments(userId: $id)]
+    pub create_sign_in_link: String,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Passwords {
+    pub current: String,
+    pub new: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Passwords")]
+pub struct ChangePassword {
+    #[arguments(currentPassword: $current, newPassword: $new)]
+    pub change_password: User,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct IssuedToken {
+    pub token: String,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewToken {
+    pub input: CreateTokenInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewToken")]
+pub struct CreateToken {
+    #[arguments(input: $input)]
+    pub create_token: IssuedToken,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct RevokeToken {
+    #[arguments(id: $id)]
+    pub revoke_token: Token,
 }

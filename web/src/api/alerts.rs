@@ -37,6 +37,7 @@ pub struct AlertGroupConnection {
 
 #[derive(cynic::QueryVariables)]
 pub struct GroupListing {
+    pub oldest_first: Option<bool>,
     pub supervisor_id: Option<Id>,
     pub team_id: Option<Id>,
     pub agent_id: Option<Id>,
@@ -49,7 +50,7 @@ pub struct GroupListing {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "GroupListing")]
 pub struct GroupList {
-    #[arguments(filter: { supervisorId: $supervisor_id, teamId: $team_id, agentId: $agent_id, resolved: $resolved, escalated: $escalated }, first: $first, after: $after)]
+    #[arguments(filter: { supervisorId: $supervisor_id, teamId: $team_id, agentId: $agent_id, resolved: $resolved, escalated: $escalated, oldestFirst: $oldest_first }, first: $first, after: $after)]
     pub alert_groups: AlertGroupConnection,
 }
 

@@ -1,7 +1,6 @@
 use super::{
-    policies::PagingFields,
     schema,
-    types::{ByIdFields, DateTime, Id, Long, PageInfo},
+    types::{ByIdFields, DateTime, Id, Long, PageInfo, PagingFields},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]

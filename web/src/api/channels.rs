@@ -119,3 +119,10 @@ pub struct TestChannel {
     #[arguments(id: $id)]
     pub test_channel: Delivery,
 }
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct AllChannels {
+    #[arguments(first: 500)]
+    pub channels: ChannelConnection,
+}

@@ -1,4 +1,5 @@
 use super::{
+    access::IssuedToken,
     fleet::ByNameFields,
     schema,
     types::{Id, Long},
@@ -8,11 +9,6 @@ use super::{
 pub struct NewToken {
     pub name: String,
     pub supervisor_id: Option<Id>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct IssuedToken {
-    pub token: String,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -1,10 +1,11 @@
 use serde_json::Value;
 
 use super::{
-    schema,
+    events::Decision,
+    json_inputs, schema,
     types::{
-        ActionOutcome, AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo,
-        SupervisorName, SupervisorStatus, TeamName, Truth, Verdict,
+        AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo, SupervisorName,
+        SupervisorStatus, TeamName,
     },
 };
 
@@ -44,7 +45,7 @@ pub struct SupervisorConnection {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query")]
 pub struct Supervisors {
-    #[arguments(first: 500)]
+    #[arguments(first: 8)]
     pub supervisors: SupervisorConnection,
 }
 
@@ -85,13 +86,16 @@ pub struct AgentSearch {
     pub search: Option<String>,
     pub supervisor_id: Option<Id>,
     pub team_id: Option<Id>,
+    pub status: Option<AgentStatus>,
+    pub sort: Option<AgentSort>,
+    pub descending: bool,
     pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "AgentSearch")]
 pub struct AgentList {
-    #[arguments(filter: { search: $search, supervisorId: $supervisor_id, teamId: $team_id }, first: 25, after: $after)]
+    #[arguments(filter: { search: $search, supervisorId: $supervisor_id, teamId: $team_id, status: $status, sort: $sort, descending: $descending }, first: 25, after: $after)]
     pub agents: AgentConnection,
 }
 
@@ -118,6 +122,8 @@ pub struct Agent {
     pub description: Option<String>,
     pub labels: Labels,
     pub capabilities: Vec<String>,
+    pub capacity: i32,
+    pub supervisor_id: Id,
     pub cost_tier: CostTier,
     pub event_count: Long,
     pub consecutive_anomalous_readings: Long,
@@ -160,73 +166,6 @@ pub struct OneAgent {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct ActionRecord {
-    pub action: String,
-    pub outcome: ActionOutcome,
-    pub subject_id: Option<Id>,
-    pub note: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct Finding {
-    pub policy_id: Id,
-    pub policy_name: String,
-    pub result: Truth,
-    pub evidence: Vec<String>,
-    pub actions: Vec<ActionRecord>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct Decision {
-    pub evaluated: i32,
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct Event {
-    pub number: Long,
-    pub kind: EventKind,
-    pub received_at: DateTime,
-    pub body: Value,
-    pub check: Option<CheckState>,
-    pub call_part: Option<CallPart>,
-    pub decision: Decision,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct EventConnection {
-    pub nodes: Vec<Event>,
-    pub page_info: PageInfo,
-}
-
-#[derive(cynic::QueryVariables)]
-pub struct EventListing {
-    pub name: String,
-    pub kinds: Option<Vec<EventKind>>,
-    pub after: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Query", variables = "EventListing")]
-pub struct EventList {
-    #[arguments(agent: $name, kinds: $kinds, first: 10, after: $after)]
-    pub events: EventConnection,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "TeamConnection")]
-pub struct TeamChoices {
-    pub nodes: Vec<TeamName>,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Query")]
-pub struct Teams {
-    #[arguments(first: 500)]
-    pub teams: TeamChoices,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Agent")]
 pub struct AgentChoice {
     pub id: Id,
@@ -249,19 +188,6 @@ pub struct Search {
 pub struct AgentsNamed {
     #[arguments(filter: { search: $search }, first: 50)]
     pub agents: AgentChoices,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-pub struct CheckState {
-    pub verdict: Verdict,
-    pub reason: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
-pub enum CallPart {
-    Check,
-    Release,
-    Result,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -308,4 +234,36 @@ pub struct Vitals {
 pub struct ResetBaseline {
     #[arguments(agentId: $id)]
     pub reset_baseline: AgentChoice,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum AgentSort {
+    Name,
+    Status,
+    Memory,
+    Cpu,
+    Anomaly,
+    LastSeen,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ByName")]
+pub struct AgentId {
+    #[arguments(name: $name)]
+    pub agent: AgentChoice,
+}
+
+json_inputs!(UpdateAgentInput);
+
+#[derive(cynic::QueryVariables)]
+pub struct AgentChange {
+    pub id: Id,
+    pub input: UpdateAgentInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "AgentChange")]
+pub struct UpdateAgent {
+    #[arguments(id: $id, input: $input)]
+    pub update_agent: AgentChoice,
 }

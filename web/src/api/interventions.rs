@@ -3,8 +3,8 @@ use serde_json::Value;
 use super::{
     schema,
     types::{
-        ByIdFields, CommandStatus, DateTime, Id, InterventionStatus, InterventionType, PageInfo, PolicyName,
-        Verification,
+        AgentName, ByIdFields, CommandStatus, DateTime, Id, InterventionStatus, InterventionType, Long,
+        PageInfo, PolicyName, Severity, Verification,
     },
 };
 
@@ -33,6 +33,7 @@ pub struct InterventionConnection {
 
 #[derive(cynic::QueryVariables)]
 pub struct Listing {
+    pub oldest_first: Option<bool>,
     pub target_id: Option<Id>,
     pub status: Option<Vec<InterventionStatus>>,
     pub first: i32,
@@ -42,7 +43,7 @@ pub struct Listing {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "Listing")]
 pub struct InterventionList {
-    #[arguments(filter: { targetId: $target_id, status: $status }, first: $first, after: $after)]
+    #[arguments(filter: { targetId: $target_id, status: $status, oldestFirst: $oldest_first }, first: $first, after: $after)]
     pub interventions: InterventionConnection,
 }
 
@@ -73,6 +74,9 @@ pub struct Intervention {
     pub reverts_id: Option<Id>,
     pub approval_id: Option<Id>,
     pub revertible: bool,
+    pub event_agent: Option<AgentName>,
+    pub event_number: Option<Long>,
+    pub alert_groups: Vec<AlertName>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -134,4 +138,13 @@ pub struct Abort {
 pub struct Revert {
     #[arguments(id: $id)]
     pub revert_intervention: InterventionRow,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "AlertGroup")]
+pub struct AlertName {
+    pub id: Id,
+    pub name: String,
+    pub severity: Severity,
+    pub correlation_summary: String,
 }

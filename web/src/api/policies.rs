@@ -1,8 +1,8 @@
 use super::{
     schema,
     types::{
-        AssignmentMode, ByIdFields, DateTime, Id, Labels, Long, PageInfo, PolicyType, SupervisorName,
-        TeamName,
+        AssignmentMode, ByIdFields, DateTime, Id, Labels, Long, PageInfo, PagingFields, PolicyType,
+        SupervisorName, TeamName,
     },
 };
 
@@ -40,11 +40,6 @@ pub struct Assignment {
 pub struct AssignmentConnection {
     pub nodes: Vec<Assignment>,
     pub page_info: PageInfo,
-}
-
-#[derive(cynic::QueryVariables)]
-pub struct Paging {
-    pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -79,7 +79,6 @@ pub struct Blocker {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct WorkItem {
     pub id: Id,
-    pub key: String,
     pub label: String,
     pub roadmap_id: Option<Id>,
     pub title: String,

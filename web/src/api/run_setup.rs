@@ -5,28 +5,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
+    json_inputs,
     runs::RunPattern,
     schema,
     types::{ByIdFields, Id, SupervisorName},
 };
-
-/// An input object that is built as JSON. The server fills in whatever is left out.
-macro_rules! json_inputs {
-    ($($name:ident),+) => {$(
-        #[derive(Serialize)]
-        pub struct $name(pub Value);
-
-        impl cynic::InputObject for $name {
-            type SchemaType = schema::$name;
-        }
-
-        impl schema::variable::Variable for $name {
-            const TYPE: cynic::variables::VariableType = cynic::variables::VariableType::Named(stringify!($name));
-        }
-
-        cynic::impl_coercions!($name, schema::$name);
-    )+};
-}
 
 json_inputs!(RunSettingsInput, HostingInput, ToolSettingsInput, ModelSettingsInput);
 

@@ -104,6 +104,7 @@ pub struct RunConnection {
 
 #[derive(cynic::QueryVariables)]
 pub struct RunListing {
+    pub oldest_first: Option<bool>,
     pub status: Option<Vec<RunStatus>>,
     pub after: Option<String>,
 }
@@ -111,7 +112,7 @@ pub struct RunListing {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "RunListing")]
 pub struct RunList {
-    #[arguments(filter: { status: $status }, first: 25, after: $after)]
+    #[arguments(filter: { status: $status, oldestFirst: $oldest_first }, first: 25, after: $after)]
     pub runs: RunConnection,
 }
 

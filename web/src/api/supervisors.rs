@@ -1,7 +1,9 @@
+use serde::Serialize;
+
 use super::{
     fleet::HealthMetrics,
-    schema,
-    types::{ByIdFields, DateTime, Id, PageInfo, SupervisorName, SupervisorStatus},
+    json_inputs, schema,
+    types::{ByIdFields, DateTime, Id, PageInfo, PagingFields, SupervisorName, SupervisorStatus},
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -38,15 +40,6 @@ pub struct Leaves {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Query")]
-pub struct Tree {
-    #[arguments(first: 500)]
-    pub supervisors: Nodes,
-    #[arguments(first: 500)]
-    pub teams: Leaves,
-}
-
-#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "HealthMetrics")]
 pub struct Pulse {
     pub lag_ms: i32,
@@ -71,6 +64,8 @@ pub struct Supervisor {
     pub last_error: Option<String>,
     pub health_metrics: Pulse,
     pub effective_config: EffectiveConfig,
+    pub config: SupervisorConfig,
+    pub masking: Masking,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -100,4 +95,114 @@ pub struct MoveSupervisor {
 pub struct Evaluate {
     #[arguments(id: $id)]
     pub evaluate_supervisor: SupervisorName,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Paging")]
+pub struct AllNodes {
+    #[arguments(first: 500, after: $after)]
+    pub supervisors: Nodes,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Paging")]
+pub struct AllLeaves {
+    #[arguments(first: 500, after: $after)]
+    pub teams: Leaves,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Supervisor")]
+pub struct SupervisorChoice {
+    pub id: Id,
+    pub name: String,
+    pub hierarchy_level: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "SupervisorConnection")]
+pub struct ChoicePage {
+    pub nodes: Vec<SupervisorChoice>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Paging")]
+pub struct SupervisorChoices {
+    #[arguments(first: 500, after: $after)]
+    pub supervisors: ChoicePage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
+pub struct SupervisorConfig {
+    pub heartbeat_interval_seconds: Option<i32>,
+    pub policy_evaluation_interval_seconds: Option<i32>,
+    pub alert_correlation_window_seconds: Option<i32>,
+    pub max_hierarchy_depth: Option<i32>,
+    pub intervention_timeout_seconds: Option<i32>,
+    pub max_concurrent_interventions: Option<i32>,
+    pub escalation_timeout_seconds: Option<i32>,
+    pub policy_learning_rate: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Sensitive {
+    CardNumber,
+    Email,
+    Secret,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Masking {
+    pub paths: Vec<String>,
+    pub patterns: Vec<Sensitive>,
+    pub regexes: Vec<String>,
+}
+
+json_inputs!(CreateSupervisorInput, UpdateSupervisorInput, MaskingInput);
+
+#[derive(cynic::QueryVariables)]
+pub struct NewSupervisor {
+    pub input: CreateSupervisorInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewSupervisor")]
+pub struct CreateSupervisor {
+    #[arguments(input: $input)]
+    pub create_supervisor: SupervisorName,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct SupervisorChange {
+    pub id: Id,
+    pub input: UpdateSupervisorInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "SupervisorChange")]
+pub struct UpdateSupervisor {
+    #[arguments(id: $id, input: $input)]
+    pub update_supervisor: SupervisorName,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewMasking {
+    pub id: Id,
+    pub input: MaskingInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewMasking")]
+pub struct SetMasking {
+    #[arguments(supervisorId: $id, input: $input)]
+    pub set_masking: SupervisorName,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct DeleteSupervisor {
+    #[arguments(id: $id)]
+    pub delete_supervisor: Id,
 }

@@ -46,6 +46,7 @@ pub struct TaskConnection {
 
 #[derive(cynic::QueryVariables)]
 pub struct TaskListing {
+    pub oldest_first: Option<bool>,
     pub supervisor_id: Option<Id>,
     pub team_id: Option<Id>,
     pub agent_id: Option<Id>,
@@ -57,7 +58,7 @@ pub struct TaskListing {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "TaskListing")]
 pub struct TaskList {
-    #[arguments(filter: { supervisorId: $supervisor_id, teamId: $team_id, agentId: $agent_id, status: $status }, first: $first, after: $after)]
+    #[arguments(filter: { supervisorId: $supervisor_id, teamId: $team_id, agentId: $agent_id, status: $status, oldestFirst: $oldest_first }, first: $first, after: $after)]
     pub tasks: TaskConnection,
 }
 

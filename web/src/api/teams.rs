@@ -1,7 +1,7 @@
 use super::{
     fleet::HealthMetrics,
-    schema,
-    types::{AgentName, ByIdFields, DateTime, SupervisorName},
+    json_inputs, schema,
+    types::{AgentName, ByIdFields, DateTime, Id, PageInfo, PagingFields, SupervisorName, TeamName},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -28,6 +28,7 @@ pub struct Coherence {
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Team {
+    pub id: Id,
     pub name: String,
     pub description: Option<String>,
     pub objective: Option<String>,
@@ -56,4 +57,80 @@ pub struct OneTeam {
     pub team: Team,
     #[arguments(teamId: $id, first: 20)]
     pub memberships: MembershipConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "TeamConnection")]
+pub struct TeamChoices {
+    pub nodes: Vec<TeamName>,
+    pub page_info: PageInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Paging")]
+pub struct Teams {
+    #[arguments(first: 500, after: $after)]
+    pub teams: TeamChoices,
+}
+
+json_inputs!(CreateTeamInput, UpdateTeamInput);
+
+#[derive(cynic::QueryVariables)]
+pub struct NewTeam {
+    pub supervisor_id: Id,
+    pub input: CreateTeamInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewTeam")]
+pub struct CreateTeam {
+    #[arguments(supervisorId: $supervisor_id, input: $input)]
+    pub create_team: TeamName,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct TeamChange {
+    pub id: Id,
+    pub input: UpdateTeamInput,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "TeamChange")]
+pub struct UpdateTeam {
+    #[arguments(id: $id, input: $input)]
+    pub update_team: TeamName,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct DeleteTeam {
+    #[arguments(id: $id)]
+    pub delete_team: Id,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Joining {
+    pub team_id: Id,
+    pub agent_id: Id,
+    pub role: Option<TeamRole>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Joining")]
+pub struct AddMember {
+    #[arguments(teamId: $team_id, agentId: $agent_id, role: $role)]
+    pub add_team_member: TeamName,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Leaving {
+    pub team_id: Id,
+    pub agent_id: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Leaving")]
+pub struct RemoveMember {
+    #[arguments(teamId: $team_id, agentId: $agent_id)]
+    pub remove_team_member: TeamName,
 }

@@ -2,7 +2,7 @@
 
 use super::{
     backtests::Simulation,
-    fleet::Event,
+    events::Event,
     schema,
     types::{AgentName, ByIdFields, DateTime, Id, Long, PageInfo, Truth, Verification},
 };

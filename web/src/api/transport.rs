@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::types::{PageInfo, Paging};
 use crate::{
     format::sentence_case,
     store::{Session, Store},
@@ -57,6 +58,28 @@ async fn send(method: Method, path: &str, body: &impl Serialize) -> Result<(Resp
 pub async fn rest(method: Method, path: &str, body: Value) -> Result<(), ApiError> {
     let (response, answer) = send(method, path, &body).await?;
     if response.ok() { Ok(()) } else { Err(ApiError::from_answer(&answer)) }
+}
+
+/// A route that needs no credential.
+pub async fn get(path: &str) -> Option<Value> {
+    RequestBuilder::new(path).send().await.ok()?.json().await.ok()
+}
+
+/// All the pages of a list.
+pub async fn every<Q: DeserializeOwned, T>(
+    store: Store,
+    build: fn(Paging) -> Operation<Q, Paging>,
+    unpack: fn(Q) -> (Vec<T>, PageInfo),
+) -> Result<Vec<T>, ApiError> {
+    let (mut all, mut after) = (Vec::new(), None);
+    loop {
+        let (some, page) = unpack(run(store, build(Paging { after })).await?);
+        all.extend(some);
+        if !page.has_next_page {
+            return Ok(all);
+        }
+        after = page.end_cursor;
+    }
 }
 
 pub async fn run<T: DeserializeOwned, V: Serialize>(

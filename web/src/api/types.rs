@@ -244,3 +244,8 @@ pub struct Within {
 pub struct ById {
     pub id: Id,
 }
+
+#[derive(cynic::QueryVariables)]
+pub struct Paging {
+    pub after: Option<String>,
+}

@@ -1,83 +1,124 @@
 //! The hierarchy, drawn as a live tree.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use cynic::QueryBuilder;
+use futures_util::FutureExt;
 use leptos::prelude::*;
 
-use super::supervisor::Move;
+use super::supervisor::edit::{self, Move};
 use crate::{
     api::{
+        self, ApiError,
         fleet::{HealthMetrics, HealthStatus},
-        supervisors::{Leaf, Node, Tree},
+        supervisors::{AllLeaves, AllNodes, Leaf, Node},
         types::{Id, Role, SupervisorStatus},
     },
     format::{several, supervisor_path, team_path},
     query::Query,
     store::Store,
-    ui::{Button, Empty, Look, PageHeader, badge, loaded},
+    ui::{
+        Button, Empty, Look, PageHeader, badge,
+        editing::{Dialogs, for_operators},
+        loaded,
+    },
 };
 
+/// A larger tree starts folded below its roots.
+const MOST_UNFOLDED: usize = 60;
 const ZOOM_STEP: i32 = 20;
 const LEAST_ZOOM: i32 = 40;
 const MOST_ZOOM: i32 = 160;
 
+#[derive(Clone, Default, PartialEq)]
+struct Tree {
+    /// By parent. Those at the top of what the user may see are under `None`.
+    children: HashMap<Option<Id>, Vec<Node>>,
+    teams: HashMap<Id, Vec<Leaf>>,
+    size: usize,
+}
+
+impl Tree {
+    async fn fetch(store: Store) -> Result<Self, ApiError> {
+        let nodes = api::every(store, AllNodes::build, |AllNodes { supervisors }| {
+            (supervisors.nodes, supervisors.page_info)
+        })
+        .await?;
+        let leaves =
+            api::every(store, AllLeaves::build, |AllLeaves { teams }| (teams.nodes, teams.page_info)).await?;
+        let known: HashSet<Id> = nodes.iter().map(|node| node.id.clone()).collect();
+        let mut tree = Self { size: nodes.len() + leaves.len(), ..Self::default() };
+        nodes.into_iter().for_each(|node| {
+            tree.children
+                .entry(node.parent_id.clone().filter(|id| known.contains(id)))
+                .or_default()
+                .push(node)
+        });
+        leaves
+            .into_iter()
+            .for_each(|team| tree.teams.entry(team.supervisor_id.clone()).or_default().push(team));
+        Ok(tree)
+    }
+}
+
 /// What the user has done to the view. It outlasts each redrawing.
 #[derive(Clone, Copy, Default)]
 struct Handling {
-    collapsed: RwSignal<HashSet<Id>>,
+    unfolded: RwSignal<HashMap<Id, bool>>,
     moving: RwSignal<Option<Node>>,
 }
 
 #[component]
 pub fn Fleet() -> impl IntoView {
-    let (handling, zoom) = (Handling::default(), RwSignal::new(100));
+    let (handling, zoom, dialogs) = (Handling::default(), RwSignal::new(100), Dialogs::default());
     let change_zoom =
         move |by: i32| move || zoom.update(|percent| *percent = (*percent + by).clamp(LEAST_ZOOM, MOST_ZOOM));
-    let tree = loaded(Query::new(|| Tree::build(())), move |tree| {
-        let nodes = &tree.supervisors.nodes;
-        if nodes.is_empty() {
-            return view! { <Empty title="No supervisors yet">"One named default is made when the first agent reports."</Empty> }.into_any();
-        }
-        let is_top = |node: &&Node| nodes.iter().all(|other| Some(&other.id) != node.parent_id.as_ref());
-        let is_cut = tree.supervisors.page_info.has_next_page || tree.teams.page_info.has_next_page;
-        view! {
-            <ul class="org" style:zoom=move || format!("{}%", zoom.get())>
-                {nodes.iter().filter(is_top).map(|node| branch(node, &tree, handling)).collect_view()}
-            </ul>
-            {is_cut.then(|| view! { <p class="footnote">"Only the first 500 supervisors and teams are shown."</p> })}
-        }
-        .into_any()
+    let query = Query::of(|store| {
+        store.changed.track();
+        Tree::fetch(store).boxed_local()
+    });
+    let tree = loaded(query, move |tree| {
+        let Some(roots) = tree.children.get(&None) else {
+            return view! { <Empty title="No supervisors yet">"Make one here. One named default is made when the first agent reports."</Empty> }.into_any();
+        };
+        view! { <ul class="org" style:zoom=move || format!("{}%", zoom.get())>{roots.iter().map(|node| branch(node, true, &tree, handling)).collect_view()}</ul> }.into_any()
     });
     view! {
         <PageHeader title="Fleet" about="Each supervisor’s health and counts take in everything below it.">
             <Button on_press=change_zoom(-ZOOM_STEP)>"Zoom out"</Button>
             <Button on_press=move || zoom.set(100)>{move || format!("{}%", zoom.get())}</Button>
             <Button on_press=change_zoom(ZOOM_STEP)>"Zoom in"</Button>
+            {for_operators("New supervisor", dialogs.opens(|(), close| edit::create(close)))}
         </PageHeader>
         <div class="card canvas" tabindex="0" role="region" aria-label="Hierarchy">{tree}</div>
         {move || handling.moving.get().map(|node| view! { <Move node on_close=move || handling.moving.set(None) /> })}
+        {dialogs.show(|| Some(()))}
     }
 }
 
-fn branch(node: &Node, tree: &Tree, Handling { collapsed, moving }: Handling) -> AnyView {
-    let teams = tree.teams.nodes.iter().filter(|team| team.supervisor_id == node.id).map(leaf);
-    let children = tree.supervisors.nodes.iter().filter(|child| child.parent_id.as_ref() == Some(&node.id));
-    let below: Vec<_> =
-        teams.chain(children.map(|child| branch(child, tree, Handling { collapsed, moving }))).collect();
-    let (kept, hidden) = (StoredValue::new(node.clone()), below.len());
-    let is_collapsed = move || collapsed.read().contains(&kept.read_value().id);
+fn branch(
+    node: &Node,
+    is_root: bool,
+    tree: &Tree,
+    handling @ Handling { unfolded, moving }: Handling,
+) -> AnyView {
+    let teams = tree.teams.get(&node.id).map_or(&[][..], Vec::as_slice);
+    let children = tree.children.get(&Some(node.id.clone())).map_or(&[][..], Vec::as_slice);
+    let (kept, hidden) = (StoredValue::new(node.clone()), teams.len() + children.len());
+    let is_open = unfolded.read().get(&node.id).copied().unwrap_or(is_root || tree.size <= MOST_UNFOLDED);
+    let below = (is_open && hidden > 0).then(|| {
+        teams
+            .iter()
+            .map(leaf)
+            .chain(children.iter().map(|child| branch(child, false, tree, handling)))
+            .collect_view()
+    });
     let toggle = move |_| {
-        let id = kept.get_value().id;
-        collapsed.update(|all| {
-            if !all.remove(&id) {
-                all.insert(id);
-            }
-        });
+        unfolded.write().insert(kept.get_value().id, !is_open);
     };
     let fold = (hidden > 0).then(|| view! {
-        <button class="fold" type="button" aria-label=format!("Show what is below {}", node.name) aria-expanded=move || (!is_collapsed()).to_string() on:click=toggle>
-            {move || if is_collapsed() { hidden.to_string() } else { "−".to_owned() }}
+        <button class="fold" type="button" aria-label=format!("Show what is below {}", node.name) aria-expanded=is_open.to_string() on:click=toggle>
+            {if is_open { "−".to_owned() } else { hidden.to_string() }}
         </button>
     });
     view! {
@@ -91,7 +132,7 @@ fn branch(node: &Node, tree: &Tree, Handling { collapsed, moving }: Handling) ->
                 {counts(&node.subtree_health)}
                 {fold}
             </div>
-            {(hidden > 0).then(|| view! { <ul hidden=is_collapsed>{below}</ul> })}
+            {below.map(|below| view! { <ul>{below}</ul> })}
         </li>
     }
     .into_any()

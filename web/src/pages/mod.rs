@@ -1,5 +1,6 @@
 //! The screens.
 
+mod admin;
 mod agent;
 mod alerts;
 mod approvals;
@@ -17,7 +18,8 @@ mod supervisor;
 mod tasks;
 mod team;
 
-pub use agent::Agent;
+pub use admin::{Admin, SECTIONS as ADMIN_SECTIONS};
+pub use agent::{Agent, Event};
 pub use alerts::{Alert, Alerts};
 pub use approvals::{Approvals, OneRequest};
 pub use budgets::Budgets;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api,
-    query::Submission,
+    query::{Submission, spawn_while_mounted},
     store::Store,
     ui::{Button, Field, FormError, Icon, Look, Symbol, url_parameter},
 };
@@ -36,7 +36,32 @@ pub fn SignIn() -> impl IntoView {
     }
     let on_submit =
         move |username: String, password: String| send(json!({"username": username, "password": password}));
-    view! { <Gate title="Sign in" confirm="Sign in" new_account=false submission on_submit /> }
+    view! { <Gate title="Sign in" confirm="Sign in" new_account=false submission on_submit><Provider next /></Gate> }
+}
+
+/// The way to the identity provider, if there is one, and why it last led back here.
+#[component]
+fn Provider(next: Memo<Option<String>>) -> impl IntoView {
+    let (label, refused) = (RwSignal::new(None), url_parameter("refused"));
+    spawn_while_mounted(async move {
+        label.set(api::get("/api/v1/oidc").await.and_then(|oidc| Some(oidc["label"].as_str()?.to_owned())))
+    });
+    let why = |code: String| match code.as_str() {
+        "stale" => "That sign-in took too long, or began in another browser. Try again.",
+        "declined" => "Your identity provider did not sign you in.",
+        "no_role" => "None of your groups has a role in Watchbill. Ask an admin.",
+        "no_username" => "Your identity provider gave no verified name for you. Ask an admin.",
+        "taken" => "Another account here has your name. Ask an admin.",
+        "disabled" => "Your account has been disabled. Ask an admin.",
+        _ => "Signing in failed. The server’s log has the cause.",
+    };
+    let href = move || {
+        format!("/api/v1/oidc/start?next={}", js_sys::encode_uri_component(&next.get().unwrap_or_default()))
+    };
+    view! {
+        {move || refused.get().map(|code| view! { <p class="form-error" role="alert">{why(code)}</p> })}
+        {move || label.get().map(|label| view! { <a class="button primary" rel="external" href=href>"Continue with " {label}</a><p class="or">"or"</p> })}
+    }
 }
 
 #[component]
@@ -57,6 +82,7 @@ fn Gate(
     new_account: bool,
     submission: Submission,
     #[prop(into)] on_submit: Callback<(String, String)>,
+    #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
     document().set_title(&format!("{title} · Watchbill"));
     let (username, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
@@ -73,6 +99,7 @@ fn Gate(
                 on_submit.run((username.get(), password.get()));
             }>
                 <h1>{title}</h1>
+                {children.map(|children| children())}
                 <Field label="Username">
                     <input bind:value=username autocomplete="username" autocapitalize="none" required autofocus />
                 </Field>

@@ -34,7 +34,10 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
             <polyline class="line" points=path />
         }
     };
-    let label = metric_name(&name).0;
+    let tip = |(time, value): (f64, f64)| {
+        (x(time) / WIDTH, format!("{} at {}", metric(&name, value), axis_time(time, end - start)))
+    };
+    let (label, tips) = (metric_name(&name).0, points().map(tip).collect());
     view! {
         <figure class="card chart">
             <figcaption>
@@ -49,10 +52,53 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
                 <path class="grid" d=format!("M0 0H{WIDTH}M0 {}H{WIDTH}M0 {HEIGHT}H{WIDTH}", HEIGHT / 2.0) />
                 {lines.iter().map(draw).collect_view()}
             </svg>
+            {probes(tips)}
             <div class="x-axis">
                 <span>{axis_time(start, end - start)}</span>
                 <span>{axis_time(end, end - start)}</span>
             </div>
+        </figure>
+    }
+}
+
+/// What shows under the pointer. Each tip has its place, from 0 to 1, and holds as far as halfway to the next.
+pub(super) fn probes(mut tips: Vec<(f64, String)>) -> AnyView {
+    tips.sort_by(|one, other| one.0.total_cmp(&other.0));
+    let edges: Vec<f64> = [0.0]
+        .into_iter()
+        .chain(tips.windows(2).map(|pair| pair[0].0.midpoint(pair[1].0)))
+        .chain([1.0])
+        .collect();
+    let probe = |((place, tip), edges): ((f64, String), &[f64])| {
+        let percent = |share: f64| format!("{:.2}%", share * 100.0);
+        view! { <i style:width=percent(edges[1] - edges[0]) style=("--at", percent(place)) data-tip=tip></i> }
+    };
+    view! { <div class="probes" aria-hidden="true">{tips.into_iter().zip(edges.windows(2)).map(probe).collect_view()}</div> }.into_any()
+}
+
+/// A bar for each `(label, value)`. `show` writes a value with its unit.
+#[component]
+pub fn Bars(caption: &'static str, bars: Vec<(String, f64)>, show: fn(f64) -> String) -> impl IntoView {
+    let (columns, top) =
+        (bars.len(), round_up(bars.iter().map(|(_, value)| *value).fold(0.0, f64::max) * 1e4) / 1e4);
+    let bar = |(place, (_, value)): (usize, &(String, f64))| {
+        let height = value / top * HEIGHT;
+        view! { <rect class="bar" x=place as f64 + 0.15 y=HEIGHT - height width="0.7" height=height /> }
+    };
+    let tip = |(place, (label, value)): (usize, &(String, f64))| {
+        ((place as f64 + 0.5) / columns as f64, format!("{} on {label}", show(*value)))
+    };
+    let end = |bar: Option<&(String, f64)>| bar.map(|(label, _)| label.clone());
+    view! {
+        <figure class="chart">
+            <figcaption><span>{caption}</span><strong>{show(bars.iter().map(|(_, value)| value).sum())}</strong></figcaption>
+            <div class="y-axis"><span>{show(top)}</span><span>"0"</span></div>
+            <svg viewBox=format!("0 0 {columns} {HEIGHT}") preserveAspectRatio="none" role="img" aria-label=caption>
+                <path class="grid" d=format!("M0 0H{columns}M0 {}H{columns}M0 {HEIGHT}H{columns}", HEIGHT / 2.0) />
+                {bars.iter().enumerate().map(bar).collect_view()}
+            </svg>
+            {probes(bars.iter().enumerate().map(tip).collect())}
+            <div class="x-axis"><span>{end(bars.first())}</span><span>{end(bars.last())}</span></div>
         </figure>
     }
 }

@@ -1,11 +1,14 @@
 //! Selects of the fleet's parts. Each holds an id, or nothing for its first option.
 
 use cynic::QueryBuilder;
+use futures_util::FutureExt;
 use leptos::prelude::*;
 
 use crate::{
     api::{
-        fleet::{Supervisor, Supervisors, Teams},
+        self,
+        supervisors::{SupervisorChoice, SupervisorChoices},
+        teams::Teams,
         types::{Id, TeamName},
     },
     query::Query,
@@ -15,19 +18,26 @@ pub fn chosen(value: RwSignal<String>) -> Option<Id> {
     Some(value.get_untracked()).filter(|id| !id.is_empty()).map(Id)
 }
 
+pub fn all_supervisors() -> Query<Vec<SupervisorChoice>> {
+    Query::of(|store| {
+        api::every(store, SupervisorChoices::build, |SupervisorChoices { supervisors }| {
+            (supervisors.nodes, supervisors.page_info)
+        })
+        .boxed_local()
+    })
+}
+
 #[component]
 pub fn SupervisorSelect(
     value: RwSignal<String>,
     none: &'static str,
     #[prop(optional)] required: bool,
 ) -> impl IntoView {
-    let query = Query::fixed(|| Supervisors::build(()));
-    let option = |Supervisor { id, name, hierarchy_level, .. }| {
+    let query = all_supervisors();
+    let option = |SupervisorChoice { id, name, hierarchy_level }| {
         (id, "\u{2003}".repeat(hierarchy_level.unsigned_abs() as usize) + &name)
     };
-    select(value, none, required, move || {
-        query.data.get().into_iter().flat_map(|data| data.supervisors.nodes).map(option).collect()
-    })
+    select(value, none, required, move || query.data.get().into_iter().flatten().map(option).collect())
 }
 
 #[component]
@@ -36,11 +46,11 @@ pub fn TeamSelect(
     none: &'static str,
     #[prop(optional)] required: bool,
 ) -> impl IntoView {
-    let query = Query::fixed(|| Teams::build(()));
+    let query = Query::of(|store| {
+        api::every(store, Teams::build, |Teams { teams }| (teams.nodes, teams.page_info)).boxed_local()
+    });
     let option = |TeamName { id, name }| (id, name);
-    select(value, none, required, move || {
-        query.data.get().into_iter().flat_map(|data| data.teams.nodes).map(option).collect()
-    })
+    select(value, none, required, move || query.data.get().into_iter().flatten().map(option).collect())
 }
 
 fn select(

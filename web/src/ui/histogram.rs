@@ -1,6 +1,9 @@
 use leptos::prelude::*;
 
-use super::{chart::round_up, time::axis_time};
+use super::{
+    chart::{probes, round_up},
+    time::axis_time,
+};
 use crate::{
     api::backtests::BacktestBucket,
     format::{count, span},
@@ -17,18 +20,27 @@ pub fn histogram(buckets: &[BacktestBucket], bucket_seconds: u64) -> Option<AnyV
     let whole = width * columns as f64;
     let top = round_up(buckets.iter().map(|bucket| bucket.matched.0 + bucket.unknown.0).max()? as f64);
     let bar = |(place, bucket): (usize, &BacktestBucket)| {
-        let BacktestBucket { judged, matched, unknown, .. } = bucket;
+        let BacktestBucket { matched, unknown, .. } = bucket;
         let (x, [low, high]) =
             (place as f64 + 0.1, [matched, unknown].map(|part| part.0 as f64 / top * HEIGHT));
-        let when = axis_time(bucket.start.millis(), whole);
         view! {
             <g>
-                <title>{format!("{when}: {} matched and {} unknown, of {}", count(matched.0), count(unknown.0), count(judged.0))}</title>
-                <rect class="slot" x=place y="0" width="1" height=HEIGHT />
                 <rect class="matched" x=x y=HEIGHT - low width="0.8" height=low />
                 <rect class="unknown" x=x y=HEIGHT - low - high width="0.8" height=high />
             </g>
         }
+    };
+    let tip = |(place, BacktestBucket { start, judged, matched, unknown }): (usize, &BacktestBucket)| {
+        let when = axis_time(start.millis(), whole);
+        (
+            (place as f64 + 0.5) / columns as f64,
+            format!(
+                "{when}: {} matched and {} unknown, of {}",
+                count(matched.0),
+                count(unknown.0),
+                count(judged.0)
+            ),
+        )
     };
     let chart = view! {
         <figure class="chart">
@@ -41,6 +53,7 @@ pub fn histogram(buckets: &[BacktestBucket], bucket_seconds: u64) -> Option<AnyV
                 <path class="grid" d=format!("M0 0H{columns}M0 {}H{columns}M0 {HEIGHT}H{columns}", HEIGHT / 2.0) />
                 {buckets.iter().enumerate().map(bar).collect_view()}
             </svg>
+            {probes(buckets.iter().enumerate().map(tip).collect())}
             <div class="x-axis"><span>{axis_time(start, whole)}</span><span>{axis_time(start + whole, whole)}</span></div>
         </figure>
     };

@@ -17,6 +17,9 @@ pub enum Symbol {
     Plug,
     Sunrise,
     Route,
+    Search,
+    Sliders,
+    Menu,
 }
 
 #[component]
@@ -38,6 +41,9 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Route => {
             "M3.5 4.5h6v5h-6zM14.5 14.5h6v5h-6zM9.5 7h5a3 3 0 0 1 3 3v4.5M6.5 9.5V14a3 3 0 0 0 3 3h5"
         }
+        Symbol::Search => "M10.5 17a6.5 6.5 0 1 1 0-13 6.5 6.5 0 0 1 0 13zM15.5 15.5 20 20",
+        Symbol::Sliders => "M4 7h9M17 7h3M4 17h3M11 17h9M13 4.5h4v5h-4zM7 14.5h4v5H7z",
+        Symbol::Menu => "M4 7h16M4 12h16M4 17h16",
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };
     view! {

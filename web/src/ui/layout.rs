@@ -1,5 +1,7 @@
 use leptos::prelude::*;
 
+use crate::store::Store;
+
 /// A page's heading, which also names the browser's tab. Its children stand to the right.
 #[component]
 pub fn PageHeader(
@@ -19,7 +21,7 @@ pub fn PageHeader(
             <div>
                 {parent.map(|(href, name)| view! { <a class="parent" href=href>{name}</a> })}
                 <div class="title">
-                    <h1>{title}</h1>
+                    <h1 id="heading">{title}</h1>
                     {beside.run()}
                 </div>
                 {move || about.get().map(|about| view! { <p>{about}</p> })}
@@ -42,7 +44,7 @@ pub fn Card(title: &'static str, #[prop(optional, into)] tools: ViewFn, children
     }
 }
 
-/// Something that the user should know before reading on. `tone` is `warn`, `bad` or `info`.
+/// Something that the user should know before reading on. `tone` is `good`, `warn`, `bad` or `info`.
 #[component]
 pub fn Callout(tone: &'static str, children: Children) -> impl IntoView {
     view! { <div class=format!("callout {tone}") role="status">{children()}</div> }
@@ -70,4 +72,19 @@ pub fn meter(label: &str, value: f64, tone: &'static str, note: String) -> AnyVi
         </li>
     }
     .into_any()
+}
+
+/// Text that a click copies.
+pub fn copyable(text: String) -> AnyView {
+    let (store, kept) = (Store::get(), text.clone());
+    let copy = move |_| {
+        // Over plain HTTP a browser has no clipboard, and the text can still be selected.
+        let clipboard = window().navigator().clipboard();
+        if !clipboard.is_undefined() {
+            drop(clipboard.write_text(&kept));
+            store.tell("Copied.".to_owned(), false);
+        }
+    };
+    view! { <button class="copyable" type="button" title="Copy" on:click=copy><code>{text}</code></button> }
+        .into_any()
 }

@@ -3,8 +3,11 @@
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
-use super::Field;
-use crate::{api::ApiError, format::title};
+use super::{Field, SupervisorSelect, iso_time};
+use crate::{
+    api::ApiError,
+    format::{plain, title},
+};
 
 #[derive(Clone, Copy)]
 pub enum Control {
@@ -17,7 +20,14 @@ pub enum Control {
     Names,
     /// One to a line, as `name: description`.
     Criteria,
+    /// One to a line, as `key=value`.
+    Pairs,
     Json,
+    Password,
+    /// In the browser's time zone.
+    Time,
+    /// With the words for none.
+    Supervisor(&'static str),
 }
 
 /// Its dotted path, its label, its control and a hint.
@@ -28,7 +38,6 @@ pub struct SettingsForm(StoredValue<Vec<(&'static Setting, RwSignal<String>)>>);
 
 impl Control {
     fn show(self, value: &Value) -> String {
-        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let lines = |line: &dyn Fn(&Value) -> String| {
             value.as_array().into_iter().flatten().map(line).collect::<Vec<_>>().join("\n")
         };
@@ -39,8 +48,23 @@ impl Control {
             Self::Criteria => {
                 lines(&|each| format!("{}: {}", plain(&each["name"]), plain(&each["description"])))
             }
+            Self::Pairs => Vec::from_iter(
+                value.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", plain(value))),
+            )
+            .join("\n"),
             Self::Json => format!("{value:#}"),
             _ => plain(value),
+        }
+    }
+
+    /// What stands for nothing, where leaving a setting out would keep its old value.
+    fn blank(self) -> Option<Value> {
+        match self {
+            Self::Line | Self::Text => Some("".into()),
+            Self::Names | Self::Criteria => Some(json!([])),
+            Self::Pairs => Some(json!({})),
+            Self::Supervisor(_) => Some(Value::Null),
+            _ => None,
         }
     }
 
@@ -51,8 +75,13 @@ impl Control {
             json!({"name": name.trim(), "description": description.trim()})
         };
         Ok(match self {
-            Self::Line | Self::Choice(_) => text.trim().into(),
-            Self::Text => text.into(),
+            Self::Line | Self::Choice(_) | Self::Supervisor(_) => text.trim().into(),
+            Self::Text | Self::Password => text.into(),
+            Self::Time => iso_time(text).into(),
+            Self::Pairs => lines
+                .map(|line| line.split_once('=').unwrap_or((line, "")))
+                .map(|(key, value)| (key.trim(), value.trim()))
+                .collect(),
             Self::Number => match text.parse::<f64>() {
                 Ok(number) if number.fract() == 0.0 => (number as i64).into(),
                 Ok(number) => number.into(),
@@ -97,6 +126,16 @@ impl SettingsForm {
         Ok(whole)
     }
 
+    pub fn value_with_blanks(self) -> Result<Value, ApiError> {
+        let mut whole = self.value()?;
+        for (Setting(path, _, control, _), text) in self.0.get_value() {
+            if let Some(blank) = control.blank().filter(|_| text.get_untracked().trim().is_empty()) {
+                *path.split('.').fold(&mut whole, |value, key| &mut value[key]) = blank;
+            }
+        }
+        Ok(whole)
+    }
+
     /// The controls of the settings whose paths are wanted.
     pub fn controls(self, wanted: impl Fn(&str) -> bool) -> AnyView {
         let controls = self
@@ -112,6 +151,9 @@ impl SettingsForm {
 fn control(&Setting(_, label, control, hint): &'static Setting, text: RwSignal<String>) -> AnyView {
     let input = match control {
         Control::Line => view! { <input bind:value=text /> }.into_any(),
+        Control::Password => view! { <input type="password" autocomplete="new-password" bind:value=text /> }.into_any(),
+        Control::Time => view! { <input type="datetime-local" on:input:target=move |input| text.set(input.target().value()) /> }.into_any(),
+        Control::Supervisor(none) => view! { <SupervisorSelect value=text none /> }.into_any(),
         // Writing back to a number box would turn a typed `2.5` into `52`.
         Control::Number => view! { <input type="number" min="0" step="any" value=text.get_untracked() on:input:target=move |input| text.set(input.target().value()) /> }.into_any(),
         Control::Flag | Control::Choice(_) => {
@@ -122,7 +164,7 @@ fn control(&Setting(_, label, control, hint): &'static Setting, text: RwSignal<S
             let option = |(value, label): (&'static str, String)| view! { <option value=value selected=text.get_untracked() == value>{label}</option> };
             view! { <select on:change:target=move |change| text.set(change.target().value())>{options.into_iter().map(option).collect_view()}</select> }.into_any()
         }
-        Control::Text | Control::Names | Control::Criteria | Control::Json => {
+        Control::Text | Control::Names | Control::Criteria | Control::Pairs | Control::Json => {
             let is_code = matches!(control, Control::Json);
             view! { <textarea class:code=is_code rows=if is_code { 8 } else { 3 } spellcheck=(!is_code).to_string() bind:value=text></textarea> }.into_any()
         }

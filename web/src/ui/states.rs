@@ -1,7 +1,6 @@
 //! Loading, failed and empty: three states that must not look alike.
 
 use leptos::prelude::*;
-use serde::de::DeserializeOwned;
 
 use super::Button;
 use crate::query::Query;
@@ -9,7 +8,7 @@ use crate::query::Query;
 /// Shows a query's data. `render` runs again each time the data changes, so keep typed-in state outside it.
 pub fn loaded<T, V>(query: Query<T>, render: impl Fn(T) -> V + Send + 'static) -> AnyView
 where
-    T: DeserializeOwned + Clone + PartialEq + Send + Sync,
+    T: Clone + PartialEq + Send + Sync,
     V: IntoView + 'static,
 {
     let waiting = move || match query.error.get() {

@@ -1,19 +1,25 @@
-//! Tables, and the paging and filtering of them. Both live in the URL.
+//! Tables, and the paging and sorting of them. Both live in the URL.
 
 use leptos::prelude::*;
-use leptos_router::hooks::{use_location, use_query_map};
+use leptos_router::hooks::use_location;
 
+use super::{filters::address_with, url_parameter};
 use crate::api::types::PageInfo;
 
-/// A heading that ends in `#` is set to the right, over numbers.
+/// A heading with `#` is set to the right, over numbers. One that ends in `^key` sorts by that key.
 #[component]
-pub fn Table(headings: &'static [&'static str], children: Children) -> impl IntoView {
-    let heading = |text: &&'static str| view! { <th scope="col" class:number=text.ends_with('#')>{text.trim_end_matches('#')}</th> };
+pub fn Table(
+    headings: &'static [&'static str],
+    /// The order unless the address has another: a key, after a `-` if it descends. Without it, headings do not sort.
+    #[prop(optional_no_strip)]
+    sorted_by: Option<&'static str>,
+    children: Children,
+) -> impl IntoView {
     view! {
-        <div class="table">
+        <div class="table" tabindex="0">
             <table>
                 <thead>
-                    <tr>{headings.iter().map(heading).collect_view()}</tr>
+                    <tr>{headings.iter().map(|text| heading(text, sorted_by)).collect_view()}</tr>
                 </thead>
                 <tbody>{children()}</tbody>
             </table>
@@ -21,43 +27,45 @@ pub fn Table(headings: &'static [&'static str], children: Children) -> impl Into
     }
 }
 
-pub fn url_parameter(name: &'static str) -> Memo<Option<String>> {
-    let query = use_query_map();
-    Memo::new(move |_| query.read().get(name).filter(|value| !value.is_empty()))
+fn heading(text: &'static str, usual: Option<&'static str>) -> AnyView {
+    let (text, key) = text.split_once('^').map_or((text, None), |(text, key)| (text, Some(key)));
+    let (is_number, label) = (text.ends_with('#'), text.trim_end_matches('#'));
+    let Some((key, usual)) = key.zip(usual) else {
+        return view! { <th scope="col" class:number=is_number>{label}</th> }.into_any();
+    };
+    let (sort, search) = (url_parameter("sort"), use_location().search);
+    let descends = move || {
+        let sort = sort.get().unwrap_or_else(|| usual.to_owned());
+        (sort.trim_start_matches('-') == key).then(|| sort.starts_with('-'))
+    };
+    let href = move || {
+        search.track();
+        let is_next_descending = descends().map_or(key != "name", |now| !now);
+        address_with("sort", Some(format!("{}{key}", if is_next_descending { "-" } else { "" })))
+    };
+    let direction = move || descends().map(|descends| if descends { "descending" } else { "ascending" });
+    view! { <th scope="col" class:number=is_number aria-sort=direction><a href=href data-noscroll="">{label}</a></th> }.into_any()
 }
 
-/// This page's address on its first page, with `name` set to `value`.
-fn address_with(name: &'static str, value: Option<String>) -> String {
-    let location = use_location();
-    let mut query = location.query.get_untracked();
-    query.remove("after");
-    query.remove(name);
-    value.into_iter().for_each(|value| query.insert(name, value));
-    location.pathname.get_untracked() + &query.to_query_string()
+/// For a list whose one order is `time`.
+pub fn oldest_first() -> Memo<Option<bool>> {
+    let sort = url_parameter("sort");
+    Memo::new(move |_| sort.get().map(|sort| sort == "time"))
 }
 
 /// Links to the next and the first page. It shows nothing for a list of one page.
 #[component]
 pub fn Pager(page: PageInfo) -> impl IntoView {
-    let link = |text, after| view! { <a class="button quiet" href=address_with("after", after) data-noscroll="">{text}</a> };
+    let search = use_location().search;
+    let link = |text, after: Option<String>| {
+        let href = move || {
+            search.track();
+            address_with("after", after.clone())
+        };
+        view! { <a class="button quiet" href=href data-noscroll="">{text}</a> }
+    };
     let first = url_parameter("after").get_untracked().map(|_| link("First page", None));
     let next = page.has_next_page.then(|| link("Next page", page.end_cursor));
     (first.is_some() || next.is_some())
         .then(|| view! { <nav class="pager" aria-label="Pages">{first} {next}</nav> })
-}
-
-/// A choice of filters, as `(value, label)`. The empty value is the default.
-#[component]
-pub fn Tabs(parameter: &'static str, choices: &'static [(&'static str, &'static str)]) -> impl IntoView {
-    let (chosen, search) = (url_parameter(parameter), use_location().search);
-    let tab = move |&(value, label): &(&'static str, &'static str)| {
-        // It follows the address, so that it keeps whatever else has been chosen since.
-        let href = move || {
-            search.track();
-            address_with(parameter, (!value.is_empty()).then(|| value.to_owned()))
-        };
-        let current = move || (chosen.get().unwrap_or_default() == value).then_some("true");
-        view! { <a href=href aria-current=current data-noscroll="">{label}</a> }
-    };
-    view! { <nav class="tabs" aria-label="Filter">{choices.iter().map(tab).collect_view()}</nav> }
 }

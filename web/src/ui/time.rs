@@ -36,3 +36,9 @@ pub fn time_left(until: &DateTime) -> AnyView {
         |seconds| if seconds < 0.0 { format!("{} left", span(-seconds)) } else { "out of time".to_owned() },
     )
 }
+
+/// What a time box holds, as the API takes it. What is no time is passed on, for the server to refuse.
+pub fn iso_time(local: &str) -> String {
+    let date = Date::new(&JsValue::from_str(local));
+    if date.get_time().is_nan() { local.to_owned() } else { date.to_iso_string().into() }
+}

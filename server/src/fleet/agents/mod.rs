@@ -3,6 +3,7 @@
 mod edit;
 pub mod graphql;
 pub mod instances;
+mod listing;
 mod vitals;
 
 use std::collections::BTreeMap;
@@ -11,9 +12,10 @@ pub use edit::{
     RegisterAgentInput, UpdateAgentInput, check_capacity, check_labels, move_to, register, register_in,
     update_in,
 };
+pub use listing::{AgentFilter, list};
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
-    sea_query::{Expr, ExprTrait, Func, LikeExpr, LockType},
+    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select,
+    sea_query::{Expr, LockType},
 };
 use watchbill_entity::{
     Id, Timestamp,
@@ -25,38 +27,9 @@ use crate::{
     db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
-    paging::{Order, Page, PageRequest},
 };
 
 pub const DEFAULT_CAPACITY: i32 = 1;
-
-/// Which agents to list.
-#[derive(Default, serde::Deserialize, async_graphql::InputObject)]
-pub struct AgentFilter {
-    /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
-    /// Only this team's members.
-    pub team_id: Option<Id>,
-    /// Only those with this status.
-    pub status: Option<AgentStatus>,
-    /// Only those whose name holds this text. The case of ASCII letters is ignored.
-    pub search: Option<String>,
-}
-
-pub async fn list(caller: &Caller, filter: AgentFilter, page: PageRequest) -> Result<Page<agent::Model>> {
-    let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
-    let agents = agent::Entity::find()
-        .filter(subtree.holds(Column::SupervisorId))
-        .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
-        .apply_if(filter.status, |query, status| query.filter(Column::Status.eq(status)))
-        .apply_if(caller.config.limits.optional_text("search", filter.search)?, |query, text| {
-            let literal = text.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-            query.filter(
-                Func::lower(Expr::col(Column::Name)).like(LikeExpr::new(format!("%{literal}%")).escape('!')),
-            )
-        });
-    page.fetch(caller, agents, Column::Name, Order::Ascending, |agent| agent.name.clone()).await
-}
 
 pub async fn get(caller: &Caller, name: &str) -> Result<agent::Model> {
     caller.require(Permission::Read)?;

@@ -1,4 +1,4 @@
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use axum::{
     extract::{ConnectInfo, State},
@@ -46,8 +46,8 @@ fn admit<'a>(services: &'a Services, headers: &HeaderMap, peer: SocketAddr) -> R
     Visitor::admit(&services.app, &services.throttle, peer.ip())
 }
 
-fn welcome(services: &Services, SignedIn { user, secret }: SignedIn) -> impl IntoResponse + use<> {
-    ([(header::SET_COOKIE, session_cookie(&services.app.config, Some(secret)))], Created(user))
+fn welcome(services: &Services, SignedIn { user, secret, lifetime }: SignedIn) -> impl IntoResponse + use<> {
+    ([(header::SET_COOKIE, session_cookie(&services.app.config, secret, lifetime))], Created(user))
 }
 
 pub async fn sign_in(
@@ -79,7 +79,10 @@ pub async fn create_first_admin(
 
 pub async fn sign_out(caller: Caller) -> Result<impl IntoResponse> {
     sessions::sign_out(&caller).await?;
-    Ok(([(header::SET_COOKIE, session_cookie(&caller.config, None))], StatusCode::NO_CONTENT))
+    Ok((
+        [(header::SET_COOKIE, session_cookie(&caller.config, String::new(), Duration::ZERO))],
+        StatusCode::NO_CONTENT,
+    ))
 }
 
 pub async fn create_user(caller: Caller, Body(input): Body<CreateUserInput>) -> Result<impl IntoResponse> {

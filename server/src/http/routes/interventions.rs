@@ -38,8 +38,8 @@ pub async fn list(
 ) -> Result<impl IntoResponse> {
     let filter = InterventionFilter {
         supervisor_id: Some(id),
-        target_id: None,
         status: status.map(|status| vec![status]),
+        ..Default::default()
     };
     interventions::list(&caller, filter, page).await
 }

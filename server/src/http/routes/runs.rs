@@ -59,7 +59,12 @@ pub async fn list(
         .runner
         .list(
             &caller,
-            RunFilter { supervisor_id, conversation_id, status: status.map(|status| vec![status]) },
+            RunFilter {
+                supervisor_id,
+                conversation_id,
+                status: status.map(|status| vec![status]),
+                oldest_first: None,
+            },
             page,
         )
         .await

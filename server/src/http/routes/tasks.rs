@@ -40,7 +40,13 @@ pub async fn list(
     let Wanted { supervisor_id, team_id, agent_id, status } = wanted;
     tasks::list(
         &caller,
-        TaskFilter { supervisor_id, team_id, agent_id, status: status.map(|status| vec![status]) },
+        TaskFilter {
+            supervisor_id,
+            team_id,
+            agent_id,
+            status: status.map(|status| vec![status]),
+            oldest_first: None,
+        },
         page,
     )
     .await

@@ -30,8 +30,9 @@ impl<'a> Batch<'a> {
         mut call: Event,
         gate: Gate,
     ) -> Result<Answer> {
-        let spent =
-            |allowed: AllowedCall| gate.result.is_some() || self.tx.now.since(allowed.at.into()) > REDELIVERY;
+        let spent = |allowed: AllowedCall| {
+            gate.result.is_some() || gate.erased || self.tx.now.since(allowed.at.into()) > REDELIVERY
+        };
         if gate.verdict == Verdict::Deny {
             return Ok(Answer::new(id, gate, None));
         }

@@ -41,6 +41,7 @@ impl Batch<'_> {
             allowed: None,
             edit: None,
             result: None,
+            erased: false,
         };
         let gate = match denial {
             Some(denial) => denial.close(open),

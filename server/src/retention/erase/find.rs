@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::{
     ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
-    sea_query::{Expr, LikeExpr},
+    sea_query::Expr,
 };
 use serde_json::json;
 use watchbill_entity::{
@@ -44,6 +44,8 @@ pub(super) struct Found {
     pub firings: Vec<Id>,
     pub notices: Vec<Id>,
     pub deliveries: Vec<Id>,
+    /// Those whose recovery and silences go by labels that would be erased.
+    labelled_groups: Vec<Id>,
 }
 
 /// What a conversation's events have led to.
@@ -56,6 +58,7 @@ struct Leads {
     /// A notice of a policy names no event, but was made at the same moment.
     notified: BTreeSet<(Timestamp, String)>,
     moments: BTreeSet<Timestamp>,
+    agents: HashSet<Id>,
 }
 
 #[derive(FromQueryResult)]
@@ -81,13 +84,9 @@ fn distinct(ids: impl IntoIterator<Item = Id>) -> Vec<Id> {
     Vec::from_iter(BTreeSet::from_iter(ids))
 }
 
-/// A first sift by the stored JSON. On SQLite it ignores letter case.
+/// A first sift by the stored JSON.
 fn mentions(column: impl ColumnTrait, conversation: &str) -> Expr {
-    let pair = format!(r#""conversation":{}"#, json!(conversation))
-        .replace('!', "!!")
-        .replace('%', "!%")
-        .replace('_', "!_");
-    column.like(LikeExpr::new(format!("%{pair}%")).escape('!'))
+    db::holds_text(column, &format!(r#""conversation":{}"#, json!(conversation)))
 }
 
 impl Found {
@@ -181,6 +180,7 @@ impl Found {
             leads.alerts.entry((row.agent_id, name.to_owned())).or_default().push(row.received_at);
         }
         leads.moments.insert(row.received_at);
+        leads.agents.insert(row.agent_id);
     }
 
     async fn add_runs(
@@ -238,9 +238,19 @@ impl Found {
             .collect();
         let firings = db::find_in(db, firing::Entity::find(), firing::Column::GroupId, &self.groups).await?;
         let is_ours = |firing: &&firing::Model| {
-            leads.moments.range(firing.first_at..).next().is_some_and(|at| *at <= firing.last_at)
+            let is_then =
+                leads.moments.range(firing.first_at..).next().is_some_and(|at| *at <= firing.last_at);
+            is_then && leads.agents.contains(&firing.subject_id)
         };
         self.firings = firings.iter().filter(is_ours).map(|firing| firing.id).collect();
+        let is_matched_by_labels =
+            |firing: &&firing::Model| firing.recovered_at.is_none() && !firing.labels.is_empty();
+        self.labelled_groups = firings
+            .iter()
+            .filter(is_ours)
+            .filter(is_matched_by_labels)
+            .map(|firing| firing.group_id)
+            .collect();
         Ok(())
     }
 
@@ -282,7 +292,13 @@ impl Found {
         let approvals = approval::Entity::find().filter(approval::Column::DecidedAt.is_null());
         let interventions = intervention::Entity::find().filter(intervention::Column::CompletedAt.is_null());
         let deliveries = delivery::Entity::find().filter(delivery::Column::FinishedAt.is_null());
+        let groups = alert_group::Entity::find().filter(alert_group::Column::ResolvedAt.is_null());
         let open = [
+            (
+                "alert group",
+                ids_of::<alert_group::Model>(db, groups, alert_group::Column::Id, &self.labelled_groups)
+                    .await?,
+            ),
             ("run", ids_of::<run::Model>(db, runs, run::Column::Id, &self.runs).await?),
             (
                 "approval",

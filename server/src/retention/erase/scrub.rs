@@ -4,7 +4,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set, sea_query::Expr};
 use serde_json::json;
 use watchbill_entity::{
     JsonText, alert, alert_group, approval, command, delivery,
-    event::{self, CallResult, DenialCause, Gate},
+    event::{self, DenialCause, Gate},
     firing, intervention, note, notice, run, run_step, span, task,
 };
 use watchbill_policy::{Event, Verdict};
@@ -116,7 +116,7 @@ pub(super) async fn close_gates(tx: &Tx, seqs: &[i64]) -> Result<()> {
         let Some(JsonText(mut gate)) = row.gate else { continue };
         match gate.verdict {
             Verdict::Pending => (gate.verdict, gate.cause) = (Verdict::Deny, Some(DenialCause::Withdrawn)),
-            Verdict::Allow => gate.result = gate.result.or(Some(CallResult { ok: None, duration_ms: None })),
+            Verdict::Allow => gate.erased = true,
             Verdict::Deny => continue,
         }
         let change = event::Entity::update_many().col_expr(event::Column::Gate, Expr::value(JsonText(gate)));

@@ -3,10 +3,12 @@ use leptos::prelude::*;
 
 use crate::{
     api::{
-        fleet::{ActionRecord, CallPart, Decision, Event, EventList, EventListing, Finding},
-        types::{ActionOutcome, EventKind, Role, Truth},
+        events::{ActionRecord, CallPart, Decision, Event, EventList, EventListing, Finding},
+        types::{ActionOutcome, EventKind, Long, Role, Truth},
     },
-    format::{alert_path, approval_path, gist, intervention_path, policy_path, rule_path, title, word},
+    format::{
+        alert_path, approval_path, event_path, gist, intervention_path, policy_path, rule_path, title, word,
+    },
     query::Query,
     store::Store,
     ui::{Card, Empty, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
@@ -15,7 +17,7 @@ use crate::{
 const FILTERS: &[(&str, &str)] = &[("", "All"), ("activity", "Without heartbeats")];
 
 #[component]
-pub fn Events(name: String) -> impl IntoView {
+pub fn Events(name: String, #[prop(optional)] up_to: Option<Long>) -> impl IntoView {
     use EventKind::{Alert, Escalation, Message, Metric, ModelCall, SignOff, Task, Tick, ToolCall};
     let (filter, after) = (url_parameter("events"), url_parameter("after"));
     let agent = StoredValue::new(name.clone());
@@ -23,7 +25,7 @@ pub fn Events(name: String) -> impl IntoView {
         let kinds = filter
             .get()
             .map(|_| vec![Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff, Tick, Escalation]);
-        EventList::build(EventListing { name: name.clone(), kinds, after: after.get() })
+        EventList::build(EventListing { name: name.clone(), kinds, up_to, after: after.get() })
     });
     let list = loaded(query.polled(), move |EventList { events }| {
         if events.nodes.is_empty() {
@@ -51,8 +53,7 @@ fn row(agent: &str, event: Event) -> AnyView {
     view! {
         <tr>
             <td>
-                <span class="name">{kind}</span>
-                <span class="muted">{format!(" #{}", event.number.0)}</span>
+                <a class="name" href=event_path(agent, event.number.0)>{kind}<span class="muted">{format!(" #{}", event.number.0)}</span></a>
                 <small>{gist(&event.body)}</small>
             </td>
             <td>
@@ -94,7 +95,7 @@ fn finding(finding: Finding) -> impl IntoView {
     }
 }
 
-fn action(record: ActionRecord) -> impl IntoView {
+pub fn action(record: ActionRecord) -> impl IntoView {
     let outcome = match record.outcome {
         ActionOutcome::Taken if record.action == "deny" => "denied",
         ActionOutcome::Taken if record.action == "require_approval" => "asked",

@@ -1,9 +1,12 @@
 mod charts;
+mod edit;
+mod event;
 mod events;
 mod timeline;
 mod vitals;
 
 use cynic::QueryBuilder;
+pub use event::Event;
 use leptos::prelude::*;
 
 use super::{
@@ -19,7 +22,11 @@ use crate::{
     },
     format::{count, metric},
     query::Query,
-    ui::{Callout, Card, Empty, PageHeader, ago, badge, fact, loaded, supervisor_link, team_link},
+    ui::{
+        Callout, Card, Empty, PageHeader, ago, badge,
+        editing::{Dialogs, chips, for_operators},
+        fact, loaded, supervisor_link, team_link,
+    },
 };
 
 #[component]
@@ -28,7 +35,7 @@ pub fn Agent() -> impl IntoView {
 }
 
 fn page(name: String) -> impl IntoView {
-    let name = StoredValue::new(name);
+    let (name, dialogs) = (StoredValue::new(name), Dialogs::default());
     let query = Query::new(move || OneAgent::build(ByName { name: name.get_value() })).polled();
     // Readings change at every poll. What must hold still watches only its own part.
     let id = Memo::new(move |_| query.data.read().as_ref().map(|data| data.agent.id.clone()));
@@ -56,7 +63,9 @@ fn page(name: String) -> impl IntoView {
     view! {
         <PageHeader title=name.get_value() parent=("/", "Overview") beside=move || move || status.get().as_ref().map(badge) about>
             <Ask target=name.get_value() name=name.get_value() offered=Signal::derive(move || status.get().map(offered).unwrap_or_default()) />
+            <Show when=move || id.read().is_some()>{for_operators("Edit", dialogs.opens(edit::change))}</Show>
         </PageHeader>
+        {dialogs.show(move || Some(query.data.get()?.agent))}
         {loaded(query, |OneAgent { agent, events, .. }| (summary(agent), charts::charts(&events.nodes)))}
         {move || id.get().map(lists)}
     }
@@ -74,9 +83,6 @@ fn offered(status: AgentStatus) -> Vec<(InterventionType, Option<&'static str>)>
 }
 
 fn summary(agent: fleet::Agent) -> impl IntoView {
-    let chips = |items: Vec<String>| {
-        items.into_iter().map(|item| view! { <span class="chip">{item}</span> }).collect_view()
-    };
     let labels: Vec<String> = agent.labels.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let streak = agent.consecutive_anomalous_readings.0;
     let score = metric("anomaly_score", agent.row.anomaly_score)
@@ -88,7 +94,7 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
     view! {
         {idle_supervisor.map(|supervisor| view! {
             <Callout tone="warn">
-                {format!("The automation of its supervisor, {}, is off: policies assigned there do not act. This agent keeps running, and policies assigned further up still act.", supervisor.name)}
+                {format!("The automation of its supervisor, {}, is off: of the policies assigned there, only guards and those over runs act. This agent keeps running, and policies assigned further up still act.", supervisor.name)}
             </Callout>
         })}
         <dl class="card facts">

@@ -32,6 +32,7 @@ pub fn Timeline(agent_id: Id, query: Query<OneAgent>) -> impl IntoView {
         InterventionList::build(Listing {
             target_id: Some(agent_id.clone()),
             status: None,
+            oldest_first: None,
             first: 25,
             after: None,
         })

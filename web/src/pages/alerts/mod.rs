@@ -13,10 +13,15 @@ use crate::{
     format::{alert_path, count},
     query::{Query, act},
     store::Store,
-    ui::{Button, Card, Empty, Look, PageHeader, Pager, Tabs, ago, badge, loaded, url_parameter},
+    ui::{
+        Button, Card, Empty, Look, PageHeader, Pager, Tabs, ago, badge, export_link, loaded, oldest_first,
+        url_parameter,
+    },
 };
 
 const FILTERS: &[(&str, &str)] = &[("", "Open"), ("escalated", "Escalated"), ("resolved", "Resolved")];
+
+const ORDERS: &[(&str, &str)] = &[("", "Newest"), ("time", "Oldest")];
 
 fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> GroupListing {
     GroupListing {
@@ -25,6 +30,7 @@ fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> G
         agent_id,
         resolved: Some(false),
         escalated: None,
+        oldest_first: None,
         first,
         after: None,
     }
@@ -32,17 +38,23 @@ fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> G
 
 #[component]
 pub fn Alerts() -> impl IntoView {
-    let (show, after) = (url_parameter("show"), url_parameter("after"));
-    let query = Query::new(move || {
+    let (show, after, oldest_first) = (url_parameter("show"), url_parameter("after"), oldest_first());
+    let wanted = move || {
         let is = |filter| show.get().as_deref() == Some(filter);
         let (resolved, escalated) = (Some(is("resolved")), is("escalated").then_some(true));
-        GroupList::build(GroupListing {
+        GroupListing {
             resolved,
             escalated,
+            oldest_first: oldest_first.get(),
             after: after.get(),
             ..listing(Within::default(), 25)
-        })
-    });
+        }
+    };
+    let query = Query::new(move || GroupList::build(wanted()));
+    let export = move || {
+        let GroupListing { resolved, escalated, oldest_first, .. } = wanted();
+        serde_json::json!({"resolved": resolved, "escalated": escalated, "oldest_first": oldest_first})
+    };
     let list = loaded(query, move |GroupList { alert_groups }| {
         if alert_groups.nodes.is_empty() && show.get().is_some() {
             return view! { <Empty title="None of this kind">"Choose Open to see what is going on."</Empty> }
@@ -53,6 +65,8 @@ pub fn Alerts() -> impl IntoView {
     view! {
         <PageHeader title="Alerts" about="Grouped by cause, and by agent or team. What nobody acknowledges goes up a level.">
             <Tabs parameter="show" choices=FILTERS />
+            <Tabs parameter="sort" choices=ORDERS />
+            {export_link("alerts", export)}
         </PageHeader>
         <div class="columns">
             <div class="card">{list}</div>

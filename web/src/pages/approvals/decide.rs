@@ -14,6 +14,15 @@ use crate::{
     ui::{Button, Look},
 };
 
+/// They are sent with a yes though they are unedited, so that it is never for ones that were not seen.
+pub fn arguments_shown(approval: &Approval) -> Option<Value> {
+    approval
+        .call
+        .clone()
+        .filter(|_| approval.kind == ApprovalKind::Call)
+        .and_then(|call| call.edited_args.or(call.args))
+}
+
 /// `edit` has the arguments as typed, while they are being edited.
 #[component]
 pub fn Decide(
@@ -23,19 +32,16 @@ pub fn Decide(
     current: Memo<Option<Approval>>,
     edit: RwSignal<Option<String>>,
     submission: Submission,
+    on_decided: Callback<()>,
 ) -> impl IntoView {
     let (store, id, comment) = (Store::get(), StoredValue::new(id), RwSignal::new(String::new()));
-    let call = move || {
-        current.get_untracked().and_then(|approval| approval.call).filter(|_| kind == ApprovalKind::Call)
-    };
     let reject = move || {
         let answer = Answer { id: id.get_value(), comment: comment.get_untracked() };
-        submission.send(store, api::run(store, Reject::build(answer)), drop);
+        submission.send(store, api::run(store, Reject::build(answer)), move |_| on_decided.run(()));
     };
     let approve = move || {
-        // Unedited, the arguments on screen are sent all the same: a yes is never for ones that were not seen.
         let args = match edit.get_untracked().map(|text| serde_json::from_str::<Value>(&text)) {
-            None => call().and_then(|call| call.edited_args.or(call.args)),
+            None => current.get_untracked().as_ref().and_then(arguments_shown),
             Some(Ok(Value::Null)) => {
                 return submission.error.set(Some(ApiError::new("write {} for no arguments")));
             }
@@ -47,7 +53,10 @@ pub fn Decide(
             }
         };
         let yes = Yes { id: id.get_value(), comment: comment.get_untracked(), args };
-        submission.send(store, api::run(store, Approve::build(yes)), move |_| edit.set(None));
+        submission.send(store, api::run(store, Approve::build(yes)), move |_| {
+            edit.set(None);
+            on_decided.run(());
+        });
     };
 
     let is_admins = matches!(kind, ApprovalKind::Intervention | ApprovalKind::Proposal);
@@ -73,11 +82,11 @@ pub fn Decide(
     });
     let may_not_reject = lacking.clone();
     view! {
-        <input bind:value=comment aria-label="Comment" placeholder=prompt disabled=!can_decide />
-        <Button unavailable=may_not_reject busy=submission.busy on_press=reject>{no}</Button>
+        <input data-key="c" bind:value=comment aria-label="Comment" placeholder=prompt disabled=!can_decide />
+        <Button unavailable=may_not_reject busy=submission.busy on_press=reject attr:data-key="r">{no}</Button>
         {move || {
             let label = if editing.get() { "Approve as edited" } else { yes };
-            view! { <Button look=Look::Primary unavailable=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve>{label}</Button> }
+            view! { <Button look=Look::Primary unavailable=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve attr:data-key="a">{label}</Button> }
         }}
     }
 }

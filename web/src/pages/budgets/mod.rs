@@ -1,5 +1,5 @@
 mod edit;
-mod prices;
+pub mod prices;
 
 use cynic::QueryBuilder;
 use edit::{Change, Create, Remove};
@@ -8,13 +8,15 @@ use leptos::prelude::*;
 use crate::{
     api::{
         budgets::{Budget, BudgetList, BudgetMeasure, BudgetState, BudgetTarget},
-        policies::Paging,
-        types::Role,
+        types::{Paging, Role},
     },
     format::{count, title, word},
     query::Query,
     store::Store,
-    ui::{Button, Empty, Look, PageHeader, Pager, Table, badge, loaded, time_left, url_parameter},
+    ui::{
+        Button, Empty, Look, PageHeader, Pager, Table, badge, editing::for_admins, loaded, time_left,
+        url_parameter,
+    },
 };
 
 #[derive(Clone)]
@@ -81,9 +83,7 @@ fn row(budget: Budget, task: RwSignal<Option<Task>>) -> AnyView {
     let unpriced = budget.unpriced.iter().map(|used| {
         view! { <small class="warn">{format!("Unpriced: {} tokens of {}", count(used.tokens.0), used.model)}</small> }
     });
-    let button = |label: &'static str, wanted: Task| {
-        view! { <Button look=Look::Quiet unavailable=Store::get().lacks(Role::Admin) on_press=move || task.set(Some(wanted.clone()))>{label}</Button> }
-    };
+    let button = |label, wanted: Task| for_admins(label, move || task.set(Some(wanted.clone())));
     view! {
         <tr>
             <td><span class="name">{budget.target_name.clone()}</span><small>{kind}</small></td>

@@ -6,11 +6,11 @@ use crate::{
     api::{
         self,
         budgets::{DeletePrice, NewPrice, Price, PriceList, SetPrice},
-        types::{ById, Role},
+        types::ById,
     },
     query::{Query, Submission, act},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Field, Look, NumberInput, Table, loaded},
+    ui::{Card, Dialog, Empty, Field, NumberInput, Table, editing::for_admins, loaded},
 };
 
 #[component]
@@ -26,9 +26,9 @@ pub fn Prices() -> impl IntoView {
                 <td class="number">{input_per_million}</td>
                 <td class="number">{output_per_million}</td>
                 <td class="number">
-                    <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || editing.set(Some(texts.clone()))>"Edit"</Button>
+                    {for_admins("Edit", move || editing.set(Some(texts.clone())))}
                     " "
-                    <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=remove>"Delete"</Button>
+                    {for_admins("Delete", remove)}
                 </td>
             </tr>
         }
@@ -39,7 +39,7 @@ pub fn Prices() -> impl IntoView {
         }
         view! { <Table headings=&["Model", "Input, per million tokens#", "Output, per million tokens#", "Actions#"]>{prices.nodes.into_iter().map(row).collect_view()}</Table> }.into_any()
     });
-    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || editing.set(Some(Default::default()))>"Add a price"</Button> };
+    let add = move || for_admins("Add a price", move || editing.set(Some(Default::default())));
     view! {
         <Card title="Prices" tools=add>{list}</Card>
         {move || editing.get().map(|texts| view! { <Edit texts close=Callback::new(move |()| editing.set(None)) /> })}

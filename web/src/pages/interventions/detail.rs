@@ -5,15 +5,19 @@ use super::{headline, requester};
 use crate::{
     api::{
         interventions::{
-            self, Abort, Command, InterventionMember, InterventionRow, OneIntervention, Revert, TargetType,
+            self, Abort, AlertName, Command, InterventionMember, InterventionRow, OneIntervention, Revert,
+            TargetType,
         },
         types::{ById, DateTime, Id, InterventionStatus, Role, Verification},
     },
-    format::{agent_path, approval_path, intervention_path, policy_path, task_path, team_path},
+    format::{
+        agent_path, alert_path, approval_path, event_path, intervention_path, policy_path, task_path,
+        team_path,
+    },
     pages::for_parameter,
     query::{Query, act},
     store::Store,
-    ui::{Button, Callout, Card, Look, PageHeader, Table, ago, badge, fact, loaded},
+    ui::{Button, Callout, Card, Look, PageHeader, Table, ago, badge, copyable, fact, loaded},
 };
 
 #[component]
@@ -26,7 +30,7 @@ pub fn Intervention() -> impl IntoView {
 }
 
 fn page(intervention: interventions::Intervention) -> impl IntoView {
-    let steps = steps(&intervention);
+    let (steps, causes) = (steps(&intervention), causes(&intervention));
     let interventions::Intervention {
         row,
         action_details,
@@ -75,8 +79,9 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
             {fact("Asked by", (requester(&row), policy_version.map(|version| format!(", version {version}"))))}
             {details.map(|details| fact("Details", view! { <code>{details}</code> }))}
             {rollback_plan.map(|plan| fact("Rollback plan", plan))}
-            {fact("Id", view! { <code>{row.id.0.clone()}</code> })}
+            {fact("Id", copyable(row.id.0.clone()))}
         </dl>
+        {causes}
         {(!members.is_empty()).then(|| view! {
             <Card title="Members">
                 <Table headings=&["Agent", "Status", "Note"]>{members.into_iter().map(member).collect_view()}</Table>
@@ -88,6 +93,33 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
             </Card>
         })}
     }
+}
+
+/// The ways to what set it off.
+fn causes(intervention: &interventions::Intervention) -> Option<AnyView> {
+    let link = |href: String, name: String, about: String, tag: Option<AnyView>| {
+        view! { <li><div><a class="name" href=href>{name}</a><small>{about}</small></div>{tag}</li> }
+    };
+    let alert = |AlertName { id, name, severity, correlation_summary }| {
+        link(alert_path(&id), format!("The alert {name}"), correlation_summary, Some(badge(&severity)))
+    };
+    let mut links: Vec<_> = intervention.alert_groups.iter().cloned().map(alert).collect();
+    if let Some((agent, number)) = intervention.event_agent.as_ref().zip(intervention.event_number) {
+        let path = event_path(&agent.name, number.0);
+        links.push(link(
+            path.clone(),
+            "The decision’s trace".to_owned(),
+            "Each condition, with the value that it saw.".to_owned(),
+            None,
+        ));
+        links.push(link(
+            path + "?view=before",
+            "The events behind it".to_owned(),
+            format!("What {} reported up to then.", agent.name),
+            None,
+        ));
+    }
+    (!links.is_empty()).then(|| view! { <Card title="Why"><ul class="rows">{links}</ul></Card> }.into_any())
 }
 
 fn target(row: &InterventionRow) -> AnyView {

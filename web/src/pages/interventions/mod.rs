@@ -13,7 +13,10 @@ use crate::{
     },
     format::{intervention_path, policy_path, verb, word},
     query::Query,
-    ui::{Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
+    ui::{
+        Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, export_link, loaded, oldest_first,
+        url_parameter,
+    },
 };
 
 const FILTERS: &[(&str, &str)] = &[
@@ -37,11 +40,12 @@ fn statuses(filter: &str) -> Option<Vec<InterventionStatus>> {
 
 #[component]
 pub fn Interventions() -> impl IntoView {
-    let (show, after) = (url_parameter("show"), url_parameter("after"));
+    let (show, after, oldest_first) = (url_parameter("show"), url_parameter("after"), oldest_first());
     let query = Query::new(move || {
         InterventionList::build(Listing {
             target_id: None,
             status: show.get().as_deref().and_then(statuses),
+            oldest_first: oldest_first.get(),
             first: 25,
             after: after.get(),
         })
@@ -51,11 +55,21 @@ pub fn Interventions() -> impl IntoView {
             return view! { <Empty title="None of this kind">"Choose All to see the others."</Empty> }
                 .into_any();
         }
-        view! { {table(interventions.nodes)} <Pager page=interventions.page_info /> }.into_any()
+        view! { {table(interventions.nodes, Some("-time"))} <Pager page=interventions.page_info /> }
+            .into_any()
     });
+    let export = move || {
+        let status = show
+            .get()
+            .as_deref()
+            .and_then(statuses)
+            .map(|wanted| Vec::from_iter(wanted.iter().map(word)).join(","));
+        serde_json::json!({"status": status, "oldest_first": oldest_first.get()})
+    };
     view! {
         <PageHeader title="Interventions" about="What has been done to agents, teams, tasks and policies, by a policy or by hand.">
             <Tabs parameter="show" choices=FILTERS />
+            {export_link("interventions", export)}
         </PageHeader>
         <div class="card">{list}</div>
     }
@@ -65,16 +79,22 @@ pub fn Interventions() -> impl IntoView {
 #[component]
 pub fn RecentInterventions(target: Option<Id>) -> impl IntoView {
     let query = Query::new(move || {
-        InterventionList::build(Listing { target_id: target.clone(), status: None, first: 5, after: None })
+        InterventionList::build(Listing {
+            target_id: target.clone(),
+            status: None,
+            oldest_first: None,
+            first: 5,
+            after: None,
+        })
     });
     view! {
         <Card title="Recent interventions" tools=|| view! { <a href="/interventions">"See all"</a> }>
-            {loaded(query, |list| table(list.interventions.nodes))}
+            {loaded(query, |list| table(list.interventions.nodes, None))}
         </Card>
     }
 }
 
-fn table(rows: Vec<InterventionRow>) -> AnyView {
+fn table(rows: Vec<InterventionRow>, sorted_by: Option<&'static str>) -> AnyView {
     if rows.is_empty() {
         return view! { <Empty title="No interventions yet">"A policy starts one, or you can from an agent’s, team’s or task’s page."</Empty> }.into_any();
     }
@@ -91,7 +111,7 @@ fn table(rows: Vec<InterventionRow>) -> AnyView {
             </tr>
         }
     };
-    view! { <Table headings=&["Action", "Status", "Asked by", "When#"]>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
+    view! { <Table headings=&["Action", "Status", "Asked by", "When#^time"] sorted_by>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
 }
 
 pub fn headline(row: &InterventionRow) -> String {

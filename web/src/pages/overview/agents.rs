@@ -1,33 +1,52 @@
 use cynic::QueryBuilder;
 use leptos::prelude::*;
-use leptos_router::{
-    NavigateOptions,
-    hooks::{use_location, use_navigate},
-};
+use serde_json::json;
 
 use crate::{
     api::{
         fleet::{AgentList, AgentRow, AgentSearch},
         types::Within,
     },
-    format::{agent_path, metric, metric_of},
+    format::{agent_path, from_word, metric, metric_of},
     query::Query,
-    ui::{Card, Empty, Pager, Table, ago, badge, loaded, url_parameter},
+    ui::{
+        Card, Empty, FilterBox, FilterSelect, Pager, Table, ago, badge, export_link, loaded, url_parameter,
+    },
 };
+
+const HEADINGS: &[&str] = &[
+    "Agent^name",
+    "Status^status",
+    "Memory#^memory",
+    "CPU#^cpu",
+    "Anomaly#^anomaly",
+    "Last seen#^last_seen",
+];
+const STATUSES: &str = "running idle degraded failed paused quarantined terminated spawning";
 
 #[component]
 pub fn Agents(within: Within) -> impl IntoView {
-    let (search, after) = (url_parameter("search"), url_parameter("after"));
-    let agents = Query::new(move || {
-        let Within { supervisor_id, team_id, .. } = within.clone();
-        AgentList::build(AgentSearch { search: search.get(), supervisor_id, team_id, after: after.get() })
-    })
-    .polled();
-    let list =
-        loaded(agents, move |AgentList { agents }| match (agents.nodes.is_empty(), search.get_untracked()) {
-            (true, Some(_)) => {
-                view! { <Empty title="No agent matches">"Try a shorter part of its name."</Empty> }.into_any()
-            }
+    let ([search, status, sort, after], within) =
+        (["search", "status", "sort", "after"].map(url_parameter), StoredValue::new(within));
+    let wanted = move || {
+        let (Within { supervisor_id, team_id, .. }, sort) = (within.get_value(), sort.get());
+        let descending = sort.as_ref().is_some_and(|sort| sort.starts_with('-'));
+        let sort = from_word(sort.map(|sort| sort.replace('-', "")));
+        AgentSearch {
+            search: search.get(),
+            supervisor_id,
+            team_id,
+            status: from_word(status.get()),
+            sort,
+            descending,
+            after: after.get(),
+        }
+    };
+    let list = loaded(
+        Query::new(move || AgentList::build(wanted())).polled(),
+        move |AgentList { agents }| {
+            match (agents.nodes.is_empty(), search.get().or(status.get())) {
+            (true, Some(_)) => view! { <Empty title="No agent matches">"Try a shorter part of its name, or any status."</Empty> }.into_any(),
             (true, None) => view! {
                 <Empty title="No agent has reported yet">
                     <a href="/connect">"Connect an agent"</a> ": it takes a setting, or a few lines."
@@ -35,39 +54,27 @@ pub fn Agents(within: Within) -> impl IntoView {
             }
             .into_any(),
             (false, _) => view! {
-                <Table headings=&["Agent", "Status", "Memory#", "CPU#", "Anomaly#", "Last seen#"]>
-                    {agents.nodes.into_iter().map(row).collect_view()}
-                </Table>
+                <Table headings=HEADINGS sorted_by=Some("name")>{agents.nodes.into_iter().map(row).collect_view()}</Table>
                 <Pager page=agents.page_info />
             }
             .into_any(),
-        });
-    view! { <Card title="Agents" tools=SearchBox attr:id="agents">{list}</Card> }
-}
-
-#[component]
-fn SearchBox() -> impl IntoView {
-    let (navigate, path) = (use_navigate(), use_location().pathname);
-    let search = move |text: String| {
-        let query = if text.is_empty() {
-            String::new()
-        } else {
-            format!("?search={}", js_sys::encode_uri_component(&text))
-        };
-        navigate(
-            &(path.get_untracked() + &query),
-            NavigateOptions { replace: true, scroll: false, ..Default::default() },
-        );
+        }
+        },
+    );
+    let export = move || {
+        let AgentSearch { search, supervisor_id, team_id, status, sort, descending, .. } = wanted();
+        json!({"search": search, "supervisor_id": supervisor_id, "team_id": team_id, "status": status, "sort": sort, "descending": descending})
     };
-    view! {
-        <input
-            type="search"
-            placeholder="Find an agent"
-            aria-label="Find an agent"
-            value=url_parameter("search").get_untracked()
-            on:input:target=move |input| search(input.target().value())
-        />
-    }
+    let tools = move || {
+        view! {
+            <div class="actions">
+                <FilterBox parameter="search" label="Find an agent" />
+                <FilterSelect parameter="status" label="Status" any="Any status" words=STATUSES />
+                {export_link("agents", export)}
+            </div>
+        }
+    };
+    view! { <Card title="Agents" tools attr:id="agents">{list}</Card> }
 }
 
 fn row(agent: AgentRow) -> impl IntoView {

@@ -1,40 +1,61 @@
 mod agents;
+pub mod spending;
 mod supervisors;
 
-use leptos::prelude::*;
-
 pub use agents::Agents;
+use cynic::QueryBuilder;
+use leptos::prelude::*;
 
 use super::{alerts::OpenAlerts, interventions::RecentInterventions};
 use crate::{
     api::{
         fleet::{Health, HealthMetrics},
+        overview::{MostUrgent, Request, Spent},
         types::Within,
     },
-    format::count,
+    format::{approval_path, count},
     query::Query,
-    ui::{PageHeader, loaded},
+    ui::{Card, PageHeader, loaded, time_left},
 };
 
 #[component]
 pub fn Overview() -> impl IntoView {
+    let spent = spending::under(None);
     view! {
         <PageHeader title="Overview" />
-        {loaded(expect_context::<Query<Health>>(), |data| tiles(data.health))}
+        {loaded(expect_context::<Query<Health>>(), move |data| tiles(data.health, Some(spent)))}
         <div class="columns">
             <div class="stack">
-                <Agents within=Within::default() />
+                <NeedsYou />
                 <RecentInterventions target=None />
+                <Agents within=Within::default() />
             </div>
             <div class="stack">
                 <OpenAlerts within=Within::default() />
+                <spending::SpendingCard spent />
                 <supervisors::SupervisorTree />
             </div>
         </div>
     }
 }
 
-pub fn tiles(health: HealthMetrics) -> impl IntoView {
+/// It shows nothing while nothing waits, which its tile says already.
+#[component]
+fn NeedsYou() -> impl IntoView {
+    let query = Query::new(|| MostUrgent::build(()));
+    let row = |Request { id, summary, reason, expires_at }| {
+        view! { <li><div><a class="name" href=approval_path(&id)>{summary}</a><small class="clamped">{reason}</small></div><small class="warn">{time_left(&expires_at)}</small></li> }
+    };
+    move || {
+        let waiting =
+            query.data.get().map(|data| data.approvals.nodes).filter(|waiting| !waiting.is_empty())?;
+        Some(
+            view! { <Card title="Needs you" tools=|| view! { <a href="/approvals">"See all"</a> }><ul class="rows">{waiting.into_iter().map(row).collect_view()}</ul></Card> },
+        )
+    }
+}
+
+pub fn tiles(health: HealthMetrics, spent: Option<Query<Spent>>) -> impl IntoView {
     let number = |value: i32| count(value.unsigned_abs().into());
     let tile = |label, value: i32, tone, href, note: String| {
         view! {
@@ -57,6 +78,7 @@ pub fn tiles(health: HealthMetrics) -> impl IntoView {
             {tile("Open alerts", health.open_alerts, "bad", "/alerts", either(health.open_alerts, "Not yet resolved", "All quiet"))}
             {tile("Agents running", health.running_agents, "", "#agents", format!("of {}{troubled}", number(health.agents)))}
             {tile("Interventions", health.interventions_in_flight, "info", "/interventions?show=open", either(health.interventions_in_flight, "Under way", "None under way"))}
+            {spent.map(spending::tile)}
         </div>
     }
 }

@@ -20,7 +20,7 @@ pub fn SupervisorTree() -> impl IntoView {
         };
         view! {
             <ul class="rows tree">{supervisors.nodes.into_iter().map(|supervisor| row(supervisor, top)).collect_view()}</ul>
-            {supervisors.page_info.has_next_page.then(|| view! { <p class="footnote">"Only the first 500 are shown."</p> })}
+            {supervisors.page_info.has_next_page.then(|| view! { <p class="footnote">"The rest are in the tree."</p> })}
         }
         .into_any()
     });
@@ -55,7 +55,7 @@ fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
             <div>
                 <div class="title"><a class="name" href=href>{name}</a>{badge(&status)}</div>
                 <small>{agents}</small>
-                {matches!(status, SupervisorStatus::Paused | SupervisorStatus::Terminated).then(|| view! { <small class="warn">"Its automation is off: policies assigned to it do not act. Its agents keep running."</small> })}
+                {matches!(status, SupervisorStatus::Paused | SupervisorStatus::Terminated).then(|| view! { <small class="warn">"Its automation is off: of its policies, only guards and those over runs act. Its agents keep running."</small> })}
             </div>
             <Button look=Look::Quiet unavailable=unavailable.or(store.lacks(Role::Operator)) on_press=toggle>
                 {if active { "Pause" } else { "Resume" }}

@@ -16,8 +16,8 @@ pub use new::NewPolicy;
 
 use crate::{
     api::{
-        policies::{self, AssignmentConnection, Paging, PolicyList},
-        types::Role,
+        policies::{self, AssignmentConnection, PolicyList},
+        types::{Paging, Role},
     },
     format::{policy_path, title, word},
     query::Query,

@@ -70,7 +70,7 @@ fn list(items: &[WorkItem], rulings: Rulings) -> AnyView {
     }
     let row = |item: &WorkItem| {
         let said = lines(item.error.clone().into_iter().chain(last_word(&item.planning)));
-        view! { <li>{heading(item, (blockers(item), said))} <span class="stage">{badge(&item.stage)}</span> {rulings.buttons(item)}</li> }
+        view! { <li>{heading(item, (blockers(item), said))} <span>{badge(&item.stage)}</span> {rulings.buttons(item)}</li> }
     };
     view! { <ul class="rows works">{items.iter().map(row).collect::<Vec<_>>()}</ul> }.into_any()
 }

@@ -2,8 +2,7 @@
 
 mod agents;
 mod detail;
-mod editing;
-mod models;
+pub mod models;
 mod start;
 mod supervisors;
 mod tools;
@@ -23,7 +22,7 @@ use crate::{
     query::Query,
     store::Store,
     ui::{
-        Button, Callout, Card, Empty, Look, PageHeader, Pager, Table, Tabs, ago, badge, loaded,
+        Button, Callout, Card, Empty, Look, PageHeader, Pager, Table, Tabs, ago, badge, loaded, oldest_first,
         supervisor_link, url_parameter,
     },
 };
@@ -64,14 +63,14 @@ pub fn Runs() -> impl IntoView {
 
 #[component]
 fn List() -> impl IntoView {
-    let (show, after) = (url_parameter("show"), url_parameter("after"));
+    let (show, after, oldest_first) = (url_parameter("show"), url_parameter("after"), oldest_first());
     let query = Query::new(move || {
         let status = match show.get().as_deref() {
             Some("open") => Some(vec![RunStatus::Running, RunStatus::Waiting]),
             Some("stopped") => Some(vec![RunStatus::Blocked, RunStatus::Failed]),
             _ => None,
         };
-        RunList::build(RunListing { status, after: after.get() })
+        RunList::build(RunListing { status, oldest_first: oldest_first.get(), after: after.get() })
     });
     let row = |run: RunRow| {
         view! {
@@ -94,7 +93,7 @@ fn List() -> impl IntoView {
             return view! { <Empty title="No such runs">"Start one here, with " <code>"watchbill run"</code> ", or through the API."</Empty> }.into_any();
         }
         view! {
-            <Table headings=&["Request", "Status", "Supervisor", "Steps#", "Tokens#", "Cost#", "Started#"]>{runs.nodes.into_iter().map(row).collect_view()}</Table>
+            <Table headings=&["Request", "Status", "Supervisor", "Steps#", "Tokens#", "Cost#", "Started#^time"] sorted_by=Some("-time")>{runs.nodes.into_iter().map(row).collect_view()}</Table>
             <Pager page=runs.page_info />
         }
         .into_any()

@@ -1,8 +1,8 @@
 use cynic::MutationBuilder;
-use leptos::{prelude::*, task::spawn_local};
+use leptos::prelude::*;
 use serde_json::json;
 
-use super::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
 use crate::{
     api::{
         self,
@@ -11,7 +11,7 @@ use crate::{
         },
         types::{ById, Id},
     },
-    query::{Query, Submission},
+    query::{Query, Submission, act_then},
     store::Store,
     ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, Table, badge, loaded},
 };
@@ -31,14 +31,10 @@ const SETTINGS: &[Setting] = &[
 
 fn check(store: Store, name: String) {
     store.tell(format!("Calling {name}…"), false);
-    spawn_local(async move {
-        match api::run(store, CheckModel::build(ByName { name: name.clone() }))
-            .await
-            .map(|answer| answer.check_model.message)
-        {
-            Ok(None) => store.tell(format!("{name} answers, calls a tool and uses its result."), false),
-            Ok(Some(fault)) => store.tell(format!("{name} failed the check: {fault}."), true),
-            Err(error) => store.tell(error.to_string(), true),
+    act_then(store, CheckModel::build(ByName { name: name.clone() }), move |answer| {
+        match answer.check_model.message {
+            None => store.tell(format!("{name} answers, calls a tool and uses its result."), false),
+            Some(fault) => store.tell(format!("{name} failed the check: {fault}."), true),
         }
     });
 }

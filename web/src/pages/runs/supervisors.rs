@@ -2,7 +2,7 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
 
-use super::editing::{Editing, Editor, chips, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, chips, confirm_removal, for_admins, row_actions};
 use crate::{
     api::{
         self,
@@ -66,7 +66,7 @@ pub fn Supervisors() -> impl IntoView {
             Editing::New => edit(None, close),
             Editing::Change(known) => edit(Some(known), close),
             Editing::Remove((desk, _)) => confirm_removal(
-                format!("Have {} take no more runs?", desk.name),
+                format!("Stop {} from taking runs?", desk.name),
                 "Its run settings are deleted. Runs under way go on.",
                 close,
                 move |store| {

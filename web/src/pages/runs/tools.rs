@@ -2,7 +2,7 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::json;
 
-use super::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
 use crate::{
     api::{
         self,

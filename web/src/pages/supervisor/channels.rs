@@ -1,5 +1,5 @@
 use cynic::{MutationBuilder, QueryBuilder};
-use leptos::{prelude::*, task::spawn_local};
+use leptos::prelude::*;
 
 use super::new_channel::{Add, label};
 use crate::{
@@ -12,14 +12,18 @@ use crate::{
         types::{ById, Id, Role},
     },
     format::{several, word},
-    query::{Query, Submission, act},
+    query::{Query, act, act_then},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Look, Table, ago, badge, loaded},
+    ui::{
+        Button, Card, Empty, Look, Table, ago, badge,
+        editing::{confirm_removal, for_admins},
+        loaded,
+    },
 };
 
 #[component]
 pub fn Channels(supervisor_id: Id) -> impl IntoView {
-    let (store, id) = (Store::get(), StoredValue::new(supervisor_id));
+    let id = StoredValue::new(supervisor_id);
     let (adding, deleting, logged) = (RwSignal::new(false), RwSignal::new(None), RwSignal::new(None));
     let list = loaded(
         Query::new(move || channels::Channels::build(ById { id: id.get_value() })),
@@ -36,12 +40,12 @@ pub fn Channels(supervisor_id: Id) -> impl IntoView {
             view! { <ul class="rows groups">{own.into_iter().map(|channel| row(channel, deleting, logged)).collect_view()}</ul> }.into_any()
         },
     );
-    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || adding.set(true)>"Add a channel"</Button> };
+    let add = move || for_admins("Add a channel", move || adding.set(true));
     view! {
         <Card title="Channels" tools=add>{list}</Card>
         {move || logged.get().map(|channel| view! { <Log channel /> })}
         {move || adding.get().then(|| view! { <Add supervisor_id=id.get_value() adding /> })}
-        {move || deleting.get().map(|channel| view! { <Delete channel deleting /> })}
+        {move || deleting.get().map(|channel| delete(channel, Callback::new(move |()| deleting.set(None))))}
     }
 }
 
@@ -54,13 +58,9 @@ fn row(
     let test = move || {
         let request = TestChannel::build(ById { id: kept.get_value().id });
         logged.set(Some(kept.get_value()));
-        spawn_local(async move {
-            match api::run(store, request).await.map(|answer| answer.test_channel.error) {
-                Ok(None) => store.tell("The test was delivered.".to_owned(), false),
-                Ok(Some(cause)) => store.tell(format!("The test failed: {cause}"), true),
-                Err(error) => store.tell(error.to_string(), true),
-            }
-            store.changed.notify();
+        act_then(store, request, move |answer| match answer.test_channel.error {
+            None => store.tell("The test was delivered.".to_owned(), false),
+            Some(cause) => store.tell(format!("The test failed: {cause}"), true),
         });
     };
     let state = if enabled { "off" } else { "on" };
@@ -89,7 +89,7 @@ fn row(
                 <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=test>"Test"</Button>
                 <Button look=Look::Quiet on_press=move || logged.set(Some(kept.get_value()))>"Log"</Button>
                 <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=switch>{format!("Switch {state}")}</Button>
-                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || deleting.set(Some(kept.get_value()))>"Delete"</Button>
+                {for_admins("Delete", move || deleting.set(Some(kept.get_value())))}
             </div>
         </li>
     }
@@ -117,19 +117,7 @@ fn Log(channel: Channel) -> impl IntoView {
     view! { <Card title="Delivery log" tools=move || view! { <span class="muted">{channel.name.clone()}</span> }>{list}</Card> }
 }
 
-#[component]
-fn Delete(channel: Channel, deleting: RwSignal<Option<Channel>>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
-    let send = move || {
-        submission.send(
-            store,
-            api::run(store, DeleteChannel::build(ById { id: channel.id.clone() })),
-            move |_| deleting.set(None),
-        )
-    };
-    view! {
-        <Dialog title=format!("Delete {}", channel.name) confirm="Delete".to_owned() look=Look::Danger submission on_submit=send on_close=move || deleting.set(None)>
-            <p class="muted">"What is waiting to be sent to it is dropped."</p>
-        </Dialog>
-    }
+fn delete(Channel { id, name, .. }: Channel, close: Callback<()>) -> AnyView {
+    let remove = move |store| api::run(store, DeleteChannel::build(ById { id: id.clone() }));
+    confirm_removal(format!("Delete {name}?"), "What is waiting to be sent to it is dropped.", close, remove)
 }

@@ -1,4 +1,5 @@
-mod channels;
+pub mod channels;
+pub mod edit;
 mod new_channel;
 
 use cynic::{MutationBuilder, QueryBuilder};
@@ -8,22 +9,26 @@ use super::{
     alerts::OpenAlerts,
     fleet::counts,
     for_parameter,
-    overview::{Agents, tiles},
+    overview::{
+        Agents,
+        spending::{self, SpendingCard},
+        tiles,
+    },
     tasks::OpenTasks,
 };
 use crate::{
     api::{
-        self,
         fleet::{PauseSupervisor, ResumeSupervisor},
-        supervisors::{self, Destination, Evaluate, Leaf, MoveSupervisor, Node, OneSupervisor},
+        supervisors::{self, Evaluate, Leaf, OneSupervisor},
         types::{ById, Id, Role, SupervisorStatus, Within},
     },
     format::{span, team_path},
-    query::{Query, Submission, act},
+    query::{Query, act},
     store::Store,
     ui::{
-        Button, Callout, Card, Dialog, Empty, Field, PageHeader, SupervisorSelect, ago, badge, chosen, fact,
-        loaded, supervisor_link,
+        Button, Callout, Card, Empty, Look, PageHeader, ago, badge, copyable,
+        editing::{Dialogs, for_operators},
+        fact, loaded, supervisor_link,
     },
 };
 
@@ -33,7 +38,8 @@ pub fn Supervisor() -> impl IntoView {
 }
 
 fn page(id: String) -> impl IntoView {
-    let (store, id, moving) = (Store::get(), StoredValue::new(Id(id)), RwSignal::new(None));
+    let (store, id, dialogs) =
+        (Store::get(), StoredValue::new(Id(id)), Dialogs::<supervisors::Supervisor>::default());
     let this = move || ById { id: id.get_value() };
     let query = Query::new(move || OneSupervisor::build(this())).polled();
     let supervisor = move || query.data.get().map(|data| data.supervisor);
@@ -55,15 +61,26 @@ fn page(id: String) -> impl IntoView {
         view! {
             <Button unavailable=unavailable.clone() on_press=move || act(store, Evaluate::build(this()), "Evaluated.".to_owned())>"Evaluate now"</Button>
             <Button unavailable on_press=toggle>{if is_active { "Pause" } else { "Resume" }}</Button>
-            <Button unavailable=store.lacks(Role::Operator) on_press=move || moving.set(untrack(supervisor).map(|each| each.node))>"Move"</Button>
+            {for_operators("Move", dialogs.opens(|known, on_close| view! { <edit::Move node=known.node on_close /> }.into_any()))}
+            {for_operators("Settings", dialogs.opens(edit::settings))}
+            <Button unavailable=store.lacks(Role::Admin) on_press=dialogs.opens(edit::masking)>"Masking"</Button>
+            {for_operators("Delete", dialogs.opens(edit::delete))}
         }
     };
     let within = move || Within { supervisor_id: Some(id.get_value()), ..Within::default() };
+    let new_team = move || {
+        let on_press = dialogs.opens(|known, close| super::team::edit::create(known.node.id, close));
+        view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press>"New team"</Button> }
+    };
     let lists = move || {
         view! {
             <div class="columns">
                 <div class="stack"><Agents within=within() /><channels::Channels supervisor_id=id.get_value() /><OpenTasks within=within() /></div>
-                <div class="stack"><OpenAlerts within=within() /><Card title="Teams">{loaded(query, |data| teams(data.teams.nodes))}</Card></div>
+                <div class="stack">
+                    <OpenAlerts within=within() />
+                    <Card title="Teams" tools=new_team>{loaded(query, |data| teams(data.teams.nodes))}</Card>
+                    <SpendingCard spent=spending::under(Some(id.get_value())) />
+                </div>
             </div>
         }
     };
@@ -78,7 +95,7 @@ fn page(id: String) -> impl IntoView {
         </PageHeader>
         {loaded(query, |data| summary(data.supervisor))}
         {move || exists.get().then(lists)}
-        {move || moving.get().map(|node| view! { <Move node on_close=move || moving.set(None) /> })}
+        {dialogs.show(supervisor)}
     }
 }
 
@@ -93,14 +110,14 @@ fn summary(supervisor: supervisors::Supervisor) -> impl IntoView {
         SupervisorStatus::Failed => {
             Some(format!("Its evaluation has stalled, and it will be restarted. {cover}"))
         }
-        SupervisorStatus::Terminated => {
-            Some(format!("It has been stopped for good, and its policies do not act. {cover}"))
-        }
+        SupervisorStatus::Terminated => Some(format!(
+            "It has been stopped for good, and only its guards and policies over runs act. {cover}"
+        )),
         _ => supervisor.last_error.map(|error| format!("Its last evaluation failed: {error}")),
     };
     view! {
         {state.map(|words| view! { <Callout tone="bad">{words}</Callout> })}
-        {tiles(supervisor.node.subtree_health)}
+        {tiles(supervisor.node.subtree_health, None)}
         <dl class="card facts">
             {supervisor.parent.map(|parent| fact("Parent", supervisor_link(parent)))}
             {fact("Last heartbeat", supervisor.last_heartbeat.as_ref().map_or_else(|| "not yet".into_any(), ago))}
@@ -110,13 +127,14 @@ fn summary(supervisor: supervisors::Supervisor) -> impl IntoView {
             {fact("Evaluates every", format!("{}s", config.policy_evaluation_interval_seconds))}
             {fact("Expects heartbeats every", format!("{}s", config.heartbeat_interval_seconds))}
             {fact("Escalates after", span(config.escalation_timeout_seconds.into()))}
+            {fact("Id", copyable(supervisor.node.id.0))}
         </dl>
     }
 }
 
 fn teams(teams: Vec<Leaf>) -> AnyView {
     if teams.is_empty() {
-        return view! { <Empty title="No teams">"Declare them in a fleet file, or through the API."</Empty> }
+        return view! { <Empty title="No teams">"A team’s agents share alerts, and can be paused or restarted together."</Empty> }
             .into_any();
     }
     let row = |team: Leaf| {
@@ -125,19 +143,4 @@ fn teams(teams: Vec<Leaf>) -> AnyView {
         }
     };
     view! { <ul class="rows">{teams.into_iter().map(row).collect_view()}</ul> }.into_any()
-}
-
-#[component]
-pub fn Move(node: Node, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
-    let (store, submission, parent) = (Store::get(), Submission::default(), RwSignal::new(String::new()));
-    let send = move || {
-        let request = MoveSupervisor::build(Destination { id: node.id.clone(), parent_id: chosen(parent) });
-        submission.send(store, api::run(store, request), move |_| on_close.run(()));
-    };
-    view! {
-        <Dialog title=format!("Move {}", node.name) confirm="Move".to_owned() submission on_submit=send on_close>
-            <p class="muted">"All that is below it moves too. The policies, budgets and halts above its old place stop applying, and those above its new one start."</p>
-            <Field label="New parent"><SupervisorSelect value=parent none="None: make it a root" /></Field>
-        </Dialog>
-    }
 }

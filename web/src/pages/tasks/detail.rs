@@ -70,7 +70,7 @@ fn particulars(task: tasks::Task) -> impl IntoView {
             {fact("Added", (ago(&row.created_at), format!(" by {}", task.created_by)))}
         </dl>
         {task.planning.as_ref().and_then(background).map(|background| view! { <Card title="Background"><div class="padded">{background}</div></Card> })}
-        {(!task.dependencies.is_empty()).then(|| view! { <Card title="Depends on">{table(task.dependencies)}</Card> })}
+        {(!task.dependencies.is_empty()).then(|| view! { <Card title="Depends on">{table(task.dependencies, None)}</Card> })}
         {has_payload.then(|| json("Payload", task.payload))}
         {task.result.map(|result| json("Result", result))}
     }

@@ -15,7 +15,7 @@ use crate::{
     store::Store,
     ui::{
         Button, Card, Dialog, Empty, Field, Look, NumberInput, PageHeader, Pager, SupervisorSelect, Table,
-        Tabs, TeamSelect, agent_link, ago, badge, chosen, loaded, time_left, url_parameter,
+        Tabs, TeamSelect, agent_link, ago, badge, chosen, loaded, oldest_first, time_left, url_parameter,
     },
 };
 
@@ -24,13 +24,22 @@ const FILTERS: &[(&str, &str)] =
     &[("", "Open"), ("completed", "Completed"), ("failed", "Failed or cancelled")];
 
 fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> TaskListing {
-    TaskListing { supervisor_id, team_id, agent_id, status: Some(OPEN.into()), first, after: None }
+    TaskListing {
+        supervisor_id,
+        team_id,
+        agent_id,
+        status: Some(OPEN.into()),
+        oldest_first: None,
+        first,
+        after: None,
+    }
 }
 
 #[component]
 pub fn Tasks() -> impl IntoView {
     let (store, adding, show, after) =
         (Store::get(), RwSignal::new(false), url_parameter("show"), url_parameter("after"));
+    let oldest_first = oldest_first();
     let query = Query::new(move || {
         let status = match show.get().as_deref() {
             Some("completed") => vec![TaskStatus::Completed],
@@ -39,6 +48,7 @@ pub fn Tasks() -> impl IntoView {
         };
         TaskList::build(TaskListing {
             status: Some(status),
+            oldest_first: oldest_first.get(),
             after: after.get(),
             ..listing(Within::default(), 25)
         })
@@ -48,7 +58,7 @@ pub fn Tasks() -> impl IntoView {
             <Tabs parameter="show" choices=FILTERS />
             <Button look=Look::Primary unavailable=store.lacks(Role::Operator) on_press=move || adding.set(true)>"New task"</Button>
         </PageHeader>
-        <div class="card">{loaded(query, |TaskList { tasks }| view! { {table(tasks.nodes)} <Pager page=tasks.page_info /> })}</div>
+        <div class="card">{loaded(query, |TaskList { tasks }| view! { {table(tasks.nodes, Some(""))} <Pager page=tasks.page_info /> })}</div>
         {move || adding.get().then(|| view! { <Add adding /> })}
     }
 }
@@ -60,12 +70,12 @@ pub fn OpenTasks(within: Within) -> impl IntoView {
     move || {
         let tasks = query.data.get().map(|data| data.tasks.nodes).filter(|tasks| !tasks.is_empty())?;
         Some(
-            view! { <Card title="Open tasks" tools=|| view! { <a href="/tasks">"See all"</a> }>{table(tasks)}</Card> },
+            view! { <Card title="Open tasks" tools=|| view! { <a href="/tasks">"See all"</a> }>{table(tasks, None)}</Card> },
         )
     }
 }
 
-fn table(tasks: Vec<TaskRow>) -> AnyView {
+fn table(tasks: Vec<TaskRow>, sorted_by: Option<&'static str>) -> AnyView {
     if tasks.is_empty() {
         return view! { <Empty title="No such tasks">"People and programs add them, and agents claim them through the API."</Empty> }.into_any();
     }
@@ -82,7 +92,7 @@ fn table(tasks: Vec<TaskRow>) -> AnyView {
             </tr>
         }
     };
-    view! { <Table headings=&["Task", "Status", "Agent", "Priority#", "Added#"]>{tasks.into_iter().map(row).collect_view()}</Table> }.into_any()
+    view! { <Table headings=&["Task", "Status", "Agent", "Priority#", "Added#^time"] sorted_by>{tasks.into_iter().map(row).collect_view()}</Table> }.into_any()
 }
 
 #[component]

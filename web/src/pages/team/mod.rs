@@ -1,3 +1,5 @@
+pub mod edit;
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
@@ -15,7 +17,11 @@ use crate::{
     },
     format::{several, title, word},
     query::Query,
-    ui::{Card, PageHeader, agent_link, ago, badge, fact, loaded, meter, supervisor_link},
+    ui::{
+        Card, PageHeader, agent_link, ago, badge,
+        editing::{Dialogs, for_operators},
+        fact, loaded, meter, supervisor_link,
+    },
 };
 
 #[component]
@@ -24,7 +30,7 @@ pub fn Team() -> impl IntoView {
 }
 
 fn page(id: String) -> impl IntoView {
-    let id = StoredValue::new(Id(id));
+    let (id, dialogs) = (StoredValue::new(Id(id)), Dialogs::default());
     // Polled, because coherence changes without being announced.
     let query = Query::new(move || OneTeam::build(ById { id: id.get_value() })).polled();
     let team = move || query.data.get().map(|data| data.team);
@@ -54,7 +60,16 @@ fn page(id: String) -> impl IntoView {
             <Ask target=id.get_value().0 name offered=Signal::derive(offered) />
         </PageHeader>
         {loaded(query, |data| summary(data.team))}
+        <Show when=move || exists.get()>
+            <div class="actions">
+                {for_operators("Add a member", dialogs.opens(edit::add_member))}
+                {for_operators("Remove a member", dialogs.opens(edit::remove_member))}
+                {for_operators("Edit", dialogs.opens(edit::change))}
+                {for_operators("Delete", dialogs.opens(edit::delete))}
+            </div>
+        </Show>
         {move || exists.get().then(lists)}
+        {dialogs.show(team)}
     }
 }
 

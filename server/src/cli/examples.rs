@@ -1,0 +1,54 @@
+//! The examples at the end of each `--help`.
+
+use clap::Command;
+
+const FIRST_STEPS: &[&str] = &["demo", "serve", "wrap --name worker -- python3 agent.py", "approvals"];
+const EXAMPLES: &[&str] = &[
+    "serve --listen 0.0.0.0:7420 --config /etc/watchbill/watchbill.toml",
+    "serve --database postgres://watchbill@db.internal/watchbill",
+    "demo",
+    "wrap --name billing-1 -- python3 agent.py",
+    "policy check policies/*.yaml",
+    "policy eval large-refund.yaml --context context.json --json",
+    "policy backtest large-refund.yaml --events events.jsonl",
+    "apply -f fleet.yaml --dry-run",
+    "export > fleet.yaml",
+    "run --supervisor support 'Where is order 1234?'",
+    "intake 'Export the ledger, then check its totals'",
+    "roadmap",
+    "cycle",
+    "approvals",
+    "approvals approve ID --args '{\"amount\": 450}'",
+    "approvals reject ID --reason 'Ask for a receipt.'",
+    "halt --all --tool refund --reason 'Prices are wrong.'",
+    "halt --lift ID",
+    "claude-code",
+    "audit verify",
+    "backup /backups/monday.db",
+    "migrate --database sqlite://watchbill.db --to postgres://watchbill@db.internal/watchbill",
+    "completions bash > ~/.local/share/bash-completion/completions/watchbill",
+    "completions zsh > ~/.zfunc/_watchbill",
+    "completions fish > ~/.config/fish/completions/watchbill.fish",
+    "config > watchbill.toml",
+    "schema > schema.graphql",
+];
+
+pub fn added_to(root: Command) -> Command {
+    with(root, FIRST_STEPS).mut_subcommands(|command| for_path(command, ""))
+}
+
+fn for_path(command: Command, above: &str) -> Command {
+    let path = format!("{above}{} ", command.get_name());
+    let own: Vec<_> =
+        EXAMPLES.iter().copied().filter(|example| format!("{example} ").starts_with(&path)).collect();
+    with(command, &own).mut_subcommands(|below| for_path(below, &path))
+}
+
+fn with(command: Command, examples: &[&str]) -> Command {
+    if examples.is_empty() {
+        return command;
+    }
+    let before = command.get_after_help().map(|text| format!("{text}\n\n")).unwrap_or_default();
+    let lines: String = examples.iter().map(|example| format!("\n  watchbill {example}")).collect();
+    command.after_help(format!("{before}Examples:{lines}"))
+}

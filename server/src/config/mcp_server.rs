@@ -1,0 +1,39 @@
+//! An `[mcp_servers.NAME]` of the config file.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Deserialize;
+use url::Url;
+
+use super::{duration, minute};
+
+/// An MCP server: a command that speaks it on stdio, or an address.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpServer {
+    /// The program and its arguments. No shell reads them.
+    #[serde(default)]
+    pub command: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Variables whose values are the secrets with these names.
+    #[serde(default)]
+    pub secret_env: BTreeMap<String, String>,
+    pub url: Option<Url>,
+    /// The name of the secret to send to `url` as a bearer token.
+    pub secret: Option<String>,
+    #[serde(default = "minute", deserialize_with = "duration")]
+    pub timeout: Duration,
+    /// Whether none of its tools changes anything.
+    #[serde(default)]
+    pub read_only: bool,
+    /// Keeps it from the gateway.
+    #[serde(default)]
+    pub hosted_only: bool,
+}
+
+impl McpServer {
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &String> {
+        self.secret.iter().chain(self.secret_env.values())
+    }
+}

@@ -1,0 +1,112 @@
+//! Lists as CSV, made a page at a time.
+
+use std::borrow::Cow;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    alerts::{self, AlertGroupFilter},
+    approvals::{self, ApprovalFilter},
+    audit::{self, AuditFilter},
+    auth::Caller,
+    error::{Error, Result},
+    fleet::agents::{self, AgentFilter},
+    interventions::{self, InterventionFilter},
+    paging::{Page, PageRequest},
+};
+
+/// Without it, Excel reads UTF-8 as the local code page.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Clone)]
+pub enum Export {
+    Agents(AgentFilter),
+    Alerts(AlertGroupFilter),
+    Approvals(ApprovalFilter),
+    Audit(AuditFilter),
+    Interventions(InterventionFilter),
+}
+
+impl Export {
+    fn columns(&self) -> std::str::SplitWhitespace<'static> {
+        let names = match self {
+            Self::Agents(_) => {
+                "name status last_seen_at event_count anomaly_score input_tokens output_tokens labels description supervisor_id team_id id"
+            }
+            Self::Alerts(_) => {
+                "first_alert_at last_alert_at name severity correlation_summary alert_count acknowledged_by resolved_by resolved_at supervisor_id id"
+            }
+            Self::Approvals(_) => {
+                "created_at kind summary reason requested_by status expired withdrawn decided_by decided_at comment supervisor_id id"
+            }
+            Self::Audit(_) => "seq at actor topic action subject_id supervisor_id payload hash",
+            Self::Interventions(_) => {
+                "created_at intervention_type target_name status reason requested_by approved_by completed_at error_message verification supervisor_id id"
+            }
+        };
+        names.split_whitespace()
+    }
+
+    async fn page(&self, caller: &Caller, after: Option<String>) -> Result<Page<Value>> {
+        fn plain(page: Page<impl Serialize>) -> Page<Value> {
+            page.map(|row| json!(row))
+        }
+        let page = PageRequest { first: i32::try_from(caller.config.limits.page_size.min(200)).ok(), after };
+        Ok(match self.clone() {
+            Self::Agents(filter) => plain(agents::list(caller, filter, page).await?),
+            Self::Alerts(filter) => plain(alerts::list(caller, filter, page).await?),
+            Self::Approvals(filter) => plain(approvals::list(caller, filter, page).await?),
+            Self::Audit(filter) => plain(audit::log(caller, filter, page).await?),
+            Self::Interventions(filter) => plain(interventions::list(caller, filter, page).await?),
+        })
+    }
+
+    /// The rows of one page, and the cursor of the next.
+    async fn chunk(&self, caller: &Caller, after: Option<String>) -> Result<(Vec<u8>, Option<String>)> {
+        let start = if after.is_none() { BYTE_ORDER_MARK.to_vec() } else { Vec::new() };
+        let mut csv = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::Always)
+            .terminator(csv::Terminator::CRLF)
+            .from_writer(start);
+        if after.is_none() {
+            csv.write_record(self.columns()).map_err(Error::internal)?;
+        }
+        let Page { mut rows, has_next, .. } = self.page(caller, after).await?;
+        for (_, row) in &rows {
+            csv.write_record(self.columns().map(|column| cell(&row[column]).into_owned()))
+                .map_err(Error::internal)?;
+        }
+        Ok((
+            csv.into_inner().map_err(Error::internal)?,
+            rows.pop().filter(|_| has_next).map(|(cursor, _)| cursor),
+        ))
+    }
+
+    /// A refusal comes before the stream does.
+    pub async fn csv(self, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
+        let (first, after) = self.chunk(&caller, None).await?;
+        let rest = stream::try_unfold((self, caller, after), async |(export, caller, after)| {
+            let Some(after) = after else { return Ok(None) };
+            let (chunk, after) = export.chunk(&caller.refresh().await?, Some(after)).await?;
+            Ok(Some((chunk, (export, caller, after))))
+        });
+        Ok(stream::iter([Ok(first)]).chain(rest.into_stream()))
+    }
+}
+
+/// Text that a spreadsheet would run as a formula, or turn into a number, gets an apostrophe first.
+fn cell(value: &Value) -> Cow<'_, str> {
+    let is_misread = |text: &str| {
+        text.starts_with(['\'', '\t', '\r', '\n'])
+            || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+            || text.trim().parse::<f64>().is_ok_and(|_| text.contains(|c: char| c.is_ascii_digit()))
+    };
+    match value {
+        Value::Null => "".into(),
+        Value::String(text) if is_misread(text) => format!("'{text}").into(),
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
+    }
+}

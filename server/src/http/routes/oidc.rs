@@ -1,0 +1,125 @@
+use std::{net::SocketAddr, time::Duration};
+
+use axum::{
+    Json,
+    extract::{ConnectInfo, State},
+    http::{HeaderMap, header},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
+};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use cookie::SameSite;
+use serde::Deserialize;
+use serde_json::json;
+use url::{Position, Url, form_urlencoded::Serializer};
+
+use crate::{
+    accounts::oidc::{self, Attempt, Refusal},
+    config::{Config, Oidc},
+    error::{Error, Result},
+    http::{
+        Services,
+        credentials::{cookie_named, is_https, session_cookie, set_cookie},
+        extract::Query,
+    },
+};
+
+const ATTEMPT_LIFETIME: Duration = Duration::from_secs(15 * 60);
+/// It must fit in a cookie.
+const MAX_NEXT_BYTES: usize = 2_000;
+
+#[derive(Deserialize)]
+pub struct Start {
+    next: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Callback {
+    state: Option<String>,
+    code: Option<String>,
+}
+
+fn settings(config: &Config) -> Result<&Oidc> {
+    config.oidc.as_ref().ok_or_else(|| Error::not_found("this server has no [oidc] in its config file"))
+}
+
+/// The prefix keeps a sibling subdomain from planting an attempt of its own.
+fn cookie_name(config: &Config) -> &'static str {
+    if is_https(config) { "__Host-watchbill_oidc" } else { "watchbill_oidc" }
+}
+
+/// `Lax`, since the way back starts on the provider's site.
+fn attempt_cookie(config: &Config, value: String, lifetime: Duration) -> String {
+    set_cookie(config, cookie_name(config), value, lifetime, SameSite::Lax)
+}
+
+/// Only a path of our own.
+fn own_path(config: &Config, next: Option<&str>) -> String {
+    let own = || {
+        let site: Url = config.site().parse().ok()?;
+        let url = site.join(next?).ok().filter(|url| url.origin() == site.origin())?;
+        Some(url[Position::BeforePath..].to_owned())
+            .filter(|path| !path.starts_with("//") && path.len() <= MAX_NEXT_BYTES)
+    };
+    own().unwrap_or_else(|| "/".to_owned())
+}
+
+fn back_to_sign_in(Refusal(code): Refusal, next: &str) -> Response {
+    let query =
+        Serializer::new(String::new()).append_pair("refused", code).append_pair("next", next).finish();
+    Redirect::to(&format!("/sign-in?{query}")).into_response()
+}
+
+pub async fn describe(State(services): State<Services>) -> impl IntoResponse {
+    Json(json!({"label": services.app.config.oidc.as_ref().map(|oidc| &oidc.label)}))
+}
+
+pub async fn start(
+    State(services): State<Services>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Query(Start { next }): Query<Start>,
+) -> Result<Response> {
+    let config = &services.app.config;
+    let (settings, next) = (settings(config)?, own_path(config, next.as_deref()));
+    services.throttle.admit_address(peer.ip())?;
+    Ok(match oidc::begin(&services.app, settings).await {
+        Ok((url, attempt)) => {
+            let kept = attempt_cookie(
+                config,
+                URL_SAFE_NO_PAD.encode(json!([attempt, next]).to_string()),
+                ATTEMPT_LIFETIME,
+            );
+            ([(header::SET_COOKIE, kept)], Redirect::to(url.as_str())).into_response()
+        }
+        Err(refusal) => back_to_sign_in(refusal, &next),
+    })
+}
+
+pub async fn callback(
+    State(services): State<Services>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    Query(Callback { state, code }): Query<Callback>,
+) -> Result<Response> {
+    let config = &services.app.config;
+    let settings = settings(config)?;
+    services.throttle.admit_address(peer.ip())?;
+    let kept = cookie_named(&headers, cookie_name(config))
+        .and_then(|cookie| URL_SAFE_NO_PAD.decode(cookie.value()).ok());
+    let kept = kept.and_then(|json| serde_json::from_slice::<(Attempt, String)>(&json).ok());
+    let Some((attempt, next)) = kept.filter(|(attempt, _)| state.as_ref() == Some(&attempt.state)) else {
+        return Ok(back_to_sign_in(Refusal::STALE, "/"));
+    };
+    let next = own_path(config, Some(&next));
+    let Some(code) = code else { return Ok(back_to_sign_in(Refusal::DECLINED, &next)) };
+    Ok(match oidc::finish(&services.app, settings, attempt, code).await {
+        Ok(signed_in) => {
+            let cookies = [
+                session_cookie(config, signed_in.secret, signed_in.lifetime),
+                attempt_cookie(config, String::new(), Duration::ZERO),
+            ];
+            (AppendHeaders(cookies.map(|cookie| (header::SET_COOKIE, cookie))), Redirect::to(&next))
+                .into_response()
+        }
+        Err(refusal) => back_to_sign_in(refusal, &next),
+    })
+}

@@ -1,0 +1,103 @@
+//! The audit log, and what is erased or pruned.
+
+use super::{
+    schema,
+    types::{DateTime, Id, Long, PageInfo},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum Topic {
+    Agent,
+    AlertGroup,
+    Approval,
+    Assignment,
+    Budget,
+    Channel,
+    Cycle,
+    Data,
+    Halt,
+    Intervention,
+    Model,
+    Policy,
+    Price,
+    Proposal,
+    Roadmap,
+    Run,
+    Silence,
+    Supervisor,
+    Task,
+    Team,
+    Token,
+    Tool,
+    User,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct AuditEntry {
+    pub cursor: String,
+    pub at: DateTime,
+    pub topic: Topic,
+    pub action: String,
+    pub subject_id: Id,
+    pub actor: String,
+    pub payload: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct AuditEntryConnection {
+    pub nodes: Vec<AuditEntry>,
+    pub page_info: PageInfo,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct AuditListing {
+    pub search: Option<String>,
+    pub topic: Option<Topic>,
+    pub from: Option<DateTime>,
+    pub to: Option<DateTime>,
+    pub oldest_first: Option<bool>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "AuditListing")]
+pub struct AuditLog {
+    #[arguments(filter: { search: $search, topic: $topic, from: $from, to: $to, oldestFirst: $oldest_first }, first: 50, after: $after)]
+    pub audit_log: AuditEntryConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Erasure {
+    pub events: Long,
+    pub runs: Long,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Conversation {
+    pub conversation: String,
+    pub agent: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Conversation")]
+pub struct Erase {
+    #[arguments(conversation: $conversation, agent: $agent)]
+    pub erase_conversation: Erasure,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct PrunedHistory {
+    pub audit_entries: Long,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Before {
+    pub before: DateTime,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Before")]
+pub struct Prune {
+    #[arguments(before: $before)]
+    pub prune_history: PrunedHistory,
+}

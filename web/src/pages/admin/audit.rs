@@ -1,0 +1,85 @@
+use cynic::QueryBuilder;
+use leptos::prelude::*;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{
+        audit::{AuditEntry, AuditListing, AuditLog, Topic},
+        types::DateTime,
+    },
+    format::{from_word, title, word},
+    query::Query,
+    ui::{
+        Button, Card, Empty, FilterBox, FilterSelect, Look, Pager, Table, ago, copyable, export_link,
+        iso_time, loaded, oldest_first, url_parameter,
+    },
+};
+
+const TOPICS: &str = "agent alert_group approval assignment budget channel cycle data halt intervention model policy price proposal \
+                      roadmap run silence supervisor task team token tool user";
+
+#[component]
+pub fn Log() -> impl IntoView {
+    let ([search, topic, from, to, after], oldest_first) =
+        (["search", "topic", "from", "to", "after"].map(url_parameter), oldest_first());
+    let time = |local: Memo<Option<String>>| local.get().map(|local| DateTime(iso_time(&local)));
+    let listing = move || AuditListing {
+        search: search.get(),
+        topic: from_word::<Topic>(topic.get()),
+        from: time(from),
+        to: time(to),
+        oldest_first: oldest_first.get(),
+        after: after.get(),
+    };
+    // It holds still while it is read, and a search is too slow to repeat at every change.
+    let query = Query::fixed(move || AuditLog::build(listing()));
+    let list = loaded(query, |AuditLog { audit_log }| {
+        if audit_log.nodes.is_empty() {
+            return view! { <Empty title="No entry matches">"Try a shorter text, or a longer time."</Empty> }
+                .into_any();
+        }
+        view! {
+            <Table headings=&["Change", "By", "Entry#", "When#^time"] sorted_by=Some("-time")>{audit_log.nodes.into_iter().map(row).collect_view()}</Table>
+            <Pager page=audit_log.page_info />
+        }
+        .into_any()
+    });
+    let export = move || {
+        let AuditListing { search, topic, from, to, oldest_first, .. } = listing();
+        json!({"search": search, "topic": topic, "from": from, "to": to, "oldest_first": oldest_first})
+    };
+    let tools = move || view! { <div class="actions"><Button look=Look::Quiet on_press=move || query.retry()>"Refresh"</Button>{export_link("audit", export)}</div> };
+    view! {
+        <Card title="Audit log" tools>
+            <div class="filters">
+                <FilterBox parameter="search" label="Find a name, an id or a word" />
+                <FilterSelect parameter="topic" label="Topic" any="Any topic" words=TOPICS />
+                <span>"From " <FilterBox parameter="from" label="From" kind="datetime-local" /></span>
+                <span>"to " <FilterBox parameter="to" label="To" kind="datetime-local" /></span>
+            </div>
+            {list}
+        </Card>
+    }
+}
+
+fn row(entry: AuditEntry) -> impl IntoView {
+    let record: Option<Value> = entry.payload.and_then(|payload| serde_json::from_str(&payload).ok());
+    let keys = ["name", "username", "summary", "title", "target_name", "conversation"];
+    let name = record.as_ref().and_then(|record| {
+        keys.iter().find_map(|key| Some(record[key].as_str()?.chars().take(120).collect::<String>()))
+    });
+    view! {
+        <tr>
+            <td>
+                <details class="entry">
+                    <summary><span class="name">{format!("{} {}", title(&word(&entry.topic)), entry.action.replace('_', " "))}</span> " " <span class="muted">{name}</span></summary>
+                    {copyable(entry.subject_id.0)}
+                    <pre class="code" tabindex="0">{record.map_or_else(|| "Its content has been erased.".to_owned(), |record| format!("{record:#}"))}</pre>
+                </details>
+            </td>
+            <td>{entry.actor}</td>
+            <td class="number muted">{entry.cursor}</td>
+            <td class="number muted">{ago(&entry.at)}</td>
+        </tr>
+    }
+}

@@ -1,0 +1,93 @@
+use cynic::{MutationBuilder, QueryBuilder};
+use leptos::prelude::*;
+use serde_json::Value;
+
+use super::{Fresh, scopes, shown_once};
+use crate::{
+    api::{
+        self,
+        access::{self, CreateToken, CreateTokenInput, NewToken, RevokeToken, Token},
+        types::{ById, Paging},
+    },
+    format::{title, word},
+    query::Query,
+    store::Store,
+    ui::{
+        Card,
+        Control::*,
+        Empty, Pager, Setting, Table, ago, badge,
+        editing::{confirm_removal, for_admins, form_dialog},
+        loaded, time_left, url_parameter,
+    },
+};
+
+#[rustfmt::skip]
+const SETTINGS: &[Setting] = &[
+    Setting("name", "Name", Line, "What the audit log calls it."),
+    Setting("role", "Role", Choice(&["AGENT", "VIEWER", "OPERATOR", "ADMIN"]), ""),
+    Setting("agent", "Agent", Line, "For the role Agent: the one that it acts for."),
+    Setting("fleet", "A whole fleet", Flag, "For the role Agent: it acts for every agent that it registers."),
+    Setting("supervisorId", "Limited to", Supervisor("Everything that you can reach"), ""),
+    Setting("canApprove", "May decide approvals", Flag, "Never give such a token to an agent or a model."),
+    Setting("expiresAt", "Expires", Time, "Blank is never."),
+];
+
+#[component]
+pub fn Tokens() -> impl IntoView {
+    let (after, scope, fresh): (_, _, Fresh) = (url_parameter("after"), scopes(), RwSignal::new(None));
+    let (is_adding, revoking, now) = (RwSignal::new(false), RwSignal::new(None::<Token>), Store::get().now);
+    let row = move |token: Token| {
+        let kept = token.clone();
+        let is_expired = token.expires_at.as_ref().is_some_and(|end| end.millis() <= now.get_untracked());
+        let ending = token.revoked_at.as_ref().map(|_| "revoked").or(is_expired.then_some("expired"));
+        let powers =
+            token.agent.map(|agent| format!("For {agent}")).or(token.fleet.then(|| "For a fleet".to_owned()));
+        view! {
+            <tr>
+                <td><span class="name">{token.name}</span> " " {ending.as_ref().map(badge)}</td>
+                <td>{title(&word(&token.role))}<small>{powers.or(token.can_approve.then(|| "May approve".to_owned()))}</small></td>
+                <td>{scope(token.supervisor_id)}</td>
+                <td class="number muted">{ago(&token.created_at)}<small>{token.created_by}</small></td>
+                <td class="number muted">{ending.is_none().then(|| token.expires_at.as_ref().map_or_else(|| "never".into_any(), time_left))}</td>
+                <td class="number">{ending.is_none().then(|| for_admins("Revoke", move || revoking.set(Some(kept.clone()))))}</td>
+            </tr>
+        }
+    };
+    let list = loaded(
+        Query::new(move || access::Tokens::build(Paging { after: after.get() })),
+        move |access::Tokens { tokens }| {
+            if tokens.nodes.is_empty() {
+                return view! { <Empty title="No tokens yet">"Agents and programs need one. " <a href="/connect">"Connect an agent"</a> " makes one too."</Empty> }.into_any();
+            }
+            view! {
+            <Table headings=&["Token", "Role", "Reaches", "Made#", "Expires#", "Actions#"]>{tokens.nodes.into_iter().map(row).collect_view()}</Table>
+            <Pager page=tokens.page_info />
+        }
+        .into_any()
+        },
+    );
+    let (stop_adding, stop_revoking) =
+        (Callback::new(move |()| is_adding.set(false)), Callback::new(move |()| revoking.set(None)));
+    let add = move || {
+        let save = |store, mut input: Value| {
+            input["agent"] = input["agent"].as_str().filter(|agent| !agent.is_empty()).into();
+            api::run(store, CreateToken::build(NewToken { input: CreateTokenInput(input) }))
+        };
+        let show = move |made: CreateToken| {
+            fresh.set(Some(("Here is the token.".to_owned(), made.create_token.token)))
+        };
+        form_dialog(("Make a token".to_owned(), "Make"), (SETTINGS, Value::Null), stop_adding, save, show)
+    };
+    let revoke = move |Token { id, name, .. }| {
+        let consequence = "Whatever uses it is refused from its next request. This cannot be undone.";
+        confirm_removal(format!("Revoke {name}?"), consequence, stop_revoking, move |store| {
+            api::run(store, RevokeToken::build(ById { id: id.clone() }))
+        })
+    };
+    view! {
+        {shown_once(fresh)}
+        <Card title="Tokens" tools=move || for_admins("New token", move || is_adding.set(true))>{list}</Card>
+        {move || is_adding.get().then(add)}
+        {move || revoking.get().map(revoke)}
+    }
+}

@@ -1,0 +1,67 @@
+use cynic::MutationBuilder;
+use gloo_net::http::Method;
+use leptos::{prelude::*, task::spawn_local};
+use serde_json::Value;
+
+use crate::{
+    api::{
+        self,
+        access::{ChangePassword, Me, Passwords},
+    },
+    format::{title, word},
+    store::{Connection, Session, Store},
+    ui::{Button, Control::Password, Look, Setting, editing::form_dialog},
+};
+
+const PASSWORDS: &[Setting] = &[
+    Setting("current", "Current password", Password, ""),
+    Setting("new", "New password", Password, "12 characters or more. Your other sessions end."),
+];
+
+#[component]
+pub fn Account(me: Me) -> impl IntoView {
+    let store = Store::get();
+    let sign_out = move || {
+        spawn_local(async move {
+            match api::rest(Method::DELETE, "/api/v1/session", Default::default()).await {
+                Ok(()) => store.session.set(Session::SignedOut),
+                Err(error) => store.tell(error.to_string(), true),
+            }
+        });
+    };
+    let connection = move || match store.connection.get() {
+        Connection::Connecting => ("connection", "Connecting"),
+        Connection::Live => ("connection good", "Live"),
+        Connection::Lost => ("connection bad", "Reconnecting"),
+    };
+    let is_changing = RwSignal::new(false);
+    let change = move || {
+        let save = |store, typed: Value| {
+            let [current, new] =
+                ["current", "new"].map(|key| typed[key].as_str().unwrap_or_default().to_owned());
+            api::run(store, ChangePassword::build(Passwords { current, new }))
+        };
+        let (close, done) = (Callback::new(move |()| is_changing.set(false)), move |_| {
+            store.tell("Your password is changed.".to_owned(), false)
+        });
+        form_dialog(
+            ("Change your password".to_owned(), "Change"),
+            (PASSWORDS, Value::Null),
+            close,
+            save,
+            done,
+        )
+    };
+    view! {
+        {move || is_changing.get().then(|| untrack(change))}
+        <footer>
+            <span class=move || connection().0>{move || connection().1}</span>
+            <div class="account">
+                <button class="who" type="button" title="Change your password" on:click=move |_| is_changing.set(true)>
+                    <strong>{me.name}</strong><small>{title(&word(&me.role))}</small>
+                </button>
+                <Button look=Look::Quiet on_press=sign_out>"Sign out"</Button>
+            </div>
+        </footer>
+    }
+}
