@@ -41,6 +41,8 @@ async fn the_whole_flow_works_by_keyboard_alone() {
     browser.keys("approv\n").await;
     browser.sees("Most urgent first").await;
     browser.sees("pay_3").await;
+    // With the clock stopped, a second `a` is always a double tap.
+    browser.script("const now = Date.now(); Date.now = () => now").await;
 
     for (keys, then) in [
         ("j", "pay_0"),
@@ -49,11 +51,13 @@ async fn the_whole_flow_works_by_keyboard_alone() {
         ("a", "pay_1"),
         ("aj", "pay_2"),
         ("r", "pay_3"),
-        ("k", "pay_1"),
     ] {
         browser.keys(keys).await;
         browser.is_on(then).await;
     }
+    browser.sees("Rejected by operator").await;
+    browser.keys("k").await;
+    browser.is_on("pay_1").await;
     browser.keys("c").await;
     browser.keys("\t\t").await;
     browser.is_on("Approve").await;

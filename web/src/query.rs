@@ -27,11 +27,46 @@ pub fn spawn_while_mounted(task: impl Future<Output = ()> + 'static) {
     on_cleanup(move || handle.abort());
 }
 
+/// A request whose success gives what to do about it. With its type erased, the code that awaits it is in the download only once.
+type Request = LocalBoxFuture<'static, Result<Box<dyn FnOnce()>, ApiError>>;
+
+fn request<T: 'static>(
+    answer: impl Future<Output = Result<T, ApiError>> + 'static,
+    then: impl FnOnce(T) + 'static,
+) -> Request {
+    answer
+        .map(|answer| answer.map(|answer| Box::new(move || then(answer)) as Box<dyn FnOnce()>))
+        .boxed_local()
+}
+
+fn keep_fetching(fetch: Box<dyn Fn(Store) -> Request>, error: RwSignal<Option<ApiError>>, again: Trigger) {
+    // Only the newest request waits, so answers cannot arrive out of order or pile up.
+    let (store, waiting, busy) = (Store::get(), StoredValue::new_local(None), StoredValue::new(false));
+    Effect::new(move || {
+        again.track();
+        waiting.set_value(Some(fetch(store)));
+        if busy.get_value() {
+            return;
+        }
+        busy.set_value(true);
+        // The page may be gone by the time an answer comes, hence every `try_`.
+        spawn_local(async move {
+            while let Some(request) = waiting.try_update_value(Option::take).flatten() {
+                let (began, outcome) = (js_sys::Date::now(), request.await);
+                let took = Duration::from_millis((js_sys::Date::now() - began) as u64);
+                error.try_set(outcome.map(|keep| keep()).err());
+                sleep(took.clamp(BREATHER, POLL)).await;
+            }
+            busy.try_set_value(false);
+        });
+    });
+}
+
 pub struct Query<T: Send + Sync + 'static> {
     /// The last answer. It stays while the next is fetched, and if that fails.
     pub data: Memo<Option<T>>,
     pub error: RwSignal<Option<ApiError>>,
-    again: Trigger,
+    pub again: Trigger,
 }
 
 impl<T: Send + Sync> Clone for Query<T> {
@@ -65,31 +100,11 @@ impl<T: Clone + PartialEq + Send + Sync> Query<T> {
 
     /// As [`Self::fixed`], for what takes more than one request.
     pub fn of(fetch: impl Fn(Store) -> LocalBoxFuture<'static, Result<T, ApiError>> + 'static) -> Self {
-        let store = Store::get();
         let (answer, error, again) = (RwSignal::new(None), RwSignal::new(None), Trigger::new());
-        // Only the newest request waits, so answers cannot arrive out of order or pile up.
-        let (waiting, busy) = (StoredValue::new_local(None), StoredValue::new(false));
-        Effect::new(move || {
-            again.track();
-            waiting.set_value(Some(fetch(store)));
-            if busy.get_value() {
-                return;
-            }
-            busy.set_value(true);
-            // The page may be gone by the time an answer comes, hence every `try_`.
-            spawn_local(async move {
-                while let Some(request) = waiting.try_update_value(Option::take).flatten() {
-                    let (began, outcome) = (js_sys::Date::now(), request.await);
-                    let took = Duration::from_millis((js_sys::Date::now() - began) as u64);
-                    error.try_set(outcome.as_ref().err().cloned());
-                    if let Ok(data) = outcome {
-                        answer.try_set(Some(data));
-                    }
-                    sleep(took.clamp(BREATHER, POLL)).await;
-                }
-                busy.try_set_value(false);
-            });
-        });
+        let keep = move |data| {
+            answer.try_set(Some(data));
+        };
+        keep_fetching(Box::new(move |store| request(fetch(store), keep)), error, again);
         Self { data: Memo::new(move |_| answer.get()), error, again }
     }
 
@@ -127,9 +142,13 @@ impl Submission {
     pub fn send<T: 'static>(
         self,
         store: Store,
-        request: impl Future<Output = Result<T, ApiError>> + 'static,
+        answer: impl Future<Output = Result<T, ApiError>> + 'static,
         then: impl FnOnce(T) + 'static,
     ) {
+        self.see_through(store, request(answer, then));
+    }
+
+    fn see_through(self, store: Store, request: Request) {
         if self.busy.get_untracked() {
             return;
         }
@@ -139,7 +158,7 @@ impl Submission {
             let outcome = request.await;
             let form_is_gone = self.busy.try_set(false).is_some();
             match outcome {
-                Ok(answer) if !form_is_gone => then(answer),
+                Ok(then) if !form_is_gone => then(),
                 Ok(_) => {}
                 Err(error) if form_is_gone => store.tell(error.to_string(), true),
                 Err(error) => self.error.set(Some(error)),
@@ -164,8 +183,11 @@ pub fn act_then<T: DeserializeOwned + 'static, V: Serialize + 'static>(
     operation: Operation<T, V>,
     then: impl FnOnce(T) + 'static,
 ) {
-    spawn_local(async move {
-        api::run(store, operation).await.map_or_else(|error| store.tell(error.to_string(), true), then);
-        store.changed.notify();
-    });
+    fn see_through(store: Store, request: Request) {
+        spawn_local(async move {
+            request.await.map_or_else(|error| store.tell(error.to_string(), true), |then| then());
+            store.changed.notify();
+        });
+    }
+    see_through(store, request(api::run(store, operation), then));
 }

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use cynic::Operation;
+use futures_util::FutureExt;
 use gloo_net::http::{Method, RequestBuilder, Response};
 use leptos::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -41,22 +42,17 @@ impl fmt::Display for ApiError {
     }
 }
 
-async fn send(method: Method, path: &str, body: &impl Serialize) -> Result<(Response, Value), ApiError> {
+async fn send(method: Method, path: &str, body: String) -> Result<(Response, Value), ApiError> {
     let unreachable = |_| ApiError::unreachable();
-    let response = RequestBuilder::new(path)
-        .method(method)
-        .json(body)
-        .map_err(unreachable)?
-        .send()
-        .await
-        .map_err(unreachable)?;
+    let request = RequestBuilder::new(path).method(method).header("content-type", "application/json");
+    let response = request.body(body).map_err(unreachable)?.send().await.map_err(unreachable)?;
     let answer = response.json().await.unwrap_or_default();
     Ok((response, answer))
 }
 
 /// Signing in and out set a cookie, so they are plain routes.
 pub async fn rest(method: Method, path: &str, body: Value) -> Result<(), ApiError> {
-    let (response, answer) = send(method, path, &body).await?;
+    let (response, answer) = send(method, path, body.to_string()).await?;
     if response.ok() { Ok(()) } else { Err(ApiError::from_answer(&answer)) }
 }
 
@@ -82,11 +78,19 @@ pub async fn every<Q: DeserializeOwned, T>(
     }
 }
 
-pub async fn run<T: DeserializeOwned, V: Serialize>(
+pub fn run<T: DeserializeOwned, V: Serialize>(
     store: Store,
     operation: Operation<T, V>,
-) -> Result<T, ApiError> {
-    let (response, answer) = send(Method::POST, "/graphql", &operation).await?;
+) -> impl Future<Output = Result<T, ApiError>> {
+    let read = |data: Result<Value, ApiError>| {
+        T::deserialize(&data?).map_err(|_| ApiError::new("the server has been updated; reload this page"))
+    };
+    // Boxed, or each operation would add a copy of it to the download.
+    exchange(store, serde_json::to_string(&operation).unwrap_or_default()).boxed_local().map(read)
+}
+
+async fn exchange(store: Store, operation: String) -> Result<Value, ApiError> {
+    let (response, mut answer) = send(Method::POST, "/graphql", operation).await?;
     if let Some(date) = response.headers().get("date") {
         let offset = js_sys::Date::parse(&date) - js_sys::Date::now();
         store.clock_offset.set_value(if offset.abs() > CLOCK_TOLERANCE_MS { offset } else { 0.0 });
@@ -97,6 +101,5 @@ pub async fn run<T: DeserializeOwned, V: Serialize>(
     if !response.ok() || answer.get("errors").is_some() {
         return Err(ApiError::from_answer(&answer["errors"][0]));
     }
-    T::deserialize(&answer["data"])
-        .map_err(|_| ApiError::new("the server has been updated; reload this page"))
+    Ok(answer.get_mut("data").map(Value::take).unwrap_or_default())
 }

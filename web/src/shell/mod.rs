@@ -66,7 +66,7 @@ fn Frame(me: Me) -> impl IntoView {
             <aside class="sidebar" class:open=is_menu_open>
                 <button class="button skip" type="button" on:click=move |_| enter_page()>"Skip to the page"</button>
                 <a class="brand" href="/"><Icon symbol=Symbol::Pulse />"Watchbill"</a>
-                <button class="finder" type="button" aria-label="Find anything" aria-keyshortcuts="Control+K Meta+K" on:click=move |_| is_searching.set(true)>
+                <button class="finder" type="button" aria-keyshortcuts="Control+K Meta+K" on:click=move |_| is_searching.set(true)>
                     <Icon symbol=Symbol::Search /><span>"Find anything"</span><kbd>"Ctrl K"</kbd>
                 </button>
                 <button class="button menu" type="button" aria-label="Menu" aria-expanded=move || is_menu_open.get().to_string() on:click=move |_| is_menu_open.update(|open| *open = !*open)>

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 
 use super::Button;
-use crate::query::Query;
+use crate::{api::ApiError, query::Query};
 
 /// Shows a query's data. `render` runs again each time the data changes, so keep typed-in state outside it.
 pub fn loaded<T, V>(query: Query<T>, render: impl Fn(T) -> V + Send + 'static) -> AnyView
@@ -11,19 +11,28 @@ where
     T: Clone + PartialEq + Send + Sync,
     V: IntoView + 'static,
 {
-    let waiting = move || match query.error.get() {
+    let show = move || query.data.get().map(|data| render(data).into_any());
+    shown_or_waiting(Box::new(show), query.error, query.again)
+}
+
+fn shown_or_waiting(
+    show: Box<dyn Fn() -> Option<AnyView> + Send>,
+    error: RwSignal<Option<ApiError>>,
+    again: Trigger,
+) -> AnyView {
+    let waiting = move || match error.get() {
         None => view! { <div class="loading" role="status" aria-label="Loading"><i></i><i></i><i></i></div> }
             .into_any(),
         Some(error) => view! {
             <div class="state failed" role="alert">
                 <strong>"This could not be loaded"</strong>
                 <p>{error.to_string()}</p>
-                <Button on_press=move || query.retry()>"Try again"</Button>
+                <Button on_press=move || again.notify()>"Try again"</Button>
             </div>
         }
         .into_any(),
     };
-    (move || query.data.get().map_or_else(waiting, |data| render(data).into_any())).into_any()
+    (move || show().unwrap_or_else(waiting)).into_any()
 }
 
 /// Says what belongs here, and how it would come to be.

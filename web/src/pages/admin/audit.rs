@@ -72,7 +72,9 @@ fn row(entry: AuditEntry) -> impl IntoView {
         <tr>
             <td>
                 <details class="entry">
-                    <summary><span class="name">{format!("{} {}", title(&word(&entry.topic)), entry.action.replace('_', " "))}</span> " " <span class="muted">{name}</span></summary>
+                    <summary>
+                        <span><span class="name">{format!("{} {}", title(&word(&entry.topic)), entry.action.replace('_', " "))}</span> " " <span class="muted">{name}</span></span>
+                    </summary>
                     {copyable(entry.subject_id.0)}
                     <pre class="code" tabindex="0">{record.map_or_else(|| "Its content has been erased.".to_owned(), |record| format!("{record:#}"))}</pre>
                 </details>

@@ -7,7 +7,7 @@ use crate::{
     api::{
         self,
         access::{self, CreateToken, CreateTokenInput, NewToken, RevokeToken, Token},
-        types::{ById, Paging},
+        types::{ById, Paging, Role},
     },
     format::{title, word},
     query::Query,
@@ -46,7 +46,7 @@ pub fn Tokens() -> impl IntoView {
             <tr>
                 <td><span class="name">{token.name}</span> " " {ending.as_ref().map(badge)}</td>
                 <td>{title(&word(&token.role))}<small>{powers.or(token.can_approve.then(|| "May approve".to_owned()))}</small></td>
-                <td>{scope(token.supervisor_id)}</td>
+                <td>{(token.role != Role::Agent || token.supervisor_id.is_some()).then(|| scope(token.supervisor_id))}</td>
                 <td class="number muted">{ago(&token.created_at)}<small>{token.created_by}</small></td>
                 <td class="number muted">{ending.is_none().then(|| token.expires_at.as_ref().map_or_else(|| "never".into_any(), time_left))}</td>
                 <td class="number">{ending.is_none().then(|| for_admins("Revoke", move || revoking.set(Some(kept.clone()))))}</td>

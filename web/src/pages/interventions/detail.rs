@@ -98,7 +98,7 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
 /// The ways to what set it off.
 fn causes(intervention: &interventions::Intervention) -> Option<AnyView> {
     let link = |href: String, name: String, about: String, tag: Option<AnyView>| {
-        view! { <li><div><a class="name" href=href>{name}</a><small>{about}</small></div>{tag}</li> }
+        view! { <li><div><a href=href>{name}</a><small>{about}</small></div>{tag}</li> }
     };
     let alert = |AlertName { id, name, severity, correlation_summary }| {
         link(alert_path(&id), format!("The alert {name}"), correlation_summary, Some(badge(&severity)))
