@@ -93,8 +93,9 @@ pub async fn find_pairs<E: EntityTrait, R: FromQueryResult>(
         let mut values: Vec<Value> =
             some.into_iter().flat_map(|(left, right)| [left.into(), right.into()]).collect();
         values.resize(count * 2, Value::String(None));
+        // Without the test for NULL, SQLite passes a partial index over and reads all the rows of each `left`.
         let rows = format!(
-            r#"{} WHERE ("{}", "{}") IN (SELECT column1, column2 FROM ({}) AS wanted)"#,
+            r#"{0} WHERE "{2}" IS NOT NULL AND ("{1}", "{2}") IN (SELECT column1, column2 FROM ({3}) AS wanted)"#,
             sea_orm::QueryTrait::build(&select, backend).sql,
             left.as_str(),
             right.as_str(),

@@ -55,8 +55,10 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
     .await;
     assert_eq!(after[1..], before[1..]);
 
-    let refund =
-        eventually("a refund is held", async || user.pending_approvals().await.get(0).cloned()).await;
+    let refund = eventually("a refund is held", async || {
+        user.pending_approvals().await.as_array().unwrap().iter().find(|each| each["kind"] == "CALL").cloned()
+    })
+    .await;
     assert!(text(&refund["held_call"]["args"]["notify"]).starts_with("[masked:"));
 
     for (query, wanted) in [

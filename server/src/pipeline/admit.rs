@@ -92,7 +92,9 @@ fn permit<'a>(
     submission: &Submission,
     find: impl Fn(&str) -> Option<&'a agent::Model>,
 ) -> Result<()> {
-    if submission.caller.token.as_ref().is_some_and(|token| rules.is_revoked(token.id)) {
+    // The server hands in spans that it has acknowledged under a token, whatever has become of that since.
+    let is_presented = submission.caller.credential != auth::Credential::Internal;
+    if is_presented && submission.caller.token.as_ref().is_some_and(|token| rules.is_revoked(token.id)) {
         return Err(auth::revoked());
     }
     if submission.caller.scope.is_some_and(|scope| rules.find(scope).is_none()) {
