@@ -76,6 +76,7 @@ def pages_and_sweep(server: Server) -> str:
     root = server.graphql('{ supervisorNamed(name: "bench") { id } }')["supervisorNamed"]["id"]
     queries = {page: query.replace("AGENT", AGENT).replace("POLICY", policy) for page, query in PAGES.items()}
     took = {f"{page} page": median_ms(partial(server.graphql, query), 15) for page, query in queries.items()}
+    took["check"] = median_ms(partial(server.post, "/api/v1/check", workload.requests(1)[0]), 15)
     took["sweep"] = median_ms(partial(server.post, f"/api/v1/supervisors/{root}/evaluate"), 5)
     return ", ".join(f"{what} {ms:,.0f} ms" for what, ms in took.items())
 

@@ -60,10 +60,11 @@ CREATE TABLE snapshots (
     body TEXT NOT NULL
 );
 
--- Every index here is written for each event, so there are only two.
+-- Every index here is written for each event, so there are only two. Nor is `agent_id` checked
+-- for each: its agent is locked meanwhile, and none is ever deleted.
 CREATE TABLE events (
     seq {SERIAL},
-    agent_id {KEY} NOT NULL REFERENCES agents (id),
+    agent_id {KEY} NOT NULL,
     number BIGINT NOT NULL CHECK (number > 0),
     client_id {KEY},
     kind TEXT NOT NULL,

@@ -58,7 +58,7 @@ pub struct SupervisorFacts {
 
 impl Surroundings {
     /// For an agent that is known by nothing but its name, as in a file of events.
-    pub fn of_name(name: &str) -> Self {
+    pub(crate) fn of_name(name: &str) -> Self {
         let default = || "default".to_owned();
         Self {
             agent: AgentFacts {

@@ -50,7 +50,7 @@ pub use record::{AllowedCall, Facts, Occasion, Part, Record};
 pub use run::{Question, Ruling, fold, json_in};
 pub use situation::Situation;
 pub use source::{read_value, read_values};
-pub use state::{AgentState, Counters};
+pub use state::{AgentState, Counters, MAX_METRICS};
 pub use text::{check_name, clip};
 pub use truth::Truth;
 pub use vocabulary::{

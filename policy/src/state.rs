@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 use crate::{event::Event, vitals::ANOMALOUS};
 
 /// An agent that invents a metric name for each event must not grow its state for ever.
-const MAX_METRICS: usize = 64;
+pub const MAX_METRICS: usize = 64;
 
 /// What is known of an agent from its events alone: their fold, in the order they were received.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

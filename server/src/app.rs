@@ -9,7 +9,7 @@ use crate::{
     config::Config,
     db::{Db, Lock, Tx},
     error::Result,
-    feed::{Actor, Tail},
+    feed::{Actor, Rota, Tail},
     meters::Meters,
     outbound::Outbound,
 };
@@ -33,6 +33,7 @@ pub struct Shared {
     /// Makes the digests of calls and of masked values.
     pub digest_key: Arc<DigestKey>,
     pub tail: watch::Sender<Tail>,
+    pub rota: Rota,
     pub outbound: Outbound,
     pub meters: Arc<Meters>,
     /// Cancelled when the server starts to stop. Anything that waits must end on it.

@@ -40,7 +40,7 @@ pub async fn insert_all<A: ActiveModelTrait + Send>(
     }
     let table = A::Entity::default().table_name();
     let sheet = Sheet { table, columns: columns.iter().map(IdenStatic::as_str).collect(), cells };
-    let head = format!(r#"INSERT INTO {table} ("{}")"#, sheet.columns.join(r#"", ""#));
+    let head = format!(r#"INSERT{} INTO {table} ("{}")"#, unjournalled(db), sheet.columns.join(r#"", ""#));
     sheet.run(db, |rows| format!("{head} {rows}")).await
 }
 
@@ -72,8 +72,9 @@ pub async fn update_all<E: EntityTrait, const N: usize>(
     let counted = counter.map(|counter| format!(r#""{0}" = "{0}" + 1"#, counter.as_str()));
     let changes = pairs.chain(counted).collect::<Vec<_>>().join(", ");
     let sheet = Sheet { table, columns, cells: rows.into_iter().flatten().collect() };
+    let how = unjournalled(db);
     sheet
-        .run(db, |rows| format!("UPDATE {table} SET {changes} FROM ({rows}) AS new WHERE {table}.{key}"))
+        .run(db, |rows| format!("UPDATE{how} {table} SET {changes} FROM ({rows}) AS new WHERE {table}.{key}"))
         .await
 }
 
@@ -106,6 +107,12 @@ pub async fn find_pairs<E: EntityTrait, R: FromQueryResult>(
         );
     }
     Ok(found)
+}
+
+/// SQLite copies each page that a statement changes, to be able to undo that statement alone.
+/// Nothing needs this: as on PostgreSQL, a transaction in which one has failed is rolled back.
+fn unjournalled(db: &impl ConnectionTrait) -> &'static str {
+    if db.get_database_backend() == DbBackend::Sqlite { " OR FAIL" } else { "" }
 }
 
 fn values_clause(backend: DbBackend, rows: usize, width: usize) -> String {

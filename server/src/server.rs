@@ -6,8 +6,8 @@ use anyhow::Context;
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::{
-    sync::CancellationToken,
-    task::{AbortOnDropHandle, TaskTracker},
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
 };
 
 use crate::{
@@ -51,7 +51,7 @@ pub struct Server {
     monitor: Monitor,
     retention: Retention,
     tasks: TaskTracker,
-    _batcher: AbortOnDropHandle<()>,
+    _batcher: DropGuard,
 }
 
 fn workers(
@@ -129,6 +129,7 @@ impl Server {
             config,
             digest_key,
             tail: Default::default(),
+            rota: Default::default(),
             outbound: Default::default(),
             meters: Arc::default(),
             stopping: CancellationToken::new(),
@@ -172,7 +173,7 @@ impl Server {
 
         tasks.spawn(app.stopping.clone().run_until_cancelled_owned(app.db.clone().keep_up()));
         tasks.spawn(app.stopping.clone().run_until_cancelled_owned(audit::keep_tail(app.clone())));
-        let _batcher = AbortOnDropHandle::new(tokio::spawn(batcher.run()));
+        let _batcher = batcher.start();
         Ok(Self { workers, app, monitor, retention, tasks, _batcher })
     }
 

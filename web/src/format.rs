@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::types::{Escalation, Id, InterventionType};
+use crate::api::types::{Escalation, InterventionType};
 
 /// An enum as the API spells it.
 pub fn word(value: &impl Serialize) -> String {
@@ -112,59 +112,6 @@ pub fn metric(name: &str, value: f64) -> String {
 /// One of an agent's metrics, or a dash if it has not reported it.
 pub fn metric_of(metrics: &Value, name: &str) -> String {
     metrics[name].as_f64().map_or_else(|| "–".to_owned(), |value| metric(name, value))
-}
-
-pub fn agent_path(name: &str) -> String {
-    format!("/agents/{}", js_sys::encode_uri_component(name))
-}
-
-pub fn event_path(agent: &str, number: u64) -> String {
-    format!("{}/events/{number}", agent_path(agent))
-}
-
-pub fn intervention_path(id: &Id) -> String {
-    format!("/interventions/{}", id.0)
-}
-
-pub fn alert_path(id: &Id) -> String {
-    format!("/alerts/{}", id.0)
-}
-
-pub fn approval_path(id: &Id) -> String {
-    format!("/approvals/{}", id.0)
-}
-
-pub fn supervisor_path(id: &Id) -> String {
-    format!("/supervisors/{}", id.0)
-}
-
-pub fn digest_path(supervisor_id: &Id) -> String {
-    format!("/digest/{}", supervisor_id.0)
-}
-
-pub fn roadmap_path(id: &Id) -> String {
-    format!("/roadmaps/{}", id.0)
-}
-
-pub fn run_path(id: &Id) -> String {
-    format!("/runs/{}", id.0)
-}
-
-pub fn task_path(id: &Id) -> String {
-    format!("/tasks/{}", id.0)
-}
-
-pub fn team_path(id: &Id) -> String {
-    format!("/teams/{}", id.0)
-}
-
-pub fn policy_path(id: &Id) -> String {
-    format!("/policies/{}", id.0)
-}
-
-/// The page that drafts a guard from one of an agent's calls.
-pub fn rule_path(agent: &str, number: u64) -> String {
-    format!("/policies/new?agent={}&event={number}", js_sys::encode_uri_component(agent))
 }
 
 /// An event in a line.

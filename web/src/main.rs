@@ -4,6 +4,7 @@ mod api;
 mod format;
 mod live;
 mod pages;
+mod paths;
 mod query;
 mod shell;
 mod store;

@@ -40,7 +40,7 @@ impl Policy {
     }
 
     /// As [`Self::judges`], but a guard also judges calls that were only reported.
-    pub fn judges_in_replay(&self, record: &Record) -> bool {
+    pub(crate) fn judges_in_replay(&self, record: &Record) -> bool {
         let reported_call = record.facts.part == Part::Report && record.event.kind == EventKind::ToolCall;
         self.judges(record) || (self.is_guard() && reported_call)
     }

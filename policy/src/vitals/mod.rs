@@ -62,7 +62,7 @@ impl Vitals {
     }
 
     /// Holds no silence up to now against it.
-    pub fn excuse(&mut self, now: DateTime<Utc>) {
+    fn excuse(&mut self, now: DateTime<Utc>) {
         (self.heard_at, self.findings.missed_heartbeats) = (Some(now), 0);
     }
 

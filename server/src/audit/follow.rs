@@ -83,7 +83,8 @@ pub async fn follow(
                     yield Arc::new(Placed { entry, lineage: Vec::new() });
                 }
             }
-            while tail.changed().await.is_ok() {
+            loop {
+                app.rota.wait(&tail).await;
                 let Some(unread) = take(&tail.borrow_and_update(), &sieve, &mut cursor) else { break };
                 for placed in unread {
                     yield placed;
@@ -128,12 +129,19 @@ fn not_in_feed() -> Error {
 
 /// Keeps the tail current while anyone subscribes.
 pub async fn keep_tail(app: App) -> Infallible {
+    tokio::select! {
+        never = read_tail(&app) => never,
+        never = app.rota.run(&app.tail) => never,
+    }
+}
+
+async fn read_tail(app: &App) -> Infallible {
     let mut wakes = app.db.wakers.feed.subscribe();
     loop {
         let next_poll = app.clock.now() + POLL;
         if app.tail.is_closed() {
             app.tail.send_if_modified(|tail| std::mem::take(tail).head.is_some());
-        } else if extend_tail(&app).await.is_ok_and(|is_behind| is_behind) {
+        } else if extend_tail(app).await.is_ok_and(|is_behind| is_behind) {
             // A failure is logged where it arises, and the poll tries again.
             continue;
         }
@@ -149,6 +157,7 @@ async fn extend_tail(app: &App) -> Result<bool> {
     let head = app.tail.borrow().head;
     let Some(head) = head else {
         app.tail.send_replace(Tail::from_cursor(feed::head(&app.db).await?));
+        app.rota.announce();
         return Ok(false);
     };
     let unread = feed_entry::Entity::find().filter(Column::Seq.gt(head)).order_by_asc(Column::Seq);
@@ -169,5 +178,6 @@ async fn extend_tail(app: &App) -> Result<bool> {
             });
         }
     });
+    app.rota.announce();
     Ok(is_full)
 }

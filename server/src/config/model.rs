@@ -40,5 +40,5 @@ fn usual_output() -> u32 {
 }
 
 fn usual_retries() -> u8 {
-    2
+    ModelSettings::default().retries
 }

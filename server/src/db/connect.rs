@@ -131,8 +131,9 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, Databas
     let writing = (options.clone().statement_cache_capacity(500))
         .pragma("cache_size", "-16000")
         .pragma("temp_store", "MEMORY")
-        .pragma("wal_autocheckpoint", "10000")
-        .pragma("journal_size_limit", "67108864")
+        // Every request waits while the writer starts the log afresh, so under full load that must be rare.
+        .pragma("wal_autocheckpoint", "40000")
+        .pragma("journal_size_limit", "200000000")
         // What is erased or pruned must not linger in the file.
         .pragma("secure_delete", "ON");
     let writer = pool(1).connect_with(writing).await?;

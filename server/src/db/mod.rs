@@ -7,6 +7,7 @@ mod hints;
 mod rows;
 pub mod transfer;
 mod tx;
+mod unbroken;
 mod upkeep;
 mod version;
 mod wakers;

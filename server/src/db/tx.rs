@@ -10,7 +10,7 @@ use sea_orm::{
 };
 use watchbill_entity::{Timestamp, revision};
 
-use super::{Db, Wake, Wakers, group::Turn, hints};
+use super::{Db, Wake, Wakers, group::Turn, hints, unbroken::unbroken};
 use crate::{
     clock::Clock,
     config::Config,
@@ -77,17 +77,17 @@ impl Tx {
         lock: Lock,
     ) -> Result<Self> {
         // A request cancelled halfway through BEGIN would hand the pool a connection that is still
-        // in a transaction. In a task of its own, BEGIN always ends in a value that rolls back.
+        // in a transaction. Unbroken, BEGIN always ends in a value that rolls back.
         let (line, writer) = (db.line.clone().filter(|_| lock == Lock::Grouped), db.writer.clone());
         let begin = async move {
             match line {
                 Some(line) => {
                     Turn::take(line, writer).await.map(|(turn, transaction)| (transaction, Some(turn)))
                 }
-                None => Ok((Arc::new(start(writer, lock).await?), None)),
+                None => Ok::<_, Error>((Arc::new(start(writer, lock).await?), None)),
             }
         };
-        let (transaction, turn) = tokio::spawn(begin).await.map_err(Error::internal)??;
+        let (transaction, turn) = unbroken(Box::pin(begin)).await?;
         if lock == Lock::Exclusive {
             let number = revision::Column::Number;
             revision::Entity::update_many()
@@ -138,15 +138,17 @@ impl Tx {
     pub async fn commit(self) -> Result<()> {
         let pending = std::mem::take(&mut *self.pending());
         let Self { transaction, turn, wakers, .. } = self;
-        // In its own task too: a commit that has landed must send its wake-ups.
-        let commit = match turn {
-            Some(turn) => {
-                drop(transaction);
-                tokio::spawn(async move { turn.commit(pending, &wakers).await })
+        // A commit that has landed must send its wake-ups.
+        let commit = async move {
+            match turn {
+                Some(turn) => {
+                    drop(transaction);
+                    turn.commit(pending, &wakers).await
+                }
+                None => pending.commit(transaction, &wakers).await,
             }
-            None => tokio::spawn(async move { pending.commit(transaction, &wakers).await }),
         };
-        commit.await.map_err(Error::internal)?
+        unbroken(Box::pin(commit)).await
     }
 
     fn pending(&self) -> MutexGuard<'_, Pending> {

@@ -6,7 +6,7 @@ use sea_orm::{ConnectionTrait, DbBackend, DbErr};
 
 use super::{Db, hints};
 
-const CHECKPOINT_EVERY: Duration = Duration::from_millis(250);
+const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
 
 impl Db {
     pub async fn keep_up(self) -> Infallible {

@@ -1,10 +1,12 @@
 //! The feed: who changed what, and when. Each entry's hash covers the one before it.
 
 mod change;
+mod rota;
 mod tail;
 pub mod verify;
 
 pub use change::{Actor, Audited, Change, With};
+pub use rota::Rota;
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QuerySelect,
 };

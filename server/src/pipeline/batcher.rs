@@ -1,6 +1,8 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
+use tokio::runtime::Handle;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     Outcome, Submission, admit, batch::Batch, copies::Copies, memory::Memories, queue::Queue,
@@ -42,7 +44,16 @@ impl Batcher {
         }
     }
 
-    pub async fn run(mut self) {
+    /// It runs until the guard is dropped. With a thread of its own, it does not queue behind
+    /// requests and subscribers each time that the database answers it.
+    pub fn start(self) -> DropGuard {
+        let (stop, runtime) = (CancellationToken::new(), Handle::current());
+        let work = stop.clone().run_until_cancelled_owned(self.run());
+        tokio::task::spawn_blocking(move || runtime.block_on(work));
+        stop.drop_guard()
+    }
+
+    async fn run(mut self) {
         loop {
             let batch = self.queue.take(BATCH_EVENTS).await;
             let (submissions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();

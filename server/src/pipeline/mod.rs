@@ -15,6 +15,7 @@ pub mod graphql;
 pub mod history;
 mod intake;
 mod judge;
+mod known;
 mod memory;
 mod presence;
 mod queue;
@@ -119,6 +120,7 @@ pub struct Pipeline {
     queue: Arc<queue::Queue>,
     rate: Arc<Limiter<Credential>>,
     rules: RuleCache,
+    known: Arc<known::Known>,
 }
 
 impl Pipeline {
@@ -128,7 +130,10 @@ impl Pipeline {
             (Arc::new(queue::Queue::new(app.config.limits.waiting_requests)), RuleCache::default());
         let quota = Quota::per_second(app.config.limits.events_per_second);
         let rate = Arc::new(Limiter::new("events and checks (limits.events_per_second)", quota, &app.clock));
-        (Self { queue: queue.clone(), rate, rules: rules.clone() }, Batcher::new(app, queue, rules))
+        (
+            Self { queue: queue.clone(), rate, rules: rules.clone(), known: Arc::default() },
+            Batcher::new(app, queue, rules),
+        )
     }
 
     pub fn rules(&self) -> &RuleCache {

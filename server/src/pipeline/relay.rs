@@ -100,7 +100,7 @@ impl Pipeline {
         }
         let named =
             checked.iter().filter(|(names_agent, _)| *names_agent).map(|(_, alert)| &*alert.event.agent);
-        let own = own_agents(caller, &Vec::from_iter(named.collect::<BTreeSet<_>>())).await?;
+        let own = self.known.own_agents(caller, &Vec::from_iter(named.collect::<BTreeSet<_>>())).await?;
         let own_home = own_supervisor(caller).await?;
         let has_ends = checked.iter().any(|(_, alert)| alert.is_end());
         let has_home =
@@ -144,14 +144,6 @@ impl Pipeline {
         let root = supervisors::default_root(&tx).await?;
         tx.commit().await.map(|()| root.id)
     }
-}
-
-/// Those that exist and that the caller speaks for. A monitor registers none, or it would take the name from the agent's own token.
-async fn own_agents(caller: &Caller, names: &[&str]) -> Result<BTreeSet<String>> {
-    let mut voices: BTreeMap<_, _> =
-        caller.bound_agent().map(|name| (name.to_owned(), Ok(()))).into_iter().collect();
-    voices.extend(agents::voices(caller, &caller.db, names).await?);
-    Ok(voices.into_iter().filter_map(|(name, voice)| voice.ok().map(|()| name)).collect())
 }
 
 async fn own_supervisor(caller: &Caller) -> Result<Option<Id>> {

@@ -12,7 +12,7 @@ use watchbill_entity::{
     heartbeat_hour::{self, Column, Spread},
     retention,
 };
-use watchbill_policy::Truth;
+use watchbill_policy::{MAX_METRICS, Truth};
 
 use super::{ROWS_AT_ONCE, step};
 use crate::{
@@ -25,9 +25,6 @@ use crate::{
     journal,
     paging::{Order, Page, PageRequest},
 };
-
-/// An agent that invents a metric name for each heartbeat must not swell its row.
-const MAX_METRICS: usize = 64;
 
 /// Latest first.
 pub(super) async fn list(

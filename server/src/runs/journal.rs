@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     app::App,
+    bulk,
     db::{self, Lock, Tx},
     error::{Error, Result},
     feed::Actor,
@@ -203,6 +204,7 @@ impl Journal {
         self.write_in(self.hold().await?, step).await
     }
 
+    /// Of the entry's run, it stores only what [`store_progress`] does.
     pub async fn write_in(&self, Entry { tx, mut run }: Entry, step: &mut Step) -> Flow<()> {
         step.finished_at = (!step.status.is_open()).then_some(tx.now);
         step.error = step.error.as_deref().map(validate::remark);
@@ -221,7 +223,7 @@ impl Journal {
         let notice = notices::of_step(step).filter(|_| run.finished_at.is_none());
         let is_error = notice.is_some() && step.finished_at.is_some();
         run.notice = notice.unwrap_or(run.notice);
-        db::update(&tx, &run).await?;
+        store_progress(&tx, &run).await?;
         tx.record("step", &News::of_step(&run, step, is_error));
         tx.commit().await?;
         let mut steps = self.steps();
@@ -229,4 +231,21 @@ impl Journal {
         steps.stored.insert(step.key.clone(), step.clone());
         Ok(())
     }
+}
+
+/// What a step can change of its run. Writing the whole row would write its indexes too.
+async fn store_progress(tx: &Tx, run: &run::Model) -> Result<()> {
+    use run::Column::{Cost, Id as RunId, InputTokens, Notice, OutputTokens, Sealed, Steps, WorkingMs};
+    let columns = [RunId, Steps, InputTokens, OutputTokens, Cost, WorkingMs, Notice, Sealed];
+    let row = [
+        run.id.into(),
+        run.steps.into(),
+        run.input_tokens.into(),
+        run.output_tokens.into(),
+        run.cost.into(),
+        run.working_ms.into(),
+        run.notice.clone().into(),
+        run.sealed.into(),
+    ];
+    Ok(bulk::update_all(tx, run::Entity, columns, None, vec![row]).await?)
 }

@@ -87,7 +87,6 @@ pub struct RunBacktest {
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Simulation {
-    pub result: Truth,
     pub actions: Vec<Value>,
     pub trace: Value,
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
+    fleet::ByNameFields,
     json_inputs,
     runs::RunPattern,
     schema,
@@ -262,11 +263,6 @@ pub struct SaveTool {
 pub struct DeleteTool {
     #[arguments(id: $id)]
     pub delete_tool: Id,
-}
-
-#[derive(cynic::QueryVariables)]
-pub struct ByName {
-    pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

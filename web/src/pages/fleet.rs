@@ -14,7 +14,8 @@ use crate::{
         supervisors::{AllLeaves, AllNodes, Leaf, Node},
         types::{Id, Role, SupervisorStatus},
     },
-    format::{several, supervisor_path, team_path},
+    format::several,
+    paths::{supervisor_path, team_path},
     query::Query,
     store::Store,
     ui::{

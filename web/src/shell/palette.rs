@@ -12,8 +12,9 @@ use crate::{
         search::{Search, SearchHit, SearchKind, Text},
         types::Role,
     },
-    format::{agent_path, policy_path, run_path, supervisor_path, team_path, title, word},
+    format::{title, word},
     pages::ADMIN_SECTIONS,
+    paths::{agent_path, policy_path, run_path, supervisor_path, team_path},
     query::Query,
     store::Store,
 };

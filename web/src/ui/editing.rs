@@ -57,6 +57,18 @@ pub fn for_operators(label: &'static str, on_press: impl Fn() + Send + Sync + 's
 
 /// A dialog made from a table of settings. `save` gets them all, the blank ones too, and `then` its answer.
 pub fn form_dialog<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static>(
+    words: (String, &str),
+    fields: (&'static [Setting], Value),
+    close: Callback<()>,
+    save: impl Fn(Store, Value) -> F + Send + Sync + 'static,
+    then: impl Fn(T) + Copy + Send + Sync + 'static,
+) -> AnyView {
+    form_dialog_as(Look::Primary, words, fields, close, save, then)
+}
+
+/// As [`form_dialog`], with the look of its confirming button.
+pub fn form_dialog_as<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static>(
+    look: Look,
     (title, confirm): (String, &str),
     (settings, initial): (&'static [Setting], Value),
     close: Callback<()>,
@@ -72,7 +84,7 @@ pub fn form_dialog<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static
         }),
         Err(error) => submission.error.set(Some(error)),
     };
-    view! { <Dialog title confirm=confirm.to_owned() submission on_submit=send on_close=close>{form.controls(|_| true)}</Dialog> }.into_any()
+    view! { <Dialog title confirm=confirm.to_owned() look submission on_submit=send on_close=close>{form.controls(|_| true)}</Dialog> }.into_any()
 }
 
 /// For when the page's own record has been deleted.

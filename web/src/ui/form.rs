@@ -41,3 +41,8 @@ pub fn NumberInput(
         <input type="number" min=min max=max step=step required value=value.get_untracked() on:input:target=move |input| value.set(input.target().value()) />
     }
 }
+
+/// What a [`NumberInput`] holds. The browser lets no form go while that is not a number.
+pub fn typed_number(value: RwSignal<String>) -> f64 {
+    value.get_untracked().parse().unwrap_or_default()
+}

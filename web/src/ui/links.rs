@@ -4,7 +4,7 @@ use leptos::prelude::*;
 
 use crate::{
     api::types::{AgentName, SupervisorName, TeamName},
-    format::{agent_path, supervisor_path, team_path},
+    paths::{agent_path, supervisor_path, team_path},
 };
 
 fn link(href: String, name: String) -> AnyView {

@@ -5,7 +5,8 @@ use leptos::prelude::*;
 use super::{Callout, badge, explanation, fact, histogram::histogram};
 use crate::{
     api::backtests::{BacktestDifferences, BacktestReport, BacktestSample},
-    format::{agent_path, count, gist, title},
+    format::{count, gist, title},
+    paths::agent_path,
 };
 
 const AGENTS_SHOWN: usize = 8;

@@ -4,6 +4,7 @@ use leptos::prelude::*;
 use crate::{api::types::DateTime, format::span, store::Store};
 
 const HOUR_MS: f64 = 3_600_000.0;
+pub const DAY_MS: f64 = 24.0 * HOUR_MS;
 
 /// A time on the axis of a chart that spans `span` milliseconds.
 pub fn axis_time(millis: f64, span: f64) -> String {

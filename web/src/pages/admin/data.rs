@@ -13,8 +13,8 @@ use crate::{
     ui::{
         Card,
         Control::*,
-        Setting,
-        editing::{Dialogs, Opener, for_admins, form_dialog},
+        Look, Setting,
+        editing::{Dialogs, Opener, for_admins, form_dialog_as},
     },
 };
 
@@ -45,7 +45,8 @@ fn erase(store: Store, close: Callback<()>) -> AnyView {
             false,
         );
     };
-    form_dialog(
+    form_dialog_as(
+        Look::Danger,
         ("Erase a conversation".to_owned(), "Erase for good"),
         (ERASURE, Value::Null),
         close,
@@ -61,7 +62,14 @@ fn prune(store: Store, close: Callback<()>) -> AnyView {
     let tell = move |done: Prune| {
         store.tell(format!("Pruned. Entries: {}.", count(done.prune_history.audit_entries.0)), false)
     };
-    form_dialog(("Prune history".to_owned(), "Prune for good"), (PRUNING, Value::Null), close, save, tell)
+    form_dialog_as(
+        Look::Danger,
+        ("Prune history".to_owned(), "Prune for good"),
+        (PRUNING, Value::Null),
+        close,
+        save,
+        tell,
+    )
 }
 
 #[component]

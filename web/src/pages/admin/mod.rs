@@ -15,7 +15,7 @@ use crate::{
         run_setup,
         types::{Id, Role},
     },
-    format::supervisor_path,
+    paths::supervisor_path,
     query::Query,
     store::Store,
     ui::{Button, Callout, Empty, Look, PageHeader, Tabs, copyable, url_parameter},

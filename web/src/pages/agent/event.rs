@@ -10,7 +10,8 @@ use crate::{
         events::{Numbered, OneEvent, Traced, WholeEvent},
         types::Long,
     },
-    format::{agent_path, gist, policy_path, title, word},
+    format::{gist, title, word},
+    paths::{agent_path, policy_path},
     query::Query,
     ui::{Card, Empty, PageHeader, Tabs, ago, badge, explanation, fact, loaded, url_parameter},
 };

@@ -6,9 +6,8 @@ use crate::{
         events::{ActionRecord, CallPart, Decision, Event, EventList, EventListing, Finding},
         types::{ActionOutcome, EventKind, Long, Role, Truth},
     },
-    format::{
-        alert_path, approval_path, event_path, gist, intervention_path, policy_path, rule_path, title, word,
-    },
+    format::{gist, title, word},
+    paths::{alert_path, approval_path, event_path, intervention_path, policy_path, rule_path},
     query::Query,
     store::Store,
     ui::{Card, Empty, Pager, Table, Tabs, ago, badge, loaded, url_parameter},

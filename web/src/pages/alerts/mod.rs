@@ -10,7 +10,8 @@ use crate::{
         alerts::{Acknowledge, AlertGroup, GroupList, GroupListing, Resolve},
         types::{ById, Role, Within},
     },
-    format::{alert_path, count},
+    format::count,
+    paths::alert_path,
     query::{Query, act},
     store::Store,
     ui::{

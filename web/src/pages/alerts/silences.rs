@@ -10,7 +10,7 @@ use crate::{
     },
     query::{Query, Submission, act},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Field, Look, SupervisorSelect, loaded, time_left},
+    ui::{Button, Card, Dialog, Empty, Field, Look, SupervisorSelect, loaded, time_left, typed_number},
 };
 
 const LENGTHS: [(&str, &str); 5] =
@@ -73,8 +73,7 @@ pub fn Add(like: Option<AlertGroup>, #[prop(into)] on_close: Callback<()>) -> im
     let title =
         like.as_ref().map_or_else(|| "Silence alerts".to_owned(), |group| format!("Silence {}", group.name));
     let send = move || {
-        let end =
-            store.now.get_untracked() + minutes.get_untracked().parse::<f64>().unwrap_or_default() * 60_000.0;
+        let end = store.now.get_untracked() + typed_number(minutes) * 60_000.0;
         let group = like.as_ref();
         let silence = NewSilence {
             supervisor_id: group

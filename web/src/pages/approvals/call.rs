@@ -8,7 +8,7 @@ use crate::{
         approvals::{self, Approval, ApprovalKind, Demand},
         types::Role,
     },
-    format::{policy_path, rule_path},
+    paths::{policy_path, rule_path},
     ui::{Button, Look, diff},
 };
 

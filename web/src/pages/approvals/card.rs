@@ -9,10 +9,9 @@ use crate::{
         approvals::{Acknowledge, Approval, ApprovalKind, Escalate},
         types::{ApprovalStatus, ById, Role},
     },
-    format::{
-        agent_path, at_the_top, digest_path, escalated, event_path, intervention_path, policy_path, run_path,
-    },
+    format::{at_the_top, escalated},
     pages::interventions::requester,
+    paths::{agent_path, digest_path, event_path, intervention_path, policy_path, run_path},
     query::{Submission, act},
     store::Store,
     ui::{Button, FormError, Look, ago, badge, time_left},

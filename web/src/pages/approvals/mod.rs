@@ -16,7 +16,7 @@ use crate::{
         approvals::{Approval, Inbox, OneApproval},
         types::{ApprovalStatus, ById, Id},
     },
-    format::approval_path,
+    paths::approval_path,
     query::Query,
     ui::{Card, Empty, PageHeader, Table, ago, export_link, loaded},
 };

@@ -10,12 +10,11 @@ use crate::{
     },
     query::{Query, Submission},
     store::Store,
-    ui::{Dialog, Field, Look, NumberInput, SupervisorSelect, TeamSelect, chosen},
+    ui::{
+        Dialog, Field, NumberInput, SupervisorSelect, TeamSelect, chosen, editing::confirm_removal,
+        typed_number,
+    },
 };
-
-pub fn number(text: RwSignal<String>) -> f64 {
-    text.get_untracked().parse().unwrap_or_default()
-}
 
 #[component]
 pub fn Create(close: Callback<()>) -> impl IntoView {
@@ -45,7 +44,7 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
             "month" => BudgetPeriod::Month,
             _ => BudgetPeriod::Day,
         };
-        let budget = NewBudget { target_type, target_id, measure, period, limit: number(limit) };
+        let budget = NewBudget { target_type, target_id, measure, period, limit: typed_number(limit) };
         submission.send(store, api::run(store, SetBudget::build(budget)), move |_| close.run(()));
     };
     let target = move || {
@@ -96,8 +95,13 @@ pub fn Change(budget: Budget, close: Callback<()>) -> impl IntoView {
         (Store::get(), Submission::default(), RwSignal::new(budget.limit.to_string()));
     let Budget { target_type, target_id, target_name, measure, period, .. } = budget;
     let send = move || {
-        let budget =
-            NewBudget { target_type, target_id: target_id.clone(), measure, period, limit: number(limit) };
+        let budget = NewBudget {
+            target_type,
+            target_id: target_id.clone(),
+            measure,
+            period,
+            limit: typed_number(limit),
+        };
         submission.send(store, api::run(store, SetBudget::build(budget)), move |_| close.run(()));
     };
     view! {
@@ -109,18 +113,11 @@ pub fn Change(budget: Budget, close: Callback<()>) -> impl IntoView {
     }
 }
 
-#[component]
-pub fn Remove(budget: Budget, close: Callback<()>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
-    let Budget { id, target_name, .. } = budget;
-    let send = move || {
-        submission.send(store, api::run(store, DeleteBudget::build(ById { id: id.clone() })), move |_| {
-            close.run(())
-        })
-    };
-    view! {
-        <Dialog title=format!("Remove the budget of {}", target_name.unwrap_or_default()) confirm="Remove".to_owned() look=Look::Danger submission on_submit=send on_close=close>
-            <p class="muted">"Its count of what has been spent goes with it."</p>
-        </Dialog>
-    }
+pub fn remove(Budget { id, target_name, .. }: Budget, close: Callback<()>) -> AnyView {
+    confirm_removal(
+        format!("Remove the budget of {}", target_name.unwrap_or_default()),
+        "Its count of what has been spent goes with it.",
+        close,
+        move |store| api::run(store, DeleteBudget::build(ById { id: id.clone() })),
+    )
 }

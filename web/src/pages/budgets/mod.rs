@@ -2,7 +2,7 @@ mod edit;
 pub mod prices;
 
 use cynic::QueryBuilder;
-use edit::{Change, Create, Remove};
+use edit::{Change, Create};
 use leptos::prelude::*;
 
 use crate::{
@@ -52,7 +52,7 @@ pub fn Budgets() -> impl IntoView {
         {move || task.get().map(|task| match task {
             Task::Create => view! { <Create close /> }.into_any(),
             Task::Change(budget) => view! { <Change budget close /> }.into_any(),
-            Task::Remove(budget) => view! { <Remove budget close /> }.into_any(),
+            Task::Remove(budget) => edit::remove(budget, close),
         })}
     }
 }

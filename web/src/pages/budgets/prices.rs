@@ -1,7 +1,6 @@
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
-use super::edit::number;
 use crate::{
     api::{
         self,
@@ -10,7 +9,7 @@ use crate::{
     },
     query::{Query, Submission, act},
     store::Store,
-    ui::{Card, Dialog, Empty, Field, NumberInput, Table, editing::for_admins, loaded},
+    ui::{Card, Dialog, Empty, Field, NumberInput, Table, editing::for_admins, loaded, typed_number},
 };
 
 #[component]
@@ -53,8 +52,8 @@ fn Edit(texts: [String; 3], close: Callback<()>) -> impl IntoView {
     let send = move || {
         let price = NewPrice {
             model: model.get_untracked().trim().to_owned(),
-            input: number(input),
-            output: number(output),
+            input: typed_number(input),
+            output: typed_number(output),
         };
         submission.send(store, api::run(store, SetPrice::build(price)), move |_| close.run(()));
     };

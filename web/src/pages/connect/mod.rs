@@ -14,7 +14,7 @@ use crate::{
         run_setup::{ToolKind, Tools},
         types::Role,
     },
-    format::agent_path,
+    paths::agent_path,
     query::{Query, Submission},
     store::Store,
     ui::{

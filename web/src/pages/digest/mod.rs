@@ -18,7 +18,7 @@ use crate::{
         fleet::Supervisors,
         types::{ById, Id, Role},
     },
-    format::digest_path,
+    paths::digest_path,
     query::{Query, Submission},
     store::Store,
     ui::{Button, Callout, Card, Dialog, Empty, FormError, Look, PageHeader, SupervisorSelect, loaded},

@@ -9,7 +9,7 @@ use crate::{
     },
     query::Submission,
     store::Store,
-    ui::{Button, Card, Dialog, Field, Look, NumberInput, ago, fact, time_left},
+    ui::{Button, Card, Dialog, Field, Look, NumberInput, ago, fact, time_left, typed_number},
 };
 
 /// When the cycle last ran and next will, and what each sensor gave.
@@ -54,7 +54,7 @@ fn Schedule(id: Id, settings: CycleSettings, editing: RwSignal<Option<CycleSetti
         let given = |typed: RwSignal<String>| {
             Some(typed.get_untracked().trim().to_owned()).filter(|text| !text.is_empty())
         };
-        let decision_hours = hours.get_untracked().parse::<f64>().unwrap_or_default() as i32;
+        let decision_hours = typed_number(hours) as i32;
         let wanted =
             NewSchedule { id: id.clone(), schedule: given(schedule), time_zone: given(zone), decision_hours };
         submission.send(store, api::run(store, SetCycle::build(wanted)), move |_| editing.set(None));

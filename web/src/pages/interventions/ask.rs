@@ -11,10 +11,11 @@ use crate::{
         interventions::{Intervene, Request},
         types::{InterventionStatus, InterventionType, InterventionType::*, Role},
     },
-    format::{intervention_path, verb},
+    format::verb,
+    paths::intervention_path,
     query::Submission,
     store::Store,
-    ui::{Button, Dialog, Field, Look, NumberInput},
+    ui::{Button, Dialog, Field, Look, NumberInput, typed_number},
 };
 
 /// A button for each type that `offered` gives, with the reason why it is of no use if it is not.
@@ -53,7 +54,7 @@ fn Confirm(
     let send = move || {
         let given =
             |text: RwSignal<String>| Some(text.get_untracked()).filter(|text| !text.trim().is_empty());
-        let number = |text: RwSignal<String>| text.get_untracked().parse::<f64>().unwrap_or_default() as i64;
+        let number = |text| typed_number(text) as i64;
         let mut details = match kind {
             _ if is_paced => {
                 let seconds = (mode.get_untracked() == "staggered").then(|| number(stagger));

@@ -10,11 +10,11 @@ use crate::{
         },
         types::{ById, DateTime, Id, InterventionStatus, Role, Verification},
     },
-    format::{
+    pages::for_parameter,
+    paths::{
         agent_path, alert_path, approval_path, event_path, intervention_path, policy_path, task_path,
         team_path,
     },
-    pages::for_parameter,
     query::{Query, act},
     store::Store,
     ui::{Button, Callout, Card, Look, PageHeader, Table, ago, badge, copyable, fact, loaded},

@@ -11,7 +11,8 @@ use crate::{
         interventions::{InterventionList, InterventionRow, Listing, TargetType},
         types::{Id, InterventionStatus},
     },
-    format::{intervention_path, policy_path, verb, word},
+    format::{verb, word},
+    paths::{intervention_path, policy_path},
     query::Query,
     ui::{
         Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, export_link, loaded, oldest_first,

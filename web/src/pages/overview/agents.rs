@@ -7,7 +7,8 @@ use crate::{
         fleet::{AgentList, AgentRow, AgentSearch},
         types::Within,
     },
-    format::{agent_path, from_word, metric, metric_of},
+    format::{from_word, metric, metric_of},
+    paths::agent_path,
     query::Query,
     ui::{
         Card, Empty, FilterBox, FilterSelect, Pager, Table, ago, badge, export_link, loaded, url_parameter,

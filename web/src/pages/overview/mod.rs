@@ -13,7 +13,8 @@ use crate::{
         overview::{MostUrgent, Request, Spent},
         types::Within,
     },
-    format::{approval_path, count},
+    format::count,
+    paths::approval_path,
     query::Query,
     ui::{Card, PageHeader, loaded, time_left},
 };

@@ -10,7 +10,8 @@ use crate::{
         overview::{AgentSpending, Spending, SpendingDay, Spent, Under},
         types::Id,
     },
-    format::{agent_path, count, money},
+    format::{count, money},
+    paths::agent_path,
     query::Query,
     ui::{Bars, Card, Empty, loaded},
 };

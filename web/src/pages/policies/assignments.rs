@@ -7,14 +7,15 @@ use crate::{
         self, ApiError,
         policies::{Assign, Assignment, NewAssignment, NewMode, OnePolicy, SetMode, Unassign},
         track_record::{ShadowResults, Since},
-        types::{AssignmentMode, ById, Id, Labels, Role, SupervisorStatus},
+        types::{AssignmentMode, ById, Id, Labels, SupervisorStatus},
     },
     format::count,
     query::{Query, Submission, act},
     store::Store,
     ui::{
-        Button, Card, Dialog, Empty, Field, Look, NumberInput, SupervisorSelect, TeamSelect, badge, chosen,
-        loaded,
+        Card, Dialog, Empty, Field, NumberInput, SupervisorSelect, TeamSelect, badge, chosen,
+        editing::{confirm_removal, for_admins},
+        loaded, typed_number,
     },
 };
 
@@ -23,14 +24,13 @@ pub fn place(assignment: &Assignment) -> String {
     let Some(supervisor) = &assignment.supervisor else { return "above your subtree".to_owned() };
     match (assignment.mode, supervisor.status) {
         (AssignmentMode::Shadow, _) => format!("{} (shadow)", supervisor.name),
-        (_, SupervisorStatus::Active) => supervisor.name.clone(),
-        _ => format!("{} (automation off)", supervisor.name),
+        (_, SupervisorStatus::Active | SupervisorStatus::Failed) => supervisor.name.clone(),
+        _ => format!("{} (automation off; guards still act)", supervisor.name),
     }
 }
 
 #[component]
 pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
-    let store = Store::get();
     let (adding, removing) = (RwSignal::new(false), RwSignal::new(None::<Assignment>));
     let assigned = move || query.data.get().map(|data| data.assignments.nodes).unwrap_or_default();
     let list = view! {
@@ -39,11 +39,11 @@ pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
             assignments.nodes.is_empty().then(|| view! { <Empty title="Not assigned">"It does nothing until it is assigned to a supervisor."</Empty> })
         })}
     };
-    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || adding.set(true)>"Assign"</Button> };
+    let add = move || for_admins("Assign", move || adding.set(true));
     view! {
         <Card title="Assignments" tools=add>{list}</Card>
         {move || adding.get().then(|| view! { <Add policy_id=policy_id.clone() adding /> })}
-        {move || removing.get().map(|assignment| view! { <Remove assignment removing /> })}
+        {move || removing.get().map(|assignment| remove(assignment, removing))}
     }
 }
 
@@ -67,8 +67,8 @@ fn row(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyVie
                 {assignment.supervisor.is_some().then(|| results(assignment.clone()))}
             </div>
             <div class="actions">
-                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=switch>{label}</Button>
-                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=move || removing.set(Some(assignment.clone()))>"Remove"</Button>
+                {for_admins(label, switch)}
+                {for_admins("Remove", move || removing.set(Some(assignment.clone())))}
             </div>
         </li>
     }
@@ -116,7 +116,7 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
             supervisor_id: Id(supervisor.get_untracked()),
             team_id: chosen(team),
             labels,
-            priority: priority.get_untracked().parse::<f64>().unwrap_or_default() as i32,
+            priority: typed_number(priority) as i32,
             mode: if mode.get_untracked() == "enforce" {
                 AssignmentMode::Enforce
             } else {
@@ -153,20 +153,11 @@ fn read_labels(text: &str) -> Option<Labels> {
     pairs.map(pair).collect::<Option<_>>().map(Labels)
 }
 
-#[component]
-fn Remove(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
-    let title = format!("Remove this policy from {}", place(&assignment));
-    let send = move || {
-        submission.send(
-            store,
-            api::run(store, Unassign::build(ById { id: assignment.id.clone() })),
-            move |_| removing.set(None),
-        )
-    };
-    view! {
-        <Dialog title confirm="Remove".to_owned() look=Look::Danger submission on_submit=send on_close=move || removing.set(None)>
-            <p class="muted">"It stops judging the agents there from their next event."</p>
-        </Dialog>
-    }
+fn remove(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyView {
+    confirm_removal(
+        format!("Remove this policy from {}", place(&assignment)),
+        "It stops judging the agents there from their next event.",
+        Callback::new(move |()| removing.set(None)),
+        move |store| api::run(store, Unassign::build(ById { id: assignment.id.clone() })),
+    )
 }

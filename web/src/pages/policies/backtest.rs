@@ -15,10 +15,8 @@ use crate::{
     live,
     query::Submission,
     store::Store,
-    ui::{Button, Callout, Empty, Field, FormError, SupervisorSelect, chosen, report},
+    ui::{Button, Callout, DAY_MS, Empty, Field, FormError, SupervisorSelect, chosen, report},
 };
-
-const DAY_MS: f64 = 86_400_000.0;
 
 /// Backtests the text in the editor, on request and whenever `start` fires.
 #[component]

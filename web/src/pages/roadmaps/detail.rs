@@ -1,6 +1,5 @@
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
 
 use super::{
     editor,
@@ -14,11 +13,15 @@ use crate::{
         roadmaps::{DeleteRoadmap, Export, OneRoadmap, Which, WorkItem},
         types::{ById, Id, Role},
     },
-    format::digest_path,
     pages::for_parameter,
+    paths::digest_path,
     query::{Query, Submission},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, FormError, Look, PageHeader, badge, loaded},
+    ui::{
+        Button, Card, Empty, FormError, PageHeader, badge,
+        editing::{confirm_removal, leaving_to},
+        loaded,
+    },
 };
 
 #[component]
@@ -57,7 +60,7 @@ pub fn Roadmap() -> impl IntoView {
                 {move || home.get().map(|(supervisor_id, roadmap)| view! { <Intake supervisor_id roadmap /> })}
             </div>
             {move || home.get().map(|(supervisor_id, _)| editor(Some(supervisor_id), writing))}
-            {move || deleting.get().then(|| view! { <Delete id=id.get_value() name=name.get_untracked() deleting /> })}
+            {move || deleting.get().then(|| delete(id.get_value(), &name.get_untracked(), deleting))}
             {rulings.dialog()}
         }
     })
@@ -75,18 +78,15 @@ fn list(items: &[WorkItem], rulings: Rulings) -> AnyView {
     view! { <ul class="rows works">{items.iter().map(row).collect::<Vec<_>>()}</ul> }.into_any()
 }
 
-#[component]
-fn Delete(id: Id, name: String, deleting: RwSignal<bool>) -> impl IntoView {
-    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
-    let send = move || {
-        let navigate = navigate.clone();
-        submission.send(store, api::run(store, DeleteRoadmap::build(ById { id: id.clone() })), move |_| {
-            navigate("/roadmaps", Default::default())
-        });
-    };
-    view! {
-        <Dialog title=format!("Delete {name}") confirm="Delete".to_owned() look=Look::Danger submission on_submit=send on_close=move || deleting.set(false)>
-            <p>"Its unapproved tasks are rejected. Those that have ended keep their history."</p>
-        </Dialog>
-    }
+fn delete(id: Id, name: &str, deleting: RwSignal<bool>) -> AnyView {
+    let leave = leaving_to("/roadmaps");
+    confirm_removal(
+        format!("Delete {name}"),
+        "Its unapproved tasks are rejected. Those that have ended keep their history.",
+        Callback::new(move |()| deleting.set(false)),
+        move |store| {
+            let request = api::run(store, DeleteRoadmap::build(ById { id: id.clone() }));
+            async move { request.await.map(|_| leave.try_run(())) }
+        },
+    )
 }

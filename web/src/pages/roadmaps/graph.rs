@@ -10,7 +10,8 @@ use crate::{
         tasks::TaskStatus,
         types::Id,
     },
-    format::{task_path, title, word},
+    format::{title, word},
+    paths::task_path,
 };
 
 const WIDTH: usize = 200;

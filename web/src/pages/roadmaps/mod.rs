@@ -13,7 +13,7 @@ use crate::{
         roadmaps::{After, File, Import, ImportReport, RoadmapList, RoadmapRow, WorkStage},
         types::{Id, Role},
     },
-    format::roadmap_path,
+    paths::roadmap_path,
     query::{Query, Submission},
     store::Store,
     ui::{

@@ -11,13 +11,12 @@ use crate::{
         tasks::TaskStatus,
         types::{DateTime, Id, Role},
     },
-    format::{roadmap_path, task_path, title, word},
+    format::{title, word},
+    paths::{roadmap_path, task_path},
     query::{Submission, act},
     store::Store,
-    ui::{Button, Dialog, Field, Look},
+    ui::{Button, DAY_MS, Dialog, Field, Look},
 };
-
-const DAY_MS: f64 = 86_400_000.0;
 
 /// Its title, and under that where it belongs, with `more` lines.
 pub fn heading(item: &WorkItem, more: impl IntoView + 'static) -> AnyView {

@@ -12,7 +12,7 @@ use crate::{
         },
         types::ById,
     },
-    format::agent_path,
+    paths::agent_path,
     query::{Query, Submission},
     store::Store,
     ui::{

@@ -18,7 +18,8 @@ use crate::{
         runs::{RunList, RunListing, RunRow, RunStatus},
         types::Role,
     },
-    format::{count, money, run_path},
+    format::{count, money},
+    paths::run_path,
     query::Query,
     store::Store,
     ui::{

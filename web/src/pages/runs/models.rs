@@ -6,9 +6,8 @@ use crate::ui::editing::{Editing, Editor, confirm_removal, for_admins, row_actio
 use crate::{
     api::{
         self,
-        run_setup::{
-            self, ByName, CheckModel, DeleteModel, LanguageModel, ModelSettingsInput, NewModel, SaveModel,
-        },
+        fleet::ByName,
+        run_setup::{self, CheckModel, DeleteModel, LanguageModel, ModelSettingsInput, NewModel, SaveModel},
         types::{ById, Id},
     },
     query::{Query, Submission, act_then},

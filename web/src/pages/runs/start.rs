@@ -9,7 +9,7 @@ use crate::{
         runs::{NewRun, StartRun},
         types::Id,
     },
-    format::run_path,
+    paths::run_path,
     query::{Query, Submission},
     store::Store,
     ui::{Dialog, Field},

@@ -6,9 +6,9 @@ use crate::ui::editing::{Editing, Editor, confirm_removal, for_admins, row_actio
 use crate::{
     api::{
         self,
+        fleet::ByName,
         run_setup::{
-            self, ByName, CheckTool, DeleteTool, NewTool, SaveTool, Tool, ToolCheck, ToolKind,
-            ToolSettingsInput,
+            self, CheckTool, DeleteTool, NewTool, SaveTool, Tool, ToolCheck, ToolKind, ToolSettingsInput,
         },
         types::{ById, Id},
     },

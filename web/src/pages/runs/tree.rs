@@ -8,7 +8,8 @@ use crate::{
         runs::{RunStep, StepKind, StepStatus},
         types::Id,
     },
-    format::{agent_path, approval_path, count, duration, money, task_path},
+    format::{count, duration, money},
+    paths::{agent_path, approval_path, task_path},
     store::Store,
     ui::badge,
 };

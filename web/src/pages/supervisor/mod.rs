@@ -22,7 +22,8 @@ use crate::{
         supervisors::{self, Evaluate, Leaf, OneSupervisor},
         types::{ById, Id, Role, SupervisorStatus, Within},
     },
-    format::{span, team_path},
+    format::span,
+    paths::team_path,
     query::{Query, act},
     store::Store,
     ui::{

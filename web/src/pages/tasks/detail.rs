@@ -8,12 +8,13 @@ use crate::{
         tasks::{self, OneTask},
         types::{ById, Id, InterventionType::*},
     },
-    format::{roadmap_path, run_path, word},
+    format::word,
     pages::{
         for_parameter,
         interventions::{Ask, RecentInterventions},
         roadmaps::work::background,
     },
+    paths::{roadmap_path, run_path},
     query::Query,
     ui::{
         Callout, Card, PageHeader, agent_link, ago, badge, fact, loaded, supervisor_link, team_link,

@@ -10,12 +10,13 @@ use crate::{
         tasks::{CreateTask, NewTask, TaskList, TaskListing, TaskRow, TaskStatus},
         types::{Role, Within},
     },
-    format::task_path,
+    paths::task_path,
     query::{Query, Submission},
     store::Store,
     ui::{
         Button, Card, Dialog, Empty, Field, Look, NumberInput, PageHeader, Pager, SupervisorSelect, Table,
-        Tabs, TeamSelect, agent_link, ago, badge, chosen, loaded, oldest_first, time_left, url_parameter,
+        Tabs, TeamSelect, agent_link, ago, badge, chosen, loaded, oldest_first, time_left, typed_number,
+        url_parameter,
     },
 };
 
@@ -106,7 +107,7 @@ fn Add(adding: RwSignal<bool>) -> impl IntoView {
             team_id: chosen(team),
             title: title.get_untracked().trim().to_owned(),
             description: description.get_untracked(),
-            priority: priority.get_untracked().parse::<f64>().unwrap_or_default() as i32,
+            priority: typed_number(priority) as i32,
             capability: Some(capability.get_untracked().trim().to_owned()).filter(|name| !name.is_empty()),
         };
         submission.send(store, api::run(store, CreateTask::build(task)), move |_| adding.set(false));
