@@ -9,6 +9,7 @@ on_both_databases!(
     a_webhook_goes_by_each_alerts_status,
     an_alert_ends_though_its_subject_was_made_meanwhile,
     what_can_be_stored_is_though_others_are_refused,
+    an_agent_that_one_monitor_has_named_is_no_other_monitors_for_that,
 );
 
 const NEVER: &str = "0001-01-01T00:00:00Z";
@@ -155,4 +156,20 @@ async fn what_can_be_stored_is_though_others_are_refused(app: TestServer) {
     send(&app.issue(json!({"role": "ADMIN", "supervisor_id": elsewhere})).await, json!([of("theirs")])).await;
     assert_has(&app.alert_groups(&elsewhere).await, json!([{"name": "of:theirs", "affected_agents": []}]));
     assert_eq!(app.totals("theirs").await, [0, 0]);
+}
+
+async fn an_agent_that_one_monitor_has_named_is_no_other_monitors_for_that(app: TestServer) {
+    app.root_with("theirs", json!({})).await;
+    let alert = json!([{"labels": {"alertname": "Slow", "agent": "theirs"}}]);
+    send(&app, alert.clone()).await;
+    send(&app, alert.clone()).await;
+    let elsewhere = app.supervisor("elsewhere", None).await;
+    for token in [
+        json!({"role": "ADMIN", "supervisor_id": elsewhere}),
+        json!({"role": "AGENT", "fleet": true}),
+        json!({"role": "AGENT", "agent": "another"}),
+    ] {
+        send(&app.issue(token).await, alert.clone()).await;
+    }
+    assert_eq!(app.get("agents/theirs").await.is(200)["event_count"], 2);
 }

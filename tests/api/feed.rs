@@ -12,6 +12,7 @@ on_both_databases!(
     routine_events_stay_out_of_it,
     a_subscriber_sees_each_status_live_and_resumes_without_a_gap,
     a_subscriber_far_behind_gets_everything_in_order,
+    each_of_a_crowd_of_subscribers_is_woken_for_each_change,
     a_subscription_keeps_to_its_subtree_and_role,
     a_subscription_reads_rows_as_they_are_now,
     a_cursor_that_is_not_in_the_feed_is_refused,
@@ -107,6 +108,21 @@ async fn a_subscriber_far_behind_gets_everything_in_order(app: TestServer) {
         each(&socket.items(head).await, "cursor"),
         (1..=head).map(|cursor| cursor.to_string()).collect::<Value>()
     );
+}
+
+async fn each_of_a_crowd_of_subscribers_is_woken_for_each_change(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let after = app.feed_cursor().await;
+    let subscription = format!(r#"subscription {{ changes(after: "{after}") {{ action }} }}"#);
+    let mut crowd = join_all((0..100).map(|_| Socket::run(&app, &subscription))).await;
+    for (verb, action) in [("pause", "paused"), ("resume", "resumed"), ("pause", "paused")] {
+        app.post(&format!("supervisors/{root}/{verb}"), json!({})).await.is(200);
+        for socket in &mut crowd {
+            assert_eq!(socket.item().await["action"], action);
+        }
+        // Those who leave must not take the turns of those who stay.
+        crowd.drain(..20);
+    }
 }
 
 async fn a_subscription_keeps_to_its_subtree_and_role(app: TestServer) {

@@ -81,8 +81,9 @@ impl Batcher {
     }
 
     async fn commit_guarded(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Outcome>>> {
-        let outcome =
-            AssertUnwindSafe(db::in_time(BATCH_DEADLINE, self.commit(submissions))).catch_unwind().await;
+        // Boxed, or an unoptimised build copies it into every frame above, until the stack is full.
+        let commit = self.commit(submissions).boxed();
+        let outcome = AssertUnwindSafe(db::in_time(BATCH_DEADLINE, commit)).catch_unwind().await;
         outcome.unwrap_or_else(|_| Err(Error::internal("the pipeline panicked")))
     }
 
