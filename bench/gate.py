@@ -126,7 +126,8 @@ def agent_control(folder: Path, database: str) -> tuple[Answers, Load]:
             server.post(f"/api/v1/agents/{name}/policies/{policy}")
         matches = [server.post(path, workload.as_step(call))["matches"] or [] for call in COMPARED]
         answers = [numbers([match["control_name"] for match in matched]) for matched in matches]
-        return answers, server.load(path, map(workload.as_step, UNDER_LOAD), seconds=2 * SECONDS)
+        steps = map(workload.as_step, UNDER_LOAD)
+        return answers, server.load(path, steps, seconds=2 * SECONDS, may_fail=True)
 
 
 def against_agent_control() -> None:

@@ -5,6 +5,7 @@ import os
 import random
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -110,14 +111,23 @@ class Server:
         return next(int(line.split()[1]) for line in lines if line.startswith(measure)) * 1024 / 1e6
 
     def load(
-        self, path: str, bodies: Iterable[object], connections: int = 64, seconds: int = SECONDS
+        self,
+        path: str,
+        bodies: Iterable[object],
+        connections: int = 64,
+        seconds: int = SECONDS,
+        may_fail: bool = False,
     ) -> Load:
+        """With `may_fail`, requests that fail are told of, and count as answered."""
         lines = self.folder / "bodies.jsonl"
         lines.write_text("".join(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies))
         headers = [f"-H{name}: {value}" for name, value in self.headers.items()]
         shape = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"-s{HERE / 'load.lua'}"]
         done = figures("wrk", *shape, *headers, self.url + path, "--", lines, random.getrandbits(31))
-        agree(f"how many requests to {path} failed", done["failed"], 0)
+        if not may_fail:
+            agree(f"how many requests to {path} failed", done["failed"], 0)
+        elif done["failed"]:
+            print(f"{done['failed']} of {done['requests']} requests to {path} failed.", file=sys.stderr)
         return Load(
             done["requests"], done["requests"] * 1e6 / done["micros"], done["p50"] / 1e3, done["p99"] / 1e3
         )

@@ -174,9 +174,17 @@ impl Client {
                 self.told().allowed.extend((answer["verdict"] == "allow").then_some(id));
             }
             Work::Decide => {
-                let approval = text(
-                    &self.insist("check", call(&id, "refund", json!({"amount": 500}))).await?["approval_id"],
-                );
+                let answer = self.insist("check", call(&id, "refund", json!({"amount": 500}))).await?;
+                let approval = match answer["approval_id"].as_str() {
+                    Some(approval) => approval.to_owned(),
+                    // Calls whose answers were lost pile up, until the agent may have no more held.
+                    None => {
+                        assert_eq!(answer["cause"], "TOO_MANY_HELD", "{answer}");
+                        println!("the held calls have reached their limit");
+                        let pending = self.ask(Method::GET, "approvals?status=PENDING", &Value::Null).await?;
+                        text(&pending["items"].as_array()?.iter().find(|each| each["kind"] == "CALL")?["id"])
+                    }
+                };
                 let decide = async |verb| {
                     self.ask(Method::PUT, &format!("approvals/{approval}/{verb}"), &json!({})).await
                 };
