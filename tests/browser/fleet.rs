@@ -45,6 +45,30 @@ async fn the_tree_rolls_up_live_and_can_be_folded_zoomed_and_rearranged() {
 }
 
 #[tokio::test]
+async fn editing_a_channel_changes_what_was_typed_and_keeps_the_rest() {
+    let server = ServerProcess::on_sqlite().await;
+    let root = server.supervisor("company", None).await;
+    let kept = json!({"min_severity": "ERROR", "kinds": ["ALERT", "DIGEST"], "include_arguments": true});
+    let (receiver, _) = server.listen(&root, kept).await;
+    let browser = Browser::signed_in(&server, "ADMIN", "/admin?section=channels").await;
+    browser.press("Edit").await;
+    browser.click("//dialog//label[.='Digest']").await;
+    browser.click("//dialog//label[.='Approval']").await;
+    browser.fill("Seconds to gather", "45").await;
+    browser.fill("Name", "night shift\n").await;
+    browser.sees("ERROR and up: alert, approval").await;
+    assert_has(
+        &server.get(&format!("supervisors/{root}/channels")).await.is(200)["items"],
+        json!([{"name": "night shift", "batch_seconds": 45, "include_arguments": true}]),
+    );
+
+    browser.press("Test").await;
+    browser.sees("DELIVERED").await;
+    assert_eq!(receiver.news(), json!(["test"]));
+    browser.close().await;
+}
+
+#[tokio::test]
 async fn an_admin_adds_a_channel_and_follows_its_link_to_handle_an_alert() {
     let (server, receiver) = (ServerProcess::on_sqlite().await, Receiver::start().await);
     let root = server.supervisor("company", None).await;

@@ -36,9 +36,12 @@ pub struct Channel {
     pub name: String,
     pub channel_type: ChannelType,
     pub origin: Option<String>,
+    pub secret: Option<String>,
     pub min_severity: Severity,
     pub kinds: Vec<NoticeKind>,
+    pub batch_seconds: i32,
     pub ping_seconds: i32,
+    pub include_arguments: bool,
     pub enabled: bool,
 }
 
@@ -75,22 +78,76 @@ pub struct Deliveries {
     pub deliveries: DeliveryConnection,
 }
 
+#[derive(cynic::InputObject)]
+#[cynic(graphql_type = "UpdateChannelInput")]
+pub struct ChannelSettings {
+    pub name: String,
+    /// Left out, it stays as it is: the server never shows it.
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    pub secret: String,
+    pub min_severity: Severity,
+    pub kinds: Vec<NoticeKind>,
+    pub batch_seconds: i32,
+    pub ping_seconds: i32,
+    pub include_arguments: bool,
+}
+
+#[derive(cynic::InputObject)]
+pub struct CreateChannelInput {
+    pub channel_type: ChannelType,
+    pub name: String,
+    pub url: Option<String>,
+    pub secret: String,
+    pub min_severity: Severity,
+    pub kinds: Vec<NoticeKind>,
+    pub batch_seconds: i32,
+    pub ping_seconds: i32,
+    pub include_arguments: bool,
+}
+
+impl ChannelSettings {
+    pub fn for_new(self, channel_type: ChannelType) -> CreateChannelInput {
+        let Self { name, url, secret, min_severity, kinds, batch_seconds, ping_seconds, include_arguments } =
+            self;
+        CreateChannelInput {
+            channel_type,
+            name,
+            url,
+            secret,
+            min_severity,
+            kinds,
+            batch_seconds,
+            ping_seconds,
+            include_arguments,
+        }
+    }
+}
+
 #[derive(cynic::QueryVariables)]
 pub struct NewChannel {
     pub supervisor_id: Id,
-    pub name: String,
-    pub channel_type: ChannelType,
-    pub url: String,
-    pub secret: String,
-    pub min_severity: Severity,
-    pub kinds: Option<Vec<NoticeKind>>,
+    pub input: CreateChannelInput,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewChannel")]
 pub struct CreateChannel {
-    #[arguments(supervisorId: $supervisor_id, input: { name: $name, channelType: $channel_type, url: $url, secret: $secret, minSeverity: $min_severity, kinds: $kinds })]
+    #[arguments(supervisorId: $supervisor_id, input: $input)]
     pub create_channel: Channel,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct ChannelChange {
+    pub id: Id,
+    pub input: ChannelSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ChannelChange")]
+pub struct UpdateChannel {
+    #[arguments(id: $id, input: $input)]
+    pub update_channel: Channel,
 }
 
 #[derive(cynic::QueryVariables)]

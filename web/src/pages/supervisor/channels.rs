@@ -1,7 +1,7 @@
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
-use super::new_channel::{Add, label};
+use super::channel_dialog::{self, label};
 use crate::{
     api::{
         self,
@@ -16,7 +16,7 @@ use crate::{
     store::Store,
     ui::{
         Button, Card, Empty, Look, Table, ago, badge,
-        editing::{confirm_removal, for_admins},
+        editing::{Editing, Editor, confirm_removal, for_admins, row_actions},
         loaded,
     },
 };
@@ -24,7 +24,7 @@ use crate::{
 #[component]
 pub fn Channels(supervisor_id: Id) -> impl IntoView {
     let id = StoredValue::new(supervisor_id);
-    let (adding, deleting, logged) = (RwSignal::new(false), RwSignal::new(None), RwSignal::new(None));
+    let (editor, logged) = (Editor::default(), RwSignal::new(None));
     let list = loaded(
         Query::new(move || channels::Channels::build(ById { id: id.get_value() })),
         move |data| {
@@ -37,23 +37,24 @@ pub fn Channels(supervisor_id: Id) -> impl IntoView {
             if own.is_empty() {
                 return view! { <Empty title="No channels of its own">"Its news goes to the nearest supervisor above that has one, or else to nobody."</Empty> }.into_any();
             }
-            view! { <ul class="rows groups">{own.into_iter().map(|channel| row(channel, deleting, logged)).collect_view()}</ul> }.into_any()
+            view! { <ul class="rows groups">{own.into_iter().map(|channel| row(channel, editor, logged)).collect_view()}</ul> }.into_any()
         },
     );
-    let add = move || for_admins("Add a channel", move || adding.set(true));
+    let add = move || for_admins("Add a channel", move || editor.set(Some(Editing::New)));
+    let close = Callback::new(move |()| editor.set(None));
+    let dialog = move |editing| match editing {
+        Editing::New => channel_dialog::add(id.get_value(), close),
+        Editing::Change(channel) => channel_dialog::edit(channel, close),
+        Editing::Remove(channel) => delete(channel, close),
+    };
     view! {
         <Card title="Channels" tools=add>{list}</Card>
         {move || logged.get().map(|channel| view! { <Log channel /> })}
-        {move || adding.get().then(|| view! { <Add supervisor_id=id.get_value() adding /> })}
-        {move || deleting.get().map(|channel| delete(channel, Callback::new(move |()| deleting.set(None))))}
+        {move || editor.get().map(dialog)}
     }
 }
 
-fn row(
-    channel: Channel,
-    deleting: RwSignal<Option<Channel>>,
-    logged: RwSignal<Option<Channel>>,
-) -> impl IntoView {
+fn row(channel: Channel, editor: Editor<Channel>, logged: RwSignal<Option<Channel>>) -> impl IntoView {
     let (store, kept, enabled) = (Store::get(), StoredValue::new(channel.clone()), channel.enabled);
     let test = move || {
         let request = TestChannel::build(ById { id: kept.get_value().id });
@@ -89,7 +90,7 @@ fn row(
                 <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=test>"Test"</Button>
                 <Button look=Look::Quiet on_press=move || logged.set(Some(kept.get_value()))>"Log"</Button>
                 <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=switch>{format!("Switch {state}")}</Button>
-                {for_admins("Delete", move || deleting.set(Some(kept.get_value())))}
+                {row_actions(editor, &kept.get_value(), "Delete")}
             </div>
         </li>
     }

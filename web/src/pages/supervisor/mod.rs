@@ -1,6 +1,6 @@
+mod channel_dialog;
 pub mod channels;
 pub mod edit;
-mod new_channel;
 
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
