@@ -102,6 +102,16 @@ async fn heartbeats_measure_the_whole_process_tree() {
 }
 
 #[tokio::test]
+async fn the_program_keeps_the_huge_pages_that_it_would_have_had() {
+    let server = ServerProcess::on_sqlite().await;
+    let script = "grep THP_enabled /proc/self/status";
+    let unwrapped = Command::new("sh").args(["-c", script]).output().unwrap().stdout;
+    let mut wrap = Wrap::start(&server, "worker", script);
+    assert!(wrap.0.exit().await.success());
+    assert_eq!(wrap.read("stdout").as_bytes(), unwrapped);
+}
+
+#[tokio::test]
 async fn a_refusal_or_a_mistake_stops_it_before_the_program_runs() {
     let server = ServerProcess::on_sqlite().await;
     let viewer = server.issue(json!({"role": "VIEWER"})).await;

@@ -59,6 +59,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // Or the program could read our token from /proc.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_dumpable(false)?;
+    // Our allocator turns huge pages off, which the program would inherit. A sandbox may refuse this.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_thp_disable(false).ok();
     let reporter = Reporter::new(Client::from_environment()?, name, supervisor)?;
     // The agent's status is needed before its program starts, or a held one would get a head start.
     let mut first = None;
