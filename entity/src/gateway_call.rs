@@ -9,6 +9,8 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub digest: String,
     pub check_id: String,
+    /// The node that has the newest request for it.
+    pub node: Option<Id>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

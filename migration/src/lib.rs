@@ -20,6 +20,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0009_compatibility", include_str!("m0009_compatibility.sql"))),
             Box::new(Script("m0010_upkeep", include_str!("m0010_upkeep.sql"))),
             Box::new(Script("m0011_console", include_str!("m0011_console.sql"))),
+            Box::new(Script("m0012_gateway", include_str!("m0012_gateway.sql"))),
         ]
     }
 }

@@ -1,5 +1,7 @@
 //! The gateway on the wire, before a scripted server. `clients::mcp` has real ones on both sides.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -8,6 +10,7 @@ use crate::support::*;
 on_both_databases!(
     only_the_call_goes_upstream,
     a_repeat_meets_the_same_approval_on_any_node,
+    a_request_gives_way_to_a_newer_one_on_another_node,
     a_rejection_is_told_once_and_an_expiry_is_not,
     a_call_with_no_answer_is_not_sent_again,
     an_approval_is_not_spent_on_a_server_that_is_down,
@@ -89,6 +92,17 @@ impl Shop {
         self.upstream.take().into_iter().filter(|request| request.body["method"] == "tools/call").collect()
     }
 
+    /// The rest of a stream, while time goes by. The steps are small because an allow lapses in a minute.
+    async fn outcome_in_time(&self, stream: reqwest::Response) -> String {
+        let rest = tokio::spawn(outcome(stream));
+        eventually("the stream ends", async || {
+            self.app.clock.advance(Duration::from_millis(200));
+            rest.is_finished().then_some(())
+        })
+        .await;
+        rest.await.unwrap()
+    }
+
     async fn give_up(&self, id: u32, stream: reqwest::Response) {
         let notice =
             json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}});
@@ -119,14 +133,8 @@ async fn a_repeat_meets_the_same_approval_on_any_node(shop: Shop) {
     let third = waiting(&admin.with_token(shop.client.token.as_ref().unwrap()), 3, 100).await;
 
     shop.app.settle(&shop.app.question().await, "approve", json!({"args": {"amount": 50}})).await.is(200);
-    assert_says(&outcome(second).await, r#"changed this call's arguments to {\"amount\":50}"#);
-    let third = tokio::spawn(outcome(third));
-    eventually("the other node looks", async || {
-        shop.app.clock.advance(std::time::Duration::from_secs(1));
-        third.is_finished().then_some(())
-    })
-    .await;
-    assert_says(&third.await.unwrap(), "has just been made for another request");
+    assert_says(&outcome(second).await, "has gone to another request");
+    assert_says(&shop.outcome_in_time(third).await, r#"changed this call's arguments to {\"amount\":50}"#);
     let sent: Vec<_> =
         shop.forwarded().into_iter().map(|call| call.body["params"]["arguments"].clone()).collect();
     assert_eq!(sent, [json!({"amount": 50})]);
@@ -137,6 +145,21 @@ async fn a_repeat_meets_the_same_approval_on_any_node(shop: Shop) {
         waiting(api, 4, amount).await;
     }
     assert_eq!(shop.app.pending_approvals().await.as_array().unwrap().len(), 3);
+}
+
+async fn a_request_gives_way_to_a_newer_one_on_another_node(shop: Shop) {
+    let (_node, admin) = shop.app.second_node().await;
+    let elsewhere = admin.with_token(shop.client.token.as_ref().unwrap());
+    let first = waiting(&shop.client, 1, 100).await;
+    let second = waiting(&elsewhere, 2, 100).await;
+    shop.app.clock.advance(Duration::from_secs(10));
+    assert_says(&outcome(first).await, "Make the same call again");
+
+    let third = waiting(&shop.client, 3, 100).await;
+    assert_says(&shop.outcome_in_time(second).await, "Make the same call again");
+    shop.app.settle(&shop.app.question().await, "approve", json!({})).await.is(200);
+    assert_says(&outcome(third).await, "paid");
+    assert_eq!(shop.forwarded().len(), 1);
 }
 
 async fn a_rejection_is_told_once_and_an_expiry_is_not(shop: Shop) {

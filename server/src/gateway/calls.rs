@@ -1,26 +1,19 @@
 //! A tool call: checked, perhaps held, forwarded at most once, and reported.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use rmcp::{
     ErrorData, RoleServer,
     model::{CallToolRequestParams, CallToolResult, ContentBlock, ProgressNotificationParam},
     service::RequestContext,
 };
-use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, sea_query::OnConflict};
 use serde_json::{Value, json};
-use watchbill_entity::{
-    Id,
-    event::DenialCause,
-    gateway_call::{self, Column},
-};
+use watchbill_entity::{Id, event::DenialCause, gateway_call};
 use watchbill_policy::Verdict;
 
 use super::Visit;
 use crate::{
-    auth::{Caller, Permission},
-    bulk,
-    db::Lock,
+    auth::Caller,
     error::Result,
     pipeline::gate::{Answer, Check, MAX_WAIT, held},
     toolbox::upstream::Fault,
@@ -138,7 +131,7 @@ impl Visit {
     async fn rule(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<Ruling> {
         let digest = self.digest(tool.clone());
         loop {
-            let earlier = gateway_call::Entity::find_by_id(&digest).one(&self.caller.db).await?;
+            let earlier = self.recall(&digest).await?;
             let is_repeat = earlier.is_some();
             let call = match earlier {
                 Some(call) => call,
@@ -148,11 +141,10 @@ impl Visit {
                     if answer.verdict != Verdict::Pending {
                         return Ok(answer.into());
                     }
-                    let call = gateway_call::Model { digest: digest.clone(), check_id: answer.id };
-                    if !self.remember(&call).await? {
-                        held::withdraw(&self.caller, &self.agent, &call.check_id).await?;
+                    let Some(call) = self.remember(&digest, &answer.id).await? else {
+                        held::withdraw(&self.caller, &self.agent, &answer.id).await?;
                         continue;
-                    }
+                    };
                     call
                 }
             };
@@ -160,6 +152,9 @@ impl Visit {
             // Or an approval would be spent on a server that is not there.
             if let Err(fault) = self.upstream.probe().await {
                 return Ok(Ruling::Refuse(self.describe(fault).message.into_owned()));
+            }
+            if is_repeat {
+                self.claim(&call).await?;
             }
             let stop = context.ct.child_token();
             let _turn = self.gateway.waiters.join(&digest, self.digest(json!(context.id)), stop.clone());
@@ -171,7 +166,7 @@ impl Visit {
                 biased;
                 () = stop.cancelled() => return Ok(Ruling::Refuse(STILL_HELD.to_owned())),
                 answer = self.decision(first, tool) => answer?,
-                never = self.tell_of_waiting(context) => match never {},
+                () = self.keep_place(&call, context) => return Ok(Ruling::Refuse(STILL_HELD.to_owned())),
             };
             if answer.verdict == Verdict::Pending {
                 return Ok(answer.into());
@@ -180,8 +175,7 @@ impl Visit {
                 true if is_repeat && has_lapsed => {}
                 false if answer.verdict == Verdict::Allow || is_spent(&answer) => {
                     return Ok(Ruling::Refuse(
-                        "The same call has just been made for another request, under its one approval."
-                            .to_owned(),
+                        "Its one approval has gone to another request for the same call.".to_owned(),
                     ));
                 }
                 _ => return Ok(answer.into()),
@@ -197,33 +191,22 @@ impl Visit {
         Ok(answer)
     }
 
-    async fn tell_of_waiting(&self, context: &RequestContext<RoleServer>) -> Infallible {
+    /// Tells the client that it waits, until a newer request on another node has taken its place.
+    async fn keep_place(&self, call: &gateway_call::Model, context: &RequestContext<RoleServer>) {
         let (clock, mut count) = (&self.caller.clock, 0.0);
         loop {
+            let next = clock.now() + PROGRESS_EVERY;
             if let Some(token) = context.meta.get_progress_token() {
                 let progress = ProgressNotificationParam::new(token, count)
                     .with_message("Waiting for a person's approval.");
                 drop(context.peer.notify_progress(progress).await);
             }
             count += 1.0;
-            clock.sleep_until(clock.now() + PROGRESS_EVERY).await;
+            clock.sleep_until(next).await;
+            // A failed look only puts this off: `take` has the last word.
+            if self.is_claimed_elsewhere(call).await.unwrap_or(false) {
+                return;
+            }
         }
-    }
-
-    /// False if the same call has been held for another request meanwhile.
-    async fn remember(&self, call: &gateway_call::Model) -> Result<bool> {
-        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
-        let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
-        bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], known).await?;
-        let stored = gateway_call::Entity::find_by_id(&call.digest).one(&tx).await?;
-        tx.commit().await.map(|()| stored.as_ref() == Some(call))
-    }
-
-    /// Of all the requests that wait for a call, on any node, one gets true.
-    async fn take(&self, call: &gateway_call::Model) -> Result<bool> {
-        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
-        let own = gateway_call::Entity::delete_by_id(&call.digest).filter(Column::CheckId.eq(&call.check_id));
-        let taken = own.exec(&tx).await?.rows_affected == 1;
-        tx.commit().await.map(|()| taken)
     }
 }

@@ -1,0 +1,53 @@
+//! What all nodes know of a held call: its check, and which of them may forward it.
+
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter,
+    sea_query::{Expr, OnConflict},
+};
+use watchbill_entity::gateway_call::{Column, Entity, Model};
+
+use super::Visit;
+use crate::{auth::Permission, bulk, db::Lock, error::Result};
+
+/// The same digest may since have been held again, under another check.
+fn same_as(call: &Model) -> Condition {
+    Condition::all().add(Column::Digest.eq(&call.digest)).add(Column::CheckId.eq(&call.check_id))
+}
+
+impl Visit {
+    pub(super) async fn recall(&self, digest: &str) -> Result<Option<Model>> {
+        Ok(Entity::find_by_id(digest).one(&self.caller.db).await?)
+    }
+
+    /// `None` if the same call has been held for another request meanwhile.
+    pub(super) async fn remember(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
+        let call =
+            Model { digest: digest.to_owned(), check_id: check_id.to_owned(), node: Some(self.gateway.node) };
+        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
+        bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], known).await?;
+        let stored = Entity::find().filter(same_as(&call)).one(&tx).await?;
+        tx.commit().await.map(|()| stored)
+    }
+
+    /// A request that waits on another node is older, and its client may no longer be listening.
+    pub(super) async fn claim(&self, call: &Model) -> Result<()> {
+        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let here = Entity::update_many().col_expr(Column::Node, Expr::value(self.gateway.node));
+        here.filter(same_as(call)).exec(&tx).await?;
+        tx.commit().await
+    }
+
+    pub(super) async fn is_claimed_elsewhere(&self, call: &Model) -> Result<bool> {
+        let elsewhere = Entity::find().filter(same_as(call)).filter(Column::Node.ne(self.gateway.node));
+        Ok(elsewhere.one(&self.caller.db).await?.is_some())
+    }
+
+    /// Of all the requests that wait for a call, at most one gets true, on the node that claimed it last.
+    pub(super) async fn take(&self, call: &Model) -> Result<bool> {
+        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let own = Entity::delete_many().filter(same_as(call)).filter(Column::Node.eq(self.gateway.node));
+        let taken = own.exec(&tx).await?.rows_affected == 1;
+        tx.commit().await.map(|()| taken)
+    }
+}
