@@ -8,10 +8,19 @@ use serde_json::{Value, json};
 use super::driver::Browser;
 use crate::support::*;
 
+/// axe faults a link that only colour marks when the text beside it is the longer, which depends on the data. This always does.
 const AUDIT: &str = "const done = arguments[0];
+    const onlyColourMarks = link => {
+        const [own, around] = [link, link.parentElement].map(each => getComputedStyle(each));
+        return own.display === 'inline' && own.color !== around.color
+            && ['textDecorationLine', 'fontWeight', 'fontSize'].every(key => own[key] === around[key])
+            && link.innerText.trim() !== link.parentElement.innerText.trim();
+    };
     axe.run({resultTypes: ['violations']}).then(({violations}) => {
         const serious = violations.filter(each => ['serious', 'critical'].includes(each.impact));
         const found = serious.map(each => `${each.id}: ${each.nodes[0].html.slice(0, 200)} ${each.nodes[0].failureSummary}`);
+        const links = [...document.querySelectorAll('a[href]')].filter(onlyColourMarks);
+        found.push(...links.slice(0, 1).map(link => `only colour marks ${link.outerHTML}`));
         done(document.documentElement.scrollWidth > innerWidth ? [...found, 'it is wider than the screen'] : found);
     })";
 const VIEWS: [(&str, &str, u32); 3] =
