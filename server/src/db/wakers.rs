@@ -19,8 +19,8 @@ pub enum Wake {
 /// Hints carry no data. Whoever waits on one reads the database, and also polls it, since another
 /// node's hint can be lost. Listen before reading, or a change between the two is missed until the poll.
 pub struct Wakers {
-    /// Tells this process's hints from those of others.
-    pub(super) node: Id,
+    /// Tells this node from the others, in its hints and in what it claims.
+    pub node: Id,
     pub feed: watch::Sender<()>,
     pub jobs: watch::Sender<()>,
     pub credentials: watch::Sender<()>,

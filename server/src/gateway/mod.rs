@@ -12,7 +12,6 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::task::TaskTracker;
-use watchbill_entity::Id;
 
 use self::waiters::Waiters;
 use crate::{
@@ -27,7 +26,6 @@ use crate::{
 pub struct Gateway {
     pipeline: Pipeline,
     toolbox: Toolbox,
-    node: Id,
     waiters: Arc<Waiters>,
     /// A forwarded call outlives its request, so that its result is stored.
     calls: TaskTracker,
@@ -52,7 +50,7 @@ enum Notice {
 
 impl Gateway {
     pub fn new(pipeline: Pipeline, toolbox: Toolbox, calls: TaskTracker) -> Self {
-        Self { pipeline, toolbox, node: Id::generate(), waiters: Arc::default(), calls }
+        Self { pipeline, toolbox, waiters: Arc::default(), calls }
     }
 
     pub async fn admit(

@@ -4,7 +4,10 @@ use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter,
     sea_query::{Expr, OnConflict},
 };
-use watchbill_entity::gateway_call::{Column, Entity, Model};
+use watchbill_entity::{
+    Id,
+    gateway_call::{Column, Entity, Model},
+};
 
 use super::Visit;
 use crate::{auth::Permission, bulk, db::Lock, error::Result};
@@ -15,6 +18,10 @@ fn same_as(call: &Model) -> Condition {
 }
 
 impl Visit {
+    fn node(&self) -> Id {
+        self.caller.db.wakers.node
+    }
+
     pub(super) async fn recall(&self, digest: &str) -> Result<Option<Model>> {
         Ok(Entity::find_by_id(digest).one(&self.caller.db).await?)
     }
@@ -22,7 +29,7 @@ impl Visit {
     /// `None` if the same call has been held for another request meanwhile.
     pub(super) async fn remember(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
         let call =
-            Model { digest: digest.to_owned(), check_id: check_id.to_owned(), node: Some(self.gateway.node) };
+            Model { digest: digest.to_owned(), check_id: check_id.to_owned(), node: Some(self.node()) };
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
         bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], known).await?;
@@ -33,20 +40,20 @@ impl Visit {
     /// A request that waits on another node is older, and its client may no longer be listening.
     pub(super) async fn claim(&self, call: &Model) -> Result<()> {
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
-        let here = Entity::update_many().col_expr(Column::Node, Expr::value(self.gateway.node));
+        let here = Entity::update_many().col_expr(Column::Node, Expr::value(self.node()));
         here.filter(same_as(call)).exec(&tx).await?;
         tx.commit().await
     }
 
     pub(super) async fn is_claimed_elsewhere(&self, call: &Model) -> Result<bool> {
-        let elsewhere = Entity::find().filter(same_as(call)).filter(Column::Node.ne(self.gateway.node));
+        let elsewhere = Entity::find().filter(same_as(call)).filter(Column::Node.ne(self.node()));
         Ok(elsewhere.one(&self.caller.db).await?.is_some())
     }
 
     /// Of all the requests that wait for a call, at most one gets true, on the node that claimed it last.
     pub(super) async fn take(&self, call: &Model) -> Result<bool> {
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
-        let own = Entity::delete_many().filter(same_as(call)).filter(Column::Node.eq(self.gateway.node));
+        let own = Entity::delete_many().filter(same_as(call)).filter(Column::Node.eq(self.node()));
         let taken = own.exec(&tx).await?.rows_affected == 1;
         tx.commit().await.map(|()| taken)
     }
