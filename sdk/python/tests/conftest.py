@@ -9,6 +9,7 @@ for name in list(os.environ):
     if name.startswith(("OTEL_", "LANGSMITH_", "LANGCHAIN_", "TRACELOOP_")) or name in (
         "WATCHBILL_URL",
         "WATCHBILL_TOKEN",
+        "WATCHBILL_WRAPPED",
     ):
         del os.environ[name]
 os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false", PYDANTIC_AI_NO_BANNER="1")
@@ -54,6 +55,16 @@ def proxy(server):
     proxy = Proxy(server.url)
     yield proxy
     proxy.close()
+
+
+@pytest.fixture
+def endless_model():
+    # The frameworks are slow to import, and most tests need none.
+    from endless import EndlessModel
+
+    model = EndlessModel()
+    yield model
+    model.close()
 
 
 @pytest.fixture

@@ -115,12 +115,30 @@ class Desk:
             "token"
         ]
 
-    def rule(self, condition, action, reason="By rule."):
-        definition = {"condition": condition, "actions": [{"type": action, "reason": reason}]}
+    def rule(self, condition, action, reason="By rule.", **keys):
+        definition = {"condition": condition, "actions": [{"type": action, "reason": reason}], **keys}
         policy = self.server.api(
             "POST", "/policies", name=uuid.uuid4().hex, policy_type="GUARD", definition=definition
         )
         self.server.api("POST", f"/supervisors/{self.id}/policies", policy_id=policy["id"])
+
+    def budget(self, measure, limit):
+        budget = {
+            "targetType": "SUPERVISOR",
+            "targetId": self.id,
+            "measure": measure,
+            "period": "MONTH",
+            "limit": limit,
+        }
+        self.server.graphql(
+            "mutation($input: BudgetInput!) { setBudget(input: $input) { id } }", input=budget
+        )
+
+    def halt(self):
+        return self.server.api("POST", "/halts", supervisor_id=self.id)["id"]
+
+    def lift(self, halt):
+        self.server.api("DELETE", f"/halts/{halt}")
 
     def agent(self, **options):
         self.agents.append(Agent(self.name, **{"url": self.server.url, "token": self.token, **options}))

@@ -54,7 +54,7 @@ def test_an_edit_is_applied_and_a_guarded_tool_is_checked_once(desk, agent, run,
 
 def test_an_edit_that_does_not_fit_runs_nothing(desk, agent, run, refund_tool, paid):
     running = in_thread(run, agent, [refund_tool], [refund_of(900), "Done."])
-    desk.approve(args={"order": "seven", "amount": 450})
+    desk.approve(args={"order": "seven", "amount": 450}, reshape=True)
     running.result(PATIENCE)
     assert (paid, desk.outcomes()) == ([], [("ALLOW", False)])
 
@@ -69,6 +69,20 @@ def test_a_tools_own_guarded_call_with_other_arguments_is_checked(desk, agent, r
     seen = run(agent, [refund], [refund_of(90), "Done."])
     assert "That is far too much." in seen[1]
     assert (paid, desk.outcomes()) == ([], [("ALLOW", False), ("POLICY", None)])
+
+
+def test_what_a_guard_omits_is_not_sent_and_outlasts_an_edit(desk, agent, run, paid):
+    @agent.guard(omit=["iban"])
+    def refund(amount: float, iban: str) -> str:
+        """Pays money back."""
+        paid.append((amount, iban))
+        return "Paid."
+
+    running = in_thread(run, agent, [refund], [[("refund", {"amount": 900, "iban": "NO93"})], "Done."])
+    desk.approve(args={"amount": 450})
+    running.result(PATIENCE)
+    assert (paid, desk.outcomes()) == ([(450, "NO93")], [("ALLOW", True)])
+    assert "NO93" not in repr(desk.events())
 
 
 def test_a_tool_that_raises_is_reported_as_failed(desk, agent, run):

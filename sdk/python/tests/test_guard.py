@@ -99,7 +99,7 @@ def test_an_edit_keeps_types_and_whatever_it_did_not_touch(desk, agent):
     args = desk.checks()[0]["tool"]["args"]
     assert (args["amount"], args["handle"]) == (900.1, "<object>")
     edits = {"amount": 450.1, "currency": "USD", "lines": args["lines"][1:], "why": "new"}
-    desk.approve(args={**args, **edits, "address": {"city": "Bergen", "since": "2020-01-02"}})
+    desk.approve(args={**args, **edits, "address": {"city": "Bergen", "since": "2020-01-02"}}, reshape=True)
 
     got = call.result(PATIENCE)
     assert got[:4] == (
@@ -119,7 +119,7 @@ def test_an_edit_keeps_types_and_whatever_it_did_not_touch(desk, agent):
 )
 def test_an_edit_that_does_not_fit_stops_the_call(desk, refund, paid, edit):
     call = in_thread(refund, 7, 900)
-    desk.approve(args=edit)
+    desk.approve(args=edit, reshape=True)
     with pytest.raises(Denied) as denial:
         call.result(PATIENCE)
     assert (denial.value.cause, paid) == ("BAD_EDIT", [])

@@ -8,7 +8,7 @@ from langgraph.types import Command
 
 from frameworks import chat_model, own_graph, refund_of
 from harness import PATIENCE, in_thread, output_of
-from watchbill import UngatedTool
+from watchbill import Stopped, UngatedTool
 from watchbill.langchain import WatchbillMiddleware, route_tools
 
 THREAD = {"configurable": {"thread_id": "thread-1"}}
@@ -128,7 +128,8 @@ def test_a_suspended_call_never_goes_ahead_unchecked(desk, agent, nowhere, refun
     saver, away = InMemorySaver(), desk.agent(url=nowhere, retry_for=0)
     suspending(agent, refund_tool, [refund_of(900)], saver).invoke({"messages": "Go."}, THREAD)
     lenient = away.guard(allow_if_unreachable=True)(refund_tool)
-    assert suspending(away, lenient, ["Done."], saver).invoke(None, THREAD)["messages"][-2].status == "error"
+    with pytest.raises(Stopped, match="could not be checked"):
+        suspending(away, lenient, ["Done."], saver).invoke(None, THREAD)
     assert paid == []
 
 

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from harness import ADMIN_TOKEN, PATIENCE
+from harness import ADMIN_TOKEN, PATIENCE, Desk, in_thread
 from stand_ins import Loopback
 from watchbill import (
     AgentApproval,
@@ -238,6 +238,92 @@ def test_another_supervisors_agent_is_not_taken(shop, desk, agent):
     with pytest.raises(ValueError, match="belongs to another supervisor"):
         shop.supervisor(agents=[HostedAgent(desk.name, "Taken.")]).build()
     assert desk.record()["supervisor_id"] == desk.id
+
+
+def test_building_again_keeps_the_safeguards_that_it_does_not_state(shop, server):
+    def settings(**options):
+        query = """query($id: UUID) { runSetups(supervisorId: $id) { nodes { settings {
+            planApproval limits { maxSteps maxCost } quality { answerThreshold } } } } }"""
+        with shop.supervisor(**options) as supervisor:
+            found = server.graphql(query, id=supervisor.id)["runSetups"]["nodes"][0]["settings"]
+        return found["planApproval"], *found["limits"].values(), *found["quality"].values()
+
+    strict = {
+        "plan_approval": True,
+        "limits": Limits(max_steps=5, max_cost=2),
+        "quality": {"answer_threshold": 9},
+    }
+    assert settings(**strict) == settings() == (True, 5, 2, 9)
+    assert settings(plan_approval=False, limits=Limits(max_steps=50)) == (False, 50, 2, 9)
+
+
+def test_two_programs_do_not_share_the_default_name_by_accident(own_server):
+    def build(agent, *policies, **options):
+        agents = [HostedAgent(agent, "Helps.")]
+        with Supervisor(
+            agents=agents, policies=policies, url=own_server.url, token=ADMIN_TOKEN, **options
+        ) as built:
+            return built.id
+
+    def assigned():
+        return own_server.graphql("{ assignments { nodes { id } } }")["assignments"]["nodes"]
+
+    id = build("lawyer", NO_LAWSUITS)
+    assert build("lawyer", NO_LAWSUITS) == id
+    with pytest.raises(ValueError, match="works with lawyer"):
+        build("poet")
+    assert len(assigned()) == 1
+    assert (build("poet", name="supervisor"), assigned()) == (id, [])
+
+
+def test_another_supervisors_tool_is_not_replaced(shop, server, nowhere):
+    def build(name, url):
+        clerk = HostedAgent(f"clerk_{name}", "Pays.", tools=[HttpTool(f"pay_{shop.name}", url)])
+        shop.supervisor(name=name, agents=[clerk]).build()
+
+    build(shop.name, f"{nowhere}/old")
+    build(shop.name, f"{nowhere}/new")
+    with pytest.raises(ValueError, match="not this supervisor's"):
+        build(f"{shop.name}_2", f"{nowhere}/other")
+    tools = server.graphql("{ tools { name settings { url } } }")["tools"]
+    assert {"name": f"pay_{shop.name}", "settings": {"url": f"{nowhere}/new"}} in tools
+
+
+@pytest.mark.parametrize("rule", ["policies", "budgets", "halts", "masks"])
+def test_an_agent_leaves_the_default_supervisor_only_if_nothing_binds_it_there(own_server, rule):
+    def build(agent):
+        Supervisor(
+            name=agent, agents=[HostedAgent(agent, "Helps.")], url=own_server.url, token=ADMIN_TOKEN
+        ).build()
+
+    desk = Desk(own_server)
+    for name in ("free", "bound"):
+        own_server.api("POST", "/events", agent=name, kind="heartbeat")
+    desk.id = desk.record("bound")["supervisor_id"]
+    build("free")
+    assert desk.record("free")["supervisor_id"] != desk.id
+
+    {
+        "policies": lambda: desk.rule("tool.name == 'pay'", "deny"),
+        "budgets": lambda: desk.budget("TOKENS", 10),
+        "halts": desk.halt,
+        "masks": lambda: own_server.api("PUT", f"/supervisors/{desk.id}", masking={"patterns": ["email"]}),
+    }[rule]()
+    with pytest.raises(ValueError, match=f"whose {rule} would stop binding"):
+        build("bound")
+    assert desk.record("bound")["supervisor_id"] == desk.id
+
+
+def test_an_edit_of_another_shape_needs_confirming(desk, agent):
+    call, client = (
+        in_thread(agent.check, "refund", {"amount": 900}),
+        Client(url=desk.server.url, token=ADMIN_TOKEN),
+    )
+    edit = {"amount": 450, "note": "Half."}
+    with pytest.raises(ApiError, match="note"):
+        client.approve(desk.held(), args=edit)
+    client.approve(desk.held(), args=edit, reshape=True)
+    assert call.result(PATIENCE).args == edit
 
 
 def test_mistakes_name_their_cause(shop):

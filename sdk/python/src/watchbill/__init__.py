@@ -4,7 +4,7 @@ from .agent import Agent
 from .client import Client
 from .commands import Command
 from .delegates import FunctionAgent, HostedAgent, HttpTool
-from .errors import ApiError, Denied, UngatedTool, Unreachable, WatchbillError
+from .errors import ApiError, Denied, Stopped, UngatedTool, Unreachable, WatchbillError
 from .permit import Permit
 from .policies import (
     AgentApproval,
@@ -44,6 +44,7 @@ __all__ = [
     "RunPolicy",
     "Sequencing",
     "Step",
+    "Stopped",
     "Supervisor",
     "Task",
     "Triggers",

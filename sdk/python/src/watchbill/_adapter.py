@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
-from ._background import block_on, wait_on
+from ._background import block_on, log, wait_on
 from ._gate import Call, checked_timeout
 from ._guard import lending
 from ._names import not_one_string, usable_name
+from ._usage import Tokens
 from .agent import Agent, _conversation
 from .errors import UngatedTool
 from .permit import Permit
@@ -34,6 +35,7 @@ class Adapter:
         self._timeout = checked_timeout(timeout)
         self._allow_if_unreachable = frozenset(allow_if_unreachable)
         self._ungated = frozenset(ungated)
+        self._has_missed_tokens = False
         agent.steering.listen()
 
     def call(self, tool: str, args: Mapping[str, Any], conversation: object = None) -> Call:
@@ -43,7 +45,10 @@ class Adapter:
             bool(guards) and all(each.allow_if_unreachable for each in guards)
         )
         timeouts = [each.timeout for each in guards if each.timeout is not None]
-        call = self.agent._call(tool, args, min(timeouts, default=self._timeout), goes_ahead)
+        omit = self.agent._omitted.get(tool, ())
+        sent = {name: value for name, value in args.items() if name not in omit}
+        call = self.agent._call(tool, sent, min(timeouts, default=self._timeout), goes_ahead)
+        call.omitted = {name: value for name, value in args.items() if name in omit}
         call.conversation = _conversation_or(conversation)
         return call
 
@@ -52,6 +57,17 @@ class Adapter:
 
     async def aask(self, call: Call) -> Permit:
         return await wait_on(self.agent._instance.gate.ask(call))
+
+    def ask_model(self, model: str | None, conversation: object = None) -> None:
+        block_on(self._ask_model(model, conversation))
+
+    async def aask_model(self, model: str | None, conversation: object = None) -> None:
+        await wait_on(self._ask_model(model, conversation))
+
+    def _ask_model(self, model: str | None, conversation: object) -> Coroutine[Any, Any, None]:
+        # A tool that may go ahead during an outage would never be called, unless the model may too.
+        goes_ahead = bool(self._allow_if_unreachable)
+        return self.agent._check_model(model, _conversation_or(conversation), goes_ahead)
 
     @contextlib.contextmanager
     def using(self, permit: Permit) -> Iterator[None]:
@@ -70,7 +86,20 @@ class Adapter:
                 f"Take them out, or accept that with ungated={names!r}."
             )
 
-    def steering(self) -> list[str]:
+    def steering(self, conversation: object = None) -> list[str]:
+        """Asks first if there is any, since a run that is about to be stopped would take it with it."""
+        if not self.agent.steering._is_waiting:
+            return []
+        self.ask_model(None, conversation)
+        return self._take_steering()
+
+    async def asteering(self, conversation: object = None) -> list[str]:
+        if not self.agent.steering._is_waiting:
+            return []
+        await self.aask_model(None, conversation)
+        return self._take_steering()
+
+    def _take_steering(self) -> list[str]:
         return [f"A message from your supervisor: {message}" for message in self.agent.steering.take()]
 
     def report_model_call(
@@ -79,19 +108,22 @@ class Adapter:
         model: str | None,
         conversation: object = None,
         *,
-        tokens: tuple[int, int] | None = None,
-        error: BaseException | None = None,
+        tokens: Tokens,
+        failure: str | None = None,
     ) -> None:
         """`began` is a reading of `time.perf_counter`."""
-        input_tokens, output_tokens = tokens or (None, None)
+        if not (tokens or failure or self._has_missed_tokens):
+            self._has_missed_tokens = True
+            log.warning(
+                "Watchbill got no token counts from %s, so no budget counts its calls.", model or "a model"
+            )
         self.agent.model_call(
-            model,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
+            usable_name(model) if model else None,
+            **tokens,
             conversation=_conversation_or(conversation),
-            ok=error is None,
+            ok=failure is None,
             duration_ms=None if began is None else round((time.perf_counter() - began) * 1000, 3),
-            data=None if error is None else {"error": type(error).__name__},
+            data=None if failure is None else {"error": failure},
         )
 
 

@@ -13,8 +13,9 @@ import os
 import selectors
 import socket
 import threading
+import time
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .errors import WatchbillError, describe
 
@@ -24,6 +25,7 @@ log = logging.getLogger("watchbill")
 
 IO_THREAD = "watchbill-io"
 _HANDLER_THREAD = "watchbill-handlers"
+_TICK = 0.5
 
 # Held across a fork, so that a child finds it free.
 start_lock = threading.RLock()
@@ -36,6 +38,19 @@ class _Loop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         # An epoll set would be shared with forked children.
         super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+        self._ran, self._read_at = 0.0, time.monotonic()
+        self._tick()
+
+    def running_time(self) -> float:
+        # A longer gap between two ticks is time for which the process was suspended.
+        now = time.monotonic()
+        self._ran += min(now - self._read_at, 2 * _TICK)
+        self._read_at = now
+        return self._ran
+
+    def _tick(self) -> None:
+        self.running_time()
+        self.call_later(_TICK, self._tick, context=contextvars.Context())
 
     async def getaddrinfo(self, host: Any, port: Any, **options: Any) -> Any:
         try:
@@ -53,6 +68,14 @@ def loop(name: str = IO_THREAD) -> asyncio.AbstractEventLoop:
                 threading.Thread(target=new.run_forever, name=name, daemon=True).start()
                 _loops[name] = new
     return _loops[name]
+
+
+def running_time() -> float:
+    """A clock for the I/O loop that stands still while the process is suspended, as by a pause under `wrap`.
+
+    By any other, a request that was under way would find that the server had been away all that time.
+    """
+    return cast(_Loop, loop()).running_time()
 
 
 def submit(

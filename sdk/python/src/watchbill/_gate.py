@@ -1,17 +1,19 @@
-"""Asks the gate about one call, and waits while it is held."""
+"""Asks the gate about a model call, or about a tool call, which it waits for while that is held."""
 
 import asyncio
 import contextlib
 import math
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ._background import Jobs, log
 from ._http import LONG_POLL, Connection, route
-from .errors import ApiError, Denied, Unreachable, WatchbillError
+from ._stops import KnownStops
+from ._values import without_none
+from .errors import ApiError, Denied, Stopped, Unreachable, WatchbillError
 from .permit import Permit
 
 # A held call is worth more patience, so that a restart of the server does not undo a person's work.
@@ -30,6 +32,8 @@ class Call:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     resumable: bool = False
     """Another process may ask under the same id, so a hold raises `Held` and is left standing."""
+    omitted: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Arguments that are not sent."""
 
 
 class Held(WatchbillError):
@@ -45,10 +49,21 @@ def checked_timeout(timeout: float | None) -> float | None:
 
 
 class Gate:
-    def __init__(self, connection: Connection, sender: dict[str, Any], report: Callable[..., None]) -> None:
+    """`deliver_events` is awaited before each question, so that none overtakes an event that it depends on."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        sender: dict[str, Any],
+        report: Callable[..., None],
+        deliver_events: Callable[[], Awaitable[None]],
+        stops: KnownStops,
+    ) -> None:
         self._connection = connection
         self._sender = sender
         self._report = report
+        self._deliver_events = deliver_events
+        self._stops = stops
         self._asking, self._tidying = Jobs(), Jobs()
         self._is_closed = False
 
@@ -61,6 +76,28 @@ class Gate:
                 raise
         raise Denied(call.tool, "The agent has been closed.", "CLOSED")
 
+    async def ask_model(
+        self, model: str | None, conversation: str | None, allow_if_unreachable: bool = False
+    ) -> None:
+        agent = self._sender["agent"]
+        if self._is_closed:
+            raise Stopped(agent, "The agent has been closed.", "CLOSED")
+        body = without_none({**self._sender, "model": model, "conversation": conversation})
+        try:
+            await self._deliver_events()
+            answer = await self._connection.request("POST", route("model-check"), body)
+            if answer.get("verdict") not in ("allow", "deny") or "status" not in answer:
+                raise self._connection.strange_answer()
+        except (ApiError, Unreachable) as error:
+            is_away = isinstance(error, Unreachable)
+            if is_away and allow_if_unreachable and not self._stops.covers(None):
+                return log.warning("Watchbill is letting a model call go ahead unchecked. %s", error)
+            reason = f"The model call could not be checked. {error}"
+            raise Stopped(agent, reason, "UNREACHABLE" if is_away else "ERROR") from error
+        self._stops.note_answer(None, answer)
+        if answer["verdict"] == "deny":
+            raise Stopped(agent, answer["reason"], answer["cause"], answer["status"])
+
     async def close(self, timeout: float) -> None:
         """Withdraws the calls that are still held."""
         self._is_closed = True
@@ -70,10 +107,12 @@ class Gate:
         self._tidying.cancel()
 
     async def _ask(self, call: Call) -> Permit:
-        # The first question does not wait, so that we know of a hold before the server can go away.
-        first = self._tidying.start(self._post(call, 0, self._connection.retry_for))
+        first: asyncio.Task[dict[str, Any]] | None = None
         answer: dict[str, Any] | None = None
         try:
+            await self._deliver_events()
+            # The first question does not wait, so that we know of a hold before the server can go away.
+            first = self._tidying.start(self._post(call, 0, self._connection.retry_for))
             answer = await asyncio.shield(first)
             if answer["verdict"] == "pending":
                 if call.resumable:
@@ -81,16 +120,21 @@ class Gate:
                 answer = await self._sit_out(call, answer)
             return await self._conclude(call, answer)
         except asyncio.CancelledError:
-            if not call.resumable:
+            if first and not call.resumable:
                 self._tidying.start(self._withdraw(call, after=first))
             raise
         except (ApiError, Unreachable) as error:
             is_away = isinstance(error, Unreachable)
             # In another process, a resumable call may be known to be held.
             may_be_held = answer is not None or call.resumable
-            if may_be_held or (isinstance(error, Unreachable) and error.may_have_arrived):
+            if may_be_held or (first and isinstance(error, Unreachable) and error.may_have_arrived):
                 self._tidying.start(self._withdraw(call))
-            if is_away and call.allow_if_unreachable and not may_be_held:
+            if (
+                is_away
+                and call.allow_if_unreachable
+                and not may_be_held
+                and not self._stops.covers(call.tool)
+            ):
                 log.warning("Watchbill is letting %s go ahead unchecked. %s", call.tool, error)
                 return Permit(call.tool, call.args, None, call.conversation, self._report)
             reason = f"The call could not be checked. {error}"
@@ -111,6 +155,7 @@ class Gate:
         )
         if answer.get("id") != call.id or answer.get("verdict") not in ("allow", "deny", "pending"):
             raise self._connection.strange_answer()
+        self._stops.note_answer(call.tool, answer)
         return answer
 
     async def _sit_out(self, call: Call, answer: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +183,14 @@ class Gate:
             raise Denied(call.tool, _ALREADY_USED, "ALREADY_USED", answer["policies"], approval_id)
         args = answer["args"] if answer["edited"] else call.args
         return Permit(
-            call.tool, args, call.id, call.conversation, self._report, answer["edited"], approval_id
+            call.tool,
+            args,
+            call.id,
+            call.conversation,
+            self._report,
+            answer["edited"],
+            approval_id,
+            _omitted=call.omitted,
         )
 
     async def _is_first_to_use(self, call: Call) -> bool:

@@ -125,6 +125,7 @@ def guarded(
     signature = inspect.signature(function)
     omit = _omitted(tool, signature, omit)
     agent._guards.setdefault(tool, set()).add(options)
+    agent._omitted.setdefault(tool, set()).update(omit)
     settings: dict[str, Any] = vars(options)
 
     @functools.wraps(function)

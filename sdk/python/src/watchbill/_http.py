@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import random
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -62,6 +61,7 @@ class Connection:
         if not retry_for >= 0:
             raise ValueError("retry_for must be a number of seconds, from 0")
         self.retry_for = retry_for
+        self.timeout = max(retry_for, _LEAST_TIMEOUT)
         self._is_local = address.host in ("localhost", "127.0.0.1", "::1")
         self._client: httpx.AsyncClient | None = None
         self._pid = os.getpid()
@@ -99,13 +99,13 @@ class Connection:
         patience = self.retry_for if retry_for is None else retry_for
         deadline, may_have_arrived, backoff = None, False, pauses()
         while True:
-            began, asked_pause = time.monotonic(), 0.0
+            began, asked_pause = _background.running_time(), 0.0
             try:
                 response = await self._send(method, path, content, query, wait)
                 asked_pause = _retry_after(response)
                 return self._read(response)
             except (ApiError, Unreachable) as error:
-                now = time.monotonic()
+                now = _background.running_time()
                 # The time that a long poll spent waiting is not time that the server was away.
                 deadline = deadline or min(now, began + wait) + patience
                 if isinstance(error, Unreachable):
@@ -122,8 +122,7 @@ class Connection:
         query: Mapping[str, str | float] | None,
         wait: float,
     ) -> httpx.Response:
-        limit = max(self.retry_for, _LEAST_TIMEOUT)
-        timeout = httpx.Timeout(limit, read=limit + wait)
+        timeout = httpx.Timeout(self.timeout, read=self.timeout + wait)
         try:
             return await self._pool().request(
                 method, self.url + path, content=content, params=query, timeout=timeout

@@ -17,7 +17,9 @@ from ._gate import Gate
 from ._http import Connection
 from ._names import usable_name
 from ._outbox import Outbox
+from ._stops import KnownStops
 from ._values import without_none
+from ._wrap import Wrap
 from .commands import Executor, Handler, Steering
 from .tasks import Queue
 
@@ -36,33 +38,51 @@ class Setup:
     heartbeat_interval: float
     buffer_size: int
     takes_commands: bool
+    wrap: Wrap | None
+    """If there is one, it sends the heartbeats and the sign-off, and takes the commands."""
     handlers: dict[str, Handler] = field(default_factory=dict)
 
 
 class Instance:
     def __init__(self, setup: Setup, report: Callable[..., None]) -> None:
         self.pid = os.getpid()
-        self.name = usable_name(f"{socket.gethostname()}-{self.pid}-{uuid.uuid4().hex[:6]}")
+        own_name = usable_name(f"{socket.gethostname()}-{self.pid}-{uuid.uuid4().hex[:6]}")
+        self.name = setup.wrap.instance if setup.wrap else own_name
         sender = without_none({"agent": setup.name, "instance": self.name, "supervisor": setup.supervisor})
         self.steering = Steering()
         self.outbox = Outbox(setup.connection, sender, setup.buffer_size)
-        self.gate = Gate(setup.connection, sender, report)
-        self.queue = Queue(setup.connection, setup.name, self.outbox.flush)
-        self._executor = Executor(setup.connection, sender, setup.handlers, self.steering)
+        stops = KnownStops()
+        self.gate = Gate(setup.connection, sender, report, self._deliver_events, stops)
+        self.queue = Queue(
+            setup.connection, setup.name, self.outbox.flush, lambda: self.gate.ask_model(None, None)
+        )
+        self._executor = Executor(setup.connection, sender, setup.handlers, self.steering, stops)
         self._setup = setup
+        self._identity = (self.pid, setup.connection.url, setup.name)
         self._sending, self._listening = Jobs(), Jobs()
         self._closing: asyncio.Task[None] | None = None
 
-        self.outbox.put_heartbeat()
+        if not setup.wrap:
+            self.outbox.put_heartbeat()
         _background.submit(self._start())
         _open.add(self)
         _close_with_multiprocessing_child()
 
     async def _start(self) -> None:
         self._sending.start(self.outbox.send_forever())
+        if wrap := self._setup.wrap:
+            if self._setup.takes_commands and wrap.steering_socket:
+                self._listening.start(self._executor.serve_wrap(wrap.steering_socket))
+            return
         self._listening.start(self.outbox.beat(self._setup.heartbeat_interval))
         if self._setup.takes_commands:
             self._listening.start(self._executor.serve(self.outbox.has_delivered))
+
+    async def _deliver_events(self) -> None:
+        """Also those of other `Agent` objects in this process that are the same agent."""
+        for each in list(_open):
+            if each._identity == self._identity:
+                await each.outbox.deliver_all()
 
     async def close(self, ok: bool, timeout: float) -> None:
         self._closing = self._closing or asyncio.ensure_future(self._close(ok, timeout))
@@ -75,7 +95,8 @@ class Instance:
         await asyncio.gather(
             self.gate.close(timeout), self.queue.close(timeout / 2), self._executor.finish(timeout / 2)
         )
-        self.outbox.put({"kind": "sign_off", "ok": ok}, is_vital=True)
+        if not self._setup.wrap:
+            self.outbox.put({"kind": "sign_off", "ok": ok}, is_vital=True)
         await self.outbox.flush(max(deadline - time.monotonic(), timeout / 2))
         self._sending.cancel()
         self.outbox.close()

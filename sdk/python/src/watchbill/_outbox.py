@@ -1,6 +1,7 @@
 """Events on their way to the server: buffered, batched, and sent in order."""
 
 import asyncio
+import copy
 import itertools
 import threading
 import time
@@ -9,7 +10,7 @@ from collections import deque
 from typing import Any
 
 from . import _background
-from ._background import is_set_within, log
+from ._background import is_set_within, log, running_time
 from ._http import Connection, is_passing, pauses, route
 from ._values import encode, without_none
 from .errors import ApiError, Unreachable
@@ -38,6 +39,7 @@ class Outbox:
         self._bytes = 0
         self._added = self._settled = 0
         self._is_closed = False
+        self._failure: ApiError | Unreachable | None = None
         self._complained: dict[str, float] = {}
         self._has_events, self._hurry, self._progress = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
@@ -82,6 +84,26 @@ class Outbox:
             await is_set_within(self._progress, deadline - time.monotonic())
         return True
 
+    async def deliver_all(self) -> None:
+        """Waits for every event so far, for as long as the server goes on taking them.
+
+        Otherwise it raises, as a request would: for a failure after `retry_for`, or for silence.
+        """
+        goal, earlier_failure = self._added, self._failure
+        while (settled := self._settled) < goal:
+            since, backoff = running_time(), pauses()
+            while self._settled == settled:
+                waited, failure = running_time() - since, self._failure
+                if failure and failure is not earlier_failure and waited >= self._connection.retry_for:
+                    # A copy, since many checks may be waiting.
+                    raise copy.copy(failure)
+                if waited >= self._connection.timeout:
+                    raise copy.copy(failure) or Unreachable(f"No answer from {self._connection.url}")
+                # A server that is refusing requests is not asked any faster.
+                if not isinstance(failure, ApiError):
+                    self._hurry.set()
+                await is_set_within(self._progress, min(next(backoff), self._connection.timeout - waited))
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
@@ -114,6 +136,7 @@ class Outbox:
             for _ in range(min(count, len(self._queue))):
                 self._bytes -= len(self._queue.popleft())
                 self._settled += 1
+        self._failure = None
         self._progress.set()
         self._progress = asyncio.Event()
 
@@ -123,8 +146,10 @@ class Outbox:
             try:
                 answer = await self._connection.request("POST", route("events"), body, wait=10, retry_for=0)
             except Unreachable as error:
+                self._failure = error
                 self._complain("away", f"Events are being kept for later. {error}")
             except ApiError as error:
+                self._failure = error if is_passing(error) else None
                 faults += error.status == 500
                 if error.status == 413 and len(batch) > 1:
                     await self._deliver(batch[: len(batch) // 2])

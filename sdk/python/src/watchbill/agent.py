@@ -12,13 +12,14 @@ from types import TracebackType
 from typing import Any, Literal, TypeVar, get_args, overload
 
 from . import _background
-from ._background import block_on, call_handler, running_loop, wait_on
+from ._background import block_on, call_handler, log, running_loop, wait_on
 from ._gate import Call, checked_timeout
 from ._guard import ToolOptions, guarded
 from ._http import Connection
 from ._instance import CLOSE_TIMEOUT, Instance, Setup
-from ._names import checked_name, is_id
+from ._names import checked_name, is_id, usable_name
 from ._values import to_json, without_none
+from ._wrap import wrap_of
 from .commands import Command, CommandType, Handler, Steering
 from .permit import Permit
 from .tasks import Task
@@ -34,6 +35,9 @@ _conversation: contextvars.ContextVar[str | None] = contextvars.ContextVar(
 
 class Agent:
     """One agent in this process. It sends heartbeats from now on, and signs off at exit.
+
+    Under `watchbill wrap` with the same name, it is wrap's instance, and leaves to wrap those
+    and every command but steering.
 
     Args:
         name: The agent's name. An unseen one is registered.
@@ -64,8 +68,11 @@ class Agent:
         if not (heartbeat_interval > 0 and buffer_size > 0):
             raise ValueError("heartbeat_interval and buffer_size must be above 0")
         connection = Connection(url, token, retry_for)
-        self._setup = Setup(name, connection, supervisor, heartbeat_interval, buffer_size, commands)
+        self._setup = Setup(
+            name, connection, supervisor, heartbeat_interval, buffer_size, commands, wrap_of(name)
+        )
         self._guards: dict[str, set[ToolOptions]] = {}
+        self._omitted: dict[str, set[str]] = {}
         self._current = Instance(self._setup, self.event)
 
     def __repr__(self) -> str:
@@ -155,6 +162,24 @@ class Agent:
         choice = _checked_choice(allow_if_unreachable)
         return Call(tool, to_json(args or {}), _conversation.get(), checked_timeout(timeout), choice)
 
+    def check_model(self, model: str | None = None, *, allow_if_unreachable: bool = False) -> None:
+        """Asks before a model call. Raises `Stopped` on a spent budget, a halt, or a held agent.
+
+        Report the call with `model_call` afterwards, or no budget counts it.
+        """
+        block_on(self._check_model(model, _conversation.get(), allow_if_unreachable))
+
+    async def acheck_model(self, model: str | None = None, *, allow_if_unreachable: bool = False) -> None:
+        await wait_on(self._check_model(model, _conversation.get(), allow_if_unreachable))
+
+    def _check_model(
+        self, model: str | None, conversation: str | None, allow_if_unreachable: bool
+    ) -> Coroutine[Any, Any, None]:
+        if model is not None and not isinstance(model, str):
+            raise TypeError(f"model must be the model's name, not a {type(model).__name__}")
+        choice = _checked_choice(allow_if_unreachable)
+        return self._instance.gate.ask_model(usable_name(model) if model else None, conversation, choice)
+
     # Telemetry. None of it blocks or raises.
 
     def event(self, kind: EventKind, **fields: Any) -> None:
@@ -175,11 +200,25 @@ class Agent:
         *,
         input_tokens: int | None = None,
         output_tokens: int | None = None,
+        cached_input_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        reasoning_tokens: int | None = None,
         cost: float | None = None,
         **fields: Any,
     ) -> None:
-        """Reports a model call that has just ended."""
-        usage = {"model": model, "input_tokens": input_tokens, "output_tokens": output_tokens, "cost": cost}
+        """Reports a model call that has just ended.
+
+        `input_tokens` includes the tokens read from and written to the cache, and `output_tokens` those of reasoning.
+        """
+        usage = {
+            "model": model,
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cached_input_tokens": cached_input_tokens,
+            "cache_write_tokens": cache_write_tokens,
+            "reasoning_tokens": reasoning_tokens,
+            "cost": cost,
+        }
         self.event("model_call", **{"usage": without_none(usage) or None, **fields})
 
     def alert(
@@ -231,6 +270,8 @@ class Agent:
             raise ValueError(f"on_command takes one or more of {', '.join(known)}")
         if not self._setup.takes_commands:
             raise ValueError("This agent was made with commands=False, so no handler would be called.")
+        if self._setup.wrap and (wraps := sorted(set(types) - {"AGENT_STEER"})):
+            log.warning("Watchbill will call no handler for %s, which wrap performs.", ", ".join(wraps))
 
         def register(handler: CommandHandler) -> CommandHandler:
             self._setup.handlers.update(dict.fromkeys(types, Handler(handler, running_loop())))

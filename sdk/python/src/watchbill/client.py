@@ -50,15 +50,32 @@ class Client:
         return await wait_on(self._get(id))
 
     def approve(
-        self, approval_id: str, *, args: Mapping[str, Any] | None = None, comment: str | None = None
+        self,
+        approval_id: str,
+        *,
+        args: Mapping[str, Any] | None = None,
+        reshape: bool = False,
+        comment: str | None = None,
     ) -> dict[str, Any]:
-        """Approves a plan, a dispatch or a held call. The token needs `can_approve`."""
-        return block_on(self._decide(approval_id, "approve", args=args, comment=comment))
+        """Approves a plan, a dispatch or a held call. The token needs `can_approve`.
+
+        `args` that change a value's type, or add or drop a key, are refused unless `reshape` confirms that.
+        """
+        return block_on(
+            self._decide(approval_id, "approve", args=args, reshape=reshape or None, comment=comment)
+        )
 
     async def aapprove(
-        self, approval_id: str, *, args: Mapping[str, Any] | None = None, comment: str | None = None
+        self,
+        approval_id: str,
+        *,
+        args: Mapping[str, Any] | None = None,
+        reshape: bool = False,
+        comment: str | None = None,
     ) -> dict[str, Any]:
-        return await wait_on(self._decide(approval_id, "approve", args=args, comment=comment))
+        return await wait_on(
+            self._decide(approval_id, "approve", args=args, reshape=reshape or None, comment=comment)
+        )
 
     def reject(self, approval_id: str, *, comment: str | None = None) -> dict[str, Any]:
         return block_on(self._decide(approval_id, "reject", comment=comment))

@@ -1,6 +1,7 @@
 """Commands from the server: collected, performed once each, and reported."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import time
@@ -11,6 +12,8 @@ from typing import Any, Literal
 
 from ._background import Jobs, call_handler, log
 from ._http import LONG_POLL, Connection, is_passing, pauses, route
+from ._stops import KnownStops
+from ._wrap import take_steering
 from .errors import ApiError, Unreachable, describe
 
 CommandType = Literal[
@@ -30,6 +33,7 @@ _REMEMBERED = 1000
 _MAX_STEERING = 100
 _REPORT_FOR = 20.0
 _POLL_ARRIVES_IN = 0.1
+_LOOK_FOR_LISTENER_EVERY = 0.1
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class Command:
     details: dict[str, Any] = field(default_factory=dict)
     id: str | None = None
     """None for a hold that was placed or lifted while this process was away."""
+
+    @classmethod
+    def _read(cls, item: dict[str, Any]) -> "Command":
+        return cls(item["intervention_type"], item["reason"], item["action_details"], item["id"])
 
     @property
     def message(self) -> str:
@@ -52,6 +60,10 @@ class Steering:
     def __init__(self) -> None:
         self.is_wanted = False
         self._messages: deque[str] = deque()
+
+    @property
+    def _is_waiting(self) -> bool:
+        return bool(self._messages)
 
     def listen(self) -> None:
         """Accepts steering from now on. Until then, a steer with no handler is reported as failed."""
@@ -73,6 +85,10 @@ class Steering:
         self._messages.append(message)
         return True, "Kept for the model's next call."
 
+    def _forget(self, message: str) -> None:
+        with contextlib.suppress(ValueError):
+            self._messages.remove(message)
+
 
 @dataclass(frozen=True)
 class Handler:
@@ -82,12 +98,18 @@ class Handler:
 
 class Executor:
     def __init__(
-        self, connection: Connection, sender: dict[str, Any], handlers: dict[str, Handler], steering: Steering
+        self,
+        connection: Connection,
+        sender: dict[str, Any],
+        handlers: dict[str, Handler],
+        steering: Steering,
+        stops: KnownStops,
     ) -> None:
         self._connection = connection
         self._sender = sender
         self._handlers = handlers
         self._steering = steering
+        self._stops = stops
         self._results: dict[str, tuple[bool, str]] = {}
         self._holds: set[str] = set()
         self._performing = Jobs()
@@ -107,10 +129,21 @@ class Executor:
                 await asyncio.sleep(next(backoff))
                 continue
             backoff = pauses(5)
+            self._stops.note_status(delivery["agent_status"])
             # Shielded, so that a handler which ends the program still has its result reported.
             await asyncio.shield(self._performing.start(self._follow(delivery)))
             # The status is as old as the commands, so after any it is read again at once.
             wait = 0 if delivery["items"] else LONG_POLL
+
+    async def serve_wrap(self, socket: str) -> None:
+        # wrap steers its newest connection, so a process with no use for steering must not open one.
+        while not (self._steering.is_wanted or "AGENT_STEER" in self._handlers):
+            await asyncio.sleep(_LOOK_FOR_LISTENER_EVERY)
+        await take_steering(
+            socket,
+            lambda item: self._perform(Command._read(item)),
+            lambda item: self._steering._forget(Command._read(item).message),
+        )
 
     async def finish(self, timeout: float) -> None:
         await self._performing.finish(timeout)
@@ -127,8 +160,7 @@ class Executor:
         for item in delivery["items"]:
             id = item["id"]
             if id not in self._results:
-                command = Command(item["intervention_type"], item["reason"], item["action_details"], id)
-                self._results[id] = await self._perform(command)
+                self._results[id] = await self._perform(Command._read(item))
                 if len(self._results) > _REMEMBERED:
                     del self._results[next(iter(self._results))]
             await self._report(id, *self._results[id])

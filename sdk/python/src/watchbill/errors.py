@@ -34,6 +34,24 @@ class Denied(WatchbillError):
         return f"Watchbill denied {self.tool}: {self.reason}"
 
 
+class Stopped(WatchbillError):
+    """The agent may not call a model now, so its run must end.
+
+    `cause` is the gate's (`BUDGET`, `HALTED` or `AGENT_STATUS`) or the SDK's own: `UNREACHABLE`, `ERROR`
+    or `CLOSED`. `status` is the agent's, such as `PAUSED`, if the server answered.
+    """
+
+    def __init__(self, agent: str, reason: str, cause: str, status: str | None = None) -> None:
+        super().__init__(agent, reason, cause, status)
+        self.agent = agent
+        self.reason = reason
+        self.cause = cause
+        self.status = status
+
+    def __str__(self) -> str:
+        return f"Watchbill stopped {self.agent}: {self.reason}"
+
+
 class ApiError(WatchbillError):
     """The server refused a request. `code` and `details` are those of its answer."""
 

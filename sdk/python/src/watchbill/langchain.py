@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -20,21 +20,27 @@ from langgraph.types import Command, Send, interrupt
 from ._adapter import Adapter
 from ._gate import Call, Held
 from ._names import digest, not_one_string
+from ._usage import Tokens, tokens
 from ._values import encode
 from .agent import Agent
-from .errors import Denied
+from .errors import Denied, Stopped
 from .permit import Permit
 
 ToolResult = ToolMessage | Command[Any]
 
 
+class GraphStopped(Stopped, GraphBubbleUp):
+    """Retries, fallbacks and error handlers let a `GraphBubbleUp` through, and would swallow any other error."""
+
+
 class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
-    """Checks tool calls, reports model calls, and hands steering to the model. List it last.
+    """Checks model calls and tool calls, reports them, and hands steering to the model. List it last.
 
     Args:
         suspend: Interrupt the graph on a held call, instead of waiting: for all tools, or for those named.
         timeout: Seconds to wait for an approval. By default, until it expires.
         allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
+            If there is any, so do model calls.
         ungated: Tools that the model's provider runs, and that you accept go unchecked.
     """
 
@@ -65,17 +71,19 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         )
 
     def model_node(self, model: Runnable[LanguageModelInput, Any]) -> Runnable[Any, dict[str, Any]]:
-        """A node that calls `model` with the state's `messages` and any steering, and reports the call."""
+        """A node that asks, calls `model` with the state's `messages` and any steering, and reports the call."""
         self._adapter.refuse_ungated(_provider_tools(getattr(model, "kwargs", {}).get("tools") or ()))
 
         def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
             steering = self._steering()
+            self._ask_model(model)
             with self._reporting(model) as replies:
                 replies.append(model.invoke([*state["messages"], *steering], config))
             return {"messages": [*steering, *replies]}
 
         async def acall(state: Any, config: RunnableConfig) -> dict[str, Any]:
-            steering = self._steering()
+            steering = await self._asteering()
+            await self._aask_model(model)
             with self._reporting(model) as replies:
                 replies.append(await model.ainvoke([*state["messages"], *steering], config))
             return {"messages": [*steering, *replies]}
@@ -89,12 +97,14 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         return {"messages": steering} if steering else None
 
     async def abefore_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        return self.before_model(state, runtime)
+        steering = await self._asteering()
+        return {"messages": steering} if steering else None
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         self._adapter.refuse_ungated(_provider_tools(request.tools))
+        self._ask_model(request.model)
         with self._reporting(request.model) as replies:
             response = handler(request)
             replies.extend(response.result)
@@ -106,29 +116,46 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         self._adapter.refuse_ungated(_provider_tools(request.tools))
+        await self._aask_model(request.model)
         with self._reporting(request.model) as replies:
             response = await handler(request)
             replies.extend(response.result)
         return response
 
+    def _ask_model(self, model: object) -> None:
+        with _ending_the_graph():
+            self._adapter.ask_model(_model_name(model), _thread_id())
+
+    async def _aask_model(self, model: object) -> None:
+        with _ending_the_graph():
+            await self._adapter.aask_model(_model_name(model), _thread_id())
+
     def _steering(self) -> list[BaseMessage]:
-        return [HumanMessage(text) for text in self._adapter.steering()]
+        with _ending_the_graph():
+            return [HumanMessage(text) for text in self._adapter.steering(_thread_id())]
+
+    async def _asteering(self) -> list[BaseMessage]:
+        with _ending_the_graph():
+            return [HumanMessage(text) for text in await self._adapter.asteering(_thread_id())]
 
     @contextlib.contextmanager
     def _reporting(self, model: object) -> Iterator[list[BaseMessage]]:
-        began, name = time.perf_counter(), getattr(model, "model_name", None) or getattr(model, "model", None)
-        name = name if isinstance(name, str) else None
+        began = time.perf_counter()
+
+        def report(messages: Sequence[object], failure: str | None = None) -> None:
+            reply = next((each for each in messages if isinstance(each, AIMessage)), None)
+            self._adapter.report_model_call(
+                began, _model_name(model, reply), _thread_id(), tokens=_tokens(reply), failure=failure
+            )
+
         replies: list[BaseMessage] = []
         try:
             yield replies
         except Exception as error:
-            self._adapter.report_model_call(began, name, _thread_id(), error=error)
+            # An answer that does not fit the response format raises, and is paid for all the same.
+            report([getattr(error, "ai_message", None)], type(error).__name__)
             raise
-        reply = next((each for each in replies if isinstance(each, AIMessage)), AIMessage(""))
-        usage = reply.usage_metadata
-        tokens = (usage["input_tokens"], usage["output_tokens"]) if usage else None
-        name = reply.response_metadata.get("model_name") or name
-        self._adapter.report_model_call(began, name, _thread_id(), tokens=tokens)
+        report(replies)
 
     # Tool calls
 
@@ -175,9 +202,11 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
 
     @contextlib.contextmanager
     def _using(self, permit: Permit) -> Iterator[None]:
-        with self._adapter.using(permit):
+        with _ending_the_graph(), self._adapter.using(permit):
             try:
                 yield
+            except Stopped:
+                raise
             except GraphBubbleUp:
                 # An interrupt or a jump is how the tool steers the graph, and no failure.
                 permit.ok = None
@@ -212,6 +241,42 @@ def _thread_id() -> object:
         return None
 
 
+@contextlib.contextmanager
+def _ending_the_graph() -> Iterator[None]:
+    try:
+        yield
+    except Stopped as stopped:
+        raise GraphStopped(*stopped.args) from stopped.__cause__
+
+
+def _model_name(model: object, reply: AIMessage | None = None) -> str | None:
+    """The model that answered, or else the one that was asked. Integrations differ in what they call it."""
+    keys = ("model_name", "model", "model_id")
+    told = reply.response_metadata if reply else {}
+    names = (*map(told.get, keys), *(getattr(model, key, None) for key in keys))
+    return next((name for name in names if name and isinstance(name, str)), None)
+
+
+def _tokens(reply: AIMessage | None) -> Tokens:
+    if reply is None or not (usage := reply.usage_metadata):
+        return {}
+    inputs, outputs = usage.get("input_token_details") or {}, usage.get("output_token_details") or {}
+    return tokens(
+        usage["input_tokens"],
+        usage["output_tokens"],
+        cached=_count(inputs, "cache_read"),
+        # Anthropic's integration gives cache writes by their lifetime instead, when it knows that.
+        written=_count(inputs, "cache_creation")
+        or _count(inputs, ("ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")),
+        reasoning=_count(outputs, "reasoning"),
+    )
+
+
+def _count(details: Mapping[str, Any], endings: str | tuple[str, ...]) -> int:
+    # OpenAI's integration puts the service tier first, as in `flex_cache_read`.
+    return sum(count or 0 for key, count in details.items() if key.endswith(endings))
+
+
 def _provider_tools(tools: Sequence[object]) -> Iterator[str]:
     """A dictionary that is no function's schema is a tool that the provider runs."""
     for tool in tools:
@@ -223,7 +288,9 @@ def _provider_tools(tools: Sequence[object]) -> Iterator[str]:
 
 def _edited(request: ToolCallRequest, permit: Permit) -> ToolCallRequest:
     return (
-        request.override(tool_call={**request.tool_call, "args": permit.args}) if permit.edited else request
+        request.override(tool_call={**request.tool_call, "args": permit._all_args})
+        if permit.edited
+        else request
     )
 
 

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import json
-import time
 from collections.abc import Collection
 from typing import Any, ClassVar, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -29,8 +28,9 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from ._adapter import Adapter
+from ._openai_models import RunStopped, gate_supervised_models
 from .agent import Agent
-from .errors import Denied
+from .errors import Denied, Stopped
 from .permit import Permit
 
 Assistant = TypeVar("Assistant", bound=agents.Agent[Any])
@@ -40,7 +40,8 @@ _HARMLESS = (ToolSearchTool, ProgrammaticToolCallingTool)
 
 # By the run's context, which handoffs share.
 _steering: WeakKeyDictionary[RunContextWrapper[Any], list[str]] = WeakKeyDictionary()
-_began: WeakKeyDictionary[RunContextWrapper[Any], float] = WeakKeyDictionary()
+
+gate_supervised_models()
 
 
 def supervise(
@@ -51,7 +52,7 @@ def supervise(
     allow_if_unreachable: Collection[str] = (),
     ungated: Collection[str] = (),
 ) -> Assistant:
-    """Checks an assistant's tool calls, reports its model calls, and hands it steering.
+    """Checks an assistant's model calls and tool calls, reports them, and hands it steering.
 
     It changes `assistant` in place and returns it. Its clones, handoffs and agents used as tools are
     supervised too, as `agent` unless they already are as another.
@@ -59,6 +60,7 @@ def supervise(
     Args:
         timeout: Seconds to wait for an approval. By default, until it expires.
         allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
+            If there is any, so do model calls.
         ungated: Tools other than function tools, such as `web_search`, that you accept go unchecked.
     """
     if not isinstance(assistant, agents.Agent):
@@ -84,7 +86,7 @@ class _Supervised(agents.Agent[Any]):
     async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
         prompt = await super().get_system_prompt(run_context)
         messages = _steering.setdefault(run_context, [])
-        messages += self._watchbill.steering()
+        messages += await self._watchbill.asteering()
         return "\n\n".join(filter(None, [prompt, *messages])) if messages else prompt
 
 
@@ -162,11 +164,13 @@ class _GatedTool:
                 context, arguments
             )
             if permit.edited:
-                arguments = context.tool_arguments = json.dumps(permit.args)
+                arguments = context.tool_arguments = json.dumps(permit._all_args)
             with self._adapter.using(permit):
                 return await self._inner.on_invoke_tool(context, arguments)
         except Denied as denied:
             return str(denied)
+        except Stopped as stopped:
+            raise RunStopped(*stopped.args) from stopped
         finally:
             self._permits.pop(context, None)
 
@@ -175,6 +179,9 @@ class _GatedTool:
             permit.ok = False
         if isinstance(error, Denied):
             return str(error)
+        if isinstance(error, Stopped):
+            # None has the framework raise it, as when an agent that is used as a tool is stopped.
+            return None
         return await maybe_invoke_function_tool_failure_error_function(
             function_tool=self._tool, context=context, error=error
         )
@@ -192,7 +199,7 @@ class _GatedTool:
 
 
 class _Hooks(AgentHooks[Any]):
-    """Reports model calls, and passes everything on to the assistant's own hooks."""
+    """Supervises the target of a handoff, and passes everything on to the assistant's own hooks."""
 
     def __init__(self, own: AgentHooks[Any] | None) -> None:
         self._own = own or AgentHooks()
@@ -203,18 +210,9 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: RunContextWrapper[Any], agent: Any, system_prompt: str | None, input_items: list[Any]
     ) -> None:
-        _began[context] = time.perf_counter()
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Any, response: ModelResponse) -> None:
-        if isinstance(agent, _Supervised):
-            model = getattr(agent.model, "model", agent.model)
-            tokens = (response.usage.input_tokens, response.usage.output_tokens)
-            agent._watchbill.report_model_call(
-                _began.pop(context, None),
-                model if isinstance(model, str) else None,
-                tokens=tokens if any(tokens) else None,
-            )
         await self._own.on_llm_end(context, agent, response)
 
     async def on_handoff(self, context: RunContextWrapper[Any], agent: Any, source: Any) -> None:

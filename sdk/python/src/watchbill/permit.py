@@ -24,8 +24,14 @@ class Permit:
     approval_id: str | None = None
     ok: bool | None = True
     """What will be reported. An exception makes it False, and so can you."""
+    _omitted: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float | None = field(default=None, repr=False)
     _is_reported: bool = field(default=False, repr=False)
+
+    @property
+    def _all_args(self) -> dict[str, Any]:
+        """With those that an adapter kept from the server, which no edit can change."""
+        return {**self.args, **self._omitted}
 
     def __enter__(self) -> "Permit":
         if self._began is not None or self._is_reported:

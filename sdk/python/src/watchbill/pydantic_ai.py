@@ -3,8 +3,9 @@
 import dataclasses
 import inspect
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextvars import ContextVar
+from datetime import datetime, timezone
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,27 +13,39 @@ from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, 
 from pydantic_ai.capabilities import (
     AbstractCapability,
     CapabilityOrdering,
+    ModelFallback,
     WrapToolExecuteHandler,
 )
-from pydantic_ai.messages import ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
+from pydantic_ai.exceptions import FallbackExceptionGroup
+from pydantic_ai.messages import (
+    ModelRequest,
+    ModelRequestAttempt,
+    ModelResponse,
+    ToolCallPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
+from pydantic_ai.usage import RequestUsage
 
 from ._adapter import Adapter
+from ._usage import Tokens, tokens
 from ._values import encode
 from .agent import Agent
 from .errors import Denied
 from .permit import Permit
 
 _began: ContextVar[float | None] = ContextVar("watchbill_model_call_began", default=None)
+_began_at: ContextVar[datetime | None] = ContextVar("watchbill_model_call_began_at", default=None)
 
 
 class WatchbillCapability(AbstractCapability[Any]):
-    """Checks tool calls, reports model calls, and hands steering to the model.
+    """Checks model calls and tool calls, reports them, and hands steering to the model.
 
     Args:
         timeout: Seconds to wait for an approval. By default, until it expires.
         allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
+            If there is any, so do model calls.
         ungated: Native tools, external tools and output functions that you accept go unchecked.
     """
 
@@ -53,12 +66,13 @@ class WatchbillCapability(AbstractCapability[Any]):
 
     def get_ordering(self) -> CapabilityOrdering:
         # Nearest to the tool, so that a capability which retries or skips calls does so before the check.
-        return CapabilityOrdering(position="innermost")
+        # A fallback hides the answers that it turns down from those outside it, and they are paid for.
+        return CapabilityOrdering(position="innermost", wrapped_by=[ModelFallback])
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        steering = [UserPromptPart(text) for text in self._adapter.steering()]
+        steering = [UserPromptPart(text) for text in await self._adapter.asteering(ctx.conversation_id)]
         if not steering:
             return request_context
         # In the run's history too, or the model would see it for one request only.
@@ -75,24 +89,42 @@ class WatchbillCapability(AbstractCapability[Any]):
         native = [tool.kind for tool in offered.native_tools if tool.kind != "tool_search"]
         external = [tool.name for tool in offered.function_tools if tool.kind == "external"]
         self._adapter.refuse_ungated([*native, *external])
+        await self._adapter.aask_model(request_context.model.model_name, ctx.conversation_id)
         _began.set(time.perf_counter())
+        _began_at.set(datetime.now(timezone.utc))
         return request_context
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        tokens = (response.usage.input_tokens, response.usage.output_tokens)
+        self._report_inner_attempts(ctx, response.failed_attempts or ())
+        model = response.model_name or request_context.model.model_name
         self._adapter.report_model_call(
-            _began.get(), response.model_name, ctx.conversation_id, tokens=tokens if any(tokens) else None
+            _began.get(), model, ctx.conversation_id, tokens=_tokens(response.usage)
         )
         return response
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
+        if isinstance(error, FallbackExceptionGroup):
+            self._report_inner_attempts(ctx, error.attempts)
         model = request_context.model.model_name
-        self._adapter.report_model_call(_began.get(), model, ctx.conversation_id, error=error)
+        self._adapter.report_model_call(
+            _began.get(), model, ctx.conversation_id, tokens={}, failure=type(error).__name__
+        )
         raise error
+
+    def _report_inner_attempts(self, ctx: RunContext[Any], attempts: Iterable[ModelRequestAttempt]) -> None:
+        """A `FallbackModel` pays for the answers that it turns down, and no hook sees them."""
+        since = _began_at.get()
+        for attempt in attempts:
+            # The earlier ones passed through the hooks.
+            if attempt.usage and since and attempt.timestamp >= since:
+                billed = _tokens(attempt.usage)
+                self._adapter.report_model_call(
+                    None, attempt.model_name, ctx.conversation_id, tokens=billed, failure=attempt.outcome
+                )
 
     async def before_output_process(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
@@ -128,6 +160,16 @@ class WatchbillCapability(AbstractCapability[Any]):
             raise ToolFailed(str(denied)) from denied
 
 
+def _tokens(usage: RequestUsage) -> Tokens:
+    return tokens(
+        usage.input_tokens,
+        usage.output_tokens,
+        cached=usage.cache_read_tokens,
+        written=usage.cache_write_tokens,
+        reasoning=usage.output_reasoning_tokens,
+    )
+
+
 async def _validated(ctx: RunContext[Any], permit: Permit) -> dict[str, Any]:
     """An edit is JSON, and the tool expects what its own validators make of that."""
     tool = (ctx.tool_manager.tools or {}).get(permit.tool) if ctx.tool_manager else None
@@ -135,7 +177,7 @@ async def _validated(ctx: RunContext[Any], permit: Permit) -> dict[str, Any]:
         raise permit.refuse("BAD_EDIT", "The approver's edit cannot be applied to this tool.")
     try:
         args: dict[str, Any] = tool.args_validator.validate_json(
-            encode(permit.args), context=ctx.validation_context
+            encode(permit._all_args), context=ctx.validation_context
         )
         if tool.args_validator_func and inspect.isawaitable(
             checking := tool.args_validator_func(ctx, **args)

@@ -20,11 +20,12 @@ from .policies import RunPolicy
 from .runs import Run, RunContext
 
 _POLL_INTERVAL = 0.25
+_DEFAULT_NAME = "supervisor"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Bounds on one run. What is left out has the server's default."""
+    """Bounds on one run. What is left out stays as it is on the server, or has its default."""
 
     max_steps: int | None = None
     max_depth: int | None = None
@@ -44,7 +45,8 @@ class Supervisor:
         agents: Hosted agents and functions, in the order that the sequential pattern uses.
         policies: Run policies, or whole policy documents such as guards.
         plan_approval: A person approves the plan before any agent runs.
-        name: Building under a known name changes that supervisor.
+            Like the keys of `limits` and `quality`, it stays as it is on the server unless you give it.
+        name: Building under a known name changes that supervisor. By default "supervisor".
         model: The name of a model on the server. By default, its default.
         The rest are the keys of `runs` in a fleet file, and `url` and `token` as for `Agent`.
     """
@@ -54,8 +56,8 @@ class Supervisor:
         *,
         agents: Sequence[Delegate],
         policies: Sequence[RunPolicy | Mapping[str, Any]] = (),
-        plan_approval: bool = False,
-        name: str = "supervisor",
+        plan_approval: bool | None = None,
+        name: str | None = None,
         description: str | None = None,
         pattern: Literal["SUPERVISOR", "SEQUENTIAL", "PARALLEL", "ITERATIVE"] = "SUPERVISOR",
         model: str | None = None,
@@ -69,7 +71,8 @@ class Supervisor:
         token: str | None = None,
     ) -> None:
         not_one_string("tools", tools)
-        self.name = checked_name("The supervisor's name", name)
+        self._is_named = name is not None
+        self.name = name = _DEFAULT_NAME if name is None else checked_name("The supervisor's name", name)
         self.id: str | None = None
         """Known once it has been built."""
         self.client = Client(url=url, token=token)
@@ -187,7 +190,7 @@ class Supervisor:
         async with self._building:
             if self.id is not None:
                 return
-            self.id = await _fleet.apply(connection, self._section)
+            self.id = await _fleet.apply(connection, self._section, self._is_named)
             for each in self._agents:
                 if isinstance(each, FunctionAgent):
                     worker = Agent(each.name, url=connection.url, token=connection.token, commands=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._background import Jobs, block_on, is_set_within, log, wait_on
 from ._http import Connection, is_passing, route
-from .errors import ApiError, Unreachable, WatchbillError, describe
+from .errors import ApiError, Stopped, Unreachable, WatchbillError, describe
 
 
 class Task:
@@ -73,11 +73,18 @@ class Task:
 class Queue:
     """One agent's side of the task queue."""
 
-    def __init__(self, connection: Connection, agent: str, flush: Callable[[float], Awaitable[bool]]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        agent: str,
+        flush: Callable[[float], Awaitable[bool]],
+        ask_model: Callable[[], Awaitable[None]],
+    ) -> None:
         self._connection = connection
         self._agent = agent
         self._flush = flush
-        self._is_known = False
+        self._ask_model = ask_model
+        self._is_known = self._was_stopped = False
         self._leases, self._working = Jobs(), Jobs()
         self._is_closed = False
 
@@ -116,6 +123,9 @@ class Queue:
                 except (ApiError, Unreachable) as error:
                     if until_empty or not is_passing(error):
                         raise
+                except Stopped:
+                    if until_empty and was_idle:
+                        raise
             if busy:
                 _, busy = await asyncio.wait(busy, timeout=poll_interval, return_when=asyncio.FIRST_COMPLETED)
             else:
@@ -127,8 +137,19 @@ class Queue:
         self._leases.cancel()
 
     async def _take(self, perform: Callable[[Task], Awaitable[Any]]) -> asyncio.Task[None] | None:
+        async def attempt(task: Task) -> Any:
+            try:
+                return await perform(task)
+            except Stopped as stopped:
+                self._was_stopped |= stopped.agent == self._agent
+                raise
+
+        # Every task would meet the same stop, and the whole queue would use up its attempts.
+        if self._was_stopped:
+            await self._ask_model()
+            self._was_stopped = False
         task = None if self._is_closed else await self.claim()
-        return None if task is None else self._working.start(_see_through(task, perform))
+        return None if task is None else self._working.start(_see_through(task, attempt))
 
 
 async def _see_through(task: Task, perform: Callable[[Task], Awaitable[Any]]) -> None:
