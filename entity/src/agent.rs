@@ -67,6 +67,8 @@ pub struct Watch {
     pub traced: bool,
     /// When it last reported a model call's tokens itself.
     pub usage_reported_at: Option<Timestamp>,
+    /// The latest time that any node has given one of its events or checks.
+    pub received_at: Option<Timestamp>,
 }
 
 /// What a model was last asked about its trajectory. With no `alignment`, the answer is unknown.
@@ -134,6 +136,11 @@ pub struct Model {
 }
 
 impl Model {
+    /// The time for what it sends at `now`. That never goes backward, whatever a node's clock says.
+    pub fn receipt_time(&self, now: Timestamp) -> Timestamp {
+        self.watch.received_at.max(self.last_seen_at).map_or(now, |latest| latest.max(now))
+    }
+
     pub fn is_held(&self) -> bool {
         self.paused || self.quarantined || self.terminated
     }

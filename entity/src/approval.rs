@@ -48,6 +48,33 @@ pub struct HeldCall {
     /// All of them must be met.
     pub demands: Vec<Demand>,
     pub votes: Vec<Vote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<CallEnding>,
+}
+
+/// What became of a call after it was approved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, async_graphql::SimpleObject)]
+pub struct CallEnding {
+    /// How it ended.
+    pub outcome: CallOutcome,
+    /// Why it was denied.
+    pub reason: Option<String>,
+    /// When the agent came for its answer.
+    pub at: Timestamp,
+}
+
+/// How an approved call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, async_graphql::Enum)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum CallOutcome {
+    /// The agent was told to make it.
+    Allowed,
+    /// A halt, a budget, a rule or the agent's status denied it all the same.
+    Denied,
+    /// A stricter rule applied by then, and has asked for another approval.
+    HeldAgain,
+    /// The agent took it back.
+    Withdrawn,
 }
 
 /// A policy that holds a call.

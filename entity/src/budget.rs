@@ -1,6 +1,8 @@
 //! Limits on what may be spent in a period, each with what has been.
 
-use crate::prelude::*;
+use std::collections::BTreeMap;
+
+use crate::{estimate::Estimate, prelude::*};
 
 stored_enum! {
 /// What a budget is set on. A supervisor's covers its whole subtree.
@@ -12,7 +14,7 @@ stored_enum! {
 BudgetMeasure {
 /// Input and output tokens.
 Tokens,
-/// What events say they cost, or else what the price table makes of their tokens.
+/// What events say they cost, or else their tokens at their model's price or the fallback rate.
 Money,
 /// Allowed checks, and tool calls that were reported without one.
 Calls,
@@ -43,17 +45,29 @@ pub struct Model {
     pub measure: BudgetMeasure,
     pub period: BudgetPeriod,
     pub limit_units: i64,
-    /// The period that `spent_units` and `unpriced` belong to. It may be over.
+    /// The period that `spent_units`, `unpriced` and `estimates` belong to. It may be over.
     pub period_start: Timestamp,
     pub spent_units: i64,
-    /// Tokens whose cost is not known, by model.
-    pub unpriced: JsonText<std::collections::BTreeMap<String, u64>>,
+    /// Tokens whose model has no price, by model.
+    pub unpriced: JsonText<BTreeMap<String, u64>>,
+    /// What those add to `spent_units`, by model.
+    #[serde(skip)]
+    pub estimates: JsonText<BTreeMap<String, Estimate>>,
+    /// Whether it has raised an alert that no policy has been shown yet.
+    #[serde(skip)]
+    pub has_news: bool,
     /// The subtree of whoever set it; `None` is the whole server.
     #[serde(skip)]
     pub authority: Option<Id>,
     pub created_by: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+impl Model {
+    pub fn amount(&self, units: i64) -> f64 {
+        units as f64 / self.measure.units_per_one()
+    }
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

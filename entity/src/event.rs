@@ -1,5 +1,7 @@
 //! Events, each with the decision that was made about it.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Number, Value};
 use watchbill_policy::{AllowedCall, Digest, Facts, Trace, Truth, Verdict};
 
@@ -129,6 +131,8 @@ pub struct Edit {
     pub args: Value,
     pub call: Option<Digest>,
     pub masked: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub passed: BTreeMap<Digest, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,7 +162,7 @@ pub struct Model {
     pub judges: Option<String>,
     pub decision: JsonText<Decision>,
     pub gate: Option<JsonText<Gate>>,
-    /// The id of a later event that told of the same call, and so was not stored.
+    /// The id of a later event that told of the same call.
     pub twin: Option<String>,
 }
 

@@ -12,6 +12,8 @@ pub struct Model {
     /// The last entry that has been pruned, from which the chain now starts.
     pub pruned_seq: i64,
     pub pruned_hash: String,
+    /// Tells the database that the feed was written in from a copy of it.
+    pub storage: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

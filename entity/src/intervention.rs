@@ -186,6 +186,9 @@ pub struct Model {
     /// With `event_number`, the event that set the policy off.
     pub event_agent_id: Option<Id>,
     pub event_number: Option<i64>,
+    /// That event's conversation, by which an erasure finds it once the event has been pruned.
+    #[serde(skip)]
+    pub conversation: Option<String>,
     pub approved_by: Option<String>,
     pub approved_at: Option<Timestamp>,
     pub executed_at: Option<Timestamp>,

@@ -57,6 +57,8 @@ pub struct Model {
     pub id: Id,
     pub name: String,
     pub settings: JsonText<ModelSettings>,
+    /// Whether an admin has chosen it as the default. With none chosen, the oldest is.
+    pub is_default: bool,
     pub updated_at: Timestamp,
 }
 

@@ -40,14 +40,31 @@ pub enum Happening {
     ApprovalDecided,
     #[serde(rename = "intervention.failed")]
     InterventionFailed,
+    #[serde(rename = "intervention.settled")]
+    InterventionSettled,
     #[serde(rename = "policy.notified")]
     PolicyNotified,
     #[serde(rename = "digest.ready")]
     DigestReady,
     #[serde(rename = "cycle.failed")]
     CycleFailed,
+    #[serde(rename = "cycle.recovered")]
+    CycleRecovered,
     #[serde(rename = "test")]
     Test,
+}
+
+impl Happening {
+    /// Whether it only makes sense to those who heard the beginning.
+    pub fn is_follow_up(self) -> bool {
+        use Happening::{
+            AlertAcknowledged, AlertResolved, ApprovalDecided, CycleRecovered, InterventionSettled,
+        };
+        matches!(
+            self,
+            AlertAcknowledged | AlertResolved | ApprovalDecided | InterventionSettled | CycleRecovered
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]

@@ -12,14 +12,9 @@ pub struct Model {
     pub model_name: String,
     pub input_per_million: f64,
     pub output_per_million: f64,
+    pub cache_read_per_million: Option<f64>,
+    pub cache_write_per_million: Option<f64>,
     pub updated_at: Timestamp,
-}
-
-impl Model {
-    pub fn of(&self, input_tokens: u64, output_tokens: u64) -> f64 {
-        input_tokens as f64 / 1e6 * self.input_per_million
-            + output_tokens as f64 / 1e6 * self.output_per_million
-    }
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -188,8 +188,9 @@ pub struct Model {
     pub steps: i32,
     pub input_tokens: i64,
     pub output_tokens: i64,
-    /// Of the calls whose model has a price.
     pub cost: Option<f64>,
+    /// The part of `cost` that is at the fallback rate.
+    pub estimated_cost: f64,
     pub working_ms: i64,
     /// Set while it waits for an external agent, which counts as work.
     pub working_since: Option<Timestamp>,
@@ -201,6 +202,9 @@ pub struct Model {
     pub nudges: i32,
     /// Whoever started it, and whoever made their token.
     pub requesters: JsonText<Vec<String>>,
+    /// Its request, encrypted, while it is under way and the stored one is masked.
+    #[serde(skip)]
+    pub unmasked: Option<String>,
     pub started_by: String,
     pub created_at: Timestamp,
     pub finished_at: Option<Timestamp>,

@@ -108,6 +108,9 @@ pub struct Model {
     pub error: Option<String>,
     /// Set where the step's failure ends the work that it is part of.
     pub ending: Option<JsonText<Ending>>,
+    /// Its content, encrypted, while its run is under way and the stored content is masked.
+    #[serde(skip)]
+    pub unmasked: Option<String>,
     /// Of the call, to find repeats by.
     pub digest: Option<String>,
     /// The provider's name for the model that was called.
@@ -115,7 +118,12 @@ pub struct Model {
     pub model_name: Option<String>,
     pub input_tokens: i64,
     pub output_tokens: i64,
+    pub cached_input_tokens: i64,
+    pub cache_write_tokens: i64,
+    pub reasoning_tokens: i64,
     pub cost: Option<f64>,
+    /// Whether `cost` is at the fallback rate.
+    pub is_estimated: bool,
     pub score: Option<f64>,
     pub enactments: JsonText<Vec<Enactment>>,
     pub warnings: JsonText<Vec<String>>,
@@ -125,6 +133,23 @@ pub struct Model {
     pub task_id: Option<Id>,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
+}
+
+impl Model {
+    /// Its tokens as an event gives them, if it called a model. A part that a provider has overstated is cut to fit its whole.
+    pub fn usage(&self) -> Option<watchbill_policy::Usage> {
+        let part = |tokens: i64| (tokens > 0).then_some(tokens.unsigned_abs());
+        let cached = self.cached_input_tokens.min(self.input_tokens);
+        Some(watchbill_policy::Usage {
+            model: Some(self.model_name.clone()?),
+            input_tokens: Some(self.input_tokens.unsigned_abs()),
+            output_tokens: Some(self.output_tokens.unsigned_abs()),
+            cached_input_tokens: part(cached),
+            cache_write_tokens: part(self.cache_write_tokens.min(self.input_tokens - cached)),
+            reasoning_tokens: part(self.reasoning_tokens.min(self.output_tokens)),
+            cost: None,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

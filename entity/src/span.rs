@@ -55,6 +55,8 @@ pub struct Model {
     pub outline: JsonText<Outline>,
     /// Kept only while it waits for its agent's name.
     pub event: Option<JsonText<watchbill_policy::Event>>,
+    /// The event with its content, encrypted. Which masks apply to it is not known until its agent is.
+    pub unmasked: Option<String>,
     pub received_at: Timestamp,
 }
 

@@ -12,8 +12,10 @@ pub struct Model {
     pub agent_id: Id,
     pub cost: f64,
     pub tokens: f64,
-    /// Those of `tokens` that `cost` leaves out.
+    /// Those of `tokens` whose model had no price.
     pub unpriced_tokens: f64,
+    /// The part of `cost` that stands for them.
+    pub estimated_cost: f64,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -86,6 +86,9 @@ pub struct Model {
     pub result: Option<JsonText<serde_json::Value>>,
     pub error: Option<String>,
     pub created_by: String,
+    /// Its title, description and payload, encrypted, while it is open and the stored ones are masked.
+    #[serde(skip)]
+    pub unmasked: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub finished_at: Option<Timestamp>,

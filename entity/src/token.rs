@@ -16,6 +16,8 @@ pub struct Model {
     /// The name of the one agent that an AGENT token acts for.
     pub agent: Option<String>,
     pub fleet: bool,
+    /// The person behind it, however many tokens lie between. `None` if it goes back to the preset admin token.
+    pub owner_id: Option<Id>,
     pub created_by: String,
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,

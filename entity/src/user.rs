@@ -31,8 +31,17 @@ pub struct Model {
     /// In lower case. A policy may ask for approval by a group.
     pub groups: JsonText<Vec<String>>,
     pub disabled: bool,
+    /// Whether their identity provider gave them no role when they last tried to sign in.
+    #[serde(skip)]
+    pub refused_by_provider: bool,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+impl Model {
+    pub fn is_shut_out(&self) -> bool {
+        self.disabled || self.refused_by_provider
+    }
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

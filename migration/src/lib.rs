@@ -1,5 +1,7 @@
 //! Watchbill's migrations. A released one is never edited: add another.
 
+mod m0016_quotes;
+
 pub use sea_orm_migration::MigratorTrait;
 use sea_orm_migration::{prelude::*, sea_orm::DatabaseBackend};
 
@@ -21,6 +23,10 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0010_upkeep", include_str!("m0010_upkeep.sql"))),
             Box::new(Script("m0011_console", include_str!("m0011_console.sql"))),
             Box::new(Script("m0012_gateway", include_str!("m0012_gateway.sql"))),
+            Box::new(Script("m0013_prices", include_str!("m0013_prices.sql"))),
+            Box::new(Script("m0014_access", include_str!("m0014_access.sql"))),
+            Box::new(Script("m0015_content", include_str!("m0015_content.sql"))),
+            Box::new(m0016_quotes::Quotes),
         ]
     }
 }

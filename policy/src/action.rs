@@ -56,6 +56,10 @@ pub struct Action {
     pub reason: String,
     /// Set when the target or instance names a missing field. Such an action must not be taken.
     pub unresolved: bool,
+    /// `reason` with [marks](crate::content) around what was filled from content.
+    pub marked_reason: String,
+    /// The same for a steering message.
+    pub marked_message: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +92,14 @@ pub enum Effect<Text = String> {
 
 impl From<Ruling> for Action {
     fn from(ruling: Ruling) -> Self {
-        Self { effect: Effect::Rule(ruling), target: None, reason: String::new(), unresolved: false }
+        Self {
+            effect: Effect::Rule(ruling),
+            target: None,
+            reason: String::new(),
+            unresolved: false,
+            marked_reason: String::new(),
+            marked_message: None,
+        }
     }
 }
 
@@ -265,8 +276,19 @@ impl ActionTemplate {
             Effect::Rule(ruling) => Effect::Rule(ruling.clone()),
             Effect::RequireApproval(hold) => Effect::RequireApproval(hold.clone()),
         };
-        let reason = self.reason.as_ref().map_or_else(|| format!("Policy {policy_name} matched"), display);
-        Action { effect, target: self.target.as_ref().map(display), reason, unresolved }
+        let marked = |text: &TextTemplate| clip(&text.fill_marked(scope), MAX_TEXT_CHARS).into_owned();
+        let usual = || format!("Policy {policy_name} matched");
+        Action {
+            effect,
+            target: self.target.as_ref().map(display),
+            reason: self.reason.as_ref().map_or_else(usual, display),
+            unresolved,
+            marked_reason: self.reason.as_ref().map_or_else(usual, marked),
+            marked_message: match &self.effect {
+                Effect::Intervene { message, .. } => message.as_ref().map(marked),
+                _ => None,
+            },
+        }
     }
 }
 

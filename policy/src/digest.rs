@@ -68,6 +68,11 @@ impl DigestKey {
         self.digest_all(&[value])
     }
 
+    /// A key for another purpose. No digest equals it, since each is half as long and starts from other bytes.
+    pub fn derive(&self, purpose: &str) -> [u8; 32] {
+        self.0.clone().chain_update(b"\xffkey for ").chain_update(purpose).finalize().into_bytes().into()
+    }
+
     /// The same for the same tool and arguments. No arguments are the same as `{}`.
     pub fn call(&self, tool: &Tool) -> Digest {
         let none = Value::Object(Default::default());

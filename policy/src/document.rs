@@ -24,7 +24,7 @@ const DEFAULT_SETTLE: Duration = Duration::from_secs(5 * 60);
 const MAX_SETTLE: Duration = Duration::from_secs(24 * 3600);
 
 /// How large a document may be.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub document_bytes: usize,
     pub condition_depth: usize,
@@ -32,7 +32,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For documents that were accepted once: lowering a limit must not disable them.
+    /// For documents that were accepted once: a lower limit or a newer check must not disable them.
     pub const NONE: Self =
         Self { document_bytes: usize::MAX, condition_depth: usize::MAX, name_chars: usize::MAX };
 }
@@ -84,6 +84,7 @@ pub struct Policy {
     pub(crate) reads_repeats: bool,
     reads_event: bool,
     reads_escalation: bool,
+    names_alert: bool,
 }
 
 /// What a policy says about one context.
@@ -158,6 +159,12 @@ impl Policy {
                 .error("a policy over runs sees no events, so it can have no window")
                 .into());
         }
+        if limits != Limits::NONE
+            && let Some(mistake) = condition.windows().iter().find_map(|window| window.mistake.clone())
+        {
+            return Err(mistake.into());
+        }
+        let names_alert = condition.fields().iter().any(|field| field.path == "alert.name");
         let reads_repeats = fields_read.iter().any(|field| field.touches("tool.repeats"));
         let reads_event = fields_read.iter().any(|field| field.is_of_event());
         let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
@@ -177,6 +184,7 @@ impl Policy {
             reads_repeats,
             reads_event,
             reads_escalation,
+            names_alert,
             variables,
             condition,
             actions,
@@ -198,6 +206,7 @@ impl Policy {
             _ if self.rule.is_some() => false,
             Occasion::Release => false,
             Occasion::Check => self.is_guard() || self.judges_kind(EventKind::ToolCall),
+            Occasion::OwnAlert => self.names_alert && self.judges_on(Occasion::Event(EventKind::Alert)),
             Occasion::Event(kind) => !self.is_guard() && self.judges_kind(kind),
         }
     }
@@ -231,6 +240,11 @@ impl Policy {
             && self.condition.fields().iter().any(|field| paths.iter().any(|path| field.touches(path)))
     }
 
+    /// Whether its condition reads any of what stands at `path`.
+    pub fn reads_field(&self, path: &str) -> bool {
+        self.condition.fields().iter().any(|field| field.touches(path))
+    }
+
     /// The fields that its condition reads, each once.
     pub(crate) fn fields(&self) -> Vec<&Field> {
         let mut fields = self.condition.fields();
@@ -257,6 +271,7 @@ impl Policy {
                 field: "event.kind".to_owned(),
                 operator: "in".to_owned(),
                 value: Some(json!(self.kinds)),
+                value_is_content: false,
                 actual: Some(json!(kind)),
                 result: Truth::False,
                 note: None,

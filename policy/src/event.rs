@@ -67,7 +67,7 @@ pub struct Tool {
     pub args: Option<Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Usage {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,8 +76,29 @@ pub struct Usage {
     pub input_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens: Option<u64>,
+    /// Those of `input_tokens` that were read from a cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_input_tokens: Option<u64>,
+    /// Those of `input_tokens` that were written to a cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_write_tokens: Option<u64>,
+    /// Those of `output_tokens` that were spent on reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Number>,
+}
+
+impl Usage {
+    /// Input and output together; `None` if it counts neither.
+    pub fn tokens(&self) -> Option<u64> {
+        [self.input_tokens, self.output_tokens].into_iter().flatten().reduce(u64::saturating_add)
+    }
+
+    /// The input tokens that were read from a cache or written to one.
+    pub fn cache_tokens(&self) -> u64 {
+        self.cached_input_tokens.unwrap_or(0).saturating_add(self.cache_write_tokens.unwrap_or(0))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -202,6 +223,7 @@ impl Event {
     fn check_values(&self) -> Result<(), InvalidEvent> {
         let negative =
             |number: Option<&Number>| number.and_then(Number::as_f64).is_some_and(|number| number < 0.0);
+        let usage = self.usage.as_ref();
         let fault = if self.kind == EventKind::Alert && self.alert.is_none() {
             "alert: an event of kind `alert` needs an `alert` with a `name`"
         } else if self.escalation.is_some() != (self.kind == EventKind::Escalation) {
@@ -212,8 +234,14 @@ impl Event {
             "metrics.anomaly_score: must be between 0 and 1"
         } else if negative(self.duration_ms.as_ref()) {
             "duration_ms: must not be negative"
-        } else if negative(self.usage.as_ref().and_then(|usage| usage.cost.as_ref())) {
+        } else if negative(usage.and_then(|usage| usage.cost.as_ref())) {
             "usage.cost: must not be negative"
+        } else if usage.is_some_and(|usage| usage.cache_tokens() > usage.input_tokens.unwrap_or(0)) {
+            "usage.input_tokens: must include `cached_input_tokens` and `cache_write_tokens`"
+        } else if usage
+            .is_some_and(|usage| usage.reasoning_tokens.unwrap_or(0) > usage.output_tokens.unwrap_or(0))
+        {
+            "usage.output_tokens: must include `reasoning_tokens`"
         } else {
             return Ok(());
         };

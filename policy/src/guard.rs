@@ -76,15 +76,29 @@ pub enum Objection {
 impl Policy {
     /// What this guard asks for, given what it made of a call. Deny beats hold.
     pub fn objection(&self, evaluation: &Evaluation) -> Option<Objection> {
+        self.objection_with(evaluation, |action| &action.reason)
+    }
+
+    /// The same, with [marks](crate::content) around what its reason quotes of content.
+    pub fn marked_objection(&self, evaluation: &Evaluation) -> Option<Objection> {
+        self.objection_with(evaluation, |action| &action.marked_reason)
+    }
+
+    fn objection_with(
+        &self,
+        evaluation: &Evaluation,
+        reason: fn(&crate::Action) -> &String,
+    ) -> Option<Objection> {
         let holds = || self.holds().cloned().collect();
         match (evaluation.result, self.on_unknown) {
             (Truth::False, _) | (Truth::Unknown, OnUnknown::Ignore) => None,
             (Truth::True, _) => {
                 Some(match evaluation.actions.iter().find(|each| each.effect == Effect::Deny) {
-                    Some(deny) => Objection::Deny { reason: deny.reason.clone() },
-                    None => {
-                        Objection::Hold { reason: evaluation.actions.first()?.reason.clone(), holds: holds() }
-                    }
+                    Some(deny) => Objection::Deny { reason: reason(deny).clone() },
+                    None => Objection::Hold {
+                        reason: reason(evaluation.actions.first()?).clone(),
+                        holds: holds(),
+                    },
                 })
             }
             (Truth::Unknown, OnUnknown::Deny) => Some(Objection::Deny { reason: self.undecided(evaluation) }),

@@ -1,6 +1,6 @@
 //! An event with all else that its context held, so that it can be judged again at any time.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,34 @@ pub struct Facts {
     /// The paths at which the event holds placeholders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub masked: Vec<String>,
+    /// Whether the raw event passed each window's `where` that reads a masked value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub passed: BTreeMap<Digest, bool>,
+    /// Where `usage.cost` came from.
+    #[serde(default, skip_serializing_if = "CostSource::is_reported")]
+    pub cost_source: CostSource,
+    /// Whether it is an alert that the server has raised itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own_alert: bool,
+}
+
+/// Where a cost came from, best first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CostSource {
+    /// The sender gave it.
+    #[default]
+    Reported,
+    /// Its tokens at its model's price.
+    Priced,
+    /// Its tokens at the fallback rate.
+    Estimated,
+}
+
+impl CostSource {
+    fn is_reported(&self) -> bool {
+        *self == Self::Reported
+    }
 }
 
 /// The part that a record plays in the life of a call.
@@ -56,9 +84,11 @@ pub enum Part {
     Release,
     /// How an allowed call went. In windows it takes the call's place.
     Result(AllowedCall),
+    /// A reported call again, with what a second report has added. It too takes the call's place.
+    Merge(AllowedCall),
 }
 
-/// The record by which a call was allowed.
+/// The record by which a call was allowed, or first reported.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AllowedCall {
     pub number: u64,
@@ -71,24 +101,37 @@ pub enum Occasion {
     Event(EventKind),
     Check,
     Release,
+    /// An alert that the server has raised itself.
+    OwnAlert,
 }
 
 impl Part {
     fn is_report(&self) -> bool {
         *self == Self::Report
     }
+
+    /// The earlier record of the same call, whose place this one takes.
+    pub fn replaced(self) -> Option<AllowedCall> {
+        match self {
+            Self::Result(call) | Self::Merge(call) => Some(call),
+            Self::Report | Self::Check | Self::Release => None,
+        }
+    }
 }
 
 impl Record {
+    /// When it happened. That is never after its receipt, or a sender whose clock is fast could
+    /// keep a call out of the next check's window.
     pub fn at(&self) -> DateTime<Utc> {
-        self.event.at.unwrap_or(self.received_at)
+        self.event.at.map_or(self.received_at, |at| at.min(self.received_at))
     }
 
     pub fn occasion(&self) -> Occasion {
         match self.facts.part {
+            _ if self.facts.is_own_alert => Occasion::OwnAlert,
             Part::Check => Occasion::Check,
             Part::Release => Occasion::Release,
-            Part::Report | Part::Result(_) => Occasion::Event(self.event.kind),
+            Part::Report | Part::Result(_) | Part::Merge(_) => Occasion::Event(self.event.kind),
         }
     }
 
@@ -103,9 +146,7 @@ impl Record {
 
     /// Whether a tool is called by it, as opposed to being refused or reported on.
     pub fn is_new_call(&self) -> bool {
-        self.event.kind == EventKind::ToolCall
-            && self.happened()
-            && !matches!(self.facts.part, Part::Result(_))
+        self.event.kind == EventKind::ToolCall && self.happened() && self.facts.part.replaced().is_none()
     }
 
     pub(crate) fn happened(&self) -> bool {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::{
+    content,
     diagnostic::{Diagnostic, Position},
     field::Field,
     situation::Scope,
@@ -74,6 +75,16 @@ impl TextTemplate {
         let missing = |field: &Field| Cow::Owned(format!("[no {}]", field.path));
         self.0.iter().map(|part| part.fill(scope.shown()).unwrap_or_else(missing)).collect()
     }
+
+    /// As [`Self::fill_for_display`], with marks around what comes from content.
+    pub fn fill_marked(&self, scope: Scope<'_>) -> String {
+        let fill = |part: &Part| match (part, part.fill(scope.shown())) {
+            (_, Err(field)) => format!("[no {}]", field.path),
+            (Part::Field(field), Ok(text)) if content::is_content(&field.path) => content::mark(&text),
+            (_, Ok(text)) => text.into_owned(),
+        };
+        self.0.iter().map(fill).collect()
+    }
 }
 
 impl Part {
@@ -127,6 +138,10 @@ impl ValueTemplate {
             Self::List(items) => items.iter().flat_map(Self::fields).collect(),
             Self::Map(entries) => entries.iter().flat_map(|(_, value)| value.fields()).collect(),
         }
+    }
+
+    pub fn reads_content(&self) -> bool {
+        self.fields().iter().any(|field| content::is_content(&field.path))
     }
 
     /// The value, or `None` if a field is missing.

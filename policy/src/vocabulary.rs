@@ -8,7 +8,7 @@ use strum::{Display, EnumString, VariantNames};
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident, $case:literal, $($variant:ident),+) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display, EnumString, VariantNames)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Display, EnumString, VariantNames, strum::IntoStaticStr)]
         #[serde(rename_all = $case)]
         #[strum(serialize_all = $case, ascii_case_insensitive)]
         pub enum $name { $($variant),+ }

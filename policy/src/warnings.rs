@@ -9,7 +9,9 @@ use crate::{
 
 impl Policy {
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        self.undeclared_variables().chain(self.unknown_for_other_tools()).collect()
+        // Only a policy that was stored before such mistakes were refused can have one.
+        let mistakes = self.condition.windows().into_iter().filter_map(|window| window.mistake.clone());
+        mistakes.chain(self.undeclared_variables()).chain(self.unknown_for_other_tools()).collect()
     }
 
     fn undeclared_variables(&self) -> impl Iterator<Item = Diagnostic> {

@@ -44,6 +44,11 @@ pub fn server_from_environment() -> anyhow::Result<Url> {
     server_at(variable(URL_VARIABLE).as_deref().unwrap_or(DEFAULT_URL))
 }
 
+pub fn token_from_environment() -> anyhow::Result<String> {
+    let token = variable(TOKEN_VARIABLE).with_context(|| format!("set {TOKEN_VARIABLE} to an API token"))?;
+    Ok(token.trim().to_owned())
+}
+
 /// The path made of `segments`, each of which is escaped.
 pub fn address(server: &Url, segments: &[&str]) -> Url {
     let mut url = server.clone();
@@ -55,9 +60,7 @@ pub fn address(server: &Url, segments: &[&str]) -> Url {
 
 impl Client {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let token =
-            variable(TOKEN_VARIABLE).with_context(|| format!("set {TOKEN_VARIABLE} to an API token"))?;
-        Self::new(server_from_environment()?.as_str(), &token)
+        Self::new(server_from_environment()?.as_str(), &token_from_environment()?)
     }
 
     pub fn new(url: &str, token: &str) -> anyhow::Result<Self> {

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 /// Bytes as text: UTF-8, or UTF-16 as Windows tools write it. A byte order mark is dropped.
 pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
@@ -55,6 +55,35 @@ pub fn json_size(value: &serde_json::Value) -> usize {
     }
     let mut count = Count(0);
     serde_json::to_writer(&mut count, value).map_or(usize::MAX, |()| count.0)
+}
+
+/// About how much memory this JSON takes once it is parsed. That is 80 times its length for a list of tiny objects.
+pub fn parsed_size(json: &str) -> usize {
+    let (mut size, mut is_in_string, mut is_escaped) = (json.len(), false, false);
+    for byte in json.bytes() {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            // An object is a B-tree, whose smallest node has room for eleven entries.
+            b'{' => size += 640,
+            b'[' => size += 128,
+            b',' | b':' => size += 40,
+            _ => {}
+        }
+    }
+    size
+}
+
+/// Refuses JSON that would take more than `most` bytes once it is parsed. `limit` is the key that would raise that.
+pub fn check_parsed_size(what: &str, size: usize, most: usize, limit: &str) -> Result<()> {
+    if size <= most {
+        return Ok(());
+    }
+    let message =
+        format!("{what} holds too many values: read, they would take over {most} bytes (limits.{limit})");
+    Err(Error::new(Kind::TooLarge, message).with("limit", limit))
 }
 
 /// Deserializes, naming the field at fault.

@@ -6,7 +6,7 @@ use watchbill_entity::{
     Escalation, Id,
     supervisor::{self, SupervisorStatus},
 };
-use watchbill_policy::Alert;
+use watchbill_policy::{Alert, content::unmark};
 
 use crate::{
     db::{self, Tx},
@@ -63,6 +63,7 @@ pub async fn climb(tx: &Tx, actor: &Actor, item: Item<'_>, reason: String) -> Re
         supervisor_id: next.unwrap_or(holder).id,
         supervisor_name: next.unwrap_or(holder).name.clone(),
         nowhere_to_go: next.is_none(),
+        nobody_told: false,
         reason,
         by: actor.label.clone(),
         at: tx.now,
@@ -72,14 +73,25 @@ pub async fn climb(tx: &Tx, actor: &Actor, item: Item<'_>, reason: String) -> Re
         let seen = watchbill_policy::Escalation {
             subject: if item.alert.is_some() { ALERT } else { APPROVAL }.to_owned(),
             subject_id: item.id.to_string(),
-            summary: item.summary.to_owned(),
-            reason: escalation.reason.clone(),
+            summary: unmark(item.summary).into_owned(),
+            reason: unmark(&escalation.reason).into_owned(),
             level: escalation.level,
             supervisor_id: next.id.to_string(),
         };
         jobs::enqueue(tx, Arrived { agent_id, escalation: seen, alert: item.alert }, tx.now).await?;
     }
     Ok(escalation)
+}
+
+/// Refuses to escalate what has moved since the asker saw it at the level `from`, as on a second click.
+pub fn require_level(so_far: Option<&Escalation>, from: Option<u32>) -> Result<()> {
+    match so_far.zip(from) {
+        Some((so_far, from)) if so_far.level > from => Err(Error::conflict(format!(
+            "{} has escalated it to {} already",
+            so_far.by, so_far.supervisor_name
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The reason for an escalation by hand.

@@ -75,7 +75,10 @@ impl Export {
         }
         let Page { mut rows, has_next, .. } = self.page(caller, after).await?;
         for (_, row) in &rows {
-            csv.write_record(self.columns().map(|column| cell(&row[column]).into_owned()))
+            let shown = |value: &Value| {
+                value.as_str().map_or_else(|| value.clone(), |text| caller.reader().text(text).into())
+            };
+            csv.write_record(self.columns().map(|column| cell(&shown(&row[column])).into_owned()))
                 .map_err(Error::internal)?;
         }
         Ok((

@@ -68,7 +68,7 @@ async fn runs(caller: &Caller, runner: &Runner, visible: Condition, text: &str) 
         (text.parse::<Id>().ok(), run::Entity::find().filter(visible).order_by_desc(run::Column::Id));
     let holds = |request: &str| request.to_lowercase().contains(&text.to_lowercase());
     let wanted = match id {
-        None if !caller.sees_arguments() => return Ok(Vec::new()),
+        None if !caller.reads_content() => return Ok(Vec::new()),
         Some(id) => runs.filter(run::Column::Id.eq(id)),
         None => {
             let latest = runs.clone().select_only().column(run::Column::Id).limit(RUNS_SEARCHED).into_query();

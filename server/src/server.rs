@@ -16,6 +16,7 @@ use crate::{
     app::{App, Shared},
     approvals, audit,
     auth::RecentTokens,
+    budgets,
     clock::Clock,
     config::Config,
     cycle::Cycles,
@@ -71,6 +72,7 @@ fn workers(
     let quick = worker()
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
         .handle(|tx, job| Box::pin(approvals::attention::deadline_nears(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::follow_agent(tx, job)))
         .handle(|tx, job| Box::pin(interventions::dispatch(tx, job)))
         .handle(|tx, job| Box::pin(interventions::follow_settings(tx, job)))
         .handle(|tx, job| Box::pin(interventions::time_out(tx, job)))
@@ -81,6 +83,7 @@ fn workers(
         .handle(|tx, job| Box::pin(alerts::lapse(tx, job)))
         .handle(|tx, job| Box::pin(alerts::unacknowledged(tx, job)))
         .handle(|tx, job| Box::pin(alerts::silences::review(tx, job)))
+        .handle(|tx, job| Box::pin(budgets::end_alerts(tx, job)))
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
         .handle(|tx, job| Box::pin(notify::ping(tx, job)))
         .handle(|tx, job| Box::pin(learning::verify(tx, job)))
@@ -94,9 +97,12 @@ fn workers(
     let asking = worker().handle_slowly(lease(600), with(app, monitor::assess));
     let learning = worker()
         .handle_slowly(lease(600), with(app, move |app, job| learning::adjust(app, backtests.clone(), job)));
+    let for_stops = runner.clone();
     let running = worker().handle_slowly(None, move |job| runner.clone().drive(job));
     let for_tasks = cycles.clone();
-    let dispatching = worker().handle_slowly(None, move |job| for_tasks.clone().dispatch(job));
+    let dispatching = worker()
+        .handle_slowly(None, move |job| for_tasks.clone().dispatch(job))
+        .handle_slowly(None, move |job| for_stops.clone().end_for_stopped(job));
     let cycling = worker().handle_slowly(None, move |job| cycles.clone().run_scheduled(job));
     [
         (quick, 1),
@@ -134,6 +140,8 @@ impl Server {
             meters: Arc::default(),
             stopping: CancellationToken::new(),
         }));
+
+        audit::note_if_restored(&app).await?;
 
         let (pipeline, batcher) = Pipeline::new(app.clone());
         let throttle = Arc::new(SignInThrottle::new(&app.clock));

@@ -8,6 +8,8 @@ on_both_databases!(
     an_agents_conversation_leaves_no_word_anywhere,
     a_runs_conversation_leaves_no_word_anywhere,
     a_call_that_is_under_way_can_still_report_its_result,
+    a_candidate_that_quotes_it_and_an_intervention_whose_event_has_gone_lose_the_quote,
+    success_is_not_reported_while_a_reader_holds_the_old_pages,
     only_the_named_agent_and_the_admins_own_subtree_are_touched,
 );
 
@@ -143,4 +145,46 @@ async fn only_the_named_agent_and_the_admins_own_subtree_are_touched(app: TestSe
     assert_eq!(still_said().await, 2);
     admin.graphql(&erase("c", "")).await;
     assert_eq!((still_said().await, &app.events("outside").await[0]["text"]), (1, &json!(SECRET)));
+}
+
+fn said(conversation: &str) -> Value {
+    json!({"agent": "worker", "kind": "message", "conversation": conversation, "text": SECRET})
+}
+
+async fn a_candidate_that_quotes_it_and_an_intervention_whose_event_has_gone_lose_the_quote(app: TestServer) {
+    let root = app.root_over("worker").await;
+    let steer = json!([{"type": "steer_agent", "reason": "It said ${event.text}"}]);
+    app.enforce(&root, policy("overhear", "INTERVENTION", "event.kind == 'message'", steer)).await;
+    app.report(said("c")).await;
+    app.run_jobs().await;
+    app.answer(&app.commands("worker", "i").await[0], true).await.is(200);
+    app.pass(31 * 86_400).await;
+    app.server.run_retention().await.unwrap();
+    let leak = json!({"agent": "worker", "kind": "alert", "conversation": "c", "alert": {"name": "leak", "summary": SECRET}});
+    app.report(vec![leak; 10].into()).await;
+    app.cycle(&root).await;
+    app.recover("worker", "leak").await;
+    let quoting = tables_with(&app.database, SECRET).await;
+    assert!(
+        ["interventions", "tasks"].iter().all(|table| quoting.iter().any(|it| it == table)),
+        "{quoting:?}"
+    );
+
+    app.graphql(&erase("c", "")).await;
+    is_gone(&app).await;
+}
+
+async fn success_is_not_reported_while_a_reader_holds_the_old_pages(app: TestServer) {
+    use sea_orm::{ConnectionTrait, TransactionTrait};
+    app.root_over("worker").await;
+    app.report(said("c")).await;
+    let reading = app.database.connect().await.begin().await.unwrap();
+    if app.database.url.starts_with("postgres") {
+        reading.execute_unprepared("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await.unwrap();
+    }
+    reading.execute_unprepared("SELECT COUNT(*) FROM agents").await.unwrap();
+    assert_says(&app.graphql_error(&erase("c", ""), "UNAVAILABLE").await, "still holds its old pages");
+    reading.rollback().await.unwrap();
+    app.graphql(&erase("c", "")).await;
+    is_gone(&app).await;
 }

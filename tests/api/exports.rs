@@ -33,6 +33,13 @@ async fn text_stays_text_in_a_spreadsheet(app: TestServer) {
     assert_eq!(column(&app, "approvals.csv?status=PENDING", "summary").await, vec!["Restart worker"; 12]);
     assert_eq!(column(&app, "interventions.csv?status=FAILED", "reason").await, [""; 0]);
     app.get("exports/interventions.csv?status=ASLEEP").await.refuses(400, "unknown variant `ASLEEP`");
+    let later = app.clock.now() + std::time::Duration::from_secs(1);
+    for list in ["approvals", "interventions"] {
+        assert_eq!(column(&app, &format!("{list}.csv?to={later}"), "id").await.len(), 12);
+        assert_eq!(column(&app, &format!("{list}.csv?from={later}"), "id").await, [""; 0]);
+    }
+    app.get(&format!("exports/agents.csv?from={later}")).await.refuses(400, "from is no parameter");
+    app.get("approvals?status=PENDING&first=1&kind=CALL").await.refuses(400, "kind is no parameter");
     app.get("exports/secrets.csv").await.refuses(404, "agents.csv");
 }
 

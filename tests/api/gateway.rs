@@ -44,9 +44,9 @@ impl FromEngine for Shop {
         let app = TestServer::configured(engine, |config| {
             config.secrets.insert("SHOP".to_owned(), "upstream-key".to_owned());
             let servers = json!({
-                "shop": {"url": upstream.url, "secret": "SHOP"},
+                "shop": {"url": upstream.url, "secret": "SHOP", "grant": {"agents": ["worker"]}},
                 "inner": {"url": upstream.url, "hosted_only": true},
-                "down": {"url": format!("http://127.0.0.1:{}/?key=hush", free_port())},
+                "down": {"url": format!("http://127.0.0.1:{}/?key=hush", free_port()), "grant": {"all": true}},
             });
             config.mcp_servers = serde_json::from_value(servers).unwrap();
         })
@@ -209,6 +209,21 @@ async fn only_servers_that_are_offered_can_be_reached(shop: Shop) {
         Reply::to(request(&shop.client, server, &call)).await.refuses(404, "mcp_servers");
     }
     Reply::to(request(&shop.client, "shop?agent=other", &call)).await.is(403);
+    let (stranger, fleet) =
+        (json!({"role": "AGENT", "agent": "other"}), json!({"role": "AGENT", "fleet": true}));
+    for token in [stranger, fleet] {
+        Reply::to(request(&shop.app.issue(token).await, "shop", &call)).await.refuses(403, "is not granted");
+    }
+    let root = shop.app.supervisor_id("over worker").await;
+    let (local, agent) = (
+        shop.app.issue(json!({"role": "ADMIN", "supervisor_id": root})).await,
+        shop.app.agent("hosted", &root).await,
+    );
+    let host = format!(
+        r#"mutation {{ hostAgent(agentId: "{agent}", hosting: {{tools: ["shop/refund"]}}) {{ id }} }}"#
+    );
+    local.graphql_error(&host, "FORBIDDEN").await;
+    shop.app.graphql(&host).await;
     Reply::to(request(&shop.client, "shop", &call).header("origin", "https://elsewhere.example"))
         .await
         .is(403);

@@ -6,8 +6,10 @@ use crate::support::{TestServer, assert_has, call, guard, held_refunds, text};
 on_both_databases!(
     values_are_judged_raw_and_stored_masked,
     an_edit_keeps_masked_values_and_cannot_bring_new_ones,
-    a_window_over_masked_values_fails_closed_after_a_restart,
+    a_window_over_masked_values_counts_the_same_after_a_restart,
     viewers_see_no_arguments,
+    credentials_are_masked_unless_that_is_switched_off,
+    a_window_that_filters_on_a_masked_value_is_the_same_after_a_restart,
 );
 
 const CARD: &str = "4111 1111 1111 1111";
@@ -127,16 +129,15 @@ async fn an_edit_keeps_masked_values_and_cannot_bring_new_ones(app: TestServer) 
     assert!(!stored(&app).await.contains(CARD));
 }
 
-async fn a_window_over_masked_values_fails_closed_after_a_restart(app: TestServer) {
+async fn a_window_over_masked_values_counts_the_same_after_a_restart(app: TestServer) {
     let home = masking(&app).await;
     let outside = json!({"type": "window", "aggregate": "count", "where": "tool.args.to.endsWith('.org')", "within": "1h", "operator": ">", "value": 2});
     app.enforce(&home, guard("outside", outside, json!({"type": "deny"}))).await;
     let mail = |id: &str| call(id, "mail", json!({"to": format!("{id}@example.org")}));
-    for id in ["a", "b"] {
-        assert_eq!(app.check(&mail(id)).await["verdict"], "allow");
-    }
+    assert_eq!(app.check(&mail("a")).await["verdict"], "allow");
+    let app = app.restart().await;
+    assert_eq!(app.check(&mail("b")).await["verdict"], "allow");
     assert_eq!(app.check(&mail("c")).await["verdict"], "deny");
-    assert_eq!(app.restart().await.check(&mail("d")).await["verdict"], "pending");
 }
 
 async fn viewers_see_no_arguments(app: TestServer) {
@@ -160,4 +161,32 @@ async fn viewers_see_no_arguments(app: TestServer) {
             assert_eq!(answer.to_string().contains("918273645"), sees, "{role}: {answer}");
         }
     }
+}
+
+async fn credentials_are_masked_unless_that_is_switched_off(app: TestServer) {
+    let root = app.root_over("worker").await;
+    let token = "ghp_0123456789abcdefghijABCDEFGHIJ012345";
+    let args = json!({"command": format!("GH={token} psql postgres://shop:made-up-Pw-4471@db/orders")});
+    assert_has(&app.check(&call("1", "Bash", args.clone())).await, json!({"verdict": "allow", "args": args}));
+    let all = app.database.dump().await.concat();
+    assert!(!all.contains(token) && !all.contains("made-up") && all.contains("@db/orders"));
+
+    app.put(&format!("supervisors/{root}"), json!({"masking": {"keep_secrets": true}})).await.is(200);
+    app.check(&call("2", "Bash", args.clone())).await;
+    assert_eq!(app.events("worker").await[1]["tool"]["args"], args);
+}
+
+async fn a_window_that_filters_on_a_masked_value_is_the_same_after_a_restart(app: TestServer) {
+    let home = masking(&app).await;
+    let inside = "tool.name == 'mail' && tool.args.to.endsWith('@example.org')";
+    let mails = json!({"type": "window", "aggregate": "count", "where": inside, "within": "1h", "operator": ">", "value": 2});
+    app.enforce(&home, guard("two-mails", mails, json!({"type": "deny"}))).await;
+    let mail = |id: &str, to: &str| call(id, "mail", json!({"to": to}));
+    app.check(&mail("1", "ann@example.org")).await;
+    app.report(json!({"agent": "worker", "kind": "tool_call", "check": "1", "ok": true})).await;
+    app.check(&mail("2", "bob@example.com")).await;
+
+    let app = app.restart().await;
+    assert_eq!(app.check(&mail("3", "cy@example.org")).await["verdict"], "allow");
+    assert_eq!(app.check(&mail("4", "di@example.org")).await["verdict"], "deny");
 }

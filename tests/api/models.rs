@@ -9,6 +9,7 @@ use crate::support::{
 
 on_both_databases!(
     a_model_judges_alignment_and_its_failure_is_unknown,
+    a_suggestion_is_erased_with_its_conversation,
     the_check_makes_a_tool_round_trip_in_both_apis
 );
 
@@ -160,4 +161,26 @@ async fn a_model_that_does_not_answer_times_out() {
         app.graphql_with(CHECK, json!({"name": "openai"})).await["checkModel"]["message"],
         "it timed out"
     );
+}
+
+async fn a_suggestion_is_erased_with_its_conversation(engine: Engine) {
+    let (app, model) = with_models(engine, |_| {}).await;
+    let root = app.root_with("a", json!({})).await;
+    app.create("tasks", json!({"supervisor_id": root, "title": "Reconcile", "lease_seconds": 3600})).await;
+    app.claim("a").await;
+    let steer = json!([{"type": "steer_agent", "message": "${agent.trajectory.suggestion}"}]);
+    app.enforce(&root, policy("astray", "INTERVENTION", "agent.trajectory.alignment < 0.5", steer)).await;
+    model.will([says(r#"{"alignment": 0.1, "suggestion": "Stop looking for quixotic."}"#)]);
+    let tool = json!({"name": "browse", "args": {"q": "quixotic"}});
+    app.report(json!({"agent": "a", "kind": "tool_call", "conversation": "c", "tool": tool})).await;
+    app.pass(60).await;
+    app.watch(0).await;
+    app.watch(10).await;
+    app.answer(&app.commands("a", "pod").await[0], true).await.is(200);
+
+    app.graphql(r#"mutation { eraseConversation(conversation: "c") { events } }"#).await;
+    app.watch(10).await;
+    let quoting: Vec<_> =
+        app.database.dump().await.into_iter().filter(|row| row.contains("quixotic")).collect();
+    assert_eq!(quoting, [""; 0]);
 }

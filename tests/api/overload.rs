@@ -108,10 +108,10 @@ async fn bodies_share_a_bounded_memory_and_one_that_stalls_loses_its_share() {
     asks_to_come_back(app.post("events", large.clone()).await, 503, "limits.bytes_in_flight");
     assert_eq!(one.refund("small", 1).await["verdict"], "allow");
 
-    app.clock.advance(Duration::from_secs(120));
+    app.clock.advance(Duration::from_secs(10));
     let mut answer = String::new();
     stalled.read_to_string(&mut answer).await.unwrap();
-    assert_says(&answer, "took over two minutes");
+    assert_says(&answer, "stalled for 10 s");
     one.report(large).await;
 }
 

@@ -124,3 +124,12 @@ async fn a_policys_quarantine_is_lifted_with_its_assigners_scope(app: TestServer
         local.try_intervention("RELEASE", agent).await.is(status);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_placeholder_in_a_windows_filter_is_refused_with_the_reason() {
+    let app: TestServer = crate::support::prepare(crate::support::Engine::Sqlite).await;
+    let same_order = json!({"type": "field_comparison", "field": "tool.args.id", "operator": "==", "value": "${tool.args.id}"});
+    let window = json!({"type": "window", "aggregate": "count", "where": same_order, "within": "1h", "operator": ">", "value": 1});
+    let policy = crate::support::guard("same-order", window, json!({"type": "deny"}));
+    app.post("policies", policy).await.refuses(400, "compare each event with itself");
+}

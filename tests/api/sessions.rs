@@ -190,3 +190,26 @@ async fn changing_a_password_keeps_only_this_session(app: TestServer) {
         .await
         .is(201);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn guessing_keeps_nobody_out_from_elsewhere_and_only_a_trusted_proxy_names_the_address() {
+    for (proxies, from_elsewhere) in [(vec!["127.0.0.0/8".parse().unwrap()], 201), (Vec::new(), 429)] {
+        let engine = crate::support::Engine::Sqlite;
+        let app = TestServer::configured(engine, |config| config.trusted_proxies = proxies).await;
+        app.user("target", "ADMIN").await;
+        let attempt = async |forwarded_for: &str, password: &str| {
+            let request = app
+                .anonymous()
+                .request(reqwest::Method::POST, "session")
+                .header("x-forwarded-for", forwarded_for);
+            crate::support::Reply::to(request.json(&json!({"username": "target", "password": password})))
+                .await
+                .status
+        };
+        for guess in 0..10 {
+            assert_eq!(attempt(&format!("198.51.100.{guess}, 192.0.2.1"), "a guess").await, 401);
+        }
+        assert_eq!(attempt("192.0.2.1", PASSWORD).await, 429);
+        assert_eq!(attempt("192.0.2.2", PASSWORD).await, from_elsewhere);
+    }
+}

@@ -24,14 +24,17 @@ async fn spending_is_summed_by_day_and_agent_and_unpriced_is_not_free(app: TestS
     let days = json!([
         {"day": "2026-03-02T00:00:00.000000Z", "cost": 3.0, "tokens": 750_000, "unpricedTokens": 0},
         {"day": "2026-03-03T00:00:00.000000Z", "cost": 0.0, "tokens": 0, "unpricedTokens": 0},
-        {"day": "2026-03-04T00:00:00.000000Z", "cost": 5.0, "tokens": 8, "unpricedTokens": 7},
+        {"day": "2026-03-04T00:00:00.000000Z", "cost": 5.000035, "tokens": 8, "unpricedTokens": 7},
     ]);
     assert_eq!(
         app.graphql(query).await["spending"],
-        json!({"days": days, "topAgents": [{"agent": "b", "cost": 5.0}, {"agent": "a", "cost": 3.0}]})
+        json!({"days": days, "topAgents": [{"agent": "b", "cost": 5.0}, {"agent": "a", "cost": 3.000035}]})
     );
     let viewer = app.issue(json!({"role": "VIEWER", "supervisor_id": ours})).await;
-    assert_eq!(viewer.graphql(query).await["spending"]["topAgents"], json!([{"agent": "a", "cost": 3.0}]));
+    assert_eq!(
+        viewer.graphql(query).await["spending"]["topAgents"],
+        json!([{"agent": "a", "cost": 3.000035}])
+    );
     app.graphql_error("{ spending(days: 0) { days { cost } } }", "VALIDATION_ERROR").await;
 
     for _ in 0..2 {

@@ -194,7 +194,7 @@ async fn each_convention_is_understood_and_aliases_are_not_summed(app: TestServe
     let genai = app.events("genai").await;
     assert_eq!(
         each(&genai.clone().into(), "usage"),
-        json!([null, {"model": "m", "input_tokens": 1000}, null])
+        json!([null, {"model": "m", "input_tokens": 1000, "cached_input_tokens": 900, "cost": 0.005}, null])
     );
     assert_has(&genai[2], json!({"kind": "model_call", "conversation": "c"}));
     assert_has(

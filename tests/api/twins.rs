@@ -6,6 +6,8 @@ use crate::support::*;
 
 on_both_databases!(
     other_calls_are_not_hidden,
+    two_reports_of_a_call_merge_whichever_comes_first,
+    a_denied_call_that_ran_anyway_raises_its_alert,
     a_total_of_reported_calls_adds_nothing,
     a_checked_call_counts_once,
     a_reported_call_counts_once_whichever_comes_first
@@ -78,4 +80,44 @@ async fn a_total_of_reported_calls_adds_nothing(app: TestServer) {
     app.pass(3600).await;
     app.export(&[span(2, 1, 0, total)]).await;
     assert_eq!(app.totals("worker").await, [3, 600]);
+}
+
+async fn two_reports_of_a_call_merge_whichever_comes_first(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.budget(("supervisor", &root), "money", "day", 100.0).await;
+    let spent = json!({"type": "window", "aggregate": "sum", "field": "usage.cost", "where": "event.kind == 'model_call'", "within": "1h", "operator": "==", "value": 14});
+    app.enforce(&root, guard("fourteen", spent, json!({"type": "deny"}))).await;
+    let worker = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    let with_cost = |id: &str, tokens: u64| {
+        let mut event = model_call(json!({"input_tokens": tokens, "cost": 7}));
+        event["id"] = json!(id);
+        worker.post("events", event)
+    };
+    worker.export(&[span(1, 1, 0, chat(1_000))]).await;
+    for _ in 0..2 {
+        assert_eq!(with_cost("a", 1_000).await.is(200)["duplicates"], 1);
+    }
+    assert_has(&app.first_budget().await, json!({"spent": 7.0, "estimated": 0.0, "unpriced": []}));
+
+    with_cost("b", 2_000).await.is(200);
+    worker.export(&[span(1, 2, 0, chat(2_000))]).await;
+    assert_eq!(app.first_budget().await["spent"], 14.0);
+    assert_eq!(app.totals("worker").await, [2, 3_000]);
+    assert_eq!(app.refund("1", 1).await["cause"], "POLICY");
+    assert_eq!(app.restart().await.refund("2", 1).await["cause"], "POLICY");
+}
+
+async fn a_denied_call_that_ran_anyway_raises_its_alert(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.enforce(&root, guard("never", "true", json!({"type": "deny"}))).await;
+    let worker = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    let results =
+        [(1, "Watchbill denied refund: no", json!([])), (2, "Refunded", json!(["unauthorized_call"]))];
+    for (id, result, alerts) in results {
+        worker.refund(&id.to_string(), id).await;
+        let mut traced = tool_use("refund", json!({"amount": id}));
+        traced["gen_ai.tool.call.result"] = json!(result);
+        worker.export(&[span(1, id, 0, traced)]).await;
+        assert_eq!(app.alert_names(&root).await, alerts);
+    }
 }

@@ -46,7 +46,7 @@ async fn governs_a_real_server(mode: &str, version: &str) {
             .arg(port.to_string())
             .env("PYTHONPATH", cached("mcp")),
     );
-    let servers = json!({"ledger": {"url": format!("http://127.0.0.1:{port}/mcp")}});
+    let servers = json!({"ledger": {"url": format!("http://127.0.0.1:{port}/mcp"), "grant": {"all": true}}});
     let app = TestServer::configured(Engine::Sqlite, |config| {
         config.mcp_servers = serde_json::from_value(servers).unwrap()
     })
@@ -119,7 +119,7 @@ async fn the_previous_revision_is_governed() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn the_example_calls_a_server_that_is_a_command() {
-    let servers = json!({"time": {"command": ["python3", "-m", "mcp_server_time"], "env": {"PYTHONPATH": cached("mcp")}}});
+    let servers = json!({"time": {"command": ["python3", "-m", "mcp_server_time"], "env": {"PYTHONPATH": cached("mcp")}, "grant": {"all": true}}});
     let app = TestServer::configured(Engine::Sqlite, |config| {
         config.mcp_servers = serde_json::from_value(servers).unwrap()
     })

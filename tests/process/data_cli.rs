@@ -11,8 +11,44 @@ use crate::support::*;
 
 on_both_databases!(
     verify_finds_each_edit_and_removal,
-    a_newer_database_is_used_only_if_it_has_only_been_added_to
+    a_newer_database_is_used_only_if_it_has_only_been_added_to,
+    after_a_restore_a_cursor_of_the_lost_history_is_told_to_refetch
 );
+
+/// A new database with what a backup of this one holds.
+async fn restored_copy(database: &Database, engine: Engine) -> Database {
+    let copy = Database::create(engine).await;
+    if let Some(path) = copy.url.strip_prefix("sqlite://") {
+        succeeds(&database.url, &["backup", path]).await;
+    } else {
+        let script = r#""$0/pg_dump" --no-owner "$1" | "$0/psql" --quiet "$2""#;
+        let mut restore = std::process::Command::new("sh");
+        restore.args(["-c", script]).arg(postgres_programs()).args([&database.url, &copy.url]);
+        assert!(Program::start(&mut restore).exit().await.success());
+    }
+    copy
+}
+
+async fn after_a_restore_a_cursor_of_the_lost_history_is_told_to_refetch(engine: Engine) {
+    let app: TestServer = prepare(engine).await;
+    let root = app.supervisor("root", None).await;
+    let (kept, copy) = (app.feed_cursor().await, restored_copy(&app.database, engine).await);
+    app.agent("lost", &root).await;
+    let (lost, lost_head) = (app.feed_cursor().await, text(&app.database.verified(&[])["head"]));
+    assert_eq!(app.restart().await.feed_cursor().await, lost);
+
+    let restored = TestServer::on(copy, Clock::System).await;
+    for name in ["a", "b"] {
+        restored.agent(name, &root).await;
+    }
+    let follow = |after: &str| format!(r#"subscription {{ changes(after: "{after}") {{ action }} }}"#);
+    let refusal = Socket::run(&restored, &follow(&lost)).await.next().await;
+    assert_eq!(refusal["payload"][0]["extensions"]["refetch"], true, "{refusal}");
+    let seen = Socket::run(&restored, &follow(&kept)).await.items(3).await;
+    assert_eq!(each(&seen, "action"), json!(["restored", "registered", "registered"]));
+    assert_has(&restored.database.verified(&[]), json!({"entries": 5, "fault": null}));
+    assert_says(&restored.database.verified(&["--head", &lost_head])["fault"], "restored from");
+}
 
 /// Whether it succeeded, and all that it wrote.
 async fn run(database: &str, arguments: &[&str]) -> (bool, String) {

@@ -39,11 +39,8 @@ async fn an_operator_decides_halts_and_backtests_from_the_command_line() {
         listed.starts_with(&format!("{id}  Let worker call refund\n  why    \\u{{1b}}[2J\\nfine\n")),
         "{listed}"
     );
-    assert_eq!(
-        run_json(&server, &["approvals", "approve", &id, "--args", r#"{"amount": 9}"#])["status"],
-        "APPROVED"
-    );
-    assert_eq!(server.check(&check).await["args"], json!({"amount": 9}));
+    assert_eq!(run_json(&server, &["approvals", "approve", &id, "--set", "amount=9"])["status"], "APPROVED");
+    assert_eq!(server.check(&check).await["args"], json!({"amount": 9, "note": "\u{1b}[2J\nfine"}));
     assert_eq!(run_json(&server, &["approvals"]), json!({"items": []}));
 
     let halt = run_json(&server, &["halt", "--supervisor", &root, "--reason", "Drill"]);

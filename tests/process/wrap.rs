@@ -36,7 +36,7 @@ async fn the_exit_is_passed_through_and_reported() {
 async fn arguments_and_streams_pass_untouched_but_the_token_does_not() {
     let server = ServerProcess::on_sqlite().await;
     let root = server.supervisor("root", None).await;
-    let script = r#"read line; printf '%s|' "$line" "$@" "$KEPT" "${WATCHBILL_TOKEN-unset}" "${WATCHBILL_ADMIN_TOKEN-unset}"; echo oops >&2"#;
+    let script = r#"read line; printf '%s|' "$line" "$@" "$KEPT" "${WATCHBILL_TOKEN%%_*}" "${WATCHBILL_ADMIN_TOKEN-unset}"; echo oops >&2"#;
     let mut command = watchbill();
     command.args([
         "wrap",
@@ -64,7 +64,7 @@ async fn arguments_and_streams_pass_untouched_but_the_token_does_not() {
     assert!(wrap.exit().await.success());
     assert_eq!(
         (wrap.read("stdout").as_str(), wrap.read("stderr").as_str()),
-        ("typed|two words|--name|$HOME;|kept|unset|unset|", "oops\n")
+        ("typed|two words|--name|$HOME;|kept|wbr|unset|", "oops\n")
     );
     assert_eq!(server.get("agents/a%20b%2Fc").await.is(200)["supervisor_id"], root);
 }
@@ -171,4 +171,40 @@ async fn a_program_on_a_terminal_can_read_the_keyboard() {
         terminal.stdin().write_all(b"first\nsecond\n").unwrap();
         assert!(terminal.wrote("stdout", "then second").await.contains("got first"));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_programs_token_only_reports_and_checks_as_its_agent() {
+    let server = ServerProcess::on_sqlite().await;
+    let own = server.post("tokens", json!({"name": "wrap", "role": "ADMIN"})).await.is(201);
+    let script = format!("echo $WATCHBILL_TOKEN end; {}", Wrap::IDLE);
+    let wrap = Wrap::start(&server.with_token(own["token"].as_str().unwrap()), "worker", &script);
+    let program = server.with_token(wrap.wrote("stdout", "end").await.split(' ').next().unwrap());
+    program.report(json!({"agent": "worker", "kind": "message"})).await;
+    assert_eq!(program.refund("1", 1).await["verdict"], "allow");
+
+    program.post("events", json!({"agent": "other", "kind": "message"})).await.is(403);
+    program.get("agents").await.is(403);
+    program.get("agents/worker/commands").await.refuses(403, "only reports and checks");
+    program.post("agents/worker/tasks/claim", json!({})).await.is(403);
+    program.put("agents/worker/reporting-token", json!({"sha256": "0".repeat(64)})).await.is(403);
+    server.delete(&format!("tokens/{}", own["id"].as_str().unwrap())).await.is(204);
+    program.post("events", json!({"agent": "worker", "kind": "message"})).await.is(401);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hold_outlasts_a_start_while_the_server_is_away() {
+    let mut server = ServerProcess::on_sqlite().await;
+    let first = Wrap::connected(&server, "worker", Wrap::IDLE).await;
+    server.reaches(&server.intervene("QUARANTINE", "worker").await, "COMPLETED").await;
+    drop(first);
+    server.kill().await;
+
+    let second = Wrap::start(&server, "worker", Wrap::IDLE);
+    second.wrote("stderr", "was held when the server was last reached").await;
+    server.start_again().await;
+    second.wrote("stderr", "in contact with the server again").await;
+    assert_eq!(second.starts(), [0; 0]);
+    server.intervene("RELEASE", "worker").await;
+    second.started(1).await;
 }

@@ -221,7 +221,7 @@ async fn a_command_that_is_delivered_again_is_not_performed_again() {
             .unwrap()
             .json()
             .await
-            .unwrap();
+            .unwrap_or_default();
         if uri.path().ends_with("/result") {
             seen.lock().unwrap().push(body);
         } else if answer["items"].get(0).is_some() {

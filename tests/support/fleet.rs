@@ -8,6 +8,11 @@ pub fn alert(agent: &str, name: &str, severity: &str) -> Value {
     json!({"agent": agent, "kind": "alert", "alert": {"name": name, "severity": severity, "summary": format!("{severity} level")}})
 }
 
+/// A model call by the agent `worker`.
+pub fn model_call(usage: Value) -> Value {
+    json!({"agent": "worker", "kind": "model_call", "usage": usage})
+}
+
 pub fn heartbeat(agent: &str) -> Value {
     json!({"agent": agent, "kind": "heartbeat"})
 }
@@ -24,6 +29,27 @@ impl Api {
             ids.push(self.agent(member.as_ref(), supervisor).await);
         }
         self.create(&format!("supervisors/{supervisor}/teams"), json!({"name": name, "agent_ids": ids})).await
+    }
+
+    /// Sets a budget on an agent, a team or a supervisor, or changes its limit.
+    pub async fn budget(&self, (kind, id): (&str, &str), measure: &str, period: &str, limit: f64) -> Value {
+        let budget = json!({"target_type": kind, "target_id": id, "measure": measure, "period": period, "limit": limit});
+        self.post("budgets", budget).await.is(201)
+    }
+
+    pub async fn first_budget(&self) -> Value {
+        self.get("budgets").await.is(200)["items"][0].clone()
+    }
+
+    pub async fn set_price(&self, input: Value) {
+        let set = "mutation($input: PriceInput!) { setPrice(input: $input) { id } }";
+        self.graphql_with(set, json!({"input": input})).await;
+    }
+
+    /// The names of the unresolved alert groups in a subtree, oldest first.
+    pub async fn open_alerts(&self, supervisor: &str) -> Value {
+        let open = self.get(&format!("supervisors/{supervisor}/alerts?resolved=false")).await.is(200);
+        each(&open["items"], "name").as_array().unwrap().iter().rev().cloned().collect()
     }
 
     /// A new receiver, and the id of the supervisor's channel to it.

@@ -14,6 +14,12 @@ pub fn held_refunds(mut terms: Value) -> Value {
     guard("large-refund", "tool.name == 'refund' && tool.args.amount >= 100", terms)
 }
 
+/// A guard that denies a second refund in a conversation within an hour.
+pub fn one_refund_per_conversation() -> Value {
+    let refunds = json!({"type": "window", "aggregate": "count", "where": "tool.name == 'refund'", "per": "conversation", "within": "1h", "operator": ">", "value": 1});
+    guard("one-refund", refunds, json!({"type": "deny"}))
+}
+
 /// A check by the agent `worker`.
 pub fn call(id: &str, tool: &str, args: Value) -> Value {
     json!({"agent": "worker", "id": id, "tool": {"name": tool, "args": args}})

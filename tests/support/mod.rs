@@ -20,8 +20,8 @@ pub use api::{Api, Reply};
 pub use cluster::{Cluster, postgres_programs};
 pub use cycle::*;
 pub use database::{Database, Engine};
-pub use fleet::{alert, heartbeat, policy};
-pub use gate::{call, guard, held_refunds};
+pub use fleet::{alert, heartbeat, model_call, policy};
+pub use gate::{call, guard, held_refunds, one_refund_per_conversation};
 pub use model::*;
 pub use process::{
     Program, ServerProcess, Wrap, cached, free_port, in_checkout, is_running, process_state, watchbill,
@@ -65,6 +65,13 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         assert!(std::time::Instant::now() < deadline, "gave up waiting until {what}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+/// `SEED` tries other cases than the usual ones. A failed test shows the seed that it had.
+pub fn seeded() -> fastrand::Rng {
+    let seed = std::env::var("SEED").map_or(7420, |seed| seed.parse().unwrap());
+    println!("SEED={seed}");
+    fastrand::Rng::with_seed(seed)
 }
 
 pub fn text(value: &Value) -> String {

@@ -25,6 +25,9 @@ pub fn watchbill() -> Command {
     {
         command.env_remove(name);
     }
+    // `wrap` keeps holds there, under the server's address, which a later run may have again.
+    static RUN: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| fastrand::u64(..));
+    command.env("XDG_STATE_HOME", format!("{}/state/{}", env!("CARGO_TARGET_TMPDIR"), *RUN));
     command
 }
 
@@ -82,6 +85,13 @@ impl Program {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The most memory that it has had at one time.
+    pub fn peak_mib(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() >> 10
     }
 
     pub fn signal(&self, signal: Signal) {

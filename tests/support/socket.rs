@@ -69,6 +69,12 @@ impl Socket {
         }
     }
 
+    /// Whether the server ends the connection over this message, with no answer.
+    pub async fn is_cut_for(&mut self, message: String) -> bool {
+        self.0.send(Message::text(message)).await.is_err()
+            || !matches!(self.0.next().await, Some(Ok(Message::Text(_))))
+    }
+
     /// Finds out by writing, so that it reads nothing.
     pub async fn is_cut(&mut self) -> bool {
         self.0.send(Message::Pong(Default::default())).await.is_err()

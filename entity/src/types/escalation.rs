@@ -13,6 +13,9 @@ pub struct Escalation {
     pub supervisor_name: String,
     /// Whether it was due to go further, and there is no level above.
     pub nowhere_to_go: bool,
+    /// Whether no channel took the notice of its last move, so that it shows only in the dashboard.
+    #[serde(default)]
+    pub nobody_told: bool,
     /// Why it last moved.
     pub reason: String,
     /// Who or what moved it.

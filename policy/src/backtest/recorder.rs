@@ -61,7 +61,7 @@ impl Recorder {
             part: call.map_or(Part::Report, Part::Result),
             counters: agent.state.counters(),
             call: event.call().map(|tool| self.key.call(tool)),
-            masked: Vec::new(),
+            ..Facts::default()
         };
         Some(Record { number, received_at: at, event, facts, surroundings: agent.surroundings.clone() })
     }

@@ -118,6 +118,7 @@ impl Comparison {
             field: self.field.path.clone(),
             operator: self.operator.to_string(),
             value: operand.filter(|_| self.operator != Operator::Exists).map(|operand| abridge(&operand)),
+            value_is_content: self.operand.reads_content(),
             actual: actual.map(abridge),
             result,
             note,

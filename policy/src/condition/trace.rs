@@ -2,14 +2,17 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::Connective;
-use crate::{field::touches, template::plain, text::clip, truth::Truth};
+use crate::{
+    content::{self, HIDDEN, is_content},
+    template::plain,
+    text::clip,
+    truth::Truth,
+};
 
 /// Traces are stored with events, so they must not repeat a megabyte of arguments.
 pub(super) const MAX_VALUE_CHARS: usize = 300;
 
 pub(super) const MASKED: &str = "the value was stored masked";
-const ARGUMENTS: &str = "tool.args";
-const HIDDEN: &str = "[hidden]";
 
 /// Why a condition came out as it did: the same tree, with the values it saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +23,9 @@ pub enum Trace {
         operator: String,
         #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
         value: Option<Value>,
+        /// Whether `value` was filled from content.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        value_is_content: bool,
         /// Absent when the field was missing, which is not the same as null.
         #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
         actual: Option<Value>,
@@ -46,6 +52,9 @@ pub enum Trace {
         operator: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         value: Option<Value>,
+        /// Whether `value` was filled from content.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        value_is_content: bool,
         /// The count or sum.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         actual: Option<Value>,
@@ -93,29 +102,47 @@ impl Trace {
         }
     }
 
-    /// Removes the values that came from a call's arguments.
+    /// Removes the values that came from a call's arguments, or from other content.
     pub fn hide_arguments(&mut self) {
         let hide = |value: &mut Option<Value>| *value = value.take().map(|_| HIDDEN.into());
         match self {
             Self::Composite { conditions, .. } => conditions.iter_mut().for_each(Self::hide_arguments),
-            Self::FieldComparison { field, actual, value, .. } if touches(field, ARGUMENTS) => {
-                // The operand may have been filled from the arguments too.
-                [actual, value].into_iter().for_each(hide);
+            Self::FieldComparison { field, actual, value, value_is_content, .. } => {
+                if field.split(" or ").any(is_content) {
+                    // Equal values give each other away.
+                    [actual, value].into_iter().for_each(hide);
+                } else if *value_is_content {
+                    hide(value);
+                }
             }
-            Self::FieldComparison { .. } => {}
             Self::Expression { values, note, .. } => {
-                for seen in values.iter_mut().filter(|seen| touches(&seen.field, ARGUMENTS)) {
+                for seen in values.iter_mut().filter(|seen| is_content(&seen.field)) {
                     hide(&mut seen.actual);
                     *note = None;
                 }
             }
-            Self::Window { measure, actual, filter, .. } => {
-                if measure.contains(ARGUMENTS) {
+            Self::Window { measure, actual, filter, value, value_is_content, .. } => {
+                if *value_is_content {
+                    hide(value);
+                }
+                if measure
+                    .strip_prefix("sum of ")
+                    .and_then(|rest| rest.split(" per ").next())
+                    .is_some_and(is_content)
+                {
                     hide(actual);
                 }
                 filter.iter_mut().for_each(|filter| filter.hide_arguments());
             }
         }
+    }
+
+    /// As [`Self::evidence`], with [marks](crate::content) around the sentences that quote content.
+    pub fn marked_evidence(&self) -> Vec<String> {
+        let mut hidden = self.clone();
+        hidden.hide_arguments();
+        let lines = self.evidence().into_iter().zip(hidden.evidence());
+        lines.map(|(line, hidden)| if line == hidden { line } else { content::mark(&line) }).collect()
     }
 
     /// One sentence for each comparison that made the result what it is.
@@ -134,7 +161,7 @@ impl Trace {
                     if grounds.is_empty() { String::new() } else { format!(": {}", grounds.join(", ")) };
                 vec![format!("`{expression}` is {result}{grounds}")]
             }
-            Self::FieldComparison { field, operator, value, actual, result, note }
+            Self::FieldComparison { field, operator, value, actual, result, note, .. }
             | Self::Window { measure: field, operator, value, actual, result, note, .. } => {
                 let seen = quote(actual.as_ref());
                 vec![match (value, result, note) {

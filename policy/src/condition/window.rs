@@ -13,13 +13,16 @@ use crate::{
     digest::Digest,
     field::{Field, FieldType, describe},
     history::{Amount, Total},
+    record::{Part, Record},
     situation::Scope,
-    source::{Fields, Node},
-    template::ValueTemplate,
+    source::{Fields, Node, Shape},
+    template::{TextTemplate, ValueTemplate},
     truth::Truth,
 };
 
 const LONGEST: Duration = Duration::from_secs(24 * 3600);
+/// What a check knows of the event that will be its result. `event.ok` is not known, but has few values.
+const KNOWN_AT_CHECK: [&str; 5] = ["tool", "event.agent", "event.kind", "event.conversation", "event.ok"];
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -42,6 +45,8 @@ pub(crate) struct Window {
     pub within: Duration,
     operator: Operator,
     operand: ValueTemplate,
+    /// Why its `where` cannot mean what it seems to.
+    pub mistake: Option<Diagnostic>,
 }
 
 /// What each event adds to a window. Windows that measure the same thing share one record of it.
@@ -61,17 +66,47 @@ impl Measure {
         if self.per == Per::Conversation { conversation } else { "" }
     }
 
+    /// Whether the scope's event is counted; `None` if a mask hides that.
+    pub fn passes(&self, scope: Scope<'_>) -> Option<bool> {
+        let Some(filter) = &self.filter else { return Some(true) };
+        match filter.decide(scope) {
+            Truth::Unknown if filter.fields().iter().any(|field| scope.is_masked(field)) => None,
+            truth => Some(truth == Truth::True),
+        }
+    }
+
+    pub fn filter_reads(&self, path: &str) -> bool {
+        self.filter.iter().flat_map(Condition::fields).any(|field| field.touches(path))
+    }
+
+    /// The key in `Facts::passed` for a record with this part and `event.ok`. A result has its
+    /// check's key, unless the filter reads something that only a result tells.
+    pub fn passed_key(&self, part: Part, ok: Option<bool>) -> Digest {
+        let is_told_later = |field: &Field| {
+            field.is_of_event()
+                && !KNOWN_AT_CHECK.iter().any(|known| field.path == *known || field.is_below(known))
+        };
+        let is_own = matches!(part, Part::Result(_))
+            && self.filter.iter().flat_map(Condition::fields).any(is_told_later);
+        let outcome = match ok.filter(|_| self.filter_reads("event.ok")) {
+            Some(true) => "ok",
+            Some(false) => "failed",
+            None => "",
+        };
+        self.key.and(outcome).and(if is_own { "result" } else { "" })
+    }
+
     /// What the scope's event adds; `None` if it is left out.
-    pub fn share(&self, scope: Scope<'_>) -> Option<Total> {
-        if let Some(filter) = &self.filter {
-            match filter.decide(scope) {
-                Truth::True => {}
-                // Leaving it out would let a mask switch a limit off.
-                Truth::Unknown if filter.fields().iter().any(|field| scope.is_masked(field)) => {
-                    return Some(Total::UNKNOWN);
-                }
-                Truth::Unknown | Truth::False => return None,
-            }
+    pub fn share(&self, scope: Scope<'_>, record: Option<&Record>) -> Option<Total> {
+        let noted = || {
+            let Record { facts, event, .. } = record?;
+            facts.passed.get(&self.passed_key(facts.part, event.ok)).copied()
+        };
+        match self.passes(scope).or_else(noted) {
+            Some(true) => {}
+            Some(false) => return None,
+            // Leaving it out would let a mask switch a limit off.
+            None => return Some(Total::UNKNOWN),
         }
         let Some(summand) = &self.summand else { return Some(Amount::ONE.into()) };
         Some(scope.get(summand).and_then(Value::as_number).map_or(Total::UNKNOWN, |n| Amount::of(n).into()))
@@ -108,6 +143,7 @@ impl Window {
             within: read_within(fields.required("within")?)?,
             operator: read_ordering(fields.required("operator")?)?,
             operand: read_operand(fields.required("value")?, reading.variables)?,
+            mistake: fields.get("where").and_then(event_placeholder),
         })
     }
 
@@ -118,8 +154,10 @@ impl Window {
     fn total(&self, scope: Scope<'_>) -> Option<Value> {
         let past = scope.situation.past;
         let earlier = past.map(|past| past.total(&self.measure, self.within)).unwrap_or_default();
-        let present =
-            if past.is_some_and(|past| past.holds_present) { None } else { self.measure.share(scope) };
+        let present = match past {
+            Some(past) if past.holds_present => None,
+            _ => self.measure.share(scope, past.map(|past| past.record)),
+        };
         (earlier + present.unwrap_or_default()).known().map(Amount::to_json)
     }
 
@@ -145,10 +183,30 @@ impl Window {
             measure: format!("{aggregate} per {per} within {}", humantime::format_duration(self.within)),
             operator: self.operator.to_string(),
             value: self.operand.fill(scope.shown()).map(|operand| abridge(&operand)),
+            value_is_content: self.operand.reads_content(),
             actual: total.map(|total| if secret { "[masked]".into() } else { total }),
             filter: filter.as_ref().map(|filter| Box::new(filter.explain(scope))),
             result,
             note,
+        }
+    }
+}
+
+/// A placeholder in a `where` reads the event that is counted, though it looks like the one that is judged.
+fn event_placeholder(node: &Node) -> Option<Diagnostic> {
+    match &node.shape {
+        Shape::List(items) => items.iter().find_map(event_placeholder),
+        Shape::Map(entries) => entries.iter().find_map(|entry| event_placeholder(&entry.value)),
+        Shape::Scalar(_) => {
+            let text = TextTemplate::read(node).ok()?;
+            let path = &text.fields().into_iter().find(|field| field.is_of_event())?.path;
+            let reason = format!(
+                "`${{{path}}}` in a window's `where` is filled from each event that is counted, not from the \
+                 one that is judged, so it would compare each event with itself"
+            );
+            Some(node.at.error(reason).suggest(
+                "use `per: conversation` or `tool.repeats`; to compare two fields of one event, write an expression",
+            ))
         }
     }
 }

@@ -75,8 +75,7 @@ pub struct History {
 #[derive(Clone, Copy)]
 pub(crate) struct Past<'a> {
     pub history: &'a History,
-    pub at: i64,
-    pub conversation: &'a str,
+    pub record: &'a Record,
     pub holds_present: bool,
 }
 
@@ -86,8 +85,9 @@ impl Past<'_> {
             return Total::UNKNOWN;
         }
         let groups = self.history.series.get(&measure.key);
-        let series = groups.and_then(|groups| groups.get(measure.group(self.conversation)));
-        series.map(|series| series.between(earlier(self.at, within), self.at)).unwrap_or_default()
+        let series = groups.and_then(|groups| groups.get(measure.group(self.record.conversation())));
+        let at = self.record.at().timestamp_micros();
+        series.map(|series| series.between(earlier(at, within), at)).unwrap_or_default()
     }
 }
 
@@ -112,16 +112,43 @@ impl History {
                 let times = self.attempts.entry(attempt).or_insert_with(|| Vec::with_capacity(1));
                 times.insert(times.partition_point(|time| *time <= at), at);
             }
-            (Part::Result(call), _) => {
-                for (key, measure) in &self.tracking.measures {
-                    let group = measure.group(record.conversation());
-                    if let Some(series) = self.series.get_mut(key).and_then(|groups| groups.get_mut(group)) {
-                        series.remove(call.at.timestamp_micros(), call.number);
-                    }
-                }
+            (Part::Result(call) | Part::Merge(call), _) => {
+                self.remove(record.conversation(), call.at, call.number)
             }
             _ => {}
         }
+    }
+
+    fn remove(&mut self, conversation: &str, at: DateTime<Utc>, number: u64) {
+        for (key, measure) in &self.tracking.measures {
+            let group = measure.group(conversation);
+            if let Some(series) = self.series.get_mut(key).and_then(|groups| groups.get_mut(group)) {
+                series.remove(at.timestamp_micros(), number);
+            }
+        }
+    }
+
+    /// What to store as `Facts::passed` of a raw record that will be masked at `paths`.
+    pub fn passed(&self, record: &Record, context: &Value, paths: &[String]) -> BTreeMap<Digest, bool> {
+        let mut passed = BTreeMap::new();
+        let measures = self.tracking.measures.values();
+        for measure in measures.filter(|measure| paths.iter().any(|path| measure.filter_reads(path))) {
+            let mut note = |ok, context: &Value| {
+                let situation = Situation { masked: &record.facts.masked, ..context.into() };
+                let passes = measure.passes(Scope { situation, variables: &measure.variables });
+                passed.extend(passes.map(|passes| (measure.passed_key(record.facts.part, ok), passes)));
+            };
+            note(record.event.ok, context);
+            // A later report of how the call went need not bring its arguments again.
+            if measure.filter_reads("event.ok") {
+                let mut later = context.clone();
+                for ok in [true, false] {
+                    later["event"]["ok"] = ok.into();
+                    note(Some(ok), &later);
+                }
+            }
+        }
+        passed
     }
 
     /// `tool.repeats` for a record that has been opened, if it is a call and a policy asks.
@@ -142,10 +169,9 @@ impl History {
     }
 
     pub fn situation<'a>(&'a self, record: &'a Record, context: &'a Value) -> Situation<'a> {
-        let at = record.at().timestamp_micros();
         // The server's own events add nothing to a window.
         let holds_present = record.event.kind.is_internal();
-        let past = Past { history: self, at, conversation: record.conversation(), holds_present };
+        let past = Past { history: self, record, holds_present };
         Situation { context, shown: context, masked: &record.facts.masked, past: Some(past) }
     }
 
@@ -156,7 +182,9 @@ impl History {
         }
         let situation = Situation { masked: &record.facts.masked, ..context.into() };
         for (key, measure) in &self.tracking.measures {
-            if let Some(share) = measure.share(Scope { situation, variables: &measure.variables }) {
+            if let Some(share) =
+                measure.share(Scope { situation, variables: &measure.variables }, Some(record))
+            {
                 let group = measure.group(record.conversation()).into();
                 let series = self.series.entry(*key).or_default().entry(group).or_default();
                 series.insert(record.at().timestamp_micros(), record.number, share);

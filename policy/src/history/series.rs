@@ -21,7 +21,7 @@ impl Series {
     }
 
     pub fn insert(&mut self, at: i64, number: u64, share: Total) {
-        let place = self.place_after(at);
+        let place = self.entries.partition_point(|entry| (entry.at, entry.number) < (at, number));
         // Most series stay at one entry, so they get no room to spare.
         if self.entries.is_empty() {
             self.entries.reserve_exact(1);

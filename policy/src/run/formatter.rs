@@ -121,9 +121,9 @@ fn read_redaction(node: &Node) -> Result<Mask, Diagnostics> {
     let regexes =
         fields.optional("regexes", |node| read_list(node, "regex", |node| Ok(node.text()?.to_owned())))?;
     let masking = Masking {
-        paths: Vec::new(),
         patterns: patterns.unwrap_or_default(),
         regexes: regexes.unwrap_or_default(),
+        ..Masking::default()
     };
     if masking.is_empty() {
         return Err(node.at.error("`redact` needs `patterns` or `regexes`").into());

@@ -156,6 +156,7 @@ impl Trigger {
             field: self.places.iter().map(|place| &*place.path).collect::<Vec<_>>().join(" or "),
             operator: operator.to_owned(),
             value: Some(abridge(&self.as_written)),
+            value_is_content: false,
             actual: text.map(|text| abridge(&json!(text))),
             result,
             note: (result == Truth::Unknown).then(|| note.to_owned()),

@@ -72,12 +72,7 @@ impl Agent {
                     self.latency * self.noise(self.spread) * times(Fault::Slow, 10.0),
                 ),
                 ok: Some(self.rng.f64() >= if fault == Some(Fault::Errors) { 0.8 } else { self.error_rate }),
-                usage: Some(Usage {
-                    model: None,
-                    input_tokens: Some(tokens),
-                    output_tokens: None,
-                    cost: None,
-                }),
+                usage: Some(Usage { input_tokens: Some(tokens), ..Usage::default() }),
                 ..Event::new(String::new(), EventKind::ModelCall)
             };
             self.detector.observe(&call, self.now);

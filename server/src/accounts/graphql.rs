@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use async_graphql::{Context, Object, Result};
+use async_graphql::{ComplexObject, Context, Object, Result};
 use watchbill_entity::{Id, Timestamp, token, user, user::Role};
 
 use super::{
@@ -9,8 +9,9 @@ use super::{
     users::{self, CreateUserInput, UpdateUserInput},
 };
 use crate::{
-    api::{Paged, caller, object, page_cost},
+    api::{Paged, caller, editor, object, page_cost, referenced},
     auth::{Caller, Permission},
+    edits::{EditVersion, Editable},
     paging::PageRequest,
 };
 
@@ -31,6 +32,8 @@ object! {
 object! {
     /// A person who signs in.
     User from user: user::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = user.edit_version(),
         /// Its id.
         id: Id,
         /// The name they sign in with.
@@ -54,6 +57,7 @@ object! {
 
 object! {
     /// An API token, without its secret.
+    #[graphql(complex)]
     Token from token: token::Model {
         /// Its id.
         id: Id,
@@ -69,6 +73,8 @@ object! {
         agent: Option<String>,
         /// Whether it acts for the agents that it registers.
         fleet: bool,
+        /// The person behind it. Unless it is an AGENT token, it has no more than they have now.
+        owner_id: Option<Id>,
         /// Who made it.
         created_by: String,
         /// When it was created.
@@ -77,6 +83,14 @@ object! {
         expires_at: Option<Timestamp>,
         /// When it was revoked.
         revoked_at: Option<Timestamp>,
+    }
+}
+
+#[ComplexObject]
+impl Token {
+    /// The username of the person behind it.
+    async fn owner(&self, ctx: &Context<'_>) -> Result<Option<String>> {
+        Ok(referenced::<user::Model, user::Model>(ctx, self.owner_id).await?.map(|owner| owner.username))
     }
 }
 
@@ -109,8 +123,18 @@ impl AccountQuery {
 
     /// Tokens, newest first. Admins only.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
-    async fn tokens(&self, ctx: &Context<'_>, first: Option<i32>, after: Option<String>) -> Paged<Token> {
-        Ok(tokens::list(caller(ctx), PageRequest { first, after }).await?.into_connection())
+    async fn tokens(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(
+            default,
+            desc = "Only the AGENT tokens that still work, though their owner is no longer an admin."
+        )]
+        to_hand_over: bool,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<Token> {
+        Ok(tokens::list(caller(ctx), to_hand_over, PageRequest { first, after }).await?.into_connection())
     }
 }
 
@@ -125,8 +149,14 @@ impl AccountMutation {
     }
 
     /// Changes another user, and ends their sessions. Admins only.
-    async fn update_user(&self, ctx: &Context<'_>, id: Id, input: UpdateUserInput) -> Result<User> {
-        Ok(users::update(caller(ctx), id, input).await?.into())
+    async fn update_user(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        input: UpdateUserInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<User> {
+        Ok(users::update(&editor(ctx, based_on), id, input).await?.into())
     }
 
     /// Changes the signed-in user's password, and ends their other sessions.
@@ -148,6 +178,11 @@ impl AccountMutation {
     /// Creates an API token. Admins only.
     async fn create_token(&self, ctx: &Context<'_>, input: CreateTokenInput) -> Result<IssuedToken> {
         Ok(tokens::create(caller(ctx), input).await?.into())
+    }
+
+    /// Makes an admin, by default the caller, the owner of an AGENT token. Its secret stays the same. Admins only.
+    async fn hand_over_token(&self, ctx: &Context<'_>, id: Id, user_id: Option<Id>) -> Result<Token> {
+        Ok(tokens::hand_over(caller(ctx), id, user_id).await?.into())
     }
 
     /// Revokes a token, and closes its sockets. Admins only.

@@ -3,6 +3,7 @@
 pub mod graphql;
 pub mod oidc;
 mod password;
+pub mod reporting;
 mod secret;
 pub mod sessions;
 mod throttle;

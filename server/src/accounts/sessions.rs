@@ -27,17 +27,18 @@ pub struct SignedIn {
 pub struct Visitor<'a> {
     app: &'a App,
     throttle: &'a SignInThrottle,
+    address: IpAddr,
 }
 
 impl<'a> Visitor<'a> {
     pub fn admit(app: &'a App, throttle: &'a SignInThrottle, address: IpAddr) -> Result<Self> {
         throttle.admit_address(address)?;
-        Ok(Self { app, throttle })
+        Ok(Self { app, throttle, address })
     }
 
     pub async fn sign_in(self, username: &str, given_password: String) -> Result<SignedIn> {
         let username = username.trim().to_lowercase();
-        self.throttle.admit_username(&username)?;
+        self.throttle.admit_username(&username, Some(self.address))?;
         let user = match users::check_username(self.app, &username) {
             Ok(username) => {
                 user::Entity::find().filter(user::Column::Username.eq(username)).one(&self.app.db).await?

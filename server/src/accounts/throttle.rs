@@ -4,9 +4,9 @@ use governor::Quota;
 
 use crate::{clock::Clock, error::Result, feed::sha256, rate::Limiter};
 
-/// Slows password guessing, both at one account and from one address.
+/// Slows password guessing. It counts by address, so that nobody can keep a user out from elsewhere.
 pub struct SignInThrottle {
-    by_username: Limiter<String>,
+    by_username: Limiter<(String, Option<IpAddr>)>,
     by_address: Limiter<IpAddr>,
 }
 
@@ -23,11 +23,20 @@ impl SignInThrottle {
     }
 
     pub fn admit_address(&self, address: IpAddr) -> Result<()> {
-        self.by_address.admit(&address)
+        self.by_address.admit(&network(address))
     }
 
-    pub(super) fn admit_username(&self, username: &str) -> Result<()> {
+    /// `address` is `None` for a user who is signed in.
+    pub(super) fn admit_username(&self, username: &str, address: Option<IpAddr>) -> Result<()> {
         // Hashed, so that a very long name costs no more memory than any other.
-        self.by_username.admit(&sha256(username))
+        self.by_username.admit(&(sha256(username), address.map(network)))
+    }
+}
+
+/// One IPv6 client commonly has a whole /64 to pick its addresses from.
+fn network(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => IpAddr::V6((u128::from(address) >> 64 << 64).into()),
+        address => address,
     }
 }

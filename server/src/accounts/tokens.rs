@@ -1,10 +1,13 @@
 use async_graphql::InputObject;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait,
+    sea_query::{Condition, SelectStatement},
+};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, Timestamp, agent,
     token::{self, Column},
-    user::Role,
+    user::{self, Role},
 };
 
 use super::secret::Secret;
@@ -46,9 +49,21 @@ pub struct IssuedToken {
     pub token: String,
 }
 
-pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<token::Model>> {
+/// With `to_hand_over`, only the working AGENT tokens whose owner is no longer an admin.
+pub async fn list(caller: &Caller, to_hand_over: bool, page: PageRequest) -> Result<Page<token::Model>> {
     let subtree = caller.subtree(Permission::Administer, None).await?;
-    let tokens = token::Entity::find().filter(subtree.holds(Column::SupervisorId));
+    let mut tokens = token::Entity::find().filter(subtree.holds(Column::SupervisorId));
+    if to_hand_over {
+        tokens = tokens
+            .filter(Column::Role.eq(Role::Agent))
+            .filter(Column::RevokedAt.is_null())
+            .filter(
+                Condition::any()
+                    .add(Column::ExpiresAt.is_null())
+                    .add(Column::ExpiresAt.gt(caller.clock.now())),
+            )
+            .filter(Column::OwnerId.in_subquery(former_admins()));
+    }
     page.fetch(caller, tokens, Column::Id, Order::Descending, |token| token.id).await
 }
 
@@ -75,6 +90,7 @@ pub async fn create(caller: &Caller, input: CreateTokenInput) -> Result<IssuedTo
         can_approve: input.can_approve,
         agent,
         fleet: input.fleet,
+        owner_id: caller.person.as_ref().and_then(|person| person.id),
         created_by: tx.actor.label.clone(),
         created_at: tx.now,
         expires_at: input.expires_at,
@@ -120,4 +136,36 @@ pub async fn revoke(caller: &Caller, id: Id) -> Result<token::Model> {
     tx.wake(Wake::Credentials);
     tx.commit().await?;
     Ok(token)
+}
+
+fn former_admins() -> SelectStatement {
+    let has_left = Condition::any()
+        .add(user::Column::Disabled.eq(true))
+        .add(user::Column::RefusedByProvider.eq(true))
+        .add(user::Column::Role.ne(Role::Admin));
+    user::Entity::find().select_only().column(user::Column::Id).filter(has_left).into_query()
+}
+
+/// Makes an admin, by default the caller, the person behind an AGENT token.
+pub async fn hand_over(caller: &Caller, id: Id, user_id: Option<Id>) -> Result<token::Model> {
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    let mut token: token::Model = caller.fetch(&tx, id).await?;
+    if token.role != Role::Agent {
+        return Err(Error::conflict("only an AGENT token can be handed over; any other acts for its maker"));
+    }
+    let user_id = user_id.or(caller.person.as_ref().and_then(|person| person.id));
+    let owner: user::Model =
+        caller.fetch(&tx, user_id.ok_or_else(|| Error::invalid("user_id", "is required"))?).await?;
+    let has_scope = Subtree(owner.supervisor_id).covers(&tx, token.supervisor_id).await?;
+    if owner.role != Role::Admin || owner.is_shut_out() || !has_scope {
+        return Err(Error::invalid(
+            "user_id",
+            "must be an admin who can sign in, and whose scope covers the token's",
+        ));
+    }
+    token.owner_id = Some(owner.id);
+    db::update(&tx, &token).await?;
+    tx.record("handed_over", &token);
+    tx.wake(Wake::Credentials);
+    tx.commit().await.map(|()| token)
 }

@@ -83,13 +83,15 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateUserInput) -> Result<u
         Some(password) => Some(password::hash(password).await?),
         None => None,
     };
-    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    // A new revision is what tells every node's pipeline about their tokens.
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let mut user = lock(&tx, id).await?;
     caller.require_scope(&tx, user.supervisor_id).await?;
-    if caller.actor.id == Some(id) {
+    if caller.person.as_ref().is_some_and(|person| person.id == Some(id)) {
         // So that the last admin cannot lock everyone out.
         return Err(Error::conflict("you cannot change your own account; ask another admin"));
     }
+    caller.require_version(&tx, id, &user).await?;
     require_may_grant(caller, user.role)?;
     if password_hash.is_some()
         || input.role.is_some()
@@ -123,7 +125,7 @@ pub async fn change_password(
     };
     let before: user::Model = db::get(&caller.db, id).await?;
     require_local(&before)?;
-    throttle.admit_username(&before.username)?;
+    throttle.admit_username(&before.username, None)?;
     if !password::verify(current, Some(before.password_hash)).await? {
         return Err(Error::invalid("current_password", "is wrong"));
     }
@@ -197,6 +199,7 @@ pub(super) fn new(tx: &Tx, username: String, role: Role) -> user::Model {
         supervisor_id: None,
         groups: JsonText::default(),
         disabled: false,
+        refused_by_provider: false,
         created_at: tx.now,
         updated_at: tx.now,
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
-    Id, JsonText,
+    Escalation, Id, JsonText,
     alert_group::{self, Severity},
     channel::NoticeKind,
     notice::Happening,
@@ -19,7 +19,7 @@ use crate::{
     feed::Actor,
     fleet::supervisors::Settings,
     jobs::{self, Job},
-    notify,
+    notify::{self, Repeat},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +42,17 @@ fn holder(group: &alert_group::Model) -> Id {
 
 /// Tells those to whom the group is news, unless it is silenced or acknowledged. The caller stores it.
 pub(super) async fn seek(tx: &Tx, group: &mut alert_group::Model, settings: &Settings) -> Result<()> {
-    tell(tx, group, Happening::AlertOpened).await?;
+    tell(tx, group, Happening::AlertOpened, Repeat::IfWorse).await?;
+    set_timer(tx, group, settings).await
+}
+
+/// Its silence has begun or ended. At the end, those who heard of it before are reminded too.
+pub(super) async fn follow_silence(
+    tx: &Tx,
+    group: &mut alert_group::Model,
+    settings: &Settings,
+) -> Result<()> {
+    tell(tx, group, Happening::AlertOpened, Repeat::Always).await?;
     set_timer(tx, group, settings).await
 }
 
@@ -52,12 +62,12 @@ pub(super) async fn worsened(tx: &Tx, group: &mut alert_group::Model, settings: 
         return seek(tx, group, settings).await;
     }
     (group.acknowledged_by, group.acknowledged_at) = (None, None);
-    tell(tx, group, Happening::AlertWorsened).await?;
+    tell(tx, group, Happening::AlertWorsened, Repeat::IfWorse).await?;
     set_timer(tx, group, settings).await
 }
 
 /// Tells each level from where it arose up to where it has got to.
-async fn tell(tx: &Tx, group: &alert_group::Model, happening: Happening) -> Result<()> {
+async fn tell(tx: &Tx, group: &alert_group::Model, happening: Happening, repeat: Repeat) -> Result<()> {
     if !wants_attention(group) {
         return Ok(());
     }
@@ -65,7 +75,8 @@ async fn tell(tx: &Tx, group: &alert_group::Model, happening: Happening) -> Resu
     // After a move its holder may be above it no longer, and then this is empty.
     let above: Vec<Id> =
         origin.lineage().skip_while(|id| *id != holder(group)).filter(|id| *id != origin.id).collect();
-    notify::tell_uninformed(tx, origin.id, &above, notify::about_alert(&tx.config, happening, group)).await
+    notify::tell_uninformed(tx, origin.id, &above, repeat, notify::about_alert(&tx.config, happening, group))
+        .await
 }
 
 async fn set_timer(tx: &Tx, group: &mut alert_group::Model, settings: &Settings) -> Result<()> {
@@ -108,8 +119,14 @@ pub async fn escalate(tx: &Tx, actor: &Actor, id: Id, from: u32, reason: String)
     climb(tx, actor, group, reason).await.map(drop)
 }
 
-pub async fn escalate_by_hand(caller: &Caller, id: Id, reason: Option<String>) -> Result<alert_group::Model> {
+pub async fn escalate_by_hand(
+    caller: &Caller,
+    id: Id,
+    reason: Option<String>,
+    from_level: Option<u32>,
+) -> Result<alert_group::Model> {
     let (tx, mut group) = edit(caller, id).await?;
+    escalation::require_level(group.escalation.as_deref(), from_level)?;
     if group.silenced_until.is_some() {
         return Err(Error::conflict("it is silenced, so nobody would be told; end the silence first"));
     }
@@ -139,9 +156,12 @@ async fn climb(
         agent_id: group.affected_agents.first().copied(),
         alert: Some(alert),
     };
-    group.escalation = Some(JsonText(escalation::climb(tx, actor, item, reason).await?));
+    let escalation = escalation::climb(tx, actor, item, reason).await?;
+    group.escalation = Some(JsonText(escalation.clone()));
     let notice = notify::about_alert(&tx.config, Happening::AlertEscalated, &group);
-    notify::tell(tx, Some(holder(&group)), NoticeKind::Escalation, notice).await?;
+    let is_told = notify::tell(tx, Some(holder(&group)), NoticeKind::Escalation, notice.clone()).await?;
+    notify::reopen(tx, notice).await?;
+    group.escalation = Some(JsonText(Escalation { nobody_told: !is_told, ..escalation }));
     group.escalates_at = None;
     let settings = Settings::of(tx, holder(&group)).await?;
     set_timer(tx, &mut group, &settings).await?;

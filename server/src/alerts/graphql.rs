@@ -282,8 +282,10 @@ impl AlertMutation {
         ctx: &Context<'_>,
         id: Id,
         reason: Option<String>,
+        #[graphql(desc = "The level at which you saw it. If it has gone higher since, this is a CONFLICT.")]
+        from_level: Option<u32>,
     ) -> Result<AlertGroup> {
-        Ok(super::escalate_by_hand(caller(ctx), id, reason).await?.into())
+        Ok(super::escalate_by_hand(caller(ctx), id, reason, from_level).await?.into())
     }
 
     /// Silences alerts for a time. Those still open when it ends are announced then.

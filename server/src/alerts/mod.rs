@@ -4,14 +4,16 @@
 mod attention;
 pub mod graphql;
 mod kept;
+mod moved;
 mod raise;
 mod recover;
 mod reports;
 pub mod silences;
 
 pub use attention::{acknowledge, escalate, escalate_by_hand, unacknowledged};
+pub use moved::follow_agent;
 pub use raise::{NewAlert, Source, announce, raise};
-pub use recover::{lapse, recover, resolve, settle};
+pub use recover::{lapse, recover, recover_labelled, recover_labelled_with, resolve, settle};
 pub use reports::{Reports, Term};
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
@@ -25,7 +27,7 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
-    db::{Lock, Tx},
+    db::{self, Lock, Tx},
     error::{Error, Result},
     paging::{Order, Page, PageRequest},
 };
@@ -50,6 +52,10 @@ pub struct AlertGroupFilter {
     pub acknowledged: Option<bool>,
     /// Only those that have been escalated, or only those that have not.
     pub escalated: Option<bool>,
+    /// Only those that opened from this time on.
+    pub from: Option<Timestamp>,
+    /// Only those that opened before this time.
+    pub to: Option<Timestamp>,
     /// Turns the order round.
     pub oldest_first: Option<bool>,
 }
@@ -65,6 +71,7 @@ pub async fn list(
     };
     let groups = alert_group::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
+        .filter(db::during(Column::CreatedAt, filter.from, filter.to))
         .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
         .apply_if(filter.agent_id, |query, agent| {
             query.filter(Column::AffectedAgents.contains(agent.to_string()))

@@ -1,16 +1,19 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, sea_query::LockType};
+use sea_orm::{
+    ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+    sea_query::LockType,
+};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use watchbill_entity::{
     Id, JsonText, Timestamp, agent,
     alert_group::{self, Column, Severity},
     firing, supervisor, team,
 };
-use watchbill_policy::{Digest, clip};
+use watchbill_policy::{Alert, Digest, clip};
 
-use super::{attention, group_of, kept::Kept, lock, recover, silences, unresolved};
+use super::{attention, firing_for, kept::Kept, lock, recover, silences, unresolved};
 use crate::{
     db::{self, Tx},
     error::Result,
@@ -22,6 +25,7 @@ use crate::{
 /// Past this many firings, new sets of labels count as their agent's one unlabelled firing.
 const MAX_FIRINGS: u64 = 1_000;
 const MAX_SUMMARY_CHARS: usize = 500;
+const TROUBLE: &str = "trouble";
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 
 pub struct NewAlert {
@@ -36,6 +40,8 @@ pub struct NewAlert {
     pub reported_at: Option<Timestamp>,
     /// When it ends, unless it is raised again.
     pub ends_at: Option<Timestamp>,
+    /// What tells it from other troubles of the same name, by its monitor's account.
+    pub trouble: Option<Digest>,
 }
 
 impl NewAlert {
@@ -49,11 +55,23 @@ impl NewAlert {
             watched: false,
             reported_at: None,
             ends_at: None,
+            trouble: None,
         }
     }
 
     pub fn watched(self) -> Self {
         Self { watched: true, ..self }
+    }
+
+    /// As policies are shown it.
+    pub fn as_event(&self) -> Alert {
+        Alert {
+            name: self.name.clone(),
+            severity: self.severity.into(),
+            summary: self.summary.clone(),
+            labels: self.labels.clone(),
+            resolved: false,
+        }
     }
 }
 
@@ -103,7 +121,7 @@ struct Place<'a> {
 
 impl<'a> Place<'a> {
     /// Locks whatever its group's sources have in common, so that two cannot both open it.
-    async fn lock(tx: &Tx, source: Source<'a>, name: &str) -> Result<Self> {
+    async fn lock(tx: &Tx, source: Source<'a>, new: &NewAlert) -> Result<Self> {
         let (agent, subject_id) = (source.agent(), source.subject_id());
         let (team_id, supervisor_id) = match source {
             Source::Agent(agent) => (agent.team_id, agent.supervisor_id),
@@ -117,7 +135,7 @@ impl<'a> Place<'a> {
             Some(id) => team::Entity::find_by_id(id).lock(LockType::NoKeyUpdate).one(tx).await?,
             None => None,
         };
-        let key = group_key(name, team.as_ref().map(|team| team.id), agent, supervisor_id);
+        let key = group_key(&new.name, team.as_ref().map(|team| team.id), agent, supervisor_id, new.trouble);
         Ok(Self { agent, team, subject_id, supervisor_id, key })
     }
 }
@@ -128,13 +146,22 @@ pub(super) fn group_key(
     team_id: Option<Id>,
     agent: Option<&agent::Model>,
     supervisor_id: Id,
+    trouble: Option<Digest>,
 ) -> String {
-    let key = match (team_id, agent) {
+    let mut key = match (team_id, agent) {
         (Some(team_id), _) => json!({"alert": name, "team": team_id}),
         (None, Some(agent)) => json!({"agent": agent.name, "alert": name}),
         (None, None) => json!({"alert": name, "supervisor": supervisor_id}),
     };
+    if let Some(trouble) = trouble {
+        key[TROUBLE] = trouble.to_string().into();
+    }
     key.to_string()
+}
+
+pub(super) fn trouble_of(group: &alert_group::Model) -> Option<Digest> {
+    let mut key: Value = serde_json::from_str(&group.group_key).ok()?;
+    serde_json::from_value(key.get_mut(TROUBLE)?.take()).ok()
 }
 
 pub(super) fn fingerprint(subject_id: Id, labels: &BTreeMap<String, String>, is_reported: bool) -> String {
@@ -170,7 +197,7 @@ pub async fn raise(
     settings: &Settings,
     new: NewAlert,
 ) -> Result<firing::Model> {
-    let place = Place::lock(tx, source, &new.name).await?;
+    let place = Place::lock(tx, source, &new).await?;
     let joined = joinable(tx, &place, settings, &new).await?;
     let before = joined.as_ref().map(|group| (group.severity, group.silenced_until));
     let mut group = match joined {
@@ -202,7 +229,7 @@ pub async fn raise(
             if group.severity > severity {
                 attention::worsened(tx, &mut group, settings).await?;
             } else if group.silenced_until != silenced_until {
-                attention::seek(tx, &mut group, settings).await?;
+                attention::follow_silence(tx, &mut group, settings).await?;
             }
             note_repeat(tx, actor, &mut group).await?;
         }
@@ -221,11 +248,15 @@ async fn joinable(
     settings: &Settings,
     new: &NewAlert,
 ) -> Result<Option<alert_group::Model>> {
-    if new.watched
-        && let Some(id) = group_of(tx, place.subject_id, &new.name).await?
-        && let Some(group) = lock(tx, id).await?.filter(|group| group.supervisor_id == place.supervisor_id)
-    {
-        return Ok(Some(group));
+    if new.watched {
+        let groups = firing_for(place.subject_id, &new.name).select_only().column(firing::Column::GroupId);
+        let open = unresolved()
+            .filter(Column::Id.in_subquery(groups.into_query()))
+            .filter(Column::SupervisorId.eq(place.supervisor_id));
+        let open = open.order_by_asc(Column::Id).all(tx).await?;
+        if let Some(group) = open.into_iter().rfind(|group| trouble_of(group) == new.trouble) {
+            return Ok(Some(group));
+        }
     }
     let latest = unresolved()
         .filter(Column::SupervisorId.eq(place.supervisor_id))

@@ -1,6 +1,6 @@
 //! The end of an alert: by recovery, or by hand.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter,
@@ -8,7 +8,7 @@ use sea_orm::{
 };
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
-    Id, Timestamp, alert_group,
+    Id, JsonText, Timestamp, alert_group,
     firing::{self, Column},
     notice::Happening,
 };
@@ -80,6 +80,19 @@ pub async fn recover(tx: &Tx, actor: &Actor, subject_id: Id, name: &str) -> Resu
     end(tx, actor, firing_for(subject_id, name).filter(Column::ReportedAt.is_null()).all(tx).await?).await
 }
 
+/// Ends what the server raised under this name with exactly these labels, whatever its subject.
+pub async fn recover_labelled(tx: &Tx, name: &str, labels: &BTreeMap<String, String>) -> Result<()> {
+    let raised = still_firing().filter(Column::Name.eq(name)).filter(Column::ReportedAt.is_null());
+    let labelled = raised.filter(Column::Labels.eq(JsonText(labels.clone())));
+    end(tx, &Actor::system(), labelled.all(tx).await?).await
+}
+
+/// Ends all that the server raised with this id among its labels.
+pub async fn recover_labelled_with(tx: &Tx, id: Id) -> Result<()> {
+    let raised = still_firing().filter(Column::ReportedAt.is_null());
+    end(tx, &Actor::system(), raised.filter(Column::Labels.contains(id.to_string())).all(tx).await?).await
+}
+
 /// Ends what had been reported by then about the subject under this name, with these labels.
 pub(super) async fn take_recovery(
     tx: &Tx,
@@ -98,7 +111,7 @@ pub(super) async fn take_recovery(
 }
 
 /// A group resolves with its last firing.
-async fn end(tx: &Tx, actor: &Actor, ended: Vec<firing::Model>) -> Result<()> {
+pub(super) async fn end(tx: &Tx, actor: &Actor, ended: Vec<firing::Model>) -> Result<()> {
     for group_id in ended.iter().map(|firing| firing.group_id).collect::<BTreeSet<_>>() {
         let Some(mut group) = lock(tx, group_id).await? else { continue };
         let own = ended.iter().filter(|firing| firing.group_id == group_id).map(|firing| firing.id);
@@ -154,5 +167,8 @@ async fn close(tx: &Tx, actor: &Actor, group: alert_group::Model) -> Result<aler
     db::update(tx, &group).await?;
     tx.record_as(actor, "resolved", &group);
     notify::follow_up(tx, notify::about_alert(&tx.config, Happening::AlertResolved, &group)).await?;
+    let why = format!("The alert {} is resolved.", group.name);
+    let targets: Vec<Id> = group.affected_agents.iter().copied().chain(group.team_id).collect();
+    notify::settle_interventions(tx, &targets, Some(group.created_at), &why).await?;
     Ok(group)
 }

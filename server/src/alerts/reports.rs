@@ -9,7 +9,7 @@ use watchbill_entity::{
     alert_group::{self, Column, Severity},
     firing, team,
 };
-use watchbill_policy::Alert;
+use watchbill_policy::{Alert, Digest};
 
 use super::{CRASHED, MISSED_HEARTBEATS, NewAlert, Source, kept::Kept, raise, recover, unresolved};
 use crate::{
@@ -29,15 +29,20 @@ pub struct Term {
     pub(super) ends_at: Option<Timestamp>,
     /// A monitor tells of every end, and names an alert by all of its labels.
     pub(super) is_relayed: bool,
+    pub(super) trouble: Option<Digest>,
 }
 
 impl Term {
     pub fn reported(at: Timestamp) -> Self {
-        Self { at, ends_at: None, is_relayed: false }
+        Self { at, ends_at: None, is_relayed: false, trouble: None }
     }
 
     pub fn relayed(at: Timestamp, ends_at: Option<Timestamp>) -> Self {
-        Self { at, ends_at, is_relayed: true }
+        Self { at, ends_at, is_relayed: true, trouble: None }
+    }
+
+    pub fn about(self, trouble: Option<Digest>) -> Self {
+        Self { trouble, ..self }
     }
 }
 
@@ -71,7 +76,7 @@ impl Reports {
         let teams = team::Entity::find().order_by_asc(team::Column::Id).lock(LockType::NoKeyUpdate);
         db::find_in(tx, teams, team::Column::Id, &team_ids).await?;
         let key = |(agent, _, alert): &(&agent::Model, _, &Alert)| {
-            raise::group_key(&alert.name, agent.team_id, Some(agent), agent.supervisor_id)
+            raise::group_key(&alert.name, agent.team_id, Some(agent), agent.supervisor_id, None)
         };
         let keys: Vec<String> = alerts.iter().map(key).collect();
         let open = unresolved()
@@ -138,6 +143,7 @@ impl Reports {
             watched: term.is_relayed,
             reported_at: Some(term.at),
             ends_at: term.ends_at,
+            trouble: term.trouble,
         };
         let known = self.raised.get(&key).and_then(|raised| raised.get(&alert.labels));
         if let Some(&of) = known.filter(|known| known.severity >= severity) {

@@ -149,7 +149,7 @@ pub(super) async fn review_group(tx: &Tx, mut group: alert_group::Model) -> Resu
     if until != group.silenced_until {
         group.silenced_until = until;
         let settings = Settings::of(tx, group.supervisor_id).await?;
-        attention::seek(tx, &mut group, &settings).await?;
+        attention::follow_silence(tx, &mut group, &settings).await?;
         db::update(tx, &group).await?;
         tx.record(if until.is_some() { "silenced" } else { "unsilenced" }, &group);
     }
@@ -182,7 +182,7 @@ impl Cover {
         matching.map(|silence| silence.expires_at).max()
     }
 
-    async fn until_for_all(&self, tx: &Tx, group: &alert_group::Model) -> Result<Option<Timestamp>> {
+    pub async fn until_for_all(&self, tx: &Tx, group: &alert_group::Model) -> Result<Option<Timestamp>> {
         if self.0.is_empty() {
             return Ok(None);
         }

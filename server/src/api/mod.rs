@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     auth::Caller,
+    edits::EditVersion,
     paging::{Page, PageRequest},
 };
 
@@ -19,6 +20,13 @@ pub type Paged<T> = async_graphql::Result<Connection<String, T>>;
 /// Both transports put the caller in the request before they execute it.
 pub fn caller<'a>(ctx: &Context<'a>) -> &'a Caller {
     ctx.data_unchecked()
+}
+
+/// The caller of an update, with the version that it says it is based on.
+pub fn editor(ctx: &Context<'_>, based_on: Option<EditVersion>) -> Caller {
+    let mut editor = caller(ctx).clone();
+    editor.preconditions.based_on = based_on.map(|version| version.0);
+    editor
 }
 
 impl<R> Page<R> {

@@ -135,10 +135,11 @@ async fn climb(
         agent_id: approval.agent_id,
         alert: None,
     };
-    let escalation = escalation::climb(tx, actor, item, reason).await?;
+    let mut escalation = escalation::climb(tx, actor, item, reason).await?;
     let notice =
         notice(tx, Happening::ApprovalEscalated, Severity::Error, &approval, Some(escalation.describe()));
-    notify::tell(tx, Some(escalation.supervisor_id), NoticeKind::Escalation, notice).await?;
+    escalation.nobody_told =
+        !notify::tell(tx, Some(escalation.supervisor_id), NoticeKind::Escalation, notice).await?;
     approval.escalation = Some(JsonText(escalation));
     (approval.acknowledged_by, approval.acknowledged_at) = (None, None);
     db::update(tx, &approval).await?;
@@ -157,8 +158,14 @@ async fn edit(caller: &Caller, id: Id) -> Result<(Tx, approval::Model)> {
     }
 }
 
-pub async fn escalate_by_hand(caller: &Caller, id: Id, reason: Option<String>) -> Result<approval::Model> {
+pub async fn escalate_by_hand(
+    caller: &Caller,
+    id: Id,
+    reason: Option<String>,
+    from_level: Option<u32>,
+) -> Result<approval::Model> {
     let (tx, approval) = edit(caller, id).await?;
+    escalation::require_level(approval.escalation.as_deref(), from_level)?;
     let approval = climb(&tx, &tx.actor, approval, escalation::by_hand(&tx, reason)?).await?;
     tx.commit().await.map(|()| approval)
 }

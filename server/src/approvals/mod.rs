@@ -11,8 +11,8 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
-    Id, JsonText,
-    approval::{self, ApprovalKind, ApprovalStatus, Column, HeldCall},
+    Id, JsonText, Timestamp,
+    approval::{self, ApprovalKind, ApprovalStatus, CallEnding, CallOutcome, Column, HeldCall},
     plan::PlanReview,
     planning::WorkReview,
 };
@@ -153,21 +153,29 @@ pub fn already_decided(approval: &approval::Model) -> Error {
         .with("expired", approval.expired)
 }
 
-/// The approval without the arguments of any call or the texts of any run, if the caller may not see those.
-pub fn as_seen_by(caller: &Caller, mut approval: approval::Model) -> approval::Model {
-    if !caller.sees_arguments() {
-        let is_runs_own = approval.run_id.is_some() && approval.kind != ApprovalKind::Call;
-        approval.evidence.retain(|line| !is_runs_own && !line.contains("tool.args"));
-        approval.plan = None;
-        if let Some(call) = &mut approval.held_call {
-            (call.args, call.edited_args) = (None, None);
-        }
-    }
-    approval
+/// Notes what became of a call after its approval, and puts it in the audit log.
+pub async fn end_call(
+    tx: &Tx,
+    actor: &Actor,
+    mut approval: approval::Model,
+    outcome: CallOutcome,
+    reason: Option<String>,
+) -> Result<()> {
+    let Some(call) = &mut approval.held_call else { return Ok(()) };
+    call.ending = Some(CallEnding { outcome, reason, at: tx.now });
+    db::update(tx, &approval).await?;
+    let action = match outcome {
+        CallOutcome::Allowed => "used",
+        CallOutcome::Denied => "denied",
+        CallOutcome::HeldAgain => "held_again",
+        CallOutcome::Withdrawn => "withdrawn",
+    };
+    tx.record_as(actor, action, &approval);
+    Ok(())
 }
 
 pub async fn get(caller: &Caller, id: Id) -> Result<approval::Model> {
-    Ok(as_seen_by(caller, caller.read(id).await?))
+    Ok(caller.view(caller.read::<approval::Model>(id).await?))
 }
 
 /// The calls of an agent that wait for a person.
@@ -185,6 +193,14 @@ pub struct ApprovalFilter {
     pub supervisor_id: Option<Id>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<ApprovalStatus>>,
+    /// Only these.
+    pub ids: Option<Vec<Id>>,
+    /// Only those asked for from this time on.
+    pub from: Option<Timestamp>,
+    /// Only those asked for before this time.
+    pub to: Option<Timestamp>,
+    /// Lists them by age, oldest first.
+    pub oldest_first: Option<bool>,
 }
 
 /// Pending approvals come most urgent first; any other list comes newest first.
@@ -194,9 +210,15 @@ pub async fn list(
     page: PageRequest,
 ) -> Result<Page<approval::Model>> {
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
-    let only_pending = filter.status.as_deref() == Some(&[ApprovalStatus::Pending]);
+    let only_pending =
+        filter.status.as_deref() == Some(&[ApprovalStatus::Pending]) && filter.oldest_first != Some(true);
+    if filter.ids.as_ref().is_some_and(|ids| ids.len() > caller.config.limits.page_size) {
+        return Err(Error::too_large("the number of ids", "page_size", caller.config.limits.page_size));
+    }
     let approvals = approval::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
+        .filter(db::during(Column::CreatedAt, filter.from, filter.to))
+        .apply_if(filter.ids, |query, ids| query.filter(Column::Id.is_in(ids)))
         .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
     let page = if only_pending {
         let urgency = (Column::ExpiresAt, Column::Id);
@@ -205,7 +227,8 @@ pub async fn list(
         })
         .await
     } else {
-        page.fetch(caller, approvals, Column::Id, Order::Descending, |approval| approval.id).await
+        page.fetch(caller, approvals, Column::Id, Order::by_age(filter.oldest_first), |approval| approval.id)
+            .await
     };
-    Ok(page?.map(|approval| as_seen_by(caller, approval)))
+    Ok(page?.map(|approval| caller.view(approval)))
 }

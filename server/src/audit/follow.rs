@@ -72,7 +72,7 @@ pub async fn follow(
 ) -> Result<impl Stream<Item = Result<Arc<Placed>>> + use<>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
     let sieve = Sieve { wanted, subtree, sees_accounts: caller.role == Role::Admin };
-    let mut cursor = start(after, feed::head(&caller.db).await?)?;
+    let mut cursor = start(caller, after).await?;
     let app = caller.app.clone();
     Ok(async_stream::try_stream! {
         let mut tail = app.tail.subscribe();
@@ -112,14 +112,17 @@ async fn read_on(app: &App, sieve: &Sieve, cursor: &mut i64, head: i64) -> Resul
     Ok(entries)
 }
 
-fn start(after: Option<String>, head: i64) -> Result<i64> {
-    let Some(after) = after else { return Ok(head) };
-    match after.parse::<i64>() {
-        Ok(cursor) if (0..=head).contains(&cursor) => Ok(cursor),
-        // As after a restore from backup: carrying on from here would skip changes in silence.
-        Ok(cursor) if cursor > head => Err(not_in_feed()),
-        _ => Err(Error::invalid("after", "must be a cursor from `feedCursor` or from a subscription")),
-    }
+async fn start(app: &App, after: Option<String>) -> Result<i64> {
+    let ends = feed::ends(&app.db).await?;
+    let Some(after) = after else { return Ok(ends.seq) };
+    let cursor = after.parse::<i64>().ok().filter(|cursor| *cursor >= 0);
+    let cursor = cursor.ok_or_else(|| {
+        Error::invalid("after", "must be a cursor from `feedCursor` or from a subscription")
+    })?;
+    // After a restore from backup, carrying on from a cursor of the lost history would skip changes in silence.
+    let is_known =
+        cursor <= ends.pruned_seq || feed_entry::Entity::find_by_id(cursor).one(&app.db).await?.is_some();
+    if is_known { Ok(cursor) } else { Err(not_in_feed()) }
 }
 
 fn not_in_feed() -> Error {

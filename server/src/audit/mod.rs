@@ -2,8 +2,10 @@
 
 mod follow;
 pub mod graphql;
+mod restored;
 
 pub use follow::{Wanted, follow, keep_tail};
+pub use restored::note_if_restored;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, sea_query::Condition};
 use watchbill_entity::{
     Id, Timestamp,
@@ -43,8 +45,7 @@ pub async fn log(caller: &Caller, filter: AuditFilter, page: PageRequest) -> Res
         .filter(subtree.holds(Column::SupervisorId))
         .apply_if(filter.topic, |query, topic| query.filter(Column::Topic.eq(topic)))
         .apply_if(filter.subject_id, |query, subject| query.filter(Column::SubjectId.eq(subject)))
-        .apply_if(filter.from, |query, from| query.filter(Column::At.gte(from)))
-        .apply_if(filter.to, |query, to| query.filter(Column::At.lt(to)))
+        .filter(db::during(Column::At, filter.from, filter.to))
         .apply_if(caller.config.limits.optional_text("search", filter.search)?, |query, text| {
             let tests =
                 [Column::Actor, Column::Action, Column::Payload].map(|column| db::holds_text(column, &text));

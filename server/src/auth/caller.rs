@@ -16,9 +16,11 @@ pub enum Permission {
     Read,
     Operate,
     Administer,
-    /// Sending events and performing commands. An operator may not: made-up events could set off a
+    /// Sending events and checks. An operator may not: made-up events could set off a
     /// policy that restarts an agent, which by hand needs an admin.
     ActAsAgent,
+    /// Taking and answering commands and tasks, and using the gateway.
+    TakeWork,
 }
 
 impl Permission {
@@ -27,7 +29,7 @@ impl Permission {
             Self::Read => (&[Role::Viewer, Role::Operator, Role::Admin], "VIEWER, OPERATOR or ADMIN"),
             Self::Operate => (&[Role::Operator, Role::Admin], "OPERATOR or ADMIN"),
             Self::Administer => (&[Role::Admin], "ADMIN"),
-            Self::ActAsAgent => (&[Role::Agent, Role::Admin], "AGENT or ADMIN"),
+            Self::ActAsAgent | Self::TakeWork => (&[Role::Agent, Role::Admin], "AGENT or ADMIN"),
         }
     }
 }
@@ -47,8 +49,13 @@ pub struct Caller {
     pub expires_at: Option<Timestamp>,
     /// The stored token, if they came with one.
     pub token: Option<Arc<token::Model>>,
+    /// The user who is signed in, or who is behind the token.
+    pub person: Option<Actor>,
+    /// Set for a token that only reports and checks, as this agent.
+    pub reports_for: Option<String>,
     /// Set when the server acts for a run.
     pub run: Option<RunOrigin>,
+    pub preconditions: super::Preconditions,
 }
 
 /// Where in a run something is asked.
@@ -84,7 +91,10 @@ impl Caller {
             groups: Vec::new(),
             expires_at: None,
             token: None,
+            person: None,
+            reports_for: None,
             run: None,
+            preconditions: Default::default(),
         }
     }
 
@@ -99,6 +109,11 @@ impl Caller {
     }
 
     pub fn require(&self, permission: Permission) -> Result<()> {
+        if matches!(permission, Permission::TakeWork) && self.reports_for.is_some() {
+            return Err(Error::forbidden(
+                "this is the token that wrap gives its program, which only reports and checks; use one of your own",
+            ));
+        }
         let (roles, names) = permission.roles();
         if roles.contains(&self.role) {
             return Ok(());
@@ -117,7 +132,10 @@ impl Caller {
     /// Starts a transaction in the caller's name, if their role allows it.
     pub async fn begin(&self, permission: Permission, lock: Lock) -> Result<Tx> {
         self.require(permission)?;
-        self.app.begin(self.actor.clone(), lock).await
+        // A failed statement would spoil a commit that is shared with other requests.
+        let is_alone = self.preconditions.idempotency_key.is_some() && matches!(lock, Lock::Grouped);
+        let tx = self.app.begin(self.actor.clone(), if is_alone { Lock::Shared } else { lock }).await?;
+        self.use_idempotency_key(&tx).await.map(|()| tx)
     }
 
     /// Refuses unless the caller's scope covers `subtree`, where `None` is the whole server.
@@ -166,7 +184,7 @@ impl Caller {
 
     /// The one agent that the token acts for, if it is such a token.
     pub fn bound_agent(&self) -> Option<&str> {
-        self.token.as_ref()?.agent.as_deref()
+        self.reports_for.as_deref().or_else(|| self.token.as_ref()?.agent.as_deref())
     }
 
     /// The agent, where a protocol has no place for it: the one asked for, or the token's, or one named after the token.
@@ -206,7 +224,7 @@ impl Caller {
         matches!(self.credential, Credential::Session(_))
     }
 
-    /// Their own name, and that of whoever made their token.
+    /// Their own name, that of whoever made their token, and that of the person behind it.
     pub fn identities(&self) -> Vec<String> {
         if let Some(run) = &self.run {
             return run.requesters.clone();
@@ -214,13 +232,9 @@ impl Caller {
         [&self.actor.label]
             .into_iter()
             .chain(self.token.iter().map(|token| &token.created_by))
+            .chain(self.person.iter().map(|person| &person.label))
             .cloned()
             .collect()
-    }
-
-    /// Viewers do not see what tools were called with.
-    pub fn sees_arguments(&self) -> bool {
-        self.require(Permission::Operate).is_ok()
     }
 
     /// Refuses unless the caller's scope covers `authority`, that of `who`, who `did` something.

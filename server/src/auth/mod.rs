@@ -2,11 +2,15 @@
 //! every operation asks that caller for permission.
 
 mod caller;
+mod content;
 mod credential;
+mod preconditions;
 mod recent;
 mod subtree;
 
 pub use caller::{Caller, Permission, RunOrigin};
+pub use content::Reader;
 pub use credential::{Credential, authenticate, revoked};
+pub use preconditions::Preconditions;
 pub use recent::RecentTokens;
 pub use subtree::Subtree;

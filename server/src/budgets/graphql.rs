@@ -7,12 +7,16 @@ use watchbill_entity::{
 };
 
 use super::{
-    BudgetInput, BudgetState, amount, period,
+    BudgetInput, BudgetState, PriceBook, period,
     prices::{self, PriceInput},
     spending::{self, Spending},
 };
 use crate::{
-    api::{Long, Paged, caller, object, page_cost, referenced},
+    api::{Long, Paged, caller, editor, object, page_cost, referenced},
+    auth::Permission,
+    config::Rates,
+    edits::{EditVersion, Editable},
+    error::Error,
     paging::PageRequest,
 };
 
@@ -21,6 +25,8 @@ object! {
     #[derive(Serialize)]
     #[graphql(complex)]
     Budget from budget: budget::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = budget.edit_version(),
         /// Its id.
         id: Id,
         /// What kind of thing it is set on.
@@ -34,16 +40,18 @@ object! {
         /// When it starts afresh.
         period: BudgetPeriod,
         /// How much may be spent.
-        limit: f64 = amount(&budget, budget.limit_units),
-        /// How much has been in this period, since the budget was set. It leaves out `unpriced`.
-        spent: f64 = amount(&budget, budget.spent_units),
+        limit: f64 = budget.amount(budget.limit_units),
+        /// How much has been in this period, since the budget was set.
+        spent: f64 = budget.amount(budget.spent_units),
+        /// For money, the part of `spent` that is at the fallback rate.
+        estimated: f64 = spending::rounded(budget.estimates.values().map(|estimate| estimate.cost).sum()),
         /// How near that is to the limit.
         state: BudgetState = super::state(&budget),
         /// When this period began.
         period_start: Timestamp,
         /// When it ends.
         period_end: Timestamp = period::end(&budget),
-        /// For money, this period's use of models whose cost is not known.
+        /// For money, this period's use of models that have no price.
         unpriced: Vec<UnpricedUse> =
             budget.unpriced.0.into_iter().map(|(model, tokens)| UnpricedUse { model, tokens: Long(tokens) }).collect(),
         /// Who set its limit.
@@ -55,6 +63,11 @@ object! {
 
 #[ComplexObject]
 impl Budget {
+    /// For money, its currency, such as USD.
+    async fn currency(&self, ctx: &Context<'_>) -> Option<String> {
+        (self.measure == BudgetMeasure::Money).then(|| caller(ctx).config.prices.currency.clone())
+    }
+
     /// The name of what it is set on.
     async fn target_name(&self, ctx: &Context<'_>) -> Result<Option<String>> {
         let id = Some(self.target_id);
@@ -78,8 +91,10 @@ pub struct UnpricedUse {
 }
 
 object! {
-    /// What a model's tokens cost.
+    /// A price that an admin has set. It wins over the list price.
     Price from price: price::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = price.edit_version(),
         /// Its id.
         id: Id,
         /// As events spell `usage.model`.
@@ -88,9 +103,51 @@ object! {
         input_per_million: f64,
         /// For a million output tokens.
         output_per_million: f64,
+        /// For a million input tokens read from a cache, if that was given.
+        cache_read_per_million: Option<f64>,
+        /// For a million input tokens written to a cache, if that was given.
+        cache_write_per_million: Option<f64>,
         /// When it last changed.
         updated_at: Timestamp,
     }
+}
+
+object! {
+    /// What a million tokens cost.
+    TokenRates from rates: Rates {
+        /// Of input.
+        input_per_million: f64,
+        /// Of output, reasoning included.
+        output_per_million: f64,
+        /// Of input that is read from a cache.
+        cache_read_per_million: f64 = rates.cache_read_per_million.unwrap_or(rates.input_per_million),
+        /// Of input that is written to a cache.
+        cache_write_per_million: f64 = rates.cache_write_per_million.unwrap_or(rates.input_per_million),
+    }
+}
+
+/// How the server turns tokens into money.
+#[derive(SimpleObject)]
+struct Pricing {
+    /// The currency of all costs, prices and budgets, such as USD.
+    currency: String,
+    /// Where the list prices come from, with its version.
+    list_source: String,
+    /// What a model with no price is counted at.
+    fallback: TokenRates,
+}
+
+/// The price that a model's calls are counted at.
+#[derive(SimpleObject)]
+struct ModelPrice {
+    /// The name of the price that covers it.
+    name: String,
+    /// Whether an admin set it. Otherwise it is a list price.
+    is_own: bool,
+    /// In the server's currency.
+    rates: TokenRates,
+    /// The most tokens that the model writes in one reply, if the list says.
+    output_limit: Option<Long>,
 }
 
 #[derive(Default)]
@@ -120,7 +177,35 @@ impl BudgetQuery {
         Ok(super::list(caller(ctx), supervisor_id, PageRequest { first, after }).await?.into_connection())
     }
 
-    /// The price table, by model.
+    /// The currency, the fallback rate, and where the list prices come from.
+    async fn pricing(&self, ctx: &Context<'_>) -> Result<Pricing> {
+        caller(ctx).require(Permission::Read)?;
+        let prices = &caller(ctx).config.prices;
+        Ok(Pricing {
+            currency: prices.currency.clone(),
+            list_source: prices.list().map_err(Error::internal)?.source.clone(),
+            fallback: prices.fallback_rates().into(),
+        })
+    }
+
+    /// The price of a call with this `usage.model` and this much input. Null means the fallback rate.
+    async fn model_price(
+        &self,
+        ctx: &Context<'_>,
+        model: String,
+        input_tokens: Option<Long>,
+    ) -> Result<Option<ModelPrice>> {
+        caller(ctx).require(Permission::Read)?;
+        let prices = PriceBook::load(&caller(ctx).db, &caller(ctx).config).await?;
+        Ok(prices.find(&model, input_tokens.map_or(0, |tokens| tokens.0)).map(|found| ModelPrice {
+            name: found.name.to_owned(),
+            is_own: found.is_own,
+            rates: found.rates.into(),
+            output_limit: found.listed.and_then(|listed| listed.output_limit).map(Long),
+        }))
+    }
+
+    /// The prices that admins have set, by model.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
     async fn prices(&self, ctx: &Context<'_>, first: Option<i32>, after: Option<String>) -> Paged<Price> {
         Ok(prices::list(caller(ctx), PageRequest { first, after }).await?.into_connection())
@@ -133,8 +218,18 @@ pub struct BudgetMutation;
 #[Object]
 impl BudgetMutation {
     /// Sets a budget, or changes its limit. What has been spent in the period stands. Admins only.
-    async fn set_budget(&self, ctx: &Context<'_>, input: BudgetInput) -> Result<Budget> {
-        Ok(super::set(caller(ctx), input).await?.into())
+    async fn set_budget(
+        &self,
+        ctx: &Context<'_>,
+        input: BudgetInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<Budget> {
+        Ok(super::set(&editor(ctx, based_on), input).await?.into())
+    }
+
+    /// Sets a new budget. One with its target, measure and period is a CONFLICT. Admins only.
+    async fn create_budget(&self, ctx: &Context<'_>, input: BudgetInput) -> Result<Budget> {
+        Ok(super::create(caller(ctx), input).await?.into())
     }
 
     /// Deletes a budget. It needs an admin whose scope covers that of whoever set it.
@@ -142,12 +237,22 @@ impl BudgetMutation {
         Ok(super::delete(caller(ctx), id).await.map(|()| id)?)
     }
 
-    /// Prices a model, from the next event on. Admins of the whole server only.
-    async fn set_price(&self, ctx: &Context<'_>, input: PriceInput) -> Result<Price> {
-        Ok(prices::set(caller(ctx), input).await?.into())
+    /// As `setPrice`, but a model that an admin has priced already is a CONFLICT.
+    async fn create_price(&self, ctx: &Context<'_>, input: PriceInput) -> Result<Price> {
+        Ok(prices::create(caller(ctx), input).await?.into())
     }
 
-    /// Leaves a model unpriced. Admins of the whole server only.
+    /// Prices a model from the next event on, and what was estimated for it. Admins of the whole server only.
+    async fn set_price(
+        &self,
+        ctx: &Context<'_>,
+        input: PriceInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<Price> {
+        Ok(prices::set(&editor(ctx, based_on), input).await?.into())
+    }
+
+    /// Gives a model back its list price, or else the fallback rate. Admins of the whole server only.
     async fn delete_price(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
         Ok(prices::delete(caller(ctx), id).await.map(|()| id)?)
     }

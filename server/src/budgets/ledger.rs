@@ -3,19 +3,20 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::{EntityTrait, QueryOrder, QuerySelect, sea_query::LockType};
-use watchbill_entity::{
-    Id, agent,
-    alert_group::Severity,
-    budget::{self, BudgetMeasure, Column},
-    price, supervisor,
-};
-use watchbill_policy::{Usage, clip};
 
-use super::{BudgetState, describe, period, spending::Tally, state};
+use watchbill_entity::{
+    Id, Timestamp, agent,
+    budget::{self, BudgetMeasure, Column},
+    estimate::Estimate,
+    supervisor,
+};
+use watchbill_policy::{Alert, CostSource, Record, Usage};
+
+use super::{BudgetState, PriceBook, announce, charge::Charge, describe, period, spending::Tally, state};
 use crate::{
     alerts::{self, NewAlert, Source},
     api::grouped,
-    app::App,
+    config::Config,
     db::{self, Tx},
     error::Result,
     feed::Actor,
@@ -23,8 +24,7 @@ use crate::{
 };
 
 /// An agent that invents a model for each event must not grow a budget's row for ever.
-const MAX_UNPRICED_MODELS: usize = 20;
-const MAX_MODEL_CHARS: usize = 100;
+const MAX_UNPRICED_MODELS: usize = 50;
 
 /// An agent, and where it stands.
 #[derive(Clone, Copy)]
@@ -39,8 +39,7 @@ impl Spender<'_> {
         [self.agent.id].into_iter().chain(self.agent.team_id).chain(self.supervisor.lineage())
     }
 
-    async fn alert(&self, tx: &Tx, name: &str, severity: Severity, summary: String) -> Result<()> {
-        let alert = NewAlert::new(name, severity, summary);
+    pub(super) async fn alert(&self, tx: &Tx, alert: NewAlert) -> Result<()> {
         alerts::raise(tx, &Actor::system(), Source::Agent(self.agent), self.settings, alert).await.map(drop)
     }
 }
@@ -49,9 +48,11 @@ impl Spender<'_> {
 pub struct Ledger {
     by_target: HashMap<Id, Vec<budget::Model>>,
     /// Read when they are first needed.
-    prices: Option<HashMap<String, price::Model>>,
+    prices: Option<PriceBook>,
     tally: Tally,
-    charged: HashSet<Id>,
+    changed: HashSet<Id>,
+    /// The alerts about unpriced models that the latest charges have raised.
+    unpriced: Vec<Alert>,
 }
 
 impl Ledger {
@@ -65,135 +66,152 @@ impl Ledger {
             by_target: grouped(budgets, |budget| budget.target_id),
             prices: None,
             tally: Tally::default(),
-            charged: HashSet::new(),
+            changed: HashSet::new(),
+            unpriced: Vec::new(),
         })
     }
 
     /// Why the agent may make no call, if a budget of its is used up.
-    pub fn refusal(&self, spender: Spender<'_>) -> Option<String> {
-        used_up(spender.targets().filter_map(|target| self.by_target.get(&target)).flatten())
+    pub fn refusal(&self, config: &Config, spender: Spender<'_>) -> Option<String> {
+        used_up(config, spender.targets().filter_map(|target| self.by_target.get(&target)).flatten())
     }
 
-    pub async fn charge(
+    /// See [`PriceBook::price`].
+    pub async fn price(&mut self, tx: &Tx, usage: Option<&mut Usage>) -> Result<CostSource> {
+        let Some(usage) = usage.filter(|usage| usage.cost.is_none()) else { return Ok(CostSource::Reported) };
+        let prices = match self.prices.take() {
+            Some(prices) => prices,
+            None => PriceBook::load(tx, &tx.config).await?,
+        };
+        Ok(self.prices.insert(prices).price(usage))
+    }
+
+    pub async fn charge(&mut self, tx: &Tx, spender: Spender<'_>, record: &Record) -> Result<()> {
+        self.apply(tx, spender, record.received_at.into(), Charge::of(record), None).await
+    }
+
+    /// Charges `record` in place of an earlier report of the same call, which gave `usage` at `received_at`.
+    pub async fn replace(
         &mut self,
         tx: &Tx,
         spender: Spender<'_>,
-        is_call: bool,
-        usage: Option<&Usage>,
+        (usage, source): (Option<&Usage>, CostSource),
+        received_at: Timestamp,
+        record: &Record,
     ) -> Result<()> {
-        if usage.is_none() && (!is_call || self.by_target.is_empty()) {
+        let mut old = usage.map(|usage| Charge::of_usage(usage, source)).unwrap_or_default();
+        // Its estimate is gone if its model has been given a price since.
+        if let Some(usage) = usage.filter(|_| source == CostSource::Estimated) {
+            let mut usage = Usage { cost: None, ..usage.clone() };
+            if self.price(tx, Some(&mut usage)).await? == CostSource::Priced {
+                old = Charge::of_usage(&usage, CostSource::Priced);
+            }
+        }
+        self.apply(tx, spender, received_at, Charge::of(record), Some(old)).await
+    }
+
+    async fn apply(
+        &mut self,
+        tx: &Tx,
+        spender: Spender<'_>,
+        received_at: Timestamp,
+        new: Charge,
+        old: Option<Charge>,
+    ) -> Result<()> {
+        if !new.has_usage && (!new.is_call || self.by_target.is_empty()) {
             return Ok(());
         }
-        let tokens = usage.map_or(0, |usage| {
-            usage.input_tokens.unwrap_or(0).saturating_add(usage.output_tokens.unwrap_or(0))
-        });
-        let mut cost = Some(0.0);
-        if let Some(usage) = usage {
-            cost = self.cost(tx, usage).await?;
-            self.tally.add(tx.now, spender.agent.id, tokens, cost);
+        let changes = || old.iter().map(|old| (old, -1.0)).chain([(&new, 1.0)]);
+        for (charge, times) in changes().filter(|(charge, _)| charge.has_usage) {
+            self.tally.add(received_at.midnight().as_micros(), spender.agent.id, charge, times);
         }
         for target in spender.targets() {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
-                let before = state(budget);
-                let units = match (budget.measure, cost) {
-                    (BudgetMeasure::Calls, _) => is_call.into(),
-                    (BudgetMeasure::Tokens, _) => tokens.try_into().unwrap_or(i64::MAX),
-                    (BudgetMeasure::Money, Some(cost)) => {
-                        (cost * budget.measure.units_per_one()).round() as i64
+                let (before, measure) = (state(budget), budget.measure);
+                let units = new.units(measure) - old.as_ref().map_or(0, |old| old.units(measure));
+                // What an earlier period was charged cannot be given back to this one.
+                let is_settled = old.is_some() && received_at < budget.period_start.max(budget.created_at);
+                let units = if is_settled { units.max(0) } else { units };
+                budget.spent_units = budget.spent_units.saturating_add(units).max(0);
+                let mut is_changed = units != 0;
+                if measure == BudgetMeasure::Money && !is_settled {
+                    for (charge, times) in changes() {
+                        is_changed |= charge.estimate.is_some() || charge.uncounted.is_some();
+                        if let Some(alert) = note_unpriced(&tx.config, budget, charge, times) {
+                            self.unpriced.push(alert.as_event());
+                            spender.alert(tx, alert).await?;
+                        }
                     }
-                    (BudgetMeasure::Money, None) => {
-                        note_unpriced(
-                            tx,
-                            spender,
-                            budget,
-                            usage.and_then(|usage| usage.model.as_deref()),
-                            tokens,
-                        )
-                        .await?;
-                        self.charged.insert(budget.id);
-                        0
-                    }
-                };
-                if units > 0 {
-                    budget.spent_units = budget.spent_units.saturating_add(units);
-                    self.charged.insert(budget.id);
                 }
-                if state(budget) > before {
-                    announce(tx, spender, budget).await?;
-                }
+                self.changed.extend(is_changed.then_some(budget.id));
+                announce::follow(tx, budget, before, Some(spender)).await?;
             }
         }
         Ok(())
     }
 
-    /// What the event says it cost, or else what the table makes of it.
-    async fn cost(&mut self, tx: &Tx, usage: &Usage) -> Result<Option<f64>> {
-        if let Some(cost) = &usage.cost {
-            return Ok(cost.as_f64());
+    /// The alerts that policies have yet to be shown, as this agent's. Those of a budget that it
+    /// shares wait for an agent that `is_spending`.
+    pub fn take_alerts(&mut self, tx: &Tx, spender: Spender<'_>, is_spending: bool) -> Vec<Alert> {
+        let mut alerts = std::mem::take(&mut self.unpriced);
+        for target in spender.targets().filter(|target| is_spending || *target == spender.agent.id) {
+            for budget in self.by_target.get_mut(&target).into_iter().flatten() {
+                if std::mem::take(&mut budget.has_news) {
+                    self.changed.insert(budget.id);
+                    alerts.extend(announce::of_state(tx, budget).as_ref().map(NewAlert::as_event));
+                }
+            }
         }
-        if self.prices.is_none() {
-            let all = price::Entity::find().all(tx).await?;
-            self.prices = Some(all.into_iter().map(|each| (each.model_name.clone(), each)).collect());
-        }
-        let price =
-            self.prices.as_ref().zip(usage.model.as_ref()).and_then(|(prices, model)| prices.get(model));
-        // Without counts, a priced model has no known cost either.
-        let price = price.filter(|_| usage.input_tokens.or(usage.output_tokens).is_some());
-        Ok(price.map(|price| price.of(usage.input_tokens.unwrap_or(0), usage.output_tokens.unwrap_or(0))))
+        alerts
     }
 
     pub async fn save(self, tx: &Tx) -> Result<()> {
-        for budget in self.by_target.values().flatten().filter(|budget| self.charged.contains(&budget.id)) {
+        for budget in self.by_target.values().flatten().filter(|budget| self.changed.contains(&budget.id)) {
             db::update(tx, budget).await?;
         }
         self.tally.save(tx).await
     }
 }
 
-/// As [`Ledger::refusal`], with no lock.
-pub async fn refusal(app: &App, spender: Spender<'_>) -> Result<Option<String>> {
-    let budgets =
-        db::find_in(&app.db, budget::Entity::find(), Column::TargetId, &Vec::from_iter(spender.targets()))
-            .await?;
-    let budgets: Vec<_> =
-        budgets.into_iter().map(|budget| period::current(budget, app.clock.now())).collect();
-    Ok(used_up(budgets.iter()))
-}
-
-fn used_up<'a>(budgets: impl Iterator<Item = &'a budget::Model>) -> Option<String> {
+fn used_up<'a>(config: &Config, budgets: impl Iterator<Item = &'a budget::Model>) -> Option<String> {
     let last_to_end =
         budgets.filter(|each| state(each) == BudgetState::Exhausted).max_by_key(|each| period::end(each));
-    last_to_end.map(|budget| format!("The {} is used up until {}.", describe(budget), period::end(budget)))
+    last_to_end
+        .map(|budget| format!("The {} is used up until {}.", describe(budget, config), period::end(budget)))
 }
 
-async fn announce(tx: &Tx, spender: Spender<'_>, budget: &budget::Model) -> Result<()> {
-    let (action, name, severity, news) = match state(budget) {
-        BudgetState::Exhausted => {
-            ("exhausted", "budget_exhausted", Severity::Error, "is used up, and checks are denied")
-        }
-        _ => ("warned", "budget_warning", Severity::Warning, "is 80% spent"),
-    };
-    tx.record(action, budget);
-    spender.alert(tx, name, severity, format!("The {} {news}.", describe(budget))).await
-}
-
-async fn note_unpriced(
-    tx: &Tx,
-    spender: Spender<'_>,
+/// Lists the charge's use of a model with no price, and gives an alert the first time in a period.
+fn note_unpriced(
+    config: &Config,
     budget: &mut budget::Model,
-    model: Option<&str>,
-    tokens: u64,
-) -> Result<()> {
-    let mut model = clip(model.unwrap_or("(unnamed)"), MAX_MODEL_CHARS).into_owned();
-    if budget.unpriced.len() >= MAX_UNPRICED_MODELS && !budget.unpriced.contains_key(&model) {
-        "(others)".clone_into(&mut model);
-    }
-    if !budget.unpriced.contains_key(&model) {
-        let summary =
-            format!("The model {model} is unpriced, so the {} does not limit it.", describe(budget));
-        spender.alert(tx, "unpriced_model", Severity::Warning, summary).await?;
-    }
-    let total = budget.unpriced.entry(model).or_default();
-    *total = total.saturating_add(tokens);
-    Ok(())
+    charge: &Charge,
+    times: f64,
+) -> Option<NewAlert> {
+    let model = charge.estimate.as_ref().map(|(model, _)| model).or(charge.uncounted.as_ref())?;
+    let is_full = budget.unpriced.len().max(budget.estimates.len()) >= MAX_UNPRICED_MODELS;
+    let is_listed = budget.unpriced.contains_key(model) || budget.estimates.contains_key(model);
+    let model = if is_full && !is_listed { "(others)" } else { model.as_str() };
+    let named = describe(budget, config);
+    let summary = match &charge.estimate {
+        Some((_, estimate)) => {
+            let is_first = !budget.estimates.contains_key(model);
+            let total: &mut Estimate = budget.estimates.entry(model.to_owned()).or_default();
+            total.add(estimate, times);
+            match total.tokens() as u64 {
+                0 => budget.unpriced.remove(model),
+                tokens => budget.unpriced.insert(model.to_owned(), tokens),
+            };
+            is_first.then(|| {
+                format!("The model {model} has no price, so the {named} counts it at the fallback rate.")
+            })
+        }
+        None if times < 0.0 || budget.unpriced.contains_key(model) => None,
+        None => {
+            budget.unpriced.insert(model.to_owned(), 0);
+            Some(format!(
+                "A call of the model {model} gave no tokens and no cost, so the {named} cannot count it."
+            ))
+        }
+    };
+    summary.map(|summary| announce::of_unpriced(budget, model, summary))
 }

@@ -1,13 +1,19 @@
 //! Budgets of tokens, money and calls, and the prices that turn tokens into money.
 
+mod announce;
+mod book;
+mod charge;
 pub mod graphql;
 mod ledger;
 mod period;
 pub mod prices;
+mod reprice;
 mod spending;
 
+pub use announce::end_alerts;
 use async_graphql::InputObject;
-pub use ledger::{Ledger, Spender, refusal};
+pub use book::PriceBook;
+pub use ledger::{Ledger, Spender};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use watchbill_entity::{
@@ -18,8 +24,10 @@ use watchbill_entity::{
 
 use crate::{
     auth::{Caller, Permission},
+    config::Config,
     db::{self, Lock, Tx},
     error::{Error, Result},
+    jobs::BudgetDeleted,
     paging::{Order, Page, PageRequest},
 };
 
@@ -39,7 +47,7 @@ pub struct BudgetInput {
     pub measure: BudgetMeasure,
     /// When it starts afresh.
     pub period: BudgetPeriod,
-    /// Money is in the currency of the price table.
+    /// Money is in the server's currency.
     pub limit: f64,
 }
 
@@ -65,19 +73,13 @@ fn state(budget: &budget::Model) -> BudgetState {
     }
 }
 
-pub fn amount(budget: &budget::Model, units: i64) -> f64 {
-    units as f64 / budget.measure.units_per_one()
-}
-
 /// Such as "the team's budget of 100 calls per hour".
-fn describe(budget: &budget::Model) -> String {
-    let measure = if budget.measure == BudgetMeasure::Money {
-        "in money".to_owned()
-    } else {
-        budget.measure.to_string()
-    };
-    let limit = amount(budget, budget.limit_units);
-    format!("{}'s budget of {limit} {measure} per {}", budget.target_type, budget.period).to_lowercase()
+fn describe(budget: &budget::Model, config: &Config) -> String {
+    let [target, measure, period] =
+        [budget.target_type.to_string(), budget.measure.to_string(), budget.period.to_string()]
+            .map(|word| word.to_lowercase());
+    let unit = if budget.measure == BudgetMeasure::Money { &config.prices.currency } else { &measure };
+    format!("{target}'s budget of {} {unit} per {period}", budget.amount(budget.limit_units))
 }
 
 /// The budgets set inside the caller's subtree, or under `under`, oldest first.
@@ -95,35 +97,54 @@ pub async fn set(caller: &Caller, input: BudgetInput) -> Result<budget::Model> {
     tx.commit().await.map(|()| budget)
 }
 
-pub async fn set_in(caller: &Caller, tx: &Tx, input: BudgetInput) -> Result<budget::Model> {
-    let supervisor_id = match input.target_type {
+/// As [`set`], but it never changes one that exists.
+pub async fn create(caller: &Caller, input: BudgetInput) -> Result<budget::Model> {
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    home_of(caller, &tx, &input).await?;
+    if let Some(budget) = same_as(&tx, &input).await? {
+        let message = format!("the {} exists already; change that one", describe(&budget, &tx.config));
+        return Err(Error::conflict(message).with("budget_id", budget.id));
+    }
+    let budget = set_in(caller, &tx, input).await?;
+    tx.commit().await.map(|()| budget)
+}
+
+/// Where its target stands, if the caller may see that.
+async fn home_of(caller: &Caller, tx: &Tx, input: &BudgetInput) -> Result<Id> {
+    Ok(match input.target_type {
         BudgetTarget::Agent => caller.fetch::<agent::Model>(tx, input.target_id).await?.supervisor_id,
         BudgetTarget::Team => caller.fetch::<team::Model>(tx, input.target_id).await?.supervisor_id,
         BudgetTarget::Supervisor => caller.supervisor(tx, input.target_id).await?.id,
-    };
-    let limit_units = units(input.measure, input.limit)?;
+    })
+}
+
+async fn same_as(tx: &Tx, input: &BudgetInput) -> Result<Option<budget::Model>> {
     let same = budget::Entity::find()
         .filter(Column::TargetId.eq(input.target_id))
         .filter(Column::Measure.eq(input.measure))
         .filter(Column::Period.eq(input.period));
+    Ok(same.one(tx).await?.map(|budget| period::current(budget, tx.now)))
+}
+
+pub async fn set_in(caller: &Caller, tx: &Tx, input: BudgetInput) -> Result<budget::Model> {
+    let supervisor_id = home_of(caller, tx, &input).await?;
+    let limit_units = units(input.measure, input.limit)?;
     let (authority, created_by) = (caller.scope, tx.actor.label.clone());
-    if let Some(budget) = same.one(tx).await? {
+    let known = same_as(tx, &input).await?;
+    caller.require_version_of(tx, known.as_ref().map(|known| (known.id, known))).await?;
+    if let Some(budget) = known {
         if budget.limit_units == limit_units {
-            return Ok(period::current(budget, tx.now));
+            return Ok(budget);
         }
         require_authority(caller, tx, &budget).await?;
-        let budget = budget::Model {
-            limit_units,
-            authority,
-            created_by,
-            updated_at: tx.now,
-            ..period::current(budget, tx.now)
-        };
-        db::update(tx, &budget).await?;
+        let before = state(&budget);
+        let mut budget = budget::Model { limit_units, authority, created_by, updated_at: tx.now, ..budget };
         tx.record("updated", &budget);
+        announce::follow(tx, &mut budget, before, None).await?;
+        db::update(tx, &budget).await?;
         return Ok(budget);
     }
-    let budget = budget::Model {
+    let mut budget = budget::Model {
         id: Id::generate(),
         supervisor_id,
         target_type: input.target_type,
@@ -134,23 +155,31 @@ pub async fn set_in(caller: &Caller, tx: &Tx, input: BudgetInput) -> Result<budg
         period_start: period::start(input.period, tx.now),
         spent_units: 0,
         unpriced: Default::default(),
+        estimates: Default::default(),
+        has_news: false,
         authority,
         created_by,
         created_at: tx.now,
         updated_at: tx.now,
     };
-    db::insert(tx, &budget).await?;
     tx.record("created", &budget);
+    announce::follow(tx, &mut budget, BudgetState::Within, None).await?;
+    db::insert(tx, &budget).await?;
     Ok(budget)
 }
 
 pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let budget: budget::Model = caller.fetch(&tx, id).await?;
-    require_authority(caller, &tx, &budget).await?;
-    budget::Entity::delete_by_id(id).exec(&tx).await?;
-    tx.record("deleted", &budget);
+    delete_in(caller, &tx, id).await?;
     tx.commit().await
+}
+
+pub async fn delete_in(caller: &Caller, tx: &Tx, id: Id) -> Result<()> {
+    let budget: budget::Model = caller.fetch(tx, id).await?;
+    require_authority(caller, tx, &budget).await?;
+    budget::Entity::delete_by_id(id).exec(tx).await?;
+    tx.record("deleted", &budget);
+    end_alerts(tx, BudgetDeleted { id }).await
 }
 
 async fn require_authority(caller: &Caller, tx: &Tx, budget: &budget::Model) -> Result<()> {

@@ -33,6 +33,8 @@ pub fn current(budget: budget::Model, now: Timestamp) -> budget::Model {
         period_start: start(budget.period, now),
         spent_units: 0,
         unpriced: Default::default(),
+        estimates: Default::default(),
+        has_news: false,
         ..budget
     }
 }

@@ -9,9 +9,11 @@ use sea_orm::{
 };
 use watchbill_entity::{
     Id, Timestamp, agent,
+    estimate::{self, Estimate},
     spending::{self, Column},
 };
 
+use super::charge::Charge;
 use crate::{
     api::Long,
     auth::{Caller, Permission},
@@ -23,48 +25,65 @@ use crate::{
 const DAY: Duration = Duration::from_secs(86_400);
 const MAX_DAYS: u32 = 366;
 const TOP_AGENTS: u64 = 5;
-/// So that a cost that an agent has made up cannot take a sum to infinity.
-const MAX_COST: f64 = 1e15;
-const SUMS: [Column; 3] = [Column::Cost, Column::Tokens, Column::UnpricedTokens];
+const SUMS: [Column; 4] = [Column::Cost, Column::Tokens, Column::UnpricedTokens, Column::EstimatedCost];
 
-/// What a batch adds.
+/// What a transaction adds, by day and agent.
 #[derive(Default)]
-pub(super) struct Tally(BTreeMap<Id, spending::Model>);
+pub(super) struct Tally {
+    spending: BTreeMap<(i64, Id), spending::Model>,
+    estimates: BTreeMap<(i64, Id, String), Estimate>,
+}
 
 impl Tally {
-    pub fn add(&mut self, now: Timestamp, agent_id: Id, tokens: u64, cost: Option<f64>) {
+    /// Adds the charge this many times. -1 takes it away.
+    pub fn add(&mut self, day: i64, agent_id: Id, charge: &Charge, times: f64) {
         let nothing = spending::Model {
-            day: now.midnight().as_micros(),
+            day,
             agent_id,
             cost: 0.0,
             tokens: 0.0,
             unpriced_tokens: 0.0,
+            estimated_cost: 0.0,
         };
-        let row = self.0.entry(agent_id).or_insert(nothing);
-        row.tokens += tokens as f64;
-        match cost {
-            Some(cost) => row.cost += f64::min(cost, MAX_COST),
-            None => row.unpriced_tokens += tokens as f64,
+        let row = self.spending.entry((day, agent_id)).or_insert(nothing);
+        row.tokens += charge.tokens as f64 * times;
+        row.cost += charge.cost * times;
+        if let Some((model, estimate)) = &charge.estimate {
+            row.unpriced_tokens += estimate.tokens() * times;
+            row.estimated_cost += estimate.cost * times;
+            self.estimates.entry((day, agent_id, model.clone())).or_default().add(estimate, times);
         }
     }
 
     pub async fn save(self, tx: &Tx) -> Result<()> {
-        let sums = SUMS.map(|column| {
-            (column, Expr::col((spending::Entity, column)).add(Expr::col(("excluded", column))))
+        use estimate::Column::{AgentId, CacheRead, CacheWrite, Cost, Day, FreshInput, ModelName, Output};
+        let rows = self.spending.into_values().map(IntoActiveModel::into_active_model).collect();
+        bulk::insert_all_or(tx, rows, adding(spending::Entity, &[Column::Day, Column::AgentId], &SUMS))
+            .await?;
+
+        let rows = self.estimates.into_iter().map(|((day, agent_id, model_name), estimate)| {
+            let Estimate { fresh_input, cache_read, cache_write, output, cost } = estimate;
+            estimate::Model { day, agent_id, model_name, fresh_input, cache_read, cache_write, output, cost }
+                .into_active_model()
         });
-        let add = OnConflict::columns([Column::Day, Column::AgentId]).values(sums).to_owned();
-        Ok(bulk::insert_all_or(
-            tx,
-            self.0.into_values().map(IntoActiveModel::into_active_model).collect(),
-            add,
-        )
-        .await?)
+        let rows = rows.collect();
+        let sums = [FreshInput, CacheRead, CacheWrite, Output, Cost];
+        Ok(bulk::insert_all_or(tx, rows, adding(estimate::Entity, &[Day, AgentId, ModelName], &sums)).await?)
     }
+}
+
+/// Adds a new row's `sums` to those of the stored row with its `key`.
+fn adding<E: EntityTrait>(table: E, key: &[E::Column], sums: &[E::Column]) -> OnConflict {
+    let sums =
+        sums.iter().map(|&column| (column, Expr::col((table, column)).add(Expr::col(("excluded", column)))));
+    OnConflict::columns(key.iter().copied()).values(sums).to_owned()
 }
 
 /// What the agents that now stand in a subtree have spent.
 #[derive(SimpleObject)]
 pub struct Spending {
+    /// The currency of its costs, such as USD.
+    currency: String,
     /// Each day in UTC, oldest first and ending with today. Days older than the kept events read as nothing.
     days: Vec<SpendingDay>,
     /// The five that have spent most over those days, by cost and then by tokens.
@@ -73,11 +92,13 @@ pub struct Spending {
 
 #[derive(SimpleObject)]
 struct Spent {
-    /// What events said they cost, or else their tokens at the prices of that moment.
+    /// What events said they cost, or else their tokens at the prices of that moment or the fallback rate.
     cost: f64,
+    /// The part of `cost` that is at the fallback rate. It is priced again once its model has a price.
+    estimated_cost: f64,
     /// Input and output tokens.
     tokens: Long,
-    /// Those of them that had no price, which `cost` leaves out.
+    /// Those of them whose model has no price.
     unpriced_tokens: Long,
 }
 
@@ -99,8 +120,21 @@ struct AgentSpending {
     spent: Spent,
 }
 
-fn spent(cost: f64, tokens: f64, unpriced: f64) -> Spent {
-    Spent { cost, tokens: Long(tokens as u64), unpriced_tokens: Long(unpriced as u64) }
+/// A key, and then the `SUMS`.
+type Row<K> = (K, f64, f64, f64, f64);
+
+fn spent<K>((_, cost, tokens, unpriced, estimated): Row<K>) -> Spent {
+    Spent {
+        cost: rounded(cost),
+        estimated_cost: rounded(estimated),
+        tokens: Long(tokens as u64),
+        unpriced_tokens: Long(unpriced as u64),
+    }
+}
+
+/// Without what adding and subtracting floats leaves behind.
+pub(super) fn rounded(money: f64) -> f64 {
+    if money > 0.0 { (money * 1e9).round() / 1e9 } else { 0.0 }
 }
 
 pub async fn report(caller: &Caller, under: Option<Id>, days: u32) -> Result<Spending> {
@@ -122,15 +156,14 @@ pub async fn report(caller: &Caller, under: Option<Id>, days: u32) -> Result<Spe
             .fold(rows.select_only().column(key).group_by(key), |rows, sum| rows.column_as(sum.sum(), sum))
     };
 
-    let by_day: Vec<(Timestamp, f64, f64, f64)> = sums_by(Column::Day).into_tuple().all(&caller.db).await?;
+    let by_day: Vec<Row<Timestamp>> = sums_by(Column::Day).into_tuple().all(&caller.db).await?;
     let days = (0..days).map(|place| first + DAY * place).map(|day| {
-        let (_, cost, tokens, unpriced) =
-            by_day.iter().find(|row| row.0 == day).copied().unwrap_or((day, 0.0, 0.0, 0.0));
-        SpendingDay { day, spent: spent(cost, tokens, unpriced) }
+        let row = by_day.iter().find(|row| row.0 == day).copied();
+        SpendingDay { day, spent: spent(row.unwrap_or((day, 0.0, 0.0, 0.0, 0.0))) }
     });
 
     let top = sums_by(Column::AgentId).order_by_desc(Column::Cost.sum()).order_by_desc(Column::Tokens.sum());
-    let top: Vec<(Id, f64, f64, f64)> =
+    let top: Vec<Row<Id>> =
         top.order_by_asc(Column::AgentId).limit(TOP_AGENTS).into_tuple().all(&caller.db).await?;
     let agents = db::find_in(
         &caller.db,
@@ -139,11 +172,12 @@ pub async fn report(caller: &Caller, under: Option<Id>, days: u32) -> Result<Spe
         &Vec::from_iter(top.iter().map(|row| row.0)),
     )
     .await?;
-    let top_agents = top.into_iter().filter_map(|(id, cost, tokens, unpriced)| {
+    let top_agents = top.into_iter().filter_map(|row| {
         Some(AgentSpending {
-            agent: agents.iter().find(|agent| agent.id == id)?.name.clone(),
-            spent: spent(cost, tokens, unpriced),
+            agent: agents.iter().find(|agent| agent.id == row.0)?.name.clone(),
+            spent: spent(row),
         })
     });
-    Ok(Spending { days: days.collect(), top_agents: top_agents.collect() })
+    let currency = caller.config.prices.currency.clone();
+    Ok(Spending { currency, days: days.collect(), top_agents: top_agents.collect() })
 }

@@ -3,10 +3,10 @@ use std::io::Write;
 use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Value, json};
-use watchbill_entity::Id;
+use watchbill_entity::{Id, approval::HeldCall};
 
 use super::{each, text, with_client};
-use crate::client;
+use crate::{client, edits::Editable};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,6 +30,12 @@ enum Command {
         /// Other arguments for a held call, the parts of a plan to replace, or {"tasks": [IDS]} of a ranked set
         #[arg(long, value_name = "JSON")]
         args: Option<String>,
+        /// Change one argument of a held call and keep the rest, as in amount=450 or to.city=Oslo
+        #[arg(long, value_name = "KEY=VALUE", conflicts_with = "args")]
+        set: Vec<String>,
+        /// Confirm an edit that adds or drops an argument, or changes its type
+        #[arg(long)]
+        reshape: bool,
     },
     /// Say no.
     Reject {
@@ -41,20 +47,31 @@ enum Command {
 }
 
 pub fn run(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
-    let (id, verb, body) = match command.unwrap_or(Command::List) {
+    let mut settings = Vec::new();
+    let (id, verb, mut body) = match command.unwrap_or(Command::List) {
         Command::List => return list(json),
-        Command::Approve { id, comment, args } => {
+        Command::Approve { id, comment, args, set, reshape } => {
+            settings = set;
             let args = args
                 .map(|args| serde_json::from_str::<Value>(&args))
                 .transpose()
                 .context("--args is not JSON")?;
-            (id, "approve", json!({"comment": comment, "args": args}))
+            (id, "approve", json!({"comment": comment, "args": args, "reshape": reshape}))
         }
         Command::Reject { id, comment } => (id, "reject", json!({"comment": comment})),
     };
     let approval: Value = with_client(async |client| {
         let path = ["api", "v1", "approvals", &id.to_string(), verb];
-        Ok(client::send(client.request(Method::PUT, &path).json(&body)).await?)
+        let mut request = client.request(Method::PUT, &path);
+        if !settings.is_empty() {
+            let held: Value = client::send(client.request(Method::GET, &path[..4])).await?;
+            let call: HeldCall =
+                serde_json::from_value(held["held_call"].clone()).context("--set is for a held call")?;
+            request = request.header("If-Match", format!("\"{}\"", call.edit_version().0));
+            body["args"] =
+                with_settings(call.edited_args.or(call.args).unwrap_or_else(|| json!({})), &settings)?;
+        }
+        Ok(client::send(request.json(&body)).await?)
     })?;
     let outcome = match approval["status"].as_str() {
         Some("APPROVED") => "Approved",
@@ -63,6 +80,20 @@ pub fn run(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
     };
     let said = if json { approval.to_string() } else { format!("{outcome}: {}", text(&approval["summary"])) };
     Ok(writeln!(std::io::stdout(), "{said}")?)
+}
+
+/// A value replaces text as text, and anything else as JSON.
+fn with_settings(mut args: Value, settings: &[String]) -> anyhow::Result<Value> {
+    for setting in settings {
+        let (path, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
+        let pointer = format!("/{}", path.replace('~', "~0").replace('/', "~1").replace('.', "/"));
+        let place = args.pointer_mut(&pointer);
+        let place =
+            place.with_context(|| format!("the call has no argument `{path}`; add one with --args"))?;
+        *place =
+            serde_json::from_str(value).ok().filter(|_| !place.is_string()).unwrap_or_else(|| value.into());
+    }
+    Ok(args)
 }
 
 fn list(json: bool) -> anyhow::Result<()> {

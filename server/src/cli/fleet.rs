@@ -16,16 +16,19 @@ pub struct Apply {
     /// Print the difference, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Print `changed`, `diff` and `warnings` as JSON
+    /// Also remove what the server has beyond the file
+    #[arg(long)]
+    prune: bool,
+    /// Print `changed`, `diff`, `warnings` and `extras` as JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn apply(Apply { file, dry_run, json }: Apply) -> anyhow::Result<()> {
-    const APPLY: &str = "mutation($source: String!, $dryRun: Boolean!) {
-        applyFleet(source: $source, dryRun: $dryRun) { changed diff warnings }
+pub fn apply(Apply { file, dry_run, prune, json }: Apply) -> anyhow::Result<()> {
+    const APPLY: &str = "mutation($source: String!, $dryRun: Boolean!, $prune: Boolean!) {
+        applyFleet(source: $source, dryRun: $dryRun, prune: $prune) { changed diff warnings extras }
     }";
-    let variables = json!({"source": read_text_file(&file)?, "dryRun": dry_run});
+    let variables = json!({"source": read_text_file(&file)?, "dryRun": dry_run, "prune": prune});
     let answer = with_client(async |client| client.graphql(APPLY, variables).await);
     let applied = &answer.with_context(|| file.display().to_string())?["applyFleet"];
     let mut out = std::io::stdout();
@@ -40,7 +43,16 @@ pub fn apply(Apply { file, dry_run, json }: Apply) -> anyhow::Result<()> {
         (true, true) => "This was a dry run. Nothing was changed.",
         (true, false) => "Applied.",
     };
-    Ok(writeln!(out, "{}{outcome}", applied["diff"].as_str().unwrap_or_default())?)
+    write!(out, "{}", applied["diff"].as_str().unwrap_or_default())?;
+    if each(&applied["extras"]).next().is_some() {
+        let heading =
+            if prune { "Pruning removes:" } else { "The server also has these, which --prune removes:" };
+        writeln!(out, "{heading}")?;
+    }
+    for extra in each(&applied["extras"]) {
+        writeln!(out, "  {}", super::text(extra))?;
+    }
+    Ok(writeln!(out, "{outcome}")?)
 }
 
 pub fn export() -> anyhow::Result<()> {

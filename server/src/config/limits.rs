@@ -5,6 +5,8 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 
 const MIB: usize = 1 << 20;
+/// This many bytes of parsed JSON count as one byte sent.
+pub(crate) const PARSED_PER_BYTE: usize = 4;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -52,6 +54,16 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The most memory that one event or check may take once it is parsed.
+    pub(crate) fn parsed_event_bytes(&self) -> usize {
+        self.event_bytes.max(MIB / 16).saturating_mul(16)
+    }
+
+    /// The same for all that a request has parsed at one time.
+    pub(crate) fn parsed_body_bytes(&self) -> usize {
+        self.body_bytes.max(MIB).saturating_mul(PARSED_PER_BYTE)
+    }
+
     pub(crate) fn for_policies(&self) -> watchbill_policy::Limits {
         watchbill_policy::Limits {
             document_bytes: self.policy_bytes,

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Deserialize;
 use url::Url;
 
-use super::{duration, minute};
+use super::{Grant, duration, minute};
 
 /// An MCP server: a command that speaks it on stdio, or an address.
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -30,6 +30,9 @@ pub struct McpServer {
     /// Keeps it from the gateway.
     #[serde(default)]
     pub hosted_only: bool,
+    /// The agents that may use it through the gateway.
+    #[serde(default)]
+    pub grant: Grant,
 }
 
 impl McpServer {

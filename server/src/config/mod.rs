@@ -1,9 +1,11 @@
 //! The server's settings, as the config file spells them.
 
+mod grant;
 mod limits;
 mod mcp_server;
 mod model;
 mod oidc;
+mod prices;
 mod retention;
 mod sensor;
 
@@ -12,15 +14,19 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
+use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de};
 use tokio::process::Command;
 use url::Url;
 
+pub(crate) use self::limits::PARSED_PER_BYTE;
 pub use self::{
+    grant::Grant,
     limits::Limits,
     mcp_server::McpServer,
     model::Model,
     oidc::{Oidc, OidcRole},
+    prices::{ListPrice, Prices, Rates},
     retention::Retention,
     sensor::Sensor,
 };
@@ -36,12 +42,16 @@ pub struct Config {
     pub database: Option<String>,
     /// Where browsers reach the server, when that is not `listen`.
     pub public_url: Option<Url>,
+    /// The proxies whose `X-Forwarded-For` is believed.
+    #[serde(deserialize_with = "networks")]
+    pub trusted_proxies: Vec<IpNet>,
     #[serde(deserialize_with = "duration")]
     pub approval_deadline: Duration,
     #[serde(deserialize_with = "duration")]
     pub session_lifetime: Duration,
     pub limits: Limits,
     pub retention: Retention,
+    pub prices: Prices,
     pub oidc: Option<Oidc>,
     pub models: BTreeMap<String, Model>,
     /// The model of supervisors that name none.
@@ -73,6 +83,17 @@ pub(crate) const MODEL_SECRETS: &str = "MODEL_";
 pub(crate) const TOOL_SECRETS: &str = "TOOL_";
 pub(crate) const CONTEXT_TOKENS: RangeInclusive<u32> = 512..=100_000_000;
 
+/// Each is an address, or a network such as `10.0.0.0/8`.
+fn networks<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
+    let read = |text: String| {
+        let network = text.parse().or_else(|_| text.parse::<std::net::IpAddr>().map(IpNet::from));
+        network.map_err(|_| {
+            serde::de::Error::custom(format!("`{text}` is not an address, or a network such as 10.0.0.0/8"))
+        })
+    };
+    Vec::deserialize(from)?.into_iter().map(read).collect()
+}
+
 fn minute() -> Duration {
     Duration::from_secs(60)
 }
@@ -83,10 +104,12 @@ impl Default for Config {
             listen: ([127, 0, 0, 1], 7420).into(),
             database: None,
             public_url: None,
+            trusted_proxies: Vec::new(),
             approval_deadline: HOUR,
             session_lifetime: HOUR * 24 * 7,
             limits: Limits::default(),
             retention: Retention::default(),
+            prices: Prices::default(),
             oidc: None,
             admin_token: None,
             models: BTreeMap::new(),
@@ -156,6 +179,7 @@ impl Config {
         for (name, sensor) in &self.sensors {
             sensor.check(self, name)?;
         }
+        self.prices.check()?;
         if let Some(name) = &self.alignment_model {
             ensure!(
                 self.models.contains_key(name),

@@ -18,6 +18,7 @@ use watchbill_entity::{
 use super::rank;
 use crate::{
     auth::{Caller, Permission, Subtree},
+    edits::{EditVersion, Editable},
     error::Result,
     roadmaps::{
         board::{Board, revision},
@@ -146,6 +147,9 @@ pub struct Digest {
     pub is_running: bool,
     /// Its schedule.
     pub settings: CycleSettings,
+    /// Pass it as `basedOn` with a change of the schedule.
+    #[serde(skip)]
+    pub edit_version: EditVersion,
     /// When the schedule next runs a cycle.
     pub next_cycle_at: Option<Timestamp>,
     /// First: what waits for a person.
@@ -230,6 +234,7 @@ pub(super) async fn compose(
         dry_run: false,
         is_running: row.running_until.is_some_and(|until| until > now),
         settings: row.settings.0.clone(),
+        edit_version: row.edit_version(),
         next_cycle_at: row.next_at,
         needs_decision: NeedsDecision { gates, more_gates, escalations, awaiting_review },
         ready_now: pick(&|item| item.stage == Stage::Ready && item.status != TaskStatus::Candidate),

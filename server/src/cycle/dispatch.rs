@@ -149,13 +149,17 @@ impl Cycles {
                 });
                 settings.delegates = peers.map(|peer| peer.name.clone()).collect();
             }
+            let whole = match tasks::masking::unmasked(&self.app.digest_key, task.clone()) {
+                Ok(whole) => whole,
+                Err(lost) => return self.give_up(task.id, lost.message).await,
+            };
             let tx = self.begin().await?;
             let mut locked = tasks::lock(&tx, task.id).await?;
             if locked != *task {
                 return Ok(());
             }
             let run =
-                runs::start_in(&self.system(), &tx, taker.supervisor_id, settings, request(task)).await?;
+                runs::start_in(&self.system(), &tx, taker.supervisor_id, settings, request(&whole)).await?;
             planned::carry(&tx, &mut locked, taker.id, run.id).await?;
             tx.commit().await?;
             carrier = Some(taker.id);

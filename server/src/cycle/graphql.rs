@@ -8,7 +8,10 @@ use super::{
     record::{self, Restoration},
     render, schedule,
 };
-use crate::api::caller;
+use crate::{
+    api::{caller, editor},
+    edits::EditVersion,
+};
 
 #[ComplexObject]
 impl Digest {
@@ -59,8 +62,9 @@ impl CycleMutation {
         ctx: &Context<'_>,
         supervisor_id: Id,
         settings: CycleSettings,
+        based_on: Option<EditVersion>,
     ) -> Result<Digest> {
-        schedule::set(caller(ctx), supervisor_id, settings).await?;
+        schedule::set(&editor(ctx, based_on), supervisor_id, settings).await?;
         Ok(digest::get(caller(ctx), supervisor_id).await?)
     }
 

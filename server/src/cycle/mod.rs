@@ -147,6 +147,9 @@ impl Cycles {
     ) -> Result<Digest> {
         let (inputs, reports) = self.sense(caller, supervisor, options).await?;
         let (tx, mut row) = turn.finish(caller).await?;
+        if row.failure.is_some() {
+            publish::tell_recovery(&tx, supervisor).await?;
+        }
         let earlier = publish::earlier_approval(&tx, &row).await?;
         roadmaps::lock(&tx).await?;
         let mut draft = Draft::open(caller, &tx, supervisor.id).await?;

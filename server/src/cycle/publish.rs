@@ -135,11 +135,17 @@ pub async fn tell(
     notify::tell(tx, Some(supervisor.id), NoticeKind::Digest, notice).await.map(drop)
 }
 
-pub async fn tell_failure(tx: &Tx, supervisor: &supervisor::Model, cause: &str) -> Result<()> {
+fn about_cycle(tx: &Tx, supervisor: &supervisor::Model, happening: Happening, severity: Severity) -> Notice {
     let (title, path) = (format!("The cycle of {}", supervisor.name), digest::path(supervisor.id));
-    let notice = Notice {
-        detail: Some(validate::remark(cause)),
-        ..notify::notice(&tx.config, Happening::CycleFailed, Severity::Warning, Id::generate(), &title, &path)
-    };
+    notify::notice(&tx.config, happening, severity, supervisor.id, &title, &path)
+}
+
+pub async fn tell_failure(tx: &Tx, supervisor: &supervisor::Model, cause: &str) -> Result<()> {
+    let notice = about_cycle(tx, supervisor, Happening::CycleFailed, Severity::Warning);
+    let notice = Notice { detail: Some(validate::remark(cause)), ..notice };
     notify::tell(tx, Some(supervisor.id), NoticeKind::Digest, notice).await.map(drop)
+}
+
+pub async fn tell_recovery(tx: &Tx, supervisor: &supervisor::Model) -> Result<()> {
+    notify::follow_up(tx, about_cycle(tx, supervisor, Happening::CycleRecovered, Severity::Info)).await
 }

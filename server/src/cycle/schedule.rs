@@ -74,6 +74,7 @@ pub async fn set(caller: &Caller, supervisor_id: Id, settings: CycleSettings) ->
 pub async fn set_in(caller: &Caller, tx: &Tx, supervisor_id: Id, settings: CycleSettings) -> Result<()> {
     caller.supervisor(tx, supervisor_id).await?;
     let mut row = turn::lock(tx, supervisor_id).await?;
+    caller.require_version(tx, supervisor_id, &row).await?;
     if *row.settings == settings {
         return Ok(());
     }

@@ -27,7 +27,14 @@ pub async fn back_up(url: &str, to: &Path) -> anyhow::Result<u64> {
         .await
         .with_context(|| format!("cannot copy {}", from.display()))?;
     source.close().await?;
-    let mut written = reading(copy.path()).connect().await?;
+    let mut written = reading(copy.path()).read_only(false).connect().await?;
+    let has_storage = "SELECT EXISTS (SELECT 1 FROM pragma_table_info('feed_head') WHERE name = 'storage')";
+    if sqlx::query_scalar(has_storage).fetch_one(&mut written).await? {
+        sqlx::query("UPDATE feed_head SET storage = ?")
+            .bind(super::storage::BACKUP)
+            .execute(&mut written)
+            .await?;
+    }
     let verdict: String = sqlx::query_scalar("PRAGMA quick_check").fetch_one(&mut written).await?;
     written.close().await?;
     ensure!(verdict == "ok", "the copy is damaged: {verdict}");

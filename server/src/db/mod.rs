@@ -5,6 +5,7 @@ mod connect;
 mod group;
 mod hints;
 mod rows;
+mod storage;
 pub mod transfer;
 mod tx;
 mod unbroken;
@@ -15,9 +16,11 @@ mod wakers;
 use std::{sync::Arc, time::Duration};
 
 pub use rows::{
-    Record, among, delete_in, find_in, find_in_as, get, holds_text, insert, lock, put, update, update_if,
+    Record, among, delete_in, during, find_in, find_in_as, get, holds_text, insert, lock, put, update,
+    update_if,
 };
 use sea_orm::DatabaseConnection;
+pub use storage::storage_id;
 pub use tx::{Lock, Tx, revision};
 pub use wakers::{Wake, Wakers, woken};
 

@@ -5,7 +5,7 @@ use sea_orm::{
     QueryFilter, QuerySelect, Select, Value,
     sea_query::{Condition, Expr, Func, IntoCondition, LikeExpr, LockType},
 };
-use watchbill_entity::{self as entity, Id};
+use watchbill_entity::{self as entity, Id, Timestamp};
 
 use super::Tx;
 use crate::{
@@ -152,4 +152,9 @@ pub fn holds_text(column: impl ColumnTrait, text: &str) -> Expr {
     // PostgreSQL may lower other letters too, so the text is also tried as it was typed.
     let lowered = holds(Func::lower(Expr::col(column)).into(), &literal.to_ascii_lowercase());
     sea_orm::ExprTrait::or(lowered, holds(Expr::col(column), &literal))
+}
+
+/// Keeps the rows whose time in `column` is from `from` on, and before `to`.
+pub fn during(column: impl ColumnTrait, from: Option<Timestamp>, to: Option<Timestamp>) -> Condition {
+    Condition::all().add_option(from.map(|from| column.gte(from))).add_option(to.map(|to| column.lt(to)))
 }

@@ -2,11 +2,19 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use sea_orm::{ConnectionTrait, DbBackend, DbErr};
+use sea_orm::{ConnectionTrait, DbBackend, DbErr, Statement, sqlx};
 
 use super::{Db, hints};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
+
+const ATTEMPTS: u32 = 50;
+const PAUSE: Duration = Duration::from_millis(100);
+const HAS_OLDER_SNAPSHOT: &str = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() \
+    AND backend_type = 'client backend' AND age(backend_xmin) > age($1::text::xid))";
+/// Truncating would lock the tables.
+const VACUUM: &str = "VACUUM (TRUNCATE false) agents, alert_groups, alerts, approvals, commands, deliveries, events, \
+    feed_entries, firings, interventions, notes, notices, run_steps, runs, snapshots, spans, tasks";
 
 impl Db {
     pub async fn keep_up(self) -> Infallible {
@@ -22,11 +30,46 @@ impl Db {
         }
     }
 
-    /// Empties SQLite's log, which still holds what has been overwritten. A long read can prevent it.
-    pub async fn drop_old_pages(&self) -> Result<(), DbErr> {
-        if self.get_database_backend() == DbBackend::Sqlite {
-            self.writer.execute_unprepared("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+    /// Removes the old versions of rows that have been overwritten, and says whether it could.
+    pub async fn drop_old_pages(&self) -> Result<bool, DbErr> {
+        let backend = self.get_database_backend();
+        if backend == DbBackend::Postgres {
+            return self.vacuum().await;
         }
-        Ok(())
+        // A read that began before the change needs the old pages. Everyone waits for a checkpoint that truncates,
+        // so it is tried only when a passive one has shown that no such read is left.
+        for _ in 0..ATTEMPTS {
+            if is_checkpointed(&self.reader, "PASSIVE").await?
+                && is_checkpointed(&self.writer, "TRUNCATE").await?
+            {
+                return Ok(true);
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+        Ok(false)
     }
+
+    /// A vacuum passes over the rows that an older snapshot can still see, so it waits for those to end.
+    async fn vacuum(&self) -> Result<bool, DbErr> {
+        let pool = self.reader.get_postgres_connection_pool();
+        let vacuum = async {
+            let now: String =
+                sqlx::query_scalar("SELECT pg_current_xact_id()::xid::text").fetch_one(pool).await?;
+            for _ in 0..ATTEMPTS {
+                if !sqlx::query_scalar::<_, bool>(HAS_OLDER_SNAPSHOT).bind(&now).fetch_one(pool).await? {
+                    return sqlx::raw_sql(VACUUM).execute(pool).await.map(|_| true);
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+            Ok::<_, sqlx::Error>(false)
+        };
+        vacuum.await.map_err(|error| DbErr::Exec(sea_orm::RuntimeErr::SqlxError(error.into())))
+    }
+}
+
+async fn is_checkpointed(connection: &impl ConnectionTrait, mode: &str) -> Result<bool, DbErr> {
+    let checkpoint = Statement::from_string(DbBackend::Sqlite, format!("PRAGMA wal_checkpoint({mode})"));
+    let Some(row) = connection.query_one_raw(checkpoint).await? else { return Ok(false) };
+    let number = |index: usize| row.try_get_by_index::<i64>(index);
+    Ok(number(0)? == 0 && number(1)? == number(2)?)
 }

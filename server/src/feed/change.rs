@@ -109,7 +109,8 @@ impl Change {
             action,
             subject_id: record.subject(),
             supervisor_id: record.owner(),
-            payload: serde_json::json!(record).to_string(),
+            // The audit log gives this very text, which is digested, so no transport may change it.
+            payload: watchbill_policy::content::escape_in_json(serde_json::json!(record).to_string()),
         }
     }
 

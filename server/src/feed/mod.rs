@@ -18,6 +18,8 @@ use crate::error::{Error, Result};
 
 /// The action of the entry that says how far the feed is being pruned.
 pub const PRUNED: &str = "pruned";
+/// The action of the first entry in a restored copy. Only it may skip cursors.
+pub const RESTORED: &str = "restored";
 
 /// Appends `changes`. The head stays locked until commit, so cursors become visible in order.
 pub async fn append(transaction: &DatabaseTransaction, changes: &[Change]) -> Result<()> {

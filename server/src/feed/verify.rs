@@ -9,7 +9,7 @@ use watchbill_entity::{
     feed_head,
 };
 
-use super::{PRUNED, chain, sha256};
+use super::{PRUNED, RESTORED, chain, sha256};
 
 const ENTRIES_PER_READ: u64 = 500;
 
@@ -61,9 +61,9 @@ pub async fn verify(db: &impl ConnectionTrait, kept: Option<&Head>) -> Result<Ve
         .as_ref()
         .map(|ends| Head { cursor: ends.pruned_seq, hash: ends.pruned_hash.clone() })
         .unwrap_or_default();
-    let mut walked = Walked { reached: start.clone(), erased: 0, pruned_through: 0 };
+    let mut walked = Walked { reached: start.clone(), entries: 0, erased: 0, pruned_through: 0 };
     let fault = walk(db, kept, &mut walked).await?;
-    let Walked { reached, erased, pruned_through } = walked;
+    let Walked { reached, entries, erased, pruned_through } = walked;
     let stored = ends.map(|head| Head { cursor: head.seq, hash: head.hash });
     let end = stored.iter().chain(kept).map(|head| head.cursor).max().unwrap_or(0);
     let fault = fault.or_else(|| {
@@ -79,11 +79,12 @@ pub async fn verify(db: &impl ConnectionTrait, kept: Option<&Head>) -> Result<Ve
         }
     });
     let head = fault.is_none().then(|| reached.to_string());
-    Ok(Verdict { entries: reached.cursor - start.cursor, pruned: start.cursor, erased, head, fault })
+    Ok(Verdict { entries, pruned: start.cursor, erased, head, fault })
 }
 
 struct Walked {
     reached: Head,
+    entries: i64,
     erased: u64,
     /// How far the entries that tell of a pruning say that it went.
     pruned_through: i64,
@@ -92,7 +93,7 @@ struct Walked {
 async fn walk(
     db: &impl ConnectionTrait,
     kept: Option<&Head>,
-    Walked { reached, erased, pruned_through }: &mut Walked,
+    Walked { reached, entries: count, erased, pruned_through }: &mut Walked,
 ) -> Result<Option<String>, DbErr> {
     let (mut after, mut at_once) = (i64::MIN, ENTRIES_PER_READ);
     loop {
@@ -122,6 +123,7 @@ async fn walk(
                     .and_then(|deed| deed["through"].as_i64());
                 *pruned_through = through.unwrap_or(0).max(*pruned_through);
             }
+            *count += 1;
             *erased += u64::from(entry.payload.is_none());
             (after, *reached) = (entry.seq, Head { cursor: entry.seq, hash: entry.hash });
         }
@@ -130,7 +132,13 @@ async fn walk(
 
 fn fault_of(entry: &feed_entry::Model, before: &Head, kept: Option<&Head>) -> Option<String> {
     let (cursor, expected) = (entry.seq, before.cursor + 1);
-    if cursor > expected {
+    let is_restored = entry.topic == Topic::Data && entry.action == RESTORED;
+    if is_restored && let Some(kept) = kept.filter(|kept| (expected..cursor).contains(&kept.cursor)) {
+        Some(format!(
+            "entries {expected} to {} are not in the copy that the database was restored from",
+            kept.cursor
+        ))
+    } else if cursor > expected && !is_restored {
         Some(format!("entries {expected} to {} have been removed", cursor - 1))
     } else if cursor < expected || entry.hash != chain(&before.hash, entry) {
         Some(format!("entry {cursor} has been edited"))

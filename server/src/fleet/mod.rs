@@ -1,6 +1,7 @@
 //! The fleet: the tree of supervisors, their teams, and the agents.
 
 pub mod agents;
+pub mod coverage;
 pub mod supervisors;
 pub mod teams;
 
@@ -13,12 +14,16 @@ use watchbill_entity::{
 use crate::{
     db::Tx,
     error::{Error, Result},
+    jobs::{self, BudgetDeleted},
 };
 
 /// Deletes the budgets of a team or supervisor that is being deleted.
 async fn drop_budgets(tx: &Tx, target_id: Id) -> Result<()> {
     let budgets = budget::Entity::delete_many().filter(budget::Column::TargetId.eq(target_id));
-    budgets.exec_with_returning(tx).await?.iter().for_each(|budget| tx.record("deleted", budget));
+    for budget in budgets.exec_with_returning(tx).await? {
+        tx.record("deleted", &budget);
+        jobs::enqueue(tx, BudgetDeleted { id: budget.id }, tx.now).await?;
+    }
     Ok(())
 }
 

@@ -15,8 +15,9 @@ use tokio_util::task::TaskTracker;
 
 use self::waiters::Waiters;
 use crate::{
-    auth::Caller,
-    error::Result,
+    auth::{Caller, Permission},
+    db,
+    error::{Error, Result},
     fleet::agents,
     pipeline::Pipeline,
     toolbox::{Toolbox, upstream::Upstream},
@@ -60,12 +61,36 @@ impl Gateway {
         agent: Option<String>,
         conversation: Option<String>,
     ) -> Result<Visit> {
+        caller.require(Permission::TakeWork)?;
         let agent = caller.agent_name(agent, "mcp-client")?;
         let conversation =
             conversation.map(|name| caller.config.limits.name("conversation", name)).transpose()?;
         agents::require_voice(&caller, &caller.db, &[&agent]).await?;
-        Ok(Visit { upstream: self.toolbox.upstream(server)?, gateway: self, caller, agent, conversation })
+        let upstream = self.toolbox.upstream(server)?;
+        require_grant(&caller, &agent, &upstream).await?;
+        Ok(Visit { upstream, gateway: self, caller, agent, conversation })
     }
+}
+
+/// A server is called with its own credentials, so only the agents that it is granted to may use it.
+async fn require_grant(caller: &Caller, agent: &str, upstream: &Upstream) -> Result<()> {
+    let (grant, server) = (upstream.grant(), &upstream.name);
+    let known = match agents::named(&caller.db, agent).await {
+        Err(unseen) if unseen.is_refusal() => None,
+        known => Some(known?),
+    };
+    let is_named =
+        grant.agents.iter().any(|name| name == agent) && (known.is_some() || caller.fleet_token().is_none());
+    let is_in_subtree = match known.map(|known| known.supervisor_id).or(caller.scope) {
+        Some(home) => grant.covers(&db::get(&caller.db, home).await?),
+        None => grant.all,
+    };
+    if is_named || is_in_subtree {
+        return Ok(());
+    }
+    Err(Error::forbidden(format!(
+        "the MCP server `{server}` is not granted to the agent `{agent}`; add it to `grant.agents` under [mcp_servers.{server}] in the config file"
+    )))
 }
 
 impl Visit {

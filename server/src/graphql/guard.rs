@@ -21,8 +21,13 @@ pub(super) fn too_complex(limits: &Limits) -> Error {
 
 pub(super) fn check(request: &mut Request, limits: &Limits) -> Result<(), ServerError> {
     let unfinished = || server_error(Error::invalid("query", "holds a string that is never closed"));
-    if nesting(request.query.as_bytes()).ok_or_else(unfinished)? > MAX_NESTING {
+    let Outline { nesting, tokens } = outline(request.query.as_bytes()).ok_or_else(unfinished)?;
+    if nesting > MAX_NESTING {
         return Err(server_error(too_deep(limits)));
+    }
+    // The parser takes some hundred bytes for each.
+    if tokens > limits.graphql_complexity.max(10_000).saturating_mul(4) {
+        return Err(server_error(too_complex(limits)));
     }
     let document = request.parsed_query()?;
     let mut walk = Walk { document, limits, selections: 0 };
@@ -31,11 +36,21 @@ pub(super) fn check(request: &mut Request, limits: &Limits) -> Result<(), Server
     operations.chain(fragments).try_for_each(|set| walk.visit(&set.node, 0)).map_err(server_error)
 }
 
-/// The deepest nesting of brackets, outside strings and comments. `None` if a string never ends.
-fn nesting(mut text: &[u8]) -> Option<usize> {
-    let (mut depth, mut deepest) = (0usize, 0);
+/// Of a query's text, outside strings and comments.
+struct Outline {
+    /// The deepest nesting of brackets.
+    nesting: usize,
+    tokens: usize,
+}
+
+/// `None` if a string never ends.
+fn outline(mut text: &[u8]) -> Option<Outline> {
+    let (mut depth, mut deepest, mut tokens) = (0usize, 0, 0);
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     while let Some((byte, rest)) = text.split_first() {
         text = rest;
+        let continues = is_in_word(byte) && rest.first().is_some_and(is_in_word);
+        tokens += usize::from(!continues && !byte.is_ascii_whitespace());
         match byte {
             b'{' | b'[' | b'(' => depth += 1,
             b'}' | b']' | b')' => depth = depth.saturating_sub(1),
@@ -49,7 +64,7 @@ fn nesting(mut text: &[u8]) -> Option<usize> {
         }
         deepest = deepest.max(depth);
     }
-    Some(deepest)
+    Some(Outline { nesting: deepest, tokens })
 }
 
 fn after_string<'a>(mut text: &'a [u8], end: &[u8], escapes: &[&[u8]]) -> Option<&'a [u8]> {

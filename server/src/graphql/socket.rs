@@ -6,22 +6,36 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_graphql::{Response, http::ClientMessage};
-use axum::extract::ws::{CloseFrame, Message, WebSocket};
+
 use futures_util::{SinkExt, StreamExt, stream::BoxStream};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::{
+    io::{AsyncReadExt, Join, ReadHalf, Take, WriteHalf},
+    sync::mpsc,
+};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        Message,
+        protocol::{CloseFrame, Role, WebSocketConfig},
+    },
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Schema, server_error};
 use crate::{
     app::App,
     auth::{Caller, Credential, authenticate},
-    clock::Clock,
+    encoding::parsed_size,
     error::{Error, Kind},
 };
 
 pub const PROTOCOL: &str = "graphql-transport-ws";
+/// All that is read of a client until its credential has been accepted.
+const BYTES_BEFORE_INIT: u64 = 8 * 1024;
 const INIT_DEADLINE: Duration = Duration::from_secs(5);
 /// Well inside the minute after which proxies commonly cut a quiet connection.
 const PING_EVERY: Duration = Duration::from_secs(15);
@@ -64,8 +78,15 @@ impl From<Error> for Close {
 }
 
 /// `from_headers` is the credential that came with the upgrade. One in the init payload comes first.
-pub async fn serve(socket: WebSocket, app: App, schema: Schema, from_headers: Result<Credential, Error>) {
-    let mut peer = Peer(socket, app.clock.clone());
+pub async fn serve(connection: Upgraded, app: App, schema: Schema, from_headers: Result<Credential, Error>) {
+    let (reader, writer) = tokio::io::split(TokioIo::new(connection));
+    let connection = tokio::io::join(reader.take(BYTES_BEFORE_INIT), writer);
+    // The usual buffer is 128 KiB for each socket, and clients send little.
+    let most = Some(app.config.limits.body_bytes);
+    let settings =
+        WebSocketConfig::default().max_message_size(most).max_frame_size(most).read_buffer_size(2048);
+    let mut peer =
+        Peer(WebSocketStream::from_raw_socket(connection, Role::Server, Some(settings)).await, app.clone());
     let stopping = app.stopping.clone();
     let Close(code, reason) = tokio::select! {
         Err(close) = converse(&mut peer, app, schema, from_headers) => close,
@@ -76,7 +97,7 @@ pub async fn serve(socket: WebSocket, app: App, schema: Schema, from_headers: Re
     }
     // A close frame has room for 123 bytes, and these reasons are ASCII.
     let reason = watchbill_policy::clip(&reason, 120).into_owned().into();
-    drop(peer.send(vec![Message::Close(Some(CloseFrame { code, reason }))]).await);
+    drop(peer.send(vec![Message::Close(Some(CloseFrame { code: code.into(), reason }))]).await);
 }
 
 async fn converse(
@@ -90,6 +111,7 @@ async fn converse(
         caller = initialise(peer, &app, from_headers) => caller?,
         () = app.clock.sleep_until(app.clock.now() + INIT_DEADLINE) => return Err(Close::new(4408, "connection_init did not come in time")),
     };
+    peer.unread().set_limit(u64::MAX);
     let mut next_ping = app.clock.now() + PING_EVERY;
     peer.send_json(json!({"type": "connection_ack"})).await?;
 
@@ -134,7 +156,7 @@ async fn converse(
                         if message.is_last {
                             operations.remove(&*message.id);
                         }
-                        due.push(Message::text(message.text));
+                        due.push(Message::text(caller.reader().json(&message.text).into_owned()));
                     }
                 }
                 peer.send(due).await?;
@@ -186,16 +208,24 @@ async fn relay(
     drop(outbox.send(Outgoing { number, id, is_last: true, text: last.to_string() }).await);
 }
 
-struct Peer(WebSocket, Clock);
+type Reader = Take<ReadHalf<TokioIo<Upgraded>>>;
+
+struct Peer(WebSocketStream<Join<Reader, WriteHalf<TokioIo<Upgraded>>>>, App);
 
 impl Peer {
+    fn unread(&mut self) -> &mut Reader {
+        self.0.get_mut().reader_mut()
+    }
     async fn receive(&mut self) -> Result<ClientMessage, Close> {
         loop {
-            let bytes = match self.0.recv().await {
+            let bytes = match self.0.next().await {
                 Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
                 Some(Ok(Message::Close(_)) | Err(_)) | None => return Err(Close::new(1000, "")),
                 Some(Ok(message)) => message.into_data(),
             };
+            if parsed_size(&String::from_utf8_lossy(&bytes)) > self.1.config.limits.parsed_body_bytes() {
+                return Err(Close::new(1009, "that message holds too many values (limits.body_bytes)"));
+            }
             return ClientMessage::from_bytes(bytes)
                 .map_err(|_| Close::new(4400, "that is not a graphql-transport-ws message"));
         }
@@ -207,11 +237,11 @@ impl Peer {
 
     async fn send(&mut self, messages: Vec<Message>) -> Result<(), Close> {
         let (deadline, mut messages) =
-            (self.1.now() + SEND_DEADLINE, futures_util::stream::iter(messages).map(Ok));
+            (self.1.clock.now() + SEND_DEADLINE, futures_util::stream::iter(messages).map(Ok));
         let is_sent = tokio::select! {
             biased;
             sent = self.0.send_all(&mut messages) => sent.is_ok(),
-            () = self.1.sleep_until(deadline) => false,
+            () = self.1.clock.sleep_until(deadline) => false,
         };
         if is_sent { Ok(()) } else { Err(Close::new(NOT_READING, "the client is not reading")) }
     }

@@ -54,6 +54,13 @@ pub async fn impose(caller: &Caller, input: HaltInput) -> Result<halt::Model> {
         lifted_by: None,
         lifted_at: None,
     };
+    let terms = |halt: &halt::Model| {
+        (halt.supervisor_id, halt.tool.clone(), halt.reason.clone(), halt.created_by.clone(), halt.authority)
+    };
+    // Or a second press would leave a halt standing after the first is lifted.
+    if let Some(same) = standing().all(&tx).await?.into_iter().find(|known| terms(known) == terms(&halt)) {
+        return Ok(same);
+    }
     db::insert(&tx, &halt).await?;
     tx.record("imposed", &halt);
     tx.commit().await.map(|()| halt)

@@ -9,9 +9,11 @@ use watchbill_entity::{
 
 use super::setups;
 use crate::{
-    api::{Paged, caller, object, page_cost, referenced, related},
+    api::{Paged, caller, editor, object, page_cost, referenced, related},
     auth::Permission,
     db,
+    edits::{EditVersion, Editable},
+    fleet::agents::RegisterAgentInput,
     fleet::{agents::graphql::Agent, supervisors::graphql::Supervisor},
     paging::{Order, PageRequest},
 };
@@ -32,6 +34,12 @@ impl From<agent::Model> for HostedAgent {
 
 #[ComplexObject]
 impl HostedAgent {
+    /// Pass it as `basedOn` to `hostAgent`.
+    async fn edit_version(&self, ctx: &Context<'_>) -> Result<EditVersion> {
+        let row = referenced::<hosting::Model, hosting::Model>(ctx, Some(self.agent.id)).await?;
+        Ok(row.map(|row| row.edit_version()).unwrap_or_default())
+    }
+
     /// Its prompt, model and tools.
     async fn hosting(&self, ctx: &Context<'_>) -> Result<Hosting> {
         let row = referenced::<hosting::Model, hosting::Model>(ctx, Some(self.agent.id)).await?;
@@ -43,6 +51,8 @@ object! {
     /// A supervisor that takes runs.
     #[graphql(complex)]
     RunSetup from setup: run_setup::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = setup.edit_version(),
         /// The supervisor's id.
         supervisor_id: Id = setup.id,
         /// The agent whose events are the supervisor's own model and tool calls.
@@ -124,14 +134,24 @@ pub struct HostedMutation;
 
 #[Object]
 impl HostedMutation {
+    /// Registers an agent and has the server run it. If either is refused, nothing is made. Admins only.
+    async fn add_hosted_agent(
+        &self,
+        ctx: &Context<'_>,
+        input: RegisterAgentInput,
+        hosting: Hosting,
+    ) -> Result<Agent> {
+        Ok(super::add(caller(ctx), input, hosting).await?.into())
+    }
     /// Has the server run an agent. Admins only.
     async fn host_agent(
         &self,
         ctx: &Context<'_>,
         agent_id: Id,
         #[graphql(desc = "Null makes it an external agent again.")] hosting: Option<Hosting>,
+        based_on: Option<EditVersion>,
     ) -> Result<Agent> {
-        Ok(super::host(caller(ctx), agent_id, hosting).await?.into())
+        Ok(super::host(&editor(ctx, based_on), agent_id, hosting).await?.into())
     }
 
     /// Has a supervisor take runs. Those under way keep the settings that they began with. Admins only.
@@ -140,7 +160,8 @@ impl HostedMutation {
         ctx: &Context<'_>,
         supervisor_id: Id,
         #[graphql(desc = "Null has it take no more.")] settings: Option<RunSettings>,
+        based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {
-        Ok(setups::set(caller(ctx), supervisor_id, settings).await?.into())
+        Ok(setups::set(&editor(ctx, based_on), supervisor_id, settings).await?.into())
     }
 }

@@ -18,7 +18,8 @@ use crate::{
     db::{self, Lock, Tx},
     error::{Error, Result},
     feed::With,
-    toolbox::catalog,
+    fleet::agents::{self, RegisterAgentInput},
+    toolbox::{self, catalog},
 };
 
 const MAX_LISTED: usize = 100;
@@ -34,6 +35,14 @@ pub async fn host(caller: &Caller, agent_id: Id, settings: Option<Hosting>) -> R
     tx.commit().await.map(|()| agent)
 }
 
+/// Registers an agent and hosts it, or does neither.
+pub async fn add(caller: &Caller, input: RegisterAgentInput, settings: Hosting) -> Result<agent::Model> {
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    let id = agents::register_in(caller, &tx, input).await?.id;
+    let agent = host_in(caller, &tx, id, Some(settings)).await?;
+    tx.commit().await.map(|()| agent)
+}
+
 pub async fn host_in(
     caller: &Caller,
     tx: &Tx,
@@ -41,7 +50,10 @@ pub async fn host_in(
     settings: Option<Hosting>,
 ) -> Result<agent::Model> {
     let agent: agent::Model = caller.fetch(tx, agent_id).await?;
-    if hosting(tx, agent_id).await? == settings {
+    let known = hosting::Entity::find_by_id(agent_id).one(tx).await?;
+    caller.require_version_of(tx, known.as_ref().map(|known| (agent_id, known))).await?;
+    let before = known.map(|known| known.settings.0);
+    if before == settings {
         return Ok(agent);
     }
     match &settings {
@@ -52,7 +64,9 @@ pub async fn host_in(
                     agent.name
                 )));
             }
-            check(tx, settings, &db::get(tx, agent.supervisor_id).await?).await?;
+            let home = db::get(tx, agent.supervisor_id).await?;
+            check(tx, settings, &home).await?;
+            require_grants(caller, &home, &settings.tools, &before.unwrap_or_default().tools)?;
             db::put(tx, &hosting::Model { id: agent_id, settings: JsonText(settings.clone()) }).await?;
         }
         None => _ = hosting::Entity::delete_by_id(agent_id).exec(tx).await?,
@@ -69,6 +83,19 @@ async fn check(tx: &Tx, Hosting { prompt, model, tools }: &Hosting, home: &super
     check_list(tx, "tools", tools)?;
     for name in tools {
         catalog::source(tx, &tx.config, name, home).await?;
+    }
+    Ok(())
+}
+
+/// The admin of a subtree may give an agent an MCP server of the config file only where that is granted. What it `had` may stay.
+fn require_grants(caller: &Caller, home: &supervisor::Model, tools: &[String], had: &[String]) -> Result<()> {
+    for tool in tools.iter().filter(|tool| caller.scope.is_some() && !toolbox::grants(had, tool)) {
+        let name = tool.split_once('/').map_or(tool.as_str(), |(server, _)| server);
+        if caller.config.mcp_servers.get(name).is_some_and(|server| !server.grant.covers(home)) {
+            return Err(Error::forbidden(format!(
+                "the MCP server `{name}` is not granted to this subtree; ask an admin of the whole server"
+            )));
+        }
     }
     Ok(())
 }

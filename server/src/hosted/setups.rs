@@ -41,12 +41,15 @@ pub async fn set_in(
 ) -> Result<supervisor::Model> {
     let supervisor = caller.supervisor(tx, id).await?;
     let known = of(tx, id).await?;
+    caller.require_version_of(tx, known.as_ref().map(|known| (id, known))).await?;
     if known.as_ref().map(|known| &*known.settings) == settings.as_ref() {
         return Ok(supervisor);
     }
     match &settings {
         Some(settings) => {
             supervisors::open_for_additions(caller, tx, id).await?;
+            let had = known.as_ref().map_or(&[][..], |known| &known.settings.tools);
+            super::require_grants(caller, &supervisor, &settings.tools, had)?;
             let agent_id = match known {
                 Some(known) => known.agent_id,
                 None => own_agent(tx, &supervisor).await?,

@@ -6,18 +6,19 @@ use std::{
     time::Duration,
 };
 
-use axum::http::{HeaderMap, HeaderValue, header};
+use axum::http::{HeaderMap, header};
 
 use crate::{
+    auth::Credential,
     config::Limits,
     error::{Error, Result},
 };
 
 /// A body this small is never refused, so that checks and approvals pass while others flood.
-const FREE_BYTES: usize = 16 * 1024;
+pub(super) const FREE_BYTES: usize = 16 * 1024;
 
 /// Whatever a request came with, good or not.
-type Sender = Option<HeaderValue>;
+type Sender = Option<Credential>;
 
 /// The bytes of the requests that have not been answered.
 pub struct Bodies {
@@ -50,12 +51,18 @@ impl Bodies {
     }
 
     pub fn open(self: &Arc<Self>, headers: &HeaderMap) -> Arc<Charge> {
-        let sender = headers.get(header::AUTHORIZATION).or(headers.get(header::COOKIE)).cloned();
+        let sent = headers.get(header::AUTHORIZATION).or(headers.get(header::COOKIE));
+        let sender = sent.map(|sent| Credential::bearer(&String::from_utf8_lossy(sent.as_bytes())));
         Arc::new(Charge { bodies: self.clone(), sender, bytes: Mutex::new(0) })
     }
 }
 
 impl Charge {
+    /// Raises the share for JSON that will take `bytes` once it is parsed.
+    pub fn raise_to_parsed(&self, bytes: usize) -> Result<()> {
+        self.raise_to((bytes / crate::config::PARSED_PER_BYTE).min(self.bodies.per_sender))
+    }
+
     /// Raises the share to `bytes`. A refusal gives it all back, so that another request can finish.
     pub fn raise_to(&self, bytes: usize) -> Result<()> {
         let mut own = locked(&self.bytes);

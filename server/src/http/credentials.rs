@@ -9,9 +9,9 @@ use axum::{
 use cookie::{Cookie, SameSite};
 use url::Url;
 
-use super::Services;
+use super::{Services, content::Audience};
 use crate::{
-    auth::{Caller, Credential, authenticate},
+    auth::{Caller, Credential, Preconditions, authenticate},
     config::Config,
     error::{Error, Result},
 };
@@ -22,7 +22,20 @@ impl FromRequestParts<Services> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
-        authenticate(&services.app, &credential(&parts.headers, &services.app.config)?).await
+        let caller = authenticate(&services.app, &credential(&parts.headers, &services.app.config)?).await?;
+        Audience::note(parts, &caller);
+        Ok(Self { preconditions: preconditions(parts), ..caller })
+    }
+}
+
+fn preconditions(request: &Parts) -> Preconditions {
+    let text = |name: &str| request.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let version = text("if-match").filter(|tag| tag != "*");
+    let key = text("idempotency-key").filter(|_| !request.method.is_safe());
+    Preconditions {
+        based_on: version.map(|tag| tag.trim_start_matches("W/").replace('"', "")),
+        asks_before_lifting: text("watchbill-lifting").is_some_and(|wish| wish == "ask"),
+        idempotency_key: key.map(|key| std::sync::Arc::new(Some(key.into_owned()).into())),
     }
 }
 
@@ -34,7 +47,9 @@ impl FromRequestParts<Services> for Sender {
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
         let credential = credential(&parts.headers, &services.app.config)?;
-        services.recent_tokens.authenticate(&services.app, credential).await.map(Self)
+        let caller = services.recent_tokens.authenticate(&services.app, credential).await?;
+        Audience::note(parts, &caller);
+        Ok(Self(caller))
     }
 }
 

@@ -1,9 +1,12 @@
 //! HTTP: the `/api/v1` routes, GraphQL's two transports, health, and the dashboard's files.
 
+mod address;
 mod bodies;
+mod content;
 mod credentials;
 mod dashboard;
 mod extract;
+mod query;
 mod reply;
 mod routes;
 
@@ -96,8 +99,11 @@ async fn serve(State(around): State<Arc<Around>>, mut request: Request, next: Ne
     let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
     let charge = around.bodies.open(request.headers());
     request.extensions_mut().insert(charge.clone());
+    let audience = content::Audience::default();
+    request.extensions_mut().insert(audience.clone());
     let answered = AssertUnwindSafe(next.run(request)).catch_unwind().await;
-    let mut response = answered.unwrap_or_else(|_| Error::internal("a handler panicked").into_response());
+    let response = answered.unwrap_or_else(|_| Error::internal("a handler panicked").into_response());
+    let mut response = audience.resolve(response).await;
     let usual = [
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -62,3 +62,12 @@ impl IntoResponse for Error {
         ))
     }
 }
+
+/// A record with its version, which a client may send back as `If-Match`.
+pub fn with_version(
+    version: Option<crate::edits::EditVersion>,
+    body: impl serde::Serialize,
+) -> axum::response::Response {
+    let tag = version.map(|version| [(axum::http::header::ETAG, format!("\"{}\"", version.0))]);
+    (tag, axum::Json(body)).into_response()
+}

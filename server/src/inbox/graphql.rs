@@ -14,9 +14,10 @@ use watchbill_policy::ApproverRole;
 
 use super::{Choice, Remarks};
 use crate::{
-    api::{Long, Paged, caller, object, page_cost, related},
+    api::{Long, Paged, caller, editor, object, page_cost, related},
     approvals::{self, ApprovalFilter, attention, quorum},
     audit::graphql::{Change, field_then, subscribe},
+    edits::{EditVersion, Editable},
     fleet::agents::graphql::Agent,
     interventions::graphql::Intervention,
     paging::PageRequest,
@@ -46,8 +47,7 @@ object! {
         agent_path: Vec<String> = approval.agent_path.0,
         /// What would be done, in a line.
         summary: String,
-        /// Why it is asked for.
-        reason: String,
+
         /// For a ranked set, the tasks that approving it queued.
         queued_task_ids: Vec<Id> = approval.work.map(|work| work.0.queued).unwrap_or_default(),
         /// Who asks.
@@ -91,19 +91,24 @@ impl Approval {
         .await
     }
 
+    /// Why it is asked for.
+    async fn reason(&self, ctx: &Context<'_>) -> String {
+        caller(ctx).view(self.row.clone()).reason
+    }
+
     /// The values that made the policy match, and the action's details. Viewers get no arguments.
     async fn evidence(&self, ctx: &Context<'_>) -> Vec<String> {
-        approvals::as_seen_by(caller(ctx), self.row.clone()).evidence.0
+        caller(ctx).view(self.row.clone()).evidence.0
     }
 
     /// The call or dispatch that it is about.
     async fn call(&self, ctx: &Context<'_>) -> Option<HeldCall> {
-        approvals::as_seen_by(caller(ctx), self.row.clone()).held_call.map(|call| call.0.into())
+        caller(ctx).view(self.row.clone()).held_call.map(|call| call.0.into())
     }
 
     /// The plan that it is about. Null for viewers.
     async fn plan(&self, ctx: &Context<'_>) -> Option<PlanReview> {
-        approvals::as_seen_by(caller(ctx), self.row.clone()).plan.map(|review| review.0)
+        caller(ctx).view(self.row.clone()).plan.map(|review| review.0)
     }
 
     /// The change to a policy that it is about.
@@ -129,7 +134,11 @@ object! {
     HeldCall from call: approval::HeldCall {
         /// Who must approve. All of them must be met.
         demands: Vec<Demand> = (0..call.demands.len()).map(|place| (&call, place).into()).collect(),
-        /// The agent's id for it.
+        /// Pass it as `basedOn`, so that your yes cannot fall on an edit that you have not seen.
+        edit_version: EditVersion = call.edit_version(),
+        /// What became of it once it was approved. Null until the agent has come for its answer.
+        ending: Option<approval::CallEnding>,
+/// The agent's id for it.
         check_id: String,
         /// The check's place among the agent's events.
         event_number: Long = call.event_number.into(),
@@ -232,11 +241,23 @@ impl InboxMutation {
             desc = "The arguments to let a held call have, which voids earlier votes; the parts of a plan to replace, in snake_case; or `{tasks: [ids]}`, the part of a ranked set to queue."
         )]
         args: Option<Value>,
+        #[graphql(
+            default,
+            desc = "Confirms `args` that add or drop a key of a held call, or change a value's type."
+        )]
+        reshape: bool,
+        based_on: Option<EditVersion>,
     ) -> Result<Approval> {
-        let remarks = Remarks { comment, args };
-        Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Approve, remarks)
-            .await?
-            .into())
+        let remarks = Remarks { comment, args, reshape };
+        Ok(super::decide(
+            ctx.data::<Pipeline>()?,
+            &editor(ctx, based_on),
+            approval_id,
+            Choice::Approve,
+            remarks,
+        )
+        .await?
+        .into())
     }
 
     /// Says that you are on it, which stops its escalation. It still expires.
@@ -245,13 +266,20 @@ impl InboxMutation {
     }
 
     /// Takes a pending approval up one level, and tells the people there.
-    async fn escalate_approval(&self, ctx: &Context<'_>, id: Id, reason: Option<String>) -> Result<Approval> {
-        Ok(attention::escalate_by_hand(caller(ctx), id, reason).await?.into())
+    async fn escalate_approval(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        reason: Option<String>,
+        #[graphql(desc = "The level at which you saw it. If it has gone higher since, this is a CONFLICT.")]
+        from_level: Option<u32>,
+    ) -> Result<Approval> {
+        Ok(attention::escalate_by_hand(caller(ctx), id, reason, from_level).await?.into())
     }
 
     /// Says no; an agent is told the comment. If someone else decided first, the CONFLICT error says who.
     async fn reject(&self, ctx: &Context<'_>, approval_id: Id, comment: Option<String>) -> Result<Approval> {
-        let remarks = Remarks { comment, args: None };
+        let remarks = Remarks { comment, args: None, reshape: false };
         Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Reject, remarks)
             .await?
             .into())

@@ -35,6 +35,9 @@ pub struct Remarks {
     pub comment: Option<String>,
     /// Other arguments for a held call, changes to a plan, or a part of a ranked set. A rejection ignores them.
     pub args: Option<Value>,
+    /// Confirms an edit that adds or drops a key, or changes a value's type.
+    #[serde(default)]
+    pub reshape: bool,
 }
 
 fn permission_to_decide(kind: ApprovalKind) -> Permission {
@@ -84,8 +87,9 @@ pub async fn decide(
             Answer::Approve { comment }
         }
         (Choice::Approve, Some((agent, call))) => {
+            caller.require_version(&tx, id, &*call).await?;
             if let Some(args) = remarks.args {
-                pipeline.edit(caller, &tx, agent, call, args).await?;
+                pipeline.edit(caller, &tx, agent, call, args, remarks.reshape).await?;
             }
             call.votes.push(quorum::vote(caller, call, comment.clone())?);
             if !quorum::is_met(call) {

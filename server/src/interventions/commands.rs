@@ -48,6 +48,7 @@ pub struct Executor {
 
 impl Executor {
     pub async fn connect(caller: &Caller, agent: &str, instance: Option<String>) -> Result<Self> {
+        caller.require(Permission::TakeWork)?;
         caller.require_agent_name(agent)?;
         let agent = agents::named(&caller.db, agent).await?;
         require_executor(caller, &caller.db, &agent).await?;
@@ -119,7 +120,7 @@ impl Executor {
             });
         }
 
-        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let tx = self.caller.begin(Permission::TakeWork, Lock::Shared).await?;
         let agent = agents::lock(&tx, self.agent_id).await?;
         require_executor(&self.caller, &tx, &agent).await?;
         let lifetime = Settings::of(&tx, agent.supervisor_id).await?.instance_lifetime();

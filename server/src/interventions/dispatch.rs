@@ -15,7 +15,10 @@ use crate::{
     db::{self, Tx, Wake},
     error::Result,
     fleet::{
-        agents::instances::{Roster, is_connected},
+        agents::{
+            self,
+            instances::{self, Roster, is_connected},
+        },
         supervisors::{Settings, SettingsChanged},
     },
     jobs::{self, Job},
@@ -72,6 +75,9 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
         status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
         if addressees.is_empty() {
             status::complete(tx, &mut intervention).await?;
+            if holds::ends_agent(&intervention) {
+                holds::on_completion(tx, &mut agents::lock(tx, agent.id).await?, &intervention).await?;
+            }
             continue;
         }
         room = room.saturating_sub(1);
@@ -125,7 +131,8 @@ async fn addressees(
     }
     let able = meant().filter(|instance| suspends.is_none() || is_connected(instance, tx.now));
     let addressees: Vec<_> = able.map(|instance| Addressee::Instance(Some(instance.name.clone()))).collect();
-    Ok(if addressees.is_empty() && suspends.is_none() {
+    let has_gone = holds::ends_agent(intervention) && instances::have_all_gone(tx, agent.id).await?;
+    Ok(if addressees.is_empty() && suspends.is_none() && !has_gone {
         vec![Addressee::Instance(named.cloned())]
     } else {
         addressees

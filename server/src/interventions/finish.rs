@@ -16,14 +16,17 @@ use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
-    fleet::agents::{self, instances::Roster},
+    fleet::agents::{
+        self,
+        instances::{self, Roster},
+    },
     notify::CommandAnswered,
     validate,
 };
 
 /// Takes an executor's result. Sending the same result again changes nothing.
 pub async fn report(caller: &Caller, id: Id, ok: bool, message: Option<String>) -> Result<command::Model> {
-    let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    let tx = caller.begin(Permission::TakeWork, Lock::Shared).await?;
     let mut agent = agents::lock(&tx, db::get::<command::Model>(&tx, id).await?.agent_id).await?;
     require_executor(caller, &tx, &agent).await?;
     let mut command: command::Model = db::get(&tx, id).await?;
@@ -91,7 +94,10 @@ pub async fn time_out(tx: &Tx, TimeOut { intervention_id }: TimeOut) -> Result<(
         db::update(tx, command).await?;
     }
     // An instance that went away without collecting its command does not undo its siblings' work.
-    if commands.iter().any(|command| command.status == CommandStatus::Succeeded) {
+    // Nor does it undo a termination, which asked for just that.
+    if commands.iter().any(|command| command.status == CommandStatus::Succeeded)
+        || (holds::ends_agent(&intervention) && instances::have_all_gone(tx, agent.id).await?)
+    {
         let roster = Roster::load(tx, &[agent.id], tx.now).await?;
         let is_live = |command: &command::Model| {
             roster.live(agent.id).any(|each| Some(&each.name) == command.instance.as_ref())

@@ -66,7 +66,12 @@ pub(super) async fn check(
     Err(Error::conflict(format!("`{}` {fault}", agent.name)).with("status", agent.status))
 }
 
-/// Holds and their reverses take effect as soon as they are approved.
+/// Whether it ends the agent, and not one named instance of it.
+pub(super) fn ends_agent(intervention: &intervention::Model) -> bool {
+    intervention.intervention_type == AgentTerminate && intervention.action_details.instance.is_none()
+}
+
+/// Holds, their reverses and terminations take effect at the gate as soon as they are approved.
 pub(super) async fn on_approval(
     tx: &Tx,
     actor: &Actor,
@@ -76,6 +81,7 @@ pub(super) async fn on_approval(
     match intervention.intervention_type {
         AgentPause => agent.paused = true,
         AgentResume => agent.paused = false,
+        _ if ends_agent(intervention) => agent.terminated = true,
         AgentQuarantine => (agent.quarantined, agent.quarantine_authority) = (true, intervention.authority),
         AgentRelease => (agent.quarantined, agent.quarantine_authority) = (false, None),
         _ => return Ok(()),
@@ -93,8 +99,7 @@ pub(super) async fn on_completion(
 ) -> Result<()> {
     match intervention.intervention_type {
         AgentRestart => (agent.terminated, agent.reported_status) = (false, AgentStatus::Running),
-        // Ending one named instance leaves the agent itself as it is.
-        AgentTerminate if intervention.action_details.instance.is_none() => agent.terminated = true,
+        _ if ends_agent(intervention) => {}
         _ => return Ok(()),
     }
     agent.watch.vitals.promised &= !agent.terminated;

@@ -34,7 +34,7 @@ pub use status::Concluded;
 pub use target::Target;
 pub use team::{abort, step_team};
 use watchbill_entity::{
-    Id, agent,
+    Id, Timestamp, agent,
     intervention::{self, Column, InterventionStatus, InterventionType, TargetType},
 };
 
@@ -55,6 +55,10 @@ pub struct InterventionFilter {
     pub target_id: Option<Id>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<InterventionStatus>>,
+    /// Only those asked for from this time on.
+    pub from: Option<Timestamp>,
+    /// Only those asked for before this time.
+    pub to: Option<Timestamp>,
     /// Turns the order round.
     pub oldest_first: Option<bool>,
 }
@@ -67,6 +71,7 @@ pub async fn list(
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
     let interventions = intervention::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
+        .filter(db::during(Column::CreatedAt, filter.from, filter.to))
         .apply_if(filter.target_id, |query, target| query.filter(Column::TargetId.eq(target)))
         .apply_if(filter.status, |query, statuses| query.filter(db::among(Column::Status, statuses)));
     page.fetch(caller, interventions, Column::Id, Order::by_age(filter.oldest_first), |intervention| {

@@ -45,6 +45,7 @@ pub struct Trigger {
     pub policy_version: i32,
     pub agent_id: Id,
     pub event_number: i64,
+    pub conversation: Option<String>,
     pub evidence: Vec<String>,
 }
 
@@ -96,6 +97,7 @@ pub async fn open(tx: &Tx, mut target: Target<'_>, mut request: Request) -> Resu
         policy_version: trigger.map(|trigger| trigger.policy_version),
         event_agent_id: trigger.map(|trigger| trigger.agent_id),
         event_number: trigger.map(|trigger| trigger.event_number),
+        conversation: trigger.and_then(|trigger| trigger.conversation.clone()),
         approved_by: None,
         approved_at: None,
         executed_at: None,

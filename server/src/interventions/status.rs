@@ -66,7 +66,9 @@ pub(super) async fn advance(
 
 pub(super) async fn complete(tx: &Tx, intervention: &mut intervention::Model) -> Result<()> {
     intervention.outcome = Some(InterventionOutcome::Succeeded);
-    advance(tx, &tx.actor, intervention, InterventionStatus::Completed).await
+    advance(tx, &tx.actor, intervention, InterventionStatus::Completed).await?;
+    let why = format!("A later intervention has succeeded: {}", request::summary(intervention));
+    notify::settle_interventions(tx, &[intervention.target_id], None, &why).await
 }
 
 /// For an end that somebody asked for, and that nobody need be told of.

@@ -110,6 +110,12 @@ impl Target<'_> {
             (Self::Team(_), kind) => Pace::of(kind, details)?.write_to(details),
             (Self::Task(task), kind) => {
                 tasks::require_open(task)?;
+                // Another agent has not passed the run's policies, and another try could repeat an effect.
+                if kind == InterventionType::TaskReassign && task.run_id.is_some() {
+                    return Err(Error::conflict(
+                        "a run gave this task to one agent, so it cannot be reassigned; cancel the task or its run",
+                    ));
+                }
                 if kind == InterventionType::TaskReprioritize {
                     tasks::check_priority("action_details.priority", number(details, "priority")?)?;
                 }

@@ -71,3 +71,13 @@ pub async fn enqueue<J: Job>(tx: &Tx, job: J, run_at: Timestamp) -> Result<()> {
     tx.wake(Wake::Jobs);
     Ok(())
 }
+
+/// Has the alerts of a deleted budget ended.
+#[derive(Serialize, Deserialize)]
+pub struct BudgetDeleted {
+    pub id: Id,
+}
+
+impl Job for BudgetDeleted {
+    const KIND: &'static str = "budget_deleted";
+}

@@ -1,8 +1,12 @@
 //! First drafts of policies, made from one call. They are text for a person to read and change.
 
+use async_graphql::{Enum, InputObject};
 use serde_json::{Value, json};
-use watchbill_entity::{Id, approval};
-use watchbill_policy::{Originals, Tool, clip};
+use watchbill_entity::{
+    Id,
+    approval::{self, ApprovalKind},
+};
+use watchbill_policy::{Originals, Policy, Tool, clip};
 
 use crate::{
     auth::{Caller, Permission},
@@ -11,16 +15,42 @@ use crate::{
     policies,
 };
 
-const MAX_ARGUMENTS: usize = 8;
-const MAX_TEXT_CHARS: usize = 60;
+const MAX_SLUG_CHARS: usize = 60;
+/// From here on, different whole numbers are stored as the same fraction.
+const LEAST_INEXACT: f64 = 9_007_199_254_740_992.0;
 
-/// A new guard that holds calls like the one in this event: of its tool, with numbers at least as large.
-pub async fn rule_from_call(caller: &Caller, agent: &str, number: u64) -> Result<String> {
+/// How another call's argument must stand to this call's.
+#[derive(Clone, Copy, PartialEq, Eq, Enum)]
+pub enum ArgumentComparison {
+    /// It is the same.
+    Equal,
+    /// It is a number that is at least as large.
+    AtLeast,
+    /// It is a number that is no larger.
+    AtMost,
+}
+
+/// An argument that counts in a drafted rule.
+#[derive(InputObject)]
+pub struct ArgumentTest {
+    /// Its name in the call.
+    pub argument: String,
+    /// How it counts.
+    pub comparison: ArgumentComparison,
+}
+
+/// A new guard that holds the calls of this event's tool whose arguments pass `tests`.
+pub async fn rule_from_call(
+    caller: &Caller,
+    agent: &str,
+    number: u64,
+    tests: Vec<ArgumentTest>,
+) -> Result<String> {
     caller.require(Permission::Operate)?;
     let event = history::get(caller, agent, number).await?.body.0;
     let tool = event.call().ok_or_else(|| Error::invalid("number", "must name a tool call"))?;
     let slug: String =
-        tool.name.chars().take(MAX_TEXT_CHARS).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+        tool.name.chars().take(MAX_SLUG_CHARS).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
     let mut name = format!("review-{slug}");
     for attempt in 2.. {
         if policies::named(&caller.db, &name).await?.is_none() {
@@ -28,80 +58,117 @@ pub async fn rule_from_call(caller: &Caller, agent: &str, number: u64) -> Result
         }
         name = format!("review-{slug}-{attempt}");
     }
-    let amounts = arguments(tool)
-        .filter(|(_, value)| value.is_number())
-        .map(|(key, value)| format!("{} >= {value}", field(key)));
-    let tests: Vec<String> = [is_tool(tool)].into_iter().chain(amounts).collect();
+    // An agent chose these words. JSON's way of quoting them is CEL's too, so they stay text.
+    let mut parts = vec![format!("tool.name == {}", json!(tool.name))];
+    for test in &tests {
+        parts.push(expression(tool, test)?);
+    }
     policies::to_source(&json!({
         "name": name,
         "policy_type": "GUARD",
         "description": format!("Drafted from event {number} of {}.", event.agent),
         "definition": {
-            "condition": tests.join(" && "),
+            "condition": parts.join(" && "),
             "actions": [{"type": "require_approval", "reason": "A call of ${tool.name} needs a second look."}],
         },
     }))
 }
 
-/// The next version of a guard that held this call, with an exception for calls of the same tool
-/// whose text is the same and whose numbers are no larger.
+fn expression(tool: &Tool, ArgumentTest { argument, comparison }: &ArgumentTest) -> Result<String> {
+    let refusal = |why: &str| Error::invalid("tests", format!("name `{}`, which {why}", clip(argument, 100)));
+    let value = tool.args.as_ref().and_then(|args| args.get(argument));
+    let value = value.ok_or_else(|| refusal("is no argument of this call"))?;
+    let operator = match comparison {
+        _ if !Originals::placeholders(&json!([argument, value])).is_empty() => {
+            return Err(refusal("is masked"));
+        }
+        ArgumentComparison::Equal => "==",
+        _ if !value.is_number() => return Err(refusal("is not a number")),
+        ArgumentComparison::AtLeast => ">=",
+        ArgumentComparison::AtMost => "<=",
+    };
+    let is_identifier = argument.starts_with(|c: char| c.is_ascii_alphabetic())
+        && argument.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !["in", "null", "true", "false"].contains(&argument.as_str());
+    let access = if is_identifier { format!(".{argument}") } else { format!("[{}]", json!(argument)) };
+    Ok(format!("tool.args{access} {operator} {value}"))
+}
+
+/// The next version of a guard that held this call, with an exception for the same agent calling the same tool
+/// with exactly the same arguments.
 pub async fn exception_for_call(caller: &Caller, approval_id: Id, policy_id: Option<Id>) -> Result<String> {
     caller.require(Permission::Operate)?;
     let approval: approval::Model = caller.fetch(&caller.db, approval_id).await?;
-    let call = approval.held_call.ok_or_else(|| Error::invalid("approval_id", "must name a held call"))?.0;
+    let held = approval.held_call.zip(approval.agent_id).filter(|_| approval.kind == ApprovalKind::Call);
+    let (call, agent_id) = held.ok_or_else(|| Error::invalid("approval_id", "must name a held call"))?;
     let holder = call.policies.iter().find(|holder| policy_id.is_none_or(|wanted| holder.id == wanted));
     let holder =
         holder.ok_or_else(|| Error::invalid("policy_id", "must name a policy that held this call"))?;
-    let policy = policies::get(caller, holder.id).await?;
+    let stored = policies::get(caller, holder.id).await?;
+    let refusal = |why: &str| Error::conflict(format!("no exception can be drafted, since {why}"));
+    if policies::compile_stored(&stored.source)?.denies() {
+        return Err(refusal(&format!(
+            "`{}` denies calls, and held this one because it could not decide",
+            stored.name
+        )));
+    }
+    let args = call.edited_args.as_ref().or(call.args.as_ref());
+    if args.is_some_and(|args| !Originals::placeholders(args).is_empty()) {
+        return Err(refusal("the call has a masked value, which a policy cannot name"));
+    }
+    if args.is_some_and(is_inexact) {
+        return Err(refusal("the call has a number that is too large to compare exactly"));
+    }
 
-    let tool = Tool { name: call.tool.clone(), args: call.edited_args.or(call.args) };
-    let alike = arguments(&tool).map(|(key, value)| {
-        // Without the first test, a call that lacks this argument would make the whole guard unknown.
-        let present = if is_identifier(key) {
-            format!("has({})", field(key))
-        } else {
-            format!("{} in tool.args", json!(key))
-        };
-        format!("{present} && {} {} {value}", field(key), if value.is_number() { "<=" } else { "==" })
+    // The test of presence keeps the exception from ever being unknown, which would make the whole guard so.
+    let has_args = json!({"type": "field_comparison", "field": "tool.args", "operator": "exists"});
+    let mut tests = vec![equals("agent.id", &json!(agent_id)), equals("tool.name", &json!(call.tool))];
+    tests.extend(match args {
+        Some(args) => vec![has_args, equals("tool.args", args)],
+        None => vec![composite("NOT", [has_args])],
     });
-    let exception =
-        composite("NOT", [composite("AND", [is_tool(&tool)].into_iter().chain(alike).map(Value::from))]);
-    let mut document = watchbill_policy::read_value(&policy.source).map_err(Error::internal)?;
+    let exception = composite("NOT", [composite("AND", tests)]);
+    let mut document = watchbill_policy::read_value(&stored.source).map_err(Error::internal)?;
     let condition = &mut document["definition"]["condition"];
     let is_and = condition.get("operator").is_some_and(|operator| operator == "AND");
     match condition.get_mut("conditions").and_then(Value::as_array_mut).filter(|_| is_and) {
         Some(parts) => parts.push(exception),
-        None => *condition = composite("AND", [condition.take(), exception]),
-    }
-    policies::to_source(&document)
-}
-
-/// The arguments that are short and plain.
-fn arguments(tool: &Tool) -> impl Iterator<Item = (&str, &Value)> {
-    let is_plain = |value: &Value| match value {
-        Value::String(text) => {
-            clip(text, MAX_TEXT_CHARS) == *text && Originals::placeholders(value).is_empty()
+        None => {
+            *condition =
+                composite("AND", [condition.take(), exception].into_iter().filter(|it| !it.is_null()))
         }
-        other => other.is_i64() || other.is_f64() || other.is_boolean(),
-    };
-    let entries = tool.args.iter().filter_map(Value::as_object).flatten();
-    let usable = entries.filter(move |(key, value)| is_plain(&key.as_str().into()) && is_plain(value));
-    usable.take(MAX_ARGUMENTS).map(|(key, value)| (key.as_str(), value))
+    }
+    let source = policies::to_source(&document)?;
+    let limits = &caller.config.limits;
+    let is_faithful = source.len() <= limits.policy_bytes
+        && Policy::parse(&source, limits.for_policies()).is_ok()
+        && watchbill_policy::read_value(&source).is_ok_and(|read| read == document);
+    if is_faithful { Ok(source) } else { Err(refusal("the call's arguments do not fit in a policy")) }
 }
 
-// An agent chose these words. JSON's way of quoting them is CEL's too, so they stay text.
-fn is_tool(tool: &Tool) -> String {
-    format!("tool.name == {}", json!(tool.name))
+fn is_inexact(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= LEAST_INEXACT)
+        }
+        Value::Array(items) => items.iter().any(is_inexact),
+        Value::Object(object) => object.values().any(is_inexact),
+        _ => false,
+    }
 }
 
-fn field(key: &str) -> String {
-    if is_identifier(key) { format!("tool.args.{key}") } else { format!("tool.args[{}]", json!(key)) }
+fn equals(field: &str, value: &Value) -> Value {
+    json!({"type": "field_comparison", "field": field, "operator": "==", "value": literal(value)})
 }
 
-fn is_identifier(key: &str) -> bool {
-    key.starts_with(|c: char| c.is_ascii_alphabetic())
-        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        && !["in", "null", "true", "false"].contains(&key)
+/// The value with nothing in it that a policy would take for a placeholder.
+fn literal(value: &Value) -> Value {
+    match value {
+        Value::String(text) => text.replace("${", "\\${").into(),
+        Value::Array(items) => items.iter().map(literal).collect(),
+        Value::Object(object) => object.iter().map(|(key, item)| (key.clone(), literal(item))).collect(),
+        other => other.clone(),
+    }
 }
 
 fn composite(operator: &str, parts: impl IntoIterator<Item = Value>) -> Value {

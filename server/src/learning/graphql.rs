@@ -3,7 +3,8 @@ use watchbill_entity::Id;
 
 use super::drafts;
 use crate::{
-    api::{Long, Paged, caller, page_cost},
+    api::{Long, Paged, caller, editor, page_cost},
+    edits::EditVersion,
     interventions::graphql::Intervention,
     paging::PageRequest,
     policies::{proposals, report::Proposal},
@@ -40,11 +41,18 @@ impl LearningQuery {
     }
 
     /// The document of a guard that would hold calls like the one in this event. It saves nothing.
-    async fn draft_rule(&self, ctx: &Context<'_>, agent: String, number: Long) -> Result<String> {
-        Ok(drafts::rule_from_call(caller(ctx), &agent, number.0).await?)
+    async fn draft_rule(
+        &self,
+        ctx: &Context<'_>,
+        agent: String,
+        number: Long,
+        #[graphql(default, desc = "The arguments that count. With none, it holds every call of the tool.")]
+        tests: Vec<drafts::ArgumentTest>,
+    ) -> Result<String> {
+        Ok(drafts::rule_from_call(caller(ctx), &agent, number.0, tests).await?)
     }
 
-    /// The document of a guard that held this call, changed to let calls like it pass. It saves nothing.
+    /// The document of a guard that held this call, changed to let the same agent make exactly that call. It saves nothing.
     async fn draft_exception(
         &self,
         ctx: &Context<'_>,
@@ -69,8 +77,9 @@ impl LearningMutation {
         reason: String,
         #[graphql(desc = "For a new policy, its owner, where it will be assigned in shadow mode.")]
         supervisor_id: Option<Id>,
+        based_on: Option<EditVersion>,
     ) -> Result<Option<Id>> {
-        Ok(super::propose(caller(ctx), ctx.data::<Backtests>()?, source, supervisor_id, reason)
+        Ok(super::propose(&editor(ctx, based_on), ctx.data::<Backtests>()?, source, supervisor_id, reason)
             .await?
             .approval_id)
     }

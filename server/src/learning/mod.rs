@@ -69,6 +69,9 @@ pub async fn propose(
     let backtest = backtest(caller, backtests, &draft, base.as_ref(), home).await?;
 
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
+    if let Some(base) = &base {
+        caller.require_policy_version(&tx, base).await?;
+    }
     let proposal = Change { draft, base, home, summary, backtest }.ask(&tx).await?;
     tx.commit().await.map(|()| proposal)
 }

@@ -1,4 +1,4 @@
-//! Makes a file true in one transaction. What the file does not name is left alone.
+//! Makes a file true in one transaction. What the file leaves out stays, unless it is pruned.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -18,6 +18,8 @@ use watchbill_entity::{
 use super::{
     Agent, Assignment, Budget, Supervisor, Team,
     export::Fleet,
+    extras,
+    merge::Merge,
     read::{self, at},
 };
 use crate::{
@@ -27,6 +29,7 @@ use crate::{
     error::{Error, Kind, Result},
     fleet::{
         agents::{self, RegisterAgentInput, UpdateAgentInput},
+        coverage::{Affected, Coverage},
         supervisors::{self, NewSupervisor, SupervisorChanges, masking},
         teams::{self, CreateTeamInput, UpdateTeamInput},
     },
@@ -48,19 +51,42 @@ pub struct Applied {
     diff: String,
     /// What its policies allow but is seldom meant.
     warnings: Vec<String>,
+    /// What the server has beyond the file, which `prune` removes.
+    extras: Vec<String>,
 }
 
-pub async fn apply(caller: &Caller, source: &str, dry_run: bool) -> Result<Applied> {
-    caller.require(Permission::Administer)?;
-    let manifest = read::manifest(source)?;
-    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let before = Fleet::read(&tx).await?.to_yaml(caller.scope)?;
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub dry_run: bool,
+    pub prune: bool,
+}
 
-    let mut pass =
-        Pass { caller, tx: &tx, named: HashSet::new(), assignments: Vec::new(), warnings: Vec::new() };
+pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Options) -> Result<Applied> {
+    caller.require(Permission::Administer)?;
+    let as_written = read::manifest(source, None)?;
+    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    let fleet = Fleet::read(&tx).await?;
+    let (before, export) = (fleet.to_yaml(caller.scope)?, serde_json::json!(fleet.manifest(caller.scope)));
+    let mut merge = Merge::with(&export);
+    let merged = read::manifest(source, Some(&mut merge))?;
+    let manifest = if prune { as_written } else { merged };
+    // An admin of the whole server may lift anything.
+    let coverage = match caller.scope {
+        Some(scope) => Some(Coverage::of(&tx, Affected::Subtree(scope)).await?),
+        None => None,
+    };
+
+    let mut pass = Pass {
+        caller,
+        tx: &tx,
+        named: HashSet::new(),
+        ids: HashSet::new(),
+        assignments: Vec::new(),
+        warnings: Vec::new(),
+    };
     for price in manifest.prices {
         let place = pass.claim("", "price", &price.model)?;
-        prices::set_in(caller, &tx, price).await.map_err(at(&place))?;
+        pass.ids.insert(prices::set_in(caller, &tx, price).await.map_err(at(&place))?.id);
     }
     pass.tools(None, manifest.tools).await?;
     pass.policies("", None, manifest.policies).await?;
@@ -72,6 +98,14 @@ pub async fn apply(caller: &Caller, source: &str, dry_run: bool) -> Result<Appli
         pass.assignment(supervisor_id, assignment).await.map_err(at(&place))?;
     }
 
+    let extras = extras::find(&Fleet::read(&tx).await?, &pass.ids, caller.scope);
+    for extra in extras.iter().filter(|_| prune) {
+        extra.remove(caller, &tx).await?;
+    }
+    if let Some(coverage) = coverage {
+        coverage.require_kept(caller, &tx).await?;
+    }
+    let extras = extras.into_iter().map(|extra| extra.description).chain(merge.filled).collect();
     let (warnings, after) = (pass.warnings, Fleet::read(&tx).await?.to_yaml(caller.scope)?);
     let changed = before != after;
     if changed && !dry_run {
@@ -82,13 +116,15 @@ pub async fn apply(caller: &Caller, source: &str, dry_run: bool) -> Result<Appli
     let diff =
         similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&before, &after);
     let diff = diff.unified_diff().header("fleet", "file").to_string();
-    Ok(Applied { changed, diff, warnings })
+    Ok(Applied { changed, diff, warnings, extras })
 }
 
 struct Pass<'a> {
     caller: &'a Caller,
     tx: &'a Tx,
     named: HashSet<String>,
+    /// Of the records that the file names.
+    ids: HashSet<Id>,
     assignments: Vec<(String, Id, Assignment)>,
     warnings: Vec<String>,
 }
@@ -112,18 +148,21 @@ impl Pass<'_> {
     async fn supervisor(&mut self, within: &str, parent_id: Option<Id>, wanted: Supervisor) -> Result<()> {
         let place = self.claim(within, "supervisor", &wanted.name)?;
         let id = self.supervisor_itself(parent_id, &wanted).await.map_err(at(&place))?;
+        self.ids.insert(id);
         self.budgets(&place, BudgetTarget::Supervisor, id, wanted.budgets).await?;
         self.tools(Some(id), wanted.tools).await?;
         crate::cycle::schedule::set_in(self.caller, self.tx, id, wanted.cycle).await.map_err(at(&place))?;
         for team in wanted.teams {
             let place = self.claim(&place, "team", &team.name)?;
             let team_id = self.team(id, &team).await.map_err(at(&place))?;
+            self.ids.insert(team_id);
             self.budgets(&place, BudgetTarget::Team, team_id, team.budgets).await?;
         }
         for agent in wanted.agents {
             let place = self.claim("", "agent", &agent.name)?;
             let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
             hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
+            self.ids.insert(agent_id);
             self.budgets(&place, BudgetTarget::Agent, agent_id, agent.budgets).await?;
         }
         self.policies(&place, Some(id), wanted.policies).await?;
@@ -139,9 +178,8 @@ impl Pass<'_> {
     async fn tools(&mut self, owner: Option<Id>, wanted: BTreeMap<String, ToolSettings>) -> Result<()> {
         for (name, settings) in wanted {
             let place = self.claim("", "tool", &name)?;
-            toolbox::catalog::save_in(self.caller, self.tx, name, owner, settings)
-                .await
-                .map_err(at(&place))?;
+            let tool = toolbox::catalog::save_in(self.caller, self.tx, name, owner, settings).await;
+            self.ids.insert(tool.map_err(at(&place))?.id);
         }
         Ok(())
     }
@@ -307,7 +345,7 @@ impl Pass<'_> {
                 period,
                 limit: limit.as_f64().unwrap_or_default(),
             };
-            budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?;
+            self.ids.insert(budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?.id);
         }
         Ok(())
     }
@@ -326,7 +364,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn policy(&self, owner: Option<Id>, wanted: read::WantedPolicy) -> Result<()> {
+    async fn policy(&mut self, owner: Option<Id>, wanted: read::WantedPolicy) -> Result<()> {
         let Self { caller, tx, .. } = *self;
         let active = wanted.active;
         let known = policies::named(tx, &wanted.draft.policy.name).await?;
@@ -336,6 +374,7 @@ impl Pass<'_> {
             Some(known) => known.id,
             None => policies::save_in(caller, tx, wanted.draft, owner).await?.id,
         };
+        self.ids.insert(id);
         policies::set_active_in(caller, tx, id, active).await.map(drop)
     }
 
@@ -356,6 +395,9 @@ impl Pass<'_> {
         }
         let (mode, priority) = (wanted.mode.unwrap_or(AssignmentMode::Enforce), wanted.priority);
         let known = assignments::same(self.tx, policy_id, supervisor_id, &selector).await?;
+        // A file that assigns a policy needs it, though another file may define it.
+        self.ids.insert(policy_id);
+        self.ids.extend(selector.team_id.into_iter().chain(known.as_ref().map(|known| known.id)));
         if known.is_none_or(|known| (known.mode, known.priority) != (mode, priority)) {
             let Selector { team_id, labels } = selector;
             let input = AssignPolicyInput {
@@ -365,7 +407,7 @@ impl Pass<'_> {
                 team_id,
                 labels: Some(labels),
             };
-            assignments::assign_in(self.caller, self.tx, supervisor_id, input).await?;
+            self.ids.insert(assignments::assign_in(self.caller, self.tx, supervisor_id, input).await?.id);
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::{Agent, Assignment, Budget, Manifest, PolicyText, Supervisor, Team};
 use crate::{
     api::grouped,
     auth::{Caller, Permission},
-    budgets::{self, prices::PriceInput},
+    budgets::prices::PriceInput,
     db::Lock,
     encoding::to_yaml,
     error::Result,
@@ -37,14 +37,14 @@ pub async fn export(caller: &Caller) -> Result<String> {
 
 /// Everything that a file can say, with each list in an order that does not depend on ids.
 pub(super) struct Fleet {
-    supervisors: Vec<supervisor::Model>,
-    teams: Vec<team::Model>,
-    agents: HashMap<Id, Vec<agent::Model>>,
-    policies: Vec<policy::Model>,
-    assignments: HashMap<Id, Vec<assignment::Model>>,
-    budgets: HashMap<Id, Vec<budget::Model>>,
-    prices: Vec<price::Model>,
-    tools: Vec<tool::Model>,
+    pub supervisors: Vec<supervisor::Model>,
+    pub teams: Vec<team::Model>,
+    pub agents: HashMap<Id, Vec<agent::Model>>,
+    pub policies: Vec<policy::Model>,
+    pub assignments: HashMap<Id, Vec<assignment::Model>>,
+    pub budgets: HashMap<Id, Vec<budget::Model>>,
+    pub prices: Vec<price::Model>,
+    pub tools: Vec<tool::Model>,
     hostings: HashMap<Id, Hosting>,
     setups: HashMap<Id, RunSettings>,
     cycles: HashMap<Id, CycleSettings>,
@@ -86,19 +86,18 @@ impl Fleet {
     }
 
     pub fn to_yaml(&self, scope: Option<Id>) -> Result<String> {
+        to_yaml(&self.manifest(scope))
+    }
+
+    pub fn manifest(&self, scope: Option<Id>) -> Manifest {
         let is_top =
             |each: &&supervisor::Model| scope.map_or(each.parent_id.is_none(), |scope| each.id == scope);
-        let price = |price: &price::Model| PriceInput {
-            model: price.model_name.clone(),
-            input_per_million: price.input_per_million,
-            output_per_million: price.output_per_million,
-        };
-        to_yaml(&Manifest {
-            prices: self.prices.iter().filter(|_| scope.is_none()).map(price).collect(),
+        Manifest {
+            prices: self.prices.iter().filter(|_| scope.is_none()).map(PriceInput::from).collect(),
             tools: if scope.is_none() { self.tools(None) } else { BTreeMap::new() },
             policies: if scope.is_none() { self.policies(None) } else { Vec::new() },
             supervisors: self.supervisors.iter().filter(is_top).map(|each| self.supervisor(each)).collect(),
-        })
+        }
     }
 
     fn supervisor(&self, supervisor: &supervisor::Model) -> Supervisor {
@@ -199,7 +198,7 @@ impl Fleet {
 
     fn budgets(&self, target_id: Id) -> Vec<Budget> {
         let budget = |budget: &budget::Model| {
-            let limit = budgets::amount(budget, budget.limit_units);
+            let limit = budget.amount(budget.limit_units);
             let limit = Number::from_f64(limit)
                 .filter(|_| limit.fract() != 0.0)
                 .unwrap_or_else(|| (limit as i64).into());

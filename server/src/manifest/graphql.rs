@@ -20,14 +20,15 @@ pub struct ManifestMutation;
 
 #[Object]
 impl ManifestMutation {
-    /// Makes a file true, wholly or not at all. What it does not name is left alone. Admins only.
+    /// Makes a file true, wholly or not at all. Without `prune` it removes nothing. Admins only.
     #[graphql(complexity = 20_000)]
     async fn apply_fleet(
         &self,
         ctx: &Context<'_>,
         #[graphql(desc = "YAML or JSON.")] source: String,
         #[graphql(default, desc = "Only say what would change.")] dry_run: bool,
+        #[graphql(default, desc = "Also remove what the answer lists as `extras`.")] prune: bool,
     ) -> Result<Applied> {
-        Ok(super::apply(caller(ctx), &source, dry_run).await?)
+        Ok(super::apply(caller(ctx), &source, super::Options { dry_run, prune }).await?)
     }
 }

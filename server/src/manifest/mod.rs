@@ -2,12 +2,14 @@
 
 mod apply;
 mod export;
+mod extras;
 pub mod graphql;
+mod merge;
 mod read;
 
 use std::collections::BTreeMap;
 
-pub use apply::apply;
+pub use apply::{Options, apply};
 pub use export::export;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

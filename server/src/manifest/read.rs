@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use watchbill_entity::policy;
 use watchbill_policy::clip;
 
-use super::{Manifest, PolicyText};
+use super::{Manifest, PolicyText, merge::Merge};
 use crate::{
     config::Limits,
     error::{Error, Kind, Result},
@@ -17,7 +17,7 @@ pub(super) fn at(place: &str) -> impl Fn(Error) -> Error {
 }
 
 /// All of a file's documents as one. A policy may be a document by itself.
-pub(super) fn manifest(source: &str) -> Result<Manifest> {
+pub(super) fn manifest(source: &str, mut merge: Option<&mut Merge<'_>>) -> Result<Manifest> {
     let documents = watchbill_policy::read_values(source)
         .map_err(|fault| Error::invalid("file", format!("is not valid YAML: {fault}")))?;
     let is_alone = documents.len() == 1;
@@ -30,10 +30,14 @@ pub(super) fn manifest(source: &str) -> Result<Manifest> {
         policies: Vec::new(),
         supervisors: Vec::new(),
     };
-    for document in documents {
+    for mut document in documents {
         if document.get("policy_type").or(document.get("definition")).is_some() {
             whole.policies.push(if is_alone { json!({"source": source}) } else { document });
             continue;
+        }
+        if let Some(merge) = &mut merge {
+            decode::<Manifest>(document.clone())?;
+            merge.fill(&mut document);
         }
         let Manifest { prices, tools, policies, supervisors } = decode(document)?;
         for (name, tool) in tools {

@@ -234,6 +234,7 @@ impl Assistant {
         let filter = ApprovalFilter {
             supervisor_id: self.under(it.supervisor).await?,
             status: Some(vec![ApprovalStatus::Pending]),
+            ..Default::default()
         };
         let pending = approvals::list(&self.caller, filter, after(it.after)).await?;
         Ok(listed(pending, |approval| {

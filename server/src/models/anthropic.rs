@@ -64,10 +64,14 @@ pub fn reply(body: &Value) -> Result<Reply, Failure> {
 }
 
 pub fn usage(body: &Value) -> Usage {
-    // Unlike OpenAI's, this count of input leaves out what was cached.
-    let inputs = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+    let count = |key: &str| tokens(&body["usage"][key]);
+    let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
     Usage {
-        input_tokens: inputs.into_iter().map(|key| tokens(&body["usage"][key])).sum(),
-        output_tokens: tokens(&body["usage"]["output_tokens"]),
+        // Unlike OpenAI's, this count of input leaves out what was cached.
+        input_tokens: count("input_tokens") + read + written,
+        output_tokens: count("output_tokens"),
+        cached_input_tokens: read,
+        cache_write_tokens: written,
+        reasoning_tokens: 0,
     }
 }

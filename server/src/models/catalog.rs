@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, sea_query::Expr};
 use watchbill_entity::{
     Id, JsonText,
     language_model::{self, Column, ModelSettings},
@@ -12,7 +12,7 @@ use crate::{
     app::App,
     auth::{Caller, Permission},
     config::{self, Config, Model},
-    db::{self, Lock},
+    db::{self, Lock, Tx},
     error::{Error, Result},
     outbound, validate,
 };
@@ -46,15 +46,22 @@ pub async fn find(app: &App, name: Option<&str>) -> Result<(String, Model)> {
 
 /// Adding a model through the API never changes it, unless that is the first.
 pub async fn default_name(app: &App) -> Result<String> {
-    let mut declared = app.config.models.keys();
-    match (&app.config.default_model, declared.next(), declared.next()) {
+    default_in(&app.db, &app.config).await
+}
+
+async fn default_in(db: &impl ConnectionTrait, config: &Config) -> Result<String> {
+    let mut declared = config.models.keys();
+    match (&config.default_model, declared.next(), declared.next()) {
         (Some(name), ..) | (None, Some(name), None) => Ok(name.clone()),
         (None, Some(_), Some(_)) => Err(Error::conflict(
             "The config file has several models. Name one as its default_model, or in the supervisor's run settings.",
         )),
         (None, None, _) => {
-            let oldest = language_model::Entity::find().order_by_asc(Column::Id).one(&app.db).await?;
-            oldest
+            let chosen_first = language_model::Entity::find().order_by_desc(Column::IsDefault);
+            chosen_first
+                .order_by_asc(Column::Id)
+                .one(db)
+                .await?
                 .map(|model| model.name)
                 .ok_or_else(|| Error::conflict(format!("No model is set up. {HOW_TO_ADD}")))
         }
@@ -91,25 +98,69 @@ pub fn address(field: &str, text: &str) -> Result<url::Url> {
     Ok(url)
 }
 
-pub async fn save(caller: &Caller, name: String, settings: ModelSettings) -> Result<language_model::Model> {
+async fn begin(caller: &Caller) -> Result<Tx> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     caller.require_scope(&tx, None).await?;
+    Ok(tx)
+}
+
+/// As [`save`], but it never replaces one.
+pub async fn create(caller: &Caller, name: String, settings: ModelSettings) -> Result<language_model::Model> {
+    let tx = begin(caller).await?;
+    let name = tx.config.limits.name("name", name)?;
+    if stored_as(&tx, &name).await?.is_some() {
+        return Err(Error::conflict(format!("a model is named `{name}` already; edit that one")));
+    }
+    store(tx, name, settings).await
+}
+
+pub async fn save(caller: &Caller, name: String, settings: ModelSettings) -> Result<language_model::Model> {
+    let tx = begin(caller).await?;
+    let known = stored_as(&tx, &tx.config.limits.name("name", name.clone())?).await?;
+    caller.require_version_of(&tx, known.as_ref().map(|known| (known.id, known))).await?;
+    store(tx, name, settings).await
+}
+
+async fn store(tx: Tx, name: String, settings: ModelSettings) -> Result<language_model::Model> {
     let name = tx.config.limits.name("name", name)?;
     if tx.config.models.contains_key(&name) {
         return Err(Error::duplicate("name", format!("the config file has a model named `{name}`")));
     }
     callable(&tx.config, &settings)?;
-    let id = stored_as(&tx, &name).await?.map_or_else(Id::generate, |known| known.id);
-    let model = language_model::Model { id, name, settings: JsonText(settings), updated_at: tx.now };
+    let known = stored_as(&tx, &name).await?;
+    let (id, is_default) =
+        known.map_or_else(|| (Id::generate(), false), |known| (known.id, known.is_default));
+    let model =
+        language_model::Model { id, name, settings: JsonText(settings), is_default, updated_at: tx.now };
     db::put(&tx, &model).await?;
     tx.record("saved", &model);
     tx.commit().await.map(|()| model)
 }
 
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
-    let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    caller.require_scope(&tx, None).await?;
+pub async fn make_default(caller: &Caller, id: Id) -> Result<()> {
+    let tx = begin(caller).await?;
     let model: language_model::Model = db::get(&tx, id).await?;
+    if tx.config.default_model.is_some() || !tx.config.models.is_empty() {
+        return Err(Error::conflict("the config file decides the default model; set default_model there"));
+    }
+    let only_this: Expr = Column::Id.eq(id);
+    language_model::Entity::update_many().col_expr(Column::IsDefault, only_this).exec(&tx).await?;
+    tx.record("made_default", &language_model::Model { is_default: true, ..model });
+    tx.commit().await
+}
+
+pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+    let tx = begin(caller).await?;
+    let model: language_model::Model = db::get(&tx, id).await?;
+    let is_default = match default_in(&tx, &tx.config).await {
+        Err(none) if none.is_refusal() => false,
+        name => name? == model.name,
+    };
+    // With no other, runs end as NOT_SET_UP, and so nothing takes its place unseen.
+    if is_default && stored(&tx).await?.len() > 1 {
+        let message = format!("`{}` is the default model; make another the default first", model.name);
+        return Err(Error::conflict(message));
+    }
     language_model::Entity::delete_by_id(id).exec(&tx).await?;
     tx.record("deleted", &model);
     tx.commit().await

@@ -78,6 +78,12 @@ impl Call {
 pub struct Usage {
     pub input_tokens: i64,
     pub output_tokens: i64,
+    /// Part of `input_tokens`.
+    pub cached_input_tokens: i64,
+    /// Part of `input_tokens`.
+    pub cache_write_tokens: i64,
+    /// Part of `output_tokens`.
+    pub reasoning_tokens: i64,
 }
 
 /// A count from a usage block. One that is absent or absurd counts for nothing.

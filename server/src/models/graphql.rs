@@ -8,8 +8,9 @@ use watchbill_entity::{
 
 use super::catalog;
 use crate::{
-    api::{Long, Paged, caller, object, page_cost},
+    api::{Long, Paged, caller, editor, object, page_cost},
     auth::{Caller, Permission},
+    edits::{EditVersion, Editable},
     error::Error,
     paging::{Order, PageRequest},
 };
@@ -19,6 +20,8 @@ use crate::{
 struct LanguageModel {
     /// Null for one of the config file, which cannot be changed through the API.
     id: Option<Id>,
+    /// For one with an id. Pass it as `basedOn` with an update.
+    edit_version: Option<EditVersion>,
     /// For one with an id. For admins of the whole server.
     settings: Option<ModelSettings>,
     /// What agents and supervisors call it.
@@ -32,13 +35,13 @@ struct LanguageModel {
 }
 
 impl LanguageModel {
-    fn stored(
-        language_model::Model { id, name, settings, .. }: language_model::Model,
-        in_full: bool,
-    ) -> Self {
+    fn stored(stored: language_model::Model, in_full: bool) -> Self {
+        let edit_version = in_full.then(|| stored.edit_version());
+        let language_model::Model { id, name, settings, .. } = stored;
         let (provider, model) = (settings.provider, settings.model.clone());
         Self {
             id: Some(id),
+            edit_version,
             name,
             provider,
             model,
@@ -94,6 +97,7 @@ impl ModelQuery {
         let config = &caller(ctx).config;
         let models = config.models.iter().map(|(name, model)| LanguageModel {
             id: None,
+            edit_version: None,
             settings: None,
             name: name.clone(),
             provider: model.provider,
@@ -142,11 +146,27 @@ impl ModelMutation {
         ctx: &Context<'_>,
         name: String,
         settings: ModelSettings,
+        based_on: Option<EditVersion>,
     ) -> Result<LanguageModel> {
-        Ok(LanguageModel::stored(catalog::save(caller(ctx), name, settings).await?, true))
+        Ok(LanguageModel::stored(catalog::save(&editor(ctx, based_on), name, settings).await?, true))
     }
 
-    /// Deletes a model. Runs that need it end as NOT_SET_UP.
+    /// Adds a model. A name in use is a CONFLICT. For admins of the whole server.
+    async fn create_model(
+        &self,
+        ctx: &Context<'_>,
+        name: String,
+        settings: ModelSettings,
+    ) -> Result<LanguageModel> {
+        Ok(LanguageModel::stored(catalog::create(caller(ctx), name, settings).await?, true))
+    }
+
+    /// Chooses the model of supervisors that name none, unless the config file has models. For admins of the whole server.
+    async fn set_default_model(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+        Ok(catalog::make_default(caller(ctx), id).await.map(|()| id)?)
+    }
+
+    /// Deletes a model. Runs that need it end as NOT_SET_UP. The default one is a CONFLICT while there are others.
     async fn delete_model(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
         Ok(catalog::delete(caller(ctx), id).await.map(|()| id)?)
     }

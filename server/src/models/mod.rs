@@ -76,6 +76,7 @@ pub async fn complete_with(
         used = Usage {
             input_tokens: sent,
             output_tokens: fit::tokens_in(Message::Assistant(reply.clone()).size()),
+            ..Usage::default()
         };
         warnings.push(format!("The model {name} reports no usage, so its tokens are estimated."));
     } else if sent > LEAST_TO_COMPARE && used.input_tokens * 3 < sent {

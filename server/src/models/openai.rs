@@ -87,8 +87,14 @@ fn arguments(given: &Value) -> Result<Value, String> {
 
 pub fn usage(body: &Value) -> Usage {
     let usage = &body["usage"];
+    let (input_tokens, prompt) = (tokens(&usage["prompt_tokens"]), &usage["prompt_tokens_details"]);
     Usage {
-        input_tokens: tokens(&usage["prompt_tokens"]),
-        output_tokens: tokens(&usage["completion_tokens"]),
+        input_tokens,
+        // Some compatible servers count reasoning only in the total.
+        output_tokens: tokens(&usage["completion_tokens"]).max(tokens(&usage["total_tokens"]) - input_tokens),
+        // The second is DeepSeek's name.
+        cached_input_tokens: tokens(&prompt["cached_tokens"]).max(tokens(&usage["prompt_cache_hit_tokens"])),
+        cache_write_tokens: tokens(&prompt["cache_write_tokens"]),
+        reasoning_tokens: tokens(&usage["completion_tokens_details"]["reasoning_tokens"]),
     }
 }

@@ -122,7 +122,8 @@ impl Monitor {
         (pulse.error_rate, pulse.last_error) = ((rate * 1e3).floor() / 1e3, fault);
         pulse.lag_ms = tx.now.since(due).as_millis().try_into().unwrap_or(u32::MAX);
         let mut change = supervisor::Entity::update_many().filter(Column::Id.eq(id));
-        if is_heartbeat {
+        // A stopped root only watches, and the alert that it stalled stands.
+        if is_heartbeat && supervisor.status != supervisor::SupervisorStatus::Terminated {
             change = change.col_expr(Column::LastHeartbeat, Expr::value(tx.now));
             if tx.now.since(supervisor.updated_at) >= FORGIVEN_AFTER {
                 pulse.restarts = 0;

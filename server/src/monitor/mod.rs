@@ -62,18 +62,28 @@ impl Tree {
         Settings::inherit(supervisor, |id| self.0.get(&id))
     }
 
-    /// The failed and stopped supervisors whose nearest working ancestor this is.
+    /// Who watches a supervisor's agents: the nearest one at or above it that works, or else its root.
+    fn watcher_of(&self, supervisor: &supervisor::Model) -> Option<Id> {
+        let working = supervisor.lineage().rfind(|above| self.0.get(above).is_some_and(is_working));
+        working.or(supervisor.lineage().next())
+    }
+
+    /// The failed and stopped supervisors whose agents this one watches.
     fn covered_by(&self, id: Id) -> Vec<Id> {
-        let cover = |each: &supervisor::Model| {
-            each.lineage().rfind(|above| self.0.get(above).is_some_and(is_working))
-        };
-        self.0.values().filter(|each| each.id != id && cover(each) == Some(id)).map(|each| each.id).collect()
+        let others = self.0.values().filter(|each| each.id != id);
+        others.filter(|each| self.watcher_of(each) == Some(id)).map(|each| each.id).collect()
     }
 }
 
 /// A paused supervisor still watches; only its policies stand still.
 fn is_working(supervisor: &supervisor::Model) -> bool {
     matches!(supervisor.status, SupervisorStatus::Active | SupervisorStatus::Paused)
+}
+
+/// A stopped root goes on watching, since nobody above it could. A failed one is about to be restarted.
+fn takes_turns(supervisor: &supervisor::Model) -> bool {
+    is_working(supervisor)
+        || (supervisor.parent_id.is_none() && supervisor.status == SupervisorStatus::Terminated)
 }
 
 impl Monitor {
@@ -121,11 +131,11 @@ impl Monitor {
         let (mut state, mut started) = (self.state(), Vec::new());
         for (_, task) in state
             .under_way
-            .extract_if(|id, task| task.is_finished() || !tree.0.get(id).is_some_and(is_working))
+            .extract_if(|id, task| task.is_finished() || !tree.0.get(id).is_some_and(takes_turns))
         {
             task.abort();
         }
-        for supervisor in tree.0.values().filter(|supervisor| is_working(supervisor)) {
+        for supervisor in tree.0.values().filter(|supervisor| takes_turns(supervisor)) {
             let due = supervisor
                 .swept_at
                 .map_or(now, |last| last + tree.settings(supervisor).evaluation_interval());

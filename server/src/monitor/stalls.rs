@@ -73,7 +73,7 @@ async fn fail(tx: &Tx, supervisor: &mut supervisor::Model) -> Result<()> {
     let cover = if supervisor.parent_id.is_some() {
         "Its parent watches its agents."
     } else {
-        "Nothing watches its agents."
+        "It has no parent to watch its agents for it."
     };
     let summary = format!("The supervisor {} has stalled, and {fate}. {cover}", supervisor.name);
     let supervisor_id = supervisor.parent_id.unwrap_or(supervisor.id);

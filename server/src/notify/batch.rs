@@ -1,6 +1,6 @@
 //! Gathers a channel's waiting notices into deliveries, leaving out what is no longer news.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select, sea_query::ExprTrait,
@@ -14,7 +14,7 @@ use watchbill_entity::{
     notice::{self, Column, Happening},
 };
 
-use super::{about_alert, deliver, format};
+use super::{about_alert, deliver, format, pagerduty, route};
 use crate::{
     db::{self, Tx},
     error::Result,
@@ -67,6 +67,29 @@ pub(super) async fn resume(tx: &Tx, channel_id: Id) -> Result<()> {
     if waiting(channel_id).one(tx).await?.is_some() { schedule(tx, channel_id, tx.now).await } else { Ok(()) }
 }
 
+/// A delivery has got through on a retry. Where later news of a subject overtook it, that is said again, so that
+/// the receiver is not left with the older word.
+pub(super) async fn repeat_overtakers(tx: &Tx, channel: &channel::Model, delivery_id: Id) -> Result<()> {
+    let subjects = notice::Entity::find().filter(Column::DeliveryId.eq(delivery_id));
+    let subjects = subjects.select_only().column(Column::SubjectId).into_query();
+    let delivered = delivery::Entity::find()
+        .filter(delivery::Column::ChannelId.eq(channel.id))
+        .filter(delivery::Column::Id.gt(delivery_id))
+        .filter(delivery::Column::Status.eq(DeliveryStatus::Delivered));
+    let later = notice::Entity::find().filter(Column::SubjectId.in_subquery(subjects)).filter(
+        Column::DeliveryId.in_subquery(delivered.select_only().column(delivery::Column::Id).into_query()),
+    );
+    let later = later.order_by_asc(Column::Id).all(tx).await?;
+    let latest: BTreeMap<Id, notice::Model> =
+        later.into_iter().map(|notice| (notice.subject_id, notice)).collect();
+    for notice in latest.into_values() {
+        if waiting(channel.id).filter(Column::SubjectId.eq(notice.subject_id)).one(tx).await?.is_none() {
+            db::insert(tx, &route::row(tx, channel, notice.body.0)).await?;
+        }
+    }
+    Ok(())
+}
+
 /// The channel's row is the lock on its notices and deliveries.
 pub(super) async fn lock(tx: &Tx, channel_id: Id) -> Result<channel::Model> {
     db::lock(tx, channel_id).await
@@ -90,7 +113,11 @@ pub async fn flush(tx: &Tx, Flush { channel_id }: Flush) -> Result<()> {
     let together = if channel.channel_type == ChannelType::Pagerduty { 1 } else { NOTICES_PER_DELIVERY };
     for batch in going.chunks_mut(together) {
         let notices: Vec<_> = batch.iter().map(|notice| &notice.body.0).collect();
-        let (summary, body) = (format::summary(&notices), format::body(&channel, &notices, tx.now));
+        let body = match (channel.channel_type, &*batch) {
+            (ChannelType::Pagerduty, [notice]) => pagerduty::next_event(tx, &channel, notice).await?,
+            _ => format::body(&channel, &notices, tx.now),
+        };
+        let summary = format::summary(&notices);
         let delivery = deliver::queue(tx, deliver::new(tx, &channel, summary, body)).await?;
         for notice in batch {
             notice.delivery_id = Some(delivery);
@@ -111,6 +138,13 @@ async fn fate(
     let is_going = going.iter().any(|other| other.subject_id == subject_id && !other.is_follow_up);
     let is_news = match happening {
         _ if !channel.enabled => false,
+        Happening::AlertAcknowledged
+            if db::get::<alert_group::Model>(tx, subject_id).await?.acknowledged_at.is_none() =>
+        {
+            false
+        }
+        // The cycle has failed again since.
+        Happening::CycleRecovered if has_later(tx, notice).await? => false,
         _ if notice.is_follow_up && is_going => return Ok(Fate::Wait),
         _ if notice.is_follow_up => has_heard_beginning(tx, notice).await?,
         Happening::AlertWorsened if is_going => false,
@@ -128,6 +162,14 @@ async fn fate(
         _ => true,
     };
     Ok(if is_news { Fate::Send } else { Fate::Drop })
+}
+
+async fn has_later(tx: &Tx, notice: &notice::Model) -> Result<bool> {
+    let later = notice::Entity::find()
+        .filter(Column::SubjectId.eq(notice.subject_id))
+        .filter(Column::ChannelId.eq(notice.channel_id))
+        .filter(Column::Id.gt(notice.id));
+    Ok(later.one(tx).await?.is_some())
 }
 
 async fn has_heard_beginning(tx: &Tx, notice: &notice::Model) -> Result<bool> {

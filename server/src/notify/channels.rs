@@ -134,6 +134,7 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInpu
 
 pub async fn update(caller: &Caller, id: Id, input: UpdateChannelInput) -> Result<channel::Model> {
     let (tx, mut channel) = edit(caller, id).await?;
+    caller.require_version(&tx, id, &channel).await?;
     let before = (channel.url.clone(), channel.secret.clone());
     input.url.update_to(&mut channel.url);
     input.secret.update_to(&mut channel.secret);

@@ -279,6 +279,11 @@ async fn record(
         delivery.status =
             if delivery.error.is_none() { DeliveryStatus::Delivered } else { DeliveryStatus::Failed };
         delivery.finished_at = Some(tx.now);
+        // At PagerDuty, later news has a key of its own.
+        if delivery.error.is_none() && delivery.attempts > 1 && channel.channel_type != ChannelType::Pagerduty
+        {
+            batch::repeat_overtakers(&tx, &channel, delivery.id).await?;
+        }
         batch::resume(&tx, channel.id).await?;
         // With 202, the result follows by the API.
         if let Some(command_id) = delivery.command_id.filter(|_| status != Some(StatusCode::ACCEPTED)) {

@@ -72,7 +72,8 @@ impl Endpoint {
         if let Proof::RoutingKey(key) = &self.proof {
             body["routing_key"] = json!(key);
         }
-        let (body, mut headers) = (body.to_string(), Vec::new());
+        let (body, mut headers) =
+            (watchbill_policy::content::unmark(&body.to_string()).into_owned(), Vec::new());
         if let Proof::Signature(mut mac) = self.proof {
             let seconds = app.clock.now().as_micros() / 1_000_000;
             mac.update(format!("{id}.{seconds}.{body}").as_bytes());

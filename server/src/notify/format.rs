@@ -15,16 +15,15 @@ const SLACK_TEXT_CHARS: usize = 550;
 const SLACK_PART_CHARS: usize = 1_500;
 /// Slack takes 50 blocks, and the other notices need up to 41.
 const PARTS_IN_SLACK: usize = 5;
-/// PagerDuty takes 1,024 bytes.
-const PAGERDUTY_SUMMARY_CHARS: usize = 250;
-
-fn headline(notice: &Notice) -> String {
+pub(super) fn headline(notice: &Notice) -> String {
     let news = match notice.happening {
         Happening::AlertOpened | Happening::PolicyNotified => notice.severity.to_string(),
         Happening::AlertWorsened => format!("Now {}", notice.severity),
         Happening::AlertEscalated | Happening::ApprovalEscalated => "Escalated".to_owned(),
         Happening::AlertAcknowledged => "Acknowledged".to_owned(),
-        Happening::AlertResolved => "Resolved".to_owned(),
+        Happening::AlertResolved | Happening::InterventionSettled | Happening::CycleRecovered => {
+            "Resolved".to_owned()
+        }
         Happening::ApprovalRequested => "Approval needed".to_owned(),
         Happening::ApprovalDecided => "Decided".to_owned(),
         Happening::InterventionFailed | Happening::CycleFailed => "Failed".to_owned(),
@@ -43,7 +42,7 @@ pub fn summary(notices: &[&Notice]) -> String {
 pub fn body(channel: &channel::Model, notices: &[&Notice], now: Timestamp) -> Value {
     match (channel.channel_type, notices) {
         (ChannelType::Slack, _) => slack(notices),
-        (ChannelType::Pagerduty, [notice]) => pagerduty(notice),
+        (ChannelType::Pagerduty, [notice]) => super::pagerduty::event(notice, &notice.subject_id.to_string()),
         (_, [notice]) => envelope(json!(notice.happening), now, json!({"notifications": notices})),
         _ => envelope(json!("batch"), now, json!({"notifications": notices})),
     }
@@ -80,23 +79,4 @@ fn slack(notices: &[&Notice]) -> Value {
         blocks.push(plain(&format!("And {} more.", notices.len() - LISTED_IN_SLACK)));
     }
     json!({"text": escaped(&summary(notices)), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false, "blocks": blocks})
-}
-
-fn pagerduty(notice: &Notice) -> Value {
-    let action = match notice.happening {
-        Happening::AlertAcknowledged => "acknowledge",
-        Happening::AlertResolved | Happening::ApprovalDecided => "resolve",
-        _ => "trigger",
-    };
-    let mut event = json!({"event_action": action, "dedup_key": notice.subject_id});
-    if action == "trigger" {
-        event["payload"] = json!({
-            "summary": clip(&headline(notice), PAGERDUTY_SUMMARY_CHARS),
-            "source": "watchbill",
-            "severity": notice.severity.to_string().to_lowercase(),
-            "custom_details": notice,
-        });
-        event["links"] = json!([{"href": notice.link, "text": "Open in Watchbill"}]);
-    }
-    event
 }

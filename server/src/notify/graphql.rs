@@ -9,13 +9,16 @@ use watchbill_entity::{
 
 use super::channels::{self, CreateChannelInput, UpdateChannelInput};
 use crate::{
-    api::{Paged, caller, object, page_cost},
+    api::{Paged, caller, editor, object, page_cost},
+    edits::{EditVersion, Editable},
     paging::PageRequest,
 };
 
 object! {
     /// Somewhere that a supervisor's notifications, commands or pings are sent.
     Channel from channel: channel::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = channel.edit_version(),
         /// Its id.
         id: Id,
         /// It hears of this supervisor, and of those below that have no channel for the news.
@@ -121,8 +124,14 @@ impl ChannelMutation {
     }
 
     /// Changes a channel, or switches it on or off. Admins only.
-    async fn update_channel(&self, ctx: &Context<'_>, id: Id, input: UpdateChannelInput) -> Result<Channel> {
-        Ok(channels::update(caller(ctx), id, input).await?.into())
+    async fn update_channel(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        input: UpdateChannelInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<Channel> {
+        Ok(channels::update(&editor(ctx, based_on), id, input).await?.into())
     }
 
     /// Deletes a channel. Admins only.

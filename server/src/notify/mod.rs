@@ -7,13 +7,16 @@ mod batch;
 pub mod channels;
 mod deliver;
 mod endpoint;
+mod failures;
 mod format;
 pub mod graphql;
+mod pagerduty;
 mod route;
 
 pub use batch::flush;
 pub use deliver::{CommandAnswered, deliver, deliver_command, ping, send_command};
-pub use route::{executor, follow_up, tell, tell_uninformed};
+pub use failures::settle_interventions;
+pub use route::{Repeat, executor, follow_up, reopen, tell, tell_uninformed};
 use watchbill_entity::{
     Id, alert_group,
     alert_group::Severity,

@@ -25,9 +25,22 @@ pub async fn tell(tx: &Tx, supervisor_id: Option<Id>, kind: NoticeKind, notice: 
     Ok(!channels.is_empty())
 }
 
-/// As [`tell`] from each level that an alert has reached, but only what is news to a channel: one that
-/// it has not heard of, or has not heard is CRITICAL.
-pub async fn tell_uninformed(tx: &Tx, origin: Id, escalated_to: &[Id], notice: Notice) -> Result<()> {
+/// Whether a channel that has heard of an alert is told of it once more.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Repeat {
+    /// Only if it has not heard that the alert is CRITICAL.
+    IfWorse,
+    Always,
+}
+
+/// As [`tell`] from each level that an alert has reached, but only what is news to a channel.
+pub async fn tell_uninformed(
+    tx: &Tx,
+    origin: Id,
+    escalated_to: &[Id],
+    repeat: Repeat,
+    notice: Notice,
+) -> Result<()> {
     let mut channels = BTreeMap::new();
     let reached =
         escalated_to.iter().flat_map(|id| [(*id, NoticeKind::Alert), (*id, NoticeKind::Escalation)]);
@@ -45,9 +58,24 @@ pub async fn tell_uninformed(tx: &Tx, origin: Id, escalated_to: &[Id], notice: N
             Some(heard) if heard < notice.severity && notice.severity == Severity::Critical => {
                 Happening::AlertWorsened
             }
+            Some(_) if repeat == Repeat::Always => notice.happening,
             Some(_) => continue,
         };
         post(tx, &[channel], Notice { happening, ..notice.clone() }).await?;
+    }
+    reopen(tx, notice).await
+}
+
+/// Tells those whose last word of an alert is that it was acknowledged, which it no longer is.
+pub async fn reopen(tx: &Tx, notice: Notice) -> Result<()> {
+    for channel in told_of(tx, notice.subject_id).await? {
+        let told = notice::Entity::find()
+            .filter(notice::Column::SubjectId.eq(notice.subject_id))
+            .filter(notice::Column::ChannelId.eq(channel.id));
+        let last = told.order_by_desc(notice::Column::Id).one(tx).await?;
+        if last.is_some_and(|last| last.body.happening == Happening::AlertAcknowledged) {
+            post(tx, &[channel], notice.clone()).await?;
+        }
     }
     Ok(())
 }
@@ -117,12 +145,11 @@ async fn post(tx: &Tx, channels: &[channel::Model], notice: Notice) -> Result<()
 }
 
 pub(super) fn row(tx: &Tx, channel: &channel::Model, notice: Notice) -> notice::Model {
-    use Happening::{AlertAcknowledged, AlertResolved, ApprovalDecided};
     notice::Model {
         id: Id::generate(),
         channel_id: channel.id,
         subject_id: notice.subject_id,
-        is_follow_up: matches!(notice.happening, AlertAcknowledged | AlertResolved | ApprovalDecided),
+        is_follow_up: notice.happening.is_follow_up(),
         body: JsonText(notice),
         delivery_id: None,
         created_at: tx.now,

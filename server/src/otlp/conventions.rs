@@ -7,6 +7,8 @@ use watchbill_entity::{
     span::{Outline, Role},
 };
 
+use watchbill_policy::Usage;
+
 use super::{Attributes, RawSpan, SPAN_ID_BYTES, TRACE_ID_BYTES, hex_id, is_unset, time};
 use crate::{traces::Span, validate};
 
@@ -24,6 +26,10 @@ const CONVERSATION: &[&str] = &[
 const TOOL: &[&str] = &["gen_ai.tool.name", "tool.name", "traceloop.entity.name"];
 const ARGUMENTS: &[&str] =
     &["gen_ai.tool.call.arguments", "tool_arguments", "input.value", "traceloop.entity.input"];
+const RESULT: &[&str] =
+    &["gen_ai.tool.call.result", "tool_response", "output.value", "traceloop.entity.output"];
+/// What the SDK, the gateway and the hook answer in a denied tool's place; and what OpenInference puts for a hidden result.
+const NOT_A_RESULT: [&str; 2] = ["Watchbill denied", "__REDACTED__"];
 const MODEL: &[&str] =
     &["gen_ai.request.model", "gen_ai.response.model", "llm.model_name", "embedding.model_name"];
 /// Cached tokens are inside these already.
@@ -38,6 +44,26 @@ const OUTPUT_TOKENS: &[&str] = &[
     "gen_ai.usage.completion_tokens",
     "llm.token_count.completion",
     "gen_ai.aggregated_usage.output_tokens",
+];
+
+const CACHED_TOKENS: &[&str] = &[
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.details.cache_read_tokens",
+    "llm.token_count.prompt_details.cache_read",
+];
+const CACHE_WRITE_TOKENS: &[&str] = &[
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.details.cache_write_tokens",
+    "llm.token_count.prompt_details.cache_write",
+];
+const REASONING_TOKENS: &[&str] = &[
+    "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.reasoning_tokens",
+    "gen_ai.usage.details.reasoning_tokens",
+    "llm.token_count.completion_details.reasoning",
 ];
 
 fn text(attributes: &Attributes, names: &[&str]) -> Option<String> {
@@ -86,8 +112,11 @@ fn role(span: &RawSpan) -> Role {
     }
 }
 
-fn arguments(attributes: &Attributes) -> Option<Value> {
+fn arguments(attributes: &Attributes, has_room: impl FnOnce(&str) -> bool) -> Option<Value> {
     let given = ARGUMENTS.iter().find_map(|name| attributes.get(*name).filter(|given| !given.is_null()))?;
+    if !given.as_str().is_none_or(has_room) {
+        return None;
+    }
     let mut args =
         given.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| given.clone());
     // OpenLLMetry wraps them as Python passes them.
@@ -100,7 +129,37 @@ fn arguments(attributes: &Attributes) -> Option<Value> {
     Some(args)
 }
 
-pub(super) fn interpret(span: RawSpan, resource: &Attributes, now: Timestamp) -> Result<Span, String> {
+/// Parts that exceed their total were counted beside it, as some providers do.
+fn usage(attributes: &Attributes) -> Usage {
+    let mut usage = Usage {
+        model: text(attributes, MODEL),
+        input_tokens: count(attributes, INPUT_TOKENS),
+        output_tokens: count(attributes, OUTPUT_TOKENS),
+        cached_input_tokens: count(attributes, CACHED_TOKENS),
+        cache_write_tokens: count(attributes, CACHE_WRITE_TOKENS),
+        reasoning_tokens: count(attributes, REASONING_TOKENS),
+        cost: None,
+    };
+    let including = |total: Option<u64>, parts: u64| {
+        if parts > total.unwrap_or(0) { Some(parts.saturating_add(total.unwrap_or(0))) } else { total }
+    };
+    usage.input_tokens = including(usage.input_tokens, usage.cache_tokens());
+    usage.output_tokens = including(usage.output_tokens, usage.reasoning_tokens.unwrap_or(0));
+    usage
+}
+
+fn has_returned(span: &RawSpan) -> bool {
+    let result = RESULT.iter().find_map(|name| span.attributes.get(*name)).map(Value::to_string);
+    span.failure.is_none()
+        && result.map_or(span.is_ok, |result| !NOT_A_RESULT.iter().any(|words| result.contains(words)))
+}
+
+pub(super) fn interpret(
+    span: RawSpan,
+    resource: &Attributes,
+    now: Timestamp,
+    has_room: impl FnOnce(&str) -> bool,
+) -> Result<Span, String> {
     let (attributes, role) = (&span.attributes, role(&span));
     let parent = Some(&span.parent_id).filter(|id| !is_unset(id));
     let agent =
@@ -114,11 +173,14 @@ pub(super) fn interpret(span: RawSpan, resource: &Attributes, now: Timestamp) ->
             [text(attributes, &["error.type"]), Some(message.to_owned()).filter(|text| !text.is_empty())];
         validate::remark(&parts.into_iter().flatten().collect::<Vec<_>>().join(": "))
     });
+    let usage = usage(attributes);
+    let tokens = [usage.input_tokens, usage.output_tokens];
     Ok(Span {
         trace_id: hex_id("traceId", &span.trace_id, TRACE_ID_BYTES)?,
         span_id: hex_id("spanId", &span.span_id, SPAN_ID_BYTES)?,
-        model: text(attributes, MODEL),
-        args: matches!(role, Role::Tool(_)).then(|| arguments(attributes)).flatten(),
+        usage,
+        has_returned: matches!(role, Role::Tool(_)) && has_returned(&span),
+        args: matches!(role, Role::Tool(_)).then(|| arguments(attributes, has_room)).flatten(),
         failure,
         outline: Outline {
             parent_id: parent.map(|id| hex_id("parentSpanId", id, SPAN_ID_BYTES)).transpose()?,
@@ -128,7 +190,7 @@ pub(super) fn interpret(span: RawSpan, resource: &Attributes, now: Timestamp) ->
             conversation: text(attributes, CONVERSATION),
             started_at: time(span.start_nanos).unwrap_or(ended_at),
             ended_at,
-            tokens: [count(attributes, INPUT_TOKENS), count(attributes, OUTPUT_TOKENS)],
+            tokens,
             unclaimed: [0; 2],
             placement: None,
         },

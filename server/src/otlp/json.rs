@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Attributes, RawSpan, SPAN_ID_BYTES, STATUS_ERROR, TRACE_ID_BYTES};
+use super::{Attributes, RawSpan, SPAN_ID_BYTES, STATUS_ERROR, STATUS_OK, TRACE_ID_BYTES};
 use crate::{encoding, validate};
 
 #[derive(Deserialize)]
@@ -17,8 +17,8 @@ struct Request<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Group<'a> {
-    #[serde(default)]
-    resource: Value,
+    #[serde(borrow)]
+    resource: Option<&'a RawValue>,
     #[serde(borrow, alias = "scope_spans")]
     scope_spans: Option<Vec<Scope<'a>>>,
 }
@@ -29,8 +29,10 @@ struct Scope<'a> {
     spans: Option<Vec<&'a RawValue>>,
 }
 
+/// No span or resource is parsed that would take more than `most_bytes`.
 pub(super) fn read(
     body: &[u8],
+    most_bytes: usize,
     mut take: impl FnMut(&Attributes, Result<RawSpan, String>),
 ) -> Result<(), String> {
     let text = encoding::decode_text(body).map_err(|fault| format!("it {fault}"))?;
@@ -40,11 +42,16 @@ pub(super) fn read(
     }
     let request: Request =
         serde_json::from_str(&text).map_err(|cause| validate::remark(&cause.to_string()))?;
+    let parse = |part: &RawValue| match encoding::parsed_size(part.get()) > most_bytes {
+        true => Err("it holds too many values (limits.body_bytes)".to_owned()),
+        false => {
+            serde_json::from_str::<Value>(part.get()).map_err(|cause| format!("it cannot be read: {cause}"))
+        }
+    };
     for group in request.resource_spans.into_iter().flatten() {
-        let resource = attributes(&group.resource["attributes"]);
+        let resource = attributes(&group.resource.map(parse).transpose()?.unwrap_or_default()["attributes"]);
         for sent in group.scope_spans.into_iter().flatten().flat_map(|scope| scope.spans).flatten() {
-            let sent =
-                serde_json::from_str(sent.get()).map_err(|cause| format!("it cannot be read: {cause}"));
+            let sent = parse(sent);
             take(&resource, sent.and_then(|sent| span(&sent)));
         }
     }
@@ -61,6 +68,7 @@ fn span(sent: &Value) -> Result<RawSpan, String> {
         name: sent["name"].as_str().unwrap_or_default().to_owned(),
         start_nanos: nanos(sent, "startTimeUnixNano")?,
         end_nanos: nanos(sent, "endTimeUnixNano")?,
+        is_ok: *code == STATUS_OK || *code == "STATUS_CODE_OK",
         failure: has_failed.then(|| sent["status"]["message"].as_str().unwrap_or_default().to_owned()),
         attributes: attributes(&sent["attributes"]),
     })

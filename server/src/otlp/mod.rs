@@ -12,12 +12,15 @@ use serde_json::{Map, Value, json};
 use watchbill_entity::Timestamp;
 
 use crate::{
+    config::Limits,
+    encoding::{check_parsed_size, parsed_size},
     error::{Error, Kind, Result},
     traces::{Refusals, Span},
 };
 
 const TRACE_ID_BYTES: usize = 16;
 const SPAN_ID_BYTES: usize = 8;
+const STATUS_OK: i32 = 1;
 const STATUS_ERROR: i32 = 2;
 
 type Attributes = Map<String, Value>;
@@ -32,6 +35,8 @@ struct RawSpan {
     end_nanos: u64,
     /// With its status's message.
     failure: Option<String>,
+    /// Whether its status says so. Most spans leave the status unset.
+    is_ok: bool,
     attributes: Attributes,
 }
 
@@ -82,15 +87,35 @@ impl Encoding {
         }
     }
 
+    /// About how much memory reading a request takes at one time. One that would take too much is refused.
+    pub fn parsed_size(self, body: &[u8], limits: &Limits) -> Result<usize> {
+        let size = match self {
+            Self::Protobuf => protobuf::parsed_size(body, 0),
+            // JSON is parsed a span at a time, and each takes far less once it has been read.
+            Self::Json => parsed_size(&String::from_utf8_lossy(body)) / 10,
+        };
+        check_parsed_size("the request", size, limits.parsed_body_bytes(), "body_bytes").map(|()| size)
+    }
+
     /// Each span of a request, or its fault.
-    pub fn read(self, body: &[u8], now: Timestamp) -> Result<Vec<Result<Span, String>>> {
-        let mut spans = Vec::new();
+    pub fn read(self, body: &[u8], limits: &Limits, now: Timestamp) -> Result<Vec<Result<Span, String>>> {
+        let (mut spans, mut room) = (Vec::new(), limits.parsed_body_bytes() / 2);
         let take = |resource: &Attributes, raw: Result<RawSpan, String>| {
-            spans.push(raw.and_then(|raw| conventions::interpret(raw, resource, now)))
+            // One past the limit is enough to have the request refused.
+            if spans.len() <= limits.events_per_request {
+                // Arguments that there is no room to parse are left out, and the call is kept.
+                let has_room = |json: &str| {
+                    let size = parsed_size(json);
+                    let fits = size <= room.min(limits.parsed_event_bytes());
+                    room -= if fits { size } else { 0 };
+                    fits
+                };
+                spans.push(raw.and_then(|raw| conventions::interpret(raw, resource, now, has_room)));
+            }
         };
         let outcome = match self {
             Self::Protobuf => protobuf::read(body, take),
-            Self::Json => json::read(body, take),
+            Self::Json => json::read(body, limits.parsed_body_bytes(), take),
         };
         outcome
             .map(|()| spans)

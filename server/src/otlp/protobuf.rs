@@ -3,10 +3,13 @@ use opentelemetry_proto::tonic::{
     collector::trace::v1::ExportTraceServiceRequest,
     common::v1::{AnyValue, KeyValue, any_value},
 };
-use prost::Message;
+use prost::{
+    Message,
+    encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field},
+};
 use serde_json::Value;
 
-use super::{Attributes, RawSpan, STATUS_ERROR};
+use super::{Attributes, RawSpan, STATUS_ERROR, STATUS_OK};
 
 pub(super) fn read(
     body: &[u8],
@@ -24,6 +27,7 @@ pub(super) fn read(
                 name: span.name,
                 start_nanos: span.start_time_unix_nano,
                 end_nanos: span.end_time_unix_nano,
+                is_ok: span.status.as_ref().is_some_and(|status| status.code == STATUS_OK),
                 failure: span
                     .status
                     .filter(|status| status.code == STATUS_ERROR)
@@ -34,6 +38,28 @@ pub(super) fn read(
         }
     }
     Ok(())
+}
+
+/// About how much memory a message takes once it is decoded, where an empty span of 2 bytes takes 300.
+/// Bytes that are no message, as those of a text, are counted as far as they read like one.
+pub(super) fn parsed_size(mut message: &[u8], depth: usize) -> usize {
+    const SPAN_DEPTH: usize = 3;
+    // prost refuses what is nested deeper.
+    const MAX_DEPTH: usize = 100;
+    let mut size = 0;
+    while let Ok((tag, wire_type)) = decode_key(&mut message) {
+        if wire_type == WireType::LengthDelimited && depth < MAX_DEPTH {
+            let length = decode_varint(&mut message).ok().and_then(|length| usize::try_from(length).ok());
+            let Some((inner, rest)) = length.and_then(|length| message.split_at_checked(length)) else {
+                break;
+            };
+            size += if depth < SPAN_DEPTH { 320 } else { 32 } + parsed_size(inner, depth + 1);
+            message = rest;
+        } else if skip_field(wire_type, tag, &mut message, DecodeContext::default()).is_err() {
+            break;
+        }
+    }
+    size
 }
 
 fn attributes(pairs: Vec<KeyValue>) -> Attributes {

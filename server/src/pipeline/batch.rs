@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::EntityTrait;
 use watchbill_entity::{Id, agent, event::Gate, team};
-use watchbill_policy::{DigestKey, Event, EventKind, History, Part, Truth};
+use watchbill_policy::{Alert, DigestKey, Event, EventKind, History, Part, Truth};
 
 use super::{
     Outcome, Receipt, Submission, Work,
@@ -14,15 +14,15 @@ use super::{
     entry::{Entry, Stamp},
     judge::Panel,
     memory::Memory,
-    presence::{note_alert, note_presence},
+    presence::note_presence,
     rows::Rows,
     seat::Seat,
     snapshots::Snapshots,
     sweep,
-    twins::{self, Twins},
+    twins::{self, Earlier, Pairing, Twins},
 };
 use crate::{
-    alerts::{Reports, Term},
+    alerts::Reports,
     budgets::Ledger,
     db::{self, Tx},
     error::{Error, Result},
@@ -46,6 +46,8 @@ pub(super) struct Batch<'a> {
     roster: Roster,
     pub reports: Reports,
     twins: Twins,
+    /// What the server has raised about the agent in hand, and policies have not seen yet.
+    pub own_alerts: Vec<Alert>,
     pub changed: HashSet<Id>,
     /// Interventions to begin once the agents' rows are stored.
     opened: Vec<Id>,
@@ -104,6 +106,7 @@ impl<'a> Batch<'a> {
             reports,
             snapshots,
             twins,
+            own_alerts: Vec::new(),
             changed: HashSet::new(),
             opened: Vec::new(),
         };
@@ -120,7 +123,16 @@ impl<'a> Batch<'a> {
                     batch.sweep(ticks, *listening).await?;
                     Ok(Outcome::Reported(Receipt::default()))
                 }
-                (Ok(()), Work::Check(call)) => batch.check(caller, call).await?.map(Outcome::Checked),
+                (Ok(()), Work::Check(call)) => {
+                    let answer = batch.check(caller, call).await?;
+                    batch.show_own_alerts(&call.agent, true).await?;
+                    answer.map(Outcome::Checked)
+                }
+                (Ok(()), Work::ModelCheck(call)) => {
+                    let answer = batch.check_model_call(call)?;
+                    batch.show_own_alerts(&call.agent, true).await?;
+                    Ok(Outcome::ModelChecked(answer))
+                }
             });
         }
 
@@ -151,21 +163,51 @@ impl<'a> Batch<'a> {
                 continue;
             }
             let event = twins::without_told_tokens(agent, event, self.tx.now);
-            if self.twins.pair(agent, &event, self.tx.now) {
-                self.changed.insert(agent.id);
-                receipt.duplicates += 1;
-                continue;
+            let (name, is_call) = (event.agent.clone(), twins::is_call(&event));
+            let pairing = self.twins.pair(agent, &event, self.tx.now);
+            self.changed.insert(agent.id);
+            let is_new = !matches!(pairing, Pairing::Same | Pairing::Fuller(..));
+            *if is_new { &mut receipt.accepted } else { &mut receipt.duplicates } += 1;
+            match pairing {
+                Pairing::Same => continue,
+                Pairing::Fuller(earlier, merged) => Box::pin(self.merge(sender, *earlier, *merged)).await?,
+                Pairing::Unauthorized(check_id) => {
+                    let entry = self.enter_unauthorized(sender, event, &check_id, "was not allowed").await?;
+                    self.judge(sender, entry).await?;
+                }
+                Pairing::First => {
+                    let entry = match event.check.clone() {
+                        Some(check_id) => self.enter_result(sender, event, &check_id).await?,
+                        None => self.enter(sender, event, Part::Report).await?,
+                    };
+                    if is_call {
+                        self.twins
+                            .keep_record(self.agents.get(&name).ok_or_else(not_admitted)?, entry.stored());
+                    }
+                    self.judge(sender, entry).await?;
+                }
             }
-            let entry = match event.check.clone() {
-                Some(check_id) => self.enter_result(sender, event, &check_id).await?,
-                None => self.enter(sender, event, Part::Report).await?,
-            };
-            self.note_alert(sender, &entry, None).await?;
-            let (entry, panel) = self.open(entry)?;
-            self.conclude(entry, panel, None).await?;
-            receipt.accepted += 1;
+            self.show_own_alerts(&name, is_call).await?;
         }
         Ok(receipt)
+    }
+
+    async fn judge(&mut self, sender: &Actor, entry: Entry) -> Result<()> {
+        self.note_alert(sender, &entry, None).await?;
+        let (entry, panel) = self.open(entry)?;
+        self.conclude(entry, panel, None).await.map(drop)
+    }
+
+    /// Stores what two reports of a call say together. It is judged, and charged in place of the first.
+    async fn merge(&mut self, sender: &Actor, earlier: Earlier, merged: Event) -> Result<()> {
+        let mut entry = self.enter(sender, merged, Part::Merge(earlier.call)).await?;
+        entry.amend(|record| record.facts.passed.extend(&earlier.facts.passed));
+        let record = entry.stored();
+        let name = &record.event.agent;
+        let spender = self.seat(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
+        let charged = (earlier.event.usage.as_ref(), earlier.facts.cost_source);
+        self.ledger.replace(self.tx, spender, charged, earlier.received_at, record).await?;
+        self.judge(sender, entry).await
     }
 
     pub fn agent(&self, name: &str) -> Result<&agent::Model> {
@@ -193,34 +235,38 @@ impl<'a> Batch<'a> {
             .entry(event, part))
     }
 
-    /// Gives the event its number and folds it into its agent.
-    pub async fn enter(&mut self, sender: &Actor, event: Event, part: Part) -> Result<Entry> {
-        let settings = &self.seat(&event.agent)?.inherited.settings;
-        let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
+    /// Takes the agent's next event number, and a receipt time that is not before its last.
+    pub fn number_next(&mut self, name: &str) -> Result<()> {
+        let agent = self.agents.get_mut(name).ok_or_else(not_admitted)?;
         self.changed.insert(agent.id);
         agent.last_event_number += 1;
-        if part != Part::Release {
+        agent.watch.received_at = Some(agent.receipt_time(self.tx.now));
+        Ok(())
+    }
+
+    /// Gives the event its number and its cost, and folds it into its agent.
+    pub async fn enter(&mut self, sender: &Actor, mut event: Event, part: Part) -> Result<Entry> {
+        self.number_next(&event.agent)?;
+        let cost_source = self.ledger.price(self.tx, event.usage.as_mut()).await?;
+        let settings = &self.seat(&event.agent)?.inherited.settings;
+        let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
+        let is_counted_already = matches!(part, Part::Release | Part::Merge(_));
+        if !is_counted_already {
             agent.state.observe(&event);
         }
-        let is_agents_own = part != Part::Release && !event.kind.is_internal();
+        let is_agents_own = !is_counted_already && !event.kind.is_internal();
         if is_agents_own {
-            agent.last_seen_at = Some(self.tx.now);
+            agent.last_seen_at = agent.watch.received_at;
             note_presence(self.tx, &mut self.roster, agent, &event, settings).await?;
             agents::settle_status(self.tx, sender, agent);
         }
-        let entry = self.draw(event, part)?;
+        let mut entry = self.draw(event, part)?;
+        entry.amend(|record| record.facts.cost_source = cost_source);
         let event = &entry.stored().event;
         if is_agents_own {
             self.agent_mut(&event.agent)?.watch.vitals.observe(entry.stored());
         }
         Ok(entry)
-    }
-
-    pub async fn note_alert(&mut self, sender: &Actor, entry: &Entry, term: Option<Term>) -> Result<()> {
-        let event = &entry.stored().event;
-        let settings = &self.seat(&event.agent)?.inherited.settings;
-        let agent = self.agents.get(&event.agent).ok_or_else(not_admitted)?;
-        note_alert(self.tx, &mut self.reports, sender, agent, event, settings, term).await
     }
 
     /// Opens the entry in its agent's history, ready to be judged.
@@ -242,10 +288,11 @@ impl<'a> Batch<'a> {
     /// of them that matched.
     pub async fn conclude(
         &mut self,
-        entry: Entry,
+        mut entry: Entry,
         mut panel: Panel<'a>,
         gate: Option<Gate>,
     ) -> Result<Vec<&'a Binding>> {
+        entry.note_windows(self.history(&entry.raw.event.agent)?);
         let (tx, record) = (self.tx, entry.stored());
         let name = &record.event.agent;
         let (agent_id, number) = self.agent(name).map(|agent| (agent.id, agent.last_event_number))?;
@@ -272,7 +319,9 @@ impl<'a> Batch<'a> {
         memory.number = number;
 
         let spender = self.seat(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
-        self.ledger.charge(tx, spender, record.is_new_call(), record.event.usage.as_ref()).await?;
+        if !matches!(record.facts.part, Part::Merge(_)) {
+            self.ledger.charge(tx, spender, record).await?;
+        }
         self.rows.add(agent_id, entry.into_stored(), panel, self.snapshots, gate).map(|()| matched)
     }
 }

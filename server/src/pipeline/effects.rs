@@ -109,7 +109,7 @@ impl Effects<'_> {
             (Effect::Intervene { .. }, _) if self.record.is_late() => {
                 return Ok((ActionOutcome::LateEvent, None));
             }
-            (Effect::Intervene { kind, approval_required, instance, message, details }, target) => {
+            (Effect::Intervene { kind, approval_required, instance, details, .. }, target) => {
                 let (policy_id, kind) = (self.binding.policy_id, (*kind).into());
                 let open = interventions::open_by_policy(
                     self.tx,
@@ -127,10 +127,10 @@ impl Effects<'_> {
                         .home()
                         .filter(|_| !matches!(target, Target::Policy(_)))
                         .unwrap_or(self.binding.supervisor_id),
-                    reason: action.reason.clone(),
+                    reason: action.marked_reason.clone(),
                     details: ActionDetails {
                         instance: instance.clone(),
-                        message: message.clone(),
+                        message: action.marked_message.clone(),
                         other: details.clone(),
                     },
                     approval_required: *approval_required,
@@ -160,7 +160,8 @@ impl Effects<'_> {
             policy_version: self.binding.version,
             agent_id: self.agent_id,
             event_number: self.event_number,
-            evidence: evaluation.trace.evidence(),
+            conversation: self.record.event.conversation.clone(),
+            evidence: evaluation.trace.marked_evidence(),
         }
     }
 
@@ -190,7 +191,7 @@ impl Effects<'_> {
         let alert = NewAlert {
             policy_id: Some(*policy_id),
             watched,
-            ..NewAlert::new(&name, severity.into(), action.reason.clone())
+            ..NewAlert::new(&name, severity.into(), action.marked_reason.clone())
         };
         alerts::raise(
             self.tx,
@@ -205,7 +206,7 @@ impl Effects<'_> {
 
     /// Escalates what the event is about. If that is no alert or approval, it raises an alert to escalate.
     async fn escalate(&self, agent: &mut agent::Model, severity: Severity, action: &Action) -> Result<Id> {
-        let (event, reason) = (&self.record.event, action.reason.clone());
+        let (event, reason) = (&self.record.event, action.marked_reason.clone());
         let group_id =
             match (&event.escalation, event.alert.as_ref().filter(|_| event.kind == EventKind::Alert)) {
                 (Some(arrived), _) => {
@@ -227,8 +228,10 @@ impl Effects<'_> {
 
     async fn notify(&self, agent: &agent::Model, severity: Severity, action: &Action) -> Result<()> {
         let name: String = url::form_urlencoded::byte_serialize(agent.name.as_bytes()).collect();
-        let (title, path) =
-            (format!("{}: {}", agent.name, action.reason), format!("/agents/{}", name.replace('+', "%20")));
+        let (title, path) = (
+            format!("{}: {}", agent.name, action.marked_reason),
+            format!("/agents/{}", name.replace('+', "%20")),
+        );
         let notice = notify::notice(
             &self.tx.config,
             Happening::PolicyNotified,

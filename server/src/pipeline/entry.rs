@@ -28,12 +28,13 @@ pub(super) struct Stamp<'a> {
 
 impl Stamp<'_> {
     pub fn entry(self, mut event: Event, part: Part) -> Entry {
-        event.at.get_or_insert(self.now.into());
+        let now = self.agent.receipt_time(self.now);
+        event.at.get_or_insert(now.into());
         let call = event.call().map(|tool| self.key.call(tool));
-        let facts = Facts { part, counters: self.agent.state.counters(), call, masked: Vec::new() };
+        let facts = Facts { part, counters: self.agent.state.counters(), call, ..Facts::default() };
         let record = |event, facts| Record {
             number: self.agent.last_event_number.unsigned_abs(),
-            received_at: self.now.into(),
+            received_at: now.into(),
             event,
             facts,
             surroundings: self.surroundings.clone(),
@@ -89,6 +90,14 @@ impl Entry {
         history
             .situation(&self.raw, &self.context)
             .quoting(self.masked_context.as_ref().unwrap_or(&self.context))
+    }
+
+    /// Notes which windows count the raw event, since the masked one could not tell after a restart.
+    pub fn note_windows(&mut self, history: &History) {
+        if let Some(masked) = &mut self.masked {
+            let passed = history.passed(&self.raw, &self.context, &masked.facts.masked);
+            masked.facts.passed.extend(passed);
+        }
     }
 
     pub fn close(&self, history: &mut History) {

@@ -34,6 +34,11 @@ object! {
         call_part: Option<CallPart> = CallPart::of(event.facts.part),
         /// For a check, where it stands now.
         check: Option<CheckState> = event.gate.map(|gate| gate.0.into()),
+        /// What it cost, in the server's currency.
+        cost: Option<f64> = event.body.usage.as_ref().and_then(|usage| usage.cost.as_ref()?.as_f64()),
+        /// Where that figure is from.
+        cost_source: Option<CostSource> =
+            event.body.usage.as_ref().and_then(|usage| usage.cost.as_ref()).map(|_| event.facts.cost_source.into()),
         /// The paths at which it holds placeholders for masked values.
         masked: Vec<String> = event.facts.0.masked,
         /// The whole event, in the form of `POST /api/v1/events`. Viewers get it without `tool.args`.
@@ -60,6 +65,20 @@ pub enum CallPart {
     Release,
     /// The agent said how it went.
     Result,
+    /// A second report added to what was known. The server writes it, and `eventCount` leaves it out.
+    Merge,
+}
+
+/// Where an event's cost is from.
+#[derive(Clone, Copy, PartialEq, Eq, Enum)]
+#[graphql(remote = "watchbill_policy::CostSource")]
+pub enum CostSource {
+    /// Its sender gave it.
+    Reported,
+    /// Its tokens at its model's price.
+    Priced,
+    /// Its tokens at the fallback rate, since its model had no price.
+    Estimated,
 }
 
 impl CallPart {
@@ -69,6 +88,7 @@ impl CallPart {
             Part::Check => Some(Self::Check),
             Part::Release => Some(Self::Release),
             Part::Result(_) => Some(Self::Result),
+            Part::Merge(_) => Some(Self::Merge),
         }
     }
 }

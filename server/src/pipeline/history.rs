@@ -2,7 +2,6 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
 use watchbill_entity::event::{self, Column, EventKind};
-use watchbill_policy::Trace;
 
 use crate::{
     auth::Caller,
@@ -32,7 +31,7 @@ pub async fn list(
         })
         .apply_if(kinds, |query, kinds| query.filter(db::among(Column::Kind, kinds)));
     let page = page.fetch(caller, events, Column::Number, Order::Descending, |event| event.number).await?;
-    Ok(page.map(|event| as_seen_by(caller, event)))
+    Ok(page.map(|event| caller.view(event)))
 }
 
 pub async fn get(caller: &Caller, agent: &str, number: u64) -> Result<event::Model> {
@@ -40,18 +39,5 @@ pub async fn get(caller: &Caller, agent: &str, number: u64) -> Result<event::Mod
     let event = journal::numbered(&caller.db, agent.id, i64::try_from(number).unwrap_or(i64::MAX)).await?;
     let event =
         event.ok_or_else(|| Error::not_found(format!("`{}` has no event number {number}", agent.name)))?;
-    Ok(as_seen_by(caller, event))
-}
-
-/// The event without the arguments of its call, if the caller may not see those.
-pub fn as_seen_by(caller: &Caller, mut event: event::Model) -> event::Model {
-    if !caller.sees_arguments() {
-        let had_arguments = event.body.tool.as_mut().and_then(|tool| tool.args.take()).is_some();
-        for finding in &mut event.decision.findings {
-            finding.trace.iter_mut().for_each(Trace::hide_arguments);
-            // A refusal quotes its target, which may have been filled from an argument.
-            finding.actions.iter_mut().for_each(|action| drop(action.note.take_if(|_| had_arguments)));
-        }
-    }
-    event
+    Ok(caller.view(event))
 }

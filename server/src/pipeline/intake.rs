@@ -1,6 +1,8 @@
 //! From a request's body to checked events.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
+
+use serde::{Deserialize, de::IgnoredAny};
 
 use serde_json::{Value, value::RawValue};
 use watchbill_entity::Timestamp;
@@ -10,36 +12,65 @@ use super::Rejection;
 use crate::{
     auth::Caller,
     config::Limits,
-    encoding::json_size,
+    encoding::{check_parsed_size, json_size, parsed_size},
     error::{Error, Result},
 };
 
 /// Clocks differ a little; more than this is a mistake.
 const MAX_AHEAD: Duration = Duration::from_secs(60);
 
-/// The items of a body that is one event, an array or JSON Lines; for each, its value or its fault.
-pub fn split_body(body: &str, limits: &Limits) -> Result<Vec<Result<Value, String>>> {
+/// The items of a body that is one event, an array or JSON Lines. None of them is parsed yet.
+pub(super) fn split_body<'a>(body: &'a str, limits: &Limits) -> Result<Vec<&'a str>> {
     let unreadable =
         |cause: &dyn std::fmt::Display| Error::invalid("body", format!("is not JSON or JSON Lines: {cause}"));
     if body.trim_start().starts_with('[') {
-        let items: Vec<&RawValue> = serde_json::from_str(body).map_err(|cause| unreadable(&cause))?;
+        // Counting takes no memory, and a list of millions of items would.
+        let items: Vec<IgnoredAny> = serde_json::from_str(body).map_err(|cause| unreadable(&cause))?;
         check_count(items.len(), limits)?;
-        return Ok(items
-            .into_iter()
-            .map(|item| serde_json::from_str(item.get()).map_err(|cause| cause.to_string()))
-            .collect());
+        let items: Vec<&RawValue> = serde_json::from_str(body).map_err(|cause| unreadable(&cause))?;
+        return Ok(items.into_iter().map(RawValue::get).collect());
     }
-    let whole = match serde_json::from_str(body) {
-        Ok(event) => return Ok(vec![Ok(event)]),
-        Err(cause) => cause,
-    };
+    let Err(whole) = serde_json::from_str::<IgnoredAny>(body) else { return Ok(vec![body]) };
     let lines = || body.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
     // Without a line that is an event by itself, this is one broken document and not many.
-    if !lines().any(|line| line.starts_with('{') && serde_json::from_str::<&RawValue>(line).is_ok()) {
+    if !lines().any(|line| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok()) {
         return Err(unreadable(&whole));
     }
     check_count(lines().count(), limits)?;
-    Ok(lines().map(|line| serde_json::from_str(line).map_err(|cause| format!("not JSON: {cause}"))).collect())
+    Ok(lines().collect())
+}
+
+/// Parses the first of `items`, and as many more as take `limits`' share for one batch. Gives each one's value or fault.
+pub(super) fn parse_some(items: &[&str], limits: &Limits) -> Vec<Result<Value, String>> {
+    let (mut parsed, mut taken) = (Vec::new(), 0);
+    for item in items {
+        let size = parsed_size(item);
+        let too_dense =
+            check_parsed_size("the event", size, limits.parsed_event_bytes(), "event_bytes").err();
+        taken += if too_dense.is_some() { 0 } else { size };
+        if taken > limits.parsed_body_bytes() / 2 && !parsed.is_empty() {
+            break;
+        }
+        parsed.push(match too_dense {
+            Some(_) if item.len() > limits.event_bytes => Err(too_large(limits)),
+            Some(refusal) => Err(refusal.message),
+            None => serde_json::from_str(item).map_err(|cause| format!("not JSON: {cause}")),
+        });
+    }
+    parsed
+}
+
+/// The agents that these items name.
+pub(super) fn agents_in(items: &[&str]) -> BTreeSet<String> {
+    #[derive(Deserialize)]
+    struct Named {
+        agent: String,
+    }
+    items.iter().filter_map(|item| Some(serde_json::from_str::<Named>(item).ok()?.agent)).collect()
+}
+
+fn too_large(limits: &Limits) -> String {
+    Error::too_large("the event's size", "event_bytes", limits.event_bytes).message
 }
 
 pub fn check_count(count: usize, limits: &Limits) -> Result<()> {
@@ -71,7 +102,7 @@ pub(super) fn check(
 
 pub fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
     if json_size(&value) > limits.event_bytes {
-        return Err(Error::too_large("the event's size", "event_bytes", limits.event_bytes).message);
+        return Err(too_large(limits));
     }
     check_content(value, limits, now)
 }

@@ -27,7 +27,7 @@ impl Opinion<'_> {
 
     /// What it holds against a call, shadow or not.
     pub fn objection(&self) -> Option<Objection> {
-        self.binding.policy.objection(self.evaluation.as_ref()?)
+        self.binding.policy.marked_objection(self.evaluation.as_ref()?)
     }
 
     pub fn into_finding(self, actions: Vec<ActionRecord>) -> Finding {

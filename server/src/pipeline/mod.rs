@@ -17,6 +17,7 @@ mod intake;
 mod judge;
 mod known;
 mod memory;
+mod own_alerts;
 mod presence;
 mod queue;
 mod relay;
@@ -37,10 +38,10 @@ use watchbill_policy::{Event, EventKind};
 
 pub use self::{
     batcher::Batcher,
-    intake::{check_count, check_one, split_body},
+    intake::{check_count, check_one},
     relay::Relayed,
     sweep::{Assess, Listening},
-    twins::SPAN_PREFIX,
+    twins::{RETURNED, SPAN_PREFIX},
 };
 use crate::{
     app::App,
@@ -49,6 +50,7 @@ use crate::{
     error::{Error, Result},
     escalation::Arrived,
     feed::Actor,
+    fleet::agents,
     policies::RuleCache,
     rate::Limiter,
 };
@@ -87,6 +89,8 @@ enum Work {
     Relay(relay::Relay),
     /// A `tool_call` with an id.
     Check(Box<Event>),
+    /// A `model_call` that has not been made yet. It is not stored.
+    ModelCheck(Box<Event>),
     /// A `tick` for each agent, stored only if there is something to say.
     Sweep(Vec<Event>, Listening),
 }
@@ -96,7 +100,7 @@ impl Submission {
         match &self.work {
             Work::Report(events) | Work::Sweep(events, _) => events,
             Work::Relay(relay) => &relay.events,
-            Work::Check(call) => std::slice::from_ref(call),
+            Work::Check(call) | Work::ModelCheck(call) => std::slice::from_ref(call),
         }
     }
 
@@ -111,6 +115,7 @@ impl Submission {
 enum Outcome {
     Reported(Receipt),
     Checked(gate::Answer),
+    ModelChecked(gate::ModelAnswer),
 }
 
 type Reply = oneshot::Sender<Result<Outcome>>;
@@ -147,6 +152,34 @@ impl Pipeline {
         let receipt = self.report(caller, events).await?;
         caller.meters.count_events("rejected", rejected.len() as u64);
         Ok(Receipt { rejected, ..receipt })
+    }
+
+    /// As [`Self::ingest`], for a body of events. One that would take much memory is parsed and stored a part at a time.
+    pub async fn ingest_body(&self, caller: &Caller, body: &str) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        let limits = &caller.config.limits;
+        let items = intake::split_body(body, limits)?;
+        let (mut total, mut done) = (Receipt::default(), 0);
+        while done < items.len() {
+            let part = intake::parse_some(&items[done..], limits);
+            let count = part.len();
+            if done == 0 && count < items.len() {
+                let mut names = intake::agents_in(&items);
+                names.retain(|name| watchbill_policy::check_name(name, limits.name_chars).is_ok());
+                agents::require_voice(caller, &caller.db, &Vec::from_iter(names.iter().map(String::as_str)))
+                    .await?;
+            }
+            let receipt = match self.ingest(caller, part).await {
+                Err(error) if done > 0 => return Err(error.with("stored", done)),
+                receipt => receipt?,
+            };
+            total.accepted += receipt.accepted;
+            total.duplicates += receipt.duplicates;
+            let rejected = receipt.rejected.into_iter();
+            total.rejected.extend(rejected.map(|each| Rejection { index: done + each.index, ..each }));
+            done += count;
+        }
+        Ok(total)
     }
 
     /// As [`Self::ingest`], for events that have been through [`check_one`].

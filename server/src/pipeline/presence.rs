@@ -8,8 +8,9 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Event, EventKind, vitals::missed_heartbeats};
 
+use super::{batch::Batch, entry::Entry};
 use crate::{
-    alerts::{self, NewAlert, Reports, Source, Term},
+    alerts::{self, NewAlert, Source, Term},
     db::Tx,
     error::Result,
     feed::Actor,
@@ -64,30 +65,30 @@ pub(super) async fn note_presence(
     Ok(())
 }
 
-/// Raises the alert that an event carries, or that its agent's end calls for. `event` is as it is stored.
-pub(super) async fn note_alert(
-    tx: &Tx,
-    reports: &mut Reports,
-    sender: &Actor,
-    agent: &agent::Model,
-    event: &Event,
-    settings: &Settings,
-    term: Option<Term>,
-) -> Result<()> {
-    match (event.kind, &event.alert) {
-        (EventKind::Alert, Some(alert)) => {
-            let at = event.at.map_or(tx.now, Timestamp::from).min(tx.now);
-            reports
-                .take(tx, sender, Source::Agent(agent), settings, alert, term.unwrap_or(Term::reported(at)))
-                .await
+impl Batch<'_> {
+    /// Raises the alert that an event carries, or that its agent's end calls for.
+    pub(super) async fn note_alert(
+        &mut self,
+        sender: &Actor,
+        entry: &Entry,
+        term: Option<Term>,
+    ) -> Result<()> {
+        let (tx, event) = (self.tx, &entry.stored().event);
+        let settings = &self.seat(&event.agent)?.inherited.settings;
+        let Some(agent) = self.agents.get(&event.agent) else { return Ok(()) };
+        match (event.kind, &event.alert) {
+            (EventKind::Alert, Some(alert)) => {
+                let at = event.at.map_or(tx.now, Timestamp::from).min(tx.now);
+                let term = term.unwrap_or(Term::reported(at));
+                self.reports.take(tx, sender, Source::Agent(agent), settings, alert, term).await
+            }
+            (EventKind::SignOff, _) if agent.status == AgentStatus::Failed => {
+                let summary = format!("It has crashed. {}", event.text.as_deref().unwrap_or_default());
+                let alert =
+                    NewAlert::new(alerts::CRASHED, Severity::Error, validate::remark(summary.trim_end()));
+                self.raise(&event.agent, alert.watched()).await
+            }
+            _ => Ok(()),
         }
-        (EventKind::SignOff, _) if agent.status == AgentStatus::Failed => {
-            let summary = format!("It has crashed. {}", event.text.as_deref().unwrap_or_default());
-            let alert = NewAlert::new(alerts::CRASHED, Severity::Error, validate::remark(summary.trim_end()));
-            alerts::raise(tx, &Actor::system(), Source::Agent(agent), settings, alert.watched())
-                .await
-                .map(drop)
-        }
-        _ => Ok(()),
     }
 }

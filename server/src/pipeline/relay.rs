@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use serde_json::json;
 use watchbill_entity::{Id, Timestamp, team};
-use watchbill_policy::{Alert, Event, Part};
+use watchbill_policy::{Alert, Digest, Event, Part};
 
 use super::{Pipeline, Receipt, Work, batch::Batch, intake};
 use crate::{
@@ -25,6 +25,8 @@ pub struct Relayed {
     pub alert: Alert,
     pub starts_at: Option<Timestamp>,
     pub ends_at: Option<Timestamp>,
+    /// The `groupKey` of the webhook that it came in.
+    pub group_key: Option<String>,
 }
 
 pub(super) struct Relay {
@@ -64,7 +66,11 @@ impl Relay {
 }
 
 fn check(caller: &Caller, relayed: Relayed) -> Result<(bool, Checked), String> {
-    let (Relayed { agent, team, alert, starts_at, ends_at }, now) = (relayed, caller.clock.now());
+    let (Relayed { agent, team, alert, starts_at, ends_at, group_key }, now) = (relayed, caller.clock.now());
+    // Grafana raises one name, such as DatasourceNoData, for all of its rules. An agent's alerts are grouped by
+    // its team, however the monitor grouped them.
+    let told_apart_by = [group_key.as_ref().filter(|_| agent.is_none()), alert.labels.get("rulename")];
+    let trouble = told_apart_by.iter().any(Option::is_some).then(|| Digest::of(&json!(told_apart_by)));
     let id = starts_at
         .map(|start| caller.digest_key.digest(&json!([alert.name, alert.labels, start, alert.resolved])));
     let event = json!({
@@ -77,7 +83,7 @@ fn check(caller: &Caller, relayed: Relayed) -> Result<(bool, Checked), String> {
     };
     let (event, team) =
         (intake::check_one(event, &caller.config.limits, now)?, team.filter(|team| !team.contains('\0')));
-    Ok((agent.is_some(), Checked { event, term, team, is_echo: false }))
+    Ok((agent.is_some(), Checked { event, term: term.about(trouble), team, is_echo: false }))
 }
 
 impl Pipeline {

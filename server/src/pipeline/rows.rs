@@ -66,6 +66,7 @@ impl Rows {
                         (event.id.clone(), event.check.as_deref())
                     }
                     Work::Check(_) => (None, event.id.as_deref()),
+                    Work::ModelCheck(_) => continue,
                 };
                 event_ids.extend(own.map(|id| (agent.id.to_string(), id)));
                 check_keys.extend(check.map(|id| (agent.id.to_string(), check_key(id))));

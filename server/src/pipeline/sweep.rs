@@ -17,7 +17,7 @@ use watchbill_policy::{
 
 use super::{batch::Batch, judge::Panel, seat::Seat};
 use crate::{
-    alerts::{self, NewAlert, Source},
+    alerts::{self, NewAlert},
     api::grouped,
     db::Tx,
     error::Result,
@@ -84,9 +84,9 @@ impl Batch<'_> {
             let is_reading = agent.watch.vitals.sweep(&sweep);
             agent.watch.team = seat.team.map(|team| team.coherence.0.clone()).unwrap_or_default();
             follow_assessment(tx, agent).await?;
-            if agent.watch.vitals.findings.missed_heartbeats > before.vitals.findings.missed_heartbeats {
-                note_silence(tx, agent, seat).await?;
-            }
+            let is_quieter =
+                agent.watch.vitals.findings.missed_heartbeats > before.vitals.findings.missed_heartbeats;
+            let silence = is_quieter.then(|| note_silence(tx, agent));
 
             let findings = &agent.watch.vitals.findings;
             let mut data = json!(findings);
@@ -99,9 +99,13 @@ impl Batch<'_> {
                 || *findings != before.vitals.findings
                 || agent.watch.team != before.team;
             let (id, name) = (agent.id, tick.agent.clone());
+            if let Some(alert) = silence {
+                self.raise(&name, alert).await?;
+            }
             if has_news || self.is_worth_judging(&tick)? {
                 self.tick(tick).await?;
             }
+            self.show_own_alerts(&name, false).await?;
 
             let (rules, agent) = (self.rules, self.agent_mut(&name)?);
             resolve_calm(tx, rules, agent, seat).await?;
@@ -145,7 +149,8 @@ impl Batch<'_> {
     }
 }
 
-async fn note_silence(tx: &Tx, agent: &mut agent::Model, seat: &Seat<'_>) -> Result<()> {
+/// Gives the alert to raise.
+fn note_silence(tx: &Tx, agent: &mut agent::Model) -> NewAlert {
     let (severity, status, summary) = match agent.watch.vitals.findings.missed_heartbeats {
         FATAL_MISSES.. => {
             (Severity::Critical, AgentStatus::Failed, "It has missed three heartbeats, and has failed.")
@@ -155,8 +160,7 @@ async fn note_silence(tx: &Tx, agent: &mut agent::Model, seat: &Seat<'_>) -> Res
     };
     agent.reported_status = status;
     agents::settle_status(tx, &tx.actor, agent);
-    let alert = NewAlert::new(alerts::MISSED_HEARTBEATS, severity, summary.to_owned()).watched();
-    alerts::raise(tx, &tx.actor, Source::Agent(agent), &seat.inherited.settings, alert).await.map(drop)
+    NewAlert::new(alerts::MISSED_HEARTBEATS, severity, summary.to_owned()).watched()
 }
 
 /// Shows policies the model's last answer, and asks for another if there are new calls to judge.

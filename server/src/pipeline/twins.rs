@@ -1,4 +1,4 @@
-//! A call that both a span and its agent tell of counts once. Whichever comes second is a duplicate.
+//! A call that both a span and its agent tell of counts once, with what each of them adds.
 //!
 //! They share no id, so they are paired by what they say, and when. An event has at most one twin.
 
@@ -16,13 +16,15 @@ use watchbill_entity::{
     Id, Timestamp, agent,
     event::{self, Column},
 };
-use watchbill_policy::{Digest, Event, EventKind, Originals, Part};
+use watchbill_policy::{AllowedCall, CostSource, Digest, Event, EventKind, Facts, Originals, Record, Usage};
 
 use super::{Submission, Work};
 use crate::{db::Tx, error::Result, journal};
 
 /// How the id of an event that was a span starts.
 pub const SPAN_PREFIX: &str = "span:";
+/// In the `data` of a tool's span that shows the tool to have run.
+pub const RETURNED: &str = "returned";
 /// A check is timed by the server's clock, and a span by its agent's.
 const SLACK: Duration = Duration::from_secs(60);
 const STILL_REPORTING: Duration = Duration::from_secs(3600);
@@ -52,7 +54,7 @@ fn is_span(event: &Event) -> bool {
 }
 
 /// The result of a check is no call of its own.
-fn is_call(event: &Event) -> bool {
+pub(super) fn is_call(event: &Event) -> bool {
     matches!(event.kind, EventKind::ToolCall | EventKind::ModelCall) && event.check.is_none()
 }
 
@@ -106,10 +108,76 @@ pub(super) fn without_told_tokens(agent: &mut agent::Model, event: &Event, now: 
     event
 }
 
+/// The first report of a call, as it is stored.
+pub(super) struct Earlier {
+    pub call: AllowedCall,
+    pub received_at: Timestamp,
+    pub event: Event,
+    pub facts: Facts,
+    /// A check that has not been allowed.
+    is_refused: bool,
+}
+
+pub(super) enum Pairing {
+    /// No stored event tells of its call.
+    First,
+    /// It adds nothing to one that does.
+    Same,
+    /// It adds something, and here is what the two say together.
+    Fuller(Box<Earlier>, Box<Event>),
+    /// It shows that a call ran, though its check, which has this id, was not allowed.
+    Unauthorized(String),
+}
+
+impl Earlier {
+    fn meet(self, later: &Event) -> Pairing {
+        if self.is_refused && later.data.as_ref().is_some_and(|data| data[RETURNED] == true) {
+            return Pairing::Unauthorized(self.event.id.unwrap_or_default());
+        }
+        // The gate has a call's arguments, and its agent reports how it went.
+        if self.event.verdict.is_some() {
+            return Pairing::Same;
+        }
+        let mut first = self.event.clone();
+        if self.facts.cost_source != CostSource::Reported {
+            first.usage.iter_mut().for_each(|usage| usage.cost = None);
+        }
+        let mut merged = Event { id: later.id.clone(), ..first.clone() };
+        merged.usage = first.usage.clone().zip(later.usage.clone()).map(merge_usage).or(merged.usage);
+        if later.ok == Some(false) {
+            merged.ok = later.ok;
+            merged.text = merged.text.or(later.text.clone());
+        }
+        if let Some((tool, told)) = merged.tool.as_mut().zip(later.tool.as_ref()) {
+            tool.args = tool.args.take().or(told.args.clone());
+        }
+        merged.metrics = merged.metrics.or(later.metrics.clone());
+        if (&merged.usage, merged.ok, &merged.tool, &merged.metrics)
+            == (&first.usage, first.ok, &first.tool, &first.metrics)
+        {
+            return Pairing::Same;
+        }
+        Pairing::Fuller(Box::new(self), Box::new(merged))
+    }
+}
+
+/// The two have the same totals, since that is what pairs them.
+fn merge_usage((first, later): (Usage, Usage)) -> Usage {
+    let cache = if first.cache_tokens() > 0 || later.cache_tokens() == 0 { &first } else { &later };
+    Usage {
+        cached_input_tokens: cache.cached_input_tokens,
+        cache_write_tokens: cache.cache_write_tokens,
+        model: first.model.or(later.model),
+        reasoning_tokens: first.reasoning_tokens.or(later.reasoning_tokens),
+        cost: first.cost.or(later.cost),
+        ..first
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Twins {
-    /// Stored calls that have no twin, with their numbers: by agent, call, and whether they were spans.
-    single: HashMap<(Id, Call, bool), Vec<(i64, Sighting)>>,
+    /// Stored calls that have no twin: by agent, call, and whether they were spans.
+    single: HashMap<(Id, Call, bool), Vec<(Earlier, Sighting)>>,
     /// The ids of events that have been found to be twins, so that a retry takes no second one.
     dropped: HashSet<(Id, String)>,
     paired: Vec<(Id, i64, String)>,
@@ -146,47 +214,72 @@ impl Twins {
             for row in others.all(tx).await? {
                 match row.twin {
                     Some(id) => drop(twins.dropped.insert((agent.id, id))),
-                    None if matches!(row.facts.part, Part::Result(_)) => {}
+                    None if row.facts.part.replaced().is_some() => {}
                     // The row that let it through stands for a held call. After an edit, a span may show either one's arguments.
                     None if row.gate.as_ref().is_some_and(|gate| {
                         gate.approval_id.is_some() && gate.allowed.is_some() && gate.edit.is_none()
                     }) => {}
-                    None => twins.keep(agent.id, row.number, &row.body, row.received_at),
+                    None => {
+                        let call = AllowedCall {
+                            number: row.number.unsigned_abs(),
+                            at: Ord::min(row.at, row.received_at).into(),
+                        };
+                        let is_refused = row.gate.is_some_and(|gate| gate.allowed.is_none());
+                        let (received_at, event, facts) = (row.received_at, row.body.0, row.facts.0);
+                        twins.keep(agent.id, Earlier { call, received_at, event, facts, is_refused });
+                    }
                 }
             }
         }
         Ok(twins)
     }
 
-    fn keep(&mut self, agent_id: Id, number: i64, event: &Event, now: Timestamp) {
-        if let Some(sighting) = Sighting::of(event, now) {
+    fn keep(&mut self, agent_id: Id, earlier: Earlier) {
+        if let Some(sighting) = Sighting::of(&earlier.event, earlier.received_at) {
             let key = (agent_id, sighting.call.clone(), sighting.is_span);
-            self.single.entry(key).or_default().push((number, sighting));
+            self.single.entry(key).or_default().push((earlier, sighting));
         }
     }
 
-    /// Whether the event tells of a call that is stored already. If not, it must be the agent's next.
-    pub fn pair(&mut self, agent: &mut agent::Model, event: &Event, now: Timestamp) -> bool {
+    /// Keeps a call of this batch, for a later event of the batch to pair with.
+    pub fn keep_record(&mut self, agent: &agent::Model, record: &Record) {
+        if agent.watch.traced {
+            let earlier = Earlier {
+                call: AllowedCall { number: record.number, at: record.at() },
+                received_at: record.received_at.into(),
+                event: record.event.clone(),
+                facts: record.facts.clone(),
+                is_refused: false,
+            };
+            self.keep(agent.id, earlier);
+        }
+    }
+
+    pub fn pair(&mut self, agent: &mut agent::Model, event: &Event, now: Timestamp) -> Pairing {
         agent.watch.traced |= is_span(event);
         if !agent.watch.traced || !is_call(event) {
-            return false;
+            return Pairing::First;
         }
         let id = event.id.clone().unwrap_or_default();
         if !id.is_empty() && self.dropped.contains(&(agent.id, id.clone())) {
-            return true;
+            return Pairing::Same;
         }
-        let Some(new) = Sighting::of(event, now) else { return false };
-        let twin = self.single.get_mut(&(agent.id, new.call.clone(), !new.is_span)).and_then(|others| {
+        let Some(new) = Sighting::of(event, now) else { return Pairing::First };
+        let earlier = self.single.get_mut(&(agent.id, new.call.clone(), !new.is_span)).and_then(|others| {
             let fitting = others.iter().enumerate().filter(|(_, (_, other))| other.could_be(&new));
-            let gap = |other: &Sighting| other.to.as_micros().abs_diff(new.to.as_micros());
-            let (nearest, _) = fitting.min_by_key(|(_, (_, other))| gap(other))?;
+            // Of a denied try and an allowed one, a span that failed is the first's, and one that did not is the second's.
+            let distance = |(earlier, other): &(Earlier, Sighting)| {
+                (
+                    earlier.is_refused != (event.ok == Some(false)),
+                    other.to.as_micros().abs_diff(new.to.as_micros()),
+                )
+            };
+            let (nearest, _) = fitting.min_by_key(|(_, other)| distance(other))?;
             Some(others.swap_remove(nearest).0)
         });
-        match twin {
-            Some(number) => self.paired.push((agent.id, number, id)),
-            None => self.keep(agent.id, agent.last_event_number + 1, event, now),
-        }
-        twin.is_some()
+        let Some(earlier) = earlier else { return Pairing::First };
+        self.paired.push((agent.id, earlier.call.number.cast_signed(), id));
+        earlier.meet(event)
     }
 
     /// After the batch's rows have been stored.

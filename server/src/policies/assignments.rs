@@ -95,6 +95,11 @@ pub async fn assign_in(
         return Err(Error::invalid(field, "cannot narrow a policy over runs, which names its own agents"));
     }
     if let Some(replaced) = same(tx, policy.id, supervisor_id, &selector).await? {
+        if caller.preconditions.based_on.is_some() {
+            let (name, mode) = (&policy.name, replaced.mode.to_string().to_lowercase());
+            let message = format!("`{name}` is assigned there already, in {mode} mode");
+            return Err(Error::conflict(message).with("assignment_id", replaced.id));
+        }
         end(caller, tx, replaced).await?;
     }
 
@@ -141,9 +146,13 @@ pub async fn set_mode(caller: &Caller, id: Id, mode: AssignmentMode) -> Result<a
 
 pub async fn unassign(caller: &Caller, id: Id) -> Result<()> {
     let (tx, assignment) = edit(caller, id).await?;
-    raise_policy_version(&tx, supervisor::Column::Id.eq(assignment.supervisor_id)).await?;
-    end(caller, &tx, assignment).await?;
+    unassign_in(caller, &tx, assignment).await?;
     tx.commit().await
+}
+
+pub async fn unassign_in(caller: &Caller, tx: &Tx, assignment: assignment::Model) -> Result<()> {
+    raise_policy_version(tx, supervisor::Column::Id.eq(assignment.supervisor_id)).await?;
+    end(caller, tx, assignment).await
 }
 
 async fn edit(caller: &Caller, id: Id) -> Result<(Tx, assignment::Model)> {

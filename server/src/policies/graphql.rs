@@ -11,8 +11,9 @@ use watchbill_entity::{
 
 use super::assignments::{self, AssignPolicyInput};
 use crate::{
-    api::{Paged, caller, object, page_cost, referenced, related},
+    api::{Paged, caller, editor, object, page_cost, referenced, related},
     auth::Permission,
+    edits::{EditVersion, Editable},
     fleet::{supervisors::graphql::Supervisor, teams::graphql::Team},
     paging::PageRequest,
 };
@@ -33,6 +34,8 @@ object! {
     /// A policy, as of its latest version.
     #[graphql(complex)]
     Policy from policy: policy::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = policy.edit_version(),
         /// Its id, the same in every version.
         id: Id,
         /// Unique on the server.
@@ -246,8 +249,9 @@ impl PolicyMutation {
         #[graphql(desc = "The document, as YAML or JSON text.")] source: String,
         #[graphql(desc = "Who owns a new policy. The default is the caller's own scope.")]
         supervisor_id: Option<Id>,
+        based_on: Option<EditVersion>,
     ) -> Result<Policy> {
-        Ok(super::save(caller(ctx), source, supervisor_id).await?.into())
+        Ok(super::save(&editor(ctx, based_on), source, supervisor_id).await?.into())
     }
 
     /// Binds a subtree with a policy, replacing any assignment of it there with the same selector.
@@ -257,8 +261,9 @@ impl PolicyMutation {
         ctx: &Context<'_>,
         supervisor_id: Id,
         input: AssignPolicyInput,
+        based_on: Option<EditVersion>,
     ) -> Result<Assignment> {
-        Ok(assignments::assign(caller(ctx), supervisor_id, input).await?.into())
+        Ok(assignments::assign(&editor(ctx, based_on), supervisor_id, input).await?.into())
     }
 
     /// Promotes a shadow assignment, or demotes one. The answer is a new assignment in its place.

@@ -169,7 +169,7 @@ impl Proposal {
     /// Its backtest over the week before it was made. Viewers get no samples.
     async fn backtest(&self, ctx: &Context<'_>) -> BacktestReport {
         let mut report = self.report.clone();
-        if !caller(ctx).sees_arguments() {
+        if !caller(ctx).reads_content() {
             report.samples.clear();
             report.differences.iter_mut().for_each(|differences| differences.samples.clear());
         }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, sea_query::ExprTrait};
 use tokio::sync::Mutex;
 use watchbill_entity::{
     Id, agent,
@@ -14,6 +14,7 @@ use watchbill_entity::{
     halt, policy,
     supervisor::{self, SupervisorStatus},
     token,
+    user::{self, Role},
 };
 use watchbill_policy::{Mask, Occasion, Policy, Tracking};
 
@@ -147,7 +148,15 @@ impl RuleBook {
         let bindings = assignments::in_force().all(tx).await?.into_iter().filter_map(bind);
         let bindings: Vec<_> =
             bindings.enumerate().map(|(place, binding)| Binding { place, ..binding }).collect();
-        let revoked = token::Entity::find().filter(token::Column::RevokedAt.is_not_null());
+        // Of the roles that may send events, only AGENT does not depend on the token's owner.
+        let former_admins = user::Entity::find()
+            .select_only()
+            .column(user::Column::Id)
+            .filter(user::Column::Disabled.eq(true).or(user::Column::Role.ne(Role::Admin)));
+        let is_orphaned = token::Column::Role
+            .eq(Role::Admin)
+            .and(token::Column::OwnerId.in_subquery(former_admins.into_query()));
+        let revoked = token::Entity::find().filter(token::Column::RevokedAt.is_not_null().or(is_orphaned));
         let revoked: Vec<Id> = revoked.select_only().column(token::Column::Id).into_tuple().all(tx).await?;
         Ok(Self {
             revision: Some(revision),
@@ -199,11 +208,8 @@ impl RuleBook {
     pub fn inherited(&self, supervisor_id: Id) -> Result<&Inherited> {
         let Node { supervisor, inherited, .. } = self.node(supervisor_id)?;
         Ok(inherited.get_or_init(|| {
-            let mut mask = Mask::default();
-            supervisor
-                .lineage()
-                .filter_map(|id| self.supervisors.get(&id))
-                .for_each(|node| mask.extend(&node.own_mask));
+            let lineage: Vec<_> = supervisor.lineage().filter_map(|id| self.supervisors.get(&id)).collect();
+            let mask = Mask::combine(lineage.iter().map(|node| (&*node.supervisor.masking, &node.own_mask)));
             let tracking = Tracking::of(self.assigned_over(supervisor).map(|binding| &*binding.policy));
             let mut selectors = Vec::new();
             for Binding { selector, .. } in self.assigned_over(supervisor) {

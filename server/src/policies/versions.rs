@@ -72,6 +72,7 @@ pub async fn save_in(caller: &Caller, tx: &Tx, draft: Draft, owner: Option<Id>) 
             previous.name
         )));
     }
+    caller.require_policy_version(tx, &previous).await?;
     if owner.is_some() && owner != previous.supervisor_id {
         return Err(Error::invalid("supervisor_id", "cannot change between versions of a policy"));
     }

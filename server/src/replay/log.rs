@@ -20,7 +20,6 @@ use crate::{
     fleet::agents,
     journal::{self, Found},
     paging::{Order, Page, PageRequest},
-    pipeline::history,
     policies::{self, graphql},
 };
 
@@ -31,6 +30,8 @@ pub struct EvaluationFilter {
     pub result: Option<graphql::Truth>,
     /// Only those of agents in this supervisor's subtree.
     pub supervisor_id: Option<Id>,
+    /// Only those of the agents that this assignment binds now.
+    pub assignment_id: Option<Id>,
     /// Only those of events received from this time on.
     pub since: Option<Timestamp>,
     /// Only those among this many of the server's latest events, which bounds the work.
@@ -68,13 +69,36 @@ async fn judged(
         .filter(subtree.holds(agent::Column::SupervisorId));
     let (start, last) = (journal::seq_before(&caller.db, since).await?, journal::last_seq(&caller.db).await?);
     let after = filter.among_latest.map_or(start, |count| Ord::max(start, last - i64::from(count)));
+    let bound = match filter.assignment_id {
+        Some(id) => Some(bound_by(caller, id).await?),
+        None => None,
+    };
     let events = event::Entity::find()
         .filter(Column::Seq.gt(after))
+        .apply_if(bound, |query, bound| query.filter(Column::AgentId.in_subquery(bound)))
         .apply_if(filter.since, |query, since| query.filter(Column::ReceivedAt.gte(since)))
         .filter(journal::judged_by(policy_id))
         .apply_if(subtree.0, |query, _| query.filter(Column::AgentId.in_subquery(members.into_query())))
         .apply_if(filter.result, |query, result| query.filter(Found(policy_id).result(result.into())));
     Ok((events, after == start))
+}
+
+async fn bound_by(caller: &Caller, assignment_id: Id) -> Result<sea_orm::sea_query::SelectStatement> {
+    let assignment: watchbill_entity::assignment::Model = crate::db::get(&caller.db, assignment_id).await?;
+    let mut agents = agent::Entity::find()
+        .filter(crate::auth::Subtree(Some(assignment.supervisor_id)).holds(agent::Column::SupervisorId))
+        .apply_if(assignment.selector.team_id, |query, id| query.filter(agent::Column::TeamId.eq(id)));
+    for (key, value) in &assignment.selector.labels {
+        // Quotes within a text are escaped, so no text can pass for a label.
+        let label = format!("{}:{}", serde_json::json!(key), serde_json::json!(value));
+        let without = sea_orm::sea_query::Func::cust("REPLACE").args([
+            Expr::col(agent::Column::Labels),
+            Expr::val(label),
+            Expr::val(""),
+        ]);
+        agents = agents.filter(Expr::col(agent::Column::Labels).ne(without));
+    }
+    Ok(agents.select_only().column(agent::Column::Id).into_query())
 }
 
 /// Latest first.
@@ -86,7 +110,7 @@ pub async fn list(
 ) -> Result<Page<event::Model>> {
     let (events, _) = judged(caller, policy_id, filter).await?;
     let page = page.fetch(caller, events, Column::Seq, Order::Descending, |event| event.seq).await?;
-    Ok(page.map(|event| history::as_seen_by(caller, event)))
+    Ok(page.map(|event| caller.view(event)))
 }
 
 pub async fn count(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Result<Counts> {
@@ -132,8 +156,8 @@ pub async fn explain(caller: &Caller, policy_id: Id, agent: &str, number: u64) -
     if let Some(trace) = stored {
         (evaluation.result, evaluation.trace) = (trace.result(), trace);
     }
-    if !caller.sees_arguments() {
-        evaluation.trace.hide_arguments();
-    }
+    evaluation.trace = caller.view(evaluation.trace);
+    // Their texts may have been filled from content.
+    evaluation.actions.retain(|_| caller.reads_content());
     Ok(evaluation)
 }

@@ -68,13 +68,10 @@ pub(super) async fn prune(caller: &Caller, before: Timestamp) -> Result<PrunedHi
     let sweep = Sweep { app: caller, awaited: awaited(caller).await? };
     let (runs, interventions) = (sweep.runs(before).await?, sweep.interventions(before).await?);
     let approvals = sweep.approvals(before).await?;
+    let old = feed_entry::Entity::find().filter(feed_entry::Column::Seq.lte(through));
+    let audit_entries = crate::api::Long(sea_orm::PaginatorTrait::count(old, &caller.db).await?);
     prune_feed(caller, through).await?;
-    Ok(PrunedHistory {
-        audit_entries: (through - ends.pruned_seq).max(0).into(),
-        interventions,
-        approvals,
-        runs,
-    })
+    Ok(PrunedHistory { audit_entries, interventions, approvals, runs })
 }
 
 /// What a job is still to look at.

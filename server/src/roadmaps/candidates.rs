@@ -8,9 +8,9 @@ use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelec
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use watchbill_entity::{
-    Id,
+    Id, Timestamp,
     planning::{Effort, Provenance},
-    task::{self, Column},
+    task::{self, Column, TaskStatus},
 };
 use watchbill_policy::{Digest, clip};
 
@@ -69,6 +69,10 @@ pub struct Candidate {
     pub acceptance: Vec<String>,
     /// Only agents with this capability may do it.
     pub capability: Option<String>,
+    /// When a sensor last saw the trouble, if it can tell.
+    #[serde(skip)]
+    #[graphql(skip)]
+    pub seen_at: Option<Timestamp>,
 }
 
 /// The published JSON Schema.
@@ -99,7 +103,7 @@ pub async fn keys_nearby(db: &impl ConnectionTrait, supervisor_id: Id) -> Result
     Ok(keys.into_tuple::<String>().all(db).await?.into_iter().collect())
 }
 
-/// Adds a candidate, unless its key is known.
+/// Adds a candidate, unless its key is known. Trouble that is seen after its task has ended reopens that task.
 pub fn offer(
     draft: &mut Draft,
     nearby: &HashSet<String>,
@@ -108,8 +112,18 @@ pub fn offer(
 ) -> Result<Fate> {
     let limits = &draft.config.limits;
     let key = check_key(limits, "suggested_id", candidate.key())?;
-    let Candidate { title, effort, priority, dependencies, tags, acceptance, capability, provenance, .. } =
-        candidate;
+    let Candidate {
+        seen_at,
+        title,
+        effort,
+        priority,
+        dependencies,
+        tags,
+        acceptance,
+        capability,
+        provenance,
+        ..
+    } = candidate;
     let rationale = limits.required_text("rationale", candidate.rationale)?;
     let description = limits.required_text("description", candidate.description)?;
     if provenance.finding_ids.is_empty() {
@@ -122,9 +136,21 @@ pub fn offer(
             limits.required_text(field, id)
         })?,
     };
-    let known = draft.keyed(&key).next().map(|task| task.id);
-    if known.is_some() || nearby.contains(&key) {
+    let known = draft.keyed(&key).next();
+    let is_back = known.is_some_and(|task| {
+        task.status != TaskStatus::Rejected && task.status.has_ended() && task.finished_at < seen_at
+    });
+    let known = known.map(|task| task.id);
+    if !is_back && (known.is_some() || nearby.contains(&key)) {
         return Ok(Fate::Suppressed(known));
+    }
+    if let Some(id) = known {
+        let task = draft.edit(id)?;
+        task.status = if task.roadmap_id.is_some() { TaskStatus::Planned } else { TaskStatus::Candidate };
+        let planning = planning_mut(task);
+        (planning.rationale, planning.standing) = (Some(format!("It has come back. {rationale}")), None);
+        (planning.approved_by, planning.approved_at, planning.surfaced_to) = Default::default();
+        return Ok(Fate::New(id));
     }
     let spec = TaskSpec {
         title,

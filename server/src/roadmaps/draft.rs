@@ -21,6 +21,7 @@ use crate::{
     config::Config,
     db::{self, Tx},
     error::{Error, Result},
+    fleet::supervisors::masking::Secrets,
     tasks::{self, planned},
 };
 
@@ -33,6 +34,7 @@ pub struct Draft {
     pub config: Arc<Config>,
     pub now: Timestamp,
     pub by: String,
+    secrets: Secrets,
     /// Each touched task as it was stored; `None` is new.
     before: BTreeMap<Id, Option<task::Model>>,
     roadmaps_before: BTreeMap<Id, Option<roadmap::Model>>,
@@ -53,6 +55,7 @@ impl Draft {
             board,
             by_key,
             config: caller.config.clone(),
+            secrets: Secrets::under(caller, db, supervisor_id).await?,
             now: caller.clock.now(),
             by: caller.actor.label.clone(),
             before: BTreeMap::new(),
@@ -121,6 +124,7 @@ impl Draft {
             ..tasks::blank(self.board.supervisor_id, self.by.clone(), self.now)
         };
         let references = spec.fill(&self.config.limits, &mut task)?;
+        tasks::masking::mask(&self.secrets, &mut task)?;
         self.references.insert(id, references);
         self.before.insert(id, None);
         self.by_key.entry(key).or_default().push(id);
@@ -180,8 +184,17 @@ impl Draft {
     }
 
     pub fn rewrite(&mut self, id: Id, spec: TaskSpec) -> Result<()> {
-        let config = self.config.clone();
-        let references = spec.fill(&config.limits, self.edit(id)?)?;
+        let mut task = self.edit(id)?.clone();
+        let before = task.clone();
+        let references = spec.fill(&self.config.limits, &mut task)?;
+        tasks::masking::mask(&self.secrets, &mut task)?;
+        // An export has placeholders, and importing it again must not lose what they stand for.
+        if (&task.title, &task.description, &task.payload)
+            == (&before.title, &before.description, &before.payload)
+        {
+            task.unmasked = before.unmasked.or(task.unmasked);
+        }
+        *self.edit(id)? = task;
         self.references.insert(id, references);
         Ok(())
     }

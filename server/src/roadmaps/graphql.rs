@@ -12,7 +12,8 @@ use super::{
     spec::TaskSpec,
 };
 use crate::{
-    api::{Paged, caller, object, page_cost, related},
+    api::{Paged, caller, editor, object, page_cost, related},
+    edits::{EditVersion, Editable},
     fleet::supervisors::graphql::Supervisor,
     paging::PageRequest,
     tasks::graphql::Task,
@@ -22,6 +23,8 @@ object! {
     /// A named group of planned tasks.
     #[graphql(complex)]
     Roadmap from roadmap: roadmap::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = roadmap.edit_version(),
         #[graphql(skip)]
         row: roadmap::Model = roadmap.clone(),
         #[graphql(skip)]
@@ -114,8 +117,14 @@ impl RoadmapMutation {
     }
 
     /// Renames or describes a roadmap.
-    async fn update_roadmap(&self, ctx: &Context<'_>, id: Id, input: UpdateRoadmapInput) -> Result<Roadmap> {
-        Ok(super::update(caller(ctx), id, input).await?.into())
+    async fn update_roadmap(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        input: UpdateRoadmapInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<Roadmap> {
+        Ok(super::update(&editor(ctx, based_on), id, input).await?.into())
     }
 
     /// Deletes a roadmap with nothing in the queue, and rejects its unapproved tasks.

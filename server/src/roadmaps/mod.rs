@@ -131,6 +131,7 @@ pub struct UpdateRoadmapInput {
 pub async fn update(caller: &Caller, id: Id, input: UpdateRoadmapInput) -> Result<roadmap::Model> {
     let tx = begin(caller).await?;
     let mut roadmap: roadmap::Model = caller.fetch(&tx, id).await?;
+    caller.require_version(&tx, id, &roadmap).await?;
     input.description.update_to(&mut roadmap.description);
     roadmap.description = tx.config.limits.optional_text("description", roadmap.description)?;
     roadmap.name = tx.config.limits.name("name", input.name.unwrap_or(roadmap.name))?;

@@ -92,8 +92,10 @@ object! {
         input_tokens: Long = step.input_tokens.into(),
         /// Its own, without those of the steps under it.
         output_tokens: Long = step.output_tokens.into(),
-        /// Null where the model is not in the price table.
+        /// For a model call, what its tokens cost.
         cost: Option<f64>,
+        /// Whether that is at the fallback rate.
+        is_estimated: bool,
         /// The score that it gave, or for a dispatch its response's last.
         score: Option<f64>,
         /// What policies did at it.

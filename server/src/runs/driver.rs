@@ -4,7 +4,7 @@ use std::{convert::Infallible, panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use watchbill_entity::{
-    JsonText,
+    Id, JsonText,
     run::{self, EndReason, Ending, RunStatus},
     run_step::{StepKind, StepStatus},
 };
@@ -16,13 +16,14 @@ use super::{
     lifecycle::{self, DriveRun},
     limits,
     updates::News,
-    work::{Answered, Work},
+    work::{Answered, Done, Work},
 };
 use crate::{
     db::{self, Lock},
     error::{Error, Result},
     feed::Actor,
     jobs::{self, NudgeRun},
+    tasks,
 };
 
 /// Catches a hint that was lost.
@@ -45,7 +46,11 @@ impl Runner {
             run.attempt += 1;
             db::update(&tx, &run).await?;
             tx.commit().await?;
-            let journal = Journal::load(&self.app, run).await?;
+            let rules = self.pipeline.rules().latest(&self.app).await?;
+            let journal = match Journal::load(&self.app, rules, run).await {
+                Err(lost) if lost.is_refusal() => return self.give_up(job.id, lost.message).await,
+                journal => journal?,
+            };
             let rest = tokio::select! {
                 rest = self.work_until_rest(&journal) => rest,
                 never = self.watch(&journal) => match never {},
@@ -62,16 +67,27 @@ impl Runner {
         }
     }
 
+    async fn give_up(&self, id: Id, cause: String) -> Result<()> {
+        let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
+        let mut run: run::Model = db::lock(&tx, id).await?;
+        if run.finished_at.is_none() {
+            lifecycle::end(&tx, &mut run, ending(EndReason::InternalError, cause)).await?;
+        }
+        tx.commit().await?;
+        self.tidy(id).await
+    }
+
     async fn work_until_rest(&self, journal: &Journal) -> Flow<()> {
         let work = Work::new(self, journal).await?;
         let mut nudges = journal.run.nudges;
         loop {
             let outcome = AssertUnwindSafe(work.perform()).catch_unwind().await.ok();
             let (ending, verdict) = match outcome {
-                Some(Ok(Answered { text, verdict, .. })) => (
-                    Ending { reply: Some(text), ..ending(EndReason::Answered, "It has its answer.") },
-                    verdict,
-                ),
+                Some(Ok(answered)) => {
+                    let is_for_task = tasks::planned::is_carrier(&self.app.db, journal.run.id).await?;
+                    let reply = Some(journal.masker(journal.run.supervisor_id).answer(&answered.text));
+                    (Ending { reply, ..ending_of(&answered, is_for_task) }, answered.verdict)
+                }
                 Some(Err(Stop::Ended(ending))) => (ending, None),
                 // Were it rightly abandoned, the journal would refuse this ending.
                 None | Some(Err(Stop::Abandoned)) => (ending(EndReason::InternalError, FAULT), None),
@@ -114,6 +130,18 @@ impl Runner {
         journal.signals.send_modify(|signals| signals.stop = Some(stop));
         std::future::pending().await
     }
+}
+
+/// A model's word that all is well does not complete a run. Nobody reads the answer to a task before its
+/// dependents start, so there any work left undone fails it.
+fn ending_of(answered: &Answered, is_for_task: bool) -> Ending {
+    let fault = match answered.work {
+        Done::Nothing(why) => why,
+        Done::Part if is_for_task => "Some of its work did not succeed, or was left out.",
+        Done::NoneAsked if is_for_task => "It answered without giving the task to any agent.",
+        _ => return ending(EndReason::Answered, "It has its answer."),
+    };
+    ending(EndReason::AgentFailed, fault)
 }
 
 /// Lets go of the run, unless it has been nudged since `nudges` was read; then gives the new count.

@@ -16,7 +16,9 @@ use watchbill_entity::{
 
 use super::{
     flow::{Flow, Place, Stop, is_under},
-    limits, notices,
+    limits,
+    masking::{self, Masker},
+    notices,
     updates::News,
 };
 use crate::{
@@ -25,6 +27,7 @@ use crate::{
     db::{self, Lock, Tx},
     error::{Error, Result},
     feed::Actor,
+    policies::RuleBook,
     validate,
 };
 
@@ -72,6 +75,7 @@ pub struct Journal {
     /// As it was when this driver took it.
     pub run: run::Model,
     taken_at: Timestamp,
+    rules: std::sync::Arc<RuleBook>,
     steps: Mutex<Steps>,
     pub signals: watch::Sender<Signals>,
 }
@@ -83,15 +87,27 @@ pub struct Entry {
 }
 
 impl Journal {
-    pub async fn load(app: &App, run: run::Model) -> Result<Self> {
-        let stored = steps_of(&app.db, run.id).await?;
+    pub async fn load(app: &App, rules: std::sync::Arc<RuleBook>, mut run: run::Model) -> Result<Self> {
+        let mut stored = steps_of(&app.db, run.id).await?;
+        masking::reveal(&app.digest_key, &mut run, &mut stored)?;
         let steps = Steps {
             next_position: stored.last().map_or(0, |last| last.position + 1),
             stored: stored.into_iter().map(|step| (step.key.clone(), step)).collect(),
             admitted: HashMap::new(),
         };
         let signals = watch::Sender::new(Signals { nudges: run.nudges, ..Signals::default() });
-        Ok(Self { app: app.clone(), run, taken_at: app.clock.now(), steps: Mutex::new(steps), signals })
+        Ok(Self {
+            app: app.clone(),
+            run,
+            rules,
+            taken_at: app.clock.now(),
+            steps: Mutex::new(steps),
+            signals,
+        })
+    }
+
+    pub fn masker(&self, supervisor_id: Id) -> Masker<'_> {
+        Masker::new(&self.rules, &self.app.digest_key, supervisor_id)
     }
 
     fn steps(&self) -> MutexGuard<'_, Steps> {
@@ -130,10 +146,15 @@ impl Journal {
             error: None,
             ending: None,
             digest: None,
+            unmasked: None,
             model_name: None,
             input_tokens: 0,
             output_tokens: 0,
+            cached_input_tokens: 0,
+            cache_write_tokens: 0,
+            reasoning_tokens: 0,
             cost: None,
+            is_estimated: false,
             score: None,
             enactments: JsonText::default(),
             warnings: JsonText::default(),
@@ -209,16 +230,19 @@ impl Journal {
         step.finished_at = (!step.status.is_open()).then_some(tx.now);
         step.error = step.error.as_deref().map(validate::remark);
         let is_new = !self.steps().stored.contains_key(&step.key);
+        let mut hidden = self.masker(step.supervisor_id).hidden_step(step)?;
+        hidden.unmasked.take_if(|_| run.finished_at.is_some());
         if is_new {
-            db::insert(&tx, step).await?
+            db::insert(&tx, &hidden).await?
         } else {
-            db::update(&tx, step).await?
+            db::update(&tx, &hidden).await?
         }
         run.steps += i32::from(is_new && limits::counts(step));
         if step.finished_at.is_some() {
             run.input_tokens += step.input_tokens;
             run.output_tokens += step.output_tokens;
             run.cost = step.cost.map(|cost| cost + run.cost.unwrap_or_default()).or(run.cost);
+            run.estimated_cost += step.cost.filter(|_| step.is_estimated).unwrap_or_default();
         }
         let notice = notices::of_step(step).filter(|_| run.finished_at.is_none());
         let is_error = notice.is_some() && step.finished_at.is_some();
@@ -235,14 +259,17 @@ impl Journal {
 
 /// What a step can change of its run. Writing the whole row would write its indexes too.
 async fn store_progress(tx: &Tx, run: &run::Model) -> Result<()> {
-    use run::Column::{Cost, Id as RunId, InputTokens, Notice, OutputTokens, Sealed, Steps, WorkingMs};
-    let columns = [RunId, Steps, InputTokens, OutputTokens, Cost, WorkingMs, Notice, Sealed];
+    use run::Column::{
+        Cost, EstimatedCost, Id as RunId, InputTokens, Notice, OutputTokens, Sealed, Steps, WorkingMs,
+    };
+    let columns = [RunId, Steps, InputTokens, OutputTokens, Cost, EstimatedCost, WorkingMs, Notice, Sealed];
     let row = [
         run.id.into(),
         run.steps.into(),
         run.input_tokens.into(),
         run.output_tokens.into(),
         run.cost.into(),
+        run.estimated_cost.into(),
         run.working_ms.into(),
         run.notice.clone().into(),
         run.sealed.into(),

@@ -4,7 +4,10 @@
 //! RUNNING ◀──▶ WAITING ──▶ COMPLETED, BLOCKED, FAILED, CANCELLED
 //! ```
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryTrait,
+    sea_query::{Expr, ExprTrait},
+};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id,
@@ -28,6 +31,7 @@ use crate::{
     db::{self, Lock, Tx, Wake},
     error::{Error, Result},
     feed::Actor,
+    fleet::supervisors::SupervisorStopped,
     inbox,
     jobs::{self, Job, NudgeRun},
     tasks, validate,
@@ -87,7 +91,7 @@ pub(super) async fn end(
 ) -> Result<()> {
     (run.status, run.reason, run.finished_at) = (reason.status(), Some(reason), Some(tx.now));
     (run.notice, run.message) = (notices::of_end(reason), Some(validate::remark(&message)));
-    run.answer = reply.map(|reply| reply.replace('\0', "\u{fffd}"));
+    (run.answer, run.unmasked) = (reply.map(|reply| reply.replace('\0', "\u{fffd}")), None);
     let open = run_step::Column::Status.is_in([StepStatus::Running, StepStatus::Waiting]);
     for mut step in
         run_step::Entity::find().filter(run_step::Column::RunId.eq(run.id)).filter(open).all(tx).await?
@@ -157,20 +161,47 @@ impl Runner {
         void_all(&self.app, id).await?;
         let rules = self.pipeline.rules().latest(&self.app).await?;
         let masker = |supervisor_id| Masker::new(&rules, &self.app.digest_key, supervisor_id);
-        let home = db::get::<run::Model>(&self.app.db, id).await?.supervisor_id;
-        if masker(home).is_idle()
-            && steps_of(&self.app.db, id).await?.iter().all(|step| masker(step.supervisor_id).is_idle())
+        let ended: run::Model = db::get(&self.app.db, id).await?;
+        // Masks may have been added while it was under way.
+        let tidied = |stored: Step| {
+            let mut step = Step { unmasked: None, ..stored.clone() };
+            masker(step.supervisor_id).step(&mut step);
+            (step != stored).then_some(step)
+        };
+        let mut masked = ended.clone();
+        masker(ended.supervisor_id).run(&mut masked);
+        if masked == ended && steps_of(&self.app.db, id).await?.into_iter().all(|step| tidied(step).is_none())
         {
             return Ok(());
         }
         let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
         let mut run: run::Model = db::lock(&tx, id).await?;
-        masker(home).run(&mut run);
+        masker(run.supervisor_id).run(&mut run);
         db::update(&tx, &run).await?;
-        for mut step in steps_of(&tx, id).await? {
-            masker(step.supervisor_id).step(&mut step);
+        for step in steps_of(&tx, id).await?.into_iter().filter_map(tidied) {
             db::update(&tx, &step).await?;
         }
         tx.commit().await
+    }
+
+    /// Ends the runs of a supervisor that has been stopped, and those that it is doing a part of.
+    pub async fn end_for_stopped(self, SupervisorStopped { id, by }: SupervisorStopped) -> Result<()> {
+        let taking_part = run_step::Entity::find().filter(run_step::Column::SupervisorId.eq(id));
+        let taking_part = taking_part
+            .filter(run_step::Column::Status.is_in([StepStatus::Running, StepStatus::Waiting]))
+            .filter(
+                Expr::col((run_step::Entity, run_step::Column::RunId)).equals((run::Entity, run::Column::Id)),
+            );
+        let open = run::Entity::find()
+            .filter(run::Column::FinishedAt.is_null())
+            .filter(run::Column::SupervisorId.eq(id).or(Expr::exists(taking_part.into_query())));
+        let stopper = Caller::internal(&self.app, Actor { label: by, id: None }, None);
+        for run in open.all(&self.app.db).await? {
+            match self.cancel(&stopper, run.id).await {
+                Err(error) if !error.is_refusal() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }

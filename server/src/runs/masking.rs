@@ -1,15 +1,18 @@
-//! A run under way needs its raw values to resume. They are masked whenever they are read, and in
-//! the database once it has ended.
+//! A run is stored masked. To resume it needs its raw values, so those are kept encrypted until it ends.
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use watchbill_entity::{
-    Id, run,
+    Id, JsonText, run,
     run_step::{Model as Step, StepKind},
 };
 use watchbill_policy::{DigestKey, Mask, Originals};
 
-use crate::policies::RuleBook;
+use crate::{
+    encryption,
+    error::{Error, Result},
+    policies::RuleBook,
+};
 
 const ARGUMENTS: &str = "tool.args";
 /// No path rule reaches here, so only patterns apply.
@@ -25,6 +28,34 @@ pub struct Masker<'a> {
 impl<'a> Masker<'a> {
     pub fn new(rules: &'a RuleBook, key: &'a DigestKey, supervisor_id: Id) -> Self {
         Self { mask: rules.inherited(supervisor_id).ok().map(|inherited| &inherited.mask), key }
+    }
+
+    pub fn with(mask: &'a Mask, key: &'a DigestKey) -> Self {
+        Self { mask: Some(mask), key }
+    }
+
+    /// Masks the request of a new run.
+    pub fn hide_request(self, run: &mut run::Model) -> Result<()> {
+        let raw = run.request.clone();
+        self.run(run);
+        run.unmasked = (run.request != raw).then(|| encryption::encrypt(self.key, &raw.0)).transpose()?;
+        Ok(())
+    }
+
+    /// A step of a run under way, as it may be stored.
+    pub fn hidden_step(self, raw: &Step) -> Result<Step> {
+        let mut step = Step { unmasked: None, ..raw.clone() };
+        self.step(&mut step);
+        if content(&step) != content(raw) {
+            step.unmasked = Some(encryption::encrypt(self.key, &content(raw))?);
+        }
+        Ok(step)
+    }
+
+    /// Credentials apart, an answer is left to the policies over runs.
+    pub fn answer(self, text: &str) -> String {
+        self.mask
+            .map_or_else(|| text.to_owned(), |mask| Masker::with(&mask.secrets_only(), self.key).text(text))
     }
 
     pub fn is_idle(self) -> bool {
@@ -59,7 +90,6 @@ impl<'a> Masker<'a> {
         text
     }
 
-    /// The answer is left to the policies over runs.
     pub fn run(self, run::Model { request, message, verdict, .. }: &mut run::Model) {
         self.texts(message);
         verdict.iter_mut().for_each(|verdict| drop(self.texts(&mut verdict.0.metadata)));
@@ -88,4 +118,24 @@ impl<'a> Masker<'a> {
         self.texts(&mut step.error);
         step.ending.iter_mut().for_each(|ending| drop(self.texts(&mut ending.0)));
     }
+}
+
+fn content(step: &Step) -> impl Serialize + PartialEq + '_ {
+    (step.input.as_deref(), step.output.as_deref(), &step.error, step.ending.as_deref())
+}
+
+/// Puts back the raw values of a run under way.
+pub fn reveal(key: &DigestKey, run: &mut run::Model, steps: &mut [Step]) -> Result<()> {
+    let lost = || Error::conflict("Its content was stored under another digest key, and cannot be read.");
+    if let Some(stored) = &run.unmasked {
+        run.request = JsonText(encryption::decrypt(key, stored).ok_or_else(lost)?);
+    }
+    for step in steps {
+        let Some(stored) = step.unmasked.take() else { continue };
+        let (input, output, error, ending): (Option<_>, Option<_>, _, Option<_>) =
+            encryption::decrypt(key, &stored).ok_or_else(lost)?;
+        (step.input, step.output) = (input.map(JsonText), output.map(JsonText));
+        (step.error, step.ending) = (error, ending.map(JsonText));
+    }
+    Ok(())
 }

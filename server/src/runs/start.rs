@@ -9,7 +9,7 @@ use watchbill_entity::{
     supervisor::SupervisorStatus,
 };
 
-use super::{Runner, lifecycle, notices, updates::News};
+use super::{Runner, lifecycle, masking::Masker, notices, updates::News};
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
@@ -70,12 +70,14 @@ impl Runner {
         let supervisor_id =
             supervisor_id.ok_or_else(|| Error::invalid("supervisor_id", "or `continues` is required"))?;
         let settings = ready_settings(caller, supervisor_id).await?;
+        let rules = self.pipeline.rules().latest(caller).await?;
         // The loser of a race for a key reads the winner's run, which must be on disk by then.
         let lock = if idempotency_key.is_some() { Lock::Shared } else { Lock::Grouped };
         let tx = caller.begin(Permission::Operate, lock).await?;
         let usual = new_run(caller, &tx, supervisor_id, settings, request);
         let conversation_id = earlier.map_or(usual.id, |earlier| earlier.conversation_id);
         let mut run = run::Model { conversation_id, idempotency_key, request_digest, ..usual };
+        Masker::new(&rules, &caller.digest_key, supervisor_id).hide_request(&mut run)?;
         lifecycle::queue(&tx, &mut run).await?;
         match db::insert(&tx, &run)
             .await
@@ -104,6 +106,8 @@ pub async fn start_in(
     request: Request,
 ) -> Result<run::Model> {
     let mut run = new_run(caller, tx, supervisor_id, settings, request);
+    let mask = crate::fleet::supervisors::masking::in_force(tx, supervisor_id).await?;
+    Masker::with(&mask, &caller.digest_key).hide_request(&mut run)?;
     lifecycle::queue(tx, &mut run).await?;
     db::insert(tx, &run).await?;
     tx.record("started", &News::of(&run));
@@ -143,12 +147,14 @@ fn new_run(
         input_tokens: 0,
         output_tokens: 0,
         cost: None,
+        estimated_cost: 0.0,
         working_ms: 0,
         working_since: None,
         turn: 0,
         attempt: 0,
         nudges: 0,
         requesters: JsonText(caller.identities()),
+        unmasked: None,
         started_by: tx.actor.label.clone(),
         created_at: tx.now,
         finished_at: None,

@@ -153,7 +153,7 @@ async fn read(caller: &Caller, entry: &feed_entry::Model) -> Result<RunUpdate> {
         None => News::of(&db::get(&caller.db, entry.subject_id).await?),
     };
     news.step.iter_mut().for_each(|step| step.malformed_call = None);
-    let answer = match entry.action == ENDED && caller.sees_arguments() {
+    let answer = match entry.action == ENDED && caller.reads_content() {
         true => db::get::<run::Model>(&caller.db, entry.subject_id).await?.answer,
         false => None,
     };

@@ -56,8 +56,10 @@ pub struct Run {
     input_tokens: Long,
     /// Over its whole tree.
     output_tokens: Long,
-    /// Of the calls whose model is in the price table.
+    /// Of its model calls, in the server's currency.
     cost: Option<f64>,
+    /// The part of `cost` that is at the fallback rate, for models that have no price.
+    estimated_cost: f64,
     /// The time that counts against `max_seconds`.
     working_ms: Long,
     /// Who started it.
@@ -134,7 +136,7 @@ impl Runner {
 impl Run {
     fn new(caller: &Caller, masker: Masker<'_>, mut run: run::Model) -> Self {
         masker.run(&mut run);
-        let (request, is_shown) = (run.request.0, caller.sees_arguments());
+        let (request, is_shown) = (run.request.0, caller.reads_content());
         Self {
             id: run.id,
             supervisor_id: run.supervisor_id,
@@ -154,6 +156,7 @@ impl Run {
             input_tokens: run.input_tokens.into(),
             output_tokens: run.output_tokens.into(),
             cost: run.cost,
+            estimated_cost: run.estimated_cost,
             working_ms: run.working_ms.into(),
             started_by: run.started_by,
             created_at: run.created_at,

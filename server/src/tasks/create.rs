@@ -10,13 +10,13 @@ use watchbill_entity::{
     team,
 };
 
-use super::{lock, moves};
+use super::{lock, masking, moves};
 use crate::{
     auth::{Caller, Permission},
     bulk,
     db::{self, Lock, Tx},
     error::{Error, Result},
-    fleet::supervisors,
+    fleet::supervisors::{self, masking::Secrets},
     validate,
 };
 
@@ -113,6 +113,7 @@ pub async fn create_in(
         ..usual
     };
     task.rank = moves::rank(&task);
+    masking::mask(&Secrets::under(caller, tx, supervisor_id).await?, &mut task)?;
     db::insert(tx, &task).await?;
     wait_for(tx, task.id, waits_for).await?;
     tx.record("created", &task);
@@ -153,6 +154,7 @@ pub fn blank(supervisor_id: Id, created_by: String, now: Timestamp) -> task::Mod
         result: None,
         error: None,
         created_by,
+        unmasked: None,
         created_at: now,
         updated_at: now,
         finished_at: None,

@@ -108,7 +108,7 @@ impl Task {
     async fn dependencies(&self, ctx: &Context<'_>) -> Result<Vec<Task>> {
         let earlier = self.depends_on.iter().map(|id| related::<task::Model, task::Model>(ctx, Some(*id)));
         let earlier = try_join_all(earlier).await?.into_iter().flatten();
-        Ok(earlier.map(|task| super::shown_to(caller(ctx), task).into()).collect())
+        Ok(earlier.map(|task| caller(ctx).view(task).into()).collect())
     }
 }
 

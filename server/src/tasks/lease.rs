@@ -15,12 +15,12 @@ use watchbill_entity::{
     task::{self, Column, TaskStatus},
 };
 
-use super::{lock, moves, takers, tend, with_status};
+use super::{lock, masking, moves, takers, tend, with_status};
 use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
-    fleet::agents,
+    fleet::{agents, supervisors::masking::Secrets},
     validate,
 };
 
@@ -34,7 +34,7 @@ fn term(task: &task::Model) -> Duration {
 /// The next task for an agent, if it is healthy, has room, and there is one that it can do.
 pub async fn claim(caller: &Caller, agent: &str) -> Result<Option<task::Model>> {
     caller.require_agent_name(agent)?;
-    let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    let tx = caller.begin(Permission::TakeWork, Lock::Shared).await?;
     let agent = agents::lock(&tx, agents::named(&tx, agent).await?.id).await?;
     let home: supervisor::Model = db::get(&tx, agent.supervisor_id).await?;
     caller.require_agent(&agent, &home)?;
@@ -50,6 +50,13 @@ pub async fn claim(caller: &Caller, agent: &str) -> Result<Option<task::Model>> 
         (task.lease_id, task.holder) = (Some(Id::generate()), Some(caller.lease_holder()));
         (task.leased_until, task.taken_from) = (Some(tx.now + term(task)), None);
         moves::save(&tx, &tx.actor, task, "claimed").await?;
+        match masking::unmasked(&caller.digest_key, task.clone()) {
+            Ok(whole) => *task = whole,
+            Err(lost) => {
+                moves::retry(&tx, &tx.actor, task, lost.message, false).await?;
+                next = None;
+            }
+        }
     }
     tx.commit().await.map(|()| next)
 }
@@ -80,7 +87,7 @@ pub enum Report {
 
 /// Sending the same result again changes nothing.
 pub async fn report(caller: &Caller, id: Id, lease_id: Id, report: Report) -> Result<task::Model> {
-    let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    let tx = caller.begin(Permission::TakeWork, Lock::Shared).await?;
     let lost = |why: &str| Error::conflict(format!("this lease no longer holds: {why}"));
     let holder = db::get::<task::Model>(&tx, id).await?.agent_id;
     let agent =
@@ -114,11 +121,14 @@ pub async fn report(caller: &Caller, id: Id, lease_id: Id, report: Report) -> Re
         }
         Report::Complete(result) => {
             task.result = result.map(|result| validate::bounded("result", result)).transpose()?.map(JsonText);
+            let secrets = Secrets::under(caller, &tx, task.supervisor_id).await?;
+            task.result.iter_mut().for_each(|result| secrets.mask(result));
             task.error = None;
             moves::finish(&tx, &tx.actor, &mut task, TaskStatus::Completed).await?;
         }
         Report::Fail { error, retry } => {
-            let error = validate::remark(error.as_deref().unwrap_or("No reason was given."));
+            let mut error = validate::remark(error.as_deref().unwrap_or("No reason was given."));
+            Secrets::under(caller, &tx, task.supervisor_id).await?.mask_text(&mut error);
             moves::retry(&tx, &tx.actor, &mut task, error, retry).await?;
         }
     }

@@ -10,6 +10,7 @@
 mod create;
 pub mod graphql;
 pub mod lease;
+pub mod masking;
 mod moves;
 pub mod planned;
 pub mod takers;
@@ -20,7 +21,7 @@ pub use moves::{cancel, reassign, reprioritize, require_fit, require_open};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use tend::{take_back, tend};
 use watchbill_entity::{
-    Id, JsonText,
+    Id,
     task::{self, Column, TaskStatus},
 };
 
@@ -64,19 +65,11 @@ pub async fn list(caller: &Caller, filter: TaskFilter, page: PageRequest) -> Res
     } else {
         page.fetch(caller, tasks, Column::Id, Order::by_age(filter.oldest_first), |task| task.id).await
     };
-    Ok(page?.map(|task| shown_to(caller, task)))
+    Ok(page?.map(|task| caller.view(task)))
 }
 
 pub async fn get(caller: &Caller, id: Id) -> Result<task::Model> {
-    Ok(shown_to(caller, caller.read(id).await?))
-}
-
-/// Viewers see none of a run's text.
-fn shown_to(caller: &Caller, task: task::Model) -> task::Model {
-    if task.run_id.is_none() || caller.sees_arguments() {
-        return task;
-    }
-    task::Model { payload: JsonText(serde_json::json!({})), result: None, error: None, ..task }
+    Ok(caller.view(caller.read::<task::Model>(id).await?))
 }
 
 /// The tasks whose leases these agents hold.

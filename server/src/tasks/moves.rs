@@ -12,7 +12,7 @@ use watchbill_entity::{
 };
 use watchbill_policy::MAX_PRIORITY;
 
-use super::{lock, planned};
+use super::{lock, planned, takers};
 use crate::{
     alerts::{self, NewAlert, Source},
     auth::Subtree,
@@ -105,12 +105,19 @@ async fn end_with_dependents(
             dependency::Entity::find().filter(Column::WaitsFor.eq(done.id)).order_by_asc(Column::TaskId);
         for wait in waits.all(tx).await? {
             let mut next = lock(tx, wait.task_id).await?;
+            // Planned work that failed can be reopened, so what was approved behind it goes on waiting.
+            if done.status == TaskStatus::Failed && done.key.is_some() && next.key.is_some() {
+                continue;
+            }
             dependency::Entity::delete_by_id(wait.id).exec(tx).await?;
             if next.status != TaskStatus::Blocked {
                 continue;
             }
             if done.status != TaskStatus::Completed {
-                next.error = Some(format!("It depends on {}, which is {}.", done.title, done.status));
+                let is_visible =
+                    Subtree(Some(next.supervisor_id)).covers(tx, Some(done.supervisor_id)).await?;
+                let name = if is_visible { &done.title } else { "a task of another supervisor" };
+                next.error = Some(format!("It depends on {name}, which is {}.", done.status));
                 end(tx, &Actor::system(), &mut next, TaskStatus::Failed).await?;
                 ended.push(next);
             } else if dependency::Entity::find().filter(Column::TaskId.eq(next.id)).one(tx).await?.is_none() {
@@ -124,6 +131,8 @@ async fn end_with_dependents(
 
 async fn end(tx: &Tx, actor: &Actor, task: &mut task::Model, status: TaskStatus) -> Result<()> {
     (task.status, task.leased_until, task.finished_at) = (status, None, Some(tx.now));
+    // Planned work can be reopened, and needs them again then.
+    task.unmasked.take_if(|_| task.key.is_none());
     let action = match status {
         TaskStatus::Completed => "completed",
         TaskStatus::Cancelled => "cancelled",
@@ -157,6 +166,9 @@ pub async fn require_fit(tx: &Tx, task: &task::Model, agent: &agent::Model) -> R
         "has no capacity".to_owned()
     } else if !AgentStatus::HEALTHY.contains(&agent.status) {
         format!("is {}", agent.status)
+    } else if !takers::reaches(tx, task, agent.id).await? {
+        "cannot be given it: a hosted agent gets planned work through runs, and any other claims its own"
+            .to_owned()
     } else {
         return Ok(());
     };

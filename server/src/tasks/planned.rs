@@ -37,10 +37,12 @@ pub async fn wake_dispatcher(tx: &Tx) -> Result<()> {
 
 /// For a run that has ended.
 pub async fn follow_run(tx: &Tx, run_id: Id) -> Result<()> {
-    match task::Entity::find().filter(Column::CarriedBy.eq(run_id)).one(tx).await? {
-        Some(_) => wake_dispatcher(tx).await,
-        None => Ok(()),
-    }
+    if is_carrier(tx, run_id).await? { wake_dispatcher(tx).await } else { Ok(()) }
+}
+
+/// Whether the run was started for a task.
+pub async fn is_carrier(db: &impl sea_orm::ConnectionTrait, run_id: Id) -> Result<bool> {
+    Ok(task::Entity::find().filter(Column::CarriedBy.eq(run_id)).one(db).await?.is_some())
 }
 
 pub fn is_carried(task: &task::Model) -> bool {

@@ -102,6 +102,12 @@ pub async fn under(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<Ta
     matching(db, subtree.holds(agent::Column::SupervisorId)).await
 }
 
+/// Whether the task would ever get to this agent, by a claim or by a run.
+pub(super) async fn reaches(tx: &Tx, task: &task::Model, agent_id: Id) -> Result<bool> {
+    let found = matching(tx, Condition::all().add(agent::Column::Id.eq(agent_id))).await?;
+    Ok(found.iter().any(|taker| taker.can_do(task)))
+}
+
 async fn matching(db: &impl ConnectionTrait, wanted: Condition) -> Result<Vec<Taker>> {
     use agent::Column::{Capabilities, Capacity, CostTier, Name, Status, SupervisorId, TeamId};
     let agents = agent::Entity::find()

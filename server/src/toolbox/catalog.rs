@@ -161,6 +161,7 @@ pub async fn save_in(
         }
         None => caller.scope_to_grant(tx, owner).await?,
     };
+    caller.require_version_of(tx, known.as_ref().map(|known| (known.id, known))).await?;
     if let Some(known) =
         known.as_ref().filter(|known| (known.supervisor_id, &*known.settings) == (supervisor_id, &settings))
     {
@@ -184,8 +185,13 @@ pub async fn save_in(
 
 pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let tool: tool::Model = caller.fetch(&tx, id).await?;
-    tool::Entity::delete_by_id(id).exec(&tx).await?;
-    tx.record("deleted", &tool);
+    delete_in(caller, &tx, id).await?;
     tx.commit().await
+}
+
+pub async fn delete_in(caller: &Caller, tx: &Tx, id: Id) -> Result<()> {
+    let tool: tool::Model = caller.fetch(tx, id).await?;
+    tool::Entity::delete_by_id(id).exec(tx).await?;
+    tx.record("deleted", &tool);
+    Ok(())
 }

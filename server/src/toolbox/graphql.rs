@@ -9,8 +9,9 @@ use super::{
     catalog::{self, Source},
 };
 use crate::{
-    api::caller,
+    api::{caller, editor},
     auth::{Caller, Permission},
+    edits::{EditVersion, Editable},
     error::Error,
 };
 
@@ -41,6 +42,8 @@ struct CatalogEntry {
     description: Option<String>,
     /// Only agents in this subtree may have it; null is the whole server.
     supervisor_id: Option<Id>,
+    /// For one with an id. Pass it as `basedOn` with an update.
+    edit_version: Option<EditVersion>,
     /// For one with an id. Admins only.
     settings: Option<ToolSettings>,
 }
@@ -53,12 +56,21 @@ impl CatalogEntry {
             Source::Http(_) | Source::Mcp(_) => (ToolKind::Mcp, None),
         };
         let description = description.map(str::to_owned);
-        Self { id: None, name: name.to_owned(), kind, description, supervisor_id: None, settings: None }
+        Self {
+            id: None,
+            edit_version: None,
+            name: name.to_owned(),
+            kind,
+            description,
+            supervisor_id: None,
+            settings: None,
+        }
     }
 
     fn stored(caller: &Caller, tool: tool::Model) -> Self {
         Self {
             id: Some(tool.id),
+            edit_version: caller.require(Permission::Administer).is_ok().then(|| tool.edit_version()),
             name: tool.name,
             kind: if tool.settings.protocol == ToolProtocol::Mcp { ToolKind::Mcp } else { ToolKind::Http },
             description: tool.settings.description.clone(),
@@ -108,10 +120,11 @@ impl ToolMutation {
         #[graphql(desc = "Its owner. The default is the one it has, or else the caller's scope.")]
         supervisor_id: Option<Id>,
         settings: ToolSettings,
+        based_on: Option<EditVersion>,
     ) -> Result<CatalogEntry> {
         Ok(CatalogEntry::stored(
             caller(ctx),
-            catalog::save(caller(ctx), name, supervisor_id, settings).await?,
+            catalog::save(&editor(ctx, based_on), name, supervisor_id, settings).await?,
         ))
     }
 

@@ -18,6 +18,7 @@ use crate::{
     db::{self, Lock},
     error::{Error, Result},
     feed::Actor,
+    fleet::supervisors::masking::Secrets,
 };
 
 const MAX_TERMS: usize = 20;
@@ -41,14 +42,16 @@ fn words(text: &str) -> Vec<String> {
 
 pub async fn save(app: &App, occasion: Occasion<'_>, collection: Option<&str>, text: &str) -> Result<Value> {
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let mut text = tx.config.limits.required_text("text", text.to_owned())?;
+    Secrets::under(app, &tx, occasion.supervisor_id).await?.mask_text(&mut text);
     let note = note::Model {
         // By which erasing its conversation finds it.
         id: occasion.call_id,
         supervisor_id: occasion.supervisor_id,
         owner: occasion.owner.to_owned(),
         collection: tx.config.limits.name("collection", collection.unwrap_or("notes").to_lowercase())?,
-        text: tx.config.limits.required_text("text", text.to_owned())?,
-        folded: words(text).join(" "),
+        folded: words(&text).join(" "),
+        text,
         created_at: tx.now,
     };
     db::insert(&tx, &note).await?;

@@ -45,6 +45,10 @@ impl Toolbox {
 }
 
 impl Upstream {
+    pub fn grant(&self) -> &crate::config::Grant {
+        &self.server.grant
+    }
+
     pub async fn session(&self) -> Result<Session, Fault> {
         let Self { toolbox, name, server } = self;
         let opened = toolbox.within(server.timeout, toolbox.sessions.open(&toolbox.app, name, server)).await;

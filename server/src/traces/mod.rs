@@ -21,7 +21,7 @@ use watchbill_entity::{
     Id, JsonText,
     span::{self, Column, Outline, Role},
 };
-use watchbill_policy::{Event, Usage, check_name};
+use watchbill_policy::{DigestKey, Event, Usage, check_name};
 
 use crate::{
     api::grouped,
@@ -29,11 +29,12 @@ use crate::{
     auth::{Caller, Permission},
     bulk,
     db::{self, Lock, Tx},
+    encryption,
     error::{Error, Kind, Result},
     feed::Actor,
     fleet::agents,
     jobs::{self, Job},
-    pipeline::{self, Pipeline, SPAN_PREFIX},
+    pipeline::{self, Pipeline, RETURNED, SPAN_PREFIX},
 };
 
 /// Short enough that the event is not too old to act on.
@@ -47,9 +48,12 @@ pub struct Span {
     pub trace_id: String,
     pub span_id: String,
     pub outline: Outline,
-    pub model: Option<String>,
+    /// Its model, and all of its tokens, those of the spans below it too.
+    pub usage: Usage,
     pub args: Option<Value>,
     pub failure: Option<String>,
+    /// Whether it shows that its tool ran. Frameworks also put a span around a call that was denied.
+    pub has_returned: bool,
 }
 
 /// The spans of a request that were not taken, and the first one's fault.
@@ -75,7 +79,7 @@ impl Job for GiveUp {
 
 /// The row of a span, with its event as far as the span alone tells it.
 fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String> {
-    let Span { trace_id, span_id, mut outline, model, args, failure } = span;
+    let Span { trace_id, span_id, mut outline, usage, args, failure, has_returned } = span;
     // Every program that names no service has this one, and one token's agent is no other's.
     if let Some(token) = caller.token.as_ref().filter(|_| outline.service.starts_with(UNNAMED_SERVICE)) {
         outline.service.clone_from(&token.name);
@@ -96,25 +100,64 @@ fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String> {
             "id": format!("{SPAN_PREFIX}{trace_id}:{span_id}"), "agent": outline.service, "kind": kind, "tool": tool,
             "at": outline.ended_at, "duration_ms": outline.ended_at.since(outline.started_at).as_millis() as u64,
             "ok": failure.is_none(), "text": failure.as_ref().filter(|text| !text.is_empty()),
-            "usage": model.as_ref().map(|model| json!({"model": model})),
+            "usage": Some(&usage).filter(|usage| **usage != Usage::default()),
+            "data": has_returned.then(|| json!({RETURNED: true})),
         });
         pipeline::check_one(event, limits, now)
     };
     // Arguments that are too large or too deep to keep must not hide the call.
     let event = place::matters(&outline).then(|| event(args).or_else(|_| event(None))).transpose()?;
     let (source, event) = (caller.lease_holder(), event.map(JsonText));
-    Ok(span::Model { source, trace_id, span_id, outline: JsonText(outline), event, received_at: now })
+    Ok(span::Model {
+        source,
+        trace_id,
+        span_id,
+        outline: JsonText(outline),
+        event,
+        unmasked: None,
+        received_at: now,
+    })
+}
+
+/// The row of a span that waits, with its content encrypted.
+fn hidden(key: &DigestKey, mut span: span::Model) -> Result<span::Model> {
+    span.unmasked = span.event.as_ref().map(|event| encryption::encrypt(key, &event.0)).transpose()?;
+    if let Some(JsonText(event)) = &mut span.event {
+        event.text = None;
+        event.tool.iter_mut().for_each(|tool| tool.args = None);
+    }
+    Ok(span)
+}
+
+/// Should the key have changed, the call is still told of, without its content.
+fn revealed(key: &DigestKey, span: span::Model) -> span::Model {
+    let whole = span.unmasked.as_ref().and_then(|stored| encryption::decrypt(key, stored));
+    span::Model { event: whole.map(JsonText).or(span.event), ..span }
 }
 
 fn event_of(span: &span::Model) -> Option<Event> {
     let placed = span.outline.placement.clone().filter(|placed| placed.is_event)?;
     let (event, [input_tokens, output_tokens]) = (span.event.clone()?.0, placed.counted);
-    let model = event.usage.as_ref().and_then(|usage| usage.model.clone());
-    let has_usage = placed.counted != [None; 2] || (model.is_some() && span.outline.role == Role::Model);
+    let whole = event.usage.clone().unwrap_or_default();
+    let has_usage =
+        placed.counted != [None; 2] || (whole.model.is_some() && span.outline.role == Role::Model);
+    // Where the spans below it have claimed some of its tokens, the parts shrink with the whole.
+    let share = |part: Option<u64>, counted: Option<u64>, of: Option<u64>| {
+        let share = (u128::from(part?) * u128::from(counted?)).checked_div(of?.into())?;
+        u64::try_from(share).ok().filter(|share| *share > 0)
+    };
+    let usage = Usage {
+        input_tokens,
+        output_tokens,
+        cached_input_tokens: share(whole.cached_input_tokens, input_tokens, whole.input_tokens),
+        cache_write_tokens: share(whole.cache_write_tokens, input_tokens, whole.input_tokens),
+        reasoning_tokens: share(whole.reasoning_tokens, output_tokens, whole.output_tokens),
+        ..whole
+    };
     Some(Event {
         agent: placed.agent,
         conversation: placed.conversation.or(Some(span.trace_id.clone())),
-        usage: has_usage.then_some(Usage { model, input_tokens, output_tokens, cost: None }),
+        usage: has_usage.then_some(usage),
         ..event
     })
 }
@@ -144,7 +187,8 @@ async fn merge(caller: &Caller, tx: &Tx, trace_ids: &[String], sent: Vec<span::M
     let key = |span: &span::Model| (span.trace_id.clone(), span.span_id.clone());
     let before: HashMap<_, _> =
         stored.iter().map(|span| (key(span), (span.outline.clone(), span.event.is_some()))).collect();
-    let mut spans: BTreeMap<_, _> = stored.into_iter().map(|span| (key(&span), span)).collect();
+    let mut spans: BTreeMap<_, _> =
+        stored.into_iter().map(|span| (key(&span), revealed(&caller.digest_key, span))).collect();
     for span in sent {
         let event = span.event.clone();
         let known = spans.entry(key(&span)).or_insert(span);
@@ -169,7 +213,7 @@ async fn merge(caller: &Caller, tx: &Tx, trace_ids: &[String], sent: Vec<span::M
             (None, _) => {}
         }
         if before.is_none_or(|(outline, _)| *outline != span.outline) {
-            changed.push(span.into_active_model());
+            changed.push(hidden(&caller.digest_key, span)?.into_active_model());
         }
     }
     let known = OnConflict::columns([Column::Source, Column::TraceId, Column::SpanId])
@@ -190,6 +234,7 @@ async fn forget(caller: &Caller, released: BTreeMap<String, Vec<String>>) -> Res
         for span_ids in span_ids.chunks(bulk::MAX_LIST) {
             span::Entity::update_many()
                 .col_expr(Column::Event, Expr::value(None::<String>))
+                .col_expr(Column::Unmasked, Expr::value(None::<String>))
                 .filter(Column::Source.eq(caller.lease_holder()))
                 .filter(Column::TraceId.eq(&trace_id))
                 .filter(Column::SpanId.is_in(span_ids))

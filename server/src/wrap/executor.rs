@@ -3,15 +3,19 @@
 use std::{collections::HashMap, time::Duration};
 
 use reqwest::Method;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
     time::sleep,
 };
 use watchbill_entity::{Id, intervention::InterventionType};
 
-use super::{reporter::Reporter, say};
+use super::{
+    reporter::Reporter,
+    say,
+    steering::{self, Steering},
+};
 use crate::client::{self, ClientError};
 
 /// Under the half minute after which some proxies give up on a request.
@@ -47,14 +51,23 @@ impl Delivery {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Command {
     id: Id,
     /// Text, since a newer server may send a type that we must answer without knowing it.
     intervention_type: String,
+    reason: Value,
+    action_details: Value,
 }
 
 pub async fn poll(reporter: &Reporter, wait: Duration) -> Result<Delivery, ClientError> {
+    // Such a poll is the first since the start, a command, or an outage, in which the server may have been restored.
+    // An older server has no such route, and its commands must come all the same.
+    if wait.is_zero()
+        && let Err(away @ ClientError::Unreachable(_)) = reporter.register_token().await
+    {
+        return Err(away);
+    }
     let request = reporter.client.request(Method::GET, &["api", "v1", "agents", &reporter.agent, "commands"]);
     let request =
         request.query(&[("instance", reporter.instance.clone()), ("wait", wait.as_secs().to_string())]);
@@ -62,7 +75,12 @@ pub async fn poll(reporter: &Reporter, wait: Duration) -> Result<Delivery, Clien
 }
 
 /// Runs until it has reported the last result, or nobody takes its orders. It starts with `first`.
-pub async fn run(reporter: Reporter, mut first: Option<Delivery>, orders: mpsc::Sender<Order>) -> Option<()> {
+pub async fn run(
+    reporter: Reporter,
+    mut first: Option<Delivery>,
+    mut steering: Option<Steering>,
+    orders: mpsc::Sender<Order>,
+) -> Option<()> {
     // The server offers a command again until it has the result.
     let mut performed: HashMap<Id, Done> = HashMap::new();
     let (mut wait, mut retry) = (Duration::ZERO, FIRST_RETRY);
@@ -78,10 +96,15 @@ pub async fn run(reporter: Reporter, mut first: Option<Delivery>, orders: mpsc::
             continue;
         };
         (wait, retry) = (WAIT, FIRST_RETRY);
+        reporter.hold.note(delivery.is_held());
 
         for command in &delivery.items {
             let done = match performed.get(&command.id) {
                 Some(done) => done.clone(),
+                None if command.intervention_type == InterventionType::AgentSteer.to_string() => Done {
+                    result: steering::hand_over(steering.as_mut(), &json!(command)).await,
+                    last: false,
+                },
                 None => perform(&orders, &command.intervention_type).await?,
             };
             performed.insert(command.id, done.clone());

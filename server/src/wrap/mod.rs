@@ -3,9 +3,11 @@
 //! The program comes first. Nothing that the server does or fails to do touches it, short of a command.
 
 mod executor;
+mod hold;
 mod process;
 mod reporter;
 mod signals;
+mod steering;
 mod terminal;
 mod usage;
 
@@ -18,11 +20,11 @@ use watchbill_entity::{Id, intervention::InterventionType};
 
 use self::{
     executor::{Done, Order},
-    process::Process,
+    process::{Launch, Process},
     reporter::{Exit, PATIENCE, Reporter},
     signals::Signals,
+    steering::Steering,
 };
-use crate::client::Client;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,7 +64,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // Our allocator turns huge pages off, which the program would inherit. A sandbox may refuse this.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_thp_disable(false).ok();
-    let reporter = Reporter::new(Client::from_environment()?, name, supervisor)?;
+    let reporter = Reporter::from_environment(name, supervisor)?;
     // The agent's status is needed before its program starts, or a held one would get a head start.
     let mut first = None;
     if reporter.introduce().await? {
@@ -71,17 +73,31 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             .ok()
             .and_then(Result::ok);
     }
-    let held = first.as_ref().filter(|delivery| delivery.is_held());
-    if let Some(delivery) = held {
-        say(format_args!(
+    if let Some(delivery) = &first {
+        reporter.hold.note(delivery.is_held());
+    }
+    let is_held = first.as_ref().map_or(reporter.hold.remembered().is_some(), executor::Delivery::is_held);
+    match (first.as_ref().filter(|_| is_held), reporter.hold.remembered()) {
+        (Some(delivery), _) => say(format_args!(
             "`{}` is {}, so its program will not start until that is lifted",
             reporter.agent, delivery.agent_status
-        ));
+        )),
+        (None, Some(file)) if is_held => say(format_args!(
+            "`{}` was held when the server was last reached, so its program will not start until the server lifts that (see {})",
+            reporter.agent,
+            file.display()
+        )),
+        _ => {}
     }
+
+    // Without a folder for temporary files, the program runs all the same, and cannot be steered.
+    let steering = Steering::listen().ok();
+    let mut environment = reporter.environment();
+    environment.extend(steering.as_ref().map(|steering| ("WATCHBILL_STEERING", steering.path().into())));
 
     let meter = usage::Meter::new().context("cannot measure processes on this system")?;
     let mut signals = Signals::listen()?;
-    let mut process = match Process::start(command, held.is_some()).await {
+    let mut process = match Process::start(Launch { command, environment }, is_held).await {
         Ok(process) => process,
         Err(failure) => {
             say(&failure);
@@ -92,7 +108,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let heartbeats =
         AbortOnDropHandle::new(tokio::spawn(reporter.clone().beat(meter, process.watch_pid(), interval)));
     let (orders, mut ordered) = mpsc::channel(1);
-    let mut executor = AbortOnDropHandle::new(tokio::spawn(executor::run(reporter.clone(), first, orders)));
+    let mut executor =
+        AbortOnDropHandle::new(tokio::spawn(executor::run(reporter.clone(), first, steering, orders)));
 
     let exit = loop {
         let overstays = process.overstays();
@@ -141,9 +158,7 @@ async fn obey(process: &mut Process, signals: &mut Signals, order: Order) -> any
         InterventionType::AgentResume | InterventionType::AgentRelease => {
             (process.set_suspended(false), None)
         }
-        InterventionType::AgentSteer => {
-            (Err("wrap runs a program from outside, and cannot hand it a message.".to_owned()), None)
-        }
+
         InterventionType::AgentTerminate => {
             (Ok(format!("Ended process {before}.")), Some(process.end(signals).await?))
         }

@@ -22,7 +22,6 @@ use super::{
     signals::{ENDING, Signals},
     terminal, usage,
 };
-use crate::client::TOKEN_VARIABLE;
 
 /// How long the group has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
@@ -42,8 +41,14 @@ impl CannotStart {
     }
 }
 
+/// What to run, and the variables to add to its environment.
+pub struct Launch {
+    pub command: Vec<OsString>,
+    pub environment: Vec<(&'static str, OsString)>,
+}
+
 pub struct Process {
-    command: Vec<OsString>,
+    launch: Launch,
     child: Child,
     /// The id of the process and of its group.
     pid: watch::Sender<Pid>,
@@ -56,13 +61,16 @@ pub struct Process {
 
 /// A program that starts `suspended` runs none of its own code: a shell stops itself in its place,
 /// and becomes the program once it is continued.
-async fn spawn(command: &[OsString], suspended: bool) -> Result<(Child, Pid), CannotStart> {
+async fn spawn(
+    Launch { command, environment }: &Launch,
+    suspended: bool,
+) -> Result<(Child, Pid), CannotStart> {
     let stand_in = ["/bin/sh", "-c", r#"kill -STOP $$; exec "$@""#, "watchbill wrap"].map(OsString::from);
     let mut words = stand_in.iter().filter(|_| suspended).chain(command);
     let program = words.next().cloned().unwrap_or_default();
     let child = Command::new(&program)
         .args(words)
-        .env_remove(TOKEN_VARIABLE)
+        .envs(environment.iter().cloned())
         .env_remove("WATCHBILL_ADMIN_TOKEN")
         .process_group(0)
         .spawn()
@@ -80,10 +88,10 @@ async fn spawn(command: &[OsString], suspended: bool) -> Result<(Child, Pid), Ca
 }
 
 impl Process {
-    pub async fn start(command: Vec<OsString>, suspended: bool) -> Result<Self, CannotStart> {
-        let (child, pid) = spawn(&command, suspended).await?;
+    pub async fn start(launch: Launch, suspended: bool) -> Result<Self, CannotStart> {
+        let (child, pid) = spawn(&launch, suspended).await?;
         Ok(Self {
-            command,
+            launch,
             child,
             pid: watch::Sender::new(pid),
             suspended,
@@ -98,7 +106,7 @@ impl Process {
             return Err("wrap was told to stop meanwhile".to_owned());
         }
         let (child, pid) =
-            spawn(&self.command, self.suspended).await.map_err(|failure| failure.to_string())?;
+            spawn(&self.launch, self.suspended).await.map_err(|failure| failure.to_string())?;
         self.child = child;
         self.pid.send_replace(pid);
         Ok(())

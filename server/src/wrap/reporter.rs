@@ -1,6 +1,7 @@
 //! The events that wrap sends.
 
 use std::{
+    ffi::OsString,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -9,6 +10,7 @@ use std::{
 };
 
 use nix::unistd::{Pid, gethostname};
+use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,
@@ -16,10 +18,11 @@ use tokio::{
 };
 use watchbill_entity::Id;
 
-use super::{say, usage::Meter};
+use super::{hold::Hold, say, usage::Meter};
 use crate::{
-    accounts::random_hex,
-    client::{Client, ClientError},
+    accounts::{random_hex, reporting},
+    client::{self, Client, ClientError},
+    feed::sha256,
 };
 
 /// How long an absent server may delay the program's start, and wrap's exit.
@@ -41,14 +44,42 @@ pub struct Reporter {
     pub agent: String,
     /// New for each run of wrap, so that no command for an earlier run can reach this one.
     pub instance: String,
+    pub hold: Hold,
+    reporting_token: String,
     supervisor: Option<Id>,
     in_trouble: Arc<AtomicBool>,
 }
 
 impl Reporter {
-    pub fn new(client: Client, agent: String, supervisor: Option<Id>) -> anyhow::Result<Self> {
-        let instance = format!("{}-{}", gethostname()?.to_string_lossy(), random_hex::<4>()?);
-        Ok(Self { client, agent, instance, supervisor, in_trouble: Arc::default() })
+    pub fn from_environment(agent: String, supervisor: Option<Id>) -> anyhow::Result<Self> {
+        let token = client::token_from_environment()?;
+        let server = client::server_from_environment()?;
+        Ok(Self {
+            client: Client::new(server.as_str(), &token)?,
+            instance: format!("{}-{}", gethostname()?.to_string_lossy(), random_hex::<4>()?),
+            hold: Hold::of(&server, &agent),
+            reporting_token: reporting::secret_of(&token, &agent),
+            agent,
+            supervisor,
+            in_trouble: Arc::default(),
+        })
+    }
+
+    /// What lets the program report and check as this instance.
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        vec![
+            (client::TOKEN_VARIABLE, self.reporting_token.clone().into()),
+            ("WATCHBILL_AGENT", self.agent.clone().into()),
+            ("WATCHBILL_INSTANCE", self.instance.clone().into()),
+            ("WATCHBILL_WRAPPED", "1".into()),
+        ]
+    }
+
+    /// Has the server accept the program's token.
+    pub async fn register_token(&self) -> Result<(), ClientError> {
+        let request =
+            self.client.request(Method::PUT, &["api", "v1", "agents", &self.agent, "reporting-token"]);
+        client::send_for_nothing(request.json(&json!({"sha256": sha256(&self.reporting_token)}))).await
     }
 
     /// Fails if the server refuses us: the user expects supervision, and would get none.

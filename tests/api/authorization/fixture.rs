@@ -85,6 +85,14 @@ impl Fixture {
                 ("$planned", text(&made["tasks"][0]["id"])),
             ]);
         }
+        if request.contains("$orphan") {
+            let token = json!({"name": "orphan", "role": "AGENT", "fleet": true});
+            self.0.push(("$orphan", admin.create("tokens", token).await));
+            self.0.push(("$heir", admin.user(&format!("{name}-heir"), "ADMIN").await));
+        }
+        if request.contains("$hash") {
+            self.0.push(("$hash", format!("{:064x}", fastrand::u128(..))));
+        }
         if request.contains("$server") {
             self.0.push(("$server", admin.url.clone()));
         }

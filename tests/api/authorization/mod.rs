@@ -91,7 +91,8 @@ async fn graphql_operations_follow_the_table(app: TestServer) {
 }
 
 async fn http_routes_follow_the_table(engine: Engine) {
-    let servers = serde_json::from_value(json!({"shop": {"command": ["true"]}})).unwrap();
+    let servers =
+        serde_json::from_value(json!({"shop": {"command": ["true"], "grant": {"all": true}}})).unwrap();
     let app = TestServer::configured(engine, |config| config.mcp_servers = servers).await;
     check(&app, table::HTTP).await;
 }

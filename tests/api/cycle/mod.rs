@@ -4,5 +4,6 @@ mod commands;
 mod continuity;
 mod digests;
 mod dispatching;
+mod failures;
 mod intake;
 mod roadmaps;

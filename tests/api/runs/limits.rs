@@ -37,13 +37,13 @@ async fn steps_tokens_and_money_are_counted_over_the_whole_tree(desk: Desk) {
         json!({"reason": "TOKEN_LIMIT", "input_tokens": 300}),
     );
 
-    let unpriced = endless(json!({"max_cost": 2})).await;
-    assert_has(&unpriced, json!({"reason": "COST_LIMIT", "step_count": 0}));
-    assert_says(&unpriced["message"], "not in the price table");
+    let unpriced = endless(json!({"max_cost": 0.001})).await;
+    assert_has(&unpriced, json!({"reason": "COST_LIMIT", "cost": 0.00135, "estimated_cost": 0.00135}));
     desk.graphql(
         r#"mutation { setPrice(input: {model: "m", inputPerMillion: 10000, outputPerMillion: 0}) { id } }"#,
     )
     .await;
+    assert_has(&desk.run_now(&unpriced).await, json!({"cost": 2.0, "estimated_cost": 0.0}));
     assert_has(&endless(json!({"max_cost": 2})).await, json!({"reason": "COST_LIMIT", "cost": 2.0}));
 }
 

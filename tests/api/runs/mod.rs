@@ -11,7 +11,7 @@ mod limits;
 mod mcp;
 mod output_formatter;
 mod patterns;
-mod plan_approval;
+pub mod plan_approval;
 mod playbook;
 mod providers;
 mod resuming;

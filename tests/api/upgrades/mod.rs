@@ -17,7 +17,29 @@ use watchbill_migration::{Migrator, MigratorTrait};
 
 use crate::support::*;
 
-on_both_databases!(every_kept_database_opens_whole_and_its_work_goes_on);
+on_both_databases!(
+    every_kept_database_opens_whole_and_its_work_goes_on,
+    a_stored_token_finds_its_owner_through_other_tokens
+);
+
+async fn a_stored_token_finds_its_owner_through_other_tokens(engine: Engine) {
+    let database = Database::create(engine).await;
+    let create = if engine == Engine::Sqlite { "?mode=rwc" } else { "" };
+    let connection = Database::at(&format!("{}{create}", database.url)).connect().await;
+    Migrator::up(&connection, Some(12)).await.unwrap();
+    database.execute("INSERT INTO users (id, username, password_hash, role, groups, disabled, created_at, updated_at) VALUES ('u', 'ann', '', 'ADMIN', '[]', FALSE, 0, 0)").await;
+    for (id, maker) in
+        [("1", "ann"), ("2", "token:1"), ("3", "token:2"), ("4", "env:admin-token"), ("5", "token:4")]
+    {
+        let columns = "id, name, secret_hash, role, can_approve, fleet, created_by, created_at";
+        database.execute(&format!("INSERT INTO tokens ({columns}) VALUES ('{id}', '{id}', '{id}', 'ADMIN', TRUE, FALSE, '{maker}', 0)")).await;
+    }
+    Migrator::up(&connection, None).await.unwrap();
+    assert_eq!(
+        database.texts("SELECT COALESCE(owner_id, '') FROM tokens ORDER BY id").await,
+        ["u", "u", "u", "", ""]
+    );
+}
 
 /// The database, and what the API answered on it.
 fn files(format: &Path, engine: Engine) -> [PathBuf; 2] {
@@ -59,6 +81,11 @@ async fn every_kept_database_opens_whole_and_its_work_goes_on(engine: Engine) {
         for (question, answer) in kept["answers"].as_object().unwrap() {
             assert_has(&fill::ask(&app, question).await, answer.clone());
         }
+        let by_people = "tokens JOIN users ON users.username = tokens.created_by";
+        assert_eq!(
+            app.database.count(&format!("{by_people} WHERE owner_id = users.id")).await,
+            app.database.count(by_people).await
+        );
         fill::work_goes_on(app, &kept).await;
     }
 }

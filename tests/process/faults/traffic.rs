@@ -47,6 +47,7 @@ struct Client {
 enum Work {
     Report,
     Spend,
+    RefundTwice,
     Decide,
     Run,
     Restart,
@@ -82,6 +83,8 @@ impl Traffic {
         let spender = admin.agent("spender", &root).await;
         let calls = json!({"target_type": "AGENT", "target_id": spender, "measure": "CALLS", "period": "MONTH", "limit": budget});
         admin.create("budgets", calls).await;
+        let apart = admin.root_with("refunder", json!({})).await;
+        admin.enforce(&apart, one_refund_per_conversation()).await;
         let wrap = Wrap::connected(admin, "wrapped", Wrap::IDLE).await;
 
         let (told, stop, mut clients) =
@@ -92,6 +95,7 @@ impl Traffic {
             Work::Report,
             Work::Spend,
             Work::Spend,
+            Work::RefundTwice,
             Work::Decide,
             Work::Run,
             Work::Restart,
@@ -172,6 +176,13 @@ impl Client {
                     .insist("check", json!({"agent": "spender", "id": id, "tool": {"name": "buy"}}))
                     .await?;
                 self.told().allowed.extend((answer["verdict"] == "allow").then_some(id));
+            }
+            Work::RefundTwice => {
+                let refund = |attempt: u8| {
+                    let check = json!({"agent": "refunder", "id": format!("{id}/{attempt}"), "conversation": id, "tool": {"name": "refund"}});
+                    self.insist("check", check)
+                };
+                tokio::join!(refund(1), refund(2));
             }
             Work::Decide => {
                 let answer = self.insist("check", call(&id, "refund", json!({"amount": 500}))).await?;

@@ -98,6 +98,11 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
     );
     assert_eq!(server.get("budgets").await.is(200)["items"][0]["spent"], allowed.len() as f64);
 
+    let refunds = format!(r#"SELECT client_id FROM {} AND gate LIKE '%"allowed":%'"#, events_of("refunder"));
+    let orders =
+        database.texts(&refunds).await.into_iter().map(|id| id.split('/').next().unwrap().to_owned());
+    assert!(!each_once("the refund of", orders.collect()).is_empty());
+
     assert_has(&database.verified(&[]), json!({"fault": null}));
     let (events, decisions, runs, allowed) = (stored.len(), ended.len(), runs.len(), allowed.len());
     println!(

@@ -75,6 +75,7 @@ pub async fn finish(app: &App, settings: &Oidc, attempt: Attempt, code: String) 
     let Some(rule) = settings.roles.iter().find(|rule| groups.contains(&rule.group.as_str())) else {
         if let Some(user) = known {
             sessions::end_all(&tx, user.id, None).await?;
+            db::update(&tx, &user::Model { refused_by_provider: true, ..user }).await?;
             tx.commit().await?;
         }
         return Err(Refusal::NO_ROLE.because(format_args!("{identity} has the groups {groups:?}")));
@@ -90,12 +91,20 @@ pub async fn finish(app: &App, settings: &Oidc, attempt: Attempt, code: String) 
     let user = match known {
         Some(user) if user.disabled => return Err(Refusal::DISABLED),
         Some(user)
-            if (user.role, user.supervisor_id, &user.groups) == (rule.role, supervisor_id, &groups) =>
+            if !user.refused_by_provider
+                && (user.role, user.supervisor_id, &user.groups) == (rule.role, supervisor_id, &groups) =>
         {
             user
         }
         Some(user) => {
-            let user = user::Model { role: rule.role, supervisor_id, groups, updated_at: tx.now, ..user };
+            let user = user::Model {
+                role: rule.role,
+                supervisor_id,
+                groups,
+                refused_by_provider: false,
+                updated_at: tx.now,
+                ..user
+            };
             db::update(&tx, &user).await?;
             sessions::end_all(&tx, user.id, None).await?;
             tx.record("updated", &user);

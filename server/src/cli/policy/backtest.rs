@@ -92,7 +92,11 @@ fn on_file(
     }
 
     let (mut recorder, mut progress) = (Recorder::default(), Progress::default());
-    event_file::read(events, |event, share| {
+    let prices = crate::budgets::PriceBook::built_in();
+    event_file::read(events, |mut event, share| {
+        if let Some(usage) = &mut event.usage {
+            prices.price(usage);
+        }
         progress.show(share);
         let Some(record) = recorder.record(event) else { return };
         let at = Timestamp::from(record.at());

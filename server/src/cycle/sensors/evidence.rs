@@ -8,7 +8,7 @@ use sea_orm::{
 };
 use serde::Serialize;
 use watchbill_entity::{
-    Id, JsonText, agent,
+    Id, JsonText, Timestamp, agent,
     alert_group::{self, Severity},
     approval::{self, ApprovalKind, ApprovalStatus},
     assignment,
@@ -41,6 +41,8 @@ pub struct Alerts {
     pub severity: Severity,
     #[serde(skip)]
     pub latest: String,
+    #[serde(skip)]
+    pub last_at: Timestamp,
 }
 
 pub const PERSISTENT: i64 = 10;
@@ -51,6 +53,8 @@ pub struct Tally<T> {
     pub supervisor_id: Id,
     pub what: T,
     pub times: usize,
+    #[serde(skip)]
+    pub last_at: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
@@ -83,10 +87,14 @@ pub struct Evidence {
     pub traffic: u64,
 }
 
-fn tally<T: Ord>(each: impl IntoIterator<Item = (Id, T)>) -> Vec<Tally<T>> {
+fn tally<T: Ord>(each: impl IntoIterator<Item = (Id, T, Option<Timestamp>)>) -> Vec<Tally<T>> {
     let mut counts = BTreeMap::new();
-    each.into_iter().for_each(|key| *counts.entry(key).or_insert(0) += 1);
-    counts.into_iter().map(|((supervisor_id, what), times)| Tally { supervisor_id, what, times }).collect()
+    for (supervisor_id, what, at) in each {
+        let (times, last_at) = counts.entry((supervisor_id, what)).or_insert((0, None));
+        (*times, *last_at) = (*times + 1, Ord::max(*last_at, at));
+    }
+    let tally = |((supervisor_id, what), (times, last_at))| Tally { supervisor_id, what, times, last_at };
+    counts.into_iter().map(tally).collect()
 }
 
 macro_rules! latest {
@@ -111,14 +119,14 @@ impl Evidence {
             .filter(task::Column::Attempts.gt(0));
         let failed = failed
             .select_only()
-            .columns([task::Column::SupervisorId, task::Column::Error])
-            .into_tuple::<(Id, Option<String>)>();
+            .columns([task::Column::SupervisorId, task::Column::Error, task::Column::FinishedAt])
+            .into_tuple::<(Id, Option<String>, Option<Timestamp>)>();
         let runs = latest!(run, subtree)
             .filter(run::Column::Status.eq(RunStatus::Failed).or(run::Column::Reason.eq(EndReason::NoRoute)));
         let runs = runs
             .select_only()
-            .columns([run::Column::SupervisorId, run::Column::Reason])
-            .into_tuple::<(Id, EndReason)>();
+            .columns([run::Column::SupervisorId, run::Column::Reason, run::Column::FinishedAt])
+            .into_tuple::<(Id, EndReason, Option<Timestamp>)>();
         let interventions = latest!(intervention, subtree)
             .filter(intervention::Column::Status.eq(InterventionStatus::Failed));
         let states = agent::Entity::find().filter(subtree.holds(agent::Column::SupervisorId));
@@ -127,7 +135,7 @@ impl Evidence {
             supervisors: supervisors.into_iter().map(|it| (it.id, it.name)).collect(),
             alerts: alerts(latest!(alert_group, subtree).all(db).await?),
             failed_tasks: tally(
-                failed.all(db).await?.into_iter().map(|(id, error)| (id, error.unwrap_or_default())),
+                failed.all(db).await?.into_iter().map(|(id, error, at)| (id, error.unwrap_or_default(), at)),
             ),
             ended_runs: tally(runs.all(db).await?),
             failed_interventions: tally(
@@ -135,7 +143,7 @@ impl Evidence {
                     .all(db)
                     .await?
                     .into_iter()
-                    .map(|it| (it.supervisor_id, (it.intervention_type, it.target_name))),
+                    .map(|it| (it.supervisor_id, (it.intervention_type, it.target_name), it.completed_at)),
             ),
             unserved_tasks: unserved(db, subtree, own_tasks).await?,
             policies: policies(db, subtree).await?,
@@ -159,8 +167,10 @@ fn alerts(newest_first: Vec<alert_group::Model>) -> Vec<Alerts> {
             is_open: false,
             severity: group.severity,
             latest: group.correlation_summary,
+            last_at: group.last_alert_at,
         });
         all.groups += 1;
+        all.last_at = Ord::max(all.last_at, group.last_alert_at);
         all.is_persistent |= group.alert_count >= PERSISTENT;
         all.is_open |= group.resolved_at.is_none();
         all.severity = Ord::max(all.severity, group.severity);
@@ -179,7 +189,7 @@ async fn unserved(
     let unserved = tasks
         .into_iter()
         .filter(|task| !is_cycles_own(task) && !takers.iter().any(|taker| taker.can_do(task)));
-    Ok(tally(unserved.map(|task| (task.supervisor_id, task.required_capability))))
+    Ok(tally(unserved.map(|task| (task.supervisor_id, task.required_capability, Some(task.created_at)))))
 }
 
 async fn policies(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<Policy>> {

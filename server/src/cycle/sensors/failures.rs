@@ -32,12 +32,12 @@ pub fn sense(evidence: &Evidence) -> Vec<Candidate> {
             effort: Effort::M,
             priority: 40 + 15 * alerts.severity as i32,
         };
-        finding.by(NAME, &["bug", name])
+        Candidate { seen_at: Some(alerts.last_at), ..finding.by(NAME, &["bug", name]) }
     });
 
     let tasks = evidence.failed_tasks.iter().filter(|it| it.times >= RECURRING).map(|failed| {
         let home = evidence.name_of(failed.supervisor_id);
-        Finding {
+        let finding = Finding {
             id: format!("task-error:{}:{}", failed.supervisor_id, Digest::of(&failed.what.clone().into())),
             title: format!("Fix what fails tasks in {home}: {}", clip(&failed.what, 80)),
             description: format!(
@@ -47,7 +47,8 @@ pub fn sense(evidence: &Evidence) -> Vec<Candidate> {
             rationale: format!("{} tasks have failed this way.", failed.times),
             effort: Effort::M,
             priority: 65,
-        }
+        };
+        (finding, failed.last_at)
     });
     let runs = evidence
         .ended_runs
@@ -55,25 +56,28 @@ pub fn sense(evidence: &Evidence) -> Vec<Candidate> {
         .filter(|it| it.times >= RECURRING && it.what != EndReason::NoRoute)
         .map(|failed| {
             let (reason, home) = (failed.what, evidence.name_of(failed.supervisor_id));
-            Finding {
+            let finding = Finding {
                 id: format!("run-ending:{}:{reason}", failed.supervisor_id),
                 title: format!("Find out why runs of {home} end with {reason}"),
                 description: format!("Runs of the supervisor {home} keep failing with the reason {reason}."),
                 rationale: format!("{} runs have ended this way.", failed.times),
                 effort: Effort::M,
                 priority: 65,
-            }
+            };
+            (finding, failed.last_at)
         });
     let interventions = evidence.failed_interventions.iter().filter(|it| it.times >= RECURRING).map(|failed| {
         let (kind, target) = &failed.what;
-        Finding {
+        let finding = Finding {
             id: format!("intervention:{}:{kind}:{target}", failed.supervisor_id),
             title: format!("Find out why {kind} keeps failing on {target}"),
             description: format!("Interventions of the type {kind} on {target} keep failing. Its executor may be missing or broken."),
             rationale: format!("{} of them have failed.", failed.times),
             effort: Effort::S,
             priority: 70,
-        }
+        };
+        (finding, failed.last_at)
     });
-    alerts.chain(tasks.chain(runs).chain(interventions).map(|finding| finding.by(NAME, &["bug"]))).collect()
+    let candidate = |(finding, seen_at): (Finding, _)| Candidate { seen_at, ..finding.by(NAME, &["bug"]) };
+    alerts.chain(tasks.chain(runs).chain(interventions).map(candidate)).collect()
 }

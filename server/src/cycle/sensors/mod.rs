@@ -117,7 +117,13 @@ impl Inputs {
                     name,
                     "a dry run does not start it, since it was caught writing".to_owned(),
                 ),
-                _ => command::sense(&caller.config, locks, name, sensor, dry_run).await?,
+                _ => {
+                    let began_at = caller.clock.now();
+                    let mut report = command::sense(&caller.config, locks, name, sensor, dry_run).await?;
+                    let seen_at = (!report.from_last_report).then_some(began_at);
+                    report.candidates.iter_mut().for_each(|candidate| candidate.seen_at = seen_at);
+                    report
+                }
             });
         }
         for (name, wanted) in &self.strays {
@@ -158,6 +164,7 @@ impl Finding {
             tags: tags.iter().map(|tag| (*tag).to_owned()).collect(),
             acceptance: Vec::new(),
             capability: None,
+            seen_at: None,
         }
     }
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use async_graphql::{InputObject, MaybeUndefined};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id, JsonText, agent, budget,
     intervention::{self, InterventionStatus},
@@ -16,7 +16,11 @@ use crate::{
     config::Limits,
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
-    fleet::supervisors,
+    fleet::{
+        coverage::{Affected, Coverage},
+        supervisors,
+    },
+    jobs::{self, Job},
     validate,
 };
 
@@ -89,12 +93,15 @@ pub async fn register_in(caller: &Caller, tx: &Tx, input: RegisterAgentInput) ->
 
 pub async fn update(caller: &Caller, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let coverage = Coverage::of(&tx, Affected::Agents(vec![id])).await?;
     let agent = update_in(caller, &tx, id, input).await?;
+    coverage.require_kept(caller, &tx).await?;
     tx.commit().await.map(|()| agent)
 }
 
 pub async fn update_in(caller: &Caller, tx: &Tx, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
     let mut agent: agent::Model = caller.fetch(tx, id).await?;
+    caller.require_version(tx, id, &agent).await?;
     let limits = &tx.config.limits;
     input.description.update_to(&mut agent.description);
     agent.description = limits.optional_text("description", agent.description)?;
@@ -146,7 +153,17 @@ pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervi
         .exec(tx)
         .await?;
     agent.supervisor_id = supervisor_id;
-    Ok(())
+    jobs::enqueue(tx, AgentMoved { id: agent.id }, tx.now).await
+}
+
+/// Tells the features that keep something of an agent under its supervisor to move it.
+#[derive(Serialize, Deserialize)]
+pub struct AgentMoved {
+    pub id: Id,
+}
+
+impl Job for AgentMoved {
+    const KIND: &'static str = "agent_moved";
 }
 
 pub fn check_capacity(field: &str, capacity: i32) -> Result<i32> {

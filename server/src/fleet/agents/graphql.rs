@@ -15,8 +15,9 @@ use super::{
     vitals::Vitals,
 };
 use crate::{
-    api::{Batched, Long, Paged, batched, caller, object, page_cost, related},
+    api::{Batched, Long, Paged, batched, caller, editor, object, page_cost, related},
     app::App,
+    edits::{EditVersion, Editable},
     fleet::{supervisors::graphql::Supervisor, teams::graphql::Team},
     paging::PageRequest,
 };
@@ -25,6 +26,8 @@ object! {
     /// A supervised agent.
     #[graphql(complex)]
     Agent from agent: agent::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = agent.edit_version(),
         /// Its id.
         id: Id,
         /// What monitoring has found of it.
@@ -154,7 +157,13 @@ impl AgentMutation {
     }
 
     /// Changes an agent, or moves it to another supervisor.
-    async fn update_agent(&self, ctx: &Context<'_>, id: Id, input: UpdateAgentInput) -> Result<Agent> {
-        Ok(edit::update(caller(ctx), id, input).await?.into())
+    async fn update_agent(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        input: UpdateAgentInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<Agent> {
+        Ok(edit::update(&editor(ctx, based_on), id, input).await?.into())
     }
 }

@@ -29,6 +29,12 @@ pub fn is_connected(instance: &instance::Model, now: Timestamp) -> bool {
     instance.last_polled_at.is_some_and(|polled| now.since(polled) < POLL_NOTED_EVERY * 3)
 }
 
+/// Whether the agent has had processes, and each has signed off or fallen silent.
+pub async fn have_all_gone(tx: &Tx, agent_id: Id) -> Result<bool> {
+    let known = instance::Entity::find().filter(Column::AgentId.eq(agent_id));
+    Ok(known.order_by_desc(Column::ExpiresAt).one(tx).await?.is_some_and(|last| last.expires_at <= tx.now))
+}
+
 /// The live instances of some agents, to read and to change.
 pub struct Roster {
     now: Timestamp,

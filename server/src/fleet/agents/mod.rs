@@ -9,8 +9,8 @@ mod vitals;
 use std::collections::BTreeMap;
 
 pub use edit::{
-    RegisterAgentInput, UpdateAgentInput, check_capacity, check_labels, move_to, register, register_in,
-    update_in,
+    AgentMoved, RegisterAgentInput, UpdateAgentInput, check_capacity, check_labels, move_to, register,
+    register_in, update_in,
 };
 pub use listing::{AgentFilter, list};
 use sea_orm::{

@@ -49,7 +49,7 @@ impl From<&agent::Model> for Vitals {
             ping_pong: trajectory.ping_pong,
             calls_without_progress: trajectory.calls_without_progress,
             alignment: trajectory.alignment,
-            suggestion: trajectory.suggestion.clone(),
+            suggestion: trajectory.suggestion.as_deref().map(watchbill_policy::content::mark),
             alignment_error: assessment.and_then(|assessment| assessment.error.clone()),
             assessed_at: assessment.map(|assessment| assessment.asked_at),
         }

@@ -1,11 +1,10 @@
 use async_graphql::MaybeUndefined;
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, sea_query::Expr};
+use sea_orm::{ColumnTrait, QueryFilter, QueryOrder};
 use serde::Deserialize;
 use serde_json::Value;
 use watchbill_entity::{
-    Id, JsonText, agent, assignment, policy,
+    Id, JsonText,
     supervisor::{self, Column, SupervisorStatus},
-    task, team, tool,
 };
 use watchbill_policy::Masking;
 
@@ -16,8 +15,8 @@ use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
-    fleet::{drop_budgets, refuse_open_tasks},
-    jobs, notify,
+    fleet::coverage::{Affected, Coverage},
+    jobs,
 };
 
 /// The root that takes agents for which nothing names a supervisor.
@@ -112,7 +111,10 @@ async fn insert(
 
 pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    caller.require_version(&tx, id, &caller.supervisor(&tx, id).await?).await?;
+    let coverage = Coverage::of(&tx, Affected::Subtree(id)).await?;
     let supervisor = update_in(caller, &tx, id, changes).await?;
+    coverage.require_kept(caller, &tx).await?;
     tx.commit().await.map(|()| supervisor)
 }
 
@@ -153,55 +155,6 @@ pub async fn update_in(
     }
     tx.record(if moves { "moved" } else { "updated" }, &supervisor);
     Ok(supervisor)
-}
-
-/// Deletes a supervisor that has no children, agents or unfinished tasks. Its history stays.
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
-    let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
-    let mut supervisor = caller.supervisor(&tx, id).await?;
-    caller.require_scope(&tx, supervisor.parent_id).await?;
-    let children = existing().filter(Column::ParentId.eq(id)).count(&tx).await?;
-    let agents = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id)).count(&tx).await?;
-    if children + agents > 0 {
-        let message =
-            format!("`{}` still has child supervisors ({children}) or agents ({agents})", supervisor.name);
-        return Err(Error::conflict(message).with("children", children).with("agents", agents));
-    }
-
-    refuse_open_tasks(&tx, task::Column::SupervisorId.eq(id), &supervisor.name).await?;
-
-    notify::channels::delete_all(&tx, id).await?;
-    for tool in
-        tool::Entity::delete_many().filter(tool::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
-    {
-        tx.record("deleted", &tool);
-    }
-    for team in
-        team::Entity::delete_many().filter(team::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
-    {
-        drop_budgets(&tx, team.id).await?;
-        tx.record("deleted", &team);
-    }
-    drop_budgets(&tx, id).await?;
-    let ended = assignment::Entity::update_many()
-        .col_expr(assignment::Column::UntilRevision, Expr::value(tx.revision().await?))
-        .filter(assignment::Column::SupervisorId.eq(id))
-        .filter(assignment::Column::UntilRevision.is_null());
-    for assignment in ended.exec_with_returning(&tx).await? {
-        tx.record("ended", &assignment);
-    }
-    let inherited = policy::Entity::update_many()
-        .col_expr(policy::Column::SupervisorId, Expr::value(supervisor.parent_id))
-        .filter(policy::Column::SupervisorId.eq(id));
-    for policy in inherited.exec_with_returning(&tx).await? {
-        tx.record("moved", &policy);
-    }
-
-    (supervisor.status, supervisor.deleted_at, supervisor.updated_at) =
-        (SupervisorStatus::Terminated, Some(tx.now), tx.now);
-    db::update(&tx, &supervisor).await?;
-    tx.record("deleted", &supervisor);
-    tx.commit().await
 }
 
 async fn check_depth(tx: &Tx, supervisor: &supervisor::Model, field: &str) -> Result<()> {

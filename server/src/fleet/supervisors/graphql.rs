@@ -11,7 +11,8 @@ use watchbill_entity::{
 use super::masking::{self, MaskingRules};
 use super::{Health, NewSupervisor, Settings, SubtreeHealth, SupervisorChanges, Transition};
 use crate::{
-    api::{Paged, batched, caller, object, page_cost, related},
+    api::{Paged, batched, caller, editor, object, page_cost, related},
+    edits::{EditVersion, Editable},
     paging::PageRequest,
 };
 
@@ -19,6 +20,8 @@ object! {
     /// A node in the tree. Its policies bind its whole subtree.
     #[graphql(complex)]
     Supervisor from supervisor: supervisor::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = supervisor.edit_version(),
         /// Its id.
         id: Id,
         /// Unique among its siblings.
@@ -138,6 +141,16 @@ pub struct SupervisorQuery;
 
 #[Object]
 impl SupervisorQuery {
+    /// What deleting a supervisor would remove or end with it, in words. Operators and admins only.
+    #[graphql(complexity = 1_000)]
+    async fn deleted_with_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Vec<String>> {
+        Ok(super::delete::preview(caller(ctx), id).await?)
+    }
+    /// The policies, budgets, halts and masks that would stop binding a subtree if it were moved. Operators and admins only.
+    #[graphql(complexity = 5_000)]
+    async fn lifted_by_move(&self, ctx: &Context<'_>, id: Id, parent_id: Option<Id>) -> Result<Vec<String>> {
+        Ok(crate::fleet::coverage::Coverage::lifted_by_move(caller(ctx), id, parent_id).await?)
+    }
     /// The supervisor with this name or id. With none, the caller's own, or else the only root.
     async fn supervisor_named(&self, ctx: &Context<'_>, name: Option<String>) -> Result<Supervisor> {
         Ok(super::meant_by(caller(ctx), name.as_deref()).await?.into())
@@ -188,6 +201,7 @@ impl SupervisorMutation {
         ctx: &Context<'_>,
         id: Id,
         input: UpdateSupervisorInput,
+        based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {
         let UpdateSupervisorInput { name, description, config } = input;
         let changes = SupervisorChanges {
@@ -196,13 +210,19 @@ impl SupervisorMutation {
             config: config.map(|config| json!(config)),
             ..Default::default()
         };
-        Ok(super::update(caller(ctx), id, changes).await?.into())
+        Ok(super::update(&editor(ctx, based_on), id, changes).await?.into())
     }
 
     /// Moves a supervisor with all below it, which needs scope over both parents. With none, it becomes a root.
-    async fn move_supervisor(&self, ctx: &Context<'_>, id: Id, parent_id: Option<Id>) -> Result<Supervisor> {
+    async fn move_supervisor(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        parent_id: Option<Id>,
+        based_on: Option<EditVersion>,
+    ) -> Result<Supervisor> {
         let parent_id = parent_id.map_or(MaybeUndefined::Null, MaybeUndefined::Value);
-        Ok(super::update(caller(ctx), id, SupervisorChanges { parent_id, ..Default::default() })
+        Ok(super::update(&editor(ctx, based_on), id, SupervisorChanges { parent_id, ..Default::default() })
             .await?
             .into())
     }
@@ -234,7 +254,8 @@ impl SupervisorMutation {
         ctx: &Context<'_>,
         supervisor_id: Id,
         input: MaskingRules,
+        based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {
-        Ok(masking::set(caller(ctx), supervisor_id, input.into()).await?.into())
+        Ok(masking::set(&editor(ctx, based_on), supervisor_id, input.into()).await?.into())
     }
 }

@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use watchbill_entity::{
     Id,
     supervisor::{
@@ -10,7 +11,20 @@ use crate::{
     auth::{Caller, Permission},
     db::{self, Lock},
     error::{Error, Result},
+    fleet::coverage::{Affected, Coverage},
+    jobs::{self, Job},
 };
+
+/// Tells the features that work for a supervisor to end that work.
+#[derive(Serialize, Deserialize)]
+pub struct SupervisorStopped {
+    pub id: Id,
+    pub by: String,
+}
+
+impl Job for SupervisorStopped {
+    const KIND: &'static str = "supervisor_stopped";
+}
 
 #[derive(Clone, Copy)]
 pub enum Transition {
@@ -37,13 +51,16 @@ pub async fn transition(caller: &Caller, id: Id, transition: Transition) -> Resu
     if to == Terminated {
         // It cannot be undone, and would switch off for good whatever was assigned to it from above.
         caller.require_scope(&tx, supervisor.parent_id).await?;
+        jobs::enqueue(&tx, SupervisorStopped { id, by: tx.actor.label.clone() }, tx.now).await?;
     }
     if !from.contains(&supervisor.status) {
         let message = format!("`{}` is {}, so it cannot be {action}", supervisor.name, supervisor.status);
         return Err(Error::conflict(message).with("status", supervisor.status));
     }
     (supervisor.status, supervisor.updated_at) = (to, tx.now);
+    let coverage = Coverage::of(&tx, Affected::Subtree(id)).await?;
     db::update(&tx, &supervisor).await?;
+    coverage.require_kept(caller, &tx).await?;
     tx.record(action, &supervisor);
     tx.commit().await?;
     Ok(supervisor)

@@ -1,10 +1,15 @@
 //! What a supervisor masks in the events of its subtree.
 
+use std::sync::Arc;
+
 use async_graphql::{Enum, InputObject, SimpleObject};
+use sea_orm::{ConnectionTrait, EntityTrait};
+use serde_json::Value;
 use watchbill_entity::{Id, JsonText, supervisor};
-use watchbill_policy::{Mask, Masking};
+use watchbill_policy::{DigestKey, Mask, Masking};
 
 use crate::{
+    app::App,
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, Result},
@@ -14,11 +19,11 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq, Enum)]
 #[graphql(remote = "watchbill_policy::Sensitive")]
 pub enum Sensitive {
-    /// 13 to 19 digits, perhaps in groups, that pass the Luhn check.
+    /// 13 to 19 digits, perhaps in groups, that start as a card network's numbers do and pass the Luhn check.
     CardNumber,
     /// An e-mail address.
     Email,
-    /// Private keys, JSON web tokens, bearer tokens, and API keys with a well-known prefix.
+    /// Keys, tokens and passwords. They are masked by default, and listing this overrules `keepSecrets`.
     Secret,
 }
 
@@ -35,22 +40,60 @@ pub struct MaskingRules {
     /// Regular expressions to look for in the same places.
     #[graphql(default)]
     regexes: Vec<String>,
+    /// Stores credentials as they are sent in this subtree, unless a supervisor in line lists SECRET.
+    #[graphql(default)]
+    keep_secrets: bool,
 }
 
 impl From<Masking> for MaskingRules {
-    fn from(Masking { paths, patterns, regexes }: Masking) -> Self {
-        Self { paths, patterns: patterns.into_iter().map(Into::into).collect(), regexes }
+    fn from(Masking { paths, patterns, regexes, keep_secrets }: Masking) -> Self {
+        Self { paths, patterns: patterns.into_iter().map(Into::into).collect(), regexes, keep_secrets }
     }
 }
 
 impl From<MaskingRules> for Masking {
-    fn from(MaskingRules { paths, patterns, regexes }: MaskingRules) -> Self {
-        Self { paths, patterns: patterns.into_iter().map(Into::into).collect(), regexes }
+    fn from(MaskingRules { paths, patterns, regexes, keep_secrets }: MaskingRules) -> Self {
+        Self { paths, patterns: patterns.into_iter().map(Into::into).collect(), regexes, keep_secrets }
+    }
+}
+
+/// The rules of a supervisor and its ancestors together.
+pub async fn in_force(db: &impl ConnectionTrait, id: Id) -> Result<Mask> {
+    let lineage: Vec<Id> = db::get::<supervisor::Model>(db, id).await?.lineage().collect();
+    let lineage = db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, &lineage).await?;
+    Mask::inherited(lineage.iter().map(|each| &each.masking.0)).map_err(Error::internal)
+}
+
+/// Masks credentials in tasks and notes, unless their supervisor keeps them. The other rules are left out, since
+/// an address or an order number is what such a text is there to pass on.
+pub struct Secrets {
+    mask: Mask,
+    key: Arc<DigestKey>,
+}
+
+impl Secrets {
+    pub async fn under(app: &App, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
+        Ok(Self { mask: in_force(db, supervisor_id).await?.secrets_only(), key: app.digest_key.clone() })
+    }
+
+    pub fn key(&self) -> &DigestKey {
+        &self.key
+    }
+
+    pub fn mask(&self, value: &mut Value) {
+        self.mask.apply_at("text", value, &self.key);
+    }
+
+    pub fn mask_text(&self, text: &mut String) {
+        let mut value = Value::from(std::mem::take(text));
+        self.mask(&mut value);
+        value.as_str().unwrap_or_default().clone_into(text);
     }
 }
 
 pub async fn set(caller: &Caller, id: Id, masking: Masking) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    caller.require_version(&tx, id, &caller.supervisor(&tx, id).await?).await?;
     let supervisor = set_in(caller, &tx, id, masking).await?;
     tx.commit().await.map(|()| supervisor)
 }

@@ -1,5 +1,6 @@
 //! Supervisors: the nodes of the tree.
 
+mod delete;
 mod edit;
 pub mod graphql;
 mod health;
@@ -10,12 +11,12 @@ mod settings;
 
 use std::collections::HashMap;
 
+pub use delete::delete;
 pub use edit::{
-    DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, create_in, default_root, delete, update,
-    update_in,
+    DEFAULT_ROOT, NewSupervisor, SupervisorChanges, create, create_in, default_root, update, update_in,
 };
 pub use health::{Health, SubtreeHealth, TeamHealth};
-pub use lifecycle::{Transition, transition};
+pub use lifecycle::{SupervisorStopped, Transition, transition};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
 pub use settings::{Settings, SettingsChanged, check_config};
 use watchbill_entity::{

@@ -8,7 +8,8 @@ use watchbill_policy::vitals;
 
 use super::{CreateTeamInput, UpdateTeamInput};
 use crate::{
-    api::{Paged, batched, caller, object, page_cost, related},
+    api::{Paged, batched, caller, editor, object, page_cost, related},
+    edits::{EditVersion, Editable},
     fleet::{
         agents::graphql::Agent,
         supervisors::{Health, TeamHealth, graphql::Supervisor},
@@ -20,6 +21,8 @@ object! {
     /// A group of agents under one supervisor. List its members with `agents(filter: {teamId})`.
     #[graphql(complex)]
     Team from team: team::Model {
+        /// Pass it as `basedOn` with an update.
+        edit_version: EditVersion = team.edit_version(),
         /// Its id.
         id: Id,
         /// Unique under its supervisor.
@@ -167,8 +170,14 @@ impl TeamMutation {
     }
 
     /// Changes a team.
-    async fn update_team(&self, ctx: &Context<'_>, id: Id, input: UpdateTeamInput) -> Result<Team> {
-        Ok(super::update(caller(ctx), id, input).await?.into())
+    async fn update_team(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        input: UpdateTeamInput,
+        based_on: Option<EditVersion>,
+    ) -> Result<Team> {
+        Ok(super::update(&editor(ctx, based_on), id, input).await?.into())
     }
 
     /// Deletes a team that has no unfinished tasks. Its members stay under its supervisor.

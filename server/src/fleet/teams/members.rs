@@ -13,7 +13,10 @@ use crate::{
     auth::{Caller, Permission},
     db::{self, Tx},
     error::{Error, Result},
-    fleet::agents,
+    fleet::{
+        agents,
+        coverage::{Affected, Coverage},
+    },
     paging::{Order, Page, PageRequest},
     validate,
 };
@@ -42,7 +45,9 @@ pub async fn add_member(
     let (tx, mut team) = edit(caller, id).await?;
     let role =
         role.or(caller.fetch::<agent::Model>(&tx, agent_id).await?.team_role).unwrap_or(TeamRole::Member);
+    let coverage = Coverage::of(&tx, Affected::Agents(vec![agent_id])).await?;
     join(caller, &tx, &mut team, agent_id, role, metadata).await?;
+    coverage.require_kept(caller, &tx).await?;
     let team = save(&tx, team, "members_changed").await?;
     tx.commit().await.map(|()| team)
 }
@@ -53,7 +58,9 @@ pub async fn remove_member(caller: &Caller, id: Id, agent_id: Id) -> Result<team
     if agent.team_id != Some(id) {
         return Err(Error::conflict(format!("`{}` is not in the team `{}`", agent.name, team.name)));
     }
+    let coverage = Coverage::of(&tx, Affected::Agents(vec![agent_id])).await?;
     leave(&tx, &mut team, agent).await?;
+    coverage.require_kept(caller, &tx).await?;
     let team = save(&tx, team, "members_changed").await?;
     tx.commit().await.map(|()| team)
 }

@@ -20,6 +20,7 @@ use crate::{
     auth::{Caller, Permission},
     db::{self, Lock, Tx},
     error::{Error, OrDuplicate, Result},
+    fleet::coverage::{Affected, Coverage},
     paging::{Order, Page, PageRequest},
     validate,
 };
@@ -61,7 +62,9 @@ pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Resu
 
 pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateTeamInput) -> Result<team::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
+    let coverage = Coverage::of(&tx, Affected::Agents(input.agent_ids.clone().unwrap_or_default())).await?;
     let team = create_in(caller, &tx, supervisor_id, input).await?;
+    coverage.require_kept(caller, &tx).await?;
     tx.commit().await.map(|()| team)
 }
 
@@ -94,7 +97,10 @@ pub async fn create_in(
 
 pub async fn update(caller: &Caller, id: Id, input: UpdateTeamInput) -> Result<team::Model> {
     let (tx, team) = edit(caller, id).await?;
+    caller.require_version(&tx, id, &team).await?;
+    let coverage = Coverage::of(&tx, Affected::Team(id)).await?;
     let team = update_in(&tx, team, input).await?;
+    coverage.require_kept(caller, &tx).await?;
     tx.commit().await.map(|()| team)
 }
 
@@ -111,22 +117,30 @@ pub async fn update_in(tx: &Tx, mut team: team::Model, input: UpdateTeamInput) -
 
 /// Deletes a team. Its members stay under its supervisor.
 pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
-    let (tx, mut team) = edit(caller, id).await?;
-    for member in agent::Entity::find().filter(agent::Column::TeamId.eq(id)).all(&tx).await? {
-        leave(&tx, &mut team, member).await?;
+    let (tx, team) = edit(caller, id).await?;
+    let coverage = Coverage::of(&tx, Affected::Team(id)).await?;
+    delete_in(&tx, team).await?;
+    coverage.require_kept(caller, &tx).await?;
+    tx.commit().await
+}
+
+pub async fn delete_in(tx: &Tx, mut team: team::Model) -> Result<()> {
+    let id = team.id;
+    for member in agent::Entity::find().filter(agent::Column::TeamId.eq(id)).all(tx).await? {
+        leave(tx, &mut team, member).await?;
     }
     let selecting = assignment::Entity::find().filter(assignment::Column::UntilRevision.is_null());
-    if selecting.all(&tx).await?.iter().any(|assignment| assignment.selector.team_id == Some(id)) {
+    if selecting.all(tx).await?.iter().any(|assignment| assignment.selector.team_id == Some(id)) {
         return Err(Error::conflict(format!(
             "policies are assigned to the team `{}`; unassign them first",
             team.name
         )));
     }
-    super::refuse_open_tasks(&tx, task::Column::TeamId.eq(id), &team.name).await?;
-    super::drop_budgets(&tx, id).await?;
-    team::Entity::delete_by_id(id).exec(&tx).await?;
+    super::refuse_open_tasks(tx, task::Column::TeamId.eq(id), &team.name).await?;
+    super::drop_budgets(tx, id).await?;
+    team::Entity::delete_by_id(id).exec(tx).await?;
     tx.record("deleted", &team);
-    tx.commit().await
+    Ok(())
 }
 
 async fn edit(caller: &Caller, id: Id) -> Result<(Tx, team::Model)> {

@@ -1,7 +1,7 @@
-use std::{net::SocketAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use axum::{
-    extract::{ConnectInfo, State},
+    extract::State,
     http::{HeaderMap, StatusCode, header},
     response::IntoResponse,
 };
@@ -9,16 +9,19 @@ use serde::Deserialize;
 
 use crate::{
     accounts::{
+        reporting,
         sessions::{self, SignedIn, Visitor},
         tokens::{self, CreateTokenInput},
         users::{self, CreateUserInput},
     },
     auth::Caller,
     error::{Error, Result},
+    fleet::agents,
     http::{
         Services,
+        address::ClientAddress,
         credentials::{require_same_origin, session_cookie},
-        extract::{Body, PathId},
+        extract::{Body, Name, PathId, SmallText},
         reply::Created,
     },
     paging::PageRequest,
@@ -40,10 +43,10 @@ pub struct Setup {
     link: String,
 }
 
-fn admit<'a>(services: &'a Services, headers: &HeaderMap, peer: SocketAddr) -> Result<Visitor<'a>> {
+fn admit<'a>(services: &'a Services, headers: &HeaderMap, address: IpAddr) -> Result<Visitor<'a>> {
     // Or another site could sign the browser in to an account of its own choosing.
     require_same_origin(headers, &services.app.config)?;
-    Visitor::admit(&services.app, &services.throttle, peer.ip())
+    Visitor::admit(&services.app, &services.throttle, address)
 }
 
 fn welcome(services: &Services, SignedIn { user, secret, lifetime }: SignedIn) -> impl IntoResponse + use<> {
@@ -52,11 +55,12 @@ fn welcome(services: &Services, SignedIn { user, secret, lifetime }: SignedIn) -
 
 pub async fn sign_in(
     State(services): State<Services>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    Body(body): Body<SignIn>,
+    SmallText(body): SmallText,
 ) -> Result<impl IntoResponse> {
-    let visitor = admit(&services, &headers, peer)?;
+    let Body(body) = Body::<SignIn>::read(&body)?;
+    let visitor = admit(&services, &headers, address)?;
     let signed_in = match body {
         SignIn { username: Some(username), password: Some(password), link: None } => {
             visitor.sign_in(&username, password).await?
@@ -69,11 +73,13 @@ pub async fn sign_in(
 
 pub async fn create_first_admin(
     State(services): State<Services>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    Body(Setup { username, password, link }): Body<Setup>,
+    SmallText(body): SmallText,
 ) -> Result<impl IntoResponse> {
-    let signed_in = admit(&services, &headers, peer)?.create_first_admin(&link, &username, password).await?;
+    let Body(Setup { username, password, link }) = Body::read(&body)?;
+    let signed_in =
+        admit(&services, &headers, address)?.create_first_admin(&link, &username, password).await?;
     Ok(welcome(&services, signed_in))
 }
 
@@ -94,9 +100,25 @@ pub async fn create_token(caller: Caller, Body(input): Body<CreateTokenInput>) -
 }
 
 pub async fn list_tokens(caller: Caller, page: PageRequest) -> Result<impl IntoResponse> {
-    tokens::list(&caller, page).await
+    tokens::list(&caller, false, page).await
 }
 
 pub async fn revoke_token(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
     tokens::revoke(&caller, id).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReportingToken {
+    sha256: String,
+}
+
+pub async fn set_reporting_token(
+    caller: Caller,
+    Name(name): Name,
+    Body(token): Body<ReportingToken>,
+) -> Result<StatusCode> {
+    agents::require_voice(&caller, &caller.db, &[&name]).await?;
+    let agent = agents::named(&caller.db, &name).await?;
+    reporting::register(&caller, agent.name, token.sha256).await.map(|()| StatusCode::NO_CONTENT)
 }

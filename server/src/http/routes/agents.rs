@@ -3,27 +3,26 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    auth::{Caller, Permission},
+    auth::Caller,
     error::Result,
     fleet::agents::{self, AgentFilter, RegisterAgentInput},
     http::{
         Services,
         credentials::Sender,
-        extract::{Body, Name, PathId, Query, Text},
+        extract::{Body, Name, PathId, Query, TextInParts},
         reply::Created,
     },
     interventions::{self, commands::Executor},
     paging::PageRequest,
-    pipeline, validate,
+    validate,
 };
 
 pub async fn report_events(
     State(services): State<Services>,
     Sender(caller): Sender,
-    Text(body): Text,
+    TextInParts(body): TextInParts,
 ) -> Result<impl IntoResponse> {
-    caller.require(Permission::ActAsAgent)?;
-    services.pipeline.ingest(&caller, pipeline::split_body(&body, &caller.config.limits)?).await.map(Json)
+    services.pipeline.ingest_body(&caller, &body).await.map(Json)
 }
 
 pub async fn register(caller: Caller, Body(input): Body<RegisterAgentInput>) -> Result<impl IntoResponse> {

@@ -6,7 +6,7 @@ use axum::{Json, extract::State};
 use serde::Deserialize;
 use serde_json::Value;
 use watchbill_entity::Timestamp;
-use watchbill_policy::{Alert, Severity};
+use watchbill_policy::{Alert, Digest, Severity};
 
 use crate::{
     auth::Caller,
@@ -83,7 +83,7 @@ fn read(sent: Value, is_webhook: bool, now: Timestamp) -> Result<Relayed, String
         labels,
         resolved,
     };
-    Ok(Relayed { agent, team, alert, starts_at, ends_at })
+    Ok(Relayed { agent, team, alert, starts_at, ends_at, group_key: None })
 }
 
 async fn relay(
@@ -91,9 +91,11 @@ async fn relay(
     caller: &Caller,
     alerts: Vec<Value>,
     is_webhook: bool,
+    group_key: Option<String>,
 ) -> Result<Json<Receipt>> {
     let now = caller.clock.now();
-    let alerts = alerts.into_iter().map(|alert| read(alert, is_webhook, now)).collect();
+    let read = |alert| Ok(Relayed { group_key: group_key.clone(), ..read(alert, is_webhook, now)? });
+    let alerts = alerts.into_iter().map(read).collect();
     services.pipeline.relay(caller, alerts).await.map(Json)
 }
 
@@ -108,11 +110,13 @@ pub async fn from_prometheus(
             format!("is not a JSON list of alerts: {}", validate::remark(&cause.to_string())),
         )
     })?;
-    relay(&services, &caller, alerts, false).await
+    relay(&services, &caller, alerts, false, None).await
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Webhook {
+    group_key: Option<String>,
     alerts: Vec<Value>,
 }
 
@@ -121,5 +125,7 @@ pub async fn from_webhook(
     Sender(caller): Sender,
     Body(webhook): Body<Webhook>,
 ) -> Result<Json<Receipt>> {
-    relay(&services, &caller, webhook.alerts, true).await
+    // Each alert gets a copy, and the key may be long.
+    let key = webhook.group_key.map(|key| Digest::of(&key.into()).to_string());
+    relay(&services, &caller, webhook.alerts, true, key).await
 }

@@ -1,7 +1,6 @@
 use axum::{Json, http::StatusCode, response::IntoResponse};
 use watchbill_entity::alert_group;
 
-use super::interventions::Because;
 use crate::{
     alerts::{
         self, AlertGroupFilter,
@@ -36,9 +35,16 @@ pub async fn acknowledge(caller: Caller, PathId(id): PathId) -> Result<impl Into
 pub async fn escalate(
     caller: Caller,
     PathId(id): PathId,
-    Body(body): Body<Because>,
+    Body(body): Body<Escalate>,
 ) -> Result<impl IntoResponse> {
-    alerts::escalate_by_hand(&caller, id, body.reason).await.map(Json)
+    alerts::escalate_by_hand(&caller, id, body.reason, body.from_level).await.map(Json)
+}
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Escalate {
+    reason: Option<String>,
+    from_level: Option<u32>,
 }
 
 pub async fn resolve(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {

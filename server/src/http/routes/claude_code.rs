@@ -1,7 +1,10 @@
 //! Claude Code's hooks. It goes ahead on any status but 2xx, so whatever goes wrong before a tool
 //! is used is answered with 200 and a denial.
 
-use axum::{Json, extract::State};
+use axum::{
+    Json,
+    extract::{FromRequest, Request, State},
+};
 use serde::Deserialize;
 use serde_json::{Number, Value, json};
 use watchbill_entity::Id;
@@ -12,7 +15,7 @@ use crate::{
     error::{Error, Result},
     http::{
         Services,
-        extract::{Body, Query, Text},
+        extract::{Body, Query, SmallText, Text},
     },
     pipeline::gate::{Check, held},
     validate,
@@ -57,8 +60,13 @@ pub async fn hook(
     State(services): State<Services>,
     caller: Result<Caller>,
     options: Result<Query<Options>>,
-    body: Result<Text>,
+    request: Request,
 ) -> Result<Json<Value>> {
+    let body = match caller {
+        Ok(_) => Text::from_request(request, &services).await,
+        // It is read only to learn which answer suits the refusal.
+        Err(_) => SmallText::from_request(request, &services).await.map(|SmallText(body)| Text(body)),
+    };
     let body = body.map(|Text(body)| Text(crate::encoding::mend_surrogates(&body).into_owned()));
     let occasion = body.as_ref().map_err(Error::clone).and_then(|Text(body)| Body::<Occasion>::read(body));
     let name = occasion.as_ref().map_or(BEFORE, |Body(occasion)| &occasion.hook_event_name);

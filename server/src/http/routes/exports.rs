@@ -5,7 +5,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use watchbill_entity::Id;
+use watchbill_entity::{Id, Timestamp};
 
 use crate::{
     approvals::ApprovalFilter,
@@ -22,6 +22,8 @@ struct WithStatuses {
     /// With commas between.
     status: Option<String>,
     oldest_first: Option<bool>,
+    from: Option<Timestamp>,
+    to: Option<Timestamp>,
 }
 
 impl WithStatuses {
@@ -37,24 +39,31 @@ impl WithStatuses {
 pub async fn download(caller: Caller, Name(file): Name, request: Request) -> Result<Response> {
     let uri = request.uri();
     let export = match file.as_str() {
-        "agents.csv" => Export::Agents(Query::read(uri)?),
-        "alerts.csv" => Export::Alerts(Query::read(uri)?),
-        "audit.csv" => Export::Audit(Query::read(uri)?),
+        "agents.csv" => Export::Agents(Query::read_all(uri)?),
+        "alerts.csv" => Export::Alerts(Query::read_all(uri)?),
+        "audit.csv" => Export::Audit(Query::read_all(uri)?),
         "approvals.csv" => {
-            let wanted: WithStatuses = Query::read(uri)?;
+            let wanted: WithStatuses = Query::read_all(uri)?;
+            let WithStatuses { supervisor_id, oldest_first, from, to, .. } = wanted;
             Export::Approvals(ApprovalFilter {
                 status: wanted.statuses()?,
-                supervisor_id: wanted.supervisor_id,
+                supervisor_id,
+                oldest_first,
+                from,
+                to,
+                ids: None,
             })
         }
         "interventions.csv" => {
-            let wanted: WithStatuses = Query::read(uri)?;
-            let WithStatuses { supervisor_id, oldest_first, .. } = wanted;
+            let wanted: WithStatuses = Query::read_all(uri)?;
+            let WithStatuses { supervisor_id, oldest_first, from, to, .. } = wanted;
             Export::Interventions(InterventionFilter {
                 status: wanted.statuses()?,
                 supervisor_id,
                 oldest_first,
                 target_id: None,
+                from,
+                to,
             })
         }
         _ => {

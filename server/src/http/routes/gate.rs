@@ -5,6 +5,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::{
     auth::Caller,
     budgets::{self, BudgetInput, graphql::Budget},
+    encoding::{check_parsed_size, parsed_size},
     error::{Error, Result},
     halts::{self, HaltInput},
     http::{
@@ -14,7 +15,7 @@ use crate::{
         reply::Created,
     },
     paging::PageRequest,
-    pipeline::gate::{Answer, held},
+    pipeline::gate::{Answer, ModelCheck, held},
 };
 
 #[derive(Serialize)]
@@ -51,9 +52,23 @@ pub async fn check(
     Sender(caller): Sender,
     Text(body): Text,
 ) -> Result<impl IntoResponse> {
+    check_parsed_size(
+        "the check",
+        parsed_size(&body),
+        caller.config.limits.parsed_event_bytes(),
+        "event_bytes",
+    )?;
     let Body(check) = Body::read(&body)?;
     let sent = serde_json::from_str::<Sent>(&body).ok().and_then(|sent| sent.tool.args);
     Reply::new(services.pipeline.check(&caller, check).await?, sent)
+}
+
+pub async fn check_model_call(
+    State(services): State<Services>,
+    Sender(caller): Sender,
+    Body(check): Body<ModelCheck>,
+) -> Result<impl IntoResponse> {
+    services.pipeline.check_model_call(&caller, check).await.map(Json)
 }
 
 #[derive(Deserialize)]

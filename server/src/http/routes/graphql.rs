@@ -1,15 +1,13 @@
 use async_graphql::parser::types::OperationType;
 use axum::{
     Json,
-    extract::{
-        FromRequest, FromRequestParts, Request, State, WebSocketUpgrade,
-        ws::rejection::WebSocketUpgradeRejection,
-    },
+    extract::{FromRequest, FromRequestParts, Request, State},
     http::{HeaderMap, HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
 use serde_json::json;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use crate::{
     auth::{Caller, Permission},
@@ -93,26 +91,27 @@ pub async fn execute(State(services): State<Services>, caller: Result<Caller>, r
     response
 }
 
-pub async fn upgrade(
-    State(services): State<Services>,
-    headers: HeaderMap,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
-) -> Result<Response> {
-    let (app, schema, sockets) = (services.app.clone(), services.schema.clone(), services.sockets.clone());
-    let not_ours = || {
+pub async fn upgrade(State(services): State<Services>, mut request: Request) -> Result<Response> {
+    let offered = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter();
+    let is_ours = (offered.filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(',')))
+        .any(|protocol| protocol.trim() == socket::PROTOCOL);
+    let response = create_response_with_body(&request, axum::body::Body::empty).ok().filter(|_| is_ours);
+    let mut response = response.ok_or_else(|| {
         Error::new(
             Kind::Invalid,
             format!("this route takes a WebSocket with the subprotocol {}", socket::PROTOCOL),
         )
-    };
-    let upgrade = upgrade.map_err(|_| not_ours())?.protocols([socket::PROTOCOL]);
-    upgrade.selected_protocol().ok_or_else(not_ours)?;
-    let from_headers = credential(&headers, &app.config);
-    // The usual buffer is 128 KiB for each socket, and clients send little.
-    let upgrade = upgrade.max_message_size(app.config.limits.body_bytes).read_buffer_size(2048);
-    Ok(upgrade.on_upgrade(move |connection| {
-        sockets.track_future(socket::serve(connection, app, schema, from_headers))
-    }))
+    })?;
+    response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(socket::PROTOCOL));
+    let (app, schema) = (services.app.clone(), services.schema.clone());
+    let (from_headers, upgrading) =
+        (credential(request.headers(), &app.config), hyper::upgrade::on(&mut request));
+    services.sockets.spawn(async move {
+        if let Ok(connection) = upgrading.await {
+            socket::serve(connection, app, schema, from_headers).await;
+        }
+    });
+    Ok(response)
 }
 
 pub async fn explorer(caller: Result<Caller>, headers: HeaderMap) -> Result<Response> {

@@ -5,7 +5,9 @@ use watchbill_entity::{Id, approval, intervention};
 use crate::{
     approvals::{self, ApprovalFilter},
     auth::Caller,
+    edits::Editable,
     error::Result,
+    http::reply::with_version,
     http::{
         Services,
         extract::{Body, PathId, Query},
@@ -92,14 +94,15 @@ pub async fn list_approvals(
 ) -> Result<impl IntoResponse> {
     approvals::list(
         &caller,
-        ApprovalFilter { supervisor_id, status: status.map(|status| vec![status]) },
+        ApprovalFilter { supervisor_id, status: status.map(|status| vec![status]), ..Default::default() },
         page,
     )
     .await
 }
 
-pub async fn get_approval(caller: Caller, PathId(id): PathId) -> Result<Json<approval::Model>> {
-    approvals::get(&caller, id).await.map(Json)
+pub async fn get_approval(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+    let approval = approvals::get(&caller, id).await?;
+    Ok(with_version(approval.held_call.as_ref().map(|call| call.edit_version()), approval))
 }
 
 pub async fn approve_approval(

@@ -22,7 +22,7 @@ use crate::{
     http::{
         Services,
         credentials::require_same_origin,
-        extract::{Name, Query, Raw},
+        extract::{Name, Query, Text},
     },
     mcp::Assistant,
 };
@@ -62,8 +62,8 @@ async fn read(services: &Services, request: Request) -> Result<(Parts, Bytes)> {
             .map_err(|_| Error::forbidden("this takes no requests from another origin's pages"))?;
     }
     let (parts, body) = request.into_parts();
-    let Raw(body) = Raw::from_request(Request::from_parts(parts.clone(), body), services).await?;
-    Ok((parts, body))
+    let Text(body) = Text::from_request(Request::from_parts(parts.clone(), body), services).await?;
+    Ok((parts, body.into()))
 }
 
 async fn serve(

@@ -99,6 +99,7 @@ pub fn all() -> Vec<Route> {
 
         POST   "/api/v1/check"                           gate::check;
         DELETE "/api/v1/check/{id}"                      gate::withdraw;
+        POST   "/api/v1/model-check"                     gate::check_model_call;
         POST   "/api/v1/halts"                           gate::halt;
         GET    "/api/v1/halts"                           gate::list_halts;
         DELETE "/api/v1/halts/{id}"                      gate::lift_halt;
@@ -110,6 +111,7 @@ pub fn all() -> Vec<Route> {
         GET    "/api/v1/agents"                          agents::list;
         GET    "/api/v1/agents/{name}"                   agents::get;
         GET    "/api/v1/agents/{name}/commands"          agents::poll_commands;
+        PUT    "/api/v1/agents/{name}/reporting-token"   access::set_reporting_token;
         POST   "/api/v1/commands/{id}/result"            agents::report_command;
 
         POST   "/api/v1/interventions"                   interventions::create;

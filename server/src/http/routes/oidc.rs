@@ -1,8 +1,8 @@
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
 use axum::{
     Json,
-    extract::{ConnectInfo, State},
+    extract::State,
     http::{HeaderMap, header},
     response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
@@ -18,6 +18,7 @@ use crate::{
     error::{Error, Result},
     http::{
         Services,
+        address::ClientAddress,
         credentials::{cookie_named, is_https, session_cookie, set_cookie},
         extract::Query,
     },
@@ -75,12 +76,12 @@ pub async fn describe(State(services): State<Services>) -> impl IntoResponse {
 
 pub async fn start(
     State(services): State<Services>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    ClientAddress(address): ClientAddress,
     Query(Start { next }): Query<Start>,
 ) -> Result<Response> {
     let config = &services.app.config;
     let (settings, next) = (settings(config)?, own_path(config, next.as_deref()));
-    services.throttle.admit_address(peer.ip())?;
+    services.throttle.admit_address(address)?;
     Ok(match oidc::begin(&services.app, settings).await {
         Ok((url, attempt)) => {
             let kept = attempt_cookie(
@@ -96,13 +97,13 @@ pub async fn start(
 
 pub async fn callback(
     State(services): State<Services>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    ClientAddress(address): ClientAddress,
     headers: HeaderMap,
     Query(Callback { state, code }): Query<Callback>,
 ) -> Result<Response> {
     let config = &services.app.config;
     let settings = settings(config)?;
-    services.throttle.admit_address(peer.ip())?;
+    services.throttle.admit_address(address)?;
     let kept = cookie_named(&headers, cookie_name(config))
         .and_then(|cookie| URL_SAFE_NO_PAD.decode(cookie.value()).ok());
     let kept = kept.and_then(|json| serde_json::from_slice::<(Attempt, String)>(&json).ok());

@@ -5,7 +5,9 @@ use watchbill_entity::Id;
 
 use crate::{
     auth::Caller,
+    edits::Editable,
     error::Result,
+    http::reply::with_version,
     http::{
         Services,
         extract::{Body, PathId, Query, Text},
@@ -40,7 +42,7 @@ pub async fn list(caller: Caller, page: PageRequest) -> Result<impl IntoResponse
 }
 
 pub async fn get(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
-    policies::get(&caller, id).await.map(Json)
+    policies::get(&caller, id).await.map(|policy| with_version(Some(policy.edit_version()), policy))
 }
 
 #[derive(Deserialize)]

@@ -7,12 +7,14 @@ use watchbill_entity::{Id, supervisor};
 use crate::{
     api::Batched,
     auth::Caller,
+    edits::Editable,
     encoding::decode,
     error::Result,
     fleet::{
         supervisors::{self, Health, NewSupervisor, Settings, Transition},
         teams::{self, CreateTeamInput},
     },
+    http::reply::with_version,
     http::{
         Services,
         extract::{Body, PathId},
@@ -82,8 +84,9 @@ pub async fn list(caller: Caller, page: PageRequest) -> Result<Page<Value>> {
     })
 }
 
-pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
-    describe(&caller, supervisors::get(&caller, id).await?).await.map(Json)
+pub async fn get(caller: Caller, PathId(id): PathId) -> Result<axum::response::Response> {
+    let supervisor = supervisors::get(&caller, id).await?;
+    Ok(with_version(Some(supervisor.edit_version()), describe(&caller, supervisor).await?))
 }
 
 pub async fn update(

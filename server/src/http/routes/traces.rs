@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Kind, Result},
     http::{
         Services,
-        extract::{Raw, media_types},
+        extract::{Raw, charge_of, media_types},
     },
     otlp::Encoding,
     traces,
@@ -23,8 +23,11 @@ pub async fn export(State(services): State<Services>, caller: Result<Caller>, re
         let encoding = named.ok_or_else(|| {
             Error::invalid("Content-Type", "must be application/x-protobuf or application/json")
         })?;
+        let charge = charge_of(&request)?;
         let Raw(body) = Raw::from_request(request, &services).await?;
-        traces::take(&services.pipeline, &caller, encoding.read(&body, caller.clock.now())?).await
+        let limits = &caller.config.limits;
+        charge.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
+        traces::take(&services.pipeline, &caller, encoding.read(&body, limits, caller.clock.now())?).await
     };
     let (outcome, encoding) = (taking.await, named.unwrap_or(Encoding::Json));
     let content_type = [(CONTENT_TYPE, encoding.media_type())];

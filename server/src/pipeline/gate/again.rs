@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use watchbill_entity::{
-    approval::{self, ApprovalStatus, HeldCall},
+    approval::{self, ApprovalStatus, CallOutcome, HeldCall},
     event::{DenialCause, Edit, Gate},
 };
 use watchbill_policy::{AllowedCall, Event, Originals, Part, Verdict};
@@ -69,11 +69,18 @@ impl<'a> Batch<'a> {
             (None, None) => gate,
             (None, Some(denial)) => denial.close(gate),
             (Some(approval), denial) if is_approved => {
-                match (denial.or(self.budget_objection(&call)?), outgrown) {
-                    (Some(denial), _) => denial.close(gate),
-                    (None, Some(held)) => self.hold(caller, &call.agent, held, &opinions, gate).await?,
-                    (None, None) => self.release(caller, call.clone(), &approval, gate).await?,
-                }
+                let (outcome, gate) = match (denial.or(self.budget_objection(&call)?), outgrown) {
+                    (Some(denial), _) => (CallOutcome::Denied, denial.close(gate)),
+                    (None, Some(held)) => {
+                        (CallOutcome::HeldAgain, self.hold(caller, &call.agent, held, &opinions, gate).await?)
+                    }
+                    (None, None) => {
+                        (CallOutcome::Allowed, self.release(caller, call.clone(), &approval, gate).await?)
+                    }
+                };
+                let reason = gate.reason.clone().filter(|_| outcome == CallOutcome::Denied);
+                approvals::end_call(self.tx, &caller.actor, approval, outcome, reason).await?;
+                gate
             }
             (Some(approval), denial) => self.keep_holding(approval, denial, gate).await?,
         };
@@ -139,7 +146,8 @@ impl<'a> Batch<'a> {
     ) -> Result<Gate> {
         let event = Event { id: None, check: call.id.clone(), verdict: Some(Verdict::Allow), ..call };
         let entry = self.enter(&caller.actor, event, Part::Release).await?;
-        let (entry, panel) = self.open(entry)?;
+        let (mut entry, panel) = self.open(entry)?;
+        entry.note_windows(self.history(&entry.raw.event.agent)?);
         let record = entry.stored();
         let is_edited = approval.held_call.as_ref().is_some_and(|held| held.edited_args.is_some());
         let edited_args = record.event.tool.as_ref().and_then(|tool| tool.args.clone()).filter(|_| is_edited);
@@ -151,11 +159,12 @@ impl<'a> Batch<'a> {
                 args,
                 call: record.facts.call,
                 masked: record.facts.masked.clone(),
+                passed: record.facts.passed.clone(),
             }),
             ..gate
         };
         self.conclude(entry, panel, None).await?;
-        self.tx.record_as(&caller.actor, "used", approval);
+
         Ok(gate)
     }
 }

@@ -89,7 +89,8 @@ impl Batch<'_> {
             held.policies.retain(|earlier| earlier.id != id);
             held.policies.push(Holder { id, name, undecided: opinion.result() == Truth::Unknown });
             reasons.push(reason);
-            evidence.extend(opinion.evaluation.iter().flat_map(|evaluation| evaluation.trace.evidence()));
+            evidence
+                .extend(opinion.evaluation.iter().flat_map(|evaluation| evaluation.trace.marked_evidence()));
             for hold in holds {
                 deadlines.push(hold.deadline.unwrap_or(usual_deadline));
                 if !held.demands.contains(&hold.demand) {
@@ -134,6 +135,7 @@ fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
         requesters: caller.identities(),
         demands: Vec::new(),
         votes: Vec::new(),
+        ending: None,
     })
 }
 

@@ -2,10 +2,11 @@ use async_graphql::{Context, Enum, InputObject, Object, Result};
 use serde_json::{Value, json};
 use watchbill_entity::{
     Id,
+    agent::AgentStatus,
     event::{DenialCause, Gate},
 };
 
-use super::{Answer, Check, held};
+use super::{Answer, Check, ModelAnswer, ModelCheck, held};
 use crate::{
     api::{caller, object},
     pipeline::Pipeline,
@@ -89,6 +90,20 @@ object! {
     }
 }
 
+object! {
+    /// What the gate says about a model call.
+    ModelCheckAnswer from answer: ModelAnswer {
+        /// ALLOW or DENY. After a deny, the agent should end its run.
+        verdict: Verdict = answer.verdict.into(),
+        /// For a deny: AGENT_STATUS, HALTED or BUDGET.
+        cause: Option<DenialCause>,
+        /// Why, in words for the agent.
+        reason: String,
+        /// The agent's status.
+        status: AgentStatus,
+    }
+}
+
 #[derive(Default)]
 pub struct GateMutation;
 
@@ -101,6 +116,11 @@ impl GateMutation {
             (json!({"name": tool.name, "args": tool.args}), supervisor.map(|id| id.to_string()));
         let check = Check { agent, tool, id, conversation, supervisor, wait };
         Ok(ctx.data::<Pipeline>()?.check(caller(ctx), check).await?.into())
+    }
+
+    /// Asks whether an agent may call a model. Report the call afterwards, or no budget counts it.
+    async fn check_model_call(&self, ctx: &Context<'_>, input: ModelCheck) -> Result<ModelCheckAnswer> {
+        Ok(ctx.data::<Pipeline>()?.check_model_call(caller(ctx), input).await?.into())
     }
 
     /// Takes back a held call, and with it the question in the inbox.

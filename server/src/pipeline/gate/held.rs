@@ -6,13 +6,13 @@ use sea_orm::{ColumnTrait, QueryFilter};
 use serde_json::{Value, json};
 use watchbill_entity::{
     agent,
-    approval::{self, HeldCall},
+    approval::{self, CallOutcome, HeldCall},
     event::{self, DenialCause, Gate},
     supervisor, team,
 };
 use watchbill_policy::{Event, Originals, Part, Truth, Verdict};
 
-use super::{Answer, Denial, objections, read_call};
+use super::{Answer, Denial, objections, read_call, shape};
 use crate::{
     approvals,
     auth::{Caller, Permission},
@@ -28,6 +28,8 @@ use crate::{
         seat::Seat,
     },
 };
+
+const MAX_CHANGES_NAMED: usize = 10;
 
 pub(super) fn decision_in_words(verb: &str, approval: &approval::Model) -> String {
     let comment = approval.comment.as_ref().map_or_else(|| ".".to_owned(), |comment| format!(": {comment}"));
@@ -78,7 +80,10 @@ pub async fn withdraw(caller: &Caller, agent: &str, id: &str) -> Result<Answer> 
     };
     let because = "The agent withdrew the call.".to_owned();
     let answer = approvals::Answer::Withdraw { by: caller.actor.clone(), because: because.clone() };
-    approvals::settle(&tx, db::get(&tx, approval_id).await?, answer).await?;
+    let approval: approval::Model = db::get(&tx, approval_id).await?;
+    if approvals::settle(&tx, approval.clone(), answer).await?.is_none() {
+        approvals::end_call(&tx, &caller.actor, approval, CallOutcome::Withdrawn, None).await?;
+    }
     let gate = Denial::new(DenialCause::Withdrawn, because).close(gate);
     store_gate(&tx, row.seq, gate.clone()).await?;
     tx.commit().await.map(|()| Answer::new(id, gate, None))
@@ -93,6 +98,7 @@ impl Pipeline {
         agent: &agent::Model,
         held: &mut HeldCall,
         args: Value,
+        may_reshape: bool,
     ) -> Result<()> {
         if held.edited_args.as_ref().or(held.args.as_ref()) == Some(&args) {
             return Ok(());
@@ -124,7 +130,7 @@ impl Pipeline {
         }
         let is_edit = !same(&original);
         if is_edit {
-            check_shape(&edited, &original)?;
+            check_storable(&edited, &original)?;
             let tracking = seat.inherited.tracking.clone();
             let floor = tx.now - tracking.reach();
             let history = journal::recall(tx, agent.id, tracking, floor, agent.last_event_number).await?;
@@ -135,6 +141,9 @@ impl Pipeline {
                 opinion.result() == Truth::True || !opinion.binding.policy.reads_masked(&entry.raw)
             });
             check_guards(&opinions, held)?;
+            if !may_reshape {
+                require_same_shape(&edited, &original)?;
+            }
         }
         held.edited_args = is_edit.then_some(edited);
         held.edited_by = is_edit.then(|| caller.actor.label.clone());
@@ -148,7 +157,18 @@ fn arguments(call: &Event) -> Value {
     call.tool.as_ref().and_then(|tool| tool.args.clone()).unwrap_or_default()
 }
 
-fn check_shape(edited: &Value, original: &Value) -> Result<()> {
+fn require_same_shape(edited: &Value, original: &Value) -> Result<()> {
+    let mut changes = shape::changes(original, edited);
+    if changes.is_empty() {
+        return Ok(());
+    }
+    changes.truncate(MAX_CHANGES_NAMED);
+    let constraint =
+        format!("{}, which the tool may refuse; confirm with `reshape` if you mean it", changes.join(", "));
+    Err(Error::invalid("args", constraint).with("reshapes", changes))
+}
+
+fn check_storable(edited: &Value, original: &Value) -> Result<()> {
     if original.is_object() && !edited.is_object() {
         return Err(Error::invalid("args", "must be an object, as the call's own arguments are"));
     }

@@ -1,14 +1,16 @@
 //! The gate: an agent asks before it acts, and is told allow, deny or pending.
 //!
 //! `first` answers a new check, `again` one that was asked before, `results` joins a call to its
-//! outcome, and `held` is what others do to a call while it waits.
+//! outcome, and `held` is what others do to a call while it waits. `model` admits calls of models.
 
 mod again;
 mod first;
 pub mod graphql;
 pub mod held;
+mod model;
 mod objections;
 mod results;
+mod shape;
 
 use std::{borrow::Cow, time::Duration};
 
@@ -22,14 +24,14 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Event, Verdict};
 
-use super::{Outcome, Pipeline, Work, batch::Batch, intake, seat::Seat};
+pub use self::model::{ModelAnswer, ModelCheck};
+use super::{Outcome, Pipeline, Work, batch::Batch, intake};
 use crate::{
     app::App,
     auth::{Caller, Permission},
-    budgets, db,
+    db,
     encoding::json_size,
     error::{Error, Kind, Result},
-    policies::RuleBook,
 };
 
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -147,25 +149,20 @@ impl Pipeline {
     }
 }
 
-/// Why the gate would deny an agent every call, if it would. It stores nothing.
-pub async fn standing_denial(app: &App, rules: &RuleBook, agent: &agent::Model) -> Result<Option<String>> {
-    let seat = Seat::new(rules, agent, None)?;
-    match objections::standing(rules, &seat, agent, "") {
-        Some(denial) => Ok(Some(denial.reason)),
-        None => budgets::refusal(app, seat.spender(agent)).await,
-    }
+fn read_call(app: &App, call: Value) -> Result<Event> {
+    let call = read_event(app, call)?;
+    if call.tool.is_some() { Ok(call) } else { Err(Error::invalid("tool", "is required")) }
 }
 
-fn read_call(app: &App, call: Value) -> Result<Event> {
+fn read_event(app: &App, call: Value) -> Result<Event> {
     let limits = &app.config.limits;
     if json_size(&call) > limits.event_bytes {
         return Err(Error::too_large("the check's size", "event_bytes", limits.event_bytes));
     }
-    let call = intake::check_content(call, limits, app.clock.now()).map_err(|fault| {
+    intake::check_content(call, limits, app.clock.now()).map_err(|fault| {
         let (field, constraint) = fault.split_once(": ").unwrap_or(("tool", &fault));
         Error::new(Kind::Invalid, &fault).with("field", field).with("constraint", constraint)
-    })?;
-    if call.tool.is_some() { Ok(call) } else { Err(Error::invalid("tool", "is required")) }
+    })
 }
 
 /// Waits, by reading alone, until a held call is worth judging again. False if the time ran out.

@@ -14,7 +14,6 @@ use crate::{
     pipeline::{
         batch::Batch,
         judge::{Opinion, Panel},
-        seat::Seat,
     },
     policies::RuleBook,
 };
@@ -77,28 +76,20 @@ fn denial<'a, 'b: 'a>(objections: impl Iterator<Item = (&'a Opinion<'b>, Objecti
     Some(Denial { cause: DenialCause::Policy, reason: reasons.into_iter().next()?, policies })
 }
 
-/// The agent's status, or a halt.
-pub(super) fn standing(
-    rules: &RuleBook,
-    seat: &Seat<'_>,
-    agent: &agent::Model,
-    tool: &str,
-) -> Option<Denial> {
-    let halt = rules.halt(seat.supervisor, tool).map(|halt| {
-        let why = halt.reason.as_ref().map_or_else(|| ".".to_owned(), |reason| format!(": {reason}"));
-        Denial::new(DenialCause::Halted, format!("Calls are halted by {}{why}", halt.created_by))
-    });
-    of_status(agent).or(halt)
-}
-
 impl Batch<'_> {
+    /// The agent's status, or a halt.
     pub(super) fn standing_objection(&self, call: &Event) -> Result<Option<Denial>> {
         let tool = call.tool.as_ref().map_or("", |tool| &tool.name);
-        Ok(standing(self.rules, self.seat(&call.agent)?, self.agent(&call.agent)?, tool))
+        let halt = self.rules.halt(self.seat(&call.agent)?.supervisor, tool).map(|halt| {
+            let why = halt.reason.as_ref().map_or_else(|| ".".to_owned(), |reason| format!(": {reason}"));
+            Denial::new(DenialCause::Halted, format!("Calls are halted by {}{why}", halt.created_by))
+        });
+        Ok(of_status(self.agent(&call.agent)?).or(halt))
     }
 
     pub(super) fn budget_objection(&self, call: &Event) -> Result<Option<Denial>> {
-        let refusal = self.ledger.refusal(self.seat(&call.agent)?.spender(self.agent(&call.agent)?));
+        let refusal =
+            self.ledger.refusal(&self.tx.config, self.seat(&call.agent)?.spender(self.agent(&call.agent)?));
         Ok(refusal.map(|reason| Denial::new(DenialCause::Budget, reason)))
     }
 }

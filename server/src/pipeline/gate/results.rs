@@ -7,7 +7,7 @@ use watchbill_entity::{
 use watchbill_policy::{Event, Part, Tool, Verdict};
 
 use crate::{
-    alerts::{self, NewAlert, Source},
+    alerts::NewAlert,
     error::Result,
     feed::Actor,
     pipeline::{batch::Batch, entry::Entry},
@@ -27,9 +27,9 @@ impl Batch<'_> {
             return self.enter_unauthorized(sender, event, id, "was never made").await;
         };
         let (name, args) = check.body.tool.clone().map(|tool| (tool.name, tool.args)).unwrap_or_default();
-        let (args, digest, masked) = match gate.edit.clone() {
-            Some(edit) => (Some(edit.args), edit.call, edit.masked),
-            None => (args, check.facts.call, check.facts.masked.clone()),
+        let (args, digest, masked, passed) = match gate.edit.clone() {
+            Some(edit) => (Some(edit.args), edit.call, edit.masked, edit.passed),
+            None => (args, check.facts.call, check.facts.masked.clone(), check.facts.passed.clone()),
         };
         let differs = |given: &Tool| {
             given.name != name || (given.args.is_some() && Some(self.key.call(given)) != digest)
@@ -64,12 +64,13 @@ impl Batch<'_> {
                 record.event.tool = Some(Tool { name: name.clone(), args: args.clone() });
                 record.facts.call = digest;
                 record.facts.masked.extend(masked.iter().cloned());
+                record.facts.passed.extend(&passed);
             });
         }
         Ok(entry)
     }
 
-    async fn enter_unauthorized(
+    pub(in crate::pipeline) async fn enter_unauthorized(
         &mut self,
         sender: &Actor,
         event: Event,
@@ -78,16 +79,7 @@ impl Batch<'_> {
     ) -> Result<Entry> {
         let tool = event.tool.as_ref().map_or("a tool", |tool| &tool.name);
         let summary = format!("It reported calling {tool} under the check `{id}`, which {fault}.");
-        let (source, settings) =
-            (Source::Agent(self.agent(&event.agent)?), &self.seat(&event.agent)?.inherited.settings);
-        alerts::raise(
-            self.tx,
-            &Actor::system(),
-            source,
-            settings,
-            NewAlert::new(ALERT, Severity::Error, summary),
-        )
-        .await?;
+        self.raise(&event.agent, NewAlert::new(ALERT, Severity::Error, summary)).await?;
         self.enter(sender, event, Part::Report).await
     }
 }

@@ -15,6 +15,7 @@ use watchbill_entity::{
     run, run_step, span, task,
 };
 
+use super::derived::{self, Suggestions};
 use crate::{
     alerts,
     auth::{Caller, Subtree},
@@ -44,6 +45,10 @@ pub(super) struct Found {
     pub firings: Vec<Id>,
     pub notices: Vec<Id>,
     pub deliveries: Vec<Id>,
+    /// Those to whom a model has made a suggestion that may quote it.
+    pub agents: Vec<Id>,
+    pub snapshots: Vec<String>,
+    pub candidates: Vec<Id>,
     /// Those whose recovery and silences go by labels that would be erased.
     labelled_groups: Vec<Id>,
 }
@@ -132,9 +137,18 @@ impl Found {
                 approval.agent_id.filter(|id| is_ours && members.contains_key(id)).map(|_| approval.id),
             );
         }
+        // So do interventions.
+        let caused = intervention::Entity::find().filter(intervention::Column::Conversation.eq(conversation));
+        for each in caused.all(db).await? {
+            if let Some(agent_id) = each.event_agent_id.filter(|id| members.contains_key(id)) {
+                leads.subjects.insert(each.id);
+                leads.agents.insert(agent_id);
+            }
+        }
         if let (Ok(id), None) = (conversation.parse::<Id>(), agent) {
             found.add_runs(db, subtree, id, &mut leads).await?;
         }
+        found.add_suggestions(db, &mut leads).await?;
         loop {
             found.add_subjects(db, &mut leads).await?;
             let subjects = found.subjects();
@@ -145,6 +159,13 @@ impl Found {
                 break;
             }
             arrived.iter().for_each(|(_, row)| found.follow(row, &mut leads));
+        }
+        for candidate in derived::candidates(db, &found.groups).await? {
+            found.candidates.push(candidate.id);
+            if let Some(run_id) = candidate.carried_by {
+                found.add_runs(db, subtree, run_id, &mut leads).await?;
+                found.add_subjects(db, &mut leads).await?;
+            }
         }
         found.add_alerts(db, &leads).await?;
         found.add_messages(db, &leads).await?;
@@ -183,6 +204,32 @@ impl Found {
         leads.agents.insert(row.agent_id);
     }
 
+    async fn add_suggestions(&mut self, db: &Db, leads: &mut Leads) -> Result<()> {
+        let agents = distinct(leads.agents.iter().copied());
+        let suggestions = Suggestions::to(db, &agents, leads.moments.first().copied()).await?;
+        if suggestions.texts.is_empty() {
+            return Ok(());
+        }
+        let ticks = event::Entity::find().filter(event::Column::Kind.eq(EventKind::Tick));
+        for tick in db::find_in(db, ticks, event::Column::AgentId, &agents).await? {
+            if suggestions.snapshots.contains(&tick.surroundings) {
+                self.follow(&tick, leads);
+            }
+        }
+        for each in
+            db::find_in(db, intervention::Entity::find(), intervention::Column::TargetId, &agents).await?
+        {
+            let mut texts = [&each.reason].into_iter().chain(&each.action_details.message);
+            leads.subjects.extend(
+                texts
+                    .any(|text| suggestions.are_quoted_in(&watchbill_policy::content::unmark(text)))
+                    .then_some(each.id),
+            );
+        }
+        (self.agents, self.snapshots) = (agents, suggestions.snapshots);
+        Ok(())
+    }
+
     async fn add_runs(
         &mut self,
         db: &Db,
@@ -191,7 +238,7 @@ impl Found {
         leads: &mut Leads,
     ) -> Result<()> {
         let own = run::Entity::find().filter(subtree.holds(run::Column::SupervisorId));
-        self.runs = ids_of::<run::Model>(db, own, run::Column::ConversationId, &[conversation]).await?;
+        self.runs.extend(ids_of::<run::Model>(db, own, run::Column::ConversationId, &[conversation]).await?);
         self.steps = ids::<run_step::Model>(db, run_step::Column::RunId, &self.runs).await?;
         self.tasks = ids::<task::Model>(db, task::Column::RunId, &self.runs).await?;
         self.notes = ids::<note::Model>(db, note::Column::Id, &self.steps).await?;
@@ -278,7 +325,7 @@ impl Found {
 
     /// The records whose entries in the audit log quote it.
     pub fn subjects(&self) -> Vec<Id> {
-        [&self.runs, &self.tasks, &self.approvals, &self.interventions, &self.groups]
+        [&self.runs, &self.tasks, &self.candidates, &self.approvals, &self.interventions, &self.groups]
             .into_iter()
             .flatten()
             .copied()

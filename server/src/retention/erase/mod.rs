@@ -2,6 +2,7 @@
 //!
 //! Events go last, since the rest is found through them. So an erasure that was cut short can be asked for again.
 
+mod derived;
 mod find;
 mod scrub;
 
@@ -16,7 +17,7 @@ use crate::{
     api::Long,
     auth::{Caller, Permission},
     db::{self, Lock, Record, Tx},
-    error::Result,
+    error::{Error, Result},
 };
 
 const ROWS_AT_ONCE: usize = 50;
@@ -60,6 +61,14 @@ pub(super) async fn conversation(
     scrub::close_gates(&tx, &found.held_checks).await?;
     tx.commit().await?;
 
+    // First, or a tick could copy a suggestion again.
+    rewrite(caller, &found.agents, scrub::agent).await?;
+    for digests in found.snapshots.chunks(ROWS_AT_ONCE) {
+        let tx = begin(caller).await?;
+        scrub::snapshots(&tx, digests).await?;
+        tx.commit().await?;
+    }
+    rewrite(caller, &found.candidates, scrub::candidate).await?;
     rewrite(caller, &found.deliveries, scrub::delivery).await?;
     rewrite(caller, &found.notices, scrub::notice).await?;
     rewrite(caller, &found.commands, scrub::command).await?;
@@ -89,8 +98,13 @@ pub(super) async fn conversation(
         scrub::events(&tx, seqs).await?;
         tx.commit().await?;
     }
-    caller.db.drop_old_pages().await?;
-    Ok(erasure)
+    if caller.db.drop_old_pages().await? {
+        return Ok(erasure);
+    }
+    Err(Error::unavailable(
+        "the conversation is erased from the tables, but a long read or a backup still holds its old pages; \
+         ask again when that has ended",
+    ))
 }
 
 /// It runs alone, so that nobody writes back a row that they read before.

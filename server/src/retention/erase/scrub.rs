@@ -3,9 +3,9 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set, sea_query::Expr};
 use serde_json::json;
 use watchbill_entity::{
-    JsonText, alert, alert_group, approval, command, delivery,
+    JsonText, agent, alert, alert_group, approval, command, delivery,
     event::{self, DenialCause, Gate},
-    firing, intervention, note, notice, run, run_step, span, task,
+    firing, intervention, note, notice, run, run_step, snapshot, span, task,
 };
 use watchbill_policy::{Event, Verdict};
 
@@ -52,6 +52,7 @@ pub(super) fn approval(row: &mut approval::Model) {
     match &mut row.held_call {
         Some(JsonText(call)) => {
             (call.args, call.edited_args) = (None, None);
+            blank(call.ending.iter_mut().flat_map(|ending| &mut ending.reason));
             blank(call.votes.iter_mut().flat_map(|vote| &mut vote.comment));
         }
         None => blank([&mut row.summary]),
@@ -74,7 +75,27 @@ pub(super) fn firing(row: &mut firing::Model) {
 
 pub(super) fn task(row: &mut task::Model) {
     blank([&mut row.title].into_iter().chain(&mut row.description).chain(&mut row.error));
-    (row.payload, row.result) = (JsonText(json!({})), None);
+    (row.payload, row.result, row.unmasked) = (JsonText(json!({})), None, None);
+}
+
+pub(super) fn candidate(row: &mut task::Model) {
+    blank(&mut row.description);
+    row.unmasked = None;
+}
+
+pub(super) fn agent(row: &mut agent::Model) {
+    row.watch.assessment.iter_mut().for_each(|assessment| assessment.suggestion = None);
+    row.watch.vitals.findings.trajectory.suggestion = None;
+}
+
+pub(super) async fn snapshots(tx: &Tx, digests: &[String]) -> Result<()> {
+    use snapshot::Column::{Body, Digest};
+    for mut row in snapshot::Entity::find().filter(Digest.is_in(digests)).all(tx).await? {
+        super::derived::take_suggestions(&mut row.body);
+        let change = snapshot::Entity::update_many().col_expr(Body, Expr::value(row.body));
+        change.filter(Digest.eq(row.digest)).exec(tx).await?;
+    }
+    Ok(())
 }
 
 pub(super) fn note(row: &mut note::Model) {
@@ -83,7 +104,7 @@ pub(super) fn note(row: &mut note::Model) {
 }
 
 pub(super) fn step(row: &mut run_step::Model) {
-    (row.input, row.output, row.ending, row.warnings) = Default::default();
+    (row.input, row.output, row.ending, row.warnings, row.unmasked) = Default::default();
     blank(row.enactments.iter_mut().map(|enactment| &mut enactment.detail).chain(&mut row.error));
 }
 
@@ -163,6 +184,7 @@ pub(super) async fn spans(tx: &Tx, keys: &[(String, String, String)]) -> Result<
             trace_id,
             span_id,
             event: Set(row.event),
+            unmasked: Set(None),
             ..Default::default()
         })
         .exec(tx)

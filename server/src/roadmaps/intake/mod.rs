@@ -187,17 +187,19 @@ fn size(draft: &Draft, input: &mut IntakeInput, known: &[Known]) -> Result<(Vec<
         let given = input.breakdown.drain(..).map(|spec| (spec, false));
         return Ok((given.collect(), vec!["It is sized as you gave it.".to_owned()]));
     }
-    let (is_whole, mut notes) = (pieces.len() == 1, vec![how.to_owned()]);
+    let mut notes = vec![how.to_owned()];
     input.depends_on.extend(prerequisites::in_text(draft, known, &shared, &mut notes).0);
     let spec = |piece: sizing::Piece| {
         let (depends_on, rest) = prerequisites::in_text(draft, known, &piece.text, &mut notes);
-        let in_context = format!("{}\n\nPart of this request:\n{}", piece.text, input.request);
-        let fits = !is_whole && in_context.chars().count() <= draft.config.limits.text_chars;
+        // The other pieces stay out of it, since a person may reject one of them.
+        let in_context = format!("{}\n\nPart of this request:\n{}", piece.text, shared.trim_end());
+        let priority = sizing::priority(&piece.text).or(sizing::priority(&shared));
+        let fits = !shared.trim().is_empty() && in_context.chars().count() <= draft.config.limits.text_chars;
         let spec = TaskSpec {
             title: sizing::title(if Words::of(&rest).len() > 0 { &rest } else { &piece.text }),
             description: Some(if fits { in_context } else { piece.text }),
             effort: input.effort.or(Some(sizing::effort(&rest))),
-            priority: input.priority.or(sizing::priority(&input.request)),
+            priority: input.priority.or(priority),
             depends_on,
             ..TaskSpec::default()
         };

@@ -10,6 +10,9 @@ use super::words::Words;
 
 const TITLE_CHARS: usize = 100;
 
+const ABBREVIATIONS: &str =
+    "dr mr mrs ms mx prof st sr jr sgt capt rev hon mt vs e.g i.e cf approx dept u.s u.k";
+
 type Pattern = LazyLock<Option<Regex>>;
 
 static ITEM: Pattern =
@@ -89,9 +92,24 @@ pub fn conditions(text: &str) -> Vec<(&str, &str)> {
     found.filter_map(|it| Some((it.name("what")?.as_str(), it.get(0)?.as_str()))).collect()
 }
 
+/// Unicode's rules end a sentence at any full stop that a capital follows.
+fn ends_in_abbreviation(text: &str) -> bool {
+    let Some(word) = text.split_whitespace().next_back().and_then(|word| word.strip_suffix('.')) else {
+        return false;
+    };
+    let word = word.trim_start_matches('(').to_lowercase();
+    !text.ends_with('\n') && ABBREVIATIONS.split(' ').any(|known| known == word)
+}
+
 /// The first sentence, on one line.
 pub fn title(text: &str) -> String {
-    let sentence = text.unicode_sentences().find(|sentence| !sentence.trim().is_empty()).unwrap_or(text);
+    let mut sentence = String::new();
+    for part in text.unicode_sentences().filter(|part| !part.trim().is_empty()) {
+        sentence += part;
+        if !ends_in_abbreviation(part) {
+            break;
+        }
+    }
     let mut words = sentence
         .split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty())

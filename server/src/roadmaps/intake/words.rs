@@ -29,8 +29,16 @@ impl Words {
         self.0.intersection(&other.0).count()
     }
 
-    /// The Dice coefficient: 0 with no word in common, 1 with all.
+    /// Whether it has a number or a lone letter that the other lacks, as in "shard 2" or "region b".
+    fn has_own_label(&self, other: &Self) -> bool {
+        self.0.difference(&other.0).any(|word| word.contains(char::is_numeric) || word.chars().count() == 1)
+    }
+
+    /// The Dice coefficient: 0 with no word in common, 1 with all. Texts about two numbered things are not alike.
     pub fn likeness(&self, other: &Self) -> f64 {
+        if self.has_own_label(other) && other.has_own_label(self) {
+            return 0.0;
+        }
         (2 * self.shared_with(other)) as f64 / (self.len() + other.len()).max(1) as f64
     }
 }

@@ -18,11 +18,9 @@ use super::{
     tool_call::ToolCall,
 };
 use crate::{
-    budgets::prices,
+    budgets::PriceBook,
     config::Model,
-    fleet::agents,
     models::{self, CallResult, Completion, Message, Reply, Request},
-    pipeline::gate,
     runs::{
         flow::{Flow, Place, Stop, ending},
         journal::{decode, encode},
@@ -176,22 +174,13 @@ impl<'a> Dialogue<'a> {
         let mut step = begun.unwrap_or_else(|| journal.draft(place, StepKind::Model, self.purpose));
         journal.admit(place, &step)?;
         let (name, model) = models::catalog::find(app, self.persona.model.as_deref()).await?;
-        let price = prices::find(&app.db, &model.model).await?;
-        if price.is_none() && journal.run.settings.limits.max_cost.is_some() {
-            let message = format!(
-                "It has a max_cost, but `{}` is not in the price table, so that could not be kept to.",
-                model.model
-            );
-            return Err(Stop::ended(EndReason::CostLimit, message));
-        }
-        let agent = agents::named(&app.db, &place.agent).await?;
-        if let Some(denial) = gate::standing_denial(app, &*self.work.rules().await?, &agent).await? {
+        if let Some(denial) = self.work.standing_denial(place, &place.agent).await? {
             return self
                 .fail(
                     step,
                     StepStatus::Blocked,
                     EndReason::Denied,
-                    format!("{} may not work. {denial}", agent.name),
+                    format!("{} may not work. {denial}", place.agent),
                 )
                 .await;
         }
@@ -222,10 +211,13 @@ impl<'a> Dialogue<'a> {
             }
         };
         step.warnings.extend(warnings);
-        (step.status, step.input_tokens, step.output_tokens) =
-            (StepStatus::Succeeded, used.input_tokens, used.output_tokens);
-        step.cost =
-            price.map(|price| price.of(used.input_tokens.unsigned_abs(), used.output_tokens.unsigned_abs()));
+        step.status = StepStatus::Succeeded;
+        step.input_tokens = used.input_tokens;
+        step.output_tokens = used.output_tokens;
+        step.cached_input_tokens = used.cached_input_tokens;
+        step.cache_write_tokens = used.cache_write_tokens;
+        step.reasoning_tokens = used.reasoning_tokens;
+        PriceBook::load(&app.db, &app.config).await?.price_step(&mut step);
         step.score = self.scorer.and_then(|score| score(&reply));
         let targets = self.offer.get_or_insert_default().resolve(&reply.calls);
         step.output = encode(Turn { reply, targets, model: name, place: Place::default() });

@@ -221,6 +221,7 @@ impl Supervision<'_> {
             requesters: origin.requesters,
             demands,
             votes: Vec::new(),
+            ending: None,
         });
         self.work.put_to_person(place, step, question).await
     }

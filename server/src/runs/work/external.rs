@@ -13,7 +13,6 @@ use crate::{
     db,
     fleet::agents,
     models,
-    pipeline::gate,
     runs::{
         flow::{Flow, Place, Stop},
         journal::encode,
@@ -37,7 +36,7 @@ impl Work<'_> {
             self.journal.proceed(place)?;
             let (agent, run) = (agents::named(&self.app.db, &member.agent).await?, &self.journal.run);
             // A retry has not been through the gate again.
-            if let Some(denial) = gate::standing_denial(self.app, &*self.rules().await?, &agent).await? {
+            if let Some(denial) = self.standing_denial(place, &agent.name).await? {
                 return Err(Stop::ended(EndReason::Denied, format!("{} may not work. {denial}", agent.name)));
             }
             let input = CreateTaskInput {

@@ -11,7 +11,7 @@ use watchbill_policy::Verdict;
 
 use super::{Work, dispatch::Order};
 use crate::{
-    pipeline::gate::{Answer, Check},
+    pipeline::gate::{Answer, Check, ModelCheck},
     runs::{
         flow::{Flow, Place, Stop, ending},
         journal::decode,
@@ -72,8 +72,20 @@ impl Work<'_> {
         }
     }
 
+    /// Why `agent` may not call a model or take work now, if it may not.
+    pub(super) async fn standing_denial(&self, place: &Place, agent: &str) -> Flow<Option<String>> {
+        let check = ModelCheck { agent: agent.to_owned(), ..ModelCheck::default() };
+        match self.pipeline.check_model_call(&self.caller(place), check).await {
+            Err(refusal) if refusal.is_refusal() => Ok(Some(refusal.message)),
+            answer => {
+                Ok(Some(answer?).filter(|answer| answer.verdict == Verdict::Deny).map(|answer| answer.reason))
+            }
+        }
+    }
+
     async fn deny(&self, step: &mut Step, reason: String) -> Flow<Option<Value>> {
-        (step.status, step.error) = (StepStatus::Blocked, Some(format!("Denied. {reason}")));
+        (step.status, step.error) =
+            (StepStatus::Blocked, Some(format!("Denied. {}", watchbill_policy::content::unmark(&reason))));
         step.ending = Some(watchbill_entity::JsonText(ending(
             EndReason::Denied,
             format!("The gate denied {}.", step.name),
@@ -104,12 +116,9 @@ impl Work<'_> {
 fn event_of(step: &Step) -> Option<Value> {
     let duration_ms = u64::try_from(step.finished_at?.since(step.started_at).as_millis()).ok();
     match step.kind {
-        StepKind::Model if step.status != StepStatus::Cancelled => {
-            let usage = json!({"model": step.model_name.as_ref()?, "input_tokens": step.input_tokens, "output_tokens": step.output_tokens, "cost": step.cost});
-            Some(
-                json!({"kind": "model_call", "agent": step.agent, "usage": usage, "duration_ms": duration_ms}),
-            )
-        }
+        StepKind::Model if step.status != StepStatus::Cancelled => Some(
+            json!({"kind": "model_call", "agent": step.agent, "usage": step.usage()?, "duration_ms": duration_ms}),
+        ),
         StepKind::Tool => Some(
             json!({"kind": "tool_call", "agent": step.agent, "check": step.check_id.as_ref()?, "duration_ms": duration_ms}),
         ),

@@ -10,7 +10,7 @@ use watchbill_entity::{
 };
 
 use super::{
-    Answered,
+    Answered, Done,
     background::Background,
     dialogue::{Dialogue, Turn, told},
     dispatch::{Order, Standing},
@@ -74,9 +74,10 @@ impl Supervision<'_> {
                 results.extend(steps.into_iter().filter(|step| step.status == StepStatus::Succeeded));
                 continue;
             }
+            let work = self.work_done(plan, is_hollow);
             let text = match self.let_out(&turn.place.at("answer"), turn.reply.said()).await? {
                 Ok(text) if self.team.is_iterative() => text,
-                Ok(text) => return Ok(Answered { text, verdict: None, is_hollow }),
+                Ok(text) => return Ok(Answered { text, verdict: None, work }),
                 Err(violation) => {
                     dialogue.correct(EndReason::PolicyViolations)?;
                     dialogue.tell(format!("That answer was not given to the user. {}", violation.reason));
@@ -84,7 +85,7 @@ impl Supervision<'_> {
                 }
             };
             match self.review(&turn.place, turn.reply.said(), &results_of(&results)).boxed().await? {
-                Grade::Final(verdict) => return Ok(Answered { text, verdict: Some(verdict), is_hollow }),
+                Grade::Final(verdict) => return Ok(Answered { text, verdict: Some(verdict), work }),
                 Grade::Retry(feedback) => {
                     dialogue.tell(format!("{feedback}\nDelegate further, or write a better answer."))
                 }
@@ -96,6 +97,26 @@ impl Supervision<'_> {
                 );
                 return Err(Stop::ended(EndReason::IterationLimit, message));
             }
+        }
+    }
+
+    fn work_done(&self, plan: Option<&Plan>, has_just_failed: bool) -> Done {
+        let dispatches = self.work.journal.select(|step| self.is_own(step));
+        let succeeded: Vec<&Step> =
+            dispatches.iter().filter(|step| step.status == StepStatus::Succeeded).collect();
+        let planned = plan.map(|plan| &*plan.agents).unwrap_or_default();
+        let was_done = |agent: &String| {
+            succeeded.iter().filter(|step| step.name == *agent).count()
+                >= planned.iter().filter(|each| each.agent == *agent).count()
+        };
+        let is_left_undone =
+            self.team.settings.plan_approval && !planned.iter().all(|each| was_done(&each.agent));
+        match (dispatches.is_empty(), succeeded.is_empty()) {
+            (true, _) if !planned.is_empty() => Done::Nothing("It answered without carrying out its plan."),
+            (false, true) => Done::Nothing("None of its dispatches succeeded."),
+            _ if has_just_failed || is_left_undone => Done::Part,
+            (true, _) => Done::NoneAsked,
+            (false, false) => Done::All,
         }
     }
 

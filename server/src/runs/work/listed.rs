@@ -11,7 +11,7 @@ use watchbill_entity::{
 use watchbill_policy::Ruling;
 
 use super::{
-    Answered,
+    Answered, Done,
     dialogue::{Dialogue, told},
     dispatch::{Order, Standing, refusal},
     led::results_of,
@@ -161,8 +161,9 @@ impl Supervision<'_> {
             };
             let violation = match self.let_out(&place.at("answer"), &draft).await? {
                 Ok(text) => {
-                    let is_hollow = steps.iter().any(|step| step.status != StepStatus::Succeeded);
-                    return Ok(Answered { text, verdict: None, is_hollow });
+                    let is_whole = steps.iter().all(|step| step.status == StepStatus::Succeeded);
+                    let work = if is_whole { Done::All } else { Done::Part };
+                    return Ok(Answered { text, verdict: None, work });
                 }
                 Err(violation) => violation,
             };

@@ -44,8 +44,19 @@ use crate::{
 pub struct Answered {
     pub text: String,
     pub verdict: Option<Verdict>,
-    /// Whether some of the work that came last before it did not succeed.
-    pub is_hollow: bool,
+    pub work: Done,
+}
+
+/// How much of the work behind an answer was done, by the journal and whatever the answer says.
+#[derive(Clone, Copy)]
+pub enum Done {
+    All,
+    /// The answer needed no agent.
+    NoneAsked,
+    /// The last dispatches did not all succeed, or part of an approved plan was left out.
+    Part,
+    /// With why.
+    Nothing(&'static str),
 }
 
 pub struct Work<'a> {

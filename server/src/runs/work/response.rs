@@ -100,7 +100,10 @@ impl Supervision<'_> {
                     };
                     let requests = self.requests.iter().cloned().chain([task]).collect();
                     let answered = self.work.supervise(place.clone(), member.supervisor_id, requests).await?;
-                    Response::of_answer(&answered.text, answered.is_hollow)
+                    Response::of_answer(
+                        &answered.text,
+                        matches!(answered.work, super::Done::Part | super::Done::Nothing(_)),
+                    )
                 }
                 (None, _) => {
                     self.work

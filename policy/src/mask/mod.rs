@@ -1,6 +1,9 @@
 //! Replaces sensitive values with placeholders before an event is stored.
 
-use std::{collections::HashMap, sync::LazyLock};
+mod cards;
+mod secrets;
+
+use std::{collections::HashMap, ops::Range, sync::LazyLock};
 
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -12,19 +15,10 @@ const MAX_RULES: usize = 100;
 /// Past this many masked places in an event, the whole parts that hold them are noted instead.
 const MAX_NOTED_PATHS: usize = 32;
 const PARTS: [&str; 3] = ["tool.args", "event.data", "event.text"];
+const PLACEHOLDER_START: &str = "[masked:";
 const PLACEHOLDER_PATTERN: &str = r"\[masked:[0-9a-f]{16}\]";
 
-const DIGIT_RUN: &str = r"[0-9](?:[ -]?[0-9]){12,}";
 const EMAIL: &str = r"[\p{L}\p{N}._%+'-]+@[\p{L}\p{N}-]+(?:\.[\p{L}\p{N}-]+)+";
-const SECRET: &str = concat!(
-    r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z))",
-    // The short prefixes also end ordinary words, so they must follow a break or an escape.
-    r"|(?:(?-u:\b)|_|\\[nrt]|%[0-9A-Fa-f]{2})(?:[sr]k[-_]|hf_|wb[a-z]_)[A-Za-z0-9_-]{16,}",
-    r"|gh[oprsu]_[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|xox[abeprs]-|AIza)[A-Za-z0-9_-]{16,}",
-    r"|A[KS]IA[A-Z0-9]{16}",
-    r"|eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
-    r"|(?i-u:bearer) +[A-Za-z0-9._~+/=-]{16,}",
-);
 
 static PLACEHOLDER: LazyLock<Result<Regex, String>> = LazyLock::new(|| pattern::compile(PLACEHOLDER_PATTERN));
 
@@ -39,11 +33,24 @@ pub struct Masking {
     pub patterns: Vec<Sensitive>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub regexes: Vec<String>,
+    /// Switches off the masking of credentials, unless this supervisor or another in line lists `secret`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_secrets: bool,
 }
 
 impl Masking {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Whether credentials are masked under a supervisor, given its rules and those of its ancestors.
+    pub fn hides_secrets<'a>(lineage: impl IntoIterator<Item = &'a Self>) -> bool {
+        let (mut is_listed, mut is_switched_off) = (false, false);
+        for masking in lineage {
+            is_listed |= masking.patterns.contains(&Sensitive::Secret);
+            is_switched_off |= masking.keep_secrets;
+        }
+        is_listed || !is_switched_off
     }
 }
 
@@ -51,14 +58,9 @@ impl Masking {
 #[derive(Clone, Debug, Default)]
 pub struct Mask {
     paths: Vec<String>,
-    finders: Vec<Finder>,
-}
-
-#[derive(Clone, Debug)]
-struct Finder {
-    regex: Regex,
-    /// Of the runs of digits that it finds, only those that hold a card number count.
+    regexes: Vec<Regex>,
     cards: bool,
+    secrets: bool,
 }
 
 /// An event as it may be stored.
@@ -83,32 +85,77 @@ impl Mask {
                 return Err(format!("`{path}` is not a dotted path at or under one of {}", PARTS.join(", ")));
             }
         }
-        let built_in = masking.patterns.iter().map(|kind| match kind {
-            Sensitive::CardNumber => (DIGIT_RUN, true),
-            Sensitive::Email => (EMAIL, false),
-            Sensitive::Secret => (SECRET, false),
+        let wants = |kind| masking.patterns.contains(&kind);
+        let texts =
+            masking.regexes.iter().map(String::as_str).chain(wants(Sensitive::Email).then_some(EMAIL));
+        let regexes = texts.map(|text| {
+            let regex = pattern::compile(text).map_err(|fault| format!("`{text}` is a {fault}"))?;
+            if regex.is_match("") { Err(format!("`{text}` matches empty text")) } else { Ok(regex) }
         });
-        let finders = built_in.chain(masking.regexes.iter().map(|regex| (regex.as_str(), false))).map(
-            |(text, cards)| {
-                let regex = pattern::compile(text).map_err(|fault| format!("`{text}` is a {fault}"))?;
-                if regex.is_match("") {
-                    Err(format!("`{text}` matches empty text"))
-                } else {
-                    Ok(Finder { regex, cards })
-                }
-            },
-        );
-        Ok(Self { paths: masking.paths.clone(), finders: finders.collect::<Result<_, _>>()? })
+        Ok(Self {
+            paths: masking.paths.clone(),
+            regexes: regexes.collect::<Result<_, _>>()?,
+            cards: wants(Sensitive::CardNumber),
+            secrets: wants(Sensitive::Secret),
+        })
     }
 
-    /// Adds the rules of `other` to these.
-    pub fn extend(&mut self, other: &Self) {
-        self.paths.extend(other.paths.iter().cloned());
-        self.finders.extend(other.finders.iter().cloned());
+    /// The mask in force under a supervisor, given its rules and those of its ancestors.
+    pub fn inherited<'a>(lineage: impl IntoIterator<Item = &'a Masking>) -> Result<Self, String> {
+        let compiled = lineage.into_iter().map(|masking| Ok((masking, Self::compile(masking)?)));
+        let compiled: Vec<_> = compiled.collect::<Result<_, String>>()?;
+        Ok(Self::combine(compiled.iter().map(|(masking, mask)| (*masking, mask))))
+    }
+
+    /// As [`Self::inherited`], where each supervisor's rules have been compiled already.
+    pub fn combine<'a>(lineage: impl Iterator<Item = (&'a Masking, &'a Self)> + Clone) -> Self {
+        let secrets = Masking::hides_secrets(lineage.clone().map(|(masking, _)| masking));
+        let mut combined = Self { secrets, ..Self::default() };
+        for (_, mask) in lineage {
+            combined.paths.extend(mask.paths.iter().cloned());
+            combined.regexes.extend(mask.regexes.iter().cloned());
+            combined.cards |= mask.cards;
+        }
+        combined
     }
 
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty() && self.finders.is_empty()
+        self.paths.is_empty() && self.regexes.is_empty() && !self.cards && !self.secrets
+    }
+
+    /// The part of it that masks credentials.
+    pub fn secrets_only(&self) -> Self {
+        Self { secrets: self.secrets, ..Self::default() }
+    }
+
+    /// Where the patterns find something in `text`, in no order.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let mut spans = if self.secrets { secrets::find(text) } else { Vec::new() };
+        if self.cards {
+            spans.extend(cards::find(text));
+        }
+        spans.extend(self.regexes.iter().flat_map(|regex| regex.find_iter(text)).map(|found| found.range()));
+        spans
+    }
+
+    fn is_credential(&self, key: &str, value: &Value) -> bool {
+        self.secrets && value.as_str().is_some_and(|text| secrets::is_named(key, text))
+    }
+
+    /// A first look that copies nothing, since most events hold nothing to mask.
+    fn may_change(&self, value: &Value) -> bool {
+        let holds_any = |text: &str| text.contains(PLACEHOLDER_START) || !self.find(text).is_empty();
+        match value {
+            _ if !self.paths.is_empty() => true,
+            Value::String(text) => holds_any(text),
+            Value::Number(number) => {
+                (self.cards || !self.regexes.is_empty()) && holds_any(&number.to_string())
+            }
+            Value::Array(items) => items.iter().any(|item| self.may_change(item)),
+            Value::Object(object) => (object.iter())
+                .any(|(key, item)| holds_any(key) || self.is_credential(key, item) || self.may_change(item)),
+            _ => false,
+        }
     }
 
     /// The value with `[redacted]` for what the patterns find, if they find anything.
@@ -130,7 +177,9 @@ impl Mask {
 
     /// The event with placeholders; `None` if it holds nothing to mask.
     pub fn apply(&self, event: &Event, key: &DigestKey) -> Option<Masked> {
-        if self.is_empty() {
+        let args = event.tool.as_ref().and_then(|tool| tool.args.as_ref());
+        let may_change = args.into_iter().chain(&event.data).any(|value| self.may_change(value));
+        if self.is_empty() || !(may_change || event.text.is_some() || event.alert.is_some()) {
             return None;
         }
         let mut pass =
@@ -165,7 +214,8 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// `path` has the keys that lead to `value`, each whole, since a key may hold dots.
     fn visit(&mut self, path: &mut Vec<String>, value: &mut Value) {
-        let is_named = self.mask.paths.iter().any(|wanted| names(wanted, path));
+        let is_named = self.mask.paths.iter().any(|wanted| names(wanted, path))
+            || path.last().is_some_and(|key| self.mask.is_credential(key, value));
         let is_masked = match value {
             // It was masked before, as when an approver sends back the arguments they were shown.
             Value::String(text) if is_placeholder(text) => true,
@@ -217,11 +267,7 @@ impl Pass<'_> {
     fn scrub(&mut self, text: &str) -> Option<String> {
         let kept: Vec<_> =
             PLACEHOLDER.iter().flat_map(|regex| regex.find_iter(text)).map(|it| it.range()).collect();
-        let mut spans: Vec<_> = (self.mask.finders.iter())
-            .flat_map(|finder| {
-                finder.regex.find_iter(text).filter(|found| !finder.cards || holds_card(found.as_str()))
-            })
-            .map(|found| found.range())
+        let mut spans: Vec<_> = (self.mask.find(text).into_iter())
             .filter(|span| {
                 let next = kept.partition_point(|kept| kept.end < span.end);
                 !span.is_empty() && kept.get(next).is_none_or(|kept| kept.start > span.start)
@@ -264,27 +310,6 @@ fn names(wanted: &str, path: &[String]) -> bool {
         [] => wanted == first,
         _ => below(wanted, first).is_some_and(|rest| names(rest, deeper)),
     })
-}
-
-/// Whether some neighbouring groups of a run of digits pass the Luhn check, as a card number
-/// does also when an expiry date or a code follows it.
-fn holds_card(run: &str) -> bool {
-    let groups: Vec<&str> = run.split([' ', '-']).collect();
-    (0..groups.len()).any(|first| {
-        let mut digits = String::new();
-        groups[first..].iter().take(19).any(|group| {
-            digits += group;
-            (13..=19).contains(&digits.len()) && passes_luhn(&digits)
-        })
-    })
-}
-
-fn passes_luhn(digits: &str) -> bool {
-    let weigh = |(place, digit): (usize, u8)| {
-        let weighted = u32::from(digit - b'0') << (place % 2);
-        weighted / 10 + weighted % 10
-    };
-    digits.bytes().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
 }
 
 impl Originals {

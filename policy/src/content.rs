@@ -1,0 +1,96 @@
+//! Content is what agents and their users wrote: arguments, texts and data. A text that has been filled from
+//! content carries marks around those parts, so that they can be hidden from a reader long afterwards.
+
+use std::borrow::Cow;
+
+use crate::field::touches;
+
+/// Unicode sets these two aside for a program's own use.
+const START: char = '\u{fdd0}';
+const END: char = '\u{fdd1}';
+pub const HIDDEN: &str = "[hidden]";
+
+const PLACES: [&str; 11] = [
+    "tool.args",
+    "event.text",
+    "event.data",
+    "agent.trajectory.suggestion",
+    "escalation.summary",
+    "escalation.reason",
+    "request.text",
+    "request.context",
+    "request.data",
+    "dispatch.task",
+    "answer",
+];
+
+/// Whether reading this field of the context reads content.
+pub(crate) fn is_content(field: &str) -> bool {
+    PLACES.iter().any(|place| touches(field, place))
+}
+
+pub fn mark(text: &str) -> String {
+    format!("{START}{}{END}", unmark(text))
+}
+
+/// The text as it reads to someone who may read content.
+pub fn unmark(text: &str) -> Cow<'_, str> {
+    if has_marks(text) { text.replace([START, END], "").into() } else { text.into() }
+}
+
+/// The text with a placeholder for each marked part. One that has been cut short is hidden to the end.
+pub fn hide(text: &str) -> Cow<'_, str> {
+    hide_until(text, |part| part.find(END))
+}
+
+/// As [`hide`], for each string of a JSON document.
+pub fn hide_in_json(json: &str) -> Cow<'_, str> {
+    hide_until(json, |part| {
+        let mut is_escaped = false;
+        part.find(|c| {
+            let ends = c == END || (c == '"' && !is_escaped);
+            is_escaped = c == '\\' && !is_escaped;
+            ends
+        })
+    })
+}
+
+/// A JSON document that means the same, and that [`unmark`] and [`hide_in_json`] leave alone.
+pub fn escape_in_json(json: String) -> String {
+    if has_marks(&json) { json.replace(START, "\\ufdd0").replace(END, "\\ufdd1") } else { json }
+}
+
+fn has_marks(text: &str) -> bool {
+    text.contains(START) || text.contains(END)
+}
+
+fn hide_until(mut text: &str, end_of: impl Fn(&str) -> Option<usize>) -> Cow<'_, str> {
+    if !has_marks(text) {
+        return text.into();
+    }
+    let mut shown = String::new();
+    while let Some((before, marked)) = text.split_once(START) {
+        shown.extend([before, HIDDEN]);
+        text = &marked[end_of(marked).unwrap_or(marked.len())..];
+    }
+    (shown + text).replace(END, "").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn content_cannot_end_its_own_mark() {
+        let text = format!("Pay {} now", mark(&format!("a{END}b{START}c")));
+        assert_eq!((&*hide(&text), &*unmark(&text)), ("Pay [hidden] now", "Pay abc now"));
+    }
+
+    #[test]
+    fn a_mark_that_was_cut_short_ends_with_its_string() {
+        let document = json!([format!("Pay {START}say \"hi\" \\"), "next"]).to_string();
+        assert_eq!(hide_in_json(&document), r#"["Pay [hidden]","next"]"#);
+    }
+}

@@ -1,0 +1,117 @@
+//! Fills in what a file leaves out of the things that it names, so that applying it removes nothing.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use watchbill_entity::{cycle::CycleSettings, hosting::Hosting, run_setup::RunSettings};
+
+const OF_SUPERVISOR: [&str; 5] = ["description", "config", "masking", "runs", "cycle"];
+const OF_TEAM: [&str; 3] = ["description", "objective", "config"];
+const OF_AGENT: [&str; 6] = ["description", "labels", "capabilities", "capacity", "cost_tier", "hosted"];
+/// These hold only under the supervisor that the agent is under now.
+const OF_MEMBER: [&str; 2] = ["team", "role"];
+
+pub(super) struct Merge<'a> {
+    /// By name, each with the supervisor that it is under.
+    agents: HashMap<&'a str, (&'a Value, &'a Value)>,
+    export: &'a Value,
+    /// The place of each value that was filled in.
+    pub filled: Vec<String>,
+}
+
+fn list<'a>(parent: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    parent[key].as_array().into_iter().flatten()
+}
+
+fn list_mut<'a>(parent: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    parent.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+fn name(thing: &Value) -> &str {
+    thing["name"].as_str().unwrap_or_default()
+}
+
+fn namesake<'a>(parent: &'a Value, key: &str, wanted: &Value) -> &'a Value {
+    list(parent, key).find(|known| name(known) == name(wanted)).unwrap_or(&Value::Null)
+}
+
+impl<'a> Merge<'a> {
+    pub fn with(export: &'a Value) -> Self {
+        let (mut agents, mut supervisors) = (HashMap::new(), vec![export]);
+        while let Some(supervisor) = supervisors.pop() {
+            agents.extend(list(supervisor, "agents").map(|agent| (name(agent), (agent, supervisor))));
+            supervisors.extend(list(supervisor, "supervisors"));
+        }
+        Self { agents, export, filled: Vec::new() }
+    }
+
+    /// `document` has been found valid.
+    pub fn fill(&mut self, document: &mut Value) {
+        self.children(document, self.export);
+    }
+
+    fn children(&mut self, wanted: &mut Value, known: &'a Value) {
+        for child in list_mut(wanted, "supervisors") {
+            self.supervisor(child, namesake(known, "supervisors", child));
+        }
+    }
+
+    fn supervisor(&mut self, wanted: &mut Value, known: &'a Value) {
+        self.keys("supervisor", wanted, known, &OF_SUPERVISOR);
+        for team in list_mut(wanted, "teams") {
+            self.keys("team", team, namesake(known, "teams", team), &OF_TEAM);
+        }
+        for agent in list_mut(wanted, "agents") {
+            let Some(&(stored, home)) = self.agents.get(name(agent)) else { continue };
+            self.keys("agent", agent, stored, &OF_AGENT);
+            if std::ptr::eq(home, known) && (agent["team"].is_null() || agent["team"] == stored["team"]) {
+                self.keys("agent", agent, stored, &OF_MEMBER);
+            }
+        }
+        self.children(wanted, known);
+    }
+
+    fn keys(&mut self, kind: &str, wanted: &mut Value, known: &Value, keys: &[&str]) {
+        let owner = format!("{kind} `{}`", name(wanted));
+        for key in keys.iter().filter(|key| !known[**key].is_null()) {
+            let defaults = match *key {
+                _ if wanted[*key].is_null() => Value::Null,
+                "runs" => json!(RunSettings::default()),
+                "cycle" => json!(CycleSettings::default()),
+                "hosted" => json!(Hosting::default()),
+                _ => Value::Null,
+            };
+            self.value(&owner, key, &mut wanted[*key], &known[*key], &defaults);
+        }
+    }
+
+    fn value(&mut self, owner: &str, path: &str, wanted: &mut Value, known: &Value, defaults: &Value) {
+        match (wanted, known) {
+            (wanted @ Value::Null, _) => {
+                *wanted = known.clone();
+                self.filled.push(format!("`{path}` of {owner}"));
+            }
+            (Value::Object(wanted), Value::Object(known)) => {
+                for (key, known) in
+                    known.iter().filter(|(key, known)| !known.is_null() && **known != defaults[*key])
+                {
+                    self.value(
+                        owner,
+                        &format!("{path}.{key}"),
+                        wanted.entry(key).or_insert(Value::Null),
+                        known,
+                        &defaults[key],
+                    );
+                }
+            }
+            // Any other list is a statement of the whole, such as the order of delegates.
+            (Value::Array(wanted), Value::Array(known)) if path.starts_with("masking.") => {
+                let missing: Vec<Value> =
+                    known.iter().filter(|rule| !wanted.contains(rule)).cloned().collect();
+                self.filled.extend(missing.iter().map(|rule| format!("{rule} in `{path}` of {owner}")));
+                wanted.extend(missing);
+            }
+            _ => {}
+        }
+    }
+}
