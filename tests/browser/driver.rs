@@ -195,6 +195,13 @@ impl Browser {
         .await;
     }
 
+    /// Keeps a picture of the page, if `SCREENSHOTS` names a folder.
+    pub async fn picture(&self, name: &str) {
+        if let Ok(folder) = std::env::var("SCREENSHOTS") {
+            std::fs::write(format!("{folder}/{name}.png"), self.client.screenshot().await.unwrap()).unwrap();
+        }
+    }
+
     pub async fn close(self) {
         let faults = self.faults().await;
         assert!(faults.is_empty(), "the console has errors: {faults:#?}");

@@ -18,14 +18,17 @@ async fn an_operator_edits_a_held_call_and_halts_and_lifts() {
     browser.press("Edit the arguments").await;
     for (typed, then) in [
         ("{amount", "not JSON"),
-        (r#"{"amount": 9000}"#, "denied by cap"),
-        (r#"{"amount": 90}"#, "Approved by"),
+        (r#"{"amount": 9000, "note": ""}"#, "denied by cap"),
+        (r#"{"amount": 90}"#, "drop `note`"),
     ] {
         browser.fill("Arguments", typed).await;
         browser.press("Approve as edited").await;
         browser.sees(then).await;
     }
+    browser.press("Approve anyway").await;
+    browser.sees("The agent has not come for its answer yet.").await;
     assert_eq!(server.check(&check).await["args"], json!({"amount": 90}));
+    browser.sees("The call was let through.").await;
 
     browser.press("Halt calls").await;
     browser.fill("Reason", "A drill").await;
@@ -51,18 +54,25 @@ async fn an_admin_sets_a_budget_prices_a_model_and_raises_the_limit() {
     browser.sees("0.00 of 2.50").await;
     let thought =
         json!({"agent": "worker", "kind": "model_call", "usage": {"model": "m", "input_tokens": 1_000_000}});
-    server.report(thought.clone()).await;
-    browser.sees("Unpriced: 1,000,000 tokens of m").await;
+    server.report(thought).await;
+    browser.sees("5.00 USD of it is estimated").await;
+    browser.press("New budget").await;
+    browser.choose("Supervisor", &root).await;
+    browser.choose("Per", "month").await;
+    browser.fill("Limit", "1000").await;
+    browser.press("Set").await;
+    browser.sees("exists already").await;
+    browser.press("Cancel").await;
 
     browser.press("Add a price").await;
     for (label, value) in [("Model", "m"), ("A million input", "3"), ("A million output", "15")] {
         browser.fill(label, value).await;
     }
     browser.press("Set").await;
-    browser.no_longer_sees("No prices yet").await;
-    server.report(thought).await;
+    browser.sees("3.00 of 2.50").await;
+    browser.no_longer_sees("of it is estimated").await;
     browser.sees("EXHAUSTED").await;
-    browser.press("Change").await;
+    browser.click("(//button[normalize-space() = 'Change'])[1]").await;
     browser.fill("Limit", "10").await;
     browser.press("Set").await;
     browser.sees("3.00 of 10.00").await;

@@ -110,3 +110,20 @@ async fn a_link_leads_through_the_identity_provider_to_a_request_that_is_decided
     browser.sees("Nothing needs you").await;
     browser.close().await;
 }
+
+#[tokio::test]
+async fn a_card_keeps_its_place_and_says_who_decided_however_busy_the_inbox() {
+    let server = ServerProcess::on_sqlite().await;
+    let held = held(&server, 30).await;
+    let browser = Browser::signed_in(&server, "OPERATOR", "/approvals").await;
+    browser.sees("pay_29").await;
+    for newer in &held[2..] {
+        server.decide(newer, "approve", json!({})).await.is(200);
+    }
+    server.decide(&held[0], "reject", json!({})).await.is(200);
+    browser.sees("Rejected by env:admin-token").await;
+    let page = browser.page_text().await;
+    let places = ["pay_0", "Rejected by", "pay_1"].map(|words| page.find(words).unwrap());
+    assert!(places.is_sorted(), "{page}");
+    browser.close().await;
+}

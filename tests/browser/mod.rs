@@ -12,4 +12,5 @@ mod inbox;
 mod navigation;
 mod pages;
 mod runs;
+mod safe_changes;
 mod workbench;

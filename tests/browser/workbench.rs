@@ -65,6 +65,8 @@ async fn an_operator_turns_a_held_call_into_backtested_drafts_for_an_admin() {
     server.refund("held", 150).await;
     let browser = Browser::signed_in(&server, "OPERATOR", "/approvals").await;
     browser.press("Make a rule from this call").await;
+    browser.choose("How amount counts", "AT_LEAST").await;
+    browser.sees("tool.args.amount >= 150").await;
     browser.sees("1 × Require approval").await;
 
     browser.press("Approvals").await;
@@ -80,6 +82,7 @@ async fn an_operator_turns_a_held_call_into_backtested_drafts_for_an_admin() {
         eventually("it is listed", async || server.pending_approvals().await.get(1).cloned()).await;
     server.decide(&json!({"approval_id": proposal["id"]}), "approve", json!({})).await.is(200);
     browser.sees("See the policy").await;
-    assert_eq!(server.refund("alike", 120).await["verdict"], "allow");
+    assert_eq!(server.refund("the same", 150).await["verdict"], "allow");
+    assert_eq!(server.refund("alike", 120).await["verdict"], "pending");
     browser.close().await;
 }

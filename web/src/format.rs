@@ -44,9 +44,11 @@ pub fn several(number: i32, noun: &str) -> String {
 }
 
 pub fn escalated(escalation: &Escalation) -> String {
-    let Escalation { supervisor_name, reason, nowhere_to_go, .. } = escalation;
+    let Escalation { supervisor_name, reason, nowhere_to_go, nobody_told, .. } = escalation;
+    let untold =
+        if *nobody_told { " Nobody was told, since no channel there takes escalations." } else { "" };
     format!(
-        "{} {supervisor_name}. {reason}",
+        "{} {supervisor_name}. {reason}{untold}",
         if *nowhere_to_go { "It has nowhere to go above" } else { "Escalated to" }
     )
 }
@@ -74,7 +76,7 @@ pub fn duration(millis: f64) -> String {
     }
 }
 
-/// In the price table's unit, with the places that a single call needs.
+/// With the places that a single call needs.
 pub fn money(amount: f64) -> String {
     if amount < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") }
 }
@@ -150,4 +152,9 @@ fn findings(found: &Value) -> String {
     let all = notable.chain(trajectory.get("alignment").map(|value| ("alignment", value)));
     let words: Vec<_> = all.map(|(name, value)| format!("{}: {value}", sentence_case(name))).collect();
     if words.is_empty() { "Nothing unusual of its own".to_owned() } else { words.join(" · ") }
+}
+
+/// A cost, which says so if any of it is at the fallback rate.
+pub fn cost(amount: f64, estimated: f64) -> String {
+    format!("{}{}", money(amount), if estimated > 0.0 { " (estimated)" } else { "" })
 }

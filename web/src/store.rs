@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 
-use crate::api::{access::Me, types::Role};
+use crate::api::{
+    access::Me,
+    types::{Escalation, Role},
+};
 
 const NOTICE_LIFETIME: Duration = Duration::from_secs(6);
 
@@ -75,6 +78,10 @@ impl Store {
             |session| matches!(session, Session::SignedIn(me) if me.role == Role::Admin || me.role == role),
         );
         (!allowed).then(|| format!("This needs the {} role.", crate::format::word(&role).to_lowercase()))
+    }
+
+    pub fn tell_escalated(self, escalation: Option<Escalation>) {
+        escalation.iter().for_each(|now| self.tell(crate::format::escalated(now), now.nobody_told));
     }
 
     /// Shows a notice. Good news goes by itself; bad news stays until it is dismissed.

@@ -1,6 +1,6 @@
 use super::{
     json_inputs, schema,
-    types::{ByIdFields, DateTime, Id, PageInfo, PagingFields, Role},
+    types::{ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, Role},
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -25,6 +25,7 @@ pub struct User {
     pub disabled: bool,
     pub is_from_provider: bool,
     pub created_at: DateTime,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -49,6 +50,7 @@ pub struct Token {
     pub can_approve: bool,
     pub agent: Option<String>,
     pub fleet: bool,
+    pub owner: Option<String>,
     pub created_by: String,
     pub created_at: DateTime,
     pub expires_at: Option<DateTime>,
@@ -66,6 +68,9 @@ pub struct TokenConnection {
 pub struct Tokens {
     #[arguments(first: 50, after: $after)]
     pub tokens: TokenConnection,
+    #[arguments(toHandOver: true, first: 50)]
+    #[cynic(rename = "tokens", alias)]
+    pub to_hand_over: TokenConnection,
 }
 
 json_inputs!(CreateUserInput, UpdateUserInput, CreateTokenInput);
@@ -86,12 +91,13 @@ pub struct CreateUser {
 pub struct UserChange {
     pub id: Id,
     pub input: UpdateUserInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "UserChange")]
 pub struct UpdateUser {
-    #[arguments(id: $id, input: $input)]
+    #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_user: User,
 }
 
@@ -137,4 +143,11 @@ pub struct CreateToken {
 pub struct RevokeToken {
     #[arguments(id: $id)]
     pub revoke_token: Token,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct TakeOverToken {
+    #[arguments(id: $id)]
+    pub hand_over_token: Token,
 }

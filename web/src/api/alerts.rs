@@ -1,8 +1,8 @@
 use super::{
     schema,
     types::{
-        AgentName, ByIdFields, DateTime, Escalation, Id, Labels, Long, PageInfo, Severity, SupervisorName,
-        TeamName,
+        AgentName, ByIdFields, DateTime, Escalation, FromLevelFields, Id, Labels, Long, PageInfo, Severity,
+        SupervisorName, TeamName,
     },
 };
 
@@ -100,9 +100,9 @@ pub struct Acknowledge {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Mutation", variables = "ById")]
+#[cynic(graphql_type = "Mutation", variables = "FromLevel")]
 pub struct Escalate {
-    #[arguments(id: $id)]
+    #[arguments(id: $id, fromLevel: $level)]
     pub escalate_alert_group: AlertGroup,
 }
 

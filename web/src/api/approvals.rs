@@ -4,7 +4,10 @@ use super::{
     backtests::BacktestReport,
     interventions::InterventionRow,
     schema,
-    types::{AgentName, ApprovalStatus, ByIdFields, DateTime, Escalation, Id, Long, PageInfo, Role},
+    types::{
+        AgentName, ApprovalStatus, ByIdFields, DateTime, EditVersion, Escalation, FromLevelFields, Id, Long,
+        PageInfo, Role,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -84,6 +87,22 @@ pub struct HeldCall {
     pub policies: Vec<HoldingPolicy>,
     pub demands: Vec<Demand>,
     pub votes: Vec<Vote>,
+    pub edit_version: EditVersion,
+    pub ending: Option<CallEnding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum CallOutcome {
+    Allowed,
+    Denied,
+    HeldAgain,
+    Withdrawn,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct CallEnding {
+    pub outcome: CallOutcome,
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -149,6 +168,18 @@ pub struct Inbox {
 }
 
 #[derive(cynic::QueryVariables)]
+pub struct ByIds {
+    pub ids: Option<Vec<Id>>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ByIds")]
+pub struct SomeApprovals {
+    #[arguments(filter: { ids: $ids }, first: 100)]
+    pub approvals: ApprovalConnection,
+}
+
+#[derive(cynic::QueryVariables)]
 pub struct Answer {
     pub id: Id,
     pub comment: String,
@@ -159,12 +190,14 @@ pub struct Yes {
     pub id: Id,
     pub comment: String,
     pub args: Option<Value>,
+    pub reshape: bool,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "Yes")]
 pub struct Approve {
-    #[arguments(approvalId: $id, comment: $comment, args: $args)]
+    #[arguments(approvalId: $id, comment: $comment, args: $args, reshape: $reshape, basedOn: $based_on)]
     pub approve: Approval,
 }
 
@@ -190,8 +223,8 @@ pub struct Acknowledge {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Mutation", variables = "ById")]
+#[cynic(graphql_type = "Mutation", variables = "FromLevel")]
 pub struct Escalate {
-    #[arguments(id: $id)]
+    #[arguments(id: $id, fromLevel: $level)]
     pub escalate_approval: Approval,
 }

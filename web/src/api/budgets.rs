@@ -1,6 +1,6 @@
 use super::{
-    schema,
-    types::{ByIdFields, DateTime, Id, Long, PageInfo, PagingFields},
+    json_inputs, schema,
+    types::{ByIdFields, DateTime, EditVersion, Id, Long, PageInfo, PagingFields},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -50,6 +50,9 @@ pub struct Budget {
     pub state: BudgetState,
     pub period_end: DateTime,
     pub unpriced: Vec<UnpricedUse>,
+    pub currency: Option<String>,
+    pub estimated: f64,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -65,12 +68,30 @@ pub struct BudgetList {
     pub budgets: BudgetConnection,
 }
 
+json_inputs!(PriceInput);
+
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct TokenRates {
+    pub input_per_million: f64,
+    pub output_per_million: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Pricing {
+    pub currency: String,
+    pub fallback: TokenRates,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, cynic::QueryFragment)]
+#[serde(rename_all = "camelCase")]
 pub struct Price {
     pub id: Id,
+    pub cache_read_per_million: Option<f64>,
+    pub cache_write_per_million: Option<f64>,
     pub model: String,
     pub input_per_million: f64,
     pub output_per_million: f64,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -83,6 +104,7 @@ pub struct PriceConnection {
 pub struct PriceList {
     #[arguments(first: 500)]
     pub prices: PriceConnection,
+    pub pricing: Pricing,
 }
 
 #[derive(cynic::QueryVariables)]
@@ -92,12 +114,13 @@ pub struct NewBudget {
     pub measure: BudgetMeasure,
     pub period: BudgetPeriod,
     pub limit: f64,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewBudget")]
 pub struct SetBudget {
-    #[arguments(input: { targetType: $target_type, targetId: $target_id, measure: $measure, period: $period, limit: $limit })]
+    #[arguments(input: { targetType: $target_type, targetId: $target_id, measure: $measure, period: $period, limit: $limit }, basedOn: $based_on)]
     pub set_budget: Budget,
 }
 
@@ -110,15 +133,14 @@ pub struct DeleteBudget {
 
 #[derive(cynic::QueryVariables)]
 pub struct NewPrice {
-    pub model: String,
-    pub input: f64,
-    pub output: f64,
+    pub input: PriceInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewPrice")]
 pub struct SetPrice {
-    #[arguments(input: { model: $model, inputPerMillion: $input, outputPerMillion: $output })]
+    #[arguments(input: $input, basedOn: $based_on)]
     pub set_price: Price,
 }
 

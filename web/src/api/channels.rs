@@ -1,6 +1,6 @@
 use super::{
     schema,
-    types::{ByIdFields, DateTime, Id, Severity},
+    types::{ByIdFields, DateTime, EditVersion, Id, Severity},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -43,6 +43,7 @@ pub struct Channel {
     pub ping_seconds: i32,
     pub include_arguments: bool,
     pub enabled: bool,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -141,12 +142,13 @@ pub struct CreateChannel {
 pub struct ChannelChange {
     pub id: Id,
     pub input: ChannelSettings,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "ChannelChange")]
 pub struct UpdateChannel {
-    #[arguments(id: $id, input: $input)]
+    #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_channel: Channel,
 }
 

@@ -2,7 +2,7 @@ use super::{
     approvals::ApprovalKind,
     roadmaps::WorkItem,
     schema,
-    types::{ByIdFields, DateTime, Id, Severity},
+    types::{ByIdFields, DateTime, EditVersion, Id, Severity},
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -96,6 +96,7 @@ pub struct Digest {
     pub unasked: i32,
     pub in_flight: Vec<WorkItem>,
     pub deferred: Vec<WorkItem>,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -143,11 +144,12 @@ pub struct NewSchedule {
     pub schedule: Option<String>,
     pub time_zone: Option<String>,
     pub decision_hours: i32,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewSchedule")]
 pub struct SetCycle {
-    #[arguments(supervisorId: $id, settings: { schedule: $schedule, timeZone: $time_zone, decisionHours: $decision_hours })]
+    #[arguments(supervisorId: $id, settings: { schedule: $schedule, timeZone: $time_zone, decisionHours: $decision_hours }, basedOn: $based_on)]
     pub set_cycle: Outcome,
 }

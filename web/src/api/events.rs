@@ -71,6 +71,7 @@ pub enum CallPart {
     Check,
     Release,
     Result,
+    Merge,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -4,8 +4,8 @@ use super::{
     events::Decision,
     json_inputs, schema,
     types::{
-        AgentStatus, ByIdFields, DateTime, EventKind, Id, Labels, Long, PageInfo, SupervisorName,
-        SupervisorStatus, TeamName,
+        AgentStatus, ByIdFields, DateTime, EditVersion, EventKind, Id, Labels, Long, PageInfo,
+        SupervisorName, SupervisorStatus, TeamName,
     },
 };
 
@@ -131,6 +131,7 @@ pub struct Agent {
     pub output_tokens: Long,
     pub instances: Vec<Instance>,
     pub vitals: Vitals,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -259,11 +260,12 @@ json_inputs!(UpdateAgentInput);
 pub struct AgentChange {
     pub id: Id,
     pub input: UpdateAgentInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "AgentChange")]
 pub struct UpdateAgent {
-    #[arguments(id: $id, input: $input)]
+    #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_agent: AgentChoice,
 }

@@ -27,7 +27,7 @@ pub mod track_record;
 mod transport;
 pub mod types;
 
-pub use transport::{ApiError, every, get, rest, run};
+pub use transport::{ApiError, every, get, rest, run, run_confirmed};
 
 #[cynic::schema("watchbill")]
 mod schema {}

@@ -11,6 +11,7 @@ pub struct SpendingDay {
     pub cost: f64,
     pub tokens: Long,
     pub unpriced_tokens: Long,
+    pub estimated_cost: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -22,6 +23,7 @@ pub struct AgentSpending {
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Spending {
+    pub currency: String,
     pub days: Vec<SpendingDay>,
     pub top_agents: Vec<AgentSpending>,
 }

@@ -1,8 +1,8 @@
 use super::{
     schema,
     types::{
-        AssignmentMode, ByIdFields, DateTime, Id, Labels, Long, PageInfo, PagingFields, PolicyType,
-        SupervisorName, TeamName,
+        AssignmentMode, ByIdFields, DateTime, EditVersion, Id, Labels, Long, PageInfo, PagingFields,
+        PolicyType, SupervisorName, TeamName,
     },
 };
 
@@ -15,6 +15,7 @@ pub struct Policy {
     pub version: i32,
     pub is_active: bool,
     pub updated_at: DateTime,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -29,7 +30,6 @@ pub struct Assignment {
     pub policy_id: Id,
     pub priority: i32,
     pub mode: AssignmentMode,
-    pub supervisor_id: Id,
     pub supervisor: Option<SupervisorName>,
     pub team: Option<TeamName>,
     pub labels: Labels,
@@ -80,10 +80,16 @@ pub struct Source {
     pub source: String,
 }
 
+#[derive(cynic::QueryVariables)]
+pub struct NewVersion {
+    pub source: String,
+    pub based_on: Option<EditVersion>,
+}
+
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Mutation", variables = "Source")]
+#[cynic(graphql_type = "Mutation", variables = "NewVersion")]
 pub struct SavePolicy {
-    #[arguments(source: $source)]
+    #[arguments(source: $source, basedOn: $based_on)]
     pub save_policy: Policy,
 }
 
@@ -94,13 +100,14 @@ pub struct NewAssignment {
     pub priority: i32,
     pub mode: AssignmentMode,
     pub team_id: Option<Id>,
+    pub based_on: Option<EditVersion>,
     pub labels: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewAssignment")]
 pub struct Assign {
-    #[arguments(supervisorId: $supervisor_id, input: { policyId: $policy_id, priority: $priority, mode: $mode, teamId: $team_id, labels: $labels })]
+    #[arguments(supervisorId: $supervisor_id, input: { policyId: $policy_id, priority: $priority, mode: $mode, teamId: $team_id, labels: $labels }, basedOn: $based_on)]
     pub assign_policy: Assignment,
 }
 
@@ -176,17 +183,32 @@ pub struct NewProposal {
     pub source: String,
     pub reason: String,
     pub supervisor_id: Option<Id>,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewProposal")]
 pub struct Propose {
-    #[arguments(source: $source, reason: $reason, supervisorId: $supervisor_id)]
+    #[arguments(source: $source, reason: $reason, supervisorId: $supervisor_id, basedOn: $based_on)]
     pub propose_policy: Option<Id>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum ArgumentComparison {
+    Equal,
+    AtLeast,
+    AtMost,
+}
+
+#[derive(Clone, Debug, cynic::InputObject)]
+pub struct ArgumentTest {
+    pub argument: String,
+    pub comparison: ArgumentComparison,
 }
 
 #[derive(cynic::QueryVariables)]
 pub struct Call {
+    pub tests: Vec<ArgumentTest>,
     pub agent: String,
     pub number: Long,
 }
@@ -194,7 +216,7 @@ pub struct Call {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "Call")]
 pub struct DraftRule {
-    #[arguments(agent: $agent, number: $number)]
+    #[arguments(agent: $agent, number: $number, tests: $tests)]
     pub draft_rule: String,
 }
 

@@ -9,7 +9,7 @@ use super::{
     json_inputs,
     runs::RunPattern,
     schema,
-    types::{ByIdFields, Id, SupervisorName},
+    types::{ByIdFields, EditVersion, Id, SupervisorName},
 };
 
 json_inputs!(RunSettingsInput, HostingInput, ToolSettingsInput, ModelSettingsInput);
@@ -137,6 +137,7 @@ pub struct RunSetup {
     pub supervisor: Option<Desk>,
     pub delegates: Vec<String>,
     pub settings: RunSettings,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -155,12 +156,13 @@ pub struct Setups {
 pub struct NewSettings {
     pub id: Id,
     pub settings: Option<RunSettingsInput>,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewSettings")]
 pub struct SetRunSettings {
-    #[arguments(supervisorId: $id, settings: $settings)]
+    #[arguments(supervisorId: $id, settings: $settings, basedOn: $based_on)]
     pub set_run_settings: Desk,
 }
 
@@ -172,12 +174,14 @@ pub struct Worker {
     pub description: Option<String>,
     pub capabilities: Vec<String>,
     pub supervisor: Option<SupervisorName>,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct HostedAgent {
     pub agent: Worker,
     pub hosting: Hosting,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -196,13 +200,16 @@ pub struct HostedAgents {
 pub struct NewWorker {
     pub name: String,
     pub supervisor_id: Option<Id>,
+    pub description: Option<String>,
+    pub capabilities: Option<Vec<String>>,
+    pub hosting: HostingInput,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewWorker")]
-pub struct RegisterWorker {
-    #[arguments(input: { name: $name, supervisorId: $supervisor_id })]
-    pub register_agent: Worker,
+pub struct AddWorker {
+    #[arguments(input: { name: $name, supervisorId: $supervisor_id, description: $description, capabilities: $capabilities }, hosting: $hosting)]
+    pub add_hosted_agent: Worker,
 }
 
 #[derive(cynic::QueryVariables)]
@@ -211,14 +218,16 @@ pub struct WorkerChanges {
     pub description: Option<String>,
     pub capabilities: Option<Vec<String>>,
     pub hosting: Option<HostingInput>,
+    pub agent_version: Option<EditVersion>,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "WorkerChanges")]
 pub struct SaveWorker {
-    #[arguments(agentId: $id, hosting: $hosting)]
+    #[arguments(agentId: $id, hosting: $hosting, basedOn: $based_on)]
     pub host_agent: Worker,
-    #[arguments(id: $id, input: { description: $description, capabilities: $capabilities })]
+    #[arguments(id: $id, input: { description: $description, capabilities: $capabilities }, basedOn: $agent_version)]
     pub update_agent: Worker,
 }
 
@@ -236,6 +245,7 @@ pub struct Tool {
     pub kind: ToolKind,
     pub description: Option<String>,
     pub settings: Option<ToolSettings>,
+    pub edit_version: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -249,12 +259,13 @@ pub struct NewTool {
     pub name: String,
     pub supervisor_id: Option<Id>,
     pub settings: ToolSettingsInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewTool")]
 pub struct SaveTool {
-    #[arguments(name: $name, supervisorId: $supervisor_id, settings: $settings)]
+    #[arguments(name: $name, supervisorId: $supervisor_id, settings: $settings, basedOn: $based_on)]
     pub save_tool: Tool,
 }
 
@@ -285,6 +296,7 @@ pub struct LanguageModel {
     pub provider: ModelProvider,
     pub model: String,
     pub settings: Option<ModelSettings>,
+    pub edit_version: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -298,12 +310,13 @@ pub struct Models {
 pub struct NewModel {
     pub name: String,
     pub settings: ModelSettingsInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewModel")]
 pub struct SaveModel {
-    #[arguments(name: $name, settings: $settings)]
+    #[arguments(name: $name, settings: $settings, basedOn: $based_on)]
     pub save_model: LanguageModel,
 }
 
@@ -324,4 +337,11 @@ pub struct ModelCheck {
 pub struct CheckModel {
     #[arguments(name: $name)]
     pub check_model: ModelCheck,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct SetDefaultModel {
+    #[arguments(id: $id)]
+    pub set_default_model: Id,
 }

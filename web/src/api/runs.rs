@@ -91,6 +91,7 @@ pub struct RunRow {
     pub input_tokens: Long,
     pub output_tokens: Long,
     pub cost: Option<f64>,
+    pub estimated_cost: f64,
     pub started_by: String,
     pub created_at: DateTime,
     pub supervisor: Option<SupervisorName>,

@@ -3,7 +3,9 @@ use serde::Serialize;
 use super::{
     fleet::HealthMetrics,
     json_inputs, schema,
-    types::{ByIdFields, DateTime, Id, PageInfo, PagingFields, SupervisorName, SupervisorStatus},
+    types::{
+        ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, SupervisorName, SupervisorStatus,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -66,6 +68,7 @@ pub struct Supervisor {
     pub effective_config: EffectiveConfig,
     pub config: SupervisorConfig,
     pub masking: Masking,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -158,6 +161,7 @@ pub struct Masking {
     pub paths: Vec<String>,
     pub patterns: Vec<Sensitive>,
     pub regexes: Vec<String>,
+    pub keep_secrets: bool,
 }
 
 json_inputs!(CreateSupervisorInput, UpdateSupervisorInput, MaskingInput);
@@ -178,12 +182,13 @@ pub struct CreateSupervisor {
 pub struct SupervisorChange {
     pub id: Id,
     pub input: UpdateSupervisorInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "SupervisorChange")]
 pub struct UpdateSupervisor {
-    #[arguments(id: $id, input: $input)]
+    #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_supervisor: SupervisorName,
 }
 
@@ -191,12 +196,13 @@ pub struct UpdateSupervisor {
 pub struct NewMasking {
     pub id: Id,
     pub input: MaskingInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewMasking")]
 pub struct SetMasking {
-    #[arguments(supervisorId: $id, input: $input)]
+    #[arguments(supervisorId: $id, input: $input, basedOn: $based_on)]
     pub set_masking: SupervisorName,
 }
 
@@ -205,4 +211,18 @@ pub struct SetMasking {
 pub struct DeleteSupervisor {
     #[arguments(id: $id)]
     pub delete_supervisor: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Destination")]
+pub struct LiftedByMove {
+    #[arguments(id: $id, parentId: $parent_id)]
+    pub lifted_by_move: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ById")]
+pub struct GoesWith {
+    #[arguments(id: $id)]
+    pub deleted_with_supervisor: Vec<String>,
 }

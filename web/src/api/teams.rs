@@ -1,7 +1,9 @@
 use super::{
     fleet::HealthMetrics,
     json_inputs, schema,
-    types::{AgentName, ByIdFields, DateTime, Id, PageInfo, PagingFields, SupervisorName, TeamName},
+    types::{
+        AgentName, ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, SupervisorName, TeamName,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -35,6 +37,7 @@ pub struct Team {
     pub supervisor: Option<SupervisorName>,
     pub health: HealthMetrics,
     pub coherence: Coherence,
+    pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -92,12 +95,13 @@ pub struct CreateTeam {
 pub struct TeamChange {
     pub id: Id,
     pub input: UpdateTeamInput,
+    pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "TeamChange")]
 pub struct UpdateTeam {
-    #[arguments(id: $id, input: $input)]
+    #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_team: TeamName,
 }
 

@@ -62,14 +62,14 @@ pub struct EvaluationCounts {
 #[derive(cynic::QueryVariables)]
 pub struct Since {
     pub id: Id,
-    pub supervisor_id: Id,
+    pub assignment_id: Id,
     pub since: DateTime,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "Since")]
 pub struct ShadowResults {
-    #[arguments(policyId: $id, filter: { supervisorId: $supervisor_id, since: $since, amongLatest: 50000 })]
+    #[arguments(policyId: $id, filter: { assignmentId: $assignment_id, since: $since, amongLatest: 50000 })]
     pub evaluation_counts: EvaluationCounts,
 }
 

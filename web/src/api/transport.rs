@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{cell::RefCell, collections::BTreeMap, fmt};
 
 use cynic::Operation;
 use futures_util::FutureExt;
@@ -16,19 +16,30 @@ use crate::{
 /// The `Date` header counts whole seconds, so a smaller difference means nothing.
 const CLOCK_TOLERANCE_MS: f64 = 3000.0;
 
+thread_local! {
+    /// The mutations that have had no answer, with their idempotency keys. One that is sent again is not done again.
+    static UNANSWERED: RefCell<BTreeMap<String, String>> = RefCell::default();
+    /// The mutation that the user has just been told lifts a rule. Sending it again confirms it.
+    static WARNED_OF: RefCell<Option<String>> = RefCell::default();
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ApiError {
     pub message: String,
+    /// A GraphQL error's `extensions`.
+    pub details: Value,
 }
 
 impl ApiError {
     /// From an error of either API. Anything else came from a proxy, or from nowhere.
     fn from_answer(error: &Value) -> Self {
-        error["message"].as_str().map_or_else(Self::unreachable, Self::new)
+        let Some(message) = error["message"].as_str() else { return Self::unreachable() };
+        let message = message.replace("confirm with `reshape`", "press Approve anyway");
+        Self { message, details: error["extensions"].clone() }
     }
 
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into() }
+        Self { message: message.into(), details: Value::Null }
     }
 
     pub fn unreachable() -> Self {
@@ -42,9 +53,15 @@ impl fmt::Display for ApiError {
     }
 }
 
-async fn send(method: Method, path: &str, body: String) -> Result<(Response, Value), ApiError> {
+async fn send(
+    method: Method,
+    path: &str,
+    headers: &[(&str, &str)],
+    body: String,
+) -> Result<(Response, Value), ApiError> {
     let unreachable = |_| ApiError::unreachable();
     let request = RequestBuilder::new(path).method(method).header("content-type", "application/json");
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
     let response = request.body(body).map_err(unreachable)?.send().await.map_err(unreachable)?;
     let answer = response.json().await.unwrap_or_default();
     Ok((response, answer))
@@ -52,7 +69,7 @@ async fn send(method: Method, path: &str, body: String) -> Result<(Response, Val
 
 /// Signing in and out set a cookie, so they are plain routes.
 pub async fn rest(method: Method, path: &str, body: Value) -> Result<(), ApiError> {
-    let (response, answer) = send(method, path, body.to_string()).await?;
+    let (response, answer) = send(method, path, &[], body.to_string()).await?;
     if response.ok() { Ok(()) } else { Err(ApiError::from_answer(&answer)) }
 }
 
@@ -89,8 +106,39 @@ pub fn run<T: DeserializeOwned, V: Serialize>(
     exchange(store, serde_json::to_string(&operation).unwrap_or_default()).boxed_local().map(read)
 }
 
+/// As [`run`], where the user has been shown which rules it lifts.
+pub fn run_confirmed<T: DeserializeOwned, V: Serialize>(
+    store: Store,
+    operation: Operation<T, V>,
+) -> impl Future<Output = Result<T, ApiError>> {
+    WARNED_OF.set(serde_json::to_string(&operation).ok());
+    run(store, operation)
+}
+
 async fn exchange(store: Store, operation: String) -> Result<Value, ApiError> {
-    let (response, mut answer) = send(Method::POST, "/graphql", operation).await?;
+    if !operation.starts_with(r#"{"query":"mutation"#) {
+        return post(store, &[], operation).await;
+    }
+    let fresh = || format!("{}-{}", js_sys::Date::now(), js_sys::Math::random());
+    let key = UNANSWERED.with_borrow_mut(|keys| keys.entry(operation.clone()).or_insert_with(fresh).clone());
+    let lifting = if WARNED_OF.take().as_ref() == Some(&operation) { "confirmed" } else { "ask" };
+    let mut outcome =
+        post(store, &[("idempotency-key", &key), ("watchbill-lifting", lifting)], operation.clone()).await;
+    if outcome.as_ref().err() != Some(&ApiError::unreachable()) {
+        UNANSWERED.with_borrow_mut(|keys| keys.remove(&operation));
+    }
+    if let Err(error) = &mut outcome
+        && error.details["lifts"].is_array()
+        && error.details["code"] == "CONFLICT"
+    {
+        error.message += ". Nothing has changed yet. Press the button again to go ahead";
+        WARNED_OF.set(Some(operation));
+    }
+    outcome
+}
+
+async fn post(store: Store, headers: &[(&str, &str)], operation: String) -> Result<Value, ApiError> {
+    let (response, mut answer) = send(Method::POST, "/graphql", headers, operation).await?;
     if let Some(date) = response.headers().get("date") {
         let offset = js_sys::Date::parse(&date) - js_sys::Date::now();
         store.clock_offset.set_value(if offset.abs() > CLOCK_TOLERANCE_MS { offset } else { 0.0 });

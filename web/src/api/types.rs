@@ -22,6 +22,16 @@ pub struct Long(pub u64);
 #[cynic(graphql_type = "JSONObject")]
 pub struct Labels(pub std::collections::BTreeMap<String, String>);
 
+#[derive(Clone, Debug, PartialEq, cynic::Scalar)]
+pub struct EditVersion(pub String);
+
+impl EditVersion {
+    /// The version of a record, or else the one that keeps a save from replacing any.
+    pub fn of(known: Option<&Self>) -> Self {
+        known.cloned().unwrap_or_else(|| Self("none".to_owned()))
+    }
+}
+
 cynic::impl_scalar!(serde_json::Value, schema::JSON);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -227,9 +237,23 @@ pub struct TeamName {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Escalation {
     pub supervisor_name: String,
+    pub level: i32,
     pub nowhere_to_go: bool,
+    pub nobody_told: bool,
     pub reason: String,
     pub at: DateTime,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct FromLevel {
+    pub id: Id,
+    pub level: i32,
+}
+
+impl FromLevel {
+    pub fn of(id: Id, so_far: Option<&Escalation>) -> Self {
+        Self { id, level: so_far.map_or(0, |so_far| so_far.level) }
+    }
 }
 
 /// Narrows a list to what stands under a supervisor, in a team or with an agent.

@@ -36,7 +36,8 @@ pub fn Button(
             title=unavailable
             aria-disabled=move || blocked().then_some("true")
             on:click=move |click| match on_press {
-                _ if blocked() => click.prevent_default(),
+                // The second click of a double click is no second wish.
+                _ if blocked() || click.detail() > 1 => click.prevent_default(),
                 Some(on_press) => on_press.run(()),
                 None => {}
             }

@@ -32,12 +32,18 @@ pub fn SupervisorSelect(
     value: RwSignal<String>,
     none: &'static str,
     #[prop(optional)] required: bool,
+    /// One more option, with its value and its words.
+    #[prop(optional)]
+    also: Option<(&'static str, &'static str)>,
 ) -> impl IntoView {
     let query = all_supervisors();
+    let also = move || also.map(|(value, words)| (Id(value.to_owned()), words.to_owned()));
     let option = |SupervisorChoice { id, name, hierarchy_level }| {
         (id, "\u{2003}".repeat(hierarchy_level.unsigned_abs() as usize) + &name)
     };
-    select(value, none, required, move || query.data.get().into_iter().flatten().map(option).collect())
+    select(value, none, required, move || {
+        query.data.get().into_iter().flatten().map(option).chain(also()).collect()
+    })
 }
 
 #[component]

@@ -6,11 +6,11 @@ use super::{Fresh, scopes, shown_once};
 use crate::{
     api::{
         self,
-        access::{self, CreateToken, CreateTokenInput, NewToken, RevokeToken, Token},
+        access::{self, CreateToken, CreateTokenInput, NewToken, RevokeToken, TakeOverToken, Token},
         types::{ById, Paging, Role},
     },
     format::{title, word},
-    query::Query,
+    query::{Query, act},
     store::Store,
     ui::{
         Card,
@@ -32,6 +32,16 @@ const SETTINGS: &[Setting] = &[
     Setting("expiresAt", "Expires", Time, "Blank is never."),
 ];
 
+fn to_take_over(Token { id, name, owner, .. }: Token) -> AnyView {
+    let (store, done) = (Store::get(), format!("{name} is now yours."));
+    let take = move || act(store, TakeOverToken::build(ById { id: id.clone() }), done.clone());
+    let why = format!(
+        "It still works, though {} is no longer an admin. Take it over, or revoke it.",
+        owner.unwrap_or_default()
+    );
+    view! { <li><div><span class="name">{name}</span><small class="warn">{why}</small></div>{for_admins("Take over", take)}</li> }.into_any()
+}
+
 #[component]
 pub fn Tokens() -> impl IntoView {
     let (after, scope, fresh): (_, _, Fresh) = (url_parameter("after"), scopes(), RwSignal::new(None));
@@ -47,7 +57,7 @@ pub fn Tokens() -> impl IntoView {
                 <td><span class="name">{token.name}</span> " " {ending.as_ref().map(badge)}</td>
                 <td>{title(&word(&token.role))}<small>{powers.or(token.can_approve.then(|| "May approve".to_owned()))}</small></td>
                 <td>{(token.role != Role::Agent || token.supervisor_id.is_some()).then(|| scope(token.supervisor_id))}</td>
-                <td class="number muted">{ago(&token.created_at)}<small>{token.created_by}</small></td>
+                <td class="number muted">{ago(&token.created_at)}<small>{token.owner.unwrap_or(token.created_by)}</small></td>
                 <td class="number muted">{ending.is_none().then(|| token.expires_at.as_ref().map_or_else(|| "never".into_any(), time_left))}</td>
                 <td class="number">{ending.is_none().then(|| for_admins("Revoke", move || revoking.set(Some(kept.clone()))))}</td>
             </tr>
@@ -55,12 +65,13 @@ pub fn Tokens() -> impl IntoView {
     };
     let list = loaded(
         Query::new(move || access::Tokens::build(Paging { after: after.get() })),
-        move |access::Tokens { tokens }| {
+        move |access::Tokens { tokens, to_hand_over }| {
             if tokens.nodes.is_empty() {
                 return view! { <Empty title="No tokens yet">"Agents and programs need one. " <a href="/connect">"Connect an agent"</a> " makes one too."</Empty> }.into_any();
             }
             view! {
-            <Table headings=&["Token", "Role", "Reaches", "Made#", "Expires#", "Actions#"]>{tokens.nodes.into_iter().map(row).collect_view()}</Table>
+            {(!to_hand_over.nodes.is_empty()).then(|| view! { <ul class="rows" aria-label="Tokens to hand over">{to_hand_over.nodes.into_iter().map(to_take_over).collect_view()}</ul> })}
+<Table headings=&["Token", "Role", "Reaches", "Made#", "Expires#", "Actions#"]>{tokens.nodes.into_iter().map(row).collect_view()}</Table>
             <Pager page=tokens.page_info />
         }
         .into_any()

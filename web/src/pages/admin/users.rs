@@ -49,7 +49,11 @@ pub fn Users() -> impl IntoView {
                 format!("{username} is {}.", if disabled { "enabled" } else { "disabled, and signed out" });
             act(
                 store,
-                UpdateUser::build(UserChange { id, input: UpdateUserInput(json!({"disabled": !disabled})) }),
+                UpdateUser::build(UserChange {
+                    id,
+                    input: UpdateUserInput(json!({"disabled": !disabled})),
+                    based_on: None,
+                }),
                 done,
             );
         };
@@ -96,14 +100,21 @@ pub fn Users() -> impl IntoView {
 }
 
 fn edit(known: Option<User>, close: Callback<()>) -> AnyView {
-    let Some(User { id, username, role, supervisor_id, groups, .. }) = known else {
+    let Some(User { id, username, role, supervisor_id, groups, edit_version, .. }) = known else {
         let save =
             |store, input| api::run(store, CreateUser::build(NewUser { input: CreateUserInput(input) }));
         return form_dialog(("Add a user".to_owned(), "Add"), (SETTINGS, Value::Null), close, save, drop);
     };
     let initial = json!({"role": role, "supervisorId": supervisor_id, "groups": groups});
     let save = move |store, input| {
-        api::run(store, UpdateUser::build(UserChange { id: id.clone(), input: UpdateUserInput(input) }))
+        api::run(
+            store,
+            UpdateUser::build(UserChange {
+                id: id.clone(),
+                input: UpdateUserInput(input),
+                based_on: Some(edit_version.clone()),
+            }),
+        )
     };
     form_dialog((format!("Edit {username}"), "Save"), (&SETTINGS[1..], initial), close, save, drop)
 }

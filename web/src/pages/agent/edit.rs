@@ -21,7 +21,18 @@ const SETTINGS: &[Setting] = &[
 ];
 
 pub fn change(agent: Agent, close: Callback<()>) -> AnyView {
-    let Agent { id, row, description, supervisor_id, labels, capabilities, capacity, cost_tier, .. } = agent;
+    let Agent {
+        id,
+        row,
+        description,
+        supervisor_id,
+        labels,
+        capabilities,
+        capacity,
+        cost_tier,
+        edit_version,
+        ..
+    } = agent;
     let initial = json!({
         "description": description, "supervisorId": supervisor_id, "labels": labels, "capabilities": capabilities, "capacity": capacity, "costTier": cost_tier,
     });
@@ -32,7 +43,14 @@ pub fn change(agent: Agent, close: Callback<()>) -> AnyView {
             .as_object_mut()
             .into_iter()
             .for_each(|input| input.retain(|key, value| before[key] != *value && !value.is_null()));
-        api::run(store, UpdateAgent::build(AgentChange { id: id.clone(), input: UpdateAgentInput(input) }))
+        api::run(
+            store,
+            UpdateAgent::build(AgentChange {
+                id: id.clone(),
+                input: UpdateAgentInput(input),
+                based_on: Some(edit_version.clone()),
+            }),
+        )
     };
     form_dialog((format!("Edit {}", row.name), "Save"), (SETTINGS, initial), close, save, drop)
 }

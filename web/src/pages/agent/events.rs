@@ -42,6 +42,7 @@ pub fn Events(name: String, #[prop(optional)] up_to: Option<Long>) -> impl IntoV
 fn row(agent: &str, event: Event) -> AnyView {
     let kind = match event.call_part {
         Some(CallPart::Release) => "Held call let through".to_owned(),
+        Some(CallPart::Merge) => "Two reports merged".to_owned(),
         Some(part) => title(&word(&part)),
         None if event.kind == EventKind::Tick => "Evaluation".to_owned(),
         None => title(&word(&event.kind)),

@@ -5,11 +5,11 @@ use super::{badges, buttons, silences::Add};
 use crate::{
     api::{
         alerts::{self, AlertGroup, Escalate, Firing, OneGroup},
-        types::{ById, Id, Role},
+        types::{ById, FromLevel, Id, Role},
     },
     format::{at_the_top, count, escalated},
     pages::for_parameter,
-    query::{Query, act},
+    query::{Query, act_then},
     store::Store,
     ui::{
         Button, Callout, Card, Look, PageHeader, Table, agent_link, ago, badge, fact, loaded,
@@ -34,8 +34,12 @@ fn page(
     silencing: RwSignal<Option<AlertGroup>>,
 ) -> impl IntoView {
     let (store, kept, is_open) = (Store::get(), StoredValue::new(group.clone()), group.resolved_at.is_none());
-    let escalate =
-        move || act(store, Escalate::build(ById { id: kept.get_value().id }), "Escalated.".to_owned());
+    let escalate = move || {
+        let AlertGroup { id, escalation, .. } = kept.get_value();
+        act_then(store, Escalate::build(FromLevel::of(id, escalation.as_ref())), move |answer| {
+            store.tell_escalated(answer.escalate_alert_group.escalation)
+        });
+    };
     let at_top = at_the_top(group.escalation.as_ref());
     let usual = buttons(&group, Look::Plain);
     view! {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 
-use super::decide::arguments_shown;
+use super::decide::{arguments_shown, version_shown};
 use crate::{
     api::{
         self, ApiError,
@@ -85,9 +85,18 @@ async fn decide(
     for approval in chosen {
         let (id, comment) = (approval.id.clone(), comment.clone());
         let failure = match is_yes {
-            true => api::run(store, Approve::build(Yes { id, comment, args: arguments_shown(&approval) }))
-                .await
-                .err(),
+            true => api::run(
+                store,
+                Approve::build(Yes {
+                    id,
+                    comment,
+                    args: None,
+                    reshape: false,
+                    based_on: version_shown(&approval),
+                }),
+            )
+            .await
+            .err(),
             false => api::run(store, Reject::build(Answer { id, comment })).await.err(),
         };
         failures.extend(failure.map(|error| format!("{}: {error}", approval.summary)));

@@ -6,13 +6,13 @@ use leptos::{html, prelude::*};
 use super::{bulk::Selection, call, decide::Decide, keys, plan, proposal};
 use crate::{
     api::{
-        approvals::{Acknowledge, Approval, ApprovalKind, Escalate},
-        types::{ApprovalStatus, ById, Role},
+        approvals::{Acknowledge, Approval, ApprovalKind, CallOutcome, Escalate},
+        types::{ApprovalStatus, ById, FromLevel, Role},
     },
     format::{at_the_top, escalated},
     pages::interventions::requester,
     paths::{agent_path, digest_path, event_path, intervention_path, policy_path, run_path},
-    query::{Submission, act},
+    query::{Submission, act, act_then},
     store::Store,
     ui::{Button, FormError, Look, ago, badge, time_left},
 };
@@ -27,7 +27,12 @@ fn attention(approval: Approval) -> AnyView {
             "It will not be escalated. It still expires.".to_owned(),
         )
     };
-    let escalate = move || act(store, Escalate::build(ById { id: id.get_value() }), "Escalated.".to_owned());
+    let so_far = approval.escalation.clone();
+    let escalate = move || {
+        act_then(store, Escalate::build(FromLevel::of(id.get_value(), so_far.as_ref())), move |answer| {
+            store.tell_escalated(answer.escalate_approval.escalation)
+        });
+    };
     let at_top = at_the_top(approval.escalation.as_ref());
     let taken = approval.acknowledged_by.map(|who| format!("{who} is on it."));
     view! {
@@ -134,6 +139,18 @@ pub fn verdict(approval: &Approval) -> AnyView {
 pub fn result(approval: &Approval) -> Option<AnyView> {
     if let Some(id) = approval.proposal.as_ref().and_then(|proposal| proposal.policy_id.as_ref()) {
         return Some(view! { <a href=policy_path(id)>"See the policy"</a> }.into_any());
+    }
+    let is_approved_call = approval.kind == ApprovalKind::Call && approval.status == ApprovalStatus::Approved;
+    if let Some(call) = approval.call.as_ref().filter(|_| is_approved_call) {
+        let reason = call.ending.as_ref().and_then(|ending| ending.reason.clone());
+        let (tone, words) = match call.ending.as_ref().map(|ending| ending.outcome) {
+            None => ("muted", "The agent has not come for its answer yet."),
+            Some(CallOutcome::Allowed) => ("muted", "The call was let through."),
+            Some(CallOutcome::Denied) => ("warn", "The call was denied all the same. "),
+            Some(CallOutcome::HeldAgain) => ("warn", "A stricter rule has held the call again."),
+            Some(CallOutcome::Withdrawn) => ("warn", "The agent took the call back."),
+        };
+        return Some(view! { <span class=tone>{words}{reason}</span> }.into_any());
     }
     let intervention = approval.intervention.as_ref()?;
     Some(view! { <a href=intervention_path(&intervention.id) title="See the intervention">{badge(&intervention.status)}</a> }.into_any())

@@ -6,7 +6,7 @@ use crate::{
     api::{
         self, ApiError,
         approvals::{Answer, Approval, ApprovalKind, Approve, Reject, Yes},
-        types::Id,
+        types::{EditVersion, Id},
     },
     format::sentence_case,
     query::Submission,
@@ -14,7 +14,10 @@ use crate::{
     ui::{Button, Look},
 };
 
-/// They are sent with a yes though they are unedited, so that it is never for ones that were not seen.
+/// It is sent with a yes, so that the yes is never for arguments that were not seen.
+pub fn version_shown(approval: &Approval) -> Option<EditVersion> {
+    approval.call.as_ref().map(|call| call.edit_version.clone())
+}
 pub fn arguments_shown(approval: &Approval) -> Option<Value> {
     approval
         .call
@@ -39,9 +42,21 @@ pub fn Decide(
         let answer = Answer { id: id.get_value(), comment: comment.get_untracked() };
         submission.send(store, api::run(store, Reject::build(answer)), move |_| on_decided.run(()));
     };
+    let editing = Memo::new(move |_| edit.read().is_some());
+    // An edit stays based on the arguments that it was begun from.
+    let based_on = Memo::new(move |before: Option<&Option<EditVersion>>| {
+        let now = current.read().as_ref().and_then(version_shown);
+        let is_editing = editing.get();
+        before.filter(|_| is_editing).cloned().unwrap_or(now)
+    });
+    Effect::new(move || based_on.with(|_| ()));
+    Effect::watch(move || edit.track(), move |(), _, _| submission.error.set(None), false);
+    let is_reshaped = Memo::new(move |_| {
+        submission.error.read().as_ref().is_some_and(|error| error.details["reshapes"].is_array())
+    });
     let approve = move || {
         let args = match edit.get_untracked().map(|text| serde_json::from_str::<Value>(&text)) {
-            None => current.get_untracked().as_ref().and_then(arguments_shown),
+            None => None,
             Some(Ok(Value::Null)) => {
                 return submission.error.set(Some(ApiError::new("write {} for no arguments")));
             }
@@ -52,7 +67,13 @@ pub fn Decide(
                     .set(Some(ApiError::new(format!("the arguments are not JSON: {fault}"))));
             }
         };
-        let yes = Yes { id: id.get_value(), comment: comment.get_untracked(), args };
+        let yes = Yes {
+            id: id.get_value(),
+            comment: comment.get_untracked(),
+            args,
+            reshape: is_reshaped.get_untracked(),
+            based_on: based_on.get_untracked(),
+        };
         submission.send(store, api::run(store, Approve::build(yes)), move |_| {
             edit.set(None);
             on_decided.run(());
@@ -75,7 +96,6 @@ pub fn Decide(
         _ => ("Comment, which the agent is told", "Reject", "Approve"),
     };
     let prompt = lacking.clone().unwrap_or(prompt.to_owned());
-    let editing = Memo::new(move |_| edit.read().is_some());
     let obstacle = Memo::new(move |_| {
         let because = current.get()?.cannot_approve_because.filter(|_| !editing.get())?;
         Some(format!("{}.", sentence_case(&because)))
@@ -85,7 +105,11 @@ pub fn Decide(
         <input data-key="c" bind:value=comment aria-label="Comment" placeholder=prompt disabled=!can_decide />
         <Button unavailable=may_not_reject busy=submission.busy on_press=reject attr:data-key="r">{no}</Button>
         {move || {
-            let label = if editing.get() { "Approve as edited" } else { yes };
+            let label = match (editing.get(), is_reshaped.get()) {
+                (true, true) => "Approve anyway",
+                (true, false) => "Approve as edited",
+                (false, _) => yes,
+            };
             view! { <Button look=Look::Primary unavailable=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve attr:data-key="a">{label}</Button> }
         }}
     }

@@ -13,7 +13,7 @@ use leptos::prelude::*;
 use super::for_parameter;
 use crate::{
     api::{
-        approvals::{Approval, Inbox, OneApproval},
+        approvals::{Approval, ByIds, Inbox, OneApproval, SomeApprovals},
         types::{ApprovalStatus, ById, Id},
     },
     paths::approval_path,
@@ -24,19 +24,33 @@ use crate::{
 #[component]
 pub fn Approvals() -> impl IntoView {
     let (inbox, selection) = (Query::new(|| Inbox::build(())), bulk::Selection::default());
+    // The inbox lists only the latest decisions, so the cards that it has left behind are fetched by id.
+    let unlisted = RwSignal::new(Vec::new());
+    let stragglers = Query::new(move || SomeApprovals::build(ByIds { ids: Some(unlisted.get()) }));
     // A card stays in its place once decided, so that the next one never slides under the pointer.
     let cards = Memo::new(move |before: Option<&Vec<Approval>>| {
         let Some(Inbox { pending, decided }) = inbox.data.get() else { return Vec::new() };
+        let by_id = stragglers.data.get().map(|data| data.approvals.nodes).unwrap_or_default();
         let latest = |old: &Approval| {
-            let listed = decided.nodes.iter().chain(&pending.nodes).find(|new| new.id == old.id);
-            // Only the latest decisions are listed, and a card must outstay them.
-            listed.or((old.status != ApprovalStatus::Pending).then_some(old)).cloned()
+            let mut fetched = decided.nodes.iter().chain(&pending.nodes).chain(&by_id);
+            fetched.find(|new| new.id == old.id).unwrap_or(old).clone()
         };
-        let mut cards: Vec<Approval> = before.into_iter().flatten().filter_map(latest).collect();
+        let mut cards: Vec<Approval> = before.into_iter().flatten().map(latest).collect();
         let arrivals: Vec<_> =
             pending.nodes.iter().filter(|new| cards.iter().all(|old| old.id != new.id)).cloned().collect();
         cards.extend(arrivals);
         cards
+    });
+    Effect::new(move || {
+        let Some(Inbox { pending, decided }) = inbox.data.get() else { return };
+        let is_listed =
+            |card: &Approval| pending.nodes.iter().chain(&decided.nodes).any(|new| new.id == card.id);
+        let cards = cards.read();
+        let left = cards.iter().rev().filter(|card| may_change(card) && !is_listed(card));
+        let ids: Vec<Id> = left.take(100).map(|card| card.id.clone()).collect();
+        if ids != *unlisted.read_untracked() {
+            unlisted.set(ids);
+        }
     });
     let card = move |first: Approval| {
         let id = first.id.clone();
@@ -67,6 +81,12 @@ pub fn Approvals() -> impl IntoView {
         </div>
         <bulk::Bar selection cards />
     }
+}
+
+fn may_change(approval: &Approval) -> bool {
+    let is_uncollected = approval.call.as_ref().is_some_and(|call| call.ending.is_none());
+    approval.status == ApprovalStatus::Pending
+        || (approval.status == ApprovalStatus::Approved && is_uncollected)
 }
 
 /// The page that a notification links to.

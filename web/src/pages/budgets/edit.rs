@@ -6,7 +6,7 @@ use crate::{
         self, ApiError,
         budgets::{Budget, BudgetMeasure, BudgetPeriod, BudgetTarget, DeleteBudget, NewBudget, SetBudget},
         fleet::{AgentsNamed, Search},
-        types::ById,
+        types::{ById, EditVersion},
     },
     query::{Query, Submission},
     store::Store,
@@ -44,7 +44,14 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
             "month" => BudgetPeriod::Month,
             _ => BudgetPeriod::Day,
         };
-        let budget = NewBudget { target_type, target_id, measure, period, limit: typed_number(limit) };
+        let budget = NewBudget {
+            target_type,
+            target_id,
+            measure,
+            period,
+            limit: typed_number(limit),
+            based_on: Some(EditVersion::of(None)),
+        };
         submission.send(store, api::run(store, SetBudget::build(budget)), move |_| close.run(()));
     };
     let target = move || {
@@ -93,11 +100,12 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
 pub fn Change(budget: Budget, close: Callback<()>) -> impl IntoView {
     let (store, submission, limit) =
         (Store::get(), Submission::default(), RwSignal::new(budget.limit.to_string()));
-    let Budget { target_type, target_id, target_name, measure, period, .. } = budget;
+    let Budget { target_type, target_id, target_name, measure, period, edit_version, .. } = budget;
     let send = move || {
         let budget = NewBudget {
             target_type,
             target_id: target_id.clone(),
+            based_on: Some(edit_version.clone()),
             measure,
             period,
             limit: typed_number(limit),

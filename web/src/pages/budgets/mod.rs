@@ -78,10 +78,11 @@ fn row(budget: Budget, task: RwSignal<Option<Task>>) -> AnyView {
     } else {
         title(&word(&budget.target_type))
     };
-    let unit =
-        if measure == BudgetMeasure::Money { "in money".to_owned() } else { word(&measure).to_lowercase() };
+    let unit = budget.currency.clone().unwrap_or_else(|| word(&measure).to_lowercase());
+    let estimated = (budget.estimated > 0.0)
+        .then(|| view! { <small class="warn">{format!("{} {unit} of it is estimated", amount(measure, budget.estimated))}</small> });
     let unpriced = budget.unpriced.iter().map(|used| {
-        view! { <small class="warn">{format!("Unpriced: {} tokens of {}", count(used.tokens.0), used.model)}</small> }
+        view! { <small class="warn">{format!("No price: {} tokens of {}", count(used.tokens.0), used.model)}</small> }
     });
     let button = |label, wanted: Task| for_admins(label, move || task.set(Some(wanted.clone())));
     view! {
@@ -90,7 +91,8 @@ fn row(budget: Budget, task: RwSignal<Option<Task>>) -> AnyView {
             <td class="spend">
                 <span><strong>{amount(measure, spent)}</strong>{format!(" of {} {unit}", amount(measure, limit))}</span>
                 <progress class=tone max="1" value=if spent < limit { spent / limit } else { 1.0 } aria-label="Share spent"></progress>
-                {unpriced.collect_view()}
+                {estimated}
+{unpriced.collect_view()}
             </td>
             <td>{badge(&budget.state)}</td>
             <td class="number">{title(&word(&budget.period))}<small>{time_left(&budget.period_end)}</small></td>

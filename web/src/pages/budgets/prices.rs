@@ -1,67 +1,86 @@
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
+use serde_json::json;
 
 use crate::{
     api::{
         self,
-        budgets::{DeletePrice, NewPrice, Price, PriceList, SetPrice},
-        types::ById,
+        budgets::{DeletePrice, NewPrice, Price, PriceInput, PriceList, Pricing, SetPrice},
+        types::{ById, EditVersion},
     },
-    query::{Query, Submission, act},
-    store::Store,
-    ui::{Card, Dialog, Empty, Field, NumberInput, Table, editing::for_admins, loaded, typed_number},
+    query::Query,
+    ui::{
+        Card,
+        Control::*,
+        Setting, Table,
+        editing::{Editing, Editor, confirm_removal, for_admins, form_dialog, row_actions},
+        loaded,
+    },
 };
+
+#[rustfmt::skip]
+const SETTINGS: &[Setting] = &[
+    Setting("model", "Model", Line, "As events spell it. It also covers the model’s dated versions."),
+    Setting("inputPerMillion", "A million input tokens", Number, ""),
+    Setting("outputPerMillion", "A million output tokens", Number, ""),
+    Setting("cacheReadPerMillion", "A million read from a cache", Number, "Optional."),
+    Setting("cacheWritePerMillion", "A million written to a cache", Number, "Optional."),
+];
 
 #[component]
 pub fn Prices() -> impl IntoView {
-    let (store, editing) = (Store::get(), RwSignal::new(None::<[String; 3]>));
-    let row = move |Price { id, model, input_per_million, output_per_million }| {
-        let texts = [model.clone(), input_per_million.to_string(), output_per_million.to_string()];
-        let gone = format!("{model} is now unpriced.");
-        let remove = move || act(store, DeletePrice::build(ById { id: id.clone() }), gone.clone());
+    let editor: Editor<Price> = RwSignal::new(None);
+    let close = Callback::new(move |()| editor.set(None));
+    let row = move |price: Price| {
         view! {
             <tr>
-                <td class="name">{model}</td>
-                <td class="number">{input_per_million}</td>
-                <td class="number">{output_per_million}</td>
-                <td class="number">
-                    {for_admins("Edit", move || editing.set(Some(texts.clone())))}
-                    " "
-                    {for_admins("Delete", remove)}
-                </td>
+                <td class="name">{price.model.clone()}</td>
+                <td class="number">{price.input_per_million}</td>
+                <td class="number">{price.output_per_million}</td>
+                <td class="number">{price.cache_read_per_million}</td>
+                <td class="number">{price.cache_write_per_million}</td>
+                <td class="number">{row_actions(editor, &price, "Delete")}</td>
             </tr>
         }
     };
-    let list = loaded(Query::new(|| PriceList::build(())), move |PriceList { prices }| {
-        if prices.nodes.is_empty() {
-            return view! { <Empty title="No prices yet">"An event that gives no cost is priced from this table. A model that is not here shows as unpriced."</Empty> }.into_any();
+    let list = loaded(Query::new(|| PriceList::build(())), move |PriceList { prices, pricing }| {
+        let Pricing { currency, fallback } = pricing;
+        let about = format!(
+            "Prices are in {currency} for a million tokens. List prices of well-known models are built in, and one that you add goes first. \
+             Any other model is estimated at {} in and {} out.",
+            fallback.input_per_million, fallback.output_per_million
+        );
+        let headings = &["Model", "Input#", "Output#", "Cache read#", "Cache write#", "Actions#"];
+        view! {
+            {(!prices.nodes.is_empty()).then(|| view! { <Table headings>{prices.nodes.into_iter().map(row).collect_view()}</Table> })}
+            <p class="footnote">{about}</p>
         }
-        view! { <Table headings=&["Model", "Input, per million tokens#", "Output, per million tokens#", "Actions#"]>{prices.nodes.into_iter().map(row).collect_view()}</Table> }.into_any()
     });
-    let add = move || for_admins("Add a price", move || editing.set(Some(Default::default())));
-    view! {
-        <Card title="Prices" tools=add>{list}</Card>
-        {move || editing.get().map(|texts| view! { <Edit texts close=Callback::new(move |()| editing.set(None)) /> })}
-    }
+    let dialog = move || {
+        editor.get().map(|editing| match editing {
+            Editing::New => edit(None, close),
+            Editing::Change(known) => edit(Some(known), close),
+            Editing::Remove(Price { id, model, .. }) => confirm_removal(
+                format!("Delete the price of {model}?"),
+                "Its later calls are counted at its list price, or estimated if it has none.",
+                close,
+                move |store| api::run(store, DeletePrice::build(ById { id: id.clone() })),
+            ),
+        })
+    };
+    view! { <Card title="Prices" tools=move || for_admins("Add a price", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
-#[component]
-fn Edit(texts: [String; 3], close: Callback<()>) -> impl IntoView {
-    let (store, submission, is_known) = (Store::get(), Submission::default(), !texts[0].is_empty());
-    let [model, input, output] = texts.map(RwSignal::new);
-    let send = move || {
-        let price = NewPrice {
-            model: model.get_untracked().trim().to_owned(),
-            input: typed_number(input),
-            output: typed_number(output),
-        };
-        submission.send(store, api::run(store, SetPrice::build(price)), move |_| close.run(()));
+fn edit(known: Option<Price>, close: Callback<()>) -> AnyView {
+    let (title, settings) = match &known {
+        Some(known) => (format!("Price {}", known.model), &SETTINGS[1..]),
+        None => ("Price a model".to_owned(), SETTINGS),
     };
-    view! {
-        <Dialog title="Price a model".to_owned() confirm="Set".to_owned() submission on_submit=send on_close=close>
-            <Field label="Model" hint="Exactly as events spell it."><input bind:value=model readonly=is_known required /></Field>
-            <Field label="A million input tokens"><NumberInput value=input /></Field>
-            <Field label="A million output tokens"><NumberInput value=output /></Field>
-        </Dialog>
-    }
+    let initial = json!(known);
+    let save = move |store, mut input: serde_json::Value| {
+        known.iter().for_each(|known| input["model"] = known.model.clone().into());
+        let based_on = Some(EditVersion::of(known.as_ref().map(|known| &known.edit_version)));
+        api::run(store, SetPrice::build(NewPrice { input: PriceInput(input), based_on }))
+    };
+    form_dialog((title, "Set"), (settings, initial), close, save, drop)
 }

@@ -100,7 +100,7 @@ impl Setup {
     }
 
     fn gateway(&self) -> Way {
-        let Self { site, token, mcp_servers, .. } = self;
+        let Self { site, token, mcp_servers, agent, .. } = self;
         let example = ["time".to_owned()];
         let entry = |name: &String| {
             let url = format!("{site}/mcp/gateway/{}", for_url(name));
@@ -111,11 +111,18 @@ impl Setup {
         };
         let servers: serde_json::Map<_, _> =
             if mcp_servers.is_empty() { &example[..] } else { mcp_servers }.iter().map(entry).collect();
-        let declare =
-            "[mcp_servers.time]\ncommand = [\"uvx\", \"mcp-server-time\"]  # or: url = \"https://…\"";
-        let declare = mcp_servers
-            .is_empty()
-            .then(|| Snippet("Add a server to Watchbill's config file, and restart it", declare.to_owned()));
+        let grant = format!("grant.agents = [{}]", json!(agent));
+        let declare = Some(match mcp_servers.first() {
+            None => Snippet(
+                "Add a server to Watchbill's config file, and restart it",
+                format!(
+                    "[mcp_servers.time]\ncommand = [\"uvx\", \"mcp-server-time\"]  # or: url = \"https://…\"\n{grant}"
+                ),
+            ),
+            Some(_) => {
+                Snippet("In Watchbill's config file, grant each server to this agent, and restart it", grant)
+            }
+        });
         Way {
             sees: "Each tool call that the client makes of that server, and how it went.",
             stops: "Any of those calls: it can be denied, held for a person, or edited. The client's other tools are not seen.",

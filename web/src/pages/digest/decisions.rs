@@ -111,7 +111,7 @@ fn ranked_set(
     let approve = move || {
         let tasks: Vec<String> = ticked.get_untracked().into_iter().map(|id| id.0).collect();
         let done = format!("Queued {}.", several(tasks.len().try_into().unwrap_or(i32::MAX), "task"));
-        let yes = Yes { id: id.get_value(), comment: String::new(), args: Some(json!({"tasks": tasks})) };
+        let yes = Yes { id: id.get_value(), comment: String::new(), args: Some(json!({"tasks": tasks})), reshape: false, based_on: None };
         submission.send(store, api::run(store, Approve::build(yes)), move |_| {
             choice.left_out.set(HashSet::new());
             store.tell(done, false);

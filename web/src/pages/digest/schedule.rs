@@ -5,7 +5,7 @@ use crate::{
     api::{
         self,
         digest::{CycleSettings, Digest, NewSchedule, SensorTally, SetCycle},
-        types::{Id, Role},
+        types::{EditVersion, Id, Role},
     },
     query::Submission,
     store::Store,
@@ -16,7 +16,8 @@ use crate::{
 #[component]
 pub fn Cycle(id: Id, digest: Memo<Option<Digest>>) -> impl IntoView {
     let (store, editing) = (Store::get(), RwSignal::new(None));
-    let edit = move || editing.set(digest.get_untracked().map(|digest| digest.settings));
+    let edit =
+        move || editing.set(digest.get_untracked().map(|digest| (digest.settings, digest.edit_version)));
     let sensor = |SensorTally { name, new, suppressed }| view! { <li><span>{name}</span><span class="muted number">{format!("{new} new, {suppressed} known")}</span></li> };
     let facts = move |digest: Digest| {
         let last = digest.cycle.as_ref().map_or_else(
@@ -35,7 +36,7 @@ pub fn Cycle(id: Id, digest: Memo<Option<Digest>>) -> impl IntoView {
         <Card title="Cycle" tools=move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=edit>"Schedule"</Button> }>
             {move || digest.get().map(facts)}
         </Card>
-        {move || editing.get().map(|settings| view! { <Schedule id=id.clone() settings editing /> })}
+        {move || editing.get().map(|(settings, version)| view! { <Schedule id=id.clone() settings version editing /> })}
     }
 }
 
@@ -45,7 +46,12 @@ fn browsers_zone() -> Option<String> {
 }
 
 #[component]
-fn Schedule(id: Id, settings: CycleSettings, editing: RwSignal<Option<CycleSettings>>) -> impl IntoView {
+fn Schedule(
+    id: Id,
+    settings: CycleSettings,
+    version: EditVersion,
+    editing: RwSignal<Option<(CycleSettings, EditVersion)>>,
+) -> impl IntoView {
     let (store, submission) = (Store::get(), Submission::default());
     let zone = settings.time_zone.or_else(|| settings.schedule.is_none().then(browsers_zone).flatten());
     let [schedule, zone, hours] = [settings.schedule, zone, Some(settings.decision_hours.to_string())]
@@ -55,8 +61,13 @@ fn Schedule(id: Id, settings: CycleSettings, editing: RwSignal<Option<CycleSetti
             Some(typed.get_untracked().trim().to_owned()).filter(|text| !text.is_empty())
         };
         let decision_hours = typed_number(hours) as i32;
-        let wanted =
-            NewSchedule { id: id.clone(), schedule: given(schedule), time_zone: given(zone), decision_hours };
+        let wanted = NewSchedule {
+            id: id.clone(),
+            schedule: given(schedule),
+            time_zone: given(zone),
+            decision_hours,
+            based_on: Some(version.clone()),
+        };
         submission.send(store, api::run(store, SetCycle::build(wanted)), move |_| editing.set(None));
     };
     view! {

@@ -124,7 +124,7 @@ fn consequence(kind: InterventionType) -> &'static str {
             "Once an admin approves, its processes are ended and started again. Work in progress is lost."
         }
         AgentTerminate | TeamTerminate => {
-            "Once an admin approves, its processes are ended. Work in progress is lost."
+            "Once an admin approves, its calls are denied and its processes are ended. Work in progress is lost."
         }
         AgentSteer => "The message goes to the agent’s executor. A program under wrap cannot take one.",
         TaskReassign => "It goes back in the queue, and its holder’s result is refused.",

@@ -30,9 +30,17 @@ fn is_priced(spending: &Spending) -> bool {
 pub fn tile(spent: Query<Spent>) -> AnyView {
     let today = move || {
         let spending = spent.data.get()?.spending;
-        let SpendingDay { cost, tokens, .. } = *spending.days.last()?;
+        let SpendingDay { cost, tokens, estimated_cost, .. } = *spending.days.last()?;
+        let estimated = if estimated_cost > 0.0 {
+            format!(", {} estimated", money(estimated_cost))
+        } else {
+            String::new()
+        };
         Some(match is_priced(&spending) {
-            true => (money(cost), format!("{} tokens", count(tokens.0))),
+            true => (
+                format!("{} {}", money(cost), spending.currency),
+                format!("{} tokens{estimated}", count(tokens.0)),
+            ),
             false => (count(tokens.0), "tokens".to_owned()),
         })
     };
@@ -66,13 +74,20 @@ pub fn SpendingCard(spent: Query<Spent>) -> impl IntoView {
             .collect();
         let unpriced =
             spending.days.iter().fold(0, |sum: u64, day| sum.saturating_add(day.unpriced_tokens.0));
+        let estimated: f64 = spending.days.iter().map(|day| day.estimated_cost).sum();
+        let doubt = format!(
+            "{} tokens had no price, and are estimated at {} {}. ",
+            count(unpriced),
+            money(estimated),
+            spending.currency
+        );
         let row = |AgentSpending { agent, cost, tokens }| {
             view! { <li><a class="name" href=agent_path(&agent)>{agent.clone()}</a><span class="number">{show(amount(cost, tokens.0))}</span></li> }
         };
         view! {
             <Bars caption bars show />
             <ul class="rows tight" aria-label="Who spent most">{spending.top_agents.into_iter().map(row).collect_view()}</ul>
-            {(unpriced > 0).then(|| view! { <p class="footnote">{format!("{} tokens had no price. ", count(unpriced))}<a href="/budgets">"Set prices"</a></p> })}
+            {(unpriced > 0).then(|| view! { <p class="footnote">{doubt}<a href="/budgets">"Set prices"</a></p> })}
         }
         .into_any()
     });

@@ -7,7 +7,7 @@ use crate::{
         self, ApiError,
         policies::{Assign, Assignment, NewAssignment, NewMode, OnePolicy, SetMode, Unassign},
         track_record::{ShadowResults, Since},
-        types::{AssignmentMode, ById, Id, Labels, SupervisorStatus},
+        types::{AssignmentMode, ById, EditVersion, Id, Labels, SupervisorStatus},
     },
     format::count,
     query::{Query, Submission, act},
@@ -75,13 +75,9 @@ fn row(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyVie
     .into_any()
 }
 
-/// What the policy has said under that supervisor since the assignment was made.
-fn results(Assignment { policy_id, supervisor_id, created_at, mode, .. }: Assignment) -> impl IntoView {
-    let since = move || Since {
-        id: policy_id.clone(),
-        supervisor_id: supervisor_id.clone(),
-        since: created_at.clone(),
-    };
+/// What the policy has said of the assignment's agents since it was made.
+fn results(Assignment { id, policy_id, created_at, mode, .. }: Assignment) -> impl IntoView {
+    let since = move || Since { id: policy_id.clone(), assignment_id: id.clone(), since: created_at.clone() };
     let query = Query::fixed(move || ShadowResults::build(since())).polled_every(REFRESH);
     move || {
         let counts = query.data.get()?.evaluation_counts;
@@ -115,6 +111,7 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
             policy_id: policy_id.clone(),
             supervisor_id: Id(supervisor.get_untracked()),
             team_id: chosen(team),
+            based_on: Some(EditVersion::of(None)),
             labels,
             priority: typed_number(priority) as i32,
             mode: if mode.get_untracked() == "enforce" {

@@ -11,7 +11,7 @@ use crate::{
     api::{
         self,
         policies::{Activity, DraftException, Held, OnePolicy, PolicyVersion, RollBack, SetActive, Version},
-        types::{ById, Id, PolicyType, Role},
+        types::{ById, EditVersion, Id, PolicyType, Role},
     },
     pages::for_parameter,
     query::{Query, act},
@@ -47,9 +47,11 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
             .cloned()
     });
     let is_earlier = Memo::new(move |_| shown.read().as_ref() != versions.read().first());
-    let document =
-        Document::new(Signal::derive(move || shown.get().map(|shown| shown.source).unwrap_or_default()));
-    Effect::watch(move || wanted.track(), move |(), _, _| document.draft.set(None), false);
+    let document = Document::new(
+        id.get_value().0,
+        Signal::derive(move || shown.get().map(|shown| shown.source).unwrap_or_default()),
+        Signal::derive(move || EditVersion::of(policy.get().map(|policy| policy.edit_version).as_ref())),
+    );
     let comparison =
         Memo::new(move |_| compare(document, shown.get().map_or(1, |shown| shown.version), &versions.read()));
 
@@ -81,7 +83,8 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         // `shown` is read first: were it recomputed by way of `is_earlier`, this would miss its change.
         let version = shown.get()?.version;
         let standing = if is_earlier.get() { "no longer in force" } else { "the latest" };
-        Some(view! { <span class="muted">{format!("Version {version}, {standing}")}</span> })
+        let unsaved = if document.edited.get() { ", with your unsaved changes" } else { "" };
+        Some(view! { <span class="muted">{format!("Version {version}, {standing}{unsaved}")}</span> })
     };
     let rows = move || {
         let row = |(place, version)| version_row(id, version, place == 0, shown);
@@ -98,7 +101,7 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         </PageHeader>
         <Show when=move || !is_active.get()><Callout tone="warn">"This policy is deactivated. None of its assignments apply."</Callout></Show>
         <Show when=move || exception.read().is_some() && document.edited.get()>
-            <Callout tone="info">"This draft lets a call pass if its tool and text are the same as the held one’s and its numbers are no larger. Delete the conditions that should not matter. Nothing is saved yet."</Callout>
+            <Callout tone="info">"This draft lets a call pass only if the same agent calls the same tool with exactly the same arguments as the held one, however often. Nothing is saved yet."</Callout>
         </Show>
         <div class="columns">
             <div class="stack">

@@ -2,11 +2,12 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
+use super::drafts;
 use crate::{
     api::{
         self,
-        policies::{CheckPolicy, Diagnostic, NewProposal, Propose, SavePolicy, Source},
-        types::Role,
+        policies::{CheckPolicy, Diagnostic, NewProposal, NewVersion, Propose, SavePolicy, Source},
+        types::{EditVersion, Role},
     },
     format::sentence_case,
     paths::policy_path,
@@ -22,17 +23,39 @@ pub struct Document {
     pub draft: RwSignal<Option<String>>,
     pub text: Memo<String>,
     pub edited: Memo<bool>,
+    /// The policy's version when the draft was begun.
+    based_on: RwSignal<EditVersion>,
+    /// What the draft is kept under.
+    key: StoredValue<String>,
 }
 
 impl Document {
-    pub fn new(saved: Signal<String>) -> Self {
-        let draft = RwSignal::new(None::<String>);
+    pub fn new(key: String, saved: Signal<String>, latest: Signal<EditVersion>) -> Self {
+        let store = Store::get();
+        let (version, draft) = drafts::kept(store, &key).unzip();
+        let based_on = RwSignal::new(version.unwrap_or_else(|| latest.get_untracked()));
+        let (draft, key) = (RwSignal::new(draft), StoredValue::new(key));
+        Effect::new(move || {
+            let typed = draft.get();
+            if typed.is_none() {
+                based_on.set(latest.get());
+            }
+            drafts::keep(store, &key.read_value(), typed.map(|text| (based_on.get(), text)));
+        });
         Self {
+            based_on,
+            key,
             saved,
             draft,
             text: Memo::new(move |_| draft.get().unwrap_or_else(|| saved.get())),
             edited: Memo::new(move |_| draft.read().as_ref().is_some_and(|draft| *draft != *saved.read())),
         }
+    }
+
+    /// At once, since the page is about to go and its effects with it.
+    fn discard(self, store: Store) {
+        drafts::keep(store, &self.key.read_value(), None);
+        self.draft.set(None);
     }
 }
 
@@ -48,10 +71,21 @@ pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoVi
     let proposing = RwSignal::new(false);
     let save = Callback::new(move |()| {
         let (navigate, source) = (navigate.clone(), text.get_untracked());
-        submission.send(store, api::run(store, SavePolicy::build(Source { source })), move |answer| {
+        let based_on = Some(document.based_on.get_untracked());
+        let saving = async move {
+            api::run(store, SavePolicy::build(NewVersion { source, based_on })).await.map_err(|mut error| {
+                if let Some(latest) = error.details["edit_version"].as_str() {
+                    document.based_on.try_set(EditVersion(latest.to_owned()));
+                    error.message +=
+                        ". Changes shows how your text differs from theirs, which saving again replaces";
+                }
+                error
+            })
+        };
+        submission.send(store, saving, move |answer| {
             let policy = answer.save_policy;
             store.tell(format!("Saved {} as version {}.", policy.name, policy.version), false);
-            draft.set(None);
+            document.discard(store);
             navigate(&policy_path(&policy.id), Default::default());
         });
     });
@@ -123,11 +157,16 @@ fn Proposal(document: Document, is_new: bool, proposing: RwSignal<bool>) -> impl
     let [reason, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
     let send = move || {
         let source = document.text.get_untracked();
-        let proposal =
-            NewProposal { source, reason: reason.get_untracked(), supervisor_id: chosen(supervisor) };
+        let proposal = NewProposal {
+            source,
+            reason: reason.get_untracked(),
+            supervisor_id: chosen(supervisor),
+            based_on: Some(document.based_on.get_untracked()),
+        };
         let navigate = navigate.clone();
         submission.send(store, api::run(store, Propose::build(proposal)), move |_| {
             store.tell("It is in the inbox of the policy’s admins.".to_owned(), false);
+            document.discard(store);
             navigate("/approvals", Default::default());
         });
     };

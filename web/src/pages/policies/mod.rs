@@ -1,6 +1,8 @@
+mod arguments;
 mod assignments;
 mod backtest;
 mod detail;
+mod drafts;
 mod editor;
 mod log;
 mod new;

@@ -1,17 +1,17 @@
 use cynic::QueryBuilder;
-use leptos::{prelude::*, task::spawn_local};
+use leptos::prelude::*;
 
 use super::{
+    arguments::Arguments,
     editor::{Document, Editor},
     tools::Tools,
 };
 use crate::{
     api::{
-        self,
         policies::{Call, DraftRule},
-        types::Long,
+        types::{EditVersion, Long},
     },
-    store::Store,
+    query::Query,
     ui::{Card, PageHeader, url_parameter},
 };
 
@@ -39,24 +39,26 @@ const STARTERS: &[(&str, &str)] = starters!(
 
 #[component]
 pub fn NewPolicy() -> impl IntoView {
-    let (store, start_backtest) = (Store::get(), Trigger::new());
+    let (start_backtest, tests) = (Trigger::new(), RwSignal::new(Vec::new()));
     let number = url_parameter("event").get_untracked().and_then(|number| number.parse().ok());
-    let call = url_parameter("agent")
-        .get_untracked()
-        .zip(number)
-        .map(|(agent, number)| Call { agent, number: Long(number) });
+    let call = url_parameter("agent").get_untracked().zip(number);
     let from_call = call.is_some();
     let start = RwSignal::new(if from_call { String::new() } else { STARTERS[0].1.to_owned() });
-    let document = Document::new(start.into());
-    if let Some(call) = call {
-        spawn_local(async move {
-            match api::run(store, DraftRule::build(call)).await {
-                Ok(answer) if start.try_set(answer.draft_rule.clone()).is_none() => start_backtest.notify(),
-                Ok(_) => {}
-                Err(error) => store.tell(error.to_string(), true),
-            }
+    let key = call.as_ref().map_or_else(|| "new".to_owned(), |(agent, number)| format!("{agent}/{number}"));
+    let document = Document::new(key, start.into(), Signal::stored(EditVersion::of(None)));
+    let arguments = call.map(|(agent, number)| {
+        let name = agent.clone();
+        let draft = Query::fixed(move || DraftRule::build(Call { agent: name.clone(), number: Long(number), tests: tests.get() }));
+        Effect::new(move || {
+            let Some(answer) = draft.data.get() else { return };
+            start.set(answer.draft_rule);
+            start_backtest.notify();
         });
-    }
+        view! {
+            <Arguments agent number tests is_fixed=document.edited />
+            {move || draft.error.get().map(|error| view! { <p class="form-error" role="alert">{error.to_string()}</p> })}
+        }
+    });
     let choose = move |name: String| {
         STARTERS
             .iter()
@@ -77,7 +79,8 @@ pub fn NewPolicy() -> impl IntoView {
         })
     };
     view! {
-        <PageHeader title="New policy" parent=("/policies", "Policies") about="It does nothing until it is assigned. A name that is in use makes that policy’s next version." />
+        <PageHeader title="New policy" parent=("/policies", "Policies") about="It does nothing until it is assigned." />
+        {arguments}
         <Card title="Document" tools=examples>
             {move || (!start.read().is_empty()).then(|| view! { <Editor document is_new=true /> })}
         </Card>

@@ -7,7 +7,7 @@ use crate::{
     api::{
         self,
         run_setup::{
-            HostedAgent, HostedAgents, HostingInput, NewWorker, RegisterWorker, SaveWorker, StopHosting,
+            AddWorker, HostedAgent, HostedAgents, HostingInput, NewWorker, SaveWorker, StopHosting,
             WorkerChanges,
         },
         types::ById,
@@ -35,7 +35,7 @@ pub fn Agents() -> impl IntoView {
     let editor: Editor<HostedAgent> = RwSignal::new(None);
     let close = Callback::new(move |()| editor.set(None));
     let row = move |hosted: HostedAgent| {
-        let (actions, HostedAgent { agent, hosting }) =
+        let (actions, HostedAgent { agent, hosting, .. }) =
             (row_actions(editor, &hosted, "Stop hosting"), hosted);
         view! {
             <tr>
@@ -68,40 +68,42 @@ pub fn Agents() -> impl IntoView {
 
 fn edit(known: Option<HostedAgent>, close: Callback<()>) -> AnyView {
     let (store, submission) = (Store::get(), Submission::default());
-    let initial = known.as_ref().map(|HostedAgent { agent, hosting }| json!({"description": agent.description, "capabilities": agent.capabilities, "hosting": hosting}));
+    let initial = known.as_ref().map(|HostedAgent { agent, hosting, .. }| json!({"description": agent.description, "capabilities": agent.capabilities, "hosting": hosting}));
     let (form, [name, supervisor]) =
         (SettingsForm::new(SETTINGS, &json!(initial)), [(); 2].map(|()| RwSignal::new(String::new())));
     let title = known
         .as_ref()
         .map_or_else(|| "Add a hosted agent".to_owned(), |known| format!("Edit {}", known.agent.name));
-    // Once it is registered, trying again after a refusal changes that same agent.
-    let registered = RwSignal::new(known.map(|known| known.agent.id));
+    let is_new = known.is_none();
     let send = move || {
-        let (settings, known_id) = (form.value(), registered.get_untracked());
-        let new =
-            NewWorker { name: name.get_untracked().trim().to_owned(), supervisor_id: chosen(supervisor) };
+        let (settings, known) = (form.value(), known.clone());
+        let (name, supervisor_id) = (name.get_untracked().trim().to_owned(), chosen(supervisor));
         let save = async move {
             let settings = settings?;
-            let id = match known_id {
-                Some(id) => id,
-                None => api::run(store, RegisterWorker::build(new)).await?.register_agent.id,
+            let description = settings["description"].as_str().map(str::to_owned);
+            let capabilities =
+                Some(serde_json::from_value(settings["capabilities"].clone()).unwrap_or_default());
+            let hosting = HostingInput(settings.get("hosting").cloned().unwrap_or(json!({})));
+            let Some(HostedAgent { agent, edit_version, .. }) = known else {
+                let new = NewWorker { name, supervisor_id, description, capabilities, hosting };
+                return api::run(store, AddWorker::build(new)).await.map(drop);
             };
-            registered.try_set(Some(id.clone()));
+            let (based_on, agent_version) = (Some(edit_version), Some(agent.edit_version));
             let changes = WorkerChanges {
-                id,
-                description: settings["description"].as_str().map(str::to_owned),
-                capabilities: Some(
-                    serde_json::from_value(settings["capabilities"].clone()).unwrap_or_default(),
-                ),
-                hosting: Some(HostingInput(settings.get("hosting").cloned().unwrap_or(json!({})))),
+                id: agent.id,
+                description,
+                capabilities,
+                hosting: Some(hosting),
+                agent_version,
+                based_on,
             };
-            api::run(store, SaveWorker::build(changes)).await
+            api::run(store, SaveWorker::build(changes)).await.map(drop)
         };
         submission.send(store, save, move |_| close.run(()));
     };
     view! {
         <Dialog title confirm="Save".to_owned() submission on_submit=send on_close=close>
-            <Show when=move || registered.read().is_none()>
+            <Show when=move || is_new>
                 <div class="settings">
                     <Field label="Name"><input bind:value=name required /></Field>
                     <Field label="Supervisor"><SupervisorSelect value=supervisor none="Choose one" required=true /></Field>

@@ -9,7 +9,7 @@ use crate::{
         },
         types::{ById, Id, Role},
     },
-    format::{count, duration, money, title, word},
+    format::{cost, count, duration, title, word},
     pages::for_parameter,
     paths::approval_path,
     query::{Query, act},
@@ -111,7 +111,7 @@ fn summary(run: runs::Run) -> impl IntoView {
             {(!models.is_empty()).then(|| fact("Model", models.join(", ")))}
             {fact("Working time", duration(run.working_ms.0 as f64))}
             {fact("Tokens", format!("{} in, {} out", count(row.input_tokens.0), count(row.output_tokens.0)))}
-            {fact("Cost", row.cost.map_or_else(|| "Unpriced".to_owned(), money))}
+            {fact("Cost", row.cost.map_or_else(|| "None".to_owned(), |amount| cost(amount, row.estimated_cost)))}
             {fact("Started", (ago(&row.created_at), format!(" by {}", row.started_by), run.user.map(|user| format!(" for {user}"))))}
         </dl>
         {scored.map(quality)}

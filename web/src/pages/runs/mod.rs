@@ -18,7 +18,7 @@ use crate::{
         runs::{RunList, RunListing, RunRow, RunStatus},
         types::Role,
     },
-    format::{count, money},
+    format::{cost, count},
     paths::run_path,
     query::Query,
     store::Store,
@@ -84,7 +84,7 @@ fn List() -> impl IntoView {
                 <td>{run.supervisor.map(supervisor_link)}</td>
                 <td class="number">{run.step_count}</td>
                 <td class="number">{count(run.input_tokens.0 + run.output_tokens.0)}</td>
-                <td class="number">{run.cost.map(money)}</td>
+                <td class="number">{run.cost.map(|amount| cost(amount, run.estimated_cost))}</td>
                 <td class="number muted">{ago(&run.created_at)}<small>{run.started_by}</small></td>
             </tr>
         }

@@ -7,10 +7,13 @@ use crate::{
     api::{
         self,
         fleet::ByName,
-        run_setup::{self, CheckModel, DeleteModel, LanguageModel, ModelSettingsInput, NewModel, SaveModel},
-        types::{ById, Id},
+        run_setup::{
+            self, CheckModel, DeleteModel, LanguageModel, ModelSettingsInput, NewModel, SaveModel,
+            SetDefaultModel,
+        },
+        types::{ById, EditVersion, Id},
     },
-    query::{Query, Submission, act_then},
+    query::{Query, Submission, act, act_then},
     store::Store,
     ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, Table, badge, loaded},
 };
@@ -45,12 +48,18 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
     let row = move |model: LanguageModel, is_default: bool| {
         let name = model.name.clone();
         let actions = model.id.clone().map(|id| row_actions(editor, &(id, model.clone()), "Delete"));
+        let promote = model.id.clone().filter(|_| !is_default).map(|id| {
+            let done = format!("{name} is now the default.");
+            for_admins("Make default", move || {
+                act(store, SetDefaultModel::build(ById { id: id.clone() }), done.clone())
+            })
+        });
         view! {
             <tr>
                 <td><span class="name">{model.name}</span> " " {is_default.then(|| badge(&"default"))}<small>{model.id.is_none().then_some("From the config file")}</small></td>
                 <td>{badge(&model.provider)}</td>
                 <td>{model.model}<small>{model.settings.and_then(|settings| settings.base_url)}</small></td>
-                <td class="number">{for_admins("Check", move || check(store, name.clone()))} " " {actions}</td>
+                <td class="number">{promote} " " {for_admins("Check", move || check(store, name.clone()))} " " {actions}</td>
             </tr>
         }
     };
@@ -85,18 +94,23 @@ fn edit(known: Option<LanguageModel>, close: Callback<()>) -> AnyView {
     let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|model| &model.settings)));
     let title =
         known.as_ref().map_or_else(|| "Add a model".to_owned(), |model| format!("Edit {}", model.name));
+    let version = EditVersion::of(known.as_ref().and_then(|model| model.edit_version.as_ref()));
     let name = RwSignal::new(known.map(|model| model.name).unwrap_or_default());
     let send = move || {
         let (name, settings) = (name.get_untracked().trim().to_owned(), form.value());
+        let based_on = Some(version.clone());
         let save = async move {
-            api::run(store, SaveModel::build(NewModel { name, settings: ModelSettingsInput(settings?) }))
-                .await
+            api::run(
+                store,
+                SaveModel::build(NewModel { name, settings: ModelSettingsInput(settings?), based_on }),
+            )
+            .await
         };
         submission.send(store, save, move |_| close.run(()));
     };
     view! {
         <Dialog title confirm="Save".to_owned() submission on_submit=send on_close=close>
-            {is_new.then(|| view! { <Field label="Name" hint="What supervisors and agents call it. A name in use replaces that model."><input bind:value=name required /></Field> })}
+            {is_new.then(|| view! { <Field label="Name" hint="What supervisors and agents call it."><input bind:value=name required /></Field> })}
             {form.controls(|_| true)}
         </Dialog>
     }

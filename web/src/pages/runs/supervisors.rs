@@ -7,7 +7,7 @@ use crate::{
     api::{
         self,
         run_setup::{Desk, NewSettings, RunSettings, RunSettingsInput, RunSetup, SetRunSettings, Setups},
-        types::Id,
+        types::{EditVersion, Id},
     },
     format::{title, word},
     paths::supervisor_path,
@@ -43,16 +43,16 @@ const SETTINGS: &[Setting] = &[
 
 #[component]
 pub fn Supervisors() -> impl IntoView {
-    let editor: Editor<(Desk, RunSettings)> = RwSignal::new(None);
+    let editor: Editor<(Desk, RunSettings, EditVersion)> = RwSignal::new(None);
     let close = Callback::new(move |()| editor.set(None));
-    let row = move |RunSetup { supervisor, delegates, settings }| {
+    let row = move |RunSetup { supervisor, delegates, settings, edit_version }| {
         let desk: Desk = supervisor?;
         Some(view! {
             <tr>
                 <td><a class="name" href=supervisor_path(&desk.id)>{desk.name.clone()}</a><small>{desk.description.clone()}</small></td>
                 <td>{title(&word(&settings.pattern))}<small>{settings.plan_approval.then_some("Plans are approved")}</small></td>
                 <td>{chips(delegates)}</td>
-                <td class="number">{row_actions(editor, &(desk, settings), "Stop")}</td>
+                <td class="number">{row_actions(editor, &(desk, settings, edit_version), "Stop")}</td>
             </tr>
         })
     };
@@ -66,14 +66,18 @@ pub fn Supervisors() -> impl IntoView {
         editor.get().map(|editing| match editing {
             Editing::New => edit(None, close),
             Editing::Change(known) => edit(Some(known), close),
-            Editing::Remove((desk, _)) => confirm_removal(
+            Editing::Remove((desk, ..)) => confirm_removal(
                 format!("Stop {} from taking runs?", desk.name),
                 "Its run settings are deleted. Runs under way go on.",
                 close,
                 move |store| {
                     api::run(
                         store,
-                        SetRunSettings::build(NewSettings { id: desk.id.clone(), settings: None }),
+                        SetRunSettings::build(NewSettings {
+                            id: desk.id.clone(),
+                            settings: None,
+                            based_on: None,
+                        }),
                     )
                 },
             ),
@@ -82,16 +86,22 @@ pub fn Supervisors() -> impl IntoView {
     view! { <Card title="Supervisors that take runs" tools=move || for_admins("Set one up", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
-fn edit(known: Option<(Desk, RunSettings)>, close: Callback<()>) -> AnyView {
+fn edit(known: Option<(Desk, RunSettings, EditVersion)>, close: Callback<()>) -> AnyView {
     let (store, submission) = (Store::get(), Submission::default());
-    let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|(_, settings)| settings)));
-    let supervisor = RwSignal::new(known.as_ref().map(|(desk, _)| desk.id.0.clone()).unwrap_or_default());
+    let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|(_, settings, _)| settings)));
+    let supervisor = RwSignal::new(known.as_ref().map(|(desk, ..)| desk.id.0.clone()).unwrap_or_default());
+    let version = EditVersion::of(known.as_ref().map(|(.., version)| version));
     let send = move || {
+        let based_on = Some(version.clone());
         let (id, settings) = (Id(supervisor.get_untracked()), form.value());
         let save = async move {
             api::run(
                 store,
-                SetRunSettings::build(NewSettings { id, settings: Some(RunSettingsInput(settings?)) }),
+                SetRunSettings::build(NewSettings {
+                    id,
+                    settings: Some(RunSettingsInput(settings?)),
+                    based_on,
+                }),
             )
             .await
         };
@@ -106,7 +116,7 @@ fn edit(known: Option<(Desk, RunSettings)>, close: Callback<()>) -> AnyView {
         known.is_none(),
         known.map_or_else(
             || "Have a supervisor take runs".to_owned(),
-            |(desk, _)| format!("Run settings of {}", desk.name),
+            |(desk, ..)| format!("Run settings of {}", desk.name),
         ),
     );
     view! {

@@ -10,7 +10,7 @@ use crate::{
         run_setup::{
             self, CheckTool, DeleteTool, NewTool, SaveTool, Tool, ToolCheck, ToolKind, ToolSettingsInput,
         },
-        types::{ById, Id},
+        types::{ById, EditVersion, Id},
     },
     query::{Query, Submission},
     store::Store,
@@ -86,14 +86,21 @@ fn edit(known: Option<Tool>, close: Callback<()>) -> AnyView {
     let (store, submission, is_new) = (Store::get(), Submission::default(), known.is_none());
     let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|tool| &tool.settings)));
     let title = known.as_ref().map_or_else(|| "Add a tool".to_owned(), |tool| format!("Edit {}", tool.name));
+    let version = EditVersion::of(known.as_ref().and_then(|tool| tool.edit_version.as_ref()));
     let [name, owner] = [known.map(|tool| tool.name).unwrap_or_default(), String::new()].map(RwSignal::new);
     let send = move || {
         let (name, supervisor_id, settings) =
             (name.get_untracked().trim().to_owned(), chosen(owner), form.value());
+        let based_on = Some(version.clone());
         let save = async move {
             api::run(
                 store,
-                SaveTool::build(NewTool { name, supervisor_id, settings: ToolSettingsInput(settings?) }),
+                SaveTool::build(NewTool {
+                    name,
+                    supervisor_id,
+                    settings: ToolSettingsInput(settings?),
+                    based_on,
+                }),
             )
             .await
         };
@@ -103,7 +110,7 @@ fn edit(known: Option<Tool>, close: Callback<()>) -> AnyView {
         <Dialog title confirm="Save".to_owned() submission on_submit=send on_close=close>
             {is_new.then(|| view! {
                 <div class="settings">
-                    <Field label="Name" hint="Policies match it by this. A name in use replaces that tool."><input bind:value=name required /></Field>
+                    <Field label="Name" hint="Policies match it by this."><input bind:value=name required /></Field>
                     <Field label="Owner" hint="Only agents below it may have the tool."><SupervisorSelect value=owner none="All that you administer" /></Field>
                 </div>
             })}

@@ -158,9 +158,13 @@ pub fn add(supervisor_id: Id, close: Callback<()>) -> AnyView {
 
 pub fn edit(channel: Channel, close: Callback<()>) -> AnyView {
     let (store, submission, draft) = (Store::get(), Submission::default(), Draft::of(Some(&channel)));
-    let Channel { id, name, channel_type, .. } = channel;
+    let Channel { id, name, channel_type, edit_version, .. } = channel;
     let send = move || {
-        let request = UpdateChannel::build(ChannelChange { id: id.clone(), input: draft.settings() });
+        let request = UpdateChannel::build(ChannelChange {
+            id: id.clone(),
+            input: draft.settings(),
+            based_on: Some(edit_version.clone()),
+        });
         submission.send(store, api::run(store, request), move |_| close.run(()));
     };
     view! {

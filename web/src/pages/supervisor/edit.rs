@@ -1,6 +1,6 @@
 //! The dialogs that make and change a supervisor.
 
-use cynic::MutationBuilder;
+use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
@@ -8,18 +8,20 @@ use crate::{
     api::{
         self,
         supervisors::{
-            self, CreateSupervisor, CreateSupervisorInput, DeleteSupervisor, Destination, MaskingInput,
-            MoveSupervisor, NewMasking, NewSupervisor, Node, Sensitive, SetMasking, SupervisorChange,
-            UpdateSupervisor, UpdateSupervisorInput,
+            self, CreateSupervisor, CreateSupervisorInput, DeleteSupervisor, Destination, GoesWith,
+            LiftedByMove, MaskingInput, MoveSupervisor, NewMasking, NewSupervisor, Node, Sensitive,
+            SetMasking, SupervisorChange, UpdateSupervisor, UpdateSupervisorInput,
         },
-        types::ById,
+        types::{ById, Id},
     },
-    query::Submission,
+    format::sentence_case,
+    query::{Query, Submission},
     store::Store,
     ui::{
         Control::*,
-        Dialog, Field, Setting, SupervisorSelect, chosen,
-        editing::{confirm_removal, form_dialog, leaving_to},
+        Dialog, Field, Look, Setting, SupervisorSelect,
+        editing::{form_dialog, leaving_to},
+        loaded,
     },
 };
 
@@ -49,7 +51,12 @@ const SETTINGS: &[Setting] = &[
 const MASKING: &[Setting] = &[
     Setting("CARD_NUMBER", "Card numbers", Flag, ""),
     Setting("EMAIL", "Email addresses", Flag, ""),
-    Setting("SECRET", "Keys and tokens", Flag, ""),
+    Setting(
+        "secrets",
+        "Keys and tokens",
+        Choice(&["INHERITED", "ALWAYS_MASKED", "STORED_AS_SENT"]),
+        "They are masked unless a supervisor in line stores them as sent.",
+    ),
     Setting("paths", "Paths", Names, "One to a line, such as tool.args.card."),
     Setting(
         "regexes",
@@ -75,6 +82,7 @@ pub fn settings(known: supervisors::Supervisor, close: Callback<()>) -> AnyView 
             UpdateSupervisor::build(SupervisorChange {
                 id: known.node.id.clone(),
                 input: UpdateSupervisorInput(input),
+                based_on: Some(known.edit_version.clone()),
             }),
         )
     };
@@ -82,44 +90,86 @@ pub fn settings(known: supervisors::Supervisor, close: Callback<()>) -> AnyView 
 }
 
 pub fn masking(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
-    let patterns = [Sensitive::CardNumber, Sensitive::Email, Sensitive::Secret]
-        .map(|pattern| (pattern, crate::format::word(&pattern)));
-    let mut initial = json!({"paths": known.masking.paths, "regexes": known.masking.regexes});
+    let patterns =
+        [Sensitive::CardNumber, Sensitive::Email].map(|pattern| (pattern, crate::format::word(&pattern)));
+    let secrets = match (known.masking.patterns.contains(&Sensitive::Secret), known.masking.keep_secrets) {
+        (true, _) => "ALWAYS_MASKED",
+        (false, true) => "STORED_AS_SENT",
+        (false, false) => "INHERITED",
+    };
+    let mut initial =
+        json!({"paths": known.masking.paths, "regexes": known.masking.regexes, "secrets": secrets});
     patterns.iter().for_each(|(pattern, key)| initial[key] = known.masking.patterns.contains(pattern).into());
     let save = move |store, typed: Value| {
+        let ticked = patterns.iter().filter(|(_, key)| typed[key] == true).map(|(pattern, _)| *pattern);
         let patterns =
-            Vec::from_iter(patterns.iter().filter(|(_, key)| typed[key] == true).map(|(pattern, _)| pattern));
-        let input =
-            MaskingInput(json!({"paths": typed["paths"], "regexes": typed["regexes"], "patterns": patterns}));
-        api::run(store, SetMasking::build(NewMasking { id: known.node.id.clone(), input }))
+            Vec::from_iter(ticked.chain((typed["secrets"] == "ALWAYS_MASKED").then_some(Sensitive::Secret)));
+        let input = MaskingInput(json!({
+            "paths": typed["paths"], "regexes": typed["regexes"], "patterns": patterns, "keepSecrets": typed["secrets"] == "STORED_AS_SENT",
+        }));
+        let based_on = Some(known.edit_version.clone());
+        api::run(store, SetMasking::build(NewMasking { id: known.node.id.clone(), input, based_on }))
     };
     form_dialog((format!("Masking under {}", known.node.name), "Save"), (MASKING, initial), close, save, drop)
 }
 
 pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, close: Callback<()>) -> AnyView {
-    let leave = leaving_to("/fleet");
-    confirm_removal(
-        format!("Delete {}?", node.name),
-        "It must have nothing left under it.",
-        close,
-        move |store| {
-            let request = api::run(store, DeleteSupervisor::build(ById { id: node.id.clone() }));
-            async move { request.await.map(|_| leave.try_run(())) }
-        },
-    )
+    let (store, submission, leave) = (Store::get(), Submission::default(), leaving_to("/fleet"));
+    let id = StoredValue::new(node.id);
+    let query = Query::new(move || GoesWith::build(ById { id: id.get_value() }));
+    let send = move || {
+        submission.send(
+            store,
+            api::run(store, DeleteSupervisor::build(ById { id: id.get_value() })),
+            move |_| leave.run(()),
+        );
+    };
+    view! {
+        <Dialog title=format!("Delete {}?", node.name) confirm="Delete".to_owned() look=Look::Danger submission on_submit=send on_close=close>
+            <p>"It must have no supervisors, agents or unfinished tasks under it."</p>
+            {loaded(query, |data| listed("These go with it:", "Nothing else goes with it.", data.deleted_with_supervisor))}
+        </Dialog>
+    }
+    .into_any()
+}
+
+fn listed(heading: &'static str, if_none: &'static str, items: Vec<String>) -> AnyView {
+    if items.is_empty() {
+        return view! { <p class="muted">{if_none}</p> }.into_any();
+    }
+    let item = |text: String| view! { <li>{sentence_case(&text)}</li> };
+    view! { <div class="callout warn" role="status"><div>{heading}<ul>{items.into_iter().map(item).collect_view()}</ul></div></div> }.into_any()
 }
 
 #[component]
 pub fn Move(node: Node, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
+    const ROOT: &str = "root";
     let (store, submission, parent) = (Store::get(), Submission::default(), RwSignal::new(String::new()));
+    let id = StoredValue::new(node.id);
+    let to = move |parent: String| Destination {
+        id: id.get_value(),
+        parent_id: (parent != ROOT).then_some(Id(parent)),
+    };
     let send = move || {
-        let request = MoveSupervisor::build(Destination { id: node.id.clone(), parent_id: chosen(parent) });
-        submission.send(store, api::run(store, request), move |_| on_close.run(()));
+        let request = MoveSupervisor::build(to(parent.get_untracked()));
+        submission.send(store, api::run_confirmed(store, request), move |_| on_close.run(()));
+    };
+    let lifted = move || {
+        let parent = Some(parent.get()).filter(|parent| !parent.is_empty())?;
+        let query = Query::fixed(move || LiftedByMove::build(to(parent.clone())));
+        Some(loaded(query, |data| {
+            listed(
+                "These will stop binding it:",
+                "All that binds it now will go on doing so.",
+                data.lifted_by_move,
+            )
+        }))
     };
     view! {
         <Dialog title=format!("Move {}", node.name) confirm="Move".to_owned() submission on_submit=send on_close>
-            <p class="muted">"All that is below it moves too. The policies, budgets and halts above its old place stop applying, and those above its new one start."</p>
-            <Field label="New parent"><SupervisorSelect value=parent none="None: make it a root" /></Field>
+            <p class="muted">"All that is below it moves too. The policies, budgets and halts above its new place start to apply."</p>
+            <Field label="New parent"><SupervisorSelect value=parent none="Choose one" required=true also=(ROOT, "None: make it a root") /></Field>
+            {lifted}
         </Dialog>
     }
 }

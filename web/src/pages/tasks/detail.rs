@@ -33,7 +33,9 @@ pub fn Task() -> impl IntoView {
         let offered = Memo::new(move |_| {
             let is_open = task().is_some_and(|task| OPEN.contains(&task.row.status));
             if is_open {
-                [TaskReassign, TaskReprioritize, TaskCancel].map(|kind| (kind, None)).into()
+                let is_runs = task().is_some_and(|task| task.run_id.is_some());
+                let bound = is_runs.then_some("Its run chose this agent. Cancel the task instead.");
+                vec![(TaskReassign, bound), (TaskReprioritize, None), (TaskCancel, None)]
             } else {
                 Vec::new()
             }

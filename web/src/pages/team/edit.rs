@@ -48,7 +48,14 @@ pub fn create(supervisor_id: Id, close: Callback<()>) -> AnyView {
 pub fn change(team: Team, close: Callback<()>) -> AnyView {
     let initial = json!({"name": team.name, "description": team.description, "objective": team.objective});
     let save = move |store, input| {
-        api::run(store, UpdateTeam::build(TeamChange { id: team.id.clone(), input: UpdateTeamInput(input) }))
+        api::run(
+            store,
+            UpdateTeam::build(TeamChange {
+                id: team.id.clone(),
+                input: UpdateTeamInput(input),
+                based_on: Some(team.edit_version.clone()),
+            }),
+        )
     };
     form_dialog((format!("Edit {}", team.name), "Save"), (SETTINGS, initial), close, save, drop)
 }
@@ -57,7 +64,7 @@ pub fn delete(team: Team, close: Callback<()>) -> AnyView {
     let leave = leaving_to("/fleet");
     confirm_removal(
         format!("Delete {}?", team.name),
-        "Its agents stay under their supervisor.",
+        "Its budgets go with it. Its agents stay under their supervisor.",
         close,
         move |store| {
             let request = api::run(store, DeleteTeam::build(ById { id: team.id.clone() }));
