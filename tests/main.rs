@@ -10,9 +10,11 @@ macro_rules! on_both_databases {
     };
     (@engine $module:ident $engine:ident $($test:ident)+) => {
         mod $module {$(
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn $test() {
-                super::$test(crate::support::prepare(crate::support::Engine::$engine).await).await;
+            #[test]
+            fn $test() {
+                use crate::support::{Engine, assert_other_fields, block_on, prepare};
+                block_on(Box::pin(async { super::$test(prepare(Engine::$engine).await).await }));
+                assert_other_fields(module_path!(), stringify!($test));
             }
         )+}
     };
@@ -22,6 +24,5 @@ mod api;
 mod browser;
 mod clients;
 mod docs;
-mod layers;
 mod process;
 mod support;

@@ -1,4 +1,5 @@
 //! Events, each with the decision that was made about it.
+#![allow(clippy::disallowed_types, reason = "this is where they are defined")]
 
 use std::collections::BTreeMap;
 

@@ -48,7 +48,7 @@ fn policy(text: &str) -> bool {
     let call = json!({"agent": "a", "kind": "tool_call", "tool": {"name": "refund", "args": args}, "metrics": {"load": 1e308}});
     let context =
         json!({"event": call, "tool": call["tool"], "metrics": call["metrics"], "agent": {"name": "a"}});
-    for policy in policies.into_iter().filter(|policy| policy.check_judges_events().is_ok()) {
+    for policy in policies.into_iter().filter(|policy| policy.check_can_backtest().is_ok()) {
         let result = policy.decide(&context);
         assert_eq!(policy.evaluate(&context).result, result);
         assert!(result == Truth::False || PolicyIndex::new([(0, &policy)]).candidates(&context) == [0]);

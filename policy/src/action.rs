@@ -5,10 +5,10 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
+    eval_input::Scope,
     field::Field,
     guard::Hold,
-    run::Ruling,
-    situation::Scope,
+    run::RunDecision,
     source::{Fields, Node},
     template::TextTemplate,
     text::clip,
@@ -21,8 +21,8 @@ pub const MAX_PRIORITY: u32 = 100;
 pub const MAX_CAPACITY: u32 = 1_000;
 pub const MAX_STAGGER_SECONDS: u32 = 3_600;
 
-/// The actions that tell somebody, and change nothing.
-const TELLING: [&str; 3] = ["alert", "escalate", "notify"];
+/// The actions that only notify someone and change nothing.
+const NOTIFYING_ACTIONS: [&str; 3] = ["alert", "escalate", "notify"];
 
 const INTERVENTIONS: [(&str, InterventionType); 20] = [
     ("pause_agent", InterventionType::AgentPause),
@@ -51,14 +51,14 @@ const INTERVENTIONS: [(&str, InterventionType); 20] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub effect: Effect,
-    /// The id or name of what to act on. `None` is the event's own agent, its team or its tasks.
+    /// The id or name of what to act on. `None` means the event's own agent, or that agent's team or tasks.
     pub target: Option<String>,
     pub reason: String,
     /// Set when the target or instance names a missing field. Such an action must not be taken.
     pub unresolved: bool,
     /// `reason` with [marks](crate::content) around what was filled from content.
     pub marked_reason: String,
-    /// The same for a steering message.
+    /// The steering message, marked in the same way as `marked_reason`.
     pub marked_message: Option<String>,
 }
 
@@ -67,7 +67,7 @@ pub enum Effect<Text = String> {
     Alert {
         name: Option<Text>,
         severity: Severity,
-        /// `None` leaves it to the kind of condition.
+        /// `None` lets the kind of condition decide: see `Policy::is_level_triggered`.
         auto_resolve: Option<bool>,
     },
     Escalate {
@@ -81,19 +81,19 @@ pub enum Effect<Text = String> {
         approval_required: bool,
         instance: Option<Text>,
         message: Option<Text>,
-        /// The rest of its `action_details`.
+        /// The intervention's remaining `action_details`.
         details: Map<String, Value>,
     },
     Deny,
     RequireApproval(Hold),
-    /// Of a policy over runs.
-    Rule(Ruling),
+    /// The decision of a run policy.
+    Rule(RunDecision),
 }
 
-impl From<Ruling> for Action {
-    fn from(ruling: Ruling) -> Self {
+impl From<RunDecision> for Action {
+    fn from(run_decision: RunDecision) -> Self {
         Self {
-            effect: Effect::Rule(ruling),
+            effect: Effect::Rule(run_decision),
             target: None,
             reason: String::new(),
             unresolved: false,
@@ -104,7 +104,7 @@ impl From<Ruling> for Action {
 }
 
 impl Action {
-    /// Whether, with no target of its own, it is taken once for a team and not for each member.
+    /// Whether an action with no explicit target is taken once for the whole team, rather than once per member.
     pub fn concerns_team(&self, policy_type: PolicyType) -> bool {
         match &self.effect {
             Effect::Intervene { kind: InterventionType::CapacityReallocate, details, .. } => {
@@ -122,7 +122,7 @@ impl Action {
             Effect::Escalate { .. } => "escalate",
             Effect::Notify { .. } => "notify",
             Effect::Deny => "deny",
-            Effect::Rule(ruling) => ruling.name(),
+            Effect::Rule(run_decision) => run_decision.name(),
             Effect::RequireApproval(_) => "require_approval",
             Effect::Intervene { kind, .. } => {
                 INTERVENTIONS.iter().find(|(_, known)| known == kind).map_or("", |(name, _)| name)
@@ -158,9 +158,9 @@ impl Serialize for Action {
                 }
             }
             Effect::Deny => {}
-            Effect::Rule(ruling) => {
+            Effect::Rule(run_decision) => {
                 texts.clear();
-                json!(ruling)
+                json!(run_decision)
                     .as_object()
                     .into_iter()
                     .flatten()
@@ -177,7 +177,7 @@ impl Serialize for Action {
     }
 }
 
-/// An action as the document has it.
+/// An action as written in the document, with its placeholders not yet filled.
 #[derive(Clone, Debug)]
 pub(crate) struct ActionTemplate {
     pub effect: Effect<TextTemplate>,
@@ -193,7 +193,7 @@ impl ActionTemplate {
         let allowed: Vec<&str> = if policy_type == PolicyType::Guard {
             vec!["deny", "require_approval"]
         } else {
-            INTERVENTIONS.iter().map(|(name, _)| *name).chain(TELLING).collect()
+            INTERVENTIONS.iter().map(|(name, _)| *name).chain(NOTIFYING_ACTIONS).collect()
         };
         if !allowed.contains(&name.as_str()) {
             let error = type_node.at.error(format!("`{name}` is not an action of {policy_type} policies"));
@@ -233,7 +233,8 @@ impl ActionTemplate {
                 Effect::RequireApproval(Hold::read(&fields)?)
             }
         };
-        let reason = if TELLING.contains(&name.as_str()) { read_summary(&fields)? } else { text("reason")? };
+        let reason =
+            if NOTIFYING_ACTIONS.contains(&name.as_str()) { read_summary(&fields)? } else { text("reason")? };
         if name == "steer_agent" && reason.is_none() && text("message")?.is_none() {
             return Err(node.at.error("`steer_agent` needs a `message` or a `reason` to send").into());
         }
@@ -273,7 +274,7 @@ impl ActionTemplate {
                 }
             }
             Effect::Deny => Effect::Deny,
-            Effect::Rule(ruling) => Effect::Rule(ruling.clone()),
+            Effect::Rule(run_decision) => Effect::Rule(run_decision.clone()),
             Effect::RequireApproval(hold) => Effect::RequireApproval(hold.clone()),
         };
         let marked = |text: &TextTemplate| clip(&text.fill_marked(scope), MAX_TEXT_CHARS).into_owned();
@@ -341,7 +342,8 @@ fn read_details(fields: &Fields<'_>) -> Result<Map<String, Value>, Diagnostic> {
     Ok(details.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect())
 }
 
-/// An alert's text goes by three names, since alerts have a summary and other actions a reason or message.
+/// Reads the text of an alert, escalation or notification. Any one of three keys is accepted, since alerts have a
+/// summary and other actions a reason or message.
 fn read_summary(fields: &Fields<'_>) -> Result<Option<TextTemplate>, Diagnostic> {
     let mut given = ["summary", "reason", "message"].into_iter().filter_map(|key| fields.get(key));
     match (given.next(), given.next()) {

@@ -1,4 +1,4 @@
-//! Examples with expected results, kept beside a policy.
+//! Policy test cases: example inputs with expected results, kept in a file beside the policy.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::{
     diagnostic::{Diagnostic, Diagnostics},
     document::{Evaluation, Policy},
     event::Event,
-    history::{History, Tracking},
+    history::{History, HistorySpec},
     source::{self, Node},
     template::plain,
     truth::Truth,
@@ -22,17 +22,17 @@ const MAX_NAME_CHARS: usize = 255;
 pub struct Case {
     pub name: String,
     pub line: usize,
-    /// Which policy it is for, where the policy's file holds several.
+    /// The name of the policy under test, for when the policy file holds several.
     pub policy: Option<String>,
-    given: Given,
+    given: CaseInput,
     result: Truth,
     actions: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
-enum Given {
+enum CaseInput {
     Context(Value),
-    /// The last is judged, and the others are its past.
+    /// The last event is judged; the earlier ones form its history.
     Events(Vec<Event>),
 }
 
@@ -48,9 +48,9 @@ impl Case {
         let fields = node.fields()?;
         fields.allow(&["name", "policy", "context", "events", "result", "actions"])?;
         let given = match (fields.get("context"), fields.get("events")) {
-            (Some(context), None) => Given::Context(context.fields().map(|_| context.to_json())?),
+            (Some(context), None) => CaseInput::Context(context.fields().map(|_| context.to_json())?),
             (None, Some(events)) if !events.list()?.is_empty() => {
-                Given::Events(Diagnostics::gather(events.list()?.iter().map(read_event))?)
+                CaseInput::Events(Diagnostics::gather(events.list()?.iter().map(read_event))?)
             }
             _ => return Err(node.at.error("give a case either a `context` or one or more `events`").into()),
         };
@@ -69,7 +69,7 @@ impl Case {
         })
     }
 
-    /// Says what was not as expected.
+    /// Runs the case. The error describes how the outcome differed from what was expected.
     pub fn run(&self, policy: &Policy) -> Result<(), String> {
         let Evaluation { result, actions, trace } = self.evaluate(policy)?;
         let actions: Vec<&str> = actions.iter().map(|action| action.name()).collect();
@@ -88,8 +88,8 @@ impl Case {
 
     fn evaluate(&self, policy: &Policy) -> Result<Evaluation, String> {
         let events = match &self.given {
-            Given::Context(context) => return Ok(policy.evaluate(context)),
-            Given::Events(events) => events,
+            CaseInput::Context(context) => return Ok(policy.evaluate(context)),
+            CaseInput::Events(events) => events,
         };
         let mut recorder = Recorder::default();
         let records: Option<Vec<_>> = events.iter().map(|event| recorder.record(event.clone())).collect();
@@ -99,17 +99,17 @@ impl Case {
         if !policy.judges_in_replay(last) {
             return Err(format!("the policy does not judge its last event, of kind `{}`", last.event.kind));
         }
-        let mut history = History::new(Arc::new(Tracking::of([policy])));
+        let mut history = History::new(Arc::new(HistorySpec::of([policy])));
         earlier
             .iter()
             .filter(|each| each.event.agent == last.event.agent)
-            .for_each(|each| history.absorb(each));
+            .for_each(|each| history.add_record(each));
         history.open(last);
         Ok(policy.evaluate_record(&history, last))
     }
 }
 
-/// An example may leave out the agent, and the kind of a call.
+/// Reads a case's event, which may omit `agent`, and also `kind` if it has a `tool`.
 fn read_event(node: &Node) -> Result<Event, Diagnostic> {
     let mut event = node.to_json();
     if let Some(fields) = event.as_object_mut() {

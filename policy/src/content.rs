@@ -1,16 +1,16 @@
-//! Content is what agents and their users wrote: arguments, texts and data. A text that has been filled from
-//! content carries marks around those parts, so that they can be hidden from a reader long afterwards.
+//! Marks and hides content, which is what agents and their users wrote: arguments, texts and data. Text filled from
+//! content carries marks around those parts, so that they can be hidden from a reader long after the text is stored.
 
 use std::borrow::Cow;
 
-use crate::field::touches;
+use crate::field::overlaps;
 
-/// Unicode sets these two aside for a program's own use.
+/// The marks are Unicode noncharacters, which are reserved for a program's internal use.
 const START: char = '\u{fdd0}';
 const END: char = '\u{fdd1}';
 pub const HIDDEN: &str = "[hidden]";
 
-const PLACES: [&str; 11] = [
+const CONTENT_PATHS: [&str; 11] = [
     "tool.args",
     "event.text",
     "event.data",
@@ -26,19 +26,19 @@ const PLACES: [&str; 11] = [
 
 /// Whether reading this field of the context reads content.
 pub(crate) fn is_content(field: &str) -> bool {
-    PLACES.iter().any(|place| touches(field, place))
+    CONTENT_PATHS.iter().any(|place| overlaps(field, place))
 }
 
 pub fn mark(text: &str) -> String {
     format!("{START}{}{END}", unmark(text))
 }
 
-/// The text as it reads to someone who may read content.
+/// Removes the marks, for a reader who may see content.
 pub fn unmark(text: &str) -> Cow<'_, str> {
     if has_marks(text) { text.replace([START, END], "").into() } else { text.into() }
 }
 
-/// The text with a placeholder for each marked part. One that has been cut short is hidden to the end.
+/// Replaces each marked part with a placeholder. A part whose end mark was cut off is hidden to the end of the text.
 pub fn hide(text: &str) -> Cow<'_, str> {
     hide_until(text, |part| part.find(END))
 }
@@ -55,7 +55,8 @@ pub fn hide_in_json(json: &str) -> Cow<'_, str> {
     })
 }
 
-/// A JSON document that means the same, and that [`unmark`] and [`hide_in_json`] leave alone.
+/// Escapes mark characters in a JSON document, so that it parses to the same value but [`unmark`] and
+/// [`hide_in_json`] leave it alone.
 pub fn escape_in_json(json: String) -> String {
     if has_marks(&json) { json.replace(START, "\\ufdd0").replace(END, "\\ufdd1") } else { json }
 }

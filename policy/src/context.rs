@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::vitals::{Coherence, Findings};
 
-/// What is true of an agent apart from its events.
+/// The state of an agent, its team and its supervisor when an event arrived: the context that is not in the event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Surroundings {
     pub agent: AgentFacts,
@@ -36,7 +36,7 @@ pub struct TeamFacts {
     pub alignment: Option<f64>,
     pub load_balance: f64,
     pub duplicated_work: f64,
-    /// In words, for a reason or a message to quote.
+    /// The duplicated work in words, for a reason or a message to quote.
     pub duplicates: String,
 }
 
@@ -57,8 +57,8 @@ pub struct SupervisorFacts {
 }
 
 impl Surroundings {
-    /// For an agent that is known by nothing but its name, as in a file of events.
-    pub(crate) fn of_name(name: &str) -> Self {
+    /// Default surroundings for an agent known only by name, as in a file of events.
+    pub(crate) fn for_agent_name(name: &str) -> Self {
         let default = || "default".to_owned();
         Self {
             agent: AgentFacts {

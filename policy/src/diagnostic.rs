@@ -1,3 +1,5 @@
+//! Errors and warnings about a document, each with its position and an optional suggestion.
+
 use std::fmt;
 
 use serde::Serialize;
@@ -50,16 +52,17 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Everything found wrong with a document, in the order it stands there. Never empty.
+/// Every problem found in a document, in source order. Never empty.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl Diagnostics {
-    /// Every value, or every failure: a reader should learn of all mistakes at once.
+    /// Collects every value, or else every failure, so that the author learns of all mistakes at once.
     pub(crate) fn gather<T, E: Into<Self>>(
         results: impl IntoIterator<Item = Result<T, E>>,
     ) -> Result<Vec<T>, Self> {
-        let (mut values, mut found) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut found = Vec::new();
         for result in results {
             match result {
                 Ok(value) => values.push(value),

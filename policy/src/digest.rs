@@ -1,4 +1,4 @@
-//! Digests of JSON values that are the same however the value was spelt.
+//! Digests of JSON values that do not depend on key order or on how a number is written.
 
 use std::fmt;
 
@@ -16,7 +16,7 @@ pub struct Digest([u8; 16]);
 impl Digest {
     pub fn of(value: &Value) -> Self {
         let mut hash = Sha256::new();
-        feed(value, &mut |bytes| hash.update(bytes));
+        write_canonical(value, &mut |bytes| hash.update(bytes));
         Self::shorten(hash.finalize().into())
     }
 
@@ -25,7 +25,7 @@ impl Digest {
         Self::shorten(Sha256::new().chain_update(self.0).chain_update(text).finalize().into())
     }
 
-    /// Enough of it to tell a few dozen values apart.
+    /// The first 32 bits, which are enough to tell a few dozen values apart.
     pub fn short(self) -> u32 {
         u32::from_be_bytes(std::array::from_fn(|index| self.0[index]))
     }
@@ -53,7 +53,7 @@ impl<'de> Deserialize<'de> for Digest {
     }
 }
 
-/// Makes digests that cannot be tested against guesses without the key.
+/// An HMAC key, for digests that cannot be tested against guesses by someone who lacks the key.
 #[derive(Clone)]
 pub struct DigestKey(Hmac<Sha256>);
 
@@ -68,12 +68,13 @@ impl DigestKey {
         self.digest_all(&[value])
     }
 
-    /// A key for another purpose. No digest equals it, since each is half as long and starts from other bytes.
+    /// Derives a key for another purpose. It never equals a digest, since digests are half as long and their input
+    /// starts with different bytes.
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
         self.0.clone().chain_update(b"\xffkey for ").chain_update(purpose).finalize().into_bytes().into()
     }
 
-    /// The same for the same tool and arguments. No arguments are the same as `{}`.
+    /// The digest of a tool's name and arguments. Absent arguments are treated as `{}`.
     pub fn call(&self, tool: &Tool) -> Digest {
         let none = Value::Object(Default::default());
         self.digest_all(&[&tool.name.as_str().into(), tool.args.as_ref().unwrap_or(&none)])
@@ -81,13 +82,14 @@ impl DigestKey {
 
     fn digest_all(&self, values: &[&Value]) -> Digest {
         let mut mac = self.0.clone();
-        values.iter().for_each(|value| feed(value, &mut |bytes| mac.update(bytes)));
+        values.iter().for_each(|value| write_canonical(value, &mut |bytes| mac.update(bytes)));
         Digest::shorten(mac.finalize().into_bytes().into())
     }
 }
 
-/// Writes a form in which keys are sorted, `1.0` is `1`, and no two other values look alike.
-fn feed(value: &Value, write: &mut dyn FnMut(&[u8])) {
+/// Writes a canonical encoding: keys are sorted and `1.0` equals `1`, but otherwise distinct values never encode
+/// alike.
+fn write_canonical(value: &Value, write: &mut dyn FnMut(&[u8])) {
     fn tagged(tag: u8, length: usize, write: &mut dyn FnMut(&[u8])) {
         write(&[tag]);
         write(&(length as u64).to_le_bytes());
@@ -109,7 +111,7 @@ fn feed(value: &Value, write: &mut dyn FnMut(&[u8])) {
         Value::String(string) => text(b's', string, write),
         Value::Array(items) => {
             tagged(b'[', items.len(), write);
-            items.iter().for_each(|item| feed(item, write));
+            items.iter().for_each(|item| write_canonical(item, write));
         }
         Value::Object(object) => {
             tagged(b'{', object.len(), write);
@@ -117,7 +119,7 @@ fn feed(value: &Value, write: &mut dyn FnMut(&[u8])) {
             entries.sort_unstable_by_key(|(key, _)| *key);
             for (key, item) in entries {
                 text(b's', key, write);
-                feed(item, write);
+                write_canonical(item, write);
             }
         }
     }

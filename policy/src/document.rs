@@ -1,3 +1,5 @@
+//! Parses and validates a policy document, and evaluates the compiled policy.
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -5,13 +7,13 @@ use serde_json::{Value, json};
 
 use crate::{
     action::{Action, ActionTemplate},
-    condition::{Condition, Reading, Trace},
+    condition::{Condition, ParseContext, Trace},
     diagnostic::{Diagnostic, Diagnostics, Position},
+    eval_input::{EvalInput, Scope},
     field::Field,
     learning::Learning,
-    record::{Occasion, Record},
+    record::{EvaluationPoint, Record},
     run::Rule,
-    situation::{Scope, Situation},
     source::{self, Fields, Node, read_list},
     text::check_name,
     truth::Truth,
@@ -32,7 +34,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For documents that were accepted once: a lower limit or a newer check must not disable them.
+    /// For reloading stored documents, which a lowered limit or a newer check must not disable.
     pub const NONE: Self =
         Self { document_bytes: usize::MAX, condition_depth: usize::MAX, name_chars: usize::MAX };
 }
@@ -79,7 +81,7 @@ pub struct Policy {
     pub(crate) condition: Condition,
     pub(crate) condition_at: Position,
     pub(crate) actions: Vec<ActionTemplate>,
-    /// What a policy over runs has in place of actions.
+    /// A run policy's rule, which takes the place of actions.
     pub(crate) rule: Option<Rule>,
     pub(crate) reads_repeats: bool,
     reads_event: bool,
@@ -91,7 +93,7 @@ pub struct Policy {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evaluation {
     pub result: Truth,
-    /// Empty unless the result is true, or the policy is over runs.
+    /// Empty unless the result is true or the policy is a run policy.
     pub actions: Vec<Action>,
     pub trace: Trace,
 }
@@ -129,14 +131,14 @@ impl Policy {
         let definition = fields.required("definition")?;
         let parts = definition.fields()?;
         let max_depth = limits.condition_depth;
-        let reading = Reading { variables: &variables, max_depth, depth: 1, inside_window: false };
-        let (condition, actions, rule) = if policy_type.is_over_runs() {
-            let (triggers, rule) = Rule::read(policy_type, definition, reading)?;
+        let parse_context = ParseContext { variables: &variables, max_depth, depth: 1, inside_window: false };
+        let (condition, actions, rule) = if policy_type.is_run_policy() {
+            let (triggers, rule) = Rule::read(policy_type, definition, parse_context)?;
             (triggers, Vec::new(), Some(rule))
         } else {
             check_definition_keys(&parts, policy_type)?;
             let (condition, actions) = Diagnostics::both(
-                Condition::read(parts.required("condition")?, reading),
+                Condition::read(parts.required("condition")?, parse_context),
                 read_list(parts.required("actions")?, "action", |node| {
                     ActionTemplate::read(node, policy_type)
                 }),
@@ -149,7 +151,7 @@ impl Policy {
         let action_fields =
             actions.iter().flat_map(ActionTemplate::fields).chain(rule.iter().flat_map(Rule::fields));
         let fields_read: Vec<_> = condition.fields().into_iter().chain(action_fields).collect();
-        check_sight(policy_type, &fields_read, condition_at)?;
+        check_fields_visible(policy_type, &fields_read, condition_at)?;
         let has_window = |each: &Condition| !each.windows().is_empty();
         if rule
             .as_ref()
@@ -160,12 +162,13 @@ impl Policy {
                 .into());
         }
         if limits != Limits::NONE
-            && let Some(mistake) = condition.windows().iter().find_map(|window| window.mistake.clone())
+            && let Some(placeholder_error) =
+                condition.windows().iter().find_map(|window| window.placeholder_error.clone())
         {
-            return Err(mistake.into());
+            return Err(placeholder_error.into());
         }
         let names_alert = condition.fields().iter().any(|field| field.path == "alert.name");
-        let reads_repeats = fields_read.iter().any(|field| field.touches("tool.repeats"));
+        let reads_repeats = fields_read.iter().any(|field| field.overlaps("tool.repeats"));
         let reads_event = fields_read.iter().any(|field| field.is_of_event());
         let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
         Ok(Self {
@@ -198,16 +201,18 @@ impl Policy {
 
     /// Whether the policy judges this record in live traffic.
     pub fn judges(&self, record: &Record) -> bool {
-        self.judges_on(record.occasion())
+        self.judges_on(record.evaluation_point())
     }
 
-    pub fn judges_on(&self, occasion: Occasion) -> bool {
-        match occasion {
+    pub fn judges_on(&self, evaluation_point: EvaluationPoint) -> bool {
+        match evaluation_point {
             _ if self.rule.is_some() => false,
-            Occasion::Release => false,
-            Occasion::Check => self.is_guard() || self.judges_kind(EventKind::ToolCall),
-            Occasion::OwnAlert => self.names_alert && self.judges_on(Occasion::Event(EventKind::Alert)),
-            Occasion::Event(kind) => !self.is_guard() && self.judges_kind(kind),
+            EvaluationPoint::Release => false,
+            EvaluationPoint::Check => self.is_guard() || self.judges_kind(EventKind::ToolCall),
+            EvaluationPoint::OwnAlert => {
+                self.names_alert && self.judges_on(EvaluationPoint::Event(EventKind::Alert))
+            }
+            EvaluationPoint::Event(kind) => !self.is_guard() && self.judges_kind(kind),
         }
     }
 
@@ -222,30 +227,31 @@ impl Policy {
         }
     }
 
-    /// Whether its condition tells how things stand, so that its turning false is a recovery. That
-    /// the next call is another does not undo the call that matched.
-    pub fn watches_a_level(&self) -> bool {
+    /// Whether the condition describes an ongoing state, so that its turning false means recovery. A condition on an
+    /// event's own fields, other than metrics, does not: a later call that differs does not undo the call that
+    /// matched.
+    pub fn is_level_triggered(&self) -> bool {
         self.fields().iter().all(|field| !field.is_of_event() || field.is_below("metrics"))
     }
 
-    /// Whether an event of this kind can show that what matched on one of `trigger` is over.
+    /// Whether a non-matching event of `kind` can show that a match on an event of kind `trigger` has ended.
     pub fn can_clear(&self, trigger: EventKind, kind: EventKind) -> bool {
         trigger == kind || !self.reads_event
     }
 
-    /// Whether its condition reads any value that the record holds masked.
+    /// Whether the condition reads any value that is masked in the record.
     pub fn reads_masked(&self, record: &Record) -> bool {
         let paths = &record.facts.masked;
         !paths.is_empty()
-            && self.condition.fields().iter().any(|field| paths.iter().any(|path| field.touches(path)))
+            && self.condition.fields().iter().any(|field| paths.iter().any(|path| field.overlaps(path)))
     }
 
-    /// Whether its condition reads any of what stands at `path`.
+    /// Whether the condition reads `path`, a field inside it, or a field that contains it.
     pub fn reads_field(&self, path: &str) -> bool {
-        self.condition.fields().iter().any(|field| field.touches(path))
+        self.condition.fields().iter().any(|field| field.overlaps(path))
     }
 
-    /// The fields that its condition reads, each once.
+    /// The fields that the condition reads, without duplicates.
     pub(crate) fn fields(&self) -> Vec<&Field> {
         let mut fields = self.condition.fields();
         fields.sort_by_key(|field| &field.path);
@@ -253,20 +259,20 @@ impl Policy {
         fields
     }
 
-    /// The result alone: the cheap way to learn that a policy does not match.
-    pub fn decide<'a>(&self, situation: impl Into<Situation<'a>>) -> Truth {
-        let situation = situation.into();
-        if self.excluded_kind(situation.context).is_some() {
+    /// Computes only the result: the cheap way to learn that a policy does not match.
+    pub fn decide<'a>(&self, eval_input: impl Into<EvalInput<'a>>) -> Truth {
+        let eval_input = eval_input.into();
+        if self.excluded_kind(eval_input.context).is_some() {
             Truth::False
         } else {
-            self.condition.decide(self.scope(situation))
+            self.condition.decide(self.scope(eval_input))
         }
     }
 
     /// The result, with its trace and the actions it calls for.
-    pub fn evaluate<'a>(&self, situation: impl Into<Situation<'a>>) -> Evaluation {
-        let scope = self.scope(situation.into());
-        let trace = match self.excluded_kind(scope.situation.context) {
+    pub fn evaluate<'a>(&self, eval_input: impl Into<EvalInput<'a>>) -> Evaluation {
+        let scope = self.scope(eval_input.into());
+        let trace = match self.excluded_kind(scope.eval_input.context) {
             Some(kind) => Trace::FieldComparison {
                 field: "event.kind".to_owned(),
                 operator: "in".to_owned(),
@@ -280,10 +286,10 @@ impl Policy {
         };
         let result = trace.result();
         let actions = self.actions.iter().filter(|_| result == Truth::True);
-        let ruling = self.rule.as_ref().and_then(|rule| rule.rule(result, scope)).map(Action::from);
+        let run_decision = self.rule.as_ref().and_then(|rule| rule.rule(result, scope)).map(Action::from);
         Evaluation {
             result,
-            actions: actions.map(|action| action.fill(scope, &self.name)).chain(ruling).collect(),
+            actions: actions.map(|action| action.fill(scope, &self.name)).chain(run_decision).collect(),
             trace,
         }
     }
@@ -295,8 +301,8 @@ impl Policy {
         (!kinds.contains(&kind)).then_some(kind)
     }
 
-    pub(crate) fn scope<'a>(&'a self, situation: Situation<'a>) -> Scope<'a> {
-        Scope { situation, variables: &self.variables }
+    pub(crate) fn scope<'a>(&'a self, eval_input: EvalInput<'a>) -> Scope<'a> {
+        Scope { eval_input, variables: &self.variables }
     }
 }
 
@@ -314,8 +320,9 @@ fn check_definition_keys(parts: &Fields<'_>, policy_type: PolicyType) -> Result<
     Ok(())
 }
 
-fn check_sight(policy_type: PolicyType, fields: &[&Field], at: Position) -> Result<(), Diagnostic> {
-    match fields.iter().find(|field| !policy_type.sees(field.path.split('.').next().unwrap_or_default())) {
+fn check_fields_visible(policy_type: PolicyType, fields: &[&Field], at: Position) -> Result<(), Diagnostic> {
+    match fields.iter().find(|field| !policy_type.can_read(field.path.split('.').next().unwrap_or_default()))
+    {
         Some(field) => Err(at.error(format!("{policy_type} policies never see `{}`", field.path))),
         None => Ok(()),
     }

@@ -76,13 +76,13 @@ pub struct Usage {
     pub input_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens: Option<u64>,
-    /// Those of `input_tokens` that were read from a cache.
+    /// The part of `input_tokens` that was read from a cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cached_input_tokens: Option<u64>,
-    /// Those of `input_tokens` that were written to a cache.
+    /// The part of `input_tokens` that was written to a cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_write_tokens: Option<u64>,
-    /// Those of `output_tokens` that were spent on reasoning.
+    /// The part of `output_tokens` that was spent on reasoning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,7 +90,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Input and output together; `None` if it counts neither.
+    /// Input plus output tokens, or `None` if neither was reported.
     pub fn tokens(&self) -> Option<u64> {
         [self.input_tokens, self.output_tokens].into_iter().flatten().reduce(u64::saturating_add)
     }
@@ -124,9 +124,9 @@ pub struct Escalation {
     pub subject_id: String,
     pub summary: String,
     pub reason: String,
-    /// How many levels it has come up, from 1.
+    /// How many levels the subject has been escalated, starting at 1.
     pub level: u32,
-    /// Where it has arrived.
+    /// The supervisor that the escalation has reached.
     pub supervisor_id: String,
 }
 
@@ -136,7 +136,7 @@ fn default_severity() -> Severity {
 
 fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime<Utc>>, D::Error> {
     let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
-    // To the microsecond, as it is stored.
+    // Truncated to microseconds, the precision at which times are stored.
     let stored = |time: DateTime<FixedOffset>| DateTime::from_timestamp_micros(time.timestamp_micros());
     text.parse::<DateTime<FixedOffset>>().map(stored).map_err(|_| {
         let text = crate::text::clip(&text, 60);
@@ -148,11 +148,31 @@ fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
 
 /// Why a value is not an event.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidEvent(String);
+pub enum InvalidEvent {
+    #[error("{field}: {constraint}")]
+    Field { field: String, constraint: String },
+    /// The fault lies in no one field.
+    #[error("{0}")]
+    Whole(String),
+}
+
+impl InvalidEvent {
+    pub fn field(field: &str, constraint: impl Into<String>) -> Self {
+        Self::Field { field: field.to_owned(), constraint: constraint.into() }
+    }
+
+    fn unreadable(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
+        let clipped = |text: String| crate::text::clip(&text, 250).into_owned();
+        let cause = clipped(error.inner().to_string());
+        match error.path().iter().len() {
+            0 => Self::Whole(cause),
+            _ => Self::field(&clipped(error.path().to_string()), cause),
+        }
+    }
+}
 
 impl Event {
-    /// An event that says nothing more.
+    /// An event with no optional field set.
     pub fn new(agent: String, kind: EventKind) -> Self {
         Self {
             id: None,
@@ -176,17 +196,16 @@ impl Event {
         }
     }
 
-    /// Checks and cleans one event. This is the only door by which events come in.
+    /// Validates and cleans one event. Every incoming event must pass through here.
     pub fn from_json(mut value: Value, name_chars: usize) -> Result<Self, InvalidEvent> {
         if !value.is_object() {
-            return Err(InvalidEvent(format!(
+            return Err(InvalidEvent::Whole(format!(
                 "an event is a JSON object, not {}",
                 crate::field::describe(&value)
             )));
         }
         clean(&mut value, 0)?;
-        let event: Self = serde_path_to_error::deserialize(value)
-            .map_err(|error| InvalidEvent(crate::text::clip(&error.to_string(), 500).into_owned()))?;
+        let event: Self = serde_path_to_error::deserialize(value).map_err(InvalidEvent::unreadable)?;
         event.check_names(name_chars)?;
         event.check_values()?;
         Ok(event)
@@ -214,7 +233,7 @@ impl Event {
         ];
         for (field, name) in names {
             if let Some(Err(rule)) = name.map(|name| check_name(name, name_chars)) {
-                return Err(InvalidEvent(format!("{field}: {rule}")));
+                return Err(InvalidEvent::field(field, rule));
             }
         }
         Ok(())
@@ -224,35 +243,35 @@ impl Event {
         let negative =
             |number: Option<&Number>| number.and_then(Number::as_f64).is_some_and(|number| number < 0.0);
         let usage = self.usage.as_ref();
-        let fault = if self.kind == EventKind::Alert && self.alert.is_none() {
-            "alert: an event of kind `alert` needs an `alert` with a `name`"
+        let (field, constraint) = if self.kind == EventKind::Alert && self.alert.is_none() {
+            ("alert", "an event of kind `alert` needs an `alert` with a `name`")
         } else if self.escalation.is_some() != (self.kind == EventKind::Escalation) {
-            "escalation: is the server's own; raise an alert, and let a policy escalate it"
+            ("escalation", "is the server's own; raise an alert, and let a policy escalate it")
         } else if self.check.is_some() && self.kind != EventKind::ToolCall {
-            "check: the result of a check is an event of kind `tool_call`"
+            ("check", "the result of a check is an event of kind `tool_call`")
         } else if self.anomaly_score().is_some_and(|score| !(0.0..=1.0).contains(&score)) {
-            "metrics.anomaly_score: must be between 0 and 1"
+            ("metrics.anomaly_score", "must be between 0 and 1")
         } else if negative(self.duration_ms.as_ref()) {
-            "duration_ms: must not be negative"
+            ("duration_ms", "must not be negative")
         } else if negative(usage.and_then(|usage| usage.cost.as_ref())) {
-            "usage.cost: must not be negative"
+            ("usage.cost", "must not be negative")
         } else if usage.is_some_and(|usage| usage.cache_tokens() > usage.input_tokens.unwrap_or(0)) {
-            "usage.input_tokens: must include `cached_input_tokens` and `cache_write_tokens`"
+            ("usage.input_tokens", "must include `cached_input_tokens` and `cache_write_tokens`")
         } else if usage
             .is_some_and(|usage| usage.reasoning_tokens.unwrap_or(0) > usage.output_tokens.unwrap_or(0))
         {
-            "usage.output_tokens: must include `reasoning_tokens`"
+            ("usage.output_tokens", "must include `reasoning_tokens`")
         } else {
             return Ok(());
         };
-        Err(InvalidEvent(fault.to_owned()))
+        Err(InvalidEvent::field(field, constraint))
     }
 }
 
 /// Replaces NUL, which PostgreSQL cannot store, so that both databases keep the same text.
 fn clean(value: &mut Value, depth: usize) -> Result<(), InvalidEvent> {
     if depth > MAX_NESTING {
-        return Err(InvalidEvent(format!("values are nested more than {MAX_NESTING} deep")));
+        return Err(InvalidEvent::Whole(format!("values are nested more than {MAX_NESTING} deep")));
     }
     let without_nul = |text: &str| text.replace('\0', "\u{fffd}");
     match value {

@@ -1,4 +1,4 @@
-//! Dotted paths into the context, and what is known to stand at each.
+//! Dotted paths into the context, and the type of the value at each.
 
 use serde_json::Value;
 use strum::VariantNames;
@@ -25,8 +25,8 @@ const AGENT_STATUSES: &[&str] =
     &["SPAWNING", "IDLE", "RUNNING", "DEGRADED", "FAILED", "PAUSED", "QUARANTINED", "TERMINATED"];
 const SUPERVISOR_STATUSES: &[&str] = &["SPAWNING", "ACTIVE", "PAUSED", "FAILED", "TERMINATED"];
 
-/// Parts of an event that also stand at the top of the context.
-pub(crate) const LIFTED: [&str; 5] = ["tool", "metrics", "usage", "alert", "escalation"];
+/// Parts of an event that also appear at the top level of the context: `tool` is an alias of `event.tool`.
+pub(crate) const TOP_LEVEL_ALIASES: [&str; 5] = ["tool", "metrics", "usage", "alert", "escalation"];
 
 const BUILT_IN: &[(&str, FieldType)] = &[
     ("event.id", FieldType::Text),
@@ -104,7 +104,7 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("answer.text", FieldType::Text),
 ];
 
-/// Places under which anything may stand, with the type of what stands there.
+/// Paths under which any key is allowed, with the type of the values there.
 const FREE_FORM: &[(&str, FieldType)] = &[
     ("tool.args", FieldType::Any),
     ("event.data", FieldType::Any),
@@ -119,7 +119,7 @@ const FREE_FORM: &[(&str, FieldType)] = &[
 #[derive(Clone, Debug)]
 pub(crate) struct Field {
     pub path: String,
-    pub holds: FieldType,
+    pub field_type: FieldType,
 }
 
 impl Field {
@@ -128,39 +128,39 @@ impl Field {
             let error = at.error(format!("`{path}` is not a field path"));
             return Err(error.suggest("write names and list positions between dots: `tool.args.items.0`"));
         }
-        let holds = type_at(path).ok_or_else(|| unknown_field(path, at))?;
-        Ok(Self { path: path.to_owned(), holds })
+        let field_type = type_at(path).ok_or_else(|| unknown_field(path, at))?;
+        Ok(Self { path: path.to_owned(), field_type })
     }
 
-    /// Whether reading this field reads any of what stands at `path`.
-    pub fn touches(&self, path: &str) -> bool {
-        touches(&self.path, path)
+    /// Whether this field is `path`, lies inside it, or contains it.
+    pub fn overlaps(&self, path: &str) -> bool {
+        overlaps(&self.path, path)
     }
 
     pub fn is_of_event(&self) -> bool {
-        touches(&self.path, "event") || is_lifted(&self.path)
+        overlaps(&self.path, "event") || is_top_level_alias(&self.path)
     }
 
-    /// Whether it lies inside what stands at `path`.
+    /// Whether this field lies strictly inside `path`.
     pub fn is_below(&self, path: &str) -> bool {
-        below(lifted(&self.path), path).is_some()
+        below(canonical_path(&self.path), path).is_some()
     }
 }
 
-/// Whether reading `field` reads any of what stands at `path`.
-pub(crate) fn touches(field: &str, path: &str) -> bool {
-    let field = lifted(field);
-    let holds_lifted = field == "event" && is_lifted(path);
-    holds_lifted || field == path || below(field, path).is_some() || below(path, field).is_some()
+/// Whether `field` is `path`, lies inside it, or contains it, allowing for top-level aliases.
+pub(crate) fn overlaps(field: &str, path: &str) -> bool {
+    let field = canonical_path(field);
+    let contains_alias = field == "event" && is_top_level_alias(path);
+    contains_alias || field == path || below(field, path).is_some() || below(path, field).is_some()
 }
 
-fn is_lifted(path: &str) -> bool {
-    LIFTED.iter().any(|part| path.split('.').next() == Some(part))
+fn is_top_level_alias(path: &str) -> bool {
+    TOP_LEVEL_ALIASES.iter().any(|part| path.split('.').next() == Some(part))
 }
 
-/// The shorter of the two spellings that a lifted field has.
-fn lifted(path: &str) -> &str {
-    below(path, "event").filter(|rest| is_lifted(rest)).unwrap_or(path)
+/// Shortens a path to its top-level alias if it has one: `event.tool.name` becomes `tool.name`.
+fn canonical_path(path: &str) -> &str {
+    below(path, "event").filter(|rest| is_top_level_alias(rest)).unwrap_or(path)
 }
 
 pub(crate) fn below<'a>(path: &'a str, parent: &str) -> Option<&'a str> {
@@ -168,20 +168,21 @@ pub(crate) fn below<'a>(path: &'a str, parent: &str) -> Option<&'a str> {
 }
 
 fn type_at(path: &str) -> Option<FieldType> {
-    let path = lifted(path);
-    if let Some((_, holds)) = BUILT_IN.iter().find(|(known, _)| *known == path) {
-        return Some(*holds);
+    let path = canonical_path(path);
+    if let Some((_, field_type)) = BUILT_IN.iter().find(|(known, _)| *known == path) {
+        return Some(*field_type);
     }
     if BUILT_IN.iter().any(|(known, _)| below(known, path).is_some()) {
         return Some(FieldType::Object);
     }
-    FREE_FORM.iter().find_map(|(parent, holds)| {
-        if *parent == path { Some(FieldType::Any) } else { below(path, parent).map(|_| *holds) }
+    FREE_FORM.iter().find_map(|(parent, field_type)| {
+        if *parent == path { Some(FieldType::Any) } else { below(path, parent).map(|_| *field_type) }
     })
 }
 
 fn unknown_field(path: &str, at: Position) -> Diagnostic {
-    // A slip in `metrics.cpu` is likely in the fixed part, so offer each with the user's own ending.
+    // A typo in a path such as `metrics.cpu` is probably in the fixed prefix, so try each prefix with the user's own
+    // suffix.
     let free_form = FREE_FORM.iter().map(|(parent, _)| {
         let ending = path.splitn(parent.split('.').count() + 1, '.').nth(parent.split('.').count());
         ending.map_or_else(|| (*parent).to_owned(), |ending| format!("{parent}.{ending}"))

@@ -1,4 +1,4 @@
-//! What a GUARD makes of a call, and whom it asks.
+//! Turns a GUARD's evaluation into a denial or a hold, and defines who must approve a held call.
 
 use std::time::Duration;
 
@@ -25,9 +25,9 @@ pub struct Demand {
     pub role: ApproverRole,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// How many different people.
+    /// How many different people must approve.
     pub quorum: u32,
-    /// Whether whoever stands behind the request may approve it.
+    /// Whether the person behind the request may approve it.
     pub allow_self: bool,
 }
 
@@ -41,7 +41,7 @@ impl Default for Demand {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hold {
     pub demand: Demand,
-    /// `None` leaves it to the server.
+    /// `None` uses the server's default.
     pub deadline: Option<Duration>,
 }
 
@@ -74,12 +74,12 @@ pub enum Objection {
 }
 
 impl Policy {
-    /// What this guard asks for, given what it made of a call. Deny beats hold.
+    /// The denial or hold that this guard calls for, given its evaluation of a call. Deny beats hold.
     pub fn objection(&self, evaluation: &Evaluation) -> Option<Objection> {
         self.objection_with(evaluation, |action| &action.reason)
     }
 
-    /// The same, with [marks](crate::content) around what its reason quotes of content.
+    /// Like [`Self::objection`], with [marks](crate::content) around the content that the reason quotes.
     pub fn marked_objection(&self, evaluation: &Evaluation) -> Option<Objection> {
         self.objection_with(evaluation, |action| &action.marked_reason)
     }
@@ -101,14 +101,16 @@ impl Policy {
                     },
                 })
             }
-            (Truth::Unknown, OnUnknown::Deny) => Some(Objection::Deny { reason: self.undecided(evaluation) }),
+            (Truth::Unknown, OnUnknown::Deny) => {
+                Some(Objection::Deny { reason: self.unknown_reason(evaluation) })
+            }
             (Truth::Unknown, OnUnknown::Hold) => {
                 let mut holds: Vec<Hold> = holds();
                 if self.denies() {
                     let demand = Demand { role: ApproverRole::Admin, ..Demand::default() };
                     holds.push(Hold { demand, deadline: None });
                 }
-                Some(Objection::Hold { reason: self.undecided(evaluation), holds })
+                Some(Objection::Hold { reason: self.unknown_reason(evaluation), holds })
             }
         }
     }
@@ -125,10 +127,10 @@ impl Policy {
         })
     }
 
-    /// Reasons are shown to viewers, so this one quotes no argument.
-    fn undecided(&self, evaluation: &Evaluation) -> String {
+    /// The reason given for an unknown result. Viewers can see reasons, so it quotes no content.
+    fn unknown_reason(&self, evaluation: &Evaluation) -> String {
         let mut trace = evaluation.trace.clone();
-        trace.hide_arguments();
+        trace.hide_content_values();
         format!(
             "Policy {} could not decide: {}",
             self.name,

@@ -1,63 +1,68 @@
-//! Finds the policies that can match, without asking the others.
+//! An index that finds the policies that can match a context, without evaluating the others.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
 use crate::{
-    condition::Pin,
+    condition::RequiredMatch,
     document::Policy,
+    eval_input::{EvalInput, Scope},
     field::Field,
-    situation::{Scope, Situation},
 };
 
-/// Policies by a test such as `tool.name == 'refund'` that each cannot match without.
+/// Indexes each policy by an equality test that it requires, such as `tool.name == 'refund'`.
 #[derive(Debug, Default)]
 pub struct PolicyIndex {
-    /// Those with no such test.
-    unpinned: Vec<usize>,
-    by_field: BTreeMap<String, Pinned>,
+    /// Policies with no such test, which are always candidates.
+    unindexed: Vec<usize>,
+    by_field: BTreeMap<String, FieldIndex>,
 }
 
 #[derive(Debug)]
-struct Pinned {
+struct FieldIndex {
     field: Field,
     all: Vec<usize>,
     by_text: HashMap<String, Vec<usize>>,
 }
 
 impl PolicyIndex {
-    /// Each policy comes with a number by which the caller knows it.
+    /// Builds the index. Each policy is paired with the number that [`Self::candidates`] returns for it.
     pub fn new<'a>(policies: impl IntoIterator<Item = (usize, &'a Policy)>) -> Self {
-        let pins: Vec<_> =
-            policies.into_iter().map(|(place, policy)| (place, policy.condition.pins())).collect();
+        let required_matches: Vec<_> = policies
+            .into_iter()
+            .map(|(place, policy)| (place, policy.condition.required_matches()))
+            .collect();
         let mut texts: HashMap<&str, HashSet<&String>> = HashMap::new();
-        for pin in pins.iter().flat_map(|(_, pins)| pins) {
-            texts.entry(&pin.field.path).or_default().extend(&pin.texts);
+        for required_match in required_matches.iter().flat_map(|(_, required_matches)| required_matches) {
+            texts.entry(&required_match.field.path).or_default().extend(&required_match.texts);
         }
         let mut index = Self::default();
-        for (place, pins) in &pins {
-            // The field that tells the most policies apart.
-            match pins.iter().max_by_key(|pin| texts.get(pin.field.path.as_str()).map(HashSet::len)) {
-                Some(pin) => index.add(*place, pin),
-                None => index.unpinned.push(*place),
+        for (place, required_matches) in &required_matches {
+            // Index by the field with the most distinct values, since it tells the most policies apart.
+            match required_matches
+                .iter()
+                .max_by_key(|required_match| texts.get(required_match.field.path.as_str()).map(HashSet::len))
+            {
+                Some(required_match) => index.add(*place, required_match),
+                None => index.unindexed.push(*place),
             }
         }
         index
     }
 
-    fn add(&mut self, place: usize, Pin { field, texts }: &Pin) {
-        let empty = || Pinned { field: field.clone(), all: Vec::new(), by_text: HashMap::new() };
-        let pinned = self.by_field.entry(field.path.clone()).or_insert_with(empty);
-        pinned.all.push(place);
-        texts.iter().for_each(|text| pinned.by_text.entry(text.clone()).or_default().push(place));
+    fn add(&mut self, place: usize, RequiredMatch { field, texts }: &RequiredMatch) {
+        let empty = || FieldIndex { field: field.clone(), all: Vec::new(), by_text: HashMap::new() };
+        let field_index = self.by_field.entry(field.path.clone()).or_insert_with(empty);
+        field_index.all.push(place);
+        texts.iter().for_each(|text| field_index.by_text.entry(text.clone()).or_default().push(place));
     }
 
-    /// The numbers of those that must be asked, from the lowest. All the others are false.
-    pub fn candidates<'a>(&self, situation: impl Into<Situation<'a>>) -> Vec<usize> {
-        let scope = Scope { situation: situation.into(), variables: &Value::Null };
-        let mut places = self.unpinned.clone();
-        for Pinned { field, all, by_text } in self.by_field.values() {
+    /// The numbers of the policies that must be evaluated, in ascending order. Every other policy is false.
+    pub fn candidates<'a>(&self, eval_input: impl Into<EvalInput<'a>>) -> Vec<usize> {
+        let scope = Scope { eval_input: eval_input.into(), variables: &Value::Null };
+        let mut places = self.unindexed.clone();
+        for FieldIndex { field, all, by_text } in self.by_field.values() {
             match scope.get(field).and_then(Value::as_str) {
                 Some(text) => places.extend(by_text.get(text).into_iter().flatten()),
                 None => places.extend(all),

@@ -1,3 +1,5 @@
+//! JSON Schema validation, with short errors that quote no values.
+
 use serde_json::Value;
 
 use crate::text::clip;
@@ -5,7 +7,7 @@ use crate::text::clip;
 const MAX_FAULTS: usize = 3;
 const MAX_FAULT_CHARS: usize = 200;
 
-/// A compiled JSON Schema. It follows no reference out of its own document.
+/// A compiled JSON Schema. References to other documents are not followed.
 #[derive(Debug)]
 pub struct JsonSchema {
     source: Value,
@@ -13,7 +15,7 @@ pub struct JsonSchema {
 }
 
 impl JsonSchema {
-    /// The error completes "the schema …".
+    /// Compiles `source`. The error is a phrase that completes the sentence "the schema …".
     pub fn compile(source: Value) -> Result<Self, String> {
         if !source.is_object() {
             return Err("must be a mapping".to_owned());

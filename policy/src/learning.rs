@@ -1,4 +1,4 @@
-//! How a LEARNING policy may change its own variables, and choosing such a change.
+//! The ranges within which a LEARNING policy may tune its variables, and the choice of an adjustment.
 
 use serde_json::{Number, Value};
 
@@ -11,14 +11,14 @@ use crate::{
 const DEFAULT_STEPS: f64 = 20.0;
 const MAX_STEPS: f64 = 200.0;
 const DEFAULT_MIN_OUTCOMES: u32 = 3;
-/// How many of a policy's latest outcomes an adjustment rests on.
+/// How many of a policy's latest outcomes an adjustment is based on.
 pub const OUTCOMES_CONSIDERED: u64 = 100;
 
 /// `definition.learning`.
 #[derive(Clone, Debug)]
 pub struct Learning {
     pub automatic: bool,
-    /// How many false alarms a change must have avoided.
+    /// The fewest past false alarms that an adjustment must avoid.
     pub min_outcomes: u32,
     tunables: Vec<Tunable>,
 }
@@ -74,7 +74,8 @@ impl Tunable {
     fn read(name: &str, current: &Value, node: &Node) -> Result<Self, Diagnostics> {
         let fields = node.fields()?;
         fields.allow(&["min", "max", "direction", "step"])?;
-        let (min, max) = (fields.required("min")?.number()?, fields.required("max")?.number()?);
+        let min = fields.required("min")?.number()?;
+        let max = fields.required("max")?.number()?;
         let value = current.as_f64().unwrap_or_default();
         if min >= max || !(min..=max).contains(&value) {
             let message = format!("`min` must be less than `max`, with `{name}` ({current}) between them");
@@ -93,9 +94,9 @@ impl Tunable {
         Ok(Self { name: name.to_owned(), current: value, min, max, step: if up { step } else { -step } })
     }
 
-    /// The values that it may move to, nearest first.
+    /// The values that the variable may move to, nearest first.
     fn values(&self) -> impl Iterator<Item = Number> {
-        // Twelve digits, so that 0.1 and two steps of 0.1 make 0.3.
+        // Round to twelve significant digits, so that 0.1 plus two steps of 0.1 is exactly 0.3.
         let round = |value: f64| format!("{value:.11e}").parse().unwrap_or(value);
         let values =
             (1..=MAX_STEPS as u32).map(move |steps| round(self.current + self.step * f64::from(steps)));
@@ -109,38 +110,40 @@ impl Tunable {
     }
 }
 
-/// The policy with one variable moved.
-pub struct Candidate {
+/// A copy of the policy with one variable changed.
+pub struct TuningCandidate {
     pub variable: String,
     pub value: Number,
     pub source: String,
     pub policy: Policy,
 }
 
-/// What one past intervention says about the trigger that set it off.
+/// The outcome of one past intervention, as evidence for or against the match that started it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lesson {
-    /// It worked, so its trigger must still match.
+pub enum PastOutcome {
+    /// The intervention worked, so the policy must still match the event that triggered it.
     Helped,
     /// A person said no.
     Rejected,
-    /// It was carried out, and changed nothing.
+    /// The intervention was carried out, but the problem came back.
     CameBack,
 }
 
-impl Lesson {
-    /// How many of these a change could count as avoided. With nothing that worked to compare
-    /// with, what came back may be a real fault with the wrong remedy.
-    pub fn false_alarms(lessons: impl Iterator<Item = Self> + Clone) -> usize {
-        let any_helped = lessons.clone().any(|lesson| lesson == Self::Helped);
-        lessons
-            .filter(|lesson| *lesson == Self::Rejected || (any_helped && *lesson == Self::CameBack))
+impl PastOutcome {
+    /// Counts the outcomes that are false alarms. `CameBack` counts only if some other intervention helped:
+    /// otherwise it may be a real fault with the wrong remedy.
+    pub fn false_alarms(past_outcomes: impl Iterator<Item = Self> + Clone) -> usize {
+        let any_helped = past_outcomes.clone().any(|past_outcome| past_outcome == Self::Helped);
+        past_outcomes
+            .filter(|past_outcome| {
+                *past_outcome == Self::Rejected || (any_helped && *past_outcome == Self::CameBack)
+            })
             .count()
     }
 }
 
-impl Candidate {
-    /// Every single change that `policy`, read from `source`, allows itself.
+impl TuningCandidate {
+    /// Every one-variable change that `policy` permits. `source` is the text that `policy` was parsed from.
     pub fn all(policy: &Policy, source: &str) -> Vec<Self> {
         let tunables = policy.learning.iter().flat_map(|learning| &learning.tunables);
         let changes = tunables.flat_map(|tunable| tunable.values().map(|value| (&tunable.name, value)));
@@ -153,29 +156,34 @@ impl Candidate {
             .collect()
     }
 
-    /// The least change that avoids nearly all the false alarms that any could, and keeps every
-    /// trigger that helped; with how many it avoids. Each lesson comes with whether each candidate
-    /// would repeat it.
+    /// Picks the smallest change that avoids nearly as many false alarms as the best one and still matches every
+    /// trigger that helped, and returns it with the number avoided. Each outcome is paired with a flag per
+    /// candidate: whether that candidate would still have matched.
     pub fn choose(
         candidates: Vec<Self>,
-        lessons: &[(Lesson, Vec<bool>)],
+        past_outcomes: &[(PastOutcome, Vec<bool>)],
         min_outcomes: u32,
     ) -> Option<(Self, usize)> {
         let false_alarms = |kept: &dyn Fn(&[bool]) -> bool| {
-            Lesson::false_alarms(
-                lessons.iter().filter(|(_, repeats)| kept(repeats)).map(|(lesson, _)| *lesson),
+            PastOutcome::false_alarms(
+                past_outcomes
+                    .iter()
+                    .filter(|(_, repeats)| kept(repeats))
+                    .map(|(past_outcome, _)| *past_outcome),
             )
         };
         let avoided = |index: usize| {
             let kept = |repeats: &[bool]| repeats.get(index) != Some(&false);
-            let keeps_what_helped =
-                lessons.iter().all(|(lesson, repeats)| *lesson != Lesson::Helped || kept(repeats));
+            let keeps_what_helped = past_outcomes
+                .iter()
+                .all(|(past_outcome, repeats)| *past_outcome != PastOutcome::Helped || kept(repeats));
             keeps_what_helped.then(|| false_alarms(&|_| true) - false_alarms(&kept))
         };
         let scored =
             candidates.into_iter().enumerate().filter_map(|(index, each)| Some((each, avoided(index)?)));
         let (scored, least): (Vec<_>, _) = (scored.collect(), min_outcomes as usize);
-        // The last stretch must be earned too, or one odd outcome could drag the value far out.
+        // A larger change must itself avoid `min_outcomes` more false alarms, or one outlier could drag the value
+        // far out.
         let enough = scored.iter().map(|(_, count)| count + 1).max()?.saturating_sub(least).max(least);
         scored.into_iter().find(|(_, count)| *count >= enough)
     }

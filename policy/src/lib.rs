@@ -12,6 +12,7 @@ mod context;
 mod diagnostic;
 mod digest;
 mod document;
+mod eval_input;
 mod event;
 mod field;
 mod guard;
@@ -23,7 +24,6 @@ mod mask;
 mod pattern;
 mod record;
 mod run;
-mod situation;
 mod source;
 mod state;
 mod template;
@@ -35,21 +35,21 @@ mod warnings;
 
 pub use action::{Action, Effect, MAX_CAPACITY, MAX_PRIORITY, MAX_STAGGER_SECONDS};
 pub use cases::Case;
-pub use condition::{Connective, Seen, Trace};
+pub use condition::{Connective, FieldValue, Trace};
 pub use context::{AgentFacts, SupervisorFacts, Surroundings, TeamFacts};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use digest::{Digest, DigestKey};
 pub use document::{Evaluation, Limits, Policy};
+pub use eval_input::EvalInput;
 pub use event::{Alert, Escalation, Event, InvalidEvent, Tool, Usage};
 pub use guard::{Demand, Hold, Objection};
-pub use history::{History, Tracking};
+pub use history::{History, HistorySpec};
 pub use index::PolicyIndex;
 pub use json_schema::JsonSchema;
-pub use learning::{Candidate, Learning, Lesson, OUTCOMES_CONSIDERED};
+pub use learning::{Learning, OUTCOMES_CONSIDERED, PastOutcome, TuningCandidate};
 pub use mask::{Mask, Masked, Masking, Originals};
-pub use record::{AllowedCall, CostSource, Facts, Occasion, Part, Record};
-pub use run::{Question, Ruling, fold, json_in};
-pub use situation::Situation;
+pub use record::{AllowedCall, CallPhase, CostSource, EvaluationPoint, Facts, Record};
+pub use run::{ModelQuestion, RunDecision, fold_for_matching, parse_json_reply};
 pub use source::{read_value, read_values};
 pub use state::{AgentState, Counters, MAX_METRICS};
 pub use text::{check_name, clip};
@@ -59,5 +59,5 @@ pub use vocabulary::{
     TargetType, Verdict,
 };
 
-/// A JSON Schema of policy documents, for editors. [`Policy::parse`] checks more than it can.
+/// A JSON Schema of policy documents, for editors. [`Policy::parse`] checks more than the schema can express.
 pub const JSON_SCHEMA: &str = include_str!("../policy.schema.json");

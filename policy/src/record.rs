@@ -1,4 +1,4 @@
-//! An event with all else that its context held, so that it can be judged again at any time.
+//! Records: an event together with the rest of its context, so that it can be judged again at any time.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -10,17 +10,17 @@ use crate::{
     context::Surroundings,
     digest::Digest,
     event::Event,
-    field::LIFTED,
+    field::TOP_LEVEL_ALIASES,
     state::Counters,
     vocabulary::{EventKind, Verdict},
 };
 
-/// An event older than this on receipt tells of the past, and starts no intervention.
+/// An event that is older than this when received is late, and starts no intervention.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// Its place among its agent's records, from 1.
+    /// The record's sequence number within its agent, starting at 1.
     pub number: u64,
     pub received_at: DateTime<Utc>,
     pub event: Event,
@@ -28,11 +28,11 @@ pub struct Record {
     pub surroundings: Arc<Surroundings>,
 }
 
-/// What is stored beside each event.
+/// The metadata that the server derives for an event and stores beside it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
-    #[serde(default, skip_serializing_if = "Part::is_report")]
-    pub part: Part,
+    #[serde(default, skip_serializing_if = "CallPhase::is_report")]
+    pub part: CallPhase,
     /// The agent's state once it had observed the event.
     #[serde(rename = "agent")]
     pub counters: Counters,
@@ -42,27 +42,27 @@ pub struct Facts {
     /// The paths at which the event holds placeholders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub masked: Vec<String>,
-    /// Whether the raw event passed each window's `where` that reads a masked value.
+    /// For each window `where` that reads a masked value, whether the event passed it before masking.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub passed: BTreeMap<Digest, bool>,
     /// Where `usage.cost` came from.
     #[serde(default, skip_serializing_if = "CostSource::is_reported")]
     pub cost_source: CostSource,
-    /// Whether it is an alert that the server has raised itself.
+    /// Whether the event is an alert that the server raised itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own_alert: bool,
 }
 
-/// Where a cost came from, best first.
+/// Where a cost came from, most reliable first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CostSource {
-    /// The sender gave it.
+    /// The sender reported the cost.
     #[default]
     Reported,
     /// Its tokens at its model's price.
     Priced,
-    /// Its tokens at the fallback rate.
+    /// Computed from the tokens at the fallback rate.
     Estimated,
 }
 
@@ -72,32 +72,33 @@ impl CostSource {
     }
 }
 
-/// The part that a record plays in the life of a call.
+/// Which phase of a tool call a record represents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Part {
-    /// Any event that is none of the others.
+pub enum CallPhase {
+    /// An ordinary event, including a call that was reported without being checked.
     #[default]
     Report,
     Check,
-    /// A held call being let through. No policy judges it, but from here on windows hold the call.
+    /// A held call being let through. No policy judges this record, but windows count the call from here on.
     Release,
-    /// How an allowed call went. In windows it takes the call's place.
+    /// The outcome of an allowed call. It replaces the call's earlier record in windows.
     Result(AllowedCall),
-    /// A reported call again, with what a second report has added. It too takes the call's place.
+    /// A reported call with the details that a second report added. It replaces the call's earlier record in
+    /// windows.
     Merge(AllowedCall),
 }
 
-/// The record by which a call was allowed, or first reported.
+/// Identifies the record in which a call was allowed or first reported.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AllowedCall {
     pub number: u64,
     pub at: DateTime<Utc>,
 }
 
-/// All that decides which policies judge a record.
+/// The point at which a record is evaluated. Nothing else about the record decides which policies judge it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Occasion {
+pub enum EvaluationPoint {
     Event(EventKind),
     Check,
     Release,
@@ -105,12 +106,12 @@ pub enum Occasion {
     OwnAlert,
 }
 
-impl Part {
+impl CallPhase {
     fn is_report(&self) -> bool {
         *self == Self::Report
     }
 
-    /// The earlier record of the same call, whose place this one takes.
+    /// The earlier record of the same call, which this one replaces.
     pub fn replaced(self) -> Option<AllowedCall> {
         match self {
             Self::Result(call) | Self::Merge(call) => Some(call),
@@ -120,22 +121,24 @@ impl Part {
 }
 
 impl Record {
-    /// When it happened. That is never after its receipt, or a sender whose clock is fast could
-    /// keep a call out of the next check's window.
+    /// When the event happened, capped at its receipt time. Otherwise a sender with a fast clock could keep a call
+    /// out of the next check's window.
     pub fn at(&self) -> DateTime<Utc> {
         self.event.at.map_or(self.received_at, |at| at.min(self.received_at))
     }
 
-    pub fn occasion(&self) -> Occasion {
+    pub fn evaluation_point(&self) -> EvaluationPoint {
         match self.facts.part {
-            _ if self.facts.is_own_alert => Occasion::OwnAlert,
-            Part::Check => Occasion::Check,
-            Part::Release => Occasion::Release,
-            Part::Report | Part::Result(_) | Part::Merge(_) => Occasion::Event(self.event.kind),
+            _ if self.facts.is_own_alert => EvaluationPoint::OwnAlert,
+            CallPhase::Check => EvaluationPoint::Check,
+            CallPhase::Release => EvaluationPoint::Release,
+            CallPhase::Report | CallPhase::Result(_) | CallPhase::Merge(_) => {
+                EvaluationPoint::Event(self.event.kind)
+            }
         }
     }
 
-    /// Events without a conversation share the one with no name.
+    /// The event's conversation. Events without one share the empty name.
     pub fn conversation(&self) -> &str {
         self.event.conversation.as_deref().unwrap_or_default()
     }
@@ -144,17 +147,17 @@ impl Record {
         (self.received_at - self.at()).to_std().is_ok_and(|age| age > MAX_AGE)
     }
 
-    /// Whether a tool is called by it, as opposed to being refused or reported on.
+    /// Whether the record is a new tool call, as opposed to a call that was not allowed or a later report about one.
     pub fn is_new_call(&self) -> bool {
         self.event.kind == EventKind::ToolCall && self.happened() && self.facts.part.replaced().is_none()
     }
 
     pub(crate) fn happened(&self) -> bool {
         !self.event.kind.is_internal()
-            && (self.facts.part != Part::Check || self.event.verdict == Some(Verdict::Allow))
+            && (self.facts.part != CallPhase::Check || self.event.verdict == Some(Verdict::Allow))
     }
 
-    /// What policies read.
+    /// Builds the JSON context that policies read.
     pub fn context(&self, repeats: Option<u64>) -> Value {
         let mut context = json!(*self.surroundings);
         self.facts.counters.write_to(&mut context["agent"]);
@@ -162,7 +165,7 @@ impl Record {
         if let Some((tool, repeats)) = event.get_mut("tool").zip(repeats) {
             tool["repeats"] = repeats.into();
         }
-        for part in LIFTED {
+        for part in TOP_LEVEL_ALIASES {
             if let Some(value) = event.get(part) {
                 context[part] = value.clone();
             }
@@ -172,8 +175,9 @@ impl Record {
     }
 }
 
-/// Takes out of a call's context what is known only afterwards, which no guard could have seen.
-pub(crate) fn as_checked(context: &mut Value) -> Vec<(&'static str, Value)> {
+/// Removes and returns the fields of a call's context that are known only after the check, which no guard could have
+/// seen.
+pub(crate) fn strip_result_fields(context: &mut Value) -> Vec<(&'static str, Value)> {
     let Some(event) = context.get_mut("event").and_then(Value::as_object_mut) else { return Vec::new() };
     let later = ["verdict", "ok", "duration_ms", "text"].into_iter();
     later.filter_map(|key| Some((key, event.remove(key)?))).collect()

@@ -1,11 +1,14 @@
+//! Agent state: the counters and latest metrics accumulated from an agent's events.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use crate::{event::Event, vitals::ANOMALOUS};
+use crate::{event::Event, vitals::ANOMALY_THRESHOLD};
 
-/// An agent that invents a metric name for each event must not grow its state for ever.
+/// The most metric names kept per agent, so that one that invents a name for each event cannot grow its state
+/// without limit.
 pub const MAX_METRICS: usize = 64;
 
 /// What is known of an agent from its events alone: their fold, in the order they were received.
@@ -13,7 +16,7 @@ pub const MAX_METRICS: usize = 64;
 #[serde(default)]
 pub struct AgentState {
     pub event_count: u64,
-    /// The greater of the next two.
+    /// The greater of the reported and computed scores.
     pub anomaly_score: f64,
     pub reported_anomaly_score: f64,
     pub computed_anomaly_score: f64,
@@ -24,7 +27,7 @@ pub struct AgentState {
     pub metrics: BTreeMap<String, Number>,
 }
 
-/// The part of the state that policies read. Stored with every event, so as a bare list.
+/// The part of the state that policies read. It is stored with every event, so it serializes as a compact list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counters(u64, f64, u64, u64, u64);
 
@@ -52,8 +55,11 @@ impl AgentState {
     fn rescore(&mut self, is_reading: bool) {
         self.anomaly_score = self.reported_anomaly_score.max(self.computed_anomaly_score);
         if is_reading {
-            self.consecutive_anomalous_readings =
-                if self.anomaly_score >= ANOMALOUS { self.consecutive_anomalous_readings + 1 } else { 0 };
+            self.consecutive_anomalous_readings = if self.anomaly_score >= ANOMALY_THRESHOLD {
+                self.consecutive_anomalous_readings + 1
+            } else {
+                0
+            };
         }
     }
 

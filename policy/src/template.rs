@@ -1,4 +1,5 @@
-//! `${path}` placeholders. They are filled once: text that comes from the context stays text.
+//! Templates with `${path}` placeholders. Filling is a single pass: a placeholder inside a filled-in value is not
+//! expanded.
 
 use std::borrow::Cow;
 
@@ -7,8 +8,8 @@ use serde_json::Value;
 use crate::{
     content,
     diagnostic::{Diagnostic, Position},
+    eval_input::Scope,
     field::Field,
-    situation::Scope,
     source::{Node, Shape},
 };
 
@@ -21,13 +22,13 @@ pub(crate) fn plain(value: &Value) -> Cow<'_, str> {
 }
 
 #[derive(Clone, Debug)]
-enum Part {
+enum Segment {
     Literal(String),
     Field(Field),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct TextTemplate(Vec<Part>);
+pub(crate) struct TextTemplate(Vec<Segment>);
 
 impl TextTemplate {
     pub fn read(node: &Node) -> Result<Self, Diagnostic> {
@@ -38,7 +39,7 @@ impl TextTemplate {
         let mut parts = Vec::new();
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('\\') {
-                parts.push(Part::Literal(format!("{before}${{")));
+                parts.push(Segment::Literal(format!("{before}${{")));
                 text = after;
                 continue;
             }
@@ -47,13 +48,13 @@ impl TextTemplate {
                     .suggest("add `}`, or write `\\${` for the characters themselves")
             })?;
             if !before.is_empty() {
-                parts.push(Part::Literal(before.to_owned()));
+                parts.push(Segment::Literal(before.to_owned()));
             }
-            parts.push(Part::Field(Field::parse(path.trim(), at)?));
+            parts.push(Segment::Field(Field::parse(path.trim(), at)?));
             text = rest;
         }
         if !text.is_empty() {
-            parts.push(Part::Literal(text.to_owned()));
+            parts.push(Segment::Literal(text.to_owned()));
         }
         Ok(Self(parts))
     }
@@ -61,7 +62,7 @@ impl TextTemplate {
     pub fn fields(&self) -> Vec<&Field> {
         self.0
             .iter()
-            .filter_map(|part| if let Part::Field(field) = part { Some(field) } else { None })
+            .filter_map(|part| if let Segment::Field(field) = part { Some(field) } else { None })
             .collect()
     }
 
@@ -78,16 +79,16 @@ impl TextTemplate {
 
     /// As [`Self::fill_for_display`], with marks around what comes from content.
     pub fn fill_marked(&self, scope: Scope<'_>) -> String {
-        let fill = |part: &Part| match (part, part.fill(scope.shown())) {
+        let fill = |part: &Segment| match (part, part.fill(scope.shown())) {
             (_, Err(field)) => format!("[no {}]", field.path),
-            (Part::Field(field), Ok(text)) if content::is_content(&field.path) => content::mark(&text),
+            (Segment::Field(field), Ok(text)) if content::is_content(&field.path) => content::mark(&text),
             (_, Ok(text)) => text.into_owned(),
         };
         self.0.iter().map(fill).collect()
     }
 }
 
-impl Part {
+impl Segment {
     fn fill<'a>(&'a self, scope: Scope<'a>) -> Result<Cow<'a, str>, &'a Field> {
         match self {
             Self::Literal(text) => Ok(Cow::Borrowed(text)),
@@ -113,7 +114,7 @@ impl ValueTemplate {
             Shape::Scalar(Value::String(_)) => {
                 let text = TextTemplate::read(node)?;
                 match text.0.as_slice() {
-                    [Part::Field(field)] => Self::Field(field.clone()),
+                    [Segment::Field(field)] => Self::Field(field.clone()),
                     _ => Self::Text(text),
                 }
             }
@@ -124,7 +125,8 @@ impl ValueTemplate {
                 Self::Map(entries.collect::<Result<_, Diagnostic>>()?)
             }
         };
-        // What can be filled from nothing has no placeholders, and need not be rebuilt for each event.
+        // A template that can be filled from an empty scope has no placeholders, so store it as a constant rather
+        // than rebuild it for each event.
         let nothing = Scope::of_variables(&Value::Null);
         let constant = template.fill(nothing).map(Cow::into_owned);
         Ok(constant.map_or(template, Self::Constant))

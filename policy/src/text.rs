@@ -1,3 +1,5 @@
+//! Helpers for shortening text and validating names.
+
 use std::borrow::Cow;
 
 /// Shortens `text` to at most `max_chars` characters, marking the cut.
@@ -9,7 +11,7 @@ pub fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
     Cow::Owned(kept.chain(['…']).collect())
 }
 
-/// The one rule for names of anything. The error completes "the name …".
+/// Validates a name of any kind. The error is a phrase that completes the sentence "the name …".
 pub fn check_name(name: &str, max_chars: usize) -> Result<(), String> {
     if name.trim().is_empty() || name.chars().nth(max_chars).is_some() {
         Err(format!("must be 1 to {max_chars} characters long"))
@@ -18,7 +20,7 @@ pub fn check_name(name: &str, max_chars: usize) -> Result<(), String> {
     } else if name.trim() != name {
         Err("must not start or end with a space".to_owned())
     } else if matches!(name, "." | "..") {
-        // HTTP clients fold these away, so no route could name them.
+        // HTTP clients normalize these out of URL paths, so no route could name them.
         Err("must not be `.` or `..`".to_owned())
     } else {
         Ok(())

@@ -1,3 +1,5 @@
+//! Three-valued logic for conditions: true, false or unknown.
+
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +16,7 @@ pub enum Truth {
 }
 
 impl Truth {
-    /// OR: one true decides, whatever is unknown beside it.
+    /// OR: true if any value is true, even if others are unknown.
     pub fn any(values: impl IntoIterator<Item = Self>) -> Self {
         let mut result = Self::False;
         for value in values {
@@ -27,7 +29,7 @@ impl Truth {
         result
     }
 
-    /// AND: one false decides, whatever is unknown beside it.
+    /// AND: false if any value is false, even if others are unknown.
     pub fn all(values: impl IntoIterator<Item = Self>) -> Self {
         !Self::any(values.into_iter().map(Not::not))
     }

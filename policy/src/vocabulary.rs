@@ -1,4 +1,4 @@
-//! The closed sets of words that events and policies use. Each is read in any letter case.
+//! The enums that events and policies use. Each is parsed case-insensitively.
 
 use std::str::FromStr;
 
@@ -28,7 +28,7 @@ words! {
 }
 
 impl EventKind {
-    /// Whether the server writes it. No agent may, and no window holds it.
+    /// Whether only the server writes this kind. Agents may not send it, and windows never count it.
     pub fn is_internal(self) -> bool {
         matches!(self, Self::Tick | Self::Escalation)
     }
@@ -66,23 +66,23 @@ words! {
 }
 
 impl PolicyType {
-    /// Whether it governs runs, and so judges no event.
-    pub fn is_over_runs(self) -> bool {
+    /// Whether policies of this type govern runs, and so judge no events.
+    pub fn is_run_policy(self) -> bool {
         !matches!(
             self,
             Self::Intervention | Self::Coordination | Self::Escalation | Self::Learning | Self::Guard
         )
     }
 
-    /// Whether a context that such a policy is asked about can hold this top-level part.
-    pub(crate) fn sees(self, part: &str) -> bool {
+    /// Whether policies of this type can read the given top-level key of the context.
+    pub(crate) fn can_read(self, part: &str) -> bool {
         match part {
             "variables" | "supervisor" => true,
-            "request" => self.is_over_runs(),
+            "request" => self.is_run_policy(),
             "dispatch" => matches!(self, Self::Sequencing | Self::AgentApproval),
             "run" => matches!(self, Self::Sequencing | Self::AgentApproval | Self::OutputFormatter),
             "answer" => self == Self::OutputFormatter,
-            _ => !self.is_over_runs(),
+            _ => !self.is_run_policy(),
         }
     }
 }
@@ -106,7 +106,7 @@ words! {
 }
 
 impl InterventionType {
-    /// Whether it loses work that cannot be brought back.
+    /// Whether the intervention loses work that cannot be brought back.
     pub fn is_destructive(self) -> bool {
         matches!(
             self.for_member().unwrap_or(self),
@@ -127,7 +127,7 @@ impl InterventionType {
         })
     }
 
-    /// What it is aimed at. Capacity may also be reallocated within a team.
+    /// The kind of target that the intervention acts on. Capacity may also be reallocated within a team.
     pub fn target_type(self) -> TargetType {
         match self {
             _ if self.for_member().is_some() => TargetType::Team,
@@ -137,7 +137,7 @@ impl InterventionType {
         }
     }
 
-    /// What undoes it, if anything can.
+    /// The intervention that undoes this one, if there is one.
     pub fn reverse(self) -> Option<Self> {
         let pairs = [
             (Self::AgentPause, Self::AgentResume),

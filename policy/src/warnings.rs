@@ -1,16 +1,17 @@
-//! What is allowed in a policy, but is seldom meant.
+//! Warnings about things that are valid in a policy but are probably mistakes.
 
 use serde_json::json;
 
 use crate::{
-    context::Surroundings, diagnostic::Diagnostic, document::Policy, situation::Scope, state::Counters,
+    context::Surroundings, diagnostic::Diagnostic, document::Policy, eval_input::Scope, state::Counters,
     truth::Truth, vocabulary::OnUnknown,
 };
 
 impl Policy {
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        // Only a policy that was stored before such mistakes were refused can have one.
-        let mistakes = self.condition.windows().into_iter().filter_map(|window| window.mistake.clone());
+        // These errors are refused on save, so only a policy loaded with `Limits::NONE` can have one.
+        let mistakes =
+            self.condition.windows().into_iter().filter_map(|window| window.placeholder_error.clone());
         mistakes.chain(self.undeclared_variables()).chain(self.unknown_for_other_tools()).collect()
     }
 
@@ -34,7 +35,7 @@ impl Policy {
             OnUnknown::Hold => "held",
             OnUnknown::Deny => "denied",
         };
-        let mut context = json!(Surroundings::of_name("agent"));
+        let mut context = json!(Surroundings::for_agent_name("agent"));
         Counters::default().write_to(&mut context["agent"]);
         context["tool"] = json!({"name": "an unrelated tool", "args": {}, "repeats": 1});
         context["event"] = json!({

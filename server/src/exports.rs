@@ -1,23 +1,26 @@
-//! Lists as CSV, made a page at a time.
+//! Exports lists as CSV, streamed a page at a time.
 
 use std::borrow::Cow;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::{
-    alerts::{self, AlertGroupFilter},
-    approvals::{self, ApprovalFilter},
-    audit::{self, AuditFilter},
+use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
-    fleet::agents::{self, AgentFilter},
-    interventions::{self, InterventionFilter},
     paging::{Page, PageRequest},
 };
+use watchbill_fleet::{
+    agents::{self, AgentFilter},
+    approvals::{self, ApprovalFilter},
+    audit::{self, AuditFilter},
+};
+use watchbill_supervision::{
+    alerts::{self, AlertGroupFilter},
+    interventions::{self, InterventionFilter},
+};
 
-/// Without it, Excel reads UTF-8 as the local code page.
+/// Without a byte order mark, Excel reads UTF-8 as the local code page.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone)]
@@ -53,7 +56,8 @@ impl Export {
         fn plain(page: Page<impl Serialize>) -> Page<Value> {
             page.map(|row| json!(row))
         }
-        let page = PageRequest { first: i32::try_from(caller.config.limits.page_size.min(200)).ok(), after };
+        let page =
+            PageRequest { first: i32::try_from(caller.app.config.limits.page_size.min(200)).ok(), after };
         Ok(match self.clone() {
             Self::Agents(filter) => plain(agents::list(caller, filter, page).await?),
             Self::Alerts(filter) => plain(alerts::list(caller, filter, page).await?),
@@ -63,7 +67,7 @@ impl Export {
         })
     }
 
-    /// The rows of one page, and the cursor of the next.
+    /// Returns one page as CSV, and the cursor of the next page. The first page includes the header row.
     async fn chunk(&self, caller: &Caller, after: Option<String>) -> Result<(Vec<u8>, Option<String>)> {
         let start = if after.is_none() { BYTE_ORDER_MARK.to_vec() } else { Vec::new() };
         let mut csv = csv::WriterBuilder::new()
@@ -87,7 +91,8 @@ impl Export {
         ))
     }
 
-    /// A refusal comes before the stream does.
+    /// Streams the whole export. The first page is read up front, so that a refusal is returned as an error before
+    /// the response starts.
     pub async fn csv(self, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
         let (first, after) = self.chunk(&caller, None).await?;
         let rest = stream::try_unfold((self, caller, after), async |(export, caller, after)| {
@@ -99,7 +104,8 @@ impl Export {
     }
 }
 
-/// Text that a spreadsheet would run as a formula, or turn into a number, gets an apostrophe first.
+/// Formats a value as a CSV cell. Text that a spreadsheet would run as a formula, or turn into a number, is prefixed
+/// with an apostrophe.
 fn cell(value: &Value) -> Cow<'_, str> {
     let is_misread = |text: &str| {
         text.starts_with(['\'', '\t', '\r', '\n'])
@@ -111,5 +117,20 @@ fn cell(value: &Value) -> Cow<'_, str> {
         Value::String(text) if is_misread(text) => format!("'{text}").into(),
         Value::String(text) => text.into(),
         other => other.to_string().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn text_stays_text_in_a_spreadsheet() {
+        for text in ["=1+1", " @sum", "-x", "007", "1e3", "'quoted"] {
+            assert_eq!(cell(&json!(text)), format!("'{text}"));
+        }
+        assert_eq!([json!("plain"), json!(-1), json!(null)].each_ref().map(cell), ["plain", "-1", ""]);
     }
 }

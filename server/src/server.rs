@@ -1,53 +1,55 @@
-//! Puts the parts together, and starts and stops them.
+//! Assembles the server (database, pipeline, job workers and HTTP), and starts and stops it.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::serve::ListenerExt;
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
-
-use crate::{
-    accounts::{SignInThrottle, random_hex, sessions},
-    alerts,
-    app::{App, Shared},
-    approvals, audit,
+use watchbill_accounts::{SignInThrottle, sessions};
+use watchbill_base::{
+    app::{App, AppState},
     auth::RecentTokens,
-    budgets,
     clock::Clock,
     config::Config,
-    cycle::Cycles,
     db::Db,
     digest_key,
-    gateway::Gateway,
-    graphql::Schema,
-    http::{self, Parts, Services},
-    inbox, interventions,
     jobs::Worker,
+    secrets::random_hex,
+};
+use watchbill_fleet::{approvals, audit, notify};
+use watchbill_monitoring::{
     learning,
     monitor::{self, Monitor},
-    notify,
-    pipeline::Pipeline,
     replay::Backtests,
     retention::Retention,
-    roadmaps,
-    runs::{self, Runner},
-    toolbox, traces,
+    traces,
+};
+use watchbill_pipeline::{Pipeline, inbox};
+use watchbill_planning::{cycle::Cycles, roadmaps};
+use watchbill_runs::{Runner, toolbox};
+use watchbill_supervision::{alerts, budgets, interventions};
+
+use crate::{
+    gateway::Gateway,
+    graphql::Schema,
+    http::{self, Services, ServicesInner},
 };
 
 /// How long requests in flight get to finish.
 const GRACE: Duration = Duration::from_secs(10);
-/// More wait their turn. One that waits for a person takes no place.
-const RUNS_AT_ONCE: usize = 64;
+/// Further runs are queued. A run that is waiting for a person does not count against this limit.
+const MAX_CONCURRENT_RUNS: usize = 64;
 
-/// A running server. Its jobs and evaluations run only when asked: see [`Self::run_jobs_in_background`].
+/// A running server. Jobs and evaluations do not run by themselves until [`Self::run_jobs_in_background`] is called.
 pub struct Server {
     app: App,
-    /// Each with how many jobs it runs at once. Slow work has workers of its own, so that no
-    /// intervention waits behind a backtest, and no page behind a model.
+    /// Each worker, with how many jobs it runs at once. Slow work has its own workers, so that an intervention never
+    /// waits behind a backtest, nor a notification behind a model call.
     workers: Vec<(Arc<Worker>, usize)>,
     monitor: Monitor,
     retention: Retention,
@@ -62,52 +64,61 @@ fn workers(
     runner: Runner,
     cycles: Cycles,
 ) -> Vec<(Arc<Worker>, usize)> {
-    /// A handler that is given its own handle on the server.
-    fn with<J, F, H: Fn(App, J) -> F>(app: &App, handler: H) -> impl Fn(J) -> F + use<J, F, H> {
+    /// Adapts a job handler that takes an `App`, by giving it a clone for each job.
+    fn with_app<J, F, H: Fn(App, J) -> F>(app: &App, handler: H) -> impl Fn(J) -> F + use<J, F, H> {
         let app = app.clone();
         move |job| handler(app.clone(), job)
     }
-    let (worker, lease) = (|| Worker::new(app.clone()), |seconds| Some(Duration::from_secs(seconds)));
+    let worker = || Worker::new(app.clone());
+    let lease = |seconds| Some(Duration::from_secs(seconds));
     let for_spans = pipeline.clone();
     let quick = worker()
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
         .handle(|tx, job| Box::pin(approvals::attention::deadline_nears(tx, job)))
-        .handle(|tx, job| Box::pin(alerts::follow_agent(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::on_agent_moved(tx, job)))
         .handle(|tx, job| Box::pin(interventions::dispatch(tx, job)))
-        .handle(|tx, job| Box::pin(interventions::follow_settings(tx, job)))
+        .handle(|tx, job| Box::pin(interventions::on_settings_changed(tx, job)))
         .handle(|tx, job| Box::pin(interventions::time_out(tx, job)))
-        .handle(|tx, job| Box::pin(interventions::take_answer(tx, job)))
+        .handle(|tx, job| Box::pin(interventions::on_command_answered(tx, job)))
         .handle(|tx, job| Box::pin(interventions::step_team(tx, job)))
-        .handle(|tx, job| Box::pin(alerts::announce(tx, job)))
-        .handle(|tx, job| Box::pin(alerts::settle(tx, job)))
-        .handle(|tx, job| Box::pin(alerts::lapse(tx, job)))
-        .handle(|tx, job| Box::pin(alerts::unacknowledged(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::record_deferred_repeats(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::resolve_if_quiet(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::expire_firing(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::escalate_unacknowledged(tx, job)))
         .handle(|tx, job| Box::pin(alerts::silences::review(tx, job)))
         .handle(|tx, job| Box::pin(budgets::end_alerts(tx, job)))
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
         .handle(|tx, job| Box::pin(notify::ping(tx, job)))
         .handle(|tx, job| Box::pin(learning::verify(tx, job)))
-        .handle(|tx, job| Box::pin(roadmaps::approval::withdraw_empty(tx, job)))
-        .handle(|tx, job| Box::pin(runs::nudge(tx, job)))
-        .handle_slowly(lease(15), with(app, interventions::change_policy))
-        .handle_slowly(lease(60), with(app, move |app, job| traces::give_up(app, for_spans.clone(), job)))
-        .handle_slowly(lease(15), with(app, move |app, job| pipeline.clone().show_escalation(app, job)));
-    let sending = worker().handle_slowly(lease(45), with(app, notify::deliver));
-    let commanding = worker().handle_slowly(lease(45), with(app, notify::deliver_command));
-    let asking = worker().handle_slowly(lease(600), with(app, monitor::assess));
-    let learning = worker()
-        .handle_slowly(lease(600), with(app, move |app, job| learning::adjust(app, backtests.clone(), job)));
+        .handle(|tx, job| Box::pin(roadmaps::approval::withdraw_empty_approvals(tx, job)))
+        .handle(|tx, job| Box::pin(watchbill_runs::nudge(tx, job)))
+        .handle_outside_tx(lease(15), with_app(app, interventions::change_policy))
+        .handle_outside_tx(
+            lease(60),
+            with_app(app, move |app, job| traces::place_waiting_spans(app, for_spans.clone(), job)),
+        )
+        .handle_outside_tx(
+            lease(15),
+            with_app(app, move |app, job| pipeline.clone().report_escalation(app, job)),
+        );
+    let sending = worker().handle_outside_tx(lease(45), with_app(app, notify::deliver));
+    let commanding = worker().handle_outside_tx(lease(45), with_app(app, notify::deliver_command));
+    let asking = worker().handle_outside_tx(lease(600), with_app(app, monitor::assess));
+    let learning = worker().handle_outside_tx(
+        lease(600),
+        with_app(app, move |app, job| learning::adjust(app, backtests.clone(), job)),
+    );
     let for_stops = runner.clone();
-    let running = worker().handle_slowly(None, move |job| runner.clone().drive(job));
+    let running = worker().handle_outside_tx(None, move |job| runner.clone().drive(job));
     let for_tasks = cycles.clone();
     let dispatching = worker()
-        .handle_slowly(None, move |job| for_tasks.clone().dispatch(job))
-        .handle_slowly(None, move |job| for_stops.clone().end_for_stopped(job));
-    let cycling = worker().handle_slowly(None, move |job| cycles.clone().run_scheduled(job));
+        .handle_outside_tx(None, move |job| for_tasks.clone().dispatch(job))
+        .handle_outside_tx(None, move |job| for_stops.clone().cancel_for_stopped_supervisor(job));
+    let cycling = worker().handle_outside_tx(None, move |job| cycles.clone().run_scheduled(job));
     [
         (quick, 1),
         (dispatching, 1),
-        (running, RUNS_AT_ONCE),
+        (running, MAX_CONCURRENT_RUNS),
         (cycling, 4),
         (sending, 32),
         (commanding, 16),
@@ -118,71 +129,77 @@ fn workers(
     .into()
 }
 
+// The futures are boxed so that a program that embeds the server does not compile all that they await again.
 impl Server {
-    pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Self> {
-        config.check()?;
-        toolbox::catalog::check_fixed(&config)?;
-        let listener = TcpListener::bind(config.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", config.listen))?;
-        let config = Config { listen: listener.local_addr()?, ..config };
-        let db = Db::open(&config.database_url()?).await?;
-        let config = Arc::new(config);
-        let digest_key = Arc::new(digest_key::load(&db, &clock, &config, random_hex::<32>()?).await?);
-        let app = App(Arc::new(Shared {
-            db,
-            clock,
-            config,
-            digest_key,
-            tail: Default::default(),
-            rota: Default::default(),
-            outbound: Default::default(),
-            meters: Arc::default(),
-            stopping: CancellationToken::new(),
-        }));
+    pub fn start(config: Config, clock: Clock) -> BoxFuture<'static, anyhow::Result<Self>> {
+        Box::pin(async move {
+            config.check()?;
+            toolbox::catalog::check_preconfigured(&config)?;
+            let listener = TcpListener::bind(config.listen)
+                .await
+                .with_context(|| format!("cannot listen on {}", config.listen))?;
+            let config = Config { listen: listener.local_addr()?, ..config };
+            let db = Db::open(&config.database_url()?).await?;
+            let config = Arc::new(config);
+            let digest_key = Arc::new(digest_key::load(&db, &clock, &config, random_hex::<32>()?).await?);
+            let app = App(Arc::new(AppState {
+                db,
+                clock,
+                config,
+                digest_key,
+                tail: Default::default(),
+                fanout: Default::default(),
+                outbound: Default::default(),
+                meters: Arc::default(),
+                stopping: CancellationToken::new(),
+            }));
 
-        audit::note_if_restored(&app).await?;
+            audit::record_if_restored(&app).await?;
 
-        let (pipeline, batcher) = Pipeline::new(app.clone());
-        let throttle = Arc::new(SignInThrottle::new(&app.clock));
-        let backtests = Backtests::new(&app);
-        let runner = Runner::new(app.clone(), pipeline.clone());
-        let cycles = Cycles::new(app.clone(), runner.clone());
-        let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone(), cycles.clone());
-        let monitor = Monitor::new(app.clone(), pipeline.clone());
-        let retention = Retention::new(app.clone(), pipeline.rules().clone());
-        let schema = Schema::new(
-            &app,
-            pipeline.clone(),
-            backtests.clone(),
-            monitor.clone(),
-            runner.clone(),
-            cycles.clone(),
-            throttle.clone(),
-        );
-        let tasks = TaskTracker::new();
-        let router = http::router(Services(Arc::new(Parts {
-            recent_tokens: RecentTokens::new(&app),
-            app: app.clone(),
-            gateway: Gateway::new(pipeline.clone(), runner.toolbox.clone(), tasks.clone()),
-            pipeline,
-            backtests,
-            monitor: monitor.clone(),
-            runner,
-            cycles,
-            schema,
-            throttle,
-            sockets: tasks.clone(),
-        })));
-        // Without this, small replies and socket messages wait on Nagle's algorithm.
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
-        tasks.spawn(serving.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
+            let (pipeline, batcher) =
+                Pipeline::new(app.clone(), |caller, tx, supervisor_id, review, args| {
+                    Box::pin(roadmaps::approval::queue(caller, tx, supervisor_id, review, args))
+                });
+            let throttle = Arc::new(SignInThrottle::new(&app.clock));
+            let backtests = Backtests::new(&app);
+            let runner = Runner::new(app.clone(), pipeline.clone());
+            let cycles = Cycles::new(app.clone(), runner.clone());
+            let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone(), cycles.clone());
+            let monitor = Monitor::new(app.clone(), pipeline.clone());
+            let retention = Retention::new(app.clone(), pipeline.rules().clone());
+            let schema = Schema::new(
+                &app,
+                pipeline.clone(),
+                backtests.clone(),
+                monitor.clone(),
+                runner.clone(),
+                cycles.clone(),
+                throttle.clone(),
+            );
+            let tasks = TaskTracker::new();
+            let router = http::router(Services(Arc::new(ServicesInner {
+                recent_tokens: RecentTokens::new(&app),
+                app: app.clone(),
+                gateway: Gateway::new(pipeline.clone(), runner.toolbox.clone(), tasks.clone()),
+                pipeline,
+                backtests,
+                monitor: monitor.clone(),
+                runner,
+                cycles,
+                schema,
+                throttle,
+                sockets: tasks.clone(),
+            })));
+            // Without this, small replies and socket messages wait on Nagle's algorithm.
+            let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+            let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
+            tasks.spawn(serving.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
 
-        tasks.spawn(app.stopping.clone().run_until_cancelled_owned(app.db.clone().keep_up()));
-        tasks.spawn(app.stopping.clone().run_until_cancelled_owned(audit::keep_tail(app.clone())));
-        let _batcher = batcher.start();
-        Ok(Self { workers, app, monitor, retention, tasks, _batcher })
+            tasks.spawn(app.stopping.clone().run_until_cancelled_owned(app.db.clone().run_maintenance()));
+            tasks.spawn(app.stopping.clone().run_until_cancelled_owned(audit::maintain_tail(app.clone())));
+            let _batcher = batcher.start();
+            Ok(Self { workers, app, monitor, retention, tasks, _batcher })
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -191,12 +208,15 @@ impl Server {
 
     /// Where a browser reaches the server, with no slash at the end.
     pub fn url(&self) -> String {
-        self.app.config.site()
+        self.app.config.site_url()
     }
 
-    /// A new link that creates the first admin, unless there is already a way in.
-    pub async fn setup_link(&self) -> anyhow::Result<Option<String>> {
-        Ok(sessions::create_setup_link(&self.app).await?.map(|path| format!("{}{path}", self.url())))
+    /// Creates a one-time link for setting up the first admin. `None` if an admin token or a local user already
+    /// exists.
+    pub fn setup_link(&self) -> BoxFuture<'_, anyhow::Result<Option<String>>> {
+        Box::pin(async move {
+            Ok(sessions::create_setup_link(&self.app).await?.map(|path| format!("{}{path}", self.url())))
+        })
     }
 
     pub fn run_jobs_in_background(&self) {
@@ -208,41 +228,47 @@ impl Server {
     }
 
     /// Prunes and rolls up all the events that are due.
-    pub async fn run_retention(&self) -> anyhow::Result<()> {
-        Ok(self.retention.catch_up().await?)
+    pub fn run_retention(&self) -> BoxFuture<'_, anyhow::Result<()>> {
+        Box::pin(async move { Ok(self.retention.catch_up().await?) })
     }
 
-    /// Runs every job that is due, and those that they make due.
-    pub async fn run_due_jobs(&self) -> anyhow::Result<()> {
-        'again: loop {
-            for (worker, _) in &self.workers {
-                if worker.run_next().await? {
-                    continue 'again;
+    /// Runs jobs until none is due, including those that become due as a result.
+    pub fn run_due_jobs(&self) -> BoxFuture<'_, anyhow::Result<()>> {
+        Box::pin(async move {
+            'again: loop {
+                for (worker, _) in &self.workers {
+                    if worker.run_next().await? {
+                        continue 'again;
+                    }
                 }
+                return Ok(());
             }
-            return Ok(());
-        }
+        })
     }
 
     /// Runs every supervisor's evaluation that is due.
-    pub async fn run_due_evaluations(&self) -> anyhow::Result<()> {
-        futures_util::future::try_join_all(self.monitor.start_due().await?).await?;
-        Ok(())
+    pub fn run_due_evaluations(&self) -> BoxFuture<'_, anyhow::Result<()>> {
+        Box::pin(async move {
+            futures_util::future::try_join_all(self.monitor.start_due().await?).await?;
+            Ok(())
+        })
     }
 
     /// Ends long polls and sockets, lets requests in flight finish, and closes the database.
-    pub async fn stop(self) {
-        self.app.stopping.cancel();
-        self.tasks.close();
-        let finish = async {
-            self.tasks.wait().await;
-            self.app.db.close().await;
-        };
-        if tokio::time::timeout(GRACE, finish).await.is_err() {
-            tracing::warn!(
-                "some requests were still running after {GRACE:?}; what they had not committed is rolled back"
-            );
-        }
+    pub fn stop(self) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            self.app.stopping.cancel();
+            self.tasks.close();
+            let finish = async {
+                self.tasks.wait().await;
+                self.app.db.close().await;
+            };
+            if tokio::time::timeout(GRACE, finish).await.is_err() {
+                tracing::warn!(
+                    "some requests were still running after {GRACE:?}; what they had not committed is rolled back"
+                );
+            }
+        })
     }
 }
 

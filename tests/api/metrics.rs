@@ -30,3 +30,24 @@ async fn figures_are_counted_under_labels_that_no_user_chose(app: TestServer) {
     }
     assert!(["worker", "refund", "storm"].iter().all(|word| !figures.contains(word)), "{figures}");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn it_has_the_depth_of_the_queue_and_the_size_of_batches() {
+    let app: TestServer = prepare(Engine::Postgres).await;
+    app.root_over("worker").await;
+    let holding = app.database.lock_agent("worker").await;
+    let metrics = async || text(&app.get("/metrics").await.is(200));
+    let second = async {
+        app.database.has_a_waiter().await;
+        app.report(json!([heartbeat("worker"), heartbeat("worker")])).await;
+    };
+    let release = async {
+        eventually("one waits", async || metrics().await.contains("watchbill_queue_depth 1\n").then_some(()))
+            .await;
+        holding.rollback().await.unwrap();
+    };
+    tokio::join!(app.report(heartbeat("worker")), second, release);
+    for line in ["queue_depth 0\n", "batch_size_count 2\n", "batch_size_sum 3.0\n"] {
+        assert_says(&metrics().await, line);
+    }
+}

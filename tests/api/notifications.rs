@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use watchbill::outbound::{check_url, is_link_local};
+use watchbill_base::outbound::{check_url, is_link_local};
 
 use crate::support::{
     Engine, Receiver, Script, TestServer, alert, assert_has, each, eventually, held_refunds, text,

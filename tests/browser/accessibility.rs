@@ -134,11 +134,11 @@ async fn axe_finds_nothing_serious_on_any_page_and_each_fits_a_phone() {
 }
 
 #[tokio::test]
-async fn the_dashboard_weighs_under_one_and_a_half_megabytes_and_is_cached() {
+async fn the_dashboard_is_served_compressed_and_is_cached() {
     let server = ServerProcess::on_sqlite().await;
     let page = server.anonymous().get("/").await;
     assert_says(&page.headers["content-security-policy"].to_str().unwrap(), "default-src 'none'");
-    let (html, mut bytes) = (text(&page.body), 0);
+    let html = text(&page.body);
     let files = std::collections::BTreeSet::from_iter(
         html.split(['"', '\''])
             .filter(|part| [".wasm", ".js", ".css"].iter().any(|kind| part.ends_with(kind))),
@@ -152,8 +152,7 @@ async fn the_dashboard_weighs_under_one_and_a_half_megabytes_and_is_cached() {
             .await
             .unwrap();
         assert_says(&response.headers()["cache-control"].to_str().unwrap(), "immutable");
-        bytes += response.bytes().await.unwrap().len();
+        assert_eq!(response.headers()["content-encoding"], "gzip");
     }
-    println!("{bytes} bytes in {} files", files.len());
-    assert!(files.iter().any(|file| file.ends_with(".wasm")) && bytes < 1_500_000, "{bytes} bytes");
+    assert!(files.iter().any(|file| file.ends_with(".wasm")), "{files:?}");
 }

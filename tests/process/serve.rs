@@ -161,3 +161,21 @@ async fn the_dashboard_is_served_under_a_strict_content_policy() {
         server.anonymous().get(path).await.is(404);
     }
 }
+
+#[tokio::test]
+async fn a_requests_id_is_in_its_answer_and_in_what_it_logs() {
+    let server = ServerProcess::on_sqlite().await;
+    let request =
+        server.request(reqwest::Method::POST, "supervisors").header("x-request-id", "from-the-proxy");
+    let reply = crate::support::Reply::to(request.json(&json!({"name": "root"}))).await;
+    assert_eq!(reply.headers["x-request-id"], "from-the-proxy");
+    let log = server.program.wrote("stderr", "from-the-proxy").await;
+    let line: serde_json::Value =
+        serde_json::from_str(log.lines().find(|line| line.contains("from-the-proxy")).unwrap()).unwrap();
+    assert_eq!(
+        (&line["message"], &line["span"]),
+        (&json!("changed"), &json!({"name": "request", "id": "from-the-proxy"}))
+    );
+    let own_id = async || server.get("/healthz").await.headers["x-request-id"].clone();
+    assert_ne!(own_id().await, own_id().await);
+}

@@ -1,10 +1,16 @@
-use std::sync::{
-    LazyLock,
-    atomic::{AtomicU32, Ordering},
+use std::{
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
+use futures_util::FutureExt;
 use sea_orm::{ConnectionTrait, DatabaseConnection, DatabaseTransaction, TransactionTrait};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 use super::{Cluster, eventually, watchbill};
 
@@ -32,12 +38,54 @@ impl Database {
         Self { url: format!("sqlite://{}/test.db", folder.path().display()), _folder: Some(folder) }
     }
 
+    /// One with the tables and no data. It is a copy, since migrating takes longer than most tests do.
+    pub async fn migrated(engine: Engine) -> Self {
+        static TEMPLATES: [OnceCell<Vec<u8>>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
+        let template = TEMPLATES[engine as usize].get_or_init(|| Self::template(engine).boxed_local()).await;
+        if engine == Engine::Postgres {
+            return Self::copy_in_cluster(&CLUSTER, str::from_utf8(template).unwrap(), "60s").await;
+        }
+        let database = Self::create(engine).await;
+        let mut options = std::fs::OpenOptions::new();
+        options
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(database.file())
+            .unwrap()
+            .write_all(template)
+            .unwrap();
+        database
+    }
+
+    /// Migrates a database, and gives its name on PostgreSQL or its bytes on SQLite.
+    async fn template(engine: Engine) -> Vec<u8> {
+        let database = Self::create(engine).await;
+        let migrated = watchbill().args(["migrate", "--database", &database.url]).output().unwrap();
+        assert!(migrated.status.success(), "{migrated:?}");
+        match engine {
+            Engine::Sqlite => {
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)").await;
+                std::fs::read(database.file()).unwrap()
+            }
+            Engine::Postgres => database.texts("SELECT current_database()::text").await.concat().into(),
+        }
+    }
+
+    fn file(&self) -> &str {
+        self.url.trim_start_matches("sqlite://")
+    }
+
     /// A server that stands still in a transaction loses it after `patience`.
     pub async fn in_cluster(cluster: &Cluster, patience: &str) -> Self {
+        Self::copy_in_cluster(cluster, "template1", patience).await
+    }
+
+    async fn copy_in_cluster(cluster: &Cluster, template: &str, patience: &str) -> Self {
         static CREATED: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}", CREATED.fetch_add(1, Ordering::Relaxed));
         let connection = cluster.connect().await;
-        connection.execute_unprepared(&format!("CREATE DATABASE {name}")).await.unwrap();
+        connection.execute_unprepared(&format!("CREATE DATABASE {name} TEMPLATE {template}")).await.unwrap();
         connection.close().await.unwrap();
         Self::at(&format!(
             "{}?options=-cidle_in_transaction_session_timeout%3D{patience}",
@@ -113,6 +161,6 @@ impl Database {
 
     /// A connection that bypasses the server, to see what is really stored.
     pub async fn connect(&self) -> DatabaseConnection {
-        sea_orm::Database::connect(&self.url).await.unwrap()
+        sea_orm::Database::connect(&self.url).boxed().await.unwrap()
     }
 }

@@ -11,6 +11,7 @@ mod process;
 mod receiver;
 mod runs;
 mod server;
+mod snapshots;
 mod socket;
 mod spans;
 
@@ -21,6 +22,7 @@ pub use cluster::{Cluster, postgres_programs};
 pub use cycle::*;
 pub use database::{Database, Engine};
 pub use fleet::{alert, heartbeat, model_call, policy};
+use futures_util::future::LocalBoxFuture;
 pub use gate::{call, guard, held_refunds, one_refund_per_conversation};
 pub use model::*;
 pub use process::{
@@ -30,6 +32,7 @@ pub use receiver::{Received, Receiver, Script};
 pub use runs::*;
 use serde_json::{Value, json};
 pub use server::TestServer;
+pub use snapshots::{assert_has, assert_other_fields};
 pub use socket::Socket;
 pub use spans::*;
 
@@ -51,8 +54,18 @@ impl FromEngine for Engine {
     }
 }
 
-pub async fn prepare<T: FromEngine>(engine: Engine) -> T {
-    T::from_engine(engine).await
+pub fn prepare<T: FromEngine + 'static>(engine: Engine) -> LocalBoxFuture<'static, T> {
+    Box::pin(T::from_engine(engine))
+}
+
+/// Takes a boxed future, so that the runtime is compiled once and not for each test.
+pub fn block_on(test: LocalBoxFuture<'static, ()>) {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(test);
 }
 
 /// Waits for something that another process does.
@@ -85,24 +98,6 @@ pub fn each(list: &Value, field: &str) -> Value {
         .iter()
         .map(|item| item[field].clone())
         .collect()
-}
-
-/// Asserts that `actual` has each field of `expected`, at every depth. Lists must match in length.
-#[track_caller]
-pub fn assert_has(actual: &Value, expected: Value) {
-    fn has(actual: &Value, expected: &Value) -> bool {
-        match (actual, expected) {
-            (Value::Object(actual), Value::Object(expected)) => expected
-                .iter()
-                .all(|(key, expected)| actual.get(key).is_some_and(|actual| has(actual, expected))),
-            (Value::Array(actual), Value::Array(expected)) => {
-                actual.len() == expected.len()
-                    && actual.iter().zip(expected).all(|(actual, expected)| has(actual, expected))
-            }
-            _ => actual == expected,
-        }
-    }
-    assert!(has(actual, &expected), "expected\n  {expected}\nin\n  {actual}");
 }
 
 /// A policy that takes `actions` when `metrics.load` is over 10.

@@ -20,7 +20,17 @@ use super::{ADMIN_TOKEN, Api, Database, Engine, FromEngine, eventually};
 
 /// The binary, shielded from any settings in the environment of whoever runs the tests.
 pub fn watchbill() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_watchbill"));
+    shielded(Command::new(env!("CARGO_BIN_EXE_watchbill")))
+}
+
+/// As [`watchbill`], with no signal ignored. `nohup`, and a shell's `&`, leave some ignored in all that they start.
+fn watchbill_with_default_signals() -> Command {
+    let mut command = Command::new("env");
+    command.args(["--default-signal", env!("CARGO_BIN_EXE_watchbill")]);
+    shielded(command)
+}
+
+fn shielded(mut command: Command) -> Command {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WATCHBILL_"))
     {
         command.env_remove(name);
@@ -200,7 +210,7 @@ impl ServerProcess {
 
 impl FromEngine for ServerProcess {
     async fn from_engine(engine: Engine) -> Self {
-        Self::on(Database::create(engine).await).await
+        Self::on(Database::migrated(engine).await).await
     }
 }
 
@@ -221,7 +231,7 @@ impl Wrap {
 
     /// `api` gives the server's address and the token.
     pub fn start(api: &Api, name: &str, script: &str) -> Self {
-        let mut command = watchbill();
+        let mut command = watchbill_with_default_signals();
         command.args([
             "wrap",
             "--name",

@@ -20,7 +20,7 @@ impl TestServer {
     }
 
     pub async fn configured_at(engine: Engine, clock: Clock, change: impl FnOnce(&mut Config)) -> Self {
-        let database = Database::create(engine).await;
+        let database = Database::migrated(engine).await;
         let mut config = Self::config(&database);
         change(&mut config);
         Self::start(database, config, clock).await

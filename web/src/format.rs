@@ -1,26 +1,26 @@
-//! Values as people read them.
+//! Formats API values as text for people to read.
 
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::api::types::{Escalation, InterventionType};
 
-/// An enum as the API spells it.
-pub fn word(value: &impl Serialize) -> String {
+/// The name of an enum variant as the API spells it, such as `TOOL_CALL`.
+pub fn enum_name(value: &impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
-/// The value of an enum that an address spells in lower case.
-pub fn from_word<T: serde::de::DeserializeOwned>(word: Option<String>) -> Option<T> {
-    serde_json::from_value(word?.to_uppercase().into()).ok()
+/// Parses an API enum from its lower-case spelling in a URL parameter.
+pub fn parse_enum<T: serde::de::DeserializeOwned>(enum_name: Option<String>) -> Option<T> {
+    serde_json::from_value(enum_name?.to_uppercase().into()).ok()
 }
 
-/// Text without its quotes, and anything else as JSON.
-pub fn plain(value: &Value) -> String {
+/// A JSON string without its quotes, or any other value as JSON.
+pub fn value_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// With a capital letter, and spaces for underscores.
+/// Turns an identifier such as `TOOL_CALL` into a label such as `Tool call`.
 pub fn title(text: &str) -> String {
     sentence_case(&text.replace('_', " ").to_lowercase())
 }
@@ -30,20 +30,20 @@ pub fn sentence_case(text: &str) -> String {
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-pub fn verb(kind: InterventionType) -> String {
+pub fn intervention_verb(kind: InterventionType) -> String {
     match kind {
         InterventionType::PolicyRollback => "Roll back".to_owned(),
         InterventionType::CapacityReallocate => "Reallocate the capacity of".to_owned(),
-        _ => title(word(&kind).rsplit('_').next().unwrap_or_default()),
+        _ => title(enum_name(&kind).rsplit('_').next().unwrap_or_default()),
     }
 }
 
 /// A number of things, such as `1 agent` or `3 agents`.
-pub fn several(number: i32, noun: &str) -> String {
+pub fn pluralize(number: i32, noun: &str) -> String {
     format!("{} {noun}{}", count(number.unsigned_abs().into()), if number == 1 { "" } else { "s" })
 }
 
-pub fn escalated(escalation: &Escalation) -> String {
+pub fn describe_escalation(escalation: &Escalation) -> String {
     let Escalation { supervisor_name, reason, nowhere_to_go, nobody_told, .. } = escalation;
     let untold =
         if *nobody_told { " Nobody was told, since no channel there takes escalations." } else { "" };
@@ -53,11 +53,12 @@ pub fn escalated(escalation: &Escalation) -> String {
     )
 }
 
-/// Why it cannot be escalated, if it cannot.
-pub fn at_the_top(so_far: Option<&Escalation>) -> Option<String> {
+/// Why an alert or approval cannot be escalated further, or `None` if it can.
+pub fn cannot_escalate_reason(so_far: Option<&Escalation>) -> Option<String> {
     so_far.filter(|so_far| so_far.nowhere_to_go).map(|_| "It has nowhere to go.".to_owned())
 }
 
+/// A length of time, rounded down to one unit, such as `45s` or `3h`.
 pub fn span(seconds: f64) -> String {
     match seconds.max(0.0) as u64 {
         seconds @ ..60 => format!("{seconds}s"),
@@ -67,7 +68,7 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
-/// As [`span`], for what may take less than a second.
+/// Like [`span`], but takes milliseconds and keeps fractions of a second.
 pub fn duration(millis: f64) -> String {
     match millis {
         ..1000.0 => format!("{:.0} ms", millis.max(0.0)),
@@ -76,7 +77,7 @@ pub fn duration(millis: f64) -> String {
     }
 }
 
-/// With the places that a single call needs.
+/// An amount of money. Below 1 it has four decimals, since one model call can cost less than a cent.
 pub fn money(amount: f64) -> String {
     if amount < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") }
 }
@@ -87,7 +88,7 @@ pub fn count(number: u64) -> String {
     groups.collect::<Vec<_>>().join(",")
 }
 
-/// A metric's label and unit, going by the end of its name.
+/// A metric's label and unit. The unit comes from the name's suffix, such as `_mb`.
 pub fn metric_name(name: &str) -> (String, &'static str) {
     let units = [("_mb", " MB"), ("_percent", "%"), ("_ms", " ms"), ("_seconds", " s")];
     let (stem, unit) = units
@@ -111,15 +112,15 @@ pub fn metric(name: &str, value: f64) -> String {
     format!("{value:.decimals$}{unit}")
 }
 
-/// One of an agent's metrics, or a dash if it has not reported it.
+/// Formats the named metric, or gives a dash if the agent has not reported it.
 pub fn metric_of(metrics: &Value, name: &str) -> String {
     metrics[name].as_f64().map_or_else(|| "–".to_owned(), |value| metric(name, value))
 }
 
-/// An event in a line.
-pub fn gist(body: &Value) -> String {
+/// A one-line summary of an event's body.
+pub fn event_summary(body: &Value) -> String {
     if body["kind"] == "tick" {
-        return findings(&body["data"]);
+        return tick_summary(&body["data"]);
     }
     let texts = [
         &body["tool"]["name"],
@@ -138,8 +139,8 @@ pub fn gist(body: &Value) -> String {
     texts.chain(args).chain(metrics).chain(failed).collect::<Vec<String>>().join(" · ")
 }
 
-/// What an evaluation found, leaving out all that is in order.
-fn findings(found: &Value) -> String {
+/// Summarizes a tick event: its non-zero warning figures, and its alignment if it has one.
+fn tick_summary(found: &Value) -> String {
     let trajectory = &found["trajectory"];
     let figures = [
         ("missed heartbeats", &found["missed_heartbeats"]),
@@ -154,7 +155,47 @@ fn findings(found: &Value) -> String {
     if words.is_empty() { "Nothing unusual of its own".to_owned() } else { words.join(" · ") }
 }
 
-/// A cost, which says so if any of it is at the fallback rate.
+/// A cost, marked as estimated if any part of it was priced at the fallback rate.
 pub fn cost(amount: f64, estimated: f64) -> String {
     format!("{}{}", money(amount), if estimated > 0.0 { " (estimated)" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn times_are_rounded_down_to_one_unit() {
+        assert_eq!([-5.0, 59.9, 3_599.0, 172_799.0, 172_800.0].map(span), ["0s", "59s", "59m", "47h", "2d"]);
+        assert_eq!([12.0, 1_500.0, 90_000.0].map(duration), ["12 ms", "1.5 s", "1m"]);
+    }
+
+    #[test]
+    fn figures_are_grouped_and_small_costs_keep_their_decimals() {
+        assert_eq!([0, 999, 1_234_567].map(count), ["0", "999", "1,234,567"]);
+        assert_eq!([cost(0.0042, 0.0), cost(12.5, 1.0)], ["0.0042", "12.50 (estimated)"]);
+        assert_eq!([pluralize(1, "agent"), pluralize(1_000, "agent")], ["1 agent", "1,000 agents"]);
+    }
+
+    #[test]
+    fn a_metric_takes_its_unit_from_its_name() {
+        assert_eq!(metric_name("cpu_percent"), ("CPU".to_owned(), "%"));
+        assert_eq!(
+            [metric("memory_mb", 512.4), metric("load", 3.0), metric("load", 0.126)],
+            ["512 MB", "3", "0.13"]
+        );
+    }
+
+    #[test]
+    fn an_event_is_summed_up_on_one_line() {
+        let call =
+            json!({"kind": "tool_call", "tool": {"name": "refund", "args": {"amount": 9}}, "ok": false});
+        assert_eq!(event_summary(&call), r#"refund · {"amount":9} · failed"#);
+        assert_eq!(
+            event_summary(&json!({"kind": "tick", "data": {"missed_heartbeats": 0}})),
+            "Nothing unusual of its own"
+        );
+    }
 }

@@ -1,4 +1,4 @@
-//! One subscription to the server's changes, which keeps every page current.
+//! Holds one subscription to the server's change feed, which makes the page's queries refetch.
 
 use std::time::Duration;
 
@@ -16,20 +16,20 @@ use crate::{
     store::{Connection, Store},
 };
 
-const RETRY: Duration = Duration::from_secs(1);
-/// Without pings, a connection that died quietly would look live for ever.
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+/// The interval between pings. Without them, a connection that dropped silently would look live forever.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 pub async fn stay_connected(store: Store) {
     store.connection.set(Connection::Connecting);
     loop {
-        follow(store).await;
+        watch_changes(store).await;
         store.connection.set(Connection::Lost);
-        sleep(RETRY).await;
+        sleep(RECONNECT_DELAY).await;
     }
 }
 
-/// A new socket, for one subscription.
+/// Opens a new WebSocket to carry one subscription.
 pub async fn connect() -> Option<ClientBuilder> {
     let url = window().location().origin().ok()?.replacen("http", "ws", 1) + "/graphql/ws";
     let socket = ::ws_stream_wasm::WsMeta::connect(url, vec!["graphql-transport-ws"]).await.ok()?;
@@ -37,13 +37,13 @@ pub async fn connect() -> Option<ClientBuilder> {
     Some(client.keep_alive_interval(KEEP_ALIVE).keep_alive_retries(1))
 }
 
-/// Runs until the connection ends.
-async fn follow(store: Store) -> Option<()> {
+/// Fires `store.changed` for each feed entry, until the connection ends.
+async fn watch_changes(store: Store) -> Option<()> {
     let after = api::run(store, FeedCursor::build(())).await.ok()?.feed_cursor;
     let mut changes = connect().await?.subscribe(Changes::build(After { after })).await.ok()?;
     store.connection.set(Connection::Live);
     loop {
-        // The first time round, this fetches whatever changed before the cursor was read.
+        // Notify before the first wait too, so that queries pick up what changed before the cursor was read.
         store.changed.notify();
         changes.next().await?.ok()?.data?;
     }

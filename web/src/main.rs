@@ -1,4 +1,4 @@
-//! Watchbill's dashboard: a client of the public API, and of nothing else.
+//! Watchbill's dashboard and its routes. It talks to the server only through the public API.
 
 mod api;
 mod format;
@@ -35,7 +35,7 @@ fn App() -> impl IntoView {
                     <Route path=path!("/agents/:name/events/:number") view=pages::Event />
                     <Route path=path!("/admin") view=pages::Admin />
                     <Route path=path!("/approvals") view=pages::Approvals />
-                    <Route path=path!("/approvals/:id") view=pages::OneRequest />
+                    <Route path=path!("/approvals/:id") view=pages::ApprovalDetail />
                     <Route path=path!("/fleet") view=pages::Fleet />
                     <Route path=path!("/supervisors/:id") view=pages::Supervisor />
                     <Route path=path!("/teams/:id") view=pages::Team />

@@ -1,4 +1,4 @@
-//! The addresses of pages.
+//! Builds the URL paths of the dashboard's pages.
 
 use crate::api::types::Id;
 

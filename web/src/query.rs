@@ -16,9 +16,10 @@ use crate::{
     store::Store,
 };
 
-/// The least time between two fetches of one query, however fast changes come. A slow query rests as long as it took.
-const BREATHER: Duration = Duration::from_millis(150);
-const POLL: Duration = Duration::from_secs(2);
+/// The shortest pause between two fetches of one query, however fast changes arrive. A slow query pauses for as long
+/// as it took, up to `POLL_INTERVAL`.
+const MIN_REFETCH_INTERVAL: Duration = Duration::from_millis(150);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Runs `task` until the component that started it goes away.
 pub fn spawn_while_mounted(task: impl Future<Output = ()> + 'static) {
@@ -27,35 +28,43 @@ pub fn spawn_while_mounted(task: impl Future<Output = ()> + 'static) {
     on_cleanup(move || handle.abort());
 }
 
-/// A request whose success gives what to do about it. With its type erased, the code that awaits it is in the download only once.
-type Request = LocalBoxFuture<'static, Result<Box<dyn FnOnce()>, ApiError>>;
+/// A request that resolves to its success callback. The response type is erased so that the code that awaits it is
+/// compiled into the wasm bundle only once.
+type BoxedRequest = LocalBoxFuture<'static, Result<Box<dyn FnOnce()>, ApiError>>;
 
 fn request<T: 'static>(
     answer: impl Future<Output = Result<T, ApiError>> + 'static,
     then: impl FnOnce(T) + 'static,
-) -> Request {
+) -> BoxedRequest {
     answer
         .map(|answer| answer.map(|answer| Box::new(move || then(answer)) as Box<dyn FnOnce()>))
         .boxed_local()
 }
 
-fn keep_fetching(fetch: Box<dyn Fn(Store) -> Request>, error: RwSignal<Option<ApiError>>, again: Trigger) {
-    // Only the newest request waits, so answers cannot arrive out of order or pile up.
-    let (store, waiting, busy) = (Store::get(), StoredValue::new_local(None), StoredValue::new(false));
+fn keep_fetching(
+    fetch: Box<dyn Fn(Store) -> BoxedRequest>,
+    error: RwSignal<Option<ApiError>>,
+    refetch: Trigger,
+) {
+    // One request runs at a time and only the newest is queued, so responses cannot arrive out of order or pile up.
+    let store = Store::get();
+    let waiting = StoredValue::new_local(None);
+    let busy = StoredValue::new(false);
     Effect::new(move || {
-        again.track();
+        refetch.track();
         waiting.set_value(Some(fetch(store)));
         if busy.get_value() {
             return;
         }
         busy.set_value(true);
-        // The page may be gone by the time an answer comes, hence every `try_`.
+        // The page may be unmounted before a response arrives, so signals are accessed through `try_` methods.
         spawn_local(async move {
             while let Some(request) = waiting.try_update_value(Option::take).flatten() {
-                let (began, outcome) = (js_sys::Date::now(), request.await);
+                let began = js_sys::Date::now();
+                let outcome = request.await;
                 let took = Duration::from_millis((js_sys::Date::now() - began) as u64);
                 error.try_set(outcome.map(|keep| keep()).err());
-                sleep(took.clamp(BREATHER, POLL)).await;
+                sleep(took.clamp(MIN_REFETCH_INTERVAL, POLL_INTERVAL)).await;
             }
             busy.try_set_value(false);
         });
@@ -63,10 +72,10 @@ fn keep_fetching(fetch: Box<dyn Fn(Store) -> Request>, error: RwSignal<Option<Ap
 }
 
 pub struct Query<T: Send + Sync + 'static> {
-    /// The last answer. It stays while the next is fetched, and if that fails.
+    /// The latest successful response. It is kept during a refetch, and when a refetch fails.
     pub data: Memo<Option<T>>,
     pub error: RwSignal<Option<ApiError>>,
-    pub again: Trigger,
+    pub refetch: Trigger,
 }
 
 impl<T: Send + Sync> Clone for Query<T> {
@@ -84,33 +93,38 @@ impl<T: Clone + PartialEq + Send + Sync> Query<T> {
         T: DeserializeOwned,
     {
         let changed = Store::get().changed;
-        Self::fixed(move || {
+        Self::without_live_updates(move || {
             changed.track();
             build()
         })
     }
 
-    /// As [`Self::new`], but deaf to the server's changes: for what is costly, or does not depend on them.
-    pub fn fixed<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self
+    /// Like [`Self::new`], but does not refetch when the server's data changes. Use it for queries that are costly
+    /// or do not depend on those changes.
+    pub fn without_live_updates<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self
     where
         T: DeserializeOwned,
     {
-        Self::of(move |store| api::run(store, build()).boxed_local())
+        Self::from_fetcher(move |store| api::run(store, build()).boxed_local())
     }
 
-    /// As [`Self::fixed`], for what takes more than one request.
-    pub fn of(fetch: impl Fn(Store) -> LocalBoxFuture<'static, Result<T, ApiError>> + 'static) -> Self {
-        let (answer, error, again) = (RwSignal::new(None), RwSignal::new(None), Trigger::new());
+    /// Like [`Self::without_live_updates`], but takes any async function, for data that needs several requests.
+    pub fn from_fetcher(
+        fetch: impl Fn(Store) -> LocalBoxFuture<'static, Result<T, ApiError>> + 'static,
+    ) -> Self {
+        let answer = RwSignal::new(None);
+        let error = RwSignal::new(None);
+        let refetch = Trigger::new();
         let keep = move |data| {
             answer.try_set(Some(data));
         };
-        keep_fetching(Box::new(move |store| request(fetch(store), keep)), error, again);
-        Self { data: Memo::new(move |_| answer.get()), error, again }
+        keep_fetching(Box::new(move |store| request(fetch(store), keep)), error, refetch);
+        Self { data: Memo::new(move |_| answer.get()), error, refetch }
     }
 
-    /// Also fetches every two seconds: heartbeats are not changes, so nothing announces them.
+    /// Also refetches every two seconds, for data such as heartbeats that the change feed leaves out.
     pub fn polled(self) -> Self {
-        self.polled_every(POLL)
+        self.polled_every(POLL_INTERVAL)
     }
 
     pub fn polled_every(self, interval: Duration) -> Self {
@@ -126,11 +140,11 @@ impl<T: Clone + PartialEq + Send + Sync> Query<T> {
     }
 
     pub fn retry(self) {
-        self.again.notify();
+        self.refetch.notify();
     }
 }
 
-/// A form's request: whether it is under way, and how it last failed.
+/// The state of a form's request: whether it is in flight, and its last error.
 #[derive(Clone, Copy, Default)]
 pub struct Submission {
     pub busy: RwSignal<bool>,
@@ -138,17 +152,17 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// `then` runs on success, if the form is still there.
+    /// Sends the request unless one is already in flight. `then` runs on success, if the form is still mounted.
     pub fn send<T: 'static>(
         self,
         store: Store,
         answer: impl Future<Output = Result<T, ApiError>> + 'static,
         then: impl FnOnce(T) + 'static,
     ) {
-        self.see_through(store, request(answer, then));
+        self.spawn_request(store, request(answer, then));
     }
 
-    fn see_through(self, store: Store, request: Request) {
+    fn spawn_request(self, store: Store, request: BoxedRequest) {
         if self.busy.get_untracked() {
             return;
         }
@@ -160,7 +174,7 @@ impl Submission {
             match outcome {
                 Ok(then) if !form_is_gone => then(),
                 Ok(_) => {}
-                Err(error) if form_is_gone => store.tell(error.to_string(), true),
+                Err(error) if form_is_gone => store.show_notice(error.to_string(), true),
                 Err(error) => self.error.set(Some(error)),
             }
             store.changed.notify();
@@ -168,26 +182,26 @@ impl Submission {
     }
 }
 
-/// Runs a mutation that has no form, and tells the user how it went.
-pub fn act<T: DeserializeOwned + 'static, V: Serialize + 'static>(
+/// Runs a mutation that has no form, and shows `done` or the error as a notice.
+pub fn mutate<T: DeserializeOwned + 'static, V: Serialize + 'static>(
     store: Store,
     operation: Operation<T, V>,
     done: String,
 ) {
-    act_then(store, operation, move |_| store.tell(done, false));
+    mutate_then(store, operation, move |_| store.show_notice(done, false));
 }
 
-/// As [`act`], where success needs more than a word. The page may be gone by then.
-pub fn act_then<T: DeserializeOwned + 'static, V: Serialize + 'static>(
+/// Like [`mutate`], but calls `then` on success. The page may have been unmounted by that time.
+pub fn mutate_then<T: DeserializeOwned + 'static, V: Serialize + 'static>(
     store: Store,
     operation: Operation<T, V>,
     then: impl FnOnce(T) + 'static,
 ) {
-    fn see_through(store: Store, request: Request) {
+    fn spawn_request(store: Store, request: BoxedRequest) {
         spawn_local(async move {
-            request.await.map_or_else(|error| store.tell(error.to_string(), true), |then| then());
+            request.await.map_or_else(|error| store.show_notice(error.to_string(), true), |then| then());
             store.changed.notify();
         });
     }
-    see_through(store, request(api::run(store, operation), then));
+    spawn_request(store, request(api::run(store, operation), then));
 }

@@ -1,4 +1,4 @@
-//! State that outlives any one page. It belongs to the root, so no page can dispose of it.
+//! Application-wide state. The root component owns it, so it survives when a page is unmounted.
 
 use std::time::Duration;
 
@@ -37,9 +37,10 @@ pub struct Store {
     pub connection: RwSignal<Connection>,
     /// Fires when the server's data may have changed. Every query on the page then fetches again.
     pub changed: Trigger,
-    /// The server's time in milliseconds, as of this second.
+    /// The server's time in milliseconds, updated once a second.
     pub now: RwSignal<f64>,
-    /// How far the server's clock is ahead of ours, so that deadlines read true on a wrong clock.
+    /// How many milliseconds the server's clock is ahead of the browser's, so that deadlines are right even if the
+    /// browser's clock is wrong.
     pub clock_offset: StoredValue<f64>,
     pub notice: RwSignal<Option<Notice>>,
 }
@@ -65,27 +66,29 @@ impl Store {
         expect_context()
     }
 
-    /// Who is signed in.
+    /// The name of the signed-in user.
     pub fn name(self) -> Option<String> {
         self.session.with_untracked(|session| {
             if let Session::SignedIn(me) = session { Some(me.name.clone()) } else { None }
         })
     }
 
-    /// Why the user may not do what needs `role`, if they may not.
-    pub fn lacks(self, role: Role) -> Option<String> {
+    /// A message saying that `role` is needed, or `None` if the user has that role or is an admin.
+    pub fn missing_role(self, role: Role) -> Option<String> {
         let allowed = self.session.with_untracked(
             |session| matches!(session, Session::SignedIn(me) if me.role == Role::Admin || me.role == role),
         );
-        (!allowed).then(|| format!("This needs the {} role.", crate::format::word(&role).to_lowercase()))
+        (!allowed).then(|| format!("This needs the {} role.", crate::format::enum_name(&role).to_lowercase()))
     }
 
-    pub fn tell_escalated(self, escalation: Option<Escalation>) {
-        escalation.iter().for_each(|now| self.tell(crate::format::escalated(now), now.nobody_told));
+    pub fn show_escalation_notice(self, escalation: Option<Escalation>) {
+        escalation
+            .iter()
+            .for_each(|now| self.show_notice(crate::format::describe_escalation(now), now.nobody_told));
     }
 
     /// Shows a notice. Good news goes by itself; bad news stays until it is dismissed.
-    pub fn tell(self, text: String, failed: bool) {
+    pub fn show_notice(self, text: String, failed: bool) {
         let notice = Some(Notice { text, failed });
         self.notice.set(notice.clone());
         if !failed {

@@ -1,3 +1,5 @@
+//! Counts a backtest's results over time, in a bounded number of buckets.
+
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
@@ -6,7 +8,7 @@ use super::Bucket;
 use crate::truth::Truth;
 
 const MAX_BUCKETS: i64 = 72;
-/// In seconds. Each divides the next, so that buckets merge exactly; past the last they double.
+/// Bucket widths in seconds. Each divides the next, so that buckets merge exactly; past the last, the width doubles.
 const WIDTHS: [i64; 8] = [1, 10, 60, 300, 900, 3600, 6 * 3600, 24 * 3600];
 
 /// Counts over a span of time that is not known beforehand. Its buckets widen as the span grows.
@@ -23,7 +25,8 @@ impl Default for Histogram {
 
 impl Histogram {
     pub fn add(&mut self, at: DateTime<Utc>, result: Truth) {
-        let (matched, unknown) = ((result == Truth::True).into(), (result == Truth::Unknown).into());
+        let matched = (result == Truth::True).into();
+        let unknown = (result == Truth::Unknown).into();
         self.merge(at.timestamp(), &Bucket { start: at, judged: 1, matched, unknown });
         while self.span().is_some_and(|(first, last)| (last - first) / self.width >= MAX_BUCKETS) {
             self.width = WIDTHS.into_iter().find(|width| *width > self.width).unwrap_or(self.width * 2);
@@ -33,7 +36,7 @@ impl Histogram {
         }
     }
 
-    /// From the first to the last, empty ones included.
+    /// Every bucket from the first to the last, including empty ones.
     pub fn buckets(&self) -> Vec<Bucket> {
         let starts =
             self.span().into_iter().flat_map(|(first, last)| (first..=last).step_by(self.width as usize));

@@ -1,4 +1,4 @@
-//! Replays records through a policy, by the steps that live traffic takes.
+//! Replays stored records through a policy, using the same steps as live traffic.
 
 mod histogram;
 mod recorder;
@@ -8,57 +8,58 @@ mod tally;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 pub use recorder::Recorder;
-pub use report::{Bucket, CAVEAT, Differences, FieldUse, Report, Sample, Touched};
+pub use report::{AgentMatches, Bucket, CAVEAT, Differences, FieldUse, Report, Sample};
 use tally::Tally;
 
 use crate::{
     document::{Evaluation, Policy},
-    history::{History, Tracking},
-    record::{Part, Record, as_checked},
+    history::{History, HistorySpec},
+    record::{CallPhase, Record, strip_result_fields},
     vocabulary::EventKind,
 };
 
-/// Give it records in the order they were received. It keeps counts and windows, and no events
-/// but a few samples.
+/// A replay in progress. Feed it records in the order they were received. It keeps only counts, windows and a few
+/// sample events.
 pub struct Backtest {
     draft: Policy,
     in_force: Option<Policy>,
-    tracking: Arc<Tracking>,
+    history_spec: Arc<HistorySpec>,
     histories: HashMap<String, History>,
     tally: Tally,
 }
 
 impl Policy {
-    /// Refuses a policy that a backtest would show nothing about.
-    pub fn check_judges_events(&self) -> Result<(), String> {
+    /// Refuses run policies: they judge no events, so a backtest would show nothing.
+    pub fn check_can_backtest(&self) -> Result<(), String> {
         match self.policy_type {
-            kind if kind.is_over_runs() => {
+            kind if kind.is_run_policy() => {
                 Err(format!("{kind} policies judge runs, not events; simulate it, or assign it in SHADOW"))
             }
             _ => Ok(()),
         }
     }
 
-    /// As [`Self::judges`], but a guard also judges calls that were only reported.
+    /// Like [`Self::judges`], except that a guard also judges calls that were reported without being checked.
     pub(crate) fn judges_in_replay(&self, record: &Record) -> bool {
-        let reported_call = record.facts.part == Part::Report && record.event.kind == EventKind::ToolCall;
+        let reported_call =
+            record.facts.part == CallPhase::Report && record.event.kind == EventKind::ToolCall;
         self.judges(record) || (self.is_guard() && reported_call)
     }
 
-    /// What the policy makes of a record that `history` has opened.
+    /// Evaluates the policy on a record that has already been passed to [`History::open`].
     pub fn evaluate_record(&self, history: &History, record: &Record) -> Evaluation {
         let mut context = record.context(history.repeats(record));
         if self.is_guard() {
-            as_checked(&mut context);
+            strip_result_fields(&mut context);
         }
-        self.evaluate(history.situation(record, &context))
+        self.evaluate(history.eval_input(record, &context))
     }
 }
 
 impl Backtest {
     pub fn new(draft: Policy, in_force: Option<Policy>) -> Self {
         Self {
-            tracking: Arc::new(Tracking::of([&draft].into_iter().chain(&in_force))),
+            history_spec: Arc::new(HistorySpec::of([&draft].into_iter().chain(&in_force))),
             histories: HashMap::new(),
             tally: Tally::new(&draft, in_force.is_some()),
             draft,
@@ -66,33 +67,34 @@ impl Backtest {
         }
     }
 
-    /// How long before the first event that is judged the replay must begin.
-    pub fn reach(&self) -> Duration {
-        self.tracking.reach()
+    /// How long before the first judged event the replay must begin, so that windows and repeat counts are complete.
+    pub fn lookback(&self) -> Duration {
+        self.history_spec.lookback()
     }
 
-    /// Takes in a record that is not judged, but that later windows may hold.
-    pub fn remember(&mut self, record: &Record) {
-        history_of(&mut self.histories, &self.tracking, record).absorb(record);
+    /// Adds a record to the history without judging it, so that later windows include it.
+    pub fn warm_up(&mut self, record: &Record) {
+        history_of(&mut self.histories, &self.history_spec, record).add_record(record);
     }
 
     pub fn judge(&mut self, record: &Record) {
-        if record.facts.part == Part::Release {
-            return self.remember(record);
+        if record.facts.part == CallPhase::Release {
+            return self.warm_up(record);
         }
         let judges = |policy: &&Policy| policy.judges_in_replay(record);
-        let (draft, in_force) = (Some(&self.draft).filter(judges), self.in_force.as_ref().filter(judges));
+        let draft = Some(&self.draft).filter(judges);
+        let in_force = self.in_force.as_ref().filter(judges);
         let is_judged = draft.is_some() || in_force.is_some();
         if record.event.kind.is_internal() && !is_judged {
             return;
         }
-        let history = history_of(&mut self.histories, &self.tracking, record);
+        let history = history_of(&mut self.histories, &self.history_spec, record);
         history.open(record);
         let mut context = record.context(history.repeats(record));
-        let withheld = if self.draft.is_guard() { as_checked(&mut context) } else { Vec::new() };
-        self.tally.note_event(&self.draft, history.situation(record, &context));
+        let withheld = if self.draft.is_guard() { strip_result_fields(&mut context) } else { Vec::new() };
+        self.tally.note_event(&self.draft, history.eval_input(record, &context));
         if is_judged {
-            self.tally.note_judgement(record, draft, in_force, history.situation(record, &context));
+            self.tally.note_judgement(record, draft, in_force, history.eval_input(record, &context));
         }
         for (key, value) in withheld {
             context["event"][key] = value;
@@ -108,8 +110,8 @@ impl Backtest {
 
 fn history_of<'a>(
     histories: &'a mut HashMap<String, History>,
-    tracking: &Arc<Tracking>,
+    history_spec: &Arc<HistorySpec>,
     record: &Record,
 ) -> &'a mut History {
-    histories.entry(record.event.agent.clone()).or_insert_with(|| History::new(tracking.clone()))
+    histories.entry(record.event.agent.clone()).or_insert_with(|| History::new(history_spec.clone()))
 }

@@ -1,3 +1,5 @@
+//! Turns raw events into records, for backtests and test cases that run without a server.
+
 use std::{collections::HashMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
@@ -6,17 +8,17 @@ use crate::{
     context::Surroundings,
     digest::{Digest, DigestKey},
     event::Event,
-    record::{AllowedCall, Facts, Part, Record},
+    record::{AllowedCall, CallPhase, Facts, Record},
     state::AgentState,
 };
 
-/// Makes records of events that no server has seen, such as those of a file.
+/// Makes records from events that no server has seen, such as those in a file.
 ///
-/// Each is received at its own `at`, and every call counts as having happened.
+/// Each event is treated as received at its own `at`, and every call as having been allowed.
 pub struct Recorder {
     key: DigestKey,
     agents: HashMap<String, Agent>,
-    /// The time for an event that gives none: that of the one before it.
+    /// The previous event's time, used for an event that has no `at`.
     clock: DateTime<Utc>,
 }
 
@@ -24,7 +26,7 @@ struct Agent {
     state: AgentState,
     records: u64,
     surroundings: Arc<Surroundings>,
-    /// The ids seen. One that belongs to a call keeps it until its result comes.
+    /// The event ids seen so far. A call's id maps to that call until its result arrives.
     ids: HashMap<Digest, Option<AllowedCall>>,
 }
 
@@ -35,15 +37,15 @@ impl Default for Recorder {
 }
 
 impl Recorder {
-    /// `None` for a duplicate.
+    /// Makes the event's record, or returns `None` if the event is a duplicate.
     pub fn record(&mut self, mut event: Event) -> Option<Record> {
         let agent = self.agents.entry(event.agent.clone()).or_insert_with(|| Agent {
             state: AgentState::default(),
             records: 0,
-            surroundings: Arc::new(Surroundings::of_name(&event.agent)),
+            surroundings: Arc::new(Surroundings::for_agent_name(&event.agent)),
             ids: HashMap::new(),
         });
-        // A result may carry the id of its check.
+        // A result may reuse the id of its check, so results get their own id namespace.
         let named = |space: &str, id: &str| Digest::default().and(&format!("{space}\0{id}"));
         let id = event.id.as_ref().map(|id| named(if event.check.is_some() { "result" } else { "" }, id));
         if id.is_some_and(|id| agent.ids.contains_key(&id)) {
@@ -51,14 +53,15 @@ impl Recorder {
         }
         let call = event.check.as_ref().and_then(|check| agent.ids.get_mut(&named("", check))?.take());
         let at = event.at.unwrap_or(self.clock).max(call.map_or(DateTime::<Utc>::MIN_UTC, |call| call.at));
-        (event.at, self.clock) = (Some(at), at);
+        event.at = Some(at);
+        self.clock = at;
         agent.state.observe(&event);
         agent.records += 1;
         let number = agent.records;
         agent.ids.extend(id.map(|id| (id, event.call().map(|_| AllowedCall { number, at }))));
 
         let facts = Facts {
-            part: call.map_or(Part::Report, Part::Result),
+            part: call.map_or(CallPhase::Report, CallPhase::Result),
             counters: agent.state.counters(),
             call: event.call().map(|tool| self.key.call(tool)),
             ..Facts::default()

@@ -13,38 +13,38 @@ pub const CAVEAT: &str = "This replays what agents did, not how they would have 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
-    /// How many were replayed.
+    /// How many events were replayed.
     pub events: u64,
     /// How many of those the policy judges.
     pub judged: u64,
-    /// Before cooldowns.
+    /// Matches, counted before cooldowns apply.
     pub matched: u64,
     pub unknown: u64,
     /// Of the unknown, those for which it reads a value that was stored masked.
     pub masked: u64,
-    /// Of those that a guard judged, the calls that never came to the gate.
+    /// How many of the calls that a guard judged were never checked at the gate.
     pub unchecked: u64,
-    /// By type, after cooldowns.
+    /// Counts by action type, after cooldowns.
     pub actions: BTreeMap<String, u64>,
     /// Actions that a cooldown, a late event or a missing target would have stopped.
     pub suppressed: u64,
     /// How many questions people would have faced.
     pub approvals: u64,
     pub agents_touched: u64,
-    /// Those with the most matches.
-    pub agents: Vec<Touched>,
+    /// The agents with the most matches.
+    pub agents: Vec<AgentMatches>,
     pub bucket_seconds: u64,
     pub histogram: Vec<Bucket>,
     pub samples: Vec<Sample>,
     pub fields: Vec<FieldUse>,
     pub never_present: Vec<String>,
-    /// Against the version in force, if there is one.
+    /// How the draft differs from the version in force, if there is one.
     pub differences: Option<Differences>,
     pub note: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Touched {
+pub struct AgentMatches {
     pub agent: String,
     pub matched: u64,
 }
@@ -65,7 +65,7 @@ pub struct Sample {
     pub result: Truth,
     pub actions: Vec<Value>,
     pub trace: Trace,
-    /// What the version in force made of it, for a difference.
+    /// The result under the version in force. Set only on samples of differences.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Truth>,
 }
@@ -78,7 +78,7 @@ pub struct FieldUse {
     pub absent: u64,
 }
 
-/// Events on which two versions come to another result, or call for other actions.
+/// Events for which the draft and the version in force give different results or call for different actions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Differences {
     pub total: u64,

@@ -5,15 +5,15 @@ use std::{cmp::Reverse, collections::HashMap};
 use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::{CAVEAT, Differences, FieldUse, Report, Sample, Touched, histogram::Histogram};
+use super::{AgentMatches, CAVEAT, Differences, FieldUse, Report, Sample, histogram::Histogram};
 use crate::{
     action::{Action, Effect},
     context::Surroundings,
     document::{Evaluation, Policy},
+    eval_input::EvalInput,
     field::Field,
     guard::Objection,
-    record::{Part, Record},
-    situation::Situation,
+    record::{CallPhase, Record},
     text::clip,
     truth::Truth,
 };
@@ -22,12 +22,12 @@ const MATCH_SAMPLES: u64 = 10;
 const UNKNOWN_SAMPLES: u64 = 3;
 const DIFFERENCE_SAMPLES: u64 = 10;
 const AGENTS_LISTED: usize = 100;
-/// A report may be stored, so a sample is not to hold a megabyte.
+/// Reports may be stored, so a sample's text, data and arguments are each cut to this length.
 const MAX_SAMPLE_PART_CHARS: usize = 2_000;
 
 pub(super) struct Tally {
     report: Report,
-    /// Each with how many events lacked it.
+    /// Each field that the draft reads, with the number of events that lacked it.
     fields: Vec<(Field, u64)>,
     matches_by_agent: HashMap<String, u64>,
     /// When each target was last acted on.
@@ -47,45 +47,47 @@ impl Tally {
         }
     }
 
-    pub fn note_event(&mut self, draft: &Policy, situation: Situation<'_>) {
+    pub fn note_event(&mut self, draft: &Policy, eval_input: EvalInput<'_>) {
         self.report.events += 1;
         for (field, absent) in &mut self.fields {
-            *absent += u64::from(draft.scope(situation).has(field) == Some(false));
+            *absent += u64::from(draft.scope(eval_input).has(field) == Some(false));
         }
     }
 
-    /// Each version is `None` if it does not judge the record.
+    /// Counts the result for one record. `draft` and `in_force` are each `None` if that version does not judge the
+    /// record.
     pub fn note_judgement(
         &mut self,
         record: &Record,
         draft: Option<&Policy>,
         in_force: Option<&Policy>,
-        situation: Situation<'_>,
+        eval_input: EvalInput<'_>,
     ) {
-        let result = draft.map_or(Truth::False, |draft| draft.decide(situation));
+        let result = draft.map_or(Truth::False, |draft| draft.decide(eval_input));
         if let Some(draft) = draft {
             self.report.judged += 1;
-            self.report.unchecked += u64::from(draft.is_guard() && record.facts.part != Part::Check);
+            self.report.unchecked += u64::from(draft.is_guard() && record.facts.part != CallPhase::Check);
             self.histogram.add(record.at(), result);
-            self.note_result(record, draft, result, situation);
+            self.note_result(record, draft, result, eval_input);
         }
         let Some(differences) = &mut self.report.differences else { return };
-        let before = in_force.map_or(Truth::False, |policy| policy.decide(situation));
-        let deeds = |policy: Option<&Policy>| policy.map(|policy| deeds(policy, &policy.evaluate(situation)));
+        let before = in_force.map_or(Truth::False, |policy| policy.decide(eval_input));
+        let effects_of =
+            |policy: Option<&Policy>| policy.map(|policy| effects_of(policy, &policy.evaluate(eval_input)));
         let may_act =
             result == Truth::True || (result == Truth::Unknown && draft.is_some_and(Policy::is_guard));
-        if result != before || (may_act && deeds(draft) != deeds(in_force)) {
+        if result != before || (may_act && effects_of(draft) != effects_of(in_force)) {
             differences.total += 1;
             differences.newly_matched += u64::from(result == Truth::True && before != Truth::True);
             differences.no_longer_matched += u64::from(result != Truth::True && before == Truth::True);
             if let Some(policy) = draft.or(in_force).filter(|_| differences.total <= DIFFERENCE_SAMPLES) {
-                let shown = sample(record, policy.evaluate(situation));
+                let shown = sample(record, policy.evaluate(eval_input));
                 differences.samples.push(Sample { result, before: Some(before), ..shown });
             }
         }
     }
 
-    fn note_result(&mut self, record: &Record, draft: &Policy, result: Truth, situation: Situation<'_>) {
+    fn note_result(&mut self, record: &Record, draft: &Policy, result: Truth, eval_input: EvalInput<'_>) {
         let report = &mut self.report;
         let sampled = match result {
             Truth::False => return,
@@ -103,7 +105,7 @@ impl Tally {
         if !sampled && result == Truth::Unknown && !draft.is_guard() {
             return;
         }
-        let evaluation = draft.evaluate(situation);
+        let evaluation = draft.evaluate(eval_input);
         if !draft.is_guard() {
             self.note_actions(record, draft, &evaluation.actions);
         } else if let Some(objection) = draft.objection(&evaluation) {
@@ -149,7 +151,8 @@ impl Tally {
     pub fn report(&self) -> Report {
         let mut agents: Vec<_> = self.matches_by_agent.iter().collect();
         agents.sort_by_key(|(agent, matched)| (Reverse(**matched), *agent));
-        let touched = |(agent, matched): (&String, &u64)| Touched { agent: agent.clone(), matched: *matched };
+        let touched =
+            |(agent, matched): (&String, &u64)| AgentMatches { agent: agent.clone(), matched: *matched };
         let never = self.fields.iter().filter(|(_, absent)| *absent == self.report.events && *absent > 0);
         let used = |(field, absent): &(Field, u64)| FieldUse { field: field.path.clone(), absent: *absent };
         Report {
@@ -164,8 +167,9 @@ impl Tally {
     }
 }
 
-/// What a policy calls for, apart from its wording.
-fn deeds(policy: &Policy, evaluation: &Evaluation) -> Vec<(Effect, Option<String>)> {
+/// The effects that a policy calls for and their targets. Reasons are left out, so that rewording one is not a
+/// difference.
+fn effects_of(policy: &Policy, evaluation: &Evaluation) -> Vec<(Effect, Option<String>)> {
     if !policy.is_guard() {
         return evaluation
             .actions

@@ -1,38 +1,40 @@
+//! The `field_comparison` condition: one field, an operator and a value.
+
 use std::borrow::Cow;
 
 use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    Pin, Trace,
+    RequiredMatch, Trace,
     operand::{check_operator, fit_operand},
     operator::Operator,
-    trace::{MASKED, abridge},
+    trace::{MASKED, truncate_value},
 };
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
+    eval_input::Scope,
     field::{Field, describe},
     pattern,
-    situation::Scope,
     source::{Fields, Node},
     template::ValueTemplate,
     truth::Truth,
 };
 
-/// A `field_comparison`.
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {
     field: Field,
     operator: Operator,
     operand: ValueTemplate,
-    /// The operand compiled, where it is a pattern that is known on save.
+    /// The compiled regex, if the operator is `matches` and the pattern is known when the policy is saved.
     pattern: Option<Regex>,
 }
 
 impl Comparison {
     pub fn read(fields: &Fields<'_>, variables: &Value) -> Result<Self, Diagnostics> {
         fields.allow(&["type", "field", "operator", "value"])?;
-        let (field, operator_node) = (fields.required("field")?, fields.required("operator")?);
+        let field = fields.required("field")?;
+        let operator_node = fields.required("operator")?;
         let field = Field::parse(field.text()?, field.at)?;
         let operator = read_operator(operator_node)?;
         check_operator(&field, operator, operator_node.at)?;
@@ -60,7 +62,8 @@ impl Comparison {
         if matches!(self.operand, ValueTemplate::Constant(_)) {
             self.operand = ValueTemplate::Constant(known);
         } else if known != as_written {
-            // A variable is not respelt, because other places may read it too.
+            // A variable's letter case is not corrected as a constant's is, because other places may read the
+            // variable too.
             return Err(node
                 .at
                 .error(format!("`{}` is never {as_written}", self.field.path))
@@ -74,11 +77,11 @@ impl Comparison {
         [&self.field].into_iter().chain(self.operand.fields()).collect()
     }
 
-    pub fn pin(&self) -> Option<Pin> {
+    pub fn required_match(&self) -> Option<RequiredMatch> {
         let ValueTemplate::Constant(operand) = &self.operand else { return None };
         match self.operator {
-            Operator::Equal => Pin::new(&self.field, [operand.as_str()]),
-            Operator::In => Pin::new(&self.field, operand.as_array()?.iter().map(Value::as_str)),
+            Operator::Equal => RequiredMatch::new(&self.field, [operand.as_str()]),
+            Operator::In => RequiredMatch::new(&self.field, operand.as_array()?.iter().map(Value::as_str)),
             _ => None,
         }
     }
@@ -90,7 +93,8 @@ impl Comparison {
         let Some((actual, operand)) = scope.get(&self.field).zip(self.operand.fill(scope)) else {
             return Truth::Unknown;
         };
-        // A context may bring variables of its own, and with them another pattern.
+        // The context may override variables, so the precompiled regex is used only if the pattern is still the
+        // same.
         match self.pattern.as_ref().filter(|pattern| operand.as_str() == Some(pattern.as_str())) {
             Some(pattern) => actual.as_str().map(|text| pattern.is_match(text)).into(),
             None => self.operator.apply(actual, &operand),
@@ -113,13 +117,16 @@ impl Comparison {
                     )
                 }
             });
-        let (actual, operand) = (scope.shown().get(&self.field), self.operand.fill(scope.shown()));
+        let actual = scope.shown().get(&self.field);
+        let operand = self.operand.fill(scope.shown());
         Trace::FieldComparison {
             field: self.field.path.clone(),
             operator: self.operator.to_string(),
-            value: operand.filter(|_| self.operator != Operator::Exists).map(|operand| abridge(&operand)),
+            value: operand
+                .filter(|_| self.operator != Operator::Exists)
+                .map(|operand| truncate_value(&operand)),
             value_is_content: self.operand.reads_content(),
-            actual: actual.map(abridge),
+            actual: actual.map(truncate_value),
             result,
             note,
         }

@@ -4,7 +4,7 @@ mod comparison;
 mod expression;
 mod operand;
 mod operator;
-mod pin;
+mod required_match;
 mod trace;
 mod window;
 
@@ -12,19 +12,19 @@ use std::sync::Arc;
 
 use comparison::Comparison;
 use expression::Expression;
-pub(crate) use pin::Pin;
+pub(crate) use required_match::RequiredMatch;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub(crate) use trace::abridge;
-pub use trace::{Seen, Trace};
+pub(crate) use trace::truncate_value;
+pub use trace::{FieldValue, Trace};
 pub(crate) use window::Measure;
 use window::Window;
 
 use crate::{
     diagnostic::Diagnostics,
+    eval_input::Scope,
     field::Field,
     run::Trigger,
-    situation::Scope,
     source::{Fields, Node, Shape},
     truth::Truth,
 };
@@ -68,9 +68,9 @@ pub(crate) enum Condition {
     Always,
 }
 
-/// What reading a condition needs to know of the document around it.
+/// What parsing a condition needs to know about the enclosing document.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading<'a> {
+pub(crate) struct ParseContext<'a> {
     pub variables: &'a Value,
     pub max_depth: usize,
     pub depth: usize,
@@ -78,28 +78,29 @@ pub(crate) struct Reading<'a> {
 }
 
 impl Condition {
-    pub fn read(node: &Node, reading: Reading<'_>) -> Result<Self, Diagnostics> {
-        if reading.depth > reading.max_depth {
-            let message = format!("conditions are nested deeper than the limit of {}", reading.max_depth);
+    pub fn read(node: &Node, parse_context: ParseContext<'_>) -> Result<Self, Diagnostics> {
+        if parse_context.depth > parse_context.max_depth {
+            let message =
+                format!("conditions are nested deeper than the limit of {}", parse_context.max_depth);
             return Err(node.at.error(message).into());
         }
         if matches!(node.shape, Shape::Scalar(Value::String(_))) {
-            return Ok(Self::Expression(Arc::new(Expression::read(node, reading.variables)?)));
+            return Ok(Self::Expression(Arc::new(Expression::read(node, parse_context.variables)?)));
         }
         let fields = node.fields()?;
         match fields.required("type")?.word("condition type")? {
             ConditionType::FieldComparison => {
-                Comparison::read(&fields, reading.variables).map(Self::Comparison)
+                Comparison::read(&fields, parse_context.variables).map(Self::Comparison)
             }
-            ConditionType::Composite => Self::read_composite(&fields, reading),
-            ConditionType::Window if reading.inside_window => {
+            ConditionType::Composite => Self::read_composite(&fields, parse_context),
+            ConditionType::Window if parse_context.inside_window => {
                 Err(node.at.error("a window cannot stand in the `where` of another").into())
             }
-            ConditionType::Window => Window::read(&fields, reading).map(Self::Window),
+            ConditionType::Window => Window::read(&fields, parse_context).map(Self::Window),
         }
     }
 
-    fn read_composite(fields: &Fields<'_>, reading: Reading<'_>) -> Result<Self, Diagnostics> {
+    fn read_composite(fields: &Fields<'_>, parse_context: ParseContext<'_>) -> Result<Self, Diagnostics> {
         fields.allow(&["type", "operator", "conditions"])?;
         let connective = fields.required("operator")?.word("operator")?;
         let list = fields.required("conditions")?;
@@ -113,12 +114,12 @@ impl Condition {
         if parts.is_empty() {
             return Err(list.at.error("AND and OR need at least one condition").into());
         }
-        let inner = Reading { depth: reading.depth + 1, ..reading };
+        let inner = ParseContext { depth: parse_context.depth + 1, ..parse_context };
         let parts = Diagnostics::gather(parts.iter().map(|part| Self::read(part, inner)))?;
         Ok(Self::Composite(connective, parts))
     }
 
-    /// Every field that it reads, those of its windows included.
+    /// Every field that the condition reads, including those of its windows.
     pub fn fields(&self) -> Vec<&Field> {
         match self {
             Self::Comparison(comparison) => comparison.fields(),
@@ -130,12 +131,16 @@ impl Condition {
         }
     }
 
-    pub fn pins(&self) -> Vec<Pin> {
+    pub fn required_matches(&self) -> Vec<RequiredMatch> {
         match self {
-            Self::Comparison(comparison) => comparison.pin().into_iter().collect(),
-            Self::Expression(expression) => expression.pins.clone(),
-            Self::Composite(Connective::And, parts) => parts.iter().flat_map(Self::pins).collect(),
-            Self::Composite(Connective::Or, parts) => Pin::common_to(parts.iter().map(Self::pins)),
+            Self::Comparison(comparison) => comparison.required_match().into_iter().collect(),
+            Self::Expression(expression) => expression.required_matches.clone(),
+            Self::Composite(Connective::And, parts) => {
+                parts.iter().flat_map(Self::required_matches).collect()
+            }
+            Self::Composite(Connective::Or, parts) => {
+                RequiredMatch::common_to(parts.iter().map(Self::required_matches))
+            }
             _ => Vec::new(),
         }
     }
@@ -156,7 +161,7 @@ impl Condition {
         }
     }
 
-    /// The result alone. It stops as soon as the result is certain.
+    /// Computes only the result, stopping as soon as it is certain.
     pub fn decide(&self, scope: Scope<'_>) -> Truth {
         match self {
             Self::Comparison(comparison) => comparison.decide(scope),
@@ -170,7 +175,7 @@ impl Condition {
         }
     }
 
-    /// The result, with every part and the values it saw.
+    /// Computes the result with a trace of every sub-condition and the values it read.
     pub fn explain(&self, scope: Scope<'_>) -> Trace {
         match self {
             Self::Comparison(comparison) => comparison.explain(scope),

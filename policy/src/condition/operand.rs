@@ -1,4 +1,4 @@
-//! Refuses, on save, a comparison that no event could ever decide.
+//! Type checks that refuse, when a policy is saved, a comparison that no event could ever decide.
 
 use serde_json::Value;
 
@@ -13,23 +13,27 @@ pub(super) fn check_operator(field: &Field, operator: Operator, at: Position) ->
     use FieldType::{Any, List, Number, Text, Word};
     let fits = match operator {
         Operator::Greater | Operator::AtLeast | Operator::Less | Operator::AtMost => {
-            matches!(field.holds, Any | Number | Text)
+            matches!(field.field_type, Any | Number | Text)
         }
-        Operator::Contains => matches!(field.holds, Any | Text | Word(_) | List),
+        Operator::Contains => matches!(field.field_type, Any | Text | Word(_) | List),
         Operator::StartsWith | Operator::EndsWith | Operator::Matches => {
-            matches!(field.holds, Any | Text | Word(_))
+            matches!(field.field_type, Any | Text | Word(_))
         }
         Operator::Equal | Operator::NotEqual | Operator::In | Operator::NotIn | Operator::Exists => true,
     };
     if fits {
         return Ok(());
     }
-    let error =
-        at.error(format!("`{operator}` does not apply to `{}`, which is {}", field.path, name(field.holds)));
-    Err(if matches!(field.holds, Word(_)) { error.suggest("list the values with `in`") } else { error })
+    let error = at.error(format!(
+        "`{operator}` does not apply to `{}`, which is {}",
+        field.path,
+        name(field.field_type)
+    ));
+    Err(if matches!(field.field_type, Word(_)) { error.suggest("list the values with `in`") } else { error })
 }
 
-/// Checks a known operand, and respells words of a closed set as the context spells them.
+/// Checks an operand whose value is known on save, and corrects the letter case of enumerated values to match the
+/// context.
 pub(super) fn fit_operand(
     field: &Field,
     operator: Operator,
@@ -49,7 +53,7 @@ pub(super) fn fit_operand(
             Value::Number(_) | Value::String(_) => fit_to_field(field, operand, at),
             other => Err(needs("a number or text", other)),
         },
-        Operator::Contains if field.holds == FieldType::Any => Ok(()),
+        Operator::Contains if field.field_type == FieldType::Any => Ok(()),
         Operator::Contains | Operator::StartsWith | Operator::EndsWith | Operator::Matches => {
             if operand.is_string() { Ok(()) } else { Err(needs("text", operand)) }
         }
@@ -58,7 +62,7 @@ pub(super) fn fit_operand(
 }
 
 fn fit_to_field(field: &Field, operand: &mut Value, at: Position) -> Result<(), Diagnostic> {
-    match (field.holds, operand) {
+    match (field.field_type, operand) {
         (FieldType::Word(words), Value::String(given)) => {
             let known = words.iter().find(|word| word.eq_ignore_ascii_case(given)).ok_or_else(|| {
                 at.error(format!("`{}` is never `{given}`", field.path)).suggest_among(given, words)
@@ -73,14 +77,14 @@ fn fit_to_field(field: &Field, operand: &mut Value, at: Position) -> Result<(), 
         | (FieldType::Flag, Value::Bool(_))
         | (FieldType::List, Value::Array(_))
         | (FieldType::Object, Value::Object(_)) => Ok(()),
-        (holds, other) => {
+        (field_type, other) => {
             let error = at.error(format!(
                 "`{}` is {} and cannot be compared with {}",
                 field.path,
-                name(holds),
+                name(field_type),
                 describe(other)
             ));
-            Err(match holds {
+            Err(match field_type {
                 FieldType::Text => error.suggest("put the value in quotes"),
                 FieldType::Number => {
                     error.suggest("write digits alone, without quotes, separators or a unit")
@@ -92,8 +96,8 @@ fn fit_to_field(field: &Field, operand: &mut Value, at: Position) -> Result<(), 
     }
 }
 
-fn name(holds: FieldType) -> &'static str {
-    match holds {
+fn name(field_type: FieldType) -> &'static str {
+    match field_type {
         FieldType::Any => "any value",
         FieldType::Text => "text",
         FieldType::Number => "a number",

@@ -1,3 +1,5 @@
+//! Traces: the explanation of a condition's result, stored with events and shown as evidence.
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -9,12 +11,12 @@ use crate::{
     truth::Truth,
 };
 
-/// Traces are stored with events, so they must not repeat a megabyte of arguments.
+/// Traces are stored with events, so the values quoted in them are cut to this length.
 pub(super) const MAX_VALUE_CHARS: usize = 300;
 
 pub(super) const MASKED: &str = "the value was stored masked";
 
-/// Why a condition came out as it did: the same tree, with the values it saw.
+/// Explains a condition's result: a tree shaped like the condition, holding the values that each part read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Trace {
@@ -41,7 +43,7 @@ pub enum Trace {
     },
     Expression {
         expression: String,
-        values: Vec<Seen>,
+        values: Vec<FieldValue>,
         result: Truth,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         note: Option<String>,
@@ -58,7 +60,7 @@ pub enum Trace {
         /// The count or sum.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         actual: Option<Value>,
-        /// What `where` made of the present event.
+        /// The trace of the window's `where` for the current event.
         #[serde(default, skip_serializing_if = "Option::is_none", rename = "where")]
         filter: Option<Box<Trace>>,
         result: Truth,
@@ -67,9 +69,9 @@ pub enum Trace {
     },
 }
 
-/// A field that an expression reads, and what stood there.
+/// A field that an expression reads, and the value it had.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
+pub struct FieldValue {
     pub field: String,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub actual: Option<Value>,
@@ -83,7 +85,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, 
     Value::deserialize(deserializer).map(Some)
 }
 
-pub(crate) fn abridge(value: &Value) -> Value {
+pub(crate) fn truncate_value(value: &Value) -> Value {
     let flat = |item: &Value| !item.is_array() && !item.is_object();
     let text = plain(value);
     let short = clip(&text, MAX_VALUE_CHARS);
@@ -103,13 +105,13 @@ impl Trace {
     }
 
     /// Removes the values that came from a call's arguments, or from other content.
-    pub fn hide_arguments(&mut self) {
+    pub fn hide_content_values(&mut self) {
         let hide = |value: &mut Option<Value>| *value = value.take().map(|_| HIDDEN.into());
         match self {
-            Self::Composite { conditions, .. } => conditions.iter_mut().for_each(Self::hide_arguments),
+            Self::Composite { conditions, .. } => conditions.iter_mut().for_each(Self::hide_content_values),
             Self::FieldComparison { field, actual, value, value_is_content, .. } => {
                 if field.split(" or ").any(is_content) {
-                    // Equal values give each other away.
+                    // Hide the operand too: if the two are equal, it would reveal the field's value.
                     [actual, value].into_iter().for_each(hide);
                 } else if *value_is_content {
                     hide(value);
@@ -132,7 +134,7 @@ impl Trace {
                 {
                     hide(actual);
                 }
-                filter.iter_mut().for_each(|filter| filter.hide_arguments());
+                filter.iter_mut().for_each(|filter| filter.hide_content_values());
             }
         }
     }
@@ -140,7 +142,7 @@ impl Trace {
     /// As [`Self::evidence`], with [marks](crate::content) around the sentences that quote content.
     pub fn marked_evidence(&self) -> Vec<String> {
         let mut hidden = self.clone();
-        hidden.hide_arguments();
+        hidden.hide_content_values();
         let lines = self.evidence().into_iter().zip(hidden.evidence());
         lines.map(|(line, hidden)| if line == hidden { line } else { content::mark(&line) }).collect()
     }

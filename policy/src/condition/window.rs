@@ -1,27 +1,30 @@
+//! The `window` condition: a count or sum over an agent's recent events.
+
 use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::{
-    Condition, Reading, Trace,
+    Condition, ParseContext, Trace,
     comparison::read_operator,
     operator::Operator,
-    trace::{MASKED, abridge},
+    trace::{MASKED, truncate_value},
 };
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
     digest::Digest,
+    eval_input::Scope,
     field::{Field, FieldType, describe},
     history::{Amount, Total},
-    record::{Part, Record},
-    situation::Scope,
+    record::{CallPhase, Record},
     source::{Fields, Node, Shape},
     template::{TextTemplate, ValueTemplate},
     truth::Truth,
 };
 
-const LONGEST: Duration = Duration::from_secs(24 * 3600);
-/// What a check knows of the event that will be its result. `event.ok` is not known, but has few values.
+const MAX_WINDOW: Duration = Duration::from_secs(24 * 3600);
+/// The fields of a call's result that are already known when the call is checked. `event.ok` is not known yet, but
+/// has so few values that each is tried in advance.
 const KNOWN_AT_CHECK: [&str; 5] = ["tool", "event.agent", "event.kind", "event.conversation", "event.ok"];
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
@@ -45,28 +48,28 @@ pub(crate) struct Window {
     pub within: Duration,
     operator: Operator,
     operand: ValueTemplate,
-    /// Why its `where` cannot mean what it seems to.
-    pub mistake: Option<Diagnostic>,
+    /// Set if `where` has a placeholder for an event field, which would compare each event with itself.
+    pub placeholder_error: Option<Diagnostic>,
 }
 
-/// What each event adds to a window. Windows that measure the same thing share one record of it.
+/// Defines what each event adds to a window. Windows with the same measure share one series in the history.
 #[derive(Debug)]
 pub(crate) struct Measure {
     pub key: Digest,
     per: Per,
     filter: Option<Condition>,
-    /// `None` counts.
+    /// The field to sum. `None` counts events instead.
     summand: Option<Field>,
     pub variables: Value,
 }
 
 impl Measure {
-    /// The conversation that keeps its own total, if each does.
+    /// The key that totals are grouped by: the conversation for `per: conversation`, otherwise the empty string.
     pub fn group<'a>(&self, conversation: &'a str) -> &'a str {
         if self.per == Per::Conversation { conversation } else { "" }
     }
 
-    /// Whether the scope's event is counted; `None` if a mask hides that.
+    /// Whether the scope's event passes the `where` filter. Returns `None` if a masked value makes that unknown.
     pub fn passes(&self, scope: Scope<'_>) -> Option<bool> {
         let Some(filter) = &self.filter else { return Some(true) };
         match filter.decide(scope) {
@@ -76,17 +79,17 @@ impl Measure {
     }
 
     pub fn filter_reads(&self, path: &str) -> bool {
-        self.filter.iter().flat_map(Condition::fields).any(|field| field.touches(path))
+        self.filter.iter().flat_map(Condition::fields).any(|field| field.overlaps(path))
     }
 
-    /// The key in `Facts::passed` for a record with this part and `event.ok`. A result has its
-    /// check's key, unless the filter reads something that only a result tells.
-    pub fn passed_key(&self, part: Part, ok: Option<bool>) -> Digest {
+    /// The key in `Facts::passed` for a record with this phase and `event.ok`. A result shares its check's key,
+    /// unless the filter reads a field that only the result has.
+    pub fn passed_key(&self, part: CallPhase, ok: Option<bool>) -> Digest {
         let is_told_later = |field: &Field| {
             field.is_of_event()
                 && !KNOWN_AT_CHECK.iter().any(|known| field.path == *known || field.is_below(known))
         };
-        let is_own = matches!(part, Part::Result(_))
+        let is_own = matches!(part, CallPhase::Result(_))
             && self.filter.iter().flat_map(Condition::fields).any(is_told_later);
         let outcome = match ok.filter(|_| self.filter_reads("event.ok")) {
             Some(true) => "ok",
@@ -96,8 +99,8 @@ impl Measure {
         self.key.and(outcome).and(if is_own { "result" } else { "" })
     }
 
-    /// What the scope's event adds; `None` if it is left out.
-    pub fn share(&self, scope: Scope<'_>, record: Option<&Record>) -> Option<Total> {
+    /// The amount that the scope's event adds to the window, or `None` if the filter excludes the event.
+    pub fn contribution(&self, scope: Scope<'_>, record: Option<&Record>) -> Option<Total> {
         let noted = || {
             let Record { facts, event, .. } = record?;
             facts.passed.get(&self.passed_key(facts.part, event.ok)).copied()
@@ -105,7 +108,7 @@ impl Measure {
         match self.passes(scope).or_else(noted) {
             Some(true) => {}
             Some(false) => return None,
-            // Leaving it out would let a mask switch a limit off.
+            // Excluding the event would let masking disable a limit, so the total becomes unknown.
             None => return Some(Total::UNKNOWN),
         }
         let Some(summand) = &self.summand else { return Some(Amount::ONE.into()) };
@@ -118,7 +121,7 @@ impl Measure {
 }
 
 impl Window {
-    pub fn read(fields: &Fields<'_>, reading: Reading<'_>) -> Result<Self, Diagnostics> {
+    pub fn read(fields: &Fields<'_>, parse_context: ParseContext<'_>) -> Result<Self, Diagnostics> {
         fields.allow(&["type", "aggregate", "field", "where", "per", "within", "operator", "value"])?;
         let summand = match (fields.required("aggregate")?.word("aggregate")?, fields.get("field")) {
             (Aggregate::Sum, _) => Some(read_summand(fields.required("field")?)?),
@@ -127,13 +130,13 @@ impl Window {
                 return Err(field.at.error("`count` takes no field").suggest("use `where`, or `sum`").into());
             }
         };
-        let inner = Reading { depth: reading.depth + 1, inside_window: true, ..reading };
+        let inner = ParseContext { depth: parse_context.depth + 1, inside_window: true, ..parse_context };
         let filter = fields.optional("where", |node| Condition::read(node, inner))?;
         let per = fields.optional("per", |node| node.word("`per`"))?.unwrap_or(Per::Agent);
 
         let mut measure = Measure { key: Digest::default(), per, filter, summand, variables: Value::Null };
-        if measure.fields().iter().any(|field| field.touches("variables")) {
-            measure.variables = reading.variables.clone();
+        if measure.fields().iter().any(|field| field.overlaps("variables")) {
+            measure.variables = parse_context.variables.clone();
         }
         let written = |key| fields.get(key).map(Node::to_json);
         measure.key =
@@ -142,8 +145,8 @@ impl Window {
             measure: Arc::new(measure),
             within: read_within(fields.required("within")?)?,
             operator: read_ordering(fields.required("operator")?)?,
-            operand: read_operand(fields.required("value")?, reading.variables)?,
-            mistake: fields.get("where").and_then(event_placeholder),
+            operand: read_operand(fields.required("value")?, parse_context.variables)?,
+            placeholder_error: fields.get("where").and_then(event_placeholder),
         })
     }
 
@@ -152,11 +155,13 @@ impl Window {
     }
 
     fn total(&self, scope: Scope<'_>) -> Option<Value> {
-        let past = scope.situation.past;
-        let earlier = past.map(|past| past.total(&self.measure, self.within)).unwrap_or_default();
-        let present = match past {
-            Some(past) if past.holds_present => None,
-            _ => self.measure.share(scope, past.map(|past| past.record)),
+        let history_view = scope.eval_input.history_view;
+        let earlier = history_view
+            .map(|history_view| history_view.total(&self.measure, self.within))
+            .unwrap_or_default();
+        let present = match history_view {
+            Some(history_view) if history_view.skip_current => None,
+            _ => self.measure.contribution(scope, history_view.map(|history_view| history_view.record)),
         };
         (earlier + present.unwrap_or_default()).known().map(Amount::to_json)
     }
@@ -168,7 +173,8 @@ impl Window {
 
     pub fn explain(&self, scope: Scope<'_>) -> Trace {
         let Measure { per, filter, summand, .. } = &*self.measure;
-        let (total, result) = (self.total(scope), self.decide(scope));
+        let total = self.total(scope);
+        let result = self.decide(scope);
         let note = (result == Truth::Unknown).then(|| match (&total, summand) {
             (Some(_), _) => "the value is missing or is not a number".to_owned(),
             (None, Some(field)) => {
@@ -182,7 +188,7 @@ impl Window {
         Trace::Window {
             measure: format!("{aggregate} per {per} within {}", humantime::format_duration(self.within)),
             operator: self.operator.to_string(),
-            value: self.operand.fill(scope.shown()).map(|operand| abridge(&operand)),
+            value: self.operand.fill(scope.shown()).map(|operand| truncate_value(&operand)),
             value_is_content: self.operand.reads_content(),
             actual: total.map(|total| if secret { "[masked]".into() } else { total }),
             filter: filter.as_ref().map(|filter| Box::new(filter.explain(scope))),
@@ -192,7 +198,8 @@ impl Window {
     }
 }
 
-/// A placeholder in a `where` reads the event that is counted, though it looks like the one that is judged.
+/// Finds a placeholder for an event field inside `where`. It is filled from each counted event, though it looks as
+/// if it reads the event being judged.
 fn event_placeholder(node: &Node) -> Option<Diagnostic> {
     match &node.shape {
         Shape::List(items) => items.iter().find_map(event_placeholder),
@@ -213,7 +220,7 @@ fn event_placeholder(node: &Node) -> Option<Diagnostic> {
 
 fn read_summand(node: &Node) -> Result<Field, Diagnostic> {
     let field = Field::parse(node.text()?, node.at)?;
-    if matches!(field.holds, FieldType::Any | FieldType::Number) {
+    if matches!(field.field_type, FieldType::Any | FieldType::Number) {
         Ok(field)
     } else {
         Err(node.at.error(format!("`{}` is not a number, so it cannot be summed", field.path)))
@@ -222,7 +229,7 @@ fn read_summand(node: &Node) -> Result<Field, Diagnostic> {
 
 fn read_within(node: &Node) -> Result<Duration, Diagnostic> {
     let within = node.duration()?;
-    if within.as_micros() == 0 || within > LONGEST {
+    if within.as_micros() == 0 || within > MAX_WINDOW {
         return Err(node.at.error("`within` must be more than zero, and at most 24h"));
     }
     Ok(within)

@@ -1,4 +1,4 @@
-//! Exact sums. Floats would give a total that depends on where the adding began.
+//! Fixed-point sums for windows. With floats, a total would depend on where the running sum began.
 
 use std::ops::{Add, Sub};
 
@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 
 const DECIMALS: usize = 12;
 const UNIT: i128 = 10_i128.pow(DECIMALS as u32);
-/// Leaves room to add up a million of them.
+/// The largest magnitude of one amount. It leaves room to add a million of them without overflow.
 const LARGEST: f64 = 1e20;
 
 /// A decimal number with twelve places.
@@ -20,7 +20,7 @@ impl Amount {
         if let Some(whole) = number.as_i128() {
             return Self(whole * UNIT);
         }
-        // By way of its shortest spelling, so that 0.1 is a tenth.
+        // Convert through the float's shortest decimal form, so that 0.1 is exactly a tenth.
         let text = number.as_f64().unwrap_or_default().clamp(-LARGEST, LARGEST).to_string();
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
         Self(format!("{whole}{fraction:0<DECIMALS$.DECIMALS$}").parse().unwrap_or_default())
@@ -55,7 +55,7 @@ impl From<Amount> for Total {
     }
 }
 
-// Running totals may wrap: the difference of two is right all the same.
+// Running totals may wrap around: the difference between two of them is still correct.
 impl Add for Total {
     type Output = Self;
 

@@ -1,33 +1,36 @@
+//! A time series of prefix sums, from which window totals are read.
+
 use super::Total;
 
-/// Events' shares in order of time, as running totals, so that any span is summed by two searches.
+/// Each event's contribution in time order, stored as running totals, so that any time span is summed with two
+/// binary searches.
 #[derive(Default)]
 pub(super) struct Series {
     /// The running total before the first entry.
-    forgotten: Total,
-    entries: Vec<Entry>,
+    pruned_total: Total,
+    entries: Vec<SeriesPoint>,
 }
 
-struct Entry {
+struct SeriesPoint {
     at: i64,
     number: u64,
     running: Total,
 }
 
 impl Series {
-    /// The total of those after `from`, up to and including `to`.
+    /// The total of the entries after `from`, up to and including `to`.
     pub fn between(&self, from: i64, to: i64) -> Total {
         self.before(self.place_after(to)) - self.before(self.place_after(from))
     }
 
-    pub fn insert(&mut self, at: i64, number: u64, share: Total) {
+    pub fn insert(&mut self, at: i64, number: u64, contribution: Total) {
         let place = self.entries.partition_point(|entry| (entry.at, entry.number) < (at, number));
-        // Most series stay at one entry, so they get no room to spare.
+        // Most series never exceed one entry, so allocate no spare capacity at first.
         if self.entries.is_empty() {
             self.entries.reserve_exact(1);
         }
-        self.entries.insert(place, Entry { at, number, running: self.before(place) });
-        self.entries[place..].iter_mut().for_each(|entry| entry.running = entry.running + share);
+        self.entries.insert(place, SeriesPoint { at, number, running: self.before(place) });
+        self.entries[place..].iter_mut().for_each(|entry| entry.running = entry.running + contribution);
     }
 
     pub fn remove(&mut self, at: i64, number: u64) {
@@ -35,14 +38,14 @@ impl Series {
         else {
             return;
         };
-        let share = self.entries.remove(place).running - self.before(place);
-        self.entries[place..].iter_mut().for_each(|entry| entry.running = entry.running - share);
+        let contribution = self.entries.remove(place).running - self.before(place);
+        self.entries[place..].iter_mut().for_each(|entry| entry.running = entry.running - contribution);
     }
 
-    /// Says whether any entry is left.
-    pub fn forget_until(&mut self, at: i64) -> bool {
+    /// Drops the entries up to and including `at`, and returns whether any remain.
+    pub fn prune_until(&mut self, at: i64) -> bool {
         let place = self.place_after(at);
-        self.forgotten = self.before(place);
+        self.pruned_total = self.before(place);
         self.entries.drain(..place);
         !self.entries.is_empty()
     }
@@ -52,6 +55,6 @@ impl Series {
     }
 
     fn before(&self, place: usize) -> Total {
-        self.entries[..place].last().map_or(self.forgotten, |entry| entry.running)
+        self.entries[..place].last().map_or(self.pruned_total, |entry| entry.running)
     }
 }

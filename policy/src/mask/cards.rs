@@ -33,7 +33,7 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     runs.filter(|run| holds_card(run.as_str())).map(|run| run.range()).collect()
 }
 
-/// Neighbouring groups are tried apart from the rest, since an expiry date or a code may follow the number.
+/// Tries each span of adjacent digit groups, since an expiry date or a security code may follow the card number.
 fn holds_card(run: &str) -> bool {
     let groups: Vec<&str> = run.split([' ', '-']).collect();
     (0..groups.len()).any(|first| {
@@ -45,7 +45,8 @@ fn holds_card(run: &str) -> bool {
     })
 }
 
-/// One number in ten passes the Luhn check by chance, so times and ids must be told apart by their start and length.
+/// Whether the prefix and length belong to a card network. One number in ten passes the Luhn check by chance, so
+/// this is what rules out timestamps and ids.
 fn is_issued(digits: &str) -> bool {
     digits.get(..4).and_then(|start| start.parse().ok()).is_some_and(|start| {
         NETWORKS.iter().any(|(starts, lengths)| starts.contains(&start) && lengths.contains(&digits.len()))

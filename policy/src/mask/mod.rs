@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{digest::DigestKey, event::Event, field::below, pattern, vocabulary::Sensitive};
 
 const MAX_RULES: usize = 100;
-/// Past this many masked places in an event, the whole parts that hold them are noted instead.
+/// If an event has more masked paths than this, only their enclosing parts, such as `tool.args`, are recorded.
 const MAX_NOTED_PATHS: usize = 32;
 const PARTS: [&str; 3] = ["tool.args", "event.data", "event.text"];
 const PLACEHOLDER_START: &str = "[masked:";
@@ -33,7 +33,8 @@ pub struct Masking {
     pub patterns: Vec<Sensitive>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub regexes: Vec<String>,
-    /// Switches off the masking of credentials, unless this supervisor or another in line lists `secret`.
+    /// Switches off the masking of credentials, unless this supervisor, or another in the same ancestor chain, lists
+    /// `secret` in `patterns`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_secrets: bool,
 }
@@ -45,7 +46,8 @@ impl Masking {
 
     /// Whether credentials are masked under a supervisor, given its rules and those of its ancestors.
     pub fn hides_secrets<'a>(lineage: impl IntoIterator<Item = &'a Self>) -> bool {
-        let (mut is_listed, mut is_switched_off) = (false, false);
+        let mut is_listed = false;
+        let mut is_switched_off = false;
         for masking in lineage {
             is_listed |= masking.patterns.contains(&Sensitive::Secret);
             is_switched_off |= masking.keep_secrets;
@@ -123,12 +125,12 @@ impl Mask {
         self.paths.is_empty() && self.regexes.is_empty() && !self.cards && !self.secrets
     }
 
-    /// The part of it that masks credentials.
+    /// A mask that keeps only this one's masking of credentials.
     pub fn secrets_only(&self) -> Self {
         Self { secrets: self.secrets, ..Self::default() }
     }
 
-    /// Where the patterns find something in `text`, in no order.
+    /// The byte ranges in `text` that the patterns match, unsorted.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans = if self.secrets { secrets::find(text) } else { Vec::new() };
         if self.cards {
@@ -142,7 +144,7 @@ impl Mask {
         self.secrets && value.as_str().is_some_and(|text| secrets::is_named(key, text))
     }
 
-    /// A first look that copies nothing, since most events hold nothing to mask.
+    /// A quick check that avoids cloning the event, since most events hold nothing to mask.
     fn may_change(&self, value: &Value) -> bool {
         let holds_any = |text: &str| text.contains(PLACEHOLDER_START) || !self.find(text).is_empty();
         match value {
@@ -158,17 +160,18 @@ impl Mask {
         }
     }
 
-    /// The value with `[redacted]` for what the patterns find, if they find anything.
+    /// Replaces each pattern match with `[redacted]`. Returns `None` if nothing matched.
     pub(crate) fn redact(&self, mut value: Value) -> Option<Value> {
-        let mut pass = Pass { mask: self, key: None, paths: Vec::new(), originals: Originals::default() };
+        let mut pass =
+            MaskingPass { mask: self, key: None, paths: Vec::new(), originals: Originals::default() };
         pass.visit(&mut Vec::new(), &mut value);
         (!pass.paths.is_empty()).then_some(value)
     }
 
-    /// Masks a value as if it stood at `path` in an event, and gives what it took out.
+    /// Masks a value as if it were at `path` in an event, and returns the originals that were replaced.
     pub fn apply_at(&self, path: &str, value: &mut Value, key: &DigestKey) -> Originals {
         let mut pass =
-            Pass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
+            MaskingPass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
         if !self.is_empty() {
             pass.visit(&mut keys(path), value);
         }
@@ -183,7 +186,7 @@ impl Mask {
             return None;
         }
         let mut pass =
-            Pass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
+            MaskingPass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
         let mut event = event.clone();
         let args = event.tool.as_mut().and_then(|tool| tool.args.as_mut());
         for (path, value) in [("tool.args", args), ("event.data", event.data.as_mut())] {
@@ -194,7 +197,7 @@ impl Mask {
             alert.summary.iter_mut().for_each(|text| pass.visit_as_json("alert.summary", text));
             pass.visit_as_json("alert.labels", &mut alert.labels);
         }
-        let Pass { mut paths, originals, .. } = pass;
+        let MaskingPass { mut paths, originals, .. } = pass;
         if paths.len() > MAX_NOTED_PATHS {
             paths = paths.iter().map(|path| path.split('.').take(2).collect::<Vec<_>>().join(".")).collect();
         }
@@ -203,21 +206,21 @@ impl Mask {
     }
 }
 
-struct Pass<'a> {
+struct MaskingPass<'a> {
     mask: &'a Mask,
-    /// `None` leaves no trace of what was there.
+    /// The key for placeholder digests. With `None`, values become `[redacted]` and no original is kept.
     key: Option<&'a DigestKey>,
     paths: Vec<String>,
     originals: Originals,
 }
 
-impl Pass<'_> {
-    /// `path` has the keys that lead to `value`, each whole, since a key may hold dots.
+impl MaskingPass<'_> {
+    /// Masks `value` in place. `path` lists the keys that lead to it, unjoined because a key may contain dots.
     fn visit(&mut self, path: &mut Vec<String>, value: &mut Value) {
-        let is_named = self.mask.paths.iter().any(|wanted| names(wanted, path))
+        let is_named = self.mask.paths.iter().any(|wanted| path_matches(wanted, path))
             || path.last().is_some_and(|key| self.mask.is_credential(key, value));
         let is_masked = match value {
-            // It was masked before, as when an approver sends back the arguments they were shown.
+            // Already masked, as when an approver sends back the arguments they were shown.
             Value::String(text) if is_placeholder(text) => true,
             _ if is_named || (value.is_number() && self.scrub(&value.to_string()).is_some()) => {
                 *value = self.placeholder(value.take()).into();
@@ -232,7 +235,8 @@ impl Pass<'_> {
                 false
             }
             Value::Object(object) => {
-                let (noted, mut has_masked_key) = (self.paths.len(), false);
+                let noted = self.paths.len();
+                let mut has_masked_key = false;
                 for (key, mut item) in std::mem::take(object) {
                     self.descend(path, key.clone(), &mut item);
                     let scrubbed = self.scrub(&key);
@@ -240,7 +244,7 @@ impl Pass<'_> {
                     object.insert(scrubbed.unwrap_or(key), item);
                 }
                 if has_masked_key {
-                    // The paths below would spell the key out.
+                    // Drop the paths recorded below this object, since they would reveal the masked key.
                     self.paths.truncate(noted);
                 }
                 has_masked_key
@@ -256,14 +260,15 @@ impl Pass<'_> {
         path.pop();
     }
 
-    /// For a part that is text throughout, and so keeps its shape.
+    /// Masks a typed field by way of JSON. The field must hold only strings, so that it still deserializes
+    /// afterwards.
     fn visit_as_json<T: Serialize + DeserializeOwned + Default>(&mut self, path: &str, part: &mut T) {
         let mut value = serde_json::json!(part);
         self.visit(&mut keys(path), &mut value);
         *part = serde_json::from_value(value).unwrap_or_default();
     }
 
-    /// The text with placeholders for what the patterns find, if they find anything.
+    /// Replaces each pattern match with a placeholder. Returns `None` if nothing matched.
     fn scrub(&mut self, text: &str) -> Option<String> {
         let kept: Vec<_> =
             PLACEHOLDER.iter().flat_map(|regex| regex.find_iter(text)).map(|it| it.range()).collect();
@@ -279,7 +284,8 @@ impl Pass<'_> {
             merged.end = if overlap { merged.end.max(next.end) } else { merged.end };
             overlap
         });
-        let (mut scrubbed, mut done) = (String::new(), 0);
+        let mut scrubbed = String::new();
+        let mut done = 0;
         for span in &spans {
             scrubbed += &text[done..span.start];
             scrubbed += &self.placeholder(text[span.clone()].into());
@@ -304,16 +310,16 @@ fn keys(path: &str) -> Vec<String> {
     path.split('.').map(str::to_owned).collect()
 }
 
-fn names(wanted: &str, path: &[String]) -> bool {
+fn path_matches(wanted: &str, path: &[String]) -> bool {
     let Some((key, deeper)) = path.split_first() else { return false };
     [key.as_str(), "*"].into_iter().any(|first| match deeper {
         [] => wanted == first,
-        _ => below(wanted, first).is_some_and(|rest| names(rest, deeper)),
+        _ => below(wanted, first).is_some_and(|rest| path_matches(rest, deeper)),
     })
 }
 
 impl Originals {
-    /// The placeholders that stand anywhere in `value`.
+    /// Every placeholder that appears in `value`.
     pub fn placeholders(value: &Value) -> Vec<String> {
         let text = value.to_string();
         PLACEHOLDER
@@ -323,7 +329,7 @@ impl Originals {
             .collect()
     }
 
-    /// Puts back what the known placeholders in `value` stand for.
+    /// Replaces each known placeholder in `value` with its original.
     pub fn restore(&self, value: &mut Value) {
         match value {
             Value::String(text) => {

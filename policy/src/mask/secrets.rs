@@ -7,7 +7,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::{Regex, RegexSet};
 
-/// How the name of a setting that holds a credential ends.
+/// Matches the end of the name of a setting that holds a credential.
 const NAME: &str = concat!(
     r"(?i-u:pass(?:word|wd|phrase)|secret|(?:api|secret|access|private|account)[_-]?key",
     r"|(?:access|refresh|auth|api|bot|session|bearer)[_-]?token)",
@@ -15,11 +15,12 @@ const NAME: &str = concat!(
 const SHELL_SYNTAX: [char; 9] = [';', '|', '&', '<', '>', '(', ')', '`', '$'];
 
 /// Tells a credential from other text that a rule's pattern matches.
-type Test = fn(&str) -> bool;
+type CredentialCheck = fn(&str) -> bool;
 
-/// A pattern's first group is the credential. With no group, all of the match is.
-fn rules() -> Vec<(String, Test)> {
-    let (any, bare): (Test, _) = (|_| true, r#"[^\s"'&;,\\]"#);
+/// Each pattern with its check. The credential is the pattern's first capture group, or the whole match if it has
+/// none.
+fn rules() -> Vec<(String, CredentialCheck)> {
+    let (any, bare): (CredentialCheck, _) = (|_| true, r#"[^\s"'&;,\\]"#);
     let private_key = concat!(
         r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----",
         r"(?:(?:\s|\\[nr])*(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info|Version): [A-Za-z0-9,.-]+))*",
@@ -30,7 +31,8 @@ fn rules() -> Vec<(String, Test)> {
         r"|(?:github_pat_|glpat-|xox[abeprs]-|xapp-|AIza|ya29\.|GOCSPX-|pypi-AgE|shp(?:at|ss)_|do[opr]_v1_)[A-Za-z0-9_-]{16,}",
         r"|whsec_[A-Za-z0-9+/=]{16,}|SG\.[A-Za-z0-9_-]{16,}\.[A-Za-z0-9_-]{16,}|npm_[A-Za-z0-9]{36}",
     );
-    // The short prefixes also end ordinary words, so they must follow a break or an escape.
+    // Short prefixes such as `sk-` also end ordinary words, so they must follow a word boundary or an escape
+    // sequence.
     let short_prefix = concat!(
         r"(?:(?-u:\b)|_|\\[nrt]|%[0-9A-Fa-f]{2})",
         r"((?:[sr]k[-_]|hf_|gsk_|xai-|pplx-|wb[a-z]_)[A-Za-z0-9_-]{16,})",
@@ -65,9 +67,9 @@ fn rules() -> Vec<(String, Test)> {
 }
 
 struct Compiled {
-    /// All the patterns at once. Most text has no credential, and is read only by this.
+    /// All the patterns as one set. Most text has no credential, and needs only this one scan.
     any: RegexSet,
-    each: Vec<(Regex, Test)>,
+    each: Vec<(Regex, CredentialCheck)>,
     name: Regex,
 }
 
@@ -111,12 +113,12 @@ fn between_shell_syntax(text: &str, mut start: usize) -> impl Iterator<Item = Ra
     })
 }
 
-/// A variable, a template or a placeholder says where a credential is, and is none itself.
+/// Whether `text` is a variable, template or placeholder, which refers to a credential without being one.
 fn is_reference(text: &str) -> bool {
     text.starts_with(['$', '{', '<', '[', '*'])
 }
 
-/// In `http://host:80?to=a@b`, what follows the colon is a port and a query.
+/// Rules out URLs such as `http://host:80?to=a@b`, where a port and a query follow the colon rather than a password.
 fn is_no_port(text: &str) -> bool {
     !text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['?', '#'])
 }
@@ -127,7 +129,7 @@ fn has_letters_and_digits(text: &str) -> bool {
         && !text.contains(['(', '['])
 }
 
-/// Names in code are short words with dashes or underscores between them.
+/// Tells a token from an identifier in code, which is short words joined by dashes or underscores.
 fn looks_random(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit()) || text.split(['-', '_']).any(|word| word.len() >= 16)
 }

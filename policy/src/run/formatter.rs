@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Ruling, read_reply};
+use super::{RunDecision, read_reply};
 use crate::{
     diagnostic::Diagnostics,
+    eval_input::Scope,
     field::Field,
     json_schema::JsonSchema,
     mask::{Mask, Masking},
-    situation::Scope,
     source::{Fields, Node, read_list},
     template::TextTemplate,
 };
@@ -25,8 +25,8 @@ pub(crate) enum Formatter {
     Template(TextTemplate),
 }
 
-/// The JSON that a model's text is, inside a code fence or not.
-pub fn json_in(text: &str) -> Option<Value> {
+/// Parses a model's reply as JSON, with or without a Markdown code fence around it.
+pub fn parse_json_reply(text: &str) -> Option<Value> {
     let fenced = text.trim().strip_prefix("```").and_then(|inner| inner.strip_suffix("```"));
     serde_json::from_str(fenced.map_or(text, |inner| inner.trim_start_matches("json"))).ok()
 }
@@ -53,8 +53,8 @@ impl Formatter {
         })
     }
 
-    /// Formatters act in this order, so that a template is filled from redacted text.
-    pub fn turn(&self) -> u8 {
+    /// The order in which formatters apply, chosen so that a template is filled from text that is already redacted.
+    pub fn evaluation_order(&self) -> u8 {
         match self {
             Self::Block(_) => 0,
             Self::Schema(_) => 1,
@@ -70,44 +70,44 @@ impl Formatter {
         }
     }
 
-    pub fn instruction(&self) -> Option<Ruling> {
+    pub fn instruction(&self) -> Option<RunDecision> {
         let Self::Schema(schema) = self else { return None };
-        Some(Ruling::Instruct {
+        Some(RunDecision::Instruct {
             text: format!("The final answer must be only JSON that fits this schema: {}", schema.source()),
         })
     }
 
-    pub fn apply(&self, answer: &str, scope: Scope<'_>) -> Ruling {
+    pub fn apply(&self, answer: &str, scope: Scope<'_>) -> RunDecision {
         match self {
-            Self::Block(reply) => Ruling::Block { reply: reply.fill_for_display(scope) },
+            Self::Block(reply) => RunDecision::Block { reply: reply.fill_for_display(scope) },
             Self::Template(template) => match template.fill(scope) {
-                Some(text) => Ruling::Format { text },
+                Some(text) => RunDecision::Format { text },
                 None => {
                     let missing = template.fields().into_iter().filter(|field| scope.get(field).is_none());
                     let missing: Vec<_> = missing.map(|field| &*field.path).collect();
-                    Ruling::Refuse {
+                    RunDecision::Refuse {
                         reason: format!("The answer's template needs {}.", missing.join(" and ")),
                     }
                 }
             },
-            Self::Schema(schema) => match json_in(answer).map(|json| (schema.check(&json), json)) {
-                Some((Ok(()), json)) => Ruling::Format { text: json.to_string() },
+            Self::Schema(schema) => match parse_json_reply(answer).map(|json| (schema.check(&json), json)) {
+                Some((Ok(()), json)) => RunDecision::Format { text: json.to_string() },
                 unfit => {
                     let fault =
                         unfit.and_then(|(checked, _)| checked.err()).unwrap_or("it is not JSON".to_owned());
                     let reason =
                         format!("The answer must be only JSON that fits {}, but {fault}.", schema.source());
-                    Ruling::Refuse { reason }
+                    RunDecision::Refuse { reason }
                 }
             },
             Self::Redact(mask) => {
-                // As JSON, an escape cannot hide a match, and the answer stays JSON.
-                let structured = json_in(answer).filter(|json| json.is_object() || json.is_array());
+                // Redact the parsed JSON first, so that escapes cannot hide a match and the answer stays valid JSON.
+                let structured = parse_json_reply(answer).filter(|json| json.is_object() || json.is_array());
                 let as_json = structured.and_then(|json| mask.redact(json)).map(|json| json.to_string());
-                // A regex may span a key and its value, which only the text shows.
+                // Then redact the text, because a regex may span a key and its value.
                 let as_text = mask.redact(as_json.as_deref().unwrap_or(answer).into());
                 let as_text = as_text.and_then(|text| Some(text.as_str()?.to_owned()));
-                as_text.or(as_json).map_or(Ruling::Allow, |text| Ruling::Redact { text })
+                as_text.or(as_json).map_or(RunDecision::Allow, |text| RunDecision::Redact { text })
             }
         }
     }

@@ -1,29 +1,30 @@
-//! Policies over runs. A live run and a simulation ask them in the same way.
+//! Run policies, which govern runs rather than events. Live runs and simulations evaluate them through the same
+//! methods.
 
 mod formatter;
 mod rule;
-mod ruling;
+mod run_decision;
+mod text_match;
 mod trigger;
-mod wording;
 
-pub use formatter::json_in;
+pub use formatter::parse_json_reply;
 pub(crate) use rule::Rule;
-pub use ruling::Ruling;
+pub use run_decision::RunDecision;
 use serde_json::Value;
-pub use trigger::Question;
+pub use text_match::fold_for_matching;
+pub use trigger::ModelQuestion;
 pub(crate) use trigger::Trigger;
-pub use wording::fold;
 
 use crate::{diagnostic::Diagnostic, document::Policy, source::Node, template::TextTemplate, truth::Truth};
 
 fn read_reply(node: &Node) -> Result<TextTemplate, Diagnostic> {
-    node.filled_text()?;
+    node.non_blank_text()?;
     TextTemplate::read(node)
 }
 
 impl Policy {
-    /// What a model could still decide about whether, and how, this policy applies.
-    pub fn questions(&self, context: &Value) -> Vec<Question> {
+    /// The questions that a model must still answer to settle whether, and how, this policy applies.
+    pub fn questions(&self, context: &Value) -> Vec<ModelQuestion> {
         let scope = self.scope(context.into());
         let applies = self.condition.decide(scope);
         let inner = self.rule.iter().filter(|_| applies != Truth::False).flat_map(Rule::conditions);
@@ -32,22 +33,26 @@ impl Policy {
         undecided.flat_map(|each| each.triggers()).filter_map(|trigger| trigger.question(scope)).collect()
     }
 
-    /// What it says, given what [`Self::decide`] made of its triggers.
-    pub fn ruling(&self, applies: Truth, context: &Value) -> Option<Ruling> {
+    /// The policy's decision. `applies` is the result of [`Self::decide`] on its triggers.
+    pub fn run_decision(&self, applies: Truth, context: &Value) -> Option<RunDecision> {
         self.rule.as_ref()?.rule(applies, self.scope(context.into()))
     }
 
-    /// Whether it is an INTENT_GUARD that lets only what it matches through.
+    /// Whether this is an INTENT_GUARD that lets through only the requests it matches.
     pub fn is_allow_list(&self) -> bool {
         matches!(self.rule, Some(Rule::IntentGuard { intent: rule::Intent::Allow, .. }))
     }
 
-    /// Policies with a lower number have their say first.
-    pub fn turn(&self) -> u8 {
-        if let Some(Rule::OutputFormatter(formatter)) = &self.rule { formatter.turn() + 1 } else { 0 }
+    /// The policy's sort key: lower numbers are evaluated first.
+    pub fn evaluation_order(&self) -> u8 {
+        if let Some(Rule::OutputFormatter(formatter)) = &self.rule {
+            formatter.evaluation_order() + 1
+        } else {
+            0
+        }
     }
 
-    /// The delegates that it names.
+    /// The delegate agents that the policy names.
     pub fn agents_named(&self) -> Vec<&String> {
         self.rule.iter().flat_map(Rule::agents).collect()
     }

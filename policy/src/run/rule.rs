@@ -1,8 +1,8 @@
-//! The six kinds of policy over runs, as their documents spell them.
+//! Parses the six kinds of run policy from their documents.
 
 use super::{formatter::Formatter, read_reply, trigger};
 use crate::{
-    condition::{Condition, Reading},
+    condition::{Condition, ParseContext},
     diagnostic::Diagnostics,
     field::Field,
     guard::Hold,
@@ -58,11 +58,11 @@ pub(crate) struct Approval {
 }
 
 impl Rule {
-    /// Its triggers, and the rest of it.
+    /// Parses a definition into its trigger condition and its rule.
     pub fn read(
         kind: PolicyType,
         definition: &Node,
-        reading: Reading<'_>,
+        parse_context: ParseContext<'_>,
     ) -> Result<(Condition, Self), Diagnostics> {
         let fields = definition.fields()?;
         let own_keys: &[&str] = match kind {
@@ -78,8 +78,8 @@ impl Rule {
         fields.allow(&[&["triggers"], own_keys].concat())?;
         let place = if kind == PolicyType::OutputFormatter { "answer" } else { "request" };
         Diagnostics::both(
-            trigger::read(fields.get("triggers"), place, reading),
-            Self::read_terms(kind, definition, &fields, reading),
+            trigger::read(fields.get("triggers"), place, parse_context),
+            Self::read_terms(kind, definition, &fields, parse_context),
         )
     }
 
@@ -87,7 +87,7 @@ impl Rule {
         kind: PolicyType,
         definition: &Node,
         fields: &Fields<'_>,
-        reading: Reading<'_>,
+        parse_context: ParseContext<'_>,
     ) -> Result<Self, Diagnostics> {
         Ok(match kind {
             PolicyType::IntentGuard => Self::IntentGuard {
@@ -95,7 +95,9 @@ impl Rule {
                 reply: fields.optional("reply", read_reply)?,
             },
             PolicyType::Routing => Self::Routing {
-                routes: read_list(fields.required("routes")?, "route", |node| read_route(node, reading))?,
+                routes: read_list(fields.required("routes")?, "route", |node| {
+                    read_route(node, parse_context)
+                })?,
                 fallback: fields.optional("fallback", read_agents)?.unwrap_or_default(),
                 reply: fields.optional("reply", read_reply)?,
             },
@@ -103,7 +105,7 @@ impl Rule {
             PolicyType::Playbook => Self::Playbook(read_list(fields.required("steps")?, "step", read_stage)?),
             PolicyType::AgentApproval => Self::AgentApproval(Box::new(Approval {
                 agents: read_agents(fields.required("agents")?)?,
-                approve_when: fields.optional("approve_when", |node| Condition::read(node, reading))?,
+                approve_when: fields.optional("approve_when", |node| Condition::read(node, parse_context))?,
                 reason: fields.optional("reason", read_reply)?,
                 hold: Hold::read(fields)?,
             })),
@@ -111,7 +113,7 @@ impl Rule {
         })
     }
 
-    /// Those beside its triggers.
+    /// The rule's own conditions, not including the policy's triggers.
     pub fn conditions(&self) -> Vec<&Condition> {
         match self {
             Self::Routing { routes, .. } => routes.iter().map(|route| &route.triggers).collect(),
@@ -132,7 +134,7 @@ impl Rule {
         self.conditions().into_iter().flat_map(Condition::fields).chain(in_texts).collect()
     }
 
-    /// The delegates that it names.
+    /// The delegate agents that the rule names.
     pub fn agents(&self) -> Vec<&String> {
         match self {
             Self::Routing { routes, fallback, .. } => {
@@ -147,14 +149,14 @@ impl Rule {
 }
 
 fn read_agents(node: &Node) -> Result<Vec<String>, Diagnostics> {
-    read_list(node, "agent", |node| Ok(node.filled_text()?.to_owned()))
+    read_list(node, "agent", |node| Ok(node.non_blank_text()?.to_owned()))
 }
 
-fn read_route(node: &Node, reading: Reading<'_>) -> Result<Route, Diagnostics> {
+fn read_route(node: &Node, parse_context: ParseContext<'_>) -> Result<Route, Diagnostics> {
     let fields = node.fields()?;
     fields.allow(&["triggers", "agents"])?;
     let (triggers, agents) = Diagnostics::both(
-        trigger::read(fields.get("triggers"), "request", reading),
+        trigger::read(fields.get("triggers"), "request", parse_context),
         read_agents(fields.required("agents")?),
     )?;
     Ok(Route { triggers, agents })
@@ -176,7 +178,7 @@ fn read_stage(node: &Node) -> Result<Stage, Diagnostics> {
     let fields = node.fields()?;
     fields.allow(&["name", "agents", "instructions"])?;
     Ok(Stage {
-        name: fields.required("name")?.filled_text()?.to_owned(),
+        name: fields.required("name")?.non_blank_text()?.to_owned(),
         agents: read_agents(fields.required("agents")?)?,
         instructions: fields.optional("instructions", Node::text)?.map(str::to_owned),
     })

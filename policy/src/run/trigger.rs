@@ -1,51 +1,52 @@
-//! When a policy over runs applies. Its triggers become one condition, so one evaluator serves all.
+//! Triggers, which say when a run policy applies. They compile to an ordinary condition, so that the same evaluator
+//! serves every policy.
 
 use regex::Regex;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
-use super::wording::{Keyword, fold, tidy};
+use super::text_match::{Keyword, fold_for_matching, normalize_visible};
 use crate::{
-    condition::{Condition, Connective, Reading, Trace, abridge},
+    condition::{Condition, Connective, ParseContext, Trace, truncate_value},
     diagnostic::{Diagnostic, Diagnostics, Position},
+    eval_input::Scope,
     field::Field,
     pattern,
-    situation::Scope,
     source::{Node, read_list},
     truth::Truth,
 };
 
-const PLACES: [(&str, &str); 3] =
+const TEXT_SOURCES: [(&str, &str); 3] =
     [("request", "request.text"), ("context", "request.context"), ("answer", "answer.text")];
 
 /// A test of a run's text.
 #[derive(Clone, Debug)]
 pub(crate) struct Trigger {
     places: Vec<Field>,
-    test: Test,
+    test: TriggerTest,
     as_written: Value,
 }
 
 #[derive(Clone, Debug)]
-enum Test {
+enum TriggerTest {
     Keywords(Vec<Keyword>),
     Patterns(Vec<Regex>),
     Description(String),
 }
 
-/// What a model must say before a trigger can be decided. Its yes or no goes into the context
-/// under `judgements`, by the description.
+/// A yes-or-no question that a model must answer before a `description` trigger can be decided. The answer goes into
+/// the context under `judgements`, keyed by the description.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Question {
+pub struct ModelQuestion {
     pub description: String,
     pub text: String,
 }
 
-/// `usual_place` is where text is looked at unless `in` says otherwise.
+/// Parses `triggers` into one condition. `usual_place` names the text to search when `in` is absent.
 pub(super) fn read(
     node: Option<&Node>,
     usual_place: &str,
-    reading: Reading<'_>,
+    parse_context: ParseContext<'_>,
 ) -> Result<Condition, Diagnostics> {
     let is_always = |node: &&Node| node.text().is_ok_and(|word| word.eq_ignore_ascii_case("always"));
     let Some(node) = node.filter(|node| !is_always(node)) else { return Ok(Condition::Always) };
@@ -61,16 +62,16 @@ pub(super) fn read(
     for entry in fields.entries() {
         let node = &entry.value;
         let test = match entry.key.as_str() {
-            "keywords" => Test::Keywords(read_list(node, "keyword", |node| {
+            "keywords" => TriggerTest::Keywords(read_list(node, "keyword", |node| {
                 Ok(Keyword::new(node.text()?).ok_or_else(|| node.at.error("a keyword must not be blank"))?)
             })?),
-            "patterns" => Test::Patterns(read_list(node, "pattern", |node| {
+            "patterns" => TriggerTest::Patterns(read_list(node, "pattern", |node| {
                 let composed: String = node.text()?.nfc().collect();
                 Ok(pattern::compile(&format!("(?i){composed}")).map_err(|fault| node.at.error(fault))?)
             })?),
-            "description" => Test::Description(node.filled_text()?.to_owned()),
+            "description" => TriggerTest::Description(node.non_blank_text()?.to_owned()),
             "condition" => {
-                parts.push(Condition::read(node, reading)?);
+                parts.push(Condition::read(node, parse_context)?);
                 continue;
             }
             _ => continue,
@@ -85,9 +86,10 @@ pub(super) fn read(
 }
 
 fn place(word: &str, at: Position) -> Result<Field, Diagnostic> {
-    let known = PLACES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
-    let unknown =
-        || at.error(format!("unknown place `{word}`")).suggest_among(word, &PLACES.map(|(name, _)| name));
+    let known = TEXT_SOURCES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+    let unknown = || {
+        at.error(format!("unknown place `{word}`")).suggest_among(word, &TEXT_SOURCES.map(|(name, _)| name))
+    };
     Field::parse(known.ok_or_else(unknown)?.1, at)
 }
 
@@ -113,51 +115,52 @@ impl Trigger {
         (!texts.is_empty()).then(|| texts.join("\n"))
     }
 
-    pub fn question(&self, scope: Scope<'_>) -> Option<Question> {
-        let Test::Description(description) = &self.test else { return None };
-        Some(Question { description: description.clone(), text: self.text(scope)? })
+    pub fn question(&self, scope: Scope<'_>) -> Option<ModelQuestion> {
+        let TriggerTest::Description(description) = &self.test else { return None };
+        Some(ModelQuestion { description: description.clone(), text: self.text(scope)? })
     }
 
     pub fn decide(&self, scope: Scope<'_>) -> Truth {
         let Some(mut text) = self.text(scope) else { return Truth::Unknown };
-        // Whoever reads JSON gets the words that its escapes hide.
+        // If the text is JSON, also search its decoded strings, so that escapes cannot hide a word.
         let escaped = self
             .places
             .iter()
             .filter_map(|place| scope.get(place)?.as_str())
             .filter(|text| text.contains('\\'));
-        escaped.filter_map(super::formatter::json_in).for_each(|json| add_texts(&json, &mut text));
+        escaped.filter_map(super::formatter::parse_json_reply).for_each(|json| add_texts(&json, &mut text));
         match &self.test {
-            Test::Keywords(keywords) => {
-                let folded: Vec<char> = fold(&text).chars().collect();
+            TriggerTest::Keywords(keywords) => {
+                let folded: Vec<char> = fold_for_matching(&text).chars().collect();
                 keywords.iter().any(|keyword| keyword.is_in(&folded)).into()
             }
-            Test::Patterns(patterns) => {
-                let tidied = tidy(&text);
-                let forms = [fold(&tidied), tidied, text];
+            TriggerTest::Patterns(patterns) => {
+                let tidied = normalize_visible(&text);
+                let forms = [fold_for_matching(&tidied), tidied, text];
                 patterns.iter().any(|pattern| forms.iter().any(|form| pattern.is_match(form))).into()
             }
-            Test::Description(description) => {
-                scope.situation.context["judgements"][description].as_bool().into()
+            TriggerTest::Description(description) => {
+                scope.eval_input.context["judgements"][description].as_bool().into()
             }
         }
     }
 
     pub fn explain(&self, scope: Scope<'_>) -> Trace {
-        let (result, text) = (self.decide(scope), self.text(scope));
+        let result = self.decide(scope);
+        let text = self.text(scope);
         let operator = match self.test {
-            Test::Keywords(_) => "has a keyword of",
-            Test::Patterns(_) => "matches a pattern of",
-            Test::Description(_) => "is judged to be",
+            TriggerTest::Keywords(_) => "has a keyword of",
+            TriggerTest::Patterns(_) => "matches a pattern of",
+            TriggerTest::Description(_) => "is judged to be",
         };
         let note =
             if text.is_some() { "no model has judged it; give `judgements`" } else { "the field is missing" };
         Trace::FieldComparison {
             field: self.places.iter().map(|place| &*place.path).collect::<Vec<_>>().join(" or "),
             operator: operator.to_owned(),
-            value: Some(abridge(&self.as_written)),
+            value: Some(truncate_value(&self.as_written)),
             value_is_content: false,
-            actual: text.map(|text| abridge(&json!(text))),
+            actual: text.map(|text| truncate_value(&json!(text))),
             result,
             note: (result == Truth::Unknown).then(|| note.to_owned()),
         }

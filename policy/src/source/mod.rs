@@ -1,4 +1,4 @@
-//! YAML 1.2 (and so JSON) as a tree that remembers where each value stood.
+//! Parses YAML 1.2 (and so JSON) into a tree that keeps each value's source position.
 
 mod node;
 mod parse;

@@ -1,3 +1,5 @@
+//! The parsed document tree, with typed accessors whose errors point at the source position.
+
 use std::{ops::RangeInclusive, str::FromStr, time::Duration};
 
 use serde_json::Value;
@@ -15,11 +17,11 @@ pub(crate) struct Node {
 pub(crate) enum Shape {
     Scalar(Value),
     List(Vec<Node>),
-    Map(Vec<Entry>),
+    Map(Vec<MapEntry>),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct MapEntry {
     pub key: String,
     pub at: Position,
     pub value: Node,
@@ -55,7 +57,7 @@ impl Node {
         }
     }
 
-    pub fn filled_text(&self) -> Result<&str, Diagnostic> {
+    pub fn non_blank_text(&self) -> Result<&str, Diagnostic> {
         Some(self.text()?)
             .filter(|text| !text.trim().is_empty())
             .ok_or_else(|| self.at.error("it must not be blank"))
@@ -104,7 +106,7 @@ impl Node {
         }
     }
 
-    /// One of an enum's words; `what` names the enum for the reader.
+    /// Parses the text as a variant of `T`. `what` names the enum in the error message.
     pub fn word<T: FromStr + VariantNames>(&self, what: &str) -> Result<T, Diagnostic> {
         let word = self.text()?;
         word.parse()
@@ -129,7 +131,7 @@ impl Node {
 /// A mapping's entries, read by key.
 pub(crate) struct Fields<'a> {
     at: Position,
-    entries: &'a [Entry],
+    entries: &'a [MapEntry],
 }
 
 impl<'a> Fields<'a> {
@@ -143,7 +145,7 @@ impl<'a> Fields<'a> {
         .map(drop)
     }
 
-    pub fn entries(&self) -> &'a [Entry] {
+    pub fn entries(&self) -> &'a [MapEntry] {
         self.entries
     }
 
@@ -166,7 +168,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// A list of at least one `what`.
+/// Reads a list that must not be empty. `what` names one item in the error message.
 pub(crate) fn read_list<T>(
     node: &Node,
     what: &str,

@@ -1,10 +1,12 @@
+//! Builds the document tree from YAML parser events, with limits on nesting and alias expansion.
+
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span};
 use serde_json::Value;
 
 use super::{
-    node::{Entry, Node, Shape},
+    node::{MapEntry, Node, Shape},
     scalar,
 };
 use crate::diagnostic::{Diagnostic, Position};
@@ -20,7 +22,7 @@ pub(crate) fn parse_documents(text: &str) -> Result<Vec<Node>, Diagnostic> {
     let mut builder =
         Builder { events: Parser::new_from_str(text), anchors: HashMap::new(), aliased_bytes: 0 };
     let mut documents = Vec::new();
-    while let Some(node) = builder.next_node(0).map_err(|fault| blame_odd_space(text, fault))? {
+    while let Some(node) = builder.next_node(0).map_err(|fault| hint_at_unicode_space(text, fault))? {
         if !node.is_null() {
             documents.push(node);
         }
@@ -28,8 +30,9 @@ pub(crate) fn parse_documents(text: &str) -> Result<Vec<Node>, Diagnostic> {
     Ok(documents)
 }
 
-/// Text pasted from a web page may hold spaces that look like YAML's and are not.
-fn blame_odd_space(text: &str, fault: Diagnostic) -> Diagnostic {
+/// Adds a hint if a non-ASCII space is near the error. Text pasted from a web page often has them, and YAML does not
+/// treat them as spaces.
+fn hint_at_unicode_space(text: &str, fault: Diagnostic) -> Diagnostic {
     let mut nearby = text.lines().enumerate().take(fault.line).skip(fault.line.saturating_sub(2));
     let odd = nearby.find_map(|(index, line)| {
         Some((index + 1, line.chars().find(|c| c.is_whitespace() && !c.is_ascii())?))
@@ -105,7 +108,8 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Shape, Diagnostic> {
-        let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut seen = HashSet::new();
         while let Some(Node { at, shape }) = self.next_node(depth + 1)? {
             let Shape::Scalar(key) = shape else {
                 return Err(at.error("a key must be plain text").suggest("put `${…}` and `{…}` in quotes"));
@@ -115,7 +119,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
                 return Err(at.error(format!("duplicate key `{key}`")).suggest("keep one of the two"));
             }
             let value = self.next_node(depth + 1)?.ok_or_else(|| at.error("this key has no value"))?;
-            entries.push(Entry { key, at, value });
+            entries.push(MapEntry { key, at, value });
         }
         Ok(Shape::Map(entries))
     }

@@ -8,24 +8,24 @@ use serde::{Deserialize, Serialize};
 use super::{Sweep, hundredths, is_older};
 use crate::event::Event;
 
-/// A score from here up is an anomalous reading.
-pub const ANOMALOUS: f64 = 0.8;
+/// A score at or above this is an anomalous reading.
+pub const ANOMALY_THRESHOLD: f64 = 0.8;
 /// The readings that a baseline needs before anything is scored against it.
-const WARM_UP: u32 = 20;
+const WARM_UP_READINGS: u32 = 20;
 /// A baseline averages over about this many readings.
-const MEMORY: u32 = 100;
+const BASELINE_READINGS: u32 = 100;
 /// Up to this many deviations above the baseline score 0, and twice as many score 0.8.
 const TOLERANCE: f64 = 3.0;
-/// Fewer outcomes than this say too little about a rate, and wait for the next sweep.
+/// The fewest outcomes that give a meaningful error rate. With fewer, the samples are kept for the next sweep.
 const MIN_OUTCOMES: u32 = 5;
-/// No agent is expected never to fail.
+/// A floor on the baseline error rate, since no agent is expected never to fail.
 const MIN_ERROR_RATE: f64 = 0.02;
-/// A score with no new data for this long no longer tells of the present.
-const STALE: Duration = Duration::from_secs(300);
+/// A score is reset to 0 after this long with no new data.
+const STALE_AFTER: Duration = Duration::from_secs(300);
 /// Keeps sums and squares finite, whatever is reported.
 const MAX_VALUE: f64 = 1e15;
 
-/// Something that is measured.
+/// A quantity that the detector tracks against a baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Signal {
@@ -38,12 +38,13 @@ pub enum Signal {
 }
 
 impl Signal {
-    /// Whether it varies by factors, and so is compared on a logarithmic scale.
+    /// Whether the signal varies multiplicatively, and so is compared on a logarithmic scale.
     fn is_relative(self) -> bool {
         matches!(self, Self::Latency | Self::Memory | Self::TokenBurn)
     }
 
-    /// Without it, any change at all would be an anomaly in an agent that has been perfectly steady.
+    /// A floor on the standard deviation. Without it, any change at all would be an anomaly in an agent that has
+    /// been perfectly steady.
     fn least_deviation(self) -> f64 {
         match self {
             Self::Latency => 0.2,
@@ -77,7 +78,7 @@ impl AnomalyParts {
     }
 }
 
-/// Where one signal stands, in its own unit.
+/// One signal's score, with its latest value and its baseline in the signal's own unit.
 pub struct SignalReport {
     pub signal: Signal,
     pub score: f64,
@@ -92,7 +93,7 @@ pub struct Detector(BTreeMap<Signal, Gauge>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Gauge {
-    /// What has come since the last reading.
+    /// The samples collected since the last reading.
     pending: Option<Samples>,
     last: Option<Reading>,
     learnt: u32,
@@ -143,7 +144,7 @@ impl Detector {
         samples.sum += value.clamp(0.0, MAX_VALUE);
     }
 
-    /// Scores what has come since the last sweep, and says whether anything was scored.
+    /// Scores the samples collected since the last sweep. Returns whether any signal past its warm-up was scored.
     pub fn sweep(&mut self, sweep: &Sweep) -> bool {
         let reports_blocked = self.0.get(&Signal::BlockedTasks).is_some_and(|gauge| gauge.pending.is_some());
         if let Some(overdue) = sweep.overdue_tasks.filter(|_| !reports_blocked) {
@@ -154,9 +155,10 @@ impl Detector {
             .iter_mut()
             .filter_map(|(signal, gauge)| gauge.read(*signal, sweep).then_some(*signal))
             .collect();
-        let is_reading = read.iter().any(|signal| self.0[signal].learnt >= WARM_UP);
-        // While one part is badly wrong, the others are no guide to what is normal either.
-        if self.parts().score() < ANOMALOUS {
+        let is_reading = read.iter().any(|signal| self.0[signal].learnt >= WARM_UP_READINGS);
+        // While any part is anomalous, the other signals are no guide to what is normal either, so no baseline is
+        // updated.
+        if self.parts().score() < ANOMALY_THRESHOLD {
             for (signal, gauge) in self.0.iter_mut().filter(|(signal, _)| read.contains(signal)) {
                 gauge.learn(*signal);
             }
@@ -179,17 +181,23 @@ impl Detector {
         self.0.iter().filter_map(|(signal, gauge)| {
             let Reading { value, score, .. } = gauge.last?;
             let baseline = if signal.is_relative() { gauge.mean.exp_m1() } else { gauge.mean };
-            Some(SignalReport { signal: *signal, score, value, baseline, warming_up: gauge.learnt < WARM_UP })
+            Some(SignalReport {
+                signal: *signal,
+                score,
+                value,
+                baseline,
+                warming_up: gauge.learnt < WARM_UP_READINGS,
+            })
         })
     }
 }
 
 impl Gauge {
-    /// Says whether there was enough to take a reading of.
+    /// Turns the pending samples into a scored reading. Returns `false` if there were too few.
     fn read(&mut self, signal: Signal, sweep: &Sweep) -> bool {
         let enough = |samples: &mut Samples| signal != Signal::ErrorRate || samples.count >= MIN_OUTCOMES;
         let Some(Samples { count, sum, since }) = self.pending.take_if(enough) else {
-            if let Some(last) = self.last.as_mut().filter(|last| is_older(last.at, STALE, sweep.now)) {
+            if let Some(last) = self.last.as_mut().filter(|last| is_older(last.at, STALE_AFTER, sweep.now)) {
                 last.score = 0.0;
             }
             return false;
@@ -202,11 +210,11 @@ impl Gauge {
             _ => sum / f64::from(count),
         };
         let deviations = match signal {
-            _ if self.learnt < WARM_UP => 0.0,
+            _ if self.learnt < WARM_UP_READINGS => 0.0,
             Signal::ErrorRate => self.excess_of_errors(value, count),
             _ => (signal.scaled(value) - self.mean) / self.deviation(signal),
         };
-        let score = 1.0 - (1.0 - ANOMALOUS).powf((deviations - TOLERANCE).max(0.0) / TOLERANCE);
+        let score = 1.0 - (1.0 - ANOMALY_THRESHOLD).powf((deviations - TOLERANCE).max(0.0) / TOLERANCE);
         self.last = Some(Reading { value, score: hundredths(score), at: sweep.now });
         true
     }
@@ -215,14 +223,16 @@ impl Gauge {
         self.variance.sqrt().max(signal.least_deviation())
     }
 
-    /// The root of the likelihood ratio, which unlike a z-score holds for a handful of calls.
+    /// How far the error rate exceeds the baseline, in deviations. It uses the square root of the log-likelihood
+    /// ratio, which unlike a z-score is valid for a handful of calls.
     fn excess_of_errors(&self, rate: f64, count: u32) -> f64 {
         let usual = self.mean.max(MIN_ERROR_RATE);
         if rate <= usual {
             return 0.0;
         }
         let term = |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
-        // With thousands of calls a rate a little over the usual is certain, and still not badly wrong.
+        // Cap the sample size: with thousands of calls, a rate slightly over the baseline is statistically certain
+        // but still not serious.
         let weight = f64::from(count.min(50));
         1.2 * (2.0 * weight * (term(rate, usual) + term(1.0 - rate, 1.0 - usual))).max(0.0).sqrt()
     }
@@ -230,12 +240,12 @@ impl Gauge {
     fn learn(&mut self, signal: Signal) {
         let Some(last) = self.last else { return };
         let mut step = signal.scaled(last.value) - self.mean;
-        if self.learnt >= WARM_UP {
+        if self.learnt >= WARM_UP_READINGS {
             // One odd reading must not widen the baseline enough to hide the next.
             let reach = TOLERANCE * self.deviation(signal);
             step = step.clamp(-reach, reach);
         }
-        self.learnt = (self.learnt + 1).min(MEMORY);
+        self.learnt = (self.learnt + 1).min(BASELINE_READINGS);
         let weight = 1.0 / f64::from(self.learnt);
         self.mean += weight * step;
         self.variance = (1.0 - weight) * (self.variance + weight * step * step);

@@ -1,4 +1,4 @@
-//! Whether a team works as one.
+//! Scores how well a team works together: its alignment, load balance and duplicated work.
 
 use std::{
     cmp::Reverse,
@@ -13,11 +13,11 @@ use super::Vitals;
 const DUPLICATES_NAMED: usize = 5;
 const AGENTS_NAMED: usize = 10;
 
-/// A member that is at work.
+/// A team member that is currently working.
 pub struct Member<'a> {
     pub name: &'a str,
     pub vitals: &'a Vitals,
-    /// The titles of the tasks that it holds, each with a key that is the same for the same work.
+    /// The titles of the member's tasks, each with a key that is equal for tasks that are the same work.
     pub tasks: Vec<(u32, &'a str)>,
 }
 
@@ -71,16 +71,17 @@ impl Coherence {
         let alignment = (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64);
         let balance = balance(members);
         Self {
-            coherence: stepped(alignment.unwrap_or(1.0) * balance * (1.0 - duplicated)),
-            alignment: alignment.map(stepped),
-            load_balance: stepped(balance),
-            duplicated_work: stepped(duplicated),
+            coherence: round_to_step(alignment.unwrap_or(1.0) * balance * (1.0 - duplicated)),
+            alignment: alignment.map(round_to_step),
+            load_balance: round_to_step(balance),
+            duplicated_work: round_to_step(duplicated),
             duplicates: name_duplicates(doers),
         }
     }
 }
 
-/// Jain's fairness index of recent calls and held tasks, against the best that so much work allows.
+/// Jain's fairness index of recent calls and held tasks, relative to the best that is possible with that amount of
+/// work.
 fn balance(members: &[Member<'_>]) -> f64 {
     let loads = members.iter().map(|member| (member.vitals.trail.steps.len() + member.tasks.len()) as f64);
     let (total, squares) =
@@ -100,6 +101,6 @@ fn name_duplicates(doers: BTreeMap<(u32, &str), BTreeSet<&str>>) -> Vec<Duplicat
     distinct
 }
 
-fn stepped(value: f64) -> f64 {
+fn round_to_step(value: f64) -> f64 {
     (value * 20.0).round() / 20.0
 }

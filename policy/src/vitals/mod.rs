@@ -1,4 +1,4 @@
-//! How an agent is doing: what its events add up to from one sweep to the next.
+//! An agent's health, computed from its events at each sweep: missed heartbeats, anomalies and trajectory.
 
 mod anomaly;
 mod coherence;
@@ -6,26 +6,26 @@ mod trajectory;
 
 use std::time::Duration;
 
-pub use anomaly::{ANOMALOUS, AnomalyParts, Detector, Signal, SignalReport};
+pub use anomaly::{ANOMALY_THRESHOLD, AnomalyParts, Detector, Signal, SignalReport};
 use chrono::{DateTime, Utc};
 pub use coherence::{Coherence, Duplicate, Member};
 use serde::{Deserialize, Serialize};
-use trajectory::Trail;
+use trajectory::RecentCalls;
 pub use trajectory::Trajectory;
 
 use crate::{record::Record, vocabulary::EventKind};
 
 /// An agent has failed once it has missed this many heartbeats, and no more are counted.
-pub const FATAL_MISSES: u32 = 3;
+pub const MAX_MISSED_HEARTBEATS: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
-    /// Whether it has sent a heartbeat, and not signed off since.
+    /// Whether heartbeats are expected: the agent has sent one and has not signed off since.
     pub promised: bool,
     pub heard_at: Option<DateTime<Utc>>,
     pub detector: Detector,
-    trail: Trail,
+    trail: RecentCalls,
     pub findings: Findings,
 }
 
@@ -38,35 +38,37 @@ pub struct Findings {
     pub trajectory: Trajectory,
 }
 
-/// What a sweep knows beside the agent's events.
+/// The inputs to a sweep, other than the agent's events.
 pub struct Sweep {
     pub now: DateTime<Utc>,
-    /// Silence before this is not held against an agent, since nobody was listening.
+    /// Silence before this time does not count as missed heartbeats, since no server was listening.
     pub listening_since: DateTime<Utc>,
     pub heartbeat_interval: Duration,
     pub evaluation_interval: Duration,
-    /// How many of the tasks that it holds are past their deadline; `None` if it holds none.
+    /// How many of the agent's tasks are past their deadline, or `None` if it holds no tasks.
     pub overdue_tasks: Option<u32>,
 }
 
-/// How many heartbeats a silence has missed. Each may be a fifth of an interval late.
+/// How many heartbeats were missed during `silence`. Each is allowed to be a fifth of an interval late.
 pub fn missed_heartbeats(silence: Duration, interval: Duration) -> u32 {
-    (silence.saturating_sub(interval / 5).div_duration_f64(interval) as u32).min(FATAL_MISSES)
+    (silence.saturating_sub(interval / 5).div_duration_f64(interval) as u32).min(MAX_MISSED_HEARTBEATS)
 }
 
 impl Vitals {
-    /// Notes a sign of life.
-    pub fn hear(&mut self, kind: EventKind, now: DateTime<Utc>) {
+    /// Records that the agent is alive. A heartbeat also means that more are expected.
+    pub fn record_activity(&mut self, kind: EventKind, now: DateTime<Utc>) {
         self.promised |= kind == EventKind::Heartbeat;
-        self.excuse(now);
+        self.reset_silence(now);
     }
 
-    /// Holds no silence up to now against it.
-    fn excuse(&mut self, now: DateTime<Utc>) {
-        (self.heard_at, self.findings.missed_heartbeats) = (Some(now), 0);
+    /// Restarts the silence timer and clears the count of missed heartbeats.
+    fn reset_silence(&mut self, now: DateTime<Utc>) {
+        self.heard_at = Some(now);
+        self.findings.missed_heartbeats = 0;
     }
 
-    /// Takes in what an event measures and what it did. A late one tells nothing of the present.
+    /// Feeds an event to the anomaly detector and the recent calls. Late events are ignored, since they say nothing
+    /// about the present.
     pub fn observe(&mut self, record: &Record) {
         if !record.is_late() {
             self.detector.observe(&record.event, record.received_at);
@@ -74,17 +76,18 @@ impl Vitals {
         }
     }
 
-    /// Forgets the calls of a process that is gone.
-    pub fn start_afresh(&mut self, now: DateTime<Utc>) {
-        self.trail = Trail::default();
-        self.excuse(now);
+    /// Forgets the recent calls and missed heartbeats of a process that is gone.
+    pub fn reset_for_new_process(&mut self, now: DateTime<Utc>) {
+        self.trail = RecentCalls::default();
+        self.reset_silence(now);
     }
 
-    /// Brings the findings up to date, and says whether that took an anomaly reading.
+    /// Updates the findings, and returns whether an anomaly reading was taken.
     pub fn sweep(&mut self, sweep: &Sweep) -> bool {
         if let Some(heard_at) = self.heard_at.filter(|_| self.promised) {
             let silence = (sweep.now - heard_at.max(sweep.listening_since)).to_std().unwrap_or_default();
-            // Only a sign of life lowers it: a restart of the server must not revive the dead.
+            // Only activity from the agent lowers the count, so that restarting the server does not make a dead
+            // agent look alive.
             let missed = &mut self.findings.missed_heartbeats;
             *missed = missed_heartbeats(silence, sweep.heartbeat_interval).max(*missed);
         }
@@ -94,7 +97,7 @@ impl Vitals {
         is_reading
     }
 
-    /// When it last called a tool, if that was lately.
+    /// When the agent last called a tool, unless it has since gone idle.
     pub fn last_call_at(&self) -> Option<DateTime<Utc>> {
         self.trail.last_at
     }

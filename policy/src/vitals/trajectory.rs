@@ -1,4 +1,4 @@
-//! Whether an agent's calls are getting anywhere, told without a model.
+//! Detects loops and lack of progress in an agent's recent tool calls, without using a model.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -11,29 +11,29 @@ use serde::{Deserialize, Serialize};
 use super::is_older;
 use crate::{
     digest::Digest,
-    record::{Part, Record},
+    record::{CallPhase, Record},
     text::clip,
     vocabulary::EventKind,
 };
 
 const STEPS_KEPT: usize = 32;
 const TOOL_CHARS: usize = 40;
-/// An agent that has called nothing for this long is on no trajectory.
-const IDLE: Duration = Duration::from_secs(600);
-/// Shorter runs are ordinary work, and read as 0.
-const LEAST_RUN: usize = 3;
+/// An agent's recent calls are forgotten once it has made none for this long.
+const IDLE_AFTER: Duration = Duration::from_secs(600);
+/// Shorter streaks are ordinary work, and are reported as 0.
+const MIN_STREAK: usize = 3;
 
-/// The worst of an agent's recent conversations.
+/// Signs that an agent is stuck. Each count is the highest among its recent conversations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Trajectory {
-    /// How many times running it has made the same call.
+    /// How many times in a row the agent has made the same call.
     pub repeats: u32,
-    /// How many rounds it has gone between the same two calls.
+    /// How many rounds the agent has alternated between the same two calls.
     pub ping_pong: u32,
-    /// How many calls running have failed or were made before.
+    /// How many calls in a row have failed or repeated one that already succeeded.
     pub calls_without_progress: u32,
-    /// A model's view of how well its calls serve its task. Absent where that is unknown.
+    /// A model's rating of how well the agent's calls serve its task. Absent if unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alignment: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,26 +42,27 @@ pub struct Trajectory {
 
 /// An agent's latest calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Trail {
+pub(super) struct RecentCalls {
     pub steps: Vec<Step>,
     pub last_at: Option<DateTime<Utc>>,
 }
 
-/// Stored with every batch of events, hence the short keys.
+/// One call. It is stored with every batch of events, hence the short keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Step {
     #[serde(rename = "v")]
     conversation: u32,
     #[serde(rename = "c")]
     pub call: u32,
-    /// Only for a call with arguments: without any, the same call is seldom the same work.
+    /// The tool's name, set only for a call with arguments: identical calls without arguments are seldom duplicated
+    /// work.
     #[serde(rename = "t", default, skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     #[serde(rename = "f", default, skip_serializing_if = "std::ops::Not::not")]
     failed: bool,
 }
 
-impl Trail {
+impl RecentCalls {
     pub fn observe(&mut self, record: &Record) {
         let event = &record.event;
         let conversation = || Digest::default().and(record.conversation()).short();
@@ -70,8 +71,10 @@ impl Trail {
             self.steps.retain(|step| step.conversation != finished);
         }
         let Some((call, tool)) = record.facts.call.zip(event.call()) else { return };
-        let (conversation, call, failed) = (conversation(), call.short(), event.ok == Some(false));
-        if matches!(record.facts.part, Part::Result(_)) {
+        let conversation = conversation();
+        let call = call.short();
+        let failed = event.ok == Some(false);
+        if matches!(record.facts.part, CallPhase::Result(_)) {
             let same = |step: &&mut Step| (step.conversation, step.call) == (conversation, call);
             self.steps.iter_mut().rfind(same).into_iter().for_each(|step| step.failed = failed);
             return;
@@ -85,14 +88,14 @@ impl Trail {
     }
 
     pub fn sweep(&mut self, now: DateTime<Utc>) -> Trajectory {
-        if self.last_at.is_some_and(|at| is_older(at, IDLE, now)) {
+        if self.last_at.is_some_and(|at| is_older(at, IDLE_AFTER, now)) {
             *self = Self::default();
         }
         let mut conversations: BTreeMap<u32, Vec<&Step>> = BTreeMap::new();
         self.steps.iter().for_each(|step| conversations.entry(step.conversation).or_default().push(step));
         let worst = |measure: fn(&[&Step]) -> usize| {
             let longest = conversations.values().map(|steps| measure(steps)).max();
-            longest.filter(|run| *run >= LEAST_RUN).map_or(0, |run| run as u32)
+            longest.filter(|run| *run >= MIN_STREAK).map_or(0, |run| run as u32)
         };
         Trajectory {
             repeats: worst(|steps| cycle_length(steps, 1)),
@@ -103,7 +106,7 @@ impl Trail {
     }
 }
 
-/// How many of the last steps go round a cycle of `period` calls.
+/// How many of the latest steps follow a repeating cycle of `period` calls.
 fn cycle_length(steps: &[&Step], period: usize) -> usize {
     let echoes = steps.windows(period + 1).rev().take_while(|span| span[0].call == span[period].call);
     (echoes.count() + period).min(steps.len())

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::json;
 use watchbill_policy::{
     Event, EventKind, Usage,
-    vitals::{ANOMALOUS, AnomalyParts, Detector, Sweep},
+    vitals::{ANOMALY_THRESHOLD, AnomalyParts, Detector, Sweep},
 };
 
 const AGENTS: u64 = 120;
@@ -117,11 +117,13 @@ fn each_fault_alone_is_caught_soon_and_health_seldom_looks_like_one() {
     let mut delays = FAULTS.map(|_| Vec::new());
     for seed in 0..AGENTS {
         let mut agent = Agent::new(seed);
-        false_readings += (0..HEALTHY_SWEEPS).filter(|_| agent.live(None).score() >= ANOMALOUS).count();
+        false_readings +=
+            (0..HEALTHY_SWEEPS).filter(|_| agent.live(None).score() >= ANOMALY_THRESHOLD).count();
         let place = seed as usize % FAULTS.len();
         let fault = FAULTS[place];
-        delays[place]
-            .extend((1..=FAULTY_SWEEPS).find(|_| part_for(fault, agent.live(Some(fault))) >= ANOMALOUS));
+        delays[place].extend(
+            (1..=FAULTY_SWEEPS).find(|_| part_for(fault, agent.live(Some(fault))) >= ANOMALY_THRESHOLD),
+        );
     }
     println!("{false_readings} false readings in {}", AGENTS * u64::from(HEALTHY_SWEEPS));
     for (fault, delays) in FAULTS.iter().zip(&mut delays) {
@@ -145,7 +147,7 @@ fn nothing_is_scored_during_the_warm_up_and_an_anomaly_is_never_learnt() {
     let mut young = Agent::new(1);
     assert!((0..20).all(|sweep| young.live((sweep == 19).then_some(Fault::Spin)).score() == 0.0));
     let mut agent = Agent::new(1);
-    (0..30).for_each(|_| assert!(agent.live(None).score() < ANOMALOUS));
-    assert!((0..1_000).all(|_| agent.live(Some(Fault::Spin)).score() >= ANOMALOUS));
-    assert!(agent.live(None).score() < ANOMALOUS);
+    (0..30).for_each(|_| assert!(agent.live(None).score() < ANOMALY_THRESHOLD));
+    assert!((0..1_000).all(|_| agent.live(Some(Fault::Spin)).score() >= ANOMALY_THRESHOLD));
+    assert!(agent.live(None).score() < ANOMALY_THRESHOLD);
 }

@@ -1,19 +1,20 @@
 use watchbill_policy::{
-    Candidate,
-    Lesson::{self, CameBack, Helped, Rejected},
-    Limits, Policy, Truth,
+    Limits,
+    PastOutcome::{self, CameBack, Helped, Rejected},
+    Policy, Truth, TuningCandidate,
 };
 
 const SOURCE: &str = include_str!("../../../examples/policies/learn-error-threshold.yaml");
 
-fn choose(outcomes: &[(Lesson, f64)]) -> Option<String> {
-    let candidates = Candidate::all(&Policy::parse(SOURCE, Limits::default()).unwrap(), SOURCE);
+fn choose(outcomes: &[(PastOutcome, f64)]) -> Option<String> {
+    let candidates = TuningCandidate::all(&Policy::parse(SOURCE, Limits::default()).unwrap(), SOURCE);
     let matches = |reading: f64| {
         let context = serde_json::json!({"metrics": {"error_percent": reading}});
         candidates.iter().map(|each| each.policy.decide(&context) == Truth::True).collect()
     };
-    let lessons: Vec<_> = outcomes.iter().map(|(lesson, reading)| (*lesson, matches(*reading))).collect();
-    Candidate::choose(candidates, &lessons, 3).map(|(chosen, _)| chosen.source)
+    let past_outcomes: Vec<_> =
+        outcomes.iter().map(|(past_outcome, reading)| (*past_outcome, matches(*reading))).collect();
+    TuningCandidate::choose(candidates, &past_outcomes, 3).map(|(chosen, _)| chosen.source)
 }
 
 #[test]

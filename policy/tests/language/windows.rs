@@ -1,7 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use watchbill_policy::{
-    Event, History, Limits, Policy, Tracking,
+    Event, History, HistorySpec, Limits, Policy,
     backtest::{Backtest, Recorder, Report},
 };
 
@@ -21,7 +21,7 @@ fn window(more: Value) -> Value {
 /// What the condition saw at each event; null where it saw nothing.
 fn seen(condition: &Value, events: &[Value]) -> Vec<Value> {
     let policy = parse(condition).unwrap();
-    let (mut recorder, mut history) = (Recorder::default(), History::new(Tracking::of([&policy]).into()));
+    let (mut recorder, mut history) = (Recorder::default(), History::new(HistorySpec::of([&policy]).into()));
     let step = |event: &Value| {
         let record = recorder.record(Event::from_json(event.clone(), 255).unwrap()).unwrap();
         history.open(&record);

@@ -1,12 +1,14 @@
+//! `watchbill approvals`: lists, approves and rejects pending approvals.
+
 use std::io::Write;
 
 use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Value, json};
+use watchbill_base::edits::Editable;
 use watchbill_entity::{Id, approval::HeldCall};
 
-use super::{each, text, with_client};
-use crate::{client, edits::Editable};
+use super::{display_text, each, with_client};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -64,26 +66,31 @@ pub fn run(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
         let path = ["api", "v1", "approvals", &id.to_string(), verb];
         let mut request = client.request(Method::PUT, &path);
         if !settings.is_empty() {
-            let held: Value = client::send(client.request(Method::GET, &path[..4])).await?;
+            let held: Value = watchbill_client::send(client.request(Method::GET, &path[..4])).await?;
             let call: HeldCall =
                 serde_json::from_value(held["held_call"].clone()).context("--set is for a held call")?;
             request = request.header("If-Match", format!("\"{}\"", call.edit_version().0));
             body["args"] =
-                with_settings(call.edited_args.or(call.args).unwrap_or_else(|| json!({})), &settings)?;
+                apply_set_flags(call.edited_args.or(call.args).unwrap_or_else(|| json!({})), &settings)?;
         }
-        Ok(client::send(request.json(&body)).await?)
+        Ok(watchbill_client::send(request.json(&body)).await?)
     })?;
     let outcome = match approval["status"].as_str() {
         Some("APPROVED") => "Approved",
         Some("REJECTED") => "Rejected",
         _ => "Counted, and waiting for more approvers",
     };
-    let said = if json { approval.to_string() } else { format!("{outcome}: {}", text(&approval["summary"])) };
+    let said = if json {
+        approval.to_string()
+    } else {
+        format!("{outcome}: {}", display_text(&approval["summary"]))
+    };
     Ok(writeln!(std::io::stdout(), "{said}")?)
 }
 
-/// A value replaces text as text, and anything else as JSON.
-fn with_settings(mut args: Value, settings: &[String]) -> anyhow::Result<Value> {
+/// Applies `--set KEY=VALUE` edits to a call's arguments. A value that replaces a string stays a string; any other
+/// is parsed as JSON if it can be.
+fn apply_set_flags(mut args: Value, settings: &[String]) -> anyhow::Result<Value> {
     for setting in settings {
         let (path, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
         let pointer = format!("/{}", path.replace('~', "~0").replace('/', "~1").replace('.', "/"));
@@ -106,7 +113,7 @@ fn list(json: bool) -> anyhow::Result<()> {
         writeln!(out, "Nothing is waiting.")?;
     }
     for approval in &pending {
-        writeln!(out, "{}  {}", text(&approval["id"]), text(&approval["summary"]))?;
+        writeln!(out, "{}  {}", display_text(&approval["id"]), display_text(&approval["summary"]))?;
         let call = &approval["held_call"];
         let path =
             Some(&approval["agent_path"]).filter(|path| path[0].is_string()).cloned().unwrap_or_default();
@@ -119,13 +126,14 @@ fn list(json: bool) -> anyhow::Result<()> {
             ("until", &approval["expires_at"]),
         ];
         for (label, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
-            writeln!(out, "  {label:<7}{}", text(value))?;
+            writeln!(out, "  {label:<7}{}", display_text(value))?;
         }
-        // A run's own questions and a ranked set have nothing else to be decided by.
+        // Show evidence only for a run's own questions and for ranked sets, which have nothing else to base a
+        // decision on.
         for line in each(&approval["evidence"])
             .filter(|_| (call.is_null() && !path.is_null()) || approval["kind"] == "WORK")
         {
-            writeln!(out, "  {:<7}{}", "see", text(line))?;
+            writeln!(out, "  {:<7}{}", "see", display_text(line))?;
         }
     }
     Ok(())

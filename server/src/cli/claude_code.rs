@@ -1,10 +1,11 @@
+//! `watchbill claude-code`: prints the hook settings that connect Claude Code to the server.
+
 use std::io::Write;
 
 use serde_json::json;
+use watchbill_client::TOKEN_VARIABLE;
 
-use crate::client::{self, TOKEN_VARIABLE};
-
-/// Longer than the server waits for a person.
+/// Longer than the server waits for an approval, so that the server answers before the hook times out.
 const TIMEOUT_SECONDS: u32 = 300;
 
 #[derive(clap::Args)]
@@ -15,8 +16,10 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { agent }: Arguments) -> anyhow::Result<()> {
-    let mut url =
-        client::address(&client::server_from_environment()?, &["api", "v1", "hooks", "claude-code"]);
+    let mut url = watchbill_client::endpoint_url(
+        &watchbill_client::server_from_environment()?,
+        &["api", "v1", "hooks", "claude-code"],
+    );
     if let Some(agent) = agent {
         url.query_pairs_mut().append_pair("agent", &agent);
     }
@@ -25,8 +28,10 @@ pub fn run(Arguments { agent }: Arguments) -> anyhow::Result<()> {
         "headers": {"Authorization": format!("Bearer ${TOKEN_VARIABLE}")}, "allowedEnvVars": [TOKEN_VARIABLE],
     });
     let mut before = after.clone();
-    (before["timeout"], before["onFailure"]) = (json!(TIMEOUT_SECONDS), json!("block"));
-    let (before, after) = (json!([{"hooks": [before]}]), json!([{"hooks": [after]}]));
+    before["timeout"] = json!(TIMEOUT_SECONDS);
+    before["onFailure"] = json!("block");
+    let before = json!([{"hooks": [before]}]);
+    let after = json!([{"hooks": [after]}]);
     let settings =
         json!({"hooks": {"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after}});
     writeln!(std::io::stdout(), "{settings:#}")?;

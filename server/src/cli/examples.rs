@@ -33,18 +33,18 @@ const EXAMPLES: &[&str] = &[
     "schema > schema.graphql",
 ];
 
-pub fn added_to(root: Command) -> Command {
-    with(root, FIRST_STEPS).mut_subcommands(|command| for_path(command, ""))
+pub fn add_to_help(root: Command) -> Command {
+    append_examples(root, FIRST_STEPS).mut_subcommands(|command| add_to_subcommand(command, ""))
 }
 
-fn for_path(command: Command, above: &str) -> Command {
+fn add_to_subcommand(command: Command, above: &str) -> Command {
     let path = format!("{above}{} ", command.get_name());
     let own: Vec<_> =
         EXAMPLES.iter().copied().filter(|example| format!("{example} ").starts_with(&path)).collect();
-    with(command, &own).mut_subcommands(|below| for_path(below, &path))
+    append_examples(command, &own).mut_subcommands(|below| add_to_subcommand(below, &path))
 }
 
-fn with(command: Command, examples: &[&str]) -> Command {
+fn append_examples(command: Command, examples: &[&str]) -> Command {
     if examples.is_empty() {
         return command;
     }

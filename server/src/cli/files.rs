@@ -1,11 +1,10 @@
-//! Reading users' files, with faults reported as editors can follow them.
+//! Reads and parses users' files, reporting errors as `file:line:column` so that editors can jump to them.
 
 use std::path::Path;
 
 use anyhow::anyhow;
+use watchbill_base::encoding::read_text_file;
 use watchbill_policy::{Diagnostic, Limits, Policy};
-
-use crate::encoding::read_text_file;
 
 pub fn policies(path: &Path) -> anyhow::Result<Vec<Policy>> {
     read(path, |text| Policy::parse_all(text, Limits::default()).map_err(|faults| faults.0))
@@ -22,7 +21,7 @@ pub fn read<T>(path: &Path, parse: impl Fn(&str) -> Result<T, Vec<Diagnostic>>) 
     })
 }
 
-/// `file:line:column: cause`, which editors can follow, then the line itself.
+/// Formats a diagnostic as `file:line:column: cause`, followed by the source line and any suggestion.
 fn render(path: &Path, text: &str, fault: &Diagnostic) -> String {
     const SHOWN_BEFORE: usize = 80;
     let Diagnostic { line, column, message, suggestion } = fault;

@@ -1,12 +1,12 @@
-//! `apply` and `export`.
+//! `watchbill apply` and `watchbill export`: load and print the fleet as a file.
 
 use std::{io::Write, path::PathBuf};
 
 use anyhow::Context;
 use serde_json::json;
+use watchbill_base::encoding::read_text_file;
 
 use super::{each, with_client};
-use crate::encoding::read_text_file;
 
 #[derive(clap::Args)]
 pub struct Apply {
@@ -50,7 +50,7 @@ pub fn apply(Apply { file, dry_run, prune, json }: Apply) -> anyhow::Result<()> 
         writeln!(out, "{heading}")?;
     }
     for extra in each(&applied["extras"]) {
-        writeln!(out, "  {}", super::text(extra))?;
+        writeln!(out, "  {}", super::display_text(extra))?;
     }
     Ok(writeln!(out, "{outcome}")?)
 }

@@ -1,11 +1,12 @@
+//! `watchbill halt`: imposes, lists and lifts halts.
+
 use std::io::Write;
 
 use reqwest::Method;
 use serde_json::{Value, json};
 use watchbill_entity::Id;
 
-use super::{text, with_client};
-use crate::client;
+use super::{display_text, with_client};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -36,7 +37,7 @@ pub struct Arguments {
 pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Arguments) -> anyhow::Result<()> {
     let (answer, words) = with_client(async |client| {
         if let Some(id) = lift {
-            client::send_for_nothing(
+            watchbill_client::send_ignoring_body(
                 client.request(Method::DELETE, &["api", "v1", "halts", &id.to_string()]),
             )
             .await?;
@@ -44,26 +45,31 @@ pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Argumen
         }
         if list {
             let halts = client.list("halts", &[]).await?;
-            let lines: Vec<String> = halts.iter().map(in_words).collect();
+            let lines: Vec<String> = halts.iter().map(format_halt).collect();
             let words = if lines.is_empty() { "Nothing is halted.".to_owned() } else { lines.join("\n") };
             return Ok((json!({"items": halts}), words));
         }
         let halt = client
             .post(&["halts"], &json!({"supervisor_id": supervisor, "tool": tool, "reason": reason}))
             .await?;
-        let words = format!("{}\nTo lift it: watchbill halt --lift {}", in_words(&halt), text(&halt["id"]));
+        let words = format!(
+            "{}\nTo lift it: watchbill halt --lift {}",
+            format_halt(&halt),
+            display_text(&halt["id"])
+        );
         Ok((halt, words))
     })?;
     Ok(writeln!(std::io::stdout(), "{}", if json { answer.to_string() } else { words })?)
 }
 
-fn in_words(halt: &Value) -> String {
-    let part =
-        |before: &str, key: &str| (!halt[key].is_null()).then(|| format!("{before}{}", text(&halt[key])));
+fn format_halt(halt: &Value) -> String {
+    let part = |before: &str, key: &str| {
+        (!halt[key].is_null()).then(|| format!("{before}{}", display_text(&halt[key])))
+    };
     format!(
         "{}  {} halted {} {}{}",
-        text(&halt["id"]),
-        text(&halt["created_by"]),
+        display_text(&halt["id"]),
+        display_text(&halt["created_by"]),
         part("", "tool").unwrap_or_else(|| "every tool".to_owned()),
         part("under ", "supervisor_id").unwrap_or_else(|| "everywhere".to_owned()),
         part(": ", "reason").unwrap_or_default(),

@@ -3,7 +3,7 @@
 mod approvals;
 mod claude_code;
 mod cycle;
-mod data;
+mod database;
 mod examples;
 mod files;
 mod fleet;
@@ -18,8 +18,10 @@ use std::{io::Write, process::ExitCode};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
+use watchbill_base::encoding::printable;
+use watchbill_client::{Client, wrap};
 
-use crate::{client::Client, demo, encoding::printable, graphql, wrap};
+use crate::{demo, graphql};
 
 /// A control plane that supervises fleets of AI agents.
 #[derive(Parser)]
@@ -64,11 +66,11 @@ enum Command {
     ClaudeCode(claude_code::Arguments),
     /// Check the audit log.
     #[command(subcommand)]
-    Audit(data::Audit),
+    Audit(database::Audit),
     /// Take a consistent copy of a SQLite database, while its server runs.
-    Backup(data::Backup),
+    Backup(database::Backup),
     /// Bring a database's schema up to date, or move one from SQLite to PostgreSQL.
-    Migrate(data::Migrate),
+    Migrate(database::Migrate),
     /// Print a shell's completions.
     Completions { shell: clap_complete::Shell },
     /// Print a config file with every setting, commented out.
@@ -81,7 +83,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&examples::added_to(Cli::command()).get_matches())
+    let cli = Cli::from_arg_matches(&examples::add_to_help(Cli::command()).get_matches())
         .unwrap_or_else(|fault| fault.exit());
     run(cli.command).unwrap_or_else(|error| {
         // Not `eprintln!`, which panics when the pipe has closed.
@@ -94,10 +96,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let many_threads = tokio::runtime::Runtime::new;
     match command {
         Command::Serve(arguments) => {
-            many_threads()?.block_on(async { serve::run(arguments, interrupted()?).await })?
+            many_threads()?.block_on(async { serve::run(arguments, shutdown_signal()?).await })?
         }
         Command::Demo(arguments) => {
-            many_threads()?.block_on(async { demo::run(arguments, interrupted()?).await })?
+            many_threads()?.block_on(async { demo::run(arguments, shutdown_signal()?).await })?
         }
         Command::Apply(arguments) => fleet::apply(arguments)?,
         Command::Export => fleet::export()?,
@@ -107,24 +109,24 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cycle(arguments) => return cycle::run(arguments),
         Command::Halt(arguments) => halt::run(arguments)?,
         Command::ClaudeCode(arguments) => claude_code::run(arguments)?,
-        Command::Audit(command) => return data::audit(command),
-        Command::Backup(arguments) => data::backup(arguments)?,
-        Command::Migrate(arguments) => data::migrate(arguments)?,
+        Command::Audit(command) => return database::audit(command),
+        Command::Backup(arguments) => database::backup(arguments)?,
+        Command::Migrate(arguments) => database::migrate(arguments)?,
         Command::Completions { shell } => {
-            // The library panics if it cannot write.
+            // Generate into a buffer, because clap_complete panics if a write fails.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "watchbill", &mut script);
             std::io::stdout().write_all(&script)?
         }
         Command::Config => std::io::stdout().write_all(include_bytes!("../../../deploy/watchbill.toml"))?,
         Command::Schema => std::io::stdout().write_all(graphql::sdl().as_bytes())?,
-        Command::DemoAgent { behaviour } => behaviour.act(),
+        Command::DemoAgent { behaviour } => behaviour.run_forever(),
         Command::Run(arguments) => return run::run(arguments),
         Command::Policy(command) => return policy::run(command),
         Command::Wrap(arguments) => {
-            let runtime = one_thread()?;
+            let runtime = single_thread_runtime()?;
             let code = runtime.block_on(wrap::run(arguments));
-            // A name lookup that hangs must not keep the exit code waiting.
+            // Do not wait for blocking tasks: a hung DNS lookup would delay the exit.
             runtime.shutdown_background();
             return code;
         }
@@ -132,27 +134,31 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn one_thread() -> std::io::Result<tokio::runtime::Runtime> {
+fn single_thread_runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// Does `work` with the server and token that the environment names.
+/// Runs `work` with a client for the server and token that the environment names.
 fn with_client<T>(work: impl AsyncFnOnce(Client) -> anyhow::Result<T>) -> anyhow::Result<T> {
-    one_thread()?.block_on(async { work(Client::from_environment()?).await })
+    single_thread_runtime()?.block_on(async { work(Client::from_environment()?).await })
 }
 
-/// A list's items; none, for anything else.
+/// Iterates over a JSON array. Any other value yields nothing.
 fn each(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(value: &Value) -> String {
+/// Renders a JSON value for the terminal: strings without quotes, anything else as JSON, with control characters
+/// escaped.
+fn display_text(value: &Value) -> String {
     value.as_str().map_or_else(|| printable(&value.to_string()), printable)
 }
 
-/// Ends on SIGINT or SIGTERM. It listens from this call on, not from when it is first awaited.
-fn interrupted() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+/// Returns a future that completes on SIGINT or SIGTERM. The handlers are installed by this call, not when the
+/// future is first polled.
+fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -9,28 +9,28 @@ use std::{
 use anyhow::{Context, anyhow};
 use reqwest::Method;
 use serde_json::{Value, json};
+use watchbill_base::encoding::{decode_text, read_text_file};
+use watchbill_client::Client;
 use watchbill_entity::planning::Effort;
+use watchbill_planning::roadmaps::intake::{IntakeOutcome, IntakeReport};
 
-use super::{each, printable, text, with_client};
-use crate::{
-    client::{self, Client},
-    encoding::{decode_text, read_text_file},
-    roadmaps::intake::{IntakeOutcome, IntakeReport},
-};
+use super::{display_text, each, printable, with_client};
 
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
-pub struct Whose {
+pub struct SupervisorArg {
     /// The supervisor's name or id [default: the token's own, or the only root]
     #[arg(short, long, value_name = "NAME", global = true)]
     pub supervisor: Option<String>,
 }
 
-impl Whose {
+impl SupervisorArg {
     pub async fn id(&self, client: &Client) -> anyhow::Result<String> {
         let query = "query($name: String) { supervisorNamed(name: $name) { id } }";
-        Ok(text(&client.graphql(query, json!({"name": self.supervisor})).await?["supervisorNamed"]["id"]))
+        Ok(display_text(
+            &client.graphql(query, json!({"name": self.supervisor})).await?["supervisorNamed"]["id"],
+        ))
     }
 }
 
@@ -40,7 +40,7 @@ pub struct Intake {
     #[arg(allow_hyphen_values = true)]
     request: String,
     #[command(flatten)]
-    whose: Whose,
+    supervisor_arg: SupervisorArg,
     /// The roadmap to put it in, which is made if need be [default: the one that fits best]
     #[arg(long, value_name = "NAME")]
     roadmap: Option<String>,
@@ -77,14 +77,24 @@ pub fn intake(mut arguments: Intake) -> anyhow::Result<()> {
         std::io::stdin().read_to_end(&mut bytes)?;
         arguments.request = decode_text(&bytes).map_err(|fault| anyhow!("the request {fault}"))?;
     }
-    let Intake { request, whose, roadmap, effort, priority, capability, depends_on, insist, dry_run, json } =
-        arguments;
+    let Intake {
+        request,
+        supervisor_arg,
+        roadmap,
+        effort,
+        priority,
+        capability,
+        depends_on,
+        insist,
+        dry_run,
+        json,
+    } = arguments;
     let input = json!({
         "request": request, "roadmap": roadmap, "effort": effort, "priority": priority, "capability": capability,
         "depends_on": depends_on, "insist": insist, "dry_run": dry_run,
     });
     let report = with_client(async |client| {
-        Ok(client.post(&["supervisors", &whose.id(&client).await?, "intake"], &input).await?)
+        Ok(client.post(&["supervisors", &supervisor_arg.id(&client).await?, "intake"], &input).await?)
     })?;
     if json {
         return Ok(writeln!(std::io::stdout(), "{report}")?);
@@ -128,7 +138,7 @@ pub struct Roadmap {
     #[command(subcommand)]
     command: Option<RoadmapCommand>,
     #[command(flatten)]
-    whose: Whose,
+    supervisor_arg: SupervisorArg,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -149,9 +159,9 @@ enum RoadmapCommand {
     Export,
 }
 
-pub fn roadmap(Roadmap { command, whose, json }: Roadmap) -> anyhow::Result<()> {
+pub fn roadmap(Roadmap { command, supervisor_arg, json }: Roadmap) -> anyhow::Result<()> {
     with_client(async |client| {
-        let id = whose.id(&client).await?;
+        let id = supervisor_arg.id(&client).await?;
         let (result, lines) = match command.unwrap_or(RoadmapCommand::List) {
             RoadmapCommand::List => list(&client, &id).await?,
             RoadmapCommand::Import { file, dry_run } => {
@@ -160,14 +170,14 @@ pub fn roadmap(Roadmap { command, whose, json }: Roadmap) -> anyhow::Result<()> 
                     .query(&[("dry_run", dry_run)]);
                 let request = request.timeout(IMPORT_TIMEOUT).body(read_text_file(&file)?);
                 let report: Value =
-                    client::send(request).await.with_context(|| file.display().to_string())?;
+                    watchbill_client::send(request).await.with_context(|| file.display().to_string())?;
                 let signs = [
                     ("added", "+"),
                     ("changed", "~"),
                     ("not_in_file", "not in the file, and left as it is:"),
                 ];
                 let changes = signs.iter().flat_map(|(part, sign)| {
-                    each(&report[part]).map(move |label| format!("{sign} {}", text(label)))
+                    each(&report[part]).map(move |label| format!("{sign} {}", display_text(label)))
                 });
                 let closing = format!(
                     "{} unchanged.{}",
@@ -195,7 +205,8 @@ pub fn roadmap(Roadmap { command, whose, json }: Roadmap) -> anyhow::Result<()> 
 async fn list(client: &Client, supervisor_id: &str) -> anyhow::Result<(Value, Vec<String>)> {
     let query = "query($id: UUID, $after: String) { roadmaps(supervisorId: $id, after: $after) { pageInfo { hasNextPage endCursor }
         nodes { id name items { id key title status stage blockers { why needs_person: needsPerson } } } } }";
-    let (mut roadmaps, mut after) = (Vec::new(), Value::Null);
+    let mut roadmaps = Vec::new();
+    let mut after = Value::Null;
     loop {
         let page =
             client.graphql(query, json!({"id": supervisor_id, "after": after})).await?["roadmaps"].take();
@@ -207,13 +218,18 @@ async fn list(client: &Client, supervisor_id: &str) -> anyhow::Result<(Value, Ve
     }
     let mut lines = Vec::from_iter(roadmaps.is_empty().then(|| "There are no roadmaps.".to_owned()));
     for roadmap in &roadmaps {
-        lines.push(text(&roadmap["name"]));
+        lines.push(display_text(&roadmap["name"]));
         for item in each(&roadmap["items"]) {
-            let [stage, status] =
-                [&item["stage"], &item["status"]].map(|word| text(word).to_lowercase().replace('_', " "));
-            lines.push(format!("  {stage:<10}{}  {} ({status})", text(&item["key"]), text(&item["title"])));
-            lines
-                .extend(each(&item["blockers"]).map(|blocker| format!("{:14}{}", "", text(&blocker["why"]))));
+            let [stage, status] = [&item["stage"], &item["status"]]
+                .map(|word| display_text(word).to_lowercase().replace('_', " "));
+            lines.push(format!(
+                "  {stage:<10}{}  {} ({status})",
+                display_text(&item["key"]),
+                display_text(&item["title"])
+            ));
+            lines.extend(
+                each(&item["blockers"]).map(|blocker| format!("{:14}{}", "", display_text(&blocker["why"]))),
+            );
         }
     }
     Ok((json!({"items": roadmaps}), lines))

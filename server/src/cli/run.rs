@@ -10,17 +10,15 @@ use std::{
 use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::{Value, json};
+use watchbill_base::encoding::read_text_file;
+use watchbill_client::{Client, ClientError};
 use watchbill_entity::Id;
 
-use super::{each, interrupted, printable, text, with_client};
-use crate::{
-    client::{self, Client, ClientError},
-    encoding::read_text_file,
-};
+use super::{display_text, each, printable, shutdown_signal, with_client};
 
 const POLL_SECONDS: &str = "5";
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// How often in a row the server may be unreachable.
+/// How many consecutive polls may find the server unreachable before the command gives up.
 const RETRIES: u32 = 60;
 
 #[derive(clap::Args)]
@@ -68,22 +66,24 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
         let id = match arguments.follow {
             Some(id) => id.to_string(),
-            None => text(&start(&client, &arguments).await?["id"]),
+            None => display_text(&start(&client, &arguments).await?["id"]),
         };
         if !arguments.detach {
             tokio::select! {
                 followed = follow(&client, &id) => followed?,
-                () = interrupted()? => bail!("the run goes on. To see it: watchbill run --follow {id}. To stop it: watchbill run --cancel {id}"),
+                () = shutdown_signal()? => bail!("the run goes on. To see it: watchbill run --follow {id}. To stop it: watchbill run --cancel {id}"),
             }
         }
-        Ok(client::send::<Value>(client.request(Method::GET, &["api", "v1", "runs", &id])).await?)
+        Ok(watchbill_client::send::<Value>(client.request(Method::GET, &["api", "v1", "runs", &id])).await?)
     })?;
     let is_side_task = arguments.detach || arguments.cancel.is_some();
     match (arguments.json, is_side_task) {
         (true, _) => writeln!(std::io::stdout(), "{run}")?,
-        (false, true) => {
-            writeln!(std::io::stdout(), "{}", text(&run[if arguments.detach { "id" } else { "status" }]))?
-        }
+        (false, true) => writeln!(
+            std::io::stdout(),
+            "{}",
+            display_text(&run[if arguments.detach { "id" } else { "status" }])
+        )?,
         (false, false) => print_outcome(&run)?,
     }
     Ok(if is_side_task || run["status"] == "COMPLETED" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -116,10 +116,12 @@ async fn supervisor(client: &Client, wanted: Option<&str>) -> anyhow::Result<Str
     let all: Vec<&Value> = each(&answer["runSetups"]["nodes"]).map(|setup| &setup["supervisor"]).collect();
     let fitting: Vec<&&Value> =
         all.iter().filter(|each| wanted.is_none_or(|wanted| each["name"] == wanted)).collect();
-    let choices: String =
-        all.iter().map(|each| format!("\n  {}  {}", text(&each["id"]), text(&each["name"]))).collect();
+    let choices: String = all
+        .iter()
+        .map(|each| format!("\n  {}  {}", display_text(&each["id"]), display_text(&each["name"])))
+        .collect();
     match fitting.as_slice() {
-        [only] => Ok(text(&only["id"])),
+        [only] => Ok(display_text(&only["id"])),
         _ if all.is_empty() => bail!(
             "no supervisor takes runs. Give one `runs:` in a file for `watchbill apply`; examples/support-desk has one"
         ),
@@ -128,15 +130,17 @@ async fn supervisor(client: &Client, wanted: Option<&str>) -> anyhow::Result<Str
 }
 
 async fn follow(client: &Client, id: &str) -> anyhow::Result<()> {
-    let (mut after, mut notice, mut failures) = ("0".to_owned(), Value::Null, 0);
+    let mut after = "0".to_owned();
+    let mut notice = Value::Null;
+    let mut failures = 0;
     let mut progress = std::io::stderr();
     writeln!(progress, "Run {id}")?;
     loop {
         let poll = client
             .request(Method::GET, &["api", "v1", "runs", id, "updates"])
             .query(&[("after", &*after), ("wait", POLL_SECONDS)]);
-        let page: Value = match client::send(poll).await {
-            // The run outlives a restart of the server, so this should too.
+        let page: Value = match watchbill_client::send(poll).await {
+            // A run survives a server restart, so keep following it through one.
             Err(ClientError::Unreachable(_)) if failures < RETRIES => {
                 failures += 1;
                 tokio::time::sleep(RETRY_PAUSE).await;
@@ -148,9 +152,9 @@ async fn follow(client: &Client, id: &str) -> anyhow::Result<()> {
         };
         failures = 0;
         for update in each(&page["items"]) {
-            after = text(&update["cursor"]);
+            after = display_text(&update["cursor"]);
             if std::mem::replace(&mut notice, update["notice"].clone()) != notice {
-                writeln!(progress, "  {}", text(&notice))?;
+                writeln!(progress, "  {}", display_text(&notice))?;
             }
             if let Some(approval) =
                 update["step"]["approval_id"].as_str().filter(|_| update["step"]["status"] == "WAITING")
@@ -169,23 +173,31 @@ async fn follow(client: &Client, id: &str) -> anyhow::Result<()> {
 }
 
 fn print_outcome(run: &Value) -> std::io::Result<()> {
-    let (mut out, mut notes) = (std::io::stdout(), std::io::stderr());
+    let mut out = std::io::stdout();
+    let mut notes = std::io::stderr();
     let list = |key: &str| each(&run[key]);
     for each in list("enactments").filter(|each| each["action"] != "allow") {
         let shadow = if each["shadow"] == true { ", in shadow" } else { "" };
         writeln!(
             notes,
             "policy {} ({}{shadow}): {}",
-            text(&each["policy"]),
-            text(&each["phase"]).to_lowercase(),
-            text(&each["detail"])
+            display_text(&each["policy"]),
+            display_text(&each["phase"]).to_lowercase(),
+            display_text(&each["detail"])
         )?;
     }
-    list("warnings").try_for_each(|warning| writeln!(notes, "warning: {}", text(warning)))?;
-    list("partial_results")
-        .try_for_each(|each| writeln!(notes, "so far, {}: {}", text(&each["agent"]), text(&each["text"])))?;
+    list("warnings").try_for_each(|warning| writeln!(notes, "warning: {}", display_text(warning)))?;
+    list("partial_results").try_for_each(|each| {
+        writeln!(notes, "so far, {}: {}", display_text(&each["agent"]), display_text(&each["text"]))
+    })?;
     if run["status"] != "COMPLETED" {
-        writeln!(notes, "{} ({}): {}", text(&run["status"]), text(&run["reason"]), text(&run["message"]))?;
+        writeln!(
+            notes,
+            "{} ({}): {}",
+            display_text(&run["status"]),
+            display_text(&run["reason"]),
+            display_text(&run["message"])
+        )?;
     }
     match run["answer"].as_str() {
         Some(answer) if out.is_terminal() => {

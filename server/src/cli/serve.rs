@@ -1,3 +1,5 @@
+//! `watchbill serve`: builds the config from flags, variables and a file, and runs the server.
+
 use std::{
     collections::BTreeMap,
     io::Write,
@@ -11,13 +13,13 @@ use nix::sys::{
 };
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
-
-use crate::{
+use watchbill_base::{
     clock::Clock,
     config::{Config, SECRET_PREFIX},
     logging,
-    server::Server,
 };
+
+use crate::server::Server;
 
 const OPEN_FILES: u64 = 65_536;
 
@@ -62,8 +64,9 @@ fn secrets() -> BTreeMap<String, String> {
     named.filter(|(_, value)| !value.is_empty()).collect()
 }
 
-/// The usual 1,024 open files are too few for a fleet, and a write past a quota should fail and not kill.
-fn make_room() -> anyhow::Result<()> {
+/// Raises the open-file limit, since the usual 1,024 is too few for a fleet. Also handles SIGXFSZ, so that a write
+/// past the file size limit fails instead of killing the process.
+fn adjust_process_limits() -> anyhow::Result<()> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     if let Err(error) = setrlimit(Resource::RLIMIT_NOFILE, hard.min(OPEN_FILES).max(soft), hard) {
         tracing::warn!(%error, "cannot raise the limit of {soft} open files");
@@ -71,7 +74,7 @@ fn make_room() -> anyhow::Result<()> {
     Ok(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32)).map(drop)?)
 }
 
-pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub async fn run(arguments: Arguments, shutdown_signal: impl Future<Output = ()>) -> anyhow::Result<()> {
     logging::start(arguments.log_format, &arguments.log)?;
     let file = arguments.config.as_deref().map(Config::from_file).transpose()?.unwrap_or_default();
     let admin_token = std::env::var("WATCHBILL_ADMIN_TOKEN").ok().map(|token| token.trim().to_owned());
@@ -84,7 +87,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         ..file
     };
 
-    make_room()?;
+    adjust_process_limits()?;
     let server = Server::start(config, Clock::System).await?;
     server.run_jobs_in_background();
     tracing::info!(address = %server.address(), version = env!("CARGO_PKG_VERSION"), "listening");
@@ -92,10 +95,10 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         .setup_link()
         .await?
         .map(|link| format!("Create the first admin (this link works once): {link}\n"));
-    // To standard output, so that the link stays out of collected logs.
+    // Print to standard output, not the log, so that the setup link stays out of collected logs.
     write!(std::io::stdout(), "Watchbill is running at {}\n{}", server.url(), setup.unwrap_or_default())?;
 
-    interrupted.await;
+    shutdown_signal.await;
     tracing::info!("stopping");
     server.stop().await;
     Ok(())

@@ -22,12 +22,13 @@ pub enum Behaviour {
 }
 
 impl Behaviour {
-    pub fn act(self) -> ! {
+    pub fn run_forever(self) -> ! {
         thread::spawn(|| {
             drop(io::copy(&mut io::stdin(), &mut io::sink()));
             process::exit(0);
         });
-        let (started, mut kept) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut kept = Vec::new();
         loop {
             let in_burst =
                 matches!(self, Self::Bursty) && (10..16).contains(&(started.elapsed().as_secs() % 60));

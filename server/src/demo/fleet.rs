@@ -2,9 +2,9 @@
 
 use anyhow::Context;
 use serde_json::{Value, json};
+use watchbill_client::Client;
 
 use super::Behaviour;
-use crate::client::Client;
 
 pub const ADMIN: &str = "demo";
 
@@ -23,7 +23,7 @@ const PROCESSES: [(&str, Behaviour); 4] = [
     ("search-indexer", Behaviour::Bursty),
 ];
 
-pub struct Member {
+pub struct WrappedAgent {
     pub name: &'static str,
     pub behaviour: Behaviour,
     pub token: String,
@@ -33,14 +33,14 @@ fn text(value: &Value) -> anyhow::Result<&str> {
     value.as_str().context("the server's answer lacks a field")
 }
 
-pub async fn create(client: &Client) -> anyhow::Result<Vec<Member>> {
+pub async fn create(client: &Client) -> anyhow::Result<Vec<WrappedAgent>> {
     for source in POLICIES.into_iter().chain([include_str!("fleet.yaml")]) {
         let apply = "mutation($source: String!) { applyFleet(source: $source) { changed } }";
         client.graphql(apply, json!({"source": source})).await?;
     }
     let mut members = Vec::new();
     for (name, behaviour) in PROCESSES {
-        members.push(Member { name, behaviour, token: token_for(client, name).await? });
+        members.push(WrappedAgent { name, behaviour, token: token_for(client, name).await? });
     }
     Ok(members)
 }
@@ -50,7 +50,7 @@ pub async fn token_for(client: &Client, agent: &str) -> anyhow::Result<String> {
     Ok(text(&token["token"])?.to_owned())
 }
 
-/// Gives the path that signs the new admin in.
+/// Creates the demo's admin user, and returns the path of a link that signs that user in.
 pub async fn create_admin(client: &Client, password: &str) -> anyhow::Result<String> {
     let user =
         client.post(&["users"], &json!({"username": ADMIN, "password": password, "role": "ADMIN"})).await?;

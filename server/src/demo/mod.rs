@@ -1,10 +1,10 @@
 //! `watchbill demo`: a real server and real processes, set up through the public API alone.
 
 mod agents;
-mod clerk;
-mod desk;
 mod fleet;
+mod refund_agent;
 mod researchers;
+mod support_desk;
 
 use std::{
     io::Write,
@@ -25,15 +25,11 @@ use tokio::{
     process::{Child, Command},
     task::JoinSet,
 };
+use watchbill_base::secrets::random_hex;
+use watchbill_base::{clock::Clock, config::Config, logging};
+use watchbill_client::{Client, TOKEN_VARIABLE, URL_VARIABLE};
 
-use crate::{
-    accounts::random_hex,
-    client::{Client, TOKEN_VARIABLE, URL_VARIABLE},
-    clock::Clock,
-    config::Config,
-    logging,
-    server::Server,
-};
+use crate::server::Server;
 
 const ROADMAPS: &str = include_str!("../../../examples/roadmaps/market-report.yaml");
 
@@ -44,7 +40,7 @@ pub struct Arguments {
     listen: Option<SocketAddr>,
 }
 
-pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) -> anyhow::Result<()> {
+pub async fn run(arguments: Arguments, shutdown_signal: impl Future<Output = ()>) -> anyhow::Result<()> {
     logging::start(logging::Format::Text, "warn")?;
     let scratch = tempfile::Builder::new().prefix("watchbill-demo-").tempdir()?;
     let admin_token = format!("demo_{}", random_hex::<16>()?);
@@ -63,12 +59,12 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
     let url = server.url();
     let client = Client::new(&url, &admin_token)?;
     let members = fleet::create(&client).await.context("cannot set up the example fleet")?;
-    let clerk = Client::new(&url, &fleet::token_for(&client, clerk::NAME).await?)?;
-    clerk::report_past(&clerk).await?;
+    let refund_agent = Client::new(&url, &fleet::token_for(&client, refund_agent::NAME).await?)?;
+    refund_agent::report_history(&refund_agent).await?;
     let mut scripts = JoinSet::new();
-    scripts.spawn(clerk::work(clerk));
+    scripts.spawn(refund_agent::work(refund_agent));
     researchers::start(&mut scripts, &url, &client).await?;
-    desk::start(&mut scripts, &client).await.context("cannot set up the support desk")?;
+    support_desk::start(&mut scripts, &client).await.context("cannot set up the support desk")?;
     plan_work(&client).await.context("cannot set up the example roadmaps")?;
     let password = random_hex::<8>()?;
     let link = fleet::create_admin(&client, &password).await?;
@@ -87,7 +83,7 @@ pub async fn run(arguments: Arguments, interrupted: impl Future<Output = ()>) ->
         fleet::ADMIN,
     )?;
 
-    interrupted.await;
+    shutdown_signal.await;
     scripts.abort_all();
     futures_util::future::join_all(wraps.into_iter().map(stop)).await;
     server.stop().await;
@@ -103,7 +99,7 @@ async fn plan_work(client: &Client) -> anyhow::Result<()> {
     client.graphql(plan, json!({"id": root["supervisorNamed"]["id"], "source": ROADMAPS})).await.map(drop)
 }
 
-fn start(url: &str, member: &fleet::Member) -> anyhow::Result<Child> {
+fn start(url: &str, member: &fleet::WrappedAgent) -> anyhow::Result<Child> {
     let watchbill = std::env::current_exe()?;
     let behaviour = member.behaviour.to_possible_value().context("a behaviour has no name")?;
     let mut wrap = Command::new(&watchbill);
@@ -117,7 +113,7 @@ fn start(url: &str, member: &fleet::Member) -> anyhow::Result<Child> {
 
 async fn stop(mut wrap: Child) {
     if let Some(pid) = wrap.id() {
-        // It may have been terminated from the dashboard already.
+        // Ignore failure: the agent may already have been terminated from the dashboard.
         let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM);
     }
     drop(tokio::time::timeout(Duration::from_secs(5), wrap.wait()).await);

@@ -1,4 +1,5 @@
-//! A tool call: checked, perhaps held, forwarded at most once, and reported.
+//! Handles a tool call at the gateway: checks it, waits for approval if it is held, forwards it at most once, and
+//! reports the result.
 
 use std::time::Duration;
 
@@ -8,28 +9,24 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Value, json};
+use watchbill_base::{auth::Caller, error::Result, validate};
 use watchbill_entity::{Id, event::DenialCause, gateway_call};
+use watchbill_pipeline::gate::{Answer, Check, MAX_WAIT, held};
 use watchbill_policy::Verdict;
+use watchbill_runs::toolbox::upstream::UpstreamError;
 
-use super::Visit;
-use crate::{
-    auth::Caller,
-    error::Result,
-    pipeline::gate::{Answer, Check, MAX_WAIT, held},
-    toolbox::upstream::Fault,
-    validate,
-};
+use super::GatewayRequest;
 
-/// Clients commonly time out after a minute without news.
-const PROGRESS_EVERY: Duration = Duration::from_secs(10);
+/// How often a waiting client gets a progress notification. Clients commonly time out after a minute of silence.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 const STILL_HELD: &str = "It is waiting for a person's approval. Make the same call again to go on waiting.";
 
-enum Ruling {
+enum CallDecision {
     Forward(Answer),
     Refuse(String),
 }
 
-impl From<Answer> for Ruling {
+impl From<Answer> for CallDecision {
     fn from(answer: Answer) -> Self {
         match answer.verdict {
             Verdict::Allow => Self::Forward(answer),
@@ -39,14 +36,15 @@ impl From<Answer> for Ruling {
     }
 }
 
-/// A whole number past 64 bits has been rounded by the time that it gets here.
-fn is_exact(value: &Value) -> bool {
+/// Whether every number can be forwarded exactly. An integer beyond 64 bits has already been rounded by JSON
+/// parsing.
+fn has_exact_numbers(value: &Value) -> bool {
     match value {
         Value::Number(number) => {
             !number.is_f64() || number.as_f64().is_some_and(|number| number.abs() < 2f64.powi(63))
         }
-        Value::Array(items) => items.iter().all(is_exact),
-        Value::Object(fields) => fields.values().all(is_exact),
+        Value::Array(items) => items.iter().all(has_exact_numbers),
+        Value::Object(fields) => fields.values().all(has_exact_numbers),
         _ => true,
     }
 }
@@ -55,7 +53,7 @@ fn tool_error(text: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(text)])
 }
 
-impl Visit {
+impl GatewayRequest {
     pub(super) async fn call(
         self,
         request: CallToolRequestParams,
@@ -64,32 +62,33 @@ impl Visit {
         let not_made = |why: String| Ok(tool_error(format!("The call was not made. {why}")));
         let name = format!("{}/{}", self.upstream.name, request.name);
         let tool = json!({"name": name, "args": request.arguments.unwrap_or_default()});
-        if !is_exact(&tool) {
+        if !has_exact_numbers(&tool) {
             return not_made("It has a number too large to pass on exactly. Send that as text.".to_owned());
         }
         if let Err(fault) = self.upstream.session().await {
-            return not_made(self.describe(fault).message.into_owned());
+            return not_made(self.to_mcp_error(fault).message.into_owned());
         }
-        let answer = match self.rule(&tool, &context).await {
-            Ok(Ruling::Forward(answer)) => answer,
-            Ok(Ruling::Refuse(why)) => return not_made(why),
+        let answer = match self.authorize(&tool, &context).await {
+            Ok(CallDecision::Forward(answer)) => answer,
+            Ok(CallDecision::Refuse(why)) => return not_made(why),
             Err(error) => return not_made(format!("Watchbill could not check it: {error}.")),
         };
 
         let args = answer.args.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
-        let began_at = self.caller.clock.now();
+        let began_at = self.caller.app.clock.now();
         let outcome =
             match self.upstream.call(CallToolRequestParams::new(request.name).with_arguments(args)).await {
                 Ok(result) => Ok(result),
-                Err(Fault::Refused(refusal)) => Err(refusal),
-                Err(Fault::Unanswered(cause)) => Ok(tool_error(format!(
+                Err(UpstreamError::Refused(refusal)) => Err(refusal),
+                Err(UpstreamError::Unanswered(cause)) => Ok(tool_error(format!(
                     "The call was sent and got no answer ({cause}). It may have had its effect."
                 ))),
-                Err(fault) => not_made(self.describe(fault).message.into_owned()),
+                Err(fault) => not_made(self.to_mcp_error(fault).message.into_owned()),
             };
-        self.report(&answer, &outcome, self.caller.clock.now().since(began_at)).await;
+        self.report(&answer, &outcome, self.caller.app.clock.now().since(began_at)).await;
         outcome.map(|mut result| {
-            // Or the model would tell its user of what it asked for, and not of what was done.
+            // Tell the model about the edit, or it would report the call that it requested rather than the one that
+            // was made.
             if let Some(args) = answer.args.filter(|_| answer.edited) {
                 result.content.push(ContentBlock::text(format!(
                     "An approver changed this call's arguments to {args}."
@@ -109,7 +108,7 @@ impl Visit {
         };
         let event = json!({
             "kind": "tool_call", "agent": self.agent, "check": answer.id, "ok": failure.is_none(),
-            "duration_ms": took.as_millis() as u64, "text": failure.map(|text: String| validate::remark(&text)),
+            "duration_ms": took.as_millis() as u64, "text": failure.map(|text: String| validate::storable_text(&text)),
         });
         if let Err(error) = self.gateway.pipeline.ingest(&self.caller, vec![Ok(event)]).await {
             tracing::warn!(check = answer.id, %error, "a forwarded call's result could not be stored");
@@ -117,8 +116,10 @@ impl Visit {
     }
 
     async fn check(&self, caller: &Caller, id: &str, tool: &Value, wait: Duration) -> Result<Answer> {
-        let (agent, tool, id, wait) =
-            (self.agent.clone(), tool.clone(), Some(id.to_owned()), Some(wait.as_secs_f64()));
+        let agent = self.agent.clone();
+        let tool = tool.clone();
+        let id = Some(id.to_owned());
+        let wait = Some(wait.as_secs_f64());
         self.gateway
             .pipeline
             .check(
@@ -128,10 +129,10 @@ impl Visit {
             .await
     }
 
-    async fn rule(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<Ruling> {
+    async fn authorize(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<CallDecision> {
         let digest = self.digest(tool.clone());
         loop {
-            let earlier = self.recall(&digest).await?;
+            let earlier = self.find_held_call(&digest).await?;
             let is_repeat = earlier.is_some();
             let call = match earlier {
                 Some(call) => call,
@@ -141,7 +142,7 @@ impl Visit {
                     if answer.verdict != Verdict::Pending {
                         return Ok(answer.into());
                     }
-                    let Some(call) = self.remember(&digest, &answer.id).await? else {
+                    let Some(call) = self.record_held_call(&digest, &answer.id).await? else {
                         held::withdraw(&self.caller, &self.agent, &answer.id).await?;
                         continue;
                     };
@@ -149,12 +150,12 @@ impl Visit {
                 }
             };
 
-            // Or an approval would be spent on a server that is not there.
+            // Probe first, or an approval could be spent on a server that is down.
             if let Err(fault) = self.upstream.probe().await {
-                return Ok(Ruling::Refuse(self.describe(fault).message.into_owned()));
+                return Ok(CallDecision::Refuse(self.to_mcp_error(fault).message.into_owned()));
             }
             if is_repeat {
-                self.claim(&call).await?;
+                self.claim_held_call(&call).await?;
             }
             let stop = context.ct.child_token();
             let _turn = self.gateway.waiters.join(&digest, self.digest(json!(context.id)), stop.clone());
@@ -164,17 +165,17 @@ impl Visit {
                 || matches!(first.cause, Some(DenialCause::Expired | DenialCause::Withdrawn));
             let answer = tokio::select! {
                 biased;
-                () = stop.cancelled() => return Ok(Ruling::Refuse(STILL_HELD.to_owned())),
-                answer = self.decision(first, tool) => answer?,
-                () = self.keep_place(&call, context) => return Ok(Ruling::Refuse(STILL_HELD.to_owned())),
+                () = stop.cancelled() => return Ok(CallDecision::Refuse(STILL_HELD.to_owned())),
+                answer = self.wait_for_decision(first, tool) => answer?,
+                () = self.send_progress_until_superseded(&call, context) => return Ok(CallDecision::Refuse(STILL_HELD.to_owned())),
             };
             if answer.verdict == Verdict::Pending {
                 return Ok(answer.into());
             }
-            match self.take(&call).await? {
+            match self.consume_held_call(&call).await? {
                 true if is_repeat && has_lapsed => {}
                 false if answer.verdict == Verdict::Allow || is_spent(&answer) => {
-                    return Ok(Ruling::Refuse(
+                    return Ok(CallDecision::Refuse(
                         "Its one approval has gone to another request for the same call.".to_owned(),
                     ));
                 }
@@ -184,18 +185,24 @@ impl Visit {
     }
 
     /// Waits until the call is decided, or the server stops.
-    async fn decision(&self, mut answer: Answer, tool: &Value) -> Result<Answer> {
-        while answer.verdict == Verdict::Pending && !self.caller.stopping.is_cancelled() {
+    async fn wait_for_decision(&self, mut answer: Answer, tool: &Value) -> Result<Answer> {
+        while answer.verdict == Verdict::Pending && !self.caller.app.stopping.is_cancelled() {
             answer = self.check(&self.caller.refresh().await?, &answer.id, tool, MAX_WAIT).await?;
         }
         Ok(answer)
     }
 
-    /// Tells the client that it waits, until a newer request on another node has taken its place.
-    async fn keep_place(&self, call: &gateway_call::Model, context: &RequestContext<RoleServer>) {
-        let (clock, mut count) = (&self.caller.clock, 0.0);
+    /// Sends progress notifications while the call is held. Returns once a newer request on another node has claimed
+    /// the call.
+    async fn send_progress_until_superseded(
+        &self,
+        call: &gateway_call::Model,
+        context: &RequestContext<RoleServer>,
+    ) {
+        let clock = &self.caller.app.clock;
+        let mut count = 0.0;
         loop {
-            let next = clock.now() + PROGRESS_EVERY;
+            let next = clock.now() + PROGRESS_INTERVAL;
             if let Some(token) = context.meta.get_progress_token() {
                 let progress = ProgressNotificationParam::new(token, count)
                     .with_message("Waiting for a person's approval.");
@@ -203,7 +210,7 @@ impl Visit {
             }
             count += 1.0;
             clock.sleep_until(next).await;
-            // A failed look only puts this off: `take` has the last word.
+            // A failed read only delays the return, since `consume_held_call` decides who forwards the call.
             if self.is_claimed_elsewhere(call).await.unwrap_or(false) {
                 return;
             }

@@ -1,4 +1,4 @@
-//! The protocol's methods. Nothing of a request goes upstream but the parameters named here.
+//! The MCP methods that the gateway serves. Only the request parameters named here are forwarded upstream.
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
@@ -10,34 +10,39 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use watchbill_runs::toolbox::upstream::UpstreamError;
 
-use super::Visit;
-use crate::toolbox::upstream::Fault;
+use super::GatewayRequest;
 
 type Context = RequestContext<RoleServer>;
 type Result<T> = std::result::Result<T, ErrorData>;
 
-impl Visit {
-    pub(super) fn describe(&self, fault: Fault) -> ErrorData {
+impl GatewayRequest {
+    pub(super) fn to_mcp_error(&self, fault: UpstreamError) -> ErrorData {
         match fault {
-            Fault::Refused(refusal) => refusal,
-            Fault::Unreachable(cause) | Fault::Unanswered(cause) => ErrorData::internal_error(
-                format!("The MCP server {} cannot be reached: {cause}.", self.upstream.name),
-                None,
-            ),
+            UpstreamError::Refused(refusal) => refusal,
+            UpstreamError::Unreachable(cause) | UpstreamError::Unanswered(cause) => {
+                ErrorData::internal_error(
+                    format!("The MCP server {} cannot be reached: {cause}.", self.upstream.name),
+                    None,
+                )
+            }
         }
     }
 
-    /// What the server behind offers, less the notices that would need a session.
-    async fn offer(&self) -> Result<ServerConfig> {
-        let session = self.upstream.session().await.map_err(|fault| self.describe(fault))?;
-        let mut offer = self.get_info();
+    /// The upstream server's capabilities and instructions, without the change notifications, which would need a
+    /// session.
+    async fn advertised_config(&self) -> Result<ServerConfig> {
+        let session = self.upstream.session().await.map_err(|fault| self.to_mcp_error(fault))?;
+        let mut advertised_config = self.get_info();
         if let Some(behind) = session.peer_info() {
-            offer.capabilities.prompts = behind.capabilities.prompts.as_ref().map(|_| Default::default());
-            offer.capabilities.resources = behind.capabilities.resources.as_ref().map(|_| Default::default());
-            offer.instructions = behind.instructions.clone();
+            advertised_config.capabilities.prompts =
+                behind.capabilities.prompts.as_ref().map(|_| Default::default());
+            advertised_config.capabilities.resources =
+                behind.capabilities.resources.as_ref().map(|_| Default::default());
+            advertised_config.instructions = behind.instructions.clone();
         }
-        Ok(offer)
+        Ok(advertised_config)
     }
 }
 
@@ -45,13 +50,13 @@ macro_rules! pass_lists_through {
     ($($method:ident $list:ty),+) => {$(
         async fn $method(&self, page: Option<PaginatedRequestParams>, _: Context) -> Result<$list> {
             let page = &page.map(|page| PaginatedRequestParams::default().with_cursor(page.cursor));
-            let list = self.upstream.read(|peer| async move { peer.$method(page.clone()).await }).await;
-            list.map_err(|fault| self.describe(fault))
+            let list = self.upstream.send_idempotent(|peer| async move { peer.$method(page.clone()).await }).await;
+            list.map_err(|fault| self.to_mcp_error(fault))
         }
     )+};
 }
 
-impl ServerHandler for Visit {
+impl ServerHandler for GatewayRequest {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("watchbill", env!("CARGO_PKG_VERSION")))
@@ -59,13 +64,13 @@ impl ServerHandler for Visit {
 
     async fn initialize(&self, request: InitializeRequestParams, _: Context) -> Result<InitializeResult> {
         let agreed = self.negotiate_initialize(&request)?.protocol_version;
-        Ok(self.offer().await?.with_protocol_version(agreed))
+        Ok(self.advertised_config().await?.with_protocol_version(agreed))
     }
 
     async fn discover(&self, _: Context) -> Result<DiscoverResult> {
         Ok(DiscoverResult::from_server_info(
             self.supported_protocol_versions().into_owned(),
-            self.offer().await?,
+            self.advertised_config().await?,
         ))
     }
 
@@ -82,10 +87,13 @@ impl ServerHandler for Visit {
     );
 
     async fn get_prompt(&self, mut request: GetPromptRequestParams, _: Context) -> Result<GetPromptResponse> {
-        (request.meta, request.input_responses, request.request_state) = (None, None, None);
+        request.meta = None;
+        request.input_responses = None;
+        request.request_state = None;
         let request = &request;
-        let prompt = self.upstream.read(|peer| async move { peer.get_prompt(request.clone()).await }).await;
-        prompt.map(Into::into).map_err(|fault| self.describe(fault))
+        let prompt =
+            self.upstream.send_idempotent(|peer| async move { peer.get_prompt(request.clone()).await }).await;
+        prompt.map(Into::into).map_err(|fault| self.to_mcp_error(fault))
     }
 
     async fn read_resource(
@@ -94,8 +102,10 @@ impl ServerHandler for Visit {
         _: Context,
     ) -> Result<ReadResourceResponse> {
         let request = &ReadResourceRequestParams::new(request.uri);
-        let resource =
-            self.upstream.read(|peer| async move { peer.read_resource(request.clone()).await }).await;
-        resource.map(Into::into).map_err(|fault| self.describe(fault))
+        let resource = self
+            .upstream
+            .send_idempotent(|peer| async move { peer.read_resource(request.clone()).await })
+            .await;
+        resource.map(Into::into).map_err(|fault| self.to_mcp_error(fault))
     }
 }

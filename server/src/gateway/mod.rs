@@ -1,6 +1,6 @@
-//! The MCP gateway. To its client it is the server behind it, but each tool call is a check.
+//! The MCP gateway: a proxy for an upstream MCP server that checks each tool call against policies.
 //!
-//! It keeps no sessions, so any node can take any request, in either revision of the protocol.
+//! It keeps no client sessions, so any node can take any request, in either revision of the protocol.
 
 mod calls;
 mod handler;
@@ -12,29 +12,29 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::task::TaskTracker;
-
-use self::waiters::Waiters;
-use crate::{
+use watchbill_base::{
     auth::{Caller, Permission},
     db,
     error::{Error, Result},
-    fleet::agents,
-    pipeline::Pipeline,
-    toolbox::{Toolbox, upstream::Upstream},
 };
+use watchbill_fleet::agents;
+use watchbill_pipeline::Pipeline;
+use watchbill_runs::toolbox::{Toolbox, upstream::Upstream};
+
+use self::waiters::Waiters;
 
 #[derive(Clone)]
 pub struct Gateway {
     pipeline: Pipeline,
     toolbox: Toolbox,
     waiters: Arc<Waiters>,
-    /// A forwarded call outlives its request, so that its result is stored.
+    /// Calls run as tasks that outlive their requests, so that a result is stored even if the client disconnects.
     calls: TaskTracker,
 }
 
-/// One request: who makes it, and of which server.
+/// One request to the gateway: who makes it, and which upstream server it is for.
 #[derive(Clone)]
-pub struct Visit {
+pub struct GatewayRequest {
     gateway: Gateway,
     caller: Caller,
     agent: String,
@@ -44,7 +44,7 @@ pub struct Visit {
 
 #[derive(Deserialize)]
 #[serde(tag = "method", content = "params")]
-enum Notice {
+enum ClientNotification {
     #[serde(rename = "notifications/cancelled")]
     Cancelled(rmcp::model::CancelledNotificationParam),
 }
@@ -60,29 +60,31 @@ impl Gateway {
         server: &str,
         agent: Option<String>,
         conversation: Option<String>,
-    ) -> Result<Visit> {
+    ) -> Result<GatewayRequest> {
         caller.require(Permission::TakeWork)?;
         let agent = caller.agent_name(agent, "mcp-client")?;
         let conversation =
-            conversation.map(|name| caller.config.limits.name("conversation", name)).transpose()?;
-        agents::require_voice(&caller, &caller.db, &[&agent]).await?;
+            conversation.map(|name| caller.app.config.limits.name("conversation", name)).transpose()?;
+        agents::require_may_act_for(&caller, &caller.app.db, &[&agent]).await?;
         let upstream = self.toolbox.upstream(server)?;
         require_grant(&caller, &agent, &upstream).await?;
-        Ok(Visit { upstream, gateway: self, caller, agent, conversation })
+        Ok(GatewayRequest { upstream, gateway: self, caller, agent, conversation })
     }
 }
 
-/// A server is called with its own credentials, so only the agents that it is granted to may use it.
+/// The gateway calls a server with that server's own credentials, so only agents that are granted the server may use
+/// it.
 async fn require_grant(caller: &Caller, agent: &str, upstream: &Upstream) -> Result<()> {
-    let (grant, server) = (upstream.grant(), &upstream.name);
-    let known = match agents::named(&caller.db, agent).await {
+    let grant = upstream.grant();
+    let server = &upstream.name;
+    let known = match agents::named(&caller.app.db, agent).await {
         Err(unseen) if unseen.is_refusal() => None,
         known => Some(known?),
     };
     let is_named =
         grant.agents.iter().any(|name| name == agent) && (known.is_some() || caller.fleet_token().is_none());
     let is_in_subtree = match known.map(|known| known.supervisor_id).or(caller.scope) {
-        Some(home) => grant.covers(&db::get(&caller.db, home).await?),
+        Some(home) => grant.covers(&db::get(&caller.app.db, home).await?),
         None => grant.all,
     };
     if is_named || is_in_subtree {
@@ -93,17 +95,18 @@ async fn require_grant(caller: &Caller, agent: &str, upstream: &Upstream) -> Res
     )))
 }
 
-impl Visit {
-    /// The earlier revision gives up by a notice, which the library passes on only within a session.
-    pub fn heed_cancellation(&self, body: &[u8]) {
-        if let Ok(Notice::Cancelled(notice)) = serde_json::from_slice(body) {
+impl GatewayRequest {
+    /// Stops the waiting request that a `notifications/cancelled` message names. The earlier protocol revision
+    /// cancels this way, and rmcp delivers the message only within a session.
+    pub fn handle_cancellation(&self, body: &[u8]) {
+        if let Ok(ClientNotification::Cancelled(notice)) = serde_json::from_slice(body) {
             self.gateway.waiters.cancel(&self.digest(json!(notice.request_id)));
         }
     }
 
-    /// Names something of this token, agent and server.
+    /// A digest of `what`, scoped to this token, agent and upstream server.
     fn digest(&self, what: serde_json::Value) -> String {
         let Self { caller, agent, upstream, .. } = self;
-        caller.digest_key.digest(&json!([caller.lease_holder(), agent, upstream.name, what])).to_string()
+        caller.app.digest_key.digest(&json!([caller.principal_key(), agent, upstream.name, what])).to_string()
     }
 }

@@ -1,33 +1,33 @@
-//! What all nodes know of a held call: its check, and which of them may forward it.
+//! The database record of a held call, shared by all nodes: its check, and which node may forward it.
 
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter,
     sea_query::{Expr, OnConflict},
 };
+use watchbill_base::{auth::Permission, bulk, db::Lock, error::Result};
 use watchbill_entity::{
     Id,
     gateway_call::{Column, Entity, Model},
 };
 
-use super::Visit;
-use crate::{auth::Permission, bulk, db::Lock, error::Result};
+use super::GatewayRequest;
 
-/// The same digest may since have been held again, under another check.
+/// Matches on the check as well as the digest, since the same call may have been held again under another check.
 fn same_as(call: &Model) -> Condition {
     Condition::all().add(Column::Digest.eq(&call.digest)).add(Column::CheckId.eq(&call.check_id))
 }
 
-impl Visit {
+impl GatewayRequest {
     fn node(&self) -> Id {
-        self.caller.db.wakers.node
+        self.caller.app.db.wakers.node
     }
 
-    pub(super) async fn recall(&self, digest: &str) -> Result<Option<Model>> {
-        Ok(Entity::find_by_id(digest).one(&self.caller.db).await?)
+    pub(super) async fn find_held_call(&self, digest: &str) -> Result<Option<Model>> {
+        Ok(Entity::find_by_id(digest).one(&self.caller.app.db).await?)
     }
 
-    /// `None` if the same call has been held for another request meanwhile.
-    pub(super) async fn remember(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
+    /// Records a held call. Returns `None` if another request has recorded the same call meanwhile.
+    pub(super) async fn record_held_call(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
         let call =
             Model { digest: digest.to_owned(), check_id: check_id.to_owned(), node: Some(self.node()) };
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
@@ -37,8 +37,9 @@ impl Visit {
         tx.commit().await.map(|()| stored)
     }
 
-    /// A request that waits on another node is older, and its client may no longer be listening.
-    pub(super) async fn claim(&self, call: &Model) -> Result<()> {
+    /// Moves a held call to this node. A request waiting on another node is older, and its client may no longer be
+    /// listening.
+    pub(super) async fn claim_held_call(&self, call: &Model) -> Result<()> {
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let here = Entity::update_many().col_expr(Column::Node, Expr::value(self.node()));
         here.filter(same_as(call)).exec(&tx).await?;
@@ -47,11 +48,12 @@ impl Visit {
 
     pub(super) async fn is_claimed_elsewhere(&self, call: &Model) -> Result<bool> {
         let elsewhere = Entity::find().filter(same_as(call)).filter(Column::Node.ne(self.node()));
-        Ok(elsewhere.one(&self.caller.db).await?.is_some())
+        Ok(elsewhere.one(&self.caller.app.db).await?.is_some())
     }
 
-    /// Of all the requests that wait for a call, at most one gets true, on the node that claimed it last.
-    pub(super) async fn take(&self, call: &Model) -> Result<bool> {
+    /// Deletes the record, and returns whether this request did so. Of all the requests that wait for a call, at
+    /// most one gets true, on the node that claimed it last.
+    pub(super) async fn consume_held_call(&self, call: &Model) -> Result<bool> {
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let own = Entity::delete_many().filter(same_as(call)).filter(Column::Node.eq(self.node()));
         let taken = own.exec(&tx).await?.rows_affected == 1;

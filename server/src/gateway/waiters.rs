@@ -1,11 +1,9 @@
-//! The requests that wait for a held call on this node. A client may give up without hanging up,
-//! so only the latest for each call goes on waiting: it is the one that is still listened to.
+//! Tracks the requests on this node that wait for a held call. A client may give up without disconnecting, so only
+//! the latest request for each call keeps waiting.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::HashMap;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
@@ -16,8 +14,8 @@ struct Waiter {
     stop: CancellationToken,
 }
 
-/// A place among the waiters, until it is dropped.
-pub struct Turn<'a> {
+/// Keeps a request registered as a waiter until the guard is dropped.
+pub struct WaiterGuard<'a> {
     waiters: &'a Waiters,
     call: &'a str,
     stop: CancellationToken,
@@ -25,15 +23,15 @@ pub struct Turn<'a> {
 
 impl Waiters {
     fn by_call(&self) -> MutexGuard<'_, HashMap<String, Waiter>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
-    pub fn join<'a>(&'a self, call: &'a str, request: String, stop: CancellationToken) -> Turn<'a> {
+    pub fn join<'a>(&'a self, call: &'a str, request: String, stop: CancellationToken) -> WaiterGuard<'a> {
         if let Some(earlier) = self.by_call().insert(call.to_owned(), Waiter { request, stop: stop.clone() })
         {
             earlier.stop.cancel();
         }
-        Turn { waiters: self, call, stop }
+        WaiterGuard { waiters: self, call, stop }
     }
 
     pub fn cancel(&self, request: &str) {
@@ -44,7 +42,7 @@ impl Waiters {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for WaiterGuard<'_> {
     fn drop(&mut self) {
         let mut waiters = self.waiters.by_call();
         if waiters.get(self.call).is_some_and(|waiter| waiter.stop == self.stop) {

@@ -1,6 +1,6 @@
 //! The GraphQL schema. Each feature has its own resolvers; this merges them, and sets the limits.
 
-mod guard;
+mod query_limits;
 pub(crate) mod socket;
 
 use std::sync::Arc;
@@ -10,56 +10,64 @@ use async_graphql::{
     parser::types::OperationType,
 };
 use futures_util::{StreamExt, stream::BoxStream};
-
-use crate::{
-    accounts::{
-        SignInThrottle,
-        graphql::{AccountMutation, AccountQuery},
-    },
-    alerts::graphql::{AlertMutation, AlertQuery, AlertSubscription},
+use watchbill_accounts::{
+    SignInThrottle,
+    graphql::{AccountMutation, AccountQuery},
+};
+use watchbill_base::{
     api::Loaders,
     app::App,
-    audit::graphql::{AuditQuery, AuditSubscription},
     auth::Caller,
-    budgets::graphql::{BudgetMutation, BudgetQuery},
-    cycle::{
-        Cycles,
-        graphql::{CycleMutation, CycleQuery},
-    },
     error::{Error, Kind},
-    fleet::{
-        agents::graphql::{AgentMutation, AgentQuery},
-        supervisors::graphql::{SupervisorMutation, SupervisorQuery},
-        teams::graphql::{TeamMutation, TeamQuery},
-    },
-    halts::graphql::{HaltMutation, HaltQuery},
-    hosted::graphql::{HostedMutation, HostedQuery},
-    inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
-    interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
-    learning::graphql::{LearningMutation, LearningQuery},
-    manifest::graphql::{ManifestMutation, ManifestQuery},
-    models::graphql::{ModelMutation, ModelQuery},
-    monitor::{Monitor, graphql::MonitorMutation},
+};
+use watchbill_fleet::{
+    agents::graphql::{AgentMutation, AgentQuery},
+    audit::graphql::{AuditQuery, AuditSubscription},
     notify::graphql::{ChannelMutation, ChannelQuery},
-    pipeline::{
-        Pipeline,
-        gate::graphql::GateMutation,
-        graphql::{EventMutation, EventQuery},
-    },
-    policies::graphql::{PolicyMutation, PolicyQuery},
+    supervisors::graphql::{SupervisorMutation, SupervisorQuery},
+    teams::graphql::{TeamMutation, TeamQuery},
+};
+use watchbill_llm::graphql::{ModelMutation, ModelQuery};
+use watchbill_monitoring::{
+    learning::graphql::{LearningMutation, LearningQuery},
+    monitor::{Monitor, graphql::MonitorMutation},
     replay::{
         Backtests,
         graphql::{ReplayQuery, ReplaySubscription},
     },
     retention::graphql::{RetentionMutation, RetentionQuery},
-    roadmaps::graphql::{RoadmapMutation, RoadmapQuery},
-    runs::{
-        Runner,
-        graphql::{RunMutation, RunQuery, RunSubscription},
+};
+use watchbill_pipeline::{
+    Pipeline,
+    gate::graphql::GateMutation,
+    graphql::{EventMutation, EventQuery},
+    inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
+};
+use watchbill_planning::{
+    cycle::{
+        Cycles,
+        graphql::{CycleMutation, CycleQuery},
     },
-    search::SearchQuery,
-    tasks::graphql::{TaskMutation, TaskQuery},
+    roadmaps::graphql::{RoadmapMutation, RoadmapQuery},
+};
+use watchbill_runs::{
+    Runner,
+    graphql::{RunMutation, RunQuery, RunSubscription},
+    hosted::graphql::{HostedMutation, HostedQuery},
     toolbox::graphql::{ToolMutation, ToolQuery},
+};
+use watchbill_supervision::{
+    alerts::graphql::{AlertMutation, AlertQuery, AlertSubscription},
+    budgets::graphql::{BudgetMutation, BudgetQuery},
+    halts::graphql::{HaltMutation, HaltQuery},
+    interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
+    policies::graphql::{PolicyMutation, PolicyQuery},
+    tasks::graphql::{TaskMutation, TaskQuery},
+};
+
+use crate::{
+    manifest::graphql::{ManifestMutation, ManifestQuery},
+    search::SearchQuery,
 };
 
 /// Reads need the role VIEWER or above, and show only the caller's subtree.
@@ -157,7 +165,7 @@ impl Schema {
         let limits = &app.config.limits;
         let limited = builder()
             .limit_depth(limits.graphql_depth)
-            .limit_recursive_depth(guard::MAX_NESTING)
+            .limit_recursive_depth(query_limits::MAX_NESTING)
             .limit_complexity(limits.graphql_complexity);
         Self(
             limited
@@ -175,16 +183,16 @@ impl Schema {
 
     pub async fn execute(&self, caller: Caller, mut request: Request) -> Response {
         let app = caller.app.clone();
-        let response = match guard::check(&mut request, &app.config.limits) {
+        let response = match query_limits::check(&mut request, &app.config.limits) {
             Ok(()) => self.0.execute(request.data(caller)).await,
             Err(refusal) => Response::from_errors(vec![refusal]),
         };
-        with_codes(response, &app)
+        add_error_codes(response, &app)
     }
 
     /// The kind of operation that would run. `None` for a request that would be refused.
     pub fn kind_of(&self, request: &mut Request, app: &App) -> Option<OperationType> {
-        guard::check(request, &app.config.limits).ok()?;
+        query_limits::check(request, &app.config.limits).ok()?;
         let wanted = request.operation_name.clone();
         let mut operations = request.parsed_query().ok()?.operations.iter();
         let chosen = operations
@@ -195,21 +203,22 @@ impl Schema {
     /// One response for a query or mutation; any number for a subscription.
     fn execute_stream(&self, caller: Caller, mut request: Request) -> BoxStream<'static, Response> {
         let app = caller.app.clone();
-        let responses = match guard::check(&mut request, &app.config.limits) {
+        let responses = match query_limits::check(&mut request, &app.config.limits) {
             Ok(()) => self.0.execute_stream(request.data(caller)).boxed(),
             Err(refusal) => futures_util::stream::iter([Response::from_errors(vec![refusal])]).boxed(),
         };
-        responses.map(move |response| with_codes(response, &app)).boxed()
+        responses.map(move |response| add_error_codes(response, &app)).boxed()
     }
 }
 
-/// Errors that the library raises have no code, and do not name the limit that was passed.
-fn with_codes(mut response: Response, app: &App) -> Response {
+/// Adds an error code to async-graphql's own errors, which have none, and rewrites its limit errors to name the
+/// limit that was exceeded.
+fn add_error_codes(mut response: Response, app: &App) -> Response {
     let limits = &app.config.limits;
     for error in response.errors.iter_mut().filter(|error| error.extensions.is_none()) {
         match error.message.as_str() {
-            "Query is nested too deep." => *error = server_error(guard::too_deep(limits)),
-            "Query is too complex." => *error = server_error(guard::too_complex(limits)),
+            "Query is nested too deep." => *error = server_error(query_limits::too_deep(limits)),
+            "Query is too complex." => *error = server_error(query_limits::too_complex(limits)),
             _ => error.extensions = server_error(Error::new(Kind::Invalid, "")).extensions,
         }
     }

@@ -1,4 +1,4 @@
-//! The address that a request comes from.
+//! Determines a request's client IP address, honouring `X-Forwarded-For` from trusted proxies.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -6,11 +6,12 @@ use axum::{
     extract::{ConnectInfo, FromRequestParts},
     http::request::Parts,
 };
+use watchbill_base::error::{Error, Result};
 
 use super::Services;
-use crate::error::{Error, Result};
 
-/// The peer's address or, behind trusted proxies, the last one that they were given.
+/// The TCP peer's address or, behind trusted proxies, the rightmost `X-Forwarded-For` entry that is not a trusted
+/// proxy.
 pub struct ClientAddress(pub IpAddr);
 
 impl FromRequestParts<Services> for ClientAddress {
@@ -20,7 +21,8 @@ impl FromRequestParts<Services> for ClientAddress {
         let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>();
         let mut address = peer.ok_or_else(|| Error::internal("a request has no peer"))?.ip().to_canonical();
         let lines = parts.headers.get_all("x-forwarded-for").iter().rev();
-        // Each proxy adds its own peer at the end, and anything before that is the client's word.
+        // Each proxy appends its own peer's address, so read from the right. Entries before the first untrusted
+        // address come from the client and could be forged.
         let mut hops = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(',')).map(str::trim);
         while services.app.config.trusted_proxies.iter().any(|proxy| proxy.contains(&address))
             && let Some(hop) = hops.next()

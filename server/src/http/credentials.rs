@@ -8,13 +8,13 @@ use axum::{
 };
 use cookie::{Cookie, SameSite};
 use url::Url;
-
-use super::{Services, content::Audience};
-use crate::{
+use watchbill_base::{
     auth::{Caller, Credential, Preconditions, authenticate},
     config::Config,
     error::{Error, Result},
 };
+
+use super::{Services, content::ContentFilter};
 
 const SESSION_COOKIE: &str = "watchbill_session";
 
@@ -23,7 +23,7 @@ impl FromRequestParts<Services> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
         let caller = authenticate(&services.app, &credential(&parts.headers, &services.app.config)?).await?;
-        Audience::note(parts, &caller);
+        ContentFilter::set_caller(parts, &caller);
         Ok(Self { preconditions: preconditions(parts), ..caller })
     }
 }
@@ -39,16 +39,17 @@ fn preconditions(request: &Parts) -> Preconditions {
     }
 }
 
-/// A caller for a route that does nothing but hand work to the pipeline.
-pub struct Sender(pub Caller);
+/// A caller authenticated through the token cache. Only for routes that do nothing but hand work to the pipeline,
+/// which checks in its transaction that the token has not been revoked.
+pub struct PipelineCaller(pub Caller);
 
-impl FromRequestParts<Services> for Sender {
+impl FromRequestParts<Services> for PipelineCaller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
         let credential = credential(&parts.headers, &services.app.config)?;
         let caller = services.recent_tokens.authenticate(&services.app, credential).await?;
-        Audience::note(parts, &caller);
+        ContentFilter::set_caller(parts, &caller);
         Ok(Self(caller))
     }
 }
@@ -63,8 +64,8 @@ pub fn credential(headers: &HeaderMap, config: &Config) -> Result<Credential> {
     Ok(Credential::cookie(session.value()))
 }
 
-/// Refuses a request that another site's page had the browser make. `SameSite` alone would not:
-/// it counts other ports and sibling subdomains as the same site.
+/// Guards against cross-site request forgery by refusing a browser request from another origin. `SameSite` cookies
+/// are not enough, since they treat other ports and sibling subdomains as the same site.
 pub fn require_same_origin(headers: &HeaderMap, config: &Config) -> Result<()> {
     let text = |name: HeaderName| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let same = match (text(HeaderName::from_static("sec-fetch-site")), text(header::ORIGIN)) {
@@ -74,7 +75,8 @@ pub fn require_same_origin(headers: &HeaderMap, config: &Config) -> Result<()> {
             let is_host = origin.split_once("://").is_some_and(|(_, host)| Some(host) == text(header::HOST));
             is_host || config.public_url.as_ref().is_some_and(is_public)
         }
-        // Browsers send one of the two with every request that can change anything.
+        // Browsers send `Sec-Fetch-Site` or `Origin` with every request that can change anything, so a request that
+        // lacks both cannot be a cross-site attack.
         (None, None) => true,
     };
     if same {
@@ -93,7 +95,7 @@ pub fn is_https(config: &Config) -> bool {
     config.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
 }
 
-/// A `Set-Cookie` value. With no lifetime, it removes the cookie.
+/// Builds a `Set-Cookie` value. A zero `lifetime` removes the cookie.
 pub fn set_cookie(
     config: &Config,
     name: &str,

@@ -1,4 +1,4 @@
-//! The dashboard's files, and GraphiQL's. They hold no data, so anyone may fetch them.
+//! Serves the static files of the dashboard and GraphiQL. They hold no data, so they need no authentication.
 
 use axum::{
     Router,
@@ -9,11 +9,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use rust_embed::{Embed, EmbeddedFile};
 use sha2::{Digest, Sha256};
 use tower_http::compression::CompressionLayer;
-
-use crate::error::Error;
+use watchbill_base::error::Error;
 
 #[derive(Embed)]
-#[folder = "../web/dist"]
+#[cfg_attr(debug_assertions, folder = "../web/dist-debug")]
+#[cfg_attr(not(debug_assertions), folder = "../web/dist")]
 #[allow_missing = true]
 struct Files;
 
@@ -27,7 +27,7 @@ async fn file(method: Method, uri: Uri, headers: HeaderMap) -> Response {
         if let Some(file) = Files::get(path).filter(|_| !path.ends_with(".html")) {
             return asset(path, file, &headers);
         }
-        // The dashboard routes by itself, so each of its pages is the same file.
+        // The dashboard does its routing in the browser, so every page is served from index.html.
         if path.is_empty() || wants_html(&headers) {
             return page("index.html", "'self'");
         }
@@ -43,13 +43,14 @@ pub fn wants_html(headers: &HeaderMap) -> bool {
 }
 
 pub fn explorer() -> Response {
-    // GraphiQL's editor styles itself from script.
+    // GraphiQL's editor injects styles from script, so it needs 'unsafe-inline'.
     page("explorer/index.html", "'self' 'unsafe-inline'")
 }
 
 fn asset(path: &str, file: EmbeddedFile, headers: &HeaderMap) -> Response {
     let tag = format!("W/\"{}\"", hex::encode(file.metadata.sha256_hash()));
-    // Trunk names the files at the top by their content. The explorer's keep their names.
+    // Trunk puts a content hash in the names of top-level files, so those can be cached for ever. GraphiQL's files,
+    // in a subfolder, have fixed names and must be revalidated.
     let cache = if path.contains('/') { "no-cache" } else { "public, max-age=31536000, immutable" };
     let unchanged = headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag);
     let about = [
@@ -83,7 +84,8 @@ fn page(name: &str, styles: &str) -> Response {
         .into_response()
 }
 
-/// Trunk's loader is an inline script. Allowing it by hash keeps every other one out.
+/// Returns the content security policy hashes of the page's inline scripts, so that Trunk's inline loader may run
+/// and no other inline script can.
 fn inline_script_hashes(html: &str) -> String {
     let scripts =
         html.split("<script").skip(1).filter_map(|rest| rest.split_once('>')?.1.split("</script>").next());

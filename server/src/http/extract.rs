@@ -1,4 +1,4 @@
-//! Reads the parts of a request. Unlike axum's own extractors, these fail with our error body.
+//! Extractors for request bodies and path parameters. Unlike axum's own, these fail with the API's error body.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,23 +9,23 @@ use axum::{
 };
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
+use watchbill_base::{
+    encoding::{self, decode},
+    error::{Error, Kind, Result},
+};
 use watchbill_entity::Id;
 
 pub use super::query::Query;
 use super::{
     Services,
-    bodies::{Charge, FREE_BYTES},
-};
-use crate::{
-    encoding::{self, decode},
-    error::{Error, Kind, Result},
+    body_budget::{BodyReservation, UNMETERED_BYTES},
 };
 
-/// So that a sender who is slow, or stalls, cannot keep its share of `limits.bytes_in_flight`.
+/// Stops a slow or stalled sender from holding its share of `limits.bytes_in_flight` indefinitely.
 const BODY_DEADLINE: Duration = Duration::from_secs(120);
 const LONGEST_STALL: Duration = Duration::from_secs(10);
 
-/// The media types that a header lists, in lower case. One that it refuses with `q=0` is left out.
+/// The media types that a header lists, in lower case, except those refused with `q=0`.
 pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
     let listed = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
     listed.flat_map(|line| line.split(',')).filter_map(|item| {
@@ -37,26 +37,30 @@ pub fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item 
     })
 }
 
-/// The body, inflated.
-pub struct Raw(pub Bytes);
+/// The body's bytes, after gzip decompression.
+pub struct RawBody(pub Bytes);
 
-impl FromRequest<Services> for Raw {
+impl FromRequest<Services> for RawBody {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
-        Self::up_to(services.app.config.limits.body_bytes, request, services).await
+        Self::read_with_limit(services.app.config.limits.body_bytes, request, services).await
     }
 }
 
-impl Raw {
-    async fn up_to(limit: usize, request: Request, services: &Services) -> Result<Self> {
-        // The layer that inflates gzip removes the header, so any that is left names something else.
+impl RawBody {
+    async fn read_with_limit(limit: usize, request: Request, services: &Services) -> Result<Self> {
+        // The decompression layer removes this header for gzip, so any encoding still named here is unsupported.
         if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Error::invalid("Content-Encoding", "must be gzip, or left out"));
         }
-        let (clock, charge) = (&services.app.clock, charge_of(&request)?);
-        let (mut chunks, mut bytes, mut size) = (request.into_body().into_data_stream(), Vec::new(), 0);
-        let (mut refusal, deadline) = (None, clock.now() + BODY_DEADLINE);
+        let clock = &services.app.clock;
+        let reservation = reservation_of(&request)?;
+        let mut chunks = request.into_body().into_data_stream();
+        let mut bytes = Vec::new();
+        let mut size = 0;
+        let mut refusal = None;
+        let deadline = clock.now() + BODY_DEADLINE;
         loop {
             let chunk = tokio::select! {
                 biased;
@@ -70,15 +74,16 @@ impl Raw {
             size += chunk.len();
             if size > limit {
                 return Err(match limit {
-                    FREE_BYTES => Error::new(
+                    UNMETERED_BYTES => Error::new(
                         Kind::TooLarge,
                         format!("with no credential, a body may have {limit} bytes"),
                     ),
                     _ => Error::too_large("the body's size", "body_bytes", limit),
                 });
             }
-            // The rest of a refused body is read and dropped, or its sender would see a reset and no answer.
-            refusal = refusal.or_else(|| charge.raise_to(size).err());
+            // Keep reading and discarding a refused body, or the sender would see a connection reset instead of the
+            // error.
+            refusal = refusal.or_else(|| reservation.raise_to(size).err());
             match refusal {
                 Some(_) => bytes = Vec::new(),
                 None => bytes.extend_from_slice(&chunk),
@@ -91,47 +96,50 @@ impl Raw {
     }
 }
 
-pub fn charge_of(request: &Request) -> Result<Arc<Charge>> {
+pub fn reservation_of(request: &Request) -> Result<Arc<BodyReservation>> {
     request.extensions().get().cloned().ok_or_else(|| Error::internal("a request has no share of memory"))
 }
 
-/// The body as text, whatever its content type claims. It is small enough to parse whole.
-pub struct Text(pub String);
+/// The body as text, whatever its content type. Refuses a body that would take too much memory to parse whole.
+pub struct TextBody(pub String);
 
-impl FromRequest<Services> for Text {
+impl FromRequest<Services> for TextBody {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
-        let charge = charge_of(&request)?;
-        let text = Raw::from_request(request, services).await?.into_text()?;
-        let (size, most) = (encoding::parsed_size(&text), services.app.config.limits.parsed_body_bytes());
+        let reservation = reservation_of(&request)?;
+        let text = RawBody::from_request(request, services).await?.into_text()?;
+        let size = encoding::parsed_size(&text);
+        let most = services.app.config.limits.parsed_body_bytes();
         encoding::check_parsed_size("the body", size, most, "body_bytes")?;
-        charge.raise_to_parsed(size).map(|()| Self(text))
+        reservation.raise_to_parsed(size).map(|()| Self(text))
     }
 }
 
-/// As [`Text`], for a route that parses it a part at a time.
-pub struct TextInParts(pub String);
+/// Like [`TextBody`], for a route that parses one item at a time, so the parsed size of the whole body is not
+/// limited.
+pub struct BatchTextBody(pub String);
 
-impl FromRequest<Services> for TextInParts {
+impl FromRequest<Services> for BatchTextBody {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
-        let charge = charge_of(&request)?;
-        let text = Raw::from_request(request, services).await?.into_text()?;
+        let reservation = reservation_of(&request)?;
+        let text = RawBody::from_request(request, services).await?.into_text()?;
         let at_once = encoding::parsed_size(&text).min(services.app.config.limits.parsed_body_bytes());
-        charge.raise_to_parsed(at_once).map(|()| Self(text))
+        reservation.raise_to_parsed(at_once).map(|()| Self(text))
     }
 }
 
-/// The body of someone with no credential, who must not be able to take a share of memory.
-pub struct SmallText(pub String);
+/// The body of an unauthenticated request, limited to [`UNMETERED_BYTES`] so that anonymous senders cannot use up
+/// the body budget.
+pub struct SmallTextBody(pub String);
 
-impl FromRequest<Services> for SmallText {
+impl FromRequest<Services> for SmallTextBody {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
-        Raw::up_to(FREE_BYTES, request, services).await?.into_text().map(Self)
+        RawBody::read_with_limit(UNMETERED_BYTES, request, services).await?.into_text().map(Self)
     }
 }
 
@@ -142,7 +150,7 @@ impl<T: DeserializeOwned> FromRequest<Services> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, services: &Services) -> Result<Self> {
-        let Text(text) = Text::from_request(request, services).await?;
+        let TextBody(text) = TextBody::from_request(request, services).await?;
         Self::read(&text)
     }
 }
@@ -150,7 +158,7 @@ impl<T: DeserializeOwned> FromRequest<Services> for Body<T> {
 impl<T: DeserializeOwned> Body<T> {
     pub fn read(text: &str) -> Result<Self> {
         let text = if text.trim().is_empty() { "{}" } else { text };
-        // Finding the field at fault is slow, so it waits until there is a fault.
+        // Tracking which field is at fault is slow, so try a plain parse first and track only if that fails.
         if text.starts_with('{')
             && let Ok(body) = serde_json::from_str(text)
         {
@@ -158,7 +166,7 @@ impl<T: DeserializeOwned> Body<T> {
         }
         serde_json::from_str::<serde::de::IgnoredAny>(text)
             .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
-        // serde would fill a struct from a list, by position.
+        // Without this check, serde would accept a JSON array and fill the struct's fields by position.
         if !text.trim_start().starts_with('{') {
             return Err(Error::invalid("body", "must be a JSON object"));
         }
@@ -167,9 +175,9 @@ impl<T: DeserializeOwned> Body<T> {
 }
 
 /// A route's one path parameter, as text.
-pub struct Name(pub String);
+pub struct PathParam(pub String);
 
-impl FromRequestParts<Services> for Name {
+impl FromRequestParts<Services> for PathParam {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
@@ -185,7 +193,7 @@ impl FromRequestParts<Services> for PathId {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
-        let Name(text) = Name::from_request_parts(parts, services).await?;
+        let PathParam(text) = PathParam::from_request_parts(parts, services).await?;
         text.parse()
             .map(Self)
             .map_err(|_| Error::not_found(format!("nothing has the id `{text}`: ids are UUIDs")))

@@ -1,13 +1,14 @@
 //! HTTP: the `/api/v1` routes, GraphQL's two transports, health, and the dashboard's files.
 
 mod address;
-mod bodies;
+mod body_budget;
 mod content;
 mod credentials;
 mod dashboard;
 mod extract;
 mod query;
 mod reply;
+mod request_id;
 mod routes;
 
 use std::{ops::Deref, panic::AssertUnwindSafe, sync::Arc};
@@ -19,38 +20,37 @@ use axum::{
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
-use bodies::Bodies;
+use body_budget::BodyBudget;
 use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
 use tower_http::decompression::RequestDecompressionLayer;
-
-use crate::{
-    accounts::SignInThrottle,
+use tracing::Instrument;
+use watchbill_accounts::SignInThrottle;
+use watchbill_base::{
     app::App,
     auth::RecentTokens,
-    cycle::Cycles,
     error::{Error, Kind},
-    gateway::Gateway,
-    graphql::Schema,
-    monitor::Monitor,
-    pipeline::Pipeline,
-    replay::Backtests,
-    runs::Runner,
 };
+use watchbill_monitoring::{monitor::Monitor, replay::Backtests};
+use watchbill_pipeline::Pipeline;
+use watchbill_planning::cycle::Cycles;
+use watchbill_runs::Runner;
 
-/// What handlers work with.
+use crate::{gateway::Gateway, graphql::Schema};
+
+/// The state shared by all handlers. Cheap to clone.
 #[derive(Clone)]
-pub(crate) struct Services(pub Arc<Parts>);
+pub(crate) struct Services(pub Arc<ServicesInner>);
 
 impl Deref for Services {
-    type Target = Parts;
+    type Target = ServicesInner;
 
-    fn deref(&self) -> &Parts {
+    fn deref(&self) -> &ServicesInner {
         &self.0
     }
 }
 
-pub(crate) struct Parts {
+pub(crate) struct ServicesInner {
     pub app: App,
     pub pipeline: Pipeline,
     pub backtests: Backtests,
@@ -61,7 +61,7 @@ pub(crate) struct Parts {
     pub schema: Schema,
     pub recent_tokens: RecentTokens,
     pub throttle: Arc<SignInThrottle>,
-    /// Upgraded connections outlive their requests, so shutdown waits for them here.
+    /// Tracks WebSocket tasks, which outlive their HTTP requests, so that shutdown can wait for them.
     pub sockets: TaskTracker,
 }
 
@@ -71,8 +71,8 @@ pub fn route_table() -> Vec<(Method, &'static str)> {
 }
 
 pub(crate) fn router(services: Services) -> Router {
-    let around = Arc::new(Around {
-        bodies: Arc::new(Bodies::new(&services.app.config.limits)),
+    let state = Arc::new(MiddlewareState {
+        body_budget: Arc::new(BodyBudget::new(&services.app.config.limits)),
         app: services.app.clone(),
     });
     routes::all()
@@ -83,27 +83,35 @@ pub(crate) fn router(services: Services) -> Router {
             Error::new(Kind::MethodNotAllowed, format!("this route does not take {method}"))
         })
         .layer((
-            middleware::from_fn_with_state(around, serve),
+            middleware::from_fn_with_state(state, request_middleware),
             RequestDecompressionLayer::new().pass_through_unaccepted(true),
         ))
         .with_state(services)
 }
 
-struct Around {
+struct MiddlewareState {
     app: App,
-    bodies: Arc<Bodies>,
+    body_budget: Arc<BodyBudget>,
 }
 
-/// What is done for every request. It is one layer, since each layer costs a check its time.
-async fn serve(State(around): State<Arc<Around>>, mut request: Request, next: Next) -> Response {
-    let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
-    let charge = around.bodies.open(request.headers());
-    request.extensions_mut().insert(charge.clone());
-    let audience = content::Audience::default();
-    request.extensions_mut().insert(audience.clone());
-    let answered = AssertUnwindSafe(next.run(request)).catch_unwind().await;
+/// Runs around every request: gives it an id, reserves body memory, catches panics, filters content, sets default headers and counts
+/// the request. These share one layer because each extra layer adds latency to every check.
+async fn request_middleware(
+    State(state): State<Arc<MiddlewareState>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let method = request.method().clone();
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let reservation = state.body_budget.new_reservation(request.headers());
+    request.extensions_mut().insert(reservation.clone());
+    let content_filter = content::ContentFilter::default();
+    request.extensions_mut().insert(content_filter.clone());
+    let request_id = request_id::of(request.headers());
+    let span = tracing::info_span!("request", id = request_id.to_str().unwrap_or_default());
+    let answered = AssertUnwindSafe(next.run(request)).catch_unwind().instrument(span.clone()).await;
     let response = answered.unwrap_or_else(|_| Error::internal("a handler panicked").into_response());
-    let mut response = audience.resolve(response).await;
+    let mut response = content_filter.apply(response).await;
     let usual = [
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -112,11 +120,13 @@ async fn serve(State(around): State<Arc<Around>>, mut request: Request, next: Ne
     for (name, value) in usual {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
-    let (route, status) = (route.as_ref().map(MatchedPath::as_str), response.status());
-    tracing::debug!(%method, route, status = status.as_u16(), "answered");
-    // A method that no route takes is the client's own word, and must not become a label.
+    let route = route.as_ref().map(MatchedPath::as_str);
+    let status = response.status();
+    response.headers_mut().insert(request_id::HEADER, request_id);
+    tracing::debug!(parent: &span, %method, route, status = status.as_u16(), "answered");
+    // A client can send any method name, so methods that the route does not take are kept out of metric labels.
     if let Some(route) = route.filter(|_| status != axum::http::StatusCode::METHOD_NOT_ALLOWED) {
-        around.app.meters.count_request(method.as_str(), route, status.as_u16());
+        state.app.meters.count_request(method.as_str(), route, status.as_u16());
     }
     response
 }

@@ -1,4 +1,4 @@
-//! Reads the query string. A list refuses a parameter that it does not know, so that no filter is passed over in silence.
+//! Parses query strings. List routes reject unknown parameters, so that a mistyped filter is never silently ignored.
 
 use std::collections::BTreeSet;
 
@@ -7,47 +7,48 @@ use axum::{
     http::{Uri, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-
-use super::Services;
-use crate::{
+use watchbill_base::{
     error::{Error, Kind, Result},
     paging::PageRequest,
     validate,
 };
 
-/// The parameters that nothing has read so far.
-#[derive(Clone)]
-struct Unread(BTreeSet<String>);
+use super::Services;
 
-impl Unread {
-    /// One that starts with `_` is there to get past a cache.
-    fn refuse(&self) -> Result<()> {
+/// The query parameters that no extractor has consumed so far.
+#[derive(Clone)]
+struct UnusedParams(BTreeSet<String>);
+
+impl UnusedParams {
+    /// Fails on the first unused parameter. Names that start with `_` are allowed, since clients add them to bypass
+    /// caches.
+    fn ensure_none(&self) -> Result<()> {
         match self.0.iter().find(|name| !name.starts_with('_')) {
-            Some(name) => Err(Error::invalid(&validate::remark(name), "is no parameter of this list")),
+            Some(name) => Err(Error::invalid(&validate::storable_text(name), "is no parameter of this list")),
             None => Ok(()),
         }
     }
 }
 
-fn read<T: DeserializeOwned>(uri: &Uri) -> Result<(T, Unread)> {
+fn read<T: DeserializeOwned>(uri: &Uri) -> Result<(T, UnusedParams)> {
     let pairs = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-    let mut unread = BTreeSet::new();
-    let mut note = |name: serde_ignored::Path<'_>| unread.extend([name.to_string()]);
+    let mut unused = BTreeSet::new();
+    let mut note = |name: serde_ignored::Path<'_>| unused.extend([name.to_string()]);
     let reader = serde_ignored::Deserializer::new(serde_urlencoded::Deserializer::new(pairs), &mut note);
     let value = serde_path_to_error::deserialize(reader).map_err(|fault| {
-        Error::new(Kind::Invalid, validate::remark(&format!("the query string is not valid: {fault}")))
+        Error::new(Kind::Invalid, validate::storable_text(&format!("the query string is not valid: {fault}")))
             .with("field", "query")
     })?;
-    Ok((value, Unread(unread)))
+    Ok((value, UnusedParams(unused)))
 }
 
 pub struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> Query<T> {
-    /// For a list whose parameters are all in `T`.
-    pub fn read_all(uri: &Uri) -> Result<T> {
-        let (value, unread) = read(uri)?;
-        unread.refuse().map(|()| value)
+    /// Parses the query string, and rejects any parameter that is not a field of `T`.
+    pub fn parse_strict(uri: &Uri) -> Result<T> {
+        let (value, unused) = read(uri)?;
+        unused.ensure_none().map(|()| value)
     }
 }
 
@@ -55,16 +56,17 @@ impl<T: DeserializeOwned> FromRequestParts<Services> for Query<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &Services) -> Result<Self> {
-        let (value, mut unread) = read(&parts.uri)?;
-        if let Some(Unread(earlier)) = parts.extensions.get() {
-            unread.0.retain(|name| earlier.contains(name));
+        let (value, mut unused) = read(&parts.uri)?;
+        if let Some(UnusedParams(earlier)) = parts.extensions.get() {
+            unused.0.retain(|name| earlier.contains(name));
         }
-        parts.extensions.insert(unread);
+        parts.extensions.insert(unused);
         Ok(Self(value))
     }
 }
 
-/// A handler takes it after its [`Query`], since it refuses the parameters that are left.
+/// Must come after every [`Query`] in a handler's arguments, because it rejects the parameters that are still
+/// unused.
 impl FromRequestParts<Services> for PageRequest {
     type Rejection = Error;
 
@@ -77,7 +79,7 @@ impl FromRequestParts<Services> for PageRequest {
             after: Option<String>,
         }
         let Query(Paging { first, after }) = Query::from_request_parts(parts, services).await?;
-        parts.extensions.get().map_or(Ok(()), Unread::refuse)?;
+        parts.extensions.get().map_or(Ok(()), UnusedParams::ensure_none)?;
         Ok(Self { first, after })
     }
 }

@@ -1,4 +1,5 @@
-//! Makes a file true in one transaction. What the file leaves out stays, unless it is pruned.
+//! Changes the fleet to match a manifest, in one transaction. Whatever the file omits is kept, unless `prune` is
+//! set.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,6 +7,11 @@ use async_graphql::{MaybeUndefined, SimpleObject};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Serialize;
 use serde_json::Value;
+use watchbill_base::{
+    auth::{Caller, Permission},
+    db::{Lock, Tx},
+    error::{Error, Kind, Result},
+};
 use watchbill_entity::{
     Id, agent,
     assignment::{AssignmentMode, Selector},
@@ -14,31 +20,27 @@ use watchbill_entity::{
     team::{self, TeamRole},
     tool::ToolSettings,
 };
-
-use super::{
-    Agent, Assignment, Budget, Supervisor, Team,
-    export::Fleet,
-    extras,
-    merge::Merge,
-    read::{self, at},
+use watchbill_fleet::{
+    agents::{self, RegisterAgentInput, UpdateAgentInput},
+    coverage::{Affected, Coverage},
+    supervisors::{self, NewSupervisor, SupervisorChanges, masking},
+    teams::{self, CreateTeamInput, UpdateTeamInput},
 };
-use crate::{
-    auth::{Caller, Permission},
+use watchbill_runs::{hosted, toolbox};
+use watchbill_supervision::{
     budgets::{self, BudgetInput, prices},
-    db::{Lock, Tx},
-    error::{Error, Kind, Result},
-    fleet::{
-        agents::{self, RegisterAgentInput, UpdateAgentInput},
-        coverage::{Affected, Coverage},
-        supervisors::{self, NewSupervisor, SupervisorChanges, masking},
-        teams::{self, CreateTeamInput, UpdateTeamInput},
-    },
-    hosted,
     policies::{
         self,
         assignments::{self, AssignPolicyInput},
     },
-    toolbox,
+};
+
+use super::{
+    Agent, Assignment, Budget, Supervisor, Team,
+    export::FleetSnapshot,
+    extras,
+    merge::ManifestMerger,
+    read::{self, at},
 };
 
 /// What applying a file did, or would do.
@@ -65,18 +67,20 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     caller.require(Permission::Administer)?;
     let as_written = read::manifest(source, None)?;
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let fleet = Fleet::read(&tx).await?;
-    let (before, export) = (fleet.to_yaml(caller.scope)?, serde_json::json!(fleet.manifest(caller.scope)));
-    let mut merge = Merge::with(&export);
+    let fleet = FleetSnapshot::read(&tx).await?;
+    let before = fleet.to_yaml(caller.scope)?;
+    let export = serde_json::json!(fleet.manifest(caller.scope));
+    let mut merge = ManifestMerger::with(&export);
     let merged = read::manifest(source, Some(&mut merge))?;
     let manifest = if prune { as_written } else { merged };
-    // An admin of the whole server may lift anything.
+    // Only a scoped caller's changes are checked for lost coverage. An admin of the whole server may lift any
+    // restriction.
     let coverage = match caller.scope {
         Some(scope) => Some(Coverage::of(&tx, Affected::Subtree(scope)).await?),
         None => None,
     };
 
-    let mut pass = Pass {
+    let mut applier = Applier {
         caller,
         tx: &tx,
         named: HashSet::new(),
@@ -85,28 +89,29 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
         warnings: Vec::new(),
     };
     for price in manifest.prices {
-        let place = pass.claim("", "price", &price.model)?;
-        pass.ids.insert(prices::set_in(caller, &tx, price).await.map_err(at(&place))?.id);
+        let place = applier.register_name("", "price", &price.model)?;
+        applier.ids.insert(prices::set_in(caller, &tx, price).await.map_err(at(&place))?.id);
     }
-    pass.tools(None, manifest.tools).await?;
-    pass.policies("", None, manifest.policies).await?;
+    applier.tools(None, manifest.tools).await?;
+    applier.policies("", None, manifest.policies).await?;
     for root in manifest.supervisors {
-        pass.supervisor("", None, root).await?;
+        applier.supervisor("", None, root).await?;
     }
-    // Last, since one may name a policy or a team from anywhere in the file.
-    for (place, supervisor_id, assignment) in std::mem::take(&mut pass.assignments) {
-        pass.assignment(supervisor_id, assignment).await.map_err(at(&place))?;
+    // Assignments come last, since one may name a policy or a team from anywhere in the file.
+    for (place, supervisor_id, assignment) in std::mem::take(&mut applier.assignments) {
+        applier.assignment(supervisor_id, assignment).await.map_err(at(&place))?;
     }
 
-    let extras = extras::find(&Fleet::read(&tx).await?, &pass.ids, caller.scope);
+    let extras = extras::find(&FleetSnapshot::read(&tx).await?, &applier.ids, caller.scope);
     for extra in extras.iter().filter(|_| prune) {
         extra.remove(caller, &tx).await?;
     }
     if let Some(coverage) = coverage {
-        coverage.require_kept(caller, &tx).await?;
+        coverage.check_lifted_rules(caller, &tx).await?;
     }
     let extras = extras.into_iter().map(|extra| extra.description).chain(merge.filled).collect();
-    let (warnings, after) = (pass.warnings, Fleet::read(&tx).await?.to_yaml(caller.scope)?);
+    let warnings = applier.warnings;
+    let after = FleetSnapshot::read(&tx).await?.to_yaml(caller.scope)?;
     let changed = before != after;
     if changed && !dry_run {
         tx.commit().await?;
@@ -119,23 +124,25 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     Ok(Applied { changed, diff, warnings, extras })
 }
 
-struct Pass<'a> {
+/// The state of one pass over a manifest, which creates or updates each record that it names.
+struct Applier<'a> {
     caller: &'a Caller,
     tx: &'a Tx,
     named: HashSet<String>,
-    /// Of the records that the file names.
+    /// The ids of the records that the file names.
     ids: HashSet<Id>,
     assignments: Vec<(String, Id, Assignment)>,
     warnings: Vec<String>,
 }
 
-fn given<T>(value: Option<T>) -> MaybeUndefined<T> {
+fn value_or_null<T>(value: Option<T>) -> MaybeUndefined<T> {
     value.map_or(MaybeUndefined::Null, MaybeUndefined::Value)
 }
 
-impl Pass<'_> {
-    /// The thing's place, in words. Naming it twice would make the file mean two things.
-    fn claim(&mut self, within: &str, kind: &str, name: &str) -> Result<String> {
+impl Applier<'_> {
+    /// Registers a name, and returns the item's location for error messages. A name given twice is refused as
+    /// ambiguous.
+    fn register_name(&mut self, within: &str, kind: &str, name: &str) -> Result<String> {
         let place = format!("{within}{}{kind} `{name}`", if within.is_empty() { "" } else { ", " });
         self.tx.config.limits.name("name", name.to_owned()).map_err(at(&place))?;
         if self.named.insert(place.clone()) {
@@ -146,20 +153,22 @@ impl Pass<'_> {
     }
 
     async fn supervisor(&mut self, within: &str, parent_id: Option<Id>, wanted: Supervisor) -> Result<()> {
-        let place = self.claim(within, "supervisor", &wanted.name)?;
-        let id = self.supervisor_itself(parent_id, &wanted).await.map_err(at(&place))?;
+        let place = self.register_name(within, "supervisor", &wanted.name)?;
+        let id = self.upsert_supervisor(parent_id, &wanted).await.map_err(at(&place))?;
         self.ids.insert(id);
         self.budgets(&place, BudgetTarget::Supervisor, id, wanted.budgets).await?;
         self.tools(Some(id), wanted.tools).await?;
-        crate::cycle::schedule::set_in(self.caller, self.tx, id, wanted.cycle).await.map_err(at(&place))?;
+        watchbill_planning::cycle::schedule::set_in(self.caller, self.tx, id, wanted.cycle)
+            .await
+            .map_err(at(&place))?;
         for team in wanted.teams {
-            let place = self.claim(&place, "team", &team.name)?;
+            let place = self.register_name(&place, "team", &team.name)?;
             let team_id = self.team(id, &team).await.map_err(at(&place))?;
             self.ids.insert(team_id);
             self.budgets(&place, BudgetTarget::Team, team_id, team.budgets).await?;
         }
         for agent in wanted.agents {
-            let place = self.claim("", "agent", &agent.name)?;
+            let place = self.register_name("", "agent", &agent.name)?;
             let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
             hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
             self.ids.insert(agent_id);
@@ -171,13 +180,13 @@ impl Pass<'_> {
         for child in wanted.supervisors {
             Box::pin(self.supervisor(&place, Some(id), child)).await?;
         }
-        // Last, since it names agents and children.
+        // Run settings come last, since they name agents and child supervisors.
         hosted::setups::set_in(self.caller, self.tx, id, wanted.runs).await.map(drop).map_err(at(&place))
     }
 
     async fn tools(&mut self, owner: Option<Id>, wanted: BTreeMap<String, ToolSettings>) -> Result<()> {
         for (name, settings) in wanted {
-            let place = self.claim("", "tool", &name)?;
+            let place = self.register_name("", "tool", &name)?;
             let tool = toolbox::catalog::save_in(self.caller, self.tx, name, owner, settings).await;
             self.ids.insert(tool.map_err(at(&place))?.id);
         }
@@ -188,7 +197,7 @@ impl Pass<'_> {
         let name = self.tx.config.limits.name("name", name.to_owned())?;
         let place = match (parent_id, self.caller.scope) {
             (Some(parent_id), _) => supervisor::Column::ParentId.eq(parent_id),
-            // The top of a file is the top of the caller's scope.
+            // A scoped caller's file starts at the supervisor that is the root of their scope.
             (None, Some(scope)) => supervisor::Column::Id.eq(scope),
             (None, None) => supervisor::Column::ParentId.is_null(),
         };
@@ -199,9 +208,10 @@ impl Pass<'_> {
             .await?)
     }
 
-    async fn supervisor_itself(&self, parent_id: Option<Id>, wanted: &Supervisor) -> Result<Id> {
+    async fn upsert_supervisor(&self, parent_id: Option<Id>, wanted: &Supervisor) -> Result<Id> {
         let Self { caller, tx, .. } = *self;
-        let (description, config) = (wanted.description.clone(), Value::Object(wanted.config.clone()));
+        let description = wanted.description.clone();
+        let config = Value::Object(wanted.config.clone());
         let supervisor = match self.find_supervisor(parent_id, &wanted.name).await? {
             None => {
                 let new = NewSupervisor { name: wanted.name.clone(), description, config, parent_id };
@@ -215,7 +225,7 @@ impl Pass<'_> {
             }
             Some(known) => {
                 let changes = SupervisorChanges {
-                    description: given(description),
+                    description: value_or_null(description),
                     config: Some(config),
                     ..Default::default()
                 };
@@ -256,7 +266,8 @@ impl Pass<'_> {
                 known
             }
             Some(known) => {
-                let (description, objective) = (given(description), given(objective));
+                let description = value_or_null(description);
+                let objective = value_or_null(objective);
                 teams::update_in(
                     self.tx,
                     known,
@@ -282,8 +293,10 @@ impl Pass<'_> {
         let known = match agents::named(tx, &name).await {
             Ok(known) => caller.fetch::<agent::Model>(tx, known.id).await?,
             Err(error) if error.kind == Kind::NotFound => {
-                let (labels, capabilities) = (Some(labels.clone()), Some(capabilities.clone()));
-                let (description, supervisor_id) = (description.clone(), Some(supervisor_id));
+                let labels = Some(labels.clone());
+                let capabilities = Some(capabilities.clone());
+                let description = description.clone();
+                let supervisor_id = Some(supervisor_id);
                 agents::register_in(
                     caller,
                     tx,
@@ -315,7 +328,8 @@ impl Pass<'_> {
             teams::seat(caller, tx, known, seat).await?;
         }
         if !is_same {
-            let (description, supervisor_id) = (given(description), Some(supervisor_id));
+            let description = value_or_null(description);
+            let supervisor_id = Some(supervisor_id);
             let changes = UpdateAgentInput {
                 description,
                 supervisor_id,
@@ -337,7 +351,7 @@ impl Pass<'_> {
         wanted: Vec<Budget>,
     ) -> Result<()> {
         for Budget { measure, period, limit } in wanted {
-            let place = self.claim(within, "budget", &format!("{measure} per {period}"))?;
+            let place = self.register_name(within, "budget", &format!("{measure} per {period}"))?;
             let input = BudgetInput {
                 target_type,
                 target_id,
@@ -355,7 +369,7 @@ impl Pass<'_> {
             let unnamed =
                 format!("{within}{}policy {}", if within.is_empty() { "" } else { ", " }, index + 1);
             let wanted = read::policy(&self.tx.config.limits, entry).map_err(at(&unnamed))?;
-            let place = self.claim("", "policy", &wanted.draft.policy.name)?;
+            let place = self.register_name("", "policy", &wanted.draft.policy.name)?;
             self.warnings.extend(
                 wanted.draft.policy.warnings().iter().map(|warning| format!("{place}: {}", warning.message)),
             );
@@ -368,9 +382,9 @@ impl Pass<'_> {
         let Self { caller, tx, .. } = *self;
         let active = wanted.active;
         let known = policies::named(tx, &wanted.draft.policy.name).await?;
-        let id = match known
-            .filter(|known| wanted.is_met_by(known) && owner.is_none_or(|_| known.supervisor_id == owner))
-        {
+        let id = match known.filter(|known| {
+            wanted.matches_stored(known) && owner.is_none_or(|_| known.supervisor_id == owner)
+        }) {
             Some(known) => known.id,
             None => policies::save_in(caller, tx, wanted.draft, owner).await?.id,
         };
@@ -393,9 +407,10 @@ impl Pass<'_> {
         if !self.named.insert(format!("{supervisor_id} {policy_id} {selector:?}")) {
             return Err(Error::invalid("policy", "is assigned twice to the same agents"));
         }
-        let (mode, priority) = (wanted.mode.unwrap_or(AssignmentMode::Enforce), wanted.priority);
-        let known = assignments::same(self.tx, policy_id, supervisor_id, &selector).await?;
-        // A file that assigns a policy needs it, though another file may define it.
+        let mode = wanted.mode.unwrap_or(AssignmentMode::Enforce);
+        let priority = wanted.priority;
+        let known = assignments::find_same(self.tx, policy_id, supervisor_id, &selector).await?;
+        // An assigned policy counts as named, so that it is not pruned when another file defines it.
         self.ids.insert(policy_id);
         self.ids.extend(selector.team_id.into_iter().chain(known.as_ref().map(|known| known.id)));
         if known.is_none_or(|known| (known.mode, known.priority) != (mode, priority)) {

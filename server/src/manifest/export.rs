@@ -1,7 +1,16 @@
+//! Exports the fleet as a manifest.
+
 use std::collections::{BTreeMap, HashMap};
 
 use sea_orm::{ConnectionTrait, EntityTrait, QueryOrder};
 use serde_json::{Number, Value, json};
+use watchbill_base::{
+    api::grouped,
+    auth::{Caller, Permission},
+    db::Lock,
+    encoding::to_yaml,
+    error::Result,
+};
 use watchbill_entity::{
     Id, agent, assignment, budget,
     cycle::{self, CycleSettings},
@@ -11,32 +20,25 @@ use watchbill_entity::{
     supervisor, team,
     tool::{self, ToolSettings},
 };
+use watchbill_fleet::supervisors;
+use watchbill_supervision::{budgets::prices::PriceInput, policies::assignments};
 
 use super::{Agent, Assignment, Budget, Manifest, PolicyText, Supervisor, Team};
-use crate::{
-    api::grouped,
-    auth::{Caller, Permission},
-    budgets::prices::PriceInput,
-    db::Lock,
-    encoding::to_yaml,
-    error::Result,
-    fleet::supervisors,
-    policies::assignments,
-};
 
-/// The caller's whole scope, as YAML.
+/// Exports the caller's whole scope as YAML.
 pub async fn export(caller: &Caller) -> Result<String> {
-    // A transaction, so that it is one moment's fleet.
+    // Read in one transaction, so that the export is consistent.
     let tx = caller.begin(Permission::Read, Lock::Shared).await?;
-    let mut fleet = Fleet::read(&tx).await?;
-    // An address may hold a key. Applying such a file leaves the tools as they are.
+    let mut fleet = FleetSnapshot::read(&tx).await?;
+    // Only admins get the tools, since a tool's address may contain a key. Applying a file without tools leaves them
+    // as they are.
     fleet.tools.retain(|_| caller.require(Permission::Administer).is_ok());
     drop(tx);
     fleet.to_yaml(caller.scope)
 }
 
-/// Everything that a file can say, with each list in an order that does not depend on ids.
-pub(super) struct Fleet {
+/// Every record that a manifest can describe. Lists are not ordered by id, so that equal fleets give equal exports.
+pub(super) struct FleetSnapshot {
     pub supervisors: Vec<supervisor::Model>,
     pub teams: Vec<team::Model>,
     pub agents: HashMap<Id, Vec<agent::Model>>,
@@ -50,7 +52,7 @@ pub(super) struct Fleet {
     cycles: HashMap<Id, CycleSettings>,
 }
 
-impl Fleet {
+impl FleetSnapshot {
     pub async fn read(db: &impl ConnectionTrait) -> Result<Self> {
         let agents = agent::Entity::find().order_by_asc(agent::Column::Name).all(db).await?;
         let budgets =
@@ -151,7 +153,7 @@ impl Fleet {
             labels: agent.labels.0.clone(),
             capabilities: agent.capabilities.0.clone(),
             capacity: Some(agent.capacity)
-                .filter(|capacity| *capacity != crate::fleet::agents::DEFAULT_CAPACITY),
+                .filter(|capacity| *capacity != watchbill_fleet::agents::DEFAULT_CAPACITY),
             cost_tier: agent.cost_tier,
             hosted: self.hostings.get(&agent.id).cloned(),
             budgets: self.budgets(agent.id),

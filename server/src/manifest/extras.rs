@@ -1,23 +1,22 @@
-//! The records that the server has and a file does not name, under the things that it does name.
+//! Finds and removes extras: records that the server has and a manifest omits, under owners that the manifest does
+//! name.
 
 use std::collections::HashSet;
 
+use watchbill_base::{auth::Caller, db::Tx, error::Result};
 use watchbill_entity::Id;
-
-use super::export::Fleet;
-use crate::{
-    auth::Caller,
+use watchbill_fleet::teams;
+use watchbill_runs::toolbox;
+use watchbill_supervision::{
     budgets::{self, prices},
-    db::Tx,
-    error::Result,
-    fleet::teams,
     policies::{self, assignments},
-    toolbox,
 };
 
-/// In the order in which they can be removed.
+use super::export::FleetSnapshot;
+
+/// The variants are in an order in which the records can be removed, and extras are sorted by it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum ExtraKind {
     Assignment,
     Policy,
     Budget,
@@ -28,13 +27,13 @@ enum Kind {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Extra {
-    kind: Kind,
+    kind: ExtraKind,
     pub description: String,
     id: Id,
 }
 
-/// `named` has the id of everything that the file names.
-pub(super) fn find(fleet: &Fleet, named: &HashSet<Id>, scope: Option<Id>) -> Vec<Extra> {
+/// Lists the extras in removal order. `named` has the id of every record that the file names.
+pub(super) fn find(fleet: &FleetSnapshot, named: &HashSet<Id>, scope: Option<Id>) -> Vec<Extra> {
     let name_of = |id: Id| {
         let supervisor =
             || fleet.supervisors.iter().find(|it| it.id == id).map(|it| ("supervisor", &it.name));
@@ -53,40 +52,42 @@ pub(super) fn find(fleet: &Fleet, named: &HashSet<Id>, scope: Option<Id>) -> Vec
     for it in fleet.assignments.values().flatten() {
         let describe =
             || format!("the assignment of {} to {}", name_of(it.policy_id), name_of(it.supervisor_id));
-        note(Kind::Assignment, it.id, Some(it.supervisor_id), &describe);
+        note(ExtraKind::Assignment, it.id, Some(it.supervisor_id), &describe);
     }
     for it in fleet.policies.iter().filter(|policy| policy.is_active) {
-        note(Kind::Policy, it.id, it.supervisor_id, &|| name_of(it.id));
+        note(ExtraKind::Policy, it.id, it.supervisor_id, &|| name_of(it.id));
     }
     for it in fleet.budgets.values().flatten() {
         let terms = format!("{} per {}", it.measure, it.period).to_lowercase();
-        note(Kind::Budget, it.id, Some(it.target_id), &|| {
+        note(ExtraKind::Budget, it.id, Some(it.target_id), &|| {
             format!("the budget of {terms} on {}", name_of(it.target_id))
         });
     }
     for it in &fleet.teams {
-        note(Kind::Team, it.id, Some(it.supervisor_id), &|| name_of(it.id));
+        note(ExtraKind::Team, it.id, Some(it.supervisor_id), &|| name_of(it.id));
     }
     for it in &fleet.tools {
-        note(Kind::Tool, it.id, it.supervisor_id, &|| format!("tool `{}`", it.name));
+        note(ExtraKind::Tool, it.id, it.supervisor_id, &|| format!("tool `{}`", it.name));
     }
     for it in &fleet.prices {
-        note(Kind::Price, it.id, None, &|| format!("the price of `{}`", it.model_name));
+        note(ExtraKind::Price, it.id, None, &|| format!("the price of `{}`", it.model_name));
     }
     extras.sort();
     extras
 }
 
 impl Extra {
-    /// A policy is switched off, since its versions explain past decisions.
+    /// Removes the record. A policy is only deactivated, since its versions explain past decisions.
     pub async fn remove(&self, caller: &Caller, tx: &Tx) -> Result<()> {
         let removed = match self.kind {
-            Kind::Assignment => assignments::unassign_in(caller, tx, caller.fetch(tx, self.id).await?).await,
-            Kind::Policy => policies::set_active_in(caller, tx, self.id, false).await.map(drop),
-            Kind::Budget => budgets::delete_in(caller, tx, self.id).await,
-            Kind::Team => teams::delete_in(tx, caller.fetch(tx, self.id).await?).await,
-            Kind::Tool => toolbox::catalog::delete_in(caller, tx, self.id).await,
-            Kind::Price => prices::delete_in(caller, tx, self.id).await,
+            ExtraKind::Assignment => {
+                assignments::unassign_in(caller, tx, caller.fetch(tx, self.id).await?).await
+            }
+            ExtraKind::Policy => policies::set_active_in(caller, tx, self.id, false).await.map(drop),
+            ExtraKind::Budget => budgets::delete_in(caller, tx, self.id).await,
+            ExtraKind::Team => teams::delete_in(tx, caller.fetch(tx, self.id).await?).await,
+            ExtraKind::Tool => toolbox::catalog::delete_in(caller, tx, self.id).await,
+            ExtraKind::Price => prices::delete_in(caller, tx, self.id).await,
         };
         removed.map_err(|error| error.at(&format!("removing {}", self.description)))
     }

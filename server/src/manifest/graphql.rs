@@ -1,11 +1,15 @@
+//! The GraphQL query and mutation that export and apply a manifest.
+
 use async_graphql::{Context, Object, Result};
+use watchbill_base::api::caller;
+use watchbill_macros::boxed_resolvers;
 
 use super::apply::Applied;
-use crate::api::caller;
 
 #[derive(Default)]
 pub struct ManifestQuery;
 
+#[boxed_resolvers]
 #[Object]
 impl ManifestQuery {
     /// The caller's whole scope, as the YAML that `applyFleet` takes.
@@ -18,6 +22,7 @@ impl ManifestQuery {
 #[derive(Default)]
 pub struct ManifestMutation;
 
+#[boxed_resolvers]
 #[Object]
 impl ManifestMutation {
     /// Makes a file true, wholly or not at all. Without `prune` it removes nothing. Admins only.

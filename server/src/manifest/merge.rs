@@ -1,21 +1,21 @@
-//! Fills in what a file leaves out of the things that it names, so that applying it removes nothing.
+//! Fills in the values that a manifest omits from the current fleet, so that applying it removes nothing.
 
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use watchbill_entity::{cycle::CycleSettings, hosting::Hosting, run_setup::RunSettings};
 
-const OF_SUPERVISOR: [&str; 5] = ["description", "config", "masking", "runs", "cycle"];
-const OF_TEAM: [&str; 3] = ["description", "objective", "config"];
-const OF_AGENT: [&str; 6] = ["description", "labels", "capabilities", "capacity", "cost_tier", "hosted"];
-/// These hold only under the supervisor that the agent is under now.
-const OF_MEMBER: [&str; 2] = ["team", "role"];
+const SUPERVISOR_KEYS: [&str; 5] = ["description", "config", "masking", "runs", "cycle"];
+const TEAM_KEYS: [&str; 3] = ["description", "objective", "config"];
+const AGENT_KEYS: [&str; 6] = ["description", "labels", "capabilities", "capacity", "cost_tier", "hosted"];
+/// Agent keys that are filled in only if the agent stays under its current supervisor, and in its current team.
+const MEMBERSHIP_KEYS: [&str; 2] = ["team", "role"];
 
-pub(super) struct Merge<'a> {
-    /// By name, each with the supervisor that it is under.
+pub(super) struct ManifestMerger<'a> {
+    /// Each exported agent by name, with its supervisor.
     agents: HashMap<&'a str, (&'a Value, &'a Value)>,
     export: &'a Value,
-    /// The place of each value that was filled in.
+    /// A description of each value that was filled in, for the report.
     pub filled: Vec<String>,
 }
 
@@ -31,13 +31,14 @@ fn name(thing: &Value) -> &str {
     thing["name"].as_str().unwrap_or_default()
 }
 
-fn namesake<'a>(parent: &'a Value, key: &str, wanted: &Value) -> &'a Value {
+fn find_same_name<'a>(parent: &'a Value, key: &str, wanted: &Value) -> &'a Value {
     list(parent, key).find(|known| name(known) == name(wanted)).unwrap_or(&Value::Null)
 }
 
-impl<'a> Merge<'a> {
+impl<'a> ManifestMerger<'a> {
     pub fn with(export: &'a Value) -> Self {
-        let (mut agents, mut supervisors) = (HashMap::new(), vec![export]);
+        let mut agents = HashMap::new();
+        let mut supervisors = vec![export];
         while let Some(supervisor) = supervisors.pop() {
             agents.extend(list(supervisor, "agents").map(|agent| (name(agent), (agent, supervisor))));
             supervisors.extend(list(supervisor, "supervisors"));
@@ -45,30 +46,30 @@ impl<'a> Merge<'a> {
         Self { agents, export, filled: Vec::new() }
     }
 
-    /// `document` has been found valid.
+    /// Fills in `document`, which must already have been validated.
     pub fn fill(&mut self, document: &mut Value) {
-        self.children(document, self.export);
+        self.fill_children(document, self.export);
     }
 
-    fn children(&mut self, wanted: &mut Value, known: &'a Value) {
+    fn fill_children(&mut self, wanted: &mut Value, known: &'a Value) {
         for child in list_mut(wanted, "supervisors") {
-            self.supervisor(child, namesake(known, "supervisors", child));
+            self.supervisor(child, find_same_name(known, "supervisors", child));
         }
     }
 
     fn supervisor(&mut self, wanted: &mut Value, known: &'a Value) {
-        self.keys("supervisor", wanted, known, &OF_SUPERVISOR);
+        self.keys("supervisor", wanted, known, &SUPERVISOR_KEYS);
         for team in list_mut(wanted, "teams") {
-            self.keys("team", team, namesake(known, "teams", team), &OF_TEAM);
+            self.keys("team", team, find_same_name(known, "teams", team), &TEAM_KEYS);
         }
         for agent in list_mut(wanted, "agents") {
             let Some(&(stored, home)) = self.agents.get(name(agent)) else { continue };
-            self.keys("agent", agent, stored, &OF_AGENT);
+            self.keys("agent", agent, stored, &AGENT_KEYS);
             if std::ptr::eq(home, known) && (agent["team"].is_null() || agent["team"] == stored["team"]) {
-                self.keys("agent", agent, stored, &OF_MEMBER);
+                self.keys("agent", agent, stored, &MEMBERSHIP_KEYS);
             }
         }
-        self.children(wanted, known);
+        self.fill_children(wanted, known);
     }
 
     fn keys(&mut self, kind: &str, wanted: &mut Value, known: &Value, keys: &[&str]) {
@@ -81,11 +82,11 @@ impl<'a> Merge<'a> {
                 "hosted" => json!(Hosting::default()),
                 _ => Value::Null,
             };
-            self.value(&owner, key, &mut wanted[*key], &known[*key], &defaults);
+            self.fill_value(&owner, key, &mut wanted[*key], &known[*key], &defaults);
         }
     }
 
-    fn value(&mut self, owner: &str, path: &str, wanted: &mut Value, known: &Value, defaults: &Value) {
+    fn fill_value(&mut self, owner: &str, path: &str, wanted: &mut Value, known: &Value, defaults: &Value) {
         match (wanted, known) {
             (wanted @ Value::Null, _) => {
                 *wanted = known.clone();
@@ -95,7 +96,7 @@ impl<'a> Merge<'a> {
                 for (key, known) in
                     known.iter().filter(|(key, known)| !known.is_null() && **known != defaults[*key])
                 {
-                    self.value(
+                    self.fill_value(
                         owner,
                         &format!("{path}.{key}"),
                         wanted.entry(key).or_insert(Value::Null),
@@ -104,7 +105,8 @@ impl<'a> Merge<'a> {
                     );
                 }
             }
-            // Any other list is a statement of the whole, such as the order of delegates.
+            // Masking rules are merged. Any other list replaces the stored one whole, since it may state an order,
+            // as delegates do.
             (Value::Array(wanted), Value::Array(known)) if path.starts_with("masking.") => {
                 let missing: Vec<Value> =
                     known.iter().filter(|rule| !wanted.contains(rule)).cloned().collect();

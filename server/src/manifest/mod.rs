@@ -1,4 +1,4 @@
-//! The fleet as code: a file that `apply` makes true, and that `export` writes.
+//! The fleet as code: the format of the file that `export` writes, and that `apply` makes the server match.
 
 mod apply;
 mod export;
@@ -13,6 +13,7 @@ pub use apply::{Options, apply};
 pub use export::export;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use watchbill_base::encoding::null_as_default;
 use watchbill_entity::{
     agent::CostTier,
     assignment::AssignmentMode,
@@ -24,14 +25,13 @@ use watchbill_entity::{
     tool::ToolSettings,
 };
 use watchbill_policy::Masking;
-
-use crate::{budgets::prices::PriceInput, encoding::null_as_default};
+use watchbill_supervision::budgets::prices::PriceInput;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Declares a part of the file. Unknown keys are refused, and empty values are not written.
+/// Declares a struct for one section of the file. Unknown keys are refused, and default values are not written.
 macro_rules! section {
     ($(#[$doc:meta])* $name:ident { $($key:ident: $key_type:ty,)* } optional { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
@@ -52,7 +52,7 @@ section! {
     Manifest {} optional {
         prices: Vec<PriceInput>,
         tools: BTreeMap<String, ToolSettings>,
-        /// Those of the whole server. Each is a policy document, or `{source, active}`.
+        /// The server-wide policies. Each is a policy document, or `{source, active}`.
         policies: Vec<Value>,
         supervisors: Vec<Supervisor>,
     }
@@ -69,7 +69,7 @@ section! {
         budgets: Vec<Budget>,
         teams: Vec<Team>,
         agents: Vec<Agent>,
-        /// Those that it owns.
+        /// The policies that this supervisor owns.
         policies: Vec<Value>,
         assignments: Vec<Assignment>,
         supervisors: Vec<Supervisor>,
@@ -111,7 +111,7 @@ section! {
         mode: Option<AssignmentMode>,
         priority: i32,
         team: Option<String>,
-        /// For a team further down: the names of the supervisors that lead there.
+        /// For a team of a descendant: the names of the supervisors on the path down to it.
         team_under: Vec<String>,
         labels: BTreeMap<String, String>,
     }

@@ -1,23 +1,24 @@
-//! From a file's text to what it asks for.
+//! Parses a manifest file and the policies in it.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use watchbill_entity::policy;
-use watchbill_policy::clip;
-
-use super::{Manifest, PolicyText, merge::Merge};
-use crate::{
+use watchbill_base::{
     config::Limits,
     error::{Error, Kind, Result},
-    policies::{Draft, to_source},
 };
+use watchbill_entity::policy;
+use watchbill_policy::clip;
+use watchbill_supervision::policies::{Draft, to_source};
+
+use super::{Manifest, PolicyText, merge::ManifestMerger};
 
 pub(super) fn at(place: &str) -> impl Fn(Error) -> Error {
     move |error| error.at(place)
 }
 
-/// All of a file's documents as one. A policy may be a document by itself.
-pub(super) fn manifest(source: &str, mut merge: Option<&mut Merge<'_>>) -> Result<Manifest> {
+/// Parses all of a file's YAML documents into one manifest. A document may also be a single policy. With `merge`,
+/// omitted values are filled in from the current fleet.
+pub(super) fn manifest(source: &str, mut merge: Option<&mut ManifestMerger<'_>>) -> Result<Manifest> {
     let documents = watchbill_policy::read_values(source)
         .map_err(|fault| Error::invalid("file", format!("is not valid YAML: {fault}")))?;
     let is_alone = documents.len() == 1;
@@ -70,17 +71,18 @@ fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
 pub(super) struct WantedPolicy {
     pub draft: Draft,
     pub active: bool,
-    /// Whether the file gave its text, and so its comments and layout too.
+    /// Whether the file gave the policy's source text, in which case comments and layout count as changes too.
     is_text: bool,
 }
 
 impl WantedPolicy {
-    pub fn is_met_by(&self, known: &policy::Model) -> bool {
-        let (Draft { source, policy }, known_source) = (&self.draft, &known.source);
+    pub fn matches_stored(&self, known: &policy::Model) -> bool {
+        let Draft { source, policy } = &self.draft;
+        let known_source = &known.source;
         let same_meaning = known.policy_type == policy.policy_type.into()
             && (&known.description, &*known.definition, &*known.variables)
                 == (&policy.description, &policy.definition, &policy.variables);
-        // Not by bytes, or a checkout with other line ends would make a new version of everything.
+        // Compared line by line, or a checkout with other line endings would create a new version of every policy.
         if self.is_text { source.trim().lines().eq(known_source.trim().lines()) } else { same_meaning }
     }
 }
@@ -90,7 +92,7 @@ pub(super) fn policy(limits: &Limits, entry: Value) -> Result<WantedPolicy> {
     let PolicyText { source, active } =
         if is_text { decode(entry)? } else { PolicyText { source: to_source(&entry)?, active: None } };
     let draft = Draft::read(limits, source).map_err(|error| match error.details.get("diagnostics") {
-        // The lines would be those of a text that nobody wrote.
+        // Line numbers are left out, since they would refer to generated text that the user never wrote.
         Some(Value::Array(faults)) if !is_text => {
             let in_words = |fault: &Value| {
                 let hint = fault["suggestion"].as_str().map(|hint| format!(" ({hint})")).unwrap_or_default();

@@ -1,4 +1,5 @@
-//! `/mcp`: the operator's own assistant, within its token's role. It can read, plan and propose, and never approve.
+//! The MCP server at `/mcp`, for an operator's AI assistant. Within its token's role the assistant can read, plan
+//! and propose, but it can never approve.
 
 mod tools;
 
@@ -11,13 +12,12 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::Value;
-use watchbill_policy::clip;
-
-use crate::{
+use watchbill_base::{
     auth::{Caller, Permission},
-    cycle::Cycles,
     error::{Error, Result},
 };
+use watchbill_planning::cycle::Cycles;
+use watchbill_policy::clip;
 
 const INSTRUCTIONS: &str = "Watchbill supervises a fleet of AI agents. Start with get_digest. You supply the judgment: size requests \
     with intake, propose work with submit_candidates, and weigh it with score_task. You cannot approve, defer or reject anything: \
@@ -32,7 +32,7 @@ pub struct Assistant {
 impl Assistant {
     pub fn admit(caller: Caller, cycles: Cycles) -> Result<Self> {
         caller.require(Permission::Read)?;
-        // The same credential would work on every other route, where the assistant could approve with it.
+        // Refuse a credential that can approve, since the assistant could use it to approve through any other route.
         if caller.can_approve {
             return Err(Error::forbidden(
                 "/mcp takes no credential that can approve; make a token without `can_approve` for it",

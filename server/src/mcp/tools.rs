@@ -1,4 +1,5 @@
-//! The assistant's tools. Each translates for an operation, which holds the rules.
+//! The tools offered at `/mcp`. Each only translates arguments and results; the operation that it calls enforces the
+//! rules.
 
 use std::sync::Arc;
 
@@ -6,26 +7,24 @@ use rmcp::model::{Tool, ToolAnnotations};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use watchbill_entity::{Id, approval::ApprovalStatus};
-
-use super::Assistant;
-use crate::{
-    alerts::{self, AlertGroupFilter},
-    approvals::{self, ApprovalFilter},
+use watchbill_base::{
     auth::{Caller, Permission},
+    encoding::decode,
+    error::Result,
+    paging::{Page, PageRequest},
+};
+use watchbill_entity::{Id, approval::ApprovalStatus};
+use watchbill_fleet::{
+    agents::{self, AgentFilter},
+    approvals::{self, ApprovalFilter},
+    supervisors,
+};
+use watchbill_planning::{
     cycle::{
         Options,
         digest::{self, Digest},
         render,
     },
-    encoding::decode,
-    error::Result,
-    fleet::{
-        agents::{self, AgentFilter},
-        supervisors,
-    },
-    paging::{Page, PageRequest},
-    policies,
     roadmaps::{
         self,
         candidates::{self, Candidate},
@@ -33,15 +32,21 @@ use crate::{
         rulings,
     },
 };
+use watchbill_supervision::{
+    alerts::{self, AlertGroupFilter},
+    policies,
+};
+
+use super::Assistant;
 
 macro_rules! tools {
     ($($name:ident($arguments:ty) $permission:ident $description:literal;)+) => {
         pub fn offered_to(caller: &Caller) -> Vec<Tool> {
-            let all = [$((Permission::$permission, describe::<$arguments>(stringify!($name), $description, Permission::$permission))),+];
+            let all = [$((Permission::$permission, tool_definition::<$arguments>(stringify!($name), $description, Permission::$permission))),+];
             all.into_iter().filter(|(needs, _)| caller.require(*needs).is_ok()).map(|(_, tool)| tool).collect()
         }
 
-        /// `None` is an unknown tool.
+        /// Returns `None` if no tool has this name.
         pub async fn call(assistant: &Assistant, name: &str, arguments: Value) -> Option<Result<Value>> {
             Some(match name {
                 $(stringify!($name) => Box::pin(async { assistant.$name(decode(arguments)?).await }).await,)+
@@ -66,8 +71,12 @@ tools! {
     score_task(Scoring) Operate "Says what a candidate or an unapproved roadmap task is worth. The next cycle ranks by it.";
 }
 
-fn describe<A: JsonSchema>(name: &'static str, description: &'static str, permission: Permission) -> Tool {
-    // Many clients follow no references.
+fn tool_definition<A: JsonSchema>(
+    name: &'static str,
+    description: &'static str,
+    permission: Permission,
+) -> Tool {
+    // Inline subschemas, because many clients do not follow `$ref`.
     let generator =
         SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
     let schema = generator.into_root_schema_for::<A>().as_object().cloned().unwrap_or_default();
@@ -124,7 +133,7 @@ struct WhichApproval {
 struct Intake {
     /// A supervisor's name or id. The default is the token's own, or the only root.
     supervisor: Option<String>,
-    // Read in a second step, since flattening would let unknown keys through.
+    // Decoded in a second step, since flattening would let unknown keys through.
     #[serde(flatten)]
     #[schemars(with = "IntakeInput")]
     input: Value,
@@ -166,13 +175,14 @@ fn after(after: Option<String>) -> PageRequest {
     PageRequest { first: None, after }
 }
 
-fn listed<T, U: Serialize>(page: Page<T>, show: impl Fn(T) -> U) -> Value {
+fn page_json<T, U: Serialize>(page: Page<T>, show: impl Fn(T) -> U) -> Value {
     let next = page.rows.last().filter(|_| page.has_next).map(|(cursor, _)| cursor.clone());
     json!({"items": page.rows.into_iter().map(|(_, row)| show(row)).collect::<Vec<_>>(), "next": next})
 }
 
-/// The digest repeats each task in several parts, so an assistant gets it in words, with the ids that it needs.
-fn brief(digest: &Digest) -> Value {
+/// Renders the digest as text, with the ids that an assistant needs. The structured digest repeats each task in
+/// several parts.
+fn digest_summary(digest: &Digest) -> Value {
     let ranked = digest.ranked.iter().filter(|it| it.is_open);
     let ranked = ranked.map(
         |it| json!({"rank": it.rank, "task_id": it.item.id, "label": it.item.label, "is_new": it.is_new}),
@@ -189,21 +199,22 @@ fn brief(digest: &Digest) -> Value {
 }
 
 impl Assistant {
-    async fn home(&self, wanted: Option<String>) -> Result<Id> {
-        Ok(supervisors::meant_by(&self.caller, wanted.as_deref()).await?.id)
+    async fn resolve_supervisor(&self, wanted: Option<String>) -> Result<Id> {
+        Ok(supervisors::by_name_or_default(&self.caller, wanted.as_deref()).await?.id)
     }
 
-    async fn under(&self, wanted: Option<String>) -> Result<Option<Id>> {
-        if wanted.is_some() { self.home(wanted).await.map(Some) } else { Ok(None) }
+    async fn resolve_subtree_filter(&self, wanted: Option<String>) -> Result<Option<Id>> {
+        if wanted.is_some() { self.resolve_supervisor(wanted).await.map(Some) } else { Ok(None) }
     }
 
     async fn get_digest(&self, it: Whose) -> Result<Value> {
-        Ok(brief(&digest::get(&self.caller, self.home(it.supervisor).await?).await?))
+        Ok(digest_summary(&digest::get(&self.caller, self.resolve_supervisor(it.supervisor).await?).await?))
     }
 
     async fn list_fleet(&self, it: Listing) -> Result<Value> {
-        let supervisor_id = self.under(it.supervisor).await?;
-        let all = PageRequest { first: i32::try_from(self.caller.config.limits.page_size).ok(), after: None };
+        let supervisor_id = self.resolve_subtree_filter(it.supervisor).await?;
+        let all =
+            PageRequest { first: i32::try_from(self.caller.app.config.limits.page_size).ok(), after: None };
         let tree = supervisors::list(&self.caller, supervisor_id, None, all).await?;
         let agents = agents::list(
             &self.caller,
@@ -211,9 +222,9 @@ impl Assistant {
             after(it.after),
         )
         .await?;
-        let mut fleet = listed(agents, |agent| agent);
+        let mut fleet = page_json(agents, |agent| agent);
         fleet["has_more_supervisors"] = json!(tree.has_next);
-        fleet["supervisors"] = listed(
+        fleet["supervisors"] = page_json(
             tree,
             |it| json!({"id": it.id, "name": it.name, "parent_id": it.parent_id, "status": it.status}),
         )["items"]
@@ -223,42 +234,46 @@ impl Assistant {
 
     async fn list_alerts(&self, it: Listing) -> Result<Value> {
         let filter = AlertGroupFilter {
-            supervisor_id: self.under(it.supervisor).await?,
+            supervisor_id: self.resolve_subtree_filter(it.supervisor).await?,
             resolved: Some(false),
             ..AlertGroupFilter::default()
         };
-        Ok(listed(alerts::list(&self.caller, filter, after(it.after)).await?, |group| group))
+        Ok(page_json(alerts::list(&self.caller, filter, after(it.after)).await?, |group| group))
     }
 
     async fn list_approvals(&self, it: Listing) -> Result<Value> {
         let filter = ApprovalFilter {
-            supervisor_id: self.under(it.supervisor).await?,
+            supervisor_id: self.resolve_subtree_filter(it.supervisor).await?,
             status: Some(vec![ApprovalStatus::Pending]),
             ..Default::default()
         };
         let pending = approvals::list(&self.caller, filter, after(it.after)).await?;
-        Ok(listed(pending, |approval| {
+        Ok(page_json(pending, |approval| {
             let mut shown = json!(digest::gate(&self.caller, approval.clone()));
-            (shown["reason"], shown["evidence"], shown["call"]) =
-                (json!(approval.reason), json!(approval.evidence), json!(approval.held_call));
+            shown["reason"] = json!(approval.reason);
+            shown["evidence"] = json!(approval.evidence);
+            shown["call"] = json!(approval.held_call);
             shown
         }))
     }
 
     async fn list_roadmaps(&self, it: Listing) -> Result<Value> {
-        let page = roadmaps::list(&self.caller, self.under(it.supervisor).await?, after(it.after)).await?;
-        let (mut items, all) = (std::collections::HashMap::new(), roadmaps::Items::default());
+        let page =
+            roadmaps::list(&self.caller, self.resolve_subtree_filter(it.supervisor).await?, after(it.after))
+                .await?;
+        let mut items = std::collections::HashMap::new();
+        let all = roadmaps::WorkItemCache::default();
         for (_, roadmap) in &page.rows {
             items.insert(roadmap.id, all.of(&self.caller, roadmap).await?);
         }
-        Ok(listed(
+        Ok(page_json(
             page,
             |it| json!({"id": it.id, "name": it.name, "description": it.description, "tasks": items.get(&it.id)}),
         ))
     }
 
     async fn list_policies(&self, it: Paging) -> Result<Value> {
-        Ok(listed(policies::list(&self.caller, after(it.after)).await?, |policy| policy))
+        Ok(page_json(policies::list(&self.caller, after(it.after)).await?, |policy| policy))
     }
 
     async fn simulate_policy(&self, it: Simulation) -> Result<Value> {
@@ -276,16 +291,24 @@ impl Assistant {
     }
 
     async fn intake(&self, it: Intake) -> Result<Value> {
-        Ok(json!(intake::intake(&self.caller, self.home(it.supervisor).await?, decode(it.input)?).await?))
+        Ok(json!(
+            intake::intake(&self.caller, self.resolve_supervisor(it.supervisor).await?, decode(it.input)?)
+                .await?
+        ))
     }
 
     async fn run_cycle(&self, it: RunCycle) -> Result<Value> {
         let options = Options { force: it.force, dry_run: it.dry_run, ..Options::default() };
-        Ok(brief(&self.cycles.run(&self.caller, self.home(it.supervisor).await?, options).await?))
+        Ok(digest_summary(
+            &self.cycles.run(&self.caller, self.resolve_supervisor(it.supervisor).await?, options).await?,
+        ))
     }
 
     async fn submit_candidates(&self, it: Submit) -> Result<Value> {
-        Ok(json!(candidates::submit(&self.caller, self.home(it.supervisor).await?, it.candidates).await?))
+        Ok(json!(
+            candidates::submit(&self.caller, self.resolve_supervisor(it.supervisor).await?, it.candidates)
+                .await?
+        ))
     }
 
     async fn score_task(&self, it: Scoring) -> Result<Value> {

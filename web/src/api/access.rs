@@ -1,3 +1,5 @@
+//! GraphQL operations for users, tokens and the signed-in account.
+
 use super::{
     json_inputs, schema,
     types::{ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, Role},

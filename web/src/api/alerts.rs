@@ -1,3 +1,5 @@
+//! GraphQL operations for alert groups and silences.
+
 use super::{
     schema,
     types::{

@@ -1,3 +1,5 @@
+//! GraphQL operations for listing and deciding approvals.
+
 use serde_json::Value;
 
 use super::{

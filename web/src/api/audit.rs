@@ -1,4 +1,4 @@
-//! The audit log, and what is erased or pruned.
+//! GraphQL operations for the audit log, erasing a conversation and pruning history.
 
 use super::{
     schema,

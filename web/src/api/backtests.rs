@@ -1,3 +1,5 @@
+//! GraphQL operations for backtesting and simulating a policy.
+
 use serde_json::Value;
 
 use super::{

@@ -1,3 +1,5 @@
+//! GraphQL operations for budgets and model prices.
+
 use super::{
     json_inputs, schema,
     types::{ByIdFields, DateTime, EditVersion, Id, Long, PageInfo, PagingFields},

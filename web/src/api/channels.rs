@@ -1,3 +1,5 @@
+//! GraphQL operations for notification channels and their deliveries.
+
 use super::{
     schema,
     types::{ByIdFields, DateTime, EditVersion, Id, Severity},
@@ -83,7 +85,7 @@ pub struct Deliveries {
 #[cynic(graphql_type = "UpdateChannelInput")]
 pub struct ChannelSettings {
     pub name: String,
-    /// Left out, it stays as it is: the server never shows it.
+    /// `None` keeps the stored URL. The server never returns the URL, so a form cannot send it back.
     #[cynic(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     pub secret: String,

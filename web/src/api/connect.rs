@@ -1,3 +1,5 @@
+//! GraphQL operations for connecting an agent: issuing its token and counting its events.
+
 use super::{
     access::IssuedToken,
     fleet::ByNameFields,

@@ -1,3 +1,5 @@
+//! GraphQL operations for a supervisor's digest and its planning cycle.
+
 use super::{
     approvals::ApprovalKind,
     roadmaps::WorkItem,

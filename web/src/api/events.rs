@@ -1,3 +1,5 @@
+//! GraphQL queries for an agent's events and the policy decisions on them.
+
 use serde_json::Value;
 
 use super::{

@@ -1,3 +1,5 @@
+//! The subscription to the change feed, and the query for its starting cursor.
+
 use super::schema;
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -1,3 +1,5 @@
+//! GraphQL operations for agents, fleet health and pausing supervisors.
+
 use serde_json::Value;
 
 use super::{

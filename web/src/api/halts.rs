@@ -1,3 +1,5 @@
+//! GraphQL operations for listing, imposing and lifting halts.
+
 use super::{
     schema,
     types::{ByIdFields, DateTime, Id, SupervisorName},

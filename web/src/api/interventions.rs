@@ -1,3 +1,5 @@
+//! GraphQL operations for listing, requesting, aborting and reverting interventions.
+
 use serde_json::Value;
 
 use super::{

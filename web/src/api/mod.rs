@@ -1,4 +1,4 @@
-//! The dashboard's operations, checked against `schema.graphql` as it compiles.
+//! The dashboard's GraphQL operations, checked against `schema.graphql` at compile time.
 
 pub mod access;
 pub mod alerts;
@@ -27,12 +27,12 @@ pub mod track_record;
 mod transport;
 pub mod types;
 
-pub use transport::{ApiError, every, get, rest, run, run_confirmed};
+pub use transport::{ApiError, fetch_all_pages, get, rest, run, run_confirmed};
 
 #[cynic::schema("watchbill")]
 mod schema {}
 
-/// An input object that is built as JSON. The server fills in whatever is left out.
+/// Declares GraphQL input objects that are built as raw JSON. The server supplies defaults for omitted fields.
 macro_rules! json_inputs {
     ($($name:ident),+) => {$(
         #[derive(serde::Serialize)]

@@ -1,4 +1,5 @@
-//! What the frame and the home page ask.
+//! GraphQL queries for the overview page and the navigation: spending, urgent approvals and which features are in
+//! use.
 
 use super::{
     schema,

@@ -1,3 +1,5 @@
+//! GraphQL operations for policies, their versions, assignments and drafts.
+
 use super::{
     schema,
     types::{

@@ -1,3 +1,5 @@
+//! GraphQL operations for roadmaps, work intake and rulings on planned tasks.
+
 use super::{
     schema,
     tasks::TaskStatus,

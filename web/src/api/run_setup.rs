@@ -1,5 +1,5 @@
-//! Who takes part in runs, and with which tools and models. Settings are read in full and serialize
-//! as they came, so that a form can edit them as JSON.
+//! GraphQL operations for the supervisors, hosted agents, tools and models that runs use. Settings are fetched in
+//! full and serialize with the API's field names, so that a form can edit them as JSON.
 
 use serde::Serialize;
 use serde_json::Value;

@@ -1,3 +1,5 @@
+//! GraphQL operations for listing, reading, starting and cancelling runs.
+
 use serde_json::Value;
 
 use super::{

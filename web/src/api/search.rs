@@ -1,3 +1,5 @@
+//! The GraphQL query behind the search palette.
+
 use super::{schema, types::Id};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]

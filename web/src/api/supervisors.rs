@@ -1,3 +1,5 @@
+//! GraphQL operations for the supervisor tree, and for a supervisor's settings and masking.
+
 use serde::Serialize;
 
 use super::{

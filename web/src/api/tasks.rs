@@ -1,3 +1,5 @@
+//! GraphQL operations for listing, reading and creating tasks.
+
 use serde_json::Value;
 
 use super::{

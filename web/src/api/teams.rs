@@ -1,3 +1,5 @@
+//! GraphQL operations for teams and their members.
+
 use super::{
     fleet::HealthMetrics,
     json_inputs, schema,

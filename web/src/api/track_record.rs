@@ -1,4 +1,4 @@
-//! What a policy has said and achieved in live traffic.
+//! GraphQL queries for a policy's history in live traffic: evaluations, intervention outcomes and proposals.
 
 use super::{
     backtests::Simulation,

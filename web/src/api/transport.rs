@@ -1,3 +1,5 @@
+//! Sends GraphQL and REST requests to the server, and turns failures into `ApiError`.
+
 use std::{cell::RefCell, collections::BTreeMap, fmt};
 
 use cynic::Operation;
@@ -13,14 +15,15 @@ use crate::{
     store::{Session, Store},
 };
 
-/// The `Date` header counts whole seconds, so a smaller difference means nothing.
+/// The `Date` header has one-second resolution, so a clock offset within this tolerance is ignored.
 const CLOCK_TOLERANCE_MS: f64 = 3000.0;
 
 thread_local! {
-    /// The mutations that have had no answer, with their idempotency keys. One that is sent again is not done again.
-    static UNANSWERED: RefCell<BTreeMap<String, String>> = RefCell::default();
-    /// The mutation that the user has just been told lifts a rule. Sending it again confirms it.
-    static WARNED_OF: RefCell<Option<String>> = RefCell::default();
+    /// The idempotency key of each mutation that got no response. A retry reuses the key, so the server does not
+    /// apply the mutation twice.
+    static PENDING_IDEMPOTENCY_KEYS: RefCell<BTreeMap<String, String>> = RefCell::default();
+    /// The mutation that the user was last warned would lift a rule. Sending the same mutation again confirms it.
+    static AWAITING_CONFIRMATION: RefCell<Option<String>> = RefCell::default();
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,8 +34,9 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    /// From an error of either API. Anything else came from a proxy, or from nowhere.
-    fn from_answer(error: &Value) -> Self {
+    /// Reads an error from the GraphQL or REST API. A body with no `message` did not come from Watchbill, so it
+    /// counts as unreachable.
+    fn from_response(error: &Value) -> Self {
         let Some(message) = error["message"].as_str() else { return Self::unreachable() };
         let message = message.replace("confirm with `reshape`", "press Approve anyway");
         Self { message, details: error["extensions"].clone() }
@@ -67,24 +71,25 @@ async fn send(
     Ok((response, answer))
 }
 
-/// Signing in and out set a cookie, so they are plain routes.
+/// Calls a REST route. Signing in and out use REST instead of GraphQL because they set a cookie.
 pub async fn rest(method: Method, path: &str, body: Value) -> Result<(), ApiError> {
     let (response, answer) = send(method, path, &[], body.to_string()).await?;
-    if response.ok() { Ok(()) } else { Err(ApiError::from_answer(&answer)) }
+    if response.ok() { Ok(()) } else { Err(ApiError::from_response(&answer)) }
 }
 
-/// A route that needs no credential.
+/// Fetches JSON from a route that needs no credential.
 pub async fn get(path: &str) -> Option<Value> {
     RequestBuilder::new(path).send().await.ok()?.json().await.ok()
 }
 
-/// All the pages of a list.
-pub async fn every<Q: DeserializeOwned, T>(
+/// Fetches every page of a list and concatenates them.
+pub async fn fetch_all_pages<Q: DeserializeOwned, T>(
     store: Store,
     build: fn(Paging) -> Operation<Q, Paging>,
     unpack: fn(Q) -> (Vec<T>, PageInfo),
 ) -> Result<Vec<T>, ApiError> {
-    let (mut all, mut after) = (Vec::new(), None);
+    let mut all = Vec::new();
+    let mut after = None;
     loop {
         let (some, page) = unpack(run(store, build(Paging { after })).await?);
         all.extend(some);
@@ -102,37 +107,39 @@ pub fn run<T: DeserializeOwned, V: Serialize>(
     let read = |data: Result<Value, ApiError>| {
         T::deserialize(&data?).map_err(|_| ApiError::new("the server has been updated; reload this page"))
     };
-    // Boxed, or each operation would add a copy of it to the download.
-    exchange(store, serde_json::to_string(&operation).unwrap_or_default()).boxed_local().map(read)
+    // Boxed, or the wasm bundle would hold a copy of this future for each operation type.
+    send_operation(store, serde_json::to_string(&operation).unwrap_or_default()).boxed_local().map(read)
 }
 
-/// As [`run`], where the user has been shown which rules it lifts.
+/// Like [`run`], but confirms up front that the mutation may lift rules. Call it only after showing the user which
+/// rules.
 pub fn run_confirmed<T: DeserializeOwned, V: Serialize>(
     store: Store,
     operation: Operation<T, V>,
 ) -> impl Future<Output = Result<T, ApiError>> {
-    WARNED_OF.set(serde_json::to_string(&operation).ok());
+    AWAITING_CONFIRMATION.set(serde_json::to_string(&operation).ok());
     run(store, operation)
 }
 
-async fn exchange(store: Store, operation: String) -> Result<Value, ApiError> {
+async fn send_operation(store: Store, operation: String) -> Result<Value, ApiError> {
     if !operation.starts_with(r#"{"query":"mutation"#) {
         return post(store, &[], operation).await;
     }
     let fresh = || format!("{}-{}", js_sys::Date::now(), js_sys::Math::random());
-    let key = UNANSWERED.with_borrow_mut(|keys| keys.entry(operation.clone()).or_insert_with(fresh).clone());
-    let lifting = if WARNED_OF.take().as_ref() == Some(&operation) { "confirmed" } else { "ask" };
+    let key = PENDING_IDEMPOTENCY_KEYS
+        .with_borrow_mut(|keys| keys.entry(operation.clone()).or_insert_with(fresh).clone());
+    let lifting = if AWAITING_CONFIRMATION.take().as_ref() == Some(&operation) { "confirmed" } else { "ask" };
     let mut outcome =
         post(store, &[("idempotency-key", &key), ("watchbill-lifting", lifting)], operation.clone()).await;
     if outcome.as_ref().err() != Some(&ApiError::unreachable()) {
-        UNANSWERED.with_borrow_mut(|keys| keys.remove(&operation));
+        PENDING_IDEMPOTENCY_KEYS.with_borrow_mut(|keys| keys.remove(&operation));
     }
     if let Err(error) = &mut outcome
         && error.details["lifts"].is_array()
         && error.details["code"] == "CONFLICT"
     {
         error.message += ". Nothing has changed yet. Press the button again to go ahead";
-        WARNED_OF.set(Some(operation));
+        AWAITING_CONFIRMATION.set(Some(operation));
     }
     outcome
 }
@@ -147,7 +154,7 @@ async fn post(store: Store, headers: &[(&str, &str)], operation: String) -> Resu
         store.session.set(Session::SignedOut);
     }
     if !response.ok() || answer.get("errors").is_some() {
-        return Err(ApiError::from_answer(&answer["errors"][0]));
+        return Err(ApiError::from_response(&answer["errors"][0]));
     }
     Ok(answer.get_mut("data").map(Value::take).unwrap_or_default())
 }

@@ -26,7 +26,8 @@ pub struct Labels(pub std::collections::BTreeMap<String, String>);
 pub struct EditVersion(pub String);
 
 impl EditVersion {
-    /// The version of a record, or else the one that keeps a save from replacing any.
+    /// The version to base a save on: the record's own, or `none` for a new record, which stops the save from
+    /// replacing an existing one.
     pub fn of(known: Option<&Self>) -> Self {
         known.cloned().unwrap_or_else(|| Self("none".to_owned()))
     }
@@ -144,7 +145,7 @@ pub enum PolicyType {
 }
 
 impl PolicyType {
-    pub fn is_over_runs(self) -> bool {
+    pub fn is_run_policy(self) -> bool {
         !matches!(
             self,
             Self::Intervention | Self::Coordination | Self::Escalation | Self::Learning | Self::Guard
@@ -256,9 +257,9 @@ impl FromLevel {
     }
 }
 
-/// Narrows a list to what stands under a supervisor, in a team or with an agent.
+/// Limits a list to one supervisor's subtree, one team or one agent.
 #[derive(Clone, Default)]
-pub struct Within {
+pub struct ScopeFilter {
     pub supervisor_id: Option<Id>,
     pub team_id: Option<Id>,
     pub agent_id: Option<Id>,

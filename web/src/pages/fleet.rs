@@ -1,4 +1,4 @@
-//! The hierarchy, drawn as a live tree.
+//! The fleet page, which draws supervisors and teams as a live tree.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,26 +14,26 @@ use crate::{
         supervisors::{AllLeaves, AllNodes, Leaf, Node},
         types::{Id, Role, SupervisorStatus},
     },
-    format::several,
+    format::pluralize,
     paths::{supervisor_path, team_path},
     query::Query,
     store::Store,
     ui::{
-        Button, Empty, Look, PageHeader, badge,
-        editing::{Dialogs, for_operators},
-        loaded,
+        Button, ButtonVariant, Empty, PageHeader, badge,
+        editing::{Dialogs, operator_button},
+        when_loaded,
     },
 };
 
-/// A larger tree starts folded below its roots.
-const MOST_UNFOLDED: usize = 60;
+/// A tree with more supervisors and teams than this starts with only its roots expanded.
+const MAX_EXPANDED_NODES: usize = 60;
 const ZOOM_STEP: i32 = 20;
-const LEAST_ZOOM: i32 = 40;
-const MOST_ZOOM: i32 = 160;
+const MIN_ZOOM: i32 = 40;
+const MAX_ZOOM: i32 = 160;
 
 #[derive(Clone, Default, PartialEq)]
 struct Tree {
-    /// By parent. Those at the top of what the user may see are under `None`.
+    /// Supervisors by parent id. Those with no parent that the user can see are under `None`.
     children: HashMap<Option<Id>, Vec<Node>>,
     teams: HashMap<Id, Vec<Leaf>>,
     size: usize,
@@ -41,12 +41,14 @@ struct Tree {
 
 impl Tree {
     async fn fetch(store: Store) -> Result<Self, ApiError> {
-        let nodes = api::every(store, AllNodes::build, |AllNodes { supervisors }| {
+        let nodes = api::fetch_all_pages(store, AllNodes::build, |AllNodes { supervisors }| {
             (supervisors.nodes, supervisors.page_info)
         })
         .await?;
-        let leaves =
-            api::every(store, AllLeaves::build, |AllLeaves { teams }| (teams.nodes, teams.page_info)).await?;
+        let leaves = api::fetch_all_pages(store, AllLeaves::build, |AllLeaves { teams }| {
+            (teams.nodes, teams.page_info)
+        })
+        .await?;
         let known: HashSet<Id> = nodes.iter().map(|node| node.id.clone()).collect();
         let mut tree = Self { size: nodes.len() + leaves.len(), ..Self::default() };
         nodes.into_iter().for_each(|node| {
@@ -62,37 +64,40 @@ impl Tree {
     }
 }
 
-/// What the user has done to the view. It outlasts each redrawing.
+/// Which nodes the user has expanded or collapsed, and which one is being moved. It is kept outside the tree so that
+/// it survives re-rendering.
 #[derive(Clone, Copy, Default)]
-struct Handling {
-    unfolded: RwSignal<HashMap<Id, bool>>,
+struct TreeViewState {
+    expanded: RwSignal<HashMap<Id, bool>>,
     moving: RwSignal<Option<Node>>,
 }
 
 #[component]
 pub fn Fleet() -> impl IntoView {
-    let (handling, zoom, dialogs) = (Handling::default(), RwSignal::new(100), Dialogs::default());
+    let view_state = TreeViewState::default();
+    let zoom = RwSignal::new(100);
+    let dialogs = Dialogs::default();
     let change_zoom =
-        move |by: i32| move || zoom.update(|percent| *percent = (*percent + by).clamp(LEAST_ZOOM, MOST_ZOOM));
-    let query = Query::of(|store| {
+        move |by: i32| move || zoom.update(|percent| *percent = (*percent + by).clamp(MIN_ZOOM, MAX_ZOOM));
+    let query = Query::from_fetcher(|store| {
         store.changed.track();
         Tree::fetch(store).boxed_local()
     });
-    let tree = loaded(query, move |tree| {
+    let tree = when_loaded(query, move |tree| {
         let Some(roots) = tree.children.get(&None) else {
             return view! { <Empty title="No supervisors yet">"Make one here. One named default is made when the first agent reports."</Empty> }.into_any();
         };
-        view! { <ul class="org" style:zoom=move || format!("{}%", zoom.get())>{roots.iter().map(|node| branch(node, true, &tree, handling)).collect_view()}</ul> }.into_any()
+        view! { <ul class="org" style:zoom=move || format!("{}%", zoom.get())>{roots.iter().map(|node| branch(node, true, &tree, view_state)).collect_view()}</ul> }.into_any()
     });
     view! {
         <PageHeader title="Fleet" about="Each supervisor’s health and counts take in everything below it.">
             <Button on_press=change_zoom(-ZOOM_STEP)>"Zoom out"</Button>
             <Button on_press=move || zoom.set(100)>{move || format!("{}%", zoom.get())}</Button>
             <Button on_press=change_zoom(ZOOM_STEP)>"Zoom in"</Button>
-            {for_operators("New supervisor", dialogs.opens(|(), close| edit::create(close)))}
+            {operator_button("New supervisor", dialogs.open_handler(|(), close| edit::create(close)))}
         </PageHeader>
         <div class="card canvas" tabindex="0" role="region" aria-label="Hierarchy">{tree}</div>
-        {move || handling.moving.get().map(|node| view! { <Move node on_close=move || handling.moving.set(None) /> })}
+        {move || view_state.moving.get().map(|node| view! { <Move node on_close=move || view_state.moving.set(None) /> })}
         {dialogs.show(|| Some(()))}
     }
 }
@@ -101,21 +106,23 @@ fn branch(
     node: &Node,
     is_root: bool,
     tree: &Tree,
-    handling @ Handling { unfolded, moving }: Handling,
+    view_state @ TreeViewState { expanded, moving }: TreeViewState,
 ) -> AnyView {
     let teams = tree.teams.get(&node.id).map_or(&[][..], Vec::as_slice);
     let children = tree.children.get(&Some(node.id.clone())).map_or(&[][..], Vec::as_slice);
-    let (kept, hidden) = (StoredValue::new(node.clone()), teams.len() + children.len());
-    let is_open = unfolded.read().get(&node.id).copied().unwrap_or(is_root || tree.size <= MOST_UNFOLDED);
+    let kept = StoredValue::new(node.clone());
+    let hidden = teams.len() + children.len();
+    let is_open =
+        expanded.read().get(&node.id).copied().unwrap_or(is_root || tree.size <= MAX_EXPANDED_NODES);
     let below = (is_open && hidden > 0).then(|| {
         teams
             .iter()
             .map(leaf)
-            .chain(children.iter().map(|child| branch(child, false, tree, handling)))
+            .chain(children.iter().map(|child| branch(child, false, tree, view_state)))
             .collect_view()
     });
     let toggle = move |_| {
-        unfolded.write().insert(kept.get_value().id, !is_open);
+        expanded.write().insert(kept.get_value().id, !is_open);
     };
     let fold = (hidden > 0).then(|| view! {
         <button class="fold" type="button" aria-label=format!("Show what is below {}", node.name) aria-expanded=is_open.to_string() on:click=toggle>
@@ -128,7 +135,7 @@ fn branch(
                 <div class="title">
                     <a class="name" href=supervisor_path(&node.id)>{node.name.clone()}</a>
                     {(node.status != SupervisorStatus::Active).then(|| badge(&node.status))}
-                    <Button look=Look::Quiet unavailable=Store::get().lacks(Role::Operator) on_press=move || moving.set(Some(kept.get_value()))>"Move"</Button>
+                    <Button variant=ButtonVariant::Quiet disabled_reason=Store::get().missing_role(Role::Operator) on_press=move || moving.set(Some(kept.get_value()))>"Move"</Button>
                 </div>
                 {counts(&node.subtree_health)}
                 {fold}
@@ -162,13 +169,13 @@ fn tone(status: HealthStatus) -> &'static str {
 pub fn counts(health: &HealthMetrics) -> AnyView {
     let needs = [
         (health.troubled_agents, format!("{} in trouble", health.troubled_agents), "bad"),
-        (health.open_alerts, several(health.open_alerts, "alert"), "bad"),
-        (health.pending_approvals, several(health.pending_approvals, "approval"), "warn"),
-        (health.open_tasks, several(health.open_tasks, "task"), "plain"),
+        (health.open_alerts, pluralize(health.open_alerts, "alert"), "bad"),
+        (health.pending_approvals, pluralize(health.pending_approvals, "approval"), "warn"),
+        (health.open_tasks, pluralize(health.open_tasks, "task"), "plain"),
     ];
     let shown = needs.into_iter().filter(|(count, ..)| *count > 0);
     view! {
-        <small>{format!("{} of {} running", health.running_agents, several(health.agents, "agent"))}</small>
+        <small>{format!("{} of {} running", health.running_agents, pluralize(health.agents, "agent"))}</small>
         <div class="needs">{shown.map(|(_, words, tone)| view! { <span class=format!("badge {tone}")>{words}</span> }).collect_view()}</div>
     }
     .into_any()

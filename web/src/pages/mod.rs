@@ -1,4 +1,4 @@
-//! The screens.
+//! The dashboard's pages, one module per section.
 
 mod admin;
 mod agent;
@@ -21,7 +21,7 @@ mod team;
 pub use admin::{Admin, SECTIONS as ADMIN_SECTIONS};
 pub use agent::{Agent, Event};
 pub use alerts::{Alert, Alerts};
-pub use approvals::{Approvals, OneRequest};
+pub use approvals::{ApprovalDetail, Approvals};
 pub use budgets::Budgets;
 pub use connect::Connect;
 pub use digest::{Digest, FirstDigest};
@@ -49,8 +49,8 @@ pub fn NotFound() -> impl IntoView {
     }
 }
 
-/// Builds a page anew for each value of a path parameter, so that nothing of one record shows under another's name.
-fn for_parameter<V: IntoView + 'static>(name: &'static str, page: fn(String) -> V) -> impl IntoView {
+/// Rebuilds a page whenever the path parameter changes, so that one record's state never shows under another's name.
+fn keyed_by_parameter<V: IntoView + 'static>(name: &'static str, page: fn(String) -> V) -> impl IntoView {
     let parameters = use_params_map();
     let value = Memo::new(move |_| parameters.read().get(name));
     view! { <For each=move || value.get() key=String::clone children=page /> }

@@ -1,3 +1,5 @@
+//! The sign-in page, and the setup page that creates the first admin.
+
 use gloo_net::http::Method;
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -6,17 +8,24 @@ use crate::{
     api,
     query::{Submission, spawn_while_mounted},
     store::Store,
-    ui::{Button, Field, FormError, Icon, Look, Symbol, url_parameter},
+    ui::{Button, ButtonVariant, Field, FormError, Icon, Symbol, url_parameter},
 };
 
-/// The secret of a one-time link, which stands after the `#`.
+/// The secret of a one-time link, taken from the URL's fragment.
 fn link_secret() -> Option<String> {
     window().location().hash().ok()?.strip_prefix('#').map(str::to_owned).filter(|secret| !secret.is_empty())
 }
 
-/// Sends credentials, and on success loads the dashboard afresh so that nothing of an earlier user remains.
-fn enter(store: Store, submission: Submission, path: &'static str, body: Value, next: Option<String>) {
-    // Only a path of our own: `//host` and `/\host` lead elsewhere, also with a tab or newline between.
+/// Sends credentials. On success it reloads the whole dashboard, so that no state of an earlier user remains.
+fn submit_credentials(
+    store: Store,
+    submission: Submission,
+    path: &'static str,
+    body: Value,
+    next: Option<String>,
+) {
+    // Redirect only to a path on this site. `//host` and `/\host` lead to another site, even with a tab or newline
+    // between the slashes.
     let is_ours = |next: &String| {
         next.starts_with('/')
             && !next.starts_with("//")
@@ -29,20 +38,24 @@ fn enter(store: Store, submission: Submission, path: &'static str, body: Value, 
 
 #[component]
 pub fn SignIn() -> impl IntoView {
-    let (store, submission, next) = (Store::get(), Submission::default(), url_parameter("next"));
-    let send = move |body| enter(store, submission, "/api/v1/session", body, next.get_untracked());
+    let store = Store::get();
+    let submission = Submission::default();
+    let next = url_parameter("next");
+    let send =
+        move |body| submit_credentials(store, submission, "/api/v1/session", body, next.get_untracked());
     if let Some(link) = link_secret() {
         send(json!({"link": link}));
     }
     let on_submit =
         move |username: String, password: String| send(json!({"username": username, "password": password}));
-    view! { <Gate title="Sign in" confirm="Sign in" new_account=false submission on_submit><Provider next /></Gate> }
+    view! { <CredentialsForm title="Sign in" confirm="Sign in" new_account=false submission on_submit><OidcSignIn next /></CredentialsForm> }
 }
 
-/// The way to the identity provider, if there is one, and why it last led back here.
+/// The link to the identity provider, if one is configured, and the reason that the last attempt was refused.
 #[component]
-fn Provider(next: Memo<Option<String>>) -> impl IntoView {
-    let (label, refused) = (RwSignal::new(None), url_parameter("refused"));
+fn OidcSignIn(next: Memo<Option<String>>) -> impl IntoView {
+    let label = RwSignal::new(None);
+    let refused = url_parameter("refused");
     spawn_while_mounted(async move {
         label.set(api::get("/api/v1/oidc").await.and_then(|oidc| Some(oidc["label"].as_str()?.to_owned())))
     });
@@ -66,17 +79,18 @@ fn Provider(next: Memo<Option<String>>) -> impl IntoView {
 
 #[component]
 pub fn Setup() -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let on_submit = move |username: String, password: String| {
         let body =
             json!({"username": username, "password": password, "link": link_secret().unwrap_or_default()});
-        enter(store, submission, "/api/v1/setup", body, None);
+        submit_credentials(store, submission, "/api/v1/setup", body, None);
     };
-    view! { <Gate title="Create the first admin" confirm="Create and sign in" new_account=true submission on_submit /> }
+    view! { <CredentialsForm title="Create the first admin" confirm="Create and sign in" new_account=true submission on_submit /> }
 }
 
 #[component]
-fn Gate(
+fn CredentialsForm(
     title: &'static str,
     confirm: &'static str,
     new_account: bool,
@@ -85,7 +99,8 @@ fn Gate(
     #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
     document().set_title(&format!("{title} · Watchbill"));
-    let (username, password) = (RwSignal::new(String::new()), RwSignal::new(String::new()));
+    let username = RwSignal::new(String::new());
+    let password = RwSignal::new(String::new());
     let (label, autocomplete) = if new_account {
         ("Password (12 characters or more)", "new-password")
     } else {
@@ -107,7 +122,7 @@ fn Gate(
                     <input bind:value=password type="password" autocomplete=autocomplete required />
                 </Field>
                 <FormError submission />
-                <Button look=Look::Primary busy=submission.busy>{confirm}</Button>
+                <Button variant=ButtonVariant::Primary busy=submission.busy>{confirm}</Button>
             </form>
         </main>
     }

@@ -1,3 +1,5 @@
+//! The sidebar's footer: connection status, changing the password and signing out.
+
 use cynic::MutationBuilder;
 use gloo_net::http::Method;
 use leptos::{prelude::*, task::spawn_local};
@@ -8,9 +10,9 @@ use crate::{
         self,
         access::{ChangePassword, Me, Passwords},
     },
-    format::{title, word},
+    format::{enum_name, title},
     store::{Connection, Session, Store},
-    ui::{Button, Control::Password, Look, Setting, editing::form_dialog},
+    ui::{Button, ButtonVariant, Control::Password, Setting, editing::form_dialog},
 };
 
 const PASSWORDS: &[Setting] = &[
@@ -25,7 +27,7 @@ pub fn Account(me: Me) -> impl IntoView {
         spawn_local(async move {
             match api::rest(Method::DELETE, "/api/v1/session", Default::default()).await {
                 Ok(()) => store.session.set(Session::SignedOut),
-                Err(error) => store.tell(error.to_string(), true),
+                Err(error) => store.show_notice(error.to_string(), true),
             }
         });
     };
@@ -41,9 +43,8 @@ pub fn Account(me: Me) -> impl IntoView {
                 ["current", "new"].map(|key| typed[key].as_str().unwrap_or_default().to_owned());
             api::run(store, ChangePassword::build(Passwords { current, new }))
         };
-        let (close, done) = (Callback::new(move |()| is_changing.set(false)), move |_| {
-            store.tell("Your password is changed.".to_owned(), false)
-        });
+        let close = Callback::new(move |()| is_changing.set(false));
+        let done = move |_| store.show_notice("Your password is changed.".to_owned(), false);
         form_dialog(
             ("Change your password".to_owned(), "Change"),
             (PASSWORDS, Value::Null),
@@ -58,9 +59,9 @@ pub fn Account(me: Me) -> impl IntoView {
             <span class=move || connection().0>{move || connection().1}</span>
             <div class="account">
                 <button class="who" type="button" title="Change your password" on:click=move |_| is_changing.set(true)>
-                    <strong>{me.name}</strong><small>{title(&word(&me.role))}</small>
+                    <strong>{me.name}</strong><small>{title(&enum_name(&me.role))}</small>
                 </button>
-                <Button look=Look::Quiet on_press=sign_out>"Sign out"</Button>
+                <Button variant=ButtonVariant::Quiet on_press=sign_out>"Sign out"</Button>
             </div>
         </footer>
     }

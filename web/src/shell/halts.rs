@@ -1,4 +1,4 @@
-//! The halt button above every page, and the halts that stand.
+//! The halt button above every page, and a banner for each active halt.
 
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
@@ -9,24 +9,25 @@ use crate::{
         halts::{Halt, Halts, Impose, Lift, NewHalt},
         types::{ById, Role},
     },
-    query::{Query, Submission, act},
+    query::{Query, Submission, mutate},
     store::Store,
-    ui::{Button, Callout, Dialog, Field, Icon, Look, SupervisorSelect, Symbol, ago, chosen},
+    ui::{Button, ButtonVariant, Callout, Dialog, Field, Icon, SupervisorSelect, Symbol, ago, selected_id},
 };
 
 #[component]
 pub fn HaltBar() -> impl IntoView {
-    let (store, asking) = (Store::get(), RwSignal::new(false));
+    let store = Store::get();
+    let asking = RwSignal::new(false);
     let halts = Query::new(|| Halts::build(()));
     let standing = move || halts.data.get().map(|data| data.halts.nodes).unwrap_or_default();
     view! {
         <header class="topbar">
-            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=move || asking.set(true)>
+            <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=move || asking.set(true)>
                 <Icon symbol=Symbol::Stop />"Halt calls"
             </Button>
         </header>
         <For each=standing key=|halt| halt.id.clone() children=banner />
-        {move || asking.get().then(|| view! { <Ask asking /> })}
+        {move || asking.get().then(|| view! { <HaltDialog asking /> })}
     }
 }
 
@@ -39,29 +40,30 @@ fn banner(halt: Halt) -> impl IntoView {
         (None, None) => "everywhere".to_owned(),
     };
     let lift =
-        move || act(store, Lift::build(ById { id: halt.id.clone() }), "The halt is lifted.".to_owned());
+        move || mutate(store, Lift::build(ById { id: halt.id.clone() }), "The halt is lifted.".to_owned());
     view! {
         <Callout tone="bad">
             <span>
                 <strong>{format!("{what} halted {place}. ")}</strong>
                 {halt.created_by} ", " {ago(&halt.created_at)} {halt.reason.map(|reason| format!(": “{reason}”"))}
             </span>
-            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=lift>"Lift"</Button>
+            <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=lift>"Lift"</Button>
         </Callout>
     }
 }
 
 #[component]
-fn Ask(asking: RwSignal<bool>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+fn HaltDialog(asking: RwSignal<bool>) -> impl IntoView {
+    let store = Store::get();
+    let submission = Submission::default();
     let [supervisor, tool, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
     let send = move || {
         let tool = Some(tool.get_untracked().trim().to_owned()).filter(|tool| !tool.is_empty());
-        let halt = NewHalt { supervisor_id: chosen(supervisor), tool, reason: reason.get_untracked() };
+        let halt = NewHalt { supervisor_id: selected_id(supervisor), tool, reason: reason.get_untracked() };
         submission.send(store, api::run(store, Impose::build(halt)), move |_| asking.set(false));
     };
     view! {
-        <Dialog title="Halt calls".to_owned() confirm="Halt".to_owned() look=Look::Danger submission on_submit=send on_close=move || asking.set(false)>
+        <Dialog title="Halt calls".to_owned() confirm="Halt".to_owned() variant=ButtonVariant::Danger submission on_submit=send on_close=move || asking.set(false)>
             <p class="muted">"Every such check is denied until the halt is lifted. Agents that do not ask the gate are not stopped."</p>
             <Field label="Reason" hint="Agents are told it."><input bind:value=reason /></Field>
             <Field label="Where"><SupervisorSelect value=supervisor none="Everywhere" /></Field>

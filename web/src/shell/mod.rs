@@ -1,4 +1,4 @@
-//! The frame around every page that needs a signed-in user.
+//! The layout around every page that needs a signed-in user: the sidebar, banners and notices.
 
 mod account;
 mod halts;
@@ -21,7 +21,7 @@ use crate::{
     live,
     query::{Query, spawn_while_mounted},
     store::{Connection, Session, Store},
-    ui::{Button, Callout, Icon, Look, Symbol, loaded},
+    ui::{Button, ButtonVariant, Callout, Icon, Symbol, when_loaded},
 };
 
 #[component]
@@ -41,7 +41,7 @@ pub fn Shell() -> impl IntoView {
             navigate(&format!("/sign-in{query}"), NavigateOptions { replace: true, ..Default::default() });
         }
     });
-    loaded(who, move |WhoAmI { me }| {
+    when_loaded(who, move |WhoAmI { me }| {
         store.session.set(Session::SignedIn(me.clone()));
         view! { <Frame me /> }
     })
@@ -49,12 +49,15 @@ pub fn Shell() -> impl IntoView {
 
 #[component]
 fn Frame(me: Me) -> impl IntoView {
-    let (store, main, path) = (Store::get(), NodeRef::<html::Main>::new(), use_location().pathname);
+    let store = Store::get();
+    let main = NodeRef::<html::Main>::new();
+    let path = use_location().pathname;
     spawn_while_mounted(live::stay_connected(store));
     let health = Query::new(|| Health::build(())).polled_every(std::time::Duration::from_secs(10));
     provide_context(health);
-    let (is_menu_open, is_searching) = (RwSignal::new(false), RwSignal::new(false));
-    // A screen reader then says where the link has led.
+    let is_menu_open = RwSignal::new(false);
+    let is_searching = RwSignal::new(false);
+    // Focus the main region after navigation, so that a screen reader announces the new page.
     let enter_page = move || main.get_untracked().iter().for_each(|main| drop(main.focus()));
     Effect::watch(move || path.get(), move |_, _, _| (is_menu_open.set(false), enter_page()), false);
     let trouble = Memo::new(move |_| match (store.connection.get(), health.error.get()) {
@@ -96,7 +99,7 @@ fn NoticeBar() -> impl IntoView {
             view! {
                 <div class="notice" class:failed=shown.failed>
                     {shown.text}
-                    <Button look=Look::Quiet on_press=move || notice.set(None)>"Dismiss"</Button>
+                    <Button variant=ButtonVariant::Quiet on_press=move || notice.set(None)>"Dismiss"</Button>
                 </div>
             }
         })

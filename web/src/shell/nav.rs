@@ -1,4 +1,4 @@
-//! The pages. Those of features that are not set up wait under More.
+//! The sidebar's navigation. Pages of features that are not in use are listed under More.
 
 use cynic::QueryBuilder;
 use leptos::prelude::*;
@@ -13,7 +13,7 @@ use crate::{
 
 pub type Page = (&'static str, &'static str, Symbol);
 
-pub const DAILY: [Page; 6] = [
+pub const MAIN_PAGES: [Page; 6] = [
     ("/", "Overview", Symbol::Grid),
     ("/approvals", "Approvals", Symbol::Inbox),
     ("/alerts", "Alerts", Symbol::Bell),
@@ -21,14 +21,14 @@ pub const DAILY: [Page; 6] = [
     ("/fleet", "Fleet", Symbol::Tree),
     ("/policies", "Policies", Symbol::Shield),
 ];
-pub const OPTIONAL: [Page; 5] = [
+pub const OPTIONAL_PAGES: [Page; 5] = [
     ("/runs", "Runs", Symbol::Play),
     ("/digest", "Digest", Symbol::Sunrise),
     ("/roadmaps", "Roadmaps", Symbol::Route),
     ("/tasks", "Tasks", Symbol::List),
     ("/budgets", "Budgets", Symbol::Gauge),
 ];
-pub const CONNECT: Page = ("/connect", "Connect an agent", Symbol::Plug);
+pub const CONNECT_PAGE: Page = ("/connect", "Connect an agent", Symbol::Plug);
 
 #[component]
 pub fn Nav(health: Query<Health>) -> impl IntoView {
@@ -44,7 +44,8 @@ pub fn Nav(health: Query<Health>) -> impl IntoView {
         };
         view! { <A href exact={href == "/"}><Icon symbol />{name}{count}</A> }
     };
-    let (in_use, path) = (Query::new(|| InUse::build(())), use_location().pathname);
+    let in_use = Query::new(|| InUse::build(()));
+    let path = use_location().pathname;
     let shown = Memo::new(move |_| {
         let used = in_use.data.get().map(|InUse { run_setups, roadmaps, tasks, budgets }| {
             [
@@ -57,7 +58,7 @@ pub fn Nav(health: Query<Health>) -> impl IntoView {
             .map(|first| first.start_cursor.is_some())
         });
         Vec::from_iter(
-            OPTIONAL
+            OPTIONAL_PAGES
                 .iter()
                 .zip(used.unwrap_or_default())
                 .map(|((href, ..), is_used)| is_used || path.read().starts_with(href)),
@@ -66,7 +67,7 @@ pub fn Nav(health: Query<Health>) -> impl IntoView {
     let optional = move |wanted: bool| {
         let pages = move || {
             Vec::from_iter(
-                OPTIONAL
+                OPTIONAL_PAGES
                     .into_iter()
                     .zip(shown.get())
                     .filter(|(_, is_shown)| *is_shown == wanted)
@@ -77,12 +78,12 @@ pub fn Nav(health: Query<Health>) -> impl IntoView {
     };
     view! {
         <nav aria-label="Main">
-            {DAILY.map(link)}
+            {MAIN_PAGES.map(link)}
             {optional(true)}
             <details hidden=move || !shown.read().contains(&false)><summary>"More"</summary>{optional(false)}</details>
             <hr />
-            {link(CONNECT)}
-            {Store::get().lacks(Role::Admin).is_none().then(|| link(("/admin", "Admin", Symbol::Sliders)))}
+            {link(CONNECT_PAGE)}
+            {Store::get().missing_role(Role::Admin).is_none().then(|| link(("/admin", "Admin", Symbol::Sliders)))}
             <a href="/graphiql" target="_blank"><Icon symbol=Symbol::Code />"API explorer"</a>
         </nav>
     }

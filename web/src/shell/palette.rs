@@ -1,18 +1,18 @@
-//! Ctrl+K: any page, agent, supervisor, team, policy or run, by a part of its name.
+//! The Ctrl+K search palette, which finds any page, agent, supervisor, team, policy or run by part of its name.
 
 use cynic::QueryBuilder;
 use futures_util::FutureExt;
 use leptos::{ev, html, prelude::*};
 use leptos_router::hooks::use_navigate;
 
-use super::nav::{CONNECT, DAILY, OPTIONAL};
+use super::nav::{CONNECT_PAGE, MAIN_PAGES, OPTIONAL_PAGES};
 use crate::{
     api::{
         self,
         search::{Search, SearchHit, SearchKind, Text},
         types::Role,
     },
-    format::{title, word},
+    format::{enum_name, title},
     pages::ADMIN_SECTIONS,
     paths::{agent_path, policy_path, run_path, supervisor_path, team_path},
     query::Query,
@@ -20,13 +20,13 @@ use crate::{
 };
 
 #[derive(Clone, PartialEq)]
-struct Choice {
+struct PaletteItem {
     name: String,
     kind: String,
     href: String,
 }
 
-impl From<SearchHit> for Choice {
+impl From<SearchHit> for PaletteItem {
     fn from(SearchHit { kind, id, name }: SearchHit) -> Self {
         let href = match kind {
             SearchKind::Agent => agent_path(&name),
@@ -35,19 +35,22 @@ impl From<SearchHit> for Choice {
             SearchKind::Policy => policy_path(&id),
             SearchKind::Run => run_path(&id),
         };
-        Self { name, kind: title(&word(&kind)), href }
+        Self { name, kind: title(&enum_name(&kind)), href }
     }
 }
 
-fn pages(store: Store) -> impl Iterator<Item = Choice> {
-    let choice =
-        |href: String, name: &str, kind: &str| Choice { name: name.to_owned(), kind: kind.to_owned(), href };
-    let main = DAILY
+fn pages(store: Store) -> impl Iterator<Item = PaletteItem> {
+    let choice = |href: String, name: &str, kind: &str| PaletteItem {
+        name: name.to_owned(),
+        kind: kind.to_owned(),
+        href,
+    };
+    let main = MAIN_PAGES
         .into_iter()
-        .chain(OPTIONAL)
-        .chain([CONNECT])
+        .chain(OPTIONAL_PAGES)
+        .chain([CONNECT_PAGE])
         .map(move |(href, name, _)| choice(href.to_owned(), name, "Page"));
-    let admin = ADMIN_SECTIONS.iter().filter(move |_| store.lacks(Role::Admin).is_none());
+    let admin = ADMIN_SECTIONS.iter().filter(move |_| store.missing_role(Role::Admin).is_none());
     main.chain(admin.map(move |(section, name)| choice(format!("/admin?section={section}"), name, "Admin")))
 }
 
@@ -60,25 +63,27 @@ pub fn Palette(is_open: RwSignal<bool>) -> impl IntoView {
         }
     });
     on_cleanup(move || listener.remove());
-    view! { <Show when=move || is_open.get()><Finder is_open /></Show> }
+    view! { <Show when=move || is_open.get()><SearchDialog is_open /></Show> }
 }
 
 #[component]
-fn Finder(is_open: RwSignal<bool>) -> impl IntoView {
-    let (store, dialog, text, place) =
-        (Store::get(), NodeRef::<html::Dialog>::new(), RwSignal::new(String::new()), RwSignal::new(0));
+fn SearchDialog(is_open: RwSignal<bool>) -> impl IntoView {
+    let store = Store::get();
+    let dialog = NodeRef::<html::Dialog>::new();
+    let text = RwSignal::new(String::new());
+    let place = RwSignal::new(0);
     Effect::new(move |_| dialog.get().map(|dialog| dialog.show_modal().is_ok()));
-    let found = Query::of(move |store| {
+    let found = Query::from_fetcher(move |store| {
         let text = text.get();
         async move { Ok((api::run(store, Search::build(Text { text: text.clone() })).await?.search, text)) }
             .boxed_local()
     });
-    // Those for earlier letters are not shown, so that Enter never takes one.
+    // Hide results that were fetched for earlier text, so that Enter never opens a stale one.
     let hits = move || found.data.get().filter(|(_, asked)| *asked == text.get()).map(|(hits, _)| hits);
     let choices = Memo::new(move |_| {
         let wanted = text.get().trim().to_lowercase();
         let pages = pages(store).filter(|page| page.name.to_lowercase().contains(&wanted));
-        Vec::from_iter(pages.chain(hits().into_iter().flatten().map(Choice::from)))
+        Vec::from_iter(pages.chain(hits().into_iter().flatten().map(PaletteItem::from)))
     });
     let navigate = use_navigate();
     let go = Callback::new(move |href: String| {
@@ -103,7 +108,7 @@ fn Finder(is_open: RwSignal<bool>) -> impl IntoView {
             .get_element_by_id(&format!("choice-{}", place.get_untracked()))
             .inspect(|chosen| chosen.scroll_into_view_with_bool(false));
     };
-    let option = move |(index, Choice { name, kind, href }): (usize, Choice)| {
+    let option = move |(index, PaletteItem { name, kind, href }): (usize, PaletteItem)| {
         view! {
             <li id=format!("choice-{index}") role="option" aria-selected=move || (place.get() == index).to_string() on:click=move |_| go.run(href.clone())>
                 <span>{name}</span><small>{kind}</small>

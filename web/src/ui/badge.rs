@@ -1,12 +1,14 @@
+//! Coloured status badges.
+
 use leptos::prelude::*;
 use serde::Serialize;
 
-use crate::format::word;
+use crate::format::enum_name;
 
-/// A status of any kind. One word has one colour everywhere.
+/// A badge for any status enum or string. The colour depends only on the word, so it is the same on every page.
 pub fn badge(status: &impl Serialize) -> AnyView {
-    let word = word(status).to_uppercase();
-    let tone = match word.as_str() {
+    let enum_name = enum_name(status).to_uppercase();
+    let tone = match enum_name.as_str() {
         "RUNNING" | "ACTIVE" | "COMPLETED" | "SUCCEEDED" | "ENFORCE" | "ALLOW" | "APPLIED" | "WITHIN"
         | "HEALTHY" | "DONE" | "IN_FLIGHT" => "good",
         "PENDING" | "PAUSED" | "DEGRADED" | "WARNING" | "UNKNOWN" | "ESCALATED" | "FLAPPING" | "OVERDUE"
@@ -18,5 +20,5 @@ pub fn badge(status: &impl Serialize) -> AnyView {
         | "ACKNOWLEDGED" | "READY" | "NEW" => "info",
         _ => "plain",
     };
-    view! { <span class=format!("badge {tone}")>{word.replace('_', " ")}</span> }.into_any()
+    view! { <span class=format!("badge {tone}")>{enum_name.replace('_', " ")}</span> }.into_any()
 }

@@ -1,3 +1,5 @@
+//! SVG line and bar charts.
+
 use leptos::prelude::*;
 
 use super::time::axis_time;
@@ -15,7 +17,8 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
     };
     let (start, end) = range(&mut points().map(|(time, _)| time));
     let (low, high) = range(&mut points().map(|(_, value)| value));
-    let (bottom, top) = (if low < 0.0 { -round_up(-low) } else { 0.0 }, round_up(high));
+    let bottom = if low < 0.0 { -round_up(-low) } else { 0.0 };
+    let top = round_up(high);
     let latest = points().max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, value)| metric(&name, value));
 
     let x = |time: f64| (time - start) / (end - start).max(1.0) * WIDTH;
@@ -37,7 +40,8 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
     let tip = |(time, value): (f64, f64)| {
         (x(time) / WIDTH, format!("{} at {}", metric(&name, value), axis_time(time, end - start)))
     };
-    let (label, tips) = (metric_name(&name).0, points().map(tip).collect());
+    let label = metric_name(&name).0;
+    let tips = points().map(tip).collect();
     view! {
         <figure class="card chart">
             <figcaption>
@@ -52,7 +56,7 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
                 <path class="grid" d=format!("M0 0H{WIDTH}M0 {}H{WIDTH}M0 {HEIGHT}H{WIDTH}", HEIGHT / 2.0) />
                 {lines.iter().map(draw).collect_view()}
             </svg>
-            {probes(tips)}
+            {hover_tooltips(tips)}
             <div class="x-axis">
                 <span>{axis_time(start, end - start)}</span>
                 <span>{axis_time(end, end - start)}</span>
@@ -61,8 +65,9 @@ pub fn Chart(name: String, lines: Vec<Vec<(f64, f64)>>) -> impl IntoView {
     }
 }
 
-/// What shows under the pointer. Each tip has its place, from 0 to 1, and holds as far as halfway to the next.
-pub(super) fn probes(mut tips: Vec<(f64, String)>) -> AnyView {
+/// A chart's tooltips, each given as `(position from 0 to 1, text)`. Each one's hover area reaches halfway to its
+/// neighbours.
+pub(super) fn hover_tooltips(mut tips: Vec<(f64, String)>) -> AnyView {
     tips.sort_by(|one, other| one.0.total_cmp(&other.0));
     let edges: Vec<f64> = [0.0]
         .into_iter()
@@ -79,8 +84,8 @@ pub(super) fn probes(mut tips: Vec<(f64, String)>) -> AnyView {
 /// A bar for each `(label, value)`. `show` writes a value with its unit.
 #[component]
 pub fn Bars(caption: &'static str, bars: Vec<(String, f64)>, show: fn(f64) -> String) -> impl IntoView {
-    let (columns, top) =
-        (bars.len(), round_up(bars.iter().map(|(_, value)| *value).fold(0.0, f64::max) * 1e4) / 1e4);
+    let columns = bars.len();
+    let top = round_up(bars.iter().map(|(_, value)| *value).fold(0.0, f64::max) * 1e4) / 1e4;
     let bar = |(place, (_, value)): (usize, &(String, f64))| {
         let height = value / top * HEIGHT;
         view! { <rect class="bar" x=place as f64 + 0.15 y=HEIGHT - height width="0.7" height=height /> }
@@ -97,13 +102,13 @@ pub fn Bars(caption: &'static str, bars: Vec<(String, f64)>, show: fn(f64) -> St
                 <path class="grid" d=format!("M0 0H{columns}M0 {}H{columns}M0 {HEIGHT}H{columns}", HEIGHT / 2.0) />
                 {bars.iter().enumerate().map(bar).collect_view()}
             </svg>
-            {probes(bars.iter().enumerate().map(tip).collect())}
+            {hover_tooltips(bars.iter().enumerate().map(tip).collect())}
             <div class="x-axis"><span>{end(bars.first())}</span><span>{end(bars.last())}</span></div>
         </figure>
     }
 }
 
-/// The next 1, 2 or 5 times a power of ten.
+/// Rounds up to 1, 2 or 5 times a power of ten, and to at least 1, for the top of an axis.
 pub(super) fn round_up(value: f64) -> f64 {
     if value <= 1.0 {
         return 1.0;

@@ -1,4 +1,4 @@
-//! Selects of the fleet's parts. Each holds an id, or nothing for its first option.
+//! Drop-downs for choosing a supervisor or team. Their value is an id, or empty for the first option.
 
 use cynic::QueryBuilder;
 use futures_util::FutureExt;
@@ -14,13 +14,13 @@ use crate::{
     query::Query,
 };
 
-pub fn chosen(value: RwSignal<String>) -> Option<Id> {
+pub fn selected_id(value: RwSignal<String>) -> Option<Id> {
     Some(value.get_untracked()).filter(|id| !id.is_empty()).map(Id)
 }
 
 pub fn all_supervisors() -> Query<Vec<SupervisorChoice>> {
-    Query::of(|store| {
-        api::every(store, SupervisorChoices::build, |SupervisorChoices { supervisors }| {
+    Query::from_fetcher(|store| {
+        api::fetch_all_pages(store, SupervisorChoices::build, |SupervisorChoices { supervisors }| {
             (supervisors.nodes, supervisors.page_info)
         })
         .boxed_local()
@@ -32,17 +32,17 @@ pub fn SupervisorSelect(
     value: RwSignal<String>,
     none: &'static str,
     #[prop(optional)] required: bool,
-    /// One more option, with its value and its words.
+    /// An additional last option, as `(value, label)`.
     #[prop(optional)]
-    also: Option<(&'static str, &'static str)>,
+    extra_option: Option<(&'static str, &'static str)>,
 ) -> impl IntoView {
     let query = all_supervisors();
-    let also = move || also.map(|(value, words)| (Id(value.to_owned()), words.to_owned()));
+    let extra_option = move || extra_option.map(|(value, words)| (Id(value.to_owned()), words.to_owned()));
     let option = |SupervisorChoice { id, name, hierarchy_level }| {
         (id, "\u{2003}".repeat(hierarchy_level.unsigned_abs() as usize) + &name)
     };
     select(value, none, required, move || {
-        query.data.get().into_iter().flatten().map(option).chain(also()).collect()
+        query.data.get().into_iter().flatten().map(option).chain(extra_option()).collect()
     })
 }
 
@@ -52,8 +52,9 @@ pub fn TeamSelect(
     none: &'static str,
     #[prop(optional)] required: bool,
 ) -> impl IntoView {
-    let query = Query::of(|store| {
-        api::every(store, Teams::build, |Teams { teams }| (teams.nodes, teams.page_info)).boxed_local()
+    let query = Query::from_fetcher(|store| {
+        api::fetch_all_pages(store, Teams::build, |Teams { teams }| (teams.nodes, teams.page_info))
+            .boxed_local()
     });
     let option = |TeamName { id, name }| (id, name);
     select(value, none, required, move || query.data.get().into_iter().flatten().map(option).collect())

@@ -1,15 +1,17 @@
+//! The modal form dialog.
+
 use leptos::{html, prelude::*};
 
-use super::{Button, FormError, Look};
+use super::{Button, ButtonVariant, FormError};
 use crate::query::Submission;
 
 /// A modal form, open for as long as it is mounted. The browser traps focus and handles Escape.
 #[component]
 pub fn Dialog(
     title: String,
-    /// The words on the button that submits it.
+    /// The label of the submit button.
     confirm: String,
-    #[prop(default = Look::Primary)] look: Look,
+    #[prop(default = ButtonVariant::Primary)] variant: ButtonVariant,
     submission: Submission,
     #[prop(into)] on_submit: Callback<()>,
     #[prop(into)] on_close: Callback<()>,
@@ -29,7 +31,7 @@ pub fn Dialog(
                 <FormError submission />
                 <div class="actions end">
                     <Button on_press=close>"Cancel"</Button>
-                    <Button look busy=submission.busy>{confirm}</Button>
+                    <Button variant busy=submission.busy>{confirm}</Button>
                 </div>
             </form>
         </dialog>

@@ -1,3 +1,5 @@
+//! A line diff of two texts.
+
 use leptos::prelude::*;
 use similar::{ChangeTag, TextDiff};
 

@@ -1,4 +1,4 @@
-//! What narrows a list. It all lives in the URL.
+//! Filter controls for lists. Their state is kept in the URL's query string.
 
 use leptos::prelude::*;
 use leptos_router::{
@@ -6,15 +6,16 @@ use leptos_router::{
     hooks::{use_location, use_navigate, use_query_map},
 };
 
-use crate::format::{plain, title};
+use crate::format::{title, value_text};
 
 pub fn url_parameter(name: &'static str) -> Memo<Option<String>> {
     let query = use_query_map();
     Memo::new(move |_| query.read().get(name).filter(|value| !value.is_empty()))
 }
 
-/// This page's address on its first page, with `name` set to `value`.
-pub(super) fn address_with(name: &'static str, value: Option<String>) -> String {
+/// The current URL with the parameter `name` set to `value`. The paging cursor is dropped, so the list returns to
+/// its first page.
+pub(super) fn url_with_parameter(name: &'static str, value: Option<String>) -> String {
     let location = use_location();
     let query = location.query.get_untracked().into_iter().filter(|(key, _)| key != "after" && key != name);
     let pairs = query
@@ -31,11 +32,11 @@ fn query_string(pairs: impl Iterator<Item = (String, String)>) -> String {
     pairs.enumerate().map(pair).collect()
 }
 
-fn setter(parameter: &'static str) -> impl Fn(String) + Clone {
+fn parameter_setter(parameter: &'static str) -> impl Fn(String) + Clone {
     let navigate = use_navigate();
     move |text| {
         let in_place = NavigateOptions { replace: true, scroll: false, ..Default::default() };
-        navigate(&address_with(parameter, Some(text).filter(|text| !text.is_empty())), in_place);
+        navigate(&url_with_parameter(parameter, Some(text).filter(|text| !text.is_empty())), in_place);
     }
 }
 
@@ -45,9 +46,10 @@ pub fn FilterBox(
     label: &'static str,
     #[prop(default = "search")] kind: &'static str,
 ) -> impl IntoView {
-    let (set, value, input) =
-        (setter(parameter), url_parameter(parameter), NodeRef::<leptos::html::Input>::new());
-    // The address trails the typing, so it is written back only while nobody types.
+    let set = parameter_setter(parameter);
+    let value = url_parameter(parameter);
+    let input = NodeRef::<leptos::html::Input>::new();
+    // The URL lags behind typing, so it is copied into the input only while the input is not focused.
     Effect::new(move || {
         let value = value.get().unwrap_or_default();
         input
@@ -58,7 +60,7 @@ pub fn FilterBox(
     view! { <input node_ref=input class="filter" type=kind placeholder=label aria-label=label title=label on:input:target=move |typed| set(typed.target().value()) /> }
 }
 
-/// `words` are an enum's values, which the address has in lower case.
+/// A drop-down filter. `words` lists an enum's values in lower case, separated by spaces, as they appear in the URL.
 #[component]
 pub fn FilterSelect(
     parameter: &'static str,
@@ -66,7 +68,8 @@ pub fn FilterSelect(
     any: &'static str,
     words: &'static str,
 ) -> impl IntoView {
-    let (set, chosen) = (setter(parameter), url_parameter(parameter));
+    let set = parameter_setter(parameter);
+    let chosen = url_parameter(parameter);
     let option = move |value: &'static str, label: String| {
         view! { <option value=value prop:selected=move || chosen.get().unwrap_or_default() == value>{label}</option> }
     };
@@ -78,28 +81,29 @@ pub fn FilterSelect(
     }
 }
 
-/// Downloads the whole of a list. `filter` gives the route's query as JSON.
+/// A link that downloads a whole list as CSV. `filter` gives the export route's query parameters as a JSON object.
 pub fn export_link(list: &'static str, filter: impl Fn() -> serde_json::Value + Send + 'static) -> AnyView {
     let href = move || {
         let filter = filter();
         let given = filter.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         format!(
             "/api/v1/exports/{list}.csv{}",
-            query_string(given.map(|(key, value)| (key.clone(), plain(value))))
+            query_string(given.map(|(key, value)| (key.clone(), value_text(value))))
         )
     };
     view! { <a class="button quiet" href=href download="">"Export CSV"</a> }.into_any()
 }
 
-/// A choice of filters, as `(value, label)`. The empty value is the default.
+/// Tabs that set a URL parameter, given as `(value, label)`. The empty value is the default.
 #[component]
 pub fn Tabs(parameter: &'static str, choices: &'static [(&'static str, &'static str)]) -> impl IntoView {
-    let (chosen, search) = (url_parameter(parameter), use_location().search);
+    let chosen = url_parameter(parameter);
+    let search = use_location().search;
     let tab = move |&(value, label): &(&'static str, &'static str)| {
-        // It follows the address, so that it keeps whatever else has been chosen since.
+        // Recompute the link when the URL changes, so that it keeps the other parameters' current values.
         let href = move || {
             search.track();
-            address_with(parameter, (!value.is_empty()).then(|| value.to_owned()))
+            url_with_parameter(parameter, (!value.is_empty()).then(|| value.to_owned()))
         };
         let current = move || (chosen.get().unwrap_or_default() == value).then_some("true");
         view! { <a href=href aria-current=current data-noscroll="">{label}</a> }

@@ -1,3 +1,5 @@
+//! Form fields and error messages.
+
 use leptos::prelude::*;
 
 use crate::query::Submission;
@@ -29,7 +31,8 @@ pub fn FormError(submission: Submission) -> impl IntoView {
     }
 }
 
-/// A required number. It never writes back to its box, which would turn a typed `2.5` into `52`.
+/// A required number input. The signal is never written back to the input, because that would turn a typed `2.5`
+/// into `52`.
 #[component]
 pub fn NumberInput(
     value: RwSignal<String>,
@@ -42,7 +45,7 @@ pub fn NumberInput(
     }
 }
 
-/// What a [`NumberInput`] holds. The browser lets no form go while that is not a number.
-pub fn typed_number(value: RwSignal<String>) -> f64 {
+/// The value of a [`NumberInput`]. The browser refuses to submit the form unless it is a number.
+pub fn parse_number(value: RwSignal<String>) -> f64 {
     value.get_untracked().parse().unwrap_or_default()
 }

@@ -1,7 +1,9 @@
+//! The histogram in a backtest report.
+
 use leptos::prelude::*;
 
 use super::{
-    chart::{probes, round_up},
+    chart::{hover_tooltips, round_up},
     time::axis_time,
 };
 use crate::{
@@ -10,19 +12,20 @@ use crate::{
 };
 
 const HEIGHT: f64 = 100.0;
-/// So that a few buckets do not make a few huge bars.
-const LEAST_COLUMNS: usize = 24;
+/// The chart is at least this many columns wide, so that a few buckets do not become a few huge bars.
+const MIN_COLUMNS: usize = 24;
 
 /// A backtest's matches over time, with its unknowns stacked on them.
 pub fn histogram(buckets: &[BacktestBucket], bucket_seconds: u64) -> Option<AnyView> {
-    let (start, width) = (buckets.first()?.start.millis(), bucket_seconds as f64 * 1000.0);
-    let columns = buckets.len().max(LEAST_COLUMNS);
+    let start = buckets.first()?.start.millis();
+    let width = bucket_seconds as f64 * 1000.0;
+    let columns = buckets.len().max(MIN_COLUMNS);
     let whole = width * columns as f64;
     let top = round_up(buckets.iter().map(|bucket| bucket.matched.0 + bucket.unknown.0).max()? as f64);
     let bar = |(place, bucket): (usize, &BacktestBucket)| {
         let BacktestBucket { matched, unknown, .. } = bucket;
-        let (x, [low, high]) =
-            (place as f64 + 0.1, [matched, unknown].map(|part| part.0 as f64 / top * HEIGHT));
+        let x = place as f64 + 0.1;
+        let [low, high] = [matched, unknown].map(|part| part.0 as f64 / top * HEIGHT);
         view! {
             <g>
                 <rect class="matched" x=x y=HEIGHT - low width="0.8" height=low />
@@ -53,7 +56,7 @@ pub fn histogram(buckets: &[BacktestBucket], bucket_seconds: u64) -> Option<AnyV
                 <path class="grid" d=format!("M0 0H{columns}M0 {}H{columns}M0 {HEIGHT}H{columns}", HEIGHT / 2.0) />
                 {buckets.iter().enumerate().map(bar).collect_view()}
             </svg>
-            {probes(buckets.iter().enumerate().map(tip).collect())}
+            {hover_tooltips(buckets.iter().enumerate().map(tip).collect())}
             <div class="x-axis"><span>{axis_time(start, whole)}</span><span>{axis_time(start + whole, whole)}</span></div>
         </figure>
     };

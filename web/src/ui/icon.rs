@@ -1,3 +1,5 @@
+//! Inline SVG icons.
+
 use leptos::prelude::*;
 
 #[derive(Clone, Copy)]

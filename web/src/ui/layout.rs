@@ -1,17 +1,19 @@
+//! Page headers, cards, callouts and other layout components.
+
 use leptos::prelude::*;
 
 use crate::store::Store;
 
-/// A page's heading, which also names the browser's tab. Its children stand to the right.
+/// A page's heading, which also sets the browser tab's title. Its children are shown on the right.
 #[component]
 pub fn PageHeader(
     #[prop(into)] title: Signal<String>,
     /// The page above this one: its path and its name.
     #[prop(optional)]
     parent: Option<(&'static str, &'static str)>,
-    /// What stands beside the title, such as a status.
+    /// Shown after the title, such as a status badge.
     #[prop(optional, into)]
-    beside: ViewFn,
+    title_suffix: ViewFn,
     #[prop(optional, into)] about: MaybeProp<String>,
     #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
@@ -22,7 +24,7 @@ pub fn PageHeader(
                 {parent.map(|(href, name)| view! { <a class="parent" href=href>{name}</a> })}
                 <div class="title">
                     <h1 id="heading">{title}</h1>
-                    {beside.run()}
+                    {title_suffix.run()}
                 </div>
                 {move || about.get().map(|about| view! { <p>{about}</p> })}
             </div>
@@ -76,13 +78,14 @@ pub fn meter(label: &str, value: f64, tone: &'static str, note: String) -> AnyVi
 
 /// Text that a click copies.
 pub fn copyable(text: String) -> AnyView {
-    let (store, kept) = (Store::get(), text.clone());
+    let store = Store::get();
+    let kept = text.clone();
     let copy = move |_| {
         // Over plain HTTP a browser has no clipboard, and the text can still be selected.
         let clipboard = window().navigator().clipboard();
         if !clipboard.is_undefined() {
             drop(clipboard.write_text(&kept));
-            store.tell("Copied.".to_owned(), false);
+            store.show_notice("Copied.".to_owned(), false);
         }
     };
     view! { <button class="copyable" type="button" title="Copy" on:click=copy><code>{text}</code></button> }

@@ -1,4 +1,4 @@
-//! Names that lead to their pages.
+//! Links to the pages of agents, supervisors and teams.
 
 use leptos::prelude::*;
 

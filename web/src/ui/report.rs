@@ -1,11 +1,11 @@
-//! What a backtest found.
+//! Renders a backtest report.
 
 use leptos::prelude::*;
 
 use super::{Callout, badge, explanation, fact, histogram::histogram};
 use crate::{
     api::backtests::{BacktestDifferences, BacktestReport, BacktestSample},
-    format::{count, gist, title},
+    format::{count, event_summary, title},
     paths::agent_path,
 };
 
@@ -31,7 +31,7 @@ pub fn report(report: BacktestReport) -> AnyView {
                 {fact("Agents touched", figure(report.agents_touched.0))}
                 {fact("Actions", (if actions.is_empty() { "None".to_owned() } else { actions.join(", ") }, held_back))}
             </dl>
-            {cautions(&report).into_iter().map(|words| view! { <Callout tone="warn">{words}</Callout> }).collect_view()}
+            {warnings(&report).into_iter().map(|words| view! { <Callout tone="warn">{words}</Callout> }).collect_view()}
             {histogram(&report.histogram, report.bucket_seconds.0)}
             {(!report.agents.is_empty()).then(|| view! { <p class="agents">{agents.collect_view()}</p> })}
             {report.differences.map(differences)}
@@ -45,7 +45,7 @@ pub fn report(report: BacktestReport) -> AnyView {
     .into_any()
 }
 
-fn cautions(report: &BacktestReport) -> Vec<String> {
+fn warnings(report: &BacktestReport) -> Vec<String> {
     let absent = report.never_present.iter().map(|field| format!("No event had {field}. Is it spelt right?"));
     let masked = (report.masked.0 > 0).then(|| {
         format!("{} are unknown because it reads a value that is stored masked.", count(report.masked.0))
@@ -75,7 +75,7 @@ fn sample(BacktestSample { number, event, result, before, actions, trace }: Back
             <summary>
                 <span>
                     <span class="name">{format!("{} #{}", event["agent"].as_str().unwrap_or_default(), number.0)}</span>
-                    <small>{gist(&event)}</small>
+                    <small>{event_summary(&event)}</small>
                 </span>
                 <span class="results">{before.map(|before| (badge(&before), " → "))} {badge(&result)}</span>
             </summary>

@@ -1,4 +1,5 @@
-//! A form for a JSON object, made from a table of its settings. What is left blank is left out.
+//! A form that edits a JSON object, built from a list of settings. Blank fields are omitted unless the caller asks
+//! for them.
 
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -6,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Field, SupervisorSelect, iso_time};
 use crate::{
     api::ApiError,
-    format::{plain, title},
+    format::{title, value_text},
 };
 
 #[derive(Clone, Copy)]
@@ -16,21 +17,21 @@ pub enum Control {
     Number,
     Flag,
     Choice(&'static [&'static str]),
-    /// One to a line.
+    /// A list of strings, one per line.
     Names,
-    /// One to a line, as `name: description`.
+    /// A list of criteria, one per line as `name: description`.
     Criteria,
-    /// One to a line, as `key=value`.
+    /// A map, one entry per line as `key=value`.
     Pairs,
     Json,
     Password,
-    /// In the browser's time zone.
+    /// A date and time, entered in the browser's time zone.
     Time,
-    /// With the words for none.
+    /// A supervisor drop-down, with the label of its empty option.
     Supervisor(&'static str),
 }
 
-/// Its dotted path, its label, its control and a hint.
+/// One field of a form, as `(dotted JSON path, label, control, hint)`.
 pub struct Setting(pub &'static str, pub &'static str, pub Control, pub &'static str);
 
 #[derive(Clone, Copy)]
@@ -44,20 +45,24 @@ impl Control {
         match self {
             Self::Choice(words) if value.is_null() => words.first().copied().unwrap_or_default().to_owned(),
             _ if value.is_null() => String::new(),
-            Self::Names => lines(&plain),
+            Self::Names => lines(&value_text),
             Self::Criteria => {
-                lines(&|each| format!("{}: {}", plain(&each["name"]), plain(&each["description"])))
+                lines(&|each| format!("{}: {}", value_text(&each["name"]), value_text(&each["description"])))
             }
             Self::Pairs => Vec::from_iter(
-                value.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", plain(value))),
+                value
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, value)| format!("{key}={}", value_text(value))),
             )
             .join("\n"),
             Self::Json => format!("{value:#}"),
-            _ => plain(value),
+            _ => value_text(value),
         }
     }
 
-    /// What stands for nothing, where leaving a setting out would keep its old value.
+    /// The value that clears a setting, for updates in which omitting it would keep its old value.
     fn blank(self) -> Option<Value> {
         match self {
             Self::Line | Self::Text => Some("".into()),
@@ -102,7 +107,7 @@ impl SettingsForm {
         ))
     }
 
-    /// What a setting's control holds now.
+    /// The current text of the control for the setting at `path`.
     pub fn text(self, path: &str) -> String {
         self.0
             .read_value()
@@ -136,7 +141,7 @@ impl SettingsForm {
         Ok(whole)
     }
 
-    /// The controls of the settings whose paths are wanted.
+    /// Renders the controls of the settings whose paths pass `wanted`.
     pub fn controls(self, wanted: impl Fn(&str) -> bool) -> AnyView {
         let controls = self
             .0
@@ -154,7 +159,7 @@ fn control(&Setting(_, label, control, hint): &'static Setting, text: RwSignal<S
         Control::Password => view! { <input type="password" autocomplete="new-password" bind:value=text /> }.into_any(),
         Control::Time => view! { <input type="datetime-local" on:input:target=move |input| text.set(input.target().value()) /> }.into_any(),
         Control::Supervisor(none) => view! { <SupervisorSelect value=text none /> }.into_any(),
-        // Writing back to a number box would turn a typed `2.5` into `52`.
+        // The signal is not bound to the input, because writing it back would turn a typed `2.5` into `52`.
         Control::Number => view! { <input type="number" min="0" step="any" value=text.get_untracked() on:input:target=move |input| text.set(input.target().value()) /> }.into_any(),
         Control::Flag | Control::Choice(_) => {
             let options: Vec<(&str, String)> = match control {

@@ -1,24 +1,25 @@
-//! Loading, failed and empty: three states that must not look alike.
+//! Placeholders for loading, failed and empty data, which users must be able to tell apart.
 
 use leptos::prelude::*;
 
 use super::Button;
 use crate::{api::ApiError, query::Query};
 
-/// Shows a query's data. `render` runs again each time the data changes, so keep typed-in state outside it.
-pub fn loaded<T, V>(query: Query<T>, render: impl Fn(T) -> V + Send + 'static) -> AnyView
+/// Shows a query's data, or a loading or error placeholder until there is some. `render` reruns whenever the data
+/// changes, so keep user input outside it.
+pub fn when_loaded<T, V>(query: Query<T>, render: impl Fn(T) -> V + Send + 'static) -> AnyView
 where
     T: Clone + PartialEq + Send + Sync,
     V: IntoView + 'static,
 {
     let show = move || query.data.get().map(|data| render(data).into_any());
-    shown_or_waiting(Box::new(show), query.error, query.again)
+    data_or_placeholder(Box::new(show), query.error, query.refetch)
 }
 
-fn shown_or_waiting(
+fn data_or_placeholder(
     show: Box<dyn Fn() -> Option<AnyView> + Send>,
     error: RwSignal<Option<ApiError>>,
-    again: Trigger,
+    refetch: Trigger,
 ) -> AnyView {
     let waiting = move || match error.get() {
         None => view! { <div class="loading" role="status" aria-label="Loading"><i></i><i></i><i></i></div> }
@@ -27,7 +28,7 @@ fn shown_or_waiting(
             <div class="state failed" role="alert">
                 <strong>"This could not be loaded"</strong>
                 <p>{error.to_string()}</p>
-                <Button on_press=move || again.notify()>"Try again"</Button>
+                <Button on_press=move || refetch.notify()>"Try again"</Button>
             </div>
         }
         .into_any(),
@@ -35,7 +36,7 @@ fn shown_or_waiting(
     (move || show().unwrap_or_else(waiting)).into_any()
 }
 
-/// Says what belongs here, and how it would come to be.
+/// An empty state, which says what would appear here and how to add it.
 #[component]
 pub fn Empty(title: &'static str, children: Children) -> impl IntoView {
     view! {

@@ -1,16 +1,18 @@
-//! Tables, and the paging and sorting of them. Both live in the URL.
+//! Tables with sorting and paging. The sort order and the page are kept in the URL.
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 
-use super::{filters::address_with, url_parameter};
+use super::{filters::url_with_parameter, url_parameter};
 use crate::api::types::PageInfo;
 
-/// A heading with `#` is set to the right, over numbers. One that ends in `^key` sorts by that key.
+/// A table. A heading marked with `#` is right-aligned, for numbers. A heading that ends in `^key` sorts by that
+/// key.
 #[component]
 pub fn Table(
     headings: &'static [&'static str],
-    /// The order unless the address has another: a key, after a `-` if it descends. Without it, headings do not sort.
+    /// The default sort key, prefixed with `-` if descending; the URL's `sort` overrides it. With `None`, the
+    /// headings do not sort.
     #[prop(optional_no_strip)]
     sorted_by: Option<&'static str>,
     children: Children,
@@ -29,11 +31,13 @@ pub fn Table(
 
 fn heading(text: &'static str, usual: Option<&'static str>) -> AnyView {
     let (text, key) = text.split_once('^').map_or((text, None), |(text, key)| (text, Some(key)));
-    let (is_number, label) = (text.ends_with('#'), text.trim_end_matches('#'));
+    let is_number = text.ends_with('#');
+    let label = text.trim_end_matches('#');
     let Some((key, usual)) = key.zip(usual) else {
         return view! { <th scope="col" class:number=is_number>{label}</th> }.into_any();
     };
-    let (sort, search) = (url_parameter("sort"), use_location().search);
+    let sort = url_parameter("sort");
+    let search = use_location().search;
     let descends = move || {
         let sort = sort.get().unwrap_or_else(|| usual.to_owned());
         (sort.trim_start_matches('-') == key).then(|| sort.starts_with('-'))
@@ -41,13 +45,13 @@ fn heading(text: &'static str, usual: Option<&'static str>) -> AnyView {
     let href = move || {
         search.track();
         let is_next_descending = descends().map_or(key != "name", |now| !now);
-        address_with("sort", Some(format!("{}{key}", if is_next_descending { "-" } else { "" })))
+        url_with_parameter("sort", Some(format!("{}{key}", if is_next_descending { "-" } else { "" })))
     };
     let direction = move || descends().map(|descends| if descends { "descending" } else { "ascending" });
     view! { <th scope="col" class:number=is_number aria-sort=direction><a href=href data-noscroll="">{label}</a></th> }.into_any()
 }
 
-/// For a list whose one order is `time`.
+/// Whether the URL asks for oldest first, for lists that sort only by `time`. `None` if the URL sets no order.
 pub fn oldest_first() -> Memo<Option<bool>> {
     let sort = url_parameter("sort");
     Memo::new(move |_| sort.get().map(|sort| sort == "time"))
@@ -60,7 +64,7 @@ pub fn Pager(page: PageInfo) -> impl IntoView {
     let link = |text, after: Option<String>| {
         let href = move || {
             search.track();
-            address_with("after", after.clone())
+            url_with_parameter("after", after.clone())
         };
         view! { <a class="button quiet" href=href data-noscroll="">{text}</a> }
     };

@@ -1,3 +1,5 @@
+//! Formats times and deadlines.
+
 use js_sys::{Date, wasm_bindgen::JsValue};
 use leptos::prelude::*;
 
@@ -16,9 +18,11 @@ pub fn axis_time(millis: f64, span: f64) -> String {
     format!("{}-{:02}-{:02} {clock}", date.get_full_year(), date.get_month() + 1, date.get_date())
 }
 
-/// A time that keeps itself current, with the exact one on hover. `words` gets the seconds since it.
+/// A relative time that updates every second, with the exact time on hover. `words` receives the seconds elapsed
+/// since `at`.
 fn relative(at: &DateTime, words: fn(f64) -> String) -> AnyView {
-    let (now, millis) = (Store::get().now, at.millis());
+    let now = Store::get().now;
+    let millis = at.millis();
     let exact = String::from(Date::new(&JsValue::from_f64(millis)).to_string());
     view! { <time datetime=at.0.clone() title=exact>{move || words((now.get() - millis) / 1000.0)}</time> }
         .into_any()
@@ -38,7 +42,7 @@ pub fn time_left(until: &DateTime) -> AnyView {
     )
 }
 
-/// What a time box holds, as the API takes it. What is no time is passed on, for the server to refuse.
+/// Converts a `datetime-local` input's value to ISO 8601. Invalid text is passed through for the server to reject.
 pub fn iso_time(local: &str) -> String {
     let date = Date::new(&JsValue::from_str(local));
     if date.get_time().is_nan() { local.to_owned() } else { date.to_iso_string().into() }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::badge;
 use crate::format::title;
 
-/// The tree, and under it the actions that it calls for.
+/// Renders a trace's condition tree, followed by the actions that the policy calls for.
 pub fn explanation(trace: &Value, actions: &[Value]) -> AnyView {
     let action = |action: &Value| {
         let name = title(&text(&action["type"]));
@@ -29,7 +29,7 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
-fn saw(part: &Value) -> String {
+fn actual_value(part: &Value) -> String {
     part.get("actual").map_or_else(|| "missing".to_owned(), ToString::to_string)
 }
 
@@ -43,12 +43,14 @@ fn node(trace: &Value) -> AnyView {
         Some("composite") => (text(&trace["operator"]), Vec::new()),
         Some("expression") => (
             text(&trace["expression"]),
-            list("values").map(|seen| format!("{} is {}", text(&seen["field"]), saw(seen))).collect(),
+            list("values")
+                .map(|seen| format!("{} is {}", text(&seen["field"]), actual_value(seen)))
+                .collect(),
         ),
         Some("window") => {
             (test("measure"), trace.get("actual").map(|total| format!("it is {total}")).into_iter().collect())
         }
-        _ => (test("field"), vec![format!("it is {}", saw(trace))]),
+        _ => (test("field"), vec![format!("it is {}", actual_value(trace))]),
     };
     remarks.extend(trace["note"].as_str().map(str::to_owned));
     let filter = trace.get("where").map(|filter| {

@@ -1,7 +1,7 @@
-//! Bounds the work of an expression, which the interpreter does not.
+//! Limits the work that a CEL expression may do, since the interpreter has no limit of its own.
 //!
-//! Outside a loop each part runs once, so the work follows the size of the input. Inside one,
-//! every range and every value read is paid for by its size, from a fixed allowance.
+//! Outside a loop each part runs once, so the work is proportional to the input. Inside a loop, every range and
+//! every value read is charged by its size against a fixed step budget.
 
 use std::cell::Cell;
 
@@ -11,7 +11,7 @@ use cel::{
 };
 
 pub(super) const LIMIT: usize = 250_000;
-/// Functions that give back their argument. No expression can spell their names.
+/// Functions that charge for their argument and return it unchanged. The `@` keeps expressions from naming them.
 pub(super) const READ: &str = "@read";
 pub(super) const RANGE: &str = "@range";
 const STEPS_PER_ROUND: usize = 8;
@@ -19,37 +19,40 @@ const STEPS_PER_PATTERN: usize = LIMIT / 16;
 const BYTES_PER_STEP: usize = 64;
 
 thread_local! {
-    /// `None` once it has run out. The interpreter's functions have no other place to keep it.
-    static ALLOWANCE: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The steps left, or `None` once the budget is spent. It is thread-local because the interpreter's functions
+    /// have no other place for state.
+    static STEP_BUDGET: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 pub(super) fn install(environment: &mut Env) -> Result<(), DeclarationError> {
-    environment.add_overload(READ, READ, vec![DYN_TYPE], |arguments| pass(arguments, 0))?;
-    environment.add_overload(RANGE, RANGE, vec![DYN_TYPE], |arguments| pass(arguments, STEPS_PER_ROUND))
+    environment.add_overload(READ, READ, vec![DYN_TYPE], |arguments| charge_for_argument(arguments, 0))?;
+    environment.add_overload(RANGE, RANGE, vec![DYN_TYPE], |arguments| {
+        charge_for_argument(arguments, STEPS_PER_ROUND)
+    })
 }
 
-/// The result of `evaluate`, unless it went over the limit.
+/// Runs `evaluate` with a fresh budget. Returns `None` if the budget ran out.
 pub(super) fn metered<T>(evaluate: impl FnOnce() -> T) -> Option<T> {
-    ALLOWANCE.set(Some(LIMIT));
+    STEP_BUDGET.set(Some(LIMIT));
     let result = evaluate();
-    ALLOWANCE.get().map(|_| result)
+    STEP_BUDGET.get().map(|_| result)
 }
 
-pub(super) fn pay_for_pattern() -> Result<(), ExecutionError> {
-    pay(STEPS_PER_PATTERN)
+pub(super) fn charge_for_pattern() -> Result<(), ExecutionError> {
+    charge(STEPS_PER_PATTERN)
 }
 
-fn pay(steps: usize) -> Result<(), ExecutionError> {
-    ALLOWANCE.set(ALLOWANCE.get().and_then(|left| left.checked_sub(steps)));
-    ALLOWANCE.get().map(drop).ok_or(ExecutionError::MissingArgumentOrTarget)
+fn charge(steps: usize) -> Result<(), ExecutionError> {
+    STEP_BUDGET.set(STEP_BUDGET.get().and_then(|left| left.checked_sub(steps)));
+    STEP_BUDGET.get().map(drop).ok_or(ExecutionError::MissingArgumentOrTarget)
 }
 
-fn pass<'b, 'v>(
+fn charge_for_argument<'b, 'v>(
     mut arguments: Vec<CowVal<'b, 'v>>,
     per_item: usize,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    // Measuring is work too, so it stops with the allowance.
-    pay(0)?;
+    // Measuring a value is work too, so fail first if the budget is already spent.
+    charge(0)?;
     let argument = arguments.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
     let value = Value::try_from(argument.as_ref())?;
     let items = match &value {
@@ -57,7 +60,7 @@ fn pass<'b, 'v>(
         Value::Map(map) => map.map.len(),
         _ => 0,
     };
-    pay(size(&value) + items * per_item)?;
+    charge(size(&value) + items * per_item)?;
     Ok(argument)
 }
 

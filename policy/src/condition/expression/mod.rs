@@ -1,7 +1,7 @@
 //! Conditions written in CEL.
 
 mod meter;
-mod pins;
+mod required_matches;
 mod rewrite;
 
 use std::{
@@ -14,11 +14,11 @@ use rewrite::{Input, MATCHES, Rewriter};
 use serde_json::Value;
 
 use super::{
-    Pin,
-    trace::{MASKED, MAX_VALUE_CHARS, Seen, Trace, abridge},
+    RequiredMatch,
+    trace::{FieldValue, MASKED, MAX_VALUE_CHARS, Trace, truncate_value},
 };
 use crate::{
-    diagnostic::Diagnostic, field::Field, pattern, situation::Scope, source::Node, text::clip, truth::Truth,
+    diagnostic::Diagnostic, eval_input::Scope, field::Field, pattern, source::Node, text::clip, truth::Truth,
 };
 
 const MAX_SOURCE_BYTES: usize = 16 * 1024;
@@ -35,7 +35,7 @@ pub(crate) struct Expression {
     source: String,
     program: IdedExpr,
     inputs: Vec<Input>,
-    pub pins: Vec<Pin>,
+    pub required_matches: Vec<RequiredMatch>,
     functions: Context<'static, 'static>,
 }
 
@@ -65,8 +65,8 @@ impl Expression {
             })?;
         let Rewriter { inputs, patterns, .. } = Rewriter::run(&mut program, node.at, variables)?;
         let functions = functions(patterns).map_err(|fault| node.at.error(fault))?;
-        let pins = pins::of(&program.expr, &inputs);
-        Ok(Self { source: source.to_owned(), program, inputs, pins, functions })
+        let required_matches = required_matches::of(&program.expr, &inputs);
+        Ok(Self { source: source.to_owned(), program, inputs, required_matches, functions })
     }
 
     pub fn fields(&self) -> Vec<&Field> {
@@ -79,11 +79,13 @@ impl Expression {
 
     pub fn explain(&self, scope: Scope<'_>) -> Trace {
         let outcome = self.run(scope);
-        let mut values: Vec<Seen> = Vec::new();
+        let mut values: Vec<FieldValue> = Vec::new();
         for Input { field, .. } in &self.inputs {
             if values.iter().all(|seen| seen.field != field.path) {
-                values
-                    .push(Seen { field: field.path.clone(), actual: scope.shown().get(field).map(abridge) });
+                values.push(FieldValue {
+                    field: field.path.clone(),
+                    actual: scope.shown().get(field).map(truncate_value),
+                });
             }
         }
         Trace::Expression {
@@ -94,13 +96,14 @@ impl Expression {
         }
     }
 
-    fn run(&self, scope: Scope<'_>) -> Result<bool, Fault> {
-        // First, so that a costly loop cannot make unknown what an index takes for false.
-        if self.pins.iter().any(|pin| pin.rules_out(scope)) {
+    fn run(&self, scope: Scope<'_>) -> Result<bool, EvalError> {
+        // Checked first so that the result agrees with `PolicyIndex`: otherwise a loop that exceeds its budget could
+        // give unknown where the index assumes false.
+        if self.required_matches.iter().any(|required_match| required_match.rules_out(scope)) {
             return Ok(false);
         }
         let mut context = self.functions.new_inner_scope();
-        // An input that is left unbound is an error where it is read, which `&&` and `||` may absorb.
+        // A missing input is left unbound. Reading it is then a CEL error, which `&&` and `||` may absorb.
         for input in &self.inputs {
             let value = match &input.parent {
                 Some(parent) if scope.shown().get(parent).is_some_and(Value::is_object) => {
@@ -113,42 +116,43 @@ impl Expression {
                 context.add_variable_from_value(input.name.as_str(), value);
             }
         }
-        match meter::metered(|| context.resolve(&self.program)).ok_or(Fault::TooCostly)? {
+        match meter::metered(|| context.resolve(&self.program)).ok_or(EvalError::TooCostly)? {
             Ok(cel::Value::Bool(result)) => Ok(result),
-            Ok(_) => Err(Fault::NotBoolean),
-            Err(error) => Err(Fault::Failed(error)),
+            Ok(_) => Err(EvalError::NotBoolean),
+            Err(error) => Err(EvalError::Failed(error)),
         }
     }
 
-    fn describe(&self, fault: Fault, scope: Scope<'_>) -> String {
+    fn describe(&self, fault: EvalError, scope: Scope<'_>) -> String {
         let input = |name: &str| self.inputs.iter().find(|input| input.name == name);
         match fault {
-            Fault::TooCostly => format!("its loops take more than the limit of {} steps", meter::LIMIT),
-            Fault::NotBoolean => "it gives neither true nor false".to_owned(),
-            Fault::Failed(ExecutionError::UndeclaredReference(name)) => match input(&name) {
+            EvalError::TooCostly => format!("its loops take more than the limit of {} steps", meter::LIMIT),
+            EvalError::NotBoolean => "it gives neither true nor false".to_owned(),
+            EvalError::Failed(ExecutionError::UndeclaredReference(name)) => match input(&name) {
                 Some(input) if scope.is_masked(&input.field) => MASKED.to_owned(),
                 _ => "a field is missing".to_owned(),
             },
-            // CEL's messages quote the values.
-            Fault::Failed(_) if self.inputs.iter().any(|input| scope.is_secret(&input.field)) => {
+            // CEL's error messages quote values, which would reveal a masked one.
+            EvalError::Failed(_) if self.inputs.iter().any(|input| scope.is_secret(&input.field)) => {
                 "it failed on a value that is masked".to_owned()
             }
-            Fault::Failed(error) => clip(&error.to_string(), MAX_VALUE_CHARS).into_owned(),
+            EvalError::Failed(error) => clip(&error.to_string(), MAX_VALUE_CHARS).into_owned(),
         }
     }
 }
 
-enum Fault {
+enum EvalError {
     TooCostly,
     NotBoolean,
     Failed(ExecutionError),
 }
 
-/// CEL's own `matches` compiles its pattern at each call, and with no limit on its size.
+/// Builds the CEL context with our own `matches`, because CEL's compiles its pattern on every call and with no size
+/// limit.
 fn functions(patterns: HashMap<String, regex::Regex>) -> Result<Context<'static, 'static>, String> {
     let matches = move |text: Arc<String>, wanted: Arc<String>| match patterns.get(wanted.as_str()) {
         Some(compiled) => Ok(compiled.is_match(&text)),
-        None => meter::pay_for_pattern()
+        None => meter::charge_for_pattern()
             .and_then(|()| {
                 pattern::compile(&wanted).map_err(|fault| ExecutionError::function_error("matches", fault))
             })

@@ -1,6 +1,6 @@
-//! Checks a parsed expression, and turns each field that it reads into an input of its own.
+//! Validates a parsed CEL expression, and replaces each field that it reads with a separate input variable.
 //!
-//! Only those fields are then converted for each event, and a misspelt one is refused on save.
+//! Only those fields then need converting to CEL values for each event, and a misspelt field is refused on save.
 
 use std::collections::HashMap;
 
@@ -17,17 +17,17 @@ use serde_json::Value;
 use super::meter::{RANGE, READ};
 use crate::{
     diagnostic::{Diagnostic, Position},
+    eval_input::Scope,
     field::{Field, FieldType},
     pattern,
-    situation::Scope,
 };
 
 pub(super) const MATCHES: &str = "@matches";
-/// The interpreter recurses this deep.
+/// Limits nesting, because the interpreter recurses once per level.
 const MAX_DEPTH: usize = 48;
 const TYPES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
-/// Those whose work is in proportion to their input.
+/// The allowed functions: those whose work is proportional to their input.
 #[rustfmt::skip]
 const FUNCTIONS: &[&str] = &[
     "size", "contains", "startsWith", "endsWith", "matches", "lowerAscii", "upperAscii", "trim", "split",
@@ -39,7 +39,7 @@ const FUNCTIONS: &[&str] = &[
 pub(super) struct Input {
     pub name: String,
     pub field: Field,
-    /// For `has(parent.field)`, which reads whether the field is there.
+    /// Set for `has(parent.field)`, where the input is whether the field exists rather than its value.
     pub parent: Option<Field>,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Rewriter<'a> {
     pub patterns: HashMap<String, Regex>,
     at: Position,
     variables: &'a Value,
-    /// The variables of the loops around the present place.
+    /// The variables of the loops that enclose the node being visited.
     items: Vec<String>,
     accumulators: Vec<String>,
 }
@@ -137,9 +137,9 @@ impl<'a> Rewriter<'a> {
         Ok(())
     }
 
-    /// Refuses text that a field of fixed words never holds. CEL's equality minds letter case.
+    /// Refuses comparing an enumerated field with text that it can never hold. CEL's equality is case-sensitive.
     fn check_words(&self, field: &Expr, other: &Expr) -> Result<(), Diagnostic> {
-        let Some(Field { path, holds: FieldType::Word(words) }) =
+        let Some(Field { path, field_type: FieldType::Word(words) }) =
             self.path(field).and_then(|path| Field::parse(&path, self.at).ok())
         else {
             return Ok(());
@@ -160,7 +160,7 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// The dotted path, if this names a field of the context.
+    /// The dotted path of `expr`, if it names a field of the context.
     fn path(&self, mut expr: &Expr) -> Option<String> {
         let mut segments = Vec::new();
         loop {

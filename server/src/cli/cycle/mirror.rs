@@ -1,19 +1,17 @@
-//! The file in which the command line keeps a supervisor's record.
+//! The mirror: a local JSON copy of a supervisor's record, used to restore the server and to show a digest while the
+//! server is unreachable.
 
 use std::{collections::HashMap, fmt, io::Write, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use watchbill_base::encoding::read_text_file;
+use watchbill_planning::cycle::record::FORMAT;
 use watchbill_policy::Digest;
 
-use crate::{
-    cli::{each, text},
-    client,
-    cycle::record::FORMAT,
-    encoding::read_text_file,
-};
+use crate::cli::{display_text, each};
 
-const ENTRIES_AT_ONCE: usize = 100;
+const ENTRIES_PER_REQUEST: usize = 100;
 
 pub struct Mirror(PathBuf);
 
@@ -23,20 +21,21 @@ impl fmt::Display for Mirror {
     }
 }
 
-/// One for each server.
-fn usual_folder() -> anyhow::Result<PathBuf> {
+/// The default folder for mirrors. Each server URL gets its own.
+fn default_folder() -> anyhow::Result<PathBuf> {
     let data = dirs::data_dir().context("there is no data folder for this user; pass --mirror")?;
-    let server = Digest::of(&json!(client::server_from_environment()?.as_str()));
+    let server = Digest::of(&json!(watchbill_client::server_from_environment()?.as_str()));
     Ok(data.join("watchbill/mirrors").join(server.to_string()))
 }
 
 fn path_of(record: &Value) -> String {
-    each(&record["supervisor_path"]).map(text).collect::<Vec<_>>().join("/")
+    each(&record["supervisor_path"]).map(display_text).collect::<Vec<_>>().join("/")
 }
 
-/// What a mirror has that may be news to the server, as records small enough to send.
-pub fn news(mirrored: &Value, stored: &Value) -> anyhow::Result<Vec<Value>> {
-    // By path too, since a new database gives new ids.
+/// Returns the mirror's ledger entries that the server lacks or has differently, split into records small enough to
+/// send.
+pub fn records_to_restore(mirrored: &Value, stored: &Value) -> anyhow::Result<Vec<Value>> {
+    // Also match the supervisor by path, since its id changes in a new database.
     let is_own = ["supervisor_id", "supervisor_path"].iter().any(|field| mirrored[field] == stored[field]);
     ensure!(is_own, "it is that of the supervisor `{}`", path_of(mirrored));
     let known: HashMap<_, _> =
@@ -45,7 +44,7 @@ pub fn news(mirrored: &Value, stored: &Value) -> anyhow::Result<Vec<Value>> {
         each(&mirrored["standing_decisions"]).map(|it| (it["task_id"].as_str(), it)).collect();
     let differing =
         each(&mirrored["ledger"]).filter(|entry| known.get(&entry["task_id"].as_str()) != Some(entry));
-    // Those that have ended depend on nothing, so they can go apart.
+    // Finished tasks have no dependencies, so they can be sent in separate chunks. Open tasks must go together.
     let (ended, open): (Vec<&Value>, Vec<&Value>) =
         differing.partition(|entry| !entry["finished_at"].is_null());
     let part = |ledger: &[&Value]| {
@@ -53,24 +52,29 @@ pub fn news(mirrored: &Value, stored: &Value) -> anyhow::Result<Vec<Value>> {
             ledger.iter().filter_map(|entry| standings.get(&entry["task_id"].as_str())).collect();
         json!({"format": FORMAT, "ledger": ledger, "standing_decisions": standings})
     };
-    Ok(ended.chunks(ENTRIES_AT_ONCE).chain([&*open]).filter(|ledger| !ledger.is_empty()).map(part).collect())
+    Ok(ended
+        .chunks(ENTRIES_PER_REQUEST)
+        .chain([&*open])
+        .filter(|ledger| !ledger.is_empty())
+        .map(part)
+        .collect())
 }
 
 impl Mirror {
     pub fn at(path: Option<PathBuf>, supervisor_id: &str) -> anyhow::Result<Self> {
         Ok(Self(match path {
             Some(path) => path,
-            None => usual_folder()?.join(format!("{supervisor_id}.json")),
+            None => default_folder()?.join(format!("{supervisor_id}.json")),
         }))
     }
 
-    /// With no server to ask, the one of that supervisor that was written last.
+    /// Finds the supervisor's most recent mirror without asking the server.
     pub fn find(path: Option<PathBuf>, supervisor: Option<&str>) -> anyhow::Result<Option<(Self, Value)>> {
         let mut found = Vec::new();
         match path.map(Self) {
             Some(mirror) => found.extend(mirror.read()?.map(|record| (mirror, record))),
             None => {
-                let mirrors = std::fs::read_dir(usual_folder()?)
+                let mirrors = std::fs::read_dir(default_folder()?)
                     .into_iter()
                     .flatten()
                     .flatten()
@@ -89,14 +93,19 @@ impl Mirror {
             "the server cannot be reached, and several supervisors have a mirror; give --supervisor one of {}",
             found
                 .iter()
-                .map(|(_, record)| format!("`{}` ({})", path_of(record), text(&record["supervisor_id"])))
+                .map(|(_, record)| format!(
+                    "`{}` ({})",
+                    path_of(record),
+                    display_text(&record["supervisor_id"])
+                ))
                 .collect::<Vec<_>>()
                 .join(", ")
         );
-        Ok(found.into_iter().max_by_key(|(_, record)| text(&record["digest"]["as_of"])))
+        Ok(found.into_iter().max_by_key(|(_, record)| display_text(&record["digest"]["as_of"])))
     }
 
-    /// A file that is no mirror is an error, so that it is never written over.
+    /// Returns `None` for a missing or empty file. Any other file that is not a mirror is an error, so that it is
+    /// never overwritten.
     pub fn read(&self) -> anyhow::Result<Option<Value>> {
         if !self.0.try_exists().unwrap_or(false) {
             return Ok(None);
@@ -113,7 +122,7 @@ impl Mirror {
         Ok(Some(record))
     }
 
-    /// Whole or not at all, and for its owner's eyes only.
+    /// Replaces the file atomically, with one that only its owner can read.
     pub fn write(&self, record: &Value) -> anyhow::Result<()> {
         let write = || {
             let path = std::fs::canonicalize(&self.0).or_else(|_| std::path::absolute(&self.0))?;

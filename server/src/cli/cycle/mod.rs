@@ -1,4 +1,4 @@
-//! `watchbill cycle`.
+//! `watchbill cycle`: runs a planning cycle, prints its digest, and keeps the local mirror in step with the server.
 
 mod mirror;
 
@@ -7,24 +7,22 @@ use std::{io::Write, path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::Context;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
+use watchbill_client::{Client, ClientError};
 use watchbill_entity::cycle::Degraded;
+use watchbill_planning::cycle::{digest::Digest, record::Restoration, render};
 
 use self::mirror::Mirror;
-use super::{plans::Whose, printable, with_client};
-use crate::{
-    client::{self, Client, ClientError},
-    cycle::{digest::Digest, record::Restoration, render},
-};
+use super::{plans::SupervisorArg, printable, with_client};
 
-/// Sensors have limits of their own.
+/// Deliberately long, because the cycle's sensors have their own timeouts.
 const CYCLE_TIMEOUT: Duration = Duration::from_hours(6);
-/// The digest is shown, and is not the server's word of now.
+/// The exit code when the server was unreachable and the digest shown is the mirror's, which may be stale.
 const EXIT_FROM_MIRROR: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    whose: Whose,
+    supervisor_arg: SupervisorArg,
     /// Sense even if nothing has changed
     #[arg(long)]
     force: bool,
@@ -65,20 +63,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 }
 
 async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<Digest> {
-    let id = arguments.whose.id(client).await?;
+    let id = arguments.supervisor_arg.id(client).await?;
     let route = |method, last| {
         client.request(method, &["api", "v1", "supervisors", &id, last]).timeout(CYCLE_TIMEOUT)
     };
     if arguments.show {
-        return Ok(client::send(route(Method::GET, "digest")).await?);
+        return Ok(watchbill_client::send(route(Method::GET, "digest")).await?);
     }
     let cycle =
         route(Method::POST, "cycle").json(&json!({"force": arguments.force, "dry_run": arguments.dry_run}));
     if arguments.dry_run {
-        return Ok(client::send(cycle).await?);
+        return Ok(watchbill_client::send(cycle).await?);
     }
 
-    // Restoring comes first, so that writing the mirror afterwards loses nothing that only it had.
+    // Restore first, so that overwriting the mirror afterwards loses nothing that only the mirror had.
     let mirror = Mirror::at(arguments.mirror.clone(), &id)?;
     let is_merged = match mirror.read()? {
         Some(record) => {
@@ -86,10 +84,10 @@ async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<D
         }
         None => true,
     };
-    let digest = client::send(cycle).await?;
+    let digest = watchbill_client::send(cycle).await?;
     if is_merged {
-        let record: Value = client::send(route(Method::GET, "record")).await?;
-        // The cycle has run, and its digest is worth showing even where there is no place for a mirror.
+        let record: Value = watchbill_client::send(route(Method::GET, "record")).await?;
+        // Only warn: the cycle has run, and its digest is worth showing even if the mirror cannot be written.
         if let Err(error) = mirror.write(&record) {
             writeln!(std::io::stderr(), "warning: {error:#}")?;
         }
@@ -97,15 +95,20 @@ async fn from_server(client: &Client, arguments: &Arguments) -> anyhow::Result<D
     Ok(digest)
 }
 
-/// Says whether the server now has all that the mirror does.
+/// Sends the server what it lacks from the mirror. Returns whether everything was restored, so that the mirror is
+/// safe to overwrite.
 async fn restore(
     route: impl Fn(Method, &'static str) -> RequestBuilder,
     mirror: &Mirror,
     record: &Value,
 ) -> anyhow::Result<bool> {
-    let (mut notes, mut restored, mut is_whole) = (std::io::stderr(), 0, true);
-    for part in mirror::news(record, &client::send(route(Method::GET, "record")).await?)? {
-        let outcome: Restoration = client::send(route(Method::POST, "record").json(&part)).await?;
+    let mut notes = std::io::stderr();
+    let mut restored = 0;
+    let mut is_whole = true;
+    for part in
+        mirror::records_to_restore(record, &watchbill_client::send(route(Method::GET, "record")).await?)?
+    {
+        let outcome: Restoration = watchbill_client::send(route(Method::POST, "record").json(&part)).await?;
         outcome.warnings.iter().try_for_each(|warning| writeln!(notes, "warning: {}", printable(warning)))?;
         for skipped in &outcome.skipped {
             writeln!(
@@ -114,7 +117,8 @@ async fn restore(
                 printable(skipped)
             )?;
         }
-        (restored, is_whole) = (restored + outcome.restored as usize, is_whole && outcome.skipped.is_empty());
+        restored = restored + outcome.restored as usize;
+        is_whole = is_whole && outcome.skipped.is_empty();
     }
     if restored > 0 {
         writeln!(notes, "Restored {} from {mirror}.", render::count(restored, "task"))?;
@@ -124,7 +128,7 @@ async fn restore(
 
 fn from_mirror(arguments: &Arguments, cause: &anyhow::Error) -> anyhow::Result<Option<Digest>> {
     let Some((mirror, mut record)) =
-        Mirror::find(arguments.mirror.clone(), arguments.whose.supervisor.as_deref())?
+        Mirror::find(arguments.mirror.clone(), arguments.supervisor_arg.supervisor.as_deref())?
     else {
         return Ok(None);
     };

@@ -1,3 +1,5 @@
+//! `watchbill policy backtest`: replays events from a file, or on the server, against a draft policy.
+
 use std::{
     io::{IsTerminal, Write},
     path::{Path, PathBuf},
@@ -8,17 +10,14 @@ use anyhow::Context;
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
+use watchbill_base::encoding::read_text_file;
 use watchbill_entity::{Id, Timestamp};
 use watchbill_policy::backtest::{Backtest, Recorder, Report};
 
 use super::event_file;
-use crate::{
-    cli::{files, printable, with_client},
-    client,
-    encoding::read_text_file,
-};
+use crate::cli::{files, printable, with_client};
 
-const PATIENCE: Duration = Duration::from_secs(3600);
+const SERVER_TIMEOUT: Duration = Duration::from_secs(3600);
 const SAMPLES_SHOWN: usize = 3;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -47,7 +46,7 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Named {
+struct PolicyReport {
     #[serde(flatten)]
     report: Report,
     policy: String,
@@ -58,31 +57,35 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         Some(events) => on_file(&arguments, events)?,
         None => vec![on_server(&arguments)?],
     };
-    for named in reports {
-        let said = if arguments.json { serde_json::to_string(&named)? } else { in_words(&named) };
+    for policy_report in reports {
+        let said = if arguments.json {
+            serde_json::to_string(&policy_report)?
+        } else {
+            format_report(&policy_report)
+        };
         writeln!(std::io::stdout(), "{said}")?;
     }
     Ok(())
 }
 
-fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow::Result<Named> {
+fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow::Result<PolicyReport> {
     let policy = files::policy(file)?.name;
     let input = json!({"source": read_text_file(file)?, "from": from, "to": to, "supervisor_id": supervisor});
     let report = with_client(async |client| {
-        let request = client.request(Method::POST, &["api", "v1", "backtests"]).timeout(PATIENCE);
-        Ok(client::send(request.json(&input)).await?)
+        let request = client.request(Method::POST, &["api", "v1", "backtests"]).timeout(SERVER_TIMEOUT);
+        Ok(watchbill_client::send(request.json(&input)).await?)
     });
-    Ok(Named { report: report.context("no --events were given, so this needs a server")?, policy })
+    Ok(PolicyReport { report: report.context("no --events were given, so this needs a server")?, policy })
 }
 
 fn on_file(
     Arguments { file, against, from, to, .. }: &Arguments,
     events: &Path,
-) -> anyhow::Result<Vec<Named>> {
+) -> anyhow::Result<Vec<PolicyReport>> {
     let in_force = against.as_deref().map(files::policies).transpose()?.unwrap_or_default();
     let mut backtests = Vec::new();
     for draft in files::policies(file)? {
-        draft.check_judges_events().map_err(anyhow::Error::msg)?;
+        draft.check_can_backtest().map_err(anyhow::Error::msg)?;
         let earlier = in_force.iter().find(|each| in_force.len() == 1 || each.name == draft.name);
         anyhow::ensure!(
             earlier.is_none_or(|earlier| earlier.is_guard() == draft.is_guard()),
@@ -91,8 +94,9 @@ fn on_file(
         backtests.push((draft.name.clone(), Backtest::new(draft, earlier.cloned())));
     }
 
-    let (mut recorder, mut progress) = (Recorder::default(), Progress::default());
-    let prices = crate::budgets::PriceBook::built_in();
+    let mut recorder = Recorder::default();
+    let mut progress = Progress::default();
+    let prices = watchbill_supervision::budgets::PriceBook::built_in();
     event_file::read(events, |mut event, share| {
         if let Some(usage) = &mut event.usage {
             prices.price(usage);
@@ -102,13 +106,16 @@ fn on_file(
         let at = Timestamp::from(record.at());
         let in_range = from.is_none_or(|from| at >= from) && to.is_none_or(|to| at <= to);
         for (_, backtest) in &mut backtests {
-            if in_range { backtest.judge(&record) } else { backtest.remember(&record) }
+            if in_range { backtest.judge(&record) } else { backtest.warm_up(&record) }
         }
     })?;
-    Ok(backtests.into_iter().map(|(policy, backtest)| Named { report: backtest.report(), policy }).collect())
+    Ok(backtests
+        .into_iter()
+        .map(|(policy, backtest)| PolicyReport { report: backtest.report(), policy })
+        .collect())
 }
 
-/// A percentage on a terminal's error stream, wiped when dropped.
+/// Shows a percentage on standard error if that is a terminal, and erases it on drop.
 #[derive(Default)]
 struct Progress {
     percent: u8,
@@ -135,7 +142,7 @@ impl Drop for Progress {
     }
 }
 
-fn in_words(Named { report, policy }: &Named) -> String {
+fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
     let Report { events, judged, matched, unknown, .. } = report;
     let mut lines = vec![format!(
         "{policy}: {matched} matched and {unknown} unknown, of {judged} judged among {events} events"
@@ -178,11 +185,13 @@ fn in_words(Named { report, policy }: &Named) -> String {
         unless_zero(report.masked, format!("{} of the unknown read a masked value", report.masked)),
     );
     if let Some(changed) = &report.differences {
-        let (more, fewer) = (changed.newly_matched, changed.no_longer_matched);
+        let more = changed.newly_matched;
+        let fewer = changed.no_longer_matched;
         line("differences", format!("{}: {more} newly matched, {fewer} no longer matched", changed.total));
     }
     for sample in report.samples.iter().take(SAMPLES_SHOWN) {
-        let (agent, because) = (&sample.event.agent, sample.trace.evidence().join("; "));
+        let agent = &sample.event.agent;
+        let because = sample.trace.evidence().join("; ");
         line("for example", format!("event {} of {agent} is {}: {because}", sample.number, sample.result));
     }
     lines.push(report.note.clone());

@@ -1,3 +1,5 @@
+//! `watchbill policy`: checks, evaluates, tests and backtests policy files.
+
 mod backtest;
 mod event_file;
 mod test;
@@ -60,7 +62,8 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn check(file: &Path) -> anyhow::Result<()> {
-    let (mut out, path) = (std::io::stdout(), file.display());
+    let mut out = std::io::stdout();
+    let path = file.display();
     if test::is_test_file(file) {
         return Ok(writeln!(out, "{path}: {} examples are valid", test::cases(file)?.len())?);
     }
@@ -84,11 +87,11 @@ fn eval(file: &Path, context: &Path, json: bool) -> anyhow::Result<()> {
         context.display()
     );
     let evaluation = policy.evaluate(&given);
-    let said = if json { serde_json::to_string(&evaluation)? } else { in_words(&evaluation) };
+    let said = if json { serde_json::to_string(&evaluation)? } else { format_evaluation(&evaluation) };
     Ok(writeln!(std::io::stdout(), "{said}")?)
 }
 
-fn in_words(evaluation: &Evaluation) -> String {
+fn format_evaluation(evaluation: &Evaluation) -> String {
     let because =
         evaluation.trace.evidence().into_iter().map(|line| format!("\n  because {}", printable(&line)));
     let actions = evaluation

@@ -1,3 +1,5 @@
+//! `watchbill policy test`: runs the cases in NAME.test.yaml against the policies in NAME.yaml.
+
 use std::{
     collections::BTreeSet,
     io::Write,
@@ -13,7 +15,7 @@ use watchbill_policy::{Case, Policy};
 use crate::cli::{files, printable};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-const MARK: &str = ".test";
+const TEST_SUFFIX: &str = ".test";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,14 +43,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         } else if is_test_file(path) {
             found.insert(path.clone());
         } else {
-            found.insert(sibling(path, &format!("{}{MARK}", stem(path)))?);
+            found.insert(sibling(path, &format!("{}{TEST_SUFFIX}", stem(path)))?);
         }
     }
-    let (mut passed, mut failures) = (0, Vec::new());
+    let mut passed = 0;
+    let mut failures = Vec::new();
     for file in &found {
-        let policies = files::policies(&sibling(file, stem(file).trim_end_matches(MARK))?)?;
+        let policies = files::policies(&sibling(file, stem(file).trim_end_matches(TEST_SUFFIX))?)?;
         for case in cases(file)? {
-            match subject(&case, &policies).and_then(|policy| case.run(policy)) {
+            match policy_under_test(&case, &policies).and_then(|policy| case.run(policy)) {
                 Ok(()) => passed += 1,
                 Err(message) => {
                     failures.push(Failure {
@@ -87,7 +90,7 @@ pub fn is_test_file(path: &Path) -> bool {
     let known = path
         .extension()
         .is_some_and(|given| EXTENSIONS.iter().any(|known| given.eq_ignore_ascii_case(known)));
-    known && stem(path).ends_with(MARK)
+    known && stem(path).ends_with(TEST_SUFFIX)
 }
 
 fn stem(path: &Path) -> String {
@@ -117,7 +120,7 @@ fn search(folder: &Path, found: &mut BTreeSet<PathBuf>) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn subject<'a>(case: &Case, policies: &'a [Policy]) -> Result<&'a Policy, String> {
+fn policy_under_test<'a>(case: &Case, policies: &'a [Policy]) -> Result<&'a Policy, String> {
     match (&case.policy, policies) {
         (None, [only]) => Ok(only),
         (None, _) => Err("the file holds several policies, so name one with `policy`".to_owned()),

@@ -1,3 +1,5 @@
+//! Routes for first-time setup, sessions, users and tokens.
+
 use std::{net::IpAddr, time::Duration};
 
 use axum::{
@@ -6,25 +8,25 @@ use axum::{
     response::IntoResponse,
 };
 use serde::Deserialize;
-
-use crate::{
-    accounts::{
-        reporting,
-        sessions::{self, SignedIn, Visitor},
-        tokens::{self, CreateTokenInput},
-        users::{self, CreateUserInput},
-    },
+use watchbill_accounts::{
+    reporting,
+    sessions::{self, SignInAttempt, SignedIn},
+    tokens::{self, CreateTokenInput},
+    users::{self, CreateUserInput},
+};
+use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
-    fleet::agents,
-    http::{
-        Services,
-        address::ClientAddress,
-        credentials::{require_same_origin, session_cookie},
-        extract::{Body, Name, PathId, SmallText},
-        reply::Created,
-    },
     paging::PageRequest,
+};
+use watchbill_fleet::agents;
+
+use crate::http::{
+    Services,
+    address::ClientAddress,
+    credentials::{require_same_origin, session_cookie},
+    extract::{Body, PathId, PathParam, SmallTextBody},
+    reply::Created,
 };
 
 #[derive(Deserialize)]
@@ -43,13 +45,16 @@ pub struct Setup {
     link: String,
 }
 
-fn admit<'a>(services: &'a Services, headers: &HeaderMap, address: IpAddr) -> Result<Visitor<'a>> {
-    // Or another site could sign the browser in to an account of its own choosing.
+fn admit<'a>(services: &'a Services, headers: &HeaderMap, address: IpAddr) -> Result<SignInAttempt<'a>> {
+    // Without this check, another site could sign the browser in to an account of that site's choosing.
     require_same_origin(headers, &services.app.config)?;
-    Visitor::admit(&services.app, &services.throttle, address)
+    SignInAttempt::admit(&services.app, &services.throttle, address)
 }
 
-fn welcome(services: &Services, SignedIn { user, secret, lifetime }: SignedIn) -> impl IntoResponse + use<> {
+fn session_response(
+    services: &Services,
+    SignedIn { user, secret, lifetime }: SignedIn,
+) -> impl IntoResponse + use<> {
     ([(header::SET_COOKIE, session_cookie(&services.app.config, secret, lifetime))], Created(user))
 }
 
@@ -57,7 +62,7 @@ pub async fn sign_in(
     State(services): State<Services>,
     ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    SmallText(body): SmallText,
+    SmallTextBody(body): SmallTextBody,
 ) -> Result<impl IntoResponse> {
     let Body(body) = Body::<SignIn>::read(&body)?;
     let visitor = admit(&services, &headers, address)?;
@@ -68,25 +73,25 @@ pub async fn sign_in(
         SignIn { username: None, password: None, link: Some(link) } => visitor.sign_in_by_link(&link).await?,
         _ => return Err(Error::invalid("body", "must have `username` and `password`, or else `link`")),
     };
-    Ok(welcome(&services, signed_in))
+    Ok(session_response(&services, signed_in))
 }
 
 pub async fn create_first_admin(
     State(services): State<Services>,
     ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    SmallText(body): SmallText,
+    SmallTextBody(body): SmallTextBody,
 ) -> Result<impl IntoResponse> {
     let Body(Setup { username, password, link }) = Body::read(&body)?;
     let signed_in =
         admit(&services, &headers, address)?.create_first_admin(&link, &username, password).await?;
-    Ok(welcome(&services, signed_in))
+    Ok(session_response(&services, signed_in))
 }
 
 pub async fn sign_out(caller: Caller) -> Result<impl IntoResponse> {
     sessions::sign_out(&caller).await?;
     Ok((
-        [(header::SET_COOKIE, session_cookie(&caller.config, String::new(), Duration::ZERO))],
+        [(header::SET_COOKIE, session_cookie(&caller.app.config, String::new(), Duration::ZERO))],
         StatusCode::NO_CONTENT,
     ))
 }
@@ -115,10 +120,10 @@ pub struct ReportingToken {
 
 pub async fn set_reporting_token(
     caller: Caller,
-    Name(name): Name,
+    PathParam(name): PathParam,
     Body(token): Body<ReportingToken>,
 ) -> Result<StatusCode> {
-    agents::require_voice(&caller, &caller.db, &[&name]).await?;
-    let agent = agents::named(&caller.db, &name).await?;
+    agents::require_may_act_for(&caller, &caller.app.db, &[&name]).await?;
+    let agent = agents::named(&caller.app.db, &name).await?;
     reporting::register(&caller, agent.name, token.sha256).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,26 +1,23 @@
+//! Routes for registering and listing agents, reporting events, and polling for commands.
+
 use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::json;
+use watchbill_base::{auth::Caller, error::Result, paging::PageRequest, validate};
+use watchbill_fleet::agents::{self, AgentFilter, RegisterAgentInput};
+use watchbill_supervision::interventions::{self, commands::Executor};
 
-use crate::{
-    auth::Caller,
-    error::Result,
-    fleet::agents::{self, AgentFilter, RegisterAgentInput},
-    http::{
-        Services,
-        credentials::Sender,
-        extract::{Body, Name, PathId, Query, TextInParts},
-        reply::Created,
-    },
-    interventions::{self, commands::Executor},
-    paging::PageRequest,
-    validate,
+use crate::http::{
+    Services,
+    credentials::PipelineCaller,
+    extract::{BatchTextBody, Body, PathId, PathParam, Query},
+    reply::Created,
 };
 
 pub async fn report_events(
     State(services): State<Services>,
-    Sender(caller): Sender,
-    TextInParts(body): TextInParts,
+    PipelineCaller(caller): PipelineCaller,
+    BatchTextBody(body): BatchTextBody,
 ) -> Result<impl IntoResponse> {
     services.pipeline.ingest_body(&caller, &body).await.map(Json)
 }
@@ -37,7 +34,7 @@ pub async fn list(
     agents::list(&caller, filter, page).await
 }
 
-pub async fn get(caller: Caller, Name(name): Name) -> Result<impl IntoResponse> {
+pub async fn get(caller: Caller, PathParam(name): PathParam) -> Result<impl IntoResponse> {
     agents::get(&caller, &name).await.map(Json)
 }
 
@@ -50,7 +47,7 @@ pub struct Poll {
 
 pub async fn poll_commands(
     caller: Caller,
-    Name(name): Name,
+    PathParam(name): PathParam,
     Query(poll): Query<Poll>,
 ) -> Result<impl IntoResponse> {
     let wait = validate::wait(poll.wait)?;

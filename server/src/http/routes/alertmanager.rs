@@ -1,37 +1,37 @@
-//! Alerts as Prometheus sends them to an Alertmanager, and as an Alertmanager sends them on.
+//! Accepts alerts in two formats: Prometheus's push to an Alertmanager, and an Alertmanager's webhook.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use axum::{Json, extract::State};
 use serde::Deserialize;
 use serde_json::Value;
-use watchbill_entity::Timestamp;
-use watchbill_policy::{Alert, Digest, Severity};
-
-use crate::{
+use watchbill_base::{
     auth::Caller,
     encoding::decode,
     error::{Error, Result},
-    http::{
-        Services,
-        credentials::Sender,
-        extract::{Body, Text},
-    },
-    pipeline::{Receipt, Relayed},
     validate,
 };
+use watchbill_entity::Timestamp;
+use watchbill_pipeline::{ExternalAlert, Receipt};
+use watchbill_policy::{Alert, Digest, Severity};
 
-/// How long an alert with no end fires, as in an Alertmanager.
-const USUAL_LIFE: Duration = Duration::from_secs(300);
+use crate::http::{
+    Services,
+    credentials::PipelineCaller,
+    extract::{Body, TextBody},
+};
+
+/// How long an alert with no end time keeps firing. Matches Alertmanager's default.
+const DEFAULT_ALERT_DURATION: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Sent {
+struct IncomingAlert {
     labels: BTreeMap<String, String>,
     annotations: Option<BTreeMap<String, String>>,
     starts_at: Option<Timestamp>,
     ends_at: Option<Timestamp>,
-    /// Only in a webhook.
+    /// Present only in Alertmanager webhooks.
     status: Option<Status>,
 }
 
@@ -51,13 +51,13 @@ fn severity(label: Option<&String>) -> Severity {
     }
 }
 
-fn read(sent: Value, is_webhook: bool, now: Timestamp) -> Result<Relayed, String> {
+fn parse_alert(sent: Value, is_webhook: bool, now: Timestamp) -> Result<ExternalAlert, String> {
     if !sent.is_object() {
         return Err("an alert is a JSON object".to_owned());
     }
-    let Sent { mut labels, annotations, starts_at, ends_at, status } =
+    let IncomingAlert { mut labels, annotations, starts_at, ends_at, status } =
         decode(sent).map_err(|fault| fault.message)?;
-    // Go writes a time that is not set as the year 1, and an empty label is no label.
+    // Go serializes an unset time as the year 1, and Prometheus treats an empty label as absent.
     let [starts_at, ends_at] = [starts_at, ends_at].map(|time| time.filter(|time| time.as_micros() > 0));
     labels.retain(|_, value| !value.is_empty());
     if labels.is_empty() {
@@ -67,23 +67,24 @@ fn read(sent: Value, is_webhook: bool, now: Timestamp) -> Result<Relayed, String
     let resolved = status.filter(|_| is_webhook).map_or(has_ended, |status| status == Status::Resolved);
     let ends_at = match (resolved, is_webhook) {
         (true, _) => ends_at,
-        (false, false) => ends_at.or(Some(now + USUAL_LIFE)),
-        // An Alertmanager may not repeat itself for hours.
+        (false, false) => ends_at.or(Some(now + DEFAULT_ALERT_DURATION)),
+        // An Alertmanager may not resend a firing alert for hours, so a webhook's alert gets no expiry.
         (false, true) => None,
     };
     let annotations = annotations.unwrap_or_default();
     let summary = ["summary", "description", "message"]
         .iter()
         .find_map(|key| annotations.get(*key).filter(|text| !text.trim().is_empty()));
-    let (agent, team) = (labels.get("agent").cloned(), labels.get("team").cloned());
+    let agent = labels.get("agent").cloned();
+    let team = labels.get("team").cloned();
     let alert = Alert {
         name: labels.remove("alertname").unwrap_or_else(|| "unnamed".to_owned()),
         severity: severity(labels.get("severity")),
-        summary: summary.map(|summary| validate::remark(summary)),
+        summary: summary.map(|summary| validate::storable_text(summary)),
         labels,
         resolved,
     };
-    Ok(Relayed { agent, team, alert, starts_at, ends_at, group_key: None })
+    Ok(ExternalAlert { agent, team, alert, starts_at, ends_at, group_key: None })
 }
 
 async fn relay(
@@ -93,21 +94,22 @@ async fn relay(
     is_webhook: bool,
     group_key: Option<String>,
 ) -> Result<Json<Receipt>> {
-    let now = caller.clock.now();
-    let read = |alert| Ok(Relayed { group_key: group_key.clone(), ..read(alert, is_webhook, now)? });
-    let alerts = alerts.into_iter().map(read).collect();
+    let now = caller.app.clock.now();
+    let parse_alert =
+        |alert| Ok(ExternalAlert { group_key: group_key.clone(), ..parse_alert(alert, is_webhook, now)? });
+    let alerts = alerts.into_iter().map(parse_alert).collect();
     services.pipeline.relay(caller, alerts).await.map(Json)
 }
 
 pub async fn from_prometheus(
     State(services): State<Services>,
-    Sender(caller): Sender,
-    Text(body): Text,
+    PipelineCaller(caller): PipelineCaller,
+    TextBody(body): TextBody,
 ) -> Result<Json<Receipt>> {
     let alerts = serde_json::from_str(&body).map_err(|cause| {
         Error::invalid(
             "body",
-            format!("is not a JSON list of alerts: {}", validate::remark(&cause.to_string())),
+            format!("is not a JSON list of alerts: {}", validate::storable_text(&cause.to_string())),
         )
     })?;
     relay(&services, &caller, alerts, false, None).await
@@ -122,10 +124,10 @@ pub struct Webhook {
 
 pub async fn from_webhook(
     State(services): State<Services>,
-    Sender(caller): Sender,
+    PipelineCaller(caller): PipelineCaller,
     Body(webhook): Body<Webhook>,
 ) -> Result<Json<Receipt>> {
-    // Each alert gets a copy, and the key may be long.
+    // Hash the group key, because it may be long and every alert gets a copy.
     let key = webhook.group_key.map(|key| Digest::of(&key.into()).to_string());
     relay(&services, &caller, webhook.alerts, true, key).await
 }

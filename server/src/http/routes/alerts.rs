@@ -1,18 +1,16 @@
-use axum::{Json, http::StatusCode, response::IntoResponse};
-use watchbill_entity::alert_group;
+//! Routes for alert groups and silences.
 
-use crate::{
-    alerts::{
-        self, AlertGroupFilter,
-        silences::{self, CreateSilenceInput},
-    },
-    auth::Caller,
-    error::Result,
-    http::{
-        extract::{Body, PathId, Query},
-        reply::Created,
-    },
-    paging::PageRequest,
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use watchbill_base::{auth::Caller, error::Result, paging::PageRequest};
+use watchbill_entity::alert_group;
+use watchbill_supervision::alerts::{
+    self, AlertGroupFilter,
+    silences::{self, CreateSilenceInput},
+};
+
+use crate::http::{
+    extract::{Body, PathId, Query},
+    reply::Created,
 };
 
 pub async fn list(

@@ -1,14 +1,12 @@
-use axum::{Json, http::StatusCode, response::IntoResponse};
+//! Routes for notification channels and their deliveries.
 
-use crate::{
-    auth::Caller,
-    error::Result,
-    http::{
-        extract::{Body, PathId},
-        reply::Created,
-    },
-    notify::channels::{self, CreateChannelInput},
-    paging::PageRequest,
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use watchbill_base::{auth::Caller, error::Result, paging::PageRequest};
+use watchbill_fleet::notify::channels::{self, CreateChannelInput};
+
+use crate::http::{
+    extract::{Body, PathId},
+    reply::Created,
 };
 
 pub async fn create(

@@ -1,5 +1,5 @@
-//! Claude Code's hooks. It goes ahead on any status but 2xx, so whatever goes wrong before a tool
-//! is used is answered with 200 and a denial.
+//! The endpoint for Claude Code's hooks. Claude Code runs the tool if a hook answers with any status but 2xx, so
+//! every failure before a tool call is answered with 200 and a denial.
 
 use axum::{
     Json,
@@ -7,23 +7,23 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Number, Value, json};
-use watchbill_entity::Id;
-use watchbill_policy::Verdict;
-
-use crate::{
+use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
-    http::{
-        Services,
-        extract::{Body, Query, SmallText, Text},
-    },
-    pipeline::gate::{Check, held},
     validate,
 };
+use watchbill_entity::Id;
+use watchbill_pipeline::gate::{Check, held};
+use watchbill_policy::Verdict;
 
-/// Inside the timeout that the printed settings have.
-const USUAL_WAIT_SECONDS: f64 = 280.0;
-const BEFORE: &str = "PreToolUse";
+use crate::http::{
+    Services,
+    extract::{Body, Query, SmallTextBody, TextBody},
+};
+
+/// Shorter than the hook timeout in the settings that `watchbill claude-code` prints.
+const DEFAULT_WAIT_SECONDS: f64 = 280.0;
+const PRE_TOOL_USE: &str = "PreToolUse";
 
 #[derive(Deserialize)]
 pub struct Options {
@@ -32,7 +32,7 @@ pub struct Options {
 }
 
 #[derive(Deserialize)]
-struct Occasion {
+struct HookEvent {
     hook_event_name: String,
 }
 
@@ -53,7 +53,7 @@ impl ToolUse {
 }
 
 fn decision(decision: &str, reason: String) -> Value {
-    json!({"hookSpecificOutput": {"hookEventName": BEFORE, "permissionDecision": decision, "permissionDecisionReason": reason}})
+    json!({"hookSpecificOutput": {"hookEventName": PRE_TOOL_USE, "permissionDecision": decision, "permissionDecisionReason": reason}})
 }
 
 pub async fn hook(
@@ -63,36 +63,47 @@ pub async fn hook(
     request: Request,
 ) -> Result<Json<Value>> {
     let body = match caller {
-        Ok(_) => Text::from_request(request, &services).await,
-        // It is read only to learn which answer suits the refusal.
-        Err(_) => SmallText::from_request(request, &services).await.map(|SmallText(body)| Text(body)),
+        Ok(_) => TextBody::from_request(request, &services).await,
+        // Authentication failed, but the body is still needed: the hook's event name decides how the failure is
+        // reported.
+        Err(_) => {
+            SmallTextBody::from_request(request, &services).await.map(|SmallTextBody(body)| TextBody(body))
+        }
     };
-    let body = body.map(|Text(body)| Text(crate::encoding::mend_surrogates(&body).into_owned()));
-    let occasion = body.as_ref().map_err(Error::clone).and_then(|Text(body)| Body::<Occasion>::read(body));
-    let name = occasion.as_ref().map_or(BEFORE, |Body(occasion)| &occasion.hook_event_name);
+    let body = body.map(|TextBody(body)| {
+        TextBody(watchbill_base::encoding::replace_lone_surrogates(&body).into_owned())
+    });
+    let hook_event =
+        body.as_ref().map_err(Error::clone).and_then(|TextBody(body)| Body::<HookEvent>::read(body));
+    let name = hook_event.as_ref().map_or(PRE_TOOL_USE, |Body(hook_event)| &hook_event.hook_event_name);
     let answering = async {
-        let (caller, Query(options), Text(body)) = (caller?, options?, body?);
+        let caller = caller?;
+        let Query(options) = options?;
+        let TextBody(body) = body?;
         let agent = caller.agent_name(options.agent, "claude-code")?;
-        occasion.as_ref().map_err(Error::clone)?;
+        hook_event.as_ref().map_err(Error::clone)?;
         match name {
-            BEFORE => before(&services, caller, agent, Body::read(&body)?.0, options.wait).await,
-            "PostToolUse" => after(&services, &caller, agent, Body::read(&body)?.0, true).await,
-            "PostToolUseFailure" => after(&services, &caller, agent, Body::read(&body)?.0, false).await,
+            PRE_TOOL_USE => pre_tool_use(&services, caller, agent, Body::read(&body)?.0, options.wait).await,
+            "PostToolUse" => post_tool_use(&services, &caller, agent, Body::read(&body)?.0, true).await,
+            "PostToolUseFailure" => {
+                post_tool_use(&services, &caller, agent, Body::read(&body)?.0, false).await
+            }
             _ => Ok(json!({})),
         }
     };
     match answering.await {
-        Err(error) if name == BEFORE => {
+        Err(error) if name == PRE_TOOL_USE => {
             Ok(Json(decision("deny", format!("Watchbill could not check this call: {error}."))))
         }
         answer => answer.map(Json),
     }
 }
 
-/// A call that nobody waits for any more. Claude Code never asks about one twice.
-struct Abandoned(Option<(Caller, String, String)>);
+/// Withdraws a held call if the request is dropped while waiting. Claude Code never asks about a call twice, so
+/// nobody would receive the decision.
+struct WithdrawOnDrop(Option<(Caller, String, String)>);
 
-impl Abandoned {
+impl WithdrawOnDrop {
     async fn withdraw((caller, agent, id): (Caller, String, String)) {
         if let Err(error) = held::withdraw(&caller, &agent, &id).await {
             tracing::warn!(check = id, %error, "a hook's held call could not be withdrawn");
@@ -100,7 +111,7 @@ impl Abandoned {
     }
 }
 
-impl Drop for Abandoned {
+impl Drop for WithdrawOnDrop {
     fn drop(&mut self) {
         if let Some(call) = self.0.take() {
             tokio::spawn(Self::withdraw(call));
@@ -108,7 +119,7 @@ impl Drop for Abandoned {
     }
 }
 
-async fn before(
+async fn pre_tool_use(
     services: &Services,
     caller: Caller,
     agent: String,
@@ -116,7 +127,7 @@ async fn before(
     wait: Option<f64>,
 ) -> Result<Value> {
     let id = call.check_id().unwrap_or_else(|| Id::generate().to_string());
-    let wait = validate::wait(wait.unwrap_or(USUAL_WAIT_SECONDS))?;
+    let wait = validate::wait(wait.unwrap_or(DEFAULT_WAIT_SECONDS))?;
     let check = |wait| Check {
         agent: agent.clone(),
         tool: json!({"name": call.tool_name, "args": call.tool_input}),
@@ -127,14 +138,14 @@ async fn before(
     };
     let mut answer = services.pipeline.check(&caller, check(None)).await?;
     if answer.verdict == Verdict::Pending {
-        let mut on_hang_up = Abandoned(Some((caller.clone(), agent.clone(), id.clone())));
+        let mut on_hang_up = WithdrawOnDrop(Some((caller.clone(), agent.clone(), id.clone())));
         answer = services.pipeline.check(&caller, check(Some(wait.as_secs_f64()))).await?;
         if let Some(call) = on_hang_up.0.take().filter(|_| answer.verdict == Verdict::Pending) {
-            Abandoned::withdraw(call).await;
+            WithdrawOnDrop::withdraw(call).await;
         }
     }
     Ok(match answer.verdict {
-        // "allow" would skip the user's own prompt.
+        // Give no decision, because "allow" would skip Claude Code's own permission prompt.
         Verdict::Allow if !answer.edited => json!({}),
         Verdict::Allow => {
             let mut edit =
@@ -150,7 +161,7 @@ async fn before(
     })
 }
 
-async fn after(
+async fn post_tool_use(
     services: &Services,
     caller: &Caller,
     agent: String,
@@ -158,11 +169,12 @@ async fn after(
     ok: bool,
 ) -> Result<Value> {
     let Some(check) = call.check_id() else { return Err(Error::invalid("tool_use_id", "is required")) };
-    // Without the input, which the user's own prompt or another hook may rightly have changed.
+    // Leave out the tool's input, which the user's permission prompt or another hook may legitimately have changed
+    // since the check.
     let event = json!({
         "kind": "tool_call", "agent": agent, "id": check, "check": check, "conversation": call.session_id,
         "tool": {"name": call.tool_name}, "ok": ok, "duration_ms": call.duration_ms,
-        "text": call.error.as_deref().map(validate::remark),
+        "text": call.error.as_deref().map(validate::storable_text),
     });
     match services.pipeline.ingest(caller, vec![Ok(event)]).await?.rejected.pop() {
         Some(rejection) => {

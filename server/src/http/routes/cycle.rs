@@ -1,3 +1,5 @@
+//! Routes for planned work: cycles, digests, records, intake, candidates, rulings and roadmap files.
+
 use axum::{
     Json,
     extract::State,
@@ -6,19 +8,16 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::Value;
-use watchbill_entity::Id;
-
-use crate::{
+use watchbill_base::{
     auth::{Caller, Permission},
+    error::Result,
+};
+use watchbill_entity::Id;
+use watchbill_planning::{
     cycle::{
         Options,
         digest::{self, Digest},
         record, render,
-    },
-    error::Result,
-    http::{
-        Services,
-        extract::{Body, PathId, Query, Text, media_types},
     },
     roadmaps::{
         candidates::{self, Candidate},
@@ -28,7 +27,12 @@ use crate::{
     },
 };
 
-fn as_asked(headers: &HeaderMap, digest: Digest) -> Response {
+use crate::http::{
+    Services,
+    extract::{Body, PathId, Query, TextBody, media_types},
+};
+
+fn digest_response(headers: &HeaderMap, digest: Digest) -> Response {
     if media_types(headers, header::ACCEPT).any(|kind| kind == "text/markdown") {
         ([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], render::markdown(&digest)).into_response()
     } else {
@@ -37,7 +41,7 @@ fn as_asked(headers: &HeaderMap, digest: Digest) -> Response {
 }
 
 pub async fn digest(caller: Caller, PathId(id): PathId, headers: HeaderMap) -> Result<Response> {
-    Ok(as_asked(&headers, digest::get(&caller, id).await?))
+    Ok(digest_response(&headers, digest::get(&caller, id).await?))
 }
 
 pub async fn run(
@@ -47,7 +51,7 @@ pub async fn run(
     headers: HeaderMap,
     Body(options): Body<Options>,
 ) -> Result<Response> {
-    Ok(as_asked(&headers, services.cycles.run(&caller, id, options).await?))
+    Ok(digest_response(&headers, services.cycles.run(&caller, id, options).await?))
 }
 
 pub async fn record(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
@@ -101,16 +105,16 @@ pub async fn rule(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Which {
+pub struct ExportParams {
     roadmap_id: Option<Id>,
 }
 
 pub async fn export(
     caller: Caller,
     PathId(id): PathId,
-    Query(which): Query<Which>,
+    Query(params): Query<ExportParams>,
 ) -> Result<impl IntoResponse> {
-    Ok(([(header::CONTENT_TYPE, "application/yaml")], file::export(&caller, id, which.roadmap_id).await?))
+    Ok(([(header::CONTENT_TYPE, "application/yaml")], file::export(&caller, id, params.roadmap_id).await?))
 }
 
 #[derive(Deserialize)]
@@ -124,7 +128,7 @@ pub async fn import(
     caller: Caller,
     PathId(id): PathId,
     Query(import): Query<Import>,
-    Text(source): Text,
+    TextBody(source): TextBody,
 ) -> Result<impl IntoResponse> {
     file::import(&caller, id, &source, import.dry_run).await.map(Json)
 }

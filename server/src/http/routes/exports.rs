@@ -1,3 +1,5 @@
+//! The route that downloads lists as CSV.
+
 use axum::{
     body::Body,
     extract::Request,
@@ -5,28 +7,30 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use watchbill_entity::{Id, Timestamp};
-
-use crate::{
-    approvals::ApprovalFilter,
+use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
+};
+use watchbill_entity::{Id, Timestamp};
+use watchbill_fleet::approvals::ApprovalFilter;
+use watchbill_supervision::interventions::InterventionFilter;
+
+use crate::{
     exports::Export,
-    http::extract::{Name, Query},
-    interventions::InterventionFilter,
+    http::extract::{PathParam, Query},
 };
 
 #[derive(Deserialize)]
-struct WithStatuses {
+struct StatusListParams {
     supervisor_id: Option<Id>,
-    /// With commas between.
+    /// A comma-separated list of statuses.
     status: Option<String>,
     oldest_first: Option<bool>,
     from: Option<Timestamp>,
     to: Option<Timestamp>,
 }
 
-impl WithStatuses {
+impl StatusListParams {
     fn statuses<T: DeserializeOwned>(&self) -> Result<Option<Vec<T>>> {
         let read = |word: &str| {
             serde_json::from_value(word.into())
@@ -36,15 +40,15 @@ impl WithStatuses {
     }
 }
 
-pub async fn download(caller: Caller, Name(file): Name, request: Request) -> Result<Response> {
+pub async fn download(caller: Caller, PathParam(file): PathParam, request: Request) -> Result<Response> {
     let uri = request.uri();
     let export = match file.as_str() {
-        "agents.csv" => Export::Agents(Query::read_all(uri)?),
-        "alerts.csv" => Export::Alerts(Query::read_all(uri)?),
-        "audit.csv" => Export::Audit(Query::read_all(uri)?),
+        "agents.csv" => Export::Agents(Query::parse_strict(uri)?),
+        "alerts.csv" => Export::Alerts(Query::parse_strict(uri)?),
+        "audit.csv" => Export::Audit(Query::parse_strict(uri)?),
         "approvals.csv" => {
-            let wanted: WithStatuses = Query::read_all(uri)?;
-            let WithStatuses { supervisor_id, oldest_first, from, to, .. } = wanted;
+            let wanted: StatusListParams = Query::parse_strict(uri)?;
+            let StatusListParams { supervisor_id, oldest_first, from, to, .. } = wanted;
             Export::Approvals(ApprovalFilter {
                 status: wanted.statuses()?,
                 supervisor_id,
@@ -55,8 +59,8 @@ pub async fn download(caller: Caller, Name(file): Name, request: Request) -> Res
             })
         }
         "interventions.csv" => {
-            let wanted: WithStatuses = Query::read_all(uri)?;
-            let WithStatuses { supervisor_id, oldest_first, from, to, .. } = wanted;
+            let wanted: StatusListParams = Query::parse_strict(uri)?;
+            let StatusListParams { supervisor_id, oldest_first, from, to, .. } = wanted;
             Export::Interventions(InterventionFilter {
                 status: wanted.statuses()?,
                 supervisor_id,

@@ -1,32 +1,36 @@
+//! Routes for checks, halts and budgets.
+
 use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-
-use crate::{
+use watchbill_base::{
     auth::Caller,
-    budgets::{self, BudgetInput, graphql::Budget},
     encoding::{check_parsed_size, parsed_size},
     error::{Error, Result},
-    halts::{self, HaltInput},
-    http::{
-        Services,
-        credentials::Sender,
-        extract::{Body, Name, PathId, Query, Text},
-        reply::Created,
-    },
     paging::PageRequest,
-    pipeline::gate::{Answer, ModelCheck, held},
+};
+use watchbill_pipeline::gate::{Answer, ModelCheck, held};
+use watchbill_supervision::{
+    budgets::{self, BudgetInput, graphql::Budget},
+    halts::{self, HaltInput},
+};
+
+use crate::http::{
+    Services,
+    credentials::PipelineCaller,
+    extract::{Body, PathId, PathParam, Query, TextBody},
+    reply::Created,
 };
 
 #[derive(Serialize)]
-struct Reply {
+struct CheckResponse {
     #[serde(flatten)]
     answer: Answer,
     args: Option<Box<RawValue>>,
 }
 
-impl Reply {
-    /// Unedited arguments go back as `sent` spells them, so that no long number is rounded.
+impl CheckResponse {
+    /// Echoes unedited arguments exactly as the client sent them, so that long numbers are not rounded by parsing.
     fn new(answer: Answer, sent: Option<Box<RawValue>>) -> Result<Json<Self>> {
         let args = match (&answer.args, sent.filter(|_| !answer.edited)) {
             (None, _) => None,
@@ -38,50 +42,50 @@ impl Reply {
 }
 
 #[derive(Deserialize)]
-struct Sent {
-    tool: SentTool,
+struct RawCheck {
+    tool: RawTool,
 }
 
 #[derive(Deserialize)]
-struct SentTool {
+struct RawTool {
     args: Option<Box<RawValue>>,
 }
 
 pub async fn check(
     State(services): State<Services>,
-    Sender(caller): Sender,
-    Text(body): Text,
+    PipelineCaller(caller): PipelineCaller,
+    TextBody(body): TextBody,
 ) -> Result<impl IntoResponse> {
     check_parsed_size(
         "the check",
         parsed_size(&body),
-        caller.config.limits.parsed_event_bytes(),
+        caller.app.config.limits.parsed_event_bytes(),
         "event_bytes",
     )?;
     let Body(check) = Body::read(&body)?;
-    let sent = serde_json::from_str::<Sent>(&body).ok().and_then(|sent| sent.tool.args);
-    Reply::new(services.pipeline.check(&caller, check).await?, sent)
+    let sent = serde_json::from_str::<RawCheck>(&body).ok().and_then(|sent| sent.tool.args);
+    CheckResponse::new(services.pipeline.check(&caller, check).await?, sent)
 }
 
 pub async fn check_model_call(
     State(services): State<Services>,
-    Sender(caller): Sender,
+    PipelineCaller(caller): PipelineCaller,
     Body(check): Body<ModelCheck>,
 ) -> Result<impl IntoResponse> {
     services.pipeline.check_model_call(&caller, check).await.map(Json)
 }
 
 #[derive(Deserialize)]
-pub struct OfAgent {
+pub struct AgentParam {
     agent: String,
 }
 
 pub async fn withdraw(
     caller: Caller,
-    Name(id): Name,
-    Query(of): Query<OfAgent>,
+    PathParam(id): PathParam,
+    Query(params): Query<AgentParam>,
 ) -> Result<impl IntoResponse> {
-    Reply::new(held::withdraw(&caller, &of.agent, &id).await?, None)
+    CheckResponse::new(held::withdraw(&caller, &params.agent, &id).await?, None)
 }
 
 pub async fn halt(caller: Caller, Body(input): Body<HaltInput>) -> Result<impl IntoResponse> {

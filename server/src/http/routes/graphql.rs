@@ -1,4 +1,7 @@
+//! Routes for GraphQL over HTTP and WebSocket, and for GraphiQL.
+
 use async_graphql::parser::types::OperationType;
+use async_graphql_axum::{GraphQLProtocol, GraphQLResponse};
 use axum::{
     Json,
     extract::{FromRequest, FromRequestParts, Request, State},
@@ -8,10 +11,13 @@ use axum::{
 use serde::Deserialize;
 use serde_json::json;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
-
-use crate::{
+use tracing::Instrument;
+use watchbill_base::{
     auth::{Caller, Permission},
     error::{Error, Kind, Result},
+};
+
+use crate::{
     graphql::{server_error, socket},
     http::{
         Services,
@@ -21,20 +27,21 @@ use crate::{
     },
 };
 
-/// A client that accepts it is told by the status when a request could not be run at all.
+/// A client that accepts this media type gets status 400, instead of 200, for a request that could not be executed
+/// at all.
 const GRAPHQL_RESPONSE: &str = "application/graphql-response+json";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct InAddress {
+struct GetParams {
     #[serde(default)]
     query: String,
     operation_name: Option<String>,
     variables: Option<String>,
 }
 
-/// The library's own reader passes over `operationName`.
-fn from_address(sent: InAddress) -> Result<async_graphql::Request> {
+/// Builds a request from a GET's query parameters. async-graphql's own parser ignores `operationName`.
+fn request_from_params(sent: GetParams) -> Result<async_graphql::Request> {
     let mut operation = async_graphql::Request::new(sent.query);
     operation.operation_name = sent.operation_name.filter(|name| !name.is_empty());
     if let Some(variables) = sent.variables.filter(|variables| !variables.is_empty()) {
@@ -44,15 +51,17 @@ fn from_address(sent: InAddress) -> Result<async_graphql::Request> {
     Ok(operation)
 }
 
-async fn read(services: &Services, request: Request) -> Result<async_graphql::Request> {
+async fn read_operation(services: &Services, request: Request) -> Result<async_graphql::Request> {
     let is_post = request.method() == Method::POST;
-    // It is what `fetch` sends when it is given no type.
+    // `fetch` sends text/plain when it is given no content type.
     if is_post && media_types(request.headers(), header::CONTENT_TYPE).all(|kind| kind == "text/plain") {
         return Err(Error::invalid("Content-Type", "must be application/json"));
     }
     let mut operation = match is_post {
         true => Body::from_request(request, services).await?.0,
-        false => from_address(Query::from_request_parts(&mut request.into_parts().0, services).await?.0)?,
+        false => {
+            request_from_params(Query::from_request_parts(&mut request.into_parts().0, services).await?.0)?
+        }
     };
     if operation.query.is_empty() {
         return Err(Error::invalid("query", "is required"));
@@ -68,7 +77,7 @@ pub async fn execute(State(services): State<Services>, caller: Result<Caller>, r
     let running = async {
         // The body is read only for someone who has signed in.
         let caller = caller?;
-        Ok::<_, Error>(services.schema.execute(caller, read(&services, request).await?).await)
+        Ok::<_, Error>(services.schema.execute(caller, read_operation(&services, request).await?).await)
     };
     let mut response = match running.await {
         Err(error) => error.respond_with(Json(json!({"errors": [server_error(error.clone())]}))),
@@ -80,18 +89,17 @@ pub async fn execute(State(services): State<Services>, caller: Result<Caller>, r
             let status = if takes_statuses { StatusCode::BAD_REQUEST } else { StatusCode::OK };
             (status, Json(json!({"errors": answer.errors}))).into_response()
         }
-        Ok(answer) => Json(answer).into_response(),
+        Ok(answer) => GraphQLResponse::from(answer).into_response(),
     };
     if response.status() == StatusCode::METHOD_NOT_ALLOWED {
         response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
     }
-    if takes_statuses {
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(GRAPHQL_RESPONSE));
-    }
+    let media_type = if takes_statuses { GRAPHQL_RESPONSE } else { "application/json" };
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }
 
-pub async fn upgrade(State(services): State<Services>, mut request: Request) -> Result<Response> {
+pub async fn upgrade(State(services): State<Services>, request: Request) -> Result<Response> {
     let offered = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).iter();
     let is_ours = (offered.filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(',')))
         .any(|protocol| protocol.trim() == socket::PROTOCOL);
@@ -103,14 +111,20 @@ pub async fn upgrade(State(services): State<Services>, mut request: Request) -> 
         )
     })?;
     response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(socket::PROTOCOL));
-    let (app, schema) = (services.app.clone(), services.schema.clone());
-    let (from_headers, upgrading) =
-        (credential(request.headers(), &app.config), hyper::upgrade::on(&mut request));
-    services.sockets.spawn(async move {
+    let (mut parts, _) = request.into_parts();
+    // The library takes the first subprotocol that it knows, which could be the older one.
+    parts.headers.insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(socket::PROTOCOL));
+    let protocol = GraphQLProtocol::from_request_parts(&mut parts, &()).await.map_err(Error::internal)?;
+    let app = services.app.clone();
+    let schema = services.schema.clone();
+    let from_headers = credential(&parts.headers, &app.config);
+    let upgrading = hyper::upgrade::on(Request::from_parts(parts, ()));
+    let serving = async move {
         if let Ok(connection) = upgrading.await {
-            socket::serve(connection, app, schema, from_headers).await;
+            socket::serve(connection, protocol, app, schema, from_headers).await;
         }
-    });
+    };
+    services.sockets.spawn(serving.in_current_span());
     Ok(response)
 }
 

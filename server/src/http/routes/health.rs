@@ -1,17 +1,19 @@
+//! Routes for liveness, readiness and Prometheus metrics.
+
 use std::time::Duration;
 
 use axum::{Json, extract::State, http::header, response::IntoResponse};
 use serde_json::{Value, json};
-
-use crate::{
+use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
     feed,
-    http::Services,
-    monitor::figures::figures,
 };
+use watchbill_monitoring::monitor::openmetrics::openmetrics;
 
-/// A probe wants a quick no, and the pool would go on trying to connect for longer.
+use crate::http::Services;
+
+/// A readiness probe should fail quickly, but the connection pool would keep trying to connect for longer than this.
 const PROBE_DEADLINE: Duration = Duration::from_secs(2);
 
 pub async fn alive() -> Json<Value> {
@@ -30,5 +32,5 @@ pub async fn ready(State(services): State<Services>) -> Result<Json<Value>> {
 
 pub async fn metrics(caller: Caller) -> Result<impl IntoResponse> {
     let open_metrics = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, open_metrics)], figures(&caller).await?))
+    Ok(([(header::CONTENT_TYPE, open_metrics)], openmetrics(&caller).await?))
 }

@@ -1,30 +1,26 @@
+//! Routes for interventions and approvals.
+
 use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
+use watchbill_base::{auth::Caller, edits::Editable, error::Result, paging::PageRequest};
 use watchbill_entity::{Id, approval, intervention};
+use watchbill_fleet::approvals::{self, ApprovalFilter};
+use watchbill_pipeline::inbox::{self, Choice, DecisionInput};
+use watchbill_supervision::interventions::{self, CreateInterventionInput, InterventionFilter};
 
-use crate::{
-    approvals::{self, ApprovalFilter},
-    auth::Caller,
-    edits::Editable,
-    error::Result,
-    http::reply::with_version,
-    http::{
-        Services,
-        extract::{Body, PathId, Query},
-        reply::Created,
-    },
-    inbox::{self, Choice, Remarks},
-    interventions::{self, CreateInterventionInput, InterventionFilter},
-    paging::PageRequest,
+use crate::http::{
+    Services,
+    extract::{Body, PathId, Query},
+    reply::{Created, with_version},
 };
 
 #[derive(Deserialize)]
-pub struct WithStatus<S> {
+pub struct StatusParam<S> {
     status: Option<S>,
 }
 
 #[derive(Deserialize)]
-pub struct Under {
+pub struct SupervisorParam {
     supervisor_id: Option<Id>,
 }
 
@@ -35,7 +31,7 @@ pub async fn create(caller: Caller, Body(input): Body<CreateInterventionInput>) 
 pub async fn list(
     caller: Caller,
     PathId(id): PathId,
-    Query(WithStatus { status }): Query<WithStatus<intervention::InterventionStatus>>,
+    Query(StatusParam { status }): Query<StatusParam<intervention::InterventionStatus>>,
     page: PageRequest,
 ) -> Result<impl IntoResponse> {
     let filter = InterventionFilter {
@@ -54,18 +50,18 @@ pub async fn approve(
     State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(remarks): Body<Remarks>,
+    Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Approve, remarks).await.map(Json)
+    inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Approve, input).await.map(Json)
 }
 
 pub async fn reject(
     State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(remarks): Body<Remarks>,
+    Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Reject, remarks).await.map(Json)
+    inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Reject, input).await.map(Json)
 }
 
 pub async fn abort(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
@@ -74,22 +70,22 @@ pub async fn abort(caller: Caller, PathId(id): PathId) -> Result<impl IntoRespon
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Because {
+pub struct RevertBody {
     pub reason: Option<String>,
 }
 
 pub async fn revert(
     caller: Caller,
     PathId(id): PathId,
-    Body(body): Body<Because>,
+    Body(body): Body<RevertBody>,
 ) -> Result<impl IntoResponse> {
     interventions::revert(&caller, id, body.reason).await.map(Created)
 }
 
 pub async fn list_approvals(
     caller: Caller,
-    Query(Under { supervisor_id }): Query<Under>,
-    Query(WithStatus { status }): Query<WithStatus<approval::ApprovalStatus>>,
+    Query(SupervisorParam { supervisor_id }): Query<SupervisorParam>,
+    Query(StatusParam { status }): Query<StatusParam<approval::ApprovalStatus>>,
     page: PageRequest,
 ) -> Result<impl IntoResponse> {
     approvals::list(
@@ -109,16 +105,16 @@ pub async fn approve_approval(
     State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(remarks): Body<Remarks>,
+    Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide(&services.pipeline, &caller, id, Choice::Approve, remarks).await.map(Json)
+    inbox::decide(&services.pipeline, &caller, id, Choice::Approve, input).await.map(Json)
 }
 
 pub async fn reject_approval(
     State(services): State<Services>,
     caller: Caller,
     PathId(id): PathId,
-    Body(remarks): Body<Remarks>,
+    Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
-    inbox::decide(&services.pipeline, &caller, id, Choice::Reject, remarks).await.map(Json)
+    inbox::decide(&services.pipeline, &caller, id, Choice::Reject, input).await.map(Json)
 }

@@ -15,20 +15,22 @@ use rmcp::{
     },
 };
 use serde::Deserialize;
-
-use crate::{
+use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
+};
+
+use crate::{
     http::{
         Services,
         credentials::require_same_origin,
-        extract::{Name, Query, Text},
+        extract::{PathParam, Query, TextBody},
     },
     mcp::Assistant,
 };
 
 #[derive(Deserialize)]
-pub struct Speaker {
+pub struct GatewayParams {
     agent: Option<String>,
     conversation: Option<String>,
 }
@@ -36,13 +38,13 @@ pub struct Speaker {
 pub async fn gateway(
     State(services): State<Services>,
     caller: Caller,
-    Name(server): Name,
-    Query(speaker): Query<Speaker>,
+    PathParam(server): PathParam,
+    Query(params): Query<GatewayParams>,
     request: Request,
 ) -> Result<Response> {
-    let visit = services.gateway.clone().admit(caller, &server, speaker.agent, speaker.conversation).await?;
-    let (parts, body) = read(&services, request).await?;
-    visit.heed_cancellation(&body);
+    let visit = services.gateway.clone().admit(caller, &server, params.agent, params.conversation).await?;
+    let (parts, body) = read_request(&services, request).await?;
+    visit.handle_cancellation(&body);
     Ok(serve(&services, visit, parts, body).await)
 }
 
@@ -52,17 +54,17 @@ pub async fn assistant(
     request: Request,
 ) -> Result<Response> {
     let assistant = Assistant::admit(caller, services.cycles.clone())?;
-    let (parts, body) = read(&services, request).await?;
+    let (parts, body) = read_request(&services, request).await?;
     Ok(serve(&services, assistant, parts, body).await)
 }
 
-async fn read(services: &Services, request: Request) -> Result<(Parts, Bytes)> {
+async fn read_request(services: &Services, request: Request) -> Result<(Parts, Bytes)> {
     if request.headers().contains_key(ORIGIN) {
         require_same_origin(request.headers(), &services.app.config)
             .map_err(|_| Error::forbidden("this takes no requests from another origin's pages"))?;
     }
     let (parts, body) = request.into_parts();
-    let Text(body) = Text::from_request(Request::from_parts(parts.clone(), body), services).await?;
+    let TextBody(body) = TextBody::from_request(Request::from_parts(parts.clone(), body), services).await?;
     Ok((parts, body.into()))
 }
 
@@ -72,7 +74,8 @@ async fn serve(
     parts: Parts,
     body: Bytes,
 ) -> Response {
-    // Every request bears a token, which a page that rebinds a host name does not have.
+    // The allowed-hosts check guards against DNS rebinding. It is not needed here, because every request must carry
+    // a token, which a rebinding page does not have.
     let settings = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .disable_allowed_hosts()

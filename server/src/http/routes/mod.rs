@@ -1,4 +1,5 @@
-//! Every route. Handlers translate; the operations they call hold the rules.
+//! The table of all routes. Handlers only translate HTTP; rules and authorization live in the operations that they
+//! call.
 
 mod access;
 mod agents;

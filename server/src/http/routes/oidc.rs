@@ -1,3 +1,5 @@
+//! Routes for signing in through an OpenID Connect provider.
+
 use std::time::Duration;
 
 use axum::{
@@ -11,21 +13,21 @@ use cookie::SameSite;
 use serde::Deserialize;
 use serde_json::json;
 use url::{Position, Url, form_urlencoded::Serializer};
-
-use crate::{
-    accounts::oidc::{self, Attempt, Refusal},
+use watchbill_accounts::oidc::{self, PendingSignIn, SignInRefusal};
+use watchbill_base::{
     config::{Config, Oidc},
     error::{Error, Result},
-    http::{
-        Services,
-        address::ClientAddress,
-        credentials::{cookie_named, is_https, session_cookie, set_cookie},
-        extract::Query,
-    },
+};
+
+use crate::http::{
+    Services,
+    address::ClientAddress,
+    credentials::{cookie_named, is_https, session_cookie, set_cookie},
+    extract::Query,
 };
 
 const ATTEMPT_LIFETIME: Duration = Duration::from_secs(15 * 60);
-/// It must fit in a cookie.
+/// Limits the path to return to after sign-in, which must fit in the attempt's cookie.
 const MAX_NEXT_BYTES: usize = 2_000;
 
 #[derive(Deserialize)]
@@ -43,28 +45,28 @@ fn settings(config: &Config) -> Result<&Oidc> {
     config.oidc.as_ref().ok_or_else(|| Error::not_found("this server has no [oidc] in its config file"))
 }
 
-/// The prefix keeps a sibling subdomain from planting an attempt of its own.
+/// The `__Host-` prefix stops a sibling subdomain from planting its own sign-in attempt cookie.
 fn cookie_name(config: &Config) -> &'static str {
     if is_https(config) { "__Host-watchbill_oidc" } else { "watchbill_oidc" }
 }
 
-/// `Lax`, since the way back starts on the provider's site.
+/// Uses `SameSite=Lax`, since the redirect to the callback starts on the provider's site.
 fn attempt_cookie(config: &Config, value: String, lifetime: Duration) -> String {
     set_cookie(config, cookie_name(config), value, lifetime, SameSite::Lax)
 }
 
-/// Only a path of our own.
-fn own_path(config: &Config, next: Option<&str>) -> String {
+/// Returns `next` as a path on this site, or `/` if it points anywhere else, to prevent open redirects.
+fn safe_redirect_path(config: &Config, next: Option<&str>) -> String {
     let own = || {
-        let site: Url = config.site().parse().ok()?;
-        let url = site.join(next?).ok().filter(|url| url.origin() == site.origin())?;
+        let site_url: Url = config.site_url().parse().ok()?;
+        let url = site_url.join(next?).ok().filter(|url| url.origin() == site_url.origin())?;
         Some(url[Position::BeforePath..].to_owned())
             .filter(|path| !path.starts_with("//") && path.len() <= MAX_NEXT_BYTES)
     };
     own().unwrap_or_else(|| "/".to_owned())
 }
 
-fn back_to_sign_in(Refusal(code): Refusal, next: &str) -> Response {
+fn back_to_sign_in(SignInRefusal(code): SignInRefusal, next: &str) -> Response {
     let query =
         Serializer::new(String::new()).append_pair("refused", code).append_pair("next", next).finish();
     Redirect::to(&format!("/sign-in?{query}")).into_response()
@@ -80,7 +82,8 @@ pub async fn start(
     Query(Start { next }): Query<Start>,
 ) -> Result<Response> {
     let config = &services.app.config;
-    let (settings, next) = (settings(config)?, own_path(config, next.as_deref()));
+    let settings = settings(config)?;
+    let next = safe_redirect_path(config, next.as_deref());
     services.throttle.admit_address(address)?;
     Ok(match oidc::begin(&services.app, settings).await {
         Ok((url, attempt)) => {
@@ -106,12 +109,12 @@ pub async fn callback(
     services.throttle.admit_address(address)?;
     let kept = cookie_named(&headers, cookie_name(config))
         .and_then(|cookie| URL_SAFE_NO_PAD.decode(cookie.value()).ok());
-    let kept = kept.and_then(|json| serde_json::from_slice::<(Attempt, String)>(&json).ok());
+    let kept = kept.and_then(|json| serde_json::from_slice::<(PendingSignIn, String)>(&json).ok());
     let Some((attempt, next)) = kept.filter(|(attempt, _)| state.as_ref() == Some(&attempt.state)) else {
-        return Ok(back_to_sign_in(Refusal::STALE, "/"));
+        return Ok(back_to_sign_in(SignInRefusal::STALE, "/"));
     };
-    let next = own_path(config, Some(&next));
-    let Some(code) = code else { return Ok(back_to_sign_in(Refusal::DECLINED, &next)) };
+    let next = safe_redirect_path(config, Some(&next));
+    let Some(code) = code else { return Ok(back_to_sign_in(SignInRefusal::DECLINED, &next)) };
     Ok(match oidc::finish(&services.app, settings, attempt, code).await {
         Ok(signed_in) => {
             let cookies = [

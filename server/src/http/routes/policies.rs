@@ -1,24 +1,20 @@
+//! Routes for policies, assignments, simulation and backtests.
+
 use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use watchbill_base::{auth::Caller, edits::Editable, error::Result, paging::PageRequest};
 use watchbill_entity::Id;
+use watchbill_monitoring::replay::BacktestInput;
+use watchbill_supervision::policies::{
+    self,
+    assignments::{self, AssignPolicyInput},
+};
 
-use crate::{
-    auth::Caller,
-    edits::Editable,
-    error::Result,
-    http::reply::with_version,
-    http::{
-        Services,
-        extract::{Body, PathId, Query, Text},
-        reply::Created,
-    },
-    paging::PageRequest,
-    policies::{
-        self,
-        assignments::{self, AssignPolicyInput},
-    },
-    replay::BacktestInput,
+use crate::http::{
+    Services,
+    extract::{Body, PathId, Query, TextBody},
+    reply::{Created, with_version},
 };
 
 #[derive(Deserialize)]
@@ -29,7 +25,7 @@ pub struct Owner {
 pub async fn save(
     caller: Caller,
     Query(owner): Query<Owner>,
-    Text(source): Text,
+    TextBody(source): TextBody,
 ) -> Result<impl IntoResponse> {
     let policy = policies::save(&caller, source, owner.supervisor_id).await?;
     let mut answer = json!(policy);

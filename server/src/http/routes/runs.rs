@@ -1,26 +1,23 @@
+//! Routes for starting, reading, following and cancelling runs.
+
 use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use watchbill_base::{auth::Caller, error::Result, paging::PageRequest, validate};
 use watchbill_entity::{Id, run::RunStatus};
-
-use crate::{
-    auth::Caller,
-    error::Result,
-    http::{
-        Services,
-        extract::{Body, PathId, Query},
-    },
-    paging::PageRequest,
-    runs::{
-        StartRunInput,
-        details::Details,
-        updates,
-        view::{Run, RunFilter},
-    },
-    validate,
+use watchbill_runs::{
+    StartRunInput,
+    details::Details,
+    updates,
+    view::{Run, RunFilter},
 };
 
-async fn in_full(services: &Services, caller: &Caller, run: Run) -> Result<Json<Value>> {
+use crate::http::{
+    Services,
+    extract::{Body, PathId, Query},
+};
+
+async fn run_with_details(services: &Services, caller: &Caller, run: Run) -> Result<Json<Value>> {
     #[derive(Serialize)]
     struct Full<'a> {
         #[serde(flatten)]
@@ -37,12 +34,12 @@ pub async fn start(
     Body(input): Body<StartRunInput>,
 ) -> Result<impl IntoResponse> {
     let (run, is_new) = services.runner.start(&caller, input).await?;
-    let run = in_full(&services, &caller, services.runner.show(&caller, run).await?).await?;
+    let run = run_with_details(&services, &caller, services.runner.show(&caller, run).await?).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, run))
 }
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct ListParams {
     supervisor_id: Option<Id>,
     conversation_id: Option<Id>,
     status: Option<RunStatus>,
@@ -51,10 +48,10 @@ pub struct Wanted {
 pub async fn list(
     State(services): State<Services>,
     caller: Caller,
-    Query(wanted): Query<Wanted>,
+    Query(params): Query<ListParams>,
     page: PageRequest,
 ) -> Result<impl IntoResponse> {
-    let Wanted { supervisor_id, conversation_id, status } = wanted;
+    let ListParams { supervisor_id, conversation_id, status } = params;
     services
         .runner
         .list(
@@ -75,7 +72,7 @@ pub async fn get(
     caller: Caller,
     PathId(id): PathId,
 ) -> Result<Json<Value>> {
-    in_full(&services, &caller, services.runner.get(&caller, id).await?).await
+    run_with_details(&services, &caller, services.runner.get(&caller, id).await?).await
 }
 
 pub async fn cancel(
@@ -84,7 +81,7 @@ pub async fn cancel(
     PathId(id): PathId,
 ) -> Result<Json<Value>> {
     let run = services.runner.cancel(&caller, id).await?;
-    in_full(&services, &caller, services.runner.show(&caller, run).await?).await
+    run_with_details(&services, &caller, services.runner.show(&caller, run).await?).await
 }
 
 #[derive(Deserialize)]

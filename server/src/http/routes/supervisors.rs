@@ -1,29 +1,30 @@
+//! Routes for supervisors and their teams.
+
 use std::collections::HashMap;
 
 use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde_json::{Map, Value, json};
-use watchbill_entity::{Id, supervisor};
-
-use crate::{
+use watchbill_base::{
     api::Batched,
     auth::Caller,
     edits::Editable,
     encoding::decode,
     error::Result,
-    fleet::{
-        supervisors::{self, Health, NewSupervisor, Settings, Transition},
-        teams::{self, CreateTeamInput},
-    },
-    http::reply::with_version,
-    http::{
-        Services,
-        extract::{Body, PathId},
-        reply::Created,
-    },
     paging::{Page, PageRequest},
 };
+use watchbill_entity::{Id, supervisor};
+use watchbill_fleet::{
+    supervisors::{self, Health, NewSupervisor, Settings, Transition},
+    teams::{self, CreateTeamInput},
+};
 
-/// Fields that a client may send back as it read them, and that are ignored.
+use crate::http::{
+    Services,
+    extract::{Body, PathId},
+    reply::{Created, with_version},
+};
+
+/// Fields that an update ignores, so that a client can send back a record just as it read it.
 const READ_ONLY: [&str; 9] = [
     "id",
     "status",
@@ -36,19 +37,22 @@ const READ_ONLY: [&str; 9] = [
     "updated_at",
 ];
 
-/// Supervisors with the parts that are worked out rather than stored.
-struct Described {
+/// The computed fields (health and effective settings) of a set of supervisors, by id.
+struct ComputedFields {
     health: HashMap<Id, Health>,
     settings: HashMap<Id, Settings>,
 }
 
-impl Described {
+impl ComputedFields {
     async fn load<'a>(
         caller: &Caller,
         supervisors: impl IntoIterator<Item = &'a supervisor::Model>,
     ) -> Result<Self> {
         let ids: Vec<Id> = supervisors.into_iter().map(|supervisor| supervisor.id).collect();
-        Ok(Self { health: Health::load(caller, &ids).await?, settings: Settings::load(caller, &ids).await? })
+        Ok(Self {
+            health: Health::load(&caller.app, &ids).await?,
+            settings: Settings::load(&caller.app, &ids).await?,
+        })
     }
 
     fn record(&self, supervisor: &supervisor::Model) -> Value {
@@ -67,7 +71,7 @@ impl Described {
 }
 
 async fn describe(caller: &Caller, supervisor: supervisor::Model) -> Result<Value> {
-    Ok(Described::load(caller, [&supervisor]).await?.record(&supervisor))
+    Ok(ComputedFields::load(caller, [&supervisor]).await?.record(&supervisor))
 }
 
 pub async fn create(caller: Caller, Body(input): Body<NewSupervisor>) -> Result<Created<Value>> {
@@ -76,9 +80,9 @@ pub async fn create(caller: Caller, Body(input): Body<NewSupervisor>) -> Result<
 
 pub async fn list(caller: Caller, page: PageRequest) -> Result<Page<Value>> {
     let Page { rows, has_previous, has_next } = supervisors::list(&caller, None, None, page).await?;
-    let described = Described::load(&caller, rows.iter().map(|(_, row)| row).collect::<Vec<_>>()).await?;
+    let computed = ComputedFields::load(&caller, rows.iter().map(|(_, row)| row).collect::<Vec<_>>()).await?;
     Ok(Page {
-        rows: rows.into_iter().map(|(cursor, row)| (cursor, described.record(&row))).collect(),
+        rows: rows.into_iter().map(|(cursor, row)| (cursor, computed.record(&row))).collect(),
         has_previous,
         has_next,
     })
@@ -121,7 +125,7 @@ pub async fn health(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
         "id": id,
         "status": supervisor.status,
         "last_heartbeat": supervisor.last_heartbeat,
-        "health_metrics": Health::load(&caller, &[id]).await?.get(&id),
+        "health_metrics": Health::load(&caller.app, &[id]).await?.get(&id),
         "subtree": Health::of_subtree(&caller, Some(id)).await?,
     })))
 }
@@ -129,7 +133,7 @@ pub async fn health(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
 pub async fn hierarchy(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
     let (root, children) = supervisors::hierarchy(&caller, id).await?;
     let all: Vec<_> = children.values().flatten().chain([&root]).collect();
-    Ok(Json(Described::load(&caller, all).await?.tree(&root, &children)))
+    Ok(Json(ComputedFields::load(&caller, all).await?.tree(&root, &children)))
 }
 
 pub async fn evaluate(

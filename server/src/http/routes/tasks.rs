@@ -1,23 +1,21 @@
+//! Routes for creating tasks, and for agents to claim, renew, complete and fail them.
+
 use axum::{Json, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use watchbill_base::{auth::Caller, error::Result, paging::PageRequest};
 use watchbill_entity::{
     Id,
     task::{self, TaskStatus},
 };
+use watchbill_supervision::tasks::{
+    self, CreateTaskInput, TaskFilter,
+    lease::{self, LeaseReport},
+};
 
-use crate::{
-    auth::Caller,
-    error::Result,
-    http::{
-        extract::{Body, Name, PathId, Query},
-        reply::Created,
-    },
-    paging::PageRequest,
-    tasks::{
-        self, CreateTaskInput, TaskFilter,
-        lease::{self, Report},
-    },
+use crate::http::{
+    extract::{Body, PathId, PathParam, Query},
+    reply::Created,
 };
 
 pub async fn create(caller: Caller, Body(input): Body<CreateTaskInput>) -> Result<impl IntoResponse> {
@@ -25,7 +23,7 @@ pub async fn create(caller: Caller, Body(input): Body<CreateTaskInput>) -> Resul
 }
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct ListParams {
     supervisor_id: Option<Id>,
     team_id: Option<Id>,
     agent_id: Option<Id>,
@@ -34,10 +32,10 @@ pub struct Wanted {
 
 pub async fn list(
     caller: Caller,
-    Query(wanted): Query<Wanted>,
+    Query(params): Query<ListParams>,
     page: PageRequest,
 ) -> Result<impl IntoResponse> {
-    let Wanted { supervisor_id, team_id, agent_id, status } = wanted;
+    let ListParams { supervisor_id, team_id, agent_id, status } = params;
     tasks::list(
         &caller,
         TaskFilter {
@@ -56,7 +54,7 @@ pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<task::Model>
     tasks::get(&caller, id).await.map(Json)
 }
 
-pub async fn claim(caller: Caller, Name(agent): Name) -> Result<Json<Value>> {
+pub async fn claim(caller: Caller, PathParam(agent): PathParam) -> Result<Json<Value>> {
     let with_lease = |task: task::Model| {
         let mut record = json!(task);
         record["lease_id"] = json!(task.lease_id);
@@ -76,7 +74,7 @@ pub async fn renew(
     PathId(id): PathId,
     Body(body): Body<Renewal>,
 ) -> Result<impl IntoResponse> {
-    lease::report(&caller, id, body.lease_id, Report::Renew).await.map(Json)
+    lease::report(&caller, id, body.lease_id, LeaseReport::Renew).await.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -91,7 +89,7 @@ pub async fn complete(
     PathId(id): PathId,
     Body(body): Body<Completion>,
 ) -> Result<impl IntoResponse> {
-    lease::report(&caller, id, body.lease_id, Report::Complete(body.result)).await.map(Json)
+    lease::report(&caller, id, body.lease_id, LeaseReport::Complete(body.result)).await.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -107,6 +105,6 @@ pub async fn fail(
     PathId(id): PathId,
     Body(body): Body<Failure>,
 ) -> Result<impl IntoResponse> {
-    let report = Report::Fail { error: body.error, retry: body.retry.unwrap_or(true) };
+    let report = LeaseReport::Fail { error: body.error, retry: body.retry.unwrap_or(true) };
     lease::report(&caller, id, body.lease_id, report).await.map(Json)
 }

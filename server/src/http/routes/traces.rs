@@ -1,18 +1,19 @@
+//! The OTLP/HTTP endpoint that receives traces.
+
 use axum::{
     extract::{FromRequest, Request, State},
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-
-use crate::{
+use watchbill_base::{
     auth::{Caller, Permission},
     error::{Error, Kind, Result},
-    http::{
-        Services,
-        extract::{Raw, charge_of, media_types},
-    },
-    otlp::Encoding,
-    traces,
+};
+use watchbill_monitoring::{otlp::Encoding, traces};
+
+use crate::http::{
+    Services,
+    extract::{RawBody, media_types, reservation_of},
 };
 
 pub async fn export(State(services): State<Services>, caller: Result<Caller>, request: Request) -> Response {
@@ -23,18 +24,19 @@ pub async fn export(State(services): State<Services>, caller: Result<Caller>, re
         let encoding = named.ok_or_else(|| {
             Error::invalid("Content-Type", "must be application/x-protobuf or application/json")
         })?;
-        let charge = charge_of(&request)?;
-        let Raw(body) = Raw::from_request(request, &services).await?;
-        let limits = &caller.config.limits;
-        charge.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
-        traces::take(&services.pipeline, &caller, encoding.read(&body, limits, caller.clock.now())?).await
+        let reservation = reservation_of(&request)?;
+        let RawBody(body) = RawBody::from_request(request, &services).await?;
+        let limits = &caller.app.config.limits;
+        reservation.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
+        traces::take(&services.pipeline, &caller, encoding.read(&body, limits, caller.app.clock.now())?).await
     };
-    let (outcome, encoding) = (taking.await, named.unwrap_or(Encoding::Json));
+    let outcome = taking.await;
+    let encoding = named.unwrap_or(Encoding::Json);
     let content_type = [(CONTENT_TYPE, encoding.media_type())];
     match outcome {
         Ok(refusals) => (content_type, encoding.answer(refusals)).into_response(),
         Err(mut error) => {
-            // An exporter drops its batch on a 500, and sends it again on a 503.
+            // An OTLP exporter drops its batch on a 500 but retries on a 503, so report internal errors as 503.
             if error.kind == Kind::Internal {
                 error = Error::unavailable(&error.message);
             }

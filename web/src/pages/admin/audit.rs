@@ -1,3 +1,5 @@
+//! The audit log, with its filters and CSV export.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -7,11 +9,11 @@ use crate::{
         audit::{AuditEntry, AuditListing, AuditLog, Topic},
         types::DateTime,
     },
-    format::{from_word, title, word},
+    format::{enum_name, parse_enum, title},
     query::Query,
     ui::{
-        Button, Card, Empty, FilterBox, FilterSelect, Look, Pager, Table, ago, copyable, export_link,
-        iso_time, loaded, oldest_first, url_parameter,
+        Button, ButtonVariant, Card, Empty, FilterBox, FilterSelect, Pager, Table, ago, copyable,
+        export_link, iso_time, oldest_first, url_parameter, when_loaded,
     },
 };
 
@@ -20,20 +22,20 @@ const TOPICS: &str = "agent alert_group approval assignment budget channel cycle
 
 #[component]
 pub fn Log() -> impl IntoView {
-    let ([search, topic, from, to, after], oldest_first) =
-        (["search", "topic", "from", "to", "after"].map(url_parameter), oldest_first());
+    let [search, topic, from, to, after] = ["search", "topic", "from", "to", "after"].map(url_parameter);
+    let oldest_first = oldest_first();
     let time = |local: Memo<Option<String>>| local.get().map(|local| DateTime(iso_time(&local)));
     let listing = move || AuditListing {
         search: search.get(),
-        topic: from_word::<Topic>(topic.get()),
+        topic: parse_enum::<Topic>(topic.get()),
         from: time(from),
         to: time(to),
         oldest_first: oldest_first.get(),
         after: after.get(),
     };
-    // It holds still while it is read, and a search is too slow to repeat at every change.
-    let query = Query::fixed(move || AuditLog::build(listing()));
-    let list = loaded(query, |AuditLog { audit_log }| {
+    // No live updates: rows should not move while they are read, and a search is too slow to repeat on every change.
+    let query = Query::without_live_updates(move || AuditLog::build(listing()));
+    let list = when_loaded(query, |AuditLog { audit_log }| {
         if audit_log.nodes.is_empty() {
             return view! { <Empty title="No entry matches">"Try a shorter text, or a longer time."</Empty> }
                 .into_any();
@@ -48,7 +50,7 @@ pub fn Log() -> impl IntoView {
         let AuditListing { search, topic, from, to, oldest_first, .. } = listing();
         json!({"search": search, "topic": topic, "from": from, "to": to, "oldest_first": oldest_first})
     };
-    let tools = move || view! { <div class="actions"><Button look=Look::Quiet on_press=move || query.retry()>"Refresh"</Button>{export_link("audit", export)}</div> };
+    let tools = move || view! { <div class="actions"><Button variant=ButtonVariant::Quiet on_press=move || query.retry()>"Refresh"</Button>{export_link("audit", export)}</div> };
     view! {
         <Card title="Audit log" tools>
             <div class="filters">
@@ -73,7 +75,7 @@ fn row(entry: AuditEntry) -> impl IntoView {
             <td>
                 <details class="entry">
                     <summary>
-                        <span><span class="name">{format!("{} {}", title(&word(&entry.topic)), entry.action.replace('_', " "))}</span> " " <span class="muted">{name}</span></span>
+                        <span><span class="name">{format!("{} {}", title(&enum_name(&entry.topic)), entry.action.replace('_', " "))}</span> " " <span class="muted">{name}</span></span>
                     </summary>
                     {copyable(entry.subject_id.0)}
                     <pre class="code" tabindex="0">{record.map_or_else(|| "Its content has been erased.".to_owned(), |record| format!("{record:#}"))}</pre>

@@ -1,21 +1,24 @@
+//! The admin view of all supervisors' notification channels.
+
 use std::collections::BTreeSet;
 
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
-use super::scopes;
+use super::scope_link_renderer;
 use crate::{
     api::{channels::AllChannels, types::Id},
     pages::supervisor::channels,
     query::Query,
-    ui::{Empty, Field, SupervisorSelect, loaded},
+    ui::{Empty, Field, SupervisorSelect, when_loaded},
 };
 
-/// The channels of each supervisor that has any, and of one more that is chosen.
+/// Lists the channels of each supervisor that has any, plus the supervisor selected for adding one.
 #[component]
 pub fn Channels() -> impl IntoView {
-    let (query, chosen, name) =
-        (Query::new(|| AllChannels::build(())), RwSignal::new(String::new()), scopes());
+    let query = Query::new(|| AllChannels::build(()));
+    let chosen = RwSignal::new(String::new());
+    let name = scope_link_renderer();
     let owners = Memo::new(move |_| {
         let with_channels = query
             .data
@@ -30,6 +33,6 @@ pub fn Channels() -> impl IntoView {
     view! {
         <div class="narrow"><Field label="Add a channel to"><SupervisorSelect value=chosen none="Choose a supervisor" /></Field></div>
         <For each=move || owners.get() key=String::clone children=of />
-        {loaded(query, move |_| owners.read().is_empty().then(none))}
+        {when_loaded(query, move |_| owners.read().is_empty().then(none))}
     }
 }

@@ -1,3 +1,5 @@
+//! Dialogs for erasing a conversation and pruning old history.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::Value;
@@ -11,10 +13,10 @@ use crate::{
     format::count,
     store::Store,
     ui::{
-        Card,
+        ButtonVariant, Card,
         Control::*,
-        Look, Setting,
-        editing::{Dialogs, Opener, for_admins, form_dialog_as},
+        Setting,
+        editing::{DialogBuilder, Dialogs, admin_button, form_dialog_with_variant},
     },
 };
 
@@ -39,19 +41,19 @@ fn erase(store: Store, close: Callback<()>) -> AnyView {
         let agent = Some(text(&input, "agent")).filter(|agent| !agent.is_empty());
         api::run(store, Erase::build(Conversation { conversation: text(&input, "conversation"), agent }))
     };
-    let tell = move |Erase { erase_conversation: found }| {
-        store.tell(
+    let show_notice = move |Erase { erase_conversation: found }| {
+        store.show_notice(
             format!("Erased. Events: {}. Runs: {}.", count(found.events.0), count(found.runs.0)),
             false,
         );
     };
-    form_dialog_as(
-        Look::Danger,
+    form_dialog_with_variant(
+        ButtonVariant::Danger,
         ("Erase a conversation".to_owned(), "Erase for good"),
         (ERASURE, Value::Null),
         close,
         save,
-        tell,
+        show_notice,
     )
 }
 
@@ -59,24 +61,28 @@ fn prune(store: Store, close: Callback<()>) -> AnyView {
     let save = |store, input: Value| {
         api::run(store, Prune::build(Before { before: DateTime(text(&input, "before")) }))
     };
-    let tell = move |done: Prune| {
-        store.tell(format!("Pruned. Entries: {}.", count(done.prune_history.audit_entries.0)), false)
+    let show_notice = move |done: Prune| {
+        store.show_notice(format!("Pruned. Entries: {}.", count(done.prune_history.audit_entries.0)), false)
     };
-    form_dialog_as(
-        Look::Danger,
+    form_dialog_with_variant(
+        ButtonVariant::Danger,
         ("Prune history".to_owned(), "Prune for good"),
         (PRUNING, Value::Null),
         close,
         save,
-        tell,
+        show_notice,
     )
 }
 
 #[component]
 pub fn Data() -> impl IntoView {
-    let (store, open) = (Store::get(), Dialogs::default());
-    let row = move |name: &'static str, about: &'static str, verb: &'static str, form: Opener<Store>| {
-        view! { <li><div><span class="name">{name}</span><small>{about}</small></div>{for_admins(verb, open.opens(form))}</li> }
+    let store = Store::get();
+    let open = Dialogs::default();
+    let row = move |name: &'static str,
+                    about: &'static str,
+                    verb: &'static str,
+                    form: DialogBuilder<Store>| {
+        view! { <li><div><span class="name">{name}</span><small>{about}</small></div>{admin_button(verb, open.open_handler(form))}</li> }
     };
     view! {
         <Card title="Data">

@@ -1,4 +1,4 @@
-//! What only admins set up or see.
+//! The admin page: users, tokens, channels, models, prices, the audit log and data removal.
 
 mod audit;
 mod channels;
@@ -18,7 +18,7 @@ use crate::{
     paths::supervisor_path,
     query::Query,
     store::Store,
-    ui::{Button, Callout, Empty, Look, PageHeader, Tabs, copyable, url_parameter},
+    ui::{Button, ButtonVariant, Callout, Empty, PageHeader, Tabs, copyable, url_parameter},
 };
 
 pub const SECTIONS: &[(&str, &str)] = &[
@@ -33,7 +33,8 @@ pub const SECTIONS: &[(&str, &str)] = &[
 
 #[component]
 pub fn Admin() -> impl IntoView {
-    let (lacking, section) = (Store::get().lacks(Role::Admin), url_parameter("section"));
+    let lacking = Store::get().missing_role(Role::Admin);
+    let section = url_parameter("section");
     let body = move || match (lacking.clone(), section.get().as_deref()) {
         (Some(reason), _) => {
             view! { <div class="card"><Empty title="This is for admins">{reason}</Empty></div> }.into_any()
@@ -56,24 +57,24 @@ pub fn Admin() -> impl IntoView {
     }
 }
 
-/// A secret that has just been made, with the words that say what it is.
-type Fresh = RwSignal<Option<(String, String)>>;
+/// A newly created secret to show once, as `(caption, secret)`.
+type NewSecret = RwSignal<Option<(String, String)>>;
 
-fn shown_once(fresh: Fresh) -> impl IntoView {
+fn secret_callout(new_secret: NewSecret) -> impl IntoView {
     move || {
-        fresh.get().map(|(words, secret)| {
+        new_secret.get().map(|(words, secret)| {
             view! {
                 <Callout tone="info">
                     <span><strong>{words}</strong>" It is shown only now."<br />{copyable(secret)}</span>
-                    <Button look=Look::Quiet on_press=move || fresh.set(None)>"Done"</Button>
+                    <Button variant=ButtonVariant::Quiet on_press=move || new_secret.set(None)>"Done"</Button>
                 </Callout>
             }
         })
     }
 }
 
-/// Looks up the names of supervisors, for a column that says how far a user or a token reaches.
-fn scopes() -> impl Fn(Option<Id>) -> AnyView + Copy + Send + Sync {
+/// Returns a function that renders the scope of a user or token: a link to its supervisor, or "Everything".
+fn scope_link_renderer() -> impl Fn(Option<Id>) -> AnyView + Copy + Send + Sync {
     let all = crate::ui::all_supervisors();
     move |scope| {
         let Some(id) = scope else { return "Everything".into_any() };

@@ -1,23 +1,25 @@
+//! Lists, creates, revokes and takes over API tokens.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::Value;
 
-use super::{Fresh, scopes, shown_once};
+use super::{NewSecret, scope_link_renderer, secret_callout};
 use crate::{
     api::{
         self,
         access::{self, CreateToken, CreateTokenInput, NewToken, RevokeToken, TakeOverToken, Token},
         types::{ById, Paging, Role},
     },
-    format::{title, word},
-    query::{Query, act},
+    format::{enum_name, title},
+    query::{Query, mutate},
     store::Store,
     ui::{
         Card,
         Control::*,
         Empty, Pager, Setting, Table, ago, badge,
-        editing::{confirm_removal, for_admins, form_dialog},
-        loaded, time_left, url_parameter,
+        editing::{admin_button, confirm_removal, form_dialog},
+        time_left, url_parameter, when_loaded,
     },
 };
 
@@ -32,20 +34,24 @@ const SETTINGS: &[Setting] = &[
     Setting("expiresAt", "Expires", Time, "Blank is never."),
 ];
 
-fn to_take_over(Token { id, name, owner, .. }: Token) -> AnyView {
-    let (store, done) = (Store::get(), format!("{name} is now yours."));
-    let take = move || act(store, TakeOverToken::build(ById { id: id.clone() }), done.clone());
+fn takeover_row(Token { id, name, owner, .. }: Token) -> AnyView {
+    let store = Store::get();
+    let done = format!("{name} is now yours.");
+    let take = move || mutate(store, TakeOverToken::build(ById { id: id.clone() }), done.clone());
     let why = format!(
         "It still works, though {} is no longer an admin. Take it over, or revoke it.",
         owner.unwrap_or_default()
     );
-    view! { <li><div><span class="name">{name}</span><small class="warn">{why}</small></div>{for_admins("Take over", take)}</li> }.into_any()
+    view! { <li><div><span class="name">{name}</span><small class="warn">{why}</small></div>{admin_button("Take over", take)}</li> }.into_any()
 }
 
 #[component]
 pub fn Tokens() -> impl IntoView {
-    let (after, scope, fresh): (_, _, Fresh) = (url_parameter("after"), scopes(), RwSignal::new(None));
-    let (is_adding, revoking, now) = (RwSignal::new(false), RwSignal::new(None::<Token>), Store::get().now);
+    let (after, scope, new_secret): (_, _, NewSecret) =
+        (url_parameter("after"), scope_link_renderer(), RwSignal::new(None));
+    let is_adding = RwSignal::new(false);
+    let revoking = RwSignal::new(None::<Token>);
+    let now = Store::get().now;
     let row = move |token: Token| {
         let kept = token.clone();
         let is_expired = token.expires_at.as_ref().is_some_and(|end| end.millis() <= now.get_untracked());
@@ -55,37 +61,37 @@ pub fn Tokens() -> impl IntoView {
         view! {
             <tr>
                 <td><span class="name">{token.name}</span> " " {ending.as_ref().map(badge)}</td>
-                <td>{title(&word(&token.role))}<small>{powers.or(token.can_approve.then(|| "May approve".to_owned()))}</small></td>
+                <td>{title(&enum_name(&token.role))}<small>{powers.or(token.can_approve.then(|| "May approve".to_owned()))}</small></td>
                 <td>{(token.role != Role::Agent || token.supervisor_id.is_some()).then(|| scope(token.supervisor_id))}</td>
                 <td class="number muted">{ago(&token.created_at)}<small>{token.owner.unwrap_or(token.created_by)}</small></td>
                 <td class="number muted">{ending.is_none().then(|| token.expires_at.as_ref().map_or_else(|| "never".into_any(), time_left))}</td>
-                <td class="number">{ending.is_none().then(|| for_admins("Revoke", move || revoking.set(Some(kept.clone()))))}</td>
+                <td class="number">{ending.is_none().then(|| admin_button("Revoke", move || revoking.set(Some(kept.clone()))))}</td>
             </tr>
         }
     };
-    let list = loaded(
+    let list = when_loaded(
         Query::new(move || access::Tokens::build(Paging { after: after.get() })),
         move |access::Tokens { tokens, to_hand_over }| {
             if tokens.nodes.is_empty() {
                 return view! { <Empty title="No tokens yet">"Agents and programs need one. " <a href="/connect">"Connect an agent"</a> " makes one too."</Empty> }.into_any();
             }
             view! {
-            {(!to_hand_over.nodes.is_empty()).then(|| view! { <ul class="rows" aria-label="Tokens to hand over">{to_hand_over.nodes.into_iter().map(to_take_over).collect_view()}</ul> })}
+            {(!to_hand_over.nodes.is_empty()).then(|| view! { <ul class="rows" aria-label="Tokens to hand over">{to_hand_over.nodes.into_iter().map(takeover_row).collect_view()}</ul> })}
 <Table headings=&["Token", "Role", "Reaches", "Made#", "Expires#", "Actions#"]>{tokens.nodes.into_iter().map(row).collect_view()}</Table>
             <Pager page=tokens.page_info />
         }
         .into_any()
         },
     );
-    let (stop_adding, stop_revoking) =
-        (Callback::new(move |()| is_adding.set(false)), Callback::new(move |()| revoking.set(None)));
+    let stop_adding = Callback::new(move |()| is_adding.set(false));
+    let stop_revoking = Callback::new(move |()| revoking.set(None));
     let add = move || {
         let save = |store, mut input: Value| {
             input["agent"] = input["agent"].as_str().filter(|agent| !agent.is_empty()).into();
             api::run(store, CreateToken::build(NewToken { input: CreateTokenInput(input) }))
         };
         let show = move |made: CreateToken| {
-            fresh.set(Some(("Here is the token.".to_owned(), made.create_token.token)))
+            new_secret.set(Some(("Here is the token.".to_owned(), made.create_token.token)))
         };
         form_dialog(("Make a token".to_owned(), "Make"), (SETTINGS, Value::Null), stop_adding, save, show)
     };
@@ -96,8 +102,8 @@ pub fn Tokens() -> impl IntoView {
         })
     };
     view! {
-        {shown_once(fresh)}
-        <Card title="Tokens" tools=move || for_admins("New token", move || is_adding.set(true))>{list}</Card>
+        {secret_callout(new_secret)}
+        <Card title="Tokens" tools=move || admin_button("New token", move || is_adding.set(true))>{list}</Card>
         {move || is_adding.get().then(add)}
         {move || revoking.get().map(revoke)}
     }

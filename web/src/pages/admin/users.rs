@@ -1,8 +1,10 @@
+//! Lists, adds, edits and disables users, and creates sign-in links.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Fresh, scopes, shown_once};
+use super::{NewSecret, scope_link_renderer, secret_callout};
 use crate::{
     api::{
         self,
@@ -12,15 +14,15 @@ use crate::{
         },
         types::{ById, Paging},
     },
-    format::{title, word},
-    query::{Query, act, act_then},
+    format::{enum_name, title},
+    query::{Query, mutate, mutate_then},
     store::Store,
     ui::{
-        Button, Card,
+        Button, ButtonVariant, Card,
         Control::*,
-        Empty, Look, Pager, Setting, Table, ago, badge,
-        editing::{chips, for_admins, form_dialog},
-        loaded, url_parameter,
+        Empty, Pager, Setting, Table, ago, badge,
+        editing::{admin_button, chips, form_dialog},
+        url_parameter, when_loaded,
     },
 };
 
@@ -35,8 +37,8 @@ const SETTINGS: &[Setting] = &[
 
 #[component]
 pub fn Users() -> impl IntoView {
-    let (store, after, scope, fresh): (_, _, _, Fresh) =
-        (Store::get(), url_parameter("after"), scopes(), RwSignal::new(None));
+    let (store, after, scope, new_secret): (_, _, _, NewSecret) =
+        (Store::get(), url_parameter("after"), scope_link_renderer(), RwSignal::new(None));
     let editing = RwSignal::new(None::<Option<User>>);
     let row = move |user: User| {
         let kept = StoredValue::new(user.clone());
@@ -47,7 +49,7 @@ pub fn Users() -> impl IntoView {
             let User { id, username, disabled, .. } = kept.get_value();
             let done =
                 format!("{username} is {}.", if disabled { "enabled" } else { "disabled, and signed out" });
-            act(
+            mutate(
                 store,
                 UpdateUser::build(UserChange {
                     id,
@@ -59,27 +61,28 @@ pub fn Users() -> impl IntoView {
         };
         let link = move || {
             let User { id, username, .. } = kept.get_value();
-            act_then(store, CreateSignInLink::build(ById { id }), move |made| {
+            mutate_then(store, CreateSignInLink::build(ById { id }), move |made| {
                 let address = window().location().origin().unwrap_or_default() + &made.create_sign_in_link;
-                fresh.try_set(Some((format!("This link signs {username} in once, within a day."), address)));
+                new_secret
+                    .try_set(Some((format!("This link signs {username} in once, within a day."), address)));
             });
         };
         view! {
             <tr>
                 <td><span class="name">{user.username}</span> " " {user.disabled.then(|| badge(&"disabled"))}<small>{user.is_from_provider.then_some("From the identity provider")}</small></td>
-                <td>{title(&word(&user.role))}</td>
+                <td>{title(&enum_name(&user.role))}</td>
                 <td>{scope(user.supervisor_id)}</td>
                 <td>{chips(user.groups)}</td>
                 <td class="number muted">{ago(&user.created_at)}</td>
                 <td class="number">
-                    <Button look=Look::Quiet unavailable=remote.clone().or(own.clone()) on_press=move || editing.set(Some(Some(kept.get_value())))>"Edit"</Button> " "
-                    <Button look=Look::Quiet unavailable=remote on_press=link>"Sign-in link"</Button> " "
-                    <Button look=Look::Quiet unavailable=own on_press=switch>{if user.disabled { "Enable" } else { "Disable" }}</Button>
+                    <Button variant=ButtonVariant::Quiet disabled_reason=remote.clone().or(own.clone()) on_press=move || editing.set(Some(Some(kept.get_value())))>"Edit"</Button> " "
+                    <Button variant=ButtonVariant::Quiet disabled_reason=remote on_press=link>"Sign-in link"</Button> " "
+                    <Button variant=ButtonVariant::Quiet disabled_reason=own on_press=switch>{if user.disabled { "Enable" } else { "Disable" }}</Button>
                 </td>
             </tr>
         }
     };
-    let list = loaded(
+    let list = when_loaded(
         Query::new(move || access::Users::build(Paging { after: after.get() })),
         move |access::Users { users }| {
             if users.nodes.is_empty() {
@@ -93,8 +96,8 @@ pub fn Users() -> impl IntoView {
         },
     );
     view! {
-        {shown_once(fresh)}
-        <Card title="Users" tools=move || for_admins("Add a user", move || editing.set(Some(None)))>{list}</Card>
+        {secret_callout(new_secret)}
+        <Card title="Users" tools=move || admin_button("Add a user", move || editing.set(Some(None)))>{list}</Card>
         {move || editing.get().map(|known| edit(known, Callback::new(move |()| editing.set(None))))}
     }
 }

@@ -1,3 +1,5 @@
+//! Charts of an agent's metrics.
+
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
@@ -8,32 +10,42 @@ use crate::{
 };
 
 const MAX_CHARTS: usize = 4;
-/// These come before any other metric.
-const FIRST: [&str; 4] = ["memory_mb", "cpu_percent", "anomaly_score", COMPUTED];
-const COMPUTED: &str = "computed_anomaly_score";
+/// Metrics that are charted before any others, in this order.
+const PRIORITY_METRICS: [&str; 4] = ["memory_mb", "cpu_percent", "anomaly_score", COMPUTED_SCORE_METRIC];
+const COMPUTED_SCORE_METRIC: &str = "computed_anomaly_score";
 
 /// A chart for each of the agent's main metrics, with a line for each instance.
 pub fn charts(readings: &[Reading]) -> impl IntoView + use<> {
     let mut metrics = BTreeMap::<&str, BTreeMap<Option<&str>, Vec<(f64, f64)>>>::new();
-    // Oldest first, so that of readings with one time the last received counts as the latest.
+    // Iterate oldest first, so that among readings with the same time the last one received counts as the latest.
     for Reading { at, kind, body, .. } in readings.iter().rev() {
         if let Some(score) =
             body["data"]["computed_anomaly_score"].as_f64().filter(|_| *kind == EventKind::Tick)
         {
-            metrics.entry(COMPUTED).or_default().entry(None).or_default().push((at.millis(), score));
+            metrics
+                .entry(COMPUTED_SCORE_METRIC)
+                .or_default()
+                .entry(None)
+                .or_default()
+                .push((at.millis(), score));
         }
         for (name, value) in body["metrics"].as_object().into_iter().flatten() {
             let line = metrics.entry(name).or_default().entry(body["instance"].as_str()).or_default();
             line.extend(value.as_f64().map(|value| (at.millis(), value)));
         }
     }
-    if metrics.get(COMPUTED).is_some_and(|lines| lines.values().flatten().all(|(_, score)| *score == 0.0)) {
-        metrics.remove(COMPUTED);
+    if metrics
+        .get(COMPUTED_SCORE_METRIC)
+        .is_some_and(|lines| lines.values().flatten().all(|(_, score)| *score == 0.0))
+    {
+        metrics.remove(COMPUTED_SCORE_METRIC);
     }
-    // One point makes no line.
+    // Skip metrics that have no line of at least two points.
     let mut metrics: Vec<_> =
         metrics.into_iter().filter(|(_, lines)| lines.values().any(|line| line.len() > 1)).collect();
-    metrics.sort_by_key(|(name, _)| FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()));
+    metrics.sort_by_key(|(name, _)| {
+        PRIORITY_METRICS.iter().position(|first| first == name).unwrap_or(PRIORITY_METRICS.len())
+    });
     let chart = |(name, lines): (&str, BTreeMap<_, Vec<(f64, f64)>>)| {
         let mut lines: Vec<_> = lines.into_values().collect();
         lines.iter_mut().for_each(|line| line.sort_by(|a, b| a.0.total_cmp(&b.0)));

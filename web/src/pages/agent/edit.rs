@@ -1,3 +1,5 @@
+//! The dialog that edits an agent.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! One event: what the policies made of it, and what came before it.
+//! An event's page: the policy decision on it, and the events that preceded it.
 
 use cynic::QueryBuilder;
 use leptos::prelude::*;
@@ -10,10 +10,10 @@ use crate::{
         events::{Numbered, OneEvent, Traced, WholeEvent},
         types::Long,
     },
-    format::{gist, title, word},
+    format::{enum_name, event_summary, title},
     paths::{agent_path, policy_path},
     query::Query,
-    ui::{Card, Empty, PageHeader, Tabs, ago, badge, explanation, fact, loaded, url_parameter},
+    ui::{Card, Empty, PageHeader, Tabs, ago, badge, explanation, fact, url_parameter, when_loaded},
 };
 
 const VIEWS: &[(&str, &str)] = &[("", "Decision"), ("before", "Events up to it")];
@@ -31,15 +31,16 @@ pub fn Event() -> impl IntoView {
 }
 
 fn page((name, number): (String, u64)) -> impl IntoView {
-    let (name, view) = (StoredValue::new(name), url_parameter("view"));
+    let name = StoredValue::new(name);
+    let view = url_parameter("view");
     let query =
         Query::new(move || OneEvent::build(Numbered { name: name.get_value(), number: Long(number) }));
     let body = move || match view.get() {
         Some(_) => view! { <Events name=name.get_value() up_to=Long(number) /> }.into_any(),
-        None => loaded(query, move |OneEvent { event }| decision(name.get_value(), event)),
+        None => when_loaded(query, move |OneEvent { event }| decision(name.get_value(), event)),
     };
     view! {
-        <PageHeader title=format!("Event {number} of {}", name.get_value()) about=Signal::derive(move || Some(gist(&query.data.get()?.event.body)))>
+        <PageHeader title=format!("Event {number} of {}", name.get_value()) about=Signal::derive(move || Some(event_summary(&query.data.get()?.event.body)))>
             <Tabs parameter="view" choices=VIEWS />
         </PageHeader>
         {body}
@@ -54,18 +55,18 @@ fn decision(
     view! {
         <dl class="card facts">
             {fact("Agent", view! { <a href=agent_path(&agent)>{agent.clone()}</a> })}
-            {fact("Kind", title(&word(&kind)))}
+            {fact("Kind", title(&enum_name(&kind)))}
             {fact("Received", ago(&received_at))}
             {fact("Policies asked", decision.evaluated)}
             {check.map(|check| fact("Verdict", (badge(&check.verdict), " ", check.reason)))}
         </dl>
         {is_quiet.then(|| view! { <div class="card"><Empty title="No policy matched">"A policy’s own log shows why it did not."</Empty></div> })}
-        {decision.findings.into_iter().map(traced).collect_view()}
+        {decision.findings.into_iter().map(finding_card).collect_view()}
         <Card title="As it is stored"><pre class="code inside" tabindex="0">{format!("{body:#}")}</pre></Card>
     }
 }
 
-fn traced(Traced { finding, policy_version, shadow, trace }: Traced) -> impl IntoView {
+fn finding_card(Traced { finding, policy_version, shadow, trace }: Traced) -> impl IntoView {
     view! {
         <section class="card">
             <header>

@@ -1,3 +1,5 @@
+//! The table of an agent's events, with the policy decision on each.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
@@ -6,11 +8,11 @@ use crate::{
         events::{ActionRecord, CallPart, Decision, Event, EventList, EventListing, Finding},
         types::{ActionOutcome, EventKind, Long, Role, Truth},
     },
-    format::{gist, title, word},
+    format::{enum_name, event_summary, title},
     paths::{alert_path, approval_path, event_path, intervention_path, policy_path, rule_path},
     query::Query,
     store::Store,
-    ui::{Card, Empty, Pager, Table, Tabs, ago, badge, loaded, url_parameter},
+    ui::{Card, Empty, Pager, Table, Tabs, ago, badge, url_parameter, when_loaded},
 };
 
 const FILTERS: &[(&str, &str)] = &[("", "All"), ("activity", "Without heartbeats")];
@@ -18,7 +20,8 @@ const FILTERS: &[(&str, &str)] = &[("", "All"), ("activity", "Without heartbeats
 #[component]
 pub fn Events(name: String, #[prop(optional)] up_to: Option<Long>) -> impl IntoView {
     use EventKind::{Alert, Escalation, Message, Metric, ModelCall, SignOff, Task, Tick, ToolCall};
-    let (filter, after) = (url_parameter("events"), url_parameter("after"));
+    let filter = url_parameter("events");
+    let after = url_parameter("after");
     let agent = StoredValue::new(name.clone());
     let query = Query::new(move || {
         let kinds = filter
@@ -26,7 +29,7 @@ pub fn Events(name: String, #[prop(optional)] up_to: Option<Long>) -> impl IntoV
             .map(|_| vec![Metric, ToolCall, ModelCall, Task, Alert, Message, SignOff, Tick, Escalation]);
         EventList::build(EventListing { name: name.clone(), kinds, up_to, after: after.get() })
     });
-    let list = loaded(query.polled(), move |EventList { events }| {
+    let list = when_loaded(query.polled(), move |EventList { events }| {
         if events.nodes.is_empty() {
             return view! { <Empty title="No such events">"They appear here with what the policies made of them."</Empty> }.into_any();
         }
@@ -43,18 +46,18 @@ fn row(agent: &str, event: Event) -> AnyView {
     let kind = match event.call_part {
         Some(CallPart::Release) => "Held call let through".to_owned(),
         Some(CallPart::Merge) => "Two reports merged".to_owned(),
-        Some(part) => title(&word(&part)),
+        Some(part) => title(&enum_name(&part)),
         None if event.kind == EventKind::Tick => "Evaluation".to_owned(),
-        None => title(&word(&event.kind)),
+        None => title(&enum_name(&event.kind)),
     };
     let is_call = event.kind == EventKind::ToolCall && event.body.get("tool").is_some();
-    let rule =
-        (is_call && Store::get().lacks(Role::Operator).is_none()).then(|| rule_path(agent, event.number.0));
+    let rule = (is_call && Store::get().missing_role(Role::Operator).is_none())
+        .then(|| rule_path(agent, event.number.0));
     view! {
         <tr>
             <td>
                 <a class="name" href=event_path(agent, event.number.0)>{kind}<span class="muted">{format!(" #{}", event.number.0)}</span></a>
-                <small>{gist(&event.body)}</small>
+                <small>{event_summary(&event.body)}</small>
             </td>
             <td>
                 {event.check.map(|check| view! { <div title=check.reason>{badge(&check.verdict)}</div> })}

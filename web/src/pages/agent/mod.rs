@@ -1,3 +1,5 @@
+//! An agent's page: its summary, charts, timeline, events and instances.
+
 mod charts;
 mod edit;
 mod event;
@@ -11,39 +13,41 @@ use leptos::prelude::*;
 
 use super::{
     alerts::OpenAlerts,
-    for_parameter,
-    interventions::{Ask, RecentInterventions},
+    interventions::{InterventionButtons, RecentInterventions},
+    keyed_by_parameter,
     tasks::OpenTasks,
 };
 use crate::{
     api::{
         fleet::{self, ByName, Instance, OneAgent},
-        types::{AgentStatus, Id, InterventionType, SupervisorStatus, Within},
+        types::{AgentStatus, Id, InterventionType, ScopeFilter, SupervisorStatus},
     },
     format::{count, metric},
     query::Query,
     ui::{
         Callout, Card, Empty, PageHeader, ago, badge,
-        editing::{Dialogs, chips, for_operators},
-        fact, loaded, supervisor_link, team_link,
+        editing::{Dialogs, chips, operator_button},
+        fact, supervisor_link, team_link, when_loaded,
     },
 };
 
 #[component]
 pub fn Agent() -> impl IntoView {
-    for_parameter("name", page)
+    keyed_by_parameter("name", page)
 }
 
 fn page(name: String) -> impl IntoView {
-    let (name, dialogs) = (StoredValue::new(name), Dialogs::default());
+    let name = StoredValue::new(name);
+    let dialogs = Dialogs::default();
     let query = Query::new(move || OneAgent::build(ByName { name: name.get_value() })).polled();
-    // Readings change at every poll. What must hold still watches only its own part.
+    // The query's data changes on every poll. These memos keep the views that need only the id or status from being
+    // rebuilt.
     let id = Memo::new(move |_| query.data.read().as_ref().map(|data| data.agent.id.clone()));
     let status = Memo::new(move |_| query.data.read().as_ref().map(|data| data.agent.row.status));
     let about =
         Signal::derive(move || query.data.read().as_ref().and_then(|data| data.agent.description.clone()));
     let lists = move |id: Id| {
-        let within = Within { agent_id: Some(id.clone()), ..Within::default() };
+        let within = ScopeFilter { agent_id: Some(id.clone()), ..ScopeFilter::default() };
         view! {
             <timeline::Timeline agent_id=id.clone() query />
             <div class="columns">
@@ -55,18 +59,18 @@ fn page(name: String) -> impl IntoView {
                 <div class="stack">
                     <vitals::Vitals query />
                     <OpenAlerts within />
-                    <Card title="Instances">{loaded(query, |data| instances(data.agent.instances))}</Card>
+                    <Card title="Instances">{when_loaded(query, |data| instances(data.agent.instances))}</Card>
                 </div>
             </div>
         }
     };
     view! {
-        <PageHeader title=name.get_value() parent=("/", "Overview") beside=move || move || status.get().as_ref().map(badge) about>
-            <Ask target=name.get_value() name=name.get_value() offered=Signal::derive(move || status.get().map(offered).unwrap_or_default()) />
-            <Show when=move || id.read().is_some()>{for_operators("Edit", dialogs.opens(edit::change))}</Show>
+        <PageHeader title=name.get_value() parent=("/", "Overview") title_suffix=move || move || status.get().as_ref().map(badge) about>
+            <InterventionButtons target=name.get_value() name=name.get_value() offered=Signal::derive(move || status.get().map(offered).unwrap_or_default()) />
+            <Show when=move || id.read().is_some()>{operator_button("Edit", dialogs.open_handler(edit::change))}</Show>
         </PageHeader>
         {dialogs.show(move || Some(query.data.get()?.agent))}
-        {loaded(query, |OneAgent { agent, events, .. }| (summary(agent), charts::charts(&events.nodes)))}
+        {when_loaded(query, |OneAgent { agent, events, .. }| (summary(agent), charts::charts(&events.nodes)))}
         {move || id.get().map(lists)}
     }
 }
@@ -87,7 +91,8 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
     let streak = agent.consecutive_anomalous_readings.0;
     let score = metric("anomaly_score", agent.row.anomaly_score)
         + &if streak > 0 { format!(" ({streak} high in a row)") } else { String::new() };
-    let (input, output) = (agent.input_tokens.0, agent.output_tokens.0);
+    let input = agent.input_tokens.0;
+    let output = agent.output_tokens.0;
     let idle_supervisor = agent.row.supervisor.clone().filter(|supervisor| {
         matches!(supervisor.status, SupervisorStatus::Paused | SupervisorStatus::Terminated)
     });
@@ -106,7 +111,7 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
             {(input > 0 || output > 0).then(|| fact("Tokens", format!("{} in, {} out", count(input), count(output))))}
             {(!labels.is_empty()).then(|| fact("Labels", chips(labels)))}
             {(!agent.capabilities.is_empty()).then(|| fact("Capabilities", chips(agent.capabilities)))}
-            {fact("Cost tier", crate::format::title(&crate::format::word(&agent.cost_tier)))}
+            {fact("Cost tier", crate::format::title(&crate::format::enum_name(&agent.cost_tier)))}
         </dl>
     }
 }

@@ -1,4 +1,4 @@
-//! What an agent did, what policies made of it and what was done to it, on one axis.
+//! An agent's events, policy decisions and interventions on one time axis.
 
 use cynic::QueryBuilder;
 use leptos::prelude::*;
@@ -9,7 +9,7 @@ use crate::{
         interventions::{InterventionList, InterventionRow, Listing},
         types::{ActionOutcome, EventKind, Id, InterventionStatus, Truth},
     },
-    format::{gist, title, word},
+    format::{enum_name, event_summary, title},
     pages::interventions::headline,
     paths::{intervention_path, policy_path},
     query::Query,
@@ -17,7 +17,7 @@ use crate::{
     ui::{Card, axis_time},
 };
 
-const LEAST_SPAN_MS: f64 = 60_000.0;
+const MIN_SPAN_MS: f64 = 60_000.0;
 
 struct Mark {
     at: f64,
@@ -41,11 +41,12 @@ pub fn Timeline(agent_id: Id, query: Query<OneAgent>) -> impl IntoView {
     move || {
         let OneAgent { events, activity, .. } = query.data.get()?;
         let all = || events.nodes.iter().chain(&activity.nodes);
-        // It spans what the charts above it do, where there are any.
+        // Start at the earliest heartbeat or metric, if there is one, so that the timeline lines up with the charts
+        // above.
         let beats = events.nodes.iter().filter(|event| event.kind != EventKind::Tick);
         let earliest = |times: Vec<&Reading>| times.iter().map(|event| event.at.millis()).reduce(f64::min);
         let end = now.get_untracked();
-        let start = earliest(beats.collect()).or_else(|| earliest(all().collect()))?.min(end - LEAST_SPAN_MS);
+        let start = earliest(beats.collect()).or_else(|| earliest(all().collect()))?.min(end - MIN_SPAN_MS);
         let done = interventions.data.get().map(|list| list.interventions.nodes).unwrap_or_default();
         let lanes: [(&str, Vec<Mark>); 3] = [
             ("Events", all().filter(|each| each.kind != EventKind::Tick).map(event).collect()),
@@ -81,7 +82,7 @@ fn event(event: &Reading) -> Mark {
     Mark {
         at: event.at.millis(),
         tone,
-        words: format!("{} {}", title(&word(&event.kind)), gist(&event.body)),
+        words: format!("{} {}", title(&enum_name(&event.kind)), event_summary(&event.body)),
         href: None,
     }
 }
@@ -109,7 +110,7 @@ fn intervention(row: &InterventionRow) -> Mark {
     Mark {
         at: row.created_at.millis(),
         tone,
-        words: format!("{} ({})", headline(row), word(&row.status)),
+        words: format!("{} ({})", headline(row), enum_name(&row.status)),
         href: Some(intervention_path(&row.id)),
     }
 }

@@ -1,3 +1,5 @@
+//! The monitoring card on an agent's page.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 
@@ -6,10 +8,10 @@ use crate::{
         fleet::{self, OneAgent, ResetBaseline, Signal, SignalReading},
         types::{ById, Role},
     },
-    format::{metric, several},
-    query::{Query, act},
+    format::{metric, pluralize},
+    query::{Query, mutate},
     store::Store,
-    ui::{Button, Card, Look, loaded, meter},
+    ui::{Button, ButtonVariant, Card, meter, when_loaded},
 };
 
 /// What monitoring has found: liveness, trajectory, and the parts of the anomaly score.
@@ -18,15 +20,15 @@ pub fn Vitals(query: Query<OneAgent>) -> impl IntoView {
     let store = Store::get();
     let reset = move || {
         if let Some(data) = query.data.get_untracked() {
-            act(
+            mutate(
                 store,
                 ResetBaseline::build(ById { id: data.agent.id }),
                 "What is usual for it will be learnt again.".to_owned(),
             );
         }
     };
-    let tools = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=reset>"Reset baseline"</Button> };
-    view! { <Card title="Monitoring" tools>{loaded(query, |data| findings(data.agent.vitals))}</Card> }
+    let tools = move || view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=reset>"Reset baseline"</Button> };
+    view! { <Card title="Monitoring" tools>{when_loaded(query, |data| findings(data.agent.vitals))}</Card> }
 }
 
 fn findings(vitals: fleet::Vitals) -> impl IntoView {
@@ -38,8 +40,8 @@ fn findings(vitals: fleet::Vitals) -> impl IntoView {
     };
     let trajectory = match (vitals.repeats, vitals.ping_pong, vitals.calls_without_progress) {
         (0, 0, 0) => line("Trajectory", "good", "No loop".to_owned()),
-        (0, 0, calls) => line("Trajectory", "warn", format!("{} without progress", several(calls, "call"))),
-        (0, rounds, _) => line("Trajectory", "bad", format!("{} of ping-pong", several(rounds, "round"))),
+        (0, 0, calls) => line("Trajectory", "warn", format!("{} without progress", pluralize(calls, "call"))),
+        (0, rounds, _) => line("Trajectory", "bad", format!("{} of ping-pong", pluralize(rounds, "round"))),
         (repeats, ..) => line("Trajectory", "bad", format!("The same call {repeats} times")),
     };
     let alignment = vitals.alignment.map(|value| {
@@ -56,12 +58,12 @@ fn findings(vitals: fleet::Vitals) -> impl IntoView {
             {trajectory}
             {alignment}
             {vitals.alignment_error.map(|cause| view! { <li><div>"Alignment is unknown"<small>{cause}</small></div></li> })}
-            {vitals.signals.into_iter().map(part).collect_view()}
+            {vitals.signals.into_iter().map(signal_meter).collect_view()}
         </ul>
     }
 }
 
-fn part(SignalReading { signal, score, value, baseline, warming_up }: SignalReading) -> AnyView {
+fn signal_meter(SignalReading { signal, score, value, baseline, warming_up }: SignalReading) -> AnyView {
     let (label, unit, scale) = match signal {
         Signal::Latency => ("Latency", "_ms", 1.0),
         Signal::ErrorRate => ("Error rate", "_percent", 100.0),

@@ -1,30 +1,32 @@
+//! An alert group's page.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
-use super::{badges, buttons, silences::Add};
+use super::{badges, buttons, silences::SilenceDialog};
 use crate::{
     api::{
         alerts::{self, AlertGroup, Escalate, Firing, OneGroup},
         types::{ById, FromLevel, Id, Role},
     },
-    format::{at_the_top, count, escalated},
-    pages::for_parameter,
-    query::{Query, act_then},
+    format::{cannot_escalate_reason, count, describe_escalation},
+    pages::keyed_by_parameter,
+    query::{Query, mutate_then},
     store::Store,
     ui::{
-        Button, Callout, Card, Look, PageHeader, Table, agent_link, ago, badge, fact, loaded,
-        supervisor_link, team_link, time_left,
+        Button, ButtonVariant, Callout, Card, PageHeader, Table, agent_link, ago, badge, fact,
+        supervisor_link, team_link, time_left, when_loaded,
     },
 };
 
 #[component]
 pub fn Alert() -> impl IntoView {
-    for_parameter("id", |id| {
-        let (query, silencing) =
-            (Query::new(move || OneGroup::build(ById { id: Id(id.clone()) })), RwSignal::new(None));
+    keyed_by_parameter("id", |id| {
+        let query = Query::new(move || OneGroup::build(ById { id: Id(id.clone()) }));
+        let silencing = RwSignal::new(None);
         view! {
-            {loaded(query, move |data| page(data, silencing))}
-            {move || silencing.get().map(|like| view! { <Add like=Some(like) on_close=move || silencing.set(None) /> })}
+            {when_loaded(query, move |data| page(data, silencing))}
+            {move || silencing.get().map(|matching_group| view! { <SilenceDialog matching_group=Some(matching_group) on_close=move || silencing.set(None) /> })}
         }
     })
 }
@@ -33,24 +35,26 @@ fn page(
     OneGroup { alert_group: group, firings, alerts }: OneGroup,
     silencing: RwSignal<Option<AlertGroup>>,
 ) -> impl IntoView {
-    let (store, kept, is_open) = (Store::get(), StoredValue::new(group.clone()), group.resolved_at.is_none());
+    let store = Store::get();
+    let kept = StoredValue::new(group.clone());
+    let is_open = group.resolved_at.is_none();
     let escalate = move || {
         let AlertGroup { id, escalation, .. } = kept.get_value();
-        act_then(store, Escalate::build(FromLevel::of(id, escalation.as_ref())), move |answer| {
-            store.tell_escalated(answer.escalate_alert_group.escalation)
+        mutate_then(store, Escalate::build(FromLevel::of(id, escalation.as_ref())), move |answer| {
+            store.show_escalation_notice(answer.escalate_alert_group.escalation)
         });
     };
-    let at_top = at_the_top(group.escalation.as_ref());
-    let usual = buttons(&group, Look::Plain);
+    let at_top = cannot_escalate_reason(group.escalation.as_ref());
+    let usual = buttons(&group, ButtonVariant::Plain);
     view! {
-        <PageHeader title=group.name parent=("/alerts", "Alerts") beside=move || badges(&kept.read_value()) about=group.correlation_summary>
+        <PageHeader title=group.name parent=("/alerts", "Alerts") title_suffix=move || badges(&kept.read_value()) about=group.correlation_summary>
             {usual}
             {is_open.then(|| view! {
-                <Button unavailable=store.lacks(Role::Operator).or(at_top) on_press=escalate>"Escalate"</Button>
-                <Button unavailable=store.lacks(Role::Operator) on_press=move || silencing.set(Some(kept.get_value()))>"Silence"</Button>
+                <Button disabled_reason=store.missing_role(Role::Operator).or(at_top) on_press=escalate>"Escalate"</Button>
+                <Button disabled_reason=store.missing_role(Role::Operator) on_press=move || silencing.set(Some(kept.get_value()))>"Silence"</Button>
             })}
         </PageHeader>
-        {group.escalation.filter(|_| is_open).map(|so_far| view! { <Callout tone="warn">{escalated(&so_far)} " (" {ago(&so_far.at)} ")"</Callout> })}
+        {group.escalation.filter(|_| is_open).map(|so_far| view! { <Callout tone="warn">{describe_escalation(&so_far)} " (" {ago(&so_far.at)} ")"</Callout> })}
         <dl class="card facts">
             {group.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
             {group.team.map(|team| fact("Team", team_link(team)))}

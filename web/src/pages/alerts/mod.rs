@@ -1,3 +1,5 @@
+//! The list of alert groups, and the card of open alerts that other pages embed.
+
 mod detail;
 mod silences;
 
@@ -8,15 +10,15 @@ use leptos::prelude::*;
 use crate::{
     api::{
         alerts::{Acknowledge, AlertGroup, GroupList, GroupListing, Resolve},
-        types::{ById, Role, Within},
+        types::{ById, Role, ScopeFilter},
     },
     format::count,
     paths::alert_path,
-    query::{Query, act},
+    query::{Query, mutate},
     store::Store,
     ui::{
-        Button, Card, Empty, Look, PageHeader, Pager, Tabs, ago, badge, export_link, loaded, oldest_first,
-        url_parameter,
+        Button, ButtonVariant, Card, Empty, PageHeader, Pager, Tabs, ago, badge, export_link, oldest_first,
+        url_parameter, when_loaded,
     },
 };
 
@@ -24,7 +26,7 @@ const FILTERS: &[(&str, &str)] = &[("", "Open"), ("escalated", "Escalated"), ("r
 
 const ORDERS: &[(&str, &str)] = &[("", "Newest"), ("time", "Oldest")];
 
-fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> GroupListing {
+fn listing(ScopeFilter { supervisor_id, team_id, agent_id }: ScopeFilter, first: i32) -> GroupListing {
     GroupListing {
         supervisor_id,
         team_id,
@@ -39,16 +41,19 @@ fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> G
 
 #[component]
 pub fn Alerts() -> impl IntoView {
-    let (show, after, oldest_first) = (url_parameter("show"), url_parameter("after"), oldest_first());
+    let show = url_parameter("show");
+    let after = url_parameter("after");
+    let oldest_first = oldest_first();
     let wanted = move || {
         let is = |filter| show.get().as_deref() == Some(filter);
-        let (resolved, escalated) = (Some(is("resolved")), is("escalated").then_some(true));
+        let resolved = Some(is("resolved"));
+        let escalated = is("escalated").then_some(true);
         GroupListing {
             resolved,
             escalated,
             oldest_first: oldest_first.get(),
             after: after.get(),
-            ..listing(Within::default(), 25)
+            ..listing(ScopeFilter::default(), 25)
         }
     };
     let query = Query::new(move || GroupList::build(wanted()));
@@ -56,7 +61,7 @@ pub fn Alerts() -> impl IntoView {
         let GroupListing { resolved, escalated, oldest_first, .. } = wanted();
         serde_json::json!({"resolved": resolved, "escalated": escalated, "oldest_first": oldest_first})
     };
-    let list = loaded(query, move |GroupList { alert_groups }| {
+    let list = when_loaded(query, move |GroupList { alert_groups }| {
         if alert_groups.nodes.is_empty() && show.get().is_some() {
             return view! { <Empty title="None of this kind">"Choose Open to see what is going on."</Empty> }
                 .into_any();
@@ -77,11 +82,11 @@ pub fn Alerts() -> impl IntoView {
 }
 
 #[component]
-pub fn OpenAlerts(within: Within) -> impl IntoView {
+pub fn OpenAlerts(within: ScopeFilter) -> impl IntoView {
     let query = Query::new(move || GroupList::build(listing(within.clone(), 6)));
     view! {
         <Card title="Open alerts" tools=|| view! { <a href="/alerts">"See all"</a> }>
-            {loaded(query, |list| rows(list.alert_groups.nodes))}
+            {when_loaded(query, |list| rows(list.alert_groups.nodes))}
         </Card>
     }
 }
@@ -109,32 +114,34 @@ fn badges(group: &AlertGroup) -> Vec<AnyView> {
         .collect()
 }
 
-/// Acknowledging and resolving, as far as they still apply.
-fn buttons(group: &AlertGroup, look: Look) -> Option<AnyView> {
-    let (store, id, name) =
-        (Store::get(), StoredValue::new(group.id.clone()), StoredValue::new(group.name.clone()));
+/// The Acknowledge and Resolve buttons, or `None` once the group is resolved.
+fn buttons(group: &AlertGroup, variant: ButtonVariant) -> Option<AnyView> {
+    let store = Store::get();
+    let id = StoredValue::new(group.id.clone());
+    let name = StoredValue::new(group.name.clone());
     let acknowledge = move || {
-        act(
+        mutate(
             store,
             Acknowledge::build(ById { id: id.get_value() }),
             format!("You are on {}. It will not be escalated.", name.get_value()),
         )
     };
     let resolve = move || {
-        act(store, Resolve::build(ById { id: id.get_value() }), format!("Resolved {}.", name.get_value()))
+        mutate(store, Resolve::build(ById { id: id.get_value() }), format!("Resolved {}.", name.get_value()))
     };
     let taken = group.acknowledged_by.as_ref().map(|who| format!("{who} is on it."));
     group.resolved_at.is_none().then(|| {
         view! {
-            <Button look unavailable=store.lacks(Role::Operator).or(taken) on_press=acknowledge>"Acknowledge"</Button>
-            <Button look unavailable=store.lacks(Role::Operator) on_press=resolve>"Resolve"</Button>
+            <Button variant disabled_reason=store.missing_role(Role::Operator).or(taken) on_press=acknowledge>"Acknowledge"</Button>
+            <Button variant disabled_reason=store.missing_role(Role::Operator) on_press=resolve>"Resolve"</Button>
         }
         .into_any()
     })
 }
 
 fn row(group: AlertGroup) -> impl IntoView {
-    let (badges, buttons) = (badges(&group), buttons(&group, Look::Quiet));
+    let badges = badges(&group);
+    let buttons = buttons(&group, ButtonVariant::Quiet);
     let repeats = (group.alert_count.0 > 1).then(|| format!("{} times, latest ", count(group.alert_count.0)));
     view! {
         <li>

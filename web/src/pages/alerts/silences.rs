@@ -1,3 +1,5 @@
+//! The list of active silences, and the dialog that adds one.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use js_sys::{Date, wasm_bindgen::JsValue};
 use leptos::prelude::*;
@@ -8,19 +10,23 @@ use crate::{
         alerts::{self, AlertGroup, CreateSilence, EndSilence, NewSilence, Silence},
         types::{ById, DateTime, Id, Role},
     },
-    query::{Query, Submission, act},
+    query::{Query, Submission, mutate},
     store::Store,
-    ui::{Button, Card, Dialog, Empty, Field, Look, SupervisorSelect, loaded, time_left, typed_number},
+    ui::{
+        Button, ButtonVariant, Card, Dialog, Empty, Field, SupervisorSelect, parse_number, time_left,
+        when_loaded,
+    },
 };
 
-const LENGTHS: [(&str, &str); 5] =
+const DURATIONS: [(&str, &str); 5] =
     [("15", "15 minutes"), ("60", "1 hour"), ("240", "4 hours"), ("1440", "1 day"), ("10080", "1 week")];
 
 #[component]
 pub fn Silences() -> impl IntoView {
-    let (store, adding) = (Store::get(), RwSignal::new(false));
-    // Polled, because a silence running out is not announced.
-    let list = loaded(
+    let store = Store::get();
+    let adding = RwSignal::new(false);
+    // Polled, because the change feed does not report a silence expiring.
+    let list = when_loaded(
         Query::new(|| alerts::Silences::build(())).polled(),
         |alerts::Silences { silences }| {
             if silences.nodes.is_empty() {
@@ -29,17 +35,17 @@ pub fn Silences() -> impl IntoView {
             view! { <ul class="rows">{silences.nodes.into_iter().map(row).collect_view()}</ul> }.into_any()
         },
     );
-    let add = move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=move || adding.set(true)>"Add"</Button> };
+    let add = move || view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=move || adding.set(true)>"Add"</Button> };
     view! {
         <Card title="Silences" tools=add>{list}</Card>
-        {move || adding.get().then(|| view! { <Add like=None on_close=move || adding.set(false) /> })}
+        {move || adding.get().then(|| view! { <SilenceDialog matching_group=None on_close=move || adding.set(false) /> })}
     }
 }
 
 fn row(silence: Silence) -> impl IntoView {
     let store = Store::get();
     let end = move || {
-        act(store, EndSilence::build(ById { id: silence.id.clone() }), "The silence has ended.".to_owned())
+        mutate(store, EndSilence::build(ById { id: silence.id.clone() }), "The silence has ended.".to_owned())
     };
     let narrowest = silence
         .agent
@@ -59,22 +65,29 @@ fn row(silence: Silence) -> impl IntoView {
                 <span class="plain">{silence.reason}</span>
                 <small>{silence.created_by} " · " {time_left(&silence.expires_at)}</small>
             </div>
-            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=end>"End"</Button>
+            <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=end>"End"</Button>
         </li>
     }
 }
 
-/// Silences the alerts that would join the group `like`, or else those that the user describes.
+/// Silences the alerts that would join `matching_group`. With no group, the user picks a supervisor and an alert
+/// name.
 #[component]
-pub fn Add(like: Option<AlertGroup>, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
-    let (store, submission, is_free) = (Store::get(), Submission::default(), like.is_none());
+pub fn SilenceDialog(
+    matching_group: Option<AlertGroup>,
+    #[prop(into)] on_close: Callback<()>,
+) -> impl IntoView {
+    let store = Store::get();
+    let submission = Submission::default();
+    let is_free = matching_group.is_none();
     let [supervisor, name, reason, minutes] =
         ["", "", "", "60"].map(|initial| RwSignal::new(initial.to_owned()));
-    let title =
-        like.as_ref().map_or_else(|| "Silence alerts".to_owned(), |group| format!("Silence {}", group.name));
+    let title = matching_group
+        .as_ref()
+        .map_or_else(|| "Silence alerts".to_owned(), |group| format!("Silence {}", group.name));
     let send = move || {
-        let end = store.now.get_untracked() + typed_number(minutes) * 60_000.0;
-        let group = like.as_ref();
+        let end = store.now.get_untracked() + parse_number(minutes) * 60_000.0;
+        let group = matching_group.as_ref();
         let silence = NewSilence {
             supervisor_id: group
                 .map_or_else(|| Id(supervisor.get_untracked()), |group| group.supervisor_id.clone()),
@@ -100,7 +113,7 @@ pub fn Add(like: Option<AlertGroup>, #[prop(into)] on_close: Callback<()>) -> im
             <Field label="Reason"><input bind:value=reason required /></Field>
             <Field label="For">
                 <select bind:value=minutes>
-                    {LENGTHS.map(|(value, label)| view! { <option value=value selected=value == "60">{label}</option> })}
+                    {DURATIONS.map(|(value, label)| view! { <option value=value selected=value == "60">{label}</option> })}
                 </select>
             </Field>
         </Dialog>

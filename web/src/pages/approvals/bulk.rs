@@ -1,4 +1,4 @@
-//! Deciding several requests at once.
+//! Selecting several approvals and deciding them together.
 
 use std::collections::HashSet;
 
@@ -14,16 +14,16 @@ use crate::{
     },
     query::Submission,
     store::Store,
-    ui::{Button, Dialog, Field, Look},
+    ui::{Button, ButtonVariant, Dialog, Field},
 };
 
 #[derive(Clone, Copy, Default)]
 pub struct Selection {
-    offered: RwSignal<HashSet<Id>>,
+    selectable: RwSignal<HashSet<Id>>,
     ticked: RwSignal<HashSet<Id>>,
 }
 
-fn put(set: RwSignal<HashSet<Id>>, id: Id, is_in: bool) {
+fn set_membership(set: RwSignal<HashSet<Id>>, id: Id, is_in: bool) {
     let mut set = set.write();
     if is_in {
         set.insert(id)
@@ -33,48 +33,49 @@ fn put(set: RwSignal<HashSet<Id>>, id: Id, is_in: bool) {
 }
 
 impl Selection {
-    pub fn tick_box(self, approval: &Approval, is_offered: Signal<bool>) -> AnyView {
+    pub fn checkbox(self, approval: &Approval, is_offered: Signal<bool>) -> AnyView {
         let id = StoredValue::new(approval.id.clone());
-        Effect::new(move || put(self.offered, id.get_value(), is_offered.get()));
+        Effect::new(move || set_membership(self.selectable, id.get_value(), is_offered.get()));
         view! {
             <input
                 type="checkbox"
                 data-key="x"
                 aria-label=format!("Select {}", approval.summary)
                 disabled=move || !is_offered.get()
-                prop:checked=move || self.holds(&id.read_value())
-                on:change:target=move |change| put(self.ticked, id.get_value(), change.target().checked())
+                prop:checked=move || self.is_selected(&id.read_value())
+                on:change:target=move |change| set_membership(self.ticked, id.get_value(), change.target().checked())
             />
         }
         .into_any()
     }
 
-    fn holds(self, id: &Id) -> bool {
-        self.ticked.read().contains(id) && self.offered.read().contains(id)
+    fn is_selected(self, id: &Id) -> bool {
+        self.ticked.read().contains(id) && self.selectable.read().contains(id)
     }
 }
 
 #[component]
-pub fn Bar(selection: Selection, cards: Memo<Vec<Approval>>) -> impl IntoView {
-    let chosen =
-        Memo::new(move |_| Vec::from_iter(cards.get().into_iter().filter(|card| selection.holds(&card.id))));
+pub fn SelectionBar(selection: Selection, cards: Memo<Vec<Approval>>) -> impl IntoView {
+    let chosen = Memo::new(move |_| {
+        Vec::from_iter(cards.get().into_iter().filter(|card| selection.is_selected(&card.id)))
+    });
     let asking = RwSignal::new(None::<bool>);
     let confirm = move |is_yes| view! { <Confirm is_yes chosen=chosen.get_untracked() on_close=move || asking.set(None) /> };
     view! {
         <Show when=move || !chosen.read().is_empty()>
             <div class="card bulk" role="group" aria-label="Selection">
                 <strong>{move || format!("{} selected", chosen.read().len())}</strong>
-                <Button look=Look::Quiet on_press=move || selection.ticked.set(selection.offered.get_untracked())>"Select all"</Button>
-                <Button look=Look::Quiet on_press=move || selection.ticked.set(HashSet::new())>"Clear"</Button>
+                <Button variant=ButtonVariant::Quiet on_press=move || selection.ticked.set(selection.selectable.get_untracked())>"Select all"</Button>
+                <Button variant=ButtonVariant::Quiet on_press=move || selection.ticked.set(HashSet::new())>"Clear"</Button>
                 <Button on_press=move || asking.set(Some(false))>"Reject selected"</Button>
-                <Button look=Look::Primary on_press=move || asking.set(Some(true))>"Approve selected"</Button>
+                <Button variant=ButtonVariant::Primary on_press=move || asking.set(Some(true))>"Approve selected"</Button>
             </div>
         </Show>
         {move || asking.get().map(confirm)}
     }
 }
 
-/// Each is decided by itself. Gives those that could not be, with why.
+/// Approves or rejects each approval in a request of its own. Returns a message for each one that failed.
 async fn decide(
     store: Store,
     is_yes: bool,
@@ -83,7 +84,8 @@ async fn decide(
 ) -> Result<Vec<String>, ApiError> {
     let mut failures = Vec::new();
     for approval in chosen {
-        let (id, comment) = (approval.id.clone(), comment.clone());
+        let id = approval.id.clone();
+        let comment = comment.clone();
         let failure = match is_yes {
             true => api::run(
                 store,
@@ -104,13 +106,19 @@ async fn decide(
     Ok(failures)
 }
 
-/// It decides `chosen` as they were when it opened.
+/// Confirms a bulk decision. `chosen` is a snapshot from when the dialog opened, so later changes do not alter what
+/// is decided.
 #[component]
 fn Confirm(is_yes: bool, chosen: Vec<Approval>, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
-    let (store, submission, comment, count) =
-        (Store::get(), Submission::default(), RwSignal::new(String::new()), chosen.len());
-    let (verb, done, look) =
-        if is_yes { ("Approve", "Said yes to", Look::Primary) } else { ("Reject", "Rejected", Look::Danger) };
+    let store = Store::get();
+    let submission = Submission::default();
+    let comment = RwSignal::new(String::new());
+    let count = chosen.len();
+    let (verb, done, variant) = if is_yes {
+        ("Approve", "Said yes to", ButtonVariant::Primary)
+    } else {
+        ("Reject", "Rejected", ButtonVariant::Danger)
+    };
     let row = |approval: &Approval| {
         let detail =
             arguments_shown(approval).map_or_else(|| approval.reason.clone(), |args| args.to_string());
@@ -122,7 +130,7 @@ fn Confirm(is_yes: bool, chosen: Vec<Approval>, #[prop(into)] on_close: Callback
             store,
             decide(store, is_yes, chosen.clone(), comment.get_untracked()),
             move |failures| {
-                store.tell(
+                store.show_notice(
                     format!("{done} {} of {count}. {}", count - failures.len(), failures.join(" ")),
                     !failures.is_empty(),
                 );
@@ -131,7 +139,7 @@ fn Confirm(is_yes: bool, chosen: Vec<Approval>, #[prop(into)] on_close: Callback
         );
     };
     view! {
-        <Dialog title=format!("{verb} these?") confirm=format!("{verb} {count}") look submission on_submit=send on_close>
+        <Dialog title=format!("{verb} these?") confirm=format!("{verb} {count}") variant submission on_submit=send on_close>
             <Field label="Comment for all"><input bind:value=comment /></Field>
             <ul class="rows listed" tabindex="0" aria-label="Selected">{rows}</ul>
         </Dialog>

@@ -1,4 +1,4 @@
-//! A held call: its arguments, who holds it, and who must say yes.
+//! Shows a held call: its arguments, the policies that hold it, and who must approve it.
 
 use leptos::prelude::*;
 use serde_json::json;
@@ -9,7 +9,7 @@ use crate::{
         types::Role,
     },
     paths::{policy_path, rule_path},
-    ui::{Button, Look, diff},
+    ui::{Button, ButtonVariant, diff},
 };
 
 #[component]
@@ -21,8 +21,9 @@ pub fn HeldCall(
 ) -> impl IntoView {
     let call = Memo::new(move |_| current.get().and_then(|approval| approval.call));
     let editing = Memo::new(move |_| pending.get() && edit.read().is_some());
-    let (can_decide, is_call, is_in_run) =
-        (first.can_decide, first.kind == ApprovalKind::Call, first.run_id.is_some());
+    let can_decide = first.can_decide;
+    let is_call = first.kind == ApprovalKind::Call;
+    let is_in_run = first.run_id.is_some();
     let arguments = move || {
         if editing.get() {
             let text = edit.get_untracked().unwrap_or_default();
@@ -32,7 +33,7 @@ pub fn HeldCall(
             }
             .into_any();
         }
-        call.get().map(|call| shown(&call, can_decide)).into_any()
+        call.get().map(|call| arguments_view(&call, can_decide)).into_any()
     };
     let toggle = move || {
         let typed = call
@@ -41,7 +42,8 @@ pub fn HeldCall(
         edit.set(typed.filter(|_| !editing.get_untracked()));
     };
 
-    let (id, agent) = (first.id, first.agent.map(|agent| agent.name).unwrap_or_default());
+    let id = first.id;
+    let agent = first.agent.map(|agent| agent.name).unwrap_or_default();
     let (holders, number, conversation) =
         first.call.map(|call| (call.policies, call.event_number.0, call.conversation)).unwrap_or_default();
     let links = holders
@@ -56,12 +58,12 @@ pub fn HeldCall(
         <p class="muted">
             {(!holders.is_empty()).then_some("Held by ")} {links.collect_view()}
             {conversation.filter(|_| !is_in_run).map(|conversation| format!(" in the conversation {conversation}."))}
-            {move || call.get().and_then(|call| terms(&call))}
+            {move || call.get().and_then(|call| required_approvers(&call))}
         </p>
         {(can_decide && is_call).then(|| view! {
             <div class="actions">
                 {move || pending.get().then(|| view! {
-                    <Button look=Look::Quiet on_press=toggle>{move || if editing.get() { "Keep the arguments" } else { "Edit the arguments" }}</Button>
+                    <Button variant=ButtonVariant::Quiet on_press=toggle>{move || if editing.get() { "Keep the arguments" } else { "Edit the arguments" }}</Button>
                 })}
                 {exceptions.collect_view()}
                 <a class="button quiet" href=rule_path(&agent, number)>"Make a rule from this call"</a>
@@ -70,7 +72,7 @@ pub fn HeldCall(
     }
 }
 
-fn shown(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
+fn arguments_view(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
     let asked = match &call.args {
         Some(args) => format!("{args:#}"),
         None if can_decide => "No arguments".to_owned(),
@@ -87,8 +89,8 @@ fn shown(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
     .into_any()
 }
 
-/// Who is needed, where that is more than any one operator.
-fn terms(call: &approvals::HeldCall) -> Option<String> {
+/// Describes who must approve and who already has, or `None` if any one operator is enough.
+fn required_approvers(call: &approvals::HeldCall) -> Option<String> {
     let in_words = |Demand { role, group, quorum, allow_self }: &Demand| {
         let role = if *role == Role::Admin { "admin" } else { "operator" };
         let who = if *quorum == 1 { format!("an {role}") } else { format!("{quorum} different {role}s") };

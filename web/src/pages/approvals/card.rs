@@ -1,27 +1,28 @@
-//! One request, with its evidence beside its buttons.
+//! The card that shows one approval, with its evidence and decision buttons.
 
 use cynic::MutationBuilder;
 use leptos::{html, prelude::*};
 
-use super::{bulk::Selection, call, decide::Decide, keys, plan, proposal};
+use super::{bulk::Selection, call, decide::DecisionForm, keys, plan, proposal};
 use crate::{
     api::{
         approvals::{Acknowledge, Approval, ApprovalKind, CallOutcome, Escalate},
         types::{ApprovalStatus, ById, FromLevel, Role},
     },
-    format::{at_the_top, escalated},
+    format::{cannot_escalate_reason, describe_escalation},
     pages::interventions::requester,
     paths::{agent_path, digest_path, event_path, intervention_path, policy_path, run_path},
-    query::{Submission, act, act_then},
+    query::{Submission, mutate, mutate_then},
     store::Store,
-    ui::{Button, FormError, Look, ago, badge, time_left},
+    ui::{Button, ButtonVariant, FormError, ago, badge, time_left},
 };
 
-/// Who has it, and the ways to change that.
-fn attention(approval: Approval) -> AnyView {
-    let (store, id) = (Store::get(), StoredValue::new(approval.id));
+/// Shows who acknowledged the approval or where it was escalated, with the Acknowledge and Escalate buttons.
+fn escalation_controls(approval: Approval) -> AnyView {
+    let store = Store::get();
+    let id = StoredValue::new(approval.id);
     let acknowledge = move || {
-        act(
+        mutate(
             store,
             Acknowledge::build(ById { id: id.get_value() }),
             "It will not be escalated. It still expires.".to_owned(),
@@ -29,23 +30,24 @@ fn attention(approval: Approval) -> AnyView {
     };
     let so_far = approval.escalation.clone();
     let escalate = move || {
-        act_then(store, Escalate::build(FromLevel::of(id.get_value(), so_far.as_ref())), move |answer| {
-            store.tell_escalated(answer.escalate_approval.escalation)
+        mutate_then(store, Escalate::build(FromLevel::of(id.get_value(), so_far.as_ref())), move |answer| {
+            store.show_escalation_notice(answer.escalate_approval.escalation)
         });
     };
-    let at_top = at_the_top(approval.escalation.as_ref());
+    let at_top = cannot_escalate_reason(approval.escalation.as_ref());
     let taken = approval.acknowledged_by.map(|who| format!("{who} is on it."));
     view! {
         <div class="attention">
-            <small class="warn">{taken.clone().or(approval.escalation.as_ref().map(escalated))}</small>
-            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator).or(taken) on_press=acknowledge>"Acknowledge"</Button>
-            <Button look=Look::Quiet unavailable=store.lacks(Role::Operator).or(at_top) on_press=escalate>"Escalate"</Button>
+            <small class="warn">{taken.clone().or(approval.escalation.as_ref().map(describe_escalation))}</small>
+            <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator).or(taken) on_press=acknowledge>"Acknowledge"</Button>
+            <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator).or(at_top) on_press=escalate>"Escalate"</Button>
         </div>
     }
     .into_any()
 }
 
-/// `first` has what never changes; `current` has the answer, once there is one.
+/// `first` is the approval as first fetched, used for the fields that never change. `current` tracks its status and
+/// decision.
 #[component]
 pub fn ApprovalCard(
     first: Approval,
@@ -55,7 +57,9 @@ pub fn ApprovalCard(
     let submission = Submission::default();
     let pending =
         Memo::new(move |_| current.read().as_ref().is_some_and(|now| now.status == ApprovalStatus::Pending));
-    let (id, can_decide, expires_at) = (first.id.clone(), first.can_decide, first.expires_at.clone());
+    let id = first.id.clone();
+    let can_decide = first.can_decide;
+    let expires_at = first.expires_at.clone();
     let edit = RwSignal::new(None::<String>);
     let held =
         first.call.is_some().then(|| view! { <call::HeldCall first=first.clone() current pending edit /> });
@@ -65,12 +69,13 @@ pub fn ApprovalCard(
         .plan
         .clone()
         .map(|review| view! { <plan::PlanUnderReview review can_decide current pending edit /> });
-    let (kind, card) = (first.kind, NodeRef::<html::Article>::new());
+    let kind = first.kind;
+    let card = NodeRef::<html::Article>::new();
     let on_decided =
-        Callback::new(move |()| card.get_untracked().iter().for_each(|card| keys::move_on_from(card)));
-    // In bulk it would be approved without the edit.
+        Callback::new(move |()| card.get_untracked().iter().for_each(|card| keys::focus_next_after(card)));
+    // A card that is being edited cannot be selected, because a bulk approval would drop the edit.
     let is_selectable = Signal::derive(move || can_decide && pending.get() && edit.read().is_none());
-    let tick_box = selection.map(|selection| selection.tick_box(&first, is_selectable));
+    let checkbox = selection.map(|selection| selection.checkbox(&first, is_selectable));
     let event = first
         .agent
         .as_ref()
@@ -81,7 +86,8 @@ pub fn ApprovalCard(
         event.or(first.intervention.as_ref().map(|intervention| intervention_path(&intervention.id)));
     let footer = move || {
         if pending.get() {
-            view! { <Decide id=id.clone() kind can_decide current edit submission on_decided /> }.into_any()
+            view! { <DecisionForm id=id.clone() kind can_decide current edit submission on_decided /> }
+                .into_any()
         } else {
             (move || {
                 current.get().map(
@@ -94,9 +100,9 @@ pub fn ApprovalCard(
     view! {
         <article node_ref=card class="card approval" class:pending=pending tabindex="-1" aria-label=first.summary.clone()>
             <header>
-                {tick_box}
+                {checkbox}
                 <h2>{first.summary.clone()}</h2>
-                {move || current.get().filter(|now| now.status == ApprovalStatus::Pending).map(attention)}
+                {move || current.get().filter(|now| now.status == ApprovalStatus::Pending).map(escalation_controls)}
                 <span class="deadline">{move || pending.get().then(|| time_left(&expires_at))}</span>
             </header>
             <div class="body">
@@ -135,7 +141,7 @@ pub fn verdict(approval: &Approval) -> AnyView {
         .into_any()
 }
 
-/// What has come of it.
+/// The effect of the decision: a link to the policy, how the call ended, or the intervention's status.
 pub fn result(approval: &Approval) -> Option<AnyView> {
     if let Some(id) = approval.proposal.as_ref().and_then(|proposal| proposal.policy_id.as_ref()) {
         return Some(view! { <a href=policy_path(id)>"See the policy"</a> }.into_any());

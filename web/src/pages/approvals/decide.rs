@@ -1,3 +1,5 @@
+//! The comment box and the Approve and Reject buttons of an approval card.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::Value;
@@ -11,10 +13,11 @@ use crate::{
     format::sentence_case,
     query::Submission,
     store::Store,
-    ui::{Button, Look},
+    ui::{Button, ButtonVariant},
 };
 
-/// It is sent with a yes, so that the yes is never for arguments that were not seen.
+/// The edit version of the held call on screen. It is sent when approving, so that nobody approves arguments they
+/// have not seen.
 pub fn version_shown(approval: &Approval) -> Option<EditVersion> {
     approval.call.as_ref().map(|call| call.edit_version.clone())
 }
@@ -26,9 +29,9 @@ pub fn arguments_shown(approval: &Approval) -> Option<Value> {
         .and_then(|call| call.edited_args.or(call.args))
 }
 
-/// `edit` has the arguments as typed, while they are being edited.
+/// `edit` holds the edited arguments or plan as JSON text, and is `None` when nothing is being edited.
 #[component]
-pub fn Decide(
+pub fn DecisionForm(
     id: Id,
     kind: ApprovalKind,
     can_decide: bool,
@@ -37,13 +40,15 @@ pub fn Decide(
     submission: Submission,
     on_decided: Callback<()>,
 ) -> impl IntoView {
-    let (store, id, comment) = (Store::get(), StoredValue::new(id), RwSignal::new(String::new()));
+    let store = Store::get();
+    let id = StoredValue::new(id);
+    let comment = RwSignal::new(String::new());
     let reject = move || {
         let answer = Answer { id: id.get_value(), comment: comment.get_untracked() };
         submission.send(store, api::run(store, Reject::build(answer)), move |_| on_decided.run(()));
     };
     let editing = Memo::new(move |_| edit.read().is_some());
-    // An edit stays based on the arguments that it was begun from.
+    // Freeze the version while editing, so that the edit stays based on the arguments it started from.
     let based_on = Memo::new(move |before: Option<&Option<EditVersion>>| {
         let now = current.read().as_ref().and_then(version_shown);
         let is_editing = editing.get();
@@ -103,14 +108,14 @@ pub fn Decide(
     let may_not_reject = lacking.clone();
     view! {
         <input data-key="c" bind:value=comment aria-label="Comment" placeholder=prompt disabled=!can_decide />
-        <Button unavailable=may_not_reject busy=submission.busy on_press=reject attr:data-key="r">{no}</Button>
+        <Button disabled_reason=may_not_reject busy=submission.busy on_press=reject attr:data-key="r">{no}</Button>
         {move || {
             let label = match (editing.get(), is_reshaped.get()) {
                 (true, true) => "Approve anyway",
                 (true, false) => "Approve as edited",
                 (false, _) => yes,
             };
-            view! { <Button look=Look::Primary unavailable=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve attr:data-key="a">{label}</Button> }
+            view! { <Button variant=ButtonVariant::Primary disabled_reason=lacking.clone().or(obstacle.get()) busy=submission.busy on_press=approve attr:data-key="a">{label}</Button> }
         }}
     }
 }

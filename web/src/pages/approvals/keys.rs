@@ -1,4 +1,4 @@
-//! The inbox by keyboard. A letter works the control that has it as `data-key`, in the card that has the focus.
+//! Keyboard shortcuts for the inbox. A letter activates the control with that `data-key` in the focused card.
 
 use std::cell::Cell;
 
@@ -7,11 +7,12 @@ use leptos::{ev, prelude::*};
 use web_sys::{Element, HtmlElement};
 
 const PENDING: &str = ".approval.pending";
-/// A key that comes sooner after the focus has moved by itself was meant for the request before.
+/// How long to ignore the approve, reject and select keys after focus moves automatically. A key pressed that soon
+/// was meant for the previous card.
 const TIME_TO_READ_MS: f64 = 700.0;
 
 thread_local! {
-    static MOVED_AT: Cell<f64> = const { Cell::new(0.0) };
+    static FOCUS_MOVED_AT: Cell<f64> = const { Cell::new(0.0) };
 }
 
 fn focus(element: Option<Element>) {
@@ -21,18 +22,18 @@ fn focus(element: Option<Element>) {
         .for_each(|element| drop(element.focus()));
 }
 
-fn pending_beside(card: &Element, step: fn(&Element) -> Option<Element>) -> Option<Element> {
+fn pending_sibling(card: &Element, step: fn(&Element) -> Option<Element>) -> Option<Element> {
     std::iter::successors(step(card), step).find(|other| other.matches(PENDING).unwrap_or(false))
 }
 
-/// Takes the focus to the next request, unless the user has taken it elsewhere meanwhile.
-pub fn move_on_from(card: &Element) {
+/// Moves focus to the next pending card, unless the user has already moved it out of `card`.
+pub fn focus_next_after(card: &Element) {
     if card.matches(":focus-within").unwrap_or(false)
         || document().active_element().is_none_or(|active| active.tag_name() == "BODY")
     {
-        let next = pending_beside(card, Element::next_element_sibling).unwrap_or_else(|| card.clone());
-        // Under a pointer the page holds still, or a second click could land on another request.
-        MOVED_AT.set(js_sys::Date::now());
+        let next = pending_sibling(card, Element::next_element_sibling).unwrap_or_else(|| card.clone());
+        // Do not scroll while the pointer is over a button, or a second click could land on another card.
+        FOCUS_MOVED_AT.set(js_sys::Date::now());
         let options = web_sys::FocusOptions::new();
         options.set_prevent_scroll(card.matches(":has(button:hover)").unwrap_or(false));
         next.dyn_ref::<HtmlElement>().into_iter().for_each(|next| drop(next.focus_with_options(&options)));
@@ -49,13 +50,13 @@ fn handle(key: &ev::KeyboardEvent) -> Option<()> {
         return (key.key() == "Escape").then(|| focus(card));
     }
     if matches!(key.key().as_str(), "j" | "k") {
-        MOVED_AT.set(0.0);
+        FOCUS_MOVED_AT.set(0.0);
     }
-    let is_meant = !key.repeat() && js_sys::Date::now() - MOVED_AT.get() > TIME_TO_READ_MS;
+    let is_meant = !key.repeat() && js_sys::Date::now() - FOCUS_MOVED_AT.get() > TIME_TO_READ_MS;
     match (key.key().as_str(), card) {
         ("j" | "k", None) => focus(document().query_selector(PENDING).ok()?),
-        ("j", Some(card)) => focus(pending_beside(&card, Element::next_element_sibling)),
-        ("k", Some(card)) => focus(pending_beside(&card, Element::previous_element_sibling)),
+        ("j", Some(card)) => focus(pending_sibling(&card, Element::next_element_sibling)),
+        ("k", Some(card)) => focus(pending_sibling(&card, Element::previous_element_sibling)),
         ("c", Some(card)) => focus(card.query_selector("[data-key=c]").ok()?),
         (letter @ ("a" | "r" | "x"), Some(card)) if is_meant => {
             card.query_selector(&format!("[data-key={letter}]")).ok()??.dyn_ref::<HtmlElement>()?.click();
@@ -65,7 +66,7 @@ fn handle(key: &ev::KeyboardEvent) -> Option<()> {
     Some(())
 }
 
-/// Listens for as long as it is shown.
+/// Shows the shortcut legend, and handles the shortcuts while it is mounted.
 #[component]
 pub fn Shortcuts() -> impl IntoView {
     let listener = window_event_listener(ev::keydown, |key| {

@@ -1,3 +1,5 @@
+//! The approval inbox, and the page of a single approval.
+
 mod bulk;
 mod call;
 mod card;
@@ -10,7 +12,7 @@ use card::{ApprovalCard, result, verdict};
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
-use super::for_parameter;
+use super::keyed_by_parameter;
 use crate::{
     api::{
         approvals::{Approval, ByIds, Inbox, OneApproval, SomeApprovals},
@@ -18,13 +20,15 @@ use crate::{
     },
     paths::approval_path,
     query::Query,
-    ui::{Card, Empty, PageHeader, Table, ago, export_link, loaded},
+    ui::{Card, Empty, PageHeader, Table, ago, export_link, when_loaded},
 };
 
 #[component]
 pub fn Approvals() -> impl IntoView {
-    let (inbox, selection) = (Query::new(|| Inbox::build(())), bulk::Selection::default());
-    // The inbox lists only the latest decisions, so the cards that it has left behind are fetched by id.
+    let inbox = Query::new(|| Inbox::build(()));
+    let selection = bulk::Selection::default();
+    // The inbox query returns only the latest decisions, so cards on screen that have dropped out of it are fetched
+    // by id.
     let unlisted = RwSignal::new(Vec::new());
     let stragglers = Query::new(move || SomeApprovals::build(ByIds { ids: Some(unlisted.get()) }));
     // A card stays in its place once decided, so that the next one never slides under the pointer.
@@ -57,7 +61,7 @@ pub fn Approvals() -> impl IntoView {
         let current = Memo::new(move |_| cards.read().iter().find(|card| card.id == id).cloned());
         view! { <ApprovalCard first current selection /> }
     };
-    let rest = loaded(inbox, move |Inbox { pending, decided }| {
+    let rest = when_loaded(inbox, move |Inbox { pending, decided }| {
         let earlier: Vec<_> = decided
             .nodes
             .into_iter()
@@ -79,7 +83,7 @@ pub fn Approvals() -> impl IntoView {
             <For each=move || cards.get() key=|card| card.id.clone() children=card />
             {rest}
         </div>
-        <bulk::Bar selection cards />
+        <bulk::SelectionBar selection cards />
     }
 }
 
@@ -91,14 +95,14 @@ fn may_change(approval: &Approval) -> bool {
 
 /// The page that a notification links to.
 #[component]
-pub fn OneRequest() -> impl IntoView {
-    for_parameter("id", |id| {
+pub fn ApprovalDetail() -> impl IntoView {
+    keyed_by_parameter("id", |id| {
         let query = Query::new(move || OneApproval::build(ById { id: Id(id.clone()) }));
         let current = Memo::new(move |_| query.data.get().map(|data| data.approval));
         let is_loaded = Memo::new(move |_| current.read().is_some());
         let card = move || match is_loaded.get().then(|| current.get_untracked()).flatten() {
             Some(first) => untrack(|| view! { <ApprovalCard first current /> }.into_any()),
-            None => loaded(query, |_| ()),
+            None => when_loaded(query, |_| ()),
         };
         view! { <PageHeader title="Approval" parent=("/approvals", "Approvals") /> {card} }
     })

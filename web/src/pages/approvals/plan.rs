@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use crate::{
     api::approvals::{Approval, Plan, PlanReview, PlannedAgent},
-    ui::{Button, Look, fact},
+    ui::{Button, ButtonVariant, fact},
 };
 
-/// A dispatch as it is being edited: a key, its agent and its input.
+/// An editable dispatch, as `(list key, agent, input)`.
 type Draft = (usize, ArcRwSignal<String>, ArcRwSignal<String>);
 
-/// `edit` gets the changes as JSON, while there are any.
+/// Shows a plan and lets the approver edit it. While editing, the dispatches are written to `edit` as JSON.
 #[component]
 pub fn PlanUnderReview(
     review: PlanReview,
@@ -20,8 +20,10 @@ pub fn PlanUnderReview(
     pending: Memo<bool>,
     edit: RwSignal<Option<String>>,
 ) -> impl IntoView {
-    let (drafts, keys) = (RwSignal::new(None::<Vec<Draft>>), StoredValue::new(0));
-    let (eligible, proposed) = (StoredValue::new(review.eligible), StoredValue::new(review.proposed));
+    let drafts = RwSignal::new(None::<Vec<Draft>>);
+    let keys = StoredValue::new(0);
+    let eligible = StoredValue::new(review.eligible);
+    let proposed = StoredValue::new(review.proposed);
     let draft = move |PlannedAgent { agent, input }| {
         keys.update_value(|key| *key += 1);
         (keys.get_value(), ArcRwSignal::new(agent), ArcRwSignal::new(input))
@@ -50,7 +52,8 @@ pub fn PlanUnderReview(
         drafts.update(|drafts| drafts.get_or_insert_default().push(new));
     };
     let draft_row = move |(key, agent, input): Draft| {
-        let (chosen, text) = (agent.get_untracked(), input.get_untracked());
+        let chosen = agent.get_untracked();
+        let text = input.get_untracked();
         let option = |name: String| view! { <option selected=name == chosen value=name.clone()>{name.clone()}</option> };
         let remove = move || {
             drafts.update(|drafts| drafts.iter_mut().for_each(|drafts| drafts.retain(|each| each.0 != key)))
@@ -59,7 +62,7 @@ pub fn PlanUnderReview(
             <li>
                 <select aria-label="Agent" on:change:target=move |change| agent.set(change.target().value())>{eligible.get_value().into_iter().map(option).collect_view()}</select>
                 <textarea aria-label="Input" rows="2" prop:value=text on:input:target=move |typed| input.set(typed.target().value())></textarea>
-                <Button look=Look::Quiet on_press=remove>"Remove"</Button>
+                <Button variant=ButtonVariant::Quiet on_press=remove>"Remove"</Button>
             </li>
         }
     };
@@ -83,8 +86,8 @@ pub fn PlanUnderReview(
         <small>{move || if edited.read().is_some() { "Its approver changed the plan to this." } else { "Each agent gets exactly this input, once. Anything more needs another approval." }}</small>
         <Show when=move || can_decide && pending.get()>
             <div class="actions">
-                <Button look=Look::Quiet on_press=toggle>{move || if editing.get() { "Keep the plan" } else { "Edit the plan" }}</Button>
-                <Show when=move || editing.get()><Button look=Look::Quiet on_press=add>"Add an agent"</Button></Show>
+                <Button variant=ButtonVariant::Quiet on_press=toggle>{move || if editing.get() { "Keep the plan" } else { "Edit the plan" }}</Button>
+                <Show when=move || editing.get()><Button variant=ButtonVariant::Quiet on_press=add>"Add an agent"</Button></Show>
             </div>
         </Show>
     }

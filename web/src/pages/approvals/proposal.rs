@@ -1,3 +1,5 @@
+//! Shows a proposed policy change inside an approval card.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
@@ -7,14 +9,14 @@ use crate::{
         types::{ById, Id},
     },
     query::Query,
-    ui::{diff, loaded, report},
+    ui::{diff, report, when_loaded},
 };
 
-/// A change to a policy, and its backtest. Neither changes, so they are fetched once.
+/// The proposal's diff and backtest. Neither ever changes, so they are fetched once.
 #[component]
 pub fn Proposal(approval_id: Id) -> impl IntoView {
-    loaded(
-        Query::fixed(move || OneProposal::build(ById { id: approval_id.clone() })),
+    when_loaded(
+        Query::without_live_updates(move || OneProposal::build(ById { id: approval_id.clone() })),
         |OneProposal { approval }| {
             approval.proposal.map(|proposal| {
                 view! {

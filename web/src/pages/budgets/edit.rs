@@ -1,3 +1,5 @@
+//! The dialogs that create, change and remove a budget.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -11,25 +13,26 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Dialog, Field, NumberInput, SupervisorSelect, TeamSelect, chosen, editing::confirm_removal,
-        typed_number,
+        Dialog, Field, NumberInput, SupervisorSelect, TeamSelect, editing::confirm_removal, parse_number,
+        selected_id,
     },
 };
 
 #[component]
 pub fn Create(close: Callback<()>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let [kind, measure, period, supervisor, team, agent, limit] =
         ["subtree", "money", "day", "", "", "", ""].map(|initial| RwSignal::new(initial.to_owned()));
-    let search = Query::fixed(move || AgentsNamed::build(Search { search: agent.get() }));
+    let search = Query::without_live_updates(move || AgentsNamed::build(Search { search: agent.get() }));
     let found = move || search.data.get().map(|data| data.agents.nodes).unwrap_or_default();
     let send = move || {
         let named =
             || untrack(found).into_iter().find(|each| each.name == agent.get_untracked()).map(|each| each.id);
         let (target_type, target_id) = match kind.get_untracked().as_str() {
             "agent" => (BudgetTarget::Agent, named()),
-            "team" => (BudgetTarget::Team, chosen(team)),
-            _ => (BudgetTarget::Supervisor, chosen(supervisor)),
+            "team" => (BudgetTarget::Team, selected_id(team)),
+            _ => (BudgetTarget::Supervisor, selected_id(supervisor)),
         };
         let Some(target_id) = target_id else {
             return submission.error.set(Some(ApiError::new("no agent has that name")));
@@ -49,7 +52,7 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
             target_id,
             measure,
             period,
-            limit: typed_number(limit),
+            limit: parse_number(limit),
             based_on: Some(EditVersion::of(None)),
         };
         submission.send(store, api::run(store, SetBudget::build(budget)), move |_| close.run(()));
@@ -98,8 +101,9 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
 
 #[component]
 pub fn Change(budget: Budget, close: Callback<()>) -> impl IntoView {
-    let (store, submission, limit) =
-        (Store::get(), Submission::default(), RwSignal::new(budget.limit.to_string()));
+    let store = Store::get();
+    let submission = Submission::default();
+    let limit = RwSignal::new(budget.limit.to_string());
     let Budget { target_type, target_id, target_name, measure, period, edit_version, .. } = budget;
     let send = move || {
         let budget = NewBudget {
@@ -108,7 +112,7 @@ pub fn Change(budget: Budget, close: Callback<()>) -> impl IntoView {
             based_on: Some(edit_version.clone()),
             measure,
             period,
-            limit: typed_number(limit),
+            limit: parse_number(limit),
         };
         submission.send(store, api::run(store, SetBudget::build(budget)), move |_| close.run(()));
     };

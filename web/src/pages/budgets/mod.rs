@@ -1,3 +1,5 @@
+//! The budgets page.
+
 mod edit;
 pub mod prices;
 
@@ -10,17 +12,17 @@ use crate::{
         budgets::{Budget, BudgetList, BudgetMeasure, BudgetState, BudgetTarget},
         types::{Paging, Role},
     },
-    format::{count, title, word},
+    format::{count, enum_name, title},
     query::Query,
     store::Store,
     ui::{
-        Button, Empty, Look, PageHeader, Pager, Table, badge, editing::for_admins, loaded, time_left,
-        url_parameter,
+        Button, ButtonVariant, Empty, PageHeader, Pager, Table, badge, editing::admin_button, time_left,
+        url_parameter, when_loaded,
     },
 };
 
 #[derive(Clone)]
-enum Task {
+enum BudgetDialog {
     Create,
     Change(Budget),
     Remove(Budget),
@@ -28,45 +30,47 @@ enum Task {
 
 #[component]
 pub fn Budgets() -> impl IntoView {
-    let (store, after, task) = (Store::get(), url_parameter("after"), RwSignal::new(None::<Task>));
+    let store = Store::get();
+    let after = url_parameter("after");
+    let open_dialog = RwSignal::new(None::<BudgetDialog>);
     let query = Query::new(move || BudgetList::build(Paging { after: after.get() })).polled();
-    let list = loaded(query, move |BudgetList { budgets }| {
+    let list = when_loaded(query, move |BudgetList { budgets }| {
         if budgets.nodes.is_empty() {
             return view! { <Empty title="No budgets yet">"A budget limits the tokens, money or calls of an agent, a team or a subtree."</Empty> }.into_any();
         }
         view! {
             <Table headings=&["Set on", "Spent", "State", "Period#", "Actions#"]>
-                {budgets.nodes.into_iter().map(|budget| row(budget, task)).collect_view()}
+                {budgets.nodes.into_iter().map(|budget| row(budget, open_dialog)).collect_view()}
             </Table>
             <Pager page=budgets.page_info />
         }
         .into_any()
     });
-    let close = Callback::new(move |()| task.set(None));
+    let close = Callback::new(move |()| open_dialog.set(None));
     view! {
         <PageHeader title="Budgets" about="An alert comes at 80%. At the limit, checks are denied until the period ends or the limit is raised.">
-            <Button look=Look::Primary unavailable=store.lacks(Role::Admin) on_press=move || task.set(Some(Task::Create))>"New budget"</Button>
+            <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Admin) on_press=move || open_dialog.set(Some(BudgetDialog::Create))>"New budget"</Button>
         </PageHeader>
         <div class="card">{list}</div>
         <prices::Prices />
-        {move || task.get().map(|task| match task {
-            Task::Create => view! { <Create close /> }.into_any(),
-            Task::Change(budget) => view! { <Change budget close /> }.into_any(),
-            Task::Remove(budget) => edit::remove(budget, close),
+        {move || open_dialog.get().map(|open_dialog| match open_dialog {
+            BudgetDialog::Create => view! { <Create close /> }.into_any(),
+            BudgetDialog::Change(budget) => view! { <Change budget close /> }.into_any(),
+            BudgetDialog::Remove(budget) => edit::remove(budget, close),
         })}
     }
 }
 
 fn amount(measure: BudgetMeasure, amount: f64) -> String {
     match measure {
-        // A little spent must not read as nothing.
+        // Use more decimals for a tiny amount, so that it does not show as 0.00.
         BudgetMeasure::Money if amount > 0.0 && amount < 0.01 => format!("{amount:.4}"),
         BudgetMeasure::Money => format!("{amount:.2}"),
         _ => count(amount as u64),
     }
 }
 
-fn row(budget: Budget, task: RwSignal<Option<Task>>) -> AnyView {
+fn row(budget: Budget, open_dialog: RwSignal<Option<BudgetDialog>>) -> AnyView {
     let Budget { measure, spent, limit, .. } = budget;
     let tone = match budget.state {
         BudgetState::Within => "good",
@@ -76,15 +80,16 @@ fn row(budget: Budget, task: RwSignal<Option<Task>>) -> AnyView {
     let kind = if budget.target_type == BudgetTarget::Supervisor {
         "Subtree".to_owned()
     } else {
-        title(&word(&budget.target_type))
+        title(&enum_name(&budget.target_type))
     };
-    let unit = budget.currency.clone().unwrap_or_else(|| word(&measure).to_lowercase());
+    let unit = budget.currency.clone().unwrap_or_else(|| enum_name(&measure).to_lowercase());
     let estimated = (budget.estimated > 0.0)
         .then(|| view! { <small class="warn">{format!("{} {unit} of it is estimated", amount(measure, budget.estimated))}</small> });
     let unpriced = budget.unpriced.iter().map(|used| {
         view! { <small class="warn">{format!("No price: {} tokens of {}", count(used.tokens.0), used.model)}</small> }
     });
-    let button = |label, wanted: Task| for_admins(label, move || task.set(Some(wanted.clone())));
+    let button =
+        |label, wanted: BudgetDialog| admin_button(label, move || open_dialog.set(Some(wanted.clone())));
     view! {
         <tr>
             <td><span class="name">{budget.target_name.clone()}</span><small>{kind}</small></td>
@@ -95,8 +100,8 @@ fn row(budget: Budget, task: RwSignal<Option<Task>>) -> AnyView {
 {unpriced.collect_view()}
             </td>
             <td>{badge(&budget.state)}</td>
-            <td class="number">{title(&word(&budget.period))}<small>{time_left(&budget.period_end)}</small></td>
-            <td class="number">{button("Change", Task::Change(budget.clone()))} " " {button("Remove", Task::Remove(budget.clone()))}</td>
+            <td class="number">{title(&enum_name(&budget.period))}<small>{time_left(&budget.period_end)}</small></td>
+            <td class="number">{button("Change", BudgetDialog::Change(budget.clone()))} " " {button("Remove", BudgetDialog::Remove(budget.clone()))}</td>
         </tr>
     }
     .into_any()

@@ -1,3 +1,5 @@
+//! The table of model prices, and its dialogs.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
@@ -13,8 +15,8 @@ use crate::{
         Card,
         Control::*,
         Setting, Table,
-        editing::{Editing, Editor, confirm_removal, for_admins, form_dialog, row_actions},
-        loaded,
+        editing::{Editing, Editor, admin_button, confirm_removal, form_dialog, row_actions},
+        when_loaded,
     },
 };
 
@@ -43,7 +45,7 @@ pub fn Prices() -> impl IntoView {
             </tr>
         }
     };
-    let list = loaded(Query::new(|| PriceList::build(())), move |PriceList { prices, pricing }| {
+    let list = when_loaded(Query::new(|| PriceList::build(())), move |PriceList { prices, pricing }| {
         let Pricing { currency, fallback } = pricing;
         let about = format!(
             "Prices are in {currency} for a million tokens. List prices of well-known models are built in, and one that you add goes first. \
@@ -68,7 +70,7 @@ pub fn Prices() -> impl IntoView {
             ),
         })
     };
-    view! { <Card title="Prices" tools=move || for_admins("Add a price", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Prices" tools=move || admin_button("Add a price", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<Price>, close: Callback<()>) -> AnyView {

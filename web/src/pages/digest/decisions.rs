@@ -1,4 +1,4 @@
-//! The digest's first part.
+//! The digest's "Needs a decision" section: approvals, the ranked set, escalations and work awaiting review.
 
 use std::collections::HashSet;
 
@@ -16,34 +16,40 @@ use crate::{
         tasks::TaskStatus,
         types::{Id, Role},
     },
-    format::several,
-    pages::roadmaps::work::{Rulings, background, heading, lines},
+    format::pluralize,
+    pages::roadmaps::work::{RulingControls, background, heading, lines},
     paths::{alert_path, approval_path},
     query::Submission,
     store::Store,
-    ui::{Button, Card, Empty, FormError, Look, badge, time_left},
+    ui::{Button, ButtonVariant, Card, Empty, FormError, badge, time_left},
 };
 
-/// What the operator has done to the ranked set so far. It outlives each redrawing of the list.
+/// Which ranked tasks the operator has unticked or expanded. It is kept outside the list so that it survives
+/// re-rendering.
 #[derive(Clone, Copy, Default)]
-pub struct Choice {
-    left_out: RwSignal<HashSet<Id>>,
-    unfolded: StoredValue<HashSet<Id>>,
+pub struct RankedSetSelection {
+    excluded: RwSignal<HashSet<Id>>,
+    expanded: StoredValue<HashSet<Id>>,
     submission: Submission,
 }
 
-pub fn part(digest: &Digest, choice: Choice, rulings: Rulings, run_button: impl Fn() -> AnyView) -> AnyView {
+pub fn part(
+    digest: &Digest,
+    selection: RankedSetSelection,
+    rulings: RulingControls,
+    run_button: impl Fn() -> AnyView,
+) -> AnyView {
     let waiting = &digest.needs_decision;
     let (own, others): (Vec<_>, Vec<_>) =
         waiting.gates.iter().partition(|gate| Some(&gate.approval_id) == digest.approval_id.as_ref());
     let open: Vec<&RankedItem> = digest.ranked.iter().filter(|item| item.is_open).collect();
     let has_unasked = digest.unasked > 0;
-    let unasked = has_unasked.then(|| view! { <div class="padded unasked"><span>{format!("Not up for approval until a cycle asks: {}.", several(digest.unasked, "task"))}</span>{run_button()}</div> });
+    let unasked = has_unasked.then(|| view! { <div class="padded unasked"><span>{format!("Not up for approval until a cycle asks: {}.", pluralize(digest.unasked, "task"))}</span>{run_button()}</div> });
     let set = digest
         .approval_id
         .clone()
         .filter(|_| !open.is_empty())
-        .map(|id| ranked_set(id, own.first().copied(), &open, choice, rulings));
+        .map(|id| ranked_set(id, own.first().copied(), &open, selection, rulings));
     let is_empty = others.is_empty()
         && set.is_none()
         && !has_unasked
@@ -62,7 +68,7 @@ pub fn part(digest: &Digest, choice: Choice, rulings: Rulings, run_button: impl 
     view! { <Card title="Needs a decision">{content}</Card> }.into_any()
 }
 
-fn terms(gate: &DigestGate) -> AnyView {
+fn deadline_note(gate: &DigestGate) -> AnyView {
     let escalated = gate.escalated_to.as_ref().map(|name| format!(" Escalated to {name}."));
     view! { <small>{time_left(&gate.deadline)} {format!(" · By default: {}", gate.default_outcome)} {escalated}</small> }.into_any()
 }
@@ -70,7 +76,7 @@ fn terms(gate: &DigestGate) -> AnyView {
 fn gate(gate: &DigestGate) -> AnyView {
     let path = approval_path(&gate.approval_id);
     view! {
-        <div class="work"><a class="name" href=path.clone()>{gate.subject.clone()}</a>{terms(gate)}</div>
+        <div class="work"><a class="name" href=path.clone()>{gate.subject.clone()}</a>{deadline_note(gate)}</div>
         {badge(&gate.gate)}
         <a class="button quiet" href=path>"Decide"</a>
     }
@@ -85,7 +91,7 @@ fn escalation(alert: &EscalatedAlert) -> AnyView {
     .into_any()
 }
 
-fn in_review(item: &WorkItem, rulings: Rulings) -> AnyView {
+fn in_review(item: &WorkItem, rulings: RulingControls) -> AnyView {
     let said = match item.status {
         TaskStatus::Completed => {
             lines(item.planning.acceptance.iter().map(|outcome| format!("Check: {outcome}")))
@@ -99,22 +105,30 @@ fn ranked_set(
     id: Id,
     gate: Option<&DigestGate>,
     open: &[&RankedItem],
-    choice: Choice,
-    rulings: Rulings,
+    selection: RankedSetSelection,
+    rulings: RulingControls,
 ) -> AnyView {
-    let (store, submission, id) = (Store::get(), choice.submission, StoredValue::new(id));
+    let store = Store::get();
+    let submission = selection.submission;
+    let id = StoredValue::new(id);
     let all = StoredValue::new(open.iter().map(|it| it.item.id.clone()).collect::<Vec<_>>());
-    // The ids on screen are sent even when all are ticked: a yes is never for a task that was not seen.
+    // Send the ids on screen even when all are ticked, so that nobody approves a task they have not seen.
     let ticked = Memo::new(move |_| {
-        all.get_value().into_iter().filter(|id| !choice.left_out.read().contains(id)).collect::<Vec<_>>()
+        all.get_value().into_iter().filter(|id| !selection.excluded.read().contains(id)).collect::<Vec<_>>()
     });
     let approve = move || {
         let tasks: Vec<String> = ticked.get_untracked().into_iter().map(|id| id.0).collect();
-        let done = format!("Queued {}.", several(tasks.len().try_into().unwrap_or(i32::MAX), "task"));
-        let yes = Yes { id: id.get_value(), comment: String::new(), args: Some(json!({"tasks": tasks})), reshape: false, based_on: None };
+        let done = format!("Queued {}.", pluralize(tasks.len().try_into().unwrap_or(i32::MAX), "task"));
+        let yes = Yes {
+            id: id.get_value(),
+            comment: String::new(),
+            args: Some(json!({"tasks": tasks})),
+            reshape: false,
+            based_on: None,
+        };
         submission.send(store, api::run(store, Approve::build(yes)), move |_| {
-            choice.left_out.set(HashSet::new());
-            store.tell(done, false);
+            selection.excluded.set(HashSet::new());
+            store.show_notice(done, false);
         });
     };
     let decline = move || {
@@ -125,33 +139,34 @@ fn ranked_set(
         )
     };
     let tick_all = move |is_ticked: bool| {
-        choice.left_out.set(if is_ticked { HashSet::new() } else { all.get_value().into_iter().collect() })
+        selection.excluded.set(if is_ticked { HashSet::new() } else { all.get_value().into_iter().collect() })
     };
     view! {
         <div class="ranked" role="group" aria-label="The ranked set">
             <div class="padded ranked-head">
                 <input type="checkbox" aria-label="All" prop:checked=move || ticked.read().len() == all.read_value().len() on:change:target=move |input| tick_all(input.target().checked()) />
-                <div class="work"><strong>"The ranked set"</strong>{gate.map(terms)}</div>
+                <div class="work"><strong>"The ranked set"</strong>{gate.map(deadline_note)}</div>
                 <div class="actions">
-                    <Button unavailable=store.lacks(Role::Operator) busy=submission.busy on_press=decline>"Not now"</Button>
-                    <Button look=Look::Primary unavailable=store.lacks(Role::Operator) busy=Signal::derive(move || submission.busy.get() || ticked.read().is_empty()) on_press=approve>
-                        {move || format!("Approve {}", several(ticked.read().len().try_into().unwrap_or(i32::MAX), "task"))}
+                    <Button disabled_reason=store.missing_role(Role::Operator) busy=submission.busy on_press=decline>"Not now"</Button>
+                    <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) busy=Signal::derive(move || submission.busy.get() || ticked.read().is_empty()) on_press=approve>
+                        {move || format!("Approve {}", pluralize(ticked.read().len().try_into().unwrap_or(i32::MAX), "task"))}
                     </Button>
                 </div>
             </div>
             <FormError submission />
-            {rows(open.iter().map(|item| ranked(item, choice, rulings)))}
+            {rows(open.iter().map(|item| ranked(item, selection, rulings)))}
         </div>
     }
     .into_any()
 }
 
-fn ranked(ranked: &RankedItem, choice: Choice, rulings: Rulings) -> AnyView {
-    let (item, id) = (&ranked.item, StoredValue::new(ranked.item.id.clone()));
+fn ranked(ranked: &RankedItem, selection: RankedSetSelection, rulings: RulingControls) -> AnyView {
+    let item = &ranked.item;
+    let id = StoredValue::new(ranked.item.id.clone());
     let set = move |ids: &mut HashSet<Id>, is_in: bool| {
         _ = if is_in { ids.insert(id.get_value()) } else { ids.remove(&id.get_value()) }
     };
-    let is_ticked = move || !choice.left_out.read().contains(&id.get_value());
+    let is_ticked = move || !selection.excluded.read().contains(&id.get_value());
     let earlier: Vec<(Id, String)> = item
         .depends_on
         .iter()
@@ -159,7 +174,8 @@ fn ranked(ranked: &RankedItem, choice: Choice, rulings: Rulings) -> AnyView {
         .map(|it| (it.id.clone(), it.title.clone()))
         .collect();
     let stranded = move || {
-        let (_, title) = earlier.iter().find(|(id, _)| is_ticked() && choice.left_out.read().contains(id))?;
+        let (_, title) =
+            earlier.iter().find(|(id, _)| is_ticked() && selection.excluded.read().contains(id))?;
         Some(
             view! { <small class="warn">{format!("It will wait for “{title}”, which is left out.")}</small> },
         )
@@ -168,11 +184,11 @@ fn ranked(ranked: &RankedItem, choice: Choice, rulings: Rulings) -> AnyView {
         ranked.reasons.iter().map(|it| format!("{} +{}", it.text, it.points)).collect();
     let payload =
         item.payload.as_object().filter(|it| !it.is_empty()).map(|_| format!("Payload: {}", item.payload));
-    let (told, background) =
-        (item.description.clone().into_iter().chain(payload).collect::<Vec<_>>(), background(&item.planning));
+    let told = item.description.clone().into_iter().chain(payload).collect::<Vec<_>>();
+    let background = background(&item.planning);
     let particulars = (!told.is_empty() || background.is_some()).then(|| view! {
-        <details open=choice.unfolded.read_value().contains(&id.get_value())>
-            <summary on:click=move |_| choice.unfolded.update_value(|ids| set(ids, !ids.contains(&id.get_value())))>"What it says"</summary>
+        <details open=selection.expanded.read_value().contains(&id.get_value())>
+            <summary on:click=move |_| selection.expanded.update_value(|ids| set(ids, !ids.contains(&id.get_value())))>"What it says"</summary>
             {lines(told)}
             {background}
         </details>
@@ -183,7 +199,7 @@ fn ranked(ranked: &RankedItem, choice: Choice, rulings: Rulings) -> AnyView {
         particulars,
     );
     view! {
-        <input type="checkbox" aria-label=item.title.clone() prop:checked=is_ticked on:change:target=move |input| choice.left_out.update(|ids| set(ids, !input.target().checked())) />
+        <input type="checkbox" aria-label=item.title.clone() prop:checked=is_ticked on:change:target=move |input| selection.excluded.update(|ids| set(ids, !input.target().checked())) />
         <span class="rank">{ranked.rank}</span>
         {heading(item, more)}
         {ranked.is_new.then(|| badge(&"new"))}

@@ -1,3 +1,5 @@
+//! A supervisor's digest page.
+
 mod decisions;
 mod parts;
 mod schedule;
@@ -6,10 +8,10 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use leptos_router::{NavigateOptions, components::Redirect, hooks::use_navigate};
 
-use self::decisions::Choice;
+use self::decisions::RankedSetSelection;
 use super::{
-    for_parameter,
-    roadmaps::{intake::Intake, work::Rulings},
+    keyed_by_parameter,
+    roadmaps::{intake::Intake, work::RulingControls},
 };
 use crate::{
     api::{
@@ -21,13 +23,16 @@ use crate::{
     paths::digest_path,
     query::{Query, Submission},
     store::Store,
-    ui::{Button, Callout, Card, Dialog, Empty, FormError, Look, PageHeader, SupervisorSelect, loaded},
+    ui::{
+        Button, ButtonVariant, Callout, Card, Dialog, Empty, FormError, PageHeader, SupervisorSelect,
+        when_loaded,
+    },
 };
 
-/// Leads to the digest of the oldest supervisor at the top of the user's scope.
+/// Redirects to the digest of the oldest top-level supervisor in the user's scope.
 #[component]
 pub fn FirstDigest() -> impl IntoView {
-    loaded(Query::new(|| Supervisors::build(())), |Supervisors { supervisors }| {
+    when_loaded(Query::new(|| Supervisors::build(())), |Supervisors { supervisors }| {
         match supervisors.nodes.into_iter().min_by_key(|it| (it.hierarchy_level, it.id.0.clone())) {
             Some(first) => view! { <Redirect path=digest_path(&first.id) options=NavigateOptions { replace: true, ..Default::default() } /> }.into_any(),
             None => view! {
@@ -41,16 +46,21 @@ pub fn FirstDigest() -> impl IntoView {
 
 #[component]
 pub fn Digest() -> impl IntoView {
-    for_parameter("id", page)
+    keyed_by_parameter("id", page)
 }
 
 fn page(id: String) -> impl IntoView {
-    let (store, chosen, id) = (Store::get(), RwSignal::new(id.clone()), StoredValue::new(Id(id)));
+    let store = Store::get();
+    let chosen = RwSignal::new(id.clone());
+    let id = StoredValue::new(Id(id));
     let query = Query::new(move || LatestDigest::build(ById { id: id.get_value() }));
     let digest = Memo::new(move |_| query.data.get().map(|data| data.digest));
-    let (rulings, choice, cycling) = (Rulings::default(), Choice::default(), Submission::default());
-    let (was_unchanged, markdown, fetching) =
-        (RwSignal::new(false), RwSignal::new(None), Submission::default());
+    let rulings = RulingControls::default();
+    let selection = RankedSetSelection::default();
+    let cycling = Submission::default();
+    let was_unchanged = RwSignal::new(false);
+    let markdown = RwSignal::new(None);
+    let fetching = Submission::default();
     let navigate = use_navigate();
     Effect::new(move || {
         if let Some(other) =
@@ -72,13 +82,13 @@ fn page(id: String) -> impl IntoView {
         Some(format!("What {} needs of you, decisions first.", digest.read().as_ref()?.supervisor_name))
     });
     let run_button = move || {
-        view! { <Button unavailable=store.lacks(Role::Operator) busy=cycling.busy on_press=move || run(false)>"Run a cycle"</Button> }.into_any()
+        view! { <Button disabled_reason=store.missing_role(Role::Operator) busy=cycling.busy on_press=move || run(false)>"Run a cycle"</Button> }.into_any()
     };
     view! {
         <PageHeader title="Digest" about>
             <label class="whose"><span>"Supervisor"</span><SupervisorSelect value=chosen none="Choose one" /></label>
             <Button busy=fetching.busy on_press=write>"Markdown"</Button>
-            <Button look=Look::Primary unavailable=store.lacks(Role::Operator) busy=cycling.busy on_press=move || run(false)>
+            <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) busy=cycling.busy on_press=move || run(false)>
                 {move || if cycling.busy.get() { "Sensing…" } else { "Run a cycle" }}
             </Button>
         </PageHeader>
@@ -87,12 +97,12 @@ fn page(id: String) -> impl IntoView {
         <Show when=move || was_unchanged.get()>
             <Callout tone="info">
                 <span>"Nothing has changed since the last cycle, so this is its digest."</span>
-                <Button look=Look::Quiet busy=cycling.busy on_press=move || run(true)>"Sense anyway"</Button>
+                <Button variant=ButtonVariant::Quiet busy=cycling.busy on_press=move || run(true)>"Sense anyway"</Button>
             </Callout>
         </Show>
         <div class="columns">
             <div class="stack">
-                {loaded(query, move |LatestDigest { digest }| (decisions::part(&digest, choice, rulings, run_button), parts::others(&digest, rulings)))}
+                {when_loaded(query, move |LatestDigest { digest }| (decisions::part(&digest, selection, rulings, run_button), parts::others(&digest, rulings)))}
             </div>
             <div class="stack">
                 <Intake supervisor_id=id.get_value() />

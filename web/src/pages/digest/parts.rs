@@ -1,4 +1,4 @@
-//! The digest's other four parts.
+//! The digest's sections for ready, new, blocked and deferred work, and for degraded sensors.
 
 use leptos::prelude::*;
 
@@ -7,11 +7,11 @@ use crate::{
         digest::{Degraded, Digest, RankedItem},
         roadmaps::WorkItem,
     },
-    pages::roadmaps::work::{Rulings, background, blockers, heading, last_word, lines},
+    pages::roadmaps::work::{RulingControls, background, blockers, heading, latest_ruling, lines},
     ui::{Card, badge},
 };
 
-/// Nothing, where there are none.
+/// A list of the rows, or `None` if there are none.
 pub fn rows(rows: impl Iterator<Item = AnyView>) -> Option<AnyView> {
     let rows: Vec<_> = rows.map(|row| view! { <li>{row}</li> }).collect();
     (!rows.is_empty()).then(|| view! { <ul class="rows works">{rows}</ul> }.into_any())
@@ -44,9 +44,9 @@ fn degraded(Degraded { name, cause }: &Degraded) -> AnyView {
     view! { <div class="work"><span class="name">{name.clone()}</span>{lines([cause.clone()])}</div> {badge(&"degraded")} }.into_any()
 }
 
-pub fn others(digest: &Digest, rulings: Rulings) -> AnyView {
+pub fn others(digest: &Digest, rulings: RulingControls) -> AnyView {
     let in_flight = digest.in_flight.iter().map(|item| (heading(item, ()), badge(&item.stage)).into_any());
-    // One of the ranked set is ruled on there.
+    // A task in the open ranked set already has its ruling buttons there, so they are left out here.
     let blocked = |item: &WorkItem| {
         let is_ranked = digest.approval_id.is_some()
             && digest.ranked.iter().any(|it| it.is_open && it.item.id == item.id);
@@ -73,11 +73,10 @@ pub fn others(digest: &Digest, rulings: Rulings) -> AnyView {
         .into_any()
 }
 
-pub fn deferred(digest: &Digest, rulings: Rulings) -> Option<AnyView> {
+pub fn deferred(digest: &Digest, rulings: RulingControls) -> Option<AnyView> {
     rows(
-        digest
-            .deferred
-            .iter()
-            .map(|item| (heading(item, lines(last_word(&item.planning))), rulings.buttons(item)).into_any()),
+        digest.deferred.iter().map(|item| {
+            (heading(item, lines(latest_ruling(&item.planning))), rulings.buttons(item)).into_any()
+        }),
     )
 }

@@ -1,3 +1,5 @@
+//! The digest's cycle card, and the dialog that schedules the cycle.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 
@@ -9,13 +11,14 @@ use crate::{
     },
     query::Submission,
     store::Store,
-    ui::{Button, Card, Dialog, Field, Look, NumberInput, ago, fact, time_left, typed_number},
+    ui::{Button, ButtonVariant, Card, Dialog, Field, NumberInput, ago, fact, parse_number, time_left},
 };
 
-/// When the cycle last ran and next will, and what each sensor gave.
+/// Shows when the cycle last ran and will next run, and what each sensor found.
 #[component]
 pub fn Cycle(id: Id, digest: Memo<Option<Digest>>) -> impl IntoView {
-    let (store, editing) = (Store::get(), RwSignal::new(None));
+    let store = Store::get();
+    let editing = RwSignal::new(None);
     let edit =
         move || editing.set(digest.get_untracked().map(|digest| (digest.settings, digest.edit_version)));
     let sensor = |SensorTally { name, new, suppressed }| view! { <li><span>{name}</span><span class="muted number">{format!("{new} new, {suppressed} known")}</span></li> };
@@ -33,7 +36,7 @@ pub fn Cycle(id: Id, digest: Memo<Option<Digest>>) -> impl IntoView {
         }
     };
     view! {
-        <Card title="Cycle" tools=move || view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=edit>"Schedule"</Button> }>
+        <Card title="Cycle" tools=move || view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=edit>"Schedule"</Button> }>
             {move || digest.get().map(facts)}
         </Card>
         {move || editing.get().map(|(settings, version)| view! { <Schedule id=id.clone() settings version editing /> })}
@@ -52,7 +55,8 @@ fn Schedule(
     version: EditVersion,
     editing: RwSignal<Option<(CycleSettings, EditVersion)>>,
 ) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let zone = settings.time_zone.or_else(|| settings.schedule.is_none().then(browsers_zone).flatten());
     let [schedule, zone, hours] = [settings.schedule, zone, Some(settings.decision_hours.to_string())]
         .map(|first| RwSignal::new(first.unwrap_or_default()));
@@ -60,7 +64,7 @@ fn Schedule(
         let given = |typed: RwSignal<String>| {
             Some(typed.get_untracked().trim().to_owned()).filter(|text| !text.is_empty())
         };
-        let decision_hours = typed_number(hours) as i32;
+        let decision_hours = parse_number(hours) as i32;
         let wanted = NewSchedule {
             id: id.clone(),
             schedule: given(schedule),

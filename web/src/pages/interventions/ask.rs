@@ -1,4 +1,4 @@
-//! Asking for an intervention by hand.
+//! The buttons and dialog for requesting an intervention by hand.
 
 use cynic::MutationBuilder;
 use leptos::prelude::*;
@@ -11,25 +11,26 @@ use crate::{
         interventions::{Intervene, Request},
         types::{InterventionStatus, InterventionType, InterventionType::*, Role},
     },
-    format::verb,
+    format::intervention_verb,
     paths::intervention_path,
     query::Submission,
     store::Store,
-    ui::{Button, Dialog, Field, Look, NumberInput, typed_number},
+    ui::{Button, ButtonVariant, Dialog, Field, NumberInput, parse_number},
 };
 
-/// A button for each type that `offered` gives, with the reason why it is of no use if it is not.
+/// A button for each intervention type in `offered`. A type paired with a reason is disabled and shows that reason.
 #[component]
-pub fn Ask(
-    /// The id or name that the API knows it by.
+pub fn InterventionButtons(
+    /// The id or name by which the API identifies the target.
     target: String,
     #[prop(into)] name: Signal<String>,
     #[prop(into)] offered: Signal<Vec<(InterventionType, Option<&'static str>)>>,
 ) -> impl IntoView {
-    let (store, asking) = (Store::get(), RwSignal::new(None));
+    let store = Store::get();
+    let asking = RwSignal::new(None);
     let button = move |(kind, pointless): (InterventionType, Option<&str>)| {
-        let unavailable = store.lacks(Role::Operator).or(pointless.map(str::to_owned));
-        view! { <Button unavailable on_press=move || asking.set(Some(kind))>{verb(kind)}</Button> }
+        let disabled_reason = store.missing_role(Role::Operator).or(pointless.map(str::to_owned));
+        view! { <Button disabled_reason on_press=move || asking.set(Some(kind))>{intervention_verb(kind)}</Button> }
     };
     view! {
         {move || offered.get().into_iter().map(button).collect_view()}
@@ -44,17 +45,22 @@ fn Confirm(
     kind: InterventionType,
     asking: RwSignal<Option<InterventionType>>,
 ) -> impl IntoView {
-    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
+    let store = Store::get();
+    let submission = Submission::default();
+    let navigate = use_navigate();
     let [reason, mode, stagger, plan, agent, priority] =
         ["", "staggered", "5", "", "", "50"].map(|initial| RwSignal::new(initial.to_owned()));
     let is_paced = matches!(kind, TeamRestart | TeamTerminate);
     let destructive = is_paced || matches!(kind, AgentRestart | AgentTerminate | TaskCancel);
-    let (confirm, look) =
-        if destructive { ("Ask for approval".to_owned(), Look::Danger) } else { (verb(kind), Look::Primary) };
+    let (confirm, variant) = if destructive {
+        ("Ask for approval".to_owned(), ButtonVariant::Danger)
+    } else {
+        (intervention_verb(kind), ButtonVariant::Primary)
+    };
     let send = move || {
         let given =
             |text: RwSignal<String>| Some(text.get_untracked()).filter(|text| !text.trim().is_empty());
-        let number = |text| typed_number(text) as i64;
+        let number = |text| parse_number(text) as i64;
         let mut details = match kind {
             _ if is_paced => {
                 let seconds = (mode.get_untracked() == "staggered").then(|| number(stagger));
@@ -80,7 +86,10 @@ fn Confirm(
                 InterventionStatus::Failed => "has failed",
                 _ => "is under way",
             };
-            store.tell(format!("{} {state}.", verb(kind)), asked.status == InterventionStatus::Failed);
+            store.show_notice(
+                format!("{} {state}.", intervention_verb(kind)),
+                asked.status == InterventionStatus::Failed,
+            );
             asking.set(None);
             if is_paced {
                 navigate(&intervention_path(&asked.id), Default::default());
@@ -88,7 +97,7 @@ fn Confirm(
         });
     };
     view! {
-        <Dialog title=format!("{} {name}", verb(kind)) confirm look submission on_submit=send on_close=move || asking.set(None)>
+        <Dialog title=format!("{} {name}", intervention_verb(kind)) confirm variant submission on_submit=send on_close=move || asking.set(None)>
             <p class="muted">{consequence(kind)}</p>
             <Field label=if kind == AgentSteer { "Message" } else { "Reason" }>
                 <input bind:value=reason required autofocus />

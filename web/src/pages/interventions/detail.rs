@@ -1,3 +1,5 @@
+//! An intervention's page: its progress, causes, members and commands.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -10,27 +12,28 @@ use crate::{
         },
         types::{ById, DateTime, Id, InterventionStatus, Role, Verification},
     },
-    pages::for_parameter,
+    pages::keyed_by_parameter,
     paths::{
         agent_path, alert_path, approval_path, event_path, intervention_path, policy_path, task_path,
         team_path,
     },
-    query::{Query, act},
+    query::{Query, mutate},
     store::Store,
-    ui::{Button, Callout, Card, Look, PageHeader, Table, ago, badge, copyable, fact, loaded},
+    ui::{Button, ButtonVariant, Callout, Card, PageHeader, Table, ago, badge, copyable, fact, when_loaded},
 };
 
 #[component]
 pub fn Intervention() -> impl IntoView {
-    for_parameter("id", |id| {
-        // Polled, because a command being collected is not announced.
+    keyed_by_parameter("id", |id| {
+        // Polled, because the change feed does not report an executor collecting a command.
         let query = Query::new(move || OneIntervention::build(ById { id: Id(id.clone()) })).polled();
-        loaded(query, |OneIntervention { intervention }| page(intervention))
+        when_loaded(query, |OneIntervention { intervention }| page(intervention))
     })
 }
 
 fn page(intervention: interventions::Intervention) -> impl IntoView {
-    let (steps, causes) = (steps(&intervention), causes(&intervention));
+    let steps = steps(&intervention);
+    let causes = causes(&intervention);
     let interventions::Intervention {
         row,
         action_details,
@@ -48,16 +51,21 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
     let mut details = action_details.as_object().cloned().unwrap_or_default();
     details.remove("rollback_plan");
     let details = (!details.is_empty()).then(|| serde_json::Value::from(details).to_string());
-    let (store, id) = (Store::get(), StoredValue::new(row.id.clone()));
+    let store = Store::get();
+    let id = StoredValue::new(row.id.clone());
     let abort = move || {
-        act(
+        mutate(
             store,
             Abort::build(ById { id: id.get_value() }),
             "Aborted. Members not yet reached are left alone.".to_owned(),
         )
     };
     let revert = move || {
-        act(store, Revert::build(ById { id: id.get_value() }), "The reversal has been asked for.".to_owned())
+        mutate(
+            store,
+            Revert::build(ById { id: id.get_value() }),
+            "The reversal has been asked for.".to_owned(),
+        )
     };
     let can_abort = status == InterventionStatus::Executing && !members.is_empty();
     let other = |term, id: Option<Id>| {
@@ -65,10 +73,10 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
     };
     let tone = if status == InterventionStatus::Failed { "bad" } else { "info" };
     view! {
-        <PageHeader title=headline(&row) parent=("/interventions", "Interventions") beside=move || badge(&status) about=row.reason.clone()>
+        <PageHeader title=headline(&row) parent=("/interventions", "Interventions") title_suffix=move || badge(&status) about=row.reason.clone()>
             {(status == InterventionStatus::Pending).then(|| view! { <a class="button primary" href=approval_id.as_ref().map(approval_path)>"Decide"</a> })}
-            {can_abort.then(|| view! { <Button look=Look::Danger unavailable=store.lacks(Role::Operator) on_press=abort>"Abort"</Button> })}
-            {revertible.then(|| view! { <Button unavailable=store.lacks(Role::Operator) on_press=revert>"Revert"</Button> })}
+            {can_abort.then(|| view! { <Button variant=ButtonVariant::Danger disabled_reason=store.missing_role(Role::Operator) on_press=abort>"Abort"</Button> })}
+            {revertible.then(|| view! { <Button disabled_reason=store.missing_role(Role::Operator) on_press=revert>"Revert"</Button> })}
         </PageHeader>
         {row.error_message.clone().map(|message| view! { <Callout tone>{message}</Callout> })}
         <ol class="card steps" aria-label="Progress">{steps}</ol>
@@ -95,7 +103,7 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
     }
 }
 
-/// The ways to what set it off.
+/// Links to the alerts and the event that triggered the intervention.
 fn causes(intervention: &interventions::Intervention) -> Option<AnyView> {
     let link = |href: String, name: String, about: String, tag: Option<AnyView>| {
         view! { <li><div><a href=href>{name}</a><small>{about}</small></div>{tag}</li> }
@@ -142,7 +150,8 @@ fn steps(intervention: &interventions::Intervention) -> Vec<AnyView> {
         let class = if at.is_some() { tone } else { "ahead" };
         view! { <li class=class><strong>{label}</strong><small>{at.map_or_else(|| "not yet".into_any(), ago)}</small></li> }.into_any()
     };
-    let (row, ended) = (&intervention.row, intervention.completed_at.as_ref());
+    let row = &intervention.row;
+    let ended = intervention.completed_at.as_ref();
     let mut steps = vec![step("Requested".to_owned(), Some(&row.created_at), "good")];
     if row.status == InterventionStatus::Rejected {
         steps.push(step("Rejected".to_owned(), ended, "plain"));

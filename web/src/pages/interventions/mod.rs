@@ -1,7 +1,9 @@
+//! The list of interventions, and the card of recent ones that other pages embed.
+
 mod ask;
 mod detail;
 
-pub use ask::Ask;
+pub use ask::InterventionButtons;
 use cynic::QueryBuilder;
 pub use detail::Intervention;
 use leptos::prelude::*;
@@ -11,12 +13,12 @@ use crate::{
         interventions::{InterventionList, InterventionRow, Listing, TargetType},
         types::{Id, InterventionStatus},
     },
-    format::{verb, word},
+    format::{enum_name, intervention_verb},
     paths::{intervention_path, policy_path},
     query::Query,
     ui::{
-        Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, export_link, loaded, oldest_first,
-        url_parameter,
+        Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, export_link, oldest_first, url_parameter,
+        when_loaded,
     },
 };
 
@@ -41,7 +43,9 @@ fn statuses(filter: &str) -> Option<Vec<InterventionStatus>> {
 
 #[component]
 pub fn Interventions() -> impl IntoView {
-    let (show, after, oldest_first) = (url_parameter("show"), url_parameter("after"), oldest_first());
+    let show = url_parameter("show");
+    let after = url_parameter("after");
+    let oldest_first = oldest_first();
     let query = Query::new(move || {
         InterventionList::build(Listing {
             target_id: None,
@@ -51,7 +55,7 @@ pub fn Interventions() -> impl IntoView {
             after: after.get(),
         })
     });
-    let list = loaded(query, move |InterventionList { interventions }| {
+    let list = when_loaded(query, move |InterventionList { interventions }| {
         if interventions.nodes.is_empty() && show.get().is_some() {
             return view! { <Empty title="None of this kind">"Choose All to see the others."</Empty> }
                 .into_any();
@@ -64,7 +68,7 @@ pub fn Interventions() -> impl IntoView {
             .get()
             .as_deref()
             .and_then(statuses)
-            .map(|wanted| Vec::from_iter(wanted.iter().map(word)).join(","));
+            .map(|wanted| Vec::from_iter(wanted.iter().map(enum_name)).join(","));
         serde_json::json!({"status": status, "oldest_first": oldest_first.get()})
     };
     view! {
@@ -76,7 +80,7 @@ pub fn Interventions() -> impl IntoView {
     }
 }
 
-/// The latest few, on one target or on any.
+/// The latest five interventions on `target`, or on any target if it is `None`.
 #[component]
 pub fn RecentInterventions(target: Option<Id>) -> impl IntoView {
     let query = Query::new(move || {
@@ -90,7 +94,7 @@ pub fn RecentInterventions(target: Option<Id>) -> impl IntoView {
     });
     view! {
         <Card title="Recent interventions" tools=|| view! { <a href="/interventions">"See all"</a> }>
-            {loaded(query, |list| table(list.interventions.nodes, None))}
+            {when_loaded(query, |list| table(list.interventions.nodes, None))}
         </Card>
     }
 }
@@ -117,11 +121,11 @@ fn table(rows: Vec<InterventionRow>, sorted_by: Option<&'static str>) -> AnyView
 
 pub fn headline(row: &InterventionRow) -> String {
     let noun = (row.target_type != TargetType::Agent)
-        .then(|| format!("the {} ", word(&row.target_type).to_lowercase()));
-    format!("{} {}{}", verb(row.intervention_type), noun.unwrap_or_default(), row.target_name)
+        .then(|| format!("the {} ", enum_name(&row.target_type).to_lowercase()));
+    format!("{} {}{}", intervention_verb(row.intervention_type), noun.unwrap_or_default(), row.target_name)
 }
 
-/// Who asked: a link if it was a policy.
+/// Who requested the intervention: a link to the policy, or else the requester's name.
 pub fn requester(row: &InterventionRow) -> AnyView {
     match &row.policy {
         Some(policy) => view! { <a href=policy_path(&policy.id)>{policy.name.clone()}</a> }.into_any(),

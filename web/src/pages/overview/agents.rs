@@ -1,3 +1,5 @@
+//! The table of agents, with search, filter and sorting.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 use serde_json::json;
@@ -5,13 +7,14 @@ use serde_json::json;
 use crate::{
     api::{
         fleet::{AgentList, AgentRow, AgentSearch},
-        types::Within,
+        types::ScopeFilter,
     },
-    format::{from_word, metric, metric_of},
+    format::{metric, metric_of, parse_enum},
     paths::agent_path,
     query::Query,
     ui::{
-        Card, Empty, FilterBox, FilterSelect, Pager, Table, ago, badge, export_link, loaded, url_parameter,
+        Card, Empty, FilterBox, FilterSelect, Pager, Table, ago, badge, export_link, url_parameter,
+        when_loaded,
     },
 };
 
@@ -26,24 +29,25 @@ const HEADINGS: &[&str] = &[
 const STATUSES: &str = "running idle degraded failed paused quarantined terminated spawning";
 
 #[component]
-pub fn Agents(within: Within) -> impl IntoView {
-    let ([search, status, sort, after], within) =
-        (["search", "status", "sort", "after"].map(url_parameter), StoredValue::new(within));
+pub fn Agents(within: ScopeFilter) -> impl IntoView {
+    let [search, status, sort, after] = ["search", "status", "sort", "after"].map(url_parameter);
+    let within = StoredValue::new(within);
     let wanted = move || {
-        let (Within { supervisor_id, team_id, .. }, sort) = (within.get_value(), sort.get());
+        let ScopeFilter { supervisor_id, team_id, .. } = within.get_value();
+        let sort = sort.get();
         let descending = sort.as_ref().is_some_and(|sort| sort.starts_with('-'));
-        let sort = from_word(sort.map(|sort| sort.replace('-', "")));
+        let sort = parse_enum(sort.map(|sort| sort.replace('-', "")));
         AgentSearch {
             search: search.get(),
             supervisor_id,
             team_id,
-            status: from_word(status.get()),
+            status: parse_enum(status.get()),
             sort,
             descending,
             after: after.get(),
         }
     };
-    let list = loaded(
+    let list = when_loaded(
         Query::new(move || AgentList::build(wanted())).polled(),
         move |AgentList { agents }| {
             match (agents.nodes.is_empty(), search.get().or(status.get())) {

@@ -1,3 +1,5 @@
+//! The overview page, and the summary tiles that a supervisor's page also uses.
+
 mod agents;
 pub mod spending;
 mod supervisors;
@@ -11,28 +13,28 @@ use crate::{
     api::{
         fleet::{Health, HealthMetrics},
         overview::{MostUrgent, Request, Spent},
-        types::Within,
+        types::ScopeFilter,
     },
     format::count,
     paths::approval_path,
     query::Query,
-    ui::{Card, PageHeader, loaded, time_left},
+    ui::{Card, PageHeader, time_left, when_loaded},
 };
 
 #[component]
 pub fn Overview() -> impl IntoView {
-    let spent = spending::under(None);
+    let spent = spending::query_for(None);
     view! {
         <PageHeader title="Overview" />
-        {loaded(expect_context::<Query<Health>>(), move |data| tiles(data.health, Some(spent)))}
+        {when_loaded(expect_context::<Query<Health>>(), move |data| tiles(data.health, Some(spent)))}
         <div class="columns">
             <div class="stack">
-                <NeedsYou />
+                <UrgentApprovals />
                 <RecentInterventions target=None />
-                <Agents within=Within::default() />
+                <Agents within=ScopeFilter::default() />
             </div>
             <div class="stack">
-                <OpenAlerts within=Within::default() />
+                <OpenAlerts within=ScopeFilter::default() />
                 <spending::SpendingCard spent />
                 <supervisors::SupervisorTree />
             </div>
@@ -40,9 +42,10 @@ pub fn Overview() -> impl IntoView {
     }
 }
 
-/// It shows nothing while nothing waits, which its tile says already.
+/// The most urgent pending approvals. It renders nothing when there are none, since the approvals tile already says
+/// so.
 #[component]
-fn NeedsYou() -> impl IntoView {
+fn UrgentApprovals() -> impl IntoView {
     let query = Query::new(|| MostUrgent::build(()));
     let row = |Request { id, summary, reason, expires_at }| {
         view! { <li><div><a class="name" href=approval_path(&id)>{summary}</a><small class="clamped">{reason}</small></div><small class="warn">{time_left(&expires_at)}</small></li> }

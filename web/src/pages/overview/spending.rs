@@ -1,4 +1,4 @@
-//! What the fleet is costing: in money where there are prices, and else in tokens.
+//! The spending tile and chart: in money if any usage has a cost, otherwise in tokens.
 
 use std::time::Duration;
 
@@ -13,14 +13,15 @@ use crate::{
     format::{count, money},
     paths::agent_path,
     query::Query,
-    ui::{Bars, Card, Empty, loaded},
+    ui::{Bars, Card, Empty, when_loaded},
 };
 
-/// Events are not announced.
+/// Spending is polled, because the change feed leaves out the routine events that add to it.
 const REFRESH: Duration = Duration::from_secs(15);
 
-pub fn under(supervisor_id: Option<Id>) -> Query<Spent> {
-    Query::fixed(move || Spent::build(Under { supervisor_id: supervisor_id.clone() })).polled_every(REFRESH)
+pub fn query_for(supervisor_id: Option<Id>) -> Query<Spent> {
+    Query::without_live_updates(move || Spent::build(Under { supervisor_id: supervisor_id.clone() }))
+        .polled_every(REFRESH)
 }
 
 fn is_priced(spending: &Spending) -> bool {
@@ -56,7 +57,7 @@ pub fn tile(spent: Query<Spent>) -> AnyView {
 
 #[component]
 pub fn SpendingCard(spent: Query<Spent>) -> impl IntoView {
-    let body = loaded(spent, |Spent { spending }| {
+    let body = when_loaded(spent, |Spent { spending }| {
         if spending.top_agents.is_empty() {
             return view! { <Empty title="Nothing spent lately">"It shows here when events carry their usage."</Empty> }.into_any();
         }

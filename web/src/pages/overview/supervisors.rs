@@ -1,3 +1,5 @@
+//! The overview's short list of supervisors, with Pause and Resume buttons.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -6,16 +8,16 @@ use crate::{
         fleet::{PauseSupervisor, ResumeSupervisor, Supervisor, Supervisors},
         types::{ById, Role, SupervisorStatus},
     },
-    format::several,
+    format::pluralize,
     paths::supervisor_path,
-    query::{Query, act},
+    query::{Query, mutate},
     store::Store,
-    ui::{Button, Card, Empty, Look, badge, loaded},
+    ui::{Button, ButtonVariant, Card, Empty, badge, when_loaded},
 };
 
 #[component]
 pub fn SupervisorTree() -> impl IntoView {
-    let list = loaded(Query::new(|| Supervisors::build(())), |Supervisors { supervisors }| {
+    let list = when_loaded(Query::new(|| Supervisors::build(())), |Supervisors { supervisors }| {
         let Some(top) = supervisors.nodes.first().map(|first| first.hierarchy_level) else {
             return view! { <Empty title="No supervisors yet">"One named default is made when the first agent reports."</Empty> }.into_any();
         };
@@ -30,7 +32,8 @@ pub fn SupervisorTree() -> impl IntoView {
 
 fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
     let Supervisor { id, name, status, hierarchy_level, health_metrics } = supervisor;
-    let (store, href) = (Store::get(), supervisor_path(&id));
+    let store = Store::get();
+    let href = supervisor_path(&id);
     let active = status == SupervisorStatus::Active;
     let done = if active {
         format!("Paused the automation of {name}. Its agents keep running.")
@@ -38,18 +41,19 @@ fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
         format!("Resumed {name}.")
     };
     let toggle = move || {
-        let (this, done) = (ById { id: id.clone() }, done.clone());
+        let this = ById { id: id.clone() };
+        let done = done.clone();
         if active {
-            act(store, PauseSupervisor::build(this), done)
+            mutate(store, PauseSupervisor::build(this), done)
         } else {
-            act(store, ResumeSupervisor::build(this), done)
+            mutate(store, ResumeSupervisor::build(this), done)
         }
     };
-    let unavailable =
+    let disabled_reason =
         (status == SupervisorStatus::Terminated).then(|| "It has been stopped for good.".to_owned());
     let agents = match health_metrics.agents {
         0 => "No agents of its own".to_owned(),
-        agents => several(agents, "agent"),
+        agents => pluralize(agents, "agent"),
     };
     view! {
         <li style=("--depth", (hierarchy_level - top_level).to_string()) class:child={hierarchy_level > top_level}>
@@ -58,7 +62,7 @@ fn row(supervisor: Supervisor, top_level: i32) -> impl IntoView {
                 <small>{agents}</small>
                 {matches!(status, SupervisorStatus::Paused | SupervisorStatus::Terminated).then(|| view! { <small class="warn">"Its automation is off: of its policies, only guards and those over runs act. Its agents keep running."</small> })}
             </div>
-            <Button look=Look::Quiet unavailable=unavailable.or(store.lacks(Role::Operator)) on_press=toggle>
+            <Button variant=ButtonVariant::Quiet disabled_reason=disabled_reason.or(store.missing_role(Role::Operator)) on_press=toggle>
                 {if active { "Pause" } else { "Resume" }}
             </Button>
         </li>

@@ -1,4 +1,4 @@
-//! Which of a call's arguments count in a rule that is drafted from it, and how.
+//! Lets the user choose which of a call's arguments a rule drafted from that call tests, and with which comparison.
 
 use cynic::QueryBuilder;
 use leptos::prelude::*;
@@ -11,7 +11,7 @@ use crate::{
         types::Long,
     },
     query::Query,
-    ui::{Card, Table, loaded},
+    ui::{Card, Table, when_loaded},
 };
 
 #[component]
@@ -19,9 +19,11 @@ pub fn Arguments(
     agent: String,
     number: u64,
     tests: RwSignal<Vec<ArgumentTest>>,
-    is_fixed: Memo<bool>,
+    is_locked: Memo<bool>,
 ) -> impl IntoView {
-    let query = Query::fixed(move || OneEvent::build(Numbered { name: agent.clone(), number: Long(number) }));
+    let query = Query::without_live_updates(move || {
+        OneEvent::build(Numbered { name: agent.clone(), number: Long(number) })
+    });
     let row = move |(argument, value): (String, Value)| {
         let name = argument.clone();
         let choose = move |word: String| {
@@ -37,7 +39,7 @@ pub fn Arguments(
                 <td class="name">{argument.clone()}</td>
                 <td><code>{value.to_string().chars().take(80).collect::<String>()}</code></td>
                 <td>
-                    <select aria-label=format!("How {argument} counts") disabled=is_fixed on:change:target=move |change| choose(change.target().value())>
+                    <select aria-label=format!("How {argument} counts") disabled=is_locked on:change:target=move |change| choose(change.target().value())>
                         <option value="">"Any value"</option>
                         <option value="EQUAL">"Exactly this"</option>
                         {value.is_number().then(|| view! { <option value="AT_LEAST">"This or more"</option><option value="AT_MOST">"This or less"</option> })}
@@ -46,7 +48,7 @@ pub fn Arguments(
             </tr>
         }
     };
-    let table = loaded(query, move |OneEvent { event }| {
+    let table = when_loaded(query, move |OneEvent { event }| {
         let arguments = event.body["tool"]["args"].as_object().cloned().unwrap_or_default();
         view! { <Table headings=&["Argument", "In this call", "The rule holds a call with"]>{arguments.into_iter().map(row).collect_view()}</Table> }
     });

@@ -1,3 +1,5 @@
+//! A policy's assignments, and the dialogs that add and remove them.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -10,17 +12,18 @@ use crate::{
         types::{AssignmentMode, ById, EditVersion, Id, Labels, SupervisorStatus},
     },
     format::count,
-    query::{Query, Submission, act},
+    query::{Query, Submission, mutate},
     store::Store,
     ui::{
-        Card, Dialog, Empty, Field, NumberInput, SupervisorSelect, TeamSelect, badge, chosen,
-        editing::{confirm_removal, for_admins},
-        loaded, typed_number,
+        Card, Dialog, Empty, Field, NumberInput, SupervisorSelect, TeamSelect, badge,
+        editing::{admin_button, confirm_removal},
+        parse_number, selected_id, when_loaded,
     },
 };
 
-/// Where a policy is assigned, and why it does not act there if it does not.
-pub fn place(assignment: &Assignment) -> String {
+/// The name of the assignment's supervisor, with a note if it is in shadow mode or the supervisor's automation is
+/// off.
+pub fn assignment_label(assignment: &Assignment) -> String {
     let Some(supervisor) = &assignment.supervisor else { return "above your subtree".to_owned() };
     match (assignment.mode, supervisor.status) {
         (AssignmentMode::Shadow, _) => format!("{} (shadow)", supervisor.name),
@@ -31,15 +34,16 @@ pub fn place(assignment: &Assignment) -> String {
 
 #[component]
 pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
-    let (adding, removing) = (RwSignal::new(false), RwSignal::new(None::<Assignment>));
+    let adding = RwSignal::new(false);
+    let removing = RwSignal::new(None::<Assignment>);
     let assigned = move || query.data.get().map(|data| data.assignments.nodes).unwrap_or_default();
     let list = view! {
         <ul class="rows"><For each=assigned key=|each| each.id.clone() children=move |each| row(each, removing) /></ul>
-        {loaded(query, |OnePolicy { assignments, .. }| {
+        {when_loaded(query, |OnePolicy { assignments, .. }| {
             assignments.nodes.is_empty().then(|| view! { <Empty title="Not assigned">"It does nothing until it is assigned to a supervisor."</Empty> })
         })}
     };
-    let add = move || for_admins("Assign", move || adding.set(true));
+    let add = move || admin_button("Assign", move || adding.set(true));
     view! {
         <Card title="Assignments" tools=add>{list}</Card>
         {move || adding.get().then(|| view! { <Add policy_id=policy_id.clone() adding /> })}
@@ -48,37 +52,38 @@ pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
 }
 
 fn row(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyView {
-    let (store, id) = (Store::get(), assignment.id.clone());
+    let store = Store::get();
+    let id = assignment.id.clone();
     let (mode, label, done) = match assignment.mode {
         AssignmentMode::Shadow => (AssignmentMode::Enforce, "Enforce", "It now acts."),
         AssignmentMode::Enforce => {
             (AssignmentMode::Shadow, "Shadow", "It now only records what it would do.")
         }
     };
-    let switch = move || act(store, SetMode::build(NewMode { id: id.clone(), mode }), done.to_owned());
+    let switch = move || mutate(store, SetMode::build(NewMode { id: id.clone(), mode }), done.to_owned());
     let team = assignment.team.iter().map(|team| format!("Team {}", team.name));
     let labels = assignment.labels.0.iter().map(|(key, value)| format!("{key}={value}"));
     let terms: Vec<_> = team.chain(labels).chain([format!("Priority {}", assignment.priority)]).collect();
     view! {
         <li class="assignment">
             <div>
-                <div class="title"><span class="name">{place(&assignment)}</span>{badge(&assignment.mode)}</div>
+                <div class="title"><span class="name">{assignment_label(&assignment)}</span>{badge(&assignment.mode)}</div>
                 <small>{terms.join(" · ")}</small>
-                {assignment.supervisor.is_some().then(|| results(assignment.clone()))}
+                {assignment.supervisor.is_some().then(|| evaluation_summary(assignment.clone()))}
             </div>
             <div class="actions">
-                {for_admins(label, switch)}
-                {for_admins("Remove", move || removing.set(Some(assignment.clone())))}
+                {admin_button(label, switch)}
+                {admin_button("Remove", move || removing.set(Some(assignment.clone())))}
             </div>
         </li>
     }
     .into_any()
 }
 
-/// What the policy has said of the assignment's agents since it was made.
-fn results(Assignment { id, policy_id, created_at, mode, .. }: Assignment) -> impl IntoView {
+/// Counts the policy's matches and unknowns under this assignment since the assignment was created.
+fn evaluation_summary(Assignment { id, policy_id, created_at, mode, .. }: Assignment) -> impl IntoView {
     let since = move || Since { id: policy_id.clone(), assignment_id: id.clone(), since: created_at.clone() };
-    let query = Query::fixed(move || ShadowResults::build(since())).polled_every(REFRESH);
+    let query = Query::without_live_updates(move || ShadowResults::build(since())).polled_every(REFRESH);
     move || {
         let counts = query.data.get()?.evaluation_counts;
         let (verb, matched) = match mode {
@@ -98,7 +103,8 @@ fn results(Assignment { id, policy_id, created_at, mode, .. }: Assignment) -> im
 
 #[component]
 fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let [supervisor, team, labels, mode, priority] =
         ["", "", "", "shadow", "0"].map(|initial| RwSignal::new(initial.to_owned()));
     let send = move || {
@@ -110,10 +116,10 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
         let input = NewAssignment {
             policy_id: policy_id.clone(),
             supervisor_id: Id(supervisor.get_untracked()),
-            team_id: chosen(team),
+            team_id: selected_id(team),
             based_on: Some(EditVersion::of(None)),
             labels,
-            priority: typed_number(priority) as i32,
+            priority: parse_number(priority) as i32,
             mode: if mode.get_untracked() == "enforce" {
                 AssignmentMode::Enforce
             } else {
@@ -152,9 +158,21 @@ fn read_labels(text: &str) -> Option<Labels> {
 
 fn remove(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyView {
     confirm_removal(
-        format!("Remove this policy from {}", place(&assignment)),
+        format!("Remove this policy from {}", assignment_label(&assignment)),
         "It stops judging the agents there from their next event.",
         Callback::new(move |()| removing.set(None)),
         move |store| api::run(store, Unassign::build(ById { id: assignment.id.clone() })),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_pairs_between_commas() {
+        let read = |text| read_labels(text).map(|labels| serde_json::json!(labels));
+        assert_eq!(read(" tier = low, url=a=b, "), Some(serde_json::json!({"tier": "low", "url": "a=b"})));
+        assert_eq!(read("tier"), None);
+    }
 }

@@ -1,3 +1,5 @@
+//! Runs a backtest of the policy in the editor, and shows its progress and report.
+
 use cynic::SubscriptionBuilder;
 use futures_util::{
     StreamExt,
@@ -15,15 +17,17 @@ use crate::{
     live,
     query::Submission,
     store::Store,
-    ui::{Button, Callout, DAY_MS, Empty, Field, FormError, SupervisorSelect, chosen, report},
+    ui::{Button, Callout, DAY_MS, Empty, Field, FormError, SupervisorSelect, report, selected_id},
 };
 
 /// Backtests the text in the editor, on request and whenever `start` fires.
 #[component]
 pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let [days, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
-    let (update, tested) = (RwSignal::new(None::<BacktestUpdate>), RwSignal::new(String::new()));
+    let update = RwSignal::new(None::<BacktestUpdate>);
+    let tested = RwSignal::new(String::new());
     let running = StoredValue::new(None::<AbortHandle>);
     let cancel = move || {
         running.try_update_value(Option::take).flatten().iter().for_each(AbortHandle::abort);
@@ -36,7 +40,7 @@ pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
             DateTime(Date::new(&(store.now.get_untracked() - days * DAY_MS).into()).to_iso_string().into())
         };
         let from = days.get_untracked().parse().ok().map(since);
-        let trial = Trial { source: text.get_untracked(), supervisor_id: chosen(supervisor), from };
+        let trial = Trial { source: text.get_untracked(), supervisor_id: selected_id(supervisor), from };
         let (handle, registration) = AbortHandle::new_pair();
         running.set_value(Some(handle));
         tested.set(trial.source.clone());
@@ -44,7 +48,7 @@ pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
         submission.error.set(None);
         submission.busy.set(true);
         spawn_local(async move {
-            if let Ok(outcome) = Abortable::new(follow(trial, update), registration).await {
+            if let Ok(outcome) = Abortable::new(stream_backtest(trial, update), registration).await {
                 submission.error.try_set(outcome.err());
                 submission.busy.try_set(false);
             }
@@ -68,7 +72,7 @@ pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
             let progress = move || update.read().as_ref().map_or(0.0, |update| update.progress);
             view! { <progress max="1" value=progress aria-label="Progress"></progress><Button on_press=cancel>"Cancel"</Button> }.into_any()
         } else {
-            view! { <Button unavailable=store.lacks(Role::Operator) on_press=run>"Run the backtest"</Button> }
+            view! { <Button disabled_reason=store.missing_role(Role::Operator) on_press=run>"Run the backtest"</Button> }
                 .into_any()
         }
     };
@@ -92,7 +96,7 @@ pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
     }
 }
 
-async fn follow(trial: Trial, latest: RwSignal<Option<BacktestUpdate>>) -> Result<(), ApiError> {
+async fn stream_backtest(trial: Trial, latest: RwSignal<Option<BacktestUpdate>>) -> Result<(), ApiError> {
     let client = live::connect().await.ok_or_else(ApiError::unreachable)?;
     let mut updates =
         client.subscribe(RunBacktest::build(trial)).await.map_err(|_| ApiError::unreachable())?;

@@ -1,3 +1,5 @@
+//! A policy's page: its editor, tools, assignments and versions.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::{prelude::*, task::spawn_local};
 
@@ -13,21 +15,21 @@ use crate::{
         policies::{Activity, DraftException, Held, OnePolicy, PolicyVersion, RollBack, SetActive, Version},
         types::{ById, EditVersion, Id, PolicyType, Role},
     },
-    pages::for_parameter,
-    query::{Query, act},
+    pages::keyed_by_parameter,
+    query::{Query, mutate},
     store::Store,
-    ui::{Button, Callout, Card, Look, PageHeader, ago, badge, loaded, url_parameter},
+    ui::{Button, ButtonVariant, Callout, Card, PageHeader, ago, badge, url_parameter, when_loaded},
 };
 
 #[component]
 pub fn Policy() -> impl IntoView {
-    for_parameter("id", |id| {
+    keyed_by_parameter("id", |id| {
         let id = StoredValue::new(Id(id));
         let query = Query::new(move || OnePolicy::build(ById { id: id.get_value() }));
         let policy_type = Memo::new(move |_| query.data.read().as_ref().map(|data| data.policy.policy_type));
         move || match policy_type.get() {
             Some(policy_type) => untrack(|| page(id, policy_type, query).into_any()),
-            None => loaded(query, |_| ()),
+            None => when_loaded(query, |_| ()),
         }
     })
 }
@@ -55,7 +57,8 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
     let comparison =
         Memo::new(move |_| compare(document, shown.get().map_or(1, |shown| shown.version), &versions.read()));
 
-    let (start_backtest, exception) = (Trigger::new(), url_parameter("exception"));
+    let start_backtest = Trigger::new();
+    let exception = url_parameter("exception");
     if let Some(approval_id) = exception.get_untracked().map(Id) {
         let held = Held { approval_id, policy_id: id.get_value() };
         spawn_local(async move {
@@ -64,7 +67,7 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
                     start_backtest.notify()
                 }
                 Ok(_) => {}
-                Err(error) => store.tell(error.to_string(), true),
+                Err(error) => store.show_notice(error.to_string(), true),
             }
         });
     }
@@ -76,11 +79,12 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
             false => (true, "Activate", "Its assignments apply again."),
         };
         let press =
-            move || act(store, SetActive::build(Activity { id: id.get_value(), active }), done.to_owned());
-        view! { <Button unavailable=store.lacks(Role::Admin) on_press=press>{label}</Button> }
+            move || mutate(store, SetActive::build(Activity { id: id.get_value(), active }), done.to_owned());
+        view! { <Button disabled_reason=store.missing_role(Role::Admin) on_press=press>{label}</Button> }
     };
     let caption = move || {
-        // `shown` is read first: were it recomputed by way of `is_earlier`, this would miss its change.
+        // Read `shown` before `is_earlier`. If reading `is_earlier` recomputed `shown`, this closure would miss the
+        // change.
         let version = shown.get()?.version;
         let standing = if is_earlier.get() { "no longer in force" } else { "the latest" };
         let unsaved = if document.edited.get() { ", with your unsaved changes" } else { "" };
@@ -94,7 +98,7 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         <PageHeader
             title=Signal::derive(move || policy.get().map(|policy| policy.name).unwrap_or_default())
             parent=("/policies", "Policies")
-            beside=move || badge(&policy_type)
+            title_suffix=move || badge(&policy_type)
             about=Signal::derive(move || policy.get().and_then(|policy| policy.description))
         >
             {switch}
@@ -106,18 +110,18 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         <div class="columns">
             <div class="stack">
                 <Card title="Document" tools=move || caption><Editor document /></Card>
-                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) is_over_runs=policy_type.is_over_runs() />
+                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) is_run_policy=policy_type.is_run_policy() />
             </div>
             <div class="stack">
                 <Assignments policy_id=id.get_value() query />
-                {(!policy_type.is_over_runs()).then(|| view! { <TrackRecord policy_id=id.get_value() is_guard=policy_type == PolicyType::Guard /> })}
+                {(!policy_type.is_run_policy()).then(|| view! { <TrackRecord policy_id=id.get_value() is_guard=policy_type == PolicyType::Guard /> })}
                 <Card title="Versions"><ul class="rows">{rows}</ul></Card>
             </div>
         </div>
     }
 }
 
-/// The draft against its version, or else that version against the one before it.
+/// Compares the unsaved draft with the version shown or, with no draft, that version with the one before it.
 fn compare(document: Document, shown: i32, versions: &[PolicyVersion]) -> Comparison {
     let earlier = versions.iter().find(|each| each.version == shown - 1);
     let (caption, before) = match earlier {
@@ -136,11 +140,12 @@ fn version_row(
     is_latest: bool,
     shown: Memo<Option<PolicyVersion>>,
 ) -> AnyView {
-    let (store, PolicyVersion { version, created_by, created_at, .. }) = (Store::get(), row);
+    let store = Store::get();
+    let PolicyVersion { version, created_by, created_at, .. } = row;
     let current =
         move || shown.read().as_ref().is_some_and(|shown| shown.version == version).then_some("true");
     let roll_back = move || {
-        act(
+        mutate(
             store,
             RollBack::build(Version { id: id.get_value(), version }),
             format!("Version {version} is in force again, as the latest."),
@@ -152,7 +157,7 @@ fn version_row(
                 <a class="name" href=format!("?version={version}&tool=changes") aria-current=current>{format!("Version {version}")}</a>
                 <small>{created_by} ", " {ago(&created_at)}</small>
             </div>
-            {(!is_latest).then(|| view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=roll_back>"Roll back"</Button> })}
+            {(!is_latest).then(|| view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Admin) on_press=roll_back>"Roll back"</Button> })}
         </li>
     }
     .into_any()

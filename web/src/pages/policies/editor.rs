@@ -1,3 +1,5 @@
+//! The policy editor, which checks the text as it is typed and saves or proposes it.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -13,10 +15,11 @@ use crate::{
     paths::policy_path,
     query::{Query, Submission},
     store::Store,
-    ui::{Button, Dialog, Field, FormError, Look, SupervisorSelect, chosen},
+    ui::{Button, ButtonVariant, Dialog, Field, FormError, SupervisorSelect, selected_id},
 };
 
-/// A policy's text. `saved` may change underneath it, but never over what the user has typed.
+/// The text of the policy being edited. `saved` may be updated from the server, but never overwrites the user's
+/// draft.
 #[derive(Clone, Copy)]
 pub struct Document {
     pub saved: Signal<String>,
@@ -25,22 +28,23 @@ pub struct Document {
     pub edited: Memo<bool>,
     /// The policy's version when the draft was begun.
     based_on: RwSignal<EditVersion>,
-    /// What the draft is kept under.
+    /// The key of the draft in session storage.
     key: StoredValue<String>,
 }
 
 impl Document {
     pub fn new(key: String, saved: Signal<String>, latest: Signal<EditVersion>) -> Self {
         let store = Store::get();
-        let (version, draft) = drafts::kept(store, &key).unzip();
+        let (version, draft) = drafts::load(store, &key).unzip();
         let based_on = RwSignal::new(version.unwrap_or_else(|| latest.get_untracked()));
-        let (draft, key) = (RwSignal::new(draft), StoredValue::new(key));
+        let draft = RwSignal::new(draft);
+        let key = StoredValue::new(key);
         Effect::new(move || {
             let typed = draft.get();
             if typed.is_none() {
                 based_on.set(latest.get());
             }
-            drafts::keep(store, &key.read_value(), typed.map(|text| (based_on.get(), text)));
+            drafts::persist(store, &key.read_value(), typed.map(|text| (based_on.get(), text)));
         });
         Self {
             based_on,
@@ -52,9 +56,10 @@ impl Document {
         }
     }
 
-    /// At once, since the page is about to go and its effects with it.
+    /// Removes the stored draft directly, because the page is about to unmount and the effect that would remove it
+    /// will not run.
     fn discard(self, store: Store) {
-        drafts::keep(store, &self.key.read_value(), None);
+        drafts::persist(store, &self.key.read_value(), None);
         self.draft.set(None);
     }
 }
@@ -62,15 +67,18 @@ impl Document {
 #[component]
 pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoView {
     let Document { draft, text, edited, .. } = document;
-    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
-    let check = Query::fixed(move || CheckPolicy::build(Source { source: text.get() }));
+    let store = Store::get();
+    let submission = Submission::default();
+    let navigate = use_navigate();
+    let check = Query::without_live_updates(move || CheckPolicy::build(Source { source: text.get() }));
     let faults =
         Memo::new(move |_| check.data.get().map(|data| data.check_policy.faults).unwrap_or_default());
     let warnings =
         Memo::new(move |_| check.data.get().map(|data| data.check_policy.warnings).unwrap_or_default());
     let proposing = RwSignal::new(false);
     let save = Callback::new(move |()| {
-        let (navigate, source) = (navigate.clone(), text.get_untracked());
+        let navigate = navigate.clone();
+        let source = text.get_untracked();
         let based_on = Some(document.based_on.get_untracked());
         let saving = async move {
             api::run(store, SavePolicy::build(NewVersion { source, based_on })).await.map_err(|mut error| {
@@ -84,7 +92,7 @@ pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoVi
         };
         submission.send(store, saving, move |answer| {
             let policy = answer.save_policy;
-            store.tell(format!("Saved {} as version {}.", policy.name, policy.version), false);
+            store.show_notice(format!("Saved {} as version {}.", policy.name, policy.version), false);
             document.discard(store);
             navigate(&policy_path(&policy.id), Default::default());
         });
@@ -92,18 +100,20 @@ pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoVi
 
     let lines = move || text.read().split('\n').count();
     let number = move |line: usize| {
-        let is_on = move |remarks: Memo<Vec<Diagnostic>>| {
-            remarks.read().iter().any(|remark| remark.line as usize == line)
+        let is_on = move |diagnostics: Memo<Vec<Diagnostic>>| {
+            diagnostics.read().iter().any(|remark| remark.line as usize == line)
         };
         view! { <span class:fault=move || is_on(faults) class:caution=move || is_on(warnings)>{line}</span> }
     };
     let buttons = move || {
         let unchanged = (!is_new && !edited.get()).then(|| "Nothing has changed.".to_owned());
-        let main = if store.lacks(Role::Admin).is_some() && store.lacks(Role::Operator).is_none() {
-            view! { <Button look=Look::Primary unavailable=unchanged on_press=move || proposing.set(true)>"Propose to an admin"</Button> }.into_any()
+        let main = if store.missing_role(Role::Admin).is_some()
+            && store.missing_role(Role::Operator).is_none()
+        {
+            view! { <Button variant=ButtonVariant::Primary disabled_reason=unchanged on_press=move || proposing.set(true)>"Propose to an admin"</Button> }.into_any()
         } else {
             view! {
-                <Button look=Look::Primary unavailable=store.lacks(Role::Admin).or(unchanged) busy=submission.busy on_press=save>
+                <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Admin).or(unchanged) busy=submission.busy on_press=save>
                     {if is_new { "Save" } else { "Save as the next version" }}
                 </Button>
             }
@@ -116,7 +126,7 @@ pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoVi
             main,
         )
     };
-    // A refusal is about the text as it was.
+    // Clear the save error when the text changes, since the error was about the old text.
     Effect::watch(move || text.track(), move |(), _, _| submission.error.set(None), false);
     view! {
         <div class="editor">
@@ -126,14 +136,14 @@ pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoVi
                 spellcheck="false"
                 wrap="off"
                 rows=move || lines() + 1
-                readonly=store.lacks(Role::Operator).is_some()
+                readonly=store.missing_role(Role::Operator).is_some()
                 prop:value=text
                 on:input:target=move |input| draft.set(Some(input.target().value()))
             ></textarea>
         </div>
         <footer class="editor-footer">
-            {move || remarks("form-error", faults.get())}
-            {move || remarks("callout warn", warnings.get())}
+            {move || diagnostics("form-error", faults.get())}
+            {move || diagnostics("callout warn", warnings.get())}
             {move || faults.read().is_empty().then(|| view! { <FormError submission /> })}
             <div class="actions end">{buttons}</div>
         </footer>
@@ -141,31 +151,33 @@ pub fn Editor(document: Document, #[prop(optional)] is_new: bool) -> impl IntoVi
     }
 }
 
-fn remarks(class: &'static str, remarks: Vec<Diagnostic>) -> Option<AnyView> {
+fn diagnostics(class: &'static str, diagnostics: Vec<Diagnostic>) -> Option<AnyView> {
     let item = |remark: &Diagnostic| {
         let help = remark.suggestion.as_ref().map(|suggestion| format!(" {}", sentence_case(suggestion)));
         view! { <li><strong>{format!("Line {}, column {}: ", remark.line, remark.column)}</strong>{remark.message.clone()}"."{help}</li> }
     };
-    (!remarks.is_empty()).then(|| {
-        view! { <ul class=class role="status">{remarks.iter().map(item).collect_view()}</ul> }.into_any()
+    (!diagnostics.is_empty()).then(|| {
+        view! { <ul class=class role="status">{diagnostics.iter().map(item).collect_view()}</ul> }.into_any()
     })
 }
 
 #[component]
 fn Proposal(document: Document, is_new: bool, proposing: RwSignal<bool>) -> impl IntoView {
-    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
+    let store = Store::get();
+    let submission = Submission::default();
+    let navigate = use_navigate();
     let [reason, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
     let send = move || {
         let source = document.text.get_untracked();
         let proposal = NewProposal {
             source,
             reason: reason.get_untracked(),
-            supervisor_id: chosen(supervisor),
+            supervisor_id: selected_id(supervisor),
             based_on: Some(document.based_on.get_untracked()),
         };
         let navigate = navigate.clone();
         submission.send(store, api::run(store, Propose::build(proposal)), move |_| {
-            store.tell("It is in the inbox of the policy’s admins.".to_owned(), false);
+            store.show_notice("It is in the inbox of the policy’s admins.".to_owned(), false);
             document.discard(store);
             navigate("/approvals", Default::default());
         });

@@ -10,20 +10,22 @@ use crate::{
         track_record::{Evaluation, EvaluationLog, Explain, Judged, LogListing},
         types::{Id, Truth},
     },
-    format::{gist, title, word},
+    format::{enum_name, event_summary, title},
     query::Query,
-    ui::{Empty, Pager, Tabs, ago, badge, explanation, loaded, url_parameter},
+    ui::{Empty, Pager, Tabs, ago, badge, explanation, url_parameter, when_loaded},
 };
 
 const RESULTS: &[(&str, &str)] =
     &[("", "All"), ("true", "Matched"), ("unknown", "Unknown"), ("false", "Not matched")];
-/// The log has no index, so it is not asked for at every change.
+/// The evaluation log has no database index, so it is polled at this interval instead of refetched on every change.
 pub const REFRESH: Duration = Duration::from_secs(5);
 
 #[component]
 pub fn Log(policy_id: Id) -> impl IntoView {
-    let (id, result, after) = (StoredValue::new(policy_id), url_parameter("result"), url_parameter("after"));
-    let query = Query::fixed(move || {
+    let id = StoredValue::new(policy_id);
+    let result = url_parameter("result");
+    let after = url_parameter("after");
+    let query = Query::without_live_updates(move || {
         let result = result.get().map(|result| match result.as_str() {
             "true" => Truth::True,
             "false" => Truth::False,
@@ -33,7 +35,7 @@ pub fn Log(policy_id: Id) -> impl IntoView {
     })
     .polled_every(REFRESH);
     let rows = move || query.data.get().map(|data| data.evaluations.nodes).unwrap_or_default();
-    let rest = loaded(query, |EvaluationLog { evaluations }| {
+    let rest = when_loaded(query, |EvaluationLog { evaluations }| {
         let empty = evaluations.nodes.is_empty().then(|| view! { <Empty title="No such evaluations">"Each event that it judges appears here, whether or not it matches."</Empty> });
         (empty, view! { <Pager page=evaluations.page_info /> })
     });
@@ -46,20 +48,24 @@ pub fn Log(policy_id: Id) -> impl IntoView {
 }
 
 fn row(id: Id, Evaluation { event, agent }: Evaluation) -> AnyView {
-    let (agent, number, opened) =
-        (agent.map(|agent| agent.name).unwrap_or_default(), event.number, RwSignal::new(false));
+    let agent = agent.map(|agent| agent.name).unwrap_or_default();
+    let number = event.number;
+    let opened = RwSignal::new(false);
     let finding = event.decision.findings.into_iter().find(|finding| finding.policy_id == id);
     let result = finding.as_ref().map_or(Truth::False, |finding| finding.result);
     let actions = finding.into_iter().flat_map(|finding| finding.actions);
-    let actions = actions
-        .map(|each| format!(" · {}: {}", title(&each.action), title(&word(&each.outcome)).to_lowercase()));
+    let actions = actions.map(|each| {
+        format!(" · {}: {}", title(&each.action), title(&enum_name(&each.outcome)).to_lowercase())
+    });
     let name = format!("{agent} #{}", number.0);
     let trace = move || {
-        let (id, agent) = (id.clone(), agent.clone());
+        let id = id.clone();
+        let agent = agent.clone();
         opened.get().then(|| {
-            let query =
-                Query::fixed(move || Explain::build(Judged { id: id.clone(), agent: agent.clone(), number }));
-            loaded(query, |Explain { explain_decision }| {
+            let query = Query::without_live_updates(move || {
+                Explain::build(Judged { id: id.clone(), agent: agent.clone(), number })
+            });
+            when_loaded(query, |Explain { explain_decision }| {
                 explanation(&explain_decision.trace, &explain_decision.actions)
             })
         })
@@ -70,7 +76,7 @@ fn row(id: Id, Evaluation { event, agent }: Evaluation) -> AnyView {
                 <span>
                     <span class="name">{name}</span>
                     <span class="muted">" " {ago(&event.received_at)} {actions.collect_view()}</span>
-                    <small>{gist(&event.body)}</small>
+                    <small>{event_summary(&event.body)}</small>
                 </span>
                 <span class="results">{badge(&result)}</span>
             </summary>

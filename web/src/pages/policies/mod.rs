@@ -1,3 +1,5 @@
+//! The list of policies.
+
 mod arguments;
 mod assignments;
 mod backtest;
@@ -21,17 +23,18 @@ use crate::{
         policies::{self, AssignmentConnection, PolicyList},
         types::{Paging, Role},
     },
-    format::{title, word},
+    format::{enum_name, title},
     paths::policy_path,
     query::Query,
     store::Store,
-    ui::{Button, Empty, Look, PageHeader, Pager, Table, ago, badge, loaded, url_parameter},
+    ui::{Button, ButtonVariant, Empty, PageHeader, Pager, Table, ago, badge, url_parameter, when_loaded},
 };
 
 #[component]
 pub fn Policies() -> impl IntoView {
-    let (after, navigate) = (url_parameter("after"), use_navigate());
-    let list = loaded(
+    let after = url_parameter("after");
+    let navigate = use_navigate();
+    let list = when_loaded(
         Query::new(move || PolicyList::build(Paging { after: after.get() })),
         |PolicyList { policies, assignments }| {
             if policies.nodes.is_empty() {
@@ -47,7 +50,7 @@ pub fn Policies() -> impl IntoView {
     );
     view! {
         <PageHeader title="Policies" about="A policy judges the events of every agent below the supervisors it is assigned to.">
-            <Button look=Look::Primary unavailable=Store::get().lacks(Role::Operator) on_press=move || navigate("/policies/new", Default::default())>
+            <Button variant=ButtonVariant::Primary disabled_reason=Store::get().missing_role(Role::Operator) on_press=move || navigate("/policies/new", Default::default())>
                 "New policy"
             </Button>
         </PageHeader>
@@ -58,7 +61,9 @@ pub fn Policies() -> impl IntoView {
 fn row(policy: policies::Policy, all: &AssignmentConnection) -> AnyView {
     let own = all.nodes.iter().filter(|assignment| assignment.policy_id == policy.id);
     let mut places: Vec<_> = own
-        .map(|assignment| view! { <span class="chip">{assignments::place(assignment)}</span> }.into_any())
+        .map(|assignment| {
+            view! { <span class="chip">{assignments::assignment_label(assignment)}</span> }.into_any()
+        })
         .collect();
     if places.is_empty() {
         places.push(view! { <span class="muted">{if all.page_info.has_next_page { "See the policy" } else { "Nowhere" }}</span> }.into_any());
@@ -66,7 +71,7 @@ fn row(policy: policies::Policy, all: &AssignmentConnection) -> AnyView {
     view! {
         <tr>
             <td><a class="name" href=policy_path(&policy.id)>{policy.name}</a><small>{policy.description}</small></td>
-            <td>{title(&word(&policy.policy_type))}</td>
+            <td>{title(&enum_name(&policy.policy_type))}</td>
             <td>{(!policy.is_active).then(|| (badge(&"DEACTIVATED"), " "))}{places}</td>
             <td class="number">{policy.version}</td>
             <td class="number muted">{ago(&policy.updated_at)}</td>

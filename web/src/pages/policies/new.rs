@@ -1,3 +1,5 @@
+//! The page for a new policy, which starts from an example or from a rule drafted from a call.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
@@ -39,7 +41,8 @@ const STARTERS: &[(&str, &str)] = starters!(
 
 #[component]
 pub fn NewPolicy() -> impl IntoView {
-    let (start_backtest, tests) = (Trigger::new(), RwSignal::new(Vec::new()));
+    let start_backtest = Trigger::new();
+    let tests = RwSignal::new(Vec::new());
     let number = url_parameter("event").get_untracked().and_then(|number| number.parse().ok());
     let call = url_parameter("agent").get_untracked().zip(number);
     let from_call = call.is_some();
@@ -48,14 +51,14 @@ pub fn NewPolicy() -> impl IntoView {
     let document = Document::new(key, start.into(), Signal::stored(EditVersion::of(None)));
     let arguments = call.map(|(agent, number)| {
         let name = agent.clone();
-        let draft = Query::fixed(move || DraftRule::build(Call { agent: name.clone(), number: Long(number), tests: tests.get() }));
+        let draft = Query::without_live_updates(move || DraftRule::build(Call { agent: name.clone(), number: Long(number), tests: tests.get() }));
         Effect::new(move || {
             let Some(answer) = draft.data.get() else { return };
             start.set(answer.draft_rule);
             start_backtest.notify();
         });
         view! {
-            <Arguments agent number tests is_fixed=document.edited />
+            <Arguments agent number tests is_locked=document.edited />
             {move || draft.error.get().map(|error| view! { <p class="form-error" role="alert">{error.to_string()}</p> })}
         }
     });
@@ -65,7 +68,7 @@ pub fn NewPolicy() -> impl IntoView {
             .filter(|(known, _)| *known == name)
             .for_each(|(_, source)| start.set((*source).to_owned()));
     };
-    // Once something has been typed, another example would wipe it.
+    // The picker is disabled once the text is edited, because choosing another example would discard the edits.
     let examples = move || {
         (!from_call).then(|| {
             view! {

@@ -1,3 +1,5 @@
+//! Simulates the policy in the editor against a context that the user types.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 use serde_json::{Value, json};
@@ -8,12 +10,12 @@ use crate::{
     ui::{Field, explanation},
 };
 
-/// Judges a typed context by the text in the editor, as either changes.
+/// Evaluates the editor's policy against the JSON context, again whenever either changes.
 #[component]
 pub fn Simulation(text: Memo<String>, context: RwSignal<String>) -> impl IntoView {
     let parsed =
         Memo::new(move |_| serde_json::from_str::<Value>(&context.read()).map_err(|fault| fault.to_string()));
-    let query = Query::fixed(move || {
+    let query = Query::without_live_updates(move || {
         Simulate::build(Example { source: text.get(), context: parsed.get().unwrap_or(json!({})) })
     });
     let refusal = |words: String| view! { <p class="form-error" role="status">{words}</p> }.into_any();
@@ -34,8 +36,8 @@ pub fn Simulation(text: Memo<String>, context: RwSignal<String>) -> impl IntoVie
     }
 }
 
-pub fn example_context(is_over_runs: bool) -> String {
-    if is_over_runs {
+pub fn example_context(is_run_policy: bool) -> String {
+    if is_run_policy {
         let context = json!({"request": {"text": "Refund order 1234"}, "dispatch": {"agent": "refund", "task": "Refund 1234"}, "run": {"succeeded": []}, "answer": {"text": "It is refunded to 4111 1111 1111 1111."}});
         return format!("{context:#}");
     }

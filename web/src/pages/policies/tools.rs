@@ -1,4 +1,4 @@
-//! The workbench's tools, under the editor.
+//! The tabs under the policy editor: backtest, simulation, changes and evaluation log.
 
 use leptos::prelude::*;
 
@@ -15,10 +15,10 @@ use crate::{
 const TOOLS: &[(&str, &str)] =
     &[("", "Backtest"), ("simulate", "Simulate"), ("changes", "Changes"), ("log", "Evaluation log")];
 
-/// A policy over runs judges no events, so there are none to backtest or to log.
+/// The tabs for a policy that applies to runs. Such a policy evaluates no events, so it has no backtest or log.
 const RUN_TOOLS: &[(&str, &str)] = &[("", "Simulate"), ("changes", "Changes")];
 
-/// Two texts to compare, and what they are.
+/// Two texts to diff, and a caption that says what they are.
 #[derive(Clone, PartialEq)]
 pub struct Comparison {
     pub caption: String,
@@ -30,14 +30,15 @@ pub struct Comparison {
 pub fn Tools(
     text: Memo<String>,
     start_backtest: Trigger,
-    /// For a policy that has been saved.
+    /// The policy's id and the diff to show. `None` for a policy that has not been saved yet.
     #[prop(optional)]
     saved: Option<(Id, Memo<Comparison>)>,
-    #[prop(optional)] is_over_runs: bool,
+    #[prop(optional)] is_run_policy: bool,
 ) -> impl IntoView {
-    let (tool, context) = (url_parameter("tool"), RwSignal::new(example_context(is_over_runs)));
-    let tool = Memo::new(move |_| tool.get().or(is_over_runs.then(|| "simulate".to_owned())));
-    let choices = if is_over_runs {
+    let tool = url_parameter("tool");
+    let context = RwSignal::new(example_context(is_run_policy));
+    let tool = Memo::new(move |_| tool.get().or(is_run_policy.then(|| "simulate".to_owned())));
+    let choices = if is_run_policy {
         RUN_TOOLS
     } else if saved.is_some() {
         TOOLS
@@ -57,7 +58,7 @@ pub fn Tools(
     view! {
         <section class="card" aria-label="Tools">
             <header><Tabs parameter="tool" choices /></header>
-            // Hidden and not removed, so that its report is still there afterwards.
+            // The backtest is hidden instead of unmounted, so that its report survives switching tabs.
             <div hidden=move || tool.read().is_some()><Backtest text start=start_backtest /></div>
             {other}
         </section>

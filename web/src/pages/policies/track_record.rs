@@ -8,15 +8,15 @@ use crate::{
         track_record::{self, Outcome, ProposalRow},
         types::{ById, Id, Verification},
     },
-    format::{title, word},
+    format::{enum_name, title},
     query::Query,
-    ui::{Card, Chart, Empty, ago, badge, loaded},
+    ui::{Card, Chart, Empty, ago, badge, when_loaded},
 };
 
 #[component]
 pub fn TrackRecord(policy_id: Id, is_guard: bool) -> impl IntoView {
     let query = Query::new(move || track_record::TrackRecord::build(ById { id: policy_id.clone() }));
-    loaded(query, move |track_record::TrackRecord { policy_outcomes, policy_proposals }| {
+    when_loaded(query, move |track_record::TrackRecord { policy_outcomes, policy_proposals }| {
         let proposals = policy_proposals.nodes;
         view! {
             {(!is_guard).then(|| effectiveness(&policy_outcomes.nodes))}
@@ -38,11 +38,11 @@ fn effectiveness(outcomes: &[Outcome]) -> AnyView {
         }
         .into_any();
     };
-    // The score holds until the next outcome, and one point would draw nothing.
+    // Extend the last score to now: it holds until the next outcome, and a single point would draw no line.
     line.push((js_sys::Date::now().max(time + 1000.0), score));
     let tally = [Cleared, CameBack, Failed, Rejected, Unobserved].into_iter().filter_map(|kind| {
         let count = outcomes.iter().filter(|outcome| outcome.verification == Some(kind)).count();
-        (count > 0).then(|| format!("{count} {}", title(&word(&kind)).to_lowercase()))
+        (count > 0).then(|| format!("{count} {}", title(&enum_name(&kind)).to_lowercase()))
     });
     view! {
         <div>

@@ -1,3 +1,5 @@
+//! A roadmap's page: its dependency graph and tasks.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -5,7 +7,7 @@ use super::{
     editor,
     graph::graph,
     intake::Intake,
-    work::{Rulings, blockers, heading, last_word, lines},
+    work::{RulingControls, blockers, heading, latest_ruling, lines},
 };
 use crate::{
     api::{
@@ -13,21 +15,23 @@ use crate::{
         roadmaps::{DeleteRoadmap, Export, OneRoadmap, Which, WorkItem},
         types::{ById, Id, Role},
     },
-    pages::for_parameter,
+    pages::keyed_by_parameter,
     paths::digest_path,
     query::{Query, Submission},
     store::Store,
     ui::{
         Button, Card, Empty, FormError, PageHeader, badge,
-        editing::{confirm_removal, leaving_to},
-        loaded,
+        editing::{confirm_removal, navigate_to},
+        when_loaded,
     },
 };
 
 #[component]
 pub fn Roadmap() -> impl IntoView {
-    for_parameter("id", |id| {
-        let (store, id, rulings) = (Store::get(), StoredValue::new(Id(id)), Rulings::default());
+    keyed_by_parameter("id", |id| {
+        let store = Store::get();
+        let id = StoredValue::new(Id(id));
+        let rulings = RulingControls::default();
         let query = Query::new(move || OneRoadmap::build(ById { id: id.get_value() }));
         let home = Memo::new(move |_| {
             query
@@ -38,8 +42,9 @@ pub fn Roadmap() -> impl IntoView {
         });
         let name = Signal::derive(move || home.get().map(|(_, name)| name).unwrap_or_default());
         let about = Signal::derive(move || query.data.read().as_ref()?.roadmap.description.clone());
-        let (writing, deleting, fetching) =
-            (RwSignal::new(None), RwSignal::new(false), Submission::default());
+        let writing = RwSignal::new(None);
+        let deleting = RwSignal::new(false);
+        let fetching = Submission::default();
         let edit = move || {
             let Some((supervisor_id, _)) = home.get_untracked() else { return };
             let export = Export::build(Which { supervisor_id, roadmap_id: id.get_value() });
@@ -51,12 +56,12 @@ pub fn Roadmap() -> impl IntoView {
             <PageHeader title=name parent=("/roadmaps", "Roadmaps") about>
                 {move || home.get().map(|(supervisor_id, _)| view! { <a class="button" href=digest_path(&supervisor_id)>"Approve in the digest"</a> })}
                 <Button busy=fetching.busy on_press=edit>"YAML"</Button>
-                <Button unavailable=store.lacks(Role::Operator) on_press=move || deleting.set(true)>"Delete"</Button>
+                <Button disabled_reason=store.missing_role(Role::Operator) on_press=move || deleting.set(true)>"Delete"</Button>
             </PageHeader>
             <FormError submission=fetching />
             {move || query.data.get().filter(|data| !data.roadmap.items.is_empty()).map(|data| view! { <Card title="Dependencies">{graph(&data.roadmap.items)}</Card> })}
             <div class="columns">
-                <Card title="Tasks">{loaded(query, move |data| list(&data.roadmap.items, rulings))}</Card>
+                <Card title="Tasks">{when_loaded(query, move |data| list(&data.roadmap.items, rulings))}</Card>
                 {move || home.get().map(|(supervisor_id, roadmap)| view! { <Intake supervisor_id roadmap /> })}
             </div>
             {move || home.get().map(|(supervisor_id, _)| editor(Some(supervisor_id), writing))}
@@ -66,20 +71,20 @@ pub fn Roadmap() -> impl IntoView {
     })
 }
 
-fn list(items: &[WorkItem], rulings: Rulings) -> AnyView {
+fn list(items: &[WorkItem], rulings: RulingControls) -> AnyView {
     if items.is_empty() {
         return view! { <Empty title="No tasks yet">"Ask for some, or write them in its YAML."</Empty> }
             .into_any();
     }
     let row = |item: &WorkItem| {
-        let said = lines(item.error.clone().into_iter().chain(last_word(&item.planning)));
+        let said = lines(item.error.clone().into_iter().chain(latest_ruling(&item.planning)));
         view! { <li>{heading(item, (blockers(item), said))} <span>{badge(&item.stage)}</span> {rulings.buttons(item)}</li> }
     };
     view! { <ul class="rows works">{items.iter().map(row).collect::<Vec<_>>()}</ul> }.into_any()
 }
 
 fn delete(id: Id, name: &str, deleting: RwSignal<bool>) -> AnyView {
-    let leave = leaving_to("/roadmaps");
+    let leave = navigate_to("/roadmaps");
     confirm_removal(
         format!("Delete {name}"),
         "Its unapproved tasks are rejected. Those that have ended keep their history.",

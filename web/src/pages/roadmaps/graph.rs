@@ -1,4 +1,4 @@
-//! A roadmap's dependencies, drawn from left to right in the order that work can go.
+//! Draws a roadmap's dependency graph, with each task to the right of those it depends on.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use crate::{
         tasks::TaskStatus,
         types::Id,
     },
-    format::{title, word},
+    format::{enum_name, title},
     paths::task_path,
 };
 
@@ -26,21 +26,21 @@ struct Node {
     note: String,
     class: &'static str,
     is_done: bool,
-    /// Their places in the list of nodes.
-    after: Vec<usize>,
+    /// The indexes of the nodes that this one depends on.
+    dependencies: Vec<usize>,
 }
 
-/// The roadmap's own tasks, then those of others that it depends on.
+/// A node for each of the roadmap's tasks, followed by one for each outside task that they depend on.
 fn nodes(items: &[WorkItem]) -> Vec<Node> {
     let own = |item: &WorkItem| Node {
         id: item.id.clone(),
         title: item.title.clone(),
         note: match item.stage {
             WorkStage::Ready | WorkStage::Blocked if item.status.is_unapproved() => {
-                format!("{}, not approved", title(&word(&item.stage)))
+                format!("{}, not approved", title(&enum_name(&item.stage)))
             }
-            WorkStage::Dropped => title(&word(&item.status)),
-            stage => title(&word(&stage)),
+            WorkStage::Dropped => title(&enum_name(&item.status)),
+            stage => title(&enum_name(&stage)),
         },
         class: match item.stage {
             WorkStage::Done | WorkStage::InFlight => "task-box good",
@@ -50,7 +50,7 @@ fn nodes(items: &[WorkItem]) -> Vec<Node> {
             WorkStage::Deferred => "task-box plain",
         },
         is_done: item.stage == WorkStage::Done,
-        after: Vec::new(),
+        dependencies: Vec::new(),
     };
     let mut nodes: Vec<Node> = items.iter().map(own).collect();
     let mut places: HashMap<&Id, usize> =
@@ -64,26 +64,27 @@ fn nodes(items: &[WorkItem]) -> Vec<Node> {
             nodes.push(Node {
                 id: link.id.clone(),
                 title: link.title.clone(),
-                note: format!("{} · {}", title(&word(&link.status)), link.label),
+                note: format!("{} · {}", title(&enum_name(&link.status)), link.label),
                 class: "task-box plain foreign",
                 is_done: link.status == TaskStatus::Completed,
-                after: Vec::new(),
+                dependencies: Vec::new(),
             });
             nodes.len() - 1
         });
-        nodes[later].after.push(earlier);
+        nodes[later].dependencies.push(earlier);
     }
     nodes
 }
 
-/// Each node's column and row. It stands right of all it depends on, and as near their height as there is room.
+/// Gives each node a column and row: to the right of all its dependencies, in the first free row at or below their
+/// average.
 fn lay_out(nodes: &[Node]) -> Vec<(usize, usize)> {
     let mut places: Vec<Option<(usize, usize)>> = vec![None; nodes.len()];
     for column in 0..nodes.len() {
         let height = |node: &Node| {
             Some(
-                node.after.iter().map(|earlier| Some(places[*earlier]?.1)).sum::<Option<usize>>()?
-                    / node.after.len().max(1),
+                node.dependencies.iter().map(|earlier| Some(places[*earlier]?.1)).sum::<Option<usize>>()?
+                    / node.dependencies.len().max(1),
             )
         };
         let unplaced = nodes.iter().enumerate().filter(|(place, _)| places[*place].is_none());
@@ -111,10 +112,8 @@ pub fn graph(items: &[WorkItem]) -> AnyView {
     let width = corners.iter().map(|(x, _)| x + WIDTH + MARGIN).max().unwrap_or(0);
     let height = corners.iter().map(|(_, y)| y + HEIGHT + MARGIN).max().unwrap_or(0);
     let edge = |(earlier, later): (usize, usize)| {
-        let ((x1, y1), (x2, y2)) = (
-            (corners[earlier].0 + WIDTH, corners[earlier].1 + HEIGHT / 2),
-            (corners[later].0, corners[later].1 + HEIGHT / 2),
-        );
+        let (x1, y1) = (corners[earlier].0 + WIDTH, corners[earlier].1 + HEIGHT / 2);
+        let (x2, y2) = (corners[later].0, corners[later].1 + HEIGHT / 2);
         let bend = (COLUMN - WIDTH) / 2;
         let line = format!(
             "M{x1} {y1}C{} {y1} {} {y2} {x2} {y2}m-6 -4l6 4l-6 4",
@@ -126,7 +125,7 @@ pub fn graph(items: &[WorkItem]) -> AnyView {
     let edges = nodes
         .iter()
         .enumerate()
-        .flat_map(|(later, node)| node.after.iter().map(move |earlier| (*earlier, later)));
+        .flat_map(|(later, node)| node.dependencies.iter().map(move |earlier| (*earlier, later)));
     let edges: Vec<_> = edges.map(edge).collect();
     let card = |(node, (x, y)): (Node, (usize, usize))| {
         view! {
@@ -143,4 +142,29 @@ pub fn graph(items: &[WorkItem]) -> AnyView {
         </div>
     }
     .into_any()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(dependencies: &[usize]) -> Node {
+        let dependencies = dependencies.to_vec();
+        Node {
+            id: Id(String::new()),
+            title: String::new(),
+            note: String::new(),
+            class: "",
+            is_done: false,
+            dependencies,
+        }
+    }
+
+    #[test]
+    fn a_task_stands_to_the_right_of_all_that_it_depends_on() {
+        assert_eq!(
+            lay_out(&[node(&[1, 2]), node(&[]), node(&[1]), node(&[])]),
+            [(2, 0), (0, 0), (1, 0), (0, 1)]
+        );
+    }
 }

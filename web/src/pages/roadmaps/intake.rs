@@ -1,3 +1,5 @@
+//! The form that turns a request in plain words into planned tasks.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 
@@ -8,7 +10,7 @@ use crate::{
         roadmaps::{self, IntakeOutcome, IntakeReport, Request},
         types::{Id, Role},
     },
-    format::several,
+    format::pluralize,
     paths::task_path,
     query::Submission,
     store::Store,
@@ -18,9 +20,11 @@ use crate::{
 /// With no `roadmap`, the server picks the one that fits.
 #[component]
 pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
-    let (typed, report, place) =
-        (RwSignal::new(String::new()), RwSignal::new(None), StoredValue::new((supervisor_id, roadmap)));
+    let store = Store::get();
+    let submission = Submission::default();
+    let typed = RwSignal::new(String::new());
+    let report = RwSignal::new(None);
+    let place = StoredValue::new((supervisor_id, roadmap));
     let send = move |request: String, insist: bool| {
         let (supervisor_id, roadmap) = place.get_value();
         let intake =
@@ -35,7 +39,7 @@ pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> i
     let shown = move || {
         let (request, report): (String, IntakeReport) = report.get()?;
         if report.outcome != IntakeOutcome::Duplicate {
-            return Some(made(report));
+            return Some(created_tasks(report));
         }
         let matches = report.matches.into_iter().map(|it| view! { <li><a class="name" href=task_path(&it.task.id)>{it.task.title}</a>{badge(&it.task.status)}</li> });
         Some(view! {
@@ -54,15 +58,15 @@ pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> i
                     <textarea rows="4" required bind:value=typed></textarea>
                 </Field>
                 <FormError submission />
-                <div class="actions end"><Button unavailable=store.lacks(Role::Operator) busy=submission.busy>"Plan it"</Button></div>
+                <div class="actions end"><Button disabled_reason=store.missing_role(Role::Operator) busy=submission.busy>"Plan it"</Button></div>
             </form>
             <div class="intake-report" role="status">{shown}</div>
         </Card>
     }
 }
 
-fn made(report: IntakeReport) -> AnyView {
-    let count = several(report.tasks.len().try_into().unwrap_or(i32::MAX), "task");
+fn created_tasks(report: IntakeReport) -> AnyView {
+    let count = pluralize(report.tasks.len().try_into().unwrap_or(i32::MAX), "task");
     view! {
         <div class="padded">
             <strong>{format!("Planned {count} in {}.", report.roadmap.unwrap_or_default())}</strong>

@@ -1,3 +1,5 @@
+//! The list of roadmaps, and the dialog that edits roadmaps as YAML.
+
 mod detail;
 mod graph;
 pub mod intake;
@@ -17,8 +19,8 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Button, Dialog, Empty, Field, Look, PageHeader, Pager, SupervisorSelect, Table, loaded,
-        supervisor_link, url_parameter,
+        Button, ButtonVariant, Dialog, Empty, Field, PageHeader, Pager, SupervisorSelect, Table,
+        supervisor_link, url_parameter, when_loaded,
     },
 };
 
@@ -36,13 +38,15 @@ const STARTER: &str = "roadmaps:
 
 #[component]
 pub fn Roadmaps() -> impl IntoView {
-    let (store, writing, after) = (Store::get(), RwSignal::new(None), url_parameter("after"));
+    let store = Store::get();
+    let writing = RwSignal::new(None);
+    let after = url_parameter("after");
     let query = Query::new(move || RoadmapList::build(After { after: after.get() }));
     view! {
         <PageHeader title="Roadmaps" about="Planned work. None of it starts until it is approved in a digest.">
-            <Button look=Look::Primary unavailable=store.lacks(Role::Operator) on_press=move || writing.set(Some(STARTER.to_owned()))>"New or import"</Button>
+            <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) on_press=move || writing.set(Some(STARTER.to_owned()))>"New or import"</Button>
         </PageHeader>
-        <div class="card">{loaded(query, |RoadmapList { roadmaps }| view! { {table(roadmaps.nodes)} <Pager page=roadmaps.page_info /> })}</div>
+        <div class="card">{when_loaded(query, |RoadmapList { roadmaps }| view! { {table(roadmaps.nodes)} <Pager page=roadmaps.page_info /> })}</div>
         {editor(None, writing)}
     }
 }
@@ -65,14 +69,14 @@ fn table(roadmaps: Vec<RoadmapRow>) -> AnyView {
     view! { <Table headings=&["Roadmap", "Supervisor", "Ready#", "In flight#", "Blocked#", "Done#"]>{roadmaps.into_iter().map(row).collect_view()}</Table> }.into_any()
 }
 
-/// A dialog on the YAML in `writing`, for as long as there is some.
+/// A dialog that edits and imports the YAML in `writing`. It is open while `writing` is `Some`.
 fn editor(supervisor_id: Option<Id>, writing: RwSignal<Option<String>>) -> AnyView {
     let open = move |first: String| {
-        let (store, submission, source) = (Store::get(), Submission::default(), RwSignal::new(first));
-        let (is_new, supervisor) = (
-            supervisor_id.is_none(),
-            RwSignal::new(supervisor_id.clone().map(|id| id.0).unwrap_or_default()),
-        );
+        let store = Store::get();
+        let submission = Submission::default();
+        let source = RwSignal::new(first);
+        let is_new = supervisor_id.is_none();
+        let supervisor = RwSignal::new(supervisor_id.clone().map(|id| id.0).unwrap_or_default());
         let send = move || {
             let file = File { supervisor_id: Id(supervisor.get_untracked()), source: source.get_untracked() };
             submission.send(store, api::run(store, Import::build(file)), move |answer| {
@@ -82,7 +86,7 @@ fn editor(supervisor_id: Option<Id>, writing: RwSignal<Option<String>>) -> AnyVi
                 } else {
                     format!(" Left as they are: {}.", not_in_file.join(", "))
                 };
-                store.tell(format!("{} added, {} changed.{left}", added.len(), changed.len()), false);
+                store.show_notice(format!("{} added, {} changed.{left}", added.len(), changed.len()), false);
                 writing.set(None);
             });
         };

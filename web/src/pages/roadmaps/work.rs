@@ -1,4 +1,4 @@
-//! A planned task in a list, and the rulings that can be made on it there.
+//! Renders a planned task in a list, with the buttons that defer, reject, reopen or accept it.
 
 use cynic::MutationBuilder;
 use js_sys::Date;
@@ -11,14 +11,14 @@ use crate::{
         tasks::TaskStatus,
         types::{DateTime, Id, Role},
     },
-    format::{title, word},
+    format::{enum_name, title},
     paths::{roadmap_path, task_path},
-    query::{Submission, act},
+    query::{Submission, mutate},
     store::Store,
-    ui::{Button, DAY_MS, Dialog, Field, Look},
+    ui::{Button, ButtonVariant, DAY_MS, Dialog, Field},
 };
 
-/// Its title, and under that where it belongs, with `more` lines.
+/// The task's title, then its roadmap or source, effort and priority, then the `more` lines.
 pub fn heading(item: &WorkItem, more: impl IntoView + 'static) -> AnyView {
     let place = match &item.roadmap_id {
         Some(id) => view! { <a href=roadmap_path(id)>{item.label.clone()}</a> }.into_any(),
@@ -28,7 +28,7 @@ pub fn heading(item: &WorkItem, more: impl IntoView + 'static) -> AnyView {
     view! {
         <div class="work">
             <a class="name" href=task_path(&item.id)>{item.title.clone()}</a>
-            <small>{place} {format!(" · {} · priority {}", word(&item.planning.effort), item.priority)} {needs}</small>
+            <small>{place} {format!(" · {} · priority {}", enum_name(&item.planning.effort), item.priority)} {needs}</small>
             {more}
         </div>
     }
@@ -43,7 +43,7 @@ pub fn blockers(item: &WorkItem) -> AnyView {
     lines(item.blockers.iter().map(|blocker| blocker.why.clone()))
 }
 
-/// Why it was proposed, where it came from, and what has been said of it.
+/// The task's rationale, acceptance criteria, source and latest ruling, or `None` if it has none of them.
 pub fn background(planning: &Planning) -> Option<AnyView> {
     let origin = planning
         .provenance
@@ -56,12 +56,12 @@ pub fn background(planning: &Planning) -> Option<AnyView> {
         .into_iter()
         .chain(outcomes)
         .chain(origin)
-        .chain(last_word(planning))
+        .chain(latest_ruling(planning))
         .collect();
     (!said.is_empty()).then(|| lines(said))
 }
 
-pub fn last_word(planning: &Planning) -> Option<String> {
+pub fn latest_ruling(planning: &Planning) -> Option<String> {
     let standing = planning.standing.as_ref()?;
     let until = planning
         .deferred_until
@@ -69,10 +69,10 @@ pub fn last_word(planning: &Planning) -> Option<String> {
         .map(|until| format!(" until {}", day(until.millis())))
         .unwrap_or_default();
     let reason = standing.reason.as_ref().map_or(".".to_owned(), |reason| format!(": “{reason}”"));
-    Some(format!("{} by {}{until}{reason}", done(standing.ruling), standing.by))
+    Some(format!("{} by {}{until}{reason}", past_tense(standing.ruling), standing.by))
 }
 
-fn done(ruling: Ruling) -> &'static str {
+fn past_tense(ruling: Ruling) -> &'static str {
     match ruling {
         Ruling::Defer => "Deferred",
         Ruling::Reject => "Rejected",
@@ -81,18 +81,19 @@ fn done(ruling: Ruling) -> &'static str {
     }
 }
 
-/// In the browser's time zone, as a date input spells it.
+/// The date as `YYYY-MM-DD` in the browser's time zone, which is what a date input takes.
 fn day(millis: f64) -> String {
     let date = Date::new(&JsValue::from_f64(millis));
     format!("{:04}-{:02}-{:02}", date.get_full_year(), date.get_month() + 1, date.get_date())
 }
 
-/// The ruling that a dialog is asking about. It lives outside lists, which are drawn anew as data comes.
+/// The task id, title and ruling of the open dialog, if any. It is kept outside the lists, which re-render when data
+/// arrives.
 #[derive(Clone, Copy, Default)]
-pub struct Rulings(RwSignal<Option<(Id, String, Ruling)>>);
+pub struct RulingControls(RwSignal<Option<(Id, String, Ruling)>>);
 
-impl Rulings {
-    /// Those that fit where the task stands.
+impl RulingControls {
+    /// Buttons for the rulings that the task's status and stage allow.
     pub fn buttons(self, item: &WorkItem) -> AnyView {
         let is_accepted = item.planning.standing.as_ref().is_some_and(|it| it.ruling == Ruling::Accept);
         let is_unreviewed = item.planning.approved_by.is_some() && !is_accepted;
@@ -110,29 +111,36 @@ impl Rulings {
         };
         let store = Store::get();
         let button = |&(ruling, label): &(Ruling, &'static str)| {
-            let (id, name) = (item.id.clone(), item.title.clone());
+            let id = item.id.clone();
+            let name = item.title.clone();
             let press = move || match ruling {
                 Ruling::Defer | Ruling::Reject => self.0.set(Some((id.clone(), name.clone(), ruling))),
-                _ => act(
+                _ => mutate(
                     store,
                     Rule::build(Ruled { id: id.clone(), ruling, until: None, reason: None }),
-                    format!("{}: {name}", done(ruling)),
+                    format!("{}: {name}", past_tense(ruling)),
                 ),
             };
-            view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=press>{label}</Button> }
+            view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=press>{label}</Button> }
         };
         view! { <div class="actions rulings">{offered.iter().map(button).collect::<Vec<_>>()}</div> }
             .into_any()
     }
 
     pub fn dialog(self) -> AnyView {
-        (move || self.0.get().map(|(id, name, ruling)| untrack(|| self.ask(id, name, ruling)))).into_any()
+        (move || {
+            self.0.get().map(|(id, name, ruling)| untrack(|| self.confirmation_dialog(id, name, ruling)))
+        })
+        .into_any()
     }
 
-    fn ask(self, id: Id, name: String, ruling: Ruling) -> AnyView {
-        let (store, submission, is_deferral) = (Store::get(), Submission::default(), ruling == Ruling::Defer);
+    fn confirmation_dialog(self, id: Id, name: String, ruling: Ruling) -> AnyView {
+        let store = Store::get();
+        let submission = Submission::default();
+        let is_deferral = ruling == Ruling::Defer;
         let now = store.now.get_untracked();
-        let (date, reason) = (RwSignal::new(day(now + 7.0 * DAY_MS)), RwSignal::new(String::new()));
+        let date = RwSignal::new(day(now + 7.0 * DAY_MS));
+        let reason = RwSignal::new(String::new());
         let send = move || {
             let midnight = Date::new(&JsValue::from_str(&format!("{}T00:00", date.get_untracked())));
             let until = (is_deferral && midnight.get_time().is_finite())
@@ -140,14 +148,15 @@ impl Rulings {
             let ruled = Ruled { id: id.clone(), ruling, until, reason: Some(reason.get_untracked()) };
             submission.send(store, api::run(store, Rule::build(ruled)), move |_| self.0.set(None));
         };
-        let (verb, look) = (title(&word(&ruling)), if is_deferral { Look::Primary } else { Look::Danger });
+        let verb = title(&enum_name(&ruling));
+        let variant = if is_deferral { ButtonVariant::Primary } else { ButtonVariant::Danger };
         let effect = if is_deferral {
             "The first cycle from that day on brings it back."
         } else {
             "It will not be proposed again, unless somebody plans it again."
         };
         view! {
-            <Dialog title=format!("{verb} “{name}”") confirm=verb look submission on_submit=send on_close=move || self.0.set(None)>
+            <Dialog title=format!("{verb} “{name}”") confirm=verb variant submission on_submit=send on_close=move || self.0.set(None)>
                 <p class="muted">{effect}</p>
                 {is_deferral.then(|| view! {
                     <Field label="Until">

@@ -1,8 +1,10 @@
+//! The table of hosted agents, and its dialogs.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, chips, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
@@ -16,8 +18,8 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, chosen,
-        loaded, supervisor_link,
+        Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, selected_id,
+        supervisor_link, when_loaded,
     },
 };
 
@@ -35,8 +37,8 @@ pub fn Agents() -> impl IntoView {
     let editor: Editor<HostedAgent> = RwSignal::new(None);
     let close = Callback::new(move |()| editor.set(None));
     let row = move |hosted: HostedAgent| {
-        let (actions, HostedAgent { agent, hosting, .. }) =
-            (row_actions(editor, &hosted, "Stop hosting"), hosted);
+        let actions = row_actions(editor, &hosted, "Stop hosting");
+        let HostedAgent { agent, hosting, .. } = hosted;
         view! {
             <tr>
                 <td><a class="name" href=agent_path(&agent.name)>{agent.name.clone()}</a><small>{agent.description}</small></td>
@@ -47,7 +49,7 @@ pub fn Agents() -> impl IntoView {
             </tr>
         }
     };
-    let list = loaded(Query::new(|| HostedAgents::build(())), move |HostedAgents { hosted_agents }| {
+    let list = when_loaded(Query::new(|| HostedAgents::build(())), move |HostedAgents { hosted_agents }| {
         if hosted_agents.nodes.is_empty() {
             return view! { <Empty title="No hosted agents">"A hosted agent is a prompt, a model and some tools, which the server runs when its supervisor gives it a task."</Empty> }.into_any();
         }
@@ -63,21 +65,24 @@ pub fn Agents() -> impl IntoView {
             }
         })
     };
-    view! { <Card title="Hosted agents" tools=move || for_admins("Add an agent", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Hosted agents" tools=move || admin_button("Add an agent", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<HostedAgent>, close: Callback<()>) -> AnyView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let initial = known.as_ref().map(|HostedAgent { agent, hosting, .. }| json!({"description": agent.description, "capabilities": agent.capabilities, "hosting": hosting}));
-    let (form, [name, supervisor]) =
-        (SettingsForm::new(SETTINGS, &json!(initial)), [(); 2].map(|()| RwSignal::new(String::new())));
+    let form = SettingsForm::new(SETTINGS, &json!(initial));
+    let [name, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
     let title = known
         .as_ref()
         .map_or_else(|| "Add a hosted agent".to_owned(), |known| format!("Edit {}", known.agent.name));
     let is_new = known.is_none();
     let send = move || {
-        let (settings, known) = (form.value(), known.clone());
-        let (name, supervisor_id) = (name.get_untracked().trim().to_owned(), chosen(supervisor));
+        let settings = form.value();
+        let known = known.clone();
+        let name = name.get_untracked().trim().to_owned();
+        let supervisor_id = selected_id(supervisor);
         let save = async move {
             let settings = settings?;
             let description = settings["description"].as_str().map(str::to_owned);
@@ -88,7 +93,8 @@ fn edit(known: Option<HostedAgent>, close: Callback<()>) -> AnyView {
                 let new = NewWorker { name, supervisor_id, description, capabilities, hosting };
                 return api::run(store, AddWorker::build(new)).await.map(drop);
             };
-            let (based_on, agent_version) = (Some(edit_version), Some(agent.edit_version));
+            let based_on = Some(edit_version);
+            let agent_version = Some(agent.edit_version);
             let changes = WorkerChanges {
                 id: agent.id,
                 description,

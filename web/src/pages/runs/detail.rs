@@ -1,3 +1,5 @@
+//! A run's page: its status, answer, steps and policy actions.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -9,20 +11,22 @@ use crate::{
         },
         types::{ById, Id, Role},
     },
-    format::{cost, count, duration, title, word},
-    pages::for_parameter,
+    format::{cost, count, duration, enum_name, title},
+    pages::keyed_by_parameter,
     paths::approval_path,
-    query::{Query, act},
+    query::{Query, mutate},
     store::Store,
-    ui::{Button, Callout, Card, Look, PageHeader, ago, badge, fact, loaded, supervisor_link},
+    ui::{Button, ButtonVariant, Callout, Card, PageHeader, ago, badge, fact, supervisor_link, when_loaded},
 };
 
 const TITLE_CHARS: usize = 80;
 
 #[component]
 pub fn Run() -> impl IntoView {
-    for_parameter("id", |id| {
-        let (store, id, continuing) = (Store::get(), StoredValue::new(Id(id)), RwSignal::new(false));
+    keyed_by_parameter("id", |id| {
+        let store = Store::get();
+        let id = StoredValue::new(Id(id));
+        let continuing = RwSignal::new(false);
         let query = Query::new(move || OneRun::build(ById { id: id.get_value() }));
         let run = move || query.data.get().map(|data| data.run);
         let name = Memo::new(move |_| {
@@ -34,22 +38,23 @@ pub fn Run() -> impl IntoView {
         let is_own = move || untrack(run).is_some_and(|run| store.name() == Some(run.row.started_by));
         let action = move || {
             let cancel = move || {
-                act(store, CancelRun::build(ById { id: id.get_value() }), "It is cancelled.".to_owned())
+                mutate(store, CancelRun::build(ById { id: id.get_value() }), "It is cancelled.".to_owned())
             };
-            let lacking = store.lacks(Role::Operator);
+            let lacking = store.missing_role(Role::Operator);
             has_ended.get().map(|has_ended| match has_ended {
-                false => view! { <Button look=Look::Danger unavailable=lacking on_press=cancel>"Cancel the run"</Button> }.into_any(),
+                false => view! { <Button variant=ButtonVariant::Danger disabled_reason=lacking on_press=cancel>"Cancel the run"</Button> }.into_any(),
                 true => {
-                    let unavailable = lacking.or((!is_own()).then(|| "Only whoever started a conversation can continue it.".to_owned()));
-                    view! { <Button unavailable on_press=move || continuing.set(true)>"Continue"</Button> }.into_any()
+                    let disabled_reason = lacking.or((!is_own()).then(|| "Only whoever started a conversation can continue it.".to_owned()));
+                    view! { <Button disabled_reason on_press=move || continuing.set(true)>"Continue"</Button> }.into_any()
                 }
             })
         };
         let steps = Memo::new(move |_| run().map(|run| run.steps).unwrap_or_default());
-        let is_sealed = move || run().is_some_and(|run| run.sealed) && store.lacks(Role::Admin).is_some();
+        let is_sealed =
+            move || run().is_some_and(|run| run.sealed) && store.missing_role(Role::Admin).is_some();
         view! {
-            <PageHeader title=name parent=("/runs", "Runs") beside=move || move || run().map(|run| badge(&run.row.status))>{action}</PageHeader>
-            {loaded(query, |data| summary(data.run))}
+            <PageHeader title=name parent=("/runs", "Runs") title_suffix=move || move || run().map(|run| badge(&run.row.status))>{action}</PageHeader>
+            {when_loaded(query, |data| summary(data.run))}
             <Show when=move || !steps.read().is_empty()>
                 <Card title="Steps">
                     <Tree steps />
@@ -71,10 +76,11 @@ fn prose(title: &'static str, text: String) -> AnyView {
     view! { <Card title><p class="prose">{text}</p></Card> }.into_any()
 }
 
-fn standing(run: &runs::Run) -> Option<AnyView> {
+fn status_callout(run: &runs::Run) -> Option<AnyView> {
     if let Some(reason) = &run.reason {
         let tone = if run.row.status == RunStatus::Failed { "bad" } else { "warn" };
-        let (reason, message) = (format!("{}. ", title(&word(reason))), run.message.clone());
+        let reason = format!("{}. ", title(&enum_name(reason)));
+        let message = run.message.clone();
         return (run.row.status != RunStatus::Completed)
             .then(|| view! { <Callout tone><strong>{reason}</strong>{message}</Callout> }.into_any());
     }
@@ -83,31 +89,33 @@ fn standing(run: &runs::Run) -> Option<AnyView> {
         .iter()
         .filter(|step| step.status == StepStatus::Waiting)
         .find_map(|step| step.approval_id.clone());
-    let (tone, notice) = (if question.is_some() { "warn" } else { "info" }, run.row.notice.clone());
+    let tone = if question.is_some() { "warn" } else { "info" };
+    let notice = run.row.notice.clone();
     let review = question.map(|id| view! { <a class="button primary" href=approval_path(&id)>"Review"</a> });
     Some(view! { <Callout tone><span>{notice}</span>{review}</Callout> }.into_any())
 }
 
 fn summary(run: runs::Run) -> impl IntoView {
-    let standing = standing(&run);
+    let status_callout = status_callout(&run);
     let mut models: Vec<String> = run.steps.iter().filter_map(|step| step.model.clone()).collect();
     models.sort();
     models.dedup();
-    let (row, scored) = (run.row, run.result.filter(|_| run.pattern == RunPattern::Iterative));
+    let row = run.row;
+    let scored = run.result.filter(|_| run.pattern == RunPattern::Iterative);
     let partial = |PartialResult { agent, tool, text }| {
         view! { <li><div><span class="name">{agent}{tool.map(|tool| format!(", from {tool}"))}</span><p class="excerpt" tabindex="0">{text}</p></div></li> }
     };
     let partials =
         (run.finished_at.is_some() && !run.partial_results.is_empty()).then_some(run.partial_results);
     view! {
-        {standing}
+        {status_callout}
         {run.warnings.into_iter().map(|warning| view! { <Callout tone="warn">{warning}</Callout> }).collect_view()}
         {row.request.filter(|request| shortened(request) != *request).map(|request| prose("Request", request))}
         {run.answer.map(|answer| prose("Answer", answer))}
         {partials.map(|partials| view! { <Card title="What it got before it stopped"><ul class="rows">{partials.into_iter().map(partial).collect_view()}</ul></Card> })}
         <dl class="card facts">
             {row.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
-            {fact("Pattern", title(&word(&run.pattern)))}
+            {fact("Pattern", title(&enum_name(&run.pattern)))}
             {(!models.is_empty()).then(|| fact("Model", models.join(", ")))}
             {fact("Working time", duration(run.working_ms.0 as f64))}
             {fact("Tokens", format!("{} in, {} out", count(row.input_tokens.0), count(row.output_tokens.0)))}

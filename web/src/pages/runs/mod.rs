@@ -1,4 +1,4 @@
-//! Runs, and who and what takes part in them.
+//! The runs page, with tabs for the supervisors, agents, tools and models that runs use.
 
 mod agents;
 mod detail;
@@ -23,8 +23,8 @@ use crate::{
     query::Query,
     store::Store,
     ui::{
-        Button, Callout, Card, Empty, Look, PageHeader, Pager, Table, Tabs, ago, badge, loaded, oldest_first,
-        supervisor_link, url_parameter,
+        Button, ButtonVariant, Callout, Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge,
+        oldest_first, supervisor_link, url_parameter, when_loaded,
     },
 };
 
@@ -34,7 +34,9 @@ const FILTERS: &[(&str, &str)] = &[("", "All"), ("open", "Under way"), ("stopped
 
 #[component]
 pub fn Runs() -> impl IntoView {
-    let (store, starting, section) = (Store::get(), RwSignal::new(false), url_parameter("section"));
+    let store = Store::get();
+    let starting = RwSignal::new(false);
+    let section = url_parameter("section");
     let models = Query::new(|| Models::build(()));
     let has_no_model = move || {
         section.get().as_deref() != Some("models")
@@ -49,7 +51,7 @@ pub fn Runs() -> impl IntoView {
     view! {
         <PageHeader title="Runs" about="Requests that a supervisor carries out with its agents, under policy.">
             <Tabs parameter="section" choices=SECTIONS />
-            <Button look=Look::Primary unavailable=store.lacks(Role::Operator) on_press=move || starting.set(true)>"New run"</Button>
+            <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) on_press=move || starting.set(true)>"New run"</Button>
         </PageHeader>
         <Show when=has_no_model>
             <Callout tone="warn">
@@ -64,7 +66,9 @@ pub fn Runs() -> impl IntoView {
 
 #[component]
 fn List() -> impl IntoView {
-    let (show, after, oldest_first) = (url_parameter("show"), url_parameter("after"), oldest_first());
+    let show = url_parameter("show");
+    let after = url_parameter("after");
+    let oldest_first = oldest_first();
     let query = Query::new(move || {
         let status = match show.get().as_deref() {
             Some("open") => Some(vec![RunStatus::Running, RunStatus::Waiting]),
@@ -89,7 +93,7 @@ fn List() -> impl IntoView {
             </tr>
         }
     };
-    let list = loaded(query, move |RunList { runs }| {
+    let list = when_loaded(query, move |RunList { runs }| {
         if runs.nodes.is_empty() {
             return view! { <Empty title="No such runs">"Start one here, with " <code>"watchbill run"</code> ", or through the API."</Empty> }.into_any();
         }

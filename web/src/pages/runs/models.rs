@@ -1,8 +1,10 @@
+//! The table of language models, and its dialogs.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, admin_button, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
@@ -13,9 +15,9 @@ use crate::{
         },
         types::{ById, EditVersion, Id},
     },
-    query::{Query, Submission, act, act_then},
+    query::{Query, Submission, mutate, mutate_then},
     store::Store,
-    ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, Table, badge, loaded},
+    ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, Table, badge, when_loaded},
 };
 
 #[rustfmt::skip]
@@ -32,11 +34,11 @@ const SETTINGS: &[Setting] = &[
 ];
 
 fn check(store: Store, name: String) {
-    store.tell(format!("Calling {name}…"), false);
-    act_then(store, CheckModel::build(ByName { name: name.clone() }), move |answer| {
+    store.show_notice(format!("Calling {name}…"), false);
+    mutate_then(store, CheckModel::build(ByName { name: name.clone() }), move |answer| {
         match answer.check_model.message {
-            None => store.tell(format!("{name} answers, calls a tool and uses its result."), false),
-            Some(fault) => store.tell(format!("{name} failed the check: {fault}."), true),
+            None => store.show_notice(format!("{name} answers, calls a tool and uses its result."), false),
+            Some(fault) => store.show_notice(format!("{name} failed the check: {fault}."), true),
         }
     });
 }
@@ -50,8 +52,8 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
         let actions = model.id.clone().map(|id| row_actions(editor, &(id, model.clone()), "Delete"));
         let promote = model.id.clone().filter(|_| !is_default).map(|id| {
             let done = format!("{name} is now the default.");
-            for_admins("Make default", move || {
-                act(store, SetDefaultModel::build(ById { id: id.clone() }), done.clone())
+            admin_button("Make default", move || {
+                mutate(store, SetDefaultModel::build(ById { id: id.clone() }), done.clone())
             })
         });
         view! {
@@ -59,11 +61,11 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
                 <td><span class="name">{model.name}</span> " " {is_default.then(|| badge(&"default"))}<small>{model.id.is_none().then_some("From the config file")}</small></td>
                 <td>{badge(&model.provider)}</td>
                 <td>{model.model}<small>{model.settings.and_then(|settings| settings.base_url)}</small></td>
-                <td class="number">{promote} " " {for_admins("Check", move || check(store, name.clone()))} " " {actions}</td>
+                <td class="number">{promote} " " {admin_button("Check", move || check(store, name.clone()))} " " {actions}</td>
             </tr>
         }
     };
-    let list = loaded(query, move |data| {
+    let list = when_loaded(query, move |data| {
         if data.models.is_empty() {
             return view! { <Empty title="No model is set up">"Add one here, or as " <code>"[models.NAME]"</code> " in the config file. Any server that speaks OpenAI’s or Anthropic’s API will do."</Empty> }.into_any();
         }
@@ -86,18 +88,21 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
             ),
         })
     };
-    view! { <Card title="Models" tools=move || for_admins("Add a model", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Models" tools=move || admin_button("Add a model", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<LanguageModel>, close: Callback<()>) -> AnyView {
-    let (store, submission, is_new) = (Store::get(), Submission::default(), known.is_none());
+    let store = Store::get();
+    let submission = Submission::default();
+    let is_new = known.is_none();
     let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|model| &model.settings)));
     let title =
         known.as_ref().map_or_else(|| "Add a model".to_owned(), |model| format!("Edit {}", model.name));
     let version = EditVersion::of(known.as_ref().and_then(|model| model.edit_version.as_ref()));
     let name = RwSignal::new(known.map(|model| model.name).unwrap_or_default());
     let send = move || {
-        let (name, settings) = (name.get_untracked().trim().to_owned(), form.value());
+        let name = name.get_untracked().trim().to_owned();
+        let settings = form.value();
         let based_on = Some(version.clone());
         let save = async move {
             api::run(

@@ -1,3 +1,5 @@
+//! The dialog that starts a run or continues its conversation.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -22,9 +24,11 @@ pub fn Start(
     #[prop(optional)]
     continues: Option<(Id, Option<String>)>,
 ) -> impl IntoView {
-    let (store, submission, navigate) = (Store::get(), Submission::default(), use_navigate());
+    let store = Store::get();
+    let submission = Submission::default();
+    let navigate = use_navigate();
     let [supervisor, request, selected_text] = [(); 3].map(|()| RwSignal::new(String::new()));
-    let setups = Query::fixed(|| Setups::build(()));
+    let setups = Query::without_live_updates(|| Setups::build(()));
     let desks = Memo::new(move |_| {
         setups.data.get().map(|data| {
             data.run_setups.nodes.into_iter().filter_map(|setup| setup.supervisor).collect::<Vec<Desk>>()
@@ -34,7 +38,7 @@ pub fn Start(
         desks.get()?.into_iter().find(|desk| supervisor.read().is_empty() || desk.id.0 == supervisor.get())
     };
     let is_new = continues.is_none();
-    // Pressing again after a lost answer must not start a second run.
+    // One idempotency key per dialog, so that submitting again after a lost response does not start a second run.
     let key = format!("dashboard-{}-{}", js_sys::Date::now(), js_sys::Math::random());
     let send = move || {
         let (continues, user) = continues.clone().map(|(id, user)| (Some(id), user)).unwrap_or_default();

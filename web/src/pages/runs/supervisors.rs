@@ -1,19 +1,23 @@
+//! The table of supervisors that take runs, and the dialog for their run settings.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, chips, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
         run_setup::{Desk, NewSettings, RunSettings, RunSettingsInput, RunSetup, SetRunSettings, Setups},
         types::{EditVersion, Id},
     },
-    format::{title, word},
+    format::{enum_name, title},
     paths::supervisor_path,
     query::{Query, Submission},
     store::Store,
-    ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, loaded},
+    ui::{
+        Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, when_loaded,
+    },
 };
 
 #[rustfmt::skip]
@@ -50,13 +54,13 @@ pub fn Supervisors() -> impl IntoView {
         Some(view! {
             <tr>
                 <td><a class="name" href=supervisor_path(&desk.id)>{desk.name.clone()}</a><small>{desk.description.clone()}</small></td>
-                <td>{title(&word(&settings.pattern))}<small>{settings.plan_approval.then_some("Plans are approved")}</small></td>
+                <td>{title(&enum_name(&settings.pattern))}<small>{settings.plan_approval.then_some("Plans are approved")}</small></td>
                 <td>{chips(delegates)}</td>
                 <td class="number">{row_actions(editor, &(desk, settings, edit_version), "Stop")}</td>
             </tr>
         })
     };
-    let list = loaded(Query::new(|| Setups::build(())), move |Setups { run_setups }| {
+    let list = when_loaded(Query::new(|| Setups::build(())), move |Setups { run_setups }| {
         if run_setups.nodes.is_empty() {
             return view! { <Empty title="No supervisor takes runs">"Set one up, and give it hosted agents to delegate to."</Empty> }.into_any();
         }
@@ -83,17 +87,19 @@ pub fn Supervisors() -> impl IntoView {
             ),
         })
     };
-    view! { <Card title="Supervisors that take runs" tools=move || for_admins("Set one up", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Supervisors that take runs" tools=move || admin_button("Set one up", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<(Desk, RunSettings, EditVersion)>, close: Callback<()>) -> AnyView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|(_, settings, _)| settings)));
     let supervisor = RwSignal::new(known.as_ref().map(|(desk, ..)| desk.id.0.clone()).unwrap_or_default());
     let version = EditVersion::of(known.as_ref().map(|(.., version)| version));
     let send = move || {
         let based_on = Some(version.clone());
-        let (id, settings) = (Id(supervisor.get_untracked()), form.value());
+        let id = Id(supervisor.get_untracked());
+        let settings = form.value();
         let save = async move {
             api::run(
                 store,
@@ -112,12 +118,10 @@ fn edit(known: Option<(Desk, RunSettings, EditVersion)>, close: Callback<()>) ->
         "ITERATIVE" => Some(form.controls(|path| path.starts_with("quality."))),
         _ => None,
     };
-    let (is_new, title) = (
-        known.is_none(),
-        known.map_or_else(
-            || "Have a supervisor take runs".to_owned(),
-            |(desk, ..)| format!("Run settings of {}", desk.name),
-        ),
+    let is_new = known.is_none();
+    let title = known.map_or_else(
+        || "Have a supervisor take runs".to_owned(),
+        |(desk, ..)| format!("Run settings of {}", desk.name),
     );
     view! {
         <Dialog title confirm="Save".to_owned() submission on_submit=send on_close=close>

@@ -1,8 +1,10 @@
+//! The table of tools that runs can use, and its dialogs.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, confirm_removal, for_admins, row_actions};
+use crate::ui::editing::{Editing, Editor, admin_button, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
@@ -15,8 +17,8 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Card, Control::*, Dialog, Field, Setting, SettingsForm, SupervisorSelect, Table, badge, chosen,
-        loaded,
+        Card, Control::*, Dialog, Field, Setting, SettingsForm, SupervisorSelect, Table, badge, selected_id,
+        when_loaded,
     },
 };
 
@@ -36,12 +38,12 @@ fn check(store: Store, name: String) {
         match api::run(store, CheckTool::build(ByName { name })).await.map(|answer| answer.check_tool) {
             Ok(ToolCheck { tools, faults }) => {
                 let offer = (!tools.is_empty()).then(|| format!("It offers {}.", tools.join(", ")));
-                store.tell(
+                store.show_notice(
                     offer.iter().chain(&faults).cloned().collect::<Vec<_>>().join(" "),
                     !faults.is_empty(),
                 );
             }
-            Err(error) => store.tell(error.to_string(), true),
+            Err(error) => store.show_notice(error.to_string(), true),
         }
     });
 }
@@ -53,7 +55,7 @@ pub fn Tools() -> impl IntoView {
     let row = move |tool: Tool| {
         let name = tool.name.clone();
         let connect =
-            (tool.kind == ToolKind::Mcp).then(|| for_admins("Check", move || check(store, name.clone())));
+            (tool.kind == ToolKind::Mcp).then(|| admin_button("Check", move || check(store, name.clone())));
         let actions = tool.id.clone().map(|id| row_actions(editor, &(id, tool.clone()), "Delete"));
         view! {
             <tr>
@@ -64,7 +66,7 @@ pub fn Tools() -> impl IntoView {
             </tr>
         }
     };
-    let list = loaded(Query::new(|| run_setup::Tools::build(())), move |data| {
+    let list = when_loaded(Query::new(|| run_setup::Tools::build(())), move |data| {
         view! { <Table headings=&["Tool", "Kind", "Address", "Actions#"]>{data.tools.into_iter().map(row).collect_view()}</Table> }
     });
     let dialog = move || {
@@ -79,18 +81,21 @@ pub fn Tools() -> impl IntoView {
             ),
         })
     };
-    view! { <Card title="Tools" tools=move || for_admins("Add a tool", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Tools" tools=move || admin_button("Add a tool", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<Tool>, close: Callback<()>) -> AnyView {
-    let (store, submission, is_new) = (Store::get(), Submission::default(), known.is_none());
+    let store = Store::get();
+    let submission = Submission::default();
+    let is_new = known.is_none();
     let form = SettingsForm::new(SETTINGS, &json!(known.as_ref().map(|tool| &tool.settings)));
     let title = known.as_ref().map_or_else(|| "Add a tool".to_owned(), |tool| format!("Edit {}", tool.name));
     let version = EditVersion::of(known.as_ref().and_then(|tool| tool.edit_version.as_ref()));
     let [name, owner] = [known.map(|tool| tool.name).unwrap_or_default(), String::new()].map(RwSignal::new);
     let send = move || {
-        let (name, supervisor_id, settings) =
-            (name.get_untracked().trim().to_owned(), chosen(owner), form.value());
+        let name = name.get_untracked().trim().to_owned();
+        let supervisor_id = selected_id(owner);
+        let settings = form.value();
         let based_on = Some(version.clone());
         let save = async move {
             api::run(

@@ -14,7 +14,7 @@ use crate::{
     ui::badge,
 };
 
-/// A step, with the sums over all that stand under it.
+/// A step, with the tokens and cost of itself and all its descendants.
 #[derive(Clone, PartialEq)]
 struct Row {
     step: RunStep,
@@ -40,7 +40,8 @@ fn rows_under(steps: &[RunStep], parent: Option<&Id>, depth: usize) -> Vec<Row> 
 
 #[component]
 pub fn Tree(steps: Memo<Vec<RunStep>>) -> impl IntoView {
-    let (rows, now) = (Memo::new(move |_| rows_under(&steps.read(), None, 0)), Store::get().now);
+    let rows = Memo::new(move |_| rows_under(&steps.read(), None, 0));
+    let now = Store::get().now;
     let end_of = move |step: &RunStep| {
         step.finished_at.as_ref().map_or_else(|| now.get().max(step.started_at.millis()), |end| end.millis())
     };
@@ -49,7 +50,7 @@ pub fn Tree(steps: Memo<Vec<RunStep>>) -> impl IntoView {
         let start = steps.iter().map(|step| step.started_at.millis()).fold(f64::MAX, f64::min);
         (start, steps.iter().map(end_of).fold(start + 1.0, f64::max) - start)
     });
-    // Each is kept by its id, so that one which has been opened stays open as others arrive.
+    // Rows are keyed by step id, so that an expanded row stays open as other steps arrive.
     let item = move |first: Row| {
         let id = first.step.id.clone();
         let row = Memo::new(move |_| rows.read().iter().find(|row| row.step.id == id).cloned());
@@ -63,7 +64,7 @@ pub fn Tree(steps: Memo<Vec<RunStep>>) -> impl IntoView {
     view! { <ul class="run-tree"><For each=move || rows.get() key=|row| row.step.id.clone() children=item /></ul> }
 }
 
-fn in_words(step: &RunStep) -> (&'static str, String) {
+fn step_labels(step: &RunStep) -> (&'static str, String) {
     let doing = match step.name.as_str() {
         "plan" => "plans",
         "judge" => "judges a trigger",
@@ -83,7 +84,8 @@ fn in_words(step: &RunStep) -> (&'static str, String) {
 }
 
 fn line(Row { step, tokens, cost, .. }: &Row, end: f64, (origin, length): (f64, f64)) -> AnyView {
-    let ((kind, label), start) = (in_words(step), step.started_at.millis());
+    let (kind, label) = step_labels(step);
+    let start = step.started_at.millis();
     let tone = match step.status {
         StepStatus::Running | StepStatus::Succeeded => "bar",
         StepStatus::Failed => "bar bad",

@@ -1,3 +1,5 @@
+//! The dialogs that add and edit a notification channel.
+
 use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::json;
@@ -11,10 +13,10 @@ use crate::{
         },
         types::{Id, Severity},
     },
-    format::{title, word},
+    format::{enum_name, title},
     query::Submission,
     store::Store,
-    ui::{Dialog, Field, NumberInput, typed_number},
+    ui::{Dialog, Field, NumberInput, parse_number},
 };
 
 const KINDS: [NoticeKind; 6] = [
@@ -36,7 +38,7 @@ pub fn label(channel_type: ChannelType) -> &'static str {
     }
 }
 
-fn what_it_needs(channel_type: ChannelType) -> &'static str {
+fn requirements(channel_type: ChannelType) -> &'static str {
     match channel_type {
         Webhook => "It needs a URL, and a secret that holds a whsec_ signing key.",
         Slack => "It needs a secret that holds the incoming webhook’s address.",
@@ -48,7 +50,7 @@ fn what_it_needs(channel_type: ChannelType) -> &'static str {
     }
 }
 
-/// What has been typed so far.
+/// The current values of the channel form.
 #[derive(Clone, Copy)]
 struct Draft {
     name: RwSignal<String>,
@@ -70,7 +72,7 @@ impl Draft {
             name: text(|channel| channel.name.clone(), ""),
             url: RwSignal::default(),
             secret: text(|channel| channel.secret.clone().unwrap_or_default(), ""),
-            severity: text(|channel| word(&channel.min_severity), "WARNING"),
+            severity: text(|channel| enum_name(&channel.min_severity), "WARNING"),
             kinds: RwSignal::new(channel.map_or(KINDS.to_vec(), |channel| channel.kinds.clone())),
             batch_seconds: text(|channel| channel.batch_seconds.to_string(), "10"),
             ping_seconds: text(|channel| channel.ping_seconds.to_string(), "60"),
@@ -86,13 +88,13 @@ impl Draft {
             min_severity: serde_json::from_value(json!(self.severity.get_untracked()))
                 .unwrap_or(Severity::Warning),
             kinds: self.kinds.get_untracked(),
-            batch_seconds: typed_number(self.batch_seconds) as i32,
-            ping_seconds: typed_number(self.ping_seconds) as i32,
+            batch_seconds: parse_number(self.batch_seconds) as i32,
+            ping_seconds: parse_number(self.ping_seconds) as i32,
             include_arguments: self.include_arguments.get_untracked(),
         }
     }
 
-    fn tick(self, kind: NoticeKind, ticked: bool) {
+    fn set_kind(self, kind: NoticeKind, ticked: bool) {
         self.kinds.update(|kinds| {
             kinds.retain(|other| *other != kind);
             kinds.extend(ticked.then_some(kind));
@@ -101,7 +103,7 @@ impl Draft {
 
     fn notice_fields(self) -> impl IntoView {
         let tick_box = move |kind: NoticeKind| {
-            view! { <label><input type="checkbox" prop:checked=move || self.kinds.read().contains(&kind) on:change:target=move |input| self.tick(kind, input.target().checked()) />{title(&word(&kind))}</label> }
+            view! { <label><input type="checkbox" prop:checked=move || self.kinds.read().contains(&kind) on:change:target=move |input| self.set_kind(kind, input.target().checked()) />{title(&enum_name(&kind))}</label> }
         };
         let option = move |each: &'static str| view! { <option value=each selected=self.severity.get_untracked() == each>{title(each)}</option> };
         view! {
@@ -117,7 +119,7 @@ impl Draft {
     fn fields(self, channel_type: Signal<ChannelType>, url_hint: &'static str) -> impl IntoView {
         view! {
             <Field label="Name"><input bind:value=self.name required /></Field>
-            <p class="muted">{move || what_it_needs(channel_type.get())}</p>
+            <p class="muted">{move || requirements(channel_type.get())}</p>
             <Field label="URL" hint=url_hint><input bind:value=self.url inputmode="url" /></Field>
             <Field label="Secret" hint="The NAME of a WATCHBILL_SECRET_NAME variable of the server, not its value."><input bind:value=self.secret /></Field>
             {move || match channel_type.get() {
@@ -130,13 +132,15 @@ impl Draft {
 }
 
 pub fn add(supervisor_id: Id, close: Callback<()>) -> AnyView {
-    let (store, submission, draft) = (Store::get(), Submission::default(), Draft::of(None));
+    let store = Store::get();
+    let submission = Submission::default();
+    let draft = Draft::of(None);
     let channel_type = RwSignal::new(Webhook);
     let choose = move |chosen: String| {
         let chosen = serde_json::from_value(json!(chosen)).unwrap_or(Webhook);
         channel_type.set(chosen);
-        // A digest is no reason to wake anybody.
-        draft.tick(NoticeKind::Digest, chosen != Pagerduty);
+        // Digests are off by default for PagerDuty, because a digest is no reason to page anybody.
+        draft.set_kind(NoticeKind::Digest, chosen != Pagerduty);
     };
     let send = move || {
         let input = draft.settings().for_new(channel_type.get_untracked());
@@ -147,7 +151,7 @@ pub fn add(supervisor_id: Id, close: Callback<()>) -> AnyView {
         <Dialog title="Add a channel".to_owned() confirm="Add".to_owned() submission on_submit=send on_close=close>
             <Field label="Type">
                 <select on:change:target=move |select| choose(select.target().value())>
-                    {[Webhook, Slack, Pagerduty, Executor, Ping].map(|each| view! { <option value=word(&each)>{label(each)}</option> })}
+                    {[Webhook, Slack, Pagerduty, Executor, Ping].map(|each| view! { <option value=enum_name(&each)>{label(each)}</option> })}
                 </select>
             </Field>
             {draft.fields(channel_type.into(), "Only its host is shown again.")}
@@ -157,7 +161,9 @@ pub fn add(supervisor_id: Id, close: Callback<()>) -> AnyView {
 }
 
 pub fn edit(channel: Channel, close: Callback<()>) -> AnyView {
-    let (store, submission, draft) = (Store::get(), Submission::default(), Draft::of(Some(&channel)));
+    let store = Store::get();
+    let submission = Submission::default();
+    let draft = Draft::of(Some(&channel));
     let Channel { id, name, channel_type, edit_version, .. } = channel;
     let send = move || {
         let request = UpdateChannel::build(ChannelChange {

@@ -1,3 +1,5 @@
+//! A supervisor's notification channels, and their delivery logs.
+
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
@@ -11,21 +13,22 @@ use crate::{
         },
         types::{ById, Id, Role},
     },
-    format::{several, word},
-    query::{Query, act, act_then},
+    format::{enum_name, pluralize},
+    query::{Query, mutate, mutate_then},
     store::Store,
     ui::{
-        Button, Card, Empty, Look, Table, ago, badge,
-        editing::{Editing, Editor, confirm_removal, for_admins, row_actions},
-        loaded,
+        Button, ButtonVariant, Card, Empty, Table, ago, badge,
+        editing::{Editing, Editor, admin_button, confirm_removal, row_actions},
+        when_loaded,
     },
 };
 
 #[component]
 pub fn Channels(supervisor_id: Id) -> impl IntoView {
     let id = StoredValue::new(supervisor_id);
-    let (editor, logged) = (Editor::default(), RwSignal::new(None));
-    let list = loaded(
+    let editor = Editor::default();
+    let logged = RwSignal::new(None);
+    let list = when_loaded(
         Query::new(move || channels::Channels::build(ById { id: id.get_value() })),
         move |data| {
             let own: Vec<_> = data
@@ -40,7 +43,7 @@ pub fn Channels(supervisor_id: Id) -> impl IntoView {
             view! { <ul class="rows groups">{own.into_iter().map(|channel| row(channel, editor, logged)).collect_view()}</ul> }.into_any()
         },
     );
-    let add = move || for_admins("Add a channel", move || editor.set(Some(Editing::New)));
+    let add = move || admin_button("Add a channel", move || editor.set(Some(Editing::New)));
     let close = Callback::new(move |()| editor.set(None));
     let dialog = move |editing| match editing {
         Editing::New => channel_dialog::add(id.get_value(), close),
@@ -55,18 +58,20 @@ pub fn Channels(supervisor_id: Id) -> impl IntoView {
 }
 
 fn row(channel: Channel, editor: Editor<Channel>, logged: RwSignal<Option<Channel>>) -> impl IntoView {
-    let (store, kept, enabled) = (Store::get(), StoredValue::new(channel.clone()), channel.enabled);
+    let store = Store::get();
+    let kept = StoredValue::new(channel.clone());
+    let enabled = channel.enabled;
     let test = move || {
         let request = TestChannel::build(ById { id: kept.get_value().id });
         logged.set(Some(kept.get_value()));
-        act_then(store, request, move |answer| match answer.test_channel.error {
-            None => store.tell("The test was delivered.".to_owned(), false),
-            Some(cause) => store.tell(format!("The test failed: {cause}"), true),
+        mutate_then(store, request, move |answer| match answer.test_channel.error {
+            None => store.show_notice("The test was delivered.".to_owned(), false),
+            Some(cause) => store.show_notice(format!("The test failed: {cause}"), true),
         });
     };
     let state = if enabled { "off" } else { "on" };
     let switch = move || {
-        act(
+        mutate(
             store,
             SwitchChannel::build(Switch { id: kept.get_value().id, enabled: !enabled }),
             format!("Switched {state}."),
@@ -76,8 +81,8 @@ fn row(channel: Channel, editor: Editor<Channel>, logged: RwSignal<Option<Channe
         ChannelType::Executor => "Commands, for agents with no executor of their own".to_owned(),
         ChannelType::Ping => format!("Every {}s", channel.ping_seconds),
         _ => {
-            let kinds: Vec<_> = channel.kinds.iter().map(|kind| word(kind).to_lowercase()).collect();
-            format!("{} and up: {}", word(&channel.min_severity), kinds.join(", "))
+            let kinds: Vec<_> = channel.kinds.iter().map(|kind| enum_name(kind).to_lowercase()).collect();
+            format!("{} and up: {}", enum_name(&channel.min_severity), kinds.join(", "))
         }
     };
     view! {
@@ -87,9 +92,9 @@ fn row(channel: Channel, editor: Editor<Channel>, logged: RwSignal<Option<Channe
                 <small>{takes} {channel.origin.map(|origin| format!(" · {origin}"))}</small>
             </div>
             <div class="actions">
-                <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press=test>"Test"</Button>
-                <Button look=Look::Quiet on_press=move || logged.set(Some(kept.get_value()))>"Log"</Button>
-                <Button look=Look::Quiet unavailable=store.lacks(Role::Admin) on_press=switch>{format!("Switch {state}")}</Button>
+                <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=test>"Test"</Button>
+                <Button variant=ButtonVariant::Quiet on_press=move || logged.set(Some(kept.get_value()))>"Log"</Button>
+                <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Admin) on_press=switch>{format!("Switch {state}")}</Button>
                 {row_actions(editor, &kept.get_value(), "Delete")}
             </div>
         </li>
@@ -104,12 +109,12 @@ fn Log(channel: Channel) -> impl IntoView {
             <tr>
                 <td><span class="name">{delivery.summary}</span><small>{delivery.error}</small></td>
                 <td>{badge(&delivery.status)}</td>
-                <td class="number">{several(delivery.attempts, "attempt")}</td>
+                <td class="number">{pluralize(delivery.attempts, "attempt")}</td>
                 <td class="number muted">{ago(&delivery.created_at)}</td>
             </tr>
         }
     };
-    let list = loaded(query, move |Deliveries { deliveries }| {
+    let list = when_loaded(query, move |Deliveries { deliveries }| {
         if deliveries.nodes.is_empty() {
             return view! { <Empty title="Nothing has been sent">"Press Test to try it."</Empty> }.into_any();
         }

@@ -1,4 +1,4 @@
-//! The dialogs that make and change a supervisor.
+//! The dialogs that create, configure, move and delete a supervisor.
 
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
@@ -18,10 +18,11 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
+        ButtonVariant,
         Control::*,
-        Dialog, Field, Look, Setting, SupervisorSelect,
-        editing::{form_dialog, leaving_to},
-        loaded,
+        Dialog, Field, Setting, SupervisorSelect,
+        editing::{form_dialog, navigate_to},
+        when_loaded,
     },
 };
 
@@ -90,8 +91,8 @@ pub fn settings(known: supervisors::Supervisor, close: Callback<()>) -> AnyView 
 }
 
 pub fn masking(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
-    let patterns =
-        [Sensitive::CardNumber, Sensitive::Email].map(|pattern| (pattern, crate::format::word(&pattern)));
+    let patterns = [Sensitive::CardNumber, Sensitive::Email]
+        .map(|pattern| (pattern, crate::format::enum_name(&pattern)));
     let secrets = match (known.masking.patterns.contains(&Sensitive::Secret), known.masking.keep_secrets) {
         (true, _) => "ALWAYS_MASKED",
         (false, true) => "STORED_AS_SENT",
@@ -114,7 +115,9 @@ pub fn masking(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
 }
 
 pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, close: Callback<()>) -> AnyView {
-    let (store, submission, leave) = (Store::get(), Submission::default(), leaving_to("/fleet"));
+    let store = Store::get();
+    let submission = Submission::default();
+    let leave = navigate_to("/fleet");
     let id = StoredValue::new(node.id);
     let query = Query::new(move || GoesWith::build(ById { id: id.get_value() }));
     let send = move || {
@@ -125,15 +128,15 @@ pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, clo
         );
     };
     view! {
-        <Dialog title=format!("Delete {}?", node.name) confirm="Delete".to_owned() look=Look::Danger submission on_submit=send on_close=close>
+        <Dialog title=format!("Delete {}?", node.name) confirm="Delete".to_owned() variant=ButtonVariant::Danger submission on_submit=send on_close=close>
             <p>"It must have no supervisors, agents or unfinished tasks under it."</p>
-            {loaded(query, |data| listed("These go with it:", "Nothing else goes with it.", data.deleted_with_supervisor))}
+            {when_loaded(query, |data| warning_list("These go with it:", "Nothing else goes with it.", data.deleted_with_supervisor))}
         </Dialog>
     }
     .into_any()
 }
 
-fn listed(heading: &'static str, if_none: &'static str, items: Vec<String>) -> AnyView {
+fn warning_list(heading: &'static str, if_none: &'static str, items: Vec<String>) -> AnyView {
     if items.is_empty() {
         return view! { <p class="muted">{if_none}</p> }.into_any();
     }
@@ -144,7 +147,9 @@ fn listed(heading: &'static str, if_none: &'static str, items: Vec<String>) -> A
 #[component]
 pub fn Move(node: Node, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
     const ROOT: &str = "root";
-    let (store, submission, parent) = (Store::get(), Submission::default(), RwSignal::new(String::new()));
+    let store = Store::get();
+    let submission = Submission::default();
+    let parent = RwSignal::new(String::new());
     let id = StoredValue::new(node.id);
     let to = move |parent: String| Destination {
         id: id.get_value(),
@@ -156,9 +161,9 @@ pub fn Move(node: Node, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
     };
     let lifted = move || {
         let parent = Some(parent.get()).filter(|parent| !parent.is_empty())?;
-        let query = Query::fixed(move || LiftedByMove::build(to(parent.clone())));
-        Some(loaded(query, |data| {
-            listed(
+        let query = Query::without_live_updates(move || LiftedByMove::build(to(parent.clone())));
+        Some(when_loaded(query, |data| {
+            warning_list(
                 "These will stop binding it:",
                 "All that binds it now will go on doing so.",
                 data.lifted_by_move,
@@ -168,7 +173,7 @@ pub fn Move(node: Node, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
     view! {
         <Dialog title=format!("Move {}", node.name) confirm="Move".to_owned() submission on_submit=send on_close>
             <p class="muted">"All that is below it moves too. The policies, budgets and halts above its new place start to apply."</p>
-            <Field label="New parent"><SupervisorSelect value=parent none="Choose one" required=true also=(ROOT, "None: make it a root") /></Field>
+            <Field label="New parent"><SupervisorSelect value=parent none="Choose one" required=true extra_option=(ROOT, "None: make it a root") /></Field>
             {lifted}
         </Dialog>
     }

@@ -1,3 +1,5 @@
+//! A supervisor's page.
+
 mod channel_dialog;
 pub mod channels;
 pub mod edit;
@@ -8,7 +10,7 @@ use leptos::prelude::*;
 use super::{
     alerts::OpenAlerts,
     fleet::counts,
-    for_parameter,
+    keyed_by_parameter,
     overview::{
         Agents,
         spending::{self, SpendingCard},
@@ -20,58 +22,59 @@ use crate::{
     api::{
         fleet::{PauseSupervisor, ResumeSupervisor},
         supervisors::{self, Evaluate, Leaf, OneSupervisor},
-        types::{ById, Id, Role, SupervisorStatus, Within},
+        types::{ById, Id, Role, ScopeFilter, SupervisorStatus},
     },
     format::span,
     paths::team_path,
-    query::{Query, act},
+    query::{Query, mutate},
     store::Store,
     ui::{
-        Button, Callout, Card, Empty, Look, PageHeader, ago, badge, copyable,
-        editing::{Dialogs, for_operators},
-        fact, loaded, supervisor_link,
+        Button, ButtonVariant, Callout, Card, Empty, PageHeader, ago, badge, copyable,
+        editing::{Dialogs, operator_button},
+        fact, supervisor_link, when_loaded,
     },
 };
 
 #[component]
 pub fn Supervisor() -> impl IntoView {
-    for_parameter("id", page)
+    keyed_by_parameter("id", page)
 }
 
 fn page(id: String) -> impl IntoView {
-    let (store, id, dialogs) =
-        (Store::get(), StoredValue::new(Id(id)), Dialogs::<supervisors::Supervisor>::default());
+    let store = Store::get();
+    let id = StoredValue::new(Id(id));
+    let dialogs = Dialogs::<supervisors::Supervisor>::default();
     let this = move || ById { id: id.get_value() };
     let query = Query::new(move || OneSupervisor::build(this())).polled();
     let supervisor = move || query.data.get().map(|data| data.supervisor);
     let status = Memo::new(move |_| supervisor().map(|each| each.node.status));
     let exists = Memo::new(move |_| supervisor().is_some());
     let buttons = move |status| {
-        let unavailable = store
-            .lacks(Role::Operator)
+        let disabled_reason = store
+            .missing_role(Role::Operator)
             .or((status == SupervisorStatus::Terminated).then(|| "It has been stopped for good.".to_owned()));
         let is_active = status == SupervisorStatus::Active;
         let toggle = move || match is_active {
-            true => act(
+            true => mutate(
                 store,
                 PauseSupervisor::build(this()),
                 "Its automation is paused. Its agents keep running.".to_owned(),
             ),
-            false => act(store, ResumeSupervisor::build(this()), "Resumed.".to_owned()),
+            false => mutate(store, ResumeSupervisor::build(this()), "Resumed.".to_owned()),
         };
         view! {
-            <Button unavailable=unavailable.clone() on_press=move || act(store, Evaluate::build(this()), "Evaluated.".to_owned())>"Evaluate now"</Button>
-            <Button unavailable on_press=toggle>{if is_active { "Pause" } else { "Resume" }}</Button>
-            {for_operators("Move", dialogs.opens(|known, on_close| view! { <edit::Move node=known.node on_close /> }.into_any()))}
-            {for_operators("Settings", dialogs.opens(edit::settings))}
-            <Button unavailable=store.lacks(Role::Admin) on_press=dialogs.opens(edit::masking)>"Masking"</Button>
-            {for_operators("Delete", dialogs.opens(edit::delete))}
+            <Button disabled_reason=disabled_reason.clone() on_press=move || mutate(store, Evaluate::build(this()), "Evaluated.".to_owned())>"Evaluate now"</Button>
+            <Button disabled_reason on_press=toggle>{if is_active { "Pause" } else { "Resume" }}</Button>
+            {operator_button("Move", dialogs.open_handler(|known, on_close| view! { <edit::Move node=known.node on_close /> }.into_any()))}
+            {operator_button("Settings", dialogs.open_handler(edit::settings))}
+            <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(edit::masking)>"Masking"</Button>
+            {operator_button("Delete", dialogs.open_handler(edit::delete))}
         }
     };
-    let within = move || Within { supervisor_id: Some(id.get_value()), ..Within::default() };
+    let within = move || ScopeFilter { supervisor_id: Some(id.get_value()), ..ScopeFilter::default() };
     let new_team = move || {
-        let on_press = dialogs.opens(|known, close| super::team::edit::create(known.node.id, close));
-        view! { <Button look=Look::Quiet unavailable=store.lacks(Role::Operator) on_press>"New team"</Button> }
+        let on_press = dialogs.open_handler(|known, close| super::team::edit::create(known.node.id, close));
+        view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press>"New team"</Button> }
     };
     let lists = move || {
         view! {
@@ -79,8 +82,8 @@ fn page(id: String) -> impl IntoView {
                 <div class="stack"><Agents within=within() /><channels::Channels supervisor_id=id.get_value() /><OpenTasks within=within() /></div>
                 <div class="stack">
                     <OpenAlerts within=within() />
-                    <Card title="Teams" tools=new_team>{loaded(query, |data| teams(data.teams.nodes))}</Card>
-                    <SpendingCard spent=spending::under(Some(id.get_value())) />
+                    <Card title="Teams" tools=new_team>{when_loaded(query, |data| teams(data.teams.nodes))}</Card>
+                    <SpendingCard spent=spending::query_for(Some(id.get_value())) />
                 </div>
             </div>
         }
@@ -89,19 +92,20 @@ fn page(id: String) -> impl IntoView {
         <PageHeader
             title=Signal::derive(move || supervisor().map(|each| each.node.name).unwrap_or_default())
             parent=("/fleet", "Fleet")
-            beside=move || move || status.get().as_ref().map(badge)
+            title_suffix=move || move || status.get().as_ref().map(badge)
             about=Signal::derive(move || supervisor()?.description)
         >
             {move || status.get().map(buttons)}
         </PageHeader>
-        {loaded(query, |data| summary(data.supervisor))}
+        {when_loaded(query, |data| summary(data.supervisor))}
         {move || exists.get().then(lists)}
         {dialogs.show(supervisor)}
     }
 }
 
 fn summary(supervisor: supervisors::Supervisor) -> impl IntoView {
-    let (pulse, config) = (supervisor.health_metrics, supervisor.effective_config);
+    let pulse = supervisor.health_metrics;
+    let config = supervisor.effective_config;
     let cover = if supervisor.node.parent_id.is_some() {
         "Its parent watches its agents."
     } else {

@@ -1,3 +1,5 @@
+//! A task's page.
+
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 use serde_json::Value;
@@ -8,25 +10,25 @@ use crate::{
         tasks::{self, OneTask},
         types::{ById, Id, InterventionType::*},
     },
-    format::word,
+    format::enum_name,
     pages::{
-        for_parameter,
-        interventions::{Ask, RecentInterventions},
+        interventions::{InterventionButtons, RecentInterventions},
+        keyed_by_parameter,
         roadmaps::work::background,
     },
     paths::{roadmap_path, run_path},
     query::Query,
     ui::{
-        Callout, Card, PageHeader, agent_link, ago, badge, fact, loaded, supervisor_link, team_link,
-        time_left,
+        Callout, Card, PageHeader, agent_link, ago, badge, fact, supervisor_link, team_link, time_left,
+        when_loaded,
     },
 };
 
 #[component]
 pub fn Task() -> impl IntoView {
-    for_parameter("id", |id| {
+    keyed_by_parameter("id", |id| {
         let id = StoredValue::new(Id(id));
-        // Polled, because a renewal is not announced.
+        // Polled, because the change feed does not report lease renewals.
         let query = Query::new(move || OneTask::build(ById { id: id.get_value() })).polled();
         let task = move || query.data.get().map(|data| data.task);
         let name = Memo::new(move |_| task().map(|task| task.row.title).unwrap_or_default());
@@ -41,18 +43,19 @@ pub fn Task() -> impl IntoView {
             }
         });
         view! {
-            <PageHeader title=name parent=("/tasks", "Tasks") beside=move || move || task().map(|task| badge(&task.row.status)) about=Signal::derive(move || task()?.description)>
-                <Ask target=id.get_value().0 name offered />
+            <PageHeader title=name parent=("/tasks", "Tasks") title_suffix=move || move || task().map(|task| badge(&task.row.status)) about=Signal::derive(move || task()?.description)>
+                <InterventionButtons target=id.get_value().0 name offered />
             </PageHeader>
-            {loaded(query, |data| particulars(data.task))}
+            {when_loaded(query, |data| task_details(data.task))}
             <RecentInterventions target=Some(id.get_value()) />
         }
     })
 }
 
-fn particulars(task: tasks::Task) -> impl IntoView {
+fn task_details(task: tasks::Task) -> impl IntoView {
     let json = |title, value: Value| view! { <Card title><pre class="code inside">{format!("{value:#}")}</pre></Card> };
-    let (row, has_payload) = (task.row, task.payload.as_object().is_some_and(|payload| !payload.is_empty()));
+    let row = task.row;
+    let has_payload = task.payload.as_object().is_some_and(|payload| !payload.is_empty());
     let holder = if task.leased_until.is_some() { "Held by" } else { "Last held by" };
     view! {
         {row.error.map(|error| view! { <Callout tone="warn">{error}</Callout> })}
@@ -63,7 +66,7 @@ fn particulars(task: tasks::Task) -> impl IntoView {
             {task.leased_until.filter(|_| task.carried_by.is_none()).map(|end| fact("Lease", time_left(&end)))}
             {task.carried_by.map(|id| fact("Carried by", view! { <a href=run_path(&id)>"A run"</a> }))}
             {task.roadmap_id.map(|id| fact("Planned in", view! { <a href=roadmap_path(&id)>"A roadmap"</a> }))}
-            {task.planning.as_ref().map(|planning| fact("Effort", word(&planning.effort)))}
+            {task.planning.as_ref().map(|planning| fact("Effort", enum_name(&planning.effort)))}
             {task.planning.as_ref().and_then(|planning| planning.approved_by.clone()).map(|who| fact("Approved by", who))}
             {task.run_id.map(|id| fact("Part of", view! { <a href=run_path(&id)>"A run"</a> }))}
             {fact("Attempts", format!("{} of {}", task.attempts, task.max_attempts))}

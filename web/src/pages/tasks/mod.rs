@@ -1,3 +1,5 @@
+//! The list of tasks, and the dialog that adds one.
+
 mod detail;
 
 use cynic::{MutationBuilder, QueryBuilder};
@@ -8,15 +10,15 @@ use crate::{
     api::{
         self,
         tasks::{CreateTask, NewTask, TaskList, TaskListing, TaskRow, TaskStatus},
-        types::{Role, Within},
+        types::{Role, ScopeFilter},
     },
     paths::task_path,
     query::{Query, Submission},
     store::Store,
     ui::{
-        Button, Card, Dialog, Empty, Field, Look, NumberInput, PageHeader, Pager, SupervisorSelect, Table,
-        Tabs, TeamSelect, agent_link, ago, badge, chosen, loaded, oldest_first, time_left, typed_number,
-        url_parameter,
+        Button, ButtonVariant, Card, Dialog, Empty, Field, NumberInput, PageHeader, Pager, SupervisorSelect,
+        Table, Tabs, TeamSelect, agent_link, ago, badge, oldest_first, parse_number, selected_id, time_left,
+        url_parameter, when_loaded,
     },
 };
 
@@ -24,7 +26,7 @@ const OPEN: [TaskStatus; 3] = [TaskStatus::Blocked, TaskStatus::Queued, TaskStat
 const FILTERS: &[(&str, &str)] =
     &[("", "Open"), ("completed", "Completed"), ("failed", "Failed or cancelled")];
 
-fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> TaskListing {
+fn listing(ScopeFilter { supervisor_id, team_id, agent_id }: ScopeFilter, first: i32) -> TaskListing {
     TaskListing {
         supervisor_id,
         team_id,
@@ -38,8 +40,10 @@ fn listing(Within { supervisor_id, team_id, agent_id }: Within, first: i32) -> T
 
 #[component]
 pub fn Tasks() -> impl IntoView {
-    let (store, adding, show, after) =
-        (Store::get(), RwSignal::new(false), url_parameter("show"), url_parameter("after"));
+    let store = Store::get();
+    let adding = RwSignal::new(false);
+    let show = url_parameter("show");
+    let after = url_parameter("after");
     let oldest_first = oldest_first();
     let query = Query::new(move || {
         let status = match show.get().as_deref() {
@@ -51,22 +55,22 @@ pub fn Tasks() -> impl IntoView {
             status: Some(status),
             oldest_first: oldest_first.get(),
             after: after.get(),
-            ..listing(Within::default(), 25)
+            ..listing(ScopeFilter::default(), 25)
         })
     });
     view! {
         <PageHeader title="Tasks" about="Work that agents claim. Open tasks are listed in the queue’s order.">
             <Tabs parameter="show" choices=FILTERS />
-            <Button look=Look::Primary unavailable=store.lacks(Role::Operator) on_press=move || adding.set(true)>"New task"</Button>
+            <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) on_press=move || adding.set(true)>"New task"</Button>
         </PageHeader>
-        <div class="card">{loaded(query, |TaskList { tasks }| view! { {table(tasks.nodes, Some(""))} <Pager page=tasks.page_info /> })}</div>
+        <div class="card">{when_loaded(query, |TaskList { tasks }| view! { {table(tasks.nodes, Some(""))} <Pager page=tasks.page_info /> })}</div>
         {move || adding.get().then(|| view! { <Add adding /> })}
     }
 }
 
-/// The first few. It shows nothing where there are none, since many fleets use no queue.
+/// The first few open tasks. It renders nothing when there are none, since many fleets do not use the task queue.
 #[component]
-pub fn OpenTasks(within: Within) -> impl IntoView {
+pub fn OpenTasks(within: ScopeFilter) -> impl IntoView {
     let query = Query::new(move || TaskList::build(listing(within.clone(), 8)));
     move || {
         let tasks = query.data.get().map(|data| data.tasks.nodes).filter(|tasks| !tasks.is_empty())?;
@@ -98,16 +102,17 @@ fn table(tasks: Vec<TaskRow>, sorted_by: Option<&'static str>) -> AnyView {
 
 #[component]
 fn Add(adding: RwSignal<bool>) -> impl IntoView {
-    let (store, submission) = (Store::get(), Submission::default());
+    let store = Store::get();
+    let submission = Submission::default();
     let [title, description, supervisor, team, capability, priority] =
         ["", "", "", "", "", "50"].map(|initial| RwSignal::new(initial.to_owned()));
     let send = move || {
         let task = NewTask {
-            supervisor_id: chosen(supervisor).filter(|_| chosen(team).is_none()),
-            team_id: chosen(team),
+            supervisor_id: selected_id(supervisor).filter(|_| selected_id(team).is_none()),
+            team_id: selected_id(team),
             title: title.get_untracked().trim().to_owned(),
             description: description.get_untracked(),
-            priority: typed_number(priority) as i32,
+            priority: parse_number(priority) as i32,
             capability: Some(capability.get_untracked().trim().to_owned()).filter(|name| !name.is_empty()),
         };
         submission.send(store, api::run(store, CreateTask::build(task)), move |_| adding.set(false));

@@ -1,4 +1,4 @@
-//! The dialogs that make and change a team.
+//! The dialogs that create, edit and delete a team, and change its members.
 
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
@@ -18,7 +18,7 @@ use crate::{
     ui::{
         Control::*,
         Setting,
-        editing::{confirm_removal, form_dialog, leaving_to},
+        editing::{confirm_removal, form_dialog, navigate_to},
     },
 };
 
@@ -61,7 +61,7 @@ pub fn change(team: Team, close: Callback<()>) -> AnyView {
 }
 
 pub fn delete(team: Team, close: Callback<()>) -> AnyView {
-    let leave = leaving_to("/fleet");
+    let leave = navigate_to("/fleet");
     confirm_removal(
         format!("Delete {}?", team.name),
         "Its budgets go with it. Its agents stay under their supervisor.",
@@ -80,7 +80,8 @@ async fn agent_id(store: Store, typed: &Value) -> Result<Id, ApiError> {
 
 pub fn add_member(team: Team, close: Callback<()>) -> AnyView {
     let save = move |store, typed: Value| {
-        let (team_id, role) = (team.id.clone(), serde_json::from_value(typed["role"].clone()).ok());
+        let team_id = team.id.clone();
+        let role = serde_json::from_value(typed["role"].clone()).ok();
         async move {
             api::run(
                 store,

@@ -1,3 +1,5 @@
+//! A team's page.
+
 pub mod edit;
 
 use cynic::QueryBuilder;
@@ -5,33 +7,34 @@ use leptos::prelude::*;
 
 use super::{
     alerts::OpenAlerts,
-    for_parameter,
-    interventions::{Ask, RecentInterventions},
+    interventions::{InterventionButtons, RecentInterventions},
+    keyed_by_parameter,
     overview::Agents,
     tasks::OpenTasks,
 };
 use crate::{
     api::{
         teams::{self, Coherence, Membership, OneTeam},
-        types::{ById, Id, InterventionType::*, Within},
+        types::{ById, Id, InterventionType::*, ScopeFilter},
     },
-    format::{several, title, word},
+    format::{enum_name, pluralize, title},
     query::Query,
     ui::{
         Card, PageHeader, agent_link, ago, badge,
-        editing::{Dialogs, for_operators},
-        fact, loaded, meter, supervisor_link,
+        editing::{Dialogs, operator_button},
+        fact, meter, supervisor_link, when_loaded,
     },
 };
 
 #[component]
 pub fn Team() -> impl IntoView {
-    for_parameter("id", page)
+    keyed_by_parameter("id", page)
 }
 
 fn page(id: String) -> impl IntoView {
-    let (id, dialogs) = (StoredValue::new(Id(id)), Dialogs::default());
-    // Polled, because coherence changes without being announced.
+    let id = StoredValue::new(Id(id));
+    let dialogs = Dialogs::default();
+    // Polled, because the change feed does not report changes in coherence.
     let query = Query::new(move || OneTeam::build(ById { id: id.get_value() })).polled();
     let team = move || query.data.get().map(|data| data.team);
     let name = Memo::new(move |_| team().map(|team| team.name).unwrap_or_default());
@@ -40,32 +43,32 @@ fn page(id: String) -> impl IntoView {
         let kinds = [TeamPause, TeamResume, TeamQuarantine, TeamRelease, TeamRestart, TeamTerminate];
         if exists.get() { kinds.map(|kind| (kind, None)).into() } else { Vec::new() }
     };
-    let within = move || Within { team_id: Some(id.get_value()), ..Within::default() };
+    let within = move || ScopeFilter { team_id: Some(id.get_value()), ..ScopeFilter::default() };
     let lists = move || {
         view! {
             <div class="columns">
                 <div class="stack"><Agents within=within() /><RecentInterventions target=Some(id.get_value()) /><OpenTasks within=within() /></div>
                 <div class="stack">
-                    <Card title="Coherence">{loaded(query, |data| coherence(data.team.coherence))}</Card>
+                    <Card title="Coherence">{when_loaded(query, |data| coherence(data.team.coherence))}</Card>
                     <OpenAlerts within=within() />
                     <Card title="Joined and left">
-                        {loaded(query, |data| view! { <ul class="rows">{data.memberships.nodes.into_iter().map(membership).collect_view()}</ul> })}
+                        {when_loaded(query, |data| view! { <ul class="rows">{data.memberships.nodes.into_iter().map(membership).collect_view()}</ul> })}
                     </Card>
                 </div>
             </div>
         }
     };
     view! {
-        <PageHeader title=name parent=("/fleet", "Fleet") beside=move || move || team().map(|team| badge(&team.health.status)) about=Signal::derive(move || team()?.description)>
-            <Ask target=id.get_value().0 name offered=Signal::derive(offered) />
+        <PageHeader title=name parent=("/fleet", "Fleet") title_suffix=move || move || team().map(|team| badge(&team.health.status)) about=Signal::derive(move || team()?.description)>
+            <InterventionButtons target=id.get_value().0 name offered=Signal::derive(offered) />
         </PageHeader>
-        {loaded(query, |data| summary(data.team))}
+        {when_loaded(query, |data| summary(data.team))}
         <Show when=move || exists.get()>
             <div class="actions">
-                {for_operators("Add a member", dialogs.opens(edit::add_member))}
-                {for_operators("Remove a member", dialogs.opens(edit::remove_member))}
-                {for_operators("Edit", dialogs.opens(edit::change))}
-                {for_operators("Delete", dialogs.opens(edit::delete))}
+                {operator_button("Add a member", dialogs.open_handler(edit::add_member))}
+                {operator_button("Remove a member", dialogs.open_handler(edit::remove_member))}
+                {operator_button("Edit", dialogs.open_handler(edit::change))}
+                {operator_button("Delete", dialogs.open_handler(edit::delete))}
             </div>
         </Show>
         {move || exists.get().then(lists)}
@@ -78,7 +81,7 @@ fn summary(team: teams::Team) -> impl IntoView {
     view! {
         <dl class="card facts">
             {team.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
-            {fact("Running", format!("{} of {}", health.running_agents, several(health.agents, "agent")))}
+            {fact("Running", format!("{} of {}", health.running_agents, pluralize(health.agents, "agent")))}
             {fact("In trouble", health.troubled_agents)}
             {team.objective.map(|objective| fact("Objective", objective))}
         </dl>
@@ -111,7 +114,7 @@ fn membership(membership: Membership) -> impl IntoView {
                 {membership.agent.map(agent_link)}
                 <small>"Joined " {ago(&membership.joined_at)} {membership.left_at.map(|at| (", left ", ago(&at)))}</small>
             </div>
-            <span class="chip">{title(&word(&membership.role))}</span>
+            <span class="chip">{title(&enum_name(&membership.role))}</span>
         </li>
     }
 }

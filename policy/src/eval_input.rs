@@ -1,0 +1,111 @@
+//! The input to a policy evaluation, and the lookup of fields in it.
+
+use serde_json::{Map, Value};
+
+use crate::{
+    field::{Field, below},
+    history::HistoryView,
+};
+
+/// A context, together with its masked paths and the agent's history.
+///
+/// A bare context converts into one with no history, so that its windows hold only its own event.
+#[derive(Clone, Copy)]
+pub struct EvalInput<'a> {
+    pub(crate) context: &'a Value,
+    /// The version of the context that traces and filled texts may quote.
+    pub(crate) shown: &'a Value,
+    /// Paths whose values were masked before this context was made.
+    pub(crate) masked: &'a [String],
+    pub(crate) history_view: Option<HistoryView<'a>>,
+}
+
+impl<'a> From<&'a Value> for EvalInput<'a> {
+    fn from(context: &'a Value) -> Self {
+        Self { context, shown: context, masked: &[], history_view: None }
+    }
+}
+
+impl<'a> EvalInput<'a> {
+    /// Still decides on the raw context, but quotes only from `masked` in traces and actions.
+    pub fn with_shown_context(self, masked: &'a Value) -> Self {
+        Self { shown: masked, ..self }
+    }
+
+    /// Marks the call as already in the windows, so that it is not counted twice.
+    pub fn already_counted(self) -> Self {
+        Self {
+            history_view: self
+                .history_view
+                .map(|history_view| HistoryView { skip_current: true, ..history_view }),
+            ..self
+        }
+    }
+}
+
+/// An evaluation's input, with the policy's own variables as a fallback for `variables.*` fields.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub eval_input: EvalInput<'a>,
+    pub variables: &'a Value,
+}
+
+impl<'a> Scope<'a> {
+    /// A scope with variables but no context, which is all that is known when a policy is saved.
+    pub fn of_variables(variables: &'a Value) -> Self {
+        Self { eval_input: (&Value::Null).into(), variables }
+    }
+
+    /// The field's value, unless it is missing or masked.
+    pub fn get(&self, field: &Field) -> Option<&'a Value> {
+        self.stored(field).filter(|_| !self.is_masked(field))
+    }
+
+    /// Whether the field exists. Returns `None` for a field inside a masked value, where that cannot be known.
+    pub fn has(&self, field: &Field) -> Option<bool> {
+        let inside_masked = self.eval_input.masked.iter().any(|path| field.is_below(path));
+        (!inside_masked).then(|| self.stored(field).is_some())
+    }
+
+    pub fn is_masked(&self, field: &Field) -> bool {
+        self.eval_input.masked.iter().any(|path| field.overlaps(path))
+    }
+
+    /// Whether the quotable context differs from the raw one at this field, so that a trace must not reveal its
+    /// value.
+    pub fn is_secret(&self, field: &Field) -> bool {
+        self.shown().stored(field) != self.stored(field)
+    }
+
+    /// A scope over the quotable context, for the values that go into traces and texts.
+    pub fn shown(&self) -> Self {
+        Self { eval_input: self.eval_input.shown.into(), variables: self.variables }
+    }
+
+    fn stored(&self, field: &Field) -> Option<&'a Value> {
+        let path = field.path.as_str();
+        let own_variable = || match path {
+            "variables" => Some(self.variables),
+            _ => descend(self.variables, below(path, "variables")?),
+        };
+        descend(self.eval_input.context, path).or_else(own_variable)
+    }
+}
+
+fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    match value {
+        Value::Object(object) => descend_object(object, path),
+        Value::Array(items) => match path.split_once('.') {
+            Some((index, rest)) => descend(items.get(index.parse::<usize>().ok()?)?, rest),
+            None => items.get(path.parse::<usize>().ok()?),
+        },
+        _ => None,
+    }
+}
+
+/// Keys may hold dots themselves (`app.kubernetes.io/name`), so every split is tried, shortest key first.
+fn descend_object<'a>(object: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
+    let mut dots = path.bytes().enumerate().filter(|(_, byte)| *byte == b'.');
+    dots.find_map(|(dot, _)| descend(object.get(&path[..dot])?, &path[dot + 1..]))
+        .or_else(|| object.get(path))
+}

@@ -1,0 +1,116 @@
+//! Batched loading for GraphQL resolvers. Nothing is cached, because a subscription must see each row as it is now.
+
+use std::{
+    collections::HashMap,
+    hash::{Hash, Hasher},
+    marker::PhantomData,
+};
+
+use async_graphql::{
+    Context,
+    dataloader::{DataLoader, Loader},
+};
+use sea_orm::EntityTrait;
+use watchbill_entity::{Id, supervisor};
+
+use super::caller;
+use crate::{
+    app::App,
+    db::{self, Record},
+    error::{Error, Result},
+    feed::Audited,
+};
+
+/// Something that can be loaded for many ids in one go.
+pub trait Batched: Clone + Send + Sync + 'static {
+    fn load(app: &App, ids: &[Id]) -> impl Future<Output = Result<HashMap<Id, Self>>> + Send;
+}
+
+#[derive(Clone)]
+struct Row<R>(R);
+
+impl<R: Record> Batched for Row<R> {
+    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+        let rows = db::find_in(&app.db, R::Table::find(), R::ID, ids).await?;
+        Ok(rows.into_iter().map(|row| (row.id(), Self(row))).collect())
+    }
+}
+
+/// An id, typed by what it loads so that each type gets its own batch.
+#[derive(Clone)]
+struct Key<T>(Id, PhantomData<T>);
+
+impl<T> PartialEq for Key<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> Eq for Key<T> {}
+
+impl<T> Hash for Key<T> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.hash(hasher);
+    }
+}
+
+pub struct Loaders(App);
+
+impl Loaders {
+    pub fn for_schema(app: App) -> DataLoader<Self> {
+        DataLoader::new(Self(app), tokio::spawn)
+    }
+}
+
+#[async_graphql::async_trait::async_trait]
+impl<T: Batched> Loader<Key<T>> for Loaders {
+    type Value = T;
+    type Error = Error;
+
+    async fn load(&self, keys: &[Key<T>]) -> Result<HashMap<Key<T>, T>> {
+        let ids: Vec<Id> = keys.iter().map(|key| key.0).collect();
+        let loaded = T::load(&self.0, &ids).await?;
+        Ok(loaded.into_iter().map(|(id, value)| (Key(id, PhantomData), value)).collect())
+    }
+}
+
+/// Loads a value through the batch loader. It checks no permission, so use it only for part of something that the
+/// caller may already see.
+pub async fn batched<T: Batched>(ctx: &Context<'_>, id: Id) -> Result<Option<T>> {
+    ctx.data_unchecked::<DataLoader<Loaders>>().load_one(Key(id, PhantomData)).await
+}
+
+/// Loads a referenced record without checking scope. Use it only where anyone who sees the referring record may see
+/// this one too.
+pub async fn referenced<R: Record, T: From<R>>(
+    ctx: &Context<'_>,
+    id: Option<Id>,
+) -> async_graphql::Result<Option<T>> {
+    let Some(id) = id else { return Ok(None) };
+    Ok(batched::<Row<R>>(ctx, id).await?.map(|row| row.0.into()))
+}
+
+/// Loads a referenced record, or returns `None` if it lies outside the caller's scope.
+pub async fn related<R: Record + Audited, T: From<R>>(
+    ctx: &Context<'_>,
+    id: Option<Id>,
+) -> async_graphql::Result<Option<T>> {
+    let Some(record) = referenced::<R, R>(ctx, id).await? else { return Ok(None) };
+    let in_scope = match (caller(ctx).scope, record.owner()) {
+        (None, _) => true,
+        (Some(_), None) => false,
+        (scope, Some(owner)) => {
+            batched::<Row<supervisor::Model>>(ctx, owner).await?.is_some_and(|owner| owner.0.is_within(scope))
+        }
+    };
+    Ok(in_scope.then(|| record.into()))
+}
+
+/// Groups rows by the key that `owner` returns for each.
+pub fn grouped<K: Eq + Hash, R>(rows: Vec<R>, owner: impl Fn(&R) -> K) -> HashMap<K, Vec<R>> {
+    let mut groups: HashMap<K, Vec<R>> = HashMap::new();
+    for row in rows {
+        groups.entry(owner(&row)).or_default().push(row);
+    }
+    groups
+}

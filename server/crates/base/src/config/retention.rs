@@ -1,0 +1,28 @@
+//! The `[retention]` of the config file.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::{HOUR, duration_up_to};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(deserialize_with = "up_to_a_century")]
+    pub events: Duration,
+    /// How long to keep heartbeats that matched no policy and have no text, usage, tool or alert. They are then
+    /// rolled up by the hour.
+    #[serde(deserialize_with = "up_to_a_century")]
+    pub heartbeats: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { events: HOUR * 24 * 30, heartbeats: HOUR * 24 }
+    }
+}
+
+fn up_to_a_century<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    duration_up_to(36_500, deserializer)
+}

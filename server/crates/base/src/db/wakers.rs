@@ -1,0 +1,67 @@
+//! In-process wake-ups, which tell waiting tasks that a commit has left something for them to read.
+
+use tokio::sync::{broadcast, watch};
+use watchbill_entity::Id;
+
+/// A hint, sent after a commit, that there is something new to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub enum Wake {
+    Feed,
+    Jobs,
+    /// A token or session has ended.
+    Credentials,
+    /// This agent has commands.
+    Commands(Id),
+    /// This approval has been settled.
+    Approval(Id),
+    /// This run has been nudged or cancelled.
+    Run(Id),
+}
+
+/// The channels that deliver wake-ups. A wake-up carries no data, so the receiver reads the database, and also polls
+/// it because another node's wake-up can be lost. Subscribe before reading, or a change between the two is missed
+/// until the next poll.
+pub struct Wakers {
+    /// Identifies this node in the wake-ups that it sends and in the work that it claims.
+    pub node: Id,
+    pub feed: watch::Sender<()>,
+    pub jobs: watch::Sender<()>,
+    pub credentials: watch::Sender<()>,
+    pub commands: broadcast::Sender<Id>,
+    pub approvals: broadcast::Sender<Id>,
+    pub runs: broadcast::Sender<Id>,
+}
+
+impl Default for Wakers {
+    fn default() -> Self {
+        Self {
+            node: Id::generate(),
+            feed: Default::default(),
+            jobs: Default::default(),
+            credentials: Default::default(),
+            commands: broadcast::Sender::new(1024),
+            approvals: broadcast::Sender::new(1024),
+            runs: broadcast::Sender::new(1024),
+        }
+    }
+}
+
+impl Wakers {
+    pub(super) fn send(&self, wake: Wake) {
+        match wake {
+            Wake::Feed => self.feed.send_replace(()),
+            Wake::Jobs => self.jobs.send_replace(()),
+            Wake::Credentials => self.credentials.send_replace(()),
+            // This fails only when nobody is waiting.
+            Wake::Commands(agent) => drop(self.commands.send(agent)),
+            Wake::Approval(id) => drop(self.approvals.send(id)),
+            Wake::Run(id) => drop(self.runs.send(id)),
+        }
+    }
+}
+
+/// Waits for a wake-up about `id`.
+pub async fn wait_for_wake(hints: &mut broadcast::Receiver<Id>, id: Id) {
+    // A receiver that has lagged may have missed the wake-up for `id`, so an error also ends the wait.
+    while hints.recv().await.is_ok_and(|about| about != id) {}
+}

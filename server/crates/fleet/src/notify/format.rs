@@ -1,0 +1,83 @@
+//! Formats notices as the request body that each channel type expects.
+
+use serde_json::{Value, json};
+use watchbill_entity::{
+    Timestamp,
+    channel::{self, ChannelType},
+    notice::{Happening, Notice},
+};
+use watchbill_policy::clip;
+
+const LISTED_IN_SLACK: usize = 10;
+/// The fallback length for a text. Escaping can make it five times as long, and Slack allows 3,000 characters.
+const SLACK_TEXT_CHARS: usize = 550;
+/// The preferred length for a text, used if the escaped result fits Slack's limit.
+const SLACK_PART_CHARS: usize = 1_500;
+/// Slack allows 50 blocks in a message, and the rest of the message needs up to 41.
+const PARTS_IN_SLACK: usize = 5;
+pub(super) fn headline(notice: &Notice) -> String {
+    let news = match notice.happening {
+        Happening::AlertOpened | Happening::PolicyNotified => notice.severity.to_string(),
+        Happening::AlertWorsened => format!("Now {}", notice.severity),
+        Happening::AlertEscalated | Happening::ApprovalEscalated => "Escalated".to_owned(),
+        Happening::AlertAcknowledged => "Acknowledged".to_owned(),
+        Happening::AlertResolved | Happening::InterventionSettled | Happening::CycleRecovered => {
+            "Resolved".to_owned()
+        }
+        Happening::ApprovalRequested => "Approval needed".to_owned(),
+        Happening::ApprovalDecided => "Decided".to_owned(),
+        Happening::InterventionFailed | Happening::CycleFailed => "Failed".to_owned(),
+        Happening::DigestReady => "Digest".to_owned(),
+        Happening::Test => "Test".to_owned(),
+    };
+    format!("[{news}] {}", notice.title)
+}
+
+/// A line for the delivery log.
+pub fn summary(notices: &[&Notice]) -> String {
+    let first = notices.first().map(|first| headline(first)).unwrap_or_default();
+    if notices.len() > 1 { format!("{first} (and {} more)", notices.len() - 1) } else { first }
+}
+
+pub fn body(channel: &channel::Model, notices: &[&Notice], now: Timestamp) -> Value {
+    match (channel.channel_type, notices) {
+        (ChannelType::Slack, _) => slack(notices),
+        (ChannelType::Pagerduty, [notice]) => super::pagerduty::event(notice, &notice.subject_id.to_string()),
+        (_, [notice]) => envelope(json!(notice.happening), now, json!({"notifications": notices})),
+        _ => envelope(json!("batch"), now, json!({"notifications": notices})),
+    }
+}
+
+/// The payload that Standard Webhooks recommends.
+pub fn envelope(kind: Value, now: Timestamp, data: Value) -> Value {
+    json!({"type": kind, "timestamp": now, "data": data})
+}
+
+/// Builds a Slack message. Text from agents and users goes only in fields that Slack does not parse as markup.
+fn slack(notices: &[&Notice]) -> Value {
+    let escaped = |text: &str| {
+        let escape =
+            |chars| clip(text, chars).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        Some(escape(SLACK_PART_CHARS))
+            .filter(|whole| whole.len() <= 3_000)
+            .unwrap_or_else(|| escape(SLACK_TEXT_CHARS))
+    };
+    let plain = |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}});
+    let mut blocks = Vec::new();
+    let mut parts_left = PARTS_IN_SLACK;
+    for notice in notices.iter().take(LISTED_IN_SLACK) {
+        blocks.push(plain(&headline(notice)));
+        blocks.extend(notice.detail.as_deref().map(plain));
+        blocks.extend(notice.arguments.as_ref().map(|arguments| plain(&arguments.to_string())));
+        if parts_left >= notice.parts.len() {
+            parts_left -= notice.parts.len();
+            blocks.extend(notice.parts.iter().map(|part| plain(part)));
+        }
+        let link = json!({"type": "mrkdwn", "text": format!("<{}|Open in Watchbill>", notice.link), "verbatim": true});
+        blocks.push(json!({"type": "context", "elements": [link]}));
+    }
+    if notices.len() > LISTED_IN_SLACK {
+        blocks.push(plain(&format!("And {} more.", notices.len() - LISTED_IN_SLACK)));
+    }
+    json!({"text": escaped(&summary(notices)), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false, "blocks": blocks})
+}

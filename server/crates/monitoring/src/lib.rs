@@ -1,0 +1,8 @@
+//! What watches and looks back over agents: the evaluation loop, backtests, learning, retention and traces.
+
+pub mod learning;
+pub mod monitor;
+pub mod otlp;
+pub mod replay;
+pub mod retention;
+pub mod traces;

@@ -1,0 +1,168 @@
+//! Runs one backtest over stored events, a few hundred per step. Dropping the run cancels it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+use tokio::sync::Semaphore;
+use watchbill_base::{
+    app::App,
+    auth::Subtree,
+    error::{Error, Result},
+};
+use watchbill_entity::{Id, Timestamp, agent, assignment::Selector, heartbeat_hour};
+use watchbill_pipeline::event_store::{self, Events, ROWS_PER_READ, RecordReader};
+use watchbill_policy::{
+    Record,
+    backtest::{Backtest, Report},
+};
+
+/// The events to judge: those of agents that any of `parts` selects, between two times.
+pub struct EventRange {
+    pub parts: Vec<(Subtree, Selector)>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+}
+
+pub struct BacktestRun {
+    app: App,
+    step_lock: Arc<Semaphore>,
+    /// `None` during a step, while a blocking thread owns it.
+    replay: Option<Replay>,
+    reader: RecordReader,
+    /// The next step's records, read while the previous step's were being judged.
+    prefetched: Option<Vec<Record>>,
+    events: Events,
+    first: i64,
+    done: i64,
+    last: i64,
+    lacks_heartbeats: bool,
+}
+
+struct Replay {
+    backtest: Backtest,
+    range: EventRange,
+    /// For each agent's name, the indexes of the `range.parts` whose subtree contains the agent.
+    parts: HashMap<String, Vec<usize>>,
+}
+
+impl BacktestRun {
+    pub(super) async fn new(
+        app: App,
+        step_lock: Arc<Semaphore>,
+        backtest: Backtest,
+        range: EventRange,
+    ) -> Result<Self> {
+        let last = event_store::last_seq(&app.db).await?;
+        let mut parts: HashMap<String, Vec<usize>> = HashMap::new();
+        for (place, (subtree, _)) in range.parts.iter().enumerate() {
+            let members =
+                agent::Entity::find().select_only().filter(subtree.holds(agent::Column::SupervisorId));
+            for name in members.column(agent::Column::Name).into_tuple::<String>().all(&app.db).await? {
+                parts.entry(name).or_default().push(place);
+            }
+        }
+        let floor = range.from.map(|from| from - backtest.lookback());
+        let first = match floor {
+            Some(floor) => event_store::seq_before(&app.db, floor).await?.min(last),
+            None => 0,
+        };
+        // Agents are filtered in memory. Given a condition on agents, the database might use their index and read
+        // each agent's whole history at every step.
+        let events = Events::of_all_agents().apply_if(floor, |events, floor| events.happened(floor..));
+        let rolled_up = heartbeat_hour::Entity::find()
+            .filter(heartbeat_hour::Column::Hour.gte(floor.map_or(i64::MIN, heartbeat_hour::of)));
+        let lacks_heartbeats = rolled_up.one(&app.db).await?.is_some();
+        let replay = Some(Replay { backtest, range, parts });
+        Ok(Self {
+            app,
+            step_lock,
+            replay,
+            reader: RecordReader::default(),
+            prefetched: None,
+            events,
+            first,
+            done: first,
+            last,
+            lacks_heartbeats,
+        })
+    }
+
+    /// From 0 to 1.
+    pub fn progress(&self) -> f64 {
+        if self.is_done() { 1.0 } else { (self.done - self.first) as f64 / (self.last - self.first) as f64 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.done >= self.last
+    }
+
+    pub async fn step(&mut self) -> Result<()> {
+        if self.app.stopping.is_cancelled() {
+            return Err(Error::unavailable("the server is stopping; try again"));
+        }
+        let step_lock = self.step_lock.clone().acquire_owned().await.map_err(Error::internal)?;
+        let records = match self.prefetched.take() {
+            Some(records) => records,
+            None => self.read_after(self.done).await?,
+        };
+        let until = self.step_end(self.done);
+        let mut replay = self.replay.take().ok_or_else(interrupted)?;
+        let work = tokio::task::spawn_blocking(move || {
+            records.iter().for_each(|record| replay.take(record));
+            drop(step_lock);
+            replay
+        });
+        self.prefetched = Some(self.read_after(until).await?);
+        self.replay = Some(work.await.map_err(Error::internal)?);
+        self.done = until;
+        Ok(())
+    }
+
+    fn step_end(&self, after: i64) -> i64 {
+        self.last.min(after + ROWS_PER_READ.cast_signed())
+    }
+
+    async fn read_after(&mut self, after: i64) -> Result<Vec<Record>> {
+        let next = self.events.clone().seqs(after + 1..=self.step_end(after));
+        self.reader.records(&self.app.db, next.oldest_first()).await
+    }
+
+    /// The findings so far.
+    pub fn report(&self) -> Result<Report> {
+        let mut report = self.replay.as_ref().ok_or_else(interrupted)?.backtest.report();
+        if self.lacks_heartbeats {
+            report.note += " It leaves out plain heartbeats that have been rolled up (retention.heartbeats).";
+        }
+        Ok(report)
+    }
+
+    pub async fn finish(mut self) -> Result<Report> {
+        while !self.is_done() {
+            self.step().await?;
+        }
+        self.report()
+    }
+}
+
+fn interrupted() -> Error {
+    Error::internal("a backtest was used after a step of it had been dropped")
+}
+
+impl Replay {
+    fn take(&mut self, record: &Record) {
+        let Some(places) = self.parts.get(&record.event.agent) else { return };
+        let at = Timestamp::from(record.at());
+        let then = &record.surroundings;
+        let team_id = then.team.as_ref().and_then(|team| team.id.parse::<Id>().ok());
+        let selected =
+            places.iter().any(|place| self.range.parts[*place].1.selects(team_id, &then.agent.labels));
+        if selected
+            && self.range.from.is_none_or(|from| at >= from)
+            && self.range.to.is_none_or(|to| at <= to)
+        {
+            self.backtest.judge(record);
+        } else {
+            self.backtest.warm_up(record);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Deletes data: old events automatically, and history or a conversation at an admin's request.
+//!
+//! The work is done in small transactions, so that checks never wait long. Every node prunes; a lock serializes the
+//! batches, and repeating one changes nothing.
+
+mod erase;
+mod events;
+pub mod graphql;
+mod heartbeats;
+mod history;
+
+use std::{convert::Infallible, time::Duration};
+
+use sea_orm::{EntityTrait, QuerySelect};
+use serde::Serialize;
+use watchbill_base::{
+    app::App,
+    db::{Lock, Tx},
+    error::{Error, Result},
+    feed::{Actor, Audited},
+};
+use watchbill_entity::{Id, Timestamp, feed_entry::Topic, retention};
+use watchbill_supervision::policies::RuleCache;
+
+const BATCH_SIZE: u64 = 250;
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Retention {
+    app: App,
+    rules: RuleCache,
+}
+
+/// The audit log's record of a pruning or an erasure.
+#[derive(Serialize)]
+struct DeletionRecord {
+    id: Id,
+    supervisor_id: Option<Id>,
+    #[serde(flatten)]
+    details: serde_json::Value,
+}
+
+impl Audited for DeletionRecord {
+    const TOPIC: Topic = Topic::Data;
+
+    fn subject(&self) -> Id {
+        self.id
+    }
+
+    fn owner(&self) -> Option<Id> {
+        self.supervisor_id
+    }
+}
+
+impl Retention {
+    pub fn new(app: App, rules: RuleCache) -> Self {
+        Self { app, rules }
+    }
+
+    pub async fn run(self) -> Infallible {
+        loop {
+            self.app.clock.sleep_until(self.app.clock.now() + PRUNE_INTERVAL).await;
+            // A failure is logged where it arises, and the next round carries on from there.
+            drop(self.catch_up().await);
+        }
+    }
+
+    pub async fn catch_up(&self) -> Result<()> {
+        let kept = &self.app.config.retention;
+        heartbeats::roll_up(&self.app, self.horizon(kept.heartbeats).await?).await?;
+        events::prune(&self.app, self.horizon(kept.events).await?).await
+    }
+
+    /// The time before which events may be deleted. Events inside any policy's window are kept, or rebuilding that
+    /// window after a restart would change the policy's answer.
+    async fn horizon(&self, kept_for: Duration) -> Result<Timestamp> {
+        let window = self.rules.latest(&self.app).await?.longest_window();
+        Ok(self.app.clock.now() - kept_for.max(window + watchbill_pipeline::event_store::RECEIPT_SLACK))
+    }
+}
+
+/// Begins the transaction for one batch of pruning, and locks the progress row so that nodes take turns.
+async fn begin_batch(app: &App) -> Result<(Tx, retention::Model)> {
+    let tx = app.begin(Actor::system(), Lock::Shared).await?;
+    let progress = retention::Entity::find().lock_exclusive().one(&tx).await?;
+    Ok((tx, progress.ok_or_else(|| Error::internal("the retention row is missing"))?))
+}

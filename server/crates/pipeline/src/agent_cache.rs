@@ -1,0 +1,94 @@
+//! Caches agents' rows between batches. A cached row is used only if the locked database row has the same version.
+
+use std::{collections::HashMap, mem::take};
+
+use quick_cache::unsync::Cache;
+use sea_orm::{FromQueryResult, QuerySelect, Value};
+use watchbill_base::{
+    bulk,
+    db::{self, Tx},
+    error::Result,
+};
+use watchbill_entity::agent::{self, Column};
+use watchbill_fleet::agents;
+
+const MAX_CACHED_AGENTS: usize = 20_000;
+
+pub(super) type AgentsByName = HashMap<String, agent::Model>;
+
+pub(super) struct AgentCache(Cache<String, agent::Model>);
+
+impl Default for AgentCache {
+    fn default() -> Self {
+        Self(Cache::new(MAX_CACHED_AGENTS))
+    }
+}
+
+#[derive(FromQueryResult)]
+struct Version {
+    name: String,
+    version: i64,
+}
+
+impl AgentCache {
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Locks the named agents that exist, and takes their rows out of the cache, reloading stale ones. A failed
+    /// batch never checks them in, which discards its changes.
+    pub async fn lock(&mut self, tx: &Tx, names: &[&str]) -> Result<AgentsByName> {
+        let versions = agents::select_for_update().select_only().columns([Column::Name, Column::Version]);
+        let mut copies: AgentsByName = names.iter().filter_map(|name| self.0.remove(*name)).collect();
+        let mut checked_out = HashMap::with_capacity(names.len());
+        let mut stale = Vec::new();
+        for Version { name, version } in db::find_in_as(tx, versions, Column::Name, names).await? {
+            match copies.remove(&name).filter(|copy| copy.version == version) {
+                Some(copy) => drop(checked_out.insert(name, copy)),
+                None => stale.push(name),
+            }
+        }
+        let fresh = db::find_in(tx, agents::select_for_update(), Column::Name, &stale).await?;
+        checked_out.extend(fresh.into_iter().map(|agent| (agent.name.clone(), agent)));
+        Ok(checked_out)
+    }
+
+    pub fn check_in(&mut self, checked_out: AgentsByName) {
+        checked_out.into_iter().for_each(|(name, agent)| self.0.insert(name, agent));
+    }
+}
+
+/// A copy of the agent without the fields that every event changes.
+pub(super) fn stable_fields(agent: &mut agent::Model) -> agent::Model {
+    let state = take(&mut agent.state);
+    let watch = take(&mut agent.watch);
+    let stable_fields = agent::Model { last_event_number: 0, last_seen_at: None, ..agent.clone() };
+    agent.state = state;
+    agent.watch = watch;
+    stable_fields
+}
+
+/// Saves agents, each given with its `stable_fields` from the start of the batch. If those are unchanged, only the
+/// per-event columns are updated, which writes no index.
+pub(super) async fn save(tx: &Tx, changed: Vec<(&mut agent::Model, agent::Model)>) -> Result<()> {
+    let text = |json: serde_json::Result<String>| Value::from(json.ok());
+    let mut rows = Vec::with_capacity(changed.len());
+    for (agent, before) in changed {
+        if stable_fields(agent) == before {
+            let state = text(serde_json::to_string(&agent.state));
+            let watch = text(serde_json::to_string(&agent.watch));
+            rows.push([
+                agent.id.into(),
+                state,
+                watch,
+                agent.last_event_number.into(),
+                agent.last_seen_at.into(),
+            ]);
+        } else {
+            db::update(tx, agent).await?;
+        }
+        agent.version += 1;
+    }
+    let columns = [Column::Id, Column::State, Column::Watch, Column::LastEventNumber, Column::LastSeenAt];
+    Ok(bulk::update_all(tx, agent::Entity, columns, Some(Column::Version), rows).await?)
+}

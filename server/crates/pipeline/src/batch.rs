@@ -1,0 +1,350 @@
+//! Processes one batch: applies each event to its agent's state, evaluates policies on it, and stores it with its
+//! decision.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use sea_orm::EntityTrait;
+use watchbill_base::{
+    db::{self, Tx},
+    error::{Error, Result},
+    feed::Actor,
+};
+use watchbill_entity::{Id, agent, event::Gate, team};
+use watchbill_fleet::agents::{self, instances::LiveInstances};
+use watchbill_policy::{Alert, CallPhase, DigestKey, Event, EventKind, History, Truth};
+use watchbill_supervision::{
+    alerts::AlertReportBatch,
+    budgets::Ledger,
+    interventions,
+    policies::{Binding, RuleBook},
+};
+
+use super::{
+    Outcome, Receipt, Submission, Work,
+    admit::Admitted,
+    agent_cache::{self, AgentsByName},
+    agent_windows::AgentWindows,
+    effects::Effects,
+    entry::{EntryBuilder, EventEntry},
+    judge::Evaluator,
+    placement::AgentPlacement,
+    presence::update_presence,
+    rows::Rows,
+    snapshots::Snapshots,
+    span_dedup::{self, FirstReport, Pairing, SpanDedup},
+    sweep,
+};
+
+pub(super) struct Batch<'a> {
+    pub tx: &'a Tx,
+    pub rules: &'a RuleBook,
+    pub key: &'a DigestKey,
+    pub ledger: Ledger,
+    pub rows: Rows,
+    /// The batch's agents, with their rows locked.
+    pub agents: &'a mut AgentsByName,
+    snapshots: &'a mut Snapshots,
+    placements: &'a HashMap<String, AgentPlacement<'a>>,
+    windows: &'a mut HashMap<Id, AgentWindows>,
+    live_instances: LiveInstances,
+    pub reports: AlertReportBatch,
+    span_dedup: SpanDedup,
+    /// Alerts that the server has raised about the current agent, and that policies have not yet been evaluated on.
+    pub own_alerts: Vec<Alert>,
+    pub changed: HashSet<Id>,
+    /// Interventions to begin once the agents' rows are stored.
+    opened: Vec<Id>,
+}
+
+impl<'a> Batch<'a> {
+    pub async fn run(
+        tx: &Tx,
+        rules: &RuleBook,
+        key: &DigestKey,
+        windows: &mut HashMap<Id, AgentWindows>,
+        snapshots: &mut Snapshots,
+        Admitted { agents, permits }: &mut Admitted,
+        submissions: &[Submission],
+    ) -> Result<Vec<Result<Outcome>>> {
+        let team_ids: Vec<Id> = agents.values().filter_map(|agent| agent.team_id).collect();
+        let teams = db::find_in(tx, team::Entity::find(), team::Column::Id, &team_ids).await?;
+        let teams: HashMap<Id, _> = teams.iter().map(|team| (team.id, team)).collect();
+        let mut placements = HashMap::with_capacity(agents.len());
+        let mut stable_fields_before = HashMap::with_capacity(agents.len());
+        for agent in agents.values_mut() {
+            stable_fields_before.insert(agent.id, agent_cache::stable_fields(agent));
+            let team = agent.team_id.and_then(|id| teams.get(&id).copied());
+            placements.insert(agent.name.clone(), AgentPlacement::new(rules, agent, team)?);
+        }
+        let spenders: Vec<_> =
+            agents.values().filter_map(|agent| Some(placements.get(&agent.name)?.spender(agent))).collect();
+        let ledger = Ledger::open(tx, &spenders).await?;
+        let rows = Rows::load(tx, agents, submissions).await?;
+        let span_dedup = SpanDedup::load(tx, agents, submissions).await?;
+        let of_agents = || {
+            submissions
+                .iter()
+                .flat_map(Submission::events)
+                .filter_map(|event| Some((agents.get(&event.agent)?, event)))
+        };
+        let is_of_instance =
+            |(_, event): &(_, &Event)| event.instance.is_some() || event.kind == EventKind::SignOff;
+        let present: BTreeSet<Id> = of_agents().filter(is_of_instance).map(|(agent, _)| agent.id).collect();
+        let live_instances = LiveInstances::load(tx, &Vec::from_iter(present), tx.now).await?;
+        let alerts =
+            of_agents().filter(|(_, event)| event.kind == EventKind::Alert).filter_map(|(agent, event)| {
+                Some((agent, &placements.get(&agent.name)?.inherited.settings, event.alert.as_ref()?))
+            });
+        let reports = AlertReportBatch::prefetch(tx, alerts.collect()).await?;
+        let mut batch = Batch {
+            tx,
+            rules,
+            key,
+            ledger,
+            rows,
+            agents,
+            placements: &placements,
+            windows,
+            live_instances,
+            reports,
+            snapshots,
+            span_dedup,
+            own_alerts: Vec::new(),
+            changed: HashSet::new(),
+            opened: Vec::new(),
+        };
+
+        let mut outcomes = Vec::with_capacity(submissions.len());
+        for (Submission { caller, work }, permit) in submissions.iter().zip(permits.drain(..)) {
+            outcomes.push(match (permit, work) {
+                (Err(refusal), _) => Err(refusal),
+                (Ok(()), Work::Report(events)) => {
+                    Ok(Outcome::Reported(batch.report(&caller.actor, events).await?))
+                }
+                (Ok(()), Work::AlertBatch(relay)) => Ok(Outcome::Reported(batch.relay(caller, relay).await?)),
+                (Ok(()), Work::Sweep(ticks, uptime)) => {
+                    batch.sweep(ticks, *uptime).await?;
+                    Ok(Outcome::Reported(Receipt::default()))
+                }
+                (Ok(()), Work::Check(call)) => {
+                    let answer = batch.check(caller, call).await?;
+                    batch.evaluate_own_alerts(&call.agent, true).await?;
+                    answer.map(Outcome::Checked)
+                }
+                (Ok(()), Work::ModelCheck(call)) => {
+                    let answer = batch.check_model_call(call)?;
+                    batch.evaluate_own_alerts(&call.agent, true).await?;
+                    Ok(Outcome::ModelChecked(answer))
+                }
+            });
+        }
+
+        batch.reports.save(tx).await?;
+        batch.snapshots.save(tx).await?;
+        batch.rows.save(tx).await?;
+        batch.span_dedup.save(tx).await?;
+        batch.live_instances.save(tx).await?;
+        batch.ledger.save(tx).await?;
+        let changed = batch.agents.values_mut().filter(|agent| batch.changed.contains(&agent.id));
+        agent_cache::save(
+            tx,
+            changed
+                .filter_map(|agent| stable_fields_before.remove(&agent.id).map(|before| (agent, before)))
+                .collect(),
+        )
+        .await?;
+        for id in batch.opened {
+            interventions::begin(tx, id).await?;
+        }
+        Ok(outcomes)
+    }
+
+    async fn report(&mut self, sender: &Actor, events: &[Event]) -> Result<Receipt> {
+        let mut receipt = Receipt::default();
+        for event in events {
+            let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
+            if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id)) {
+                receipt.duplicates += 1;
+                continue;
+            }
+            let event = span_dedup::without_duplicate_usage(agent, event, self.tx.now);
+            let name = event.agent.clone();
+            let is_call = span_dedup::is_call(&event);
+            let pairing = self.span_dedup.pair(agent, &event, self.tx.now);
+            self.changed.insert(agent.id);
+            let is_new = !matches!(pairing, Pairing::Duplicate | Pairing::Merged(..));
+            *if is_new { &mut receipt.accepted } else { &mut receipt.duplicates } += 1;
+            match pairing {
+                Pairing::Duplicate => continue,
+                Pairing::Merged(earlier, merged) => Box::pin(self.merge(sender, *earlier, *merged)).await?,
+                Pairing::Unauthorized(check_id) => {
+                    let entry = self.apply_unauthorized(sender, event, &check_id, "was not allowed").await?;
+                    self.judge(sender, entry).await?;
+                }
+                Pairing::First => {
+                    let entry = match event.check.clone() {
+                        Some(check_id) => self.apply_result(sender, event, &check_id).await?,
+                        None => self.apply_event(sender, event, CallPhase::Report).await?,
+                    };
+                    if is_call {
+                        self.span_dedup
+                            .remember_call(self.agents.get(&name).ok_or_else(not_admitted)?, entry.stored());
+                    }
+                    self.judge(sender, entry).await?;
+                }
+            }
+            self.evaluate_own_alerts(&name, is_call).await?;
+        }
+        Ok(receipt)
+    }
+
+    async fn judge(&mut self, sender: &Actor, entry: EventEntry) -> Result<()> {
+        self.raise_event_alert(sender, &entry, None).await?;
+        let (entry, evaluator) = self.open(entry)?;
+        self.evaluate_and_store(entry, evaluator, None).await.map(drop)
+    }
+
+    /// Stores the merge of two reports of one call. The merged event is judged, and its cost replaces that of the
+    /// first report.
+    async fn merge(&mut self, sender: &Actor, earlier: FirstReport, merged: Event) -> Result<()> {
+        let mut entry = self.apply_event(sender, merged, CallPhase::Merge(earlier.call)).await?;
+        entry.amend(|record| record.facts.passed.extend(&earlier.facts.passed));
+        let record = entry.stored();
+        let name = &record.event.agent;
+        let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
+        let charged = (earlier.event.usage.as_ref(), earlier.facts.cost_source);
+        self.ledger.replace(self.tx, spender, charged, earlier.received_at, record).await?;
+        self.judge(sender, entry).await
+    }
+
+    pub fn agent(&self, name: &str) -> Result<&agent::Model> {
+        self.agents.get(name).ok_or_else(not_admitted)
+    }
+
+    pub fn agent_mut(&mut self, name: &str) -> Result<&mut agent::Model> {
+        self.agents.get_mut(name).ok_or_else(not_admitted)
+    }
+
+    pub fn placement(&self, name: &str) -> Result<&'a AgentPlacement<'a>> {
+        self.placements.get(name).ok_or_else(not_admitted)
+    }
+
+    pub fn history(&self, name: &str) -> Result<&History> {
+        Ok(&self.windows.get(&self.agent(name)?.id).ok_or_else(not_admitted)?.history)
+    }
+
+    /// Builds an entry for the event from the agent's current state, without changing that state.
+    pub fn build_entry(&mut self, event: Event, part: CallPhase) -> Result<EventEntry> {
+        let agent = self.agents.get(&event.agent).ok_or_else(not_admitted)?;
+        let placement = self.placement(&event.agent)?;
+        let surroundings = self.rows.surroundings(agent, placement);
+        Ok(EntryBuilder {
+            agent,
+            surroundings,
+            mask: &placement.inherited.mask,
+            key: self.key,
+            now: self.tx.now,
+        }
+        .entry(event, part))
+    }
+
+    /// Advances the agent's event number, and sets a receipt time that is never earlier than the previous one.
+    pub fn next_event_number(&mut self, name: &str) -> Result<()> {
+        let agent = self.agents.get_mut(name).ok_or_else(not_admitted)?;
+        self.changed.insert(agent.id);
+        agent.last_event_number += 1;
+        agent.watch.received_at = Some(agent.receipt_time(self.tx.now));
+        Ok(())
+    }
+
+    /// Numbers and prices the event, applies it to its agent's state, and returns its entry.
+    pub async fn apply_event(
+        &mut self,
+        sender: &Actor,
+        mut event: Event,
+        part: CallPhase,
+    ) -> Result<EventEntry> {
+        self.next_event_number(&event.agent)?;
+        let cost_source = self.ledger.price(self.tx, event.usage.as_mut()).await?;
+        let settings = &self.placement(&event.agent)?.inherited.settings;
+        let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
+        let is_counted_already = matches!(part, CallPhase::Release | CallPhase::Merge(_));
+        if !is_counted_already {
+            agent.state.observe(&event);
+        }
+        let is_agents_own = !is_counted_already && !event.kind.is_internal();
+        if is_agents_own {
+            agent.last_seen_at = agent.watch.received_at;
+            update_presence(self.tx, &mut self.live_instances, agent, &event, settings).await?;
+            agents::refresh_status(self.tx, sender, agent);
+        }
+        let mut entry = self.build_entry(event, part)?;
+        entry.amend(|record| record.facts.cost_source = cost_source);
+        let event = &entry.stored().event;
+        if is_agents_own {
+            self.agent_mut(&event.agent)?.watch.vitals.observe(entry.stored());
+        }
+        Ok(entry)
+    }
+
+    /// Opens the entry in its agent's history, and selects the policies that will judge it.
+    pub fn open(&mut self, mut entry: EventEntry) -> Result<(EventEntry, Evaluator<'a>)> {
+        let name = &entry.raw.event.agent;
+        let reached =
+            entry.raw.event.escalation.as_ref().and_then(|escalation| escalation.supervisor_id.parse().ok());
+        let evaluator = Evaluator::new(self.rules, self.agent(name)?, entry.raw.evaluation_point(), reached)?;
+        let agent_id = self.agent(name)?.id;
+        let history = &mut self.windows.get_mut(&agent_id).ok_or_else(not_admitted)?.history;
+        history.open(&entry.raw);
+        if !evaluator.is_empty() || !history.history_spec().lookback().is_zero() {
+            entry.prepare(history.repeats(&entry.raw));
+        }
+        Ok((entry, evaluator))
+    }
+
+    /// Evaluates every policy except the guards, runs their actions, charges the event to budgets and adds its row.
+    /// Returns the policies that matched.
+    pub async fn evaluate_and_store(
+        &mut self,
+        mut entry: EventEntry,
+        mut evaluator: Evaluator<'a>,
+        gate: Option<Gate>,
+    ) -> Result<Vec<&'a Binding>> {
+        entry.record_window_filters(self.history(&entry.raw.event.agent)?);
+        let tx = self.tx;
+        let record = entry.stored();
+        let name = &record.event.agent;
+        let (agent_id, number) = self.agent(name).map(|agent| (agent.id, agent.last_event_number))?;
+        let mut matched = Vec::new();
+        for policy_result in evaluator.evaluate(false, entry.eval_input(self.history(name)?)) {
+            matched.extend((policy_result.result() == Truth::True).then_some(policy_result.binding));
+            let effects = Effects {
+                tx,
+                rules: self.rules,
+                binding: policy_result.binding,
+                record,
+                agent_id,
+                event_number: number,
+            };
+            let actions = match &policy_result.evaluation {
+                Some(evaluation) => effects.apply(self.agents, &mut self.opened, evaluation).await?,
+                None => Vec::new(),
+            };
+            evaluator.decision.findings.push(policy_result.into_finding(actions));
+        }
+        sweep::track_alert_recovery(self.agent_mut(name)?, &evaluator, record);
+        let agent_windows = self.windows.get_mut(&agent_id).ok_or_else(not_admitted)?;
+        entry.close(&mut agent_windows.history);
+        agent_windows.number = number;
+
+        let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
+        if !matches!(record.facts.part, CallPhase::Merge(_)) {
+            self.ledger.charge(tx, spender, record).await?;
+        }
+        self.rows.add(agent_id, entry.into_stored(), evaluator, self.snapshots, gate).map(|()| matched)
+    }
+}
+
+fn not_admitted() -> Error {
+    Error::internal("an event's agent was not admitted to its batch")
+}

@@ -1,0 +1,111 @@
+//! An event as the pipeline processes it, in its raw and masked forms.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use watchbill_entity::{Timestamp, agent};
+use watchbill_policy::{
+    CallPhase, DigestKey, EvalInput, Event, Facts, History, Mask, Masked, Originals, Record, Surroundings,
+    Verdict,
+};
+
+/// One event being processed. Policies judge the raw form; only the masked form is stored or quoted.
+pub(super) struct EventEntry {
+    pub raw: Record,
+    /// `None` where there is nothing to mask.
+    masked: Option<Record>,
+    pub originals: Originals,
+    pub repeats: Option<u64>,
+    context: Value,
+    masked_context: Option<Value>,
+}
+
+/// Builds an [`EventEntry`] for an agent's event, from the agent's state at one moment.
+pub(super) struct EntryBuilder<'a> {
+    pub agent: &'a agent::Model,
+    pub surroundings: Arc<Surroundings>,
+    pub mask: &'a Mask,
+    pub key: &'a DigestKey,
+    pub now: Timestamp,
+}
+
+impl EntryBuilder<'_> {
+    pub fn entry(self, mut event: Event, part: CallPhase) -> EventEntry {
+        let now = self.agent.receipt_time(self.now);
+        event.at.get_or_insert(now.into());
+        let call = event.call().map(|tool| self.key.call(tool));
+        let facts = Facts { part, counters: self.agent.state.counters(), call, ..Facts::default() };
+        let record = |event, facts| Record {
+            number: self.agent.last_event_number.unsigned_abs(),
+            received_at: now.into(),
+            event,
+            facts,
+            surroundings: self.surroundings.clone(),
+        };
+        let (masked, originals) = match self.mask.apply(&event, self.key) {
+            Some(Masked { event, paths, originals }) => {
+                (Some(record(event, Facts { masked: paths, ..facts.clone() })), originals)
+            }
+            None => (None, Originals::default()),
+        };
+        let raw = record(event, facts);
+        EventEntry { raw, masked, originals, repeats: None, context: Value::Null, masked_context: None }
+    }
+}
+
+impl EventEntry {
+    pub fn stored(&self) -> &Record {
+        self.masked.as_ref().unwrap_or(&self.raw)
+    }
+
+    pub fn into_stored(self) -> Record {
+        self.masked.unwrap_or(self.raw)
+    }
+
+    /// Replaces the raw form with the masked one, which is all that a backtest would see.
+    pub fn forget_raw(&mut self) {
+        if let Some(masked) = self.masked.take() {
+            self.raw = masked;
+        }
+    }
+
+    /// Applies `change` to both the raw and the masked form.
+    pub fn amend(&mut self, change: impl Fn(&mut Record)) {
+        [&mut self.raw].into_iter().chain(&mut self.masked).for_each(change);
+    }
+
+    /// Builds the JSON contexts that conditions read. Must be called before policies are evaluated.
+    pub fn prepare(&mut self, repeats: Option<u64>) {
+        self.repeats = repeats;
+        self.context = self.raw.context(repeats);
+        self.masked_context = self.masked.as_ref().map(|masked| masked.context(repeats));
+    }
+
+    pub fn set_verdict(&mut self, verdict: Verdict) {
+        self.amend(|record| record.event.verdict = Some(verdict));
+        let contexts = [&mut self.context].into_iter().chain(&mut self.masked_context);
+        for event in contexts.filter_map(|context| context.get_mut("event")) {
+            event["verdict"] = verdict.to_string().into();
+        }
+    }
+
+    pub fn eval_input<'a>(&'a self, history: &'a History) -> EvalInput<'a> {
+        history
+            .eval_input(&self.raw, &self.context)
+            .with_shown_context(self.masked_context.as_ref().unwrap_or(&self.context))
+    }
+
+    /// Records in the masked form which window filters the raw event passed. Windows are rebuilt from the masked
+    /// form after a restart, when those filters can no longer be evaluated.
+    pub fn record_window_filters(&mut self, history: &History) {
+        if let Some(masked) = &mut self.masked {
+            let passed = history.passed(&self.raw, &self.context, &masked.facts.masked);
+            masked.facts.passed.extend(passed);
+        }
+    }
+
+    /// Adds the event to the history's windows.
+    pub fn close(&self, history: &mut History) {
+        history.close(&self.raw, &self.context);
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds events by a policy's result, by matching text in the stored JSON. Quotes inside strings are escaped there,
+//! so nothing that an agent sends can look like a finding.
+
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, QueryTrait,
+    sea_query::{Expr, ExprTrait, Func},
+};
+use watchbill_base::error::Result;
+use watchbill_entity::{Id, event::Column, snapshot};
+use watchbill_policy::Truth;
+
+use super::Events;
+
+#[derive(Default, FromQueryResult)]
+pub struct FindingCounts {
+    pub judged: i64,
+    pub matched: i64,
+    pub matched_in_shadow: i64,
+    pub undecided: i64,
+}
+
+impl Events {
+    /// Keeps the events that the policy judged, whatever the result. Apply it before the filters below, to which an
+    /// event that the policy never judged looks false.
+    pub fn judged_by(self, policy_id: Id) -> Self {
+        // The leading `[` selects policy lists, which are JSON arrays; snapshots of surroundings are objects.
+        let lists = snapshot::Entity::find().filter(snapshot::Column::Body.like(format!("[%{policy_id}%")));
+        self.filter(
+            Column::Judges.in_subquery(lists.select_only().column(snapshot::Column::Digest).into_query()),
+        )
+    }
+
+    pub fn with_result(self, policy_id: Id, result: Truth) -> Self {
+        self.filter(has_result(policy_id, result))
+    }
+
+    pub fn without_result(self, policy_id: Id, result: Truth) -> Self {
+        self.filter(has_result(policy_id, result).not())
+    }
+
+    pub async fn count_findings(self, db: &impl ConnectionTrait, policy_id: Id) -> Result<FindingCounts> {
+        let count = |condition: Expr| Expr::from(Func::count(Expr::case(condition, 1)));
+        let counts = (self.select.select_only())
+            .expr_as(Expr::col(Column::Seq).count(), "judged")
+            .expr_as(count(has_result(policy_id, Truth::True)), "matched")
+            .expr_as(count(has_finding(policy_id, r#","result":"true","shadow":true"#)), "matched_in_shadow")
+            .expr_as(count(has_result(policy_id, Truth::Unknown)), "undecided");
+        Ok(counts.into_model().one(db).await?.unwrap_or_default())
+    }
+}
+
+fn has_result(policy_id: Id, result: Truth) -> Expr {
+    match result {
+        Truth::False => has_finding(policy_id, "").not(),
+        _ => has_finding(policy_id, &format!(r#","result":"{result}""#)),
+    }
+}
+
+fn has_finding(policy_id: Id, following_json: &str) -> Expr {
+    Column::Decision.like(format!(r#"%{{"policy_id":"{policy_id}"{following_json}%"#))
+}

@@ -1,0 +1,115 @@
+//! Reads stored events back as the records that the policy evaluator takes.
+
+use std::{
+    collections::HashMap,
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+};
+
+use quick_cache::unsync::Cache;
+use sea_orm::{ConnectionTrait, DerivePartialModel, EntityTrait};
+use serde::Deserialize;
+use watchbill_base::{
+    db,
+    error::{Error, Result},
+};
+use watchbill_entity::{Id, JsonText, Timestamp, event, snapshot};
+use watchbill_policy::{Event, Facts, History, HistorySpec, Policy, Record, Surroundings};
+
+use super::{Events, RECEIPT_SLACK};
+
+pub const ROWS_PER_READ: u64 = 500;
+const MAX_SNAPSHOTS: usize = 30_000;
+
+/// The columns needed to judge an event again.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "event::Entity")]
+struct RecordColumns {
+    number: i64,
+    received_at: Timestamp,
+    body: JsonText<Event>,
+    facts: JsonText<Facts>,
+    surroundings: String,
+}
+
+/// Turns rows into records, caching the snapshots that they name.
+pub struct RecordReader(Cache<String, Arc<Surroundings>>);
+
+impl Default for RecordReader {
+    fn default() -> Self {
+        Self(Cache::new(MAX_SNAPSHOTS))
+    }
+}
+
+impl RecordReader {
+    pub async fn records(&mut self, db: &impl ConnectionTrait, events: Events) -> Result<Vec<Record>> {
+        let rows = events.select.into_partial_model::<RecordColumns>().all(db).await?;
+        // Held apart from the cache, which may evict one of them to make room for another.
+        let mut named: HashMap<String, Option<Arc<Surroundings>>> = HashMap::new();
+        for row in &rows {
+            if !named.contains_key(&row.surroundings) {
+                named.insert(row.surroundings.clone(), self.0.get(&row.surroundings).cloned());
+            }
+        }
+        let missing: Vec<&String> =
+            named.iter().filter(|(_, found)| found.is_none()).map(|(digest, _)| digest).collect();
+        for found in db::find_in(db, snapshot::Entity::find(), snapshot::Column::Digest, &missing).await? {
+            let surroundings = Arc::new(Surroundings::deserialize(&found.body.0).map_err(Error::internal)?);
+            self.0.insert(found.digest.clone(), surroundings.clone());
+            named.insert(found.digest, Some(surroundings));
+        }
+        let record = |row: RecordColumns| {
+            let surroundings = named.get(&row.surroundings).cloned().flatten();
+            Ok(Record {
+                number: row.number.unsigned_abs(),
+                received_at: row.received_at.into(),
+                event: row.body.0,
+                facts: row.facts.0,
+                surroundings: surroundings
+                    .ok_or_else(|| Error::internal("an event's snapshot is missing"))?,
+            })
+        };
+        rows.into_iter().map(record).collect()
+    }
+}
+
+/// Rebuilds an agent's history as it stood after event number `until`, complete for times after `floor`.
+pub async fn load_history(
+    db: &impl ConnectionTrait,
+    agent_id: Id,
+    history_spec: Arc<HistorySpec>,
+    floor: Timestamp,
+    until: i64,
+) -> Result<History> {
+    let mut history = History::new(history_spec);
+    if history.history_spec().lookback().is_zero() || until == 0 {
+        return Ok(history);
+    }
+    let too_old = Events::of_agent(agent_id).numbers(..=until).received(..floor - RECEIPT_SLACK);
+    let mut done = too_old.newest_first().first_position(db).await?.unwrap_or(0);
+    let mut reader = RecordReader::default();
+    loop {
+        let next =
+            Events::of_agent(agent_id).numbers(done + 1..=until).happened((Excluded(floor), Unbounded));
+        let records = reader.records(db, next.oldest_first().limit(ROWS_PER_READ)).await?;
+        let Some(last) = records.last() else { return Ok(history) };
+        done = last.number.cast_signed();
+        records.iter().for_each(|record| history.add_record(record));
+    }
+}
+
+/// Loads a stored event with the history that `policies` need to judge it again.
+pub async fn load_with_history<'a>(
+    db: &impl ConnectionTrait,
+    row: event::Model,
+    policies: impl IntoIterator<Item = &'a Policy>,
+) -> Result<(History, Record)> {
+    let history_spec = Arc::new(HistorySpec::of(policies));
+    let floor = row.at - history_spec.lookback();
+    let mut history = load_history(db, row.agent_id, history_spec, floor, row.number - 1).await?;
+    let record =
+        RecordReader::default().records(db, Events::of_all_agents().seqs(row.seq..=row.seq)).await?.pop();
+    let record = record.ok_or_else(|| Error::not_found("the event is no longer kept"))?;
+    history.open(&record);
+    Ok((history, record))
+}

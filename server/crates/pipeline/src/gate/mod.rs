@@ -1,0 +1,223 @@
+//! The gate: an agent asks before it acts, and is told allow, deny or pending.
+//!
+//! `new_check` answers a check the first time, and `repeated_check` when it is asked again. `results` links a call
+//! to its outcome, `held` edits, refuses or withdraws a waiting call, and `model` checks model calls.
+
+mod denials;
+pub mod graphql;
+pub mod held;
+mod model;
+mod new_check;
+mod repeated_check;
+mod results;
+mod shape;
+
+use std::{borrow::Cow, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::broadcast;
+use watchbill_base::{
+    app::App,
+    auth::{Caller, Permission},
+    db,
+    encoding::json_size,
+    error::{Error, Kind, Result},
+};
+use watchbill_entity::{
+    Id, Timestamp, agent,
+    approval::{self, ApprovalStatus},
+    event::{DenialCause, Gate},
+};
+use watchbill_policy::{Event, InvalidEvent, Verdict};
+
+pub use self::model::{ModelAnswer, ModelCheck};
+use super::{Outcome, Pipeline, Work, batch::Batch, intake};
+
+pub const MAX_WAIT: Duration = Duration::from_secs(300);
+/// How often a waiting check re-reads the database, to catch halts, quarantines and lost wake-ups.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    pub agent: String,
+    pub tool: Value,
+    pub id: Option<String>,
+    pub conversation: Option<String>,
+    pub supervisor: Option<String>,
+    pub wait: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Answer {
+    pub id: String,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub cause: Option<DenialCause>,
+    pub policies: Vec<String>,
+    pub approval_id: Option<Id>,
+    /// Whether an approver changed the arguments.
+    pub edited: bool,
+    /// The arguments to use if the call is allowed. Skipped here, because each API serializes them in its own way.
+    #[serde(skip)]
+    pub args: Option<Value>,
+}
+
+impl Answer {
+    /// `args` are included only if the verdict is allow.
+    fn new(id: &str, gate: Gate, args: Option<Value>) -> Self {
+        let Gate { verdict, cause, reason, policies, approval_id, edit, .. } = gate;
+        let args = (verdict == Verdict::Allow).then(|| args.unwrap_or_else(|| json!({})));
+        let reason = reason.unwrap_or_else(|| "No policy objects.".to_owned());
+        Self {
+            id: id.to_owned(),
+            verdict,
+            reason,
+            cause,
+            policies,
+            approval_id,
+            edited: edit.is_some(),
+            args,
+        }
+    }
+}
+
+/// Why a call may not go ahead.
+struct Denial {
+    cause: DenialCause,
+    reason: String,
+    policies: Vec<String>,
+}
+
+impl Denial {
+    fn new(cause: DenialCause, reason: String) -> Self {
+        Self { cause, reason, policies: Vec::new() }
+    }
+
+    fn apply_to(self, gate: Gate) -> Gate {
+        let policies = if self.policies.is_empty() { gate.policies } else { self.policies };
+        Gate { verdict: Verdict::Deny, cause: Some(self.cause), reason: Some(self.reason), policies, ..gate }
+    }
+}
+
+impl Pipeline {
+    /// Judges a call. If the call is held, waits up to `wait` seconds for a decision.
+    pub async fn check(&self, caller: &Caller, check: Check) -> Result<Answer> {
+        let asked_at = caller.app.clock.now();
+        let answer = self.judge_and_wait(caller, check).await?;
+        let took = answer.approval_id.is_none().then(|| caller.app.clock.now().since(asked_at));
+        caller.app.meters.count_check(answer.verdict, took);
+        Ok(answer)
+    }
+
+    async fn judge_and_wait(&self, caller: &Caller, check: Check) -> Result<Answer> {
+        caller.require(Permission::ActAsAgent)?;
+        let Check { agent, tool, id, conversation, supervisor, wait } = check;
+        let wait = watchbill_base::validate::wait(wait.unwrap_or_default())?;
+        // Silently ignoring a supervisor's name would register the agent under the default root, bypassing the
+        // guards meant for it.
+        if supervisor.as_ref().is_some_and(|id| id.parse::<Id>().is_err()) {
+            return Err(Error::invalid("supervisor", "must be a supervisor's id"));
+        }
+        let as_sent = tool.get("args").filter(|args| !args.is_null()).cloned();
+        let id = id.unwrap_or_else(|| Id::generate().to_string());
+        let parts =
+            [("kind", "tool_call".into()), ("agent", agent.into()), ("tool", tool), ("id", id.into())];
+        let optional = [("conversation", conversation), ("supervisor", supervisor)];
+        let optional = optional.into_iter().filter_map(|(key, text)| Some((key, text?.into())));
+        let call = read_call(&caller.app, parts.into_iter().chain(optional).collect())?;
+        caller.require_agent_name(&call.agent)?;
+
+        let deadline = caller.app.clock.now() + wait.min(MAX_WAIT);
+        let mut hints = caller.app.db.wakers.approvals.subscribe();
+        let mut caller = Cow::Borrowed(caller);
+        let mut judged_at = None;
+        loop {
+            let judged = self.submit(&caller, Work::Check(Box::new(call.clone())));
+            let Outcome::Checked(answer) = db::with_deadline(db::RESPONSE_DEADLINE, judged).await? else {
+                return Err(Error::internal("a check was answered as events"));
+            };
+            let Some(approval_id) = answer.approval_id.filter(|_| answer.verdict == Verdict::Pending) else {
+                // The judged arguments have been sanitised, so unless they were edited, return them exactly as the
+                // agent sent them.
+                let is_own = answer.args.is_some() && !answer.edited;
+                return Ok(Answer { args: as_sent.filter(|_| is_own).or(answer.args), ..answer });
+            };
+            if !wait_for_change(&caller.app, approval_id, &mut judged_at, deadline, &mut hints).await? {
+                return Ok(answer);
+            }
+            caller = Cow::Owned(caller.refresh().await?);
+        }
+    }
+}
+
+fn read_call(app: &App, call: Value) -> Result<Event> {
+    let call = read_event(app, call)?;
+    if call.tool.is_some() { Ok(call) } else { Err(Error::invalid("tool", "is required")) }
+}
+
+fn read_event(app: &App, call: Value) -> Result<Event> {
+    let limits = &app.config.limits;
+    if json_size(&call) > limits.event_bytes {
+        return Err(Error::too_large("the check's size", "event_bytes", limits.event_bytes));
+    }
+    intake::check_content(call, limits, app.clock.now()).map_err(|fault| {
+        let (field, constraint) = match &fault {
+            InvalidEvent::Field { field, constraint } => (field.as_str(), constraint),
+            InvalidEvent::Whole(cause) => ("tool", cause),
+        };
+        Error::new(Kind::Invalid, fault.to_string()).with("field", field).with("constraint", constraint)
+    })
+}
+
+/// Waits, without writing, until a held call should be judged again: its approval has ended, the policy revision has
+/// changed, or its agent may no longer act. Returns false at the deadline or on shutdown.
+async fn wait_for_change(
+    app: &App,
+    approval_id: Id,
+    revision: &mut Option<i64>,
+    deadline: Timestamp,
+    hints: &mut broadcast::Receiver<Id>,
+) -> Result<bool> {
+    let mut waiting = app.clock.now() < deadline;
+    while waiting {
+        let next_look = deadline.min(app.clock.now() + POLL_INTERVAL);
+        tokio::select! {
+            () = db::wait_for_wake(hints, approval_id) => {}
+            () = app.clock.sleep_until(next_look) => {}
+            () = app.stopping.cancelled() => return Ok(false),
+        }
+        waiting = app.clock.now() < deadline;
+        let approval: approval::Model = db::get(&app.db, approval_id).await?;
+        let agent: agent::Model = db::get(&app.db, approval.subject_id).await?;
+        let present = db::revision(&app.db).await?;
+        let settled = approval.status != ApprovalStatus::Pending || approval.expires_at <= app.clock.now();
+        if revision.replace(present) != Some(present) || settled || denials::from_status(&agent).is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl Batch<'_> {
+    /// Answers a new or repeated check. The inner error refuses only this check; the outer one fails the batch.
+    pub(super) async fn check(&mut self, caller: &Caller, call: &Event) -> Result<Result<Answer>> {
+        let (Some(id), Some(tool)) = (&call.id, &call.tool) else {
+            return Err(Error::internal("a check has no id or no tool"));
+        };
+        let Some((row, gate)) = self.rows.check(self.agent(&call.agent)?.id, id) else {
+            let gate = self.check_new(caller, call.clone()).await?;
+            return Ok(Ok(Answer::new(id, gate, tool.args.clone())));
+        };
+        if row.facts.call != Some(self.key.call(tool)) {
+            return Ok(Err(Error::conflict(format!(
+                "the check `{id}` was made with another tool or other arguments"
+            ))));
+        }
+        // Rebuild the call as it was first asked, but with the raw arguments from this request, since the stored
+        // ones are masked.
+        let call = Event { tool: Some(tool.clone()), verdict: None, at: None, ..row.body.0.clone() };
+        self.check_repeated(caller, id, call, gate.clone()).await.map(Ok)
+    }
+}

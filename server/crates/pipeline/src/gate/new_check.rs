@@ -1,0 +1,161 @@
+//! Answers a check that has not been asked before.
+
+use sea_orm::PaginatorTrait;
+use watchbill_base::{
+    auth::Caller,
+    error::{Error, Result},
+};
+use watchbill_entity::{
+    Id,
+    approval::{ApprovalKind, HeldCall, Holder},
+    event::{ActionOutcome, ActionRecord, DenialCause, Finding, Gate},
+};
+use watchbill_fleet::approvals::{self, Question};
+use watchbill_policy::{AllowedCall, CallPhase, Event, Objection, Record, Truth, Verdict};
+
+use super::{Denial, denials};
+use crate::{batch::Batch, judge::PolicyResult};
+
+impl Batch<'_> {
+    pub(super) async fn check_new(&mut self, caller: &Caller, call: Event) -> Result<Gate> {
+        let entry = self.apply_event(&caller.actor, call, CallPhase::Check).await?;
+        let (mut entry, mut evaluator) = self.open(entry)?;
+        let call = &entry.raw.event;
+        let policy_results = evaluator.evaluate(true, entry.eval_input(self.history(&call.agent)?));
+
+        let is_held = denials::enforced(&policy_results).next().is_some();
+        let mut denial = self
+            .status_or_halt_denial(call)?
+            .or_else(|| denials::from_guards(&policy_results))
+            .or(self.budget_denial(call)?);
+        if is_held && denial.is_none() {
+            denial = self.too_many_held(call).await?;
+        }
+        let open = Gate {
+            verdict: Verdict::Allow,
+            cause: None,
+            reason: None,
+            policies: Vec::new(),
+            approval_id: None,
+            repeats: entry.repeats,
+            allowed: None,
+            edit: None,
+            result: None,
+            erased: false,
+        };
+        let gate = match denial {
+            Some(denial) => denial.apply_to(open),
+            None if is_held => {
+                self.hold(caller, &call.agent, held_call(caller, entry.stored())?, &policy_results, open)
+                    .await?
+            }
+            None => {
+                Gate { allowed: Some(AllowedCall { number: entry.raw.number, at: entry.raw.at() }), ..open }
+            }
+        };
+
+        evaluator
+            .decision
+            .findings
+            .extend(policy_results.into_iter().map(|policy_result| finding(policy_result, gate.approval_id)));
+        entry.set_verdict(gate.verdict);
+        self.evaluate_and_store(entry, evaluator, Some(gate.clone())).await?;
+        Ok(gate)
+    }
+
+    async fn too_many_held(&self, call: &Event) -> Result<Option<Denial>> {
+        let limit = self.tx.config.limits.held_calls_per_agent;
+        let held = approvals::held_calls(self.agent(&call.agent)?.id).count(self.tx).await?;
+        let reason = || {
+            format!("The agent has reached the limit of {limit} held calls (limits.held_calls_per_agent).")
+        };
+        Ok((held >= limit as u64).then(|| Denial::new(DenialCause::TooManyHeld, reason())))
+    }
+
+    /// Opens one approval for all the guards that hold the call. Approver demands already in `held` are kept.
+    pub(super) async fn hold(
+        &self,
+        caller: &Caller,
+        agent: &str,
+        mut held: HeldCall,
+        policy_results: &[PolicyResult<'_>],
+        gate: Gate,
+    ) -> Result<Gate> {
+        let agent = self.agent(agent)?;
+        let usual_deadline = caller.run.as_ref().map_or(self.tx.config.approval_deadline, |run| run.deadline);
+        let mut reasons = Vec::new();
+        let mut evidence = Vec::new();
+        let mut deadlines = Vec::new();
+        for (policy_result, objection) in denials::enforced(policy_results) {
+            let Objection::Hold { reason, holds } = objection else { continue };
+            let id = policy_result.binding.policy_id;
+            let name = policy_result.binding.policy.name.clone();
+            held.policies.retain(|earlier| earlier.id != id);
+            held.policies.push(Holder { id, name, undecided: policy_result.result() == Truth::Unknown });
+            reasons.push(reason);
+            evidence.extend(
+                policy_result.evaluation.iter().flat_map(|evaluation| evaluation.trace.marked_evidence()),
+            );
+            for hold in holds {
+                deadlines.push(hold.deadline.unwrap_or(usual_deadline));
+                if !held.demands.contains(&hold.demand) {
+                    held.demands.push(hold.demand);
+                }
+            }
+        }
+        let reason = reasons.join("\n");
+        let policies = held.policies.iter().map(|holder| holder.name.clone()).collect();
+        let question = Question {
+            kind: ApprovalKind::Call,
+            subject_id: agent.id,
+            supervisor_id: Some(agent.supervisor_id),
+            agent_id: Some(agent.id),
+            summary: format!("Let {} call {}", agent.name, held.tool),
+            reason: reason.clone(),
+            evidence,
+            held_call: Some(held),
+            plan: None,
+            work: None,
+            run: caller.run.clone(),
+            deadline: deadlines.into_iter().min(),
+        };
+        let approval_id = Some(approvals::ask(self.tx, &caller.actor, question).await?.id);
+        Ok(Gate { verdict: Verdict::Pending, reason: Some(reason), policies, approval_id, ..gate })
+    }
+}
+
+fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
+    let Event { id: Some(check_id), tool: Some(tool), conversation, .. } = check.event.clone() else {
+        return Err(Error::internal("there is no call to hold"));
+    };
+    Ok(HeldCall {
+        check_id,
+        event_number: check.number.cast_signed(),
+        conversation,
+        tool: tool.name,
+        args: tool.args,
+        edited_args: None,
+        edited_by: None,
+        policies: Vec::new(),
+        requesters: caller.identities(),
+        demands: Vec::new(),
+        votes: Vec::new(),
+        ending: None,
+    })
+}
+
+fn finding(policy_result: PolicyResult<'_>, approval_id: Option<Id>) -> Finding {
+    let action = policy_result.objection().map(|objection| {
+        let holds = matches!(objection, Objection::Hold { .. });
+        let unrestrained =
+            if holds && approval_id.is_none() { ActionOutcome::Overruled } else { ActionOutcome::Taken };
+        let outcome = policy_result.binding.suppression.unwrap_or(unrestrained);
+        ActionRecord {
+            action: if holds { "require_approval" } else { "deny" }.to_owned(),
+            outcome,
+            subject_id: approval_id.filter(|_| outcome == ActionOutcome::Taken),
+            note: None,
+        }
+    });
+    policy_result.into_finding(action.into_iter().collect())
+}

@@ -1,0 +1,314 @@
+//! GraphQL types, resolvers and the subscription for approvals.
+
+use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
+use futures_util::Stream;
+use serde_json::Value;
+use watchbill_base::{
+    api::{Long, Paged, caller, editor, object, page_cost, related},
+    edits::{EditVersion, Editable},
+    paging::PageRequest,
+};
+use watchbill_entity::{
+    Escalation, Id, Timestamp, agent,
+    approval::{self, ApprovalKind, ApprovalStatus, Holder, Vote},
+    feed_entry::Topic,
+    intervention,
+    plan::PlanReview,
+    proposal,
+    user::Role,
+};
+use watchbill_fleet::{
+    agents::graphql::Agent,
+    approvals::{self, ApprovalFilter, attention, quorum},
+    audit::graphql::{Change, payload_field, subscribe},
+};
+use watchbill_macros::boxed_resolvers;
+use watchbill_policy::ApproverRole;
+use watchbill_supervision::{interventions::graphql::Intervention, policies::report::Proposal};
+
+use super::{Choice, DecisionInput};
+use crate::Pipeline;
+
+object! {
+    /// A question to a person about one exact thing.
+    #[graphql(complex)]
+    Approval from approval: approval::Model {
+        /// Its id.
+        id: Id,
+        /// What kind of thing it is about.
+        kind: ApprovalKind,
+        #[graphql(skip)]
+        row: approval::Model = approval.clone(),
+        /// The id of the intervention, the proposal, the cycle or the run's step; for a call, the agent's.
+        subject_id: Id,
+        /// Deciding it needs scope over this supervisor; null is the whole server.
+        supervisor_id: Option<Id>,
+        /// The agent that it concerns.
+        agent_id: Option<Id>,
+        /// The run that waits for it.
+        run_id: Option<Id>,
+        /// In a run, who handed the work down to whom.
+        agent_path: Vec<String> = approval.agent_path.0,
+        /// What would be done, in a line.
+        summary: String,
+
+        /// For a ranked set, the tasks that approving it queued.
+        queued_task_ids: Vec<Id> = approval.work.map(|work| work.0.queued).unwrap_or_default(),
+        /// Who asks.
+        requested_by: String,
+        /// Where it stands.
+        status: ApprovalStatus,
+        /// Whether it was rejected by its deadline rather than by a person.
+        expired: bool,
+        /// Whether it is REJECTED because its call was taken back, or denied while it waited.
+        withdrawn: bool,
+        /// Its deadline.
+        expires_at: Timestamp,
+        /// How far up it has gone.
+        escalation: Option<Escalation> = approval.escalation.map(|escalation| escalation.0),
+        /// Who is on it, which stops it going further.
+        acknowledged_by: Option<String>,
+        /// Who decided it.
+        decided_by: Option<String>,
+        /// When they did.
+        decided_at: Option<Timestamp>,
+        /// What they said.
+        comment: Option<String>,
+        /// When it was asked.
+        created_at: Timestamp,
+    }
+}
+
+#[boxed_resolvers]
+#[ComplexObject]
+impl Approval {
+    /// The agent that it concerns.
+    async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
+        related::<agent::Model, _>(ctx, self.agent_id).await
+    }
+
+    /// The intervention that it is about.
+    async fn intervention(&self, ctx: &Context<'_>) -> Result<Option<Intervention>> {
+        related::<intervention::Model, _>(
+            ctx,
+            (self.kind == ApprovalKind::Intervention).then_some(self.subject_id),
+        )
+        .await
+    }
+
+    /// Why it is asked for.
+    async fn reason(&self, ctx: &Context<'_>) -> String {
+        caller(ctx).view(self.row.clone()).reason
+    }
+
+    /// The values that made the policy match, and the action's details. Viewers get no arguments.
+    async fn evidence(&self, ctx: &Context<'_>) -> Vec<String> {
+        caller(ctx).view(self.row.clone()).evidence.0
+    }
+
+    /// The call or dispatch that it is about.
+    async fn call(&self, ctx: &Context<'_>) -> Option<HeldCall> {
+        caller(ctx).view(self.row.clone()).held_call.map(|call| call.0.into())
+    }
+
+    /// The plan that it is about. Null for viewers.
+    async fn plan(&self, ctx: &Context<'_>) -> Option<PlanReview> {
+        caller(ctx).view(self.row.clone()).plan.map(|review| review.0)
+    }
+
+    /// The change to a policy that it is about.
+    async fn proposal(&self, ctx: &Context<'_>) -> Result<Option<Proposal>> {
+        related::<proposal::Model, _>(ctx, (self.kind == ApprovalKind::Proposal).then_some(self.subject_id))
+            .await
+    }
+
+    /// Why the caller's yes would not count for this call, though they may reject it.
+    async fn cannot_approve_because(&self, ctx: &Context<'_>) -> Option<String> {
+        let call = self.row.held_call.as_ref().filter(|_| self.status == ApprovalStatus::Pending)?;
+        quorum::vote(caller(ctx), call, None).err().map(|refusal| refusal.message)
+    }
+
+    /// Whether the caller has the rights to decide it.
+    async fn can_decide(&self, ctx: &Context<'_>) -> bool {
+        caller(ctx).can_approve && caller(ctx).require(super::permission_to_decide(self.kind)).is_ok()
+    }
+}
+
+object! {
+    /// A tool call that waits, or waited, for a person.
+    HeldCall from call: approval::HeldCall {
+        /// Who must approve. All of them must be met.
+        demands: Vec<Demand> = (0..call.demands.len()).map(|place| (&call, place).into()).collect(),
+        /// Pass it as `basedOn`, so that your yes cannot fall on an edit that you have not seen.
+        edit_version: EditVersion = call.edit_version(),
+        /// What became of it once it was approved. Null until the agent has come for its answer.
+        ending: Option<approval::CallEnding>,
+/// The agent's id for it.
+        check_id: String,
+        /// The check's place among the agent's events.
+        event_number: Long = call.event_number.into(),
+        /// The job that it belongs to.
+        conversation: Option<String>,
+        /// The tool's name.
+        tool: String,
+        /// What the agent asked to call it with, masked as it is stored. Null for viewers.
+        args: Option<Value>,
+        /// What an approver changed that to. Null for viewers.
+        edited_args: Option<Value>,
+        /// Who did.
+        edited_by: Option<String>,
+        /// The policies that hold it.
+        policies: Vec<Holder>,
+        /// Who has said yes to it, as it now stands.
+        votes: Vec<Vote>,
+    }
+}
+
+/// Who must say yes to a held call.
+#[derive(SimpleObject)]
+pub struct Demand {
+    /// The least role.
+    role: Role,
+    /// The group that they must be in.
+    group: Option<String>,
+    /// How many different users.
+    quorum: u32,
+    /// Whether whoever made the check, or its token, may be one.
+    allow_self: bool,
+    /// How many have so far.
+    approvals: usize,
+}
+
+impl From<(&approval::HeldCall, usize)> for Demand {
+    fn from((call, place): (&approval::HeldCall, usize)) -> Self {
+        let watchbill_policy::Demand { role, group, quorum, allow_self } = call.demands[place].clone();
+        let role = if role == ApproverRole::Admin { Role::Admin } else { Role::Operator };
+        Self { role, group, quorum, allow_self, approvals: quorum::votes_for(call, place) }
+    }
+}
+
+/// An approval being requested, voted on, approved, rejected, expired, withdrawn or used.
+#[derive(SimpleObject)]
+#[graphql(complex)]
+struct ApprovalUpdate {
+    #[graphql(flatten)]
+    change: Change,
+    /// Its status just after this change.
+    status: ApprovalStatus,
+}
+
+#[boxed_resolvers]
+#[ComplexObject]
+impl ApprovalUpdate {
+    /// The approval as it is now.
+    async fn approval(&self, ctx: &Context<'_>) -> Result<Option<Approval>> {
+        related::<approval::Model, _>(ctx, Some(self.change.subject_id)).await
+    }
+}
+
+#[derive(Default)]
+pub struct InboxQuery;
+
+#[boxed_resolvers]
+#[Object]
+impl InboxQuery {
+    /// One approval.
+    async fn approval(&self, ctx: &Context<'_>, id: Id) -> Result<Approval> {
+        Ok(caller(ctx).read::<approval::Model>(id).await?.into())
+    }
+
+    /// Approvals: most urgent first when filtered to PENDING alone, and otherwise newest first.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn approvals(
+        &self,
+        ctx: &Context<'_>,
+        filter: Option<ApprovalFilter>,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<Approval> {
+        Ok(approvals::list(caller(ctx), filter.unwrap_or_default(), PageRequest { first, after })
+            .await?
+            .into_connection())
+    }
+}
+
+#[derive(Default)]
+pub struct InboxMutation;
+
+#[boxed_resolvers]
+#[Object]
+impl InboxMutation {
+    /// Says yes. It stays PENDING while a held call needs more approvers. If someone else decided
+    /// first, the CONFLICT error says who.
+    async fn approve(
+        &self,
+        ctx: &Context<'_>,
+        approval_id: Id,
+        comment: Option<String>,
+        #[graphql(
+            desc = "The arguments to let a held call have, which voids earlier votes; the parts of a plan to replace, in snake_case; or `{tasks: [ids]}`, the part of a ranked set to queue."
+        )]
+        args: Option<Value>,
+        #[graphql(
+            default,
+            desc = "Confirms `args` that add or drop a key of a held call, or change a value's type."
+        )]
+        reshape: bool,
+        based_on: Option<EditVersion>,
+    ) -> Result<Approval> {
+        let input = DecisionInput { comment, args, reshape };
+        Ok(super::decide(
+            ctx.data::<Pipeline>()?,
+            &editor(ctx, based_on),
+            approval_id,
+            Choice::Approve,
+            input,
+        )
+        .await?
+        .into())
+    }
+
+    /// Says that you are on it, which stops its escalation. It still expires.
+    async fn acknowledge_approval(&self, ctx: &Context<'_>, id: Id) -> Result<Approval> {
+        Ok(attention::acknowledge(caller(ctx), id).await?.into())
+    }
+
+    /// Takes a pending approval up one level, and tells the people there.
+    async fn escalate_approval(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        reason: Option<String>,
+        #[graphql(desc = "The level at which you saw it. If it has gone higher since, this is a CONFLICT.")]
+        from_level: Option<u32>,
+    ) -> Result<Approval> {
+        Ok(attention::escalate_by_hand(caller(ctx), id, reason, from_level).await?.into())
+    }
+
+    /// Says no; an agent is told the comment. If someone else decided first, the CONFLICT error says who.
+    async fn reject(&self, ctx: &Context<'_>, approval_id: Id, comment: Option<String>) -> Result<Approval> {
+        let input = DecisionInput { comment, args: None, reshape: false };
+        Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Reject, input)
+            .await?
+            .into())
+    }
+}
+
+#[derive(Default)]
+pub struct InboxSubscription;
+
+#[Subscription]
+impl InboxSubscription {
+    /// Approvals in a subtree as they are asked and decided, after a cursor or from now on.
+    async fn approvals(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: Option<Id>,
+        after: Option<String>,
+    ) -> Result<impl Stream<Item = Result<ApprovalUpdate>> + use<>> {
+        subscribe(ctx, supervisor_id, after, Topic::Approval.into(), |entry| {
+            Ok(ApprovalUpdate { change: entry.into(), status: payload_field(entry, "status")? })
+        })
+        .await
+    }
+}

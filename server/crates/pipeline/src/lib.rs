@@ -1,0 +1,260 @@
+//! The event pipeline: takes in events and checks, evaluates policies on them, and stores the decisions and their
+//! effects.
+//!
+//! Requests that arrive together are committed in one transaction. No request is answered before its events,
+//! decisions and effects are on disk.
+
+mod admit;
+mod agent_cache;
+mod agent_names;
+mod agent_windows;
+mod alertmanager;
+mod batch;
+mod batcher;
+mod effects;
+mod entry;
+pub mod event_store;
+pub mod gate;
+pub mod graphql;
+pub mod history;
+pub mod inbox;
+mod intake;
+mod judge;
+mod own_alerts;
+mod placement;
+mod presence;
+mod queue;
+mod rows;
+mod snapshots;
+mod span_dedup;
+mod sweep;
+mod target;
+
+use std::sync::Arc;
+
+use governor::Quota;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use watchbill_base::{
+    app::App,
+    auth::{Caller, Credential, Permission, Subtree},
+    db,
+    error::{Error, Result},
+    feed::Actor,
+    rate::Limiter,
+};
+use watchbill_entity::agent;
+use watchbill_fleet::{agents, escalation::EscalationArrived};
+use watchbill_policy::{Event, EventKind};
+use watchbill_supervision::policies::RuleCache;
+
+pub use self::{
+    alertmanager::ExternalAlert,
+    batcher::Batcher,
+    intake::{check_count, check_one},
+    span_dedup::{RETURNED, SPAN_PREFIX},
+    sweep::{AssessAlignment, Uptime},
+};
+
+/// What became of a request's events.
+#[derive(Debug, Default, Serialize, async_graphql::SimpleObject)]
+#[graphql(name = "EventReceipt")]
+pub struct Receipt {
+    /// How many were stored and judged.
+    pub accepted: u32,
+    /// How many had an `id` that their agent has used before. They changed nothing.
+    pub duplicates: u32,
+    /// Those that were not valid. The others were taken all the same.
+    pub rejected: Vec<Rejection>,
+}
+
+/// An event that was not valid.
+#[derive(Debug, Serialize, async_graphql::SimpleObject)]
+#[graphql(name = "RejectedEvent")]
+pub struct Rejection {
+    /// Its place in the request, from 0.
+    pub index: usize,
+    /// What is wrong with it.
+    pub message: String,
+}
+
+/// One request, queued for the batcher.
+struct Submission {
+    caller: Caller,
+    work: Work,
+}
+
+enum Work {
+    Report(Vec<Event>),
+    /// Alerts that an external monitor, such as Prometheus, reports as firing or resolved.
+    AlertBatch(alertmanager::AlertBatch),
+    /// A `tool_call` with an id.
+    Check(Box<Event>),
+    /// A `model_call` that has not been made yet. It is not stored.
+    ModelCheck(Box<Event>),
+    /// A `tick` for each agent, stored only if the agent's state, findings or matching policies call for it.
+    Sweep(Vec<Event>, Uptime),
+}
+
+impl Submission {
+    fn events(&self) -> &[Event] {
+        match &self.work {
+            Work::Report(events) | Work::Sweep(events, _) => events,
+            Work::AlertBatch(alertmanager) => &alertmanager.events,
+            Work::Check(call) | Work::ModelCheck(call) => std::slice::from_ref(call),
+        }
+    }
+
+    fn size(&self) -> usize {
+        match &self.work {
+            Work::AlertBatch(alertmanager) => alertmanager.size(),
+            _ => self.events().len(),
+        }
+    }
+}
+
+enum Outcome {
+    Reported(Receipt),
+    Checked(gate::Answer),
+    ModelChecked(gate::ModelAnswer),
+}
+
+type Reply = oneshot::Sender<Result<Outcome>>;
+
+#[derive(Clone)]
+pub struct Pipeline {
+    queue: Arc<queue::Queue>,
+    rate: Arc<Limiter<Credential>>,
+    rules: RuleCache,
+    queue_work: inbox::QueueWork,
+    agent_names: Arc<agent_names::AgentNameCache>,
+}
+
+impl Pipeline {
+    /// Returns the handle that accepts requests, and the batcher that must be started to process them.
+    pub fn new(app: App, queue_work: inbox::QueueWork) -> (Self, Batcher) {
+        let queue =
+            Arc::new(queue::Queue::new(app.config.limits.waiting_requests, app.meters.queue_depth.clone()));
+        let rules = RuleCache::default();
+        let quota = Quota::per_second(app.config.limits.events_per_second);
+        let rate = Arc::new(Limiter::new("events and checks (limits.events_per_second)", quota, &app.clock));
+        (
+            Self {
+                queue: queue.clone(),
+                queue_work,
+                rate,
+                rules: rules.clone(),
+                agent_names: Arc::default(),
+            },
+            Batcher::new(app, queue, rules),
+        )
+    }
+
+    pub fn rules(&self) -> &RuleCache {
+        &self.rules
+    }
+
+    /// Validates, stores and judges events. The whole request is refused if any event names an agent that the caller
+    /// may not act for.
+    pub async fn ingest(&self, caller: &Caller, items: Vec<Result<Value, String>>) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        let (events, rejected) = intake::check(caller, items)?;
+        let receipt = self.report(caller, events).await?;
+        caller.app.meters.count_events("rejected", rejected.len() as u64);
+        Ok(Receipt { rejected, ..receipt })
+    }
+
+    /// Like [`Self::ingest`], for an unparsed request body. A body that would take much memory is parsed and stored
+    /// in parts.
+    pub async fn ingest_body(&self, caller: &Caller, body: &str) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        let limits = &caller.app.config.limits;
+        let items = intake::split_body(body, limits)?;
+        let mut total = Receipt::default();
+        let mut done = 0;
+        while done < items.len() {
+            let part = intake::parse_chunk(&items[done..], limits);
+            let count = part.len();
+            if done == 0 && count < items.len() {
+                let mut names = intake::agents_in(&items);
+                names.retain(|name| watchbill_policy::check_name(name, limits.name_chars).is_ok());
+                agents::require_may_act_for(
+                    caller,
+                    &caller.app.db,
+                    &Vec::from_iter(names.iter().map(String::as_str)),
+                )
+                .await?;
+            }
+            let receipt = match self.ingest(caller, part).await {
+                Err(error) if done > 0 => return Err(error.with("stored", done)),
+                receipt => receipt?,
+            };
+            total.accepted += receipt.accepted;
+            total.duplicates += receipt.duplicates;
+            let rejected = receipt.rejected.into_iter();
+            total.rejected.extend(rejected.map(|each| Rejection { index: done + each.index, ..each }));
+            done += count;
+        }
+        Ok(total)
+    }
+
+    /// As [`Self::ingest`], for events that have been through [`check_one`].
+    pub async fn report(&self, caller: &Caller, events: Vec<Event>) -> Result<Receipt> {
+        caller.require(Permission::ActAsAgent)?;
+        events.iter().try_for_each(|event| caller.require_agent_name(&event.agent))?;
+        if events.is_empty() {
+            Ok(Receipt::default())
+        } else {
+            self.submit_events(caller, Work::Report(events)).await
+        }
+    }
+
+    async fn submit_events(&self, caller: &Caller, work: Work) -> Result<Receipt> {
+        let Outcome::Reported(receipt) = self.submit(caller, work).await? else {
+            return Err(Error::internal("events were answered as a check"));
+        };
+        caller.app.meters.count_events("accepted", receipt.accepted.into());
+        caller.app.meters.count_events("duplicate", receipt.duplicates.into());
+        Ok(receipt)
+    }
+
+    /// Runs the periodic health check on these agents, and evaluates policies on their current state.
+    pub async fn sweep(&self, app: &App, agents: &[String], uptime: Uptime) -> Result<()> {
+        let ticks = agents.iter().map(|name| Event::new(name.clone(), EventKind::Tick)).collect();
+        self.submit(&Caller::internal(app, Actor::system(), None), Work::Sweep(ticks, uptime)).await.map(drop)
+    }
+
+    /// Reports an escalation as an event, for the policies of the supervisor that it has reached.
+    pub async fn report_escalation(
+        self,
+        app: App,
+        EscalationArrived { agent_id, escalation, alert }: EscalationArrived,
+    ) -> Result<()> {
+        let agent: agent::Model = db::get(&app.db, agent_id).await?;
+        let reached = escalation.supervisor_id.parse().map_err(Error::internal)?;
+        // The agent has moved out of that supervisor's subtree, so its old escalations no longer apply.
+        if !Subtree(Some(reached)).covers(&app.db, Some(agent.supervisor_id)).await? {
+            return Ok(());
+        }
+        // A fixed id makes the event a duplicate if this job runs twice.
+        let id = Some(format!("escalation-{}-{}", escalation.subject_id, escalation.level));
+        let event = Event {
+            id,
+            alert,
+            escalation: Some(escalation),
+            ..Event::new(agent.name, EventKind::Escalation)
+        };
+        self.submit(&Caller::internal(&app, Actor::system(), None), Work::Report(vec![event])).await.map(drop)
+    }
+
+    async fn submit(&self, caller: &Caller, work: Work) -> Result<Outcome> {
+        let submission = Submission { caller: caller.clone(), work };
+        let (reply, outcome) = oneshot::channel();
+        if caller.credential != Credential::Internal {
+            self.rate.admit_many(&caller.credential, submission.size())?;
+        }
+        self.queue.push(submission, reply)?;
+        outcome.await.map_err(|_| queue::stopping())?
+    }
+}

@@ -1,0 +1,148 @@
+//! The rows of the events table that a batch reads and writes.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use watchbill_base::{
+    db::Tx,
+    error::{Error, Result},
+};
+use watchbill_entity::{
+    Id, JsonText,
+    agent::{self, AgentStatus},
+    event::{self, Gate},
+};
+use watchbill_policy::{Record, Surroundings};
+
+use super::{Submission, Work, judge::Evaluator, placement::AgentPlacement, snapshots::Snapshots};
+use crate::event_store::{self, check_key};
+
+#[derive(Default)]
+pub(super) struct Rows {
+    used_ids: HashSet<(Id, String)>,
+    /// The stored checks that the batch refers to, followed by the batch's new rows.
+    rows: Vec<event::Model>,
+    /// How many of `rows` were loaded from the database.
+    stored: usize,
+    /// Each check's index in `rows`.
+    checks: HashMap<(Id, String), usize>,
+    changed: HashSet<usize>,
+    surroundings: HashMap<Id, (AgentStatus, Arc<Surroundings>)>,
+}
+
+impl Rows {
+    pub async fn load(
+        tx: &Tx,
+        agents: &HashMap<String, agent::Model>,
+        submissions: &[Submission],
+    ) -> Result<Self> {
+        let mut event_ids = Vec::new();
+        let mut check_ids = Vec::new();
+        for submission in submissions {
+            for event in submission.events() {
+                let Some(agent) = agents.get(&event.agent) else { continue };
+                let (own, check) = match submission.work {
+                    Work::Report(_) | Work::AlertBatch(_) | Work::Sweep(..) => {
+                        (event.id.as_deref(), event.check.as_deref())
+                    }
+                    Work::Check(_) => (None, event.id.as_deref()),
+                    Work::ModelCheck(_) => continue,
+                };
+                event_ids.extend(own.map(|id| (agent.id, id)));
+                check_ids.extend(check.map(|id| (agent.id, id)));
+            }
+        }
+        let mut rows = Self::default();
+        rows.used_ids.extend(event_store::used_ids(tx, &event_ids).await?);
+        event_store::find_checks(tx, &check_ids).await?.into_iter().for_each(|check| rows.push_row(check));
+        rows.stored = rows.rows.len();
+        Ok(rows)
+    }
+
+    /// Marks an event id as used. Returns false if the agent has used it before.
+    pub fn claim(&mut self, agent_id: Id, id: &str) -> bool {
+        self.used_ids.insert((agent_id, id.to_owned()))
+    }
+
+    pub fn check(&self, agent_id: Id, id: &str) -> Option<(&event::Model, &Gate)> {
+        let row = self.rows.get(*self.checks.get(&(agent_id, check_key(id)))?)?;
+        Some((row, row.gate.as_ref()?))
+    }
+
+    pub fn set_gate(&mut self, agent_id: Id, id: &str, gate: Gate) {
+        if let Some(&place) = self.checks.get(&(agent_id, check_key(id))) {
+            self.rows[place].gate = Some(JsonText(gate));
+            self.changed.insert(place);
+        }
+    }
+
+    /// The agent's surroundings, cached until its status or findings change. Nothing else in them can change within
+    /// a batch.
+    pub fn surroundings(
+        &mut self,
+        agent: &agent::Model,
+        placement: &AgentPlacement<'_>,
+    ) -> Arc<Surroundings> {
+        match self.surroundings.get(&agent.id) {
+            Some((status, known))
+                if *status == agent.status && known.agent.findings == agent.watch.vitals.findings =>
+            {
+                known.clone()
+            }
+            _ => {
+                let fresh = Arc::new(placement.surroundings(agent));
+                self.surroundings.insert(agent.id, (agent.status, fresh.clone()));
+                fresh
+            }
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        agent_id: Id,
+        record: Record,
+        evaluator: Evaluator<'_>,
+        snapshots: &mut Snapshots,
+        gate: Option<Gate>,
+    ) -> Result<()> {
+        let Record { number, received_at, event, facts, surroundings } = record;
+        let row = event::Model {
+            seq: 0,
+            agent_id,
+            number: number.try_into().map_err(Error::internal)?,
+            client_id: if gate.is_some() { event.id.as_deref().map(check_key) } else { event.id.clone() },
+            kind: event.kind.into(),
+            at: event.at.unwrap_or(received_at).into(),
+            received_at: received_at.into(),
+            body: JsonText(event),
+            facts: JsonText(facts),
+            surroundings: snapshots.of_surroundings(agent_id, surroundings),
+            judges: (!evaluator.is_empty()).then(|| snapshots.of_policy_set(&evaluator.policy_set)),
+            decision: JsonText(evaluator.decision),
+            gate: gate.map(JsonText),
+            twin: None,
+        };
+        self.push_row(row);
+        Ok(())
+    }
+
+    fn push_row(&mut self, row: event::Model) {
+        if let Some(key) = row.client_id.clone().filter(|_| row.gate.is_some()) {
+            self.checks.insert((row.agent_id, key), self.rows.len());
+        }
+        self.rows.push(row);
+    }
+
+    pub async fn save(mut self, tx: &Tx) -> Result<()> {
+        event_store::append(tx, self.rows.split_off(self.stored)).await?;
+        for (place, row) in self.rows.into_iter().enumerate() {
+            if let Some(gate) = row.gate.filter(|_| self.changed.contains(&place)) {
+                event_store::set_gate(tx, row.seq, gate.0).await?;
+            }
+        }
+        Ok(())
+    }
+}

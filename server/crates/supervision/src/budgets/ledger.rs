@@ -1,0 +1,223 @@
+//! Charges a batch's events to the budgets of their agents.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use sea_orm::{EntityTrait, QueryOrder, QuerySelect, sea_query::LockType};
+use watchbill_base::{
+    api::grouped,
+    config::Config,
+    db::{self, Tx},
+    error::Result,
+    feed::Actor,
+};
+use watchbill_entity::{
+    Id, Timestamp, agent,
+    budget::{self, BudgetMeasure, Column},
+    estimate::Estimate,
+    supervisor,
+};
+use watchbill_fleet::supervisors::Settings;
+use watchbill_policy::{Alert, CostSource, Record, Usage};
+
+use super::{
+    BudgetState, PriceBook, alerting, charge::Charge, describe, period, spending::SpendingDelta, state,
+};
+use crate::alerts::{self, NewAlert, Source};
+
+/// Bounds the size of a budget's row, even if an agent reports a new model name with every event.
+const MAX_UNPRICED_MODELS: usize = 50;
+
+/// An agent being charged, with its supervisor and that supervisor's settings.
+#[derive(Clone, Copy)]
+pub struct Spender<'a> {
+    pub agent: &'a agent::Model,
+    pub supervisor: &'a supervisor::Model,
+    pub settings: &'a Settings,
+}
+
+impl Spender<'_> {
+    fn targets(&self) -> impl Iterator<Item = Id> {
+        [self.agent.id].into_iter().chain(self.agent.team_id).chain(self.supervisor.lineage())
+    }
+
+    pub(super) async fn alert(&self, tx: &Tx, alert: NewAlert) -> Result<()> {
+        alerts::raise(tx, &Actor::system(), Source::Agent(self.agent), self.settings, alert).await.map(drop)
+    }
+}
+
+/// The budgets that one transaction charges. They stay locked until the transaction ends, so two checks cannot both
+/// spend a budget's last call.
+pub struct Ledger {
+    by_target: HashMap<Id, Vec<budget::Model>>,
+    /// Loaded on first use.
+    prices: Option<PriceBook>,
+    spending_delta: SpendingDelta,
+    changed: HashSet<Id>,
+    /// The alerts about unpriced models that the latest charges have raised.
+    unpriced: Vec<Alert>,
+}
+
+impl Ledger {
+    pub async fn open(tx: &Tx, spenders: &[Spender<'_>]) -> Result<Self> {
+        let targets: BTreeSet<Id> = spenders.iter().flat_map(Spender::targets).collect();
+        let locking = budget::Entity::find().order_by_asc(Column::Id).lock(LockType::NoKeyUpdate);
+        let budgets = db::find_in(tx, locking, Column::TargetId, &Vec::from_iter(targets)).await?;
+
+        let budgets = budgets.into_iter().map(|budget| period::current(budget, tx.now)).collect();
+        Ok(Self {
+            by_target: grouped(budgets, |budget| budget.target_id),
+            prices: None,
+            spending_delta: SpendingDelta::default(),
+            changed: HashSet::new(),
+            unpriced: Vec::new(),
+        })
+    }
+
+    /// The reason to deny the agent's calls, if any budget that applies to it is exhausted.
+    pub fn refusal(&self, config: &Config, spender: Spender<'_>) -> Option<String> {
+        exhausted_reason(config, spender.targets().filter_map(|target| self.by_target.get(&target)).flatten())
+    }
+
+    /// See [`PriceBook::price`].
+    pub async fn price(&mut self, tx: &Tx, usage: Option<&mut Usage>) -> Result<CostSource> {
+        let Some(usage) = usage.filter(|usage| usage.cost.is_none()) else { return Ok(CostSource::Reported) };
+        let prices = match self.prices.take() {
+            Some(prices) => prices,
+            None => PriceBook::load(tx, &tx.config).await?,
+        };
+        Ok(self.prices.insert(prices).price(usage))
+    }
+
+    pub async fn charge(&mut self, tx: &Tx, spender: Spender<'_>, record: &Record) -> Result<()> {
+        self.apply(tx, spender, record.received_at.into(), Charge::of(record), None).await
+    }
+
+    /// Replaces the charge for an earlier report of the same call with the charge for `record`. `usage` and
+    /// `received_at` are those of the earlier report.
+    pub async fn replace(
+        &mut self,
+        tx: &Tx,
+        spender: Spender<'_>,
+        (usage, source): (Option<&Usage>, CostSource),
+        received_at: Timestamp,
+        record: &Record,
+    ) -> Result<()> {
+        let mut old = usage.map(|usage| Charge::of_usage(usage, source)).unwrap_or_default();
+        // If the model has been given a price since, the earlier estimate was repriced, so subtract the repriced
+        // amount.
+        if let Some(usage) = usage.filter(|_| source == CostSource::Estimated) {
+            let mut usage = Usage { cost: None, ..usage.clone() };
+            if self.price(tx, Some(&mut usage)).await? == CostSource::Priced {
+                old = Charge::of_usage(&usage, CostSource::Priced);
+            }
+        }
+        self.apply(tx, spender, received_at, Charge::of(record), Some(old)).await
+    }
+
+    async fn apply(
+        &mut self,
+        tx: &Tx,
+        spender: Spender<'_>,
+        received_at: Timestamp,
+        new: Charge,
+        old: Option<Charge>,
+    ) -> Result<()> {
+        if !new.has_usage && (!new.is_call || self.by_target.is_empty()) {
+            return Ok(());
+        }
+        let changes = || old.iter().map(|old| (old, -1.0)).chain([(&new, 1.0)]);
+        for (charge, times) in changes().filter(|(charge, _)| charge.has_usage) {
+            self.spending_delta.add(received_at.midnight().as_micros(), spender.agent.id, charge, times);
+        }
+        for target in spender.targets() {
+            for budget in self.by_target.get_mut(&target).into_iter().flatten() {
+                let before = state(budget);
+                let measure = budget.measure;
+                let units = new.units(measure) - old.as_ref().map_or(0, |old| old.units(measure));
+                // A charge made before this period began, or before the budget existed, must not be refunded to it.
+                let is_settled = old.is_some() && received_at < budget.period_start.max(budget.created_at);
+                let units = if is_settled { units.max(0) } else { units };
+                budget.spent_units = budget.spent_units.saturating_add(units).max(0);
+                let mut is_changed = units != 0;
+                if measure == BudgetMeasure::Money && !is_settled {
+                    for (charge, times) in changes() {
+                        is_changed |= charge.estimate.is_some() || charge.uncounted.is_some();
+                        if let Some(alert) = record_unpriced_use(&tx.config, budget, charge, times) {
+                            self.unpriced.push(alert.as_event());
+                            spender.alert(tx, alert).await?;
+                        }
+                    }
+                }
+                self.changed.extend(is_changed.then_some(budget.id));
+                alerting::sync_alerts(tx, budget, before, Some(spender)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the budget alerts that policies have not yet evaluated, to be evaluated as this agent's. Alerts of a
+    /// team's or supervisor's budget are taken only if `is_spending`.
+    pub fn take_alerts(&mut self, tx: &Tx, spender: Spender<'_>, is_spending: bool) -> Vec<Alert> {
+        let mut alerts = std::mem::take(&mut self.unpriced);
+        for target in spender.targets().filter(|target| is_spending || *target == spender.agent.id) {
+            for budget in self.by_target.get_mut(&target).into_iter().flatten() {
+                if std::mem::take(&mut budget.has_news) {
+                    self.changed.insert(budget.id);
+                    alerts.extend(alerting::state_alert(tx, budget).as_ref().map(NewAlert::as_event));
+                }
+            }
+        }
+        alerts
+    }
+
+    pub async fn save(self, tx: &Tx) -> Result<()> {
+        for budget in self.by_target.values().flatten().filter(|budget| self.changed.contains(&budget.id)) {
+            db::update(tx, budget).await?;
+        }
+        self.spending_delta.save(tx).await
+    }
+}
+
+fn exhausted_reason<'a>(config: &Config, budgets: impl Iterator<Item = &'a budget::Model>) -> Option<String> {
+    let last_to_end =
+        budgets.filter(|each| state(each) == BudgetState::Exhausted).max_by_key(|each| period::end(each));
+    last_to_end
+        .map(|budget| format!("The {} is used up until {}.", describe(budget, config), period::end(budget)))
+}
+
+/// Records on the budget that the charge used a model with no price. Returns an alert the first time in a period for
+/// each model.
+fn record_unpriced_use(
+    config: &Config,
+    budget: &mut budget::Model,
+    charge: &Charge,
+    times: f64,
+) -> Option<NewAlert> {
+    let model = charge.estimate.as_ref().map(|(model, _)| model).or(charge.uncounted.as_ref())?;
+    let is_full = budget.unpriced.len().max(budget.estimates.len()) >= MAX_UNPRICED_MODELS;
+    let is_listed = budget.unpriced.contains_key(model) || budget.estimates.contains_key(model);
+    let model = if is_full && !is_listed { "(others)" } else { model.as_str() };
+    let named = describe(budget, config);
+    let summary = match &charge.estimate {
+        Some((_, estimate)) => {
+            let is_first = !budget.estimates.contains_key(model);
+            let total: &mut Estimate = budget.estimates.entry(model.to_owned()).or_default();
+            total.add(estimate, times);
+            match total.tokens() as u64 {
+                0 => budget.unpriced.remove(model),
+                tokens => budget.unpriced.insert(model.to_owned(), tokens),
+            };
+            is_first.then(|| {
+                format!("The model {model} has no price, so the {named} counts it at the fallback rate.")
+            })
+        }
+        None if times < 0.0 || budget.unpriced.contains_key(model) => None,
+        None => {
+            budget.unpriced.insert(model.to_owned(), 0);
+            Some(format!(
+                "A call of the model {model} gave no tokens and no cost, so the {named} cannot count it."
+            ))
+        }
+    };
+    summary.map(|summary| alerting::unpriced_alert(budget, model, summary))
+}

@@ -1,0 +1,311 @@
+//! The GraphQL API for interventions and their commands.
+
+use std::collections::HashMap;
+
+use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
+use futures_util::{Stream, StreamExt};
+use sea_orm::{EntityTrait, QueryOrder};
+use serde_json::{Value, json};
+use watchbill_base::{
+    api::{Batched, Long, Paged, batched, caller, grouped, object, page_cost, referenced, related},
+    app::App,
+    db,
+    paging::PageRequest,
+};
+use watchbill_entity::{
+    Id, Timestamp, agent,
+    command::{self, CommandStatus},
+    feed_entry::Topic,
+    intervention::{
+        self, InterventionOutcome, InterventionStatus, InterventionType, Member, TargetType, Verification,
+    },
+    policy,
+};
+use watchbill_fleet::{
+    agents::graphql::Agent,
+    audit::{
+        FeedFilter,
+        graphql::{Change, payload_field, subscribe},
+    },
+};
+use watchbill_macros::boxed_resolvers;
+
+use super::{CreateInterventionInput, InterventionFilter, commands::Executor, manual::has_taken_effect};
+use crate::{
+    alerts::{self, graphql::AlertGroup},
+    policies::graphql::Policy,
+};
+
+object! {
+    /// Something done to an agent, a team, a task or a policy, by a policy or by hand.
+    #[graphql(complex)]
+    Intervention from intervention: intervention::Model {
+        /// Its id.
+        id: Id,
+        /// The supervisor whose timeout and concurrency limit apply.
+        supervisor_id: Id,
+        /// What it does.
+        intervention_type: InterventionType,
+        /// What kind of thing the target is.
+        target_type: TargetType,
+        /// The target's id.
+        target_id: Id,
+        /// The target's name at the time.
+        target_name: String,
+        /// For an action on a team, how far it has got with each member.
+        members: Vec<Member> = intervention.members.0,
+        /// What to do if it goes wrong. Its approver is shown it.
+        rollback_plan: Option<String>,
+        /// The action on a team that it is part of.
+        parent_id: Option<Id>,
+        /// The intervention that it undoes.
+        reverts_id: Option<Id>,
+        /// Whether a policy started it and no person was asked.
+        unattended: bool,
+        /// Why it was asked for.
+        reason: String,
+        /// Its `instance`, its `message` and anything else for the executor.
+        action_details: Value = json!(intervention.action_details),
+        /// Whether it had to wait for an admin.
+        approval_required: bool,
+        /// For a policy's, whether it did any good. Null until that is known.
+        verification: Option<Verification>,
+        /// When that became known.
+        verified_at: Option<Timestamp>,
+        /// Its policy's effectiveness once it had been counted.
+        effectiveness_after: Option<f64>,
+        /// The approval that it waited for.
+        approval_id: Option<Id>,
+        /// Where it stands.
+        status: InterventionStatus,
+        /// Who asked for it.
+        requested_by: String,
+        /// The policy that asked for it.
+        policy_id: Option<Id>,
+        /// That policy's version at the time.
+        policy_version: Option<i32>,
+        /// The agent whose event set the policy off.
+        event_agent_id: Option<Id>,
+        /// That event's number.
+        event_number: Option<Long> = intervention.event_number.map(Long::from),
+        /// Who approved it; null if it needed nobody.
+        approved_by: Option<String>,
+        /// When they did.
+        approved_at: Option<Timestamp>,
+        /// When it began executing.
+        executed_at: Option<Timestamp>,
+        /// When it was completed, failed or rejected.
+        completed_at: Option<Timestamp>,
+        /// Why it failed or was rejected.
+        error_message: Option<String>,
+        /// What is known of its effect, once it has executed.
+        outcome: Option<InterventionOutcome>,
+        /// When it was asked for.
+        created_at: Timestamp,
+        /// When its status last changed.
+        updated_at: Timestamp,
+    }
+}
+
+#[boxed_resolvers]
+#[ComplexObject]
+impl Intervention {
+    /// The agent that it is aimed at.
+    async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
+        related::<agent::Model, _>(
+            ctx,
+            Some(self.target_id).filter(|_| self.target_type == TargetType::Agent),
+        )
+        .await
+    }
+
+    /// The agent whose event set it off.
+    async fn event_agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
+        related::<agent::Model, _>(ctx, self.event_agent_id).await
+    }
+
+    /// Up to ten alert groups that were open when it was asked for, of that agent or else of its target.
+    #[graphql(complexity = "10 * child_complexity + 50")]
+    async fn alert_groups(&self, ctx: &Context<'_>) -> Result<Vec<AlertGroup>> {
+        let open =
+            alerts::open_at(caller(ctx), self.event_agent_id.unwrap_or(self.target_id), self.created_at)
+                .await?;
+        Ok(open.into_iter().map(Into::into).collect())
+    }
+
+    /// Whether it has taken effect, and is of a type that can be undone.
+    async fn revertible(&self) -> bool {
+        super::core_type(self.intervention_type).reverse().is_some()
+            && has_taken_effect(self.intervention_type, self.status)
+    }
+
+    /// The policy that asked for it, as of its latest version.
+    async fn policy(&self, ctx: &Context<'_>) -> Result<Option<Policy>> {
+        referenced::<policy::Model, _>(ctx, self.policy_id).await
+    }
+
+    /// Its commands, one for each instance that had to act.
+    async fn commands(&self, ctx: &Context<'_>) -> Result<Vec<Command>> {
+        let Commands(commands) = batched(ctx, self.id).await?.unwrap_or_default();
+        Ok(commands.into_iter().map(Command::from).collect())
+    }
+}
+
+#[derive(Clone, Default)]
+struct Commands(Vec<command::Model>);
+
+impl Batched for Commands {
+    async fn load(app: &App, ids: &[Id]) -> watchbill_base::error::Result<HashMap<Id, Self>> {
+        let in_order = command::Entity::find().order_by_asc(command::Column::Id);
+        let commands = db::find_in(&app.db, in_order, command::Column::InterventionId, ids).await?;
+        let by_intervention = grouped(commands, |command| command.intervention_id);
+        Ok(by_intervention.into_iter().map(|(id, commands)| (id, Self(commands))).collect())
+    }
+}
+
+object! {
+    /// One step of an intervention, for one instance to perform.
+    Command from command: command::Model {
+        /// The same on every delivery. Perform each id once.
+        id: Id,
+        /// The intervention that it belongs to.
+        intervention_id: Id,
+        /// What to do.
+        intervention_type: InterventionType,
+        /// The instance that is to do it; null while it waits for any.
+        instance: Option<String>,
+        /// Why.
+        reason: String,
+        /// The intervention's details, such as a steer's `message`.
+        action_details: Value = json!(command.action_details),
+        /// Where it stands.
+        status: CommandStatus,
+        /// What its executor said.
+        message: Option<String>,
+        /// When it was issued.
+        created_at: Timestamp,
+        /// When it was first collected.
+        delivered_at: Option<Timestamp>,
+        /// When it was answered or withdrawn.
+        finished_at: Option<Timestamp>,
+    }
+}
+
+/// An intervention entering a status.
+#[derive(SimpleObject)]
+#[graphql(complex)]
+struct InterventionUpdate {
+    #[graphql(flatten)]
+    change: Change,
+    /// The status that it entered.
+    status: InterventionStatus,
+}
+
+#[boxed_resolvers]
+#[ComplexObject]
+impl InterventionUpdate {
+    /// The intervention as it is now, which may be further on.
+    async fn intervention(&self, ctx: &Context<'_>) -> Result<Option<Intervention>> {
+        related::<intervention::Model, _>(ctx, Some(self.change.subject_id)).await
+    }
+}
+
+#[derive(Default)]
+pub struct InterventionQuery;
+
+#[boxed_resolvers]
+#[Object]
+impl InterventionQuery {
+    /// One intervention.
+    async fn intervention(&self, ctx: &Context<'_>, id: Id) -> Result<Intervention> {
+        Ok(caller(ctx).read::<intervention::Model>(id).await?.into())
+    }
+
+    /// Interventions, newest first.
+    #[graphql(complexity = "page_cost(first, child_complexity)")]
+    async fn interventions(
+        &self,
+        ctx: &Context<'_>,
+        filter: Option<InterventionFilter>,
+        first: Option<i32>,
+        after: Option<String>,
+    ) -> Paged<Intervention> {
+        Ok(super::list(caller(ctx), filter.unwrap_or_default(), PageRequest { first, after })
+            .await?
+            .into_connection())
+    }
+}
+
+#[derive(Default)]
+pub struct InterventionMutation;
+
+#[boxed_resolvers]
+#[Object]
+impl InterventionMutation {
+    /// Asks for an intervention. Restart, terminate and cancel wait for an admin's approval.
+    async fn create_intervention(
+        &self,
+        ctx: &Context<'_>,
+        input: CreateInterventionInput,
+    ) -> Result<Intervention> {
+        Ok(super::create(caller(ctx), input).await?.into())
+    }
+
+    /// Stops an action on a team. Members whose commands are out go on to their end.
+    async fn abort_intervention(&self, ctx: &Context<'_>, id: Id) -> Result<Intervention> {
+        Ok(super::abort(caller(ctx), id).await?.into())
+    }
+
+    /// Asks for whatever undoes an intervention, and gives that.
+    async fn revert_intervention(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        reason: Option<String>,
+    ) -> Result<Intervention> {
+        Ok(super::revert(caller(ctx), id, reason).await?.into())
+    }
+
+    /// Gives a command's result. Only the token that collected it may.
+    async fn report_command(
+        &self,
+        ctx: &Context<'_>,
+        id: Id,
+        ok: bool,
+        message: Option<String>,
+    ) -> Result<Command> {
+        Ok(super::report(caller(ctx), id, ok, message).await?.into())
+    }
+}
+
+#[derive(Default)]
+pub struct InterventionSubscription;
+
+#[Subscription]
+impl InterventionSubscription {
+    /// Every status that interventions in a subtree enter, after a cursor or from now on.
+    async fn intervention_status(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: Option<Id>,
+        #[graphql(desc = "Only this intervention.")] intervention_id: Option<Id>,
+        after: Option<String>,
+    ) -> Result<impl Stream<Item = Result<InterventionUpdate>> + use<>> {
+        let wanted = FeedFilter { topic: Some(Topic::Intervention), subject_id: intervention_id };
+        subscribe(ctx, supervisor_id, after, wanted, |entry| {
+            Ok(InterventionUpdate { change: entry.into(), status: payload_field(entry, "status")? })
+        })
+        .await
+    }
+
+    /// The commands for one instance of an agent. One that gets no result in 30 s comes again.
+    async fn commands(
+        &self,
+        ctx: &Context<'_>,
+        #[graphql(desc = "The agent's name.")] agent: String,
+        instance: Option<String>,
+    ) -> Result<impl Stream<Item = Result<Command>> + use<>> {
+        let executor = Executor::connect(caller(ctx), &agent, instance).await?;
+        Ok(executor.into_stream().map(|command| Ok(command?.into())))
+    }
+}
