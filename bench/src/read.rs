@@ -1,3 +1,5 @@
+#![expect(clippy::disallowed_types, reason = "it is the baseline that the event store is measured against")]
+
 use std::time::Instant;
 
 use sea_orm::{ColumnTrait, ConnectOptions, Database, EntityTrait, QueryFilter, QueryOrder, QuerySelect};

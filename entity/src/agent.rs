@@ -60,7 +60,7 @@ pub struct Watch {
     /// Its team's coherence as of its last tick.
     pub team: Coherence,
     /// The policies that matched its last tick, each with when a tick last gave it its turn.
-    pub matches: BTreeMap<Id, Timestamp>,
+    pub matches: BTreeMap<PolicyId, Timestamp>,
     /// The alerts that resolve once their policy has stayed false.
     pub raised: Vec<Raised>,
     /// Whether spans have ever told of it.
@@ -82,7 +82,7 @@ pub struct Assessment {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Raised {
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     pub name: String,
     pub trigger: EventKind,
     pub calm_since: Option<Timestamp>,
@@ -92,11 +92,11 @@ pub struct Raised {
 #[sea_orm(table_name = "agents")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: AgentId,
     pub name: String,
     pub description: Option<String>,
-    pub supervisor_id: Id,
-    pub team_id: Option<Id>,
+    pub supervisor_id: SupervisorId,
+    pub team_id: Option<TeamId>,
     pub team_role: Option<crate::team::TeamRole>,
     pub labels: JsonText<BTreeMap<String, String>>,
     pub capabilities: JsonText<Vec<String>>,
@@ -114,7 +114,7 @@ pub struct Model {
     pub quarantined: bool,
     /// The subtree of whoever imposed the quarantine; `None` is the whole server.
     #[serde(skip)]
-    pub quarantine_authority: Option<Id>,
+    pub quarantine_authority: Option<SupervisorId>,
     #[serde(skip)]
     pub terminated: bool,
     #[serde(flatten)]
@@ -126,7 +126,7 @@ pub struct Model {
     pub last_event_number: i64,
     /// The fleet token that first reported it.
     #[serde(skip)]
-    pub registered_by: Option<Id>,
+    pub registered_by: Option<TokenId>,
     pub last_seen_at: Option<Timestamp>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

@@ -8,13 +8,13 @@ use crate::prelude::*;
 #[sea_orm(table_name = "alerts")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub group_id: Id,
-    pub agent_id: Option<Id>,
+    pub id: AlertId,
+    pub group_id: AlertGroupId,
+    pub agent_id: Option<AgentId>,
     pub severity: crate::alert_group::Severity,
     pub summary: Option<String>,
     pub labels: JsonText<BTreeMap<String, String>>,
-    pub policy_id: Option<Id>,
+    pub policy_id: Option<PolicyId>,
     pub created_at: Timestamp,
 }
 

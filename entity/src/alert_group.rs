@@ -12,16 +12,16 @@ Severity { Info, Warning, Error, Critical }
 #[sea_orm(table_name = "alert_groups")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
-    pub team_id: Option<Id>,
+    pub id: AlertGroupId,
+    pub supervisor_id: SupervisorId,
+    pub team_id: Option<TeamId>,
     pub group_key: String,
     pub name: String,
     pub severity: Severity,
     pub alert_count: i64,
     /// The latest of its alerts.
-    pub alert_ids: JsonText<Vec<Id>>,
-    pub affected_agents: JsonText<Vec<Id>>,
+    pub alert_ids: JsonText<Vec<AlertId>>,
+    pub affected_agents: JsonText<Vec<AgentId>>,
     pub correlation_summary: String,
     /// Whether it is the latest unresolved group of its key. There is at most one.
     #[serde(skip)]

@@ -82,7 +82,7 @@ pub enum CallOutcome {
 #[graphql(name = "HoldingPolicy")]
 pub struct Holder {
     /// The policy's id.
-    pub id: Id,
+    pub id: PolicyId,
     /// Its name.
     pub name: String,
     /// Whether it holds the call for being unable to decide.
@@ -107,17 +107,17 @@ pub struct Vote {
 #[sea_orm(table_name = "approvals")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: ApprovalId,
     pub kind: ApprovalKind,
-    pub subject_id: Id,
+    pub subject_id: AnyId,
     /// `None` is the whole server.
-    pub supervisor_id: Option<Id>,
-    pub agent_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
+    pub agent_id: Option<AgentId>,
     pub summary: String,
     pub reason: String,
     pub evidence: JsonText<Vec<String>>,
     pub held_call: Option<JsonText<HeldCall>>,
-    pub run_id: Option<Id>,
+    pub run_id: Option<RunId>,
     /// In a run, who handed the work down to whom.
     pub agent_path: JsonText<Vec<String>>,
     pub plan: Option<JsonText<crate::plan::PlanReview>>,

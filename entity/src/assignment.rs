@@ -17,12 +17,12 @@ Shadow,
 /// Which agents of a subtree are meant. An agent must meet all of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selector {
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     pub labels: BTreeMap<String, String>,
 }
 
 impl Selector {
-    pub fn selects(&self, team_id: Option<Id>, labels: &BTreeMap<String, String>) -> bool {
+    pub fn selects(&self, team_id: Option<TeamId>, labels: &BTreeMap<String, String>) -> bool {
         self.team_id.is_none_or(|wanted| team_id == Some(wanted))
             && self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
     }
@@ -32,16 +32,16 @@ impl Selector {
 #[sea_orm(table_name = "assignments")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub policy_id: Id,
-    pub supervisor_id: Id,
+    pub id: AssignmentId,
+    pub policy_id: PolicyId,
+    pub supervisor_id: SupervisorId,
     pub priority: i32,
     pub mode: AssignmentMode,
     #[serde(flatten)]
     pub selector: JsonText<Selector>,
     /// The subtree of whoever assigned it; `None` is the whole server.
     #[serde(skip)]
-    pub authority: Option<Id>,
+    pub authority: Option<SupervisorId>,
     #[serde(skip)]
     pub from_revision: i64,
     #[serde(skip)]

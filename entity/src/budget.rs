@@ -37,11 +37,11 @@ BudgetPeriod { Hour, Day, Month }
 #[sea_orm(table_name = "budgets")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: BudgetId,
     /// Where its target stands.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub target_type: BudgetTarget,
-    pub target_id: Id,
+    pub target_id: AnyId,
     pub measure: BudgetMeasure,
     pub period: BudgetPeriod,
     pub limit_units: i64,
@@ -58,7 +58,7 @@ pub struct Model {
     pub has_news: bool,
     /// The subtree of whoever set it; `None` is the whole server.
     #[serde(skip)]
-    pub authority: Option<Id>,
+    pub authority: Option<SupervisorId>,
     pub created_by: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

@@ -40,8 +40,8 @@ stored_enum! {
 #[sea_orm(table_name = "channels")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: ChannelId,
+    pub supervisor_id: SupervisorId,
     pub name: String,
     pub channel_type: ChannelType,
     /// Never shown whole, since some addresses are credentials.

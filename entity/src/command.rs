@@ -28,9 +28,9 @@ impl CommandStatus {
 #[sea_orm(table_name = "commands")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub intervention_id: Id,
-    pub agent_id: Id,
+    pub id: CommandId,
+    pub intervention_id: InterventionId,
+    pub agent_id: AgentId,
     /// `None` until an executor collects it, if the agent had no live instance.
     pub instance: Option<String>,
     pub intervention_type: InterventionType,

@@ -6,9 +6,9 @@ use crate::prelude::*;
 #[sea_orm(table_name = "cooldowns")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     #[sea_orm(primary_key, auto_increment = false)]
-    pub target_id: Id,
+    pub target_id: AnyId,
     pub acted_at: Timestamp,
 }
 

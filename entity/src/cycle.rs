@@ -36,7 +36,7 @@ pub struct Reason {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ranked {
-    pub id: Id,
+    pub id: TaskId,
     pub revision: String,
     pub is_new: bool,
     pub reasons: Vec<Reason>,
@@ -67,14 +67,14 @@ pub struct SensorTally {
 /// What a cycle leaves behind. The rest of a digest is read from the present.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
-    pub id: Id,
+    pub id: CycleId,
     pub at: Timestamp,
     pub by: String,
     pub fingerprint: String,
     pub ranked: Vec<Ranked>,
     pub sensors: Vec<SensorTally>,
     pub degraded: Vec<Degraded>,
-    pub approval_id: Option<Id>,
+    pub approval_id: Option<ApprovalId>,
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -82,12 +82,12 @@ pub struct Outcome {
 pub struct Model {
     /// The supervisor's id.
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: SupervisorId,
     pub settings: JsonText<CycleSettings>,
     pub next_at: Option<Timestamp>,
     /// Names the cycle that is running. Only that one may write.
     #[serde(skip)]
-    pub turn: Option<Id>,
+    pub turn: Option<CycleId>,
     #[serde(skip)]
     pub running_until: Option<Timestamp>,
     #[serde(skip)]

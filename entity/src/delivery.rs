@@ -18,10 +18,10 @@ stored_enum! {
 #[sea_orm(table_name = "deliveries")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub channel_id: Id,
+    pub id: DeliveryId,
+    pub channel_id: ChannelId,
     /// The command that it carries, to an executor.
-    pub command_id: Option<Id>,
+    pub command_id: Option<CommandId>,
     pub summary: String,
     /// Without any secret: those are added as it is sent.
     #[serde(skip)]

@@ -6,9 +6,9 @@ use crate::prelude::*;
 #[sea_orm(table_name = "dependencies")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub task_id: Id,
-    pub waits_for: Id,
+    pub id: DependencyId,
+    pub task_id: TaskId,
+    pub waits_for: TaskId,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -35,7 +35,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub day: i64,
     #[sea_orm(primary_key, auto_increment = false)]
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     #[sea_orm(primary_key, auto_increment = false)]
     pub model_name: String,
     pub fresh_input: f64,

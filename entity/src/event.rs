@@ -50,7 +50,7 @@ pub struct Decision {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     // The evaluation log looks for these three as they are spelt in this order.
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     pub result: Truth,
     pub shadow: bool,
     pub policy_name: String,
@@ -70,7 +70,7 @@ pub struct ActionRecord {
     /// What became of it.
     pub outcome: ActionOutcome,
     /// The approval, intervention or alert group that it opened or met.
-    pub subject_id: Option<Id>,
+    pub subject_id: Option<AnyId>,
     /// Why it was refused.
     pub note: Option<String>,
 }
@@ -110,7 +110,7 @@ pub struct Gate {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub approval_id: Option<Id>,
+    pub approval_id: Option<ApprovalId>,
     /// `tool.repeats` as the check first saw it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<u64>,
@@ -147,7 +147,7 @@ pub struct CallResult {
 pub struct Model {
     #[sea_orm(primary_key)]
     pub seq: i64,
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     /// Its place among its agent's events, from 1.
     pub number: i64,
     /// For a check, with a prefix that no event's id can have.

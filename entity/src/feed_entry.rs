@@ -15,11 +15,11 @@ pub struct Model {
     pub at: Timestamp,
     pub topic: Topic,
     pub action: String,
-    pub subject_id: Id,
+    pub subject_id: AnyId,
     /// `None` for changes to the whole server.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     pub actor: String,
-    pub actor_id: Option<Id>,
+    pub actor_id: Option<AnyId>,
     /// The record after the change, as JSON. The chain covers its digest, so it can be erased.
     pub payload: Option<String>,
     pub payload_digest: String,

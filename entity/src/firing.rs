@@ -6,12 +6,12 @@ use crate::prelude::*;
 #[sea_orm(table_name = "firings")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub group_id: Id,
+    pub id: FiringId,
+    pub group_id: AlertGroupId,
     pub fingerprint: String,
     /// The agent, task or supervisor that it is about.
-    pub subject_id: Id,
-    pub team_id: Option<Id>,
+    pub subject_id: AnyId,
+    pub team_id: Option<TeamId>,
     pub name: String,
     pub labels: JsonText<std::collections::BTreeMap<String, String>>,
     /// The latest `at` of the events that reported it. One that a policy or the server raised has

@@ -10,7 +10,7 @@ pub struct Model {
     pub digest: String,
     pub check_id: String,
     /// The node that has the newest request for it.
-    pub node: Option<Id>,
+    pub node: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

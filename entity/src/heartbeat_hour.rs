@@ -23,7 +23,7 @@ pub struct Spread {
 #[sea_orm(table_name = "heartbeat_hours")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     /// Hours since 1970.
     #[sea_orm(primary_key, auto_increment = false)]
     pub hour: i64,

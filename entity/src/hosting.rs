@@ -18,7 +18,7 @@ settings! {
 #[sea_orm(table_name = "hostings")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: AgentId,
     pub settings: JsonText<Hosting>,
 }
 

@@ -6,8 +6,8 @@ use crate::prelude::*;
 #[sea_orm(table_name = "instances")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub agent_id: Id,
+    pub id: InstanceId,
+    pub agent_id: AgentId,
     pub name: String,
     /// The `data.pid` of its last heartbeat.
     pub pid: Option<i64>,

@@ -77,13 +77,13 @@ stored_enum! {
 #[graphql(name = "InterventionMember")]
 pub struct Member {
     /// The agent's id.
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     /// Its name.
     pub name: String,
     /// How far it has got.
     pub status: MemberStatus,
     /// Its own intervention, once its turn has come.
-    pub intervention_id: Option<Id>,
+    pub intervention_id: Option<InterventionId>,
     /// Why it failed or was skipped.
     pub note: Option<String>,
 }
@@ -156,11 +156,11 @@ pub struct ActionDetails {
 #[sea_orm(table_name = "interventions")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: InterventionId,
+    pub supervisor_id: SupervisorId,
     pub intervention_type: InterventionType,
     pub target_type: TargetType,
-    pub target_id: Id,
+    pub target_id: AnyId,
     pub target_name: String,
     pub reason: String,
     pub action_details: JsonText<ActionDetails>,
@@ -170,21 +170,21 @@ pub struct Model {
     #[serde(skip)]
     pub undo: JsonText<ActionDetails>,
     /// The action on a team that it is part of.
-    pub parent_id: Option<Id>,
-    pub reverts_id: Option<Id>,
+    pub parent_id: Option<InterventionId>,
+    pub reverts_id: Option<InterventionId>,
     /// Whether a policy started it and no person was asked.
     pub unattended: bool,
     pub approval_required: bool,
-    pub approval_id: Option<Id>,
+    pub approval_id: Option<ApprovalId>,
     pub status: InterventionStatus,
     pub requested_by: String,
     /// The subtree of whoever asked for it; `None` is the whole server.
     #[serde(skip)]
-    pub authority: Option<Id>,
-    pub policy_id: Option<Id>,
+    pub authority: Option<SupervisorId>,
+    pub policy_id: Option<PolicyId>,
     pub policy_version: Option<i32>,
     /// With `event_number`, the event that set the policy off.
-    pub event_agent_id: Option<Id>,
+    pub event_agent_id: Option<AgentId>,
     pub event_number: Option<i64>,
     /// That event's conversation, by which an erasure finds it once the event has been pruned.
     #[serde(skip)]

@@ -6,11 +6,11 @@ use crate::prelude::*;
 #[sea_orm(table_name = "jobs")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: JobId,
     pub kind: String,
     pub payload: JsonText<serde_json::Value>,
     /// A node runs one job of a lane at a time.
-    pub lane: Option<Id>,
+    pub lane: Option<AnyId>,
     /// When it is next due. Claiming it moves this to the end of the lease.
     pub run_at: Timestamp,
     /// Raised by each claim, so it fences out a worker whose lease has passed on.

@@ -54,7 +54,7 @@ settings! {
 #[sea_orm(table_name = "models")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: LanguageModelId,
     pub name: String,
     pub settings: JsonText<ModelSettings>,
     /// Whether an admin has chosen it as the default. With none chosen, the oldest is.

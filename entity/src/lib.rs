@@ -58,12 +58,12 @@ pub mod tool;
 mod types;
 pub mod user;
 
-pub use types::{Escalation, Id, JsonText, Timestamp};
+pub use types::{Escalation, JsonText, Timestamp, id::*};
 
 /// What an entity file needs.
 mod prelude {
     pub use sea_orm::entity::prelude::*;
     pub use serde::{Deserialize, Serialize};
 
-    pub(crate) use crate::types::{Id, JsonText, Timestamp, settings, stored_enum};
+    pub(crate) use crate::types::{JsonText, Timestamp, id::*, settings, stored_enum};
 }

@@ -6,11 +6,11 @@ use crate::prelude::*;
 #[sea_orm(table_name = "memberships")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub team_id: Id,
+    pub id: MembershipId,
+    pub team_id: TeamId,
     pub team_name: String,
-    pub supervisor_id: Id,
-    pub agent_id: Id,
+    pub supervisor_id: SupervisorId,
+    pub agent_id: AgentId,
     pub role: crate::team::TeamRole,
     pub metadata: JsonText<serde_json::Value>,
     pub joined_at: Timestamp,

@@ -6,7 +6,7 @@ use crate::prelude::*;
 #[sea_orm(table_name = "model_usage")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: ModelUsageId,
     pub model: String,
     pub purpose: String,
     pub day: Timestamp,

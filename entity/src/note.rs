@@ -6,8 +6,8 @@ use crate::prelude::*;
 #[sea_orm(table_name = "notes")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: RunStepId,
+    pub supervisor_id: SupervisorId,
     /// As in the run that saved it.
     pub owner: String,
     pub collection: String,

@@ -8,7 +8,7 @@ pub struct Notice {
     #[serde(rename = "type")]
     pub happening: Happening,
     pub severity: crate::alert_group::Severity,
-    pub subject_id: Id,
+    pub subject_id: AnyId,
     pub title: String,
     pub detail: Option<String>,
     pub link: String,
@@ -71,14 +71,14 @@ impl Happening {
 #[sea_orm(table_name = "notices")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub channel_id: Id,
-    pub subject_id: Id,
+    pub id: NoticeId,
+    pub channel_id: ChannelId,
+    pub subject_id: AnyId,
     pub body: JsonText<Notice>,
     /// Whether it only makes sense to those who heard the beginning.
     pub is_follow_up: bool,
     /// `None` while it waits to be sent with others.
-    pub delivery_id: Option<Id>,
+    pub delivery_id: Option<DeliveryId>,
     pub created_at: Timestamp,
 }
 

@@ -105,7 +105,7 @@ pub struct Planning {
     pub surfaced_at: Option<Timestamp>,
     /// The supervisors whose digests have had it as new.
     #[graphql(skip)]
-    pub surfaced_to: Vec<Id>,
+    pub surfaced_to: Vec<SupervisorId>,
     /// It counts towards its value, beside its priority.
     pub score: Option<Score>,
     /// A person's latest word on it.
@@ -121,7 +121,7 @@ pub struct Planning {
 /// A task as it was when it was put up for approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposed {
-    pub id: Id,
+    pub id: TaskId,
     /// A digest of all that its agent would be told.
     pub revision: String,
 }
@@ -131,5 +131,5 @@ pub struct Proposed {
 pub struct WorkReview {
     pub proposed: Vec<Proposed>,
     /// What approving it queued.
-    pub queued: Vec<Id>,
+    pub queued: Vec<TaskId>,
 }

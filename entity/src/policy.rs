@@ -12,10 +12,10 @@ PolicyType { Intervention, Coordination, Escalation, Learning, Guard, IntentGuar
 #[sea_orm(table_name = "policies")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: PolicyId,
     pub name: String,
     /// Its owner; `None` is the whole server.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     pub version: i32,
     pub policy_type: PolicyType,
     pub description: Option<String>,

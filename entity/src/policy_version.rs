@@ -6,8 +6,8 @@ use crate::prelude::*;
 #[sea_orm(table_name = "policy_versions")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub policy_id: Id,
+    pub id: PolicyVersionId,
+    pub policy_id: PolicyId,
     pub version: i32,
     /// The document as it was saved, comments included.
     pub source: String,

@@ -6,7 +6,7 @@ use crate::prelude::*;
 #[sea_orm(table_name = "prices")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: PriceId,
     #[sea_orm(column_name = "model")]
     #[serde(rename = "model")]
     pub model_name: String,

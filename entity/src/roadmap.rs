@@ -6,8 +6,8 @@ use crate::prelude::*;
 #[sea_orm(table_name = "roadmaps")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: RoadmapId,
+    pub supervisor_id: SupervisorId,
     pub name: String,
     pub description: Option<String>,
     pub created_by: String,

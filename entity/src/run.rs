@@ -166,10 +166,10 @@ pub struct RunMetadata {
 #[sea_orm(table_name = "runs")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: RunId,
+    pub supervisor_id: SupervisorId,
     /// The id of the conversation's first run.
-    pub conversation_id: Id,
+    pub conversation_id: RunId,
     /// Who started it, and for which of their users. Keys, conversations and notes are theirs alone.
     pub owner: String,
     pub idempotency_key: Option<String>,

@@ -108,9 +108,9 @@ settings! {
 #[sea_orm(table_name = "run_setups")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: SupervisorId,
     /// The agent whose events are the supervisor's own model and tool calls.
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     pub settings: JsonText<RunSettings>,
 }
 

@@ -89,14 +89,14 @@ pub struct Enactment {
 #[sea_orm(table_name = "run_steps")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub run_id: Id,
+    pub id: RunStepId,
+    pub run_id: RunId,
     /// The dispatch that it is part of.
-    pub parent_id: Option<Id>,
+    pub parent_id: Option<RunStepId>,
     /// Its place in the run's work. A run that resumes comes to the same key, and finds the step done.
     pub key: String,
     pub position: i32,
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub kind: StepKind,
     /// Who takes the step.
     pub agent: String,
@@ -129,8 +129,8 @@ pub struct Model {
     pub warnings: JsonText<Vec<String>>,
     /// The check that allowed it.
     pub check_id: Option<String>,
-    pub approval_id: Option<Id>,
-    pub task_id: Option<Id>,
+    pub approval_id: Option<ApprovalId>,
+    pub task_id: Option<TaskId>,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
 }

@@ -6,8 +6,8 @@ use crate::prelude::*;
 #[sea_orm(table_name = "sessions")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub user_id: Id,
+    pub id: SessionId,
+    pub user_id: UserId,
     #[serde(skip)]
     pub secret_hash: String,
     pub created_at: Timestamp,

@@ -6,9 +6,9 @@ use crate::prelude::*;
 #[sea_orm(table_name = "sign_in_links")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: SignInLinkId,
     /// `None` for the link that creates the first admin.
-    pub user_id: Option<Id>,
+    pub user_id: Option<UserId>,
     #[serde(skip)]
     pub secret_hash: String,
     pub expires_at: Timestamp,

@@ -6,11 +6,11 @@ use crate::prelude::*;
 #[sea_orm(table_name = "silences")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: SilenceId,
+    pub supervisor_id: SupervisorId,
     pub alert_name: Option<String>,
-    pub agent_id: Option<Id>,
-    pub team_id: Option<Id>,
+    pub agent_id: Option<AgentId>,
+    pub team_id: Option<TeamId>,
     pub labels: JsonText<std::collections::BTreeMap<String, String>>,
     pub reason: String,
     pub starts_at: Timestamp,

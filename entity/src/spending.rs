@@ -9,7 +9,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub day: i64,
     #[sea_orm(primary_key, auto_increment = false)]
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     pub cost: f64,
     pub tokens: f64,
     /// Those of `tokens` whose model had no price.

@@ -33,8 +33,8 @@ pub struct Pulse {
 #[sea_orm(table_name = "supervisors")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub parent_id: Option<Id>,
+    pub id: SupervisorId,
+    pub parent_id: Option<SupervisorId>,
     /// The ids from its root down to itself, joined by `/`.
     #[serde(skip)]
     pub path: String,
@@ -61,12 +61,12 @@ pub struct Model {
 
 impl Model {
     /// The ids from its root down to itself.
-    pub fn lineage(&self) -> impl DoubleEndedIterator<Item = Id> + '_ {
+    pub fn lineage(&self) -> impl DoubleEndedIterator<Item = SupervisorId> + '_ {
         self.path.split('/').filter_map(|id| id.parse().ok())
     }
 
     /// Whether it lies in the subtree of `root`, where `None` is the whole server.
-    pub fn is_within(&self, root: Option<Id>) -> bool {
+    pub fn is_within(&self, root: Option<SupervisorId>) -> bool {
         root.is_none_or(|root| self.lineage().any(|id| id == root))
     }
 }

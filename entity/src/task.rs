@@ -42,16 +42,16 @@ impl TaskStatus {
 #[sea_orm(table_name = "tasks")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
-    pub team_id: Option<Id>,
+    pub id: TaskId,
+    pub supervisor_id: SupervisorId,
+    pub team_id: Option<TeamId>,
     pub title: String,
     pub description: Option<String>,
     pub payload: JsonText<serde_json::Value>,
     pub priority: i32,
     pub deadline: Option<Timestamp>,
     pub required_capability: Option<String>,
-    pub depends_on: JsonText<Vec<Id>>,
+    pub depends_on: JsonText<Vec<TaskId>>,
     pub status: TaskStatus,
     /// The queue's order: the earliest goes first.
     #[serde(skip)]
@@ -62,26 +62,26 @@ pub struct Model {
     pub max_attempts: i32,
     pub lease_seconds: i32,
     /// Who holds it, or else who held it last.
-    pub agent_id: Option<Id>,
+    pub agent_id: Option<AgentId>,
     #[serde(skip)]
-    pub lease_id: Option<Id>,
+    pub lease_id: Option<LeaseId>,
     /// The credential that holds the lease.
     #[serde(skip)]
     pub holder: Option<String>,
     pub leased_until: Option<Timestamp>,
     /// The only agent that may claim it, while that one is in service.
-    pub reserved_for: Option<Id>,
+    pub reserved_for: Option<AgentId>,
     /// The agent that it was taken from, which must let the others go first.
     #[serde(skip)]
-    pub taken_from: Option<Id>,
+    pub taken_from: Option<AgentId>,
     /// The run that waits for it. Such a task is for one agent, and is tried once.
-    pub run_id: Option<Id>,
+    pub run_id: Option<RunId>,
     /// Set, with `planning`, if it comes from a roadmap or a sensor.
     pub key: Option<String>,
-    pub roadmap_id: Option<Id>,
+    pub roadmap_id: Option<RoadmapId>,
     pub planning: Option<JsonText<crate::planning::Planning>>,
     /// The run that carries it out, or last did.
-    pub carried_by: Option<Id>,
+    pub carried_by: Option<RunId>,
     pub overdue: bool,
     pub result: Option<JsonText<serde_json::Value>>,
     pub error: Option<String>,

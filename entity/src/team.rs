@@ -11,8 +11,8 @@ TeamRole { Lead, Member, Trainee }
 #[sea_orm(table_name = "teams")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
-    pub supervisor_id: Id,
+    pub id: TeamId,
+    pub supervisor_id: SupervisorId,
     pub name: String,
     pub description: Option<String>,
     pub objective: Option<String>,

@@ -6,18 +6,18 @@ use crate::prelude::*;
 #[sea_orm(table_name = "tokens")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: TokenId,
     pub name: String,
     #[serde(skip)]
     pub secret_hash: String,
     pub role: crate::user::Role,
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     pub can_approve: bool,
     /// The name of the one agent that an AGENT token acts for.
     pub agent: Option<String>,
     pub fleet: bool,
     /// The person behind it, however many tokens lie between. `None` if it goes back to the preset admin token.
-    pub owner_id: Option<Id>,
+    pub owner_id: Option<UserId>,
     pub created_by: String,
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,

@@ -40,10 +40,10 @@ settings! {
 #[sea_orm(table_name = "tools")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: ToolId,
     pub name: String,
     /// Only agents in this subtree may have it; `None` is the whole server.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     pub settings: JsonText<ToolSettings>,
     pub updated_at: Timestamp,
 }

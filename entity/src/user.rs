@@ -20,14 +20,14 @@ Agent,
 #[sea_orm(table_name = "users")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Id,
+    pub id: UserId,
     pub username: String,
     #[serde(skip)]
     pub password_hash: String,
     /// For one who signs in through OpenID Connect, and has no password.
     pub identity: Option<String>,
     pub role: Role,
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// In lower case. A policy may ask for approval by a group.
     pub groups: JsonText<Vec<String>>,
     pub disabled: bool,

@@ -11,7 +11,7 @@ use watchbill_base::{
     db::{self, Record},
     error::Result,
 };
-use watchbill_entity::{Id, agent, policy, run, supervisor, team};
+use watchbill_entity::{AnyId, RunId, agent, policy, run, supervisor, team};
 use watchbill_macros::boxed_resolvers;
 use watchbill_runs::Runner;
 
@@ -40,7 +40,7 @@ struct SearchHit {
     /// What it is.
     kind: SearchKind,
     /// Its id.
-    id: Id,
+    id: RunId,
     /// Its name, or the start of a run's request.
     name: String,
 }
@@ -52,19 +52,19 @@ async fn search_by_name<R: Record>(
     visible: Condition,
     text: &str,
 ) -> Result<Vec<SearchHit>> {
-    let is_wanted = text.parse::<Id>().map_or_else(|_| db::contains_text(name, text), |id| R::ID.eq(id));
+    let is_wanted = text.parse::<AnyId>().map_or_else(|_| db::contains_text(name, text), |id| R::ID.eq(id));
     let rows = R::Table::find().select_only().column(R::ID).column(name).filter(visible).filter(is_wanted);
     // Shortest names first, so that an exact match always falls within the limit.
     let rows = rows
         .order_by_asc(Expr::from(Func::char_length(Expr::col(name))))
         .order_by_asc(name)
         .limit(MAX_HITS_PER_KIND);
-    let rows: Vec<(Id, String)> = rows.into_tuple().all(&caller.app.db).await?;
+    let rows: Vec<(RunId, String)> = rows.into_tuple().all(&caller.app.db).await?;
     Ok(rows.into_iter().map(|(id, name)| SearchHit { kind, id, name }).collect())
 }
 
 async fn runs(caller: &Caller, runner: &Runner, visible: Condition, text: &str) -> Result<Vec<SearchHit>> {
-    let id = text.parse::<Id>().ok();
+    let id = text.parse::<AnyId>().ok();
     let runs = run::Entity::find().filter(visible).order_by_desc(run::Column::Id);
     let holds = |request: &str| request.to_lowercase().contains(&text.to_lowercase());
     let wanted = match id {

@@ -106,7 +106,7 @@ async fn an_open_alert_follows_its_agent(app: TestServer) {
     let (old, new) = (app.supervisor("old", None).await, app.supervisor("new", None).await);
     let (receiver, _) = app.listen(&new, json!({})).await;
     app.agent("loner", &old).await;
-    app.team("crew", &old, &["member", "stayer"]).await;
+    let team = app.team("crew", &old, &["member", "stayer"]).await;
     app.report(json!([
         alert("loner", "disk", "ERROR"),
         alert("member", "net", "ERROR"),
@@ -115,6 +115,12 @@ async fn an_open_alert_follows_its_agent(app: TestServer) {
     .await;
     for name in ["loner", "member"] {
         let id = app.get(&format!("agents/{name}")).await.is(200)["id"].take();
+        if name == "member" {
+            app.graphql(&format!(
+                r#"mutation {{ removeTeamMember(teamId: "{team}", agentId: {id}) {{ id }} }}"#
+            ))
+            .await;
+        }
         app.graphql(&format!(
             r#"mutation {{ updateAgent(id: {id}, input: {{supervisorId: "{new}"}}) {{ id }} }}"#
         ))

@@ -320,7 +320,11 @@ async fn a_silence_neither_hides_a_critical_nor_outlasts_its_firings(app: TestSe
     .await;
     app.report(alert("b", "db", "CRITICAL")).await;
     app.run_jobs().await;
-    assert_eq!(receiver.news(), json!(["alert.opened", "alert.acknowledged", "alert.worsened"]));
+    assert_eq!(
+        receiver.news(),
+        json!(["alert.opened", "alert.worsened"]),
+        "the acknowledgement was cleared before it was sent"
+    );
 
     app.recover("b", "db").await;
     app.report(alert("a", "net", "CRITICAL")).await;

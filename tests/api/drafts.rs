@@ -123,7 +123,12 @@ async fn an_exception_allows_the_held_call_and_no_call_that_differs_from_it() {
     for case in 0..25 {
         let args = any_arguments(&mut random, 2);
         let check = async |id: &str, args: &Value| {
-            app.check(&call(&format!("{case}-{id}"), &format!("tool{case}"), args.clone())).await
+            let answer =
+                app.check(&call(&format!("{case}-{id}"), &format!("tool{case}"), args.clone())).await;
+            if answer["verdict"] == "pending" {
+                app.decide(&answer, "reject", json!({})).await.is(200);
+            }
+            answer
         };
         save_exception(&app, &check("held", &args).await).await;
         assert_eq!(check("same", &args).await["verdict"], "allow", "{args}");

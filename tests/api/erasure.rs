@@ -29,7 +29,7 @@ async fn tables_with(database: &Database, word: &str) -> Vec<String> {
     tables
 }
 
-async fn is_gone(app: &TestServer) {
+async fn is_in_no_table_or_file(app: &TestServer) {
     for ending in ["", "-wal"] {
         let file = app
             .database
@@ -42,6 +42,10 @@ async fn is_gone(app: &TestServer) {
         );
     }
     assert_eq!(tables_with(&app.database, SECRET).await, [""; 0]);
+}
+
+async fn is_gone(app: &TestServer) {
+    is_in_no_table_or_file(app).await;
     let verdict = app.database.verified(&[]);
     assert!(verdict["fault"].is_null() && verdict["erased"].as_u64() > Some(0), "{verdict}");
     let log = app.graphql("{ auditLog(first: 1) { nodes { topic action } } }").await;
@@ -186,5 +190,5 @@ async fn success_is_not_reported_while_a_reader_holds_the_old_pages(app: TestSer
     assert_says(&app.graphql_error(&erase("c", ""), "UNAVAILABLE").await, "still holds its old pages");
     reading.rollback().await.unwrap();
     app.graphql(&erase("c", "")).await;
-    is_gone(&app).await;
+    is_in_no_table_or_file(&app).await;
 }

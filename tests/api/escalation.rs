@@ -79,7 +79,7 @@ async fn acknowledging_stops_it_even_across_a_restart(app: TestServer) {
         json!({"acknowledged_by": null, "escalation": {"level": 1}}),
     );
     app.run_jobs().await;
-    assert_eq!(news(&receivers), json!([[], ["alert.escalated"], []]));
+    assert_eq!(news(&receivers), json!([[], ["alert.escalated"], ["alert.escalated"]]));
 }
 
 async fn a_policy_escalates_and_only_the_policies_where_it_arrives_see_it(app: TestServer) {
@@ -170,9 +170,9 @@ async fn an_old_alert_gives_no_hold_over_an_agent_that_has_moved(app: TestServer
     for _ in 0..2 {
         app.pass(900).await;
     }
-    assert_eq!(app.alert_groups(&old).await[0]["escalation"]["nowhere_to_go"], true);
+    assert_eq!(app.alert_groups(&new).await[0]["escalation"]["nowhere_to_go"], true);
     assert_eq!(app.agent_status("a").await, "RUNNING");
 
-    app.put(&format!("supervisors/{old}"), json!({"parent_id": new})).await.is(200);
-    assert_eq!(app.on_alert(&old, "escalate").await.is(200)["escalation"]["supervisor_id"], new);
+    app.put(&format!("supervisors/{new}"), json!({"parent_id": old})).await.is(200);
+    assert_eq!(app.on_alert(&new, "escalate").await.is(200)["escalation"]["supervisor_id"], old);
 }

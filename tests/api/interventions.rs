@@ -91,7 +91,7 @@ async fn holds_are_lifted_one_by_one(app: TestServer) {
 
 async fn a_reported_failure_fails_it_and_changes_no_status(app: TestServer) {
     app.root_with("worker", json!({})).await;
-    let id = app.intervene("TERMINATE", "worker").await;
+    let id = app.intervene("RESTART", "worker").await;
     app.run_jobs().await;
     app.answer(&app.commands("worker", "pod-1").await[0], false).await.is(200);
     assert_has(

@@ -33,7 +33,7 @@ async fn what_a_file_leaves_out_is_listed_and_stays_until_it_is_pruned(app: Test
     };
 
     let extras = apply("").await["extras"].take();
-    for extra in ["policy `cap`", "the assignment of policy `cap`", "masking", "tier"] {
+    for extra in ["policy `cap`", "the assignment of policy `cap`", "`masking`", "`labels`"] {
         assert_says(&extras, extra);
     }
     assert_eq!(apply("").await, json!({"changed": false, "extras": extras}));

@@ -118,7 +118,10 @@ async fn a_rule_drafted_from_a_call_is_proposed_and_adopted_in_shadow(app: TestS
         ))
         .await;
     }
-    let source = operator.graphql(r#"{ draftRule(agent: "worker", number: 2) }"#).await["draftRule"].take();
+    let tests =
+        ["amount", "a.b[\"", "in", "for"].map(|name| json!({"argument": name, "comparison": "AT_LEAST"}));
+    let draft = r#"query($tests: [ArgumentTest!]!) { draftRule(agent: "worker", number: 2, tests: $tests) }"#;
+    let source = operator.graphql_with(draft, json!({"tests": tests})).await["draftRule"].take();
     let asked = propose(&operator, &source, &root).await;
     let shown = format!(
         "{{ health {{ pendingApprovals }} approval(id: {}) {{ kind proposal {{ backtest {{ events matched }} }} }} }}",
@@ -149,7 +152,8 @@ async fn an_exception_drafted_from_a_held_call_lets_only_the_like_pass(app: Test
     app.decide(&stale, "reject", json!({})).await.is(200);
 
     for (args, verdict) in [
-        (json!({"amount": 120, "why ${not}": "late\n\u{1}é"}), "allow"),
+        (json!({"amount": 150, "why ${not}": "late\n\u{1}é"}), "allow"),
+        (json!({"amount": 120, "why ${not}": "late\n\u{1}é"}), "pending"),
         (json!({"amount": 151, "why ${not}": "late\n\u{1}é"}), "pending"),
         (json!({"amount": 120, "why ${not}": "other"}), "pending"),
         (json!({"amount": 120}), "pending"),

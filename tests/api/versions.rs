@@ -136,5 +136,5 @@ async fn a_refused_hosted_agent_is_not_made(desk: Desk) {
     assert_says(&desk.graphql_error(&add("nonesuch"), "VALIDATION_ERROR").await, "nonesuch");
     desk.get("agents/clerk").await.is(404);
     desk.graphql(&add("lookup")).await;
-    desk.graphql_error(&add("lookup"), "CONFLICT").await;
+    assert_says(&desk.graphql_error(&add("lookup"), "VALIDATION_ERROR").await, "already exists");
 }

@@ -15,7 +15,7 @@ async fn an_intervention_is_one_click_from_its_alert_its_trace_and_its_events() 
     let say = |text: &str| json!({"agent": "worker", "kind": "message", "text": text});
     server.report(json!([say("Beforehand"), overload("worker"), say("Afterwards")])).await;
     let path = format!("/interventions/{}", text(&server.interventions(&root).await[0]["id"]));
-    let browser = Browser::signed_in(&server, "VIEWER", &path).await;
+    let browser = Browser::signed_in(&server, "OPERATOR", &path).await;
     for (link, shown) in [
         ("The alert load", "Resolve"),
         ("The decision’s trace", "it is 99"),

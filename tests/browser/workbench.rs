@@ -66,7 +66,12 @@ async fn an_operator_turns_a_held_call_into_backtested_drafts_for_an_admin() {
     let browser = Browser::signed_in(&server, "OPERATOR", "/approvals").await;
     browser.press("Make a rule from this call").await;
     browser.choose("How amount counts", "AT_LEAST").await;
-    browser.sees("tool.args.amount >= 150").await;
+    let document = async || browser.control("Policy document").await.prop("value").await.unwrap();
+    eventually("it is drafted", async || {
+        document().await.filter(|it| it.contains("tool.args.amount >= 150"))
+    })
+    .await;
+    browser.picture("rule-from-a-call").await;
     browser.sees("1 × Require approval").await;
 
     browser.press("Approvals").await;

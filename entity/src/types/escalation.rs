@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Timestamp};
+use super::{Timestamp, id::SupervisorId};
 
 /// How far up an alert group or an approval has gone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, async_graphql::SimpleObject)]
@@ -8,7 +8,7 @@ pub struct Escalation {
     /// How many levels it has gone up.
     pub level: u32,
     /// The supervisor that has it now.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// That supervisor's name at the time.
     pub supervisor_name: String,
     /// Whether it was due to go further, and there is no level above.

@@ -1,12 +1,12 @@
 //! Column types with one encoding on both databases.
 
 mod escalation;
-mod id;
+pub(crate) mod id;
 mod json_text;
 mod timestamp;
 
 pub use escalation::Escalation;
-pub use id::Id;
+
 pub use json_text::JsonText;
 pub use timestamp::Timestamp;
 

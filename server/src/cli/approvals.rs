@@ -6,7 +6,7 @@ use anyhow::Context;
 use reqwest::Method;
 use serde_json::{Value, json};
 use watchbill_base::edits::Editable;
-use watchbill_entity::{Id, approval::HeldCall};
+use watchbill_entity::{ApprovalId, approval::HeldCall};
 
 use super::{display_text, each, with_client};
 
@@ -25,7 +25,7 @@ enum Command {
     List,
     /// Say yes.
     Approve {
-        id: Id,
+        id: ApprovalId,
         /// A note for the record
         #[arg(long)]
         comment: Option<String>,
@@ -41,7 +41,7 @@ enum Command {
     },
     /// Say no.
     Reject {
-        id: Id,
+        id: ApprovalId,
         /// Why. The agent is told it
         #[arg(long, visible_alias = "reason")]
         comment: Option<String>,

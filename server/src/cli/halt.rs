@@ -4,7 +4,7 @@ use std::io::Write;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use watchbill_entity::Id;
+use watchbill_entity::{HaltId, SupervisorId};
 
 use super::{display_text, with_client};
 
@@ -16,7 +16,7 @@ pub struct Arguments {
     all: bool,
     /// Halt this supervisor's subtree
     #[arg(long, group = "what", value_name = "ID")]
-    supervisor: Option<Id>,
+    supervisor: Option<SupervisorId>,
     /// Halt only this tool
     #[arg(long, group = "what", value_name = "NAME")]
     tool: Option<String>,
@@ -28,7 +28,7 @@ pub struct Arguments {
     list: bool,
     /// Lift a halt
     #[arg(long, group = "what", value_name = "ID", conflicts_with_all = ["all", "supervisor", "tool", "reason"])]
-    lift: Option<Id>,
+    lift: Option<HaltId>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,

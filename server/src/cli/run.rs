@@ -12,7 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use watchbill_base::encoding::read_text_file;
 use watchbill_client::{Client, ClientError};
-use watchbill_entity::Id;
+use watchbill_entity::{RunId, SupervisorId};
 
 use super::{display_text, each, printable, shutdown_signal, with_client};
 
@@ -40,7 +40,7 @@ pub struct Arguments {
     user: Option<String>,
     /// Continue the conversation of this run
     #[arg(long = "continue", value_name = "ID")]
-    continues: Option<Id>,
+    continues: Option<RunId>,
     /// Starting again with the same key gives the same run
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -49,10 +49,10 @@ pub struct Arguments {
     detach: bool,
     /// Follow a run that has been started
     #[arg(long, value_name = "ID", conflicts_with_all = ["request", "cancel", "detach"])]
-    follow: Option<Id>,
+    follow: Option<RunId>,
     /// Cancel a run
     #[arg(long, value_name = "ID", conflicts_with_all = ["request", "detach"])]
-    cancel: Option<Id>,
+    cancel: Option<RunId>,
     /// Print the whole run as JSON
     #[arg(long)]
     json: bool,
@@ -108,7 +108,7 @@ async fn start(client: &Client, arguments: &Arguments) -> anyhow::Result<Value> 
 }
 
 async fn supervisor(client: &Client, wanted: Option<&str>) -> anyhow::Result<String> {
-    if let Some(id) = wanted.filter(|wanted| wanted.parse::<Id>().is_ok()) {
+    if let Some(id) = wanted.filter(|wanted| wanted.parse::<SupervisorId>().is_ok()) {
         return Ok(id.to_owned());
     }
     let answer =

@@ -10,7 +10,7 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 use watchbill_base::{auth::Caller, error::Result, validate};
-use watchbill_entity::{Id, event::DenialCause, gateway_call};
+use watchbill_entity::{AnyId, event::DenialCause, gateway_call};
 use watchbill_pipeline::gate::{Answer, Check, MAX_WAIT, held};
 use watchbill_policy::Verdict;
 use watchbill_runs::toolbox::upstream::UpstreamError;
@@ -137,8 +137,9 @@ impl GatewayRequest {
             let call = match earlier {
                 Some(call) => call,
                 None => {
-                    let answer =
-                        self.check(&self.caller, &Id::generate().to_string(), tool, Duration::ZERO).await?;
+                    let answer = self
+                        .check(&self.caller, &AnyId::generate().to_string(), tool, Duration::ZERO)
+                        .await?;
                     if answer.verdict != Verdict::Pending {
                         return Ok(answer.into());
                     }

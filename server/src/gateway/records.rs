@@ -6,7 +6,7 @@ use sea_orm::{
 };
 use watchbill_base::{auth::Permission, bulk, db::Lock, error::Result};
 use watchbill_entity::{
-    Id,
+    NodeId,
     gateway_call::{Column, Entity, Model},
 };
 
@@ -18,7 +18,7 @@ fn same_as(call: &Model) -> Condition {
 }
 
 impl GatewayRequest {
-    fn node(&self) -> Id {
+    fn node(&self) -> NodeId {
         self.caller.app.db.wakers.node
     }
 

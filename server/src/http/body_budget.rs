@@ -83,7 +83,7 @@ impl BodyReservation {
             Error::unavailable("too many bytes are in flight (limits.bytes_in_flight); try again")
         } else {
             *reserved.by_sender.entry(self.sender.clone()).or_default() += more;
-            reserved.bytes = reserved.bytes + more;
+            reserved.bytes += more;
             *own = bytes;
             return Ok(());
         };

@@ -187,9 +187,9 @@ impl FromRequestParts<Services> for PathParam {
 }
 
 /// A route's one path parameter, as an id.
-pub struct PathId(pub Id);
+pub struct PathId<T>(pub T);
 
-impl FromRequestParts<Services> for PathId {
+impl<Kind> FromRequestParts<Services> for PathId<Id<Kind>> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {

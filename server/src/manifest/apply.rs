@@ -13,7 +13,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{
-    Id, agent,
+    AgentId, AnyId, Id, SupervisorId, TeamId, agent,
     assignment::{AssignmentMode, Selector},
     budget::BudgetTarget,
     supervisor,
@@ -90,7 +90,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     };
     for price in manifest.prices {
         let place = applier.register_name("", "price", &price.model)?;
-        applier.ids.insert(prices::set_in(caller, &tx, price).await.map_err(at(&place))?.id);
+        applier.ids.insert(prices::set_in(caller, &tx, price).await.map_err(at(&place))?.id.untyped());
     }
     applier.tools(None, manifest.tools).await?;
     applier.policies("", None, manifest.policies).await?;
@@ -130,8 +130,8 @@ struct Applier<'a> {
     tx: &'a Tx,
     named: HashSet<String>,
     /// The ids of the records that the file names.
-    ids: HashSet<Id>,
-    assignments: Vec<(String, Id, Assignment)>,
+    ids: HashSet<AnyId>,
+    assignments: Vec<(String, SupervisorId, Assignment)>,
     warnings: Vec<String>,
 }
 
@@ -152,11 +152,16 @@ impl Applier<'_> {
         }
     }
 
-    async fn supervisor(&mut self, within: &str, parent_id: Option<Id>, wanted: Supervisor) -> Result<()> {
+    async fn supervisor(
+        &mut self,
+        within: &str,
+        parent_id: Option<SupervisorId>,
+        wanted: Supervisor,
+    ) -> Result<()> {
         let place = self.register_name(within, "supervisor", &wanted.name)?;
         let id = self.upsert_supervisor(parent_id, &wanted).await.map_err(at(&place))?;
-        self.ids.insert(id);
-        self.budgets(&place, BudgetTarget::Supervisor, id, wanted.budgets).await?;
+        self.ids.insert(id.untyped());
+        self.budgets(&place, BudgetTarget::Supervisor, id.untyped(), wanted.budgets).await?;
         self.tools(Some(id), wanted.tools).await?;
         watchbill_planning::cycle::schedule::set_in(self.caller, self.tx, id, wanted.cycle)
             .await
@@ -164,15 +169,15 @@ impl Applier<'_> {
         for team in wanted.teams {
             let place = self.register_name(&place, "team", &team.name)?;
             let team_id = self.team(id, &team).await.map_err(at(&place))?;
-            self.ids.insert(team_id);
-            self.budgets(&place, BudgetTarget::Team, team_id, team.budgets).await?;
+            self.ids.insert(team_id.untyped());
+            self.budgets(&place, BudgetTarget::Team, team_id.untyped(), team.budgets).await?;
         }
         for agent in wanted.agents {
             let place = self.register_name("", "agent", &agent.name)?;
             let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
             hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
-            self.ids.insert(agent_id);
-            self.budgets(&place, BudgetTarget::Agent, agent_id, agent.budgets).await?;
+            self.ids.insert(agent_id.untyped());
+            self.budgets(&place, BudgetTarget::Agent, agent_id.untyped(), agent.budgets).await?;
         }
         self.policies(&place, Some(id), wanted.policies).await?;
         let placed = |each: Assignment| (format!("{place}, assignment of `{}`", each.policy), id, each);
@@ -184,16 +189,24 @@ impl Applier<'_> {
         hosted::setups::set_in(self.caller, self.tx, id, wanted.runs).await.map(drop).map_err(at(&place))
     }
 
-    async fn tools(&mut self, owner: Option<Id>, wanted: BTreeMap<String, ToolSettings>) -> Result<()> {
+    async fn tools(
+        &mut self,
+        owner: Option<SupervisorId>,
+        wanted: BTreeMap<String, ToolSettings>,
+    ) -> Result<()> {
         for (name, settings) in wanted {
             let place = self.register_name("", "tool", &name)?;
             let tool = toolbox::catalog::save_in(self.caller, self.tx, name, owner, settings).await;
-            self.ids.insert(tool.map_err(at(&place))?.id);
+            self.ids.insert(tool.map_err(at(&place))?.id.untyped());
         }
         Ok(())
     }
 
-    async fn find_supervisor(&self, parent_id: Option<Id>, name: &str) -> Result<Option<supervisor::Model>> {
+    async fn find_supervisor(
+        &self,
+        parent_id: Option<SupervisorId>,
+        name: &str,
+    ) -> Result<Option<supervisor::Model>> {
         let name = self.tx.config.limits.name("name", name.to_owned())?;
         let place = match (parent_id, self.caller.scope) {
             (Some(parent_id), _) => supervisor::Column::ParentId.eq(parent_id),
@@ -208,7 +221,11 @@ impl Applier<'_> {
             .await?)
     }
 
-    async fn upsert_supervisor(&self, parent_id: Option<Id>, wanted: &Supervisor) -> Result<Id> {
+    async fn upsert_supervisor(
+        &self,
+        parent_id: Option<SupervisorId>,
+        wanted: &Supervisor,
+    ) -> Result<SupervisorId> {
         let Self { caller, tx, .. } = *self;
         let description = wanted.description.clone();
         let config = Value::Object(wanted.config.clone());
@@ -238,19 +255,19 @@ impl Applier<'_> {
         Ok(supervisor.id)
     }
 
-    async fn find_team(&self, supervisor_id: Id, name: &str) -> Result<Option<team::Model>> {
+    async fn find_team(&self, supervisor_id: SupervisorId, name: &str) -> Result<Option<team::Model>> {
         let name = self.tx.config.limits.name("team", name.to_owned())?;
         let teams = team::Entity::find().filter(team::Column::SupervisorId.eq(supervisor_id));
         Ok(teams.filter(team::Column::Name.eq(name)).one(self.tx).await?)
     }
 
-    async fn team_id(&self, supervisor_id: Id, name: Option<&str>) -> Result<Option<Id>> {
+    async fn team_id(&self, supervisor_id: SupervisorId, name: Option<&str>) -> Result<Option<TeamId>> {
         let Some(name) = name else { return Ok(None) };
         let missing = || Error::invalid("team", format!("`{name}` is not a team of that supervisor"));
         Ok(Some(self.find_team(supervisor_id, name).await?.ok_or_else(missing)?.id))
     }
 
-    async fn team(&self, supervisor_id: Id, wanted: &Team) -> Result<Id> {
+    async fn team(&self, supervisor_id: SupervisorId, wanted: &Team) -> Result<TeamId> {
         let Team { name, description, objective, config, .. } = wanted.clone();
         let config = Value::Object(config);
         let team = match self.find_team(supervisor_id, &name).await? {
@@ -279,7 +296,7 @@ impl Applier<'_> {
         Ok(team.id)
     }
 
-    async fn agent(&self, supervisor_id: Id, wanted: &Agent) -> Result<Id> {
+    async fn agent(&self, supervisor_id: SupervisorId, wanted: &Agent) -> Result<AgentId> {
         let Self { caller, tx, .. } = *self;
         let Agent { name, description, team, role, labels, capabilities, capacity, cost_tier, .. } =
             wanted.clone();
@@ -347,7 +364,7 @@ impl Applier<'_> {
         &mut self,
         within: &str,
         target_type: BudgetTarget,
-        target_id: Id,
+        target_id: AnyId,
         wanted: Vec<Budget>,
     ) -> Result<()> {
         for Budget { measure, period, limit } in wanted {
@@ -359,12 +376,18 @@ impl Applier<'_> {
                 period,
                 limit: limit.as_f64().unwrap_or_default(),
             };
-            self.ids.insert(budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?.id);
+            self.ids
+                .insert(budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?.id.untyped());
         }
         Ok(())
     }
 
-    async fn policies(&mut self, within: &str, owner: Option<Id>, wanted: Vec<Value>) -> Result<()> {
+    async fn policies(
+        &mut self,
+        within: &str,
+        owner: Option<SupervisorId>,
+        wanted: Vec<Value>,
+    ) -> Result<()> {
         for (index, entry) in wanted.into_iter().enumerate() {
             let unnamed =
                 format!("{within}{}policy {}", if within.is_empty() { "" } else { ", " }, index + 1);
@@ -378,7 +401,7 @@ impl Applier<'_> {
         Ok(())
     }
 
-    async fn policy(&mut self, owner: Option<Id>, wanted: read::WantedPolicy) -> Result<()> {
+    async fn policy(&mut self, owner: Option<SupervisorId>, wanted: read::WantedPolicy) -> Result<()> {
         let Self { caller, tx, .. } = *self;
         let active = wanted.active;
         let known = policies::named(tx, &wanted.draft.policy.name).await?;
@@ -388,11 +411,11 @@ impl Applier<'_> {
             Some(known) => known.id,
             None => policies::save_in(caller, tx, wanted.draft, owner).await?.id,
         };
-        self.ids.insert(id);
+        self.ids.insert(id.untyped());
         policies::set_active_in(caller, tx, id, active).await.map(drop)
     }
 
-    async fn assignment(&mut self, supervisor_id: Id, wanted: Assignment) -> Result<()> {
+    async fn assignment(&mut self, supervisor_id: SupervisorId, wanted: Assignment) -> Result<()> {
         let name = self.tx.config.limits.name("policy", wanted.policy)?;
         let missing = || Error::invalid("policy", "is neither in the file nor on the server");
         let policy_id = policies::named(self.tx, &name).await?.ok_or_else(missing)?.id;
@@ -411,8 +434,14 @@ impl Applier<'_> {
         let priority = wanted.priority;
         let known = assignments::find_same(self.tx, policy_id, supervisor_id, &selector).await?;
         // An assigned policy counts as named, so that it is not pruned when another file defines it.
-        self.ids.insert(policy_id);
-        self.ids.extend(selector.team_id.into_iter().chain(known.as_ref().map(|known| known.id)));
+        self.ids.insert(policy_id.untyped());
+        self.ids.extend(
+            selector
+                .team_id
+                .map(Id::untyped)
+                .into_iter()
+                .chain(known.as_ref().map(|known| known.id.untyped())),
+        );
         if known.is_none_or(|known| (known.mode, known.priority) != (mode, priority)) {
             let Selector { team_id, labels } = selector;
             let input = AssignPolicyInput {
@@ -422,7 +451,9 @@ impl Applier<'_> {
                 team_id,
                 labels: Some(labels),
             };
-            self.ids.insert(assignments::assign_in(self.caller, self.tx, supervisor_id, input).await?.id);
+            self.ids.insert(
+                assignments::assign_in(self.caller, self.tx, supervisor_id, input).await?.id.untyped(),
+            );
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, agent, assignment, budget,
+    AgentId, AnyId, SupervisorId, TeamId, agent, assignment, budget,
     cycle::{self, CycleSettings},
     hosting::{self, Hosting},
     policy, price,
@@ -41,15 +41,15 @@ pub async fn export(caller: &Caller) -> Result<String> {
 pub(super) struct FleetSnapshot {
     pub supervisors: Vec<supervisor::Model>,
     pub teams: Vec<team::Model>,
-    pub agents: HashMap<Id, Vec<agent::Model>>,
+    pub agents: HashMap<SupervisorId, Vec<agent::Model>>,
     pub policies: Vec<policy::Model>,
-    pub assignments: HashMap<Id, Vec<assignment::Model>>,
-    pub budgets: HashMap<Id, Vec<budget::Model>>,
+    pub assignments: HashMap<SupervisorId, Vec<assignment::Model>>,
+    pub budgets: HashMap<AnyId, Vec<budget::Model>>,
     pub prices: Vec<price::Model>,
     pub tools: Vec<tool::Model>,
-    hostings: HashMap<Id, Hosting>,
-    setups: HashMap<Id, RunSettings>,
-    cycles: HashMap<Id, CycleSettings>,
+    hostings: HashMap<AgentId, Hosting>,
+    setups: HashMap<SupervisorId, RunSettings>,
+    cycles: HashMap<SupervisorId, CycleSettings>,
 }
 
 impl FleetSnapshot {
@@ -87,11 +87,11 @@ impl FleetSnapshot {
         })
     }
 
-    pub fn to_yaml(&self, scope: Option<Id>) -> Result<String> {
+    pub fn to_yaml(&self, scope: Option<SupervisorId>) -> Result<String> {
         to_yaml(&self.manifest(scope))
     }
 
-    pub fn manifest(&self, scope: Option<Id>) -> Manifest {
+    pub fn manifest(&self, scope: Option<SupervisorId>) -> Manifest {
         let is_top =
             |each: &&supervisor::Model| scope.map_or(each.parent_id.is_none(), |scope| each.id == scope);
         Manifest {
@@ -120,7 +120,7 @@ impl FleetSnapshot {
             runs: self.setups.get(&id).cloned(),
             cycle: self.cycles.get(&id).cloned().unwrap_or_default(),
             tools: self.tools(Some(id)),
-            budgets: self.budgets(id),
+            budgets: self.budgets(id.untyped()),
             teams: self
                 .teams
                 .iter()
@@ -140,7 +140,7 @@ impl FleetSnapshot {
             description: team.description.clone(),
             objective: team.objective.clone(),
             config: team.config.as_object().cloned().unwrap_or_default(),
-            budgets: self.budgets(team.id),
+            budgets: self.budgets(team.id.untyped()),
         }
     }
 
@@ -156,14 +156,14 @@ impl FleetSnapshot {
                 .filter(|capacity| *capacity != watchbill_fleet::agents::DEFAULT_CAPACITY),
             cost_tier: agent.cost_tier,
             hosted: self.hostings.get(&agent.id).cloned(),
-            budgets: self.budgets(agent.id),
+            budgets: self.budgets(agent.id.untyped()),
         }
     }
 
     fn assignment(&self, assignment: &assignment::Model) -> Assignment {
         let policy = self.policies.iter().find(|policy| policy.id == assignment.policy_id);
         let team = self.find_team(assignment.selector.team_id);
-        let find = |id: Id| self.supervisors.iter().find(|each| each.id == id);
+        let find = |id: SupervisorId| self.supervisors.iter().find(|each| each.id == id);
         let lineage =
             team.and_then(|team| find(team.supervisor_id)).into_iter().flat_map(supervisor::Model::lineage);
         let below = lineage.skip_while(|id| *id != assignment.supervisor_id).skip(1);
@@ -177,16 +177,16 @@ impl FleetSnapshot {
         }
     }
 
-    fn tools(&self, owner: Option<Id>) -> BTreeMap<String, ToolSettings> {
+    fn tools(&self, owner: Option<SupervisorId>) -> BTreeMap<String, ToolSettings> {
         let owned = self.tools.iter().filter(|tool| tool.supervisor_id == owner);
         owned.map(|tool| (tool.name.clone(), tool.settings.0.clone())).collect()
     }
 
-    fn find_team(&self, id: Option<Id>) -> Option<&team::Model> {
+    fn find_team(&self, id: Option<TeamId>) -> Option<&team::Model> {
         self.teams.iter().find(|team| Some(team.id) == id)
     }
 
-    fn policies(&self, owner: Option<Id>) -> Vec<Value> {
+    fn policies(&self, owner: Option<SupervisorId>) -> Vec<Value> {
         let text = |policy: &policy::Model| PolicyText {
             source: policy.source.clone(),
             active: (!policy.is_active).then_some(false),
@@ -198,7 +198,7 @@ impl FleetSnapshot {
             .collect()
     }
 
-    fn budgets(&self, target_id: Id) -> Vec<Budget> {
+    fn budgets(&self, target_id: AnyId) -> Vec<Budget> {
         let budget = |budget: &budget::Model| {
             let limit = budget.amount(budget.limit_units);
             let limit = Number::from_f64(limit)

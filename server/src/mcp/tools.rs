@@ -13,7 +13,7 @@ use watchbill_base::{
     error::Result,
     paging::{Page, PageRequest},
 };
-use watchbill_entity::{Id, approval::ApprovalStatus};
+use watchbill_entity::{ApprovalId, PolicyId, SupervisorId, TaskId, approval::ApprovalStatus};
 use watchbill_fleet::{
     agents::{self, AgentFilter},
     approvals::{self, ApprovalFilter},
@@ -115,7 +115,7 @@ struct Listing {
 struct Simulation {
     /// A saved policy's id.
     #[schemars(with = "Option<String>")]
-    policy_id: Option<Id>,
+    policy_id: Option<PolicyId>,
     /// Or a policy document, as YAML.
     source: Option<String>,
     /// What the policy reads, such as `{"tool": {"name": "refund", "args": {"amount": 900}}}`.
@@ -126,7 +126,7 @@ struct Simulation {
 #[serde(deny_unknown_fields)]
 struct WhichApproval {
     #[schemars(with = "String")]
-    approval_id: Id,
+    approval_id: ApprovalId,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -164,7 +164,7 @@ struct Submit {
 #[serde(deny_unknown_fields)]
 struct Scoring {
     #[schemars(with = "String")]
-    task_id: Id,
+    task_id: TaskId,
     #[schemars(range(min = 0, max = 100))]
     value: i32,
     /// Why. The digest shows it.
@@ -199,11 +199,11 @@ fn digest_summary(digest: &Digest) -> Value {
 }
 
 impl Assistant {
-    async fn resolve_supervisor(&self, wanted: Option<String>) -> Result<Id> {
+    async fn resolve_supervisor(&self, wanted: Option<String>) -> Result<SupervisorId> {
         Ok(supervisors::by_name_or_default(&self.caller, wanted.as_deref()).await?.id)
     }
 
-    async fn resolve_subtree_filter(&self, wanted: Option<String>) -> Result<Option<Id>> {
+    async fn resolve_subtree_filter(&self, wanted: Option<String>) -> Result<Option<SupervisorId>> {
         if wanted.is_some() { self.resolve_supervisor(wanted).await.map(Some) } else { Ok(None) }
     }
 

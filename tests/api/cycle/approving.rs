@@ -9,7 +9,7 @@ on_both_databases!(
     reopened_work_holds_back_what_has_not_started,
     the_queue_follows_the_rank,
     of_two_approvals_of_one_task_only_one_queues_it,
-    failed_work_awaits_review_and_is_planned_again_with_what_it_dragged_down,
+    failed_work_awaits_review_and_what_depends_on_it_waits,
 );
 
 async fn with_roadmaps(app: &TestServer) -> String {
@@ -133,7 +133,7 @@ async fn of_two_approvals_of_one_task_only_one_queues_it(app: TestServer) {
     assert_eq!(app.pending_approvals().await, json!([]));
 }
 
-async fn failed_work_awaits_review_and_is_planned_again_with_what_it_dragged_down(app: TestServer) {
+async fn failed_work_awaits_review_and_what_depends_on_it_waits(app: TestServer) {
     let root = with_roadmaps(&app).await;
     app.approve_all(&root).await;
     app.rule_on("cut", json!({"ruling": "REJECT"})).await.refuses(409, "is QUEUED, and cannot be rejected");
@@ -144,7 +144,8 @@ async fn failed_work_awaits_review_and_is_planned_again_with_what_it_dragged_dow
     )
     .await
     .is(200);
-    assert_eq!(app.digest(&root).await["needs_decision"]["awaiting_review"].as_array().unwrap().len(), 3);
+    assert_eq!(app.digest(&root).await["needs_decision"]["awaiting_review"].as_array().unwrap().len(), 1);
+    assert_eq!(app.planned("sew").await["status"], "BLOCKED");
 
     app.rule_on("cut", json!({"ruling": "REOPEN"})).await.is(200);
     assert_eq!(app.claim("hand").await, json!(null));

@@ -332,7 +332,10 @@ async fn a_schedule_runs_one_cycle_and_tells_the_channels(app: TestServer) {
         );
         assert_says(&app.graphql_error(&set, "VALIDATION_ERROR").await, words);
     }
-    app.apply(&schedule(json!(null))).await;
+    app.graphql(&format!(
+        r#"mutation {{ setCycle(supervisorId: "{root}", settings: {{}}) {{ unchanged }} }}"#
+    ))
+    .await;
     app.submit(&root, json!([candidate("a")])).await.is(200);
     app.pass(7 * DAY).await;
     assert_has(&app.digest(&root).await, json!({"cycle": first["cycle"], "next_cycle_at": null}));

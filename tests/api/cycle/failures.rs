@@ -53,9 +53,9 @@ async fn a_task_is_not_reassigned_to_where_it_would_never_run(desk: Desk) {
     let queued = desk.create("tasks", json!({"supervisor_id": desk.id, "title": "t"})).await;
     desk.try_on("TASK_REASSIGN", &queued, json!({"agent": "order"})).await.refuses(409, "cannot be given it");
 
-    desk.hold("refund").await;
-    desk.model.will("desk", [delegates("refund", "Pay")]);
-    desk.model.will("refund", [calls([("refund", json!({"order": 1}))])]);
+    desk.agent("outsider", &desk.id).await;
+    desk.set(json!({"delegates": ["outsider"]})).await;
+    desk.model.will("desk", [delegates("outsider", "Pay")]);
     desk.run("Pay").await;
     let of_run = text(&desk.get("tasks").await.is(200)["items"][0]["id"]);
     desk.try_on("TASK_REASSIGN", &of_run, json!({})).await.refuses(409, "cannot be reassigned");

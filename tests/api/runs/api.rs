@@ -38,6 +38,7 @@ async fn a_subscriber_gets_plain_notices_from_the_start_to_the_end(desk: Desk) {
         "desk",
         [calls([(&*tools_in(&desk.model.last("desk"))[0], json!({"task": "x"}))]), says("**Done**")],
     );
+    desk.model.will("odd", [says("Did it")]);
     let start = "mutation($input: StartRunInput!) { startRun(input: $input) { id status } }";
     let run = desk.graphql_with(start, json!({"input": {"supervisorId": desk.id, "request": "go"}})).await["startRun"].take();
     desk.app.run_jobs().await;

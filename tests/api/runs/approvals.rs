@@ -51,7 +51,7 @@ async fn held_calls_of_one_turn_are_decided_apart(desk: Desk) {
     desk.settle(about(2), "approve", json!({})).await.is(200);
     assert_eq!(desk.advance(&run).await["status"], "WAITING");
     desk.settle(about(1), "reject", json!({})).await.is(200);
-    assert_ended(&desk.advance(&run).await, "ANSWERED");
+    assert_ended(&desk.advance(&run).await, "AGENT_FAILED");
     assert_eq!(desk.tools.take().into_iter().map(|call| call.body).collect::<Value>(), json!([{"order": 2}]));
 }
 

@@ -68,7 +68,8 @@ async fn an_edit_must_fit_the_tool_and_stays_masked(desk: Desk) {
     let mut run = desk.run("go").await;
     for order in [json!("one"), json!(3)] {
         let pin = desk.question().await["held_call"]["args"]["pin"].take();
-        run = desk.reply(&run, "approve", json!({"args": {"order": order, "pin": pin}})).await;
+        run =
+            desk.reply(&run, "approve", json!({"args": {"order": order, "pin": pin}, "reshape": true})).await;
     }
     assert_eq!(steps(&run, "TOOL"), ["refund FAILED", "refund SUCCEEDED"]);
     let sent: Vec<_> = desk.tools.take().into_iter().map(|request| request.body).collect();

@@ -101,7 +101,7 @@ async fn a_read_with_no_result_and_an_unreachable_tool_just_fail(desk: Desk) {
     desk.model
         .will("refund", [calls([("lookup", json!({}))]), calls([("refund", json!({}))]), says("No luck")]);
     let run = desk.run("go").await;
-    assert_ended(&run, "ANSWERED");
+    assert_ended(&run, "AGENT_FAILED");
     assert_eq!(steps(&run, "TOOL"), ["lookup FAILED", "refund FAILED"]);
 }
 

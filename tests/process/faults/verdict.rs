@@ -69,9 +69,13 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
 
     let payments = traffic.far_end.take().into_iter().filter(|request| request.path == "/refund");
     let paid = each_once("the payment", payments.map(|request| text(&request.body["for"])).collect());
-    let runs = each_once("the run", database.texts("SELECT id FROM runs WHERE reason = 'ANSWERED'").await);
+    let runs = each_once(
+        "the run",
+        database.texts("SELECT id FROM runs WHERE reason IN ('ANSWERED', 'AGENT_FAILED')").await,
+    );
     assert_eq!(told.runs.difference(&runs).next(), None, "a run is lost, or has no answer");
     let in_doubt = database.count("approvals WHERE kind = 'UNKNOWN_OUTCOME'").await;
+    assert!(database.count("runs WHERE reason = 'AGENT_FAILED'").await <= in_doubt);
     assert!(
         (runs.len() - in_doubt..=runs.len()).contains(&paid.len()),
         "{} payments by {} runs",

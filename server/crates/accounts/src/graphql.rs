@@ -10,7 +10,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp, token,
+    SupervisorId, Timestamp, TokenId, UserId, token,
     user::{self, Role},
 };
 use watchbill_macros::boxed_resolvers;
@@ -29,7 +29,7 @@ object! {
         /// What they may do.
         role: Role,
         /// The subtree they are limited to; null is the whole server.
-        supervisor_id: Option<Id> = caller.scope,
+        supervisor_id: Option<SupervisorId> = caller.scope,
         /// Whether they may decide the approvals that their role allows.
         can_approve: bool,
     }
@@ -41,13 +41,13 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = user.edit_version(),
         /// Its id.
-        id: Id,
+        id: UserId,
         /// The name they sign in with.
         username: String,
         /// What they may do.
         role: Role,
         /// The subtree they are limited to; null is the whole server.
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         /// Names that a policy can ask for approval by.
         groups: Vec<String> = user.groups.0,
         /// Whether they sign in through OpenID Connect, which then sets their role, subtree and groups.
@@ -66,13 +66,13 @@ object! {
     #[graphql(complex)]
     Token from token: token::Model {
         /// Its id.
-        id: Id,
+        id: TokenId,
         /// What the audit log calls it.
         name: String,
         /// What it may do.
         role: Role,
         /// The subtree it is limited to; null is the whole server.
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         /// Whether it may decide approvals.
         can_approve: bool,
         /// The one agent that it acts for.
@@ -80,7 +80,7 @@ object! {
         /// Whether it acts for the agents that it registers.
         fleet: bool,
         /// The person behind it. Unless it is an AGENT token, it has no more than they have now.
-        owner_id: Option<Id>,
+        owner_id: Option<UserId>,
         /// Who made it.
         created_by: String,
         /// When it was created.
@@ -161,7 +161,7 @@ impl AccountMutation {
     async fn update_user(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: UserId,
         input: UpdateUserInput,
         based_on: Option<EditVersion>,
     ) -> Result<User> {
@@ -180,7 +180,7 @@ impl AccountMutation {
     }
 
     /// A dashboard path that signs the user in, once, within a day. Admins only.
-    async fn create_sign_in_link(&self, ctx: &Context<'_>, user_id: Id) -> Result<String> {
+    async fn create_sign_in_link(&self, ctx: &Context<'_>, user_id: UserId) -> Result<String> {
         Ok(sessions::create_link(caller(ctx), user_id).await?)
     }
 
@@ -190,12 +190,17 @@ impl AccountMutation {
     }
 
     /// Makes an admin, by default the caller, the owner of an AGENT token. Its secret stays the same. Admins only.
-    async fn hand_over_token(&self, ctx: &Context<'_>, id: Id, user_id: Option<Id>) -> Result<Token> {
+    async fn hand_over_token(
+        &self,
+        ctx: &Context<'_>,
+        id: TokenId,
+        user_id: Option<UserId>,
+    ) -> Result<Token> {
         Ok(tokens::hand_over(caller(ctx), id, user_id).await?.into())
     }
 
     /// Revokes a token, and closes its sockets. Admins only.
-    async fn revoke_token(&self, ctx: &Context<'_>, id: Id) -> Result<Token> {
+    async fn revoke_token(&self, ctx: &Context<'_>, id: TokenId) -> Result<Token> {
         Ok(tokens::revoke(caller(ctx), id).await?.into())
     }
 }

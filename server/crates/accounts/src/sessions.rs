@@ -11,7 +11,7 @@ use watchbill_base::{
     feed::{Actor, sha256},
 };
 use watchbill_entity::{
-    Id, session, sign_in_link,
+    Id, UserId, session, sign_in_link,
     user::{self, Role},
 };
 
@@ -104,7 +104,7 @@ pub async fn sign_out(caller: &Caller) -> Result<()> {
 }
 
 /// Creates a one-time sign-in link for `user_id`, and returns its dashboard path.
-pub async fn create_link(caller: &Caller, user_id: Id) -> Result<String> {
+pub async fn create_link(caller: &Caller, user_id: UserId) -> Result<String> {
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
     let user: user::Model = caller.fetch(&tx, user_id).await?;
     users::require_may_grant(caller, user.role)?;
@@ -133,7 +133,7 @@ async fn has_local_user(tx: &Tx) -> Result<bool> {
 }
 
 /// Ends the user's sessions and sign-in links, except the session whose hash is `keep`.
-pub(super) async fn end_all(tx: &Tx, user_id: Id, keep: Option<&str>) -> Result<()> {
+pub(super) async fn end_all(tx: &Tx, user_id: UserId, keep: Option<&str>) -> Result<()> {
     let sessions = session::Entity::delete_many().filter(session::Column::UserId.eq(user_id));
     sessions.filter(session::Column::SecretHash.ne(keep.unwrap_or_default())).exec(tx).await?;
     sign_in_link::Entity::delete_many().filter(sign_in_link::Column::UserId.eq(user_id)).exec(tx).await?;
@@ -141,7 +141,7 @@ pub(super) async fn end_all(tx: &Tx, user_id: Id, keep: Option<&str>) -> Result<
     Ok(())
 }
 
-async fn insert_link(tx: &Tx, user_id: Option<Id>) -> Result<String> {
+async fn insert_link(tx: &Tx, user_id: Option<UserId>) -> Result<String> {
     let Secret { text, hash } = Secret::generate("wbl")?;
     let link = sign_in_link::Model {
         id: Id::generate(),
@@ -155,7 +155,7 @@ async fn insert_link(tx: &Tx, user_id: Option<Id>) -> Result<String> {
 
 /// Consumes a link and returns its user, or `None` for a setup link. Of two racing requests, only the one that
 /// deletes the row succeeds.
-async fn use_link(tx: &Tx, secret: &str) -> Result<Option<Id>> {
+async fn use_link(tx: &Tx, secret: &str) -> Result<Option<UserId>> {
     let spent = sign_in_link::Entity::delete_many()
         .filter(sign_in_link::Column::SecretHash.eq(sha256(secret)))
         .filter(sign_in_link::Column::ExpiresAt.gt(tx.now))

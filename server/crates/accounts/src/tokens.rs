@@ -13,7 +13,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    Id, SupervisorId, Timestamp, TokenId, UserId, agent,
     token::{self, Column},
     user::{self, Role},
 };
@@ -29,7 +29,7 @@ pub struct CreateTokenInput {
     /// What it may do.
     pub role: Role,
     /// The subtree to limit it to. The default is the caller's own scope.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Whether an OPERATOR or ADMIN token may decide approvals.
     #[serde(default)]
     #[graphql(default)]
@@ -93,7 +93,7 @@ pub async fn create(caller: &Caller, input: CreateTokenInput) -> Result<IssuedTo
         can_approve: input.can_approve,
         agent,
         fleet: input.fleet,
-        owner_id: caller.person.as_ref().and_then(|person| person.id),
+        owner_id: caller.person.as_ref().and_then(|person| person.id).map(Id::typed),
         created_by: tx.actor.label.clone(),
         created_at: tx.now,
         expires_at: input.expires_at,
@@ -128,7 +128,7 @@ fn check_privileges(caller: &Caller, tx: &Tx, input: &CreateTokenInput) -> Resul
 }
 
 /// Revoking a token twice changes nothing.
-pub async fn revoke(caller: &Caller, id: Id) -> Result<token::Model> {
+pub async fn revoke(caller: &Caller, id: TokenId) -> Result<token::Model> {
     // An exclusive lock starts a new revision, which tells every node's pipeline of the revocation.
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let token = token::Model { revoked_at: Some(tx.now), ..caller.fetch(&tx, id).await? };
@@ -150,13 +150,13 @@ fn former_admins() -> SelectStatement {
 }
 
 /// Makes an admin, by default the caller, the owner of an AGENT token.
-pub async fn hand_over(caller: &Caller, id: Id, user_id: Option<Id>) -> Result<token::Model> {
+pub async fn hand_over(caller: &Caller, id: TokenId, user_id: Option<UserId>) -> Result<token::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let mut token: token::Model = caller.fetch(&tx, id).await?;
     if token.role != Role::Agent {
         return Err(Error::conflict("only an AGENT token can be handed over; any other acts for its maker"));
     }
-    let user_id = user_id.or(caller.person.as_ref().and_then(|person| person.id));
+    let user_id = user_id.or(caller.person.as_ref().and_then(|person| person.id).map(Id::typed));
     let owner: user::Model =
         caller.fetch(&tx, user_id.ok_or_else(|| Error::invalid("user_id", "is required"))?).await?;
     let has_scope = Subtree(owner.supervisor_id).covers(&tx, token.supervisor_id).await?;

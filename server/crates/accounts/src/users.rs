@@ -13,7 +13,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, JsonText,
+    Id, JsonText, SupervisorId, UserId,
     user::{self, Column, Role},
 };
 
@@ -33,7 +33,7 @@ pub struct CreateUserInput {
     /// Any role but AGENT.
     pub role: Role,
     /// The subtree to limit them to. The default is the caller's own scope.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Names that a policy can ask for approval by. Stored in lower case.
     pub groups: Option<Vec<String>>,
 }
@@ -44,7 +44,7 @@ pub struct UpdateUserInput {
     /// Any role but AGENT.
     pub role: Option<Role>,
     /// The subtree to limit them to; null widens it to the caller's own scope.
-    pub supervisor_id: MaybeUndefined<Id>,
+    pub supervisor_id: MaybeUndefined<SupervisorId>,
     /// Replaces all of their groups.
     pub groups: Option<Vec<String>>,
     /// A disabled user cannot sign in.
@@ -79,7 +79,7 @@ pub async fn create(caller: &Caller, input: CreateUserInput) -> Result<user::Mod
 }
 
 /// Any change ends the user's sessions, and so their open sockets.
-pub async fn update(caller: &Caller, id: Id, input: UpdateUserInput) -> Result<user::Model> {
+pub async fn update(caller: &Caller, id: UserId, input: UpdateUserInput) -> Result<user::Model> {
     caller.require(Permission::Administer)?;
     let password_hash = match input.password {
         Some(password) => Some(password::hash(password).await?),
@@ -89,7 +89,7 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateUserInput) -> Result<u
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let mut user = lock(&tx, id).await?;
     caller.require_scope(&tx, user.supervisor_id).await?;
-    if caller.person.as_ref().is_some_and(|person| person.id == Some(id)) {
+    if caller.person.as_ref().is_some_and(|person| person.id == Some(id.untyped())) {
         // So that the last admin cannot lock everyone out.
         return Err(Error::conflict("you cannot change your own account; ask another admin"));
     }
@@ -122,7 +122,8 @@ pub async fn change_password(
     current: String,
     new: String,
 ) -> Result<user::Model> {
-    let (Credential::Session(session), Some(id)) = (&caller.credential, caller.actor.id) else {
+    let (Credential::Session(session), Some(id)) = (&caller.credential, caller.actor.id.map(Id::typed))
+    else {
         return Err(Error::forbidden("only a signed-in user has a password to change"));
     };
     let before: user::Model = db::get(&caller.app.db, id).await?;
@@ -151,7 +152,7 @@ async fn save(
     Ok(user)
 }
 
-pub(super) async fn lock(tx: &Tx, id: Id) -> Result<user::Model> {
+pub(super) async fn lock(tx: &Tx, id: UserId) -> Result<user::Model> {
     db::lock(tx, id).await
 }
 

@@ -8,8 +8,8 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use watchbill_entity::{
-    Id, agent, approval, budget, channel, cycle, feed_entry, hosting, language_model, policy, price, roadmap,
-    run_setup, supervisor, team, tool, user,
+    AnyId, Id, agent, approval, budget, channel, cycle, feed_entry, hosting, language_model, policy, price,
+    roadmap, run_setup, supervisor, team, tool, user,
 };
 use watchbill_policy::{Digest, clip};
 
@@ -90,7 +90,7 @@ impl Editable for budget::Model {
 impl Caller {
     /// Refuses the update if the caller based it on another version than the current one of `record`. `tx` must have
     /// locked the record, whose id is `id`.
-    pub async fn require_version<R: Editable>(&self, tx: &Tx, id: Id, record: &R) -> Result<()> {
+    pub async fn require_version<R: Editable, Kind>(&self, tx: &Tx, id: Id<Kind>, record: &R) -> Result<()> {
         let Some(based_on) = &self.preconditions.based_on else { return Ok(()) };
         let EditVersion(current) = record.edit_version();
         if *based_on == current {
@@ -111,7 +111,7 @@ impl Caller {
         let in_words = |(name, value): (&&str, &Value)| {
             format!("{} is now {}", name.replace('_', " "), clip(&value.to_string(), SHOWN_CHARS))
         };
-        let editor = last_editor(tx, id).await?;
+        let editor = last_editor(tx, id.untyped()).await?;
         let message = format!(
             "{} changed this {} after you opened it: {}. Nothing was saved",
             editor.as_deref().unwrap_or("somebody"),
@@ -122,10 +122,10 @@ impl Caller {
     }
 
     /// As [`Self::require_version`], for an update that creates the record if `known` is `None`.
-    pub async fn require_version_for_upsert<R: Editable>(
+    pub async fn require_version_for_upsert<R: Editable, Kind>(
         &self,
         tx: &Tx,
-        known: Option<(Id, &R)>,
+        known: Option<(Id<Kind>, &R)>,
     ) -> Result<()> {
         match known {
             Some((id, record)) => self.require_version(tx, id, record).await,
@@ -148,7 +148,7 @@ impl Caller {
     }
 }
 
-async fn last_editor(tx: &Tx, id: Id) -> Result<Option<String>> {
+async fn last_editor(tx: &Tx, id: AnyId) -> Result<Option<String>> {
     use feed_entry::Column::{Action, Seq, SubjectId};
     const EDITS: [&str; 7] = ["updated", "moved", "saved", "set", "versioned", "rolled_back", "voted"];
     let edits = feed_entry::Entity::find().filter(SubjectId.eq(id)).filter(Action.is_in(EDITS));

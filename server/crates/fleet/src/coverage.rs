@@ -13,7 +13,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, agent,
+    AgentId, AnyId, BudgetId, HaltId, Id, PolicyId, SupervisorId, TeamId, agent,
     assignment::{self, AssignmentMode},
     budget, halt, policy,
     supervisor::{self, SupervisorStatus},
@@ -28,9 +28,9 @@ const MAX_RULES_LISTED: usize = 10;
 /// The part of the fleet that a change may move or relabel.
 #[derive(Clone)]
 pub enum Affected {
-    Agents(Vec<Id>),
-    Team(Id),
-    Subtree(Id),
+    Agents(Vec<AgentId>),
+    Team(TeamId),
+    Subtree(SupervisorId),
 }
 
 /// A snapshot of the rules that bind the affected agents, taken before a change for comparison after it.
@@ -38,13 +38,13 @@ pub enum Affected {
 pub struct Coverage {
     affected: Affected,
     agents: Vec<agent::Model>,
-    supervisors: HashMap<Id, supervisor::Model>,
-    teams: HashMap<Id, team::Model>,
+    supervisors: HashMap<SupervisorId, supervisor::Model>,
+    teams: HashMap<TeamId, team::Model>,
     /// The enforced assignments, by supervisor id.
-    assignments: HashMap<Id, Vec<assignment::Model>>,
-    policies: HashMap<Id, policy::Model>,
+    assignments: HashMap<SupervisorId, Vec<assignment::Model>>,
+    policies: HashMap<PolicyId, policy::Model>,
     /// The budgets, by target id.
-    budgets: HashMap<Id, Vec<budget::Model>>,
+    budgets: HashMap<AnyId, Vec<budget::Model>>,
     halts: Vec<halt::Model>,
 }
 
@@ -59,16 +59,16 @@ struct Subject<'a> {
 enum Rule<'a> {
     /// Identified by the policy rather than the assignment, since any assignment of the same policy keeps the rule
     /// in force.
-    Policy(Id),
+    Policy(PolicyId),
     /// A guard that still binds, but whose condition reads something that has changed.
-    Condition(Id),
-    Budget(Id, Id),
-    Halt(Id),
+    Condition(PolicyId),
+    Budget(AnyId, BudgetId),
+    Halt(HaltId),
     Mask(&'a str),
 }
 
 /// The scope of whoever set a rule; `None` is the whole server.
-type Authority = Option<Id>;
+type Authority = Option<SupervisorId>;
 
 impl Coverage {
     pub async fn of(db: &impl ConnectionTrait, affected: Affected) -> Result<Self> {
@@ -129,7 +129,11 @@ impl Coverage {
     }
 
     /// Describes the rules that would stop binding a subtree if it were moved under `parent_id`.
-    pub async fn lifted_by_move(caller: &Caller, id: Id, parent_id: Option<Id>) -> Result<Vec<String>> {
+    pub async fn lifted_by_move(
+        caller: &Caller,
+        id: SupervisorId,
+        parent_id: Option<SupervisorId>,
+    ) -> Result<Vec<String>> {
         caller.require(Permission::Operate)?;
         let top = caller.supervisor(&caller.app.db, id).await?;
         caller.require_scope(&caller.app.db, top.parent_id).await?;
@@ -157,7 +161,7 @@ impl Coverage {
     }
 
     fn lifted_in(&self, after: &Self, config: &Config) -> BTreeSet<(Rule<'_>, Authority)> {
-        let agents_after: HashMap<Id, &agent::Model> =
+        let agents_after: HashMap<AgentId, &agent::Model> =
             after.agents.iter().map(|agent| (agent.id, agent)).collect();
         let mut lifted = BTreeSet::new();
         let mut guards = HashMap::new();
@@ -187,7 +191,7 @@ impl Coverage {
         lifted
     }
 
-    fn guard(&self, id: Id, config: &Config) -> Option<Policy> {
+    fn guard(&self, id: PolicyId, config: &Config) -> Option<Policy> {
         let stored =
             self.policies.get(&id).filter(|policy| policy.policy_type == policy::PolicyType::Guard)?;
         Policy::parse(&stored.source, config.limits.for_policies()).ok()
@@ -238,7 +242,11 @@ impl Coverage {
         if Masking::hides_secrets(lineage.iter().map(|above| &*above.masking)) {
             rules.push((Rule::Mask("secret"), Some(supervisor.id)));
         }
-        let targets = lineage.iter().map(|above| above.id).chain(team_id).chain(agent.map(|agent| agent.id));
+        let targets = lineage
+            .iter()
+            .map(|above| above.id.untyped())
+            .chain(team_id.map(Id::untyped))
+            .chain(agent.map(|agent| agent.id.untyped()));
         let budgets = targets.filter_map(|id| self.budgets.get(&id)).flatten();
         rules.extend(budgets.map(|budget| (Rule::Budget(budget.target_id, budget.id), budget.authority)));
         let halts = self.halts.iter().filter(|halt| supervisor.is_within(halt.supervisor_id));
@@ -266,9 +274,9 @@ impl Coverage {
             Rule::Budget(target, id) => {
                 let owner = self
                     .supervisors
-                    .get(&target)
+                    .get(&target.typed())
                     .map(|it| &it.name)
-                    .or(self.teams.get(&target).map(|it| &it.name));
+                    .or(self.teams.get(&target.typed()).map(|it| &it.name));
                 let budget = self.budgets.get(&target).into_iter().flatten().find(|budget| budget.id == id);
                 budget.map(|budget| {
                     let terms = format!(

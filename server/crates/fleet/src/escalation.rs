@@ -9,7 +9,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Escalation, Id,
+    AgentId, AnyId, Escalation, SupervisorId,
     supervisor::{self, SupervisorStatus},
 };
 use watchbill_policy::{Alert, content::unmark};
@@ -18,7 +18,7 @@ use watchbill_policy::{Alert, content::unmark};
 /// reached.
 #[derive(Serialize, Deserialize)]
 pub struct EscalationArrived {
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     pub escalation: watchbill_policy::Escalation,
     pub alert: Option<Alert>,
 }
@@ -32,12 +32,12 @@ pub const APPROVAL: &str = "approval";
 
 /// What is being escalated.
 pub struct Item<'a> {
-    pub id: Id,
+    pub id: AnyId,
     /// The supervisor where the alert group or approval arose.
-    pub origin: Id,
+    pub origin: SupervisorId,
     pub so_far: Option<&'a Escalation>,
     pub summary: &'a str,
-    pub agent_id: Option<Id>,
+    pub agent_id: Option<AgentId>,
     /// `None` for an approval.
     pub alert: Option<Alert>,
 }
@@ -45,7 +45,7 @@ pub struct Item<'a> {
 /// Escalates the item to the nearest supervisor above that is not terminated, or marks it as having nowhere to go.
 pub async fn climb(tx: &Tx, actor: &Actor, item: Item<'_>, reason: String) -> Result<Escalation> {
     let origin: supervisor::Model = db::get(tx, item.origin).await?;
-    let lineage: Vec<Id> = origin.lineage().collect();
+    let lineage: Vec<SupervisorId> = origin.lineage().collect();
     let lineage = db::find_in(tx, supervisor::Entity::find(), supervisor::Column::Id, &lineage).await?;
     // If the tree has changed so that the current holder is no longer an ancestor, start again from the origin.
     let holder =

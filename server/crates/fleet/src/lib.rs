@@ -16,12 +16,12 @@ use watchbill_base::{
     jobs::{self, BudgetDeleted},
 };
 use watchbill_entity::{
-    Id, budget,
+    AnyId, budget,
     task::{self, TaskStatus},
 };
 
 /// Deletes the budgets of a team or supervisor that is being deleted.
-async fn drop_budgets(tx: &Tx, target_id: Id) -> Result<()> {
+async fn drop_budgets(tx: &Tx, target_id: AnyId) -> Result<()> {
     let budgets = budget::Entity::delete_many().filter(budget::Column::TargetId.eq(target_id));
     for budget in budgets.exec_with_returning(tx).await? {
         tx.record("deleted", &budget);

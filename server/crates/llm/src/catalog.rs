@@ -12,7 +12,7 @@ use watchbill_base::{
     outbound, validate,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    Id, JsonText, LanguageModelId,
     language_model::{self, Column, ModelSettings},
 };
 
@@ -139,7 +139,7 @@ async fn store(tx: Tx, name: String, settings: ModelSettings) -> Result<language
     tx.commit().await.map(|()| model)
 }
 
-pub async fn make_default(caller: &Caller, id: Id) -> Result<()> {
+pub async fn make_default(caller: &Caller, id: LanguageModelId) -> Result<()> {
     let tx = begin(caller).await?;
     let model: language_model::Model = db::get(&tx, id).await?;
     if tx.config.default_model.is_some() || !tx.config.models.is_empty() {
@@ -151,7 +151,7 @@ pub async fn make_default(caller: &Caller, id: Id) -> Result<()> {
     tx.commit().await
 }
 
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: LanguageModelId) -> Result<()> {
     let tx = begin(caller).await?;
     let model: language_model::Model = db::get(&tx, id).await?;
     let is_default = match default_in(&tx, &tx.config).await {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use watchbill_base::validate::is_shallow;
-use watchbill_entity::Id;
+use watchbill_entity::AnyId;
 
 /// The only length of tool call id that every compatible server accepts.
 const ID_CHARS: usize = 9;
@@ -128,7 +128,7 @@ impl Reply {
                 call.arguments = Err(too_deep.to_string());
             }
             while call.id.is_empty() || !taken.insert(call.id.clone()) {
-                call.id = Id::generate().to_string().chars().rev().take(ID_CHARS).collect();
+                call.id = AnyId::generate().to_string().chars().rev().take(ID_CHARS).collect();
             }
         }
     }

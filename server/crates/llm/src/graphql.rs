@@ -10,7 +10,7 @@ use watchbill_base::{
     paging::{Order, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    LanguageModelId, Timestamp,
     language_model::{self, ModelProvider, ModelSettings},
     model_usage::{self, Column},
 };
@@ -22,7 +22,7 @@ use super::catalog;
 #[derive(SimpleObject)]
 struct LanguageModel {
     /// Null for one of the config file, which cannot be changed through the API.
-    id: Option<Id>,
+    id: Option<LanguageModelId>,
     /// For one with an id. Pass it as `basedOn` with an update.
     edit_version: Option<EditVersion>,
     /// For one with an id. For admins of the whole server.
@@ -169,12 +169,12 @@ impl ModelMutation {
     }
 
     /// Chooses the model of supervisors that name none, unless the config file has models. For admins of the whole server.
-    async fn set_default_model(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn set_default_model(&self, ctx: &Context<'_>, id: LanguageModelId) -> Result<LanguageModelId> {
         Ok(catalog::make_default(caller(ctx), id).await.map(|()| id)?)
     }
 
     /// Deletes a model. Runs that need it end as NOT_SET_UP. The default one is a CONFLICT while there are others.
-    async fn delete_model(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_model(&self, ctx: &Context<'_>, id: LanguageModelId) -> Result<LanguageModelId> {
         Ok(catalog::delete(caller(ctx), id).await.map(|()| id)?)
     }
 

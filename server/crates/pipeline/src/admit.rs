@@ -10,7 +10,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     agent::{self, Column},
     supervisor::SupervisorStatus,
 };
@@ -115,14 +115,19 @@ fn authorize<'a>(
 
 /// Chooses a new agent's supervisor: the one that the event names, if the caller may use it; else the caller's
 /// scope; else the default root.
-fn home_supervisor(rules: &RuleBook, caller: &Caller, event: &Event) -> Option<Id> {
+fn home_supervisor(rules: &RuleBook, caller: &Caller, event: &Event) -> Option<SupervisorId> {
     let named = event.supervisor.as_ref().and_then(|id| rules.find(id.parse().ok()?));
     let usable =
         named.filter(|named| named.is_within(caller.scope) && named.status != SupervisorStatus::Terminated);
     usable.map(|named| named.id).or(caller.scope).or_else(|| rules.default_root().map(|root| root.id))
 }
 
-async fn new_agent(tx: &Tx, caller: &Caller, name: &str, home_supervisor: Id) -> Result<agent::Model> {
+async fn new_agent(
+    tx: &Tx,
+    caller: &Caller,
+    name: &str,
+    home_supervisor: SupervisorId,
+) -> Result<agent::Model> {
     let mut agent = agents::unseen(name.to_owned(), home_supervisor, tx.now);
     agent.registered_by = caller.fleet_token();
     if let Some(token) = agent.registered_by {

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use watchbill_base::{db::Tx, error::Result};
-use watchbill_entity::{Id, Timestamp};
+use watchbill_entity::{AgentId, Timestamp};
 use watchbill_policy::History;
 use watchbill_supervision::policies::RuleBook;
 
@@ -29,7 +29,7 @@ pub(super) struct AgentWindows {
 
 #[derive(Default)]
 pub(super) struct WindowCache {
-    by_agent: HashMap<Id, AgentWindows>,
+    by_agent: HashMap<AgentId, AgentWindows>,
     evicted_at: Option<Timestamp>,
 }
 
@@ -42,7 +42,7 @@ impl WindowCache {
         rules: &RuleBook,
         admitted: &Admitted,
         submissions: &[Submission],
-    ) -> Result<HashMap<Id, AgentWindows>> {
+    ) -> Result<HashMap<AgentId, AgentWindows>> {
         let mut earliest: HashMap<&str, Timestamp> = HashMap::new();
         let permitted = submissions.iter().zip(&admitted.permits).filter(|(_, permit)| permit.is_ok());
         for event in permitted.flat_map(|(submission, _)| submission.events()) {
@@ -78,7 +78,7 @@ impl WindowCache {
     }
 
     /// Returns a committed batch's windows to the cache, and periodically evicts idle agents and old events.
-    pub fn check_in(&mut self, checked_out: HashMap<Id, AgentWindows>, now: Timestamp) {
+    pub fn check_in(&mut self, checked_out: HashMap<AgentId, AgentWindows>, now: Timestamp) {
         self.by_agent.extend(
             checked_out
                 .into_iter()

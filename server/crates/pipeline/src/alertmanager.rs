@@ -12,7 +12,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
     feed::Actor,
 };
-use watchbill_entity::{Id, Timestamp, team};
+use watchbill_entity::{SupervisorId, Timestamp, team};
 use watchbill_fleet::{agents, supervisors};
 use watchbill_policy::{Alert, CallPhase, Digest, Event};
 use watchbill_supervision::alerts::{ReportMeta, Source};
@@ -38,9 +38,9 @@ pub(super) struct AlertBatch {
 
 /// Alerts that name none of the sender's agents.
 struct NonAgentAlerts {
-    home: Id,
+    home: SupervisorId,
     /// The supervisor in whose subtree team names are looked up.
-    teams_under: Option<Id>,
+    teams_under: Option<SupervisorId>,
     alerts: Vec<ValidatedAlert>,
 }
 
@@ -158,7 +158,7 @@ impl Pipeline {
         refusal.map_or(Ok(receipt), Err)
     }
 
-    async fn default_root(&self, caller: &Caller) -> Result<Id> {
+    async fn default_root(&self, caller: &Caller) -> Result<SupervisorId> {
         if let Some(root) = self.rules.latest(&caller.app).await?.default_root() {
             return Ok(root.id);
         }
@@ -168,7 +168,7 @@ impl Pipeline {
     }
 }
 
-async fn own_supervisor(caller: &Caller) -> Result<Option<Id>> {
+async fn own_supervisor(caller: &Caller) -> Result<Option<SupervisorId>> {
     let (None, Some(name)) = (caller.scope, caller.bound_agent()) else { return Ok(caller.scope) };
     match agents::named(&caller.app.db, name).await {
         Err(error) if error.kind == Kind::NotFound => Ok(None),
@@ -202,7 +202,7 @@ impl Batch<'_> {
                 teams.insert(name, self.unique_team(name, *teams_under).await?);
             }
             let team = team.as_deref().and_then(|name| teams.get(name)?.as_ref());
-            let at_home = Source::Other { subject_id: *home, supervisor_id: *home };
+            let at_home = Source::Other { subject_id: home.untyped(), supervisor_id: *home };
             let source = team.map_or(at_home, Source::Team);
             let inherited = self.rules.inherited(team.map_or(*home, |team| team.supervisor_id))?;
             let masked = inherited.mask.apply(event, self.key);
@@ -219,7 +219,7 @@ impl Batch<'_> {
     }
 
     /// Finds the team with this name. Returns `None` if several teams share it.
-    async fn unique_team(&self, name: &str, under: Option<Id>) -> Result<Option<team::Model>> {
+    async fn unique_team(&self, name: &str, under: Option<SupervisorId>) -> Result<Option<team::Model>> {
         let named = team::Entity::find().filter(team::Column::Name.eq(name));
         let mut found =
             named.filter(Subtree(under).holds(team::Column::SupervisorId)).limit(2).all(self.tx).await?;

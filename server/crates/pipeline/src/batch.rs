@@ -9,7 +9,7 @@ use watchbill_base::{
     error::{Error, Result},
     feed::Actor,
 };
-use watchbill_entity::{Id, agent, event::Gate, team};
+use watchbill_entity::{AgentId, InterventionId, TeamId, agent, event::Gate, team};
 use watchbill_fleet::agents::{self, instances::LiveInstances};
 use watchbill_policy::{Alert, CallPhase, DigestKey, Event, EventKind, History, Truth};
 use watchbill_supervision::{
@@ -45,15 +45,15 @@ pub(super) struct Batch<'a> {
     pub agents: &'a mut AgentsByName,
     snapshots: &'a mut Snapshots,
     placements: &'a HashMap<String, AgentPlacement<'a>>,
-    windows: &'a mut HashMap<Id, AgentWindows>,
+    windows: &'a mut HashMap<AgentId, AgentWindows>,
     live_instances: LiveInstances,
     pub reports: AlertReportBatch,
     span_dedup: SpanDedup,
     /// Alerts that the server has raised about the current agent, and that policies have not yet been evaluated on.
     pub own_alerts: Vec<Alert>,
-    pub changed: HashSet<Id>,
+    pub changed: HashSet<AgentId>,
     /// Interventions to begin once the agents' rows are stored.
-    opened: Vec<Id>,
+    opened: Vec<InterventionId>,
 }
 
 impl<'a> Batch<'a> {
@@ -61,14 +61,14 @@ impl<'a> Batch<'a> {
         tx: &Tx,
         rules: &RuleBook,
         key: &DigestKey,
-        windows: &mut HashMap<Id, AgentWindows>,
+        windows: &mut HashMap<AgentId, AgentWindows>,
         snapshots: &mut Snapshots,
         Admitted { agents, permits }: &mut Admitted,
         submissions: &[Submission],
     ) -> Result<Vec<Result<Outcome>>> {
-        let team_ids: Vec<Id> = agents.values().filter_map(|agent| agent.team_id).collect();
+        let team_ids: Vec<TeamId> = agents.values().filter_map(|agent| agent.team_id).collect();
         let teams = db::find_in(tx, team::Entity::find(), team::Column::Id, &team_ids).await?;
-        let teams: HashMap<Id, _> = teams.iter().map(|team| (team.id, team)).collect();
+        let teams: HashMap<TeamId, _> = teams.iter().map(|team| (team.id, team)).collect();
         let mut placements = HashMap::with_capacity(agents.len());
         let mut stable_fields_before = HashMap::with_capacity(agents.len());
         for agent in agents.values_mut() {
@@ -89,7 +89,8 @@ impl<'a> Batch<'a> {
         };
         let is_of_instance =
             |(_, event): &(_, &Event)| event.instance.is_some() || event.kind == EventKind::SignOff;
-        let present: BTreeSet<Id> = of_agents().filter(is_of_instance).map(|(agent, _)| agent.id).collect();
+        let present: BTreeSet<AgentId> =
+            of_agents().filter(is_of_instance).map(|(agent, _)| agent.id).collect();
         let live_instances = LiveInstances::load(tx, &Vec::from_iter(present), tx.now).await?;
         let alerts =
             of_agents().filter(|(_, event)| event.kind == EventKind::Alert).filter_map(|(agent, event)| {

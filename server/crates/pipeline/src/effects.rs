@@ -8,7 +8,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id,
+    AgentId, AlertGroupId, AnyId, Id, InterventionId,
     agent::{self, Raised},
     channel::NoticeKind,
     cooldown,
@@ -36,19 +36,19 @@ pub(super) struct Effects<'a> {
     pub rules: &'a RuleBook,
     pub binding: &'a Binding,
     pub record: &'a Record,
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     pub event_number: i64,
 }
 
 /// An action's outcome, and the id of the intervention, alert group or approval that it concerned.
-type ActionResult = (ActionOutcome, Option<Id>);
+type ActionResult = (ActionOutcome, Option<AnyId>);
 
 impl Effects<'_> {
     /// Runs each action on each of its targets. The ids of new interventions are added to `opened`.
     pub async fn apply(
         &self,
         locked: &mut LockedAgents,
-        opened: &mut Vec<Id>,
+        opened: &mut Vec<InterventionId>,
         evaluation: &Evaluation,
     ) -> Result<Vec<ActionRecord>> {
         let mut records = Vec::with_capacity(evaluation.actions.len());
@@ -72,7 +72,9 @@ impl Effects<'_> {
                 if done.outcome == ActionOutcome::Taken {
                     acted_on.extend(Some(cooldown_key).filter(|id| !acted_on.contains(id)));
                     opened.extend(
-                        done.subject_id.filter(|_| matches!(action.effect, Effect::Intervene { .. })),
+                        done.subject_id
+                            .filter(|_| matches!(action.effect, Effect::Intervene { .. }))
+                            .map(Id::typed),
                     );
                 }
                 records.push(done);
@@ -122,7 +124,7 @@ impl Effects<'_> {
                     instance.as_deref(),
                 );
                 if let Some(open) = open.await? {
-                    return Ok((ActionOutcome::AlreadyOpen, Some(open)));
+                    return Ok((ActionOutcome::AlreadyOpen, Some(open.untyped())));
                 }
                 let request = Request {
                     kind,
@@ -141,10 +143,10 @@ impl Effects<'_> {
                     authority: self.binding.authority,
                     origin: Origin::Policy(self.trigger(evaluation)),
                 };
-                Some(interventions::open(self.tx, target, request).await?.id)
+                Some(interventions::open(self.tx, target, request).await?.id.untyped())
             }
             (Effect::Alert { name, severity, auto_resolve }, Target::Agent(agent)) => {
-                Some(self.alert(agent, name.as_ref(), *severity, *auto_resolve, action).await?)
+                Some(self.alert(agent, name.as_ref(), *severity, *auto_resolve, action).await?.untyped())
             }
             (Effect::Escalate { severity }, Target::Agent(agent)) => {
                 Some(self.escalate(agent, *severity, action).await?)
@@ -175,7 +177,7 @@ impl Effects<'_> {
         severity: Severity,
         auto_resolve: Option<bool>,
         action: &Action,
-    ) -> Result<Id> {
+    ) -> Result<AlertGroupId> {
         let Binding { policy_id, policy, .. } = self.binding;
         let name = clip(name.unwrap_or(&policy.name), MAX_ALERT_NAME_CHARS);
         let is_own = agent.id == self.agent_id;
@@ -210,26 +212,29 @@ impl Effects<'_> {
 
     /// Escalates the alert or approval that the event is about. For any other event, raises an alert and escalates
     /// that.
-    async fn escalate(&self, agent: &mut agent::Model, severity: Severity, action: &Action) -> Result<Id> {
+    async fn escalate(&self, agent: &mut agent::Model, severity: Severity, action: &Action) -> Result<AnyId> {
         let event = &self.record.event;
         let reason = action.marked_reason.clone();
         let group_id =
             match (&event.escalation, event.alert.as_ref().filter(|_| event.kind == EventKind::Alert)) {
                 (Some(arrived), _) => {
-                    let id = arrived.subject_id.parse().map_err(Error::internal)?;
+                    let id: AnyId = arrived.subject_id.parse().map_err(Error::internal)?;
                     if arrived.subject == escalation::APPROVAL {
-                        return attention::escalate(self.tx, &self.actor(), id, reason).await.map(|()| id);
+                        return attention::escalate(self.tx, &self.actor(), id.typed(), reason)
+                            .await
+                            .map(|()| id);
                     }
-                    id
+                    id.typed()
                 }
                 (None, Some(alert)) => {
-                    let group = alerts::firing_group_id(self.tx, self.agent_id, &alert.name).await?;
+                    let group =
+                        alerts::firing_group_id(self.tx, self.agent_id.untyped(), &alert.name).await?;
                     group.ok_or_else(|| Error::conflict("its alert is resolved"))?
                 }
                 (None, None) => self.alert(agent, None, severity, None, action).await?,
             };
         let from = event.escalation.as_ref().map_or(0, |arrived| arrived.level);
-        alerts::escalate(self.tx, &self.actor(), group_id, from, reason).await.map(|()| group_id)
+        alerts::escalate(self.tx, &self.actor(), group_id, from, reason).await.map(|()| group_id.untyped())
     }
 
     async fn notify(&self, agent: &agent::Model, severity: Severity, action: &Action) -> Result<()> {
@@ -254,7 +259,7 @@ impl Effects<'_> {
         )))
     }
 
-    async fn start_cooldowns(&self, targets: Vec<Id>) -> Result<()> {
+    async fn start_cooldowns(&self, targets: Vec<AnyId>) -> Result<()> {
         use cooldown::Column::{ActedAt, PolicyId, TargetId};
         let row = |target_id| {
             cooldown::Model { policy_id: self.binding.policy_id, target_id, acted_at: self.tx.now }

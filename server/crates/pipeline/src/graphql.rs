@@ -7,7 +7,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AgentId, PolicyId, Timestamp, agent,
     event::{self, ActionRecord, EventKind},
 };
 use watchbill_fleet::agents::graphql::Agent;
@@ -22,7 +22,7 @@ object! {
     #[graphql(complex)]
     Event from event: event::Model {
         /// The agent that it is about.
-        agent_id: Id,
+        agent_id: AgentId,
         /// Its place among that agent's events, from 1.
         number: Long = event.number.into(),
         /// The `id` that it was sent with.
@@ -115,7 +115,7 @@ object! {
     /// A policy that matched an event, or could not be decided.
     Finding from finding: event::Finding {
         /// The policy.
-        policy_id: Id,
+        policy_id: PolicyId,
         /// Its name.
         policy_name: String,
         /// Its version at the time.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use watchbill_base::error::Result;
 use watchbill_entity::{
-    Id, agent,
+    PolicyId, SupervisorId, agent,
     event::{ActionOutcome, ActionRecord, Decision, Finding},
 };
 use watchbill_policy::{EvalInput, Evaluation, EvaluationPoint, Objection, Truth};
@@ -65,7 +65,7 @@ impl<'a> Evaluator<'a> {
         rules: &'a RuleBook,
         agent: &agent::Model,
         evaluation_point: EvaluationPoint,
-        only_at: Option<Id>,
+        only_at: Option<SupervisorId>,
     ) -> Result<Self> {
         let policy_set = rules.policy_set(agent, evaluation_point, only_at)?;
         let revision = rules.revision.unwrap_or_default();
@@ -78,7 +78,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Finds a policy's binding, if the policy applies to this event.
-    pub fn judge(&self, policy_id: Id) -> Option<&'a Binding> {
+    pub fn judge(&self, policy_id: PolicyId) -> Option<&'a Binding> {
         self.policy_set
             .members
             .iter()

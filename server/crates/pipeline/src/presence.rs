@@ -38,7 +38,7 @@ pub(super) async fn update_presence(
         return Ok(());
     }
     if agent.watch.vitals.findings.missed_heartbeats > 0 {
-        alerts::recover(tx, &Actor::system(), agent.id, alerts::MISSED_HEARTBEATS).await?;
+        alerts::recover(tx, &Actor::system(), agent.id.untyped(), alerts::MISSED_HEARTBEATS).await?;
     }
     agent.watch.vitals.record_activity(event.kind, tx.now.into());
     // At a sign-off, other instances that are already overdue are taken to have been scaled down, and do not keep
@@ -56,7 +56,7 @@ pub(super) async fn update_presence(
         _ => AgentStatus::Idle,
     };
     if had_failed && agent.reported_status != AgentStatus::Failed {
-        alerts::recover(tx, &Actor::system(), agent.id, alerts::CRASHED).await?;
+        alerts::recover(tx, &Actor::system(), agent.id.untyped(), alerts::CRASHED).await?;
     }
     Ok(())
 }

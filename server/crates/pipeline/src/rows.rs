@@ -11,7 +11,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AgentId, JsonText,
     agent::{self, AgentStatus},
     event::{self, Gate},
 };
@@ -22,15 +22,15 @@ use crate::event_store::{self, check_key};
 
 #[derive(Default)]
 pub(super) struct Rows {
-    used_ids: HashSet<(Id, String)>,
+    used_ids: HashSet<(AgentId, String)>,
     /// The stored checks that the batch refers to, followed by the batch's new rows.
     rows: Vec<event::Model>,
     /// How many of `rows` were loaded from the database.
     stored: usize,
     /// Each check's index in `rows`.
-    checks: HashMap<(Id, String), usize>,
+    checks: HashMap<(AgentId, String), usize>,
     changed: HashSet<usize>,
-    surroundings: HashMap<Id, (AgentStatus, Arc<Surroundings>)>,
+    surroundings: HashMap<AgentId, (AgentStatus, Arc<Surroundings>)>,
 }
 
 impl Rows {
@@ -63,16 +63,16 @@ impl Rows {
     }
 
     /// Marks an event id as used. Returns false if the agent has used it before.
-    pub fn claim(&mut self, agent_id: Id, id: &str) -> bool {
+    pub fn claim(&mut self, agent_id: AgentId, id: &str) -> bool {
         self.used_ids.insert((agent_id, id.to_owned()))
     }
 
-    pub fn check(&self, agent_id: Id, id: &str) -> Option<(&event::Model, &Gate)> {
+    pub fn check(&self, agent_id: AgentId, id: &str) -> Option<(&event::Model, &Gate)> {
         let row = self.rows.get(*self.checks.get(&(agent_id, check_key(id)))?)?;
         Some((row, row.gate.as_ref()?))
     }
 
-    pub fn set_gate(&mut self, agent_id: Id, id: &str, gate: Gate) {
+    pub fn set_gate(&mut self, agent_id: AgentId, id: &str, gate: Gate) {
         if let Some(&place) = self.checks.get(&(agent_id, check_key(id))) {
             self.rows[place].gate = Some(JsonText(gate));
             self.changed.insert(place);
@@ -102,7 +102,7 @@ impl Rows {
 
     pub fn add(
         &mut self,
-        agent_id: Id,
+        agent_id: AgentId,
         record: Record,
         evaluator: Evaluator<'_>,
         snapshots: &mut Snapshots,

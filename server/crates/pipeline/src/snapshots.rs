@@ -11,7 +11,7 @@ use sea_orm::{IntoActiveModel, sea_query::OnConflict};
 use serde_json::{Value, json};
 use watchbill_base::{bulk, db::Tx, error::Result};
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    AgentId, JsonText, Timestamp,
     snapshot::{self, Column},
 };
 use watchbill_policy::{Digest, Surroundings};
@@ -24,10 +24,9 @@ const MAX_POLICY_SETS: usize = 10_000;
 
 /// Caches the digests already written. Discard it when a batch rolls back, or later rows would point at snapshots
 /// that do not exist.
-
 pub(super) struct Snapshots {
     since: Option<Timestamp>,
-    surroundings: HashMap<Id, (Arc<Surroundings>, String)>,
+    surroundings: HashMap<AgentId, (Arc<Surroundings>, String)>,
     policy_set_digests: Cache<String, ()>,
     /// Sorted by digest, so that two nodes writing the same snapshots lock them in the same order and cannot
     /// deadlock.
@@ -52,7 +51,7 @@ impl Snapshots {
         if is_recent { self } else { Self { since: Some(now), ..Self::default() } }
     }
 
-    pub fn of_surroundings(&mut self, agent_id: Id, surroundings: Arc<Surroundings>) -> String {
+    pub fn of_surroundings(&mut self, agent_id: AgentId, surroundings: Arc<Surroundings>) -> String {
         if let Some((_, digest)) = self.surroundings.get(&agent_id).filter(|(last, _)| *last == surroundings)
         {
             return digest.clone();

@@ -11,10 +11,7 @@ use std::{
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::ExprTrait as _};
 use serde_json::Value;
 use watchbill_base::{db::Tx, error::Result};
-use watchbill_entity::{
-    Id, Timestamp, agent,
-    event::{self},
-};
+use watchbill_entity::{AgentId, Timestamp, agent, event};
 use watchbill_policy::{AllowedCall, CostSource, Digest, Event, EventKind, Facts, Originals, Record, Usage};
 
 use super::{Submission, Work};
@@ -184,11 +181,11 @@ fn merge_usage((first, later): (Usage, Usage)) -> Usage {
 #[derive(Default)]
 pub(super) struct SpanDedup {
     /// Stored calls that are not yet paired, keyed by agent, call and whether they came from spans.
-    unpaired: HashMap<(Id, CallKey, bool), Vec<(FirstReport, CallReport)>>,
+    unpaired: HashMap<(AgentId, CallKey, bool), Vec<(FirstReport, CallReport)>>,
     /// The ids of events that are already paired, so that a retried event is not paired with a second call.
-    paired_ids: HashSet<(Id, String)>,
+    paired_ids: HashSet<(AgentId, String)>,
     /// Pairs to store: the agent, the first report's number and the second report's id.
-    new_pairs: Vec<(Id, i64, String)>,
+    new_pairs: Vec<(AgentId, i64, String)>,
 }
 
 impl SpanDedup {
@@ -248,7 +245,7 @@ impl SpanDedup {
         Ok(span_dedup)
     }
 
-    fn add_unpaired(&mut self, agent_id: Id, earlier: FirstReport) {
+    fn add_unpaired(&mut self, agent_id: AgentId, earlier: FirstReport) {
         if let Some(call_report) = CallReport::of(&earlier.event, earlier.received_at) {
             let key = (agent_id, call_report.call.clone(), call_report.is_span);
             self.unpaired.entry(key).or_default().push((earlier, call_report));

@@ -12,7 +12,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, Timestamp,
     agent::{self, AgentStatus, Assessment},
     alert_group::Severity,
 };
@@ -59,7 +59,7 @@ impl Uptime {
 /// A job that asks a model whether an agent is keeping to its task.
 #[derive(Serialize, Deserialize)]
 pub struct AssessAlignment {
-    pub agent_id: Id,
+    pub agent_id: AgentId,
 }
 
 impl Job for AssessAlignment {
@@ -70,7 +70,7 @@ impl Batch<'_> {
     pub(super) async fn sweep(&mut self, ticks: &[Event], uptime: Uptime) -> Result<()> {
         let tx = self.tx;
         let ids = ticks.iter().map(|tick| Ok(self.agent(&tick.agent)?.id)).collect::<Result<Vec<_>>>()?;
-        let held = grouped(tasks::held_by(tx, &ids).await?, |task| task.agent_id.unwrap_or(task.id));
+        let held = grouped(tasks::held_by(tx, &ids).await?, |task| task.agent_id);
         for tick in ticks {
             let placement = self.placement(&tick.agent)?;
             let agent = self.agent_mut(&tick.agent)?;
@@ -82,7 +82,7 @@ impl Batch<'_> {
                 heartbeat_interval: settings.heartbeat_interval(),
                 evaluation_interval: settings.evaluation_interval(),
                 overdue_tasks: held
-                    .get(&agent.id)
+                    .get(&Some(agent.id))
                     .map(|tasks| tasks.iter().filter(|task| task.overdue).count() as u32),
             };
             let is_reading = agent.watch.vitals.sweep(&sweep);
@@ -237,7 +237,7 @@ async fn resolve_recovered_alerts(
         .raised
         .extract_if(.., |raised| raised.calm_since.is_some_and(|since| tx.now.since(since) >= hold));
     for raised in over.collect::<Vec<_>>() {
-        alerts::recover(tx, &tx.actor, id, &raised.name).await?;
+        alerts::recover(tx, &tx.actor, id.untyped(), &raised.name).await?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use watchbill_base::{
     db,
     error::{Error, Result},
 };
-use watchbill_entity::{Id, agent, assignment, policy, task, team};
+use watchbill_entity::{AnyId, Id, SupervisorId, TeamId, agent, assignment, policy, task, team};
 use watchbill_fleet::agents;
 use watchbill_policy::{Action, Effect, TargetType};
 use watchbill_supervision::{policies, tasks};
@@ -22,7 +22,7 @@ pub(super) enum ActionTarget {
     /// One of the locked agents. When the action concerns its team, `cooldown_key` is the team's id.
     Agent {
         name: String,
-        cooldown_key: Id,
+        cooldown_key: AnyId,
     },
     Team(Box<team::Model>),
     Task(Box<task::Model>),
@@ -31,12 +31,12 @@ pub(super) enum ActionTarget {
 
 impl ActionTarget {
     /// The id under which the policy's cooldown for this target is stored.
-    pub fn cooldown_key(&self) -> Id {
+    pub fn cooldown_key(&self) -> AnyId {
         match self {
             Self::Agent { cooldown_key, .. } => *cooldown_key,
-            Self::Team(team) => team.id,
-            Self::Task(task) => task.id,
-            Self::Policy(policy) => policy.id,
+            Self::Team(team) => team.id.untyped(),
+            Self::Task(task) => task.id.untyped(),
+            Self::Policy(policy) => policy.id.untyped(),
         }
     }
 }
@@ -71,13 +71,13 @@ impl Effects<'_> {
                 }
                 vec![ActionTarget::Agent {
                     name: self.record.event.agent.clone(),
-                    cooldown_key: team.unwrap_or(self.agent_id),
+                    cooldown_key: team.map_or(self.agent_id.untyped(), Id::untyped),
                 }]
             }
         })
     }
 
-    async fn require_inside(&self, home: Id) -> Result<()> {
+    async fn require_inside(&self, home: SupervisorId) -> Result<()> {
         if Subtree(Some(self.binding.supervisor_id)).covers(self.tx, Some(home)).await? {
             return Ok(());
         }
@@ -92,12 +92,12 @@ impl Effects<'_> {
             // are told to retry.
             locked.insert(found.name.clone(), agents::lock(self.tx, found.id).await?);
         }
-        Ok(ActionTarget::Agent { name: found.name, cooldown_key: found.id })
+        Ok(ActionTarget::Agent { name: found.name, cooldown_key: found.id.untyped() })
     }
 
     /// Finds and locks the target team, so that events from two of its members cannot both see the cooldown as over.
-    async fn team(&self, named: Option<&str>, own: Option<Id>) -> Result<team::Model> {
-        let wanted = match named.map(|named| (named, named.parse::<Id>())) {
+    async fn team(&self, named: Option<&str>, own: Option<TeamId>) -> Result<team::Model> {
+        let wanted = match named.map(|named| (named, named.parse::<AnyId>())) {
             None => team::Column::Id.eq(own.ok_or_else(|| Error::conflict("the agent is in no team"))?),
             Some((_, Ok(id))) => team::Column::Id.eq(id),
             Some((name, _)) => team::Column::Name.eq(name.replace('\0', "")),
@@ -142,7 +142,8 @@ impl Effects<'_> {
     async fn policy(&self, id_or_name: &str) -> Result<ActionTarget> {
         let policy = policies::identified(self.tx, id_or_name).await?;
         let assigned = policies::assignments::in_force().filter(assignment::Column::PolicyId.eq(policy.id));
-        let homes: Vec<Id> = assigned.all(self.tx).await?.iter().map(|each| each.supervisor_id).collect();
+        let homes: Vec<SupervisorId> =
+            assigned.all(self.tx).await?.iter().map(|each| each.supervisor_id).collect();
         if homes.is_empty() {
             return Err(Error::conflict(format!("the policy `{}` is not assigned", policy.name)));
         }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use watchbill_base::api::{Long, object};
 use watchbill_entity::{
-    Id, Timestamp,
+    ApprovalId, RunStepId, TaskId, Timestamp,
     run::{RunMetadata, RunStatus, Verdict},
     run_step::{self, Enactment, StepKind, StepStatus},
 };
@@ -69,9 +69,9 @@ object! {
     #[derive(Serialize)]
     RunStep from step: run_step::Model {
         /// Its id.
-        id: Id,
+        id: RunStepId,
         /// The dispatch that it is part of.
-        parent_id: Option<Id>,
+        parent_id: Option<RunStepId>,
         /// What it does.
         kind: StepKind,
         /// Who takes it.
@@ -103,9 +103,9 @@ object! {
         /// What an operator should know.
         warnings: Vec<String> = step.warnings.0,
         /// What it waits for, or last waited for.
-        approval_id: Option<Id>,
+        approval_id: Option<ApprovalId>,
         /// The task of an external agent.
-        task_id: Option<Id>,
+        task_id: Option<TaskId>,
         /// When it began.
         started_at: Timestamp,
         /// When it ended.
@@ -181,7 +181,7 @@ fn unknown_outcome_warnings(steps: &[run_step::Model]) -> Vec<String> {
 
 /// Each agent's answer, or where there is none, the results of its tools.
 fn partial_results(steps: &[run_step::Model]) -> Vec<PartialResult> {
-    let answered: HashSet<Id> =
+    let answered: HashSet<RunStepId> =
         steps.iter().filter(|step| step.status == StepStatus::Succeeded).map(|step| step.id).collect();
     let partial = |step: &run_step::Model| {
         let text = step.output.as_ref()?.as_str()?.to_owned();

@@ -11,7 +11,7 @@ use watchbill_base::{
     jobs::{self, NudgeRun},
 };
 use watchbill_entity::{
-    Id, JsonText,
+    JsonText, RunId,
     run::{self, EndReason, Ending, RunStatus},
     run_step::{StepKind, StepStatus},
 };
@@ -69,7 +69,7 @@ impl Runner {
         }
     }
 
-    async fn fail_run(&self, id: Id, cause: String) -> Result<()> {
+    async fn fail_run(&self, id: RunId, cause: String) -> Result<()> {
         let tx = self.app.begin(Actor::system(), Lock::Shared).await?;
         let mut run: run::Model = db::lock(&tx, id).await?;
         if run.finished_at.is_none() {
@@ -145,7 +145,7 @@ fn ending_of(answered: &Answered, is_for_task: bool) -> Ending {
     let fault = match answered.work {
         Completeness::Nothing(why) => why,
         Completeness::Partial if is_for_task => "Some of its work did not succeed, or was left out.",
-        Completeness::NoDispatches if is_for_task => "It answered without giving the task to any agent.",
+
         _ => return ending(EndReason::Answered, "It has its answer."),
     };
     ending(EndReason::AgentFailed, fault)

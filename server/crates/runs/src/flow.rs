@@ -4,7 +4,7 @@
 use sea_orm::DbErr;
 use watchbill_base::error::Error;
 use watchbill_entity::{
-    Id,
+    RunStepId, SupervisorId,
     run::{EndReason, Ending},
     run_step::Model as Step,
 };
@@ -74,12 +74,12 @@ impl From<DbErr> for Stop {
 pub struct StepLocation {
     /// Identifies the step on replay. Keys are stored, so the way that they are built must not change.
     pub key: String,
-    pub parent_id: Option<Id>,
+    pub parent_id: Option<RunStepId>,
     /// The chain of delegation, from the top supervisor down to the current delegate.
     pub agent_path: Vec<String>,
     /// The name of the agent at work, under the supervisor `supervisor_id`.
     pub agent: String,
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
 }
 
 impl StepLocation {

@@ -6,7 +6,7 @@ use watchbill_base::{
     api::{Paged, caller, page_cost, related},
     paging::PageRequest,
 };
-use watchbill_entity::{Id, run_step::Enactment, supervisor};
+use watchbill_entity::{RunId, run_step::Enactment, supervisor};
 use watchbill_fleet::supervisors::graphql::Supervisor;
 use watchbill_macros::boxed_resolvers;
 
@@ -70,7 +70,7 @@ pub struct RunQuery;
 #[Object]
 impl RunQuery {
     /// One run.
-    async fn run(&self, ctx: &Context<'_>, id: Id) -> Result<Run> {
+    async fn run(&self, ctx: &Context<'_>, id: RunId) -> Result<Run> {
         Ok(ctx.data::<Runner>()?.get(caller(ctx), id).await?)
     }
 
@@ -101,7 +101,7 @@ impl RunMutation {
     }
 
     /// Ends a run's whole tree, and voids its approvals and tasks. A tool call under way is left to finish.
-    async fn cancel_run(&self, ctx: &Context<'_>, id: Id) -> Result<Run> {
+    async fn cancel_run(&self, ctx: &Context<'_>, id: RunId) -> Result<Run> {
         let runner = ctx.data::<Runner>()?;
         Ok(runner.show(caller(ctx), runner.cancel(caller(ctx), id).await?).await?)
     }
@@ -116,7 +116,7 @@ impl RunSubscription {
     async fn run_updates(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: RunId,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<RunUpdate>> + use<>> {
         Ok(updates::follow(caller(ctx), id, after).await?.map_err(Into::into))

@@ -15,7 +15,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp, run,
+    Id, JsonText, RunId, SupervisorId, Timestamp, run,
     run_step::{self, Model as Step, StepKind, StepStatus},
 };
 use watchbill_supervision::policies::RuleBook;
@@ -28,7 +28,7 @@ use super::{
     updates::News,
 };
 
-pub async fn steps_of(db: &impl ConnectionTrait, run_id: Id) -> Result<Vec<Step>> {
+pub async fn steps_of(db: &impl ConnectionTrait, run_id: RunId) -> Result<Vec<Step>> {
     let steps = run_step::Entity::find().filter(run_step::Column::RunId.eq(run_id));
     Ok(steps.order_by_asc(run_step::Column::Position).all(db).await?)
 }
@@ -103,7 +103,7 @@ impl Journal {
         })
     }
 
-    pub fn masker(&self, supervisor_id: Id) -> Masker<'_> {
+    pub fn masker(&self, supervisor_id: SupervisorId) -> Masker<'_> {
         Masker::new(&self.rules, &self.app.digest_key, supervisor_id)
     }
 

@@ -19,7 +19,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id,
+    AnyId, ApprovalId, RunId, TaskId,
     approval::{self, ApprovalStatus},
     run::{self, EndReason, Ending, RunStatus},
     run_step::{self, Model as Step, StepKind, StepStatus},
@@ -41,22 +41,22 @@ use super::{
 /// The job that executes a run until it waits or ends, or cleans up after one that has ended.
 #[derive(Serialize, Deserialize)]
 pub struct DriveRun {
-    pub id: Id,
+    pub id: RunId,
     pub turn: i32,
 }
 
 impl Job for DriveRun {
     const KIND: JobKind = JobKind::DriveRun;
 
-    fn lane(&self) -> Option<Id> {
-        Some(self.id)
+    fn lane(&self) -> Option<AnyId> {
+        Some(self.id.untyped())
     }
 }
 
 /// Marks the run as running in a new turn and enqueues its driver job. The caller must store the run.
 pub(super) async fn enqueue_driver(tx: &Tx, run: &mut run::Model) -> Result<()> {
     run.status = RunStatus::Running;
-    run.turn = run.turn + 1;
+    run.turn += 1;
     run.attempt = 0;
     jobs::enqueue(tx, DriveRun { id: run.id, turn: run.turn }, tx.now).await
 }
@@ -120,8 +120,8 @@ pub(super) async fn end(
 /// the lock order.
 pub(super) async fn cancel_approvals_and_tasks(
     app: &App,
-    approvals: Vec<Id>,
-    tasks: Vec<Id>,
+    approvals: Vec<ApprovalId>,
+    tasks: Vec<TaskId>,
     because: &str,
 ) -> Result<()> {
     for id in approvals {
@@ -140,7 +140,7 @@ pub(super) async fn cancel_approvals_and_tasks(
     Ok(())
 }
 
-async fn cancel_all_pending(app: &App, id: Id) -> Result<()> {
+async fn cancel_all_pending(app: &App, id: RunId) -> Result<()> {
     let pending = approval::Entity::find()
         .filter(approval::Column::RunId.eq(id))
         .filter(approval::Column::Status.eq(ApprovalStatus::Pending));
@@ -159,7 +159,7 @@ async fn cancel_all_pending(app: &App, id: Id) -> Result<()> {
 
 impl Runner {
     /// Ends the run and all of its dispatches. A tool call in flight is left to finish, and its outcome is recorded.
-    pub async fn cancel(&self, caller: &Caller, id: Id) -> Result<run::Model> {
+    pub async fn cancel(&self, caller: &Caller, id: RunId) -> Result<run::Model> {
         let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
         caller.fetch::<run::Model>(&tx, id).await?;
         let mut run: run::Model = db::lock(&tx, id).await?;
@@ -179,7 +179,7 @@ impl Runner {
 
     /// Cleans up after an ended run: cancels its approvals and tasks, deletes its steps' raw values, and masks its
     /// content again. Idempotent.
-    pub(super) async fn clean_up(&self, id: Id) -> Result<()> {
+    pub(super) async fn clean_up(&self, id: RunId) -> Result<()> {
         cancel_all_pending(&self.app, id).await?;
         let rules = self.pipeline.rules().latest(&self.app).await?;
         let masker = |supervisor_id| Masker::new(&rules, &self.app.digest_key, supervisor_id);

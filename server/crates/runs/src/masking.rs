@@ -8,7 +8,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, JsonText, run,
+    JsonText, SupervisorId, run,
     run_step::{Model as Step, StepKind},
 };
 use watchbill_policy::{DigestKey, Mask, Originals};
@@ -26,7 +26,7 @@ pub struct Masker<'a> {
 }
 
 impl<'a> Masker<'a> {
-    pub fn new(rules: &'a RuleBook, key: &'a DigestKey, supervisor_id: Id) -> Self {
+    pub fn new(rules: &'a RuleBook, key: &'a DigestKey, supervisor_id: SupervisorId) -> Self {
         Self { mask: rules.inherited(supervisor_id).ok().map(|inherited| &inherited.mask), key }
     }
 

@@ -11,7 +11,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    Id, JsonText, RunId, SupervisorId,
     run::{self, Column, Request, RunContext, RunStatus},
     run_setup::{RunPattern, RunSettings},
     supervisor::SupervisorStatus,
@@ -25,7 +25,7 @@ use crate::hosted::setups;
 #[serde(deny_unknown_fields)]
 pub struct StartRunInput {
     /// A supervisor with run settings. The default is that of the run which this one continues.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// What is asked for.
     pub request: String,
     /// What it comes with.
@@ -35,7 +35,7 @@ pub struct StartRunInput {
     /// Any JSON object, for policies to read as `request.data`. No model sees it.
     pub data: Option<Value>,
     /// A run of yours that has ended. The requests and answers of its conversation become history.
-    pub continues: Option<Id>,
+    pub continues: Option<RunId>,
     /// Starting again with the same key gives the same run, or a CONFLICT if the rest differs.
     pub idempotency_key: Option<String>,
 }
@@ -109,7 +109,7 @@ impl Runner {
 pub async fn start_in(
     caller: &Caller,
     tx: &Tx,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     settings: RunSettings,
     request: Request,
 ) -> Result<run::Model> {
@@ -131,7 +131,7 @@ fn owner(caller: &Caller, request: &Request) -> String {
 fn new_run(
     caller: &Caller,
     tx: &Tx,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     settings: RunSettings,
     request: Request,
 ) -> run::Model {
@@ -191,8 +191,8 @@ async fn find_by_idempotency_key(
 async fn find_continued_run(
     caller: &Caller,
     owner: &str,
-    id: Option<Id>,
-    supervisor_id: Option<Id>,
+    id: Option<RunId>,
+    supervisor_id: Option<SupervisorId>,
 ) -> Result<Option<run::Model>> {
     let Some(id) = id else { return Ok(None) };
     let earlier: run::Model = caller.fetch(&caller.app.db, id).await?;
@@ -211,7 +211,7 @@ async fn find_continued_run(
 }
 
 /// Returns a supervisor's run settings, or an error that says why it cannot take a run now.
-pub async fn runnable_settings(caller: &Caller, id: Id) -> Result<RunSettings> {
+pub async fn runnable_settings(caller: &Caller, id: SupervisorId) -> Result<RunSettings> {
     let supervisor = caller.supervisor(&caller.app.db, id).await?;
     let name = &supervisor.name;
     if matches!(supervisor.status, SupervisorStatus::Paused | SupervisorStatus::Terminated) {

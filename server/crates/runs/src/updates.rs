@@ -14,7 +14,7 @@ use watchbill_base::{
     feed::{self, Audited},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AnyId, ApprovalId, RunId, RunStepId, SupervisorId, Timestamp,
     feed_entry::{self, Column, Topic},
     run::{self, EndReason, RunStatus},
     run_step::{Model as Step, StepKind, StepStatus},
@@ -40,9 +40,9 @@ pub enum RunNoticeKind {
 #[derive(Serialize, Deserialize, SimpleObject)]
 pub struct StepChange {
     /// Its id.
-    id: Id,
+    id: RunStepId,
     /// The dispatch that it is part of.
-    parent_id: Option<Id>,
+    parent_id: Option<RunStepId>,
     /// What it does.
     kind: StepKind,
     /// Who takes it.
@@ -52,7 +52,7 @@ pub struct StepChange {
     /// How it stands.
     status: StepStatus,
     /// What it waits for, or last waited for.
-    approval_id: Option<Id>,
+    approval_id: Option<ApprovalId>,
     /// What a model wrote in place of a usable call, masked. It is for the audit log alone.
     #[graphql(skip)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,9 +63,9 @@ pub struct StepChange {
 #[derive(Serialize, Deserialize, SimpleObject)]
 pub struct News {
     /// The run's id.
-    run_id: Id,
+    run_id: RunId,
     #[graphql(skip)]
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     /// Where it stood just after this change.
     status: RunStatus,
     /// Why it ended.
@@ -110,11 +110,11 @@ impl News {
 impl Audited for News {
     const TOPIC: Topic = Topic::Run;
 
-    fn subject(&self) -> Id {
-        self.run_id
+    fn subject(&self) -> AnyId {
+        self.run_id.untyped()
     }
 
-    fn owner(&self) -> Option<Id> {
+    fn owner(&self) -> Option<SupervisorId> {
         Some(self.supervisor_id)
     }
 }
@@ -139,11 +139,11 @@ async fn read(caller: &Caller, entry: &feed_entry::Model) -> Result<RunUpdate> {
     let mut news: News = match &entry.payload {
         Some(payload) => serde_json::from_str(payload).map_err(Error::internal)?,
         // The payload was erased. That happens only to ended runs, so the run's final state stands in for it.
-        None => News::of(&db::get(&caller.app.db, entry.subject_id).await?),
+        None => News::of(&db::get(&caller.app.db, entry.subject_id.typed()).await?),
     };
     news.step.iter_mut().for_each(|step| step.malformed_call = None);
     let answer = match entry.action == ENDED && caller.reads_content() {
-        true => db::get::<run::Model>(&caller.app.db, entry.subject_id).await?.answer,
+        true => db::get::<run::Model>(&caller.app.db, entry.subject_id.typed()).await?.answer,
         false => None,
     };
     Ok(RunUpdate { cursor: entry.seq.to_string(), at: entry.at, action: entry.action.clone(), news, answer })
@@ -152,7 +152,7 @@ async fn read(caller: &Caller, entry: &feed_entry::Model) -> Result<RunUpdate> {
 /// A run's changes, from its start or after a cursor, up to its end.
 pub async fn follow(
     caller: &Caller,
-    id: Id,
+    id: RunId,
     after: Option<String>,
 ) -> Result<impl Stream<Item = Result<RunUpdate>> + use<>> {
     let has_ended = caller.read::<run::Model>(id).await?.finished_at.is_some();
@@ -166,7 +166,7 @@ pub async fn follow(
         // There is no end entry: either the run is still going, or its entries have been pruned.
         None => has_ended,
     };
-    let of_run = FeedFilter { topic: None, subject_id: Some(id) };
+    let of_run = FeedFilter { topic: None, subject_id: Some(id.untyped()) };
     let mut entries = Box::pin(audit::follow(caller, None, Some(after), of_run).await?);
     let caller = caller.clone();
     Ok(async_stream::try_stream! {
@@ -179,7 +179,12 @@ pub async fn follow(
 }
 
 /// The changes after a cursor, waiting up to `wait` if there are none yet.
-pub async fn poll(caller: &Caller, id: Id, after: Option<String>, wait: Duration) -> Result<Vec<RunUpdate>> {
+pub async fn poll(
+    caller: &Caller,
+    id: RunId,
+    after: Option<String>,
+    wait: Duration,
+) -> Result<Vec<RunUpdate>> {
     let mut updates = Box::pin(follow(caller, id, after.clone()).await?);
     if !wait.is_zero() {
         tokio::select! {

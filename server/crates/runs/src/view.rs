@@ -12,7 +12,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    RunId, SupervisorId, Timestamp,
     run::{self, Column, EndReason, RunContext, RunStatus, Verdict},
     run_setup::RunPattern,
 };
@@ -24,11 +24,11 @@ use super::{Runner, details::Details, journal::steps_of, masking::Masker};
 #[graphql(complex)]
 pub struct Run {
     /// Its id.
-    pub id: Id,
+    pub id: RunId,
     /// The supervisor that was asked.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// The id of the first run of its conversation.
-    conversation_id: Id,
+    conversation_id: RunId,
     /// Who decides which agent works next.
     pattern: RunPattern,
     /// Where it stands.
@@ -80,9 +80,9 @@ pub struct Run {
 #[derive(Default, InputObject)]
 pub struct RunFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only this conversation's.
-    pub conversation_id: Option<Id>,
+    pub conversation_id: Option<RunId>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<RunStatus>>,
     /// Turns the order round.
@@ -90,7 +90,7 @@ pub struct RunFilter {
 }
 
 impl Runner {
-    pub async fn get(&self, caller: &Caller, id: Id) -> Result<Run> {
+    pub async fn get(&self, caller: &Caller, id: RunId) -> Result<Run> {
         self.show(caller, caller.read(id).await?).await
     }
 

@@ -117,7 +117,7 @@ async fn restore(
                 printable(skipped)
             )?;
         }
-        restored = restored + outcome.restored as usize;
+        restored += outcome.restored as usize;
         is_whole = is_whole && outcome.skipped.is_empty();
     }
     if restored > 0 {

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use watchbill_base::encoding::read_text_file;
-use watchbill_entity::{Id, Timestamp};
+use watchbill_entity::{SupervisorId, Timestamp};
 use watchbill_policy::backtest::{Backtest, Recorder, Report};
 
 use super::event_file;
@@ -39,7 +39,7 @@ pub struct Arguments {
     to: Option<Timestamp>,
     /// Only the agents under this supervisor
     #[arg(long, value_name = "ID", conflicts_with = "events")]
-    supervisor: Option<Id>,
+    supervisor: Option<SupervisorId>,
     /// Print each report as one line of JSON
     #[arg(long)]
     json: bool,

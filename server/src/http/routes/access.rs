@@ -19,6 +19,7 @@ use watchbill_base::{
     error::{Error, Result},
     paging::PageRequest,
 };
+use watchbill_entity::TokenId;
 use watchbill_fleet::agents;
 
 use crate::http::{
@@ -108,7 +109,7 @@ pub async fn list_tokens(caller: Caller, page: PageRequest) -> Result<impl IntoR
     tokens::list(&caller, false, page).await
 }
 
-pub async fn revoke_token(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+pub async fn revoke_token(caller: Caller, PathId(id): PathId<TokenId>) -> Result<StatusCode> {
     tokens::revoke(&caller, id).await.map(|_| StatusCode::NO_CONTENT)
 }
 

@@ -4,6 +4,7 @@ use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::json;
 use watchbill_base::{auth::Caller, error::Result, paging::PageRequest, validate};
+use watchbill_entity::CommandId;
 use watchbill_fleet::agents::{self, AgentFilter, RegisterAgentInput};
 use watchbill_supervision::interventions::{self, commands::Executor};
 
@@ -64,7 +65,7 @@ pub struct CommandResult {
 
 pub async fn report_command(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<CommandId>,
     Body(result): Body<CommandResult>,
 ) -> Result<impl IntoResponse> {
     interventions::report(&caller, id, result.ok, result.message).await.map(Json)

@@ -2,7 +2,7 @@
 
 use axum::{Json, http::StatusCode, response::IntoResponse};
 use watchbill_base::{auth::Caller, error::Result, paging::PageRequest};
-use watchbill_entity::alert_group;
+use watchbill_entity::{AlertGroupId, SilenceId, SupervisorId, alert_group};
 use watchbill_supervision::alerts::{
     self, AlertGroupFilter,
     silences::{self, CreateSilenceInput},
@@ -15,24 +15,24 @@ use crate::http::{
 
 pub async fn list(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Query(filter): Query<AlertGroupFilter>,
     page: PageRequest,
 ) -> Result<impl IntoResponse> {
     alerts::list(&caller, AlertGroupFilter { supervisor_id: Some(id), ..filter }, page).await
 }
 
-pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<alert_group::Model>> {
+pub async fn get(caller: Caller, PathId(id): PathId<AlertGroupId>) -> Result<Json<alert_group::Model>> {
     caller.read(id).await.map(Json)
 }
 
-pub async fn acknowledge(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+pub async fn acknowledge(caller: Caller, PathId(id): PathId<AlertGroupId>) -> Result<impl IntoResponse> {
     alerts::acknowledge(&caller, id).await.map(Json)
 }
 
 pub async fn escalate(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<AlertGroupId>,
     Body(body): Body<Escalate>,
 ) -> Result<impl IntoResponse> {
     alerts::escalate_by_hand(&caller, id, body.reason, body.from_level).await.map(Json)
@@ -45,7 +45,7 @@ pub struct Escalate {
     from_level: Option<u32>,
 }
 
-pub async fn resolve(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+pub async fn resolve(caller: Caller, PathId(id): PathId<AlertGroupId>) -> Result<impl IntoResponse> {
     alerts::resolve(&caller, id).await.map(Json)
 }
 
@@ -53,6 +53,6 @@ pub async fn silence(caller: Caller, Body(input): Body<CreateSilenceInput>) -> R
     silences::create(&caller, input).await.map(Created)
 }
 
-pub async fn end_silence(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+pub async fn end_silence(caller: Caller, PathId(id): PathId<SilenceId>) -> Result<StatusCode> {
     silences::end(&caller, id).await.map(|_| StatusCode::NO_CONTENT)
 }

@@ -12,7 +12,7 @@ use watchbill_base::{
     error::{Error, Result},
     validate,
 };
-use watchbill_entity::Id;
+use watchbill_entity::AnyId;
 use watchbill_pipeline::gate::{Check, held};
 use watchbill_policy::Verdict;
 
@@ -126,7 +126,7 @@ async fn pre_tool_use(
     call: ToolUse,
     wait: Option<f64>,
 ) -> Result<Value> {
-    let id = call.check_id().unwrap_or_else(|| Id::generate().to_string());
+    let id = call.check_id().unwrap_or_else(|| AnyId::generate().to_string());
     let wait = validate::wait(wait.unwrap_or(DEFAULT_WAIT_SECONDS))?;
     let check = |wait| Check {
         agent: agent.clone(),

@@ -12,7 +12,7 @@ use watchbill_base::{
     auth::{Caller, Permission},
     error::Result,
 };
-use watchbill_entity::Id;
+use watchbill_entity::{RoadmapId, SupervisorId, TaskId};
 use watchbill_planning::{
     cycle::{
         Options,
@@ -40,27 +40,31 @@ fn digest_response(headers: &HeaderMap, digest: Digest) -> Response {
     }
 }
 
-pub async fn digest(caller: Caller, PathId(id): PathId, headers: HeaderMap) -> Result<Response> {
+pub async fn digest(
+    caller: Caller,
+    PathId(id): PathId<SupervisorId>,
+    headers: HeaderMap,
+) -> Result<Response> {
     Ok(digest_response(&headers, digest::get(&caller, id).await?))
 }
 
 pub async fn run(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     headers: HeaderMap,
     Body(options): Body<Options>,
 ) -> Result<Response> {
     Ok(digest_response(&headers, services.cycles.run(&caller, id, options).await?))
 }
 
-pub async fn record(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+pub async fn record(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<impl IntoResponse> {
     record::get(&caller, id).await.map(Json)
 }
 
 pub async fn restore(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Body(record): Body<Value>,
 ) -> Result<impl IntoResponse> {
     record::restore(&caller, id, record).await.map(Json)
@@ -68,7 +72,7 @@ pub async fn restore(
 
 pub async fn intake(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Body(input): Body<IntakeInput>,
 ) -> Result<impl IntoResponse> {
     let dry_run = input.dry_run;
@@ -85,7 +89,7 @@ pub struct Candidates {
 
 pub async fn submit(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Body(body): Body<Candidates>,
 ) -> Result<impl IntoResponse> {
     candidates::submit(&caller, id, body.candidates).await.map(Json)
@@ -97,7 +101,7 @@ pub async fn candidate_schema(caller: Caller) -> Result<impl IntoResponse> {
 
 pub async fn rule(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<TaskId>,
     Body(input): Body<RulingInput>,
 ) -> Result<impl IntoResponse> {
     rulings::rule(&caller, id, input).await.map(Json)
@@ -106,12 +110,12 @@ pub async fn rule(
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ExportParams {
-    roadmap_id: Option<Id>,
+    roadmap_id: Option<RoadmapId>,
 }
 
 pub async fn export(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Query(params): Query<ExportParams>,
 ) -> Result<impl IntoResponse> {
     Ok(([(header::CONTENT_TYPE, "application/yaml")], file::export(&caller, id, params.roadmap_id).await?))
@@ -126,7 +130,7 @@ pub struct Import {
 
 pub async fn import(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Query(import): Query<Import>,
     TextBody(source): TextBody,
 ) -> Result<impl IntoResponse> {

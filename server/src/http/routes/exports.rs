@@ -11,7 +11,7 @@ use watchbill_base::{
     auth::Caller,
     error::{Error, Result},
 };
-use watchbill_entity::{Id, Timestamp};
+use watchbill_entity::{SupervisorId, Timestamp};
 use watchbill_fleet::approvals::ApprovalFilter;
 use watchbill_supervision::interventions::InterventionFilter;
 
@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(Deserialize)]
 struct StatusListParams {
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
     /// A comma-separated list of statuses.
     status: Option<String>,
     oldest_first: Option<bool>,

@@ -9,6 +9,7 @@ use watchbill_base::{
     error::{Error, Result},
     paging::PageRequest,
 };
+use watchbill_entity::HaltId;
 use watchbill_pipeline::gate::{Answer, ModelCheck, held};
 use watchbill_supervision::{
     budgets::{self, BudgetInput, graphql::Budget},
@@ -96,7 +97,7 @@ pub async fn list_halts(caller: Caller, page: PageRequest) -> Result<impl IntoRe
     halts::list(&caller, page).await
 }
 
-pub async fn lift_halt(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+pub async fn lift_halt(caller: Caller, PathId(id): PathId<HaltId>) -> Result<StatusCode> {
     halts::lift(&caller, id).await.map(|_| StatusCode::NO_CONTENT)
 }
 

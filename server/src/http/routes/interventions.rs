@@ -3,7 +3,7 @@
 use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use watchbill_base::{auth::Caller, edits::Editable, error::Result, paging::PageRequest};
-use watchbill_entity::{Id, approval, intervention};
+use watchbill_entity::{ApprovalId, InterventionId, SupervisorId, approval, intervention};
 use watchbill_fleet::approvals::{self, ApprovalFilter};
 use watchbill_pipeline::inbox::{self, Choice, DecisionInput};
 use watchbill_supervision::interventions::{self, CreateInterventionInput, InterventionFilter};
@@ -21,7 +21,7 @@ pub struct StatusParam<S> {
 
 #[derive(Deserialize)]
 pub struct SupervisorParam {
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
 }
 
 pub async fn create(caller: Caller, Body(input): Body<CreateInterventionInput>) -> Result<impl IntoResponse> {
@@ -30,7 +30,7 @@ pub async fn create(caller: Caller, Body(input): Body<CreateInterventionInput>) 
 
 pub async fn list(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Query(StatusParam { status }): Query<StatusParam<intervention::InterventionStatus>>,
     page: PageRequest,
 ) -> Result<impl IntoResponse> {
@@ -42,14 +42,14 @@ pub async fn list(
     interventions::list(&caller, filter, page).await
 }
 
-pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<intervention::Model>> {
+pub async fn get(caller: Caller, PathId(id): PathId<InterventionId>) -> Result<Json<intervention::Model>> {
     caller.read(id).await.map(Json)
 }
 
 pub async fn approve(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<InterventionId>,
     Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
     inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Approve, input).await.map(Json)
@@ -58,13 +58,13 @@ pub async fn approve(
 pub async fn reject(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<InterventionId>,
     Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
     inbox::decide_intervention(&services.pipeline, &caller, id, Choice::Reject, input).await.map(Json)
 }
 
-pub async fn abort(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+pub async fn abort(caller: Caller, PathId(id): PathId<InterventionId>) -> Result<impl IntoResponse> {
     interventions::abort(&caller, id).await.map(Json)
 }
 
@@ -76,7 +76,7 @@ pub struct RevertBody {
 
 pub async fn revert(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<InterventionId>,
     Body(body): Body<RevertBody>,
 ) -> Result<impl IntoResponse> {
     interventions::revert(&caller, id, body.reason).await.map(Created)
@@ -96,7 +96,7 @@ pub async fn list_approvals(
     .await
 }
 
-pub async fn get_approval(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+pub async fn get_approval(caller: Caller, PathId(id): PathId<ApprovalId>) -> Result<impl IntoResponse> {
     let approval = approvals::get(&caller, id).await?;
     Ok(with_version(approval.held_call.as_ref().map(|call| call.edit_version()), approval))
 }
@@ -104,7 +104,7 @@ pub async fn get_approval(caller: Caller, PathId(id): PathId) -> Result<impl Int
 pub async fn approve_approval(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<ApprovalId>,
     Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
     inbox::decide(&services.pipeline, &caller, id, Choice::Approve, input).await.map(Json)
@@ -113,7 +113,7 @@ pub async fn approve_approval(
 pub async fn reject_approval(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<ApprovalId>,
     Body(input): Body<DecisionInput>,
 ) -> Result<impl IntoResponse> {
     inbox::decide(&services.pipeline, &caller, id, Choice::Reject, input).await.map(Json)

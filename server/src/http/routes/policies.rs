@@ -4,7 +4,7 @@ use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use watchbill_base::{auth::Caller, edits::Editable, error::Result, paging::PageRequest};
-use watchbill_entity::Id;
+use watchbill_entity::{AssignmentId, PolicyId, SupervisorId};
 use watchbill_monitoring::replay::BacktestInput;
 use watchbill_supervision::policies::{
     self,
@@ -19,7 +19,7 @@ use crate::http::{
 
 #[derive(Deserialize)]
 pub struct Owner {
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
 }
 
 pub async fn save(
@@ -37,7 +37,7 @@ pub async fn list(caller: Caller, page: PageRequest) -> Result<impl IntoResponse
     policies::list(&caller, page).await
 }
 
-pub async fn get(caller: Caller, PathId(id): PathId) -> Result<impl IntoResponse> {
+pub async fn get(caller: Caller, PathId(id): PathId<PolicyId>) -> Result<impl IntoResponse> {
     policies::get(&caller, id).await.map(|policy| with_version(Some(policy.edit_version()), policy))
 }
 
@@ -49,7 +49,7 @@ pub struct Simulate {
 
 pub async fn simulate(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<PolicyId>,
     Body(body): Body<Simulate>,
 ) -> Result<impl IntoResponse> {
     policies::simulate(&caller, Some(id), None, &body.context).await.map(Json)
@@ -63,18 +63,22 @@ pub async fn backtest(
     services.backtests.start(&caller, input).await?.finish().await.map(Json)
 }
 
-pub async fn assignments(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {
+pub async fn assignments(
+    caller: Caller,
+    PathId(id): PathId<SupervisorId>,
+    page: PageRequest,
+) -> Result<impl IntoResponse> {
     assignments::list(&caller, Some(id), None, page).await
 }
 
 pub async fn assign(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Body(input): Body<AssignPolicyInput>,
 ) -> Result<impl IntoResponse> {
     assignments::assign(&caller, id, input).await.map(Created)
 }
 
-pub async fn unassign(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+pub async fn unassign(caller: Caller, PathId(id): PathId<AssignmentId>) -> Result<StatusCode> {
     assignments::unassign(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }

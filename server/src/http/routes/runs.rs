@@ -4,7 +4,7 @@ use axum::{Json, extract::State, http::StatusCode, response::IntoResponse};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use watchbill_base::{auth::Caller, error::Result, paging::PageRequest, validate};
-use watchbill_entity::{Id, run::RunStatus};
+use watchbill_entity::{RunId, SupervisorId, run::RunStatus};
 use watchbill_runs::{
     StartRunInput,
     details::Details,
@@ -40,8 +40,8 @@ pub async fn start(
 
 #[derive(Deserialize)]
 pub struct ListParams {
-    supervisor_id: Option<Id>,
-    conversation_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
+    conversation_id: Option<RunId>,
     status: Option<RunStatus>,
 }
 
@@ -70,7 +70,7 @@ pub async fn list(
 pub async fn get(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<RunId>,
 ) -> Result<Json<Value>> {
     run_with_details(&services, &caller, services.runner.get(&caller, id).await?).await
 }
@@ -78,7 +78,7 @@ pub async fn get(
 pub async fn cancel(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<RunId>,
 ) -> Result<Json<Value>> {
     let run = services.runner.cancel(&caller, id).await?;
     run_with_details(&services, &caller, services.runner.show(&caller, run).await?).await
@@ -91,7 +91,11 @@ pub struct Poll {
     wait: f64,
 }
 
-pub async fn poll(caller: Caller, PathId(id): PathId, Query(poll): Query<Poll>) -> Result<Json<Value>> {
+pub async fn poll(
+    caller: Caller,
+    PathId(id): PathId<RunId>,
+    Query(poll): Query<Poll>,
+) -> Result<Json<Value>> {
     Ok(Json(
         json!({"items": updates::poll(&caller, id, poll.after, validate::wait(poll.wait)?).await?, "next": null}),
     ))

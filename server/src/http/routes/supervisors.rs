@@ -12,7 +12,7 @@ use watchbill_base::{
     error::Result,
     paging::{Page, PageRequest},
 };
-use watchbill_entity::{Id, supervisor};
+use watchbill_entity::{AgentId, SupervisorId, supervisor};
 use watchbill_fleet::{
     supervisors::{self, Health, NewSupervisor, Settings, Transition},
     teams::{self, CreateTeamInput},
@@ -39,8 +39,8 @@ const READ_ONLY: [&str; 9] = [
 
 /// The computed fields (health and effective settings) of a set of supervisors, by id.
 struct ComputedFields {
-    health: HashMap<Id, Health>,
-    settings: HashMap<Id, Settings>,
+    health: HashMap<SupervisorId, Health>,
+    settings: HashMap<SupervisorId, Settings>,
 }
 
 impl ComputedFields {
@@ -48,7 +48,7 @@ impl ComputedFields {
         caller: &Caller,
         supervisors: impl IntoIterator<Item = &'a supervisor::Model>,
     ) -> Result<Self> {
-        let ids: Vec<Id> = supervisors.into_iter().map(|supervisor| supervisor.id).collect();
+        let ids: Vec<SupervisorId> = supervisors.into_iter().map(|supervisor| supervisor.id).collect();
         Ok(Self {
             health: Health::load(&caller.app, &ids).await?,
             settings: Settings::load(&caller.app, &ids).await?,
@@ -62,7 +62,11 @@ impl ComputedFields {
         record
     }
 
-    fn tree(&self, root: &supervisor::Model, children: &HashMap<Id, Vec<supervisor::Model>>) -> Value {
+    fn tree(
+        &self,
+        root: &supervisor::Model,
+        children: &HashMap<SupervisorId, Vec<supervisor::Model>>,
+    ) -> Value {
         let mut record = self.record(root);
         record["children"] =
             children.get(&root.id).into_iter().flatten().map(|child| self.tree(child, children)).collect();
@@ -88,14 +92,14 @@ pub async fn list(caller: Caller, page: PageRequest) -> Result<Page<Value>> {
     })
 }
 
-pub async fn get(caller: Caller, PathId(id): PathId) -> Result<axum::response::Response> {
+pub async fn get(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<axum::response::Response> {
     let supervisor = supervisors::get(&caller, id).await?;
     Ok(with_version(Some(supervisor.edit_version()), describe(&caller, supervisor).await?))
 }
 
 pub async fn update(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Body(mut body): Body<Map<String, Value>>,
 ) -> Result<Json<Value>> {
     body.retain(|key, _| !READ_ONLY.contains(&key.as_str()));
@@ -103,23 +107,23 @@ pub async fn update(
     describe(&caller, supervisors::update(&caller, id, changes).await?).await.map(Json)
 }
 
-pub async fn delete(caller: Caller, PathId(id): PathId) -> Result<StatusCode> {
+pub async fn delete(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<StatusCode> {
     supervisors::delete(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-pub async fn pause(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+pub async fn pause(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<Json<Value>> {
     describe(&caller, supervisors::transition(&caller, id, Transition::Pause).await?).await.map(Json)
 }
 
-pub async fn resume(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+pub async fn resume(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<Json<Value>> {
     describe(&caller, supervisors::transition(&caller, id, Transition::Resume).await?).await.map(Json)
 }
 
-pub async fn stop(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+pub async fn stop(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<Json<Value>> {
     describe(&caller, supervisors::transition(&caller, id, Transition::Stop).await?).await.map(Json)
 }
 
-pub async fn health(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+pub async fn health(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<Json<Value>> {
     let supervisor = supervisors::get(&caller, id).await?;
     Ok(Json(json!({
         "id": id,
@@ -130,7 +134,7 @@ pub async fn health(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
     })))
 }
 
-pub async fn hierarchy(caller: Caller, PathId(id): PathId) -> Result<Json<Value>> {
+pub async fn hierarchy(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<Json<Value>> {
     let (root, children) = supervisors::hierarchy(&caller, id).await?;
     let all: Vec<_> = children.values().flatten().chain([&root]).collect();
     Ok(Json(ComputedFields::load(&caller, all).await?.tree(&root, &children)))
@@ -139,21 +143,25 @@ pub async fn hierarchy(caller: Caller, PathId(id): PathId) -> Result<Json<Value>
 pub async fn evaluate(
     State(services): State<Services>,
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
 ) -> Result<Json<Value>> {
     describe(&caller, services.monitor.evaluate(&caller, id).await?).await.map(Json)
 }
 
-pub async fn teams(caller: Caller, PathId(id): PathId, page: PageRequest) -> Result<impl IntoResponse> {
+pub async fn teams(
+    caller: Caller,
+    PathId(id): PathId<SupervisorId>,
+    page: PageRequest,
+) -> Result<impl IntoResponse> {
     teams::list(&caller, Some(id), page).await
 }
 
 pub async fn create_team(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<SupervisorId>,
     Body(input): Body<CreateTeamInput>,
 ) -> Result<Created<Value>> {
-    let members: std::collections::BTreeSet<Id> = input.agent_ids.iter().flatten().copied().collect();
+    let members: std::collections::BTreeSet<AgentId> = input.agent_ids.iter().flatten().copied().collect();
     let mut team = json!(teams::create(&caller, id, input).await?);
     team["agent_ids"] = json!(members);
     Ok(Created(team))

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use watchbill_base::{auth::Caller, error::Result, paging::PageRequest};
 use watchbill_entity::{
-    Id,
+    AgentId, LeaseId, SupervisorId, TaskId, TeamId,
     task::{self, TaskStatus},
 };
 use watchbill_supervision::tasks::{
@@ -24,9 +24,9 @@ pub async fn create(caller: Caller, Body(input): Body<CreateTaskInput>) -> Resul
 
 #[derive(Deserialize)]
 pub struct ListParams {
-    supervisor_id: Option<Id>,
-    team_id: Option<Id>,
-    agent_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
+    team_id: Option<TeamId>,
+    agent_id: Option<AgentId>,
     status: Option<TaskStatus>,
 }
 
@@ -50,7 +50,7 @@ pub async fn list(
     .await
 }
 
-pub async fn get(caller: Caller, PathId(id): PathId) -> Result<Json<task::Model>> {
+pub async fn get(caller: Caller, PathId(id): PathId<TaskId>) -> Result<Json<task::Model>> {
     tasks::get(&caller, id).await.map(Json)
 }
 
@@ -66,12 +66,12 @@ pub async fn claim(caller: Caller, PathParam(agent): PathParam) -> Result<Json<V
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Renewal {
-    lease_id: Id,
+    lease_id: LeaseId,
 }
 
 pub async fn renew(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<TaskId>,
     Body(body): Body<Renewal>,
 ) -> Result<impl IntoResponse> {
     lease::report(&caller, id, body.lease_id, LeaseReport::Renew).await.map(Json)
@@ -80,13 +80,13 @@ pub async fn renew(
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Completion {
-    lease_id: Id,
+    lease_id: LeaseId,
     result: Option<Value>,
 }
 
 pub async fn complete(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<TaskId>,
     Body(body): Body<Completion>,
 ) -> Result<impl IntoResponse> {
     lease::report(&caller, id, body.lease_id, LeaseReport::Complete(body.result)).await.map(Json)
@@ -95,14 +95,14 @@ pub async fn complete(
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Failure {
-    lease_id: Id,
+    lease_id: LeaseId,
     error: Option<String>,
     retry: Option<bool>,
 }
 
 pub async fn fail(
     caller: Caller,
-    PathId(id): PathId,
+    PathId(id): PathId<TaskId>,
     Body(body): Body<Failure>,
 ) -> Result<impl IntoResponse> {
     let report = LeaseReport::Fail { error: body.error, retry: body.retry.unwrap_or(true) };

@@ -16,7 +16,7 @@ use watchbill_base::{
     error::Error,
     feed::Actor,
 };
-use watchbill_entity::{Id, JsonText, supervisor, user};
+use watchbill_entity::{JsonText, SupervisorId, supervisor, user};
 
 use super::{
     sessions::{self, SignedIn},
@@ -141,20 +141,21 @@ fn username(app: &App, settings: &Oidc, claims: &Value) -> Result<String, SignIn
     users::check_username(app, given).map_err(|fault| SignInRefusal::NO_USERNAME.log_cause(fault))
 }
 
-async fn find_supervisor(tx: &Tx, place: &str) -> Result<Id, SignInRefusal> {
+async fn find_supervisor(tx: &Tx, place: &str) -> Result<SupervisorId, SignInRefusal> {
     use supervisor::Column;
     let standing = || supervisor::Entity::find().filter(Column::DeletedAt.is_null());
     let missing = || {
         SignInRefusal::NO_SUBTREE
             .log_cause(format_args!("[[oidc.roles]] names the supervisor `{place}`, and there is none"))
     };
-    if let Ok(id) = place.parse::<Id>() {
+    if let Ok(id) = place.parse::<SupervisorId>() {
         return Ok(standing().filter(Column::Id.eq(id)).one(tx).await?.ok_or_else(missing)?.id);
     }
     let mut found = None;
     for name in place.split('/') {
-        let siblings = standing()
-            .filter(found.map_or_else(|| Column::ParentId.is_null(), |id: Id| Column::ParentId.eq(id)));
+        let siblings = standing().filter(
+            found.map_or_else(|| Column::ParentId.is_null(), |id: SupervisorId| Column::ParentId.eq(id)),
+        );
         found = Some(siblings.filter(Column::Name.eq(name)).one(tx).await?.ok_or_else(missing)?.id);
     }
     found.ok_or_else(missing)

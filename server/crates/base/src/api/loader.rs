@@ -11,7 +11,7 @@ use async_graphql::{
     dataloader::{DataLoader, Loader},
 };
 use sea_orm::EntityTrait;
-use watchbill_entity::{Id, supervisor};
+use watchbill_entity::{AnyId, Id, supervisor};
 
 use super::caller;
 use crate::{
@@ -23,14 +23,22 @@ use crate::{
 
 /// Something that can be loaded for many ids in one go.
 pub trait Batched: Clone + Send + Sync + 'static {
-    fn load(app: &App, ids: &[Id]) -> impl Future<Output = Result<HashMap<Id, Self>>> + Send;
+    /// The kind of id that it is loaded by.
+    type Kind: 'static;
+
+    fn load(
+        app: &App,
+        ids: &[Id<Self::Kind>],
+    ) -> impl Future<Output = Result<HashMap<Id<Self::Kind>, Self>>> + Send;
 }
 
 #[derive(Clone)]
 struct Row<R>(R);
 
 impl<R: Record> Batched for Row<R> {
-    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+    type Kind = R::Kind;
+
+    async fn load(app: &App, ids: &[Id<R::Kind>]) -> Result<HashMap<Id<R::Kind>, Self>> {
         let rows = db::find_in(&app.db, R::Table::find(), R::ID, ids).await?;
         Ok(rows.into_iter().map(|row| (row.id(), Self(row))).collect())
     }
@@ -38,7 +46,7 @@ impl<R: Record> Batched for Row<R> {
 
 /// An id, typed by what it loads so that each type gets its own batch.
 #[derive(Clone)]
-struct Key<T>(Id, PhantomData<T>);
+struct Key<T>(AnyId, PhantomData<T>);
 
 impl<T> PartialEq for Key<T> {
     fn eq(&self, other: &Self) -> bool {
@@ -68,23 +76,23 @@ impl<T: Batched> Loader<Key<T>> for Loaders {
     type Error = Error;
 
     async fn load(&self, keys: &[Key<T>]) -> Result<HashMap<Key<T>, T>> {
-        let ids: Vec<Id> = keys.iter().map(|key| key.0).collect();
+        let ids: Vec<Id<T::Kind>> = keys.iter().map(|key| key.0.typed()).collect();
         let loaded = T::load(&self.0, &ids).await?;
-        Ok(loaded.into_iter().map(|(id, value)| (Key(id, PhantomData), value)).collect())
+        Ok(loaded.into_iter().map(|(id, value)| (Key(id.untyped(), PhantomData), value)).collect())
     }
 }
 
 /// Loads a value through the batch loader. It checks no permission, so use it only for part of something that the
 /// caller may already see.
-pub async fn batched<T: Batched>(ctx: &Context<'_>, id: Id) -> Result<Option<T>> {
-    ctx.data_unchecked::<DataLoader<Loaders>>().load_one(Key(id, PhantomData)).await
+pub async fn batched<T: Batched>(ctx: &Context<'_>, id: Id<T::Kind>) -> Result<Option<T>> {
+    ctx.data_unchecked::<DataLoader<Loaders>>().load_one(Key(id.untyped(), PhantomData)).await
 }
 
 /// Loads a referenced record without checking scope. Use it only where anyone who sees the referring record may see
 /// this one too.
 pub async fn referenced<R: Record, T: From<R>>(
     ctx: &Context<'_>,
-    id: Option<Id>,
+    id: Option<Id<R::Kind>>,
 ) -> async_graphql::Result<Option<T>> {
     let Some(id) = id else { return Ok(None) };
     Ok(batched::<Row<R>>(ctx, id).await?.map(|row| row.0.into()))
@@ -93,7 +101,7 @@ pub async fn referenced<R: Record, T: From<R>>(
 /// Loads a referenced record, or returns `None` if it lies outside the caller's scope.
 pub async fn related<R: Record + Audited, T: From<R>>(
     ctx: &Context<'_>,
-    id: Option<Id>,
+    id: Option<Id<R::Kind>>,
 ) -> async_graphql::Result<Option<T>> {
     let Some(record) = referenced::<R, R>(ctx, id).await? else { return Ok(None) };
     let in_scope = match (caller(ctx).scope, record.owner()) {

@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use sea_orm::ConnectionTrait;
-use watchbill_entity::{Id, Timestamp, agent, supervisor, token, user::Role};
+use watchbill_entity::{Id, RunId, SupervisorId, Timestamp, TokenId, agent, supervisor, token, user::Role};
 
 use super::{Credential, Subtree, authenticate};
 use crate::{
@@ -44,7 +44,7 @@ pub struct Caller {
     pub actor: Actor,
     pub role: Role,
     /// The subtree that the caller is limited to; `None` is the whole server.
-    pub scope: Option<Id>,
+    pub scope: Option<SupervisorId>,
     pub can_approve: bool,
     /// A user's groups. Tokens have none.
     pub groups: Vec<String>,
@@ -63,7 +63,7 @@ pub struct Caller {
 /// The run on whose behalf the server makes a request.
 #[derive(Clone)]
 pub struct RunOrigin {
-    pub id: Id,
+    pub id: RunId,
     /// The chain of agents that delegated the work, in order.
     pub agent_path: Vec<String>,
     /// The identities of whoever started the run.
@@ -74,7 +74,7 @@ pub struct RunOrigin {
 
 impl Caller {
     /// A caller for the server itself, acting for `actor` with an admin's rights over `scope`. It cannot approve.
-    pub fn internal(app: &App, actor: Actor, scope: Option<Id>) -> Self {
+    pub fn internal(app: &App, actor: Actor, scope: Option<SupervisorId>) -> Self {
         Self {
             app: app.clone(),
             credential: Credential::Internal,
@@ -136,25 +136,29 @@ impl Caller {
     }
 
     /// Refuses unless the caller's scope covers `subtree`, where `None` is the whole server.
-    pub async fn require_scope(&self, db: &impl ConnectionTrait, subtree: Option<Id>) -> Result<()> {
+    pub async fn require_scope(
+        &self,
+        db: &impl ConnectionTrait,
+        subtree: Option<SupervisorId>,
+    ) -> Result<()> {
         if Subtree(self.scope).covers(db, subtree).await? { Ok(()) } else { Err(out_of_scope()) }
     }
 
     /// The record with this id, if it lies in the caller's scope.
-    pub async fn fetch<R: Record + Audited>(&self, db: &impl ConnectionTrait, id: Id) -> Result<R> {
+    pub async fn fetch<R: Record + Audited>(&self, db: &impl ConnectionTrait, id: Id<R::Kind>) -> Result<R> {
         let record: R = db::get(db, id).await?;
         self.require_scope(db, record.owner()).await?;
         Ok(record)
     }
 
     /// [`Self::fetch`] for an operation that only reads.
-    pub async fn read<R: Record + Audited>(&self, id: Id) -> Result<R> {
+    pub async fn read<R: Record + Audited>(&self, id: Id<R::Kind>) -> Result<R> {
         self.require(Permission::Read)?;
         self.fetch(&self.app.db, id).await
     }
 
     /// The supervisor with this id, if it lies in the caller's scope and has not been deleted.
-    pub async fn supervisor(&self, db: &impl ConnectionTrait, id: Id) -> Result<supervisor::Model> {
+    pub async fn supervisor(&self, db: &impl ConnectionTrait, id: SupervisorId) -> Result<supervisor::Model> {
         let supervisor: supervisor::Model = self.fetch(db, id).await?;
         match supervisor.deleted_at {
             Some(_) => Err(Error::not_found(format!("the supervisor {id} has been deleted"))),
@@ -164,7 +168,11 @@ impl Caller {
 
     /// Returns the scope for something that the caller creates: `wanted` if it is within the caller's scope, and by
     /// default that scope.
-    pub async fn scope_to_grant(&self, db: &impl ConnectionTrait, wanted: Option<Id>) -> Result<Option<Id>> {
+    pub async fn scope_to_grant(
+        &self,
+        db: &impl ConnectionTrait,
+        wanted: Option<SupervisorId>,
+    ) -> Result<Option<SupervisorId>> {
         match wanted.or(self.scope) {
             Some(id) => Ok(Some(self.supervisor(db, id).await?.id)),
             None => Ok(None),
@@ -173,7 +181,7 @@ impl Caller {
 
     /// Checks `permission`, and returns the subtree that a list may show: that of `wanted`, or else the caller's
     /// whole scope.
-    pub async fn subtree(&self, permission: Permission, wanted: Option<Id>) -> Result<Subtree> {
+    pub async fn subtree(&self, permission: Permission, wanted: Option<SupervisorId>) -> Result<Subtree> {
         self.require(permission)?;
         if let Some(id) = wanted {
             self.fetch::<supervisor::Model>(&self.app.db, id).await?;
@@ -218,7 +226,7 @@ impl Caller {
     pub fn require_may_act_for(
         &self,
         name: &str,
-        registered_by: Option<Id>,
+        registered_by: Option<TokenId>,
         is_in_scope: bool,
     ) -> Result<()> {
         self.require_agent_name(name)?;
@@ -251,7 +259,7 @@ impl Caller {
     pub async fn require_authority(
         &self,
         db: &impl ConnectionTrait,
-        authority: Option<Id>,
+        authority: Option<SupervisorId>,
         who: &str,
         did: &str,
     ) -> Result<()> {
@@ -262,7 +270,7 @@ impl Caller {
     }
 
     /// The token's id, if it is a fleet token: one that acts for the agents that it registers.
-    pub fn fleet_token(&self) -> Option<Id> {
+    pub fn fleet_token(&self) -> Option<TokenId> {
         self.token.as_ref().filter(|token| token.fleet).map(|token| token.id)
     }
 }

@@ -4,13 +4,13 @@ use sea_orm::{
     ColumnTrait, ConnectionTrait,
     sea_query::{Condition, Query},
 };
-use watchbill_entity::{Id, supervisor};
+use watchbill_entity::{SupervisorId, supervisor};
 
 use crate::{db, error::Result};
 
 /// A supervisor and all below it; with `None`, the whole server.
 #[derive(Clone, Copy, Debug)]
-pub struct Subtree(pub Option<Id>);
+pub struct Subtree(pub Option<SupervisorId>);
 
 impl Subtree {
     /// Matches the rows whose `column` names a supervisor in the subtree.
@@ -33,12 +33,12 @@ impl Subtree {
         column: impl ColumnTrait,
     ) -> Result<Condition> {
         let Some(root) = self.0 else { return Ok(Condition::all()) };
-        let above: Vec<Id> = db::get::<supervisor::Model>(db, root).await?.lineage().collect();
+        let above: Vec<SupervisorId> = db::get::<supervisor::Model>(db, root).await?.lineage().collect();
         Ok(Condition::any().add(column.is_null()).add(column.is_in(above)).add(self.holds(column)))
     }
 
     /// Whether the subtree of `other` lies inside this one.
-    pub async fn covers(self, db: &impl ConnectionTrait, other: Option<Id>) -> Result<bool> {
+    pub async fn covers(self, db: &impl ConnectionTrait, other: Option<SupervisorId>) -> Result<bool> {
         match (self.0, other) {
             (None, _) => Ok(true),
             (Some(_), None) => Ok(false),

@@ -1,7 +1,7 @@
 //! Which agents may use something that holds the server's credentials.
 
 use serde::Deserialize;
-use watchbill_entity::{Id, supervisor};
+use watchbill_entity::{SupervisorId, supervisor};
 
 /// The `grant` of a table in the config file. The default admits nobody.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -12,7 +12,7 @@ pub struct Grant {
     /// Agents, by name.
     pub agents: Vec<String>,
     /// The roots of subtrees, by id rather than name, because an operator can give a supervisor any name.
-    pub supervisors: Vec<Id>,
+    pub supervisors: Vec<SupervisorId>,
 }
 
 impl Grant {

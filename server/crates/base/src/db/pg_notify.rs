@@ -7,7 +7,7 @@ use sea_orm::{
     ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, Statement,
     sqlx::{self, PgPool, postgres::PgListener},
 };
-use watchbill_entity::Id;
+use watchbill_entity::NodeId;
 
 use super::{Wake, Wakers};
 
@@ -57,7 +57,7 @@ async fn forward_notifications(pool: &PgPool, wakers: &Wakers) -> Result<Infalli
         // notification.
         while let Some(heard) = listener.try_recv().await? {
             // A later release may send kinds that this one does not know.
-            let heard = serde_json::from_str::<(Id, Vec<serde_json::Value>)>(heard.payload());
+            let heard = serde_json::from_str::<(NodeId, Vec<serde_json::Value>)>(heard.payload());
             let others =
                 heard.into_iter().filter(|(node, _)| *node != wakers.node).flat_map(|(_, wakes)| wakes);
             others.filter_map(|wake| serde_json::from_value(wake).ok()).for_each(|wake| wakers.send(wake));

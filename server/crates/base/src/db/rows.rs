@@ -19,25 +19,28 @@ pub trait Record:
 {
     type Table: EntityTrait<Model = Self>;
     type Active: ActiveModelTrait<Entity = Self::Table> + Send;
+    /// The kind of its id, which for a row that extends another record is that record's.
+    type Kind: 'static;
     const NOUN: &'static str;
     const ID: <Self::Table as EntityTrait>::Column;
 
     /// The version column, if the table has one. Every update increments it.
     const VERSION: Option<<Self::Table as EntityTrait>::Column>;
 
-    fn id(&self) -> Id;
+    fn id(&self) -> Id<Self::Kind>;
 }
 
 macro_rules! records {
-    ($($table:ident $noun:literal $($version:ident)?),+) => {$(
+    ($($table:ident $kind:ident $noun:literal $($version:ident)?),+) => {$(
         impl Record for entity::$table::Model {
             type Table = entity::$table::Entity;
             type Active = entity::$table::ActiveModel;
+            type Kind = entity::kind::$kind;
             const NOUN: &'static str = $noun;
             const ID: entity::$table::Column = entity::$table::Column::Id;
             const VERSION: Option<entity::$table::Column> = records!(@version $table $($version)?);
 
-            fn id(&self) -> Id {
+            fn id(&self) -> Id<Self::Kind> {
                 self.id
             }
         }
@@ -47,27 +50,60 @@ macro_rules! records {
 }
 
 records!(
-    agent "agent" Version, alert "alert", alert_group "alert group", approval "approval", assignment "assignment",
-    budget "budget", command "command", halt "halt", price "price", proposal "proposal",
-    instance "instance", intervention "intervention", job "job", policy "policy",
-    policy_version "policy version", session "session", sign_in_link "sign-in link", supervisor "supervisor",
-    channel "channel", delivery "delivery", firing "firing", membership "membership", notice "notice",
-    silence "silence", task "task", team "team", token "token", user "user",
-    hosting "hosted agent", language_model "model", note "note", run "run", run_setup "supervisor that takes runs",
-    run_step "step", tool "tool", roadmap "roadmap", cycle "cycle"
+    agent Agent "agent" Version,
+    alert Alert "alert",
+    alert_group AlertGroup "alert group",
+    approval Approval "approval",
+    assignment Assignment "assignment",
+    budget Budget "budget",
+    channel Channel "channel",
+    command Command "command",
+    cycle Supervisor "cycle",
+    delivery Delivery "delivery",
+    firing Firing "firing",
+    halt Halt "halt",
+    hosting Agent "hosted agent",
+    instance Instance "instance",
+    intervention Intervention "intervention",
+    job Job "job",
+    language_model LanguageModel "model",
+    membership Membership "membership",
+    note RunStep "note",
+    notice Notice "notice",
+    policy Policy "policy",
+    policy_version PolicyVersion "policy version",
+    price Price "price",
+    proposal Proposal "proposal",
+    roadmap Roadmap "roadmap",
+    run Run "run",
+    run_setup Supervisor "supervisor that takes runs",
+    run_step RunStep "step",
+    session Session "session",
+    sign_in_link SignInLink "sign-in link",
+    silence Silence "silence",
+    supervisor Supervisor "supervisor",
+    task Task "task",
+    team Team "team",
+    token Token "token",
+    tool Tool "tool",
+    user User "user"
 );
 
 /// The row with this id. It checks no permission.
-pub async fn get<R: Record>(db: &impl ConnectionTrait, id: Id) -> Result<R> {
+pub async fn get<R: Record>(db: &impl ConnectionTrait, id: Id<R::Kind>) -> Result<R> {
     select_by_id(R::Table::find(), db, id).await
 }
 
 /// As [`get`], and locks the row until the transaction ends.
-pub async fn lock<R: Record>(tx: &Tx, id: Id) -> Result<R> {
+pub async fn lock<R: Record>(tx: &Tx, id: Id<R::Kind>) -> Result<R> {
     select_by_id(R::Table::find().lock(LockType::NoKeyUpdate), tx, id).await
 }
 
-async fn select_by_id<R: Record>(select: Select<R::Table>, db: &impl ConnectionTrait, id: Id) -> Result<R> {
+async fn select_by_id<R: Record>(
+    select: Select<R::Table>,
+    db: &impl ConnectionTrait,
+    id: Id<R::Kind>,
+) -> Result<R> {
     let row = select.filter(R::ID.eq(id)).one(db).await?;
     row.ok_or_else(|| Error::not_found(format!("no {} has the id {id}", R::NOUN)))
 }

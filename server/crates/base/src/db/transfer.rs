@@ -129,7 +129,7 @@ async fn copy(
             .await?;
         let Some(last) = rows.last() else { break };
         after = last.try_get_by_index(names.len())?;
-        count = count + rows.len();
+        count += rows.len();
         let mut insert =
             Query::insert().into_table(Alias::new(table)).columns(names.iter().map(Alias::new)).to_owned();
         for row in &rows {

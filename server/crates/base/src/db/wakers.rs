@@ -1,7 +1,7 @@
 //! In-process wake-ups, which tell waiting tasks that a commit has left something for them to read.
 
 use tokio::sync::{broadcast, watch};
-use watchbill_entity::Id;
+use watchbill_entity::{AgentId, ApprovalId, Id, NodeId, RunId};
 
 /// A hint, sent after a commit, that there is something new to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -11,11 +11,11 @@ pub enum Wake {
     /// A token or session has ended.
     Credentials,
     /// This agent has commands.
-    Commands(Id),
+    Commands(AgentId),
     /// This approval has been settled.
-    Approval(Id),
+    Approval(ApprovalId),
     /// This run has been nudged or cancelled.
-    Run(Id),
+    Run(RunId),
 }
 
 /// The channels that deliver wake-ups. A wake-up carries no data, so the receiver reads the database, and also polls
@@ -23,13 +23,13 @@ pub enum Wake {
 /// until the next poll.
 pub struct Wakers {
     /// Identifies this node in the wake-ups that it sends and in the work that it claims.
-    pub node: Id,
+    pub node: NodeId,
     pub feed: watch::Sender<()>,
     pub jobs: watch::Sender<()>,
     pub credentials: watch::Sender<()>,
-    pub commands: broadcast::Sender<Id>,
-    pub approvals: broadcast::Sender<Id>,
-    pub runs: broadcast::Sender<Id>,
+    pub commands: broadcast::Sender<AgentId>,
+    pub approvals: broadcast::Sender<ApprovalId>,
+    pub runs: broadcast::Sender<RunId>,
 }
 
 impl Default for Wakers {
@@ -61,7 +61,7 @@ impl Wakers {
 }
 
 /// Waits for a wake-up about `id`.
-pub async fn wait_for_wake(hints: &mut broadcast::Receiver<Id>, id: Id) {
+pub async fn wait_for_wake<Kind>(hints: &mut broadcast::Receiver<Id<Kind>>, id: Id<Kind>) {
     // A receiver that has lagged may have missed the wake-up for `id`, so an error also ends the wait.
     while hints.recv().await.is_ok_and(|about| about != id) {}
 }

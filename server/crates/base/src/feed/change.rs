@@ -1,13 +1,14 @@
 //! A change on its way into the feed: who made it, and to which record.
 
 use serde::Serialize;
-use watchbill_entity::{self as entity, Id, Timestamp, feed_entry::Topic};
+use watchbill_entity as entity;
+use watchbill_entity::{AnyId, PolicyId, SupervisorId, Timestamp, feed_entry::Topic};
 
 /// Who did something. A username has no colon, so no user can pass for a token or a policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Actor {
     pub label: String,
-    pub id: Option<Id>,
+    pub id: Option<AnyId>,
 }
 
 impl Actor {
@@ -19,19 +20,19 @@ impl Actor {
     }
 
     pub fn user(user: &entity::user::Model) -> Self {
-        Self { label: user.username.clone(), id: Some(user.id) }
+        Self { label: user.username.clone(), id: Some(user.id.untyped()) }
     }
 
     pub fn token(token: &entity::token::Model) -> Self {
-        Self { label: format!("token:{}", token.name), id: Some(token.id) }
+        Self { label: format!("token:{}", token.name), id: Some(token.id.untyped()) }
     }
 
     pub fn preset_admin_token() -> Self {
         Self { label: "env:admin-token".to_owned(), id: None }
     }
 
-    pub fn policy(id: Id, name: &str) -> Self {
-        Self { label: format!("policy:{name}"), id: Some(id) }
+    pub fn policy(id: PolicyId, name: &str) -> Self {
+        Self { label: format!("policy:{name}"), id: Some(id.untyped()) }
     }
 }
 
@@ -39,10 +40,10 @@ impl Actor {
 pub trait Audited: Serialize {
     const TOPIC: Topic;
 
-    fn subject(&self) -> Id;
+    fn subject(&self) -> AnyId;
 
     /// The supervisor that a caller's scope must cover to see the record; `None` requires the whole server.
-    fn owner(&self) -> Option<Id>;
+    fn owner(&self) -> Option<SupervisorId>;
 }
 
 macro_rules! audited {
@@ -50,11 +51,11 @@ macro_rules! audited {
         impl Audited for entity::$table::Model {
             const TOPIC: Topic = Topic::$topic;
 
-            fn subject(&self) -> Id {
-                self.id
+            fn subject(&self) -> AnyId {
+                self.id.untyped()
             }
 
-            fn owner(&self) -> Option<Id> {
+            fn owner(&self) -> Option<SupervisorId> {
                 None$(.or(Option::from(self.$supervisor)))?
             }
         }
@@ -83,11 +84,11 @@ pub struct WithExtra<'a, R> {
 impl<R: Audited> Audited for WithExtra<'_, R> {
     const TOPIC: Topic = R::TOPIC;
 
-    fn subject(&self) -> Id {
+    fn subject(&self) -> AnyId {
         self.record.subject()
     }
 
-    fn owner(&self) -> Option<Id> {
+    fn owner(&self) -> Option<SupervisorId> {
         self.record.owner()
     }
 }
@@ -98,8 +99,8 @@ pub struct Change {
     pub(super) actor: Actor,
     pub(super) topic: Topic,
     pub(super) action: &'static str,
-    pub(super) subject_id: Id,
-    pub(super) supervisor_id: Option<Id>,
+    pub(super) subject_id: AnyId,
+    pub(super) supervisor_id: Option<SupervisorId>,
     pub(super) payload: String,
 }
 

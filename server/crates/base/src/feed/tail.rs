@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use watchbill_entity::{Id, feed_entry};
+use watchbill_entity::{SupervisorId, feed_entry};
 
 const MAX_ENTRIES: usize = 256;
 const MAX_BYTES: usize = 2 << 20;
@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 2 << 20;
 /// A feed entry with the ids of its supervisor and that supervisor's ancestors, for filtering by subtree.
 pub struct TailEntry {
     pub entry: feed_entry::Model,
-    pub lineage: Vec<Id>,
+    pub lineage: Vec<SupervisorId>,
 }
 
 /// The feed's latest entries, read once for all of a node's subscribers.
@@ -31,7 +31,7 @@ impl Tail {
     pub fn push(&mut self, tail_entry: TailEntry) {
         let size = |tail_entry: &TailEntry| tail_entry.entry.payload.as_ref().map_or(0, String::len);
         self.head = Some(tail_entry.entry.seq);
-        self.bytes = self.bytes + size(&tail_entry);
+        self.bytes += size(&tail_entry);
         self.entries.push_back(Arc::new(tail_entry));
         while self.entries.len() > MAX_ENTRIES || self.bytes > MAX_BYTES {
             self.bytes -= self.entries.pop_front().map_or(0, |oldest| size(&oldest));

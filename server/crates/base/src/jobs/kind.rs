@@ -3,7 +3,7 @@
 use sea_orm::{EntityTrait, QuerySelect};
 use serde::Deserialize;
 use serde_json::Value;
-use watchbill_entity::{Id, JsonText, job};
+use watchbill_entity::{AnyId, ApprovalId, InterventionId, JsonText, RunId, job};
 
 use crate::{db::Db, error::Result};
 
@@ -46,21 +46,23 @@ pub enum JobKind {
 /// A record that a job will read, of the kinds that an admin can prune.
 #[derive(Debug, PartialEq)]
 pub enum JobSubject {
-    Run(Id),
-    Intervention(Id),
-    Approval(Id),
+    Run(RunId),
+    Intervention(InterventionId),
+    Approval(ApprovalId),
 }
 
 impl JobKind {
     fn subject(self, payload: &Value) -> Option<JobSubject> {
-        let id = |field: &str| Id::deserialize(&payload[field]).ok();
+        let id = |field: &str| AnyId::deserialize(&payload[field]).ok();
         match self {
-            Self::DriveRun | Self::NudgeRun => id("id").map(JobSubject::Run),
+            Self::DriveRun | Self::NudgeRun => Some(JobSubject::Run(id("id")?.typed())),
             Self::ChangePolicy | Self::InterventionConcluded | Self::StepTeamIntervention => {
-                id("id").map(JobSubject::Intervention)
+                Some(JobSubject::Intervention(id("id")?.typed()))
             }
-            Self::TimeOutIntervention => id("intervention_id").map(JobSubject::Intervention),
-            Self::ApprovalDeadlineNears | Self::ExpireApproval => id("id").map(JobSubject::Approval),
+            Self::TimeOutIntervention => Some(JobSubject::Intervention(id("intervention_id")?.typed())),
+            Self::ApprovalDeadlineNears | Self::ExpireApproval => {
+                Some(JobSubject::Approval(id("id")?.typed()))
+            }
             _ => None,
         }
     }
@@ -81,7 +83,7 @@ mod tests {
 
     #[test]
     fn a_job_needs_the_record_that_its_kind_names_and_no_other() {
-        let id = Id::generate();
+        let id = InterventionId::generate();
         let payload = json!({"intervention_id": id});
         assert_eq!(JobKind::TimeOutIntervention.subject(&payload), Some(JobSubject::Intervention(id)));
         assert_eq!(JobKind::Deliver.subject(&json!({"id": id})), None);

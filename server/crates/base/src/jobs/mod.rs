@@ -6,7 +6,7 @@ mod worker;
 pub use kind::{JobKind, JobSubject, subjects};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::LockType};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use watchbill_entity::{Id, JsonText, Timestamp, job};
+use watchbill_entity::{AnyId, BudgetId, Id, JsonText, RunId, Timestamp, job};
 pub use worker::Worker;
 
 use crate::{
@@ -19,7 +19,7 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
     const KIND: JobKind;
 
     /// A worker runs the jobs of one lane one at a time, so that a slow lane delays only its own jobs.
-    fn lane(&self) -> Option<Id> {
+    fn lane(&self) -> Option<AnyId> {
         None
     }
 }
@@ -27,7 +27,7 @@ pub trait Job: Serialize + DeserializeOwned + Send + 'static {
 /// Tells a run that something it may be waiting for has happened.
 #[derive(Serialize, Deserialize)]
 pub struct NudgeRun {
-    pub id: Id,
+    pub id: RunId,
 }
 
 impl Job for NudgeRun {
@@ -35,7 +35,7 @@ impl Job for NudgeRun {
 }
 
 /// Queues a [`NudgeRun`] for a record that may belong to a run.
-pub async fn nudge(tx: &Tx, run_id: Option<Id>) -> Result<()> {
+pub async fn nudge(tx: &Tx, run_id: Option<RunId>) -> Result<()> {
     match run_id {
         Some(id) => enqueue(tx, NudgeRun { id }, tx.now).await,
         None => Ok(()),
@@ -77,7 +77,7 @@ pub async fn enqueue<J: Job>(tx: &Tx, job: J, run_at: Timestamp) -> Result<()> {
 /// A job that ends the alerts of a deleted budget.
 #[derive(Serialize, Deserialize)]
 pub struct BudgetDeleted {
-    pub id: Id,
+    pub id: BudgetId,
 }
 
 impl Job for BudgetDeleted {

@@ -10,7 +10,7 @@ use sea_orm::{
 use serde_json::Value;
 use tokio::task::JoinSet;
 use watchbill_entity::{
-    Id,
+    AnyId,
     job::{self, Column},
 };
 
@@ -126,7 +126,7 @@ impl Worker {
     }
 
     /// Selects the due jobs, oldest first. Kinds with no handler here are left for a worker or release that has one.
-    fn due(&self, busy_lanes: &[Id]) -> Select<job::Entity> {
+    fn due(&self, busy_lanes: &[AnyId]) -> Select<job::Entity> {
         job::Entity::find()
             .filter(Column::RunAt.lte(self.app.clock.now()))
             .filter(Column::Kind.is_in(self.handlers.keys().copied()))
@@ -135,7 +135,7 @@ impl Worker {
             .order_by_asc(Column::Id)
     }
 
-    async fn claim(&self, busy_lanes: &[Id]) -> Result<Option<job::Model>> {
+    async fn claim(&self, busy_lanes: &[AnyId]) -> Result<Option<job::Model>> {
         // Check with a read first, so that an idle server never takes the write lock.
         if self.due(busy_lanes).one(&self.app.db).await?.is_none() {
             return Ok(None);

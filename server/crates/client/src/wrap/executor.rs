@@ -10,7 +10,7 @@ use tokio::{
     time::sleep,
 };
 use watchbill_base::backoff::Backoff;
-use watchbill_entity::{Id, intervention::InterventionType};
+use watchbill_entity::{CommandId, intervention::InterventionType};
 
 use super::{
     print_notice,
@@ -56,7 +56,7 @@ impl Delivery {
 
 #[derive(Serialize, Deserialize)]
 struct Command {
-    id: Id,
+    id: CommandId,
     /// A string, not an enum, so that a type from a newer server still parses and can be answered with a failure.
     intervention_type: String,
     reason: Value,
@@ -88,7 +88,7 @@ pub async fn run(
 ) -> Option<()> {
     // The server redelivers a command until it has the result, so remember outcomes to perform each command only
     // once.
-    let mut performed: HashMap<Id, CommandOutcome> = HashMap::new();
+    let mut performed: HashMap<CommandId, CommandOutcome> = HashMap::new();
     let mut wait = Duration::ZERO;
     let mut retries = 0;
     loop {
@@ -146,7 +146,7 @@ async fn perform(request_sender: &mpsc::Sender<ProcessRequest>, kind: &str) -> O
     outcome.await.ok()
 }
 
-async fn report(reporter: &Reporter, id: Id, outcome: &CommandOutcome) {
+async fn report(reporter: &Reporter, id: CommandId, outcome: &CommandOutcome) {
     let body = json!({"ok": outcome.result.is_ok(), "message": outcome.result.as_ref().unwrap_or_else(|failure| failure)});
     let mut retries = 0;
     loop {

@@ -16,7 +16,7 @@ use std::{ffi::OsString, io::Write, process::ExitCode, time::Duration};
 use anyhow::{Context, anyhow};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
-use watchbill_entity::{Id, intervention::InterventionType};
+use watchbill_entity::{SupervisorId, intervention::InterventionType};
 
 use self::{
     executor::{CommandOutcome, ProcessRequest},
@@ -33,7 +33,7 @@ pub struct Arguments {
     name: String,
     /// Where to register the agent, if the server has not seen it
     #[arg(long, value_name = "ID")]
-    supervisor: Option<Id>,
+    supervisor: Option<SupervisorId>,
     /// The time between heartbeats, such as 500ms or 10s
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = interval)]
     interval: Duration,

@@ -16,9 +16,8 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
-use watchbill_base::feed::sha256;
-use watchbill_base::secrets::random_hex;
-use watchbill_entity::Id;
+use watchbill_base::{feed::sha256, secrets::random_hex};
+use watchbill_entity::SupervisorId;
 
 use super::{hold::HoldMarker, print_notice, usage::UsageMeter};
 use crate::{Client, ClientError};
@@ -44,12 +43,12 @@ pub struct Reporter {
     pub instance: String,
     pub hold: HoldMarker,
     reporting_token: String,
-    supervisor: Option<Id>,
+    supervisor: Option<SupervisorId>,
     last_send_failed: Arc<AtomicBool>,
 }
 
 impl Reporter {
-    pub fn from_environment(agent: String, supervisor: Option<Id>) -> anyhow::Result<Self> {
+    pub fn from_environment(agent: String, supervisor: Option<SupervisorId>) -> anyhow::Result<Self> {
         let token = crate::token_from_environment()?;
         let server = crate::server_from_environment()?;
         Ok(Self {

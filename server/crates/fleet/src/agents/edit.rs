@@ -14,7 +14,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, agent, budget,
+    AgentId, JsonText, SupervisorId, agent, budget,
     intervention::{self, InterventionStatus},
     run_setup,
 };
@@ -38,7 +38,7 @@ pub struct RegisterAgentInput {
     /// What it does.
     pub description: Option<String>,
     /// The default is the caller's own supervisor, or else the root named `default`.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Text values that policies can read under `agent.labels`.
     pub labels: Option<BTreeMap<String, String>>,
     /// What it can do.
@@ -55,7 +55,7 @@ pub struct UpdateAgentInput {
     /// Null removes it.
     pub description: MaybeUndefined<String>,
     /// Moves it, which needs scope over both ends and an agent that is in no team.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Replaces all of its labels.
     pub labels: Option<BTreeMap<String, String>>,
     /// Replaces all of its capabilities.
@@ -93,7 +93,7 @@ pub async fn register_in(caller: &Caller, tx: &Tx, input: RegisterAgentInput) ->
     Ok(agent)
 }
 
-pub async fn update(caller: &Caller, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
+pub async fn update(caller: &Caller, id: AgentId, input: UpdateAgentInput) -> Result<agent::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let coverage = Coverage::of(&tx, Affected::Agents(vec![id])).await?;
     let agent = update_in(caller, &tx, id, input).await?;
@@ -101,7 +101,12 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateAgentInput) -> Result<
     tx.commit().await.map(|()| agent)
 }
 
-pub async fn update_in(caller: &Caller, tx: &Tx, id: Id, input: UpdateAgentInput) -> Result<agent::Model> {
+pub async fn update_in(
+    caller: &Caller,
+    tx: &Tx,
+    id: AgentId,
+    input: UpdateAgentInput,
+) -> Result<agent::Model> {
     let mut agent: agent::Model = caller.fetch(tx, id).await?;
     caller.require_version(tx, id, &agent).await?;
     let limits = &tx.config.limits;
@@ -124,7 +129,12 @@ pub async fn update_in(caller: &Caller, tx: &Tx, id: Id, input: UpdateAgentInput
 
 /// Moves an agent in the caller's scope to another supervisor; the caller must then save `agent`. `tx` must be
 /// exclusive.
-pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervisor_id: Id) -> Result<()> {
+pub async fn move_to(
+    caller: &Caller,
+    tx: &Tx,
+    agent: &mut agent::Model,
+    supervisor_id: SupervisorId,
+) -> Result<()> {
     if agent.supervisor_id == supervisor_id {
         return Ok(());
     }
@@ -162,7 +172,7 @@ pub async fn move_to(caller: &Caller, tx: &Tx, agent: &mut agent::Model, supervi
 /// A job that tells features to move their records of an agent to its new supervisor.
 #[derive(Serialize, Deserialize)]
 pub struct AgentMoved {
-    pub id: Id,
+    pub id: AgentId,
 }
 
 impl Job for AgentMoved {

@@ -10,9 +10,9 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, SupervisorId, TeamId, Timestamp,
     agent::{self, AgentStatus},
-    supervisor,
+    kind, supervisor,
     team::{self, TeamRole},
 };
 use watchbill_macros::boxed_resolvers;
@@ -32,7 +32,7 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = agent.edit_version(),
         /// Its id.
-        id: Id,
+        id: AgentId,
         /// What monitoring has found of it.
         vitals: Vitals = (&agent).into(),
         /// Unique on the server.
@@ -40,9 +40,9 @@ object! {
         /// What it does.
         description: Option<String>,
         /// The supervisor it stands under.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// The team it is in.
-        team_id: Option<Id>,
+        team_id: Option<TeamId>,
         /// Its place in that team.
         team_role: Option<TeamRole>,
         /// Text values that policies can read.
@@ -114,7 +114,9 @@ pub struct Instance {
 struct Instances(Vec<Instance>);
 
 impl Batched for Instances {
-    async fn load(app: &App, ids: &[Id]) -> watchbill_base::error::Result<HashMap<Id, Self>> {
+    type Kind = kind::Agent;
+
+    async fn load(app: &App, ids: &[AgentId]) -> watchbill_base::error::Result<HashMap<AgentId, Self>> {
         let now = app.clock.now();
         let live_instances = LiveInstances::load(&app.db, ids, now).await?;
         let view = |instance: &watchbill_entity::instance::Model| Instance {
@@ -169,7 +171,7 @@ impl AgentMutation {
     async fn update_agent(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: AgentId,
         input: UpdateAgentInput,
         based_on: Option<EditVersion>,
     ) -> Result<Agent> {

@@ -16,7 +16,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, Id, InstanceId, Timestamp,
     instance::{self, Column},
 };
 
@@ -29,7 +29,7 @@ pub fn is_connected(instance: &instance::Model, now: Timestamp) -> bool {
 }
 
 /// Whether the agent has had instances, and all of them have signed off or expired.
-pub async fn have_all_expired(tx: &Tx, agent_id: Id) -> Result<bool> {
+pub async fn have_all_expired(tx: &Tx, agent_id: AgentId) -> Result<bool> {
     let known = instance::Entity::find().filter(Column::AgentId.eq(agent_id));
     Ok(known.order_by_desc(Column::ExpiresAt).one(tx).await?.is_some_and(|last| last.expires_at <= tx.now))
 }
@@ -37,24 +37,24 @@ pub async fn have_all_expired(tx: &Tx, agent_id: Id) -> Result<bool> {
 /// The live instances of a set of agents, changed in memory and then saved together.
 pub struct LiveInstances {
     now: Timestamp,
-    by_agent: HashMap<Id, Vec<instance::Model>>,
-    changed: BTreeSet<Id>,
+    by_agent: HashMap<AgentId, Vec<instance::Model>>,
+    changed: BTreeSet<InstanceId>,
 }
 
 impl LiveInstances {
-    pub async fn load(db: &impl ConnectionTrait, agents: &[Id], now: Timestamp) -> Result<Self> {
+    pub async fn load(db: &impl ConnectionTrait, agents: &[AgentId], now: Timestamp) -> Result<Self> {
         let live = instance::Entity::find().filter(Column::ExpiresAt.gt(now)).order_by_asc(Column::Id);
         let by_agent =
             grouped(db::find_in(db, live, Column::AgentId, agents).await?, |instance| instance.agent_id);
         Ok(Self { now, by_agent, changed: BTreeSet::new() })
     }
 
-    pub fn live(&self, agent_id: Id) -> impl Iterator<Item = &instance::Model> {
+    pub fn live(&self, agent_id: AgentId) -> impl Iterator<Item = &instance::Model> {
         self.by_agent.get(&agent_id).into_iter().flatten().filter(|instance| instance.expires_at > self.now)
     }
 
     /// Records that the instance was just seen, which keeps it live for `lifetime`. Adds the instance if it is new.
-    pub fn mark_seen(&mut self, agent_id: Id, name: &str, lifetime: Duration) -> &mut instance::Model {
+    pub fn mark_seen(&mut self, agent_id: AgentId, name: &str, lifetime: Duration) -> &mut instance::Model {
         let instances = self.by_agent.entry(agent_id).or_default();
         let index = instances.iter().position(|instance| instance.name == name).unwrap_or_else(|| {
             instances.push(instance::Model {

@@ -12,7 +12,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    JsonText, SupervisorId, TeamId, Timestamp,
     agent::{self, AgentStatus, Column},
 };
 use watchbill_policy::AgentState;
@@ -21,9 +21,9 @@ use watchbill_policy::AgentState;
 #[derive(Clone, Default, Deserialize, InputObject)]
 pub struct AgentFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only this team's members.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// Only those with this status.
     pub status: Option<AgentStatus>,
     /// Only those whose name holds this text. The case of ASCII letters is ignored.

@@ -24,7 +24,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, Id, SupervisorId, Timestamp, TokenId,
     agent::{self, AgentStatus, Column},
 };
 
@@ -66,7 +66,7 @@ pub async fn authorizations(
     #[derive(sea_orm::FromQueryResult)]
     struct AgentAccessRow {
         name: String,
-        registered_by: Option<Id>,
+        registered_by: Option<TokenId>,
         in_scope: i32,
     }
     let in_scope = Expr::case(Subtree(caller.scope).holds(Column::SupervisorId), Expr::cust("1"))
@@ -95,7 +95,7 @@ pub async fn named(db: &impl ConnectionTrait, name: &str) -> Result<agent::Model
 
 /// The agent with this id, or else with this name. It checks no permission.
 pub async fn identified(db: &impl ConnectionTrait, id_or_name: &str) -> Result<agent::Model> {
-    if let Ok(id) = id_or_name.parse::<Id>()
+    if let Ok(id) = id_or_name.parse::<AgentId>()
         && let Some(agent) = agent::Entity::find_by_id(id).one(db).await?
     {
         return Ok(agent);
@@ -114,12 +114,12 @@ pub fn select_for_update() -> Select<agent::Entity> {
     agent::Entity::find().order_by_asc(Column::Id).lock(LockType::NoKeyUpdate)
 }
 
-pub async fn lock(tx: &Tx, id: Id) -> Result<agent::Model> {
+pub async fn lock(tx: &Tx, id: AgentId) -> Result<agent::Model> {
     db::lock(tx, id).await
 }
 
 /// A new agent that has not been heard from, and is not stored yet.
-pub fn unseen(name: String, supervisor_id: Id, now: Timestamp) -> agent::Model {
+pub fn unseen(name: String, supervisor_id: SupervisorId, now: Timestamp) -> agent::Model {
     agent::Model {
         id: Id::generate(),
         name,

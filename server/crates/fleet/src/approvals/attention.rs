@@ -12,7 +12,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, JsonText, agent,
+    ApprovalId, JsonText, agent,
     alert_group::Severity,
     approval::{self, ApprovalStatus},
     channel::NoticeKind,
@@ -30,7 +30,7 @@ const MIN_TIME_TO_RESPOND: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub struct DeadlineNears {
-    id: Id,
+    id: ApprovalId,
 }
 
 impl Job for DeadlineNears {
@@ -50,7 +50,7 @@ fn notice(
     Notice {
         detail,
         arguments,
-        ..notify::notice(&tx.config, happening, severity, approval.id, &approval.summary, &path)
+        ..notify::notice(&tx.config, happening, severity, approval.id.untyped(), &approval.summary, &path)
     }
 }
 
@@ -89,7 +89,7 @@ async fn schedule_escalation(tx: &Tx, approval: &approval::Model, left: Duration
 
 /// Locks an approval and reads its current row. One about an agent is covered by the agent's lock, and the agent is
 /// returned too; any other is locked by its own row.
-pub async fn lock(tx: &Tx, id: Id) -> Result<(Option<agent::Model>, approval::Model)> {
+pub async fn lock(tx: &Tx, id: ApprovalId) -> Result<(Option<agent::Model>, approval::Model)> {
     Ok(match db::get::<approval::Model>(tx, id).await?.agent_id {
         Some(agent_id) => (Some(db::lock(tx, agent_id).await?), db::get(tx, id).await?),
         None => (None, db::lock(tx, id).await?),
@@ -113,7 +113,7 @@ pub async fn deadline_nears(tx: &Tx, job: DeadlineNears) -> Result<()> {
 }
 
 /// Escalates on a policy's behalf, which never overrides a person's acknowledgement.
-pub async fn escalate(tx: &Tx, actor: &Actor, id: Id, reason: String) -> Result<()> {
+pub async fn escalate(tx: &Tx, actor: &Actor, id: ApprovalId, reason: String) -> Result<()> {
     let (_, approval) = lock(tx, id).await?;
     if approval.status != ApprovalStatus::Pending || approval.acknowledged_at.is_some() {
         return Err(Error::conflict("its approval is decided or acknowledged"));
@@ -132,7 +132,7 @@ async fn climb(
         .ok_or_else(|| Error::conflict("it belongs to the whole server, and has nowhere to go"))?;
     let so_far = approval.escalation.as_deref();
     let item = Item {
-        id: approval.id,
+        id: approval.id.untyped(),
         origin,
         so_far,
         summary: &approval.summary,
@@ -152,7 +152,7 @@ async fn climb(
     Ok(approval)
 }
 
-async fn begin_edit(caller: &Caller, id: Id) -> Result<(Tx, approval::Model)> {
+async fn begin_edit(caller: &Caller, id: ApprovalId) -> Result<(Tx, approval::Model)> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     caller.fetch::<approval::Model>(&tx, id).await?;
     let (_, approval) = lock(&tx, id).await?;
@@ -165,7 +165,7 @@ async fn begin_edit(caller: &Caller, id: Id) -> Result<(Tx, approval::Model)> {
 
 pub async fn escalate_by_hand(
     caller: &Caller,
-    id: Id,
+    id: ApprovalId,
     reason: Option<String>,
     from_level: Option<u32>,
 ) -> Result<approval::Model> {
@@ -177,7 +177,7 @@ pub async fn escalate_by_hand(
 
 /// Records that someone is handling the approval, which stops its automatic escalation. It still expires at its
 /// deadline.
-pub async fn acknowledge(caller: &Caller, id: Id) -> Result<approval::Model> {
+pub async fn acknowledge(caller: &Caller, id: ApprovalId) -> Result<approval::Model> {
     let (tx, mut approval) = begin_edit(caller, id).await?;
     if let Some(who) = &approval.acknowledged_by {
         return Err(Error::conflict(format!("{who} has acknowledged it already")));

@@ -19,7 +19,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    AgentId, AnyId, ApprovalId, Id, JsonText, SupervisorId, Timestamp,
     approval::{self, ApprovalKind, ApprovalStatus, CallEnding, CallOutcome, Column, HeldCall},
     plan::PlanReview,
     planning::WorkReview,
@@ -28,9 +28,9 @@ use watchbill_policy::clip;
 
 pub struct Question {
     pub kind: ApprovalKind,
-    pub subject_id: Id,
-    pub supervisor_id: Option<Id>,
-    pub agent_id: Option<Id>,
+    pub subject_id: AnyId,
+    pub supervisor_id: Option<SupervisorId>,
+    pub agent_id: Option<AgentId>,
     pub summary: String,
     pub reason: String,
     pub evidence: Vec<String>,
@@ -60,7 +60,7 @@ pub enum Answer {
 /// A job due at an approval's deadline.
 #[derive(Serialize, Deserialize)]
 pub struct ExpireApproval {
-    pub id: Id,
+    pub id: ApprovalId,
 }
 
 impl Job for ExpireApproval {
@@ -174,12 +174,12 @@ pub async fn record_call_outcome(
     Ok(())
 }
 
-pub async fn get(caller: &Caller, id: Id) -> Result<approval::Model> {
+pub async fn get(caller: &Caller, id: ApprovalId) -> Result<approval::Model> {
     Ok(caller.view(caller.read::<approval::Model>(id).await?))
 }
 
 /// The calls of an agent that wait for a person.
-pub fn held_calls(agent_id: Id) -> sea_orm::Select<approval::Entity> {
+pub fn held_calls(agent_id: AgentId) -> sea_orm::Select<approval::Entity> {
     approval::Entity::find()
         .filter(Column::AgentId.eq(agent_id))
         .filter(Column::Status.eq(ApprovalStatus::Pending))
@@ -190,11 +190,11 @@ pub fn held_calls(agent_id: Id) -> sea_orm::Select<approval::Entity> {
 #[derive(Clone, Default, async_graphql::InputObject)]
 pub struct ApprovalFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<ApprovalStatus>>,
     /// Only these.
-    pub ids: Option<Vec<Id>>,
+    pub ids: Option<Vec<ApprovalId>>,
     /// Only those asked for from this time on.
     pub from: Option<Timestamp>,
     /// Only those asked for before this time.

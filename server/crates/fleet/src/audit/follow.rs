@@ -12,7 +12,7 @@ use watchbill_base::{
     feed::{self, Tail, TailEntry},
 };
 use watchbill_entity::{
-    Id,
+    AnyId, SupervisorId,
     feed_entry::{self, Column, Topic},
     supervisor,
     user::Role,
@@ -27,7 +27,7 @@ const ACCOUNT_TOPICS: [Topic; 2] = [Topic::User, Topic::Token];
 #[derive(Clone, Copy, Default)]
 pub struct FeedFilter {
     pub topic: Option<Topic>,
-    pub subject_id: Option<Id>,
+    pub subject_id: Option<AnyId>,
 }
 
 impl From<Topic> for FeedFilter {
@@ -65,7 +65,7 @@ impl EntryMatcher {
 /// nothing.
 pub async fn follow(
     caller: &Caller,
-    under: Option<Id>,
+    under: Option<SupervisorId>,
     after: Option<String>,
     wanted: FeedFilter,
 ) -> Result<impl Stream<Item = Result<Arc<TailEntry>>> + use<>> {
@@ -171,7 +171,7 @@ async fn extend_tail(app: &App) -> Result<bool> {
     let entries = unread.limit(ENTRIES_PER_READ).all(&app.db).await?;
     let Some(first) = entries.first().map(|entry| entry.seq) else { return Ok(false) };
     let is_full = entries.len() as u64 == ENTRIES_PER_READ;
-    let ids: Vec<Id> = entries.iter().filter_map(|entry| entry.supervisor_id).collect();
+    let ids: Vec<SupervisorId> = entries.iter().filter_map(|entry| entry.supervisor_id).collect();
     let supervisors = db::find_in(&app.db, supervisor::Entity::find(), supervisor::Column::Id, &ids).await?;
     app.tail.send_modify(|tail| {
         if first != head + 1 {

@@ -10,7 +10,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AnyId, SupervisorId, Timestamp,
     feed_entry::{self, Topic},
     supervisor::{self, SupervisorStatus},
 };
@@ -31,9 +31,9 @@ object! {
         /// What happened to it, such as `created` or `approved`.
         action: String = entry.action.clone(),
         /// The id of the record that changed.
-        subject_id: Id,
+        subject_id: AnyId,
         /// The supervisor that the record stood under; null for the whole server.
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         /// A username, `token:NAME`, `policy:NAME`, `env:admin-token` or `system`.
         actor: String = entry.actor.clone(),
     }
@@ -45,7 +45,7 @@ object! {
         #[graphql(flatten)]
         change: Change = (&entry).into(),
         /// The id of the user, token or policy that made the change.
-        actor_id: Option<Id>,
+        actor_id: Option<AnyId>,
         /// The record after the change, as the exact JSON text that was digested.
         payload: Option<String>,
         /// The SHA-256 of the payload.
@@ -70,7 +70,7 @@ struct SupervisorEvent {
 impl SupervisorEvent {
     /// The supervisor as it is now.
     async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
-        related::<supervisor::Model, _>(ctx, Some(self.change.subject_id)).await
+        related::<supervisor::Model, _>(ctx, Some(self.change.subject_id.typed())).await
     }
 }
 
@@ -85,7 +85,7 @@ pub fn payload_field<T: DeserializeOwned>(entry: &feed_entry::Model, field: &str
 /// its payload was erased.
 pub async fn subscribe<T>(
     ctx: &Context<'_>,
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
     after: Option<String>,
     wanted: FeedFilter,
     view: fn(&feed_entry::Model) -> Result<T, Error>,
@@ -134,7 +134,7 @@ impl AuditSubscription {
     async fn changes(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<Change>> + use<>> {
         subscribe(ctx, supervisor_id, after, FeedFilter::default(), |entry| Ok(entry.into())).await
@@ -145,7 +145,7 @@ impl AuditSubscription {
     async fn supervisor_events(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<SupervisorEvent>> + use<>> {
         subscribe(ctx, supervisor_id, after, Topic::Supervisor.into(), |entry| {

@@ -15,7 +15,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AnyId, SupervisorId, Timestamp,
     feed_entry::{self, Column, Topic},
 };
 
@@ -23,11 +23,11 @@ use watchbill_entity::{
 #[derive(Default, Clone, serde::Deserialize, async_graphql::InputObject)]
 pub struct AuditFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only those about this kind of record.
     pub topic: Option<Topic>,
     /// Only those about this record.
-    pub subject_id: Option<Id>,
+    pub subject_id: Option<AnyId>,
     /// Only those whose actor, action or payload holds this text. The case of ASCII letters is ignored.
     pub search: Option<String>,
     /// Only those from this time on.

@@ -9,7 +9,7 @@ use watchbill_base::{
     error::Result,
     feed::{self, Actor, Audited},
 };
-use watchbill_entity::{Id, feed_entry::Topic, feed_head};
+use watchbill_entity::{AnyId, Id, SupervisorId, feed_entry::Topic, feed_head};
 
 /// More entries than any server appends in a second. A cursor derived from the time therefore lies past every cursor
 /// issued since an earlier restore.
@@ -17,7 +17,7 @@ const CURSORS_PER_SECOND: i64 = 100_000;
 
 #[derive(Serialize)]
 struct Restored {
-    id: Id,
+    id: AnyId,
     /// The last cursor that the copy had.
     after: i64,
 }
@@ -25,11 +25,11 @@ struct Restored {
 impl Audited for Restored {
     const TOPIC: Topic = Topic::Data;
 
-    fn subject(&self) -> Id {
+    fn subject(&self) -> AnyId {
         self.id
     }
 
-    fn owner(&self) -> Option<Id> {
+    fn owner(&self) -> Option<SupervisorId> {
         None
     }
 }

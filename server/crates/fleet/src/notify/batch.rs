@@ -12,7 +12,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, Timestamp, alert_group,
+    AnyId, ChannelId, DeliveryId, Timestamp, alert_group,
     approval::{self, ApprovalStatus},
     channel::{self, ChannelType},
     delivery::{self, DeliveryStatus},
@@ -25,7 +25,7 @@ const NOTICES_PER_DELIVERY: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 pub struct Flush {
-    channel_id: Id,
+    channel_id: ChannelId,
 }
 
 impl Job for Flush {
@@ -43,17 +43,17 @@ pub(super) fn batch_delay(channel: &channel::Model) -> Duration {
     Duration::from_secs(channel.batch_seconds.unsigned_abs().into())
 }
 
-pub(super) async fn schedule(tx: &Tx, channel_id: Id, at: Timestamp) -> Result<()> {
+pub(super) async fn schedule(tx: &Tx, channel_id: ChannelId, at: Timestamp) -> Result<()> {
     jobs::enqueue_once(tx, Flush { channel_id }, at).await
 }
 
-fn waiting(channel_id: Id) -> Select<notice::Entity> {
+fn waiting(channel_id: ChannelId) -> Select<notice::Entity> {
     notice::Entity::find().filter(Column::ChannelId.eq(channel_id)).filter(Column::DeliveryId.is_null())
 }
 
 /// The waiting notices that can be sent now. A follow-up is held back while a delivery about the same subject is
 /// pending.
-fn ready(channel_id: Id) -> Select<notice::Entity> {
+fn ready(channel_id: ChannelId) -> Select<notice::Entity> {
     let under_way = delivery::Entity::find()
         .filter(delivery::Column::Status.eq(DeliveryStatus::Pending))
         .filter(delivery::Column::ChannelId.eq(channel_id));
@@ -65,13 +65,17 @@ fn ready(channel_id: Id) -> Select<notice::Entity> {
 
 /// Schedules a flush now if the channel has waiting notices, such as follow-ups held back by a delivery that has
 /// just ended.
-pub(super) async fn resume(tx: &Tx, channel_id: Id) -> Result<()> {
+pub(super) async fn resume(tx: &Tx, channel_id: ChannelId) -> Result<()> {
     if waiting(channel_id).one(tx).await?.is_some() { schedule(tx, channel_id, tx.now).await } else { Ok(()) }
 }
 
 /// Called when a delivery succeeds on a retry. If newer notices about its subjects were delivered meanwhile, queues
 /// the latest of each again, so that the receiver ends up with the current state.
-pub(super) async fn resend_newer_notices(tx: &Tx, channel: &channel::Model, delivery_id: Id) -> Result<()> {
+pub(super) async fn resend_newer_notices(
+    tx: &Tx,
+    channel: &channel::Model,
+    delivery_id: DeliveryId,
+) -> Result<()> {
     let subjects = notice::Entity::find().filter(Column::DeliveryId.eq(delivery_id));
     let subjects = subjects.select_only().column(Column::SubjectId).into_query();
     let delivered = delivery::Entity::find()
@@ -82,7 +86,7 @@ pub(super) async fn resend_newer_notices(tx: &Tx, channel: &channel::Model, deli
         Column::DeliveryId.in_subquery(delivered.select_only().column(delivery::Column::Id).into_query()),
     );
     let later = later.order_by_asc(Column::Id).all(tx).await?;
-    let latest: BTreeMap<Id, notice::Model> =
+    let latest: BTreeMap<AnyId, notice::Model> =
         later.into_iter().map(|notice| (notice.subject_id, notice)).collect();
     for notice in latest.into_values() {
         if waiting(channel.id).filter(Column::SubjectId.eq(notice.subject_id)).one(tx).await?.is_none() {
@@ -93,7 +97,7 @@ pub(super) async fn resend_newer_notices(tx: &Tx, channel: &channel::Model, deli
 }
 
 /// The channel's row is the lock on its notices and deliveries.
-pub(super) async fn lock(tx: &Tx, channel_id: Id) -> Result<channel::Model> {
+pub(super) async fn lock(tx: &Tx, channel_id: ChannelId) -> Result<channel::Model> {
     db::lock(tx, channel_id).await
 }
 
@@ -143,7 +147,7 @@ async fn decide_action(
     let is_news = match happening {
         _ if !channel.enabled => false,
         Happening::AlertAcknowledged
-            if db::get::<alert_group::Model>(tx, subject_id).await?.acknowledged_at.is_none() =>
+            if db::get::<alert_group::Model>(tx, subject_id.typed()).await?.acknowledged_at.is_none() =>
         {
             false
         }
@@ -153,7 +157,7 @@ async fn decide_action(
         _ if notice.is_follow_up => opening_was_delivered(tx, notice).await?,
         Happening::AlertWorsened if is_going => false,
         Happening::AlertOpened | Happening::AlertWorsened | Happening::AlertEscalated => {
-            let group: alert_group::Model = db::get(tx, subject_id).await?;
+            let group: alert_group::Model = db::get(tx, subject_id.typed()).await?;
             notice.body.0 = about_alert(&tx.config, happening, &group);
             group.resolved_at.is_none() && group.acknowledged_at.is_none() && group.silenced_until.is_none()
         }
@@ -161,7 +165,7 @@ async fn decide_action(
         // so that nobody is paged needlessly.
         Happening::ApprovalRequested if channel.channel_type != ChannelType::Pagerduty => true,
         Happening::ApprovalRequested | Happening::ApprovalEscalated => {
-            let approval: approval::Model = db::get(tx, subject_id).await?;
+            let approval: approval::Model = db::get(tx, subject_id.typed()).await?;
             approval.status == ApprovalStatus::Pending && approval.acknowledged_at.is_none()
         }
         _ => true,

@@ -12,7 +12,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    ChannelId, Id, JsonText, SupervisorId,
     alert_group::Severity,
     channel::{self, ChannelType, Column, NoticeKind},
     delivery,
@@ -76,7 +76,11 @@ fn existing() -> Select<channel::Entity> {
     channel::Entity::find().filter(Column::DeletedAt.is_null())
 }
 
-pub(super) async fn fetch(caller: &Caller, db: &impl ConnectionTrait, id: Id) -> Result<channel::Model> {
+pub(super) async fn fetch(
+    caller: &Caller,
+    db: &impl ConnectionTrait,
+    id: ChannelId,
+) -> Result<channel::Model> {
     let channel: channel::Model = caller.fetch(db, id).await?;
     match channel.deleted_at {
         Some(_) => Err(Error::not_found(format!("the channel {id} has been deleted"))),
@@ -84,19 +88,27 @@ pub(super) async fn fetch(caller: &Caller, db: &impl ConnectionTrait, id: Id) ->
     }
 }
 
-pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Result<Page<channel::Model>> {
+pub async fn list(
+    caller: &Caller,
+    under: Option<SupervisorId>,
+    page: PageRequest,
+) -> Result<Page<channel::Model>> {
     let channels =
         existing().filter(caller.subtree(Permission::Read, under).await?.holds(Column::SupervisorId));
     page.fetch(&caller.app, channels, Column::Id, Order::Ascending, |channel| channel.id).await
 }
 
-pub async fn deliveries(caller: &Caller, id: Id, page: PageRequest) -> Result<Page<delivery::Model>> {
+pub async fn deliveries(caller: &Caller, id: ChannelId, page: PageRequest) -> Result<Page<delivery::Model>> {
     caller.read::<channel::Model>(id).await?;
     let log = delivery::Entity::find().filter(delivery::Column::ChannelId.eq(id));
     page.fetch(&caller.app, log, delivery::Column::Id, Order::Descending, |delivery| delivery.id).await
 }
 
-pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInput) -> Result<channel::Model> {
+pub async fn create(
+    caller: &Caller,
+    supervisor_id: SupervisorId,
+    input: CreateChannelInput,
+) -> Result<channel::Model> {
     use NoticeKind::{Alert, Approval, Digest, Escalation, Intervention, Policy};
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
     caller.supervisor(&tx, supervisor_id).await?;
@@ -132,7 +144,7 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateChannelInpu
     tx.commit().await.map(|()| channel)
 }
 
-pub async fn update(caller: &Caller, id: Id, input: UpdateChannelInput) -> Result<channel::Model> {
+pub async fn update(caller: &Caller, id: ChannelId, input: UpdateChannelInput) -> Result<channel::Model> {
     let (tx, mut channel) = begin_edit(caller, id).await?;
     caller.require_version(&tx, id, &channel).await?;
     let before = (channel.url.clone(), channel.secret.clone());
@@ -161,14 +173,14 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateChannelInput) -> Resul
 }
 
 /// Soft-deletes a channel, keeping its delivery log.
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: ChannelId) -> Result<()> {
     let (tx, channel) = begin_edit(caller, id).await?;
     soft_delete(&tx, channel).await?;
     tx.commit().await
 }
 
 /// Deletes the channels of a supervisor that is being deleted.
-pub async fn delete_all(tx: &Tx, supervisor_id: Id) -> Result<()> {
+pub async fn delete_all(tx: &Tx, supervisor_id: SupervisorId) -> Result<()> {
     for channel in existing().filter(Column::SupervisorId.eq(supervisor_id)).all(tx).await? {
         soft_delete(tx, channel).await?;
     }
@@ -183,7 +195,7 @@ async fn soft_delete(tx: &Tx, channel: channel::Model) -> Result<()> {
     Ok(())
 }
 
-async fn begin_edit(caller: &Caller, id: Id) -> Result<(Tx, channel::Model)> {
+async fn begin_edit(caller: &Caller, id: ChannelId) -> Result<(Tx, channel::Model)> {
     let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
     batch::lock(&tx, id).await?;
     let channel = fetch(caller, &tx, id).await?;

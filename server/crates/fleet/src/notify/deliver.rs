@@ -16,7 +16,7 @@ use watchbill_base::{
     outbound::OutboundResponse,
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp, agent,
+    AgentId, AnyId, ChannelId, CommandId, DeliveryId, Id, JsonText, Timestamp, agent,
     alert_group::Severity,
     channel::{self, ChannelType},
     command,
@@ -34,35 +34,35 @@ const PINGS_KEPT_FOR: Duration = Duration::from_secs(24 * 3_600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Deliver {
-    id: Id,
-    channel_id: Id,
+    id: DeliveryId,
+    channel_id: ChannelId,
 }
 
 impl Job for Deliver {
     const KIND: JobKind = JobKind::Deliver;
 
-    fn lane(&self) -> Option<Id> {
-        Some(self.channel_id)
+    fn lane(&self) -> Option<AnyId> {
+        Some(self.channel_id.untyped())
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct DeliverCommand {
-    id: Id,
-    agent_id: Id,
+    id: DeliveryId,
+    agent_id: AgentId,
 }
 
 impl Job for DeliverCommand {
     const KIND: JobKind = JobKind::DeliverCommand;
 
-    fn lane(&self) -> Option<Id> {
-        Some(self.agent_id)
+    fn lane(&self) -> Option<AnyId> {
+        Some(self.agent_id.untyped())
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Ping {
-    pub(super) channel_id: Id,
+    pub(super) channel_id: ChannelId,
 }
 
 impl Job for Ping {
@@ -72,7 +72,7 @@ impl Job for Ping {
 /// A job queued when an executor webhook has returned a command's result, or its delivery has failed for good.
 #[derive(Serialize, Deserialize)]
 pub struct CommandAnswered {
-    pub command_id: Id,
+    pub command_id: CommandId,
     pub ok: bool,
     pub message: Option<String>,
 }
@@ -98,7 +98,7 @@ pub(super) fn new(tx: &Tx, channel: &channel::Model, summary: String, body: Valu
     }
 }
 
-pub(super) async fn queue(tx: &Tx, delivery: delivery::Model) -> Result<Id> {
+pub(super) async fn queue(tx: &Tx, delivery: delivery::Model) -> Result<DeliveryId> {
     db::insert(tx, &delivery).await?;
     schedule(tx, &delivery, tx.now).await.map(|()| delivery.id)
 }
@@ -155,7 +155,7 @@ pub async fn ping(tx: &Tx, Ping { channel_id }: Ping) -> Result<()> {
 }
 
 /// Sends a test notification immediately, with no retries. An incident that it opens at PagerDuty is then resolved.
-pub async fn test(caller: &Caller, channel_id: Id) -> Result<delivery::Model> {
+pub async fn test(caller: &Caller, channel_id: ChannelId) -> Result<delivery::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     let channel = super::channels::fetch(caller, &tx, channel_id).await?;
     let title = format!("{} is testing the channel {}", tx.actor.label, channel.name);
@@ -188,7 +188,7 @@ pub async fn deliver_command(app: App, job: DeliverCommand) -> Result<()> {
     send(app, job.id).await
 }
 
-async fn send(app: App, id: Id) -> Result<()> {
+async fn send(app: App, id: DeliveryId) -> Result<()> {
     let delivery: delivery::Model = db::get(&app.db, id).await?;
     // An earlier run of this job recorded its attempt and was then interrupted, so there is nothing to send.
     if delivery.next_attempt_at.is_none_or(|due| due > app.clock.now()) {
@@ -237,7 +237,13 @@ async fn attempt(
 ) -> Result<delivery::Model> {
     let answer = match Endpoint::of(&app.config, channel) {
         Ok(endpoint) => {
-            endpoint.send(app, delivery.command_id.unwrap_or(delivery.id), delivery.body.0.clone()).await
+            endpoint
+                .send(
+                    app,
+                    delivery.command_id.map_or(delivery.id.untyped(), Id::untyped),
+                    delivery.body.0.clone(),
+                )
+                .await
         }
         Err(fault) => Err(fault.message),
     };

@@ -14,7 +14,7 @@ use watchbill_base::{
     outbound::{self, OutboundResponse},
 };
 use watchbill_entity::{
-    Id,
+    AnyId,
     channel::{self, ChannelType},
 };
 
@@ -67,7 +67,7 @@ impl Endpoint {
     }
 
     /// Posts `body`. `id` must be the same for every attempt, so that the receiver can deduplicate.
-    pub async fn send(self, app: &App, id: Id, mut body: Value) -> Result<OutboundResponse, String> {
+    pub async fn send(self, app: &App, id: AnyId, mut body: Value) -> Result<OutboundResponse, String> {
         if let Authentication::RoutingKey(key) = &self.authentication {
             body["routing_key"] = json!(key);
         }

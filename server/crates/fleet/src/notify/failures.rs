@@ -7,7 +7,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AnyId, InterventionId, Timestamp,
     alert_group::Severity,
     intervention::{self, InterventionStatus},
     notice::{self, Column, Happening, Notice},
@@ -19,7 +19,7 @@ use super::follow_up;
 /// `since`, only interventions created from that time on are included.
 pub async fn resolve_failure_notices(
     tx: &Tx,
-    targets: &[Id],
+    targets: &[AnyId],
     since: Option<Timestamp>,
     why: &str,
 ) -> Result<()> {
@@ -27,9 +27,10 @@ pub async fn resolve_failure_notices(
         .filter(intervention::Column::Status.eq(InterventionStatus::Failed))
         .filter(db::in_time_range(intervention::Column::CreatedAt, since, None));
     let failed = db::find_in(tx, failed, intervention::Column::TargetId, targets).await?;
-    let ids: Vec<Id> = failed.iter().map(|failed| failed.id).collect();
+    let ids: Vec<InterventionId> = failed.iter().map(|failed| failed.id).collect();
     let mut told = db::find_in(tx, notice::Entity::find(), Column::SubjectId, &ids).await?;
-    let settled: Vec<Id> = told.iter().filter(|told| told.is_follow_up).map(|told| told.subject_id).collect();
+    let settled: Vec<AnyId> =
+        told.iter().filter(|told| told.is_follow_up).map(|told| told.subject_id).collect();
     told.retain(|told| !settled.contains(&told.subject_id));
     told.sort_by_key(|notice| notice.subject_id);
     told.dedup_by_key(|notice| notice.subject_id);

@@ -8,7 +8,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    ChannelId, DeliveryId, SupervisorId, Timestamp,
     alert_group::Severity,
     channel::{self, ChannelType, NoticeKind},
     delivery::{self, DeliveryStatus},
@@ -23,9 +23,9 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = channel.edit_version(),
         /// Its id.
-        id: Id,
+        id: ChannelId,
         /// It hears of this supervisor, and of those below that have no channel for the news.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// Unique under its supervisor.
         name: String,
         /// What is at the other end.
@@ -57,9 +57,9 @@ object! {
     /// One request to a channel, with its retries.
     Delivery from delivery: delivery::Model {
         /// Its id, which is a notification's `webhook-id`.
-        id: Id,
+        id: DeliveryId,
         /// Where it goes.
-        channel_id: Id,
+        channel_id: ChannelId,
         /// What it says, in a line.
         summary: String,
         /// Where it stands.
@@ -90,7 +90,7 @@ impl ChannelQuery {
     async fn channels(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<Id>,
+        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<SupervisorId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Channel> {
@@ -102,7 +102,7 @@ impl ChannelQuery {
     async fn deliveries(
         &self,
         ctx: &Context<'_>,
-        channel_id: Id,
+        channel_id: ChannelId,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Delivery> {
@@ -122,7 +122,7 @@ impl ChannelMutation {
     async fn create_channel(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         input: CreateChannelInput,
     ) -> Result<Channel> {
         Ok(channels::create(caller(ctx), supervisor_id, input).await?.into())
@@ -132,7 +132,7 @@ impl ChannelMutation {
     async fn update_channel(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: ChannelId,
         input: UpdateChannelInput,
         based_on: Option<EditVersion>,
     ) -> Result<Channel> {
@@ -140,13 +140,13 @@ impl ChannelMutation {
     }
 
     /// Deletes a channel. Admins only.
-    async fn delete_channel(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_channel(&self, ctx: &Context<'_>, id: ChannelId) -> Result<ChannelId> {
         channels::delete(caller(ctx), id).await?;
         Ok(id)
     }
 
     /// Sends a test now, and says how it went.
-    async fn test_channel(&self, ctx: &Context<'_>, id: Id) -> Result<Delivery> {
+    async fn test_channel(&self, ctx: &Context<'_>, id: ChannelId) -> Result<Delivery> {
         Ok(channels::test(caller(ctx), id).await?.into())
     }
 }

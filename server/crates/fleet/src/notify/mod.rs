@@ -19,7 +19,7 @@ pub use failures::resolve_failure_notices;
 pub use route::{Renotify, executor, follow_up, reopen, tell, tell_uninformed};
 use watchbill_base::config::Config;
 use watchbill_entity::{
-    Id,
+    AnyId,
     alert_group::{self, Severity},
     notice::{Happening, Notice},
 };
@@ -32,7 +32,7 @@ pub fn notice(
     config: &Config,
     happening: Happening,
     severity: Severity,
-    subject_id: Id,
+    subject_id: AnyId,
     title: &str,
     path: &str,
 ) -> Notice {
@@ -53,6 +53,6 @@ pub fn about_alert(config: &Config, happening: Happening, group: &alert_group::M
     };
     Notice {
         detail,
-        ..notice(config, happening, group.severity, group.id, &group.correlation_summary, &path)
+        ..notice(config, happening, group.severity, group.id.untyped(), &group.correlation_summary, &path)
     }
 }

@@ -8,7 +8,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AnyId, Id, JsonText, SupervisorId,
     alert_group::Severity,
     channel::{self, ChannelType, Column, NoticeKind},
     notice::{self, Happening, Notice},
@@ -19,7 +19,12 @@ use super::{batch, channels};
 
 /// Queues the notice for the nearest supervisor, from this one upward, that has channels accepting it; with `None`,
 /// for every root supervisor. Returns whether any channel accepted it.
-pub async fn tell(tx: &Tx, supervisor_id: Option<Id>, kind: NoticeKind, notice: Notice) -> Result<bool> {
+pub async fn tell(
+    tx: &Tx,
+    supervisor_id: Option<SupervisorId>,
+    kind: NoticeKind,
+    notice: Notice,
+) -> Result<bool> {
     let channels = recipient_channels(tx, supervisor_id, kind, &notice).await?;
     queue_notice(tx, &channels, notice).await?;
     Ok(!channels.is_empty())
@@ -37,8 +42,8 @@ pub enum Renotify {
 /// subject to `repeat`.
 pub async fn tell_uninformed(
     tx: &Tx,
-    origin: Id,
-    escalated_to: &[Id],
+    origin: SupervisorId,
+    escalated_to: &[SupervisorId],
     repeat: Renotify,
     notice: Notice,
 ) -> Result<()> {
@@ -88,7 +93,7 @@ pub async fn follow_up(tx: &Tx, notice: Notice) -> Result<()> {
 }
 
 /// The nearest executor at or above a supervisor.
-pub async fn executor(tx: &Tx, supervisor_id: Id) -> Result<Option<channel::Model>> {
+pub async fn executor(tx: &Tx, supervisor_id: SupervisorId) -> Result<Option<channel::Model>> {
     let executors = nearest(tx, supervisor_id, |channel| channel.channel_type == ChannelType::Executor);
     Ok(executors.await?.into_iter().next())
 }
@@ -99,7 +104,7 @@ fn enabled() -> Select<channel::Entity> {
 
 async fn recipient_channels(
     tx: &Tx,
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
     kind: NoticeKind,
     notice: &Notice,
 ) -> Result<Vec<channel::Model>> {
@@ -122,8 +127,12 @@ async fn recipient_channels(
         .collect())
 }
 
-async fn nearest(tx: &Tx, from: Id, fits: impl Fn(&channel::Model) -> bool) -> Result<Vec<channel::Model>> {
-    let lineage: Vec<Id> = db::get::<supervisor::Model>(tx, from).await?.lineage().collect();
+async fn nearest(
+    tx: &Tx,
+    from: SupervisorId,
+    fits: impl Fn(&channel::Model) -> bool,
+) -> Result<Vec<channel::Model>> {
+    let lineage: Vec<SupervisorId> = db::get::<supervisor::Model>(tx, from).await?.lineage().collect();
     let mut channels = db::find_in(tx, enabled(), Column::SupervisorId, &lineage).await?;
     channels.retain(fits);
     let level = lineage.into_iter().rfind(|id| channels.iter().any(|channel| channel.supervisor_id == *id));
@@ -131,7 +140,7 @@ async fn nearest(tx: &Tx, from: Id, fits: impl Fn(&channel::Model) -> bool) -> R
     Ok(channels)
 }
 
-async fn notified_channels(tx: &Tx, subject_id: Id) -> Result<Vec<channel::Model>> {
+async fn notified_channels(tx: &Tx, subject_id: AnyId) -> Result<Vec<channel::Model>> {
     let about = notice::Entity::find().filter(notice::Column::SubjectId.eq(subject_id));
     let told = about.select_only().column(notice::Column::ChannelId).into_query();
     Ok(enabled().filter(Column::Id.in_subquery(told)).all(tx).await?)

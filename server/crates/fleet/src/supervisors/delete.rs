@@ -7,7 +7,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, agent, assignment, budget, channel, policy,
+    PolicyId, SupervisorId, agent, assignment, budget, channel, policy,
     supervisor::{Column, SupervisorStatus},
     task, team, tool,
 };
@@ -15,14 +15,15 @@ use watchbill_entity::{
 use super::existing;
 use crate::{drop_budgets, notify, refuse_open_tasks};
 
-pub async fn preview(caller: &Caller, id: Id) -> Result<Vec<String>> {
+pub async fn preview(caller: &Caller, id: SupervisorId) -> Result<Vec<String>> {
     caller.require(Permission::Operate)?;
     let db = &caller.app.db;
     caller.supervisor(db, id).await?;
     let assigned = assignment::Entity::find()
         .filter(assignment::Column::SupervisorId.eq(id))
         .filter(assignment::Column::UntilRevision.is_null());
-    let assigned: Vec<Id> = assigned.all(db).await?.iter().map(|assignment| assignment.policy_id).collect();
+    let assigned: Vec<PolicyId> =
+        assigned.all(db).await?.iter().map(|assignment| assignment.policy_id).collect();
     let policies = db::find_in(db, policy::Entity::find(), policy::Column::Id, &assigned).await?;
     let budgets = budget::Entity::find().filter(budget::Column::SupervisorId.eq(id)).all(db).await?;
     let teams = team::Entity::find().filter(team::Column::SupervisorId.eq(id)).all(db).await?;
@@ -42,7 +43,7 @@ pub async fn preview(caller: &Caller, id: Id) -> Result<Vec<String>> {
 }
 
 /// Deletes a supervisor that has no children, agents or unfinished tasks. Its history stays.
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: SupervisorId) -> Result<()> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut supervisor = caller.supervisor(&tx, id).await?;
     caller.require_scope(&tx, supervisor.parent_id).await?;
@@ -65,10 +66,10 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     for team in
         team::Entity::delete_many().filter(team::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?
     {
-        drop_budgets(&tx, team.id).await?;
+        drop_budgets(&tx, team.id.untyped()).await?;
         tx.record("deleted", &team);
     }
-    drop_budgets(&tx, id).await?;
+    drop_budgets(&tx, id.untyped()).await?;
     let ended = assignment::Entity::update_many()
         .col_expr(assignment::Column::UntilRevision, Expr::value(tx.revision().await?))
         .filter(assignment::Column::SupervisorId.eq(id))

@@ -11,7 +11,7 @@ use watchbill_base::{
     jobs,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    Id, JsonText, SupervisorId,
     supervisor::{self, Column, SupervisorStatus},
 };
 use watchbill_policy::Masking;
@@ -31,7 +31,7 @@ pub struct NewSupervisor {
     pub description: Option<String>,
     #[serde(default)]
     pub config: Value,
-    pub parent_id: Option<Id>,
+    pub parent_id: Option<SupervisorId>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,7 +43,7 @@ pub struct SupervisorChanges {
     /// Only an admin may change the masking.
     pub masking: Option<Masking>,
     /// Moves the supervisor with its whole subtree. Null makes it a root.
-    pub parent_id: MaybeUndefined<Id>,
+    pub parent_id: MaybeUndefined<SupervisorId>,
 }
 
 pub async fn create(caller: &Caller, input: NewSupervisor) -> Result<supervisor::Model> {
@@ -111,7 +111,11 @@ async fn insert(
     Ok(supervisor)
 }
 
-pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Result<supervisor::Model> {
+pub async fn update(
+    caller: &Caller,
+    id: SupervisorId,
+    changes: SupervisorChanges,
+) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     caller.require_version(&tx, id, &caller.supervisor(&tx, id).await?).await?;
     let coverage = Coverage::of(&tx, Affected::Subtree(id)).await?;
@@ -123,7 +127,7 @@ pub async fn update(caller: &Caller, id: Id, changes: SupervisorChanges) -> Resu
 pub async fn update_in(
     caller: &Caller,
     tx: &Tx,
-    id: Id,
+    id: SupervisorId,
     changes: SupervisorChanges,
 ) -> Result<supervisor::Model> {
     let mut supervisor = caller.supervisor(tx, id).await?;

@@ -11,7 +11,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    SupervisorId, Timestamp,
     supervisor::{self, SupervisorStatus},
 };
 use watchbill_macros::boxed_resolvers;
@@ -28,13 +28,13 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = supervisor.edit_version(),
         /// Its id.
-        id: Id,
+        id: SupervisorId,
         /// Unique among its siblings.
         name: String,
         /// What it is for.
         description: Option<String>,
         /// Null at a root.
-        parent_id: Option<Id>,
+        parent_id: Option<SupervisorId>,
         /// How far below its root it is; 0 at a root.
         hierarchy_level: i32,
         /// Where it is in its life.
@@ -128,7 +128,7 @@ struct CreateSupervisorInput {
     /// The settings it sets itself.
     config: Option<SupervisorConfig>,
     /// Leave it out to make a root.
-    parent_id: Option<Id>,
+    parent_id: Option<SupervisorId>,
 }
 
 /// Changes to a supervisor. What is left out stays as it is.
@@ -150,12 +150,17 @@ pub struct SupervisorQuery;
 impl SupervisorQuery {
     /// What deleting a supervisor would remove or end with it, in words. Operators and admins only.
     #[graphql(complexity = 1_000)]
-    async fn deleted_with_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Vec<String>> {
+    async fn deleted_with_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<Vec<String>> {
         Ok(super::delete::preview(caller(ctx), id).await?)
     }
     /// The policies, budgets, halts and masks that would stop binding a subtree if it were moved. Operators and admins only.
     #[graphql(complexity = 5_000)]
-    async fn lifted_by_move(&self, ctx: &Context<'_>, id: Id, parent_id: Option<Id>) -> Result<Vec<String>> {
+    async fn lifted_by_move(
+        &self,
+        ctx: &Context<'_>,
+        id: SupervisorId,
+        parent_id: Option<SupervisorId>,
+    ) -> Result<Vec<String>> {
         Ok(crate::coverage::Coverage::lifted_by_move(caller(ctx), id, parent_id).await?)
     }
     /// The supervisor with this name or id. With none, the caller's own, or else the only root.
@@ -164,7 +169,7 @@ impl SupervisorQuery {
     }
 
     /// One supervisor.
-    async fn supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
+    async fn supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<Supervisor> {
         Ok(super::get(caller(ctx), id).await?.into())
     }
 
@@ -173,7 +178,7 @@ impl SupervisorQuery {
     async fn supervisors(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "Only this one and those below it.")] supervisor_id: Option<Id>,
+        #[graphql(desc = "Only this one and those below it.")] supervisor_id: Option<SupervisorId>,
         status: Option<SupervisorStatus>,
         first: Option<i32>,
         after: Option<String>,
@@ -184,7 +189,7 @@ impl SupervisorQuery {
     }
 
     /// Counts over a supervisor's subtree, or over all that the caller may see.
-    async fn health(&self, ctx: &Context<'_>, supervisor_id: Option<Id>) -> Result<Health> {
+    async fn health(&self, ctx: &Context<'_>, supervisor_id: Option<SupervisorId>) -> Result<Health> {
         Ok(Health::of_subtree(caller(ctx), supervisor_id).await?)
     }
 }
@@ -207,7 +212,7 @@ impl SupervisorMutation {
     async fn update_supervisor(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: SupervisorId,
         input: UpdateSupervisorInput,
         based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {
@@ -225,8 +230,8 @@ impl SupervisorMutation {
     async fn move_supervisor(
         &self,
         ctx: &Context<'_>,
-        id: Id,
-        parent_id: Option<Id>,
+        id: SupervisorId,
+        parent_id: Option<SupervisorId>,
         based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {
         let parent_id = parent_id.map_or(MaybeUndefined::Null, MaybeUndefined::Value);
@@ -236,23 +241,23 @@ impl SupervisorMutation {
     }
 
     /// Deletes a supervisor that has no children, agents or unfinished tasks. Its policies pass to its parent.
-    async fn delete_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<SupervisorId> {
         super::delete(caller(ctx), id).await?;
         Ok(id)
     }
 
     /// Stops the policies assigned to a supervisor from acting. Its agents keep running.
-    async fn pause_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
+    async fn pause_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Pause).await?.into())
     }
 
     /// Makes a paused or failed supervisor ACTIVE again.
-    async fn resume_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
+    async fn resume_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Resume).await?.into())
     }
 
     /// Stops a supervisor for good, which needs scope over its parent. Its agents keep running.
-    async fn stop_supervisor(&self, ctx: &Context<'_>, id: Id) -> Result<Supervisor> {
+    async fn stop_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Stop).await?.into())
     }
 
@@ -260,7 +265,7 @@ impl SupervisorMutation {
     async fn set_masking(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         input: MaskingRules,
         based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {

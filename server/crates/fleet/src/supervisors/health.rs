@@ -15,11 +15,12 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id,
+    Id, SupervisorId, TeamId,
     agent::{self, AgentStatus},
     alert_group::{self, Severity},
     approval::{self, ApprovalStatus},
     intervention::{self, InterventionStatus},
+    kind,
     supervisor::{self, SupervisorStatus},
     task::{self, TaskStatus},
 };
@@ -81,13 +82,13 @@ pub struct TeamHealth(pub Health);
 
 impl Health {
     /// The sum over a subtree, or over all that the caller may see.
-    pub async fn of_subtree(caller: &Caller, under: Option<Id>) -> Result<Self> {
+    pub async fn of_subtree(caller: &Caller, under: Option<SupervisorId>) -> Result<Self> {
         let subtree = caller.subtree(Permission::Read, under).await?;
         let ids = existing()
             .filter(subtree.holds(supervisor::Column::Id))
             .select_only()
             .column(supervisor::Column::Id);
-        let ids: Vec<Id> = ids.into_tuple().all(&caller.app.db).await?;
+        let ids: Vec<SupervisorId> = ids.into_tuple().all(&caller.app.db).await?;
         let mut sum = Self::load(&caller.app, &ids).await?.values().fold(Self::default(), Self::plus);
         if subtree.0.is_none() {
             let pending =
@@ -133,19 +134,21 @@ impl Health {
 
 /// Counts the agents, alerts and tasks of each team or supervisor. `owner` gives the column that holds its id in
 /// each table.
-async fn count_by_owner(
+async fn count_by_owner<Owner>(
     db: &Db,
-    ids: &[Id],
+    ids: &[Id<Owner>],
     owner: (agent::Column, alert_group::Column, task::Column),
-) -> Result<HashMap<Id, Health>> {
+) -> Result<HashMap<Id<Owner>, Health>> {
     use AgentStatus::{Degraded, Failed, Quarantined, Running};
-    let agents = count::<agent::Entity, _>(db, owner.0, ids, agent::Column::Status, Condition::all()).await?;
+    let agents =
+        count::<agent::Entity, _, _>(db, owner.0, ids, agent::Column::Status, Condition::all()).await?;
     let unresolved = alert_group::Column::ResolvedAt.is_null().into();
     let alerts =
-        count::<alert_group::Entity, _>(db, owner.1, ids, alert_group::Column::Severity, unresolved).await?;
+        count::<alert_group::Entity, _, _>(db, owner.1, ids, alert_group::Column::Severity, unresolved)
+            .await?;
     let open = task::Column::Status.is_in(TaskStatus::OPEN).into();
-    let tasks = count::<task::Entity, TaskStatus>(db, owner.2, ids, task::Column::Status, open).await?;
-    let health = |id: &Id| Health {
+    let tasks = count::<task::Entity, _, TaskStatus>(db, owner.2, ids, task::Column::Status, open).await?;
+    let health = |id: &Id<Owner>| Health {
         agents: agents.all(id),
         running_agents: agents.among(id, &[Running]),
         troubled_agents: agents.among(id, &[Degraded, Failed, Quarantined]),
@@ -159,14 +162,16 @@ async fn count_by_owner(
 }
 
 impl Batched for Health {
-    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+    type Kind = kind::Supervisor;
+
+    async fn load(app: &App, ids: &[SupervisorId]) -> Result<HashMap<SupervisorId, Self>> {
         use InterventionStatus::{Approved, Executing};
         let db = &app.db;
         let owner =
             (agent::Column::SupervisorId, alert_group::Column::SupervisorId, task::Column::SupervisorId);
         let mut counted = count_by_owner(db, ids, owner).await?;
         let pending = approval::Column::Status.eq(ApprovalStatus::Pending).into();
-        let approvals = count::<approval::Entity, ApprovalStatus>(
+        let approvals = count::<approval::Entity, _, ApprovalStatus>(
             db,
             approval::Column::SupervisorId,
             ids,
@@ -175,7 +180,7 @@ impl Batched for Health {
         )
         .await?;
         let in_flight = intervention::Column::Status.is_in([Approved, Executing]).into();
-        let interventions = count::<intervention::Entity, InterventionStatus>(
+        let interventions = count::<intervention::Entity, _, InterventionStatus>(
             db,
             intervention::Column::SupervisorId,
             ids,
@@ -201,8 +206,11 @@ impl Batched for Health {
 }
 
 impl Batched for SubtreeHealth {
-    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
-        let mut sums: HashMap<Id, Self> = ids.iter().map(|id| (*id, Self(Health::default()))).collect();
+    type Kind = kind::Supervisor;
+
+    async fn load(app: &App, ids: &[SupervisorId]) -> Result<HashMap<SupervisorId, Self>> {
+        let mut sums: HashMap<SupervisorId, Self> =
+            ids.iter().map(|id| (*id, Self(Health::default()))).collect();
         let mut members = existing().all(&app.db).await?;
         members.retain(|member| member.lineage().any(|id| sums.contains_key(&id)));
         let own = Health::load(app, &members.iter().map(|member| member.id).collect::<Vec<_>>()).await?;
@@ -216,7 +224,9 @@ impl Batched for SubtreeHealth {
 }
 
 impl Batched for TeamHealth {
-    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+    type Kind = kind::Team;
+
+    async fn load(app: &App, ids: &[TeamId]) -> Result<HashMap<TeamId, Self>> {
         let owner = (agent::Column::TeamId, alert_group::Column::TeamId, task::Column::TeamId);
         Ok(count_by_owner(&app.db, ids, owner)
             .await?
@@ -227,30 +237,32 @@ impl Batched for TeamHealth {
 }
 
 /// How many rows each owner has of each kind.
-struct Counts<Kind>(HashMap<Id, Vec<(Id, Kind, i64)>>);
+struct Counts<Owner, Kind>(HashMap<Id<Owner>, Vec<Count<Owner, Kind>>>);
 
-impl<Kind: PartialEq> Counts<Kind> {
-    fn all(&self, id: &Id) -> i32 {
+type Count<Owner, Kind> = (Id<Owner>, Kind, i64);
+
+impl<Owner, Kind: PartialEq> Counts<Owner, Kind> {
+    fn all(&self, id: &Id<Owner>) -> i32 {
         self.sum(id, |_| true)
     }
 
-    fn among(&self, id: &Id, kinds: &[Kind]) -> i32 {
+    fn among(&self, id: &Id<Owner>, kinds: &[Kind]) -> i32 {
         self.sum(id, |kind| kinds.contains(kind))
     }
 
-    fn sum(&self, id: &Id, is_wanted: impl Fn(&Kind) -> bool) -> i32 {
+    fn sum(&self, id: &Id<Owner>, is_wanted: impl Fn(&Kind) -> bool) -> i32 {
         let wanted = self.0.get(id).into_iter().flatten().filter(|(_, kind, _)| is_wanted(kind));
         i32::try_from(wanted.map(|(.., count)| count).sum::<i64>()).unwrap_or(i32::MAX)
     }
 }
 
-async fn count<E: EntityTrait, Kind: TryGetable>(
+async fn count<E: EntityTrait, Owner, Kind: TryGetable>(
     db: &Db,
     owner: E::Column,
-    ids: &[Id],
+    ids: &[Id<Owner>],
     kind: E::Column,
     filter: Condition,
-) -> Result<Counts<Kind>> {
+) -> Result<Counts<Owner, Kind>> {
     let counts = E::find()
         .select_only()
         .columns([owner, kind])
@@ -258,13 +270,13 @@ async fn count<E: EntityTrait, Kind: TryGetable>(
         .filter(filter)
         .group_by(owner)
         .group_by(kind);
-    let mut all: Vec<(Id, Kind, i64)> = Vec::new();
+    let mut all: Vec<(Id<Owner>, Kind, i64)> = Vec::new();
     for ids in ids.chunks(watchbill_base::bulk::MAX_LIST) {
         all.extend(
             counts
                 .clone()
                 .filter(owner.is_in(ids.iter().copied()))
-                .into_tuple::<(Id, Kind, i64)>()
+                .into_tuple::<(Id<Owner>, Kind, i64)>()
                 .all(db)
                 .await?,
         );

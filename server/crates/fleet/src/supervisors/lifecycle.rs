@@ -8,7 +8,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     supervisor::{
         self,
         SupervisorStatus::{self, Active, Failed, Paused, Terminated},
@@ -20,7 +20,7 @@ use crate::coverage::{Affected, Coverage};
 /// A job that tells features to end their work for a stopped supervisor.
 #[derive(Serialize, Deserialize)]
 pub struct SupervisorStopped {
-    pub id: Id,
+    pub id: SupervisorId,
     pub by: String,
 }
 
@@ -47,7 +47,11 @@ impl Transition {
     }
 }
 
-pub async fn transition(caller: &Caller, id: Id, transition: Transition) -> Result<supervisor::Model> {
+pub async fn transition(
+    caller: &Caller,
+    id: SupervisorId,
+    transition: Transition,
+) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut supervisor = caller.supervisor(&tx, id).await?;
     let (from, to, action) = transition.rule();

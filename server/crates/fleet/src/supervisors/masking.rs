@@ -11,7 +11,7 @@ use watchbill_base::{
     db::{self, Lock, Tx},
     error::{Error, Result},
 };
-use watchbill_entity::{Id, JsonText, supervisor};
+use watchbill_entity::{JsonText, SupervisorId, supervisor};
 use watchbill_policy::{DigestKey, Mask, Masking};
 
 /// A kind of sensitive text that can be found anywhere.
@@ -57,8 +57,8 @@ impl From<MaskingRules> for Masking {
 }
 
 /// The rules of a supervisor and its ancestors together.
-pub async fn in_force(db: &impl ConnectionTrait, id: Id) -> Result<Mask> {
-    let lineage: Vec<Id> = db::get::<supervisor::Model>(db, id).await?.lineage().collect();
+pub async fn in_force(db: &impl ConnectionTrait, id: SupervisorId) -> Result<Mask> {
+    let lineage: Vec<SupervisorId> = db::get::<supervisor::Model>(db, id).await?.lineage().collect();
     let lineage = db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, &lineage).await?;
     Mask::inherited(lineage.iter().map(|each| &each.masking.0)).map_err(Error::internal)
 }
@@ -71,7 +71,7 @@ pub struct SecretMasker {
 }
 
 impl SecretMasker {
-    pub async fn under(app: &App, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
+    pub async fn under(app: &App, db: &impl ConnectionTrait, supervisor_id: SupervisorId) -> Result<Self> {
         Ok(Self { mask: in_force(db, supervisor_id).await?.secrets_only(), key: app.digest_key.clone() })
     }
 
@@ -90,14 +90,19 @@ impl SecretMasker {
     }
 }
 
-pub async fn set(caller: &Caller, id: Id, masking: Masking) -> Result<supervisor::Model> {
+pub async fn set(caller: &Caller, id: SupervisorId, masking: Masking) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     caller.require_version(&tx, id, &caller.supervisor(&tx, id).await?).await?;
     let supervisor = set_in(caller, &tx, id, masking).await?;
     tx.commit().await.map(|()| supervisor)
 }
 
-pub async fn set_in(caller: &Caller, tx: &Tx, id: Id, masking: Masking) -> Result<supervisor::Model> {
+pub async fn set_in(
+    caller: &Caller,
+    tx: &Tx,
+    id: SupervisorId,
+    masking: Masking,
+) -> Result<supervisor::Model> {
     caller.require(Permission::Administer)?;
     let supervisor = caller.supervisor(tx, id).await?;
     for rule in masking.paths.iter().chain(&masking.regexes) {

@@ -27,7 +27,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     supervisor::{self, Column, SupervisorStatus},
 };
 
@@ -65,7 +65,7 @@ pub async fn by_name_or_default(caller: &Caller, wanted: Option<&str>) -> Result
     }
 }
 
-pub async fn get(caller: &Caller, id: Id) -> Result<supervisor::Model> {
+pub async fn get(caller: &Caller, id: SupervisorId) -> Result<supervisor::Model> {
     caller.require(Permission::Read)?;
     caller.supervisor(&caller.app.db, id).await
 }
@@ -73,7 +73,7 @@ pub async fn get(caller: &Caller, id: Id) -> Result<supervisor::Model> {
 /// Lists supervisors in tree order: each is followed by its descendants.
 pub async fn list(
     caller: &Caller,
-    under: Option<Id>,
+    under: Option<SupervisorId>,
     status: Option<SupervisorStatus>,
     page: PageRequest,
 ) -> Result<Page<supervisor::Model>> {
@@ -88,8 +88,8 @@ pub async fn list(
 /// Returns a supervisor, and its descendants grouped by parent id.
 pub async fn hierarchy(
     caller: &Caller,
-    id: Id,
-) -> Result<(supervisor::Model, HashMap<Id, Vec<supervisor::Model>>)> {
+    id: SupervisorId,
+) -> Result<(supervisor::Model, HashMap<SupervisorId, Vec<supervisor::Model>>)> {
     let root = get(caller, id).await?;
     let below =
         existing().filter(Column::Path.starts_with(format!("{}/", root.path))).order_by_asc(Column::Id);
@@ -98,7 +98,7 @@ pub async fn hierarchy(
 
 /// Fetches a supervisor in the caller's scope, and refuses one that is stopped and so can take no new children,
 /// teams, agents or policies.
-pub async fn open_for_additions(caller: &Caller, tx: &Tx, id: Id) -> Result<supervisor::Model> {
+pub async fn open_for_additions(caller: &Caller, tx: &Tx, id: SupervisorId) -> Result<supervisor::Model> {
     let supervisor = caller.supervisor(tx, id).await?;
     if supervisor.status == SupervisorStatus::Terminated {
         return Err(Error::conflict(format!(

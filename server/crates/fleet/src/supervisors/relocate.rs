@@ -10,7 +10,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, agent,
+    SupervisorId, agent,
     intervention::{self, InterventionStatus},
     supervisor::{self, Column},
     task, team,
@@ -24,7 +24,7 @@ pub(super) async fn move_under(
     caller: &Caller,
     tx: &Tx,
     top: supervisor::Model,
-    parent_id: Option<Id>,
+    parent_id: Option<SupervisorId>,
 ) -> Result<supervisor::Model> {
     caller.require_scope(tx, top.parent_id).await?;
     caller.require_scope(tx, parent_id).await?;
@@ -59,7 +59,11 @@ async fn refuse_open_interventions(
     parent: Option<&supervisor::Model>,
 ) -> Result<()> {
     use intervention::Column::{Status, SupervisorId, TargetId};
-    fn ids<E: EntityTrait>(id: E::Column, home: E::Column, top: Id) -> SelectStatement {
+    fn ids<E: EntityTrait>(
+        id: E::Column,
+        home: E::Column,
+        top: watchbill_entity::SupervisorId,
+    ) -> SelectStatement {
         E::find().select_only().column(id).filter(Subtree(Some(top)).holds(home)).into_query()
     }
     let left =

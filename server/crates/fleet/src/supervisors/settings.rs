@@ -15,7 +15,7 @@ use watchbill_base::{
     error::{Error, Result},
     jobs::{Job, JobKind},
 };
-use watchbill_entity::{Id, supervisor};
+use watchbill_entity::{SupervisorId, kind, supervisor};
 
 const DEPTH: &str = "max_hierarchy_depth";
 const LEARNING_RATE: &str = "policy_learning_rate";
@@ -35,7 +35,7 @@ const RANGES: [(&str, f64, f64); 8] = [
 /// A job that tells features to read a subtree's settings again.
 #[derive(Serialize, Deserialize)]
 pub struct SettingsChanged {
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
 }
 
 impl Job for SettingsChanged {
@@ -68,7 +68,7 @@ impl Settings {
     /// `find` gives the supervisor's ancestors by id.
     pub fn inherit<'a>(
         supervisor: &'a supervisor::Model,
-        find: impl Fn(Id) -> Option<&'a supervisor::Model>,
+        find: impl Fn(SupervisorId) -> Option<&'a supervisor::Model>,
     ) -> Self {
         let nearest_first = || {
             supervisor
@@ -91,17 +91,17 @@ impl Settings {
         }
     }
 
-    pub async fn of(db: &impl ConnectionTrait, id: Id) -> Result<Self> {
+    pub async fn of(db: &impl ConnectionTrait, id: SupervisorId) -> Result<Self> {
         let mut settings = Self::of_each(db, &[id]).await?;
         settings.remove(&id).ok_or_else(|| Error::not_found(format!("no supervisor has the id {id}")))
     }
 
-    async fn of_each(db: &impl ConnectionTrait, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+    async fn of_each(db: &impl ConnectionTrait, ids: &[SupervisorId]) -> Result<HashMap<SupervisorId, Self>> {
         let supervisors = db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, ids).await?;
-        let above: Vec<Id> =
+        let above: Vec<SupervisorId> =
             supervisors.iter().flat_map(|supervisor| supervisor.lineage().rev().skip(1)).collect();
         let above = db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, &above).await?;
-        let above: HashMap<Id, _> = above.iter().map(|ancestor| (ancestor.id, ancestor)).collect();
+        let above: HashMap<SupervisorId, _> = above.iter().map(|ancestor| (ancestor.id, ancestor)).collect();
         Ok(supervisors
             .iter()
             .map(|each| (each.id, Self::inherit(each, |id| above.get(&id).copied())))
@@ -134,7 +134,9 @@ impl Settings {
 }
 
 impl Batched for Settings {
-    async fn load(app: &App, ids: &[Id]) -> Result<HashMap<Id, Self>> {
+    type Kind = kind::Supervisor;
+
+    async fn load(app: &App, ids: &[SupervisorId]) -> Result<HashMap<SupervisorId, Self>> {
         Self::of_each(&app.db, ids).await
     }
 }

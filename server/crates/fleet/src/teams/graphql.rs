@@ -7,7 +7,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent, membership, supervisor,
+    AgentId, MembershipId, SupervisorId, TeamId, Timestamp, agent, membership, supervisor,
     team::{self, TeamRole},
 };
 use watchbill_macros::boxed_resolvers;
@@ -26,7 +26,7 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = team.edit_version(),
         /// Its id.
-        id: Id,
+        id: TeamId,
         /// Unique under its supervisor.
         name: String,
         /// What it is.
@@ -36,7 +36,7 @@ object! {
         /// Any JSON object, for your own use.
         config: serde_json::Value = team.config.0,
         /// The supervisor it stands under.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// How many agents are in it.
         member_count: i32,
         /// Whether it works as one, as of the last evaluation.
@@ -93,13 +93,13 @@ object! {
     #[graphql(complex)]
     Membership from membership: membership::Model {
         /// Its id.
-        id: Id,
+        id: MembershipId,
         /// The team, which may have been deleted since.
-        team_id: Id,
+        team_id: TeamId,
         /// The team's name when the agent left, or else when it joined.
         team_name: String,
         /// The agent.
-        agent_id: Id,
+        agent_id: AgentId,
         /// Its latest role.
         role: TeamRole,
         /// Any JSON object, for your own use.
@@ -127,7 +127,7 @@ pub struct TeamQuery;
 #[Object]
 impl TeamQuery {
     /// One team.
-    async fn team(&self, ctx: &Context<'_>, id: Id) -> Result<Team> {
+    async fn team(&self, ctx: &Context<'_>, id: TeamId) -> Result<Team> {
         Ok(caller(ctx).read::<team::Model>(id).await?.into())
     }
 
@@ -136,8 +136,8 @@ impl TeamQuery {
     async fn memberships(
         &self,
         ctx: &Context<'_>,
-        team_id: Option<Id>,
-        agent_id: Option<Id>,
+        team_id: Option<TeamId>,
+        agent_id: Option<AgentId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Membership> {
@@ -151,7 +151,7 @@ impl TeamQuery {
     async fn teams(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<Id>,
+        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<SupervisorId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Team> {
@@ -169,7 +169,7 @@ impl TeamMutation {
     async fn create_team(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         input: CreateTeamInput,
     ) -> Result<Team> {
         Ok(super::create(caller(ctx), supervisor_id, input).await?.into())
@@ -179,7 +179,7 @@ impl TeamMutation {
     async fn update_team(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: TeamId,
         input: UpdateTeamInput,
         based_on: Option<EditVersion>,
     ) -> Result<Team> {
@@ -187,7 +187,7 @@ impl TeamMutation {
     }
 
     /// Deletes a team that has no unfinished tasks. Its members stay under its supervisor.
-    async fn delete_team(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_team(&self, ctx: &Context<'_>, id: TeamId) -> Result<TeamId> {
         super::delete(caller(ctx), id).await?;
         Ok(id)
     }
@@ -196,8 +196,8 @@ impl TeamMutation {
     async fn add_team_member(
         &self,
         ctx: &Context<'_>,
-        team_id: Id,
-        agent_id: Id,
+        team_id: TeamId,
+        agent_id: AgentId,
         #[graphql(desc = "The default is the role it has, or else MEMBER.")] role: Option<TeamRole>,
         #[graphql(desc = "Any JSON object, for your own use.")] metadata: Option<serde_json::Value>,
     ) -> Result<Team> {
@@ -205,7 +205,12 @@ impl TeamMutation {
     }
 
     /// Takes an agent out of its team.
-    async fn remove_team_member(&self, ctx: &Context<'_>, team_id: Id, agent_id: Id) -> Result<Team> {
+    async fn remove_team_member(
+        &self,
+        ctx: &Context<'_>,
+        team_id: TeamId,
+        agent_id: AgentId,
+    ) -> Result<Team> {
         Ok(super::remove_member(caller(ctx), team_id, agent_id).await?.into())
     }
 }

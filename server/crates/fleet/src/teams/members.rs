@@ -11,7 +11,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, agent,
+    AgentId, Id, JsonText, TeamId, agent,
     membership::{self, Column},
     team::{self, TeamRole},
 };
@@ -24,8 +24,8 @@ use crate::{
 
 pub async fn memberships(
     caller: &Caller,
-    team_id: Option<Id>,
-    agent_id: Option<Id>,
+    team_id: Option<TeamId>,
+    agent_id: Option<AgentId>,
     page: PageRequest,
 ) -> Result<Page<membership::Model>> {
     let memberships = membership::Entity::find()
@@ -38,8 +38,8 @@ pub async fn memberships(
 /// Adds an agent, or changes the role or metadata of one that is a member already.
 pub async fn add_member(
     caller: &Caller,
-    id: Id,
-    agent_id: Id,
+    id: TeamId,
+    agent_id: AgentId,
     role: Option<TeamRole>,
     metadata: Option<Value>,
 ) -> Result<team::Model> {
@@ -53,7 +53,7 @@ pub async fn add_member(
     tx.commit().await.map(|()| team)
 }
 
-pub async fn remove_member(caller: &Caller, id: Id, agent_id: Id) -> Result<team::Model> {
+pub async fn remove_member(caller: &Caller, id: TeamId, agent_id: AgentId) -> Result<team::Model> {
     let (tx, mut team) = edit(caller, id).await?;
     let agent: agent::Model = caller.fetch(&tx, agent_id).await?;
     if agent.team_id != Some(id) {
@@ -72,7 +72,7 @@ pub async fn seat(
     caller: &Caller,
     tx: &Tx,
     agent: agent::Model,
-    place: Option<(Id, TeamRole)>,
+    place: Option<(TeamId, TeamRole)>,
 ) -> Result<()> {
     let agent_id = agent.id;
     if let Some(current) = agent.team_id.filter(|current| place.is_none_or(|(wanted, _)| wanted != *current))
@@ -93,7 +93,7 @@ pub(super) async fn join(
     caller: &Caller,
     tx: &Tx,
     team: &mut team::Model,
-    agent_id: Id,
+    agent_id: AgentId,
     role: TeamRole,
     metadata: Option<Value>,
 ) -> Result<()> {
@@ -144,7 +144,7 @@ pub(super) async fn leave(tx: &Tx, team: &mut team::Model, mut agent: agent::Mod
     agents::save(tx, &mut agent, "left_team").await
 }
 
-async fn current(tx: &Tx, agent_id: Id) -> Result<Option<membership::Model>> {
+async fn current(tx: &Tx, agent_id: AgentId) -> Result<Option<membership::Model>> {
     Ok(membership::Entity::find()
         .filter(Column::AgentId.eq(agent_id))
         .filter(Column::LeftAt.is_null())

@@ -17,7 +17,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, agent, assignment, task,
+    AgentId, Id, JsonText, SupervisorId, TeamId, agent, assignment, task,
     team::{self, Column, TeamRole},
 };
 
@@ -37,7 +37,7 @@ pub struct CreateTeamInput {
     /// Any JSON object, for your own use.
     pub config: Option<Value>,
     /// Its first members. They move to the team's supervisor.
-    pub agent_ids: Option<Vec<Id>>,
+    pub agent_ids: Option<Vec<AgentId>>,
 }
 
 /// Changes to a team. What is left out stays as it is.
@@ -53,13 +53,21 @@ pub struct UpdateTeamInput {
     pub config: Option<Value>,
 }
 
-pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Result<Page<team::Model>> {
+pub async fn list(
+    caller: &Caller,
+    under: Option<SupervisorId>,
+    page: PageRequest,
+) -> Result<Page<team::Model>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
     let teams = team::Entity::find().filter(subtree.holds(Column::SupervisorId));
     page.fetch(&caller.app, teams, Column::Id, Order::Ascending, |team| team.id).await
 }
 
-pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateTeamInput) -> Result<team::Model> {
+pub async fn create(
+    caller: &Caller,
+    supervisor_id: SupervisorId,
+    input: CreateTeamInput,
+) -> Result<team::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let coverage = Coverage::of(&tx, Affected::Agents(input.agent_ids.clone().unwrap_or_default())).await?;
     let team = create_in(caller, &tx, supervisor_id, input).await?;
@@ -70,7 +78,7 @@ pub async fn create(caller: &Caller, supervisor_id: Id, input: CreateTeamInput) 
 pub async fn create_in(
     caller: &Caller,
     tx: &Tx,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     input: CreateTeamInput,
 ) -> Result<team::Model> {
     supervisors::open_for_additions(caller, tx, supervisor_id).await?;
@@ -94,7 +102,7 @@ pub async fn create_in(
     save(tx, team, "created").await
 }
 
-pub async fn update(caller: &Caller, id: Id, input: UpdateTeamInput) -> Result<team::Model> {
+pub async fn update(caller: &Caller, id: TeamId, input: UpdateTeamInput) -> Result<team::Model> {
     let (tx, team) = edit(caller, id).await?;
     caller.require_version(&tx, id, &team).await?;
     let coverage = Coverage::of(&tx, Affected::Team(id)).await?;
@@ -115,7 +123,7 @@ pub async fn update_in(tx: &Tx, mut team: team::Model, input: UpdateTeamInput) -
 }
 
 /// Deletes a team. Its members stay under its supervisor.
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: TeamId) -> Result<()> {
     let (tx, team) = edit(caller, id).await?;
     let coverage = Coverage::of(&tx, Affected::Team(id)).await?;
     delete_in(&tx, team).await?;
@@ -136,13 +144,13 @@ pub async fn delete_in(tx: &Tx, mut team: team::Model) -> Result<()> {
         )));
     }
     super::refuse_open_tasks(tx, task::Column::TeamId.eq(id), &team.name).await?;
-    super::drop_budgets(tx, id).await?;
+    super::drop_budgets(tx, id.untyped()).await?;
     team::Entity::delete_by_id(id).exec(tx).await?;
     tx.record("deleted", &team);
     Ok(())
 }
 
-async fn edit(caller: &Caller, id: Id) -> Result<(Tx, team::Model)> {
+async fn edit(caller: &Caller, id: TeamId) -> Result<(Tx, team::Model)> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let team = caller.fetch(&tx, id).await?;
     Ok((tx, team))

@@ -10,7 +10,7 @@ use watchbill_base::{
     jobs::{Job, JobKind},
 };
 use watchbill_entity::{
-    Id,
+    PolicyId,
     intervention::{self, Verification},
     policy,
     proposal::{self, ProposalStatus},
@@ -25,7 +25,7 @@ use crate::replay::Backtests;
 /// A job queued when the policy has a new outcome to learn from.
 #[derive(Serialize, Deserialize)]
 pub struct AdjustPolicy {
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
 }
 
 impl Job for AdjustPolicy {
@@ -77,7 +77,7 @@ pub async fn adjust(app: App, backtests: Backtests, job: AdjustPolicy) -> Result
 
 async fn latest_proposal(
     db: &impl sea_orm::ConnectionTrait,
-    policy_id: Id,
+    policy_id: PolicyId,
 ) -> Result<Option<proposal::Model>> {
     let proposals = proposal::Entity::find().filter(proposal::Column::PolicyId.eq(policy_id));
     Ok(proposals.order_by_desc(proposal::Column::Id).one(db).await?)

@@ -7,7 +7,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    ApprovalId, PolicyId,
     approval::{self, ApprovalKind},
 };
 use watchbill_pipeline::history;
@@ -95,7 +95,11 @@ fn expression(tool: &Tool, ArgumentTest { argument, comparison }: &ArgumentTest)
 
 /// The next version of a guard that held this call, with an exception for the same agent calling the same tool
 /// with exactly the same arguments.
-pub async fn exception_for_call(caller: &Caller, approval_id: Id, policy_id: Option<Id>) -> Result<String> {
+pub async fn exception_for_call(
+    caller: &Caller,
+    approval_id: ApprovalId,
+    policy_id: Option<PolicyId>,
+) -> Result<String> {
     caller.require(Permission::Operate)?;
     let approval: approval::Model = caller.fetch(&caller.app.db, approval_id).await?;
     let held = approval.held_call.zip(approval.agent_id).filter(|_| approval.kind == ApprovalKind::Call);

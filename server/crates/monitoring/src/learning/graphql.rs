@@ -6,7 +6,7 @@ use watchbill_base::{
     edits::EditVersion,
     paging::PageRequest,
 };
-use watchbill_entity::Id;
+use watchbill_entity::{ApprovalId, PolicyId, SupervisorId};
 use watchbill_macros::boxed_resolvers;
 use watchbill_supervision::{
     interventions::graphql::Intervention,
@@ -27,7 +27,7 @@ impl LearningQuery {
     async fn policy_outcomes(
         &self,
         ctx: &Context<'_>,
-        policy_id: Id,
+        policy_id: PolicyId,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Intervention> {
@@ -39,7 +39,7 @@ impl LearningQuery {
     async fn policy_proposals(
         &self,
         ctx: &Context<'_>,
-        policy_id: Id,
+        policy_id: PolicyId,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Proposal> {
@@ -62,8 +62,10 @@ impl LearningQuery {
     async fn draft_exception(
         &self,
         ctx: &Context<'_>,
-        approval_id: Id,
-        #[graphql(desc = "Which guard, if several held it. The default is the first.")] policy_id: Option<Id>,
+        approval_id: ApprovalId,
+        #[graphql(desc = "Which guard, if several held it. The default is the first.")] policy_id: Option<
+            PolicyId,
+        >,
     ) -> Result<String> {
         Ok(drafts::exception_for_call(caller(ctx), approval_id, policy_id).await?)
     }
@@ -83,9 +85,9 @@ impl LearningMutation {
         source: String,
         reason: String,
         #[graphql(desc = "For a new policy, its owner, where it will be assigned in shadow mode.")]
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         based_on: Option<EditVersion>,
-    ) -> Result<Option<Id>> {
+    ) -> Result<Option<ApprovalId>> {
         Ok(super::propose(&editor(ctx, based_on), ctx.data::<Backtests>()?, source, supervisor_id, reason)
             .await?
             .approval_id)

@@ -18,7 +18,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    PolicyId, SupervisorId,
     assignment::{self, Selector},
     intervention, policy, proposal,
 };
@@ -36,7 +36,7 @@ async fn backtest(
     backtests: &Backtests,
     draft: &Draft,
     base: Option<&policy::Model>,
-    home: Option<Id>,
+    home: Option<SupervisorId>,
 ) -> Result<Report> {
     let mut parts = Vec::new();
     let mut in_force = None;
@@ -58,7 +58,7 @@ pub async fn propose(
     caller: &Caller,
     backtests: &Backtests,
     source: String,
-    home: Option<Id>,
+    home: Option<SupervisorId>,
     reason: String,
 ) -> Result<proposal::Model> {
     caller.require(Permission::Operate)?;
@@ -85,7 +85,7 @@ pub async fn propose(
 /// The policy's interventions that have been verified, latest first.
 pub async fn outcomes(
     caller: &Caller,
-    policy_id: Id,
+    policy_id: PolicyId,
     page: PageRequest,
 ) -> Result<Page<intervention::Model>> {
     use intervention::Column::{Id, PolicyId, SupervisorId, VerifiedAt};

@@ -11,7 +11,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    JsonText, SupervisorId, TeamId, Timestamp,
     agent::{self, AgentStatus},
     supervisor::{self, Column},
     task, team,
@@ -40,7 +40,7 @@ impl Monitor {
     pub(super) async fn claim_and_evaluate(
         self,
         seen: supervisor::Model,
-        covered: Vec<Id>,
+        covered: Vec<SupervisorId>,
         due: Timestamp,
     ) -> Result<()> {
         let turn = async {
@@ -62,7 +62,12 @@ impl Monitor {
         })
     }
 
-    pub(super) async fn evaluate_with(&self, id: Id, covered: &[Id], due: Timestamp) -> Result<()> {
+    pub(super) async fn evaluate_with(
+        &self,
+        id: SupervisorId,
+        covered: &[SupervisorId],
+        due: Timestamp,
+    ) -> Result<()> {
         let mut fault = None;
         for other in covered {
             // Only record the error: whatever stalled the covered supervisor must not fail this one too.
@@ -82,7 +87,7 @@ impl Monitor {
         Err(error)
     }
 
-    async fn sweep_supervisor(&self, id: Id) -> Result<()> {
+    async fn sweep_supervisor(&self, id: SupervisorId) -> Result<()> {
         let db = &self.app.db;
         let own = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id));
         let agents = own.order_by_asc(agent::Column::Id).all(db).await?;
@@ -109,7 +114,7 @@ impl Monitor {
 
     async fn record_evaluation(
         &self,
-        id: Id,
+        id: SupervisorId,
         due: Timestamp,
         is_heartbeat: bool,
         fault: Option<String>,
@@ -130,14 +135,14 @@ impl Monitor {
             if tx.now.since(supervisor.updated_at) >= RESET_RESTARTS_AFTER {
                 pulse.restarts = 0;
             }
-            alerts::recover(&tx, &tx.actor, id, stalls::ALERT).await?;
+            alerts::recover(&tx, &tx.actor, id.untyped(), stalls::ALERT).await?;
         }
         change.col_expr(Column::Pulse, Expr::value(pulse)).exec(&tx).await?;
         tx.commit().await
     }
 }
 
-fn coherence(team_id: Id, agents: &[agent::Model], held: &[task::Model]) -> Coherence {
+fn coherence(team_id: TeamId, agents: &[agent::Model], held: &[task::Model]) -> Coherence {
     let at_work = agents.iter().filter(|agent| {
         agent.team_id == Some(team_id) && matches!(agent.status, AgentStatus::Running | AgentStatus::Degraded)
     });

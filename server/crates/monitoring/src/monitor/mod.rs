@@ -20,7 +20,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    AgentId, SupervisorId,
     supervisor::{self, SupervisorStatus},
 };
 use watchbill_fleet::{
@@ -41,11 +41,11 @@ pub struct Monitor {
 
 struct State {
     uptime: Uptime,
-    running: HashMap<Id, AbortHandle>,
+    running: HashMap<SupervisorId, AbortHandle>,
 }
 
 /// Every supervisor, as of one moment.
-struct SupervisorTree(HashMap<Id, supervisor::Model>);
+struct SupervisorTree(HashMap<SupervisorId, supervisor::Model>);
 
 impl SupervisorTree {
     async fn load(app: &App) -> Result<Self> {
@@ -59,13 +59,13 @@ impl SupervisorTree {
     }
 
     /// The supervisor that watches this one's agents: the nearest working one at or above it, or else its root.
-    fn watcher_of(&self, supervisor: &supervisor::Model) -> Option<Id> {
+    fn watcher_of(&self, supervisor: &supervisor::Model) -> Option<SupervisorId> {
         let working = supervisor.lineage().rfind(|above| self.0.get(above).is_some_and(is_working));
         working.or(supervisor.lineage().next())
     }
 
     /// The failed and stopped supervisors whose agents this one watches.
-    fn covered_by(&self, id: Id) -> Vec<Id> {
+    fn covered_by(&self, id: SupervisorId) -> Vec<SupervisorId> {
         let others = self.0.values().filter(|each| each.id != id);
         others.filter(|each| self.watcher_of(each) == Some(id)).map(|each| each.id).collect()
     }
@@ -152,7 +152,7 @@ impl Monitor {
     }
 
     /// Evaluates a subtree now, without waiting for its interval.
-    pub async fn evaluate(&self, caller: &Caller, id: Id) -> Result<supervisor::Model> {
+    pub async fn evaluate(&self, caller: &Caller, id: SupervisorId) -> Result<supervisor::Model> {
         caller.require(Permission::Operate)?;
         let top = caller.supervisor(&caller.app.db, id).await?;
         if !is_working(&top) {
@@ -168,7 +168,7 @@ impl Monitor {
 }
 
 /// Discards an agent's baselines so that they are learnt again, for use after a change to what is normal for it.
-pub async fn reset_baseline(caller: &Caller, agent_id: Id) -> Result<watchbill_entity::agent::Model> {
+pub async fn reset_baseline(caller: &Caller, agent_id: AgentId) -> Result<watchbill_entity::agent::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     let mut agent = agents::lock(&tx, agent_id).await?;
     caller.require_scope(&tx, Some(agent.supervisor_id)).await?;

@@ -80,7 +80,7 @@ async fn fail(tx: &Tx, supervisor: &mut supervisor::Model) -> Result<()> {
     };
     let summary = format!("The supervisor {} has stalled, and {fate}. {cover}", supervisor.name);
     let supervisor_id = supervisor.parent_id.unwrap_or(supervisor.id);
-    let source = Source::Other { subject_id: supervisor.id, supervisor_id };
+    let source = Source::Other { subject_id: supervisor.id.untyped(), supervisor_id };
     let settings = Settings::of(tx, supervisor_id).await?;
     alerts::raise(
         tx,

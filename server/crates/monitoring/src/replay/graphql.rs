@@ -8,7 +8,7 @@ use watchbill_base::{
     api::{Long, Paged, caller, page_cost},
     paging::PageRequest,
 };
-use watchbill_entity::Id;
+use watchbill_entity::PolicyId;
 use watchbill_macros::boxed_resolvers;
 use watchbill_pipeline::graphql::Event;
 use watchbill_supervision::policies::{graphql::Simulation, report::BacktestReport};
@@ -48,7 +48,7 @@ impl ReplayQuery {
     async fn evaluations(
         &self,
         ctx: &Context<'_>,
-        policy_id: Id,
+        policy_id: PolicyId,
         filter: Option<EvaluationFilter>,
         first: Option<i32>,
         after: Option<String>,
@@ -62,7 +62,7 @@ impl ReplayQuery {
     async fn evaluation_counts(
         &self,
         ctx: &Context<'_>,
-        policy_id: Id,
+        policy_id: PolicyId,
         filter: Option<EvaluationFilter>,
     ) -> Result<Counts> {
         Ok(log::count(caller(ctx), policy_id, filter.unwrap_or_default()).await?)
@@ -73,7 +73,7 @@ impl ReplayQuery {
     async fn explain_decision(
         &self,
         ctx: &Context<'_>,
-        policy_id: Id,
+        policy_id: PolicyId,
         agent: String,
         number: Long,
     ) -> Result<Simulation> {

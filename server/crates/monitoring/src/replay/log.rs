@@ -12,11 +12,7 @@ use watchbill_base::{
     error::{Error, Result},
     paging::{Page, PageRequest},
 };
-use watchbill_entity::{
-    Id, Timestamp, agent,
-    event::{self},
-    snapshot,
-};
+use watchbill_entity::{AssignmentId, PolicyId, SupervisorId, Timestamp, agent, event, snapshot};
 use watchbill_fleet::agents;
 use watchbill_pipeline::event_store::{self, Events};
 use watchbill_policy::Evaluation;
@@ -28,9 +24,9 @@ pub struct EvaluationFilter {
     /// Only those with this result.
     pub result: Option<graphql::Truth>,
     /// Only those of agents in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only those of the agents that this assignment binds now.
-    pub assignment_id: Option<Id>,
+    pub assignment_id: Option<AssignmentId>,
     /// Only those of events received from this time on.
     pub since: Option<Timestamp>,
     /// Only those among this many of the server's latest events, which bounds the work.
@@ -55,7 +51,7 @@ pub struct Counts {
 
 /// Builds the query for the events that the policy judged. The flag is false if `among_latest` may have cut some
 /// off.
-async fn judged(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Result<(Events, bool)> {
+async fn judged(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilter) -> Result<(Events, bool)> {
     let policy = policies::get(caller, policy_id).await?;
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
     let since = filter.since.map_or(policy.created_at, |since| Ord::max(since, policy.created_at));
@@ -80,7 +76,10 @@ async fn judged(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Res
     Ok((events, after == start))
 }
 
-async fn bound_by(caller: &Caller, assignment_id: Id) -> Result<sea_orm::sea_query::SelectStatement> {
+async fn bound_by(
+    caller: &Caller,
+    assignment_id: AssignmentId,
+) -> Result<sea_orm::sea_query::SelectStatement> {
     let assignment: watchbill_entity::assignment::Model =
         watchbill_base::db::get(&caller.app.db, assignment_id).await?;
     let mut agents = agent::Entity::find()
@@ -104,7 +103,7 @@ async fn bound_by(caller: &Caller, assignment_id: Id) -> Result<sea_orm::sea_que
 /// Lists the events that the policy judged, latest first.
 pub async fn list(
     caller: &Caller,
-    policy_id: Id,
+    policy_id: PolicyId,
     filter: EvaluationFilter,
     page: PageRequest,
 ) -> Result<Page<event::Model>> {
@@ -113,7 +112,7 @@ pub async fn list(
     Ok(page.map(|event| caller.view(event)))
 }
 
-pub async fn count(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> Result<Counts> {
+pub async fn count(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilter) -> Result<Counts> {
     let (events, complete) = judged(caller, policy_id, filter).await?;
     let counts = events.count_findings(&caller.app.db, policy_id).await?;
     Ok(Counts {
@@ -127,7 +126,7 @@ pub async fn count(caller: &Caller, policy_id: Id, filter: EvaluationFilter) -> 
 
 /// Evaluates a stored event again with the policy version that first judged it, since traces are not stored for
 /// every result.
-pub async fn explain(caller: &Caller, policy_id: Id, agent: &str, number: u64) -> Result<Evaluation> {
+pub async fn explain(caller: &Caller, policy_id: PolicyId, agent: &str, number: u64) -> Result<Evaluation> {
     policies::get(caller, policy_id).await?;
     let agent = agents::get(caller, agent).await?;
     let not_judged =
@@ -137,8 +136,8 @@ pub async fn explain(caller: &Caller, policy_id: Id, agent: &str, number: u64) -
         .ok_or_else(not_judged)?;
     let judges =
         snapshot::Entity::find_by_id(row.judges.clone().ok_or_else(not_judged)?).one(&caller.app.db).await?;
-    let judges =
-        Vec::<(Id, i32)>::deserialize(judges.ok_or_else(not_judged)?.body.0).map_err(Error::internal)?;
+    let judges = Vec::<(PolicyId, i32)>::deserialize(judges.ok_or_else(not_judged)?.body.0)
+        .map_err(Error::internal)?;
     let (_, version) = judges.into_iter().find(|(id, _)| *id == policy_id).ok_or_else(not_judged)?;
 
     let policy = policies::compile_stored(&policies::source_at(&caller.app.db, policy_id, version).await?)?;

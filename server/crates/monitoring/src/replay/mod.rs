@@ -17,7 +17,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
     rate::Limiter,
 };
-use watchbill_entity::{Id, Timestamp, assignment::Selector};
+use watchbill_entity::{PolicyId, SupervisorId, TeamId, Timestamp, assignment::Selector};
 use watchbill_policy::backtest::Backtest;
 use watchbill_supervision::policies;
 
@@ -28,11 +28,11 @@ pub struct BacktestInput {
     /// An unsaved document. It is compared with the saved policy of the same name.
     pub source: Option<String>,
     /// A saved policy, instead of `source`.
-    pub policy_id: Option<Id>,
+    pub policy_id: Option<PolicyId>,
     /// Only the agents that are now in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only events of agents that were then in this team.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// Only events of agents that then had all of these labels.
     pub labels: Option<BTreeMap<String, String>>,
     /// The earliest `at`. Windows reach back before it; cooldowns do not.

@@ -9,7 +9,7 @@ use watchbill_base::{
     auth::Subtree,
     error::{Error, Result},
 };
-use watchbill_entity::{Id, Timestamp, agent, assignment::Selector, heartbeat_hour};
+use watchbill_entity::{TeamId, Timestamp, agent, assignment::Selector, heartbeat_hour};
 use watchbill_pipeline::event_store::{self, Events, ROWS_PER_READ, RecordReader};
 use watchbill_policy::{
     Record,
@@ -153,7 +153,7 @@ impl Replay {
         let Some(places) = self.parts.get(&record.event.agent) else { return };
         let at = Timestamp::from(record.at());
         let then = &record.surroundings;
-        let team_id = then.team.as_ref().and_then(|team| team.id.parse::<Id>().ok());
+        let team_id = then.team.as_ref().and_then(|team| team.id.parse::<TeamId>().ok());
         let selected =
             places.iter().any(|place| self.range.parts[*place].1.selects(team_id, &then.agent.labels));
         if selected

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use watchbill_base::{app::App, db, error::Result};
-use watchbill_entity::{Id, Timestamp, approval, snapshot, spending};
+use watchbill_entity::{ApprovalId, Timestamp, approval, snapshot, spending};
 use watchbill_pipeline::event_store::{self, Events};
 
 use super::{BATCH_SIZE, begin_batch, heartbeats};
@@ -38,7 +38,7 @@ pub(super) async fn prune(app: &App, horizon: Timestamp) -> Result<()> {
     prune_snapshots(app, oldest_kept - SNAPSHOT_GRACE).await
 }
 
-fn approval_of(event: &event_store::Receipt) -> Option<Id> {
+fn approval_of(event: &event_store::Receipt) -> Option<ApprovalId> {
     event.gate.as_ref()?.approval_id
 }
 
@@ -48,8 +48,8 @@ async fn recent_approvals(
     app: &App,
     old: &[event_store::Receipt],
     horizon: Timestamp,
-) -> Result<HashSet<Id>> {
-    let ids: Vec<Id> = old.iter().filter_map(approval_of).collect();
+) -> Result<HashSet<ApprovalId>> {
+    let ids: Vec<ApprovalId> = old.iter().filter_map(approval_of).collect();
     let approvals = db::find_in(&app.db, approval::Entity::find(), approval::Column::Id, &ids).await?;
     Ok(approvals
         .iter()

@@ -15,7 +15,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, Timestamp,
     event::{self, EventKind},
     heartbeat_hour::{self, Column, Spread},
     retention,
@@ -88,7 +88,7 @@ fn is_routine(event::Model { body, decision, .. }: &event::Model) -> bool {
 
 async fn add_to_hours(tx: &Tx, heartbeats: &[event::Model]) -> Result<()> {
     let key = |event: &event::Model| (event.agent_id, heartbeat_hour::of(event.at));
-    let (agents, times): (Vec<Id>, std::collections::BTreeSet<i64>) = heartbeats.iter().map(key).unzip();
+    let (agents, times): (Vec<AgentId>, std::collections::BTreeSet<i64>) = heartbeats.iter().map(key).unzip();
     let stored = db::find_in(
         tx,
         heartbeat_hour::Entity::find().filter(Column::Hour.is_in(times)),
@@ -126,7 +126,7 @@ async fn add_to_hours(tx: &Tx, heartbeats: &[event::Model]) -> Result<()> {
 }
 
 fn add_sample(spread: &mut Spread, value: f64) {
-    spread.count = spread.count + 1;
+    spread.count += 1;
     spread.min = spread.min.min(value);
     spread.max = spread.max.max(value);
     // Both terms are divided before subtracting, so that the difference cannot overflow.
@@ -141,7 +141,7 @@ pub(super) async fn prune_hours(app: &App, horizon: Timestamp) -> Result<()> {
             .select_only()
             .columns([Column::Hour, Column::AgentId])
             .filter(is_old());
-        let old: Vec<(i64, Id)> =
+        let old: Vec<(i64, AgentId)> =
             old.order_by_asc(Column::Hour).limit(BATCH_SIZE).into_tuple().all(&app.db).await?;
         let Some(&(last, _)) = old.last() else { return Ok(()) };
         let (tx, _) = begin_batch(app).await?;

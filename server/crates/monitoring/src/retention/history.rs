@@ -19,8 +19,8 @@ use watchbill_base::{
     jobs::{self, JobSubject},
 };
 use watchbill_entity::{
-    Id, Timestamp, approval, command, delivery, feed_entry, feed_head, intervention, proposal, run, run_step,
-    task,
+    AnyId, Id, Timestamp, approval, command, delivery, feed_entry, feed_head, intervention, proposal, run,
+    run_step, task,
 };
 
 use super::{BATCH_SIZE, DeletionRecord, begin_batch};
@@ -79,12 +79,12 @@ pub(super) async fn prune(caller: &Caller, before: Timestamp) -> Result<PrunedHi
     Ok(PrunedHistory { audit_entries, interventions, approvals, runs })
 }
 
-/// Every id in the payload of a pending job. Those records are not pruned, since the job still needs them.
-async fn needed_by_jobs(app: &App) -> Result<HashSet<Id>> {
+/// The records that queued jobs will read, which are therefore not pruned.
+async fn needed_by_jobs(app: &App) -> Result<HashSet<AnyId>> {
     let id = |subject| match subject {
-        JobSubject::Run(id) => id,
-        JobSubject::Intervention(id) => id,
-        JobSubject::Approval(id) => id,
+        JobSubject::Run(id) => id.untyped(),
+        JobSubject::Intervention(id) => id.untyped(),
+        JobSubject::Approval(id) => id.untyped(),
     };
     Ok(jobs::subjects(&app.db).await?.into_iter().map(id).collect())
 }
@@ -96,7 +96,7 @@ fn select_column<E: EntityTrait>(rows: Select<E>, column: E::Column) -> SelectSt
 
 struct HistoryPruner<'a> {
     app: &'a App,
-    needed_by_jobs: HashSet<Id>,
+    needed_by_jobs: HashSet<AnyId>,
 }
 
 impl HistoryPruner<'_> {
@@ -105,14 +105,14 @@ impl HistoryPruner<'_> {
     async fn next<R: Record>(
         &self,
         due: &Select<R::Table>,
-        below: &mut Option<Id>,
-    ) -> Result<Option<(Tx, Vec<Id>)>> {
+        below: &mut Option<Id<R::Kind>>,
+    ) -> Result<Option<(Tx, Vec<Id<R::Kind>>)>> {
         let next = due.clone().apply_if(*below, |due, id| due.filter(R::ID.lt(id))).order_by_desc(R::ID);
-        let mut ids: Vec<Id> =
+        let mut ids: Vec<Id<R::Kind>> =
             next.select_only().column(R::ID).limit(BATCH_SIZE / 5).into_tuple().all(&self.app.db).await?;
         let Some(last) = ids.last() else { return Ok(None) };
         *below = Some(*last);
-        ids.retain(|id| !self.needed_by_jobs.contains(id));
+        ids.retain(|id| !self.needed_by_jobs.contains(&id.untyped()));
         Ok(Some((begin_batch(self.app).await?.0, ids)))
     }
 
@@ -200,7 +200,7 @@ impl HistoryPruner<'_> {
     }
 }
 
-async fn delete<R: Record>(tx: Tx, ids: &[Id]) -> Result<u64> {
+async fn delete<R: Record>(tx: Tx, ids: &[Id<R::Kind>]) -> Result<u64> {
     db::delete_in(&tx, R::Table::delete_many(), R::ID, ids).await?;
     tx.commit().await.map(|()| ids.len() as u64)
 }

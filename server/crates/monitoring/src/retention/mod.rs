@@ -19,7 +19,7 @@ use watchbill_base::{
     error::{Error, Result},
     feed::{Actor, Audited},
 };
-use watchbill_entity::{Id, Timestamp, feed_entry::Topic, retention};
+use watchbill_entity::{AnyId, SupervisorId, Timestamp, feed_entry::Topic, retention};
 use watchbill_supervision::policies::RuleCache;
 
 const BATCH_SIZE: u64 = 250;
@@ -34,8 +34,8 @@ pub struct Retention {
 /// The audit log's record of a pruning or an erasure.
 #[derive(Serialize)]
 struct DeletionRecord {
-    id: Id,
-    supervisor_id: Option<Id>,
+    id: AnyId,
+    supervisor_id: Option<SupervisorId>,
     #[serde(flatten)]
     details: serde_json::Value,
 }
@@ -43,11 +43,11 @@ struct DeletionRecord {
 impl Audited for DeletionRecord {
     const TOPIC: Topic = Topic::Data;
 
-    fn subject(&self) -> Id {
+    fn subject(&self) -> AnyId {
         self.id
     }
 
-    fn owner(&self) -> Option<Id> {
+    fn owner(&self) -> Option<SupervisorId> {
         self.supervisor_id
     }
 }

@@ -29,7 +29,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AnyId, JsonText, SupervisorId, TokenId,
     span::{self, Column, Outline, Role},
 };
 use watchbill_fleet::agents;
@@ -69,9 +69,9 @@ pub struct PlaceWaitingSpans {
     trace_ids: Vec<String>,
     /// The label and id of the actor that sent the spans. They were already accepted, so it does not matter if the
     /// credential has since been revoked.
-    sender: (String, Option<Id>),
-    scope: Option<Id>,
-    token_id: Option<Id>,
+    sender: (String, Option<AnyId>),
+    scope: Option<SupervisorId>,
+    token_id: Option<TokenId>,
 }
 
 impl Job for PlaceWaitingSpans {

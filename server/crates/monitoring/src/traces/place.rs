@@ -83,7 +83,7 @@ impl Trace<'_> {
             for (left, unclaimed) in left.iter_mut().zip(&mut self.spans[ancestor].outline.unclaimed) {
                 let share = left.unwrap_or(0).min(*unclaimed);
                 if share > 0 {
-                    *unclaimed = *unclaimed - share;
+                    *unclaimed -= share;
                     *left = left.map(|left| left - share).filter(|left| *left > 0);
                 }
             }

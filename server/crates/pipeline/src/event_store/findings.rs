@@ -6,7 +6,7 @@ use sea_orm::{
     sea_query::{Expr, ExprTrait, Func},
 };
 use watchbill_base::error::Result;
-use watchbill_entity::{Id, event::Column, snapshot};
+use watchbill_entity::{PolicyId, event::Column, snapshot};
 use watchbill_policy::Truth;
 
 use super::Events;
@@ -22,7 +22,7 @@ pub struct FindingCounts {
 impl Events {
     /// Keeps the events that the policy judged, whatever the result. Apply it before the filters below, to which an
     /// event that the policy never judged looks false.
-    pub fn judged_by(self, policy_id: Id) -> Self {
+    pub fn judged_by(self, policy_id: PolicyId) -> Self {
         // The leading `[` selects policy lists, which are JSON arrays; snapshots of surroundings are objects.
         let lists = snapshot::Entity::find().filter(snapshot::Column::Body.like(format!("[%{policy_id}%")));
         self.filter(
@@ -30,15 +30,19 @@ impl Events {
         )
     }
 
-    pub fn with_result(self, policy_id: Id, result: Truth) -> Self {
+    pub fn with_result(self, policy_id: PolicyId, result: Truth) -> Self {
         self.filter(has_result(policy_id, result))
     }
 
-    pub fn without_result(self, policy_id: Id, result: Truth) -> Self {
+    pub fn without_result(self, policy_id: PolicyId, result: Truth) -> Self {
         self.filter(has_result(policy_id, result).not())
     }
 
-    pub async fn count_findings(self, db: &impl ConnectionTrait, policy_id: Id) -> Result<FindingCounts> {
+    pub async fn count_findings(
+        self,
+        db: &impl ConnectionTrait,
+        policy_id: PolicyId,
+    ) -> Result<FindingCounts> {
         let count = |condition: Expr| Expr::from(Func::count(Expr::case(condition, 1)));
         let counts = (self.select.select_only())
             .expr_as(Expr::col(Column::Seq).count(), "judged")
@@ -49,13 +53,13 @@ impl Events {
     }
 }
 
-fn has_result(policy_id: Id, result: Truth) -> Expr {
+fn has_result(policy_id: PolicyId, result: Truth) -> Expr {
     match result {
         Truth::False => has_finding(policy_id, "").not(),
         _ => has_finding(policy_id, &format!(r#","result":"{result}""#)),
     }
 }
 
-fn has_finding(policy_id: Id, following_json: &str) -> Expr {
+fn has_finding(policy_id: PolicyId, following_json: &str) -> Expr {
     Column::Decision.like(format!(r#"%{{"policy_id":"{policy_id}"{following_json}%"#))
 }

@@ -15,7 +15,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    AgentId, JsonText, Timestamp,
     event::{self, Column, EventKind, Gate},
 };
 
@@ -43,7 +43,7 @@ impl Events {
         Self { select: event::Entity::find(), order: Column::Seq }
     }
 
-    pub fn of_agent(id: Id) -> Self {
+    pub fn of_agent(id: AgentId) -> Self {
         Self { select: event::Entity::find().filter(Column::AgentId.eq(id)), order: Column::Number }
     }
 
@@ -168,7 +168,7 @@ impl Events {
 
 pub async fn find_by_number(
     db: &impl ConnectionTrait,
-    agent_id: Id,
+    agent_id: AgentId,
     number: i64,
 ) -> Result<Option<event::Model>> {
     Events::of_agent(agent_id).filter(Column::Number.eq(number)).first(db).await
@@ -181,16 +181,16 @@ pub async fn find_by_seqs(tx: &Tx, seqs: &[i64]) -> Result<Vec<event::Model>> {
 const CLIENT_KEY: [Column; 2] = [Column::AgentId, Column::ClientId];
 
 /// The stored checks among these, each given by its agent and its id.
-pub async fn find_checks(tx: &Tx, checks: &[(Id, &str)]) -> Result<Vec<event::Model>> {
+pub async fn find_checks(tx: &Tx, checks: &[(AgentId, &str)]) -> Result<Vec<event::Model>> {
     let keys = checks.iter().map(|(agent_id, id)| (agent_id.to_string(), check_key(id))).collect();
     Ok(bulk::find_pairs(tx, event::Entity::find(), CLIENT_KEY, keys).await?)
 }
 
 /// Those of these event ids that their agents have used before.
-pub async fn used_ids(tx: &Tx, ids: &[(Id, &str)]) -> Result<Vec<(Id, String)>> {
+pub async fn used_ids(tx: &Tx, ids: &[(AgentId, &str)]) -> Result<Vec<(AgentId, String)>> {
     #[derive(FromQueryResult)]
     struct UsedId {
-        agent_id: Id,
+        agent_id: AgentId,
         client_id: String,
     }
     let keys = ids.iter().map(|(agent_id, id)| (agent_id.to_string(), (*id).to_owned())).collect();

@@ -13,7 +13,7 @@ use watchbill_base::{
     db,
     error::{Error, Result},
 };
-use watchbill_entity::{Id, JsonText, Timestamp, event, snapshot};
+use watchbill_entity::{AgentId, JsonText, Timestamp, event, snapshot};
 use watchbill_policy::{Event, Facts, History, HistorySpec, Policy, Record, Surroundings};
 
 use super::{Events, RECEIPT_SLACK};
@@ -76,7 +76,7 @@ impl RecordReader {
 /// Rebuilds an agent's history as it stood after event number `until`, complete for times after `floor`.
 pub async fn load_history(
     db: &impl ConnectionTrait,
-    agent_id: Id,
+    agent_id: AgentId,
     history_spec: Arc<HistorySpec>,
     floor: Timestamp,
     until: i64,

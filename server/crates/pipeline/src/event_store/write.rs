@@ -11,7 +11,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AgentId, JsonText,
     event::{self, Column, Gate},
 };
 
@@ -27,7 +27,7 @@ pub async fn set_gate(tx: &Tx, seq: i64, gate: Gate) -> Result<()> {
 }
 
 /// Notes the id of a later event that reported the same call as this one.
-pub async fn set_twin(tx: &Tx, agent_id: Id, number: i64, later_id: String) -> Result<()> {
+pub async fn set_twin(tx: &Tx, agent_id: AgentId, number: i64, later_id: String) -> Result<()> {
     let change = event::Entity::update_many().col_expr(Column::Twin, Expr::value(later_id));
     Ok(change
         .filter(Column::AgentId.eq(agent_id))

@@ -4,7 +4,7 @@ use async_graphql::{Context, Enum, InputObject, Object, Result};
 use serde_json::{Value, json};
 use watchbill_base::api::{caller, object};
 use watchbill_entity::{
-    Id,
+    ApprovalId, SupervisorId,
     agent::AgentStatus,
     event::{DenialCause, Gate},
 };
@@ -37,7 +37,7 @@ pub struct CheckInput {
     /// The job that the call belongs to.
     conversation: Option<String>,
     /// Where to register the agent, if this is the first sight of it.
-    supervisor: Option<Id>,
+    supervisor: Option<SupervisorId>,
     /// How many seconds to wait for a person, up to 300.
     wait: Option<f64>,
 }
@@ -65,7 +65,7 @@ object! {
         /// The names of the policies that denied or held it.
         policies: Vec<String>,
         /// The approval, if it was held.
-        approval_id: Option<Id>,
+        approval_id: Option<ApprovalId>,
         /// Whether an approver changed the arguments.
         edited: bool,
         /// For an allow, the arguments to use.
@@ -83,7 +83,7 @@ object! {
         /// For a deny, what kind it is.
         cause: Option<DenialCause>,
         /// The approval, if it was held.
-        approval_id: Option<Id>,
+        approval_id: Option<ApprovalId>,
         /// Whether the call worked, once its result has come.
         ok: Option<bool> = gate.result.as_ref().and_then(|result| result.ok),
         /// How long it took, once its result has come.

@@ -25,7 +25,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AnyId, ApprovalId, SupervisorId, Timestamp, agent,
     approval::{self, ApprovalStatus},
     event::{DenialCause, Gate},
 };
@@ -56,7 +56,7 @@ pub struct Answer {
     pub reason: String,
     pub cause: Option<DenialCause>,
     pub policies: Vec<String>,
-    pub approval_id: Option<Id>,
+    pub approval_id: Option<ApprovalId>,
     /// Whether an approver changed the arguments.
     pub edited: bool,
     /// The arguments to use if the call is allowed. Skipped here, because each API serializes them in its own way.
@@ -117,11 +117,11 @@ impl Pipeline {
         let wait = watchbill_base::validate::wait(wait.unwrap_or_default())?;
         // Silently ignoring a supervisor's name would register the agent under the default root, bypassing the
         // guards meant for it.
-        if supervisor.as_ref().is_some_and(|id| id.parse::<Id>().is_err()) {
+        if supervisor.as_ref().is_some_and(|id| id.parse::<SupervisorId>().is_err()) {
             return Err(Error::invalid("supervisor", "must be a supervisor's id"));
         }
         let as_sent = tool.get("args").filter(|args| !args.is_null()).cloned();
-        let id = id.unwrap_or_else(|| Id::generate().to_string());
+        let id = id.unwrap_or_else(|| AnyId::generate().to_string());
         let parts =
             [("kind", "tool_call".into()), ("agent", agent.into()), ("tool", tool), ("id", id.into())];
         let optional = [("conversation", conversation), ("supervisor", supervisor)];
@@ -175,10 +175,10 @@ fn read_event(app: &App, call: Value) -> Result<Event> {
 /// changed, or its agent may no longer act. Returns false at the deadline or on shutdown.
 async fn wait_for_change(
     app: &App,
-    approval_id: Id,
+    approval_id: ApprovalId,
     revision: &mut Option<i64>,
     deadline: Timestamp,
-    hints: &mut broadcast::Receiver<Id>,
+    hints: &mut broadcast::Receiver<ApprovalId>,
 ) -> Result<bool> {
     let mut waiting = app.clock.now() < deadline;
     while waiting {
@@ -190,7 +190,7 @@ async fn wait_for_change(
         }
         waiting = app.clock.now() < deadline;
         let approval: approval::Model = db::get(&app.db, approval_id).await?;
-        let agent: agent::Model = db::get(&app.db, approval.subject_id).await?;
+        let agent: agent::Model = db::get(&app.db, approval.subject_id.typed()).await?;
         let present = db::revision(&app.db).await?;
         let settled = approval.status != ApprovalStatus::Pending || approval.expires_at <= app.clock.now();
         if revision.replace(present) != Some(present) || settled || denials::from_status(&agent).is_some() {

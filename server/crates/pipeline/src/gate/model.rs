@@ -9,7 +9,7 @@ use watchbill_base::{
     db,
     error::{Error, Result},
 };
-use watchbill_entity::{Id, agent::AgentStatus, event::DenialCause};
+use watchbill_entity::{SupervisorId, agent::AgentStatus, event::DenialCause};
 use watchbill_policy::{Event, Verdict};
 
 use super::read_event;
@@ -29,7 +29,7 @@ pub struct ModelCheck {
     /// The process that asks.
     pub instance: Option<String>,
     /// Where to register the agent, if this is the first sight of it.
-    pub supervisor: Option<Id>,
+    pub supervisor: Option<SupervisorId>,
 }
 
 #[derive(Debug, Serialize)]

@@ -6,7 +6,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    ApprovalId, Id,
     approval::{ApprovalKind, HeldCall, Holder},
     event::{ActionOutcome, ActionRecord, DenialCause, Finding, Gate},
 };
@@ -107,7 +107,7 @@ impl Batch<'_> {
         let policies = held.policies.iter().map(|holder| holder.name.clone()).collect();
         let question = Question {
             kind: ApprovalKind::Call,
-            subject_id: agent.id,
+            subject_id: agent.id.untyped(),
             supervisor_id: Some(agent.supervisor_id),
             agent_id: Some(agent.id),
             summary: format!("Let {} call {}", agent.name, held.tool),
@@ -144,7 +144,7 @@ fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
     })
 }
 
-fn finding(policy_result: PolicyResult<'_>, approval_id: Option<Id>) -> Finding {
+fn finding(policy_result: PolicyResult<'_>, approval_id: Option<ApprovalId>) -> Finding {
     let action = policy_result.objection().map(|objection| {
         let holds = matches!(objection, Objection::Hold { .. });
         let unrestrained =
@@ -153,7 +153,7 @@ fn finding(policy_result: PolicyResult<'_>, approval_id: Option<Id>) -> Finding 
         ActionRecord {
             action: if holds { "require_approval" } else { "deny" }.to_owned(),
             outcome,
-            subject_id: approval_id.filter(|_| outcome == ActionOutcome::Taken),
+            subject_id: approval_id.filter(|_| outcome == ActionOutcome::Taken).map(Id::untyped),
             note: None,
         }
     });

@@ -9,7 +9,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Escalation, Id, Timestamp, agent,
+    AgentId, AnyId, ApprovalId, Escalation, RunId, SupervisorId, TaskId, Timestamp, agent,
     approval::{self, ApprovalKind, ApprovalStatus, Holder, Vote},
     feed_entry::Topic,
     intervention,
@@ -34,26 +34,26 @@ object! {
     #[graphql(complex)]
     Approval from approval: approval::Model {
         /// Its id.
-        id: Id,
+        id: ApprovalId,
         /// What kind of thing it is about.
         kind: ApprovalKind,
         #[graphql(skip)]
         row: approval::Model = approval.clone(),
         /// The id of the intervention, the proposal, the cycle or the run's step; for a call, the agent's.
-        subject_id: Id,
+        subject_id: AnyId,
         /// Deciding it needs scope over this supervisor; null is the whole server.
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         /// The agent that it concerns.
-        agent_id: Option<Id>,
+        agent_id: Option<AgentId>,
         /// The run that waits for it.
-        run_id: Option<Id>,
+        run_id: Option<RunId>,
         /// In a run, who handed the work down to whom.
         agent_path: Vec<String> = approval.agent_path.0,
         /// What would be done, in a line.
         summary: String,
 
         /// For a ranked set, the tasks that approving it queued.
-        queued_task_ids: Vec<Id> = approval.work.map(|work| work.0.queued).unwrap_or_default(),
+        queued_task_ids: Vec<TaskId> = approval.work.map(|work| work.0.queued).unwrap_or_default(),
         /// Who asks.
         requested_by: String,
         /// Where it stands.
@@ -91,7 +91,7 @@ impl Approval {
     async fn intervention(&self, ctx: &Context<'_>) -> Result<Option<Intervention>> {
         related::<intervention::Model, _>(
             ctx,
-            (self.kind == ApprovalKind::Intervention).then_some(self.subject_id),
+            (self.kind == ApprovalKind::Intervention).then_some(self.subject_id.typed()),
         )
         .await
     }
@@ -118,8 +118,11 @@ impl Approval {
 
     /// The change to a policy that it is about.
     async fn proposal(&self, ctx: &Context<'_>) -> Result<Option<Proposal>> {
-        related::<proposal::Model, _>(ctx, (self.kind == ApprovalKind::Proposal).then_some(self.subject_id))
-            .await
+        related::<proposal::Model, _>(
+            ctx,
+            (self.kind == ApprovalKind::Proposal).then_some(self.subject_id.typed()),
+        )
+        .await
     }
 
     /// Why the caller's yes would not count for this call, though they may reject it.
@@ -202,7 +205,7 @@ struct ApprovalUpdate {
 impl ApprovalUpdate {
     /// The approval as it is now.
     async fn approval(&self, ctx: &Context<'_>) -> Result<Option<Approval>> {
-        related::<approval::Model, _>(ctx, Some(self.change.subject_id)).await
+        related::<approval::Model, _>(ctx, Some(self.change.subject_id.typed())).await
     }
 }
 
@@ -213,7 +216,7 @@ pub struct InboxQuery;
 #[Object]
 impl InboxQuery {
     /// One approval.
-    async fn approval(&self, ctx: &Context<'_>, id: Id) -> Result<Approval> {
+    async fn approval(&self, ctx: &Context<'_>, id: ApprovalId) -> Result<Approval> {
         Ok(caller(ctx).read::<approval::Model>(id).await?.into())
     }
 
@@ -243,7 +246,7 @@ impl InboxMutation {
     async fn approve(
         &self,
         ctx: &Context<'_>,
-        approval_id: Id,
+        approval_id: ApprovalId,
         comment: Option<String>,
         #[graphql(
             desc = "The arguments to let a held call have, which voids earlier votes; the parts of a plan to replace, in snake_case; or `{tasks: [ids]}`, the part of a ranked set to queue."
@@ -269,7 +272,7 @@ impl InboxMutation {
     }
 
     /// Says that you are on it, which stops its escalation. It still expires.
-    async fn acknowledge_approval(&self, ctx: &Context<'_>, id: Id) -> Result<Approval> {
+    async fn acknowledge_approval(&self, ctx: &Context<'_>, id: ApprovalId) -> Result<Approval> {
         Ok(attention::acknowledge(caller(ctx), id).await?.into())
     }
 
@@ -277,7 +280,7 @@ impl InboxMutation {
     async fn escalate_approval(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: ApprovalId,
         reason: Option<String>,
         #[graphql(desc = "The level at which you saw it. If it has gone higher since, this is a CONFLICT.")]
         from_level: Option<u32>,
@@ -286,7 +289,12 @@ impl InboxMutation {
     }
 
     /// Says no; an agent is told the comment. If someone else decided first, the CONFLICT error says who.
-    async fn reject(&self, ctx: &Context<'_>, approval_id: Id, comment: Option<String>) -> Result<Approval> {
+    async fn reject(
+        &self,
+        ctx: &Context<'_>,
+        approval_id: ApprovalId,
+        comment: Option<String>,
+    ) -> Result<Approval> {
         let input = DecisionInput { comment, args: None, reshape: false };
         Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Reject, input)
             .await?
@@ -303,7 +311,7 @@ impl InboxSubscription {
     async fn approvals(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<ApprovalUpdate>> + use<>> {
         subscribe(ctx, supervisor_id, after, Topic::Approval.into(), |entry| {

@@ -12,7 +12,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, agent,
+    ApprovalId, InterventionId, SupervisorId, agent,
     approval::{self, ApprovalKind, ApprovalStatus},
     intervention,
     plan::{Plan, PlanReview},
@@ -26,8 +26,13 @@ use crate::{Pipeline, gate::held};
 
 /// Queues the tasks of an approved ranked set, or those of them that the approver's `args` name. Planning depends on
 /// this crate, so the server passes its function in.
-pub type QueueWork =
-    for<'a> fn(&'a Caller, &'a Tx, Id, &'a mut WorkReview, Option<Value>) -> BoxFuture<'a, Result<()>>;
+pub type QueueWork = for<'a> fn(
+    &'a Caller,
+    &'a Tx,
+    SupervisorId,
+    &'a mut WorkReview,
+    Option<Value>,
+) -> BoxFuture<'a, Result<()>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Choice {
@@ -58,7 +63,7 @@ fn permission_to_decide(kind: ApprovalKind) -> Permission {
 pub async fn decide(
     pipeline: &Pipeline,
     caller: &Caller,
-    id: Id,
+    id: ApprovalId,
     choice: Choice,
     input: DecisionInput,
 ) -> Result<approval::Model> {
@@ -118,7 +123,7 @@ pub async fn decide(
 pub async fn decide_intervention(
     pipeline: &Pipeline,
     caller: &Caller,
-    id: Id,
+    id: InterventionId,
     choice: Choice,
     input: DecisionInput,
 ) -> Result<intervention::Model> {
@@ -147,7 +152,7 @@ fn edit_plan(review: &mut PlanReview, changes: Value) -> Result<()> {
 }
 
 /// Withdraws an approval that is no longer needed, unless it has already been decided.
-pub async fn withdraw(tx: &Tx, id: Id, because: &str) -> Result<()> {
+pub async fn withdraw(tx: &Tx, id: ApprovalId, because: &str) -> Result<()> {
     let (agent, approval) = attention::lock(tx, id).await?;
     let answer = Answer::Withdraw { by: tx.actor.clone(), because: because.to_owned() };
     settle(tx, None, agent, approval, answer).await.map(drop)

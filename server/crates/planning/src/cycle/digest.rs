@@ -13,7 +13,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AlertGroupId, ApprovalId, CycleId, SupervisorId, TaskId, Timestamp,
     alert_group::{self, Severity},
     approval::{self, ApprovalKind, ApprovalStatus},
     cycle::{self, CycleSettings, Degraded, Outcome, Reason, SensorTally},
@@ -35,7 +35,7 @@ const MAX_LISTED: u64 = 200;
 #[graphql(name = "DigestGate")]
 pub struct Gate {
     /// The approval that answers it.
-    pub approval_id: Id,
+    pub approval_id: ApprovalId,
     /// Which gate it waits at.
     pub gate: ApprovalKind,
     /// What it is about.
@@ -54,7 +54,7 @@ pub struct Gate {
 #[derive(Serialize, Deserialize, SimpleObject)]
 pub struct EscalatedAlert {
     /// The group's id.
-    pub id: Id,
+    pub id: AlertGroupId,
     /// How bad it is.
     pub severity: Severity,
     /// What it is about.
@@ -115,7 +115,7 @@ pub struct RankedItem {
 #[derive(Serialize, Deserialize, SimpleObject)]
 pub struct Cycle {
     /// A cycle over unchanged state gives the same one again.
-    pub id: Id,
+    pub id: CycleId,
     /// When it ran.
     pub at: Timestamp,
     /// Who started it.
@@ -131,7 +131,7 @@ pub struct Cycle {
 #[graphql(complex)]
 pub struct Digest {
     /// Whose it is.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// That supervisor's name.
     pub supervisor_name: String,
     /// Its page in the dashboard.
@@ -166,7 +166,7 @@ pub struct Digest {
     /// The whole ranked set.
     pub ranked: Vec<RankedItem>,
     /// The pending approval of that set. For a part, approve it with `args: {tasks: [ids]}`.
-    pub approval_id: Option<Id>,
+    pub approval_id: Option<ApprovalId>,
     /// How many tasks could be approved, and are in no pending approval of this supervisor. A cycle asks about them.
     pub unasked: u32,
     /// What agents have in hand.
@@ -176,15 +176,18 @@ pub struct Digest {
 }
 
 /// The path of a supervisor's digest page in the dashboard.
-pub fn path(supervisor_id: Id) -> String {
+pub fn path(supervisor_id: SupervisorId) -> String {
     format!("/digest/{supervisor_id}")
 }
 
-pub async fn get(caller: &Caller, supervisor_id: Id) -> Result<Digest> {
+pub async fn get(caller: &Caller, supervisor_id: SupervisorId) -> Result<Digest> {
     Ok(get_with_task_graph(caller, supervisor_id).await?.0)
 }
 
-pub(super) async fn get_with_task_graph(caller: &Caller, supervisor_id: Id) -> Result<(Digest, TaskGraph)> {
+pub(super) async fn get_with_task_graph(
+    caller: &Caller,
+    supervisor_id: SupervisorId,
+) -> Result<(Digest, TaskGraph)> {
     caller.require(Permission::Read)?;
     let db = &caller.app.db;
     let supervisor = caller.supervisor(db, supervisor_id).await?;
@@ -204,7 +207,8 @@ pub(super) async fn compose(
     let analysis = GraphAnalysis::of(task_graph);
     let outcome = row.outcome.as_deref();
     let ranked = outcome.map(|outcome| ranked(&analysis, outcome)).unwrap_or_default();
-    let rank_of: std::collections::HashMap<Id, u32> = ranked.iter().map(|it| (it.item.id, it.rank)).collect();
+    let rank_of: std::collections::HashMap<TaskId, u32> =
+        ranked.iter().map(|it| (it.item.id, it.rank)).collect();
     let mut items: Vec<WorkItem> =
         task_graph.planned().filter(|it| !it.status.has_ended()).map(|it| analysis.item(it)).collect();
     items.sort_by_key(|item| (rank_of.get(&item.id).copied().unwrap_or(u32::MAX), -item.priority));
@@ -325,7 +329,7 @@ pub fn gate(caller: &Caller, approval: approval::Model) -> Gate {
     }
 }
 
-async fn escalations(db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Vec<EscalatedAlert>> {
+async fn escalations(db: &impl ConnectionTrait, supervisor_id: SupervisorId) -> Result<Vec<EscalatedAlert>> {
     use alert_group::Column;
     let groups = alert_group::Entity::find()
         .filter(Subtree(Some(supervisor_id)).holds(Column::SupervisorId))

@@ -13,7 +13,7 @@ use watchbill_base::{
     jobs,
 };
 use watchbill_entity::{
-    Id, hosting,
+    RunId, TaskId, hosting,
     run::{self, Request, RunContext, RunDocument},
     run_setup::RunPattern,
     task::{self, Column, TaskStatus},
@@ -100,7 +100,7 @@ impl Cycles {
         let carried = task::Entity::find()
             .filter(Column::Status.eq(TaskStatus::Running))
             .filter(Column::Holder.eq(RUN_HOLDER));
-        let run_ids: Vec<Id> =
+        let run_ids: Vec<RunId> =
             carried.all(&self.app.db).await?.iter().filter_map(|task| task.carried_by).collect();
         let ended = run::Entity::find().filter(run::Column::FinishedAt.is_not_null());
         for run in db::find_in(&self.app.db, ended, run::Column::Id, &run_ids).await? {
@@ -185,7 +185,7 @@ impl Cycles {
         Ok(())
     }
 
-    async fn fail_queued_task(&self, id: Id, error: String) -> Result<()> {
+    async fn fail_queued_task(&self, id: TaskId, error: String) -> Result<()> {
         let tx = self.begin().await?;
         let mut task = tasks::lock(&tx, id).await?;
         if task.status == TaskStatus::Queued {

@@ -6,7 +6,7 @@ use watchbill_base::{
     api::{caller, editor},
     edits::EditVersion,
 };
-use watchbill_entity::{Id, cycle::CycleSettings};
+use watchbill_entity::{SupervisorId, cycle::CycleSettings};
 use watchbill_macros::boxed_resolvers;
 
 use super::{
@@ -32,13 +32,13 @@ pub struct CycleQuery;
 impl CycleQuery {
     /// A supervisor's latest digest, with decisions and deadlines as they are now. It runs no cycle.
     #[graphql(complexity = "2000 + child_complexity")]
-    async fn digest(&self, ctx: &Context<'_>, supervisor_id: Id) -> Result<Digest> {
+    async fn digest(&self, ctx: &Context<'_>, supervisor_id: SupervisorId) -> Result<Digest> {
         Ok(digest::get(caller(ctx), supervisor_id).await?)
     }
 
     /// A supervisor's active work, pending gates, standing decisions, ledger of keys and digest, for a mirror.
     #[graphql(complexity = 2000)]
-    async fn supervisor_record(&self, ctx: &Context<'_>, supervisor_id: Id) -> Result<Value> {
+    async fn supervisor_record(&self, ctx: &Context<'_>, supervisor_id: SupervisorId) -> Result<Value> {
         Ok(json!(record::get(caller(ctx), supervisor_id).await?))
     }
 }
@@ -53,7 +53,7 @@ impl CycleMutation {
     async fn run_cycle(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         #[graphql(default, desc = "Sense even if nothing has changed.")] force: bool,
         #[graphql(default, desc = "Store nothing, and run no sensor that writes.")] dry_run: bool,
     ) -> Result<Digest> {
@@ -65,7 +65,7 @@ impl CycleMutation {
     async fn set_cycle(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         settings: CycleSettings,
         based_on: Option<EditVersion>,
     ) -> Result<Digest> {
@@ -77,7 +77,7 @@ impl CycleMutation {
     async fn restore_record(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         record: Value,
     ) -> Result<Restoration> {
         Ok(record::restore(caller(ctx), supervisor_id, record).await?)

@@ -25,7 +25,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     cycle::{self, Outcome},
     supervisor,
 };
@@ -58,7 +58,7 @@ pub struct Options {
 }
 
 /// Loads a supervisor's cycle row. Rows are created lazily, so a supervisor without one gets an unsaved default.
-async fn row(db: &impl ConnectionTrait, id: Id) -> Result<cycle::Model> {
+async fn row(db: &impl ConnectionTrait, id: SupervisorId) -> Result<cycle::Model> {
     Ok(cycle::Entity::find_by_id(id).one(db).await?.unwrap_or_else(|| cycle::Model {
         id,
         settings: Default::default(),
@@ -76,7 +76,12 @@ impl Cycles {
         Self { checkout_locks: CheckoutLocks::default(), app, runner }
     }
 
-    pub async fn run(&self, caller: &Caller, supervisor_id: Id, options: Options) -> Result<Digest> {
+    pub async fn run(
+        &self,
+        caller: &Caller,
+        supervisor_id: SupervisorId,
+        options: Options,
+    ) -> Result<Digest> {
         caller.require(Permission::Operate)?;
         let supervisor = caller.supervisor(&caller.app.db, supervisor_id).await?;
         if options.dry_run {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use sea_orm::ConnectionTrait;
 use watchbill_base::{error::Result, validate};
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    Id, JsonText, TaskId, Timestamp,
     cycle::{self, Degraded, Outcome, SensorTally},
     planning::Ruling,
     task::TaskStatus,
@@ -27,10 +27,10 @@ use crate::roadmaps::{
 const MAX_FAULTS_LISTED: usize = 3;
 
 /// The ids of new tasks, each with the label that error messages use for it.
-type AddedTasks = Vec<(Id, String)>;
+type AddedTasks = Vec<(TaskId, String)>;
 
 /// The deferred tasks whose deferral has run out.
-pub fn expired_deferrals(task_graph: &TaskGraph, now: Timestamp) -> impl Iterator<Item = Id> {
+pub fn expired_deferrals(task_graph: &TaskGraph, now: Timestamp) -> impl Iterator<Item = TaskId> {
     let is_due = move |task| is_deferred(task) && planning(task).deferred_until <= Some(now);
     task_graph.planned().filter(move |task| is_due(task)).map(|task| task.id)
 }
@@ -48,7 +48,7 @@ pub async fn update_outcome(
     let Some(mut reports) = reports else { return Ok(false) };
     let (sensors, reported) = deduplicate(db, draft, &mut reports).await?;
     let degraded: Vec<Degraded> = reports.into_iter().filter_map(degradation).collect();
-    let returned: Vec<Id> = expired_deferrals(&draft.task_graph, draft.now).collect();
+    let returned: Vec<TaskId> = expired_deferrals(&draft.task_graph, draft.now).collect();
     for id in &returned {
         let planning = planning_mut(draft.edit(*id)?);
         planning.deferred_until = None;
@@ -98,7 +98,7 @@ async fn deduplicate(
     db: &impl ConnectionTrait,
     draft: &mut Draft,
     reports: &mut [SensorReport],
-) -> Result<(Vec<SensorTally>, HashSet<Id>)> {
+) -> Result<(Vec<SensorTally>, HashSet<TaskId>)> {
     let nearby = candidates::related_supervisor_keys(db, draft.task_graph.supervisor_id).await?;
     let mut offer_results = Vec::new();
     let mut reported = HashSet::new();

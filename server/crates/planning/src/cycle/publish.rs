@@ -12,7 +12,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id,
+    Id, TaskId,
     alert_group::Severity,
     approval::{self, ApprovalKind, ApprovalStatus},
     channel::NoticeKind,
@@ -50,7 +50,7 @@ pub async fn ask(
     respect_rejection: bool,
 ) -> Result<()> {
     let Some(outcome) = row.outcome.as_deref_mut() else { return Ok(()) };
-    let wanted: HashSet<Id> = outcome.ranked.iter().map(|item| item.id).collect();
+    let wanted: HashSet<TaskId> = outcome.ranked.iter().map(|item| item.id).collect();
     if let Some(earlier) = earlier {
         let is_overdue = earlier.expires_at <= tx.now;
         let stands = match (earlier.status, &earlier.work) {
@@ -82,7 +82,7 @@ pub async fn ask(
         outcome.ranked.iter().map(|item| Proposed { id: item.id, revision: item.revision.clone() });
     let question = Question {
         kind: ApprovalKind::Work,
-        subject_id: outcome.id,
+        subject_id: outcome.id.untyped(),
         supervisor_id: Some(supervisor.id),
         agent_id: None,
         summary: format!("Queue {} for {}", render::count(wanted.len(), "ranked task"), supervisor.name),
@@ -151,7 +151,7 @@ pub async fn tell(
 fn cycle_notice(tx: &Tx, supervisor: &supervisor::Model, happening: Happening, severity: Severity) -> Notice {
     let title = format!("The cycle of {}", supervisor.name);
     let path = digest::path(supervisor.id);
-    notify::notice(&tx.config, happening, severity, supervisor.id, &title, &path)
+    notify::notice(&tx.config, happening, severity, supervisor.id.untyped(), &title, &path)
 }
 
 pub async fn notify_failure(tx: &Tx, supervisor: &supervisor::Model, cause: &str) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::HashSet};
 
 use watchbill_entity::{
-    Id, Timestamp,
+    TaskId, Timestamp,
     cycle::{Factor, Ranked, Reason},
     planning::Effort,
     task::{self, TaskStatus},
@@ -24,7 +24,7 @@ pub fn points(reasons: &[Reason]) -> i32 {
 pub fn rank(
     analysis: &GraphAnalysis,
     evidence: &Evidence,
-    reported: &HashSet<Id>,
+    reported: &HashSet<TaskId>,
     now: Timestamp,
 ) -> Vec<Ranked> {
     let approvable = analysis.approvable();

@@ -13,7 +13,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp,
+    AnyId, JsonText, SupervisorId, Timestamp,
     cycle::{self, CycleSettings},
     supervisor::{self, SupervisorStatus},
 };
@@ -24,15 +24,15 @@ use super::{Cycles, Options, turn};
 /// The job that runs the cycle due at `at`. It does nothing if the schedule has changed since it was enqueued.
 #[derive(Serialize, Deserialize)]
 pub struct ScheduledCycle {
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     at: Timestamp,
 }
 
 impl Job for ScheduledCycle {
     const KIND: JobKind = JobKind::ScheduledCycle;
 
-    fn lane(&self) -> Option<Id> {
-        Some(self.supervisor_id)
+    fn lane(&self) -> Option<AnyId> {
+        Some(self.supervisor_id.untyped())
     }
 }
 
@@ -66,13 +66,18 @@ async fn schedule_next(tx: &Tx, row: &mut cycle::Model) -> Result<()> {
     Ok(db::put(tx, row).await?)
 }
 
-pub async fn set(caller: &Caller, supervisor_id: Id, settings: CycleSettings) -> Result<()> {
+pub async fn set(caller: &Caller, supervisor_id: SupervisorId, settings: CycleSettings) -> Result<()> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     set_in(caller, &tx, supervisor_id, settings).await?;
     tx.commit().await
 }
 
-pub async fn set_in(caller: &Caller, tx: &Tx, supervisor_id: Id, settings: CycleSettings) -> Result<()> {
+pub async fn set_in(
+    caller: &Caller,
+    tx: &Tx,
+    supervisor_id: SupervisorId,
+    settings: CycleSettings,
+) -> Result<()> {
     caller.supervisor(tx, supervisor_id).await?;
     let mut row = turn::lock(tx, supervisor_id).await?;
     caller.require_version(tx, supervisor_id, &row).await?;

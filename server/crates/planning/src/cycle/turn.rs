@@ -9,7 +9,7 @@ use watchbill_base::{
     error::{Error, Result},
     validate,
 };
-use watchbill_entity::{Id, cycle, supervisor};
+use watchbill_entity::{CycleId, Id, SupervisorId, cycle, supervisor};
 use watchbill_fleet::supervisors;
 
 use super::publish;
@@ -19,12 +19,12 @@ const LEASE_DURATION: Duration = Duration::from_secs(30);
 /// The right to run one supervisor's cycle. Its `id` is stored in the row's `turn` column, and only the lease with
 /// that id may store an outcome.
 pub struct CycleLease {
-    supervisor_id: Id,
-    id: Id,
+    supervisor_id: SupervisorId,
+    id: CycleId,
 }
 
 /// Takes the supervisor's cycle lock and loads its cycle row, which may not be stored yet.
-pub async fn lock(tx: &Tx, supervisor_id: Id) -> Result<cycle::Model> {
+pub async fn lock(tx: &Tx, supervisor_id: SupervisorId) -> Result<cycle::Model> {
     tx.lock_name(&format!("cycle:{supervisor_id}")).await?;
     super::row(tx, supervisor_id).await
 }
@@ -35,7 +35,7 @@ pub fn is_already_running(error: &Error) -> bool {
 }
 
 impl CycleLease {
-    pub async fn acquire(caller: &Caller, supervisor_id: Id) -> Result<Self> {
+    pub async fn acquire(caller: &Caller, supervisor_id: SupervisorId) -> Result<Self> {
         let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
         supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
         let mut row = lock(&tx, supervisor_id).await?;

@@ -13,7 +13,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId, TaskId,
     approval::{self, ApprovalKind, ApprovalStatus, Column},
     planning::WorkReview,
 };
@@ -29,14 +29,15 @@ use super::{
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PartialApproval {
-    tasks: Vec<Id>,
+    tasks: Vec<TaskId>,
 }
 
 /// The tasks that approving `review` would queue now: those that are still approvable and have not changed.
-pub fn approvable_subset(analysis: &GraphAnalysis, review: &WorkReview) -> HashSet<Id> {
+pub fn approvable_subset(analysis: &GraphAnalysis, review: &WorkReview) -> HashSet<TaskId> {
     let approvable = analysis.approvable();
-    let is_same =
-        |id: &Id, then: &str| analysis.task_graph.tasks.get(id).is_some_and(|task| revision(task) == then);
+    let is_same = |id: &TaskId, then: &str| {
+        analysis.task_graph.tasks.get(id).is_some_and(|task| revision(task) == then)
+    };
     let open =
         review.proposed.iter().filter(|it| approvable.contains(&it.id) && is_same(&it.id, &it.revision));
     open.map(|it| it.id).collect()
@@ -46,14 +47,14 @@ pub fn approvable_subset(analysis: &GraphAnalysis, review: &WorkReview) -> HashS
 pub async fn queue(
     caller: &Caller,
     tx: &Tx,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     review: &mut WorkReview,
     args: Option<Value>,
 ) -> Result<()> {
     super::lock(tx).await?;
     let task_graph = TaskGraph::load(caller.scope, tx, supervisor_id).await?;
     let open = approvable_subset(&GraphAnalysis::of(&task_graph), review);
-    let chosen: HashSet<Id> = match args {
+    let chosen: HashSet<TaskId> = match args {
         Some(args) => {
             decode::<PartialApproval>(args).map_err(|error| error.at("args"))?.tasks.into_iter().collect()
         }
@@ -71,7 +72,7 @@ pub async fn queue(
         return Err(not_approvable_error(&task_graph, review, *id));
     }
 
-    let place: HashMap<Id, usize> =
+    let place: HashMap<TaskId, usize> =
         review.proposed.iter().enumerate().map(|(place, it)| (it.id, place)).collect();
     review.queued = chosen.into_iter().collect();
     review.queued.sort_by_key(|id| place.get(id));
@@ -107,7 +108,7 @@ pub async fn withdraw_empty_approvals(tx: &Tx, _: WithdrawEmptySets) -> Result<(
     Ok(())
 }
 
-fn not_approvable_error(task_graph: &TaskGraph, review: &WorkReview, id: Id) -> Error {
+fn not_approvable_error(task_graph: &TaskGraph, review: &WorkReview, id: TaskId) -> Error {
     let Some((then, task)) = review.proposed.iter().find(|it| it.id == id).zip(task_graph.tasks.get(&id))
     else {
         return Error::invalid("args", format!("name the task {id}, which is not in this set"));

@@ -13,7 +13,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    Id, SupervisorId, TaskId, Timestamp,
     planning::{Effort, Provenance},
     task::{self, Column, TaskStatus},
 };
@@ -94,16 +94,16 @@ impl Candidate {
 
 /// What became of a candidate that was offered to a draft.
 pub enum OfferResult {
-    New(Id),
+    New(TaskId),
     /// The key is already known. Holds the id of the task that has it, if that task is the supervisor's own.
-    Suppressed(Option<Id>),
+    Suppressed(Option<TaskId>),
 }
 
 /// The derived keys in use by a supervisor, its ancestors and its descendants. Their sensors see the same data, so
 /// these keys suppress duplicates.
 pub async fn related_supervisor_keys(
     db: &impl ConnectionTrait,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
 ) -> Result<HashSet<String>> {
     let related = Subtree(Some(supervisor_id)).holds_or_inherits(db, Column::SupervisorId).await?;
     let derived = task::Entity::find().filter(Column::Key.starts_with(DERIVED_KEY_PREFIX)).filter(related);
@@ -202,7 +202,11 @@ pub struct Submission {
 }
 
 /// Adds candidates atomically: if any is invalid, none is stored.
-pub async fn submit(caller: &Caller, supervisor_id: Id, candidates: Vec<Candidate>) -> Result<Submission> {
+pub async fn submit(
+    caller: &Caller,
+    supervisor_id: SupervisorId,
+    candidates: Vec<Candidate>,
+) -> Result<Submission> {
     let tx = super::begin(caller).await?;
     supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
     if candidates.len() > MAX_CANDIDATES_AT_ONCE {
@@ -224,7 +228,7 @@ pub async fn submit(caller: &Caller, supervisor_id: Id, candidates: Vec<Candidat
     let task_graph = draft.store(&tx).await?;
     tx.commit().await?;
     let analysis = GraphAnalysis::of(&task_graph);
-    let link = |id: Option<Id>| Some(analysis.link(task_graph.tasks.get(&id?)?));
+    let link = |id: Option<TaskId>| Some(analysis.link(task_graph.tasks.get(&id?)?));
     let suppressed = known.into_iter().map(|(key, id)| Suppressed { key, task: link(id) }).collect();
     Ok(Submission { accepted: analysis.items(&accepted), suppressed })
 }

@@ -14,7 +14,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp, roadmap,
+    Id, JsonText, RoadmapId, SupervisorId, TaskId, Timestamp, roadmap,
     task::{self, TaskStatus},
 };
 use watchbill_fleet::supervisors::masking::SecretMasker;
@@ -37,18 +37,22 @@ pub struct Draft {
     pub by: String,
     secrets: SecretMasker,
     /// The stored version of each task that the draft has touched, or `None` for a new task.
-    before: BTreeMap<Id, Option<task::Model>>,
-    roadmaps_before: BTreeMap<Id, Option<roadmap::Model>>,
+    before: BTreeMap<TaskId, Option<task::Model>>,
+    roadmaps_before: BTreeMap<RoadmapId, Option<roadmap::Model>>,
     /// Dependencies as they were written, until [`Self::link`] resolves them.
-    references: BTreeMap<Id, Vec<String>>,
+    references: BTreeMap<TaskId, Vec<String>>,
     /// The ids of the supervisor's own tasks, by key.
-    by_key: HashMap<String, Vec<Id>>,
+    by_key: HashMap<String, Vec<TaskId>>,
 }
 
 impl Draft {
-    pub async fn open(caller: &Caller, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
+    pub async fn open(
+        caller: &Caller,
+        db: &impl ConnectionTrait,
+        supervisor_id: SupervisorId,
+    ) -> Result<Self> {
         let task_graph = TaskGraph::load(caller.scope, db, supervisor_id).await?;
-        let mut by_key = HashMap::<String, Vec<Id>>::new();
+        let mut by_key = HashMap::<String, Vec<TaskId>>::new();
         for task in task_graph.own() {
             by_key.entry(task.key.clone().unwrap_or_default()).or_default().push(task.id);
         }
@@ -98,12 +102,12 @@ impl Draft {
         self.by_key.get(key).into_iter().flatten().filter_map(|id| self.task_graph.tasks.get(id))
     }
 
-    pub fn in_roadmap(&self, roadmap_id: Option<Id>, key: &str) -> Option<&task::Model> {
+    pub fn in_roadmap(&self, roadmap_id: Option<RoadmapId>, key: &str) -> Option<&task::Model> {
         self.tasks_with_key(key).find(|task| task.roadmap_id == roadmap_id)
     }
 
     /// Derives a key from the title, adding a number if the roadmap already uses that key.
-    pub fn unused_key(&self, roadmap_id: Id, title: &str) -> String {
+    pub fn unused_key(&self, roadmap_id: RoadmapId, title: &str) -> String {
         let plain = slug(title);
         let mut keys = (1..).map(|n| if n == 1 { plain.clone() } else { format!("{plain}-{n}") });
         keys.find(|key| self.in_roadmap(Some(roadmap_id), key).is_none()).unwrap_or_default()
@@ -112,8 +116,8 @@ impl Draft {
     /// Adds an unapproved task. With no roadmap it is a candidate.
     pub fn add(
         &mut self,
-        id: Id,
-        roadmap_id: Option<Id>,
+        id: TaskId,
+        roadmap_id: Option<RoadmapId>,
         key: String,
         spec: TaskSpec,
     ) -> Result<&mut task::Model> {
@@ -133,13 +137,13 @@ impl Draft {
     }
 
     /// Undoes an [`Self::add`].
-    fn discard(&mut self, id: Id) {
+    fn discard(&mut self, id: TaskId) {
         self.task_graph.tasks.remove(&id);
         self.before.remove(&id);
         self.references.remove(&id);
     }
 
-    pub fn edit(&mut self, id: Id) -> Result<&mut task::Model> {
+    pub fn edit(&mut self, id: TaskId) -> Result<&mut task::Model> {
         let task = self
             .task_graph
             .tasks
@@ -150,7 +154,7 @@ impl Draft {
     }
 
     /// Adds each task, or rewrites the one with its key.
-    pub fn put_tasks(&mut self, roadmap_id: Id, specs: Vec<TaskSpec>) -> Result<Vec<Id>> {
+    pub fn put_tasks(&mut self, roadmap_id: RoadmapId, specs: Vec<TaskSpec>) -> Result<Vec<TaskId>> {
         if specs.len() > MAX_TASKS_AT_ONCE {
             return Err(Error::invalid("tasks", format!("must number at most {MAX_TASKS_AT_ONCE}")));
         }
@@ -168,7 +172,7 @@ impl Draft {
 
     /// Derives a repeatable key from a title. If a task with another title has the plain slug, a hash of the title
     /// is appended.
-    fn key_of_title(&self, roadmap_id: Id, title: &str) -> String {
+    fn key_of_title(&self, roadmap_id: RoadmapId, title: &str) -> String {
         let plain = slug(title);
         match self.in_roadmap(Some(roadmap_id), &plain) {
             Some(other) if other.title != title => {
@@ -178,14 +182,14 @@ impl Draft {
         }
     }
 
-    fn put_task(&mut self, roadmap_id: Id, key: String, spec: TaskSpec) -> Result<Id> {
+    fn put_task(&mut self, roadmap_id: RoadmapId, key: String, spec: TaskSpec) -> Result<TaskId> {
         let Some(id) = self.in_roadmap(Some(roadmap_id), &key).map(|known| known.id) else {
             return Ok(self.add(Id::generate(), Some(roadmap_id), key, spec)?.id);
         };
         self.rewrite(id, spec).map(|()| id)
     }
 
-    pub fn rewrite(&mut self, id: Id, spec: TaskSpec) -> Result<()> {
+    pub fn rewrite(&mut self, id: TaskId, spec: TaskSpec) -> Result<()> {
         let mut task = self.edit(id)?.clone();
         let before = task.clone();
         let references = spec.apply_to(&self.config.limits, &mut task)?;
@@ -203,8 +207,8 @@ impl Draft {
 
     /// Resolves a dependency written as an id, `roadmap/key` or `key`. A bare key is looked up in the roadmap `from`
     /// first.
-    pub fn resolve(&self, from: Option<Id>, reference: &str) -> Result<Id> {
-        let found: Vec<&task::Model> = match (reference.parse::<Id>(), reference.rsplit_once('/')) {
+    pub fn resolve(&self, from: Option<RoadmapId>, reference: &str) -> Result<TaskId> {
+        let found: Vec<&task::Model> = match (reference.parse::<TaskId>(), reference.rsplit_once('/')) {
             (Ok(id), _) => self
                 .task_graph
                 .tasks
@@ -243,7 +247,10 @@ impl Draft {
 
     /// Like [`Self::link`], but discards each invalid new task instead of failing. Returns the discarded ids with
     /// their errors.
-    pub async fn link_discarding_invalid(&mut self, db: &impl ConnectionTrait) -> Result<Vec<(Id, Error)>> {
+    pub async fn link_discarding_invalid(
+        &mut self,
+        db: &impl ConnectionTrait,
+    ) -> Result<Vec<(TaskId, Error)>> {
         self.fetch_referenced(db).await?;
         let mut discarded = Vec::new();
         while let Some((id, error)) = self.first_invalid_task() {
@@ -263,8 +270,8 @@ impl Draft {
 
     /// Resolves dependencies, and returns the first task that breaks a rule: too many unapproved tasks, a bad
     /// reference, a dependency cycle, or an edit to an approved task.
-    fn first_invalid_task(&mut self) -> Option<(Id, Error)> {
-        let unapproved: Vec<Id> =
+    fn first_invalid_task(&mut self) -> Option<(TaskId, Error)> {
+        let unapproved: Vec<TaskId> =
             self.task_graph.own().filter(|task| task.status.is_unapproved()).map(|task| task.id).collect();
         let last_added = unapproved.iter().rfind(|id| self.change_of(**id) == Change::Added);
         if let Some(id) = last_added.filter(|_| unapproved.len() > MAX_UNAPPROVED) {
@@ -284,7 +291,7 @@ impl Draft {
             match references
                 .iter()
                 .map(|it| kept(it).map_or_else(|| self.resolve(task.roadmap_id, it), Ok))
-                .collect::<Result<BTreeSet<Id>>>()
+                .collect::<Result<BTreeSet<TaskId>>>()
             {
                 Ok(ids) => {
                     self.task_graph.tasks.get_mut(id)?.depends_on = JsonText(ids.into_iter().collect())
@@ -312,7 +319,7 @@ impl Draft {
     }
 
     /// Whether a task is new, and if not, whether it differs from what is stored.
-    pub fn change_of(&self, id: Id) -> Change {
+    pub fn change_of(&self, id: TaskId) -> Change {
         match (self.before.get(&id), self.task_graph.tasks.get(&id)) {
             (Some(None), _) => Change::Added,
             (Some(Some(before)), Some(after)) if before != after && is_edit_allowed(before, after) => {

@@ -10,7 +10,7 @@ use watchbill_base::{
     encoding::{decode, null_as_default, to_yaml},
     error::{Error, Result},
 };
-use watchbill_entity::{Id, task::TaskStatus};
+use watchbill_entity::{RoadmapId, SupervisorId, TaskId, task::TaskStatus};
 use watchbill_fleet::supervisors;
 use watchbill_policy::clip;
 
@@ -61,7 +61,7 @@ pub struct ImportReport {
     not_in_file: Vec<String>,
 }
 
-pub async fn export(caller: &Caller, supervisor_id: Id, only: Option<Id>) -> Result<String> {
+pub async fn export(caller: &Caller, supervisor_id: SupervisorId, only: Option<RoadmapId>) -> Result<String> {
     caller.require(Permission::Read)?;
     caller.supervisor(&caller.app.db, supervisor_id).await?;
     let task_graph = TaskGraph::load(caller.scope, &caller.app.db, supervisor_id).await?;
@@ -86,7 +86,12 @@ pub async fn export(caller: &Caller, supervisor_id: Id, only: Option<Id>) -> Res
     to_yaml(&file)
 }
 
-pub async fn import(caller: &Caller, supervisor_id: Id, source: &str, dry_run: bool) -> Result<ImportReport> {
+pub async fn import(
+    caller: &Caller,
+    supervisor_id: SupervisorId,
+    source: &str,
+    dry_run: bool,
+) -> Result<ImportReport> {
     let tx = super::begin(caller).await?;
     supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
     let mut draft = Draft::open(caller, &tx, supervisor_id).await?;
@@ -139,7 +144,7 @@ fn parse_sections(source: &str) -> Result<Vec<Section<Value>>> {
     Ok(sections)
 }
 
-fn import_section(draft: &mut Draft, section: Section<Value>) -> Result<(Id, Vec<Id>)> {
+fn import_section(draft: &mut Draft, section: Section<Value>) -> Result<(RoadmapId, Vec<TaskId>)> {
     let roadmap = draft.put_roadmap(section.name, section.description)?;
     let read_task = |(place, mut task): (usize, Value)| {
         let place = format!("task {}", place + 1);

@@ -7,7 +7,7 @@ use watchbill_base::{
     edits::{EditVersion, Editable},
     paging::PageRequest,
 };
-use watchbill_entity::{Id, Timestamp, roadmap, supervisor};
+use watchbill_entity::{RoadmapId, SupervisorId, TaskId, Timestamp, roadmap, supervisor};
 use watchbill_fleet::supervisors::graphql::Supervisor;
 use watchbill_macros::boxed_resolvers;
 use watchbill_supervision::tasks::graphql::Task;
@@ -33,9 +33,9 @@ object! {
         #[graphql(skip)]
         shared: WorkItemCache = WorkItemCache::default(),
         /// Its id.
-        id: Id,
+        id: RoadmapId,
         /// Whose it is. Its tasks go to that subtree's agents.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// Unique under its supervisor.
         name: String,
         /// What it is for.
@@ -69,7 +69,7 @@ pub struct RoadmapQuery;
 #[Object]
 impl RoadmapQuery {
     /// One roadmap.
-    async fn roadmap(&self, ctx: &Context<'_>, id: Id) -> Result<Roadmap> {
+    async fn roadmap(&self, ctx: &Context<'_>, id: RoadmapId) -> Result<Roadmap> {
         Ok(caller(ctx).read::<roadmap::Model>(id).await?.into())
     }
 
@@ -78,7 +78,7 @@ impl RoadmapQuery {
     async fn roadmaps(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Roadmap> {
@@ -92,8 +92,8 @@ impl RoadmapQuery {
     async fn export_roadmaps(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
-        roadmap_id: Option<Id>,
+        supervisor_id: SupervisorId,
+        roadmap_id: Option<RoadmapId>,
     ) -> Result<String> {
         Ok(file::export(caller(ctx), supervisor_id, roadmap_id).await?)
     }
@@ -115,7 +115,7 @@ impl RoadmapMutation {
     async fn create_roadmap(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         name: String,
         description: Option<String>,
     ) -> Result<Roadmap> {
@@ -126,7 +126,7 @@ impl RoadmapMutation {
     async fn update_roadmap(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: RoadmapId,
         input: UpdateRoadmapInput,
         based_on: Option<EditVersion>,
     ) -> Result<Roadmap> {
@@ -134,12 +134,17 @@ impl RoadmapMutation {
     }
 
     /// Deletes a roadmap with nothing in the queue, and rejects its unapproved tasks.
-    async fn delete_roadmap(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_roadmap(&self, ctx: &Context<'_>, id: RoadmapId) -> Result<RoadmapId> {
         Ok(super::delete(caller(ctx), id).await.map(|()| id)?)
     }
 
     /// Adds tasks to a roadmap. One with a known `id` replaces that task, unless it has been approved.
-    async fn plan_tasks(&self, ctx: &Context<'_>, roadmap_id: Id, tasks: Vec<TaskSpec>) -> Result<Roadmap> {
+    async fn plan_tasks(
+        &self,
+        ctx: &Context<'_>,
+        roadmap_id: RoadmapId,
+        tasks: Vec<TaskSpec>,
+    ) -> Result<Roadmap> {
         Ok(super::plan(caller(ctx), roadmap_id, tasks).await?.into())
     }
 
@@ -147,7 +152,7 @@ impl RoadmapMutation {
     async fn import_roadmaps(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         source: String,
         #[graphql(default)] dry_run: bool,
     ) -> Result<ImportReport> {
@@ -155,7 +160,12 @@ impl RoadmapMutation {
     }
 
     /// Turns a request in plain words into planned tasks, unless existing work matches. It starts nothing.
-    async fn intake(&self, ctx: &Context<'_>, supervisor_id: Id, input: IntakeInput) -> Result<IntakeReport> {
+    async fn intake(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: SupervisorId,
+        input: IntakeInput,
+    ) -> Result<IntakeReport> {
         Ok(intake::intake(caller(ctx), supervisor_id, input).await?)
     }
 
@@ -163,19 +173,19 @@ impl RoadmapMutation {
     async fn submit_candidates(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         candidates: Vec<Candidate>,
     ) -> Result<Submission> {
         Ok(candidates::submit(caller(ctx), supervisor_id, candidates).await?)
     }
 
     /// Says what an unapproved task is worth, from 0 to 100. The next cycle ranks by it.
-    async fn score_task(&self, ctx: &Context<'_>, id: Id, value: i32, reason: String) -> Result<Task> {
+    async fn score_task(&self, ctx: &Context<'_>, id: TaskId, value: i32, reason: String) -> Result<Task> {
         Ok(rulings::score(caller(ctx), id, value, reason).await?.into())
     }
 
     /// Defers, rejects, reopens or accepts a planned task. A token needs `can_approve`.
-    async fn rule_on_task(&self, ctx: &Context<'_>, id: Id, input: RulingInput) -> Result<Task> {
+    async fn rule_on_task(&self, ctx: &Context<'_>, id: TaskId, input: RulingInput) -> Result<Task> {
         Ok(rulings::rule(caller(ctx), id, input).await?.into())
     }
 }

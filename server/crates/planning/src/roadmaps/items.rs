@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use async_graphql::{Enum, SimpleObject};
 use serde::{Deserialize, Serialize};
 use watchbill_entity::{
-    Id,
+    RoadmapId, RunId, TaskId,
     planning::Planning,
     task::{self, TaskStatus},
 };
@@ -36,13 +36,13 @@ pub enum Stage {
 #[graphql(name = "WorkLink")]
 pub struct Link {
     /// Its id.
-    pub id: Id,
+    pub id: TaskId,
     /// `roadmap/key`, its key, or else its id.
     pub label: String,
     /// Its title, unless it lies outside the caller's scope.
     pub title: String,
     /// The roadmap that it is in.
-    pub roadmap_id: Option<Id>,
+    pub roadmap_id: Option<RoadmapId>,
     /// Its status.
     pub status: TaskStatus,
 }
@@ -62,13 +62,13 @@ pub struct Blocker {
 #[derive(Clone, Serialize, Deserialize, SimpleObject)]
 pub struct WorkItem {
     /// The task's id.
-    pub id: Id,
+    pub id: TaskId,
     /// Its stable key.
     pub key: String,
     /// `roadmap/key`, or else its key.
     pub label: String,
     /// The roadmap that it is in.
-    pub roadmap_id: Option<Id>,
+    pub roadmap_id: Option<RoadmapId>,
     /// What is to be done, in a line.
     pub title: String,
     /// What is to be done, in full.
@@ -88,7 +88,7 @@ pub struct WorkItem {
     /// Why its last attempt failed.
     pub error: Option<String>,
     /// The run that carries it, or last did.
-    pub run_id: Option<Id>,
+    pub run_id: Option<RunId>,
     /// All that it depends on.
     pub depends_on: Vec<Link>,
     /// What is in its way.
@@ -107,8 +107,8 @@ impl WorkItem {
 pub struct GraphAnalysis<'a> {
     pub task_graph: &'a TaskGraph,
     /// Approved tasks that will not complete until a person acts.
-    stuck: HashSet<Id>,
-    dependents: HashMap<Id, Vec<&'a task::Model>>,
+    stuck: HashSet<TaskId>,
+    dependents: HashMap<TaskId, Vec<&'a task::Model>>,
 }
 
 pub fn is_deferred(task: &task::Model) -> bool {
@@ -212,12 +212,12 @@ impl<'a> GraphAnalysis<'a> {
         }
     }
 
-    pub fn items(&self, ids: &[Id]) -> Vec<WorkItem> {
+    pub fn items(&self, ids: &[TaskId]) -> Vec<WorkItem> {
         ids.iter().filter_map(|id| self.task_graph.tasks.get(id)).map(|task| self.item(task)).collect()
     }
 
     /// The unapproved tasks that could be carried out if all of them were approved.
-    pub fn approvable(&self) -> HashSet<Id> {
+    pub fn approvable(&self) -> HashSet<TaskId> {
         // The tasks that are done, or would be if the set were approved. That includes approved tasks which wait for
         // one in the set.
         let mut viable = HashSet::new();

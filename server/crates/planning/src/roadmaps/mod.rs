@@ -35,7 +35,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    RoadmapId, SupervisorId, TaskId,
     planning::Ruling,
     roadmap::{self, Column},
     task::{self, TaskStatus},
@@ -62,7 +62,7 @@ pub async fn begin(caller: &Caller) -> Result<Tx> {
 /// Applies `edit` to a supervisor's plan atomically. With `dry_run` nothing is stored.
 pub async fn change<T>(
     caller: &Caller,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     dry_run: bool,
     edit: impl FnOnce(&mut Draft) -> Result<T>,
 ) -> Result<(TaskGraph, T)> {
@@ -78,7 +78,11 @@ pub async fn change<T>(
     tx.commit().await.map(|()| (task_graph, outcome))
 }
 
-pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Result<Page<roadmap::Model>> {
+pub async fn list(
+    caller: &Caller,
+    under: Option<SupervisorId>,
+    page: PageRequest,
+) -> Result<Page<roadmap::Model>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
     let roadmaps = roadmap::Entity::find().filter(subtree.holds(Column::SupervisorId));
     page.fetch(&caller.app, roadmaps, Column::Id, Order::Ascending, |roadmap| roadmap.id).await
@@ -87,7 +91,7 @@ pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Resu
 /// Caches work items for the length of one request, so that each supervisor's plan is loaded once for all of its
 /// roadmaps.
 #[derive(Clone, Default)]
-pub struct WorkItemCache(Arc<tokio::sync::Mutex<HashMap<Id, Vec<WorkItem>>>>);
+pub struct WorkItemCache(Arc<tokio::sync::Mutex<HashMap<SupervisorId, Vec<WorkItem>>>>);
 
 impl WorkItemCache {
     pub async fn of(&self, caller: &Caller, roadmap: &roadmap::Model) -> Result<Vec<WorkItem>> {
@@ -106,7 +110,7 @@ impl WorkItemCache {
 
 pub async fn create(
     caller: &Caller,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     name: String,
     description: Option<String>,
 ) -> Result<roadmap::Model> {
@@ -132,7 +136,7 @@ pub struct UpdateRoadmapInput {
     description: MaybeUndefined<String>,
 }
 
-pub async fn update(caller: &Caller, id: Id, input: UpdateRoadmapInput) -> Result<roadmap::Model> {
+pub async fn update(caller: &Caller, id: RoadmapId, input: UpdateRoadmapInput) -> Result<roadmap::Model> {
     let tx = begin(caller).await?;
     let mut roadmap: roadmap::Model = caller.fetch(&tx, id).await?;
     caller.require_version(&tx, id, &roadmap).await?;
@@ -146,14 +150,14 @@ pub async fn update(caller: &Caller, id: Id, input: UpdateRoadmapInput) -> Resul
 }
 
 /// Adds tasks to a roadmap, or with a known `id` rewrites one that has not been approved.
-pub async fn plan(caller: &Caller, id: Id, specs: Vec<TaskSpec>) -> Result<roadmap::Model> {
+pub async fn plan(caller: &Caller, id: RoadmapId, specs: Vec<TaskSpec>) -> Result<roadmap::Model> {
     caller.require(Permission::Operate)?;
     let roadmap: roadmap::Model = caller.fetch(&caller.app.db, id).await?;
     change(caller, roadmap.supervisor_id, false, |draft| draft.put_tasks(id, specs)).await.map(|_| roadmap)
 }
 
 /// Deletes a roadmap and rejects its unapproved tasks. All of its tasks are kept, with no roadmap.
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: RoadmapId) -> Result<()> {
     let tx = begin(caller).await?;
     let roadmap: roadmap::Model = caller.fetch(&tx, id).await?;
     let task_graph = TaskGraph::load(caller.scope, &tx, roadmap.supervisor_id).await?;
@@ -161,7 +165,7 @@ pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
     if let Some(open) = own.iter().find(|task| TaskStatus::OPEN.contains(&task.status)) {
         return Err(Error::conflict(format!("its task `{}` is still {}", open.title, open.status)));
     }
-    let unfinished: Vec<Id> =
+    let unfinished: Vec<TaskId> =
         own.iter().filter(|task| !task.status.has_ended()).map(|task| task.id).collect();
     if !unfinished.is_empty() {
         caller.require_approver("reject a roadmap's tasks")?;

@@ -9,7 +9,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    TaskId, Timestamp,
     planning::{Ruling, Score, Standing},
     task::{self, Column, TaskStatus},
 };
@@ -45,7 +45,7 @@ pub fn awaits_review(task: &task::Model) -> bool {
     is_due && planning.approved_at.is_some() && !is_accepted
 }
 
-async fn lock_planned_task(caller: &Caller, id: Id) -> Result<(Tx, task::Model)> {
+async fn lock_planned_task(caller: &Caller, id: TaskId) -> Result<(Tx, task::Model)> {
     let tx = super::begin(caller).await?;
     caller.fetch::<task::Model>(&tx, id).await?;
     let task = tasks::lock(&tx, id).await?;
@@ -55,7 +55,7 @@ async fn lock_planned_task(caller: &Caller, id: Id) -> Result<(Tx, task::Model)>
     Ok((tx, task))
 }
 
-pub async fn rule(caller: &Caller, id: Id, input: RulingInput) -> Result<task::Model> {
+pub async fn rule(caller: &Caller, id: TaskId, input: RulingInput) -> Result<task::Model> {
     caller.require(Permission::Operate)?;
     caller.require_approver("rule on planned work")?;
     let (tx, mut task) = lock_planned_task(caller, id).await?;
@@ -127,7 +127,7 @@ async fn save(tx: &Tx, task: &mut task::Model, action: &'static str) -> Result<(
 
 /// Sets the score that the next cycle ranks the task by. A score decides nothing, so a token that cannot approve may
 /// set it.
-pub async fn score(caller: &Caller, id: Id, value: i32, reason: String) -> Result<task::Model> {
+pub async fn score(caller: &Caller, id: TaskId, value: i32, reason: String) -> Result<task::Model> {
     let (tx, mut task) = lock_planned_task(caller, id).await?;
     if !task.status.is_unapproved() {
         let message = format!("`{}` is {}, so it is no longer ranked", task.title, task.status);

@@ -11,7 +11,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AnyId, JsonText,
     planning::{Delivery, Effort},
     task,
 };
@@ -65,7 +65,7 @@ pub struct TaskSpec {
 }
 
 pub fn check_key(limits: &Limits, field: &str, key: String) -> Result<String> {
-    if key.contains('/') || key.parse::<Id>().is_ok() {
+    if key.contains('/') || key.parse::<AnyId>().is_ok() {
         return Err(Error::invalid(field, "must neither hold a `/` nor be a UUID"));
     }
     limits.name(field, key)
@@ -83,7 +83,7 @@ pub fn slug(title: &str) -> String {
             break;
         }
     }
-    if slug.is_empty() || slug.parse::<Id>().is_ok() { "task".to_owned() } else { slug }
+    if slug.is_empty() || slug.parse::<AnyId>().is_ok() { "task".to_owned() } else { slug }
 }
 
 /// Checks a list's length, and each of its items with `check`.

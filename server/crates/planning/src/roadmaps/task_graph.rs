@@ -7,7 +7,7 @@ use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelec
 use serde_json::json;
 use watchbill_base::{auth::Subtree, db, error::Result};
 use watchbill_entity::{
-    Id, JsonText,
+    JsonText, RoadmapId, SupervisorId, TaskId,
     planning::Planning,
     roadmap, supervisor,
     task::{self, Column},
@@ -16,15 +16,15 @@ use watchbill_policy::Digest;
 use watchbill_supervision::tasks::eligible_agents::{self, EligibleAgent};
 
 pub struct TaskGraph {
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// The subtree's planned tasks, and everything that they depend on.
-    pub tasks: BTreeMap<Id, task::Model>,
-    pub roadmaps: BTreeMap<Id, roadmap::Model>,
+    pub tasks: BTreeMap<TaskId, task::Model>,
+    pub roadmaps: BTreeMap<RoadmapId, roadmap::Model>,
     pub eligible_agents: Vec<EligibleAgent>,
     /// The supervisors in the subtree.
-    members: BTreeSet<Id>,
+    members: BTreeSet<SupervisorId>,
     /// The supervisors in the caller's scope; `None` is all.
-    visible: Option<BTreeSet<Id>>,
+    visible: Option<BTreeSet<SupervisorId>>,
 }
 
 /// The default for a task that has no planning data.
@@ -47,12 +47,12 @@ pub fn revision(task: &task::Model) -> String {
         .to_string()
 }
 
-async fn members(db: &impl ConnectionTrait, root: Id) -> Result<BTreeSet<Id>> {
+async fn members(db: &impl ConnectionTrait, root: SupervisorId) -> Result<BTreeSet<SupervisorId>> {
     let below = supervisor::Entity::find().filter(supervisor::Column::Path.contains(root.to_string()));
     Ok(below
         .select_only()
         .column(supervisor::Column::Id)
-        .into_tuple::<Id>()
+        .into_tuple::<SupervisorId>()
         .all(db)
         .await?
         .into_iter()
@@ -62,7 +62,11 @@ async fn members(db: &impl ConnectionTrait, root: Id) -> Result<BTreeSet<Id>> {
 impl TaskGraph {
     /// Loads the plan of a supervisor's subtree. `scope` is the viewer's scope, and decides which tasks are visible.
     /// No permission is checked here.
-    pub async fn load(scope: Option<Id>, db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
+    pub async fn load(
+        scope: Option<SupervisorId>,
+        db: &impl ConnectionTrait,
+        supervisor_id: SupervisorId,
+    ) -> Result<Self> {
         let subtree = Subtree(Some(supervisor_id));
         let planned = task::Entity::find()
             .filter(Column::Key.is_not_null())
@@ -84,7 +88,7 @@ impl TaskGraph {
     }
 
     /// Loads the tasks with the `wanted` ids that exist, and the transitive dependencies of every task in the graph.
-    pub async fn fetch(&mut self, db: &impl ConnectionTrait, mut wanted: Vec<Id>) -> Result<()> {
+    pub async fn fetch(&mut self, db: &impl ConnectionTrait, mut wanted: Vec<TaskId>) -> Result<()> {
         wanted.extend(self.tasks.values().flat_map(|task| task.depends_on.iter()));
         loop {
             wanted.retain(|id| !self.tasks.contains_key(id));
@@ -125,7 +129,7 @@ impl TaskGraph {
     }
 
     /// What people call a task: `roadmap/key`, its key, or else its id.
-    pub fn label(&self, id: Id) -> String {
+    pub fn label(&self, id: TaskId) -> String {
         let task = self.tasks.get(&id).filter(|task| self.holds(task));
         match task.and_then(|task| Some((self.roadmap_name(task), task.key.as_ref()?))) {
             Some((Some(roadmap), key)) => format!("{roadmap}/{key}"),
@@ -140,8 +144,8 @@ impl TaskGraph {
 
     /// The task ids in groups, each after the groups that it depends on. Tasks share a group only if they form a
     /// dependency cycle.
-    pub fn in_dependency_order(&self) -> Vec<Vec<Id>> {
-        let mut graph = DiGraphMap::<Id, ()>::new();
+    pub fn in_dependency_order(&self) -> Vec<Vec<TaskId>> {
+        let mut graph = DiGraphMap::<TaskId, ()>::new();
         for task in self.tasks.values() {
             graph.add_node(task.id);
             for earlier in self.prerequisites(task) {
@@ -152,8 +156,8 @@ impl TaskGraph {
     }
 
     /// Finds a dependency cycle, as a path on which each task depends on the next and the last repeats the first.
-    pub fn find_cycle(&self) -> Option<Vec<Id>> {
-        let next_in = |group: &[Id], id: Id| {
+    pub fn find_cycle(&self) -> Option<Vec<TaskId>> {
+        let next_in = |group: &[TaskId], id: TaskId| {
             self.tasks.get(&id)?.depends_on.iter().copied().find(|id| group.contains(id))
         };
         let group = self

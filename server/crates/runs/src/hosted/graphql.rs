@@ -10,7 +10,7 @@ use watchbill_base::{
     paging::{Order, PageRequest},
 };
 use watchbill_entity::{
-    Id, agent,
+    AgentId, SupervisorId, agent,
     hosting::{self, Hosting},
     run_setup::{self, RunSettings},
     supervisor,
@@ -60,9 +60,9 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = setup.edit_version(),
         /// The supervisor's id.
-        supervisor_id: Id = setup.id,
+        supervisor_id: SupervisorId = setup.id,
         /// The agent whose events are the supervisor's own model and tool calls.
-        agent_id: Id,
+        agent_id: AgentId,
         /// How it carries runs out.
         settings: RunSettings = setup.settings.0,
     }
@@ -96,7 +96,7 @@ impl HostedQuery {
     async fn hosted_agents(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<Id>,
+        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<SupervisorId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<HostedAgent> {
@@ -120,7 +120,7 @@ impl HostedQuery {
     async fn run_setups(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<Id>,
+        #[graphql(desc = "Only those in this supervisor's subtree.")] supervisor_id: Option<SupervisorId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<RunSetup> {
@@ -156,7 +156,7 @@ impl HostedMutation {
     async fn host_agent(
         &self,
         ctx: &Context<'_>,
-        agent_id: Id,
+        agent_id: AgentId,
         #[graphql(desc = "Null makes it an external agent again.")] hosting: Option<Hosting>,
         based_on: Option<EditVersion>,
     ) -> Result<Agent> {
@@ -167,7 +167,7 @@ impl HostedMutation {
     async fn set_run_settings(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         #[graphql(desc = "Null has it take no more.")] settings: Option<RunSettings>,
         based_on: Option<EditVersion>,
     ) -> Result<Supervisor> {

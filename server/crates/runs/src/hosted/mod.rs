@@ -14,7 +14,7 @@ use watchbill_base::{
     feed::WithExtra,
 };
 use watchbill_entity::{
-    Id, JsonText, agent,
+    AgentId, JsonText, agent,
     hosting::{self, Hosting},
     supervisor,
 };
@@ -24,12 +24,12 @@ use crate::toolbox::{self, catalog};
 
 const MAX_LISTED: usize = 100;
 
-pub async fn hosting(db: &impl ConnectionTrait, agent_id: Id) -> Result<Option<Hosting>> {
+pub async fn hosting(db: &impl ConnectionTrait, agent_id: AgentId) -> Result<Option<Hosting>> {
     Ok(hosting::Entity::find_by_id(agent_id).one(db).await?.map(|row| row.settings.0))
 }
 
 /// Makes an agent hosted with these settings, or with `None` makes it external again.
-pub async fn host(caller: &Caller, agent_id: Id, settings: Option<Hosting>) -> Result<agent::Model> {
+pub async fn host(caller: &Caller, agent_id: AgentId, settings: Option<Hosting>) -> Result<agent::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let agent = host_in(caller, &tx, agent_id, settings).await?;
     tx.commit().await.map(|()| agent)
@@ -46,7 +46,7 @@ pub async fn add(caller: &Caller, input: RegisterAgentInput, settings: Hosting) 
 pub async fn host_in(
     caller: &Caller,
     tx: &Tx,
-    agent_id: Id,
+    agent_id: AgentId,
     settings: Option<Hosting>,
 ) -> Result<agent::Model> {
     let agent: agent::Model = caller.fetch(tx, agent_id).await?;

@@ -10,7 +10,7 @@ use watchbill_base::{
     validate::within,
 };
 use watchbill_entity::{
-    Id, JsonText, agent,
+    AgentId, JsonText, SupervisorId, agent,
     hosting::Hosting,
     run_setup::{self, RunSettings},
     supervisor,
@@ -22,12 +22,16 @@ use super::{check_name_list, delegates, hosting};
 
 const MAX_DEADLINE_SECONDS: u32 = 30 * 86_400;
 
-pub async fn of(db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Option<run_setup::Model>> {
+pub async fn of(db: &impl ConnectionTrait, supervisor_id: SupervisorId) -> Result<Option<run_setup::Model>> {
     Ok(run_setup::Entity::find_by_id(supervisor_id).one(db).await?)
 }
 
 /// Sets a supervisor's run settings, or with `None` stops it from taking runs.
-pub async fn set(caller: &Caller, id: Id, settings: Option<RunSettings>) -> Result<supervisor::Model> {
+pub async fn set(
+    caller: &Caller,
+    id: SupervisorId,
+    settings: Option<RunSettings>,
+) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let supervisor = set_in(caller, &tx, id, settings).await?;
     tx.commit().await.map(|()| supervisor)
@@ -36,7 +40,7 @@ pub async fn set(caller: &Caller, id: Id, settings: Option<RunSettings>) -> Resu
 pub async fn set_in(
     caller: &Caller,
     tx: &Tx,
-    id: Id,
+    id: SupervisorId,
     settings: Option<RunSettings>,
 ) -> Result<supervisor::Model> {
     let supervisor = caller.supervisor(tx, id).await?;
@@ -65,7 +69,7 @@ pub async fn set_in(
 
 /// Returns the agent that the supervisor's own model and tool calls are attributed to. One left from an earlier
 /// setup is reused; otherwise it is created.
-async fn ensure_supervisor_agent(tx: &Tx, supervisor: &supervisor::Model) -> Result<Id> {
+async fn ensure_supervisor_agent(tx: &Tx, supervisor: &supervisor::Model) -> Result<AgentId> {
     let plain = format!("supervisor:{}", clip(&supervisor.name, 200));
     for name in [plain.clone(), format!("{plain}:{}", supervisor.id)] {
         match agent::Entity::find().filter(agent::Column::Name.eq(&name)).one(tx).await? {
@@ -129,7 +133,7 @@ async fn check(tx: &Tx, supervisor: &supervisor::Model, settings: &RunSettings) 
 /// The hosted agent that a supervisor names as its monitor.
 pub async fn monitor(
     db: &impl ConnectionTrait,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     name: &str,
 ) -> Result<(agent::Model, Hosting)> {
     let unfit = || {

@@ -14,7 +14,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, agent, supervisor,
+    Id, JsonText, SupervisorId, ToolId, agent, supervisor,
     tool::{self, Column, ToolProtocol, ToolSettings},
 };
 
@@ -136,7 +136,7 @@ pub async fn stored(caller: &Caller) -> Result<Vec<tool::Model>> {
 pub async fn save(
     caller: &Caller,
     name: String,
-    owner: Option<Id>,
+    owner: Option<SupervisorId>,
     settings: ToolSettings,
 ) -> Result<tool::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
@@ -149,7 +149,7 @@ pub async fn save_in(
     caller: &Caller,
     tx: &Tx,
     name: String,
-    owner: Option<Id>,
+    owner: Option<SupervisorId>,
     settings: ToolSettings,
 ) -> Result<tool::Model> {
     let name = check_name(&tx.config.limits, &name)?;
@@ -186,13 +186,13 @@ pub async fn save_in(
     Ok(tool)
 }
 
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: ToolId) -> Result<()> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     delete_in(caller, &tx, id).await?;
     tx.commit().await
 }
 
-pub async fn delete_in(caller: &Caller, tx: &Tx, id: Id) -> Result<()> {
+pub async fn delete_in(caller: &Caller, tx: &Tx, id: ToolId) -> Result<()> {
     let tool: tool::Model = caller.fetch(tx, id).await?;
     tool::Entity::delete_by_id(id).exec(tx).await?;
     tx.record("deleted", &tool);

@@ -8,7 +8,7 @@ use watchbill_base::{
     error::Error,
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId, ToolId,
     tool::{self, ToolProtocol, ToolSettings},
 };
 use watchbill_macros::boxed_resolvers;
@@ -36,7 +36,7 @@ enum ToolKind {
 #[graphql(name = "Tool")]
 struct CatalogEntry {
     /// Null for one that was not added through the API, and cannot be changed through it.
-    id: Option<Id>,
+    id: Option<ToolId>,
     /// Unique on the server.
     name: String,
     /// Where it comes from.
@@ -44,7 +44,7 @@ struct CatalogEntry {
     /// What it does.
     description: Option<String>,
     /// Only agents in this subtree may have it; null is the whole server.
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
     /// For one with an id. Pass it as `basedOn` with an update.
     edit_version: Option<EditVersion>,
     /// For one with an id. Admins only.
@@ -124,7 +124,7 @@ impl ToolMutation {
         ctx: &Context<'_>,
         name: String,
         #[graphql(desc = "Its owner. The default is the one it has, or else the caller's scope.")]
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         settings: ToolSettings,
         based_on: Option<EditVersion>,
     ) -> Result<CatalogEntry> {
@@ -135,7 +135,7 @@ impl ToolMutation {
     }
 
     /// Deletes a tool. Runs of agents that still list it warn that it is left out.
-    async fn delete_tool(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_tool(&self, ctx: &Context<'_>, id: ToolId) -> Result<ToolId> {
         Ok(catalog::delete(caller(ctx), id).await.map(|()| id)?)
     }
 

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::Value;
 use url::Url;
 use watchbill_base::app::App;
-use watchbill_entity::Id;
+use watchbill_entity::RunStepId;
 
 use super::ToolOutcome;
 
@@ -21,7 +21,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub async fn call(&self, app: &App, arguments: &Value, call_id: Id) -> ToolOutcome {
+    pub async fn call(&self, app: &App, arguments: &Value, call_id: RunStepId) -> ToolOutcome {
         let mut url = self.url.clone();
         let mut body = Some(arguments.to_string());
         if self.method == Method::GET {

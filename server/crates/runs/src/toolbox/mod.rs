@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use watchbill_base::{app::App, error::Result};
-use watchbill_entity::{Id, supervisor};
+use watchbill_entity::{RunStepId, SupervisorId, supervisor};
 use watchbill_policy::JsonSchema;
 
 use self::catalog::Source;
@@ -76,8 +76,8 @@ pub enum ToolOutcome {
 /// Identifies a tool call, and the supervisor and user that it is made for.
 #[derive(Clone, Copy)]
 pub struct CallContext<'a> {
-    pub call_id: Id,
-    pub supervisor_id: Id,
+    pub call_id: RunStepId,
+    pub supervisor_id: SupervisorId,
     pub owner: &'a str,
 }
 

@@ -13,7 +13,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id,
+    RunStepId,
     note::{self, Column},
 };
 use watchbill_fleet::supervisors::masking::SecretMasker;
@@ -95,7 +95,7 @@ pub async fn search(
 
 pub async fn delete(app: &App, context: CallContext<'_>, id: &str) -> Result<Value> {
     let unknown = || Error::not_found("this user has no note with that id");
-    let id: Id = id.parse().map_err(|_| unknown())?;
+    let id: RunStepId = id.parse().map_err(|_| unknown())?;
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
     let deleted =
         note::Entity::delete_many().filter(owned_by_user(context).add(Column::Id.eq(id))).exec(&tx).await?;

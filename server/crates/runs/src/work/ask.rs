@@ -2,7 +2,7 @@
 
 use watchbill_base::db;
 use watchbill_entity::{
-    Id,
+    ApprovalId,
     approval::{self, ApprovalKind, ApprovalStatus},
     run_step::{Model as Step, StepKind, StepStatus},
 };
@@ -35,7 +35,7 @@ impl Work<'_> {
         let origin = self.origin(place);
         Question {
             kind,
-            subject_id: origin.id,
+            subject_id: origin.id.untyped(),
             supervisor_id: place.supervisor_id,
             agent_id: None,
             summary,
@@ -62,7 +62,7 @@ impl Work<'_> {
         masker.texts(&mut question.evidence);
         masker.texts(&mut question.plan);
         question.reason = watchbill_base::validate::storable_text(&masker.text(&question.reason));
-        question.subject_id = step.id;
+        question.subject_id = step.id.untyped();
         let locked = self.journal.lock_active_run().await?;
         let approval = approvals::ask(&locked.tx, &self.caller(place).actor, question).await?;
         step.status = StepStatus::Waiting;
@@ -71,7 +71,7 @@ impl Work<'_> {
     }
 
     /// Returns the approval once it is decided, or stops with [`Stop::Waiting`] while it is pending.
-    pub(super) async fn decided_approval(&self, approval_id: Option<Id>) -> Flow<approval::Model> {
+    pub(super) async fn decided_approval(&self, approval_id: Option<ApprovalId>) -> Flow<approval::Model> {
         let approval: approval::Model = db::get(&self.app.db, approval_id.ok_or(Stop::Abandoned)?).await?;
         if approval.status == ApprovalStatus::Pending { Err(Stop::Waiting) } else { Ok(approval) }
     }

@@ -1,7 +1,7 @@
 //! Evaluates policies against a request, and determines which delegates are eligible for it.
 
 use watchbill_entity::{
-    Id, JsonText,
+    JsonText, SupervisorId,
     run::{EndReason, Ending},
     run_setup::RunPattern,
     run_step::{Model as Step, StepKind, StepStatus},
@@ -39,7 +39,7 @@ impl Supervision<'_> {
         }
         // A request must match one allow-list of each supervisor that has any: lists of one supervisor are ORed, and
         // supervisors are ANDed.
-        let allowing: Vec<Id> = policy_output
+        let allowing: Vec<SupervisorId> = policy_output
             .iter()
             .filter(|each| {
                 each.is_enforced() && each.policy.is_allow_list() && each.run_decision == RunDecision::Allow

@@ -52,8 +52,7 @@ pub struct Answered {
 #[derive(Clone, Copy)]
 pub enum Completeness {
     All,
-    /// The answer needed no agent.
-    NoDispatches,
+
     /// The last dispatches did not all succeed, or part of an approved plan was left out.
     Partial,
     /// No work was done. Carries the message that explains why.
@@ -105,7 +104,7 @@ impl<'a> Work<'a> {
     /// An internal caller that acts for this run, scoped to its supervisor's subtree.
     fn caller(&self, place: &StepLocation) -> Caller {
         let run = &self.journal.run;
-        let actor = Actor { label: format!("run:{}", run.started_by), id: Some(run.id) };
+        let actor = Actor { label: format!("run:{}", run.started_by), id: Some(run.id.untyped()) };
         Caller { run: Some(self.origin(place)), ..Caller::internal(self.app, actor, Some(run.supervisor_id)) }
     }
 }

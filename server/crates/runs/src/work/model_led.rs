@@ -122,8 +122,7 @@ impl Supervision<'_> {
             }
             (false, true) => Completeness::Nothing("None of its dispatches succeeded."),
             _ if has_just_failed || is_left_undone => Completeness::Partial,
-            (true, _) => Completeness::NoDispatches,
-            (false, false) => Completeness::All,
+            _ => Completeness::All,
         }
     }
 

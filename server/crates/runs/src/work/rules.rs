@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use watchbill_entity::{
-    Id,
+    PolicyId, SupervisorId,
     run::{EndReason, Ending},
     run_step::{Enactment, RunPhase},
 };
@@ -18,10 +18,10 @@ use crate::flow::{Flow, catch_non_fatal};
 
 /// One policy's ruling, with the details needed to enforce and record it.
 pub struct PolicyOutput {
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     pub policy: Arc<Policy>,
     /// The supervisor that the policy is assigned to.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub run_decision: RunDecision,
     /// False if the policy's triggers evaluated to unknown.
     pub is_certain: bool,

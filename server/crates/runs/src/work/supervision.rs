@@ -2,7 +2,7 @@
 
 use futures_util::{FutureExt, future::BoxFuture};
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     run_step::{Model as Step, StepKind, StepStatus},
 };
 use watchbill_policy::PolicyType;
@@ -26,7 +26,7 @@ impl Work<'_> {
     pub(super) fn supervise(
         &self,
         place: StepLocation,
-        id: Id,
+        id: SupervisorId,
         requests: Vec<String>,
     ) -> BoxFuture<'_, Flow<Answered>> {
         async move {

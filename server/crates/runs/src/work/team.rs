@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use watchbill_base::db;
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     run::EndReason,
     run_setup::{RunPattern, RunSettings},
     run_step::Enactment,
@@ -19,7 +19,7 @@ use crate::{
 /// A supervisor and its delegates as they were at intake.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Team {
-    pub id: Id,
+    pub id: SupervisorId,
     pub name: String,
     pub description: Option<String>,
     /// The agent that the supervisor's own events are attributed to.
@@ -43,7 +43,7 @@ pub struct Member {
     capabilities: Vec<String>,
     /// The agent that this member's events are attributed to. `supervisor_id` is that agent's supervisor.
     pub agent: String,
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
 }
 
 impl Team {
@@ -78,7 +78,11 @@ impl Member {
 
 impl Work<'_> {
     /// Loads a supervisor's team. Also returns its delegates, and a warning for each one that is left out.
-    pub(super) async fn load_team(&self, id: Id, is_top: bool) -> Flow<(Team, Vec<Delegate>, Vec<String>)> {
+    pub(super) async fn load_team(
+        &self,
+        id: SupervisorId,
+        is_top: bool,
+    ) -> Flow<(Team, Vec<Delegate>, Vec<String>)> {
         let home: supervisor::Model = db::get(&self.app.db, id).await?;
         let not_set_up = || Stop::ended(EndReason::NotSetUp, format!("{} has no run settings.", home.name));
         let setup = setups::of(&self.app.db, id).await?.ok_or_else(not_set_up)?;

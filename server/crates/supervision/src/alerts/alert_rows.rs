@@ -6,7 +6,7 @@ use watchbill_base::{
     db::{self, Tx},
     error::Result,
 };
-use watchbill_entity::{Id, JsonText, alert, alert_group};
+use watchbill_entity::{AgentId, AlertId, Id, JsonText, alert, alert_group};
 
 use super::NewAlert;
 
@@ -17,12 +17,17 @@ const MAX_ALERTS: usize = 100;
 #[derive(Default)]
 pub(super) struct AlertRows {
     new: Vec<alert::ActiveModel>,
-    dropped: Vec<Id>,
+    dropped: Vec<AlertId>,
 }
 
 impl AlertRows {
     /// Appends alerts, each paired with its agent's id, and drops the group's oldest beyond `MAX_ALERTS`.
-    pub fn add(&mut self, tx: &Tx, group: &mut alert_group::Model, mut alerts: Vec<(Option<Id>, NewAlert)>) {
+    pub fn add(
+        &mut self,
+        tx: &Tx,
+        group: &mut alert_group::Model,
+        mut alerts: Vec<(Option<AgentId>, NewAlert)>,
+    ) {
         for (agent_id, new) in alerts.drain(alerts.len().saturating_sub(MAX_ALERTS)..) {
             let alert = alert::Model {
                 id: Id::generate(),

@@ -9,7 +9,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Escalation, Id, JsonText,
+    AlertGroupId, Escalation, JsonText, SupervisorId,
     alert_group::{self, Severity},
     channel::NoticeKind,
     notice::Happening,
@@ -27,7 +27,7 @@ use super::{already_resolved, begin_edit, lock};
 /// A job due when a group's escalation timeout ends.
 #[derive(Serialize, Deserialize)]
 pub struct EscalateUnacknowledged {
-    id: Id,
+    id: AlertGroupId,
 }
 
 impl Job for EscalateUnacknowledged {
@@ -39,7 +39,7 @@ fn wants_attention(group: &alert_group::Model) -> bool {
 }
 
 /// The supervisor that the group has been escalated to, or its own supervisor if it has not been escalated.
-fn current_supervisor_id(group: &alert_group::Model) -> Id {
+fn current_supervisor_id(group: &alert_group::Model) -> SupervisorId {
     group.escalation.as_ref().map_or(group.supervisor_id, |escalation| escalation.supervisor_id)
 }
 
@@ -89,7 +89,7 @@ async fn tell(tx: &Tx, group: &alert_group::Model, happening: Happening, repeat:
     let origin: supervisor::Model = db::get(tx, group.supervisor_id).await?;
     // After a move, the supervisor that the group was escalated to may no longer be an ancestor. This list is then
     // empty.
-    let above: Vec<Id> = origin
+    let above: Vec<SupervisorId> = origin
         .lineage()
         .skip_while(|id| *id != current_supervisor_id(group))
         .filter(|id| *id != origin.id)
@@ -127,7 +127,7 @@ pub async fn escalate_unacknowledged(tx: &Tx, job: EscalateUnacknowledged) -> Re
 
 /// Escalates on a policy's behalf, which never overrides an acknowledgement or a silence. Refuses if the group is
 /// already above level `from`; otherwise each team member's alert would raise it one more level.
-pub async fn escalate(tx: &Tx, actor: &Actor, id: Id, from: u32, reason: String) -> Result<()> {
+pub async fn escalate(tx: &Tx, actor: &Actor, id: AlertGroupId, from: u32, reason: String) -> Result<()> {
     let group = lock(tx, id).await?.ok_or_else(already_resolved)?;
     if !wants_attention(&group) {
         return Err(Error::conflict("its alert group is acknowledged or silenced"));
@@ -140,7 +140,7 @@ pub async fn escalate(tx: &Tx, actor: &Actor, id: Id, from: u32, reason: String)
 
 pub async fn escalate_by_hand(
     caller: &Caller,
-    id: Id,
+    id: AlertGroupId,
     reason: Option<String>,
     from_level: Option<u32>,
 ) -> Result<alert_group::Model> {
@@ -150,8 +150,12 @@ pub async fn escalate_by_hand(
         return Err(Error::conflict("it is silenced, so nobody would be told; end the silence first"));
     }
     group.acknowledged_by = None;
-    group.acknowledged_at = None;
+    let was_acknowledged = group.acknowledged_at.take().is_some();
     let group = climb(&tx, &tx.actor, group, escalation::manual_reason(&tx, reason)?).await?;
+    if was_acknowledged {
+        // A channel has not heard of an alert that was acknowledged before its notice was sent.
+        tell(&tx, &group, Happening::AlertEscalated, Renotify::IfWorse).await?;
+    }
     tx.commit().await.map(|()| group)
 }
 
@@ -169,7 +173,7 @@ async fn climb(
         resolved: false,
     };
     let item = Item {
-        id: group.id,
+        id: group.id.untyped(),
         origin: group.supervisor_id,
         so_far: group.escalation.as_deref(),
         summary: &group.correlation_summary,
@@ -191,7 +195,7 @@ async fn climb(
     Ok(group)
 }
 
-pub async fn acknowledge(caller: &Caller, id: Id) -> Result<alert_group::Model> {
+pub async fn acknowledge(caller: &Caller, id: AlertGroupId) -> Result<alert_group::Model> {
     let (tx, mut group) = begin_edit(caller, id).await?;
     if let Some(who) = &group.acknowledged_by {
         return Err(Error::conflict(format!("{who} has acknowledged it already")));

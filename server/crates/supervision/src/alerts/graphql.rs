@@ -9,7 +9,8 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Escalation, Id, Timestamp, agent, alert,
+    AgentId, AlertGroupId, AlertId, AnyId, Escalation, FiringId, PolicyId, SilenceId, SupervisorId, TeamId,
+    Timestamp, agent, alert,
     alert_group::{self, Severity},
     feed_entry::Topic,
     firing, silence, supervisor, team,
@@ -32,11 +33,11 @@ object! {
     #[graphql(complex)]
     AlertGroup from group: alert_group::Model {
         /// Its id.
-        id: Id,
+        id: AlertGroupId,
         /// The supervisor that it arose under.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// The team that its agents were in.
-        team_id: Option<Id>,
+        team_id: Option<TeamId>,
         /// What its alerts have in common.
         group_key: String,
         /// Its alerts' name.
@@ -46,9 +47,9 @@ object! {
         /// How many alerts it has had, repeats included.
         alert_count: Long = group.alert_count.into(),
         /// The ids of its latest 100 alerts.
-        alert_ids: Vec<Id> = group.alert_ids.0,
+        alert_ids: Vec<AlertId> = group.alert_ids.0,
         /// The ids of the agents that it concerns.
-        affected_agents: Vec<Id> = group.affected_agents.0,
+        affected_agents: Vec<AgentId> = group.affected_agents.0,
         /// Whom it affects, and its latest alert, in a line.
         correlation_summary: String,
         /// When its first alert was received.
@@ -102,9 +103,9 @@ object! {
     /// One alert, from an event, a policy's action or monitoring.
     Alert from alert: alert::Model {
         /// Its id.
-        id: Id,
+        id: AlertId,
         /// The agent that it concerns; null if it is about a task or a supervisor.
-        agent_id: Option<Id>,
+        agent_id: Option<AgentId>,
         /// How bad it is.
         severity: Severity,
         /// What it says.
@@ -112,7 +113,7 @@ object! {
         /// The labels it came with.
         labels: BTreeMap<String, String> = alert.labels.0,
         /// The policy that raised it.
-        policy_id: Option<Id>,
+        policy_id: Option<PolicyId>,
         /// When it was received.
         created_at: Timestamp,
     }
@@ -123,9 +124,9 @@ object! {
     #[graphql(complex)]
     Firing from firing: firing::Model {
         /// Its id.
-        id: Id,
+        id: FiringId,
         /// The agent, task or supervisor that it is about.
-        subject_id: Id,
+        subject_id: AnyId,
         /// The labels that tell it from the subject's others.
         labels: BTreeMap<String, String> = firing.labels.0,
         /// How often it has come.
@@ -144,7 +145,7 @@ object! {
 impl Firing {
     /// The agent that it is about.
     async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
-        related::<agent::Model, _>(ctx, Some(self.subject_id)).await
+        related::<agent::Model, _>(ctx, Some(self.subject_id.typed())).await
     }
 }
 
@@ -153,15 +154,15 @@ object! {
     #[graphql(complex)]
     Silence from silence: silence::Model {
         /// Its id.
-        id: Id,
+        id: SilenceId,
         /// It covers this supervisor's subtree.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// Only alerts of this name.
         alert_name: Option<String>,
         /// Only this agent's.
-        agent_id: Option<Id>,
+        agent_id: Option<AgentId>,
         /// Only those of this team's members.
-        team_id: Option<Id>,
+        team_id: Option<TeamId>,
         /// Only alerts that have all of these.
         labels: BTreeMap<String, String> = silence.labels.0,
         /// Why.
@@ -209,7 +210,7 @@ struct AlertUpdate {
 impl AlertUpdate {
     /// The group as it is now.
     async fn alert_group(&self, ctx: &Context<'_>) -> Result<Option<AlertGroup>> {
-        related::<alert_group::Model, _>(ctx, Some(self.change.subject_id)).await
+        related::<alert_group::Model, _>(ctx, Some(self.change.subject_id.typed())).await
     }
 }
 
@@ -220,7 +221,7 @@ pub struct AlertQuery;
 #[Object]
 impl AlertQuery {
     /// One alert group.
-    async fn alert_group(&self, ctx: &Context<'_>, id: Id) -> Result<AlertGroup> {
+    async fn alert_group(&self, ctx: &Context<'_>, id: AlertGroupId) -> Result<AlertGroup> {
         Ok(caller(ctx).read::<alert_group::Model>(id).await?.into())
     }
 
@@ -243,7 +244,7 @@ impl AlertQuery {
     async fn firings(
         &self,
         ctx: &Context<'_>,
-        group_id: Id,
+        group_id: AlertGroupId,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Firing> {
@@ -255,7 +256,7 @@ impl AlertQuery {
     async fn silences(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         expired: Option<bool>,
         first: Option<i32>,
         after: Option<String>,
@@ -270,7 +271,7 @@ impl AlertQuery {
     async fn alerts(
         &self,
         ctx: &Context<'_>,
-        group_id: Id,
+        group_id: AlertGroupId,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Alert> {
@@ -285,7 +286,7 @@ pub struct AlertMutation;
 #[Object]
 impl AlertMutation {
     /// Says that you are on it, which stops its escalation.
-    async fn acknowledge_alert_group(&self, ctx: &Context<'_>, id: Id) -> Result<AlertGroup> {
+    async fn acknowledge_alert_group(&self, ctx: &Context<'_>, id: AlertGroupId) -> Result<AlertGroup> {
         Ok(super::acknowledge(caller(ctx), id).await?.into())
     }
 
@@ -293,7 +294,7 @@ impl AlertMutation {
     async fn escalate_alert_group(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: AlertGroupId,
         reason: Option<String>,
         #[graphql(desc = "The level at which you saw it. If it has gone higher since, this is a CONFLICT.")]
         from_level: Option<u32>,
@@ -307,12 +308,12 @@ impl AlertMutation {
     }
 
     /// Has a silence expire now.
-    async fn end_silence(&self, ctx: &Context<'_>, id: Id) -> Result<Silence> {
+    async fn end_silence(&self, ctx: &Context<'_>, id: SilenceId) -> Result<Silence> {
         Ok(silences::end(caller(ctx), id).await?.into())
     }
 
     /// Resolves an alert group. A later alert opens a new one.
-    async fn resolve_alert_group(&self, ctx: &Context<'_>, id: Id) -> Result<AlertGroup> {
+    async fn resolve_alert_group(&self, ctx: &Context<'_>, id: AlertGroupId) -> Result<AlertGroup> {
         Ok(super::resolve(caller(ctx), id).await?.into())
     }
 }
@@ -326,7 +327,7 @@ impl AlertSubscription {
     async fn alerts(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<AlertUpdate>> + use<>> {
         let wanted = Topic::AlertGroup.into();

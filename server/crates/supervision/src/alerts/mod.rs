@@ -28,7 +28,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp, alert,
+    AgentId, AlertGroupId, AnyId, SupervisorId, TeamId, Timestamp, alert,
     alert_group::{self, Column},
     firing,
 };
@@ -42,11 +42,11 @@ pub const CRASHED: &str = "crashed";
 #[derive(Clone, Default, serde::Deserialize, async_graphql::InputObject)]
 pub struct AlertGroupFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only those of this team.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// Only those that concern this agent.
-    pub agent_id: Option<Id>,
+    pub agent_id: Option<AgentId>,
     /// Only those that are resolved, or only those that are not.
     pub resolved: Option<bool>,
     /// Only those that are acknowledged, or only those that are not.
@@ -84,7 +84,7 @@ pub async fn list(
 }
 
 /// The ten newest groups of the agent or team `of` that were open at the time `at`.
-pub async fn open_at(caller: &Caller, of: Id, at: Timestamp) -> Result<Vec<alert_group::Model>> {
+pub async fn open_at(caller: &Caller, of: AgentId, at: Timestamp) -> Result<Vec<alert_group::Model>> {
     let open = alert_group::Entity::find()
         .filter(caller.subtree(Permission::Read, None).await?.holds(Column::SupervisorId))
         .filter(Column::CreatedAt.lte(at))
@@ -95,20 +95,28 @@ pub async fn open_at(caller: &Caller, of: Id, at: Timestamp) -> Result<Vec<alert
     Ok(open.order_by_desc(Column::Id).limit(10).all(&caller.app.db).await?)
 }
 
-pub async fn list_alerts(caller: &Caller, group_id: Id, page: PageRequest) -> Result<Page<alert::Model>> {
+pub async fn list_alerts(
+    caller: &Caller,
+    group_id: AlertGroupId,
+    page: PageRequest,
+) -> Result<Page<alert::Model>> {
     caller.read::<alert_group::Model>(group_id).await?;
     let alerts = alert::Entity::find().filter(alert::Column::GroupId.eq(group_id));
     page.fetch(&caller.app, alerts, alert::Column::Id, Order::Descending, |alert| alert.id).await
 }
 
-pub async fn firings(caller: &Caller, group_id: Id, page: PageRequest) -> Result<Page<firing::Model>> {
+pub async fn firings(
+    caller: &Caller,
+    group_id: AlertGroupId,
+    page: PageRequest,
+) -> Result<Page<firing::Model>> {
     caller.read::<alert_group::Model>(group_id).await?;
     let firings = firing::Entity::find().filter(firing::Column::GroupId.eq(group_id));
     page.fetch(&caller.app, firings, firing::Column::Id, Order::Ascending, |firing| firing.id).await
 }
 
 /// The unresolved group that holds this subject's latest alert of this name.
-pub async fn firing_group_id(tx: &Tx, subject_id: Id, name: &str) -> Result<Option<Id>> {
+pub async fn firing_group_id(tx: &Tx, subject_id: AnyId, name: &str) -> Result<Option<AlertGroupId>> {
     Ok(firing_for(subject_id, name).all(tx).await?.into_iter().map(|firing| firing.group_id).max())
 }
 
@@ -116,7 +124,7 @@ fn still_firing() -> Select<firing::Entity> {
     firing::Entity::find().filter(firing::Column::RecoveredAt.is_null())
 }
 
-fn firing_for(subject_id: Id, name: &str) -> Select<firing::Entity> {
+fn firing_for(subject_id: AnyId, name: &str) -> Select<firing::Entity> {
     still_firing().filter(firing::Column::SubjectId.eq(subject_id)).filter(firing::Column::Name.eq(name))
 }
 
@@ -125,7 +133,7 @@ fn unresolved() -> Select<alert_group::Entity> {
     alert_group::Entity::find().filter(Column::ResolvedAt.is_null()).lock(LockType::NoKeyUpdate)
 }
 
-async fn lock(tx: &Tx, id: Id) -> Result<Option<alert_group::Model>> {
+async fn lock(tx: &Tx, id: AlertGroupId) -> Result<Option<alert_group::Model>> {
     Ok(unresolved().filter(Column::Id.eq(id)).one(tx).await?)
 }
 
@@ -134,7 +142,7 @@ fn already_resolved() -> Error {
 }
 
 /// Begins an operator's transaction and locks the group, which must be in the caller's scope and unresolved.
-async fn begin_edit(caller: &Caller, id: Id) -> Result<(Tx, alert_group::Model)> {
+async fn begin_edit(caller: &Caller, id: AlertGroupId) -> Result<(Tx, alert_group::Model)> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     caller.fetch::<alert_group::Model>(&tx, id).await?;
     let group = lock(&tx, id).await?.ok_or_else(already_resolved)?;

@@ -15,7 +15,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp, agent,
+    AlertGroupId, AnyId, Id, JsonText, PolicyId, SupervisorId, TeamId, Timestamp, agent,
     alert_group::{self, Column, Severity},
     firing, supervisor, team,
 };
@@ -36,7 +36,7 @@ pub struct NewAlert {
     pub severity: Severity,
     pub summary: Option<String>,
     pub labels: BTreeMap<String, String>,
-    pub policy_id: Option<Id>,
+    pub policy_id: Option<PolicyId>,
     /// Whether the server will learn when this alert ends. Until then, repeats join the same group even if they
     /// arrive outside the correlation window.
     pub expects_recovery: bool,
@@ -88,7 +88,7 @@ pub enum Source<'a> {
     /// A team as a whole.
     Team(&'a team::Model),
     /// A task or a supervisor, with the supervisor that the alert's group belongs to.
-    Other { subject_id: Id, supervisor_id: Id },
+    Other { subject_id: AnyId, supervisor_id: SupervisorId },
 }
 
 impl<'a> Source<'a> {
@@ -96,10 +96,10 @@ impl<'a> Source<'a> {
         if let Self::Agent(agent) = self { Some(agent) } else { None }
     }
 
-    pub(super) fn subject_id(self) -> Id {
+    pub(super) fn subject_id(self) -> AnyId {
         match self {
-            Self::Agent(agent) => agent.id,
-            Self::Team(team) => team.id,
+            Self::Agent(agent) => agent.id.untyped(),
+            Self::Team(team) => team.id.untyped(),
             Self::Other { subject_id, .. } => subject_id,
         }
     }
@@ -109,7 +109,7 @@ impl<'a> Source<'a> {
 /// entry.
 #[derive(Serialize, Deserialize)]
 pub struct AnnounceAlertGroup {
-    id: Id,
+    id: AlertGroupId,
 }
 
 impl Job for AnnounceAlertGroup {
@@ -120,8 +120,8 @@ impl Job for AnnounceAlertGroup {
 struct GroupPlacement<'a> {
     agent: Option<&'a agent::Model>,
     team: Option<team::Model>,
-    subject_id: Id,
-    supervisor_id: Id,
+    subject_id: AnyId,
+    supervisor_id: SupervisorId,
     key: String,
 }
 
@@ -153,9 +153,9 @@ impl<'a> GroupPlacement<'a> {
 /// with no team gets a key of its own.
 pub(super) fn group_key(
     name: &str,
-    team_id: Option<Id>,
+    team_id: Option<TeamId>,
     agent: Option<&agent::Model>,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     discriminator: Option<Digest>,
 ) -> String {
     let mut key = match (team_id, agent) {
@@ -174,7 +174,7 @@ pub(super) fn trouble_of(group: &alert_group::Model) -> Option<Digest> {
     serde_json::from_value(key.get_mut(DISCRIMINATOR_KEY)?.take()).ok()
 }
 
-pub(super) fn fingerprint(subject_id: Id, labels: &BTreeMap<String, String>, is_reported: bool) -> String {
+pub(super) fn fingerprint(subject_id: AnyId, labels: &BTreeMap<String, String>, is_reported: bool) -> String {
     Digest::of(&json!([subject_id, labels, is_reported])).to_string()
 }
 
@@ -221,8 +221,10 @@ pub async fn raise(
     group.severity = group.severity.max(new.severity);
     group.last_alert_at = tx.now;
     group.recovered_at = None;
-    if place.agent.is_some() && !group.affected_agents.contains(&place.subject_id) {
-        group.affected_agents.push(place.subject_id);
+    if let Some(agent) = place.agent
+        && !group.affected_agents.contains(&agent.id)
+    {
+        group.affected_agents.push(agent.id);
     }
     group.correlation_summary =
         summary(&group, place.agent.map(|agent| &*agent.name), place.team.as_ref(), &new);
@@ -372,7 +374,7 @@ async fn upsert_firing(
 
 /// Counts a repeat on an existing firing. The caller stores the firing.
 pub(super) async fn fire_again(tx: &Tx, firing: &mut firing::Model, new: &NewAlert) -> Result<()> {
-    firing.count = firing.count + 1;
+    firing.count += 1;
     firing.reported_at = firing.reported_at.max(new.reported_at);
     firing.ends_at = new.ends_at;
     firing.last_at = tx.now;

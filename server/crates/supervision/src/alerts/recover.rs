@@ -15,7 +15,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp, alert_group,
+    AlertGroupId, AnyId, BudgetId, FiringId, Id, JsonText, Timestamp, alert_group,
     firing::{self, Column},
     notice::Happening,
 };
@@ -27,7 +27,7 @@ use super::{ReportMeta, begin_edit, firing_for, lock, silences, still_firing};
 /// A job that resolves a flapping group if it has had no alert since it recovered.
 #[derive(Serialize, Deserialize)]
 pub struct ResolveIfQuiet {
-    id: Id,
+    id: AlertGroupId,
     /// The group's count when it recovered. A different count means that it has fired again, and this job is stale.
     alert_count: i64,
 }
@@ -39,7 +39,7 @@ impl Job for ResolveIfQuiet {
 /// A job that ends a firing at its `ends_at`, unless a repeat has extended it.
 #[derive(Serialize, Deserialize)]
 pub struct ExpireFiring {
-    id: Id,
+    id: FiringId,
     /// Compared with the firing's `review_at`, to detect that another job has replaced this one.
     due: Timestamp,
 }
@@ -76,7 +76,7 @@ pub async fn expire_firing(tx: &Tx, job: ExpireFiring) -> Result<()> {
 }
 
 /// Ends the subject's firings of this name that the server or a policy raised. Reported firings are left alone.
-pub async fn recover(tx: &Tx, actor: &Actor, subject_id: Id, name: &str) -> Result<()> {
+pub async fn recover(tx: &Tx, actor: &Actor, subject_id: AnyId, name: &str) -> Result<()> {
     end(tx, actor, firing_for(subject_id, name).filter(Column::ReportedAt.is_null()).all(tx).await?).await
 }
 
@@ -88,7 +88,7 @@ pub async fn recover_labelled(tx: &Tx, name: &str, labels: &BTreeMap<String, Str
 }
 
 /// Ends every server-raised firing whose labels contain this id.
-pub async fn recover_labelled_with_id(tx: &Tx, id: Id) -> Result<()> {
+pub async fn recover_labelled_with_id(tx: &Tx, id: BudgetId) -> Result<()> {
     let raised = still_firing().filter(Column::ReportedAt.is_null());
     end(tx, &Actor::system(), raised.filter(Column::Labels.contains(id.to_string())).all(tx).await?).await
 }
@@ -97,7 +97,7 @@ pub async fn recover_labelled_with_id(tx: &Tx, id: Id) -> Result<()> {
 pub(super) async fn apply_reported_recovery(
     tx: &Tx,
     actor: &Actor,
-    subject_id: Id,
+    subject_id: AnyId,
     alert: &Alert,
     meta: ReportMeta,
 ) -> Result<()> {
@@ -148,7 +148,7 @@ pub async fn resolve_if_quiet(tx: &Tx, job: ResolveIfQuiet) -> Result<()> {
     }
 }
 
-pub async fn resolve(caller: &Caller, id: Id) -> Result<alert_group::Model> {
+pub async fn resolve(caller: &Caller, id: AlertGroupId) -> Result<alert_group::Model> {
     let (tx, group) = begin_edit(caller, id).await?;
     end_firings(&tx, Column::GroupId.eq(id)).await?;
     let group = close(&tx, &tx.actor, group).await?;
@@ -173,7 +173,8 @@ async fn close(tx: &Tx, actor: &Actor, group: alert_group::Model) -> Result<aler
     tx.record_as(actor, "resolved", &group);
     notify::follow_up(tx, notify::about_alert(&tx.config, Happening::AlertResolved, &group)).await?;
     let why = format!("The alert {} is resolved.", group.name);
-    let targets: Vec<Id> = group.affected_agents.iter().copied().chain(group.team_id).collect();
+    let targets: Vec<AnyId> =
+        group.affected_agents.iter().map(|id| id.untyped()).chain(group.team_id.map(Id::untyped)).collect();
     notify::resolve_failure_notices(tx, &targets, Some(group.created_at), &why).await?;
     Ok(group)
 }

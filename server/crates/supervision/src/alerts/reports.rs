@@ -12,7 +12,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AgentId, AlertGroupId, AnyId, FiringId, Timestamp, agent,
     alert_group::{self, Column, Severity},
     firing, team,
 };
@@ -52,21 +52,21 @@ impl ReportMeta {
 #[derive(Default)]
 pub struct AlertReportBatch {
     /// The active firings whose locks this transaction holds, keyed by subject and alert name, then by labels.
-    raised: HashMap<(Id, String), HashMap<BTreeMap<String, String>, ActiveFiring>>,
+    raised: HashMap<(AnyId, String), HashMap<BTreeMap<String, String>, ActiveFiring>>,
     repeats: Vec<RepeatedAlert>,
 }
 
 #[derive(Clone, Copy)]
 struct ActiveFiring {
-    group_id: Id,
-    firing_id: Id,
+    group_id: AlertGroupId,
+    firing_id: FiringId,
     severity: Severity,
 }
 
 struct RepeatedAlert {
     of: ActiveFiring,
     sender: Actor,
-    agent: Option<(Id, String)>,
+    agent: Option<(AgentId, String)>,
     alert: NewAlert,
 }
 
@@ -98,7 +98,10 @@ impl AlertReportBatch {
                 tx.now.since(group.last_alert_at) <= settings.correlation_window()
             };
             if let Some(group) = groups.get(&(agent.supervisor_id, key)).filter(is_joined) {
-                wanted.insert((group.id, raise::fingerprint(agent.id, &alert.labels, true)), group.severity);
+                wanted.insert(
+                    (group.id, raise::fingerprint(agent.id.untyped(), &alert.labels, true)),
+                    group.severity,
+                );
             }
         }
         let pairs = wanted
@@ -185,7 +188,7 @@ impl AlertReportBatch {
             let Some(last) = repeats.last() else { continue };
             let agent = last.agent.as_ref().map(|(_, name)| &**name);
             let team = teams.iter().find(|team| Some(team.id) == group.team_id);
-            group.alert_count = group.alert_count + repeats.len() as i64;
+            group.alert_count += repeats.len() as i64;
             group.last_alert_at = tx.now;
             group.correlation_summary = raise::summary(&group, agent, team, &last.alert);
             let sender = last.sender.clone();

@@ -14,7 +14,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent, alert_group, firing,
+    AgentId, Id, SilenceId, SupervisorId, TeamId, Timestamp, agent, alert_group, firing,
     silence::{self, Column},
     supervisor, team,
 };
@@ -30,13 +30,13 @@ const SAMPLE_SIZE: u64 = 20;
 #[serde(deny_unknown_fields)]
 pub struct CreateSilenceInput {
     /// It covers this supervisor's subtree.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// Only alerts of this name.
     pub alert_name: Option<String>,
     /// Only this agent's.
-    pub agent_id: Option<Id>,
+    pub agent_id: Option<AgentId>,
     /// Only those of this team's members.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// Only alerts that have all of these.
     pub labels: Option<BTreeMap<String, String>>,
     /// Why.
@@ -50,7 +50,7 @@ pub struct CreateSilenceInput {
 /// A job due when a silence on this supervisor's subtree starts or ends.
 #[derive(Serialize, Deserialize)]
 pub struct ReviewSilences {
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
 }
 
 impl Job for ReviewSilences {
@@ -59,7 +59,7 @@ impl Job for ReviewSilences {
 
 pub async fn list(
     caller: &Caller,
-    under: Option<Id>,
+    under: Option<SupervisorId>,
     expired: Option<bool>,
     page: PageRequest,
 ) -> Result<Page<silence::Model>> {
@@ -120,7 +120,7 @@ pub async fn create(caller: &Caller, input: CreateSilenceInput) -> Result<silenc
 }
 
 /// Has a silence expire now.
-pub async fn end(caller: &Caller, id: Id) -> Result<silence::Model> {
+pub async fn end(caller: &Caller, id: SilenceId) -> Result<silence::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut silence: silence::Model = caller.fetch(&tx, id).await?;
     if silence.expires_at <= tx.now {
@@ -177,7 +177,7 @@ impl ActiveSilences {
     /// When the last silence that matches the firing expires. `None` if none matches.
     pub fn until(&self, firing: &firing::Model) -> Option<Timestamp> {
         let matching = self.0.iter().filter(|silence| {
-            silence.agent_id.is_none_or(|id| id == firing.subject_id)
+            silence.agent_id.is_none_or(|id| id.untyped() == firing.subject_id)
                 && silence.team_id.is_none_or(|id| Some(id) == firing.team_id)
                 && has_labels(firing, &silence.labels)
         });

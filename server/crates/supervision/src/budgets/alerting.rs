@@ -80,14 +80,14 @@ async fn raise_about_target(tx: &Tx, budget: &budget::Model, alert: NewAlert) ->
     let (agent, team);
     let source = match budget.target_type {
         BudgetTarget::Agent => {
-            agent = agents::lock(tx, id).await?;
+            agent = agents::lock(tx, id.typed()).await?;
             Source::Agent(&agent)
         }
         BudgetTarget::Team => {
-            team = db::get::<team::Model>(tx, id).await?;
+            team = db::get::<team::Model>(tx, id.typed()).await?;
             Source::Team(&team)
         }
-        BudgetTarget::Supervisor => Source::Other { subject_id: id, supervisor_id: id },
+        BudgetTarget::Supervisor => Source::Other { subject_id: id, supervisor_id: id.typed() },
     };
     let settings = Settings::of(tx, budget.supervisor_id).await?;
     alerts::raise(tx, &Actor::system(), source, &settings, alert).await.map(drop)

@@ -11,7 +11,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AnyId, BudgetId, Id, PriceId, SupervisorId, Timestamp, agent,
     budget::{self, BudgetMeasure, BudgetPeriod, BudgetTarget},
     price, supervisor, team,
 };
@@ -31,13 +31,13 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = budget.edit_version(),
         /// Its id.
-        id: Id,
+        id: BudgetId,
         /// What kind of thing it is set on.
         target_type: BudgetTarget,
         /// That thing's id.
-        target_id: Id,
+        target_id: AnyId,
         /// Where that thing stands.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// What it limits.
         measure: BudgetMeasure,
         /// When it starts afresh.
@@ -76,10 +76,16 @@ impl Budget {
     async fn target_name(&self, ctx: &Context<'_>) -> Result<Option<String>> {
         let id = Some(self.target_id);
         Ok(match self.target_type {
-            BudgetTarget::Agent => referenced::<agent::Model, agent::Model>(ctx, id).await?.map(|it| it.name),
-            BudgetTarget::Team => referenced::<team::Model, team::Model>(ctx, id).await?.map(|it| it.name),
+            BudgetTarget::Agent => {
+                referenced::<agent::Model, agent::Model>(ctx, id.map(Id::typed)).await?.map(|it| it.name)
+            }
+            BudgetTarget::Team => {
+                referenced::<team::Model, team::Model>(ctx, id.map(Id::typed)).await?.map(|it| it.name)
+            }
             BudgetTarget::Supervisor => {
-                referenced::<supervisor::Model, supervisor::Model>(ctx, id).await?.map(|it| it.name)
+                referenced::<supervisor::Model, supervisor::Model>(ctx, id.map(Id::typed))
+                    .await?
+                    .map(|it| it.name)
             }
         })
     }
@@ -100,7 +106,7 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = price.edit_version(),
         /// Its id.
-        id: Id,
+        id: PriceId,
         /// As events spell `usage.model`.
         model: String = price.model_name,
         /// For a million input tokens.
@@ -164,7 +170,7 @@ impl BudgetQuery {
     async fn spending(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         #[graphql(default = 14)] days: u32,
     ) -> Result<Spending> {
         Ok(spending::report(caller(ctx), supervisor_id, days).await?)
@@ -175,7 +181,7 @@ impl BudgetQuery {
     async fn budgets(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Budget> {
@@ -239,7 +245,7 @@ impl BudgetMutation {
     }
 
     /// Deletes a budget. It needs an admin whose scope covers that of whoever set it.
-    async fn delete_budget(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_budget(&self, ctx: &Context<'_>, id: BudgetId) -> Result<BudgetId> {
         Ok(super::delete(caller(ctx), id).await.map(|()| id)?)
     }
 
@@ -259,7 +265,7 @@ impl BudgetMutation {
     }
 
     /// Gives a model back its list price, or else the fallback rate. Admins of the whole server only.
-    async fn delete_price(&self, ctx: &Context<'_>, id: Id) -> Result<Id> {
+    async fn delete_price(&self, ctx: &Context<'_>, id: PriceId) -> Result<PriceId> {
         Ok(prices::delete(caller(ctx), id).await.map(|()| id)?)
     }
 }

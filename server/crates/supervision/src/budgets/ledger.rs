@@ -11,7 +11,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AnyId, BudgetId, Id, Timestamp, agent,
     budget::{self, BudgetMeasure, Column},
     estimate::Estimate,
     supervisor,
@@ -36,8 +36,9 @@ pub struct Spender<'a> {
 }
 
 impl Spender<'_> {
-    fn targets(&self) -> impl Iterator<Item = Id> {
-        [self.agent.id].into_iter().chain(self.agent.team_id).chain(self.supervisor.lineage())
+    fn targets(&self) -> impl Iterator<Item = AnyId> {
+        let above = self.supervisor.lineage().map(Id::untyped);
+        [self.agent.id.untyped()].into_iter().chain(self.agent.team_id.map(Id::untyped)).chain(above)
     }
 
     pub(super) async fn alert(&self, tx: &Tx, alert: NewAlert) -> Result<()> {
@@ -48,18 +49,18 @@ impl Spender<'_> {
 /// The budgets that one transaction charges. They stay locked until the transaction ends, so two checks cannot both
 /// spend a budget's last call.
 pub struct Ledger {
-    by_target: HashMap<Id, Vec<budget::Model>>,
+    by_target: HashMap<AnyId, Vec<budget::Model>>,
     /// Loaded on first use.
     prices: Option<PriceBook>,
     spending_delta: SpendingDelta,
-    changed: HashSet<Id>,
+    changed: HashSet<BudgetId>,
     /// The alerts about unpriced models that the latest charges have raised.
     unpriced: Vec<Alert>,
 }
 
 impl Ledger {
     pub async fn open(tx: &Tx, spenders: &[Spender<'_>]) -> Result<Self> {
-        let targets: BTreeSet<Id> = spenders.iter().flat_map(Spender::targets).collect();
+        let targets: BTreeSet<AnyId> = spenders.iter().flat_map(Spender::targets).collect();
         let locking = budget::Entity::find().order_by_asc(Column::Id).lock(LockType::NoKeyUpdate);
         let budgets = db::find_in(tx, locking, Column::TargetId, &Vec::from_iter(targets)).await?;
 
@@ -159,7 +160,8 @@ impl Ledger {
     /// team's or supervisor's budget are taken only if `is_spending`.
     pub fn take_alerts(&mut self, tx: &Tx, spender: Spender<'_>, is_spending: bool) -> Vec<Alert> {
         let mut alerts = std::mem::take(&mut self.unpriced);
-        for target in spender.targets().filter(|target| is_spending || *target == spender.agent.id) {
+        for target in spender.targets().filter(|target| is_spending || *target == spender.agent.id.untyped())
+        {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
                 if std::mem::take(&mut budget.has_news) {
                     self.changed.insert(budget.id);

@@ -25,7 +25,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, agent,
+    AnyId, BudgetId, Id, SupervisorId, agent,
     budget::{self, BudgetMeasure, BudgetPeriod, BudgetTarget, Column},
     team,
 };
@@ -41,7 +41,7 @@ pub struct BudgetInput {
     /// What kind of thing `target_id` names.
     pub target_type: BudgetTarget,
     /// The agent, team or supervisor.
-    pub target_id: Id,
+    pub target_id: AnyId,
     /// What it limits.
     pub measure: BudgetMeasure,
     /// When it starts afresh.
@@ -82,7 +82,11 @@ fn describe(budget: &budget::Model, config: &Config) -> String {
 }
 
 /// The budgets set inside the caller's subtree, or under `under`, oldest first.
-pub async fn list(caller: &Caller, under: Option<Id>, page: PageRequest) -> Result<Page<budget::Model>> {
+pub async fn list(
+    caller: &Caller,
+    under: Option<SupervisorId>,
+    page: PageRequest,
+) -> Result<Page<budget::Model>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
     let budgets = budget::Entity::find().filter(subtree.holds(Column::SupervisorId));
     let page = page.fetch(&caller.app, budgets, Column::Id, Order::Ascending, |budget| budget.id).await?;
@@ -109,11 +113,11 @@ pub async fn create(caller: &Caller, input: BudgetInput) -> Result<budget::Model
 }
 
 /// The supervisor that the budget's target belongs to. Fails if the target is outside the caller's scope.
-async fn target_supervisor_id(caller: &Caller, tx: &Tx, input: &BudgetInput) -> Result<Id> {
+async fn target_supervisor_id(caller: &Caller, tx: &Tx, input: &BudgetInput) -> Result<SupervisorId> {
     Ok(match input.target_type {
-        BudgetTarget::Agent => caller.fetch::<agent::Model>(tx, input.target_id).await?.supervisor_id,
-        BudgetTarget::Team => caller.fetch::<team::Model>(tx, input.target_id).await?.supervisor_id,
-        BudgetTarget::Supervisor => caller.supervisor(tx, input.target_id).await?.id,
+        BudgetTarget::Agent => caller.fetch::<agent::Model>(tx, input.target_id.typed()).await?.supervisor_id,
+        BudgetTarget::Team => caller.fetch::<team::Model>(tx, input.target_id.typed()).await?.supervisor_id,
+        BudgetTarget::Supervisor => caller.supervisor(tx, input.target_id.typed()).await?.id,
     })
 }
 
@@ -168,13 +172,13 @@ pub async fn set_in(caller: &Caller, tx: &Tx, input: BudgetInput) -> Result<budg
     Ok(budget)
 }
 
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: BudgetId) -> Result<()> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     delete_in(caller, &tx, id).await?;
     tx.commit().await
 }
 
-pub async fn delete_in(caller: &Caller, tx: &Tx, id: Id) -> Result<()> {
+pub async fn delete_in(caller: &Caller, tx: &Tx, id: BudgetId) -> Result<()> {
     let budget: budget::Model = caller.fetch(tx, id).await?;
     require_authority(caller, tx, &budget).await?;
     budget::Entity::delete_by_id(id).exec(tx).await?;

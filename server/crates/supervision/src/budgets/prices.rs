@@ -11,7 +11,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    Id, PriceId,
     price::{self, Column},
 };
 
@@ -111,13 +111,13 @@ pub async fn set_in(caller: &Caller, tx: &Tx, input: PriceInput) -> Result<price
     reprice(tx).await.map(|()| price)
 }
 
-pub async fn delete(caller: &Caller, id: Id) -> Result<()> {
+pub async fn delete(caller: &Caller, id: PriceId) -> Result<()> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     delete_in(caller, &tx, id).await?;
     tx.commit().await
 }
 
-pub async fn delete_in(caller: &Caller, tx: &Tx, id: Id) -> Result<()> {
+pub async fn delete_in(caller: &Caller, tx: &Tx, id: PriceId) -> Result<()> {
     let price: price::Model = caller.fetch(tx, id).await?;
     price::Entity::delete_by_id(id).exec(tx).await?;
     tx.record("deleted", &price);

@@ -15,7 +15,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AgentId, SupervisorId, Timestamp, agent,
     estimate::{self, Estimate},
     spending::{self, Column},
 };
@@ -30,13 +30,13 @@ const SUMS: [Column; 4] = [Column::Cost, Column::Tokens, Column::UnpricedTokens,
 /// The changes that one transaction makes to spending and estimates, by day and agent.
 #[derive(Default)]
 pub(super) struct SpendingDelta {
-    spending: BTreeMap<(i64, Id), spending::Model>,
-    estimates: BTreeMap<(i64, Id, String), Estimate>,
+    spending: BTreeMap<(i64, AgentId), spending::Model>,
+    estimates: BTreeMap<(i64, AgentId, String), Estimate>,
 }
 
 impl SpendingDelta {
     /// Adds the charge multiplied by `times`. Pass -1 to subtract it.
-    pub fn add(&mut self, day: i64, agent_id: Id, charge: &Charge, times: f64) {
+    pub fn add(&mut self, day: i64, agent_id: AgentId, charge: &Charge, times: f64) {
         let nothing = spending::Model {
             day,
             agent_id,
@@ -146,7 +146,7 @@ pub(super) fn round_money(money: f64) -> f64 {
     if money > 0.0 { (money * 1e9).round() / 1e9 } else { 0.0 }
 }
 
-pub async fn report(caller: &Caller, under: Option<Id>, days: u32) -> Result<Spending> {
+pub async fn report(caller: &Caller, under: Option<SupervisorId>, days: u32) -> Result<Spending> {
     let subtree = caller.subtree(Permission::Read, under).await?;
     if !(1..=MAX_DAYS).contains(&days) {
         return Err(Error::invalid("days", format!("must be between 1 and {MAX_DAYS}")));
@@ -172,7 +172,7 @@ pub async fn report(caller: &Caller, under: Option<Id>, days: u32) -> Result<Spe
     });
 
     let top = sums_by(Column::AgentId).order_by_desc(Column::Cost.sum()).order_by_desc(Column::Tokens.sum());
-    let top: Vec<Row<Id>> =
+    let top: Vec<Row<AgentId>> =
         top.order_by_asc(Column::AgentId).limit(TOP_AGENTS).into_tuple().all(&caller.app.db).await?;
     let agents = db::find_in(
         &caller.app.db,

@@ -5,7 +5,7 @@ use watchbill_base::{
     api::{Paged, caller, object, page_cost, related},
     paging::PageRequest,
 };
-use watchbill_entity::{Id, Timestamp, halt, supervisor};
+use watchbill_entity::{HaltId, SupervisorId, Timestamp, halt, supervisor};
 use watchbill_fleet::supervisors::graphql::Supervisor;
 use watchbill_macros::boxed_resolvers;
 
@@ -16,9 +16,9 @@ object! {
     #[graphql(complex)]
     Halt from halt: halt::Model {
         /// Its id.
-        id: Id,
+        id: HaltId,
         /// The root of the subtree; null is the whole server.
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         /// Null is every tool.
         tool: Option<String>,
         /// What agents are told.
@@ -68,7 +68,7 @@ impl HaltMutation {
     }
 
     /// Lifts a halt. It needs an operator whose scope covers that of whoever imposed it.
-    async fn lift_halt(&self, ctx: &Context<'_>, id: Id) -> Result<Halt> {
+    async fn lift_halt(&self, ctx: &Context<'_>, id: HaltId) -> Result<Halt> {
         Ok(super::lift(caller(ctx), id).await?.into())
     }
 }

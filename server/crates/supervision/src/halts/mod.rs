@@ -12,7 +12,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    HaltId, Id, SupervisorId,
     halt::{self, Column},
 };
 
@@ -21,7 +21,7 @@ use watchbill_entity::{
 #[serde(deny_unknown_fields)]
 pub struct HaltInput {
     /// The root of the subtree. The default is the caller's whole scope.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// The one tool to halt. The default is all.
     pub tool: Option<String>,
     /// Agents are told it.
@@ -66,7 +66,7 @@ pub async fn impose(caller: &Caller, input: HaltInput) -> Result<halt::Model> {
     tx.commit().await.map(|()| halt)
 }
 
-pub async fn lift(caller: &Caller, id: Id) -> Result<halt::Model> {
+pub async fn lift(caller: &Caller, id: HaltId) -> Result<halt::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut halt: halt::Model = caller.fetch(&tx, id).await?;
     caller.require_authority(&tx, halt.authority, &halt.created_by, "imposed this halt").await?;

@@ -8,7 +8,7 @@ use sea_orm::{
 };
 use watchbill_base::{db::Tx, error::Result};
 use watchbill_entity::{
-    Id, agent,
+    AgentId, TeamId, agent,
     intervention::{
         self, Column,
         InterventionType::{self, AgentRestart, AgentTerminate, TeamRestart, TeamTerminate},
@@ -69,7 +69,7 @@ fn recent_unattended(tx: &Tx, within: Duration, kinds: &[InterventionType]) -> S
         .filter(Column::CreatedAt.gt(tx.now - within))
 }
 
-async fn share_exceeded(tx: &Tx, team_id: Id, mut hit: HashSet<Id>) -> Result<Option<String>> {
+async fn share_exceeded(tx: &Tx, team_id: TeamId, mut hit: HashSet<AgentId>) -> Result<Option<String>> {
     // Lock the team, so that concurrent actions on two members cannot both pass the limit check.
     let Some(team) = team::Entity::find_by_id(team_id).lock(LockType::NoKeyUpdate).one(tx).await? else {
         return Ok(None);
@@ -80,7 +80,7 @@ async fn share_exceeded(tx: &Tx, team_id: Id, mut hit: HashSet<Id>) -> Result<Op
         .column(agent::Column::Id);
     let earlier = recent_unattended(tx, TEAM_SHARE_WINDOW, &[AgentRestart, AgentTerminate])
         .filter(Column::TargetId.in_subquery(members.into_query()));
-    hit.extend(earlier.select_only().column(Column::TargetId).into_tuple::<Id>().all(tx).await?);
+    hit.extend(earlier.select_only().column(Column::TargetId).into_tuple::<AgentId>().all(tx).await?);
     let count = hit.len();
     let allowed = (team.member_count / TEAM_SHARE_DIVISOR).max(1);
     Ok((count > allowed.unsigned_abs() as usize).then(|| {

@@ -12,7 +12,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, Timestamp,
     agent::{self, AgentStatus},
     command::{self, Column, CommandStatus},
 };
@@ -41,9 +41,9 @@ pub struct CommandBatch {
 /// One instance of an agent, asking for its commands.
 pub struct Executor {
     caller: Caller,
-    agent_id: Id,
+    agent_id: AgentId,
     instance: String,
-    wakes: broadcast::Receiver<Id>,
+    wakes: broadcast::Receiver<AgentId>,
 }
 
 impl Executor {

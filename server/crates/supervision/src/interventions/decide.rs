@@ -14,7 +14,7 @@ pub async fn on_approval_decided(
     decider: Option<&Caller>,
     approval: &approval::Model,
 ) -> Result<()> {
-    let (agent, mut intervention) = lock(tx, approval.subject_id).await?;
+    let (agent, mut intervention) = lock(tx, approval.subject_id.typed()).await?;
     if approval.expired {
         intervention.error_message = Some("Nobody approved it before its deadline.".to_owned());
         return status::advance(tx, &Actor::system(), &mut intervention, InterventionStatus::Rejected).await;

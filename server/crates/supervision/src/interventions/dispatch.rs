@@ -9,7 +9,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent, channel,
+    Id, InterventionId, SupervisorId, Timestamp, agent, channel,
     command::{self, CommandStatus},
     intervention::{self, Column, InterventionStatus, TargetType},
     supervisor,
@@ -30,7 +30,7 @@ pub(super) const WEBHOOK_HOLDER: &str = "channel:executor";
 
 #[derive(Serialize, Deserialize)]
 pub struct Dispatch {
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
 }
 
 impl Job for Dispatch {
@@ -40,7 +40,7 @@ impl Job for Dispatch {
 /// A job due at the deadline for an intervention's commands.
 #[derive(Serialize, Deserialize)]
 pub struct TimeOut {
-    pub(super) intervention_id: Id,
+    pub(super) intervention_id: InterventionId,
 }
 
 impl Job for TimeOut {
@@ -49,7 +49,7 @@ impl Job for TimeOut {
 
 /// Queues a dispatch job. Dispatching inline would break the lock order: the supervisor's lock comes before an
 /// agent's, and callers already hold an agent's.
-pub(super) async fn schedule(tx: &Tx, supervisor_id: Id) -> Result<()> {
+pub(super) async fn schedule(tx: &Tx, supervisor_id: SupervisorId) -> Result<()> {
     jobs::enqueue(tx, Dispatch { supervisor_id }, tx.now).await
 }
 
@@ -72,7 +72,7 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
         if room == 0 && holds::suspends(intervention.intervention_type).is_none() {
             continue;
         }
-        let agent: agent::Model = db::get(tx, intervention.target_id).await?;
+        let agent: agent::Model = db::get(tx, intervention.target_id.typed()).await?;
         let recipients = recipients(tx, &intervention, &agent).await?;
         status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
         if recipients.is_empty() {
@@ -88,7 +88,7 @@ pub async fn dispatch(tx: &Tx, Dispatch { supervisor_id }: Dispatch) -> Result<(
             issue(tx, &intervention, &agent, recipient, deadline).await?;
         }
         jobs::enqueue(tx, TimeOut { intervention_id: intervention.id }, deadline).await?;
-        tx.wake(Wake::Commands(intervention.target_id));
+        tx.wake(Wake::Commands(intervention.target_id.typed()));
     }
     Ok(())
 }
@@ -154,7 +154,7 @@ async fn issue(
     let command = command::Model {
         id: Id::generate(),
         intervention_id: intervention.id,
-        agent_id: intervention.target_id,
+        agent_id: intervention.target_id.typed(),
         instance: None,
         intervention_type: intervention.intervention_type,
         reason: intervention.reason.clone(),

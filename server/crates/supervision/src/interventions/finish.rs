@@ -8,7 +8,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, agent,
+    CommandId, InterventionId, agent,
     command::{self, Column, CommandStatus},
     intervention::{self, InterventionOutcome, InterventionStatus},
 };
@@ -27,7 +27,12 @@ use super::{
 };
 
 /// Records an executor's result for a command. Sending the same result again changes nothing.
-pub async fn report(caller: &Caller, id: Id, ok: bool, message: Option<String>) -> Result<command::Model> {
+pub async fn report(
+    caller: &Caller,
+    id: CommandId,
+    ok: bool,
+    message: Option<String>,
+) -> Result<command::Model> {
     let tx = caller.begin(Permission::TakeWork, Lock::Shared).await?;
     let mut agent = agents::lock(&tx, db::get::<command::Model>(&tx, id).await?.agent_id).await?;
     require_executor(caller, &tx, &agent).await?;
@@ -86,7 +91,8 @@ async fn store_result(
 
 pub async fn time_out(tx: &Tx, TimeOut { intervention_id }: TimeOut) -> Result<()> {
     let mut agent =
-        agents::lock(tx, db::get::<intervention::Model>(tx, intervention_id).await?.target_id).await?;
+        agents::lock(tx, db::get::<intervention::Model>(tx, intervention_id).await?.target_id.typed())
+            .await?;
     let intervention: intervention::Model = db::get(tx, intervention_id).await?;
     if intervention.status != InterventionStatus::Executing {
         return Ok(());
@@ -111,7 +117,7 @@ pub async fn time_out(tx: &Tx, TimeOut { intervention_id }: TimeOut) -> Result<(
     conclude(tx, &mut agent, intervention, &commands).await
 }
 
-async fn commands_of(tx: &Tx, intervention_id: Id) -> Result<Vec<command::Model>> {
+async fn commands_of(tx: &Tx, intervention_id: InterventionId) -> Result<Vec<command::Model>> {
     Ok(command::Entity::find()
         .filter(Column::InterventionId.eq(intervention_id))
         .order_by_asc(Column::Id)

@@ -13,13 +13,13 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AgentId, AnyId, ApprovalId, CommandId, Id, InterventionId, PolicyId, SupervisorId, Timestamp, agent,
     command::{self, CommandStatus},
     feed_entry::Topic,
     intervention::{
         self, InterventionOutcome, InterventionStatus, InterventionType, Member, TargetType, Verification,
     },
-    policy,
+    kind, policy,
 };
 use watchbill_fleet::{
     agents::graphql::Agent,
@@ -41,15 +41,15 @@ object! {
     #[graphql(complex)]
     Intervention from intervention: intervention::Model {
         /// Its id.
-        id: Id,
+        id: InterventionId,
         /// The supervisor whose timeout and concurrency limit apply.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// What it does.
         intervention_type: InterventionType,
         /// What kind of thing the target is.
         target_type: TargetType,
         /// The target's id.
-        target_id: Id,
+        target_id: AnyId,
         /// The target's name at the time.
         target_name: String,
         /// For an action on a team, how far it has got with each member.
@@ -57,9 +57,9 @@ object! {
         /// What to do if it goes wrong. Its approver is shown it.
         rollback_plan: Option<String>,
         /// The action on a team that it is part of.
-        parent_id: Option<Id>,
+        parent_id: Option<InterventionId>,
         /// The intervention that it undoes.
-        reverts_id: Option<Id>,
+        reverts_id: Option<InterventionId>,
         /// Whether a policy started it and no person was asked.
         unattended: bool,
         /// Why it was asked for.
@@ -75,17 +75,17 @@ object! {
         /// Its policy's effectiveness once it had been counted.
         effectiveness_after: Option<f64>,
         /// The approval that it waited for.
-        approval_id: Option<Id>,
+        approval_id: Option<ApprovalId>,
         /// Where it stands.
         status: InterventionStatus,
         /// Who asked for it.
         requested_by: String,
         /// The policy that asked for it.
-        policy_id: Option<Id>,
+        policy_id: Option<PolicyId>,
         /// That policy's version at the time.
         policy_version: Option<i32>,
         /// The agent whose event set the policy off.
-        event_agent_id: Option<Id>,
+        event_agent_id: Option<AgentId>,
         /// That event's number.
         event_number: Option<Long> = intervention.event_number.map(Long::from),
         /// Who approved it; null if it needed nobody.
@@ -114,7 +114,7 @@ impl Intervention {
     async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
         related::<agent::Model, _>(
             ctx,
-            Some(self.target_id).filter(|_| self.target_type == TargetType::Agent),
+            Some(self.target_id.typed()).filter(|_| self.target_type == TargetType::Agent),
         )
         .await
     }
@@ -127,9 +127,12 @@ impl Intervention {
     /// Up to ten alert groups that were open when it was asked for, of that agent or else of its target.
     #[graphql(complexity = "10 * child_complexity + 50")]
     async fn alert_groups(&self, ctx: &Context<'_>) -> Result<Vec<AlertGroup>> {
-        let open =
-            alerts::open_at(caller(ctx), self.event_agent_id.unwrap_or(self.target_id), self.created_at)
-                .await?;
+        let open = alerts::open_at(
+            caller(ctx),
+            self.event_agent_id.unwrap_or(self.target_id.typed()),
+            self.created_at,
+        )
+        .await?;
         Ok(open.into_iter().map(Into::into).collect())
     }
 
@@ -155,7 +158,12 @@ impl Intervention {
 struct Commands(Vec<command::Model>);
 
 impl Batched for Commands {
-    async fn load(app: &App, ids: &[Id]) -> watchbill_base::error::Result<HashMap<Id, Self>> {
+    type Kind = kind::Intervention;
+
+    async fn load(
+        app: &App,
+        ids: &[InterventionId],
+    ) -> watchbill_base::error::Result<HashMap<InterventionId, Self>> {
         let in_order = command::Entity::find().order_by_asc(command::Column::Id);
         let commands = db::find_in(&app.db, in_order, command::Column::InterventionId, ids).await?;
         let by_intervention = grouped(commands, |command| command.intervention_id);
@@ -167,9 +175,9 @@ object! {
     /// One step of an intervention, for one instance to perform.
     Command from command: command::Model {
         /// The same on every delivery. Perform each id once.
-        id: Id,
+        id: CommandId,
         /// The intervention that it belongs to.
-        intervention_id: Id,
+        intervention_id: InterventionId,
         /// What to do.
         intervention_type: InterventionType,
         /// The instance that is to do it; null while it waits for any.
@@ -206,7 +214,7 @@ struct InterventionUpdate {
 impl InterventionUpdate {
     /// The intervention as it is now, which may be further on.
     async fn intervention(&self, ctx: &Context<'_>) -> Result<Option<Intervention>> {
-        related::<intervention::Model, _>(ctx, Some(self.change.subject_id)).await
+        related::<intervention::Model, _>(ctx, Some(self.change.subject_id.typed())).await
     }
 }
 
@@ -217,7 +225,7 @@ pub struct InterventionQuery;
 #[Object]
 impl InterventionQuery {
     /// One intervention.
-    async fn intervention(&self, ctx: &Context<'_>, id: Id) -> Result<Intervention> {
+    async fn intervention(&self, ctx: &Context<'_>, id: InterventionId) -> Result<Intervention> {
         Ok(caller(ctx).read::<intervention::Model>(id).await?.into())
     }
 
@@ -252,7 +260,7 @@ impl InterventionMutation {
     }
 
     /// Stops an action on a team. Members whose commands are out go on to their end.
-    async fn abort_intervention(&self, ctx: &Context<'_>, id: Id) -> Result<Intervention> {
+    async fn abort_intervention(&self, ctx: &Context<'_>, id: InterventionId) -> Result<Intervention> {
         Ok(super::abort(caller(ctx), id).await?.into())
     }
 
@@ -260,7 +268,7 @@ impl InterventionMutation {
     async fn revert_intervention(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: InterventionId,
         reason: Option<String>,
     ) -> Result<Intervention> {
         Ok(super::revert(caller(ctx), id, reason).await?.into())
@@ -270,7 +278,7 @@ impl InterventionMutation {
     async fn report_command(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: CommandId,
         ok: bool,
         message: Option<String>,
     ) -> Result<Command> {
@@ -287,11 +295,12 @@ impl InterventionSubscription {
     async fn intervention_status(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Option<Id>,
-        #[graphql(desc = "Only this intervention.")] intervention_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
+        #[graphql(desc = "Only this intervention.")] intervention_id: Option<InterventionId>,
         after: Option<String>,
     ) -> Result<impl Stream<Item = Result<InterventionUpdate>> + use<>> {
-        let wanted = FeedFilter { topic: Some(Topic::Intervention), subject_id: intervention_id };
+        let wanted =
+            FeedFilter { topic: Some(Topic::Intervention), subject_id: intervention_id.map(Id::untyped) };
         subscribe(ctx, supervisor_id, after, wanted, |entry| {
             Ok(InterventionUpdate { change: entry.into(), status: payload_field(entry, "status")? })
         })

@@ -8,7 +8,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     agent::{self, AgentStatus},
     intervention::{
         self,
@@ -37,7 +37,7 @@ pub(super) async fn check(
     tx: &Tx,
     agent: &agent::Model,
     kind: InterventionType,
-    authority: Option<Id>,
+    authority: Option<SupervisorId>,
     by_hand: bool,
 ) -> Result<()> {
     let fault = match kind {
@@ -112,7 +112,7 @@ pub(super) async fn on_completion(
         tasks::requeue_after_restart(tx, agent.id, intervention.executed_at.unwrap_or(tx.now)).await?;
     }
     for name in [alerts::MISSED_HEARTBEATS, alerts::CRASHED] {
-        alerts::recover(tx, &tx.actor, agent.id, name).await?;
+        alerts::recover(tx, &tx.actor, agent.id.untyped(), name).await?;
     }
     save_agent(tx, &tx.actor, agent).await
 }

@@ -12,7 +12,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, assignment,
+    AnyId, InterventionId, SupervisorId, TeamId, assignment,
     intervention::{self, ActionDetails, Column, InterventionStatus, InterventionType, TargetType},
     policy, team,
 };
@@ -26,7 +26,7 @@ use crate::policies;
 #[serde(deny_unknown_fields)]
 pub struct CreateInterventionInput {
     /// A supervisor at or above the target. The default is the target's own.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// What to do.
     pub intervention_type: InterventionType,
     /// What kind of thing the target is. The default follows from the type.
@@ -50,7 +50,11 @@ pub async fn create(caller: &Caller, input: CreateInterventionInput) -> Result<i
 }
 
 /// Requests the intervention that reverses an earlier one which has taken effect.
-pub async fn revert(caller: &Caller, id: Id, reason: Option<String>) -> Result<intervention::Model> {
+pub async fn revert(
+    caller: &Caller,
+    id: InterventionId,
+    reason: Option<String>,
+) -> Result<intervention::Model> {
     use InterventionStatus::{Completed, Failed, Rejected};
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     caller.fetch::<intervention::Model>(&tx, id).await?;
@@ -98,7 +102,7 @@ async fn create_in(
 ) -> Result<intervention::Model> {
     let kind = input.intervention_type;
     let usual: TargetType = core_type(kind).target_type().into();
-    let is_of_team = match (kind, input.target_id.parse::<Id>()) {
+    let is_of_team = match (kind, input.target_id.parse::<TeamId>()) {
         (InterventionType::CapacityReallocate, Ok(id)) => {
             team::Entity::find_by_id(id).one(tx).await?.is_some()
         }
@@ -112,7 +116,7 @@ async fn create_in(
     let id = || {
         input
             .target_id
-            .parse::<Id>()
+            .parse::<AnyId>()
             .map_err(|_| Error::invalid("target_id", format!("must be the id of a {target_type}")))
     };
     let mut agent;
@@ -121,8 +125,8 @@ async fn create_in(
             agent = agents::lock(tx, agents::identified(tx, &input.target_id).await?.id).await?;
             Target::Agent(&mut agent)
         }
-        TargetType::Team => Target::Team(Box::new(db::get(tx, id()?).await?)),
-        TargetType::Task => Target::Task(Box::new(db::get(tx, id()?).await?)),
+        TargetType::Team => Target::Team(Box::new(db::get(tx, id()?.typed()).await?)),
+        TargetType::Task => Target::Task(Box::new(db::get(tx, id()?.typed()).await?)),
         TargetType::Policy => Target::Policy(Box::new(policies::identified(tx, &input.target_id).await?)),
     };
     caller.require_scope(tx, target.owning_supervisor_id()).await?;
@@ -156,7 +160,7 @@ async fn create_in(
     begin(tx, open(tx, target, request).await?.id).await
 }
 
-async fn assigned_supervisor_id(tx: &Tx, policy: &policy::Model) -> Result<Option<Id>> {
+async fn assigned_supervisor_id(tx: &Tx, policy: &policy::Model) -> Result<Option<SupervisorId>> {
     let assigned = policies::assignments::in_force().filter(assignment::Column::PolicyId.eq(policy.id));
     Ok(assigned.one(tx).await?.map(|assignment| assignment.supervisor_id))
 }

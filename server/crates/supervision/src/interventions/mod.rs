@@ -40,7 +40,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AnyId, InterventionId, PolicyId, SupervisorId, Timestamp, agent,
     intervention::{self, Column, InterventionStatus, InterventionType, TargetType},
 };
 use watchbill_fleet::agents;
@@ -49,9 +49,9 @@ use watchbill_fleet::agents;
 #[derive(Clone, Default, async_graphql::InputObject)]
 pub struct InterventionFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only those aimed at this agent, team, task or policy.
-    pub target_id: Option<Id>,
+    pub target_id: Option<AnyId>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<InterventionStatus>>,
     /// Only those asked for from this time on.
@@ -82,11 +82,11 @@ pub async fn list(
 /// The intervention of this kind that the policy already has waiting or under way on the target.
 pub async fn find_open_for_policy(
     tx: &Tx,
-    policy_id: Id,
-    target_id: Id,
+    policy_id: PolicyId,
+    target_id: AnyId,
     kind: InterventionType,
     instance: Option<&str>,
-) -> Result<Option<Id>> {
+) -> Result<Option<InterventionId>> {
     let open = intervention::Entity::find()
         .filter(Column::Status.is_in(InterventionStatus::OPEN))
         .filter(Column::TargetId.eq(target_id))
@@ -110,10 +110,10 @@ fn core_type(kind: InterventionType) -> watchbill_policy::InterventionType {
 
 /// Locks an intervention and reads its current row. One that targets an agent is covered by the agent's lock, and
 /// the agent is returned too; any other is locked by its own row.
-pub async fn lock(tx: &Tx, id: Id) -> Result<(Option<agent::Model>, intervention::Model)> {
+pub async fn lock(tx: &Tx, id: InterventionId) -> Result<(Option<agent::Model>, intervention::Model)> {
     let seen: intervention::Model = db::get(tx, id).await?;
     Ok(match seen.target_type {
-        TargetType::Agent => (Some(agents::lock(tx, seen.target_id).await?), db::get(tx, id).await?),
+        TargetType::Agent => (Some(agents::lock(tx, seen.target_id.typed()).await?), db::get(tx, id).await?),
         _ => (None, db::lock(tx, id).await?),
     })
 }

@@ -11,7 +11,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, agent,
+    InterventionId, agent,
     intervention::{self, InterventionStatus, InterventionType, TargetType},
     policy,
 };
@@ -23,7 +23,7 @@ use crate::{policies, tasks};
 /// Carries out an intervention on a policy. It is a separate job because changing a policy takes the exclusive lock.
 #[derive(Serialize, Deserialize)]
 pub struct ChangePolicy {
-    id: Id,
+    id: InterventionId,
 }
 
 impl Job for ChangePolicy {
@@ -32,7 +32,7 @@ impl Job for ChangePolicy {
 
 /// Starts an APPROVED intervention that the server performs itself, and returns its updated row; any other is
 /// returned unchanged. This reads and writes agents' rows, so the caller must hold no unsaved copy of one.
-pub async fn begin(tx: &Tx, id: Id) -> Result<intervention::Model> {
+pub async fn begin(tx: &Tx, id: InterventionId) -> Result<intervention::Model> {
     let (agent, mut intervention) = lock(tx, id).await?;
     let kind = intervention.intervention_type;
     if intervention.status != InterventionStatus::Approved || uses_commands(kind) {
@@ -43,7 +43,7 @@ pub async fn begin(tx: &Tx, id: Id) -> Result<intervention::Model> {
     }
     status::advance(tx, &tx.actor, &mut intervention, InterventionStatus::Executing).await?;
     if intervention.target_type == TargetType::Team
-        && let Err(gone) = db::get::<watchbill_entity::team::Model>(tx, intervention.target_id).await
+        && let Err(gone) = db::get::<watchbill_entity::team::Model>(tx, intervention.target_id.typed()).await
     {
         return status::fail_as_inapplicable(tx, &mut intervention, gone).await.map(|()| intervention);
     }
@@ -70,7 +70,7 @@ async fn conclude(tx: &Tx, intervention: &mut intervention::Model, undo: Result<
 }
 
 async fn perform_task_action(tx: &Tx, intervention: &intervention::Model) -> Result<Value> {
-    let mut task = tasks::lock(tx, intervention.target_id).await?;
+    let mut task = tasks::lock(tx, intervention.target_id.typed()).await?;
     let details = &intervention.action_details;
     tasks::require_open(&task)?;
     let undo = json!({"priority": task.priority});
@@ -102,7 +102,7 @@ async fn reallocate_capacity(
     }
     let wanted = target::capacities(details)?.unwrap_or_default();
     let mut before = Map::new();
-    for mut member in target::members(tx, intervention.target_id).await? {
+    for mut member in target::members(tx, intervention.target_id.typed()).await? {
         if let Some(capacity) = wanted.get(&member.name) {
             before.insert(member.name.clone(), std::mem::replace(&mut member.capacity, *capacity).into());
             agents::save(tx, &mut member, "updated").await?;
@@ -121,17 +121,19 @@ pub async fn change_policy(app: App, ChangePolicy { id }: ChangePolicy) -> Resul
     status::advance(&tx, &asker, &mut intervention, InterventionStatus::Executing).await?;
     let caller = Caller::internal(&app, asker, intervention.authority);
     let policy_id = intervention.target_id;
-    let before: policy::Model = db::get(&tx, policy_id).await?;
+    let before: policy::Model = db::get(&tx, policy_id.typed()).await?;
     let changed = match intervention.intervention_type {
         InterventionType::PolicyRollback => {
             let version = target::required_number(&intervention.action_details, "version")?;
-            policies::roll_back_in(&caller, &tx, policy_id, Some(version))
+            policies::roll_back_in(&caller, &tx, policy_id.typed(), Some(version))
                 .await
                 .map(|_| json!({"version": before.version}))
         }
-        kind => policies::set_active_in(&caller, &tx, policy_id, kind == InterventionType::PolicyEnable)
-            .await
-            .map(|_| json!({})),
+        kind => {
+            policies::set_active_in(&caller, &tx, policy_id.typed(), kind == InterventionType::PolicyEnable)
+                .await
+                .map(|_| json!({}))
+        }
     };
     conclude(&tx, &mut intervention, changed).await?;
     tx.commit().await

@@ -7,7 +7,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AgentId, Id, InterventionId, JsonText, PolicyId, SupervisorId,
     approval::ApprovalKind,
     intervention::{self, ActionDetails, InterventionStatus, InterventionType, TargetType},
 };
@@ -17,13 +17,13 @@ use super::{Target, caps, core_type, dispatch, holds, team, uses_commands};
 
 pub struct Request {
     pub kind: InterventionType,
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub reason: String,
     pub details: ActionDetails,
     pub approval_required: bool,
     pub asker: Actor,
     /// The root of the requester's scope. `None` is the whole server.
-    pub authority: Option<Id>,
+    pub authority: Option<SupervisorId>,
     pub origin: Origin,
 }
 
@@ -34,16 +34,16 @@ pub enum Origin {
     Policy(Trigger),
     /// One member's part in an action on a team.
     Team {
-        parent_id: Id,
+        parent_id: InterventionId,
         unattended: bool,
     },
 }
 
 /// The policy and the event behind an intervention.
 pub struct Trigger {
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     pub policy_version: i32,
-    pub agent_id: Id,
+    pub agent_id: AgentId,
     pub event_number: i64,
     pub conversation: Option<String>,
     pub evidence: Vec<String>,
@@ -66,7 +66,7 @@ pub async fn open(tx: &Tx, mut target: Target<'_>, mut request: Request) -> Resu
     };
     let (target_type, target_id, target_name) = target.describe();
     let members = match core_type(request.kind).for_member() {
-        Some(_) => team::initial_members(tx, target_id, reverts).await?,
+        Some(_) => team::initial_members(tx, target_id.typed(), reverts).await?,
         None => Vec::new(),
     };
     let capped = match trigger {
@@ -198,14 +198,14 @@ fn question(target: &Target<'_>, intervention: &intervention::Model, mut evidenc
     evidence.extend(intervention.rollback_plan.iter().map(|plan| format!("rollback_plan: {plan}")));
     Question {
         kind: ApprovalKind::Intervention,
-        subject_id: intervention.id,
+        subject_id: intervention.id.untyped(),
         // A change to a policy is approved by the admins of the policy's owner, wherever it was requested.
         supervisor_id: if matches!(target, Target::Policy(_)) {
             target.owning_supervisor_id()
         } else {
             Some(intervention.supervisor_id)
         },
-        agent_id: matches!(target, Target::Agent(_)).then_some(intervention.target_id),
+        agent_id: matches!(target, Target::Agent(_)).then_some(intervention.target_id.typed()),
         summary: summary(intervention),
         reason: intervention.reason.clone(),
         evidence,

@@ -9,7 +9,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, agent,
+    Id, InterventionId, agent,
     alert_group::Severity,
     channel::NoticeKind,
     intervention::{self, Column, InterventionOutcome, InterventionStatus},
@@ -22,7 +22,7 @@ use super::{request, team::StepTeam};
 /// A job queued when a policy's intervention is completed, failed or rejected, so that its effect can be verified.
 #[derive(Serialize, Deserialize)]
 pub struct InterventionConcluded {
-    pub id: Id,
+    pub id: InterventionId,
     /// The triggering agent's last event number when the intervention ended.
     pub after_number: i64,
 }
@@ -99,7 +99,7 @@ pub(super) async fn fail(
             &tx.config,
             Happening::InterventionFailed,
             Severity::Error,
-            id,
+            id.untyped(),
             &title,
             &format!("/interventions/{id}"),
         );
@@ -123,5 +123,5 @@ pub(super) async fn fail_as_inapplicable(
 }
 
 pub(super) fn asker(intervention: &intervention::Model) -> Actor {
-    Actor { label: intervention.requested_by.clone(), id: intervention.policy_id }
+    Actor { label: intervention.requested_by.clone(), id: intervention.policy_id.map(Id::untyped) }
 }

@@ -10,7 +10,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    AnyId, SupervisorId, TeamId,
     agent::{self, AgentStatus},
     intervention::{ActionDetails, InterventionType, TargetType},
     policy, task, team,
@@ -65,22 +65,22 @@ pub(super) async fn assignee(
 }
 
 /// A team's members, locked.
-pub(super) async fn members(tx: &Tx, team_id: Id) -> Result<Vec<agent::Model>> {
+pub(super) async fn members(tx: &Tx, team_id: TeamId) -> Result<Vec<agent::Model>> {
     Ok(agents::select_for_update().filter(agent::Column::TeamId.eq(team_id)).all(tx).await?)
 }
 
 impl Target<'_> {
-    pub fn describe(&self) -> (TargetType, Id, &str) {
+    pub fn describe(&self) -> (TargetType, AnyId, &str) {
         match self {
-            Self::Agent(agent) => (TargetType::Agent, agent.id, &agent.name),
-            Self::Team(team) => (TargetType::Team, team.id, &team.name),
-            Self::Task(task) => (TargetType::Task, task.id, &task.title),
-            Self::Policy(policy) => (TargetType::Policy, policy.id, &policy.name),
+            Self::Agent(agent) => (TargetType::Agent, agent.id.untyped(), &agent.name),
+            Self::Team(team) => (TargetType::Team, team.id.untyped(), &team.name),
+            Self::Task(task) => (TargetType::Task, task.id.untyped(), &task.title),
+            Self::Policy(policy) => (TargetType::Policy, policy.id.untyped(), &policy.name),
         }
     }
 
     /// The supervisor that the target belongs to. `None` for a policy that belongs to the whole server.
-    pub fn owning_supervisor_id(&self) -> Option<Id> {
+    pub fn owning_supervisor_id(&self) -> Option<SupervisorId> {
         match self {
             Self::Agent(agent) => Some(agent.supervisor_id),
             Self::Team(team) => Some(team.supervisor_id),

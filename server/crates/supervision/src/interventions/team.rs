@@ -14,7 +14,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AgentId, InterventionId, TeamId, Timestamp, agent,
     intervention::{
         self, ActionDetails, Column, InterventionOutcome, InterventionStatus, InterventionType, Member,
         MemberStatus,
@@ -30,7 +30,7 @@ const TEAM_ONLY_KEYS: [&str; 3] = ["restart_mode", "stagger_seconds", "rollback_
 
 #[derive(Serialize, Deserialize)]
 pub struct StepTeam {
-    pub(super) id: Id,
+    pub(super) id: InterventionId,
 }
 
 impl Job for StepTeam {
@@ -65,7 +65,7 @@ impl Stagger {
 /// opened an intervention.
 pub(super) async fn initial_members(
     tx: &Tx,
-    team_id: Id,
+    team_id: TeamId,
     reverts: Option<&intervention::Model>,
 ) -> Result<Vec<Member>> {
     let mut agents = agent::Entity::find()
@@ -133,7 +133,8 @@ fn has_member_with(whole: &intervention::Model, status: MemberStatus) -> bool {
 
 /// Copies the results of finished child interventions to their members, and returns when the latest one finished.
 async fn sync_member_statuses(tx: &Tx, whole: &mut intervention::Model) -> Result<Option<Timestamp>> {
-    let under_way: Vec<Id> = whole.members.iter().filter_map(|member| member.intervention_id).collect();
+    let under_way: Vec<InterventionId> =
+        whole.members.iter().filter_map(|member| member.intervention_id).collect();
     let parts = db::find_in(tx, intervention::Entity::find(), Column::Id, &under_way).await?;
     for member in whole.members.iter_mut().filter(|member| member.status == MemberStatus::Executing) {
         if let Some(part) =
@@ -178,12 +179,12 @@ async fn start_due(tx: &Tx, whole: &mut intervention::Model, last_end: Option<Ti
     Ok(())
 }
 
-async fn start(tx: &Tx, whole: &intervention::Model, agent_id: Id) -> Result<Id> {
+async fn start(tx: &Tx, whole: &intervention::Model, agent_id: AgentId) -> Result<InterventionId> {
     let mut agent = agents::lock(tx, agent_id).await?;
     let kind = core_type(whole.intervention_type)
         .for_member()
         .ok_or_else(|| Error::internal("it is no action on a team"))?;
-    if agent.team_id != Some(whole.target_id) {
+    if agent.team_id != Some(whole.target_id.typed()) {
         return Err(Error::conflict(format!("`{}` has left the team", agent.name)));
     }
     if agent.terminated && kind.is_destructive() {
@@ -220,7 +221,7 @@ async fn skip_remaining_members(tx: &Tx, whole: &mut intervention::Model) -> Res
     Ok(())
 }
 
-async fn withdraw_if_queued(tx: &Tx, id: Id) -> Result<bool> {
+async fn withdraw_if_queued(tx: &Tx, id: InterventionId) -> Result<bool> {
     let (_, mut part) = lock(tx, id).await?;
     if part.status != InterventionStatus::Approved || holds::suspends(part.intervention_type).is_some() {
         return Ok(false);
@@ -230,7 +231,7 @@ async fn withdraw_if_queued(tx: &Tx, id: Id) -> Result<bool> {
     status::fail(tx, &mut part, InterventionOutcome::Failed, cause).await.map(|()| true)
 }
 
-pub async fn abort(caller: &Caller, id: Id) -> Result<intervention::Model> {
+pub async fn abort(caller: &Caller, id: InterventionId) -> Result<intervention::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Shared).await?;
     caller.fetch::<intervention::Model>(&tx, id).await?;
     let (_, mut whole) = lock(&tx, id).await?;

@@ -16,7 +16,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AssignmentId, Id, JsonText, PolicyId, SupervisorId, TeamId,
     assignment::{self, AssignmentMode, Column, Selector},
     supervisor, team,
 };
@@ -27,13 +27,13 @@ use watchbill_fleet::{agents, supervisors};
 #[serde(deny_unknown_fields)]
 pub struct AssignPolicyInput {
     /// The policy. Its latest version always applies.
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     /// Policies with a higher priority act first. The default is 0.
     pub priority: Option<i32>,
     /// The default is ENFORCE.
     pub mode: Option<AssignmentMode>,
     /// Binds only the members of this team.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// Binds only the agents that have all of these labels.
     pub labels: Option<BTreeMap<String, String>>,
 }
@@ -45,8 +45,8 @@ pub fn in_force() -> Select<assignment::Entity> {
 /// The assignments that bind any part of a subtree: those inside it, and those above it.
 pub async fn list(
     caller: &Caller,
-    under: Option<Id>,
-    policy_id: Option<Id>,
+    under: Option<SupervisorId>,
+    policy_id: Option<PolicyId>,
     page: PageRequest,
 ) -> Result<Page<assignment::Model>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
@@ -59,7 +59,7 @@ pub async fn list(
 /// Assigns a policy, replacing any assignment of it to the same supervisor with the same selector.
 pub async fn assign(
     caller: &Caller,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     input: AssignPolicyInput,
 ) -> Result<assignment::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
@@ -70,7 +70,7 @@ pub async fn assign(
 pub async fn assign_in(
     caller: &Caller,
     tx: &Tx,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     input: AssignPolicyInput,
 ) -> Result<assignment::Model> {
     let supervisor = supervisors::open_for_additions(caller, tx, supervisor_id).await?;
@@ -128,8 +128,8 @@ pub async fn assign_in(
 /// The assignment in force with this policy, supervisor and selector, which a new one would replace.
 pub async fn find_same(
     tx: &Tx,
-    policy_id: Id,
-    supervisor_id: Id,
+    policy_id: PolicyId,
+    supervisor_id: SupervisorId,
     selector: &Selector,
 ) -> Result<Option<assignment::Model>> {
     let assigned =
@@ -138,7 +138,7 @@ pub async fn find_same(
 }
 
 /// Replaces an assignment with one that differs in its mode alone.
-pub async fn set_mode(caller: &Caller, id: Id, mode: AssignmentMode) -> Result<assignment::Model> {
+pub async fn set_mode(caller: &Caller, id: AssignmentId, mode: AssignmentMode) -> Result<assignment::Model> {
     let (tx, assignment) = begin_edit(caller, id).await?;
     let Selector { team_id, labels } = assignment.selector.0;
     let policy_id = assignment.policy_id;
@@ -148,7 +148,7 @@ pub async fn set_mode(caller: &Caller, id: Id, mode: AssignmentMode) -> Result<a
     tx.commit().await.map(|()| assignment)
 }
 
-pub async fn unassign(caller: &Caller, id: Id) -> Result<()> {
+pub async fn unassign(caller: &Caller, id: AssignmentId) -> Result<()> {
     let (tx, assignment) = begin_edit(caller, id).await?;
     unassign_in(caller, &tx, assignment).await?;
     tx.commit().await
@@ -159,7 +159,7 @@ pub async fn unassign_in(caller: &Caller, tx: &Tx, assignment: assignment::Model
     end(caller, tx, assignment).await
 }
 
-async fn begin_edit(caller: &Caller, id: Id) -> Result<(Tx, assignment::Model)> {
+async fn begin_edit(caller: &Caller, id: AssignmentId) -> Result<(Tx, assignment::Model)> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let assignment: assignment::Model = caller.fetch(&tx, id).await?;
     if assignment.until_revision.is_some() {
@@ -176,7 +176,7 @@ async fn end(caller: &Caller, tx: &Tx, mut assignment: assignment::Model) -> Res
     Ok(())
 }
 
-pub(super) async fn require_authority_over_all(caller: &Caller, tx: &Tx, policy_id: Id) -> Result<()> {
+pub(super) async fn require_authority_over_all(caller: &Caller, tx: &Tx, policy_id: PolicyId) -> Result<()> {
     for assignment in in_force().filter(Column::PolicyId.eq(policy_id)).all(tx).await? {
         require_authority(caller, tx, &assignment).await?;
     }
@@ -188,7 +188,7 @@ async fn require_authority(caller: &Caller, tx: &Tx, assignment: &assignment::Mo
 }
 
 /// Increments `policy_version` on every supervisor that the policy is assigned to.
-pub(super) async fn bump_assigned_supervisors(tx: &Tx, policy_id: Id) -> Result<()> {
+pub(super) async fn bump_assigned_supervisors(tx: &Tx, policy_id: PolicyId) -> Result<()> {
     let assigned =
         in_force().filter(Column::PolicyId.eq(policy_id)).select_only().column(Column::SupervisorId);
     raise_policy_version(tx, supervisor::Column::Id.in_subquery(assigned.into_query())).await

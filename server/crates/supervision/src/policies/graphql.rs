@@ -11,7 +11,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AssignmentId, PolicyId, SupervisorId, TeamId, Timestamp,
     assignment::{self, AssignmentMode},
     policy::{self, PolicyType},
     policy_version, supervisor, team,
@@ -40,11 +40,11 @@ object! {
         /// Pass it as `basedOn` with an update.
         edit_version: EditVersion = policy.edit_version(),
         /// Its id, the same in every version.
-        id: Id,
+        id: PolicyId,
         /// Unique on the server.
         name: String,
         /// The supervisor it belongs to; null is the whole server.
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         /// Counts from 1.
         version: i32,
         /// What it is for.
@@ -126,17 +126,17 @@ object! {
     #[graphql(complex)]
     Assignment from assignment: assignment::Model {
         /// Its id.
-        id: Id,
+        id: AssignmentId,
         /// The policy.
-        policy_id: Id,
+        policy_id: PolicyId,
         /// The root of the subtree that it binds.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// Policies with a higher priority act first.
         priority: i32,
         /// Whether the policy acts.
         mode: AssignmentMode,
         /// If set, it binds only this team's members.
-        team_id: Option<Id> = assignment.selector.team_id,
+        team_id: Option<TeamId> = assignment.selector.team_id,
         /// It binds only the agents that have all of these.
         labels: BTreeMap<String, String> = assignment.selector.0.labels,
         /// Who assigned it.
@@ -184,7 +184,7 @@ pub struct PolicyQuery;
 #[Object]
 impl PolicyQuery {
     /// One policy.
-    async fn policy(&self, ctx: &Context<'_>, id: Id) -> Result<Policy> {
+    async fn policy(&self, ctx: &Context<'_>, id: PolicyId) -> Result<Policy> {
         Ok(super::get(caller(ctx), id).await?.into())
     }
 
@@ -199,7 +199,7 @@ impl PolicyQuery {
     async fn policy_versions(
         &self,
         ctx: &Context<'_>,
-        policy_id: Id,
+        policy_id: PolicyId,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<PolicyVersion> {
@@ -211,8 +211,10 @@ impl PolicyQuery {
     async fn assignments(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "Only those inside or above this supervisor's subtree.")] supervisor_id: Option<Id>,
-        policy_id: Option<Id>,
+        #[graphql(desc = "Only those inside or above this supervisor's subtree.")] supervisor_id: Option<
+            SupervisorId,
+        >,
+        policy_id: Option<PolicyId>,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Assignment> {
@@ -226,7 +228,7 @@ impl PolicyQuery {
     async fn simulate_policy(
         &self,
         ctx: &Context<'_>,
-        #[graphql(desc = "A saved policy. Give this or `source`.")] id: Option<Id>,
+        #[graphql(desc = "A saved policy. Give this or `source`.")] id: Option<PolicyId>,
         #[graphql(desc = "An unsaved document.")] source: Option<String>,
         context: Value,
     ) -> Result<Simulation> {
@@ -254,7 +256,7 @@ impl PolicyMutation {
         ctx: &Context<'_>,
         #[graphql(desc = "The document, as YAML or JSON text.")] source: String,
         #[graphql(desc = "Who owns a new policy. The default is the caller's own scope.")]
-        supervisor_id: Option<Id>,
+        supervisor_id: Option<SupervisorId>,
         based_on: Option<EditVersion>,
     ) -> Result<Policy> {
         Ok(super::save(&editor(ctx, based_on), source, supervisor_id).await?.into())
@@ -265,7 +267,7 @@ impl PolicyMutation {
     async fn assign_policy(
         &self,
         ctx: &Context<'_>,
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         input: AssignPolicyInput,
         based_on: Option<EditVersion>,
     ) -> Result<Assignment> {
@@ -276,14 +278,14 @@ impl PolicyMutation {
     async fn set_assignment_mode(
         &self,
         ctx: &Context<'_>,
-        assignment_id: Id,
+        assignment_id: AssignmentId,
         mode: AssignmentMode,
     ) -> Result<Assignment> {
         Ok(assignments::set_mode(caller(ctx), assignment_id, mode).await?.into())
     }
 
     /// Switches all of a policy's assignments off, or on again. Admins only.
-    async fn set_policy_active(&self, ctx: &Context<'_>, id: Id, active: bool) -> Result<Policy> {
+    async fn set_policy_active(&self, ctx: &Context<'_>, id: PolicyId, active: bool) -> Result<Policy> {
         Ok(super::set_active(caller(ctx), id, active).await?.into())
     }
 
@@ -291,14 +293,14 @@ impl PolicyMutation {
     async fn roll_back_policy(
         &self,
         ctx: &Context<'_>,
-        id: Id,
+        id: PolicyId,
         #[graphql(desc = "The default is the one before the latest.")] to_version: Option<i32>,
     ) -> Result<Policy> {
         Ok(super::roll_back(caller(ctx), id, to_version).await?.into())
     }
 
     /// Ends an assignment. It needs an admin whose scope covers that of whoever made it.
-    async fn unassign_policy(&self, ctx: &Context<'_>, assignment_id: Id) -> Result<Id> {
+    async fn unassign_policy(&self, ctx: &Context<'_>, assignment_id: AssignmentId) -> Result<AssignmentId> {
         assignments::unassign(caller(ctx), assignment_id).await?;
         Ok(assignment_id)
     }

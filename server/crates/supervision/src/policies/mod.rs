@@ -23,7 +23,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    PolicyId,
     policy::{self, Column},
     policy_version,
 };
@@ -31,7 +31,7 @@ use watchbill_policy::{Evaluation, Limits, Policy};
 pub use yaml_source::to_source;
 
 /// Fetches a policy owned inside the caller's subtree, or owned above it and so able to apply to it.
-pub async fn fetch(caller: &Caller, db: &impl ConnectionTrait, id: Id) -> Result<policy::Model> {
+pub async fn fetch(caller: &Caller, db: &impl ConnectionTrait, id: PolicyId) -> Result<policy::Model> {
     match policy::Entity::find_by_id(id)
         .filter(Subtree(caller.scope).holds_or_inherits(db, Column::SupervisorId).await?)
         .one(db)
@@ -43,7 +43,7 @@ pub async fn fetch(caller: &Caller, db: &impl ConnectionTrait, id: Id) -> Result
     }
 }
 
-pub async fn get(caller: &Caller, id: Id) -> Result<policy::Model> {
+pub async fn get(caller: &Caller, id: PolicyId) -> Result<policy::Model> {
     caller.require(Permission::Read)?;
     fetch(caller, &caller.app.db, id).await
 }
@@ -55,7 +55,11 @@ pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<policy::Mod
     page.fetch(&caller.app, policies, Column::Name, Order::Ascending, |policy| policy.name.clone()).await
 }
 
-pub async fn versions(caller: &Caller, id: Id, page: PageRequest) -> Result<Page<policy_version::Model>> {
+pub async fn versions(
+    caller: &Caller,
+    id: PolicyId,
+    page: PageRequest,
+) -> Result<Page<policy_version::Model>> {
     get(caller, id).await?;
     let versions = policy_version::Entity::find().filter(policy_version::Column::PolicyId.eq(id));
     page.fetch(&caller.app, versions, policy_version::Column::Version, Order::Descending, |version| {
@@ -71,7 +75,7 @@ pub async fn named(db: &impl ConnectionTrait, name: &str) -> Result<Option<polic
 
 /// The policy with this id, or else with this name. It checks no permission.
 pub async fn identified(db: &impl ConnectionTrait, id_or_name: &str) -> Result<policy::Model> {
-    let by_id = match id_or_name.parse::<Id>() {
+    let by_id = match id_or_name.parse::<PolicyId>() {
         Ok(id) => policy::Entity::find_by_id(id).one(db).await?,
         Err(_) => None,
     };
@@ -82,7 +86,7 @@ pub async fn identified(db: &impl ConnectionTrait, id_or_name: &str) -> Result<p
 }
 
 /// The saved policy with this id, or the unsaved one in `source`, whichever is given.
-pub async fn load_or_parse(caller: &Caller, id: Option<Id>, source: Option<String>) -> Result<Policy> {
+pub async fn load_or_parse(caller: &Caller, id: Option<PolicyId>, source: Option<String>) -> Result<Policy> {
     caller.require(Permission::Read)?;
     match (id, source) {
         (Some(id), None) => compile_stored(&get(caller, id).await?.source),
@@ -94,7 +98,7 @@ pub async fn load_or_parse(caller: &Caller, id: Option<Id>, source: Option<Strin
 /// Evaluates a policy against `context` exactly as given. It writes nothing.
 pub async fn simulate(
     caller: &Caller,
-    id: Option<Id>,
+    id: Option<PolicyId>,
     source: Option<String>,
     context: &Value,
 ) -> Result<Evaluation> {

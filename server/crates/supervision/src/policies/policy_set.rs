@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use watchbill_entity::Id;
+use watchbill_entity::SupervisorId;
 use watchbill_policy::{Digest, EvaluationPoint, PolicyIndex};
 
 use super::Binding;
@@ -23,11 +23,11 @@ pub struct PolicySet {
 /// Everything that determines which policies are in a [`PolicySet`].
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct PolicySetKey {
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// For each selector that applies under that supervisor, whether the agent matches it.
     pub selected: Vec<bool>,
     /// Only the policies assigned to this supervisor.
-    pub only_at: Option<Id>,
+    pub only_at: Option<SupervisorId>,
     pub evaluation_point: EvaluationPoint,
 }
 

@@ -9,7 +9,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id, JsonText,
+    Id, JsonText, PolicyId, SupervisorId,
     approval::{self, ApprovalKind, ApprovalStatus},
     assignment::AssignmentMode,
     policy,
@@ -32,7 +32,7 @@ pub struct ProposedChange {
     /// The policy as it stands, unless the draft is a new one.
     pub base: Option<policy::Model>,
     /// For a new policy, the supervisor that will own it and to which it will be assigned in shadow mode.
-    pub home: Option<Id>,
+    pub home: Option<SupervisorId>,
     pub summary: String,
     pub backtest: Report,
 }
@@ -65,7 +65,7 @@ impl ProposedChange {
             differences.map(|differences| format!("{} decisions differ from now", differences.total));
         let question = Question {
             kind: ApprovalKind::Proposal,
-            subject_id: proposal.id,
+            subject_id: proposal.id.untyped(),
             supervisor_id: proposal.supervisor_id,
             agent_id: None,
             summary: format!(
@@ -109,7 +109,7 @@ pub async fn on_approval_decided(
     approver: Option<&Caller>,
     approval: &approval::Model,
 ) -> Result<()> {
-    let mut proposal: proposal::Model = db::get(tx, approval.subject_id).await?;
+    let mut proposal: proposal::Model = db::get(tx, approval.subject_id.typed()).await?;
     let action = match approver.filter(|_| approval.status == ApprovalStatus::Approved) {
         Some(approver) => {
             let policy = adopt(approver, tx, &proposal).await?;
@@ -150,7 +150,7 @@ async fn adopt(approver: &Caller, tx: &Tx, proposal: &proposal::Model) -> Result
 
 /// A policy's proposals, newest first. A backtest quotes events from the policy owner's subtree, so the caller's
 /// scope must cover that subtree.
-pub async fn list(caller: &Caller, policy_id: Id, page: PageRequest) -> Result<Page<proposal::Model>> {
+pub async fn list(caller: &Caller, policy_id: PolicyId, page: PageRequest) -> Result<Page<proposal::Model>> {
     caller.require(Permission::Read)?;
     let proposals = proposal::Entity::find()
         .filter(Column::PolicyId.eq(super::get(caller, policy_id).await?.id))

@@ -4,7 +4,7 @@ use async_graphql::{ComplexObject, Context, Result, SimpleObject};
 use serde_json::{Value, json};
 use watchbill_base::api::{Long, caller, object};
 use watchbill_entity::{
-    Id, Timestamp,
+    ApprovalId, PolicyId, ProposalId, Timestamp,
     proposal::{self, ProposalStatus},
 };
 use watchbill_macros::boxed_resolvers;
@@ -139,9 +139,9 @@ object! {
     #[graphql(complex)]
     Proposal from proposal: proposal::Model {
         /// Its id.
-        id: Id,
+        id: ProposalId,
         /// Null until a new policy has been saved.
-        policy_id: Option<Id>,
+        policy_id: Option<PolicyId>,
         /// The policy's name.
         policy_name: String,
         /// The version that it changes; null for a new policy.
@@ -157,7 +157,7 @@ object! {
         /// Where it stands.
         status: ProposalStatus,
         /// Null if it was applied automatically.
-        approval_id: Option<Id>,
+        approval_id: Option<ApprovalId>,
         /// Who put it forward.
         created_by: String,
         /// When they did.

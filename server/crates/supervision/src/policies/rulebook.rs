@@ -17,7 +17,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id, agent,
+    PolicyId, SupervisorId, TokenId, agent,
     assignment::{self, AssignmentMode, Selector},
     event::ActionOutcome,
     halt, policy,
@@ -65,13 +65,13 @@ impl RuleCache {
 #[derive(Default)]
 pub struct RuleBook {
     pub revision: Option<i64>,
-    supervisors: HashMap<Id, SupervisorNode>,
+    supervisors: HashMap<SupervisorId, SupervisorNode>,
     bindings: Vec<Binding>,
     /// Positions in `bindings`, keyed by the supervisor that each is assigned to.
-    assigned: HashMap<Id, Vec<usize>>,
+    assigned: HashMap<SupervisorId, Vec<usize>>,
     policy_sets: PolicySetCache,
     halts: Vec<halt::Model>,
-    revoked_tokens: HashSet<Id>,
+    revoked_tokens: HashSet<TokenId>,
 }
 
 struct SupervisorNode {
@@ -94,13 +94,13 @@ pub struct InheritedConfig {
 pub struct Binding {
     /// This binding's index in `RuleBook::bindings`.
     pub(super) position: usize,
-    pub policy_id: Id,
+    pub policy_id: PolicyId,
     pub version: i32,
     pub policy: Arc<Policy>,
     /// The supervisor that the policy is assigned to. The policy may act only inside that subtree.
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     /// The scope of whoever assigned the policy. The policy imposes and lifts quarantines with that authority.
-    pub authority: Option<Id>,
+    pub authority: Option<SupervisorId>,
     priority: i32,
     selector: Selector,
     /// Set if the policy may not act, to the outcome recorded for its actions instead: shadow mode or an inactive
@@ -164,7 +164,8 @@ impl RuleBook {
             .eq(Role::Admin)
             .and(token::Column::OwnerId.in_subquery(former_admins.into_query()));
         let revoked = token::Entity::find().filter(token::Column::RevokedAt.is_not_null().or(is_orphaned));
-        let revoked: Vec<Id> = revoked.select_only().column(token::Column::Id).into_tuple().all(tx).await?;
+        let revoked: Vec<TokenId> =
+            revoked.select_only().column(token::Column::Id).into_tuple().all(tx).await?;
         Ok(Self {
             revision: Some(revision),
             supervisors,
@@ -176,7 +177,7 @@ impl RuleBook {
         })
     }
 
-    async fn compile_assigned(&self, tx: &Tx) -> Result<HashMap<Id, (i32, Arc<Policy>)>> {
+    async fn compile_assigned(&self, tx: &Tx) -> Result<HashMap<PolicyId, (i32, Arc<Policy>)>> {
         let known: HashMap<_, _> =
             self.bindings.iter().map(|each| ((each.policy_id, each.version), &each.policy)).collect();
         let assigned =
@@ -193,17 +194,17 @@ impl RuleBook {
         Ok(compiled)
     }
 
-    pub fn find(&self, id: Id) -> Option<&supervisor::Model> {
+    pub fn find(&self, id: SupervisorId) -> Option<&supervisor::Model> {
         self.supervisors.get(&id).map(|node| &node.supervisor)
     }
 
     /// Looks up an agent's supervisor. A supervisor with agents cannot be deleted, so a missing one is an internal
     /// error.
-    pub fn supervisor(&self, id: Id) -> Result<&supervisor::Model> {
+    pub fn supervisor(&self, id: SupervisorId) -> Result<&supervisor::Model> {
         self.node(id).map(|node| &node.supervisor)
     }
 
-    fn node(&self, id: Id) -> Result<&SupervisorNode> {
+    fn node(&self, id: SupervisorId) -> Result<&SupervisorNode> {
         let lost = || Error::internal(format!("the supervisor {id} has agents but is not in the tree"));
         self.supervisors.get(&id).ok_or_else(lost)
     }
@@ -213,7 +214,7 @@ impl RuleBook {
         all.find(|each| each.parent_id.is_none() && each.name == DEFAULT_ROOT)
     }
 
-    pub fn inherited(&self, supervisor_id: Id) -> Result<&InheritedConfig> {
+    pub fn inherited(&self, supervisor_id: SupervisorId) -> Result<&InheritedConfig> {
         let SupervisorNode { supervisor, inherited, .. } = self.node(supervisor_id)?;
         Ok(inherited.get_or_init(|| {
             let lineage: Vec<_> = supervisor.lineage().filter_map(|id| self.supervisors.get(&id)).collect();
@@ -254,7 +255,7 @@ impl RuleBook {
         &self,
         agent: &agent::Model,
         evaluation_point: EvaluationPoint,
-        only_at: Option<Id>,
+        only_at: Option<SupervisorId>,
     ) -> Result<Arc<PolicySet>> {
         let supervisor_id = agent.supervisor_id;
         let supervisor = self.supervisor(agent.supervisor_id)?;
@@ -279,7 +280,7 @@ impl RuleBook {
         HistorySpec::of(self.bindings.iter().map(|binding| &*binding.policy)).longest_window()
     }
 
-    pub fn is_revoked(&self, token_id: Id) -> bool {
+    pub fn is_revoked(&self, token_id: TokenId) -> bool {
         self.revoked_tokens.contains(&token_id)
     }
 

@@ -8,7 +8,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{
-    Id, JsonText, policy,
+    Id, JsonText, PolicyId, SupervisorId, policy,
     policy_version::{self, Column},
 };
 use watchbill_policy::{Diagnostics, Policy};
@@ -53,7 +53,7 @@ fn invalid_document(faults: Diagnostics) -> Error {
 }
 
 /// Saves a document as a new policy or, if its name is known, as that policy's next version.
-pub async fn save(caller: &Caller, source: String, owner: Option<Id>) -> Result<policy::Model> {
+pub async fn save(caller: &Caller, source: String, owner: Option<SupervisorId>) -> Result<policy::Model> {
     caller.require(Permission::Administer)?;
     let draft = Draft::read(&caller.app.config.limits, source)?;
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
@@ -61,7 +61,12 @@ pub async fn save(caller: &Caller, source: String, owner: Option<Id>) -> Result<
     tx.commit().await.map(|()| policy)
 }
 
-pub async fn save_in(caller: &Caller, tx: &Tx, draft: Draft, owner: Option<Id>) -> Result<policy::Model> {
+pub async fn save_in(
+    caller: &Caller,
+    tx: &Tx,
+    draft: Draft,
+    owner: Option<SupervisorId>,
+) -> Result<policy::Model> {
     let supervisor_id = caller.scope_to_grant(tx, owner).await?;
     let Some(previous) = super::named(tx, &draft.policy.name).await? else {
         return create(tx, draft, supervisor_id).await;
@@ -82,7 +87,7 @@ pub async fn save_in(caller: &Caller, tx: &Tx, draft: Draft, owner: Option<Id>) 
 async fn create(
     tx: &Tx,
     Draft { source, policy }: Draft,
-    supervisor_id: Option<Id>,
+    supervisor_id: Option<SupervisorId>,
 ) -> Result<policy::Model> {
     let policy = policy::Model {
         id: Id::generate(),
@@ -145,7 +150,7 @@ async fn store_version(tx: &Tx, policy: policy::Model, action: &'static str) -> 
 }
 
 /// The document of one version. It checks no permission.
-pub async fn source_at(db: &impl ConnectionTrait, policy_id: Id, version: i32) -> Result<String> {
+pub async fn source_at(db: &impl ConnectionTrait, policy_id: PolicyId, version: i32) -> Result<String> {
     let wanted = policy_version::Entity::find()
         .filter(Column::PolicyId.eq(policy_id))
         .filter(Column::Version.eq(version));
@@ -154,7 +159,7 @@ pub async fn source_at(db: &impl ConnectionTrait, policy_id: Id, version: i32) -
 }
 
 /// Saves an earlier version, by default the one before the latest, as the next.
-pub async fn roll_back(caller: &Caller, id: Id, to_version: Option<i32>) -> Result<policy::Model> {
+pub async fn roll_back(caller: &Caller, id: PolicyId, to_version: Option<i32>) -> Result<policy::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let policy = roll_back_in(caller, &tx, id, to_version).await?;
     tx.commit().await.map(|()| policy)
@@ -179,7 +184,7 @@ pub async fn rollback_source(
 pub async fn roll_back_in(
     caller: &Caller,
     tx: &Tx,
-    id: Id,
+    id: PolicyId,
     to_version: Option<i32>,
 ) -> Result<policy::Model> {
     let previous: policy::Model = caller.fetch(tx, id).await?;
@@ -188,13 +193,13 @@ pub async fn roll_back_in(
 }
 
 /// Switches all of a policy's assignments off, or on again.
-pub async fn set_active(caller: &Caller, id: Id, is_active: bool) -> Result<policy::Model> {
+pub async fn set_active(caller: &Caller, id: PolicyId, is_active: bool) -> Result<policy::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let policy = set_active_in(caller, &tx, id, is_active).await?;
     tx.commit().await.map(|()| policy)
 }
 
-pub async fn set_active_in(caller: &Caller, tx: &Tx, id: Id, is_active: bool) -> Result<policy::Model> {
+pub async fn set_active_in(caller: &Caller, tx: &Tx, id: PolicyId, is_active: bool) -> Result<policy::Model> {
     let mut policy: policy::Model = caller.fetch(tx, id).await?;
     if policy.is_active != is_active {
         assignments::require_authority_over_all(caller, tx, id).await?;

@@ -14,7 +14,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText, Timestamp, dependency,
+    AgentId, Id, JsonText, SupervisorId, TaskId, TeamId, Timestamp, dependency,
     task::{self, TaskStatus},
     team,
 };
@@ -30,9 +30,9 @@ const MAX_DEPENDENCIES: usize = 100;
 #[serde(deny_unknown_fields)]
 pub struct CreateTaskInput {
     /// Any agent in this supervisor's subtree may claim it. The default is the team's.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only this team's members may claim it.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// What is to be done, in a line.
     pub title: String,
     /// What is to be done, in full.
@@ -46,7 +46,7 @@ pub struct CreateTaskInput {
     /// Only agents with this capability may claim it.
     pub required_capability: Option<String>,
     /// Tasks that must complete first.
-    pub depends_on: Option<Vec<Id>>,
+    pub depends_on: Option<Vec<TaskId>>,
     /// 1 to 100; the default is 3.
     pub max_attempts: Option<i32>,
     /// How long a claim or a renewal holds: 10 to 86400; the default is 300.
@@ -68,7 +68,7 @@ pub async fn create_in(
     caller: &Caller,
     tx: &Tx,
     input: CreateTaskInput,
-    reserved_for: Option<Id>,
+    reserved_for: Option<AgentId>,
 ) -> Result<task::Model> {
     let supervisor_id = owning_supervisor(caller, tx, &input).await?;
     if input.deadline.is_some_and(|deadline| deadline <= tx.now) {
@@ -77,7 +77,7 @@ pub async fn create_in(
             format!("must be after the server's clock, which reads {}", tx.now),
         ));
     }
-    let depends_on: BTreeSet<Id> = input.depends_on.into_iter().flatten().collect();
+    let depends_on: BTreeSet<TaskId> = input.depends_on.into_iter().flatten().collect();
     if depends_on.len() > MAX_DEPENDENCIES {
         return Err(Error::invalid("depends_on", format!("must name at most {MAX_DEPENDENCIES} tasks")));
     }
@@ -124,7 +124,7 @@ pub async fn create_in(
 }
 
 /// A task with every default, and no title yet.
-pub fn default_task(supervisor_id: Id, created_by: String, now: Timestamp) -> task::Model {
+pub fn default_task(supervisor_id: SupervisorId, created_by: String, now: Timestamp) -> task::Model {
     task::Model {
         id: Id::generate(),
         supervisor_id,
@@ -164,13 +164,13 @@ pub fn default_task(supervisor_id: Id, created_by: String, now: Timestamp) -> ta
     }
 }
 
-pub(super) async fn insert_dependencies(tx: &Tx, task_id: Id, earlier: Vec<Id>) -> Result<()> {
+pub(super) async fn insert_dependencies(tx: &Tx, task_id: TaskId, earlier: Vec<TaskId>) -> Result<()> {
     let wait = |waits_for| dependency::Model { id: Id::generate(), task_id, waits_for }.into_active_model();
     Ok(bulk::insert_all(tx, earlier.into_iter().map(wait).collect()).await?)
 }
 
 /// The supervisor that a new task belongs to: the one that is named, or else the team's.
-async fn owning_supervisor(caller: &Caller, tx: &Tx, input: &CreateTaskInput) -> Result<Id> {
+async fn owning_supervisor(caller: &Caller, tx: &Tx, input: &CreateTaskInput) -> Result<SupervisorId> {
     let of_team = match input.team_id {
         Some(id) => Some(caller.fetch::<team::Model>(tx, id).await?.supervisor_id),
         None => None,
@@ -187,7 +187,7 @@ async fn owning_supervisor(caller: &Caller, tx: &Tx, input: &CreateTaskInput) ->
 
 /// Locks the prerequisites, and returns those that have not completed yet. Fails if one has ended without
 /// completing.
-pub(super) async fn unfinished(tx: &Tx, depends_on: BTreeSet<Id>) -> Result<Vec<Id>> {
+pub(super) async fn unfinished(tx: &Tx, depends_on: BTreeSet<TaskId>) -> Result<Vec<TaskId>> {
     let mut unfinished = Vec::new();
     for id in depends_on {
         let earlier = lock(tx, id).await?;

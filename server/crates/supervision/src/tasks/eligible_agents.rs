@@ -15,7 +15,7 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    AgentId, JsonText, SupervisorId, TeamId,
     agent::{self, AgentStatus, CostTier},
     hosting,
     planning::Delivery,
@@ -32,10 +32,10 @@ const MAX_CHEAPER_AGENT_KINDS: usize = 100;
 
 #[derive(FromQueryResult)]
 struct AgentRow {
-    id: Id,
+    id: AgentId,
     name: String,
-    supervisor_id: Id,
-    team_id: Option<Id>,
+    supervisor_id: SupervisorId,
+    team_id: Option<TeamId>,
     capabilities: JsonText<Vec<String>>,
     capacity: i32,
     status: AgentStatus,
@@ -44,16 +44,16 @@ struct AgentRow {
 
 /// An agent that can be given tasks, by a claim or through a run.
 pub struct EligibleAgent {
-    pub id: Id,
+    pub id: AgentId,
     pub name: String,
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub tier: CostTier,
     /// A hosted agent gets work through its supervisor's runs, and never claims tasks.
     pub is_hosted: bool,
     /// How many more tasks the agent could take now.
     pub free_slots: u32,
-    lineage: Vec<Id>,
-    team_id: Option<Id>,
+    lineage: Vec<SupervisorId>,
+    team_id: Option<TeamId>,
     capabilities: Vec<String>,
 }
 
@@ -71,7 +71,7 @@ impl EligibleAgent {
     }
 
     /// Everything that [`Self::can_do`] depends on, so agents of the same kind can do the same tasks.
-    pub fn kind(&self) -> (Id, Option<Id>, &[String], bool) {
+    pub fn kind(&self) -> (SupervisorId, Option<TeamId>, &[String], bool) {
         (self.supervisor_id, self.team_id, &self.capabilities, self.is_hosted)
     }
 
@@ -91,7 +91,11 @@ pub(super) fn delivered_by(way: Delivery) -> sea_orm::sea_query::Expr {
     Column::Planning.is_not_null().and(Column::Planning.contains(format!(r#""delivery":"{way}""#)))
 }
 
-pub(super) fn matches_agent(lineage: Vec<Id>, team_id: Option<Id>, capabilities: &[String]) -> Condition {
+pub(super) fn matches_agent(
+    lineage: Vec<SupervisorId>,
+    team_id: Option<TeamId>,
+    capabilities: &[String],
+) -> Condition {
     Condition::all()
         .add(Column::SupervisorId.is_in(lineage))
         .add(Column::TeamId.is_null().or(Column::TeamId.is_in(team_id)))
@@ -104,38 +108,48 @@ pub async fn under(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<El
 }
 
 /// Whether this agent could ever be given the task, by a claim or through a run.
-pub(super) async fn can_receive(tx: &Tx, task: &task::Model, agent_id: Id) -> Result<bool> {
+pub(super) async fn can_receive(tx: &Tx, task: &task::Model, agent_id: AgentId) -> Result<bool> {
     let found = matching(tx, Condition::all().add(agent::Column::Id.eq(agent_id))).await?;
     Ok(found.iter().any(|agent| agent.can_do(task)))
 }
 
 async fn matching(db: &impl ConnectionTrait, wanted: Condition) -> Result<Vec<EligibleAgent>> {
-    use agent::Column::{Capabilities, Capacity, CostTier, Name, Status, SupervisorId, TeamId};
+    use agent::Column::{Capabilities, Capacity, CostTier, Name, Status, TeamId};
     let agents = agent::Entity::find()
         .filter(wanted)
         .filter(Status.ne(AgentStatus::Terminated))
         .filter(Capacity.gt(0));
-    let columns = [agent::Column::Id, Name, SupervisorId, TeamId, Capabilities, Capacity, Status, CostTier];
+    let columns = [
+        agent::Column::Id,
+        Name,
+        agent::Column::SupervisorId,
+        TeamId,
+        Capabilities,
+        Capacity,
+        Status,
+        CostTier,
+    ];
     let rows: Vec<AgentRow> =
         agents.select_only().columns(columns).order_by_asc(Name).into_model().all(db).await?;
     if rows.is_empty() {
         return Ok(Vec::new());
     }
 
-    let homes: Vec<Id> =
+    let homes: Vec<SupervisorId> =
         rows.iter().map(|row| row.supervisor_id).collect::<BTreeSet<_>>().into_iter().collect();
-    let lineages: HashMap<Id, Vec<Id>> =
+    let lineages: HashMap<SupervisorId, Vec<SupervisorId>> =
         db::find_in(db, supervisor::Entity::find(), supervisor::Column::Id, &homes)
             .await?
             .iter()
             .map(|home| (home.id, home.lineage().collect()))
             .collect();
     let setups = db::find_in(db, run_setup::Entity::find(), run_setup::Column::Id, &homes).await?;
-    let hosted = hosting::Entity::find().select_only().column(hosting::Column::Id).into_tuple::<Id>();
-    let hosted: HashSet<Id> = hosted.all(db).await?.into_iter().collect();
+    let hosted = hosting::Entity::find().select_only().column(hosting::Column::Id).into_tuple::<AgentId>();
+    let hosted: HashSet<AgentId> = hosted.all(db).await?.into_iter().collect();
     let held = with_status(TaskStatus::Running).select_only().column(Column::AgentId);
-    let held = held.column_as(Column::Id.count(), "held").group_by(Column::AgentId).into_tuple::<(Id, i64)>();
-    let held: HashMap<Id, i64> = held.all(db).await?.into_iter().collect();
+    let held =
+        held.column_as(Column::Id.count(), "held").group_by(Column::AgentId).into_tuple::<(AgentId, i64)>();
+    let held: HashMap<AgentId, i64> = held.all(db).await?.into_iter().collect();
 
     let is_reachable = |row: &AgentRow| match setups.iter().find(|setup| setup.id == row.supervisor_id) {
         None => !hosted.contains(&row.id),
@@ -168,7 +182,7 @@ async fn matching(db: &impl ConnectionTrait, wanted: Condition) -> Result<Vec<El
 pub(super) async fn not_held_for_cheaper_agent(
     tx: &Tx,
     agent: &agent::Model,
-    root: Option<Id>,
+    root: Option<SupervisorId>,
 ) -> Result<Condition> {
     let cheaper =
         [CostTier::Local, CostTier::Subscription].into_iter().filter(|tier| *tier < agent.cost_tier);

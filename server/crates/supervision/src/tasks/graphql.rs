@@ -8,7 +8,7 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::{
-    Id, Timestamp, agent,
+    AgentId, LeaseId, RoadmapId, RunId, SupervisorId, TaskId, TeamId, Timestamp, agent,
     planning::Planning,
     supervisor,
     task::{self, TaskStatus},
@@ -27,21 +27,21 @@ object! {
     #[graphql(complex)]
     Task from task: task::Model {
         /// Its id.
-        id: Id,
+        id: TaskId,
         /// Any agent in this supervisor's subtree may claim it.
-        supervisor_id: Id,
+        supervisor_id: SupervisorId,
         /// Only this team's members may claim it.
-        team_id: Option<Id>,
+        team_id: Option<TeamId>,
         /// The run that waits for it.
-        run_id: Option<Id>,
+        run_id: Option<RunId>,
         /// Its stable key, if it comes from a roadmap or a sensor.
         key: Option<String>,
         /// The roadmap that it is in.
-        roadmap_id: Option<Id>,
+        roadmap_id: Option<RoadmapId>,
         /// Its effort, acceptance outcomes and provenance, if it has a key.
         planning: Option<Planning> = task.planning.map(|planning| planning.0),
         /// The run that carries it out, or last did.
-        carried_by: Option<Id>,
+        carried_by: Option<RunId>,
         /// What is to be done, in a line.
         title: String,
         /// What is to be done, in full.
@@ -57,7 +57,7 @@ object! {
         /// Only agents with this capability may claim it.
         required_capability: Option<String>,
         /// The ids of the tasks that must complete first.
-        depends_on: Vec<Id> = task.depends_on.0,
+        depends_on: Vec<TaskId> = task.depends_on.0,
         /// Where it stands.
         status: TaskStatus,
         /// It cannot be claimed before this.
@@ -69,11 +69,11 @@ object! {
         /// How long a claim or a renewal holds.
         lease_seconds: i32,
         /// Who holds it, or else who held it last.
-        agent_id: Option<Id>,
+        agent_id: Option<AgentId>,
         /// When its lease runs out.
         leased_until: Option<Timestamp>,
         /// The only agent that may claim it, while that one is in service.
-        reserved_for: Option<Id>,
+        reserved_for: Option<AgentId>,
         /// What its agent completed it with.
         result: Option<Value> = task.result.map(|result| result.0),
         /// Why its last attempt failed, or why it was cancelled.
@@ -120,9 +120,9 @@ object! {
     /// A task as its holder sees it.
     TaskLease from task: task::Model {
         /// The task's id.
-        id: Id,
+        id: TaskId,
         /// Goes with every report.
-        lease_id: Option<Id>,
+        lease_id: Option<LeaseId>,
         /// When the lease runs out; null once it has ended.
         leased_until: Option<Timestamp>,
         /// Where the task stands.
@@ -156,7 +156,7 @@ pub struct TaskQuery;
 #[Object]
 impl TaskQuery {
     /// One task.
-    async fn task(&self, ctx: &Context<'_>, id: Id) -> Result<Task> {
+    async fn task(&self, ctx: &Context<'_>, id: TaskId) -> Result<Task> {
         Ok(super::get(caller(ctx), id).await?.into())
     }
 
@@ -196,7 +196,7 @@ impl TaskMutation {
     }
 
     /// Extends a lease by its full term, from now.
-    async fn renew_task(&self, ctx: &Context<'_>, id: Id, lease_id: Id) -> Result<TaskLease> {
+    async fn renew_task(&self, ctx: &Context<'_>, id: TaskId, lease_id: LeaseId) -> Result<TaskLease> {
         Ok(lease::report(caller(ctx), id, lease_id, LeaseReport::Renew).await?.into())
     }
 
@@ -204,8 +204,8 @@ impl TaskMutation {
     async fn complete_task(
         &self,
         ctx: &Context<'_>,
-        id: Id,
-        lease_id: Id,
+        id: TaskId,
+        lease_id: LeaseId,
         result: Option<Value>,
     ) -> Result<TaskLease> {
         Ok(lease::report(caller(ctx), id, lease_id, LeaseReport::Complete(result)).await?.into())
@@ -215,8 +215,8 @@ impl TaskMutation {
     async fn fail_task(
         &self,
         ctx: &Context<'_>,
-        id: Id,
-        lease_id: Id,
+        id: TaskId,
+        lease_id: LeaseId,
         error: Option<String>,
         #[graphql(default = true)] retry: bool,
     ) -> Result<TaskLease> {

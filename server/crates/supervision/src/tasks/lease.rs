@@ -14,7 +14,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id, JsonText,
+    Id, JsonText, LeaseId, SupervisorId, TaskId,
     agent::{self, AgentStatus},
     planning::Delivery,
     supervisor,
@@ -38,7 +38,7 @@ pub async fn claim(caller: &Caller, agent: &str) -> Result<Option<task::Model>> 
     let agent = agents::lock(&tx, agents::named(&tx, agent).await?.id).await?;
     let home: supervisor::Model = db::get(&tx, agent.supervisor_id).await?;
     caller.require_agent(&agent, &home)?;
-    let above: Vec<Id> = home.lineage().collect();
+    let above: Vec<SupervisorId> = home.lineage().collect();
     sweep::reclaim(&tx, &above).await?;
 
     let held = with_status(TaskStatus::Running).filter(Column::AgentId.eq(agent.id)).count(&tx).await?;
@@ -46,7 +46,7 @@ pub async fn claim(caller: &Caller, agent: &str) -> Result<Option<task::Model>> 
     let mut next = if is_free { next_for(&tx, &agent, above).await? } else { None };
     if let Some(task) = &mut next {
         task.status = TaskStatus::Running;
-        task.attempts = task.attempts + 1;
+        task.attempts += 1;
         task.agent_id = Some(agent.id);
         task.lease_id = Some(Id::generate());
         task.holder = Some(caller.principal_key());
@@ -64,7 +64,7 @@ pub async fn claim(caller: &Caller, agent: &str) -> Result<Option<task::Model>> 
     tx.commit().await.map(|()| next)
 }
 
-async fn next_for(tx: &Tx, agent: &agent::Model, above: Vec<Id>) -> Result<Option<task::Model>> {
+async fn next_for(tx: &Tx, agent: &agent::Model, above: Vec<SupervisorId>) -> Result<Option<task::Model>> {
     let not_just_lost = Column::TakenFrom.ne(agent.id).or(Column::AvailableAt.lte(tx.now - RECLAIM_DELAY));
     let queue = with_status(TaskStatus::Queued)
         .filter(eligible_agents::not_held_for_cheaper_agent(tx, agent, above.first().copied()).await?)
@@ -89,7 +89,12 @@ pub enum LeaseReport {
 }
 
 /// Renews a lease, or completes or fails its task. Repeating a completion or a failure changes nothing.
-pub async fn report(caller: &Caller, id: Id, lease_id: Id, report: LeaseReport) -> Result<task::Model> {
+pub async fn report(
+    caller: &Caller,
+    id: TaskId,
+    lease_id: LeaseId,
+    report: LeaseReport,
+) -> Result<task::Model> {
     let tx = caller.begin(Permission::TakeWork, Lock::Shared).await?;
     let lost = |why: &str| Error::conflict(format!("this lease no longer holds: {why}"));
     let holder = db::get::<task::Model>(&tx, id).await?.agent_id;

@@ -27,7 +27,7 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    Id,
+    AgentId, SupervisorId, TaskId, TeamId,
     task::{self, Column, TaskStatus},
 };
 
@@ -35,11 +35,11 @@ use watchbill_entity::{
 #[derive(Default, async_graphql::InputObject)]
 pub struct TaskFilter {
     /// Only those in this supervisor's subtree.
-    pub supervisor_id: Option<Id>,
+    pub supervisor_id: Option<SupervisorId>,
     /// Only this team's.
-    pub team_id: Option<Id>,
+    pub team_id: Option<TeamId>,
     /// Only those that this agent holds, or held last.
-    pub agent_id: Option<Id>,
+    pub agent_id: Option<AgentId>,
     /// Only those with one of these statuses.
     pub status: Option<Vec<TaskStatus>>,
     /// Orders them by age, either way. Without it, open ones are in the queue's order, and others newest first.
@@ -69,18 +69,21 @@ pub async fn list(caller: &Caller, filter: TaskFilter, page: PageRequest) -> Res
     Ok(page?.map(|task| caller.view(task)))
 }
 
-pub async fn get(caller: &Caller, id: Id) -> Result<task::Model> {
+pub async fn get(caller: &Caller, id: TaskId) -> Result<task::Model> {
     Ok(caller.view(caller.read::<task::Model>(id).await?))
 }
 
 /// The tasks whose leases these agents hold.
-pub async fn held_by(db: &impl ConnectionTrait, agent_ids: &[Id]) -> Result<Vec<task::Model>> {
+pub async fn held_by(db: &impl ConnectionTrait, agent_ids: &[AgentId]) -> Result<Vec<task::Model>> {
     db::find_in(db, with_status(TaskStatus::Running).order_by_asc(Column::Id), Column::AgentId, agent_ids)
         .await
 }
 
 /// The unfinished tasks of a subtree that were created directly, rather than by a roadmap, a sensor or a run.
-pub async fn unplanned_in_queue(db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Vec<task::Model>> {
+pub async fn unplanned_in_queue(
+    db: &impl ConnectionTrait,
+    supervisor_id: SupervisorId,
+) -> Result<Vec<task::Model>> {
     let open = task::Entity::find()
         .filter(Column::Status.is_in(TaskStatus::OPEN))
         .filter(Subtree(Some(supervisor_id)).holds(Column::SupervisorId));
@@ -91,6 +94,6 @@ fn with_status(status: TaskStatus) -> Select<task::Entity> {
     task::Entity::find().filter(Column::Status.eq(status))
 }
 
-pub async fn lock(tx: &Tx, id: Id) -> Result<task::Model> {
+pub async fn lock(tx: &Tx, id: TaskId) -> Result<task::Model> {
     db::lock(tx, id).await
 }

@@ -12,7 +12,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    Id, JsonText, dependency, run,
+    AgentId, Id, JsonText, RunId, TaskId, dependency, run,
     task::{self, Column, TaskStatus},
 };
 
@@ -36,12 +36,12 @@ pub async fn wake_dispatcher(tx: &Tx) -> Result<()> {
 }
 
 /// Wakes the dispatcher if the run that has ended was carrying out a task.
-pub async fn on_run_ended(tx: &Tx, run_id: Id) -> Result<()> {
+pub async fn on_run_ended(tx: &Tx, run_id: RunId) -> Result<()> {
     if is_run_for_task(tx, run_id).await? { wake_dispatcher(tx).await } else { Ok(()) }
 }
 
 /// Whether the run was started for a task.
-pub async fn is_run_for_task(db: &impl sea_orm::ConnectionTrait, run_id: Id) -> Result<bool> {
+pub async fn is_run_for_task(db: &impl sea_orm::ConnectionTrait, run_id: RunId) -> Result<bool> {
     Ok(task::Entity::find().filter(Column::CarriedBy.eq(run_id)).one(db).await?.is_some())
 }
 
@@ -50,7 +50,7 @@ pub fn is_held_by_run(task: &task::Model) -> bool {
 }
 
 /// Queues approved tasks in the given order. A task with unfinished prerequisites is blocked instead.
-pub async fn enqueue_approved(tx: &Tx, ids: &[Id]) -> Result<()> {
+pub async fn enqueue_approved(tx: &Tx, ids: &[TaskId]) -> Result<()> {
     let mut tasks = Vec::new();
     for id in ids {
         let mut task = super::lock(tx, *id).await?;
@@ -102,7 +102,7 @@ pub async fn reopen(tx: &Tx, task: &mut task::Model) -> Result<()> {
 }
 
 /// Blocks the task's dependents again, unless they have already started.
-async fn block_dependents(tx: &Tx, id: Id) -> Result<()> {
+async fn block_dependents(tx: &Tx, id: TaskId) -> Result<()> {
     let waiting = [TaskStatus::Blocked, TaskStatus::Queued];
     let later = task::Entity::find()
         .filter(Column::Status.is_in(waiting))
@@ -119,9 +119,9 @@ async fn block_dependents(tx: &Tx, id: Id) -> Result<()> {
 }
 
 /// Hands a queued task to a run, for the hosted agent `agent_id`.
-pub async fn assign_to_run(tx: &Tx, task: &mut task::Model, agent_id: Id, run_id: Id) -> Result<()> {
+pub async fn assign_to_run(tx: &Tx, task: &mut task::Model, agent_id: AgentId, run_id: RunId) -> Result<()> {
     task.status = TaskStatus::Running;
-    task.attempts = task.attempts + 1;
+    task.attempts += 1;
     task.agent_id = Some(agent_id);
     task.lease_id = Some(Id::generate());
     task.holder = Some(RUN_HOLDER.to_owned());

@@ -10,7 +10,7 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    AgentId, SupervisorId, Timestamp,
     agent::{self, AgentStatus},
     alert_group::Severity,
     task::{self, Column, TaskStatus},
@@ -24,7 +24,7 @@ use crate::alerts::NewAlert;
 async fn lock_available(
     tx: &Tx,
     tasks: Select<task::Entity>,
-    supervisors: &[Id],
+    supervisors: &[SupervisorId],
 ) -> Result<Vec<task::Model>> {
     db::find_in(
         tx,
@@ -37,7 +37,7 @@ async fn lock_available(
 
 /// Requeues these supervisors' running tasks whose agent is out of service. An expired lease counts as a failed
 /// attempt.
-pub(super) async fn reclaim(tx: &Tx, supervisors: &[Id]) -> Result<()> {
+pub(super) async fn reclaim(tx: &Tx, supervisors: &[SupervisorId]) -> Result<()> {
     let out = agent::Entity::find().filter(agent::Column::Status.is_in(AgentStatus::OUT_OF_SERVICE));
     let out = out.select_only().column(agent::Column::Id).into_query();
     for mut task in lock_available(
@@ -65,7 +65,7 @@ pub(super) async fn reclaim(tx: &Tx, supervisors: &[Id]) -> Result<()> {
 }
 
 /// Requeues the tasks that an agent had claimed by `replaced_at`, when its processes were replaced.
-pub async fn requeue_after_restart(tx: &Tx, agent_id: Id, replaced_at: Timestamp) -> Result<()> {
+pub async fn requeue_after_restart(tx: &Tx, agent_id: AgentId, replaced_at: Timestamp) -> Result<()> {
     let held = with_status(TaskStatus::Running)
         .filter(Column::AgentId.eq(agent_id))
         .filter(Column::UpdatedAt.lte(replaced_at));
@@ -76,7 +76,7 @@ pub async fn requeue_after_restart(tx: &Tx, agent_id: Id, replaced_at: Timestamp
 }
 
 /// Releases the tasks that are reserved for an agent which can no longer claim them.
-async fn unreserve(tx: &Tx, supervisor_id: Id) -> Result<()> {
+async fn unreserve(tx: &Tx, supervisor_id: SupervisorId) -> Result<()> {
     let kept = with_status(TaskStatus::Queued).filter(Column::ReservedFor.is_not_null());
     for mut task in lock_available(tx, kept, &[supervisor_id]).await? {
         let Some(agent_id) = task.reserved_for else { continue };
@@ -91,7 +91,7 @@ async fn unreserve(tx: &Tx, supervisor_id: Id) -> Result<()> {
 }
 
 /// Releases stale reservations, requeues abandoned tasks and flags overdue ones, for one supervisor.
-pub async fn sweep(tx: &Tx, supervisor_id: Id) -> Result<()> {
+pub async fn sweep(tx: &Tx, supervisor_id: SupervisorId) -> Result<()> {
     unreserve(tx, supervisor_id).await?;
     reclaim(tx, &[supervisor_id]).await?;
     let open = task::Entity::find().filter(Column::Status.is_in(TaskStatus::OPEN));

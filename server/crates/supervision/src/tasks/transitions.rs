@@ -12,7 +12,7 @@ use watchbill_base::{
     jobs,
 };
 use watchbill_entity::{
-    Id, Timestamp,
+    TaskId, Timestamp,
     agent::{self, AgentStatus},
     alert_group::Severity,
     dependency::{self, Column},
@@ -52,7 +52,7 @@ pub(super) async fn save(tx: &Tx, actor: &Actor, task: &mut task::Model, action:
 }
 
 pub(super) async fn alert(tx: &Tx, task: &task::Model, new: NewAlert) -> Result<()> {
-    let source = Source::Other { subject_id: task.id, supervisor_id: task.supervisor_id };
+    let source = Source::Other { subject_id: task.id.untyped(), supervisor_id: task.supervisor_id };
     alerts::raise(tx, &Actor::system(), source, &Settings::of(tx, task.supervisor_id).await?, new)
         .await
         .map(drop)
@@ -89,9 +89,9 @@ pub(super) async fn finish(tx: &Tx, actor: &Actor, task: &mut task::Model, statu
 
 /// Clears these tasks' overdue alerts. Call it last, since the lock order puts alert groups after tasks and
 /// supervisors.
-async fn clear_overdue(tx: &Tx, actor: &Actor, tasks: Vec<Id>) -> Result<()> {
+async fn clear_overdue(tx: &Tx, actor: &Actor, tasks: Vec<TaskId>) -> Result<()> {
     for id in tasks {
-        alerts::recover(tx, actor, id, OVERDUE).await?;
+        alerts::recover(tx, actor, id.untyped(), OVERDUE).await?;
     }
     Ok(())
 }
@@ -102,7 +102,7 @@ async fn end_with_dependents(
     actor: &Actor,
     task: &mut task::Model,
     status: TaskStatus,
-) -> Result<Vec<Id>> {
+) -> Result<Vec<TaskId>> {
     end(tx, actor, task, status).await?;
     let mut ended = vec![task.clone()];
     let mut overdue = Vec::new();
@@ -204,7 +204,7 @@ pub async fn reassign(
         task.status = TaskStatus::Queued;
         task.leased_until = None;
         task.lease_id = None;
-        task.attempts = task.attempts - 1;
+        task.attempts -= 1;
         task.taken_from = task.agent_id;
     }
     task.reserved_for = to.map(|agent| agent.id);

@@ -7,7 +7,7 @@ use watchbill_base::{
     db::{self, Db},
     error::Result,
 };
-use watchbill_entity::{Id, Timestamp, agent, alert_group, snapshot, task};
+use watchbill_entity::{AgentId, AlertGroupId, Timestamp, agent, alert_group, snapshot, task};
 use watchbill_pipeline::event_store::Events;
 
 const SUGGESTION: &str = "suggestion";
@@ -20,7 +20,7 @@ pub(super) struct Suggestions {
 }
 
 impl Suggestions {
-    pub async fn for_agents(db: &Db, agents: &[Id], since: Option<Timestamp>) -> Result<Self> {
+    pub async fn for_agents(db: &Db, agents: &[AgentId], since: Option<Timestamp>) -> Result<Self> {
         let mut found = Self::default();
         for agent in db::find_in(db, agent::Entity::find(), agent::Column::Id, agents).await? {
             let watch = agent.watch.0;
@@ -55,7 +55,7 @@ pub(super) fn take_suggestions(value: &mut Value) -> Vec<String> {
 
 /// The cycle's candidates about alerts with the same name and supervisor as one of these groups. Their descriptions
 /// quote a group's summary.
-pub(super) async fn candidates(db: &Db, groups: &[Id]) -> Result<Vec<task::Model>> {
+pub(super) async fn candidates(db: &Db, groups: &[AlertGroupId]) -> Result<Vec<task::Model>> {
     let groups = db::find_in(db, alert_group::Entity::find(), alert_group::Column::Id, groups).await?;
     let findings: Vec<String> =
         groups.iter().map(|group| format!("alert:{}:{}", group.supervisor_id, group.name)).collect();

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::{
-    ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, QueryTrait, Select, sea_query::Expr,
+    ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, QueryTrait, Select, Value,
+    sea_query::Expr,
 };
 use serde_json::json;
 use watchbill_base::{
@@ -12,7 +13,8 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id, Timestamp, agent, alert, alert_group, approval, command, delivery,
+    AgentId, AlertGroupId, AlertId, AnyId, ApprovalId, CommandId, DeliveryId, FiringId, Id, InterventionId,
+    NoticeId, RunId, RunStepId, TaskId, Timestamp, agent, alert, alert_group, approval, command, delivery,
     event::{self, EventKind},
     firing, intervention, note,
     notice::{self, Happening},
@@ -32,45 +34,49 @@ pub(super) struct ErasureTargets {
     pub events: Vec<i64>,
     pub held_checks: Vec<i64>,
     pub spans: Vec<(String, String, String)>,
-    pub runs: Vec<Id>,
-    pub steps: Vec<Id>,
-    pub tasks: Vec<Id>,
-    pub notes: Vec<Id>,
-    pub approvals: Vec<Id>,
-    pub interventions: Vec<Id>,
-    pub commands: Vec<Id>,
-    pub groups: Vec<Id>,
-    pub alerts: Vec<Id>,
-    pub firings: Vec<Id>,
-    pub notices: Vec<Id>,
-    pub deliveries: Vec<Id>,
+    pub runs: Vec<RunId>,
+    pub steps: Vec<RunStepId>,
+    pub tasks: Vec<TaskId>,
+    pub notes: Vec<RunStepId>,
+    pub approvals: Vec<ApprovalId>,
+    pub interventions: Vec<InterventionId>,
+    pub commands: Vec<CommandId>,
+    pub groups: Vec<AlertGroupId>,
+    pub alerts: Vec<AlertId>,
+    pub firings: Vec<FiringId>,
+    pub notices: Vec<NoticeId>,
+    pub deliveries: Vec<DeliveryId>,
     /// The agents that have a model's suggestion which may quote the conversation.
-    pub agents: Vec<Id>,
+    pub agents: Vec<AgentId>,
     pub snapshots: Vec<String>,
-    pub candidates: Vec<Id>,
+    pub candidates: Vec<TaskId>,
     /// The alert groups whose recovery and silences match on labels that the erasure would remove.
-    labelled_groups: Vec<Id>,
+    labelled_groups: Vec<AlertGroupId>,
 }
 
 /// What a conversation's events say about other records, collected to find those records.
 #[derive(Default)]
 struct RelatedRecords {
     /// The ids of approvals, interventions and alert groups.
-    subjects: BTreeSet<Id>,
+    subjects: BTreeSet<AnyId>,
     /// When each alert was reported, by agent id and alert name.
-    alerts: HashMap<(Id, String), Vec<Timestamp>>,
+    alerts: HashMap<(AgentId, String), Vec<Timestamp>>,
     /// The time and title prefix of each policy notice. Such a notice names no event, so it is matched by these.
     notified: BTreeSet<(Timestamp, String)>,
     moments: BTreeSet<Timestamp>,
-    agents: HashSet<Id>,
+    agents: HashSet<AgentId>,
 }
 
 #[derive(FromQueryResult)]
 struct IdRow {
-    id: Id,
+    id: AnyId,
 }
 
-async fn ids<R: Record>(db: &Db, column: <R::Table as EntityTrait>::Column, among: &[Id]) -> Result<Vec<Id>> {
+async fn ids<R: Record>(
+    db: &Db,
+    column: <R::Table as EntityTrait>::Column,
+    among: &[impl Into<Value> + Clone + Sync],
+) -> Result<Vec<Id<R::Kind>>> {
     ids_of::<R>(db, R::Table::find(), column, among).await
 }
 
@@ -78,14 +84,28 @@ async fn ids_of<R: Record>(
     db: &Db,
     rows: Select<R::Table>,
     column: <R::Table as EntityTrait>::Column,
-    among: &[Id],
-) -> Result<Vec<Id>> {
+    among: &[impl Into<Value> + Clone + Sync],
+) -> Result<Vec<Id<R::Kind>>> {
     let found: Vec<IdRow> = db::find_in_as(db, rows.select_only().column(R::ID), column, among).await?;
-    Ok(found.into_iter().map(|row| row.id).collect())
+    Ok(found.into_iter().map(|row| row.id.typed()).collect())
 }
 
-fn distinct(ids: impl IntoIterator<Item = Id>) -> Vec<Id> {
+/// The first of these rows that is not finished, by the column that holds when a row finished.
+async fn first_open<R: Record>(
+    db: &Db,
+    finished_at: impl ColumnTrait,
+    among: &[Id<R::Kind>],
+) -> Result<Option<(&'static str, AnyId)>> {
+    let open = ids_of::<R>(db, R::Table::find().filter(finished_at.is_null()), R::ID, among).await?;
+    Ok(open.first().map(|id| (R::NOUN, id.untyped())))
+}
+
+fn distinct<T: Ord>(ids: impl IntoIterator<Item = T>) -> Vec<T> {
     Vec::from_iter(BTreeSet::from_iter(ids))
+}
+
+fn untyped<Kind>(ids: &[Id<Kind>]) -> Vec<AnyId> {
+    ids.iter().map(|id| id.untyped()).collect()
 }
 
 /// A rough filter on the stored JSON. Callers must check each row that it matches.
@@ -109,7 +129,7 @@ impl ErasureTargets {
         let members = agent::Entity::find().filter(subtree.holds(agent::Column::SupervisorId));
         let members = members.apply_if(only, |members, id| members.filter(agent::Column::Id.eq(id)));
         let members = members.select_only().columns([agent::Column::Id, agent::Column::Name]);
-        let members: HashMap<Id, String> = members.into_tuple().all(db).await?.into_iter().collect();
+        let members: HashMap<AgentId, String> = members.into_tuple().all(db).await?.into_iter().collect();
 
         let is_it = |theirs: &Option<String>| theirs.as_deref() == Some(conversation);
         let mut related = RelatedRecords::default();
@@ -134,18 +154,21 @@ impl ErasureTargets {
         {
             let is_ours = approval.held_call.is_some_and(|call| is_it(&call.conversation));
             related.subjects.extend(
-                approval.agent_id.filter(|id| is_ours && members.contains_key(id)).map(|_| approval.id),
+                approval
+                    .agent_id
+                    .filter(|id| is_ours && members.contains_key(id))
+                    .map(|_| approval.id.untyped()),
             );
         }
         // Interventions outlive their events too.
         let caused = intervention::Entity::find().filter(intervention::Column::Conversation.eq(conversation));
         for each in caused.all(db).await? {
             if let Some(agent_id) = each.event_agent_id.filter(|id| members.contains_key(id)) {
-                related.subjects.insert(each.id);
+                related.subjects.insert(each.id.untyped());
                 related.agents.insert(agent_id);
             }
         }
-        if let (Ok(id), None) = (conversation.parse::<Id>(), agent) {
+        if let (Ok(id), None) = (conversation.parse::<RunId>(), agent) {
             found.add_runs(db, subtree, id, &mut related).await?;
         }
         found.add_suggestions(db, &mut related).await?;
@@ -186,7 +209,7 @@ impl ErasureTargets {
         self.events.push(row.seq);
         if let Some(approval_id) = row.gate.as_ref().and_then(|gate| gate.approval_id) {
             self.held_checks.push(row.seq);
-            related.subjects.insert(approval_id);
+            related.subjects.insert(approval_id.untyped());
         }
         for action in row.decision.findings.iter().flat_map(|finding| &finding.actions) {
             related
@@ -226,7 +249,7 @@ impl ErasureTargets {
             related.subjects.extend(
                 texts
                     .any(|text| suggestions.are_quoted_in(&watchbill_policy::content::unmark(text)))
-                    .then_some(each.id),
+                    .then_some(each.id.untyped()),
             );
         }
         self.agents = agents;
@@ -238,7 +261,7 @@ impl ErasureTargets {
         &mut self,
         db: &Db,
         subtree: Subtree,
-        conversation: Id,
+        conversation: RunId,
         related: &mut RelatedRecords,
     ) -> Result<()> {
         let own = run::Entity::find().filter(subtree.holds(run::Column::SupervisorId));
@@ -246,7 +269,9 @@ impl ErasureTargets {
         self.steps = ids::<run_step::Model>(db, run_step::Column::RunId, &self.runs).await?;
         self.tasks = ids::<task::Model>(db, task::Column::RunId, &self.runs).await?;
         self.notes = ids::<note::Model>(db, note::Column::Id, &self.steps).await?;
-        related.subjects.extend(ids::<approval::Model>(db, approval::Column::RunId, &self.runs).await?);
+        related
+            .subjects
+            .extend(untyped(&ids::<approval::Model>(db, approval::Column::RunId, &self.runs).await?));
         Ok(())
     }
 
@@ -260,7 +285,7 @@ impl ErasureTargets {
             let holds_one = |group: &&alert_group::Model| {
                 times.iter().any(|at| (group.first_alert_at..=group.last_alert_at).contains(at))
             };
-            related.subjects.extend(groups.iter().filter(holds_one).map(|group| group.id));
+            related.subjects.extend(groups.iter().filter(holds_one).map(|group| group.id.untyped()));
         }
         let subjects = Vec::from_iter(related.subjects.iter().copied());
         self.groups = ids::<alert_group::Model>(db, alert_group::Column::Id, &subjects).await?;
@@ -273,8 +298,11 @@ impl ErasureTargets {
         self.interventions = distinct(interventions.iter().map(|each| each.id));
         self.commands =
             ids::<command::Model>(db, command::Column::InterventionId, &self.interventions).await?;
-        let asked =
-            distinct(subjects.into_iter().chain(interventions.iter().filter_map(|each| each.approval_id)));
+        let asked = distinct(
+            subjects
+                .into_iter()
+                .chain(interventions.iter().filter_map(|each| each.approval_id.map(Id::untyped))),
+        );
         self.approvals = ids::<approval::Model>(db, approval::Column::Id, &asked).await?;
         Ok(())
     }
@@ -292,7 +320,7 @@ impl ErasureTargets {
         let is_ours = |firing: &&firing::Model| {
             let is_then =
                 related.moments.range(firing.first_at..).next().is_some_and(|at| *at <= firing.last_at);
-            is_then && related.agents.contains(&firing.subject_id)
+            is_then && related.agents.contains(&firing.subject_id.typed())
         };
         self.firings = firings.iter().filter(is_ours).map(|firing| firing.id).collect();
         let is_matched_by_labels =
@@ -329,50 +357,32 @@ impl ErasureTargets {
     }
 
     /// The ids of the records whose audit log entries quote the conversation.
-    pub fn subjects(&self) -> Vec<Id> {
-        [&self.runs, &self.tasks, &self.candidates, &self.approvals, &self.interventions, &self.groups]
-            .into_iter()
-            .flatten()
-            .copied()
-            .collect()
+    pub fn subjects(&self) -> Vec<AnyId> {
+        [
+            untyped(&self.runs),
+            untyped(&self.tasks),
+            untyped(&self.candidates),
+            untyped(&self.approvals),
+            untyped(&self.interventions),
+            untyped(&self.groups),
+        ]
+        .concat()
     }
 
     /// Refuses the erasure while a related record is still open, since work in progress needs the content and would
     /// store it again.
     pub async fn require_ended(&self, caller: &Caller) -> Result<()> {
         let db = &caller.app.db;
-        let runs = run::Entity::find().filter(run::Column::FinishedAt.is_null());
-        let approvals = approval::Entity::find().filter(approval::Column::DecidedAt.is_null());
-        let interventions = intervention::Entity::find().filter(intervention::Column::CompletedAt.is_null());
-        let deliveries = delivery::Entity::find().filter(delivery::Column::FinishedAt.is_null());
-        let groups = alert_group::Entity::find().filter(alert_group::Column::ResolvedAt.is_null());
         let open = [
-            (
-                "alert group",
-                ids_of::<alert_group::Model>(db, groups, alert_group::Column::Id, &self.labelled_groups)
-                    .await?,
-            ),
-            ("run", ids_of::<run::Model>(db, runs, run::Column::Id, &self.runs).await?),
-            (
-                "approval",
-                ids_of::<approval::Model>(db, approvals, approval::Column::Id, &self.approvals).await?,
-            ),
-            (
-                "intervention",
-                ids_of::<intervention::Model>(
-                    db,
-                    interventions,
-                    intervention::Column::Id,
-                    &self.interventions,
-                )
+            first_open::<alert_group::Model>(db, alert_group::Column::ResolvedAt, &self.labelled_groups)
                 .await?,
-            ),
-            (
-                "delivery",
-                ids_of::<delivery::Model>(db, deliveries, delivery::Column::Id, &self.deliveries).await?,
-            ),
+            first_open::<run::Model>(db, run::Column::FinishedAt, &self.runs).await?,
+            first_open::<approval::Model>(db, approval::Column::DecidedAt, &self.approvals).await?,
+            first_open::<intervention::Model>(db, intervention::Column::CompletedAt, &self.interventions)
+                .await?,
+            first_open::<delivery::Model>(db, delivery::Column::FinishedAt, &self.deliveries).await?,
         ];
-        match open.iter().find_map(|(noun, ids)| Some((noun, ids.first()?))) {
+        match open.into_iter().flatten().next() {
             Some((noun, id)) => Err(Error::conflict(format!(
                 "the {noun} {id} of this conversation is still open; end it first"
             ))

@@ -114,7 +114,7 @@ async fn begin(caller: &Caller) -> Result<Tx> {
     caller.begin(Permission::Administer, Lock::Exclusive).await
 }
 
-async fn rewrite<R: Record>(caller: &Caller, ids: &[Id], change: fn(&mut R)) -> Result<()> {
+async fn rewrite<R: Record>(caller: &Caller, ids: &[Id<R::Kind>], change: fn(&mut R)) -> Result<()> {
     for some in ids.chunks(BATCH_SIZE) {
         let tx = begin(caller).await?;
         for mut row in db::find_in(&tx, R::Table::find(), R::ID, some).await? {

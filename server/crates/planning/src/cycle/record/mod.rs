@@ -7,7 +7,7 @@ pub use restore::{Restoration, restore};
 use serde::{Deserialize, Serialize};
 use watchbill_base::{auth::Caller, db, error::Result};
 use watchbill_entity::{
-    Id, Timestamp,
+    SupervisorId, TaskId, Timestamp,
     planning::{Provenance, Standing},
     supervisor,
     task::{self, TaskStatus},
@@ -26,7 +26,7 @@ pub const FORMAT: u32 = 1;
 #[derive(Serialize)]
 pub struct SupervisorRecord {
     format: u32,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     supervisor_name: String,
     /// Supervisor names from the root down. Unlike ids, they still apply in a new database.
     supervisor_path: Vec<String>,
@@ -39,7 +39,7 @@ pub struct SupervisorRecord {
 
 #[derive(Serialize, Deserialize)]
 struct StandingDecision {
-    task_id: Id,
+    task_id: TaskId,
     #[serde(flatten)]
     standing: Standing,
 }
@@ -47,7 +47,7 @@ struct StandingDecision {
 /// A task key that has been seen, with enough of the task to recreate it.
 #[derive(Serialize, Deserialize)]
 struct LedgerEntry {
-    task_id: Id,
+    task_id: TaskId,
     roadmap: Option<String>,
     status: TaskStatus,
     surfaced_at: Option<Timestamp>,
@@ -62,7 +62,7 @@ struct LedgerEntry {
     task: TaskSpec,
 }
 
-pub async fn get(caller: &Caller, supervisor_id: Id) -> Result<SupervisorRecord> {
+pub async fn get(caller: &Caller, supervisor_id: SupervisorId) -> Result<SupervisorRecord> {
     let (digest, task_graph) = digest::get_with_task_graph(caller, supervisor_id).await?;
     let analysis = GraphAnalysis::of(&task_graph);
     let entry = |task: &task::Model| LedgerEntry {

@@ -13,7 +13,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    Id,
+    Id, SupervisorId, TaskId,
     planning::{Ruling, Standing},
     task::{self, TaskStatus},
 };
@@ -49,7 +49,7 @@ pub struct Restoration {
 
 /// Merges `record` into the supervisor's plan. Approvals are not restored, so unfinished work must be approved
 /// again.
-pub async fn restore(caller: &Caller, supervisor_id: Id, record: Value) -> Result<Restoration> {
+pub async fn restore(caller: &Caller, supervisor_id: SupervisorId, record: Value) -> Result<Restoration> {
     caller.require(Permission::Operate)?;
     caller.supervisor(&caller.app.db, supervisor_id).await?;
     if record["format"] != FORMAT {
@@ -66,13 +66,13 @@ pub async fn restore(caller: &Caller, supervisor_id: Id, record: Value) -> Resul
             format!("must have at most {MAX_TASKS_AT_ONCE} entries; send those that have ended first"),
         ));
     }
-    let mut standings: HashMap<Id, Standing> =
+    let mut standings: HashMap<TaskId, Standing> =
         standing_decisions.into_iter().map(|it| (it.task_id, it.standing)).collect();
 
     let tx = roadmaps::begin(caller).await?;
     supervisors::open_for_additions(caller, &tx, supervisor_id).await?;
     let mut draft = Draft::open(caller, &tx, supervisor_id).await?;
-    let listed: HashSet<Id> = ledger.iter().map(|entry| entry.task_id).collect();
+    let listed: HashSet<TaskId> = ledger.iter().map(|entry| entry.task_id).collect();
     let named =
         ledger.iter().flat_map(|entry| &entry.task.depends_on).filter_map(|reference| reference.parse().ok());
     draft.task_graph.fetch(&tx, named.chain(listed.iter().copied()).collect()).await?;
@@ -87,7 +87,7 @@ pub async fn restore(caller: &Caller, supervisor_id: Id, record: Value) -> Resul
         ));
     }
     let RecordMerger { mut draft, done_since, mut report, .. } = merger;
-    let discarded: HashMap<Id, Error> = draft.link_discarding_invalid(&tx).await?.into_iter().collect();
+    let discarded: HashMap<TaskId, Error> = draft.link_discarding_invalid(&tx).await?.into_iter().collect();
 
     for (id, key) in merged {
         match discarded.get(&id) {
@@ -112,10 +112,10 @@ pub async fn restore(caller: &Caller, supervisor_id: Id, record: Value) -> Resul
 
 struct RecordMerger {
     draft: Draft,
-    listed: HashSet<Id>,
+    listed: HashSet<TaskId>,
     /// Tasks that are open here, but that the record shows as completed since their approval. They are closed, so
     /// that they are not done twice.
-    done_since: Vec<Id>,
+    done_since: Vec<TaskId>,
     report: Restoration,
 }
 
@@ -136,7 +136,7 @@ impl RecordMerger {
             .cloned()
     }
 
-    fn merge(&mut self, key: &str, mut entry: LedgerEntry, standing: Option<Standing>) -> Result<Id> {
+    fn merge(&mut self, key: &str, mut entry: LedgerEntry, standing: Option<Standing>) -> Result<TaskId> {
         let Some(known) = self.known(key, &entry) else {
             let id = self.add(key, &mut entry)?;
             return self.restore_state(id, entry, standing).map(|()| id);
@@ -157,7 +157,7 @@ impl RecordMerger {
         Ok(known.id)
     }
 
-    fn add(&mut self, key: &str, entry: &mut LedgerEntry) -> Result<Id> {
+    fn add(&mut self, key: &str, entry: &mut LedgerEntry) -> Result<TaskId> {
         let id = if self.draft.task_graph.tasks.contains_key(&entry.task_id) {
             Id::generate()
         } else {
@@ -193,7 +193,7 @@ impl RecordMerger {
     }
 
     /// Gives the task the entry's status and standing ruling. An unfinished task becomes unapproved.
-    fn restore_state(&mut self, id: Id, entry: LedgerEntry, standing: Option<Standing>) -> Result<()> {
+    fn restore_state(&mut self, id: TaskId, entry: LedgerEntry, standing: Option<Standing>) -> Result<()> {
         let task = self.draft.edit(id)?;
         let has_ended = entry.status.has_ended();
         let unapproved = if task.roadmap_id.is_some() { TaskStatus::Planned } else { TaskStatus::Candidate };

@@ -10,7 +10,7 @@ use sea_orm::{
 use serde::Serialize;
 use watchbill_base::{auth::Subtree, db, error::Result};
 use watchbill_entity::{
-    Id, JsonText, Timestamp, agent,
+    AnyId, JsonText, PolicyId, SupervisorId, Timestamp, agent,
     alert_group::{self, Severity},
     approval::{self, ApprovalKind, ApprovalStatus},
     assignment,
@@ -34,7 +34,7 @@ pub const TRAFFIC_STEP: u64 = 1_000;
 /// A summary of the alert groups that share a name and a supervisor.
 #[derive(Serialize)]
 pub struct AlertSummary {
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub name: String,
     pub groups: usize,
     /// Whether any one group has had `PERSISTENT_ALERT_COUNT` alerts or more. The count itself would change the
@@ -53,7 +53,7 @@ pub const PERSISTENT_ALERT_COUNT: i64 = 10;
 /// How many times `what` has happened under one supervisor.
 #[derive(Serialize)]
 pub struct Tally<T> {
-    pub supervisor_id: Id,
+    pub supervisor_id: SupervisorId,
     pub what: T,
     pub times: usize,
     #[serde(skip)]
@@ -62,7 +62,7 @@ pub struct Tally<T> {
 
 #[derive(Serialize)]
 pub struct PolicyStats {
-    pub id: Id,
+    pub id: PolicyId,
     pub name: String,
     pub version: i32,
     pub judges_events: bool,
@@ -76,7 +76,7 @@ pub struct PolicyStats {
 
 #[derive(Serialize)]
 pub struct Evidence {
-    pub supervisors: BTreeMap<Id, String>,
+    pub supervisors: BTreeMap<SupervisorId, String>,
     pub alerts: Vec<AlertSummary>,
     /// Counted by error message.
     pub failed_tasks: Vec<Tally<String>>,
@@ -91,11 +91,11 @@ pub struct Evidence {
     pub traffic: u64,
 }
 
-fn tally<T: Ord>(each: impl IntoIterator<Item = (Id, T, Option<Timestamp>)>) -> Vec<Tally<T>> {
+fn tally<T: Ord>(each: impl IntoIterator<Item = (SupervisorId, T, Option<Timestamp>)>) -> Vec<Tally<T>> {
     let mut counts = BTreeMap::new();
     for (supervisor_id, what, at) in each {
         let (times, last_at) = counts.entry((supervisor_id, what)).or_insert((0, None));
-        *times = *times + 1;
+        *times += 1;
         *last_at = Ord::max(*last_at, at);
     }
     let tally = |((supervisor_id, what), (times, last_at))| Tally { supervisor_id, what, times, last_at };
@@ -112,7 +112,7 @@ macro_rules! latest {
 }
 
 impl Evidence {
-    pub async fn read(db: &impl ConnectionTrait, supervisor_id: Id) -> Result<Self> {
+    pub async fn read(db: &impl ConnectionTrait, supervisor_id: SupervisorId) -> Result<Self> {
         let subtree = Subtree(Some(supervisor_id));
         let supervisors =
             supervisor::Entity::find().filter(subtree.holds(supervisor::Column::Id)).all(db).await?;
@@ -126,13 +126,13 @@ impl Evidence {
         let failed = failed
             .select_only()
             .columns([task::Column::SupervisorId, task::Column::Error, task::Column::FinishedAt])
-            .into_tuple::<(Id, Option<String>, Option<Timestamp>)>();
+            .into_tuple::<(SupervisorId, Option<String>, Option<Timestamp>)>();
         let runs = latest!(run, subtree)
             .filter(run::Column::Status.eq(RunStatus::Failed).or(run::Column::Reason.eq(EndReason::NoRoute)));
         let runs = runs
             .select_only()
             .columns([run::Column::SupervisorId, run::Column::Reason, run::Column::FinishedAt])
-            .into_tuple::<(Id, EndReason, Option<Timestamp>)>();
+            .into_tuple::<(SupervisorId, EndReason, Option<Timestamp>)>();
         let interventions = latest!(intervention, subtree)
             .filter(intervention::Column::Status.eq(InterventionStatus::Failed));
         let states = agent::Entity::find().filter(subtree.holds(agent::Column::SupervisorId));
@@ -157,7 +157,7 @@ impl Evidence {
         })
     }
 
-    pub fn name_of(&self, supervisor_id: Id) -> &str {
+    pub fn name_of(&self, supervisor_id: SupervisorId) -> &str {
         self.supervisors.get(&supervisor_id).map_or("", String::as_str)
     }
 }
@@ -201,7 +201,7 @@ async fn unserved(
 async fn policies(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<PolicyStats>> {
     let assigned =
         assignments::in_force().filter(subtree.holds(assignment::Column::SupervisorId)).all(db).await?;
-    let assigned: Vec<Id> =
+    let assigned: Vec<PolicyId> =
         assigned.iter().map(|it| it.policy_id).collect::<BTreeSet<_>>().into_iter().collect();
     let active =
         policy::Entity::find().filter(policy::Column::IsActive.eq(true)).order_by_asc(policy::Column::Id);
@@ -217,13 +217,13 @@ async fn policies(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<Pol
         .filter(approval::Column::Withdrawn.eq(false))
         .all(db)
         .await?;
-    let subjects: Vec<Id> =
+    let subjects: Vec<AnyId> =
         answered.iter().filter(|it| it.kind == ApprovalKind::Intervention).map(|it| it.subject_id).collect();
     let interventions =
         db::find_in(db, intervention::Entity::find(), intervention::Column::Id, &subjects).await?;
-    let askers: BTreeMap<Id, Id> =
-        interventions.iter().filter_map(|it| Some((it.id, it.policy_id?))).collect();
-    let mut answers = BTreeMap::<Id, (usize, usize)>::new();
+    let askers: BTreeMap<AnyId, PolicyId> =
+        interventions.iter().filter_map(|it| Some((it.id.untyped(), it.policy_id?))).collect();
+    let mut answers = BTreeMap::<PolicyId, (usize, usize)>::new();
     for approval in &answered {
         let call = approval.held_call.as_deref();
         let is_plain_yes =
@@ -231,8 +231,8 @@ async fn policies(db: &impl ConnectionTrait, subtree: Subtree) -> Result<Vec<Pol
         let holders = call.into_iter().flat_map(|call| call.policies.iter().map(|holder| holder.id));
         for policy_id in holders.chain(askers.get(&approval.subject_id).copied()) {
             let (asked, approved) = answers.entry(policy_id).or_default();
-            *asked = *asked + 1;
-            *approved = *approved + usize::from(is_plain_yes);
+            *asked += 1;
+            *approved += usize::from(is_plain_yes);
         }
     }
 

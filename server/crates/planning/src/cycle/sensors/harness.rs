@@ -3,7 +3,7 @@
 
 use sea_orm::{ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use watchbill_base::{auth::Subtree, error::Result};
-use watchbill_entity::{Id, agent, planning::Effort};
+use watchbill_entity::{SupervisorId, agent, planning::Effort};
 use watchbill_pipeline::event_store::{self, Events};
 use watchbill_policy::Truth;
 
@@ -22,7 +22,7 @@ const LOOK_BACK_EVENTS: i64 = 200_000;
 
 pub async fn sense(
     db: &impl ConnectionTrait,
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     evidence: &Evidence,
 ) -> Result<Vec<Candidate>> {
     let mut findings = Vec::new();
@@ -66,7 +66,11 @@ pub async fn sense(
 }
 
 /// Whether the policy has judged at least `TRAFFIC_STEP` of the subtree's recent events and acted on none.
-async fn never_matches(db: &impl ConnectionTrait, supervisor_id: Id, policy: &PolicyStats) -> Result<bool> {
+async fn never_matches(
+    db: &impl ConnectionTrait,
+    supervisor_id: SupervisorId,
+    policy: &PolicyStats,
+) -> Result<bool> {
     let last = event_store::last_seq(db).await?;
     let members =
         agent::Entity::find().filter(Subtree(Some(supervisor_id)).holds(agent::Column::SupervisorId));

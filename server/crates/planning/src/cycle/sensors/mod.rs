@@ -15,7 +15,7 @@ pub use evidence::Evidence;
 use serde::Serialize;
 use watchbill_base::{auth::Caller, config::Sensor, error::Result};
 use watchbill_entity::{
-    Id,
+    SupervisorId,
     planning::{Effort, Provenance},
     supervisor,
 };
@@ -47,7 +47,7 @@ impl SensorReport {
 #[derive(Serialize)]
 pub struct SensorInputs {
     #[serde(skip)]
-    supervisor_id: Id,
+    supervisor_id: SupervisorId,
     pub evidence: Evidence,
     commands: BTreeMap<String, Sensor>,
     /// By sensor name: a digest of the sensor's checkout, or the reason that the checkout could not be read.
@@ -59,7 +59,7 @@ pub struct SensorInputs {
 impl SensorInputs {
     pub async fn read(caller: &Caller, supervisor: &supervisor::Model) -> Result<Self> {
         let all = supervisors::existing().all(&caller.app.db).await?;
-        let names: HashMap<Id, &str> = all.iter().map(|it| (it.id, &*it.name)).collect();
+        let names: HashMap<SupervisorId, &str> = all.iter().map(|it| (it.id, &*it.name)).collect();
         let is_named = |it: &supervisor::Model, wanted: &str| {
             wanted == it.id.to_string()
                 || wanted

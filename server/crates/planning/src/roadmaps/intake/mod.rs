@@ -14,7 +14,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    Id,
+    Id, RoadmapId, SupervisorId, TaskId,
     planning::{Effort, Provenance},
     task,
 };
@@ -114,7 +114,11 @@ struct ExistingTask {
     whole: WordSet,
 }
 
-pub async fn intake(caller: &Caller, supervisor_id: Id, mut input: IntakeInput) -> Result<IntakeReport> {
+pub async fn intake(
+    caller: &Caller,
+    supervisor_id: SupervisorId,
+    mut input: IntakeInput,
+) -> Result<IntakeReport> {
     caller.require(Permission::Operate)?;
     caller.supervisor(&caller.app.db, supervisor_id).await?;
     input.request = caller
@@ -191,7 +195,7 @@ fn split_into_tasks(
     input: &mut IntakeInput,
     existing: &[ExistingTask],
 ) -> Result<(Vec<NewTask>, Vec<String>)> {
-    let sizing::Split { pieces, shared, how } = sizing::split(&input.request);
+    let sizing::Split { pieces, shared, priority, how } = sizing::split(&input.request);
     if (if input.breakdown.is_empty() { pieces.len() } else { input.breakdown.len() }) > MAX_PIECES {
         return Err(Error::invalid("request", format!("must come to at most {MAX_PIECES} tasks")));
     }
@@ -205,7 +209,7 @@ fn split_into_tasks(
         let (depends_on, rest) = prerequisites::extract(draft, existing, &piece.text, &mut notes);
         // The other pieces stay out of it, since a person may reject one of them.
         let in_context = format!("{}\n\nPart of this request:\n{}", piece.text, shared.trim_end());
-        let priority = sizing::priority(&piece.text).or(sizing::priority(&shared));
+        let priority = sizing::priority(&piece.text).or(priority);
         let fits = !shared.trim().is_empty() && in_context.chars().count() <= draft.config.limits.text_chars;
         let spec = TaskSpec {
             title: sizing::title(if WordSet::of(&rest).len() > 0 { &rest } else { &piece.text }),
@@ -295,11 +299,11 @@ fn apply_defaults(spec: &mut TaskSpec, input: &IntakeInput) {
 
 fn add_tasks(
     draft: &mut Draft,
-    roadmap_id: Id,
+    roadmap_id: RoadmapId,
     specs: Vec<NewTask>,
     provenance: &Provenance,
-) -> Result<Vec<Id>> {
-    let mut made = Vec::<Id>::new();
+) -> Result<Vec<TaskId>> {
+    let mut made = Vec::<TaskId>::new();
     for (place, (mut spec, follows)) in specs.into_iter().enumerate() {
         let place = format!("task {}", place + 1);
         let key = spec.id.clone().unwrap_or_else(|| draft.unused_key(roadmap_id, &spec.title));

@@ -38,6 +38,8 @@ pub struct Split {
     pub pieces: Vec<Piece>,
     /// The text outside the list, which applies to every piece.
     pub shared: String,
+    /// The priority that the request gives to all of its pieces, in words outside them.
+    pub priority: Option<i32>,
     /// A note for the user on how the request was split.
     pub how: &'static str,
 }
@@ -72,7 +74,7 @@ pub fn split(request: &str) -> Split {
             true => "It is a numbered list, so each step waits for the one before.",
             false => "It is a list of separate things.",
         };
-        return Split { pieces, shared, how };
+        return Split { pieces, priority: priority(&shared), shared, how };
     }
     let steps: Vec<&str> = THEN.as_ref().map_or_else(Vec::new, |then| then.split(request).collect());
     let opening = request.unicode_words().next().unwrap_or_default().to_lowercase();
@@ -85,8 +87,10 @@ pub fn split(request: &str) -> Split {
             true => (steps, "It names steps in order, so each waits for the one before."),
             false => (vec![request], "It asks for one thing."),
         };
+    let closing: String =
+        steps.last().into_iter().flat_map(|last| last.unicode_sentences().skip(1)).collect();
     let pieces = steps.into_iter().map(|step| Piece { text: step.trim().to_owned(), follows: true });
-    Split { pieces: pieces.collect(), shared: String::new(), how }
+    Split { pieces: pieces.collect(), shared: String::new(), priority: priority(&closing), how }
 }
 
 /// Finds clauses such as "after X" or "blocked by X". Returns each X with its whole clause.
