@@ -1,9 +1,9 @@
 # Each target fetches what it lacks. Fetched tools are kept in ~/.cache/watchbill.
-.PHONY: demo build package test bench fuzz faults lint schema dashboard
+.PHONY: demo build package test unit bench fuzz faults lint schema dashboard debug-dashboard
 .NOTPARALLEL:
 
 # A debug build, because it is ready several minutes sooner.
-demo: dashboard
+demo: debug-dashboard
 	cargo run --locked -- demo
 
 build: dashboard
@@ -14,9 +14,14 @@ package: build
 
 test:
 	@scripts/install-test-tools
-	@$(MAKE) --no-print-directory dashboard
-	cargo test --locked
+	@$(MAKE) --no-print-directory debug-dashboard
+	cargo test --locked -- --test-threads $$(( $$(getconf _NPROCESSORS_ONLN) + 1 ))
+	cargo test --locked --package watchbill-web
 	WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/debug/watchbill" scripts/test-sdk
+
+# One crate's unit tests, as in `make unit IN=planning`. bench/Cargo.toml says why that package is named too.
+unit:
+	cargo test --locked --lib --package watchbill-$(IN) --package watchbill-bench
 
 # PARTS names some of them, as in `make bench PARTS="sqlite alerts"`.
 bench:
@@ -37,16 +42,20 @@ lint:
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --all-targets --package watchbill-web -- -D warnings
 	@scripts/lint-python
-	@cargo run --locked --quiet -- schema | diff -u schema.graphql - \
-		|| { echo "schema.graphql is out of date: run 'make schema'" >&2; exit 1; }
 
 schema:
 	cargo run --locked --quiet -- schema > schema.graphql.new
 	mv schema.graphql.new schema.graphql
 
 dashboard: web/dist/index.html
+debug-dashboard: web/dist-debug/index.html
+
+DASHBOARD_SOURCES = schema.graphql Cargo.toml Cargo.lock Trunk.toml $(wildcard examples/policies/*) \
+	$(shell find web -type f ! -path 'web/dist*' ! -path 'web/explorer/vendor/*')
 
 # Rewriting web/dist makes a release build start over, so it is left alone while it is current.
-web/dist/index.html: schema.graphql Cargo.toml Cargo.lock Trunk.toml $(wildcard examples/policies/*) \
-		$(shell find web -type f ! -path 'web/dist/*' ! -path 'web/explorer/vendor/*')
+web/dist/index.html: $(DASHBOARD_SOURCES)
 	@scripts/build-dashboard
+
+web/dist-debug/index.html: $(DASHBOARD_SOURCES)
+	@scripts/build-dashboard --debug

@@ -225,3 +225,12 @@ fn bash_completes_a_command() {
     let output = Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_watchbill")]).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "apply approvals\n");
 }
+
+#[test]
+fn the_schema_file_is_current() {
+    let file = std::fs::read_to_string(crate::support::in_checkout("schema.graphql")).unwrap();
+    assert!(
+        file.trim_end() == watchbill::graphql::sdl().trim_end(),
+        "schema.graphql is out of date: run `make schema`"
+    );
+}

@@ -20,6 +20,9 @@ macro_rules! on_both_databases {
     };
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 mod api;
 mod browser;
 mod clients;

@@ -9,6 +9,7 @@ use watchbill_entity::{
     event::{self, Column},
 };
 use watchbill_policy::{Event, Facts};
+use watchbill_sqlite as _;
 
 /// The columns that a backtest reads, as many at a time.
 type Row = (i64, Timestamp, JsonText<Event>, JsonText<Facts>, String);

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
+
 use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio_util::{
@@ -190,10 +190,7 @@ impl Server {
                 throttle,
                 sockets: tasks.clone(),
             })));
-            // Without this, small replies and socket messages wait on Nagle's algorithm.
-            let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-            let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
-            tasks.spawn(serving.with_graceful_shutdown(app.stopping.clone().cancelled_owned()).into_future());
+            tasks.spawn(watchbill_base::serve::serve(listener, router, app.stopping.clone()));
 
             tasks.spawn(app.stopping.clone().run_until_cancelled_owned(app.db.clone().run_maintenance()));
             tasks.spawn(app.stopping.clone().run_until_cancelled_owned(audit::maintain_tail(app.clone())));

@@ -331,7 +331,10 @@ async fn a_silence_neither_hides_a_critical_nor_outlasts_its_firings(app: TestSe
     app.pass(3 * 3600 - 1).await;
     assert_eq!(receiver.count(), 0);
     app.pass(1).await;
-    assert_has(&receiver.notices(), json!([{"type": "alert.opened", "title": "a: CRITICAL level"}]));
+    assert_has(
+        &receiver.notices(),
+        json!([{"type": "alert.opened", "detail": "2 alerts named db."}, {"type": "alert.opened", "title": "a: CRITICAL level"}]),
+    );
 }
 
 async fn repeats_in_one_request_count_as_they_would_apart(app: TestServer) {

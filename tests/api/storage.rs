@@ -170,3 +170,13 @@ async fn an_export_may_hold_no_span_or_ten_thousand(app: TestServer) {
     app.export(&Vec::from_iter(calls.chain([span(1, 1, 0, agent_run("worker"))]))).await;
     assert_eq!(app.totals("worker").await, [10_000, 9_999]);
 }
+
+#[tokio::test]
+async fn sqlite_is_the_one_that_is_compiled_with_our_options() {
+    let options =
+        crate::support::Database::migrated(Engine::Sqlite).await.texts("PRAGMA compile_options").await;
+    assert!(
+        ["ENABLE_QPSG", "DEFAULT_MEMSTATUS=0"].iter().all(|option| options.contains(&option.to_string())),
+        "{options:?}"
+    );
+}

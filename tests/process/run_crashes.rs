@@ -55,11 +55,8 @@ async fn take_up(database: Database, run: &Value, far_end: &Receiver) -> usize {
     }
     app.run_jobs().await;
     let run = app.run_now(run).await;
-    let is_refunded = steps(&run, "TOOL").last().unwrap() == "refund SUCCEEDED";
-    assert_has(
-        &run,
-        json!({"reason": if is_refunded { "ANSWERED" } else { "AGENT_FAILED" }, "input_tokens": 500}),
-    );
+    let reason = if questions == json!([]) { "ANSWERED" } else { "AGENT_FAILED" };
+    assert_has(&run, json!({"reason": reason, "answer": "Done", "input_tokens": 500}));
     let tools: Vec<String> = far_end
         .take()
         .into_iter()

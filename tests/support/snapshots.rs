@@ -10,14 +10,18 @@ thread_local! {
     static OTHER_FIELDS: RefCell<Vec<String>> = RefCell::default();
 }
 
+/// The later items of a long list have the same fields.
+const LISTED_ITEMS: usize = 3;
+
 /// What differs from run to run, and what stands for it.
-static CHANGING: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
+static CHANGING: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
     [
         (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "[id]"),
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[time]"),
         (r"127\.0\.0\.1:\d+", "[address]"),
         (r"masked:[0-9a-f]+", "masked"),
-        (r"[0-9a-f]{32,}", "[digest]"),
+        (r"found-[0-9a-f]{16}|[0-9a-f]{32,}", "[digest]"),
+        (r#""edit_version":"\w+""#, r#""edit_version":"[digest]""#),
         (r#""(\w*(micros|_us|_ms|seconds_taken))":[\d.e-]+"#, r#""$1":"[duration]""#),
     ]
     .map(|(pattern, placeholder)| (Regex::new(pattern).unwrap(), placeholder))
@@ -82,6 +86,7 @@ fn without(actual: &Value, stated: Option<&Value>) -> Option<Value> {
             let other = |(place, item): (usize, _)| without(item, stated.and_then(|it| it.get(place)));
             let mut others = Vec::from_iter(items.iter().enumerate().filter_map(other));
             others.dedup();
+            others.truncate(LISTED_ITEMS);
             Some(others).filter(|it| !it.is_empty()).map(Value::from)
         }
         _ => (stated.is_none() && !actual.is_null()).then(|| actual.clone()),

@@ -303,7 +303,7 @@ impl Applier<'_> {
         if role.is_some() && team.is_none() {
             return Err(Error::invalid("role", "needs a `team`"));
         }
-        let seat = self
+        let membership = self
             .team_id(supervisor_id, team.as_deref())
             .await?
             .map(|id| (id, role.unwrap_or(TeamRole::Member)));
@@ -341,8 +341,8 @@ impl Applier<'_> {
             known.cost_tier,
         ) == (supervisor_id, &description, &labels, &capabilities, capacity, cost_tier);
         let id = known.id;
-        if known.team_id.zip(known.team_role) != seat {
-            teams::seat(caller, tx, known, seat).await?;
+        if known.team_id.zip(known.team_role) != membership {
+            teams::set_membership(caller, tx, known, membership).await?;
         }
         if !is_same {
             let description = value_or_null(description);

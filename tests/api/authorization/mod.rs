@@ -86,15 +86,21 @@ async fn the_table_has_every_operation_and_route(app: TestServer) {
     }
 }
 
-async fn graphql_operations_follow_the_table(app: TestServer) {
-    check(&app, table::GRAPHQL).await;
+async fn graphql_operations_follow_the_table(engine: Engine) {
+    check_all(engine, table::GRAPHQL).await;
 }
 
 async fn http_routes_follow_the_table(engine: Engine) {
-    let servers =
-        serde_json::from_value(json!({"shop": {"command": ["true"], "grant": {"all": true}}})).unwrap();
-    let app = TestServer::configured(engine, |config| config.mcp_servers = servers).await;
-    check(&app, table::HTTP).await;
+    check_all(engine, table::HTTP).await;
+}
+
+/// Each row leaves a fixture behind, and they slow every later row down. So a server takes only a few rows.
+async fn check_all(engine: Engine, rows: &[Row]) {
+    for rows in rows.chunks(15) {
+        let servers =
+            serde_json::from_value(json!({"shop": {"command": ["true"], "grant": {"all": true}}})).unwrap();
+        check(&TestServer::configured(engine, |config| config.mcp_servers = servers).await, rows).await;
+    }
 }
 
 async fn callers(app: &TestServer, scope: &str) -> Vec<(&'static str, Api)> {

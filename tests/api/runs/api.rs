@@ -34,11 +34,9 @@ async fn a_subscriber_gets_plain_notices_from_the_start_to_the_end(desk: Desk) {
     .await;
     desk.model.will("desk", [says("Hello")]);
     desk.run("go").await;
-    desk.model.will(
-        "desk",
-        [calls([(&*tools_in(&desk.model.last("desk"))[0], json!({"task": "x"}))]), says("**Done**")],
-    );
-    desk.model.will("odd", [says("Did it")]);
+    let delegate = || calls([(&*tools_in(&desk.model.last("desk"))[0], json!({"task": "x"}))]);
+    desk.model.will("desk", [delegate(), delegate(), says("**Done**")]);
+    desk.model.will("odd", [Script::status(500), says("Did it")]);
     let start = "mutation($input: StartRunInput!) { startRun(input: $input) { id status } }";
     let run = desk.graphql_with(start, json!({"input": {"supervisorId": desk.id, "request": "go"}})).await["startRun"].take();
     desk.app.run_jobs().await;

@@ -22,5 +22,6 @@ pub mod paging;
 pub mod rate;
 mod responses;
 pub mod secrets;
+pub mod serve;
 pub mod tool;
 pub mod validate;

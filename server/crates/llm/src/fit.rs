@@ -133,7 +133,8 @@ mod tests {
     use super::*;
 
     fn model(context_tokens: u32) -> Model {
-        serde_json::from_value(json!({"model": "m", "context_tokens": context_tokens})).unwrap()
+        serde_json::from_value(json!({"provider": "openai", "model": "m", "context_tokens": context_tokens}))
+            .unwrap()
     }
 
     fn conversation(turns: usize, result_bytes: usize) -> Request {

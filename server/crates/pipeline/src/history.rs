@@ -1,6 +1,5 @@
 //! Reading back an agent's events and the decisions about them.
 
-use sea_orm::QueryTrait;
 use watchbill_base::{
     auth::Caller,
     error::{Error, Result},

@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use watchbill_base::{
     db::Tx,
     error::{Error, Result},

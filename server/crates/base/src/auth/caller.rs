@@ -1,6 +1,6 @@
 //! The authenticated caller, and the checks of role and scope that operations make.
 
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use sea_orm::ConnectionTrait;
 use watchbill_entity::{Id, RunId, SupervisorId, Timestamp, TokenId, agent, supervisor, token, user::Role};

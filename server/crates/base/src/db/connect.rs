@@ -17,6 +17,7 @@ use sea_orm::{
     },
 };
 use watchbill_migration::{Migrator, MigratorTrait};
+use watchbill_sqlite as _;
 
 use super::{
     Db, Lock, tx,

@@ -68,7 +68,7 @@ pub async fn remove_member(caller: &Caller, id: TeamId, agent_id: AgentId) -> Re
 
 /// Sets an agent's team and role to `place`, or to no team, and first removes it from any other team. `tx` must be
 /// exclusive.
-pub async fn seat(
+pub async fn set_membership(
     caller: &Caller,
     tx: &Tx,
     agent: agent::Model,

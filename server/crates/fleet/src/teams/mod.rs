@@ -4,7 +4,7 @@ pub mod graphql;
 mod members;
 
 use async_graphql::{InputObject, MaybeUndefined};
-pub use members::{add_member, memberships, remove_member, seat};
+pub use members::{add_member, memberships, remove_member, set_membership};
 use members::{join, leave};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;

@@ -1,6 +1,6 @@
 //! Verifies whether an intervention worked, and updates its policy's effectiveness score.
 
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QuerySelect, sea_query::LockType};
+use sea_orm::{ConnectionTrait, EntityTrait, QuerySelect, sea_query::LockType};
 use watchbill_base::{
     db::{self, Tx},
     error::{Error, Result},

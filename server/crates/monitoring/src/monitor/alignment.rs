@@ -1,6 +1,5 @@
 //! Asks a model whether an agent's latest calls serve its task.
 
-use sea_orm::{ColumnTrait, QueryFilter, QuerySelect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use watchbill_base::{

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use sea_orm::ColumnTrait;
 use serde_json::{Value, json};
 use watchbill_base::{
     auth::{Caller, Permission},

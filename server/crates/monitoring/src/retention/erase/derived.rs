@@ -1,7 +1,7 @@
 //! Finds text that was derived from a conversation but does not name it: a model's suggestions, and a cycle's
 //! candidates.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::Value;
 use watchbill_base::{
     db::{self, Db},
