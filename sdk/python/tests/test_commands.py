@@ -21,8 +21,9 @@ def test_handlers_report_success_and_failure(desk, agent):
     agent.on_command("AGENT_TERMINATE")(lambda command: sys.exit())
     desk.connected()
     assert desk.ended(desk.order("AGENT_RESTART")) == ("FAILED", ["OSError: no disk"])
-    assert desk.ended(desk.order("AGENT_TERMINATE"))[0] == "FAILED"
     assert desk.ended(desk.order("AGENT_STEER", message="Slow down.")) == ("COMPLETED", ["Heard: Slow down."])
+    # Last, since a terminated agent takes no further orders.
+    assert desk.ended(desk.order("AGENT_TERMINATE"))[0] == "FAILED"
 
 
 def test_an_async_handler_runs_on_the_loop_that_registered_it(desk, agent):

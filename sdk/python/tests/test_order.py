@@ -22,7 +22,9 @@ NOTHING_SAID = {
 
 @pytest.fixture(autouse=True)
 def no_payment_without_a_message(desk):
-    desk.rule({"type": "composite", "operator": "AND", "conditions": ["tool.name == 'pay'", NOTHING_SAID]}, "deny")
+    desk.rule(
+        {"type": "composite", "operator": "AND", "conditions": ["tool.name == 'pay'", NOTHING_SAID]}, "deny"
+    )
 
 
 def say_and_pay(agent, payer=None):

@@ -124,6 +124,8 @@ def test_time_spent_suspended_is_not_taken_for_an_outage(desk, proxy):
     program.send_signal(signal.SIGSTOP)
     # Past the request's timeout. The process has no other clock than the real one.
     time.sleep(2.5)
+    # Hang up, since a program that was stopped before it began to read would now wait out a whole timeout.
+    proxy.closing.set()
     program.send_signal(signal.SIGCONT)
     output_of(program)
     assert desk.outcomes() == [("ALLOW", None)]
