@@ -1,5 +1,5 @@
 # Each target fetches what it lacks. Fetched tools are kept in ~/.cache/watchbill.
-.PHONY: demo build package test unit bench fuzz faults lint schema dashboard debug-dashboard
+.PHONY: demo build package test unit bench fuzz faults interop real-model lint schema dashboard debug-dashboard
 .NOTPARALLEL:
 
 # A debug build, because it is ready several minutes sooner.
@@ -36,6 +36,16 @@ fuzz:
 faults:
 	@scripts/install-test-tools
 	FAULTS=long cargo test --locked --test blackbox faults:: -- --test-threads 1 --nocapture
+
+# Records what the real instrumentations export, and replays it. NAMES picks some of them.
+interop:
+	@scripts/interop $(NAMES)
+	cargo test --locked --test blackbox clients::instrumentations
+
+# Runs the refund example on a local model.
+real-model:
+	cargo build --locked
+	WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/debug/watchbill" scripts/real-model
 
 lint:
 	cargo fmt --all --check

@@ -7,10 +7,12 @@ COPY . .
 RUN make build
 
 FROM debian:bookworm-slim
+# What command sensors and MCP servers run on. Install your own into an image that starts FROM this one.
+ARG PACKAGES="git python3 python3-venv nodejs npm"
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates \
+    && apt-get install -y --no-install-recommends ca-certificates $PACKAGES \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --system --uid 7420 watchbill \
+    && useradd --system --uid 7420 --home-dir /data watchbill \
     && install -d -o watchbill -m 700 /data
 COPY --from=build /src/target/release/watchbill /usr/local/bin/
 USER 7420

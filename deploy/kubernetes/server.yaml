@@ -16,6 +16,7 @@ spec:
           env:
             - {name: WATCHBILL_PUBLIC_URL, value: "https://watchbill.example.com"}
             - {name: WATCHBILL_LOG_FORMAT, value: json}
+            - {name: HOME, value: /tmp}
           envFrom: [{secretRef: {name: watchbill}}]
           ports: [{name: http, containerPort: 7420}]
           # It answers only once the database is migrated.
@@ -28,6 +29,9 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+          # Command sensors and MCP servers write here, and nothing else is writable.
+          volumeMounts: [{name: scratch, mountPath: /tmp}]
+      volumes: [{name: scratch, emptyDir: {sizeLimit: 1Gi}}]
 ---
 apiVersion: v1
 kind: Service

@@ -124,6 +124,9 @@ pub struct Gate {
     /// What was allowed is no longer known, so it cannot be fetched again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
+    /// Whether the gateway has since checked the same call, under its own name for the tool.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_continued: bool,
 }
 
 /// The call as an approver changed it.

@@ -6,10 +6,12 @@ stored_enum! {
     /// The API that a model is called by.
     #[derive(Default)]
     ModelProvider {
-        /// Chat completions, at OpenAI or any compatible server.
+        /// The Responses API at OpenAI itself, and chat completions at any `base_url`.
         #[default]
         Openai,
-        /// The Messages API.
+        /// The Responses API, at any server.
+        OpenaiResponses,
+/// The Messages API.
         Anthropic,
     }
 }
@@ -47,6 +49,12 @@ settings! {
         output_tokens: u32 = 4096,
         /// For compatible servers that refuse one form or the other.
         empty_content: EmptyContent,
+        /// How hard it is to reason, in the provider's words, such as `low`.
+        reasoning_effort: Option<String>,
+        /// The most that it may write in one reply, reasoning included.
+        max_output_tokens: Option<u32>,
+        /// An object that is merged into every request's body. A null in it removes that key.
+        extra_body: Option<serde_json::Value>,
     }
 }
 

@@ -61,6 +61,10 @@ stored_enum! {
         InvalidOutput,
         /// A model gave no reply.
         ModelFailed,
+        /// A model refused to answer, or its provider's filter stopped it.
+        ModelRefused,
+        /// A model's answer broke off, as at its output limit.
+        ReplyCut,
         /// An agent that the pattern needed did not succeed.
         AgentFailed,
         /// A model, a delegate or the supervisor's settings are missing.

@@ -124,6 +124,8 @@ pub struct Model {
     pub cost: Option<f64>,
     /// Whether `cost` is at the fallback rate.
     pub is_estimated: bool,
+    /// Whether `cost` is what the provider says that it charged.
+    pub is_cost_reported: bool,
     pub score: Option<f64>,
     pub enactments: JsonText<Vec<Enactment>>,
     pub warnings: JsonText<Vec<String>>,
@@ -147,7 +149,7 @@ impl Model {
             cached_input_tokens: part(cached),
             cache_write_tokens: part(self.cache_write_tokens.min(self.input_tokens - cached)),
             reasoning_tokens: part(self.reasoning_tokens.min(self.output_tokens)),
-            cost: None,
+            cost: self.cost.filter(|_| self.is_cost_reported).and_then(serde_json::Number::from_f64),
         })
     }
 }

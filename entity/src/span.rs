@@ -29,6 +29,15 @@ pub struct Outline {
     /// What has been counted for it, and no span below it has claimed yet.
     pub unclaimed: [u64; 2],
     pub placement: Option<Placement>,
+    /// For a model call, a digest of the instrumentation's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    /// For a model call, a digest of the provider's id for its response.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response: Option<String>,
+    /// Set where an instrumentation only guesses that a step is an agent. It is one if anything happened inside it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_children: bool,
 }
 
 /// What a span became. It is decided once.
@@ -58,6 +67,8 @@ pub struct Model {
     /// The event with its content, encrypted. Which masks apply to it is not known until its agent is.
     pub unmasked: Option<String>,
     pub received_at: Timestamp,
+    /// For a model call, the key under which another instrumentation's span for it is looked for.
+    pub call_key: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -44,7 +44,7 @@ supervisors:
         description: Refunds orders.
         capabilities: [refunds]
         hosted:
-          prompt: You refund orders. Look the order up first, never pay back more than its total, and say what you did.
+          prompt: You refund orders. Look the order up with get_order first, never pay back more than its total, and say what you did.
           tools: [get_order, refund_order]
       - name: shipping
         description: Tracks parcels.

@@ -27,6 +27,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0014_access", include_str!("m0014_access.sql"))),
             Box::new(Script("m0015_content", include_str!("m0015_content.sql"))),
             Box::new(m0016_quotes::Quotes),
+            Box::new(Script("m0017_clients", include_str!("m0017_clients.sql"))),
         ]
     }
 }

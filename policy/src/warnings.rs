@@ -12,7 +12,16 @@ impl Policy {
         // These errors are refused on save, so only a policy loaded with `Limits::NONE` can have one.
         let mistakes =
             self.condition.windows().into_iter().filter_map(|window| window.placeholder_error.clone());
-        mistakes.chain(self.undeclared_variables()).chain(self.unknown_for_other_tools()).collect()
+        let quoted = self.condition.quoted_numbers(&self.variables).into_iter().map(|number| {
+            self.condition_at
+                .error(format!("`\"{number}\"` is text, so comparing a number with it is always unknown"))
+                .suggest("write digits alone, without quotes")
+        });
+        mistakes
+            .chain(quoted)
+            .chain(self.undeclared_variables())
+            .chain(self.unknown_for_other_tools())
+            .collect()
     }
 
     fn undeclared_variables(&self) -> impl Iterator<Item = Diagnostic> {

@@ -6,7 +6,7 @@ use crate::support::*;
 
 on_both_databases!(
     no_objection_says_nothing_and_the_result_joins_its_call,
-    a_held_call_waits_and_an_edit_is_put_to_the_user,
+    a_held_call_waits_and_an_edit_leaves_the_users_own_rules_in_place,
     a_call_that_nobody_waits_for_leaves_the_inbox,
     whatever_goes_wrong_denies,
 );
@@ -74,7 +74,7 @@ async fn no_objection_says_nothing_and_the_result_joins_its_call(app: TestServer
     assert_eq!(app.alert_names(&root).await, json!(["unauthorized_call"]));
 }
 
-async fn a_held_call_waits_and_an_edit_is_put_to_the_user(app: TestServer) {
+async fn a_held_call_waits_and_an_edit_leaves_the_users_own_rules_in_place(app: TestServer) {
     let (_, claude) = governed(&app).await;
     let decided = async |id: &str, verb: &str, remarks: Value| {
         let deciding = async { app.settle(&held(&app).await, verb, remarks).await.is(200) };
@@ -83,9 +83,12 @@ async fn a_held_call_waits_and_an_edit_is_put_to_the_user(app: TestServer) {
     };
     assert_eq!(decided("1", "approve", json!({})).await.is(200), json!({}));
     assert_denied(decided("2", "reject", json!({"comment": "Not today"})).await, "Not today");
-    assert_has(
-        &decided("3", "approve", json!({"args": {"command": "git push"}})).await.is(200)["hookSpecificOutput"],
-        json!({"permissionDecision": "ask", "updatedInput": {"command": "git push"}}),
+    let edit =
+        decided("3", "approve", json!({"args": {"command": "git push"}})).await.is(200)["hookSpecificOutput"]
+            .take();
+    assert_eq!(
+        (&edit["updatedInput"], edit.get("permissionDecision")),
+        (&json!({"command": "git push"}), None)
     );
 }
 
@@ -129,15 +132,23 @@ async fn the_printed_settings_lead_to_the_hook() {
         watchbill().args(["claude-code", "--agent", "a&b"]).env("WATCHBILL_URL", &app.url).output().unwrap();
     let hooks = serde_json::from_slice::<Value>(&printed.stdout).unwrap()["hooks"].take();
     let hook = |event: &str| hooks[event][0]["hooks"][0].clone();
-    assert_has(
-        &hook("PreToolUse"),
-        json!({"type": "http", "onFailure": "block", "timeout": 300, "headers": {"Authorization": "Bearer $WATCHBILL_TOKEN"}, "allowedEnvVars": ["WATCHBILL_TOKEN"]}),
-    );
-    for (event, id) in
-        [("PreToolUse", "1"), ("PostToolUse", "1"), ("PreToolUse", "2"), ("PostToolUseFailure", "2")]
-    {
+    let check = async |token: Option<&String>, id: &str| {
+        let mut shell = std::process::Command::new("sh");
+        shell.args([
+            "-c",
+            &format!("echo \"$0\" | {}", text(&hook("PreToolUse")["command"])),
+            &body("PreToolUse", id, "ls").to_string(),
+        ]);
+        let mut shell = Program::start(
+            shell.env("WATCHBILL_TOKEN", token.map_or("", String::as_str)).env("no_proxy", "127.0.0.1"),
+        );
+        (shell.exit().await.code(), shell.read("stdout"))
+    };
+    for (event, id) in [("PostToolUse", "1"), ("PostToolUseFailure", "2")] {
+        assert_eq!(check(app.token.as_ref(), id).await, (Some(0), "{}\n".to_owned()));
         let path = text(&hook(event)["url"]).replace(&app.url, "");
         assert_eq!(app.post(&path, body(event, id, "ls")).await.is(200), json!({}));
     }
+    assert_says(&check(None, "3").await.1, r#""permissionDecision":"deny""#);
     assert_eq!(app.totals("a&b").await[0], 4);
 }

@@ -16,6 +16,7 @@ on_both_databases!(
     an_approval_is_not_spent_on_a_server_that_is_down,
     a_number_that_would_be_rounded_is_refused,
     only_servers_that_are_offered_can_be_reached,
+    a_hooks_approval_covers_the_same_call_once,
 );
 
 struct Shop {
@@ -231,4 +232,32 @@ async fn only_servers_that_are_offered_can_be_reached(shop: Shop) {
     let down = shop.call("down", "refund", 100).await;
     assert!(down.contains("The MCP server down cannot be reached") && !down.contains("hush"), "{down}");
     assert_eq!((shop.app.totals("worker").await[0], shop.upstream.count()), (0, 0));
+}
+
+async fn a_hooks_approval_covers_the_same_call_once(shop: Shop) {
+    let root = shop.app.supervisor_id("over worker").await;
+    let admins = json!({"type": "require_approval", "role": "ADMIN", "quorum": 2});
+    shop.app
+        .enforce(&root, guard("huge", "tool.name == 'shop/refund' && tool.args.amount > 999", admins))
+        .await;
+    shop.app.budget(("supervisor", &root), "TOOL_CALLS", "DAY", 100.0).await;
+    let approved = async |id: &str, amount: u32| {
+        let hook = json!({"hook_event_name": "PreToolUse", "session_id": "s", "tool_use_id": id, "tool_name": "mcp__till__refund", "tool_input": {"amount": amount}});
+        let approving =
+            async { shop.app.settle(&shop.app.question().await, "approve", json!({})).await.is(200) };
+        assert_eq!(tokio::join!(shop.client.post("hooks/claude-code", hook), approving).0.is(200), json!({}));
+    };
+    let first_words = async |id: &str, amount: u32| {
+        let mut call = calling(1, "refund", amount);
+        call["params"]["_meta"]["claudecode/toolUseId"] = json!(id);
+        let mut stream = request(&shop.client, "shop", &call).send().await.unwrap();
+        String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap()).into_owned()
+    };
+    approved("one", 100).await;
+    approved("two", 1000).await;
+    assert_says(&first_words("one", 101).await, "Waiting for");
+    assert_says(&first_words("one", 100).await, "paid");
+    assert_eq!(shop.app.first_budget().await["spent"], 2.0);
+    assert_says(&first_words("one", 100).await, "Waiting for");
+    assert_says(&first_words("two", 1000).await, "Waiting for");
 }

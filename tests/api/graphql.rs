@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::{Socket, TestServer, assert_has, each, text};
 
 on_both_databases!(
+    a_failed_field_that_may_not_be_null_nulls_what_is_above_it,
     a_get_runs_queries_alone,
     introspection_passes_the_limits_and_everything_is_described,
     an_outsized_query_is_refused_on_both_transports,
@@ -135,4 +136,11 @@ async fn a_get_runs_queries_alone(app: TestServer) {
     let refused = get("Write").await;
     assert_eq!((refused.status, refused.headers["allow"].to_str().unwrap()), (405, "POST"));
     assert_eq!(get("Read").await.is(200), json!({"data": {"supervisors": {"nodes": []}}}));
+}
+
+async fn a_failed_field_that_may_not_be_null_nulls_what_is_above_it(app: TestServer) {
+    app.root_with("x", json!({})).await;
+    let query = r#"{ a: agent(name: "x") { name } b: agent(name: "nobody") { name } }"#;
+    let answer = app.post("/graphql", json!({"query": query})).await.is(200);
+    assert_eq!((answer.get("data"), &answer["errors"][0]["path"]), (Some(&json!(null)), &json!(["b"])));
 }

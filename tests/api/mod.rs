@@ -44,6 +44,7 @@ mod overload;
 mod policies;
 mod prices;
 mod pruning;
+mod rejected_inputs;
 mod retention;
 mod rollout;
 mod runs;

@@ -9,6 +9,7 @@ use crate::support::{
 };
 
 on_both_databases!(
+    arguments_are_cut_to_what_each_receiver_takes,
     news_goes_to_the_nearest_channel_that_takes_it_and_a_burst_goes_together,
     a_delivery_is_retried_under_one_id_and_its_recovery_waits_for_it,
     nobody_hears_of_a_recovery_without_having_heard_of_the_alert,
@@ -279,4 +280,23 @@ async fn an_admin_of_a_subtree_cannot_say_where_a_secret_goes(app: TestServer) {
     };
     local.graphql_error(&change(&format!(r#"url: "{}/mine""#, receiver.url)), "FORBIDDEN").await;
     local.graphql(&change("minSeverity: CRITICAL")).await;
+}
+
+async fn arguments_are_cut_to_what_each_receiver_takes(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let pagerduty =
+        app.listen(&root, json!({"channel_type": "PAGERDUTY", "include_arguments": true})).await.0;
+    let webhook = app.listen(&root, json!({"include_arguments": true})).await.0;
+    app.enforce(&root, held_refunds(json!({}))).await;
+    for id in ["1", "2"] {
+        app.check(&call(id, "refund", json!({"amount": 500, "note": "é\"".repeat(150_000)}))).await;
+    }
+    app.run_jobs().await;
+    for (receiver, limit) in [(pagerduty, 512_000), (webhook, 1 << 20)] {
+        let sent = receiver.take();
+        assert!(
+            !sent.is_empty()
+                && sent.iter().all(|each| each.text.len() <= limit && each.text.contains("amount"))
+        );
+    }
 }

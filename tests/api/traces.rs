@@ -22,6 +22,8 @@ on_both_databases!(
     a_span_whose_parent_never_comes_goes_to_its_service,
     a_token_speaks_only_for_its_own_agents,
     two_instrumentations_of_one_call_count_once,
+    a_call_in_two_traces_counts_once_and_for_its_agent,
+    calls_whose_arguments_are_unknown_are_not_repeats,
 );
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -251,6 +253,7 @@ async fn a_bad_span_sinks_nothing(engine: Engine) {
         .await;
     assert_eq!(first["a"]["body"]["tool"]["args"], json!({"a\u{fffd}b": "a\u{fffd}b"}));
     assert_eq!(first["b"]["body"]["tool"], json!({"name": "t"}));
+    assert_says(&app.graphql("{ rejectedInputs { cause } }").await, "kept without its arguments");
 }
 
 async fn a_span_whose_parent_never_comes_goes_to_its_service(app: TestServer) {
@@ -275,9 +278,7 @@ async fn a_token_speaks_only_for_its_own_agents(app: TestServer) {
     );
     let spans = [span(1, 1, 0, agent_run("theirs")), span(1, 2, 1, chat(5))];
     app.export(&spans[..1]).await;
-    for api in [&bound, &fleet] {
-        api.try_export(&spans).await.refuses(403, "`watchbill.agent` names the agent of every span");
-    }
+    fleet.try_export(&spans).await.refuses(403, "`watchbill.agent` names the agent of every span");
     let mixed = fleet
         .try_export(&[span(7, 1, 0, agent_run("theirs")), span(8, 1, 0, agent_run("ours"))])
         .await
@@ -289,12 +290,11 @@ async fn a_token_speaks_only_for_its_own_agents(app: TestServer) {
         fleet.request(reqwest::Method::POST, "/v1/traces").header("content-type", "application/json");
     assert_eq!(Reply::to(request.body(unnamed)).await.is(200), json!({}));
     assert_eq!([app.totals("ours").await, app.totals("test").await], [[1, 0], [1, 7]]);
-    // Another sender's span of the same trace names nobody for this one.
-    bound.export(&spans[1..]).await;
+    bound.export(&spans).await;
     let mut renamed = trace_request(&[span(2, 1, 0, agent_run("theirs"))]);
     renamed["resourceSpans"][0]["resource"]["attributes"] = attributes(&json!({"watchbill.agent": "mine"}));
-    bound.post("/v1/traces", renamed).await.is(200);
-    assert_eq!([app.totals("mine").await, app.totals("theirs").await], [[2, 5], [1, 0]]);
+    app.post("/v1/traces", renamed).await.is(200);
+    assert_eq!([app.totals("mine").await, app.totals("theirs").await], [[3, 5], [1, 0]]);
 }
 
 async fn two_instrumentations_of_one_call_count_once(app: TestServer) {
@@ -307,4 +307,27 @@ async fn two_instrumentations_of_one_call_count_once(app: TestServer) {
         }
     }
     assert_eq!(app.totals("a").await, [4, 10]);
+}
+
+async fn a_call_in_two_traces_counts_once_and_for_its_agent(app: TestServer) {
+    let answer = |id: &str| with(chat(100), "gen_ai.response.id", id);
+    app.export(&[span(1, 1, 0, answer("first")), span(2, 1, 0, answer("alone"))]).await;
+    app.pass(5).await;
+    app.export(&[with(span(3, 2, 1, answer("first")), "startTimeUnixNano", START_NANOS - 2_000_000_000)])
+        .await;
+    app.pass(60).await;
+    assert_eq!(app.totals("shop").await, [1, 100]);
+    app.export(&[span(3, 1, 0, agent_run("a"))]).await;
+    app.pass(300).await;
+    assert_eq!([app.totals("a").await, app.totals("shop").await], [[2, 100], [1, 100]]);
+}
+
+async fn calls_whose_arguments_are_unknown_are_not_repeats(app: TestServer) {
+    let root = app.root_with("shop", json!({})).await;
+    app.enforce(&root, policy("loop", "INTERVENTION", "tool.repeats >= 3", json!([{"type": "alert"}]))).await;
+    let adk = |args: &str| json!({"gen_ai.tool.name": "refund", "gcp.vertex.agent.tool_call_args": args});
+    app.export(&[1, 2, 3].map(|id| span(1, id, 0, adk("{}")))).await;
+    assert_eq!(app.alert_names(&root).await, json!([]));
+    app.export(&[4, 5, 6].map(|id| span(1, id, 0, adk(r#"{"amount": 5}"#)))).await;
+    assert_eq!(app.alert_names(&root).await, json!(["loop"]));
 }

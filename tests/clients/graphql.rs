@@ -35,3 +35,11 @@ async fn the_graphql_ws_client_resumes_after_a_dropped_socket_and_stops_when_ref
     server.delete(&format!("tokens/{}", text(&issued["id"]))).await.is(204);
     follower.wrote("stderr", "revoked").await;
 }
+
+#[tokio::test]
+async fn the_graphql_ws_client_sees_its_close_answered() {
+    let server = ServerProcess::on_sqlite().await;
+    let codes =
+        Program::start(&mut script("node", "tests/clients/graphql_closing.cjs", "js", &server)).line(1).await;
+    assert_eq!(codes, json!([1000, 1000]));
+}

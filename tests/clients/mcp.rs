@@ -6,7 +6,7 @@ use super::script;
 use crate::support::*;
 
 pub struct Client {
-    program: Program,
+    pub program: Program,
     lines: usize,
 }
 
@@ -16,7 +16,7 @@ impl Client {
         Self { program: Program::start(command.args([url, api.token.as_ref().unwrap(), mode])), lines: 0 }
     }
 
-    fn send(&mut self, request: Value) {
+    pub fn send(&mut self, request: Value) {
         writeln!(self.program.stdin(), "{request}").unwrap();
     }
 

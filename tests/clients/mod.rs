@@ -1,12 +1,18 @@
 //! Other people's software, as it is published, talking to the server.
 
 mod assistant;
+mod claude_code;
 mod graphql;
+mod instrumentations;
 mod kubernetes;
 mod mcp;
+mod mcp_servers;
 pub mod oidc;
+mod oidc_dialects;
 mod opentelemetry;
+mod pgbouncer;
 mod prometheus;
+mod proxy;
 
 use std::process::Command;
 

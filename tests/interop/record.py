@@ -23,7 +23,7 @@ from scenarios import SCENARIOS
 from server import Server
 
 HERE = Path(__file__).resolve().parent
-RECORDINGS = HERE.parent / "fixtures" / "traces"
+RECORDINGS = HERE / "recordings"
 
 
 def environment(scenario, packages, url, home):

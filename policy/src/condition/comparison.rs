@@ -14,7 +14,7 @@ use super::{
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
     eval_input::Scope,
-    field::{Field, describe},
+    field::{Field, FieldType, describe},
     pattern,
     source::{Fields, Node},
     template::ValueTemplate,
@@ -75,6 +75,17 @@ impl Comparison {
 
     pub fn fields(&self) -> Vec<&Field> {
         [&self.field].into_iter().chain(self.operand.fields()).collect()
+    }
+
+    /// The operand, if it is a number in quotes and the operator orders a field that may hold a number.
+    pub fn quoted_number(&self, variables: &Value) -> Option<String> {
+        let orders = matches!(
+            self.operator,
+            Operator::Greater | Operator::AtLeast | Operator::Less | Operator::AtMost
+        );
+        let operand = self.operand.fill(Scope::of_variables(variables))?;
+        let text = operand.as_str().filter(|text| orders && super::is_number(text))?;
+        (self.field.field_type == FieldType::Any).then(|| text.to_owned())
     }
 
     pub fn required_match(&self) -> Option<RequiredMatch> {

@@ -68,6 +68,11 @@ pub(crate) enum Condition {
     Always,
 }
 
+/// Whether text is a number, perhaps with separators between its thousands.
+fn is_number(text: &str) -> bool {
+    text.trim().replace([',', '_'], "").parse::<f64>().is_ok_and(f64::is_finite)
+}
+
 /// What parsing a condition needs to know about the enclosing document.
 #[derive(Clone, Copy)]
 pub(crate) struct ParseContext<'a> {
@@ -142,6 +147,21 @@ impl Condition {
                 RequiredMatch::common_to(parts.iter().map(Self::required_matches))
             }
             _ => Vec::new(),
+        }
+    }
+
+    /// The numbers in quotes that the condition orders something against.
+    pub fn quoted_numbers(&self, variables: &Value) -> Vec<String> {
+        match self {
+            Self::Comparison(comparison) => comparison.quoted_number(variables).into_iter().collect(),
+            Self::Composite(_, parts) => {
+                parts.iter().flat_map(|part| part.quoted_numbers(variables)).collect()
+            }
+            Self::Expression(expression) => expression.quoted_numbers.clone(),
+            Self::Window(window) => {
+                window.measure.filter.iter().flat_map(|filter| filter.quoted_numbers(variables)).collect()
+            }
+            Self::Trigger(_) | Self::Always => Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::Connective;
+use super::{Connective, expression::causes::FAILED};
 use crate::{
     content::{self, HIDDEN, is_content},
     template::plain,
@@ -15,6 +15,7 @@ use crate::{
 pub(super) const MAX_VALUE_CHARS: usize = 300;
 
 pub(super) const MASKED: &str = "the value was stored masked";
+pub(super) const MISSING: &str = "a field is missing";
 
 /// Explains a condition's result: a tree shaped like the condition, holding the values that each part read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,7 +121,7 @@ impl Trace {
             Self::Expression { values, note, .. } => {
                 for seen in values.iter_mut().filter(|seen| is_content(&seen.field)) {
                     hide(&mut seen.actual);
-                    *note = None;
+                    note.take_if(|note| !note.starts_with(FAILED) && note != MISSING);
                 }
             }
             Self::Window { measure, actual, filter, value, value_is_content, .. } => {

@@ -57,7 +57,7 @@ pub(crate) struct Window {
 pub(crate) struct Measure {
     pub key: Digest,
     per: Per,
-    filter: Option<Condition>,
+    pub(super) filter: Option<Condition>,
     /// The field to sum. `None` counts events instead.
     summand: Option<Field>,
     pub variables: Value,

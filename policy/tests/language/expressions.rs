@@ -89,3 +89,60 @@ fn loops_are_bounded() {
         assert!(note(costly, args.clone()).contains("more than the limit"), "{costly}");
     }
 }
+
+#[test]
+fn arithmetic_takes_any_two_numbers() {
+    let args = json!({"price": 19.99, "quantity": 3, "big": u64::MAX, "items": [{"price": 0.5, "n": 3}], "text": "7"});
+    for (expression, expected) in [
+        ("tool.args.price * tool.args.quantity > 500", False),
+        (
+            "tool.args.quantity * tool.args.price > 59.9 && tool.args.price + 1 > 20 && 20 - tool.args.price < 1",
+            True,
+        ),
+        ("tool.args.quantity / 2.0 == 1.5 && tool.args.price / 2 < 10 && tool.args.price % 10 > 9", True),
+        ("tool.args.big - 1 == 18446744073709551614u && tool.args.big * tool.args.big > 1e38", True),
+        ("tool.args.items.map(item, item.price * item.n) == [1.5]", True),
+        ("tool.args.text + 'a' == '7a' && [1] + [2] == [1, 2]", True),
+        ("timestamp('2026-01-02T00:00:00Z') - duration('24h') == timestamp('2026-01-01T00:00:00Z')", True),
+        ("tool.args.price / 0 > 1", Unknown),
+        ("0 / (tool.args.quantity - 3.0) > 1", Unknown),
+        ("tool.args.quantity % 0 > 1", Unknown),
+    ] {
+        assert_eq!(decide(&json!(expression), args.clone()), expected, "{expression}");
+    }
+}
+
+#[test]
+fn a_failure_names_its_cause_and_no_value() {
+    for (expression, cause) in [
+        ("tool.args.a * 2 > 1", "applies `mul` to text and a number"),
+        ("tool.args.a >= 5", "string"),
+        ("int(tool.args.a) > 1", "`int`"),
+    ] {
+        let mut trace =
+            parse(&json!(expression)).unwrap().evaluate(&json!({"tool": {"args": {"a": "private"}}})).trace;
+        trace.hide_content_values();
+        let said = trace.evidence().concat();
+        assert!(said.contains(cause) && !said.contains("private"), "{said}");
+    }
+}
+
+#[test]
+fn ordering_against_a_number_in_quotes_is_warned_about() {
+    let warns = |condition: Value, limit: Value| {
+        let definition =
+            json!({"variables": {"limit": limit}, "condition": condition, "actions": [{"type": "alert"}]});
+        let document = json!({"name": "p", "policy_type": "INTERVENTION", "definition": definition});
+        let policy = watchbill_policy::Policy::parse(&document.to_string(), Default::default()).unwrap();
+        policy.warnings().iter().any(|warning| warning.to_string().contains("is text"))
+    };
+    for condition in [
+        json!("tool.args.amount >= variables.limit"),
+        crate::compare("tool.args.amount", ">=", json!("${variables.limit}")),
+    ] {
+        let warned = [json!("500"), json!("1,000.50"), json!(500), json!("2026-01-01")]
+            .map(|limit| warns(condition.clone(), limit));
+        assert_eq!(warned, [true, true, false, false], "{condition}");
+    }
+    assert!(warns(json!("'500' < tool.args.amount"), json!(1)));
+}

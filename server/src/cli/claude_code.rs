@@ -15,6 +15,18 @@ pub struct Arguments {
     agent: Option<String>,
 }
 
+/// A shell command that asks the server, and exits with 2 unless it gets JSON back. Every version of Claude Code takes
+/// that as a denial, while the earlier ones go ahead when an HTTP hook fails. The token goes in on a file descriptor,
+/// since other users can read a process's arguments.
+fn checking_command(url: &url::Url) -> String {
+    let url = url.as_str().replace('\'', "%27");
+    let wait = TIMEOUT_SECONDS - 5;
+    format!(
+        "curl -fsSg -m {wait} -H @/dev/fd/3 --data-binary @- '{url}' 3<<END | grep '^{{' || {{ echo 'Watchbill could not check this call.' >&2; exit 2; }}\n\
+         Authorization: Bearer ${TOKEN_VARIABLE}\nContent-Type: application/json\nEND\n"
+    )
+}
+
 pub fn run(Arguments { agent }: Arguments) -> anyhow::Result<()> {
     let mut url = watchbill_client::endpoint_url(
         &watchbill_client::server_from_environment()?,
@@ -27,9 +39,7 @@ pub fn run(Arguments { agent }: Arguments) -> anyhow::Result<()> {
         "type": "http", "url": url, "timeout": 10,
         "headers": {"Authorization": format!("Bearer ${TOKEN_VARIABLE}")}, "allowedEnvVars": [TOKEN_VARIABLE],
     });
-    let mut before = after.clone();
-    before["timeout"] = json!(TIMEOUT_SECONDS);
-    before["onFailure"] = json!("block");
+    let before = json!({"type": "command", "command": checking_command(&url), "timeout": TIMEOUT_SECONDS, "onFailure": "block"});
     let before = json!([{"hooks": [before]}]);
     let after = json!([{"hooks": [after]}]);
     let settings =

@@ -5,17 +5,20 @@ use std::time::Duration;
 
 use rmcp::{
     ErrorData, RoleServer,
-    model::{CallToolRequestParams, CallToolResult, ContentBlock, ProgressNotificationParam},
+    model::{
+        CallToolRequestParams, CallToolResult, ClientCapabilities, ContentBlock, ProgressNotificationParam,
+    },
     service::RequestContext,
 };
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 use watchbill_base::{auth::Caller, error::Result, validate};
 use watchbill_entity::{AnyId, event::DenialCause, gateway_call};
-use watchbill_pipeline::gate::{Answer, Check, MAX_WAIT, held};
+use watchbill_pipeline::gate::{Answer, Check, MAX_WAIT, find_hook_check, held};
 use watchbill_policy::Verdict;
-use watchbill_runs::toolbox::upstream::UpstreamError;
+use watchbill_runs::toolbox::upstream::{Client, Question, UpstreamError};
 
-use super::GatewayRequest;
+use super::{GatewayRequest, questions::ReplyTo};
 
 /// How often a waiting client gets a progress notification. Clients commonly time out after a minute of silence.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
@@ -58,6 +61,41 @@ impl GatewayRequest {
         self,
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
+        mut reply_to: ReplyTo,
+    ) {
+        let result = self.check_and_forward(request, context, &mut reply_to).await;
+        self.reply(reply_to, result.map(Into::into)).await;
+    }
+
+    async fn forward(
+        &self,
+        call: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+        reply_to: &mut ReplyTo,
+    ) -> Result<CallToolResult, UpstreamError> {
+        let (questions, mut asked) = mpsc::channel(1);
+        let capabilities = context.meta.client_capabilities().map(|all| {
+            let mut passed_on = ClientCapabilities::default();
+            passed_on.elicitation = all.elicitation;
+            passed_on
+        });
+        let asking = async {
+            while let Some(Question { requests, answers }) = asked.recv().await {
+                match self.ask(requests, context, reply_to).await {
+                    Ok(given) => drop(given.map(|given| answers.send(given))),
+                    Err(error) => tracing::warn!(%error, "a server's question could not be passed on"),
+                }
+            }
+        };
+        let key = &self.owner();
+        tokio::join!(self.upstream.call(call, Client { key, capabilities, questions }), asking).0
+    }
+
+    async fn check_and_forward(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+        reply_to: &mut ReplyTo,
     ) -> Result<CallToolResult, ErrorData> {
         let not_made = |why: String| Ok(tool_error(format!("The call was not made. {why}")));
         let name = format!("{}/{}", self.upstream.name, request.name);
@@ -76,15 +114,17 @@ impl GatewayRequest {
 
         let args = answer.args.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
         let began_at = self.caller.app.clock.now();
-        let outcome =
-            match self.upstream.call(CallToolRequestParams::new(request.name).with_arguments(args)).await {
-                Ok(result) => Ok(result),
-                Err(UpstreamError::Refused(refusal)) => Err(refusal),
-                Err(UpstreamError::Unanswered(cause)) => Ok(tool_error(format!(
-                    "The call was sent and got no answer ({cause}). It may have had its effect."
-                ))),
-                Err(fault) => not_made(self.to_mcp_error(fault).message.into_owned()),
-            };
+        let outcome = match self
+            .forward(CallToolRequestParams::new(request.name).with_arguments(args), &context, reply_to)
+            .await
+        {
+            Ok(result) => Ok(result),
+            Err(UpstreamError::Refused(refusal)) => Err(refusal),
+            Err(UpstreamError::Unanswered(cause)) => Ok(tool_error(format!(
+                "The call was sent and got no answer ({cause}). It may have had its effect."
+            ))),
+            Err(fault) => not_made(self.to_mcp_error(fault).message.into_owned()),
+        };
         self.report(&answer, &outcome, self.caller.app.clock.now().since(began_at)).await;
         outcome.map(|mut result| {
             // Tell the model about the edit, or it would report the call that it requested rather than the one that
@@ -115,18 +155,33 @@ impl GatewayRequest {
         }
     }
 
+    fn check_of(&self, id: &str, tool: &Value, wait: Duration) -> Check {
+        Check {
+            agent: self.agent.clone(),
+            tool: tool.clone(),
+            id: Some(id.to_owned()),
+            conversation: self.conversation.clone(),
+            supervisor: None,
+            wait: Some(wait.as_secs_f64()),
+            earlier: None,
+        }
+    }
+
     async fn check(&self, caller: &Caller, id: &str, tool: &Value, wait: Duration) -> Result<Answer> {
-        let agent = self.agent.clone();
-        let tool = tool.clone();
-        let id = Some(id.to_owned());
-        let wait = Some(wait.as_secs_f64());
-        self.gateway
-            .pipeline
-            .check(
-                caller,
-                Check { agent, tool, id, conversation: self.conversation.clone(), supervisor: None, wait },
-            )
-            .await
+        self.gateway.pipeline.check(caller, self.check_of(id, tool, wait)).await
+    }
+
+    /// Checks a call for the first time. Claude Code names its tool use, which its hook may have checked already.
+    async fn check_anew(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<Answer> {
+        let mut check = self.check_of(&AnyId::generate().to_string(), tool, Duration::ZERO);
+        if let Some(tool_use) = context.meta.get("claudecode/toolUseId").and_then(Value::as_str)
+            && let Some((id, conversation)) =
+                find_hook_check(&self.caller.app, &self.agent, &validate::storable_text(tool_use)).await?
+        {
+            check.earlier = Some(id);
+            check.conversation = check.conversation.or(conversation);
+        }
+        self.gateway.pipeline.check(&self.caller, check).await
     }
 
     async fn authorize(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<CallDecision> {
@@ -137,9 +192,7 @@ impl GatewayRequest {
             let call = match earlier {
                 Some(call) => call,
                 None => {
-                    let answer = self
-                        .check(&self.caller, &AnyId::generate().to_string(), tool, Duration::ZERO)
-                        .await?;
+                    let answer = self.check_anew(tool, context).await?;
                     if answer.verdict != Verdict::Pending {
                         return Ok(answer.into());
                     }
@@ -159,7 +212,11 @@ impl GatewayRequest {
                 self.claim_held_call(&call).await?;
             }
             let stop = context.ct.child_token();
-            let _turn = self.gateway.waiters.join(&digest, self.digest(json!(context.id)), stop.clone());
+            let _turn = self.gateway.waiters.join(
+                &digest,
+                self.digest(json!([self.session, context.id])),
+                stop.clone(),
+            );
             let first = self.check(&self.caller, &call.check_id, tool, Duration::ZERO).await?;
             let is_spent = |answer: &Answer| answer.cause == Some(DenialCause::AlreadyUsed);
             let has_lapsed = is_spent(&first)

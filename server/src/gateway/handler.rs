@@ -1,5 +1,8 @@
 //! The MCP methods that the gateway serves. Only the request parameters named here are forwarded upstream.
 
+use std::pin::pin;
+
+use futures_util::StreamExt;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -7,12 +10,15 @@ use rmcp::{
         Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
         ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
         ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities, ServerConfig,
+        SubscriptionFilter,
     },
-    service::RequestContext,
+    service::{RequestContext, SubscriptionContext},
 };
-use watchbill_runs::toolbox::upstream::UpstreamError;
+use tokio::sync::oneshot;
+use watchbill_pipeline::rejected::{self, InputKind};
+use watchbill_runs::toolbox::upstream::{ChangedList, UpstreamError};
 
-use super::GatewayRequest;
+use super::{GatewayRequest, questions::ReplyTo};
 
 type Context = RequestContext<RoleServer>;
 type Result<T> = std::result::Result<T, ErrorData>;
@@ -30,16 +36,14 @@ impl GatewayRequest {
         }
     }
 
-    /// The upstream server's capabilities and instructions, without the change notifications, which would need a
-    /// session.
+    /// The upstream server's capabilities and instructions, as far as the gateway passes them on.
     async fn advertised_config(&self) -> Result<ServerConfig> {
         let session = self.upstream.session().await.map_err(|fault| self.to_mcp_error(fault))?;
         let mut advertised_config = self.get_info();
         if let Some(behind) = session.peer_info() {
-            advertised_config.capabilities.prompts =
-                behind.capabilities.prompts.as_ref().map(|_| Default::default());
-            advertised_config.capabilities.resources =
-                behind.capabilities.resources.as_ref().map(|_| Default::default());
+            let capabilities = &mut advertised_config.capabilities;
+            capabilities.prompts.take_if(|_| behind.capabilities.prompts.is_none());
+            capabilities.resources.take_if(|_| behind.capabilities.resources.is_none());
             advertised_config.instructions = behind.instructions.clone();
         }
         Ok(advertised_config)
@@ -58,8 +62,17 @@ macro_rules! pass_lists_through {
 
 impl ServerHandler for GatewayRequest {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("watchbill", env!("CARGO_PKG_VERSION")))
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_prompts()
+                .enable_prompts_list_changed()
+                .enable_resources()
+                .enable_resources_list_changed()
+                .enable_tools()
+                .enable_tool_list_changed()
+                .build(),
+        )
+        .with_server_info(Implementation::new("watchbill", env!("CARGO_PKG_VERSION")))
     }
 
     async fn initialize(&self, request: InitializeRequestParams, _: Context) -> Result<InitializeResult> {
@@ -75,12 +88,47 @@ impl ServerHandler for GatewayRequest {
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse> {
-        let call = self.gateway.calls.spawn(self.clone().call(request, context));
-        call.await.map_err(|_| ErrorData::internal_error("The gateway failed.", None))?.map(Into::into)
+        if let Some(state) = request.request_state {
+            let reply = self.continue_call(&state, request.input_responses.unwrap_or_default()).await;
+            return reply.map_err(|error| ErrorData::invalid_params(error.message, None))?;
+        }
+        let (reply_to, reply) = oneshot::channel();
+        self.gateway.calls.spawn(self.clone().call(request, context, ReplyTo::FirstRequest(reply_to)));
+        reply.await.map_err(|_| ErrorData::internal_error("The gateway failed.", None))?
+    }
+
+    async fn list_tools(&self, page: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult> {
+        let cursor = page.and_then(|page| page.cursor);
+        let list =
+            self.upstream.list_tools(cursor.as_deref()).await.map_err(|fault| self.to_mcp_error(fault))?;
+        let server = &self.upstream.name;
+        let causes = Vec::from_iter(
+            list.unreadable.iter().map(|(name, fault)| format!("{server}/{name} is left out: {fault}")),
+        );
+        rejected::record(&self.caller, InputKind::McpTool, &causes).await;
+        Ok(list.readable)
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        let mut accepted = requested.clone();
+        accepted.resource_subscriptions = None;
+        Some(accepted)
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Result<()> {
+        let mut changes = pin!(self.clone().changes().await.take_until(context.cancelled()));
+        while let Some(change) = changes.next().await {
+            // The sink refuses a change that the client did not ask to hear of.
+            drop(match change {
+                ChangedList::Tools => context.sink().notify_tool_list_changed().await,
+                ChangedList::Prompts => context.sink().notify_prompt_list_changed().await,
+                ChangedList::Resources => context.sink().notify_resource_list_changed().await,
+            });
+        }
+        Ok(())
     }
 
     pass_lists_through!(
-        list_tools ListToolsResult,
         list_prompts ListPromptsResult,
         list_resources ListResourcesResult,
         list_resource_templates ListResourceTemplatesResult
@@ -88,24 +136,26 @@ impl ServerHandler for GatewayRequest {
 
     async fn get_prompt(&self, mut request: GetPromptRequestParams, _: Context) -> Result<GetPromptResponse> {
         request.meta = None;
-        request.input_responses = None;
-        request.request_state = None;
+
         let request = &request;
-        let prompt =
-            self.upstream.send_idempotent(|peer| async move { peer.get_prompt(request.clone()).await }).await;
-        prompt.map(Into::into).map_err(|fault| self.to_mcp_error(fault))
+        let prompt = self
+            .upstream
+            .send_idempotent(|peer| async move { peer.get_prompt_once(request.clone()).await })
+            .await;
+        prompt.map_err(|fault| self.to_mcp_error(fault))
     }
 
     async fn read_resource(
         &self,
-        request: ReadResourceRequestParams,
+        mut request: ReadResourceRequestParams,
         _: Context,
     ) -> Result<ReadResourceResponse> {
-        let request = &ReadResourceRequestParams::new(request.uri);
+        request.meta = None;
+        let request = &request;
         let resource = self
             .upstream
-            .send_idempotent(|peer| async move { peer.read_resource(request.clone()).await })
+            .send_idempotent(|peer| async move { peer.read_resource_once(request.clone()).await })
             .await;
-        resource.map(Into::into).map_err(|fault| self.to_mcp_error(fault))
+        resource.map_err(|fault| self.to_mcp_error(fault))
     }
 }

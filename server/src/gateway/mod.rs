@@ -3,12 +3,15 @@
 //! It keeps no client sessions, so any node can take any request, in either revision of the protocol.
 
 mod calls;
+mod changes;
 mod handler;
+mod questions;
 mod records;
 mod waiters;
 
 use std::sync::Arc;
 
+use futures_channel::mpsc::{UnboundedReceiver, UnboundedSender};
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::task::TaskTracker;
@@ -40,6 +43,10 @@ pub struct GatewayRequest {
     agent: String,
     conversation: Option<String>,
     upstream: Upstream,
+    /// The id that a client of the earlier revision was given when it connected. Nothing is kept under it.
+    session: Option<String>,
+    /// Messages for the response's stream that rmcp would not send without a session.
+    own_messages: UnboundedSender<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -60,7 +67,8 @@ impl Gateway {
         server: &str,
         agent: Option<String>,
         conversation: Option<String>,
-    ) -> Result<GatewayRequest> {
+        session: Option<String>,
+    ) -> Result<(GatewayRequest, UnboundedReceiver<serde_json::Value>)> {
         caller.require(Permission::TakeWork)?;
         let agent = caller.agent_name(agent, "mcp-client")?;
         let conversation =
@@ -68,7 +76,11 @@ impl Gateway {
         agents::require_may_act_for(&caller, &caller.app.db, &[&agent]).await?;
         let upstream = self.toolbox.upstream(server)?;
         require_grant(&caller, &agent, &upstream).await?;
-        Ok(GatewayRequest { upstream, gateway: self, caller, agent, conversation })
+        let (own_messages, messages) = futures_channel::mpsc::unbounded();
+        Ok((
+            GatewayRequest { upstream, gateway: self, caller, agent, conversation, session, own_messages },
+            messages,
+        ))
     }
 }
 
@@ -100,8 +112,12 @@ impl GatewayRequest {
     /// cancels this way, and rmcp delivers the message only within a session.
     pub fn handle_cancellation(&self, body: &[u8]) {
         if let Ok(ClientNotification::Cancelled(notice)) = serde_json::from_slice(body) {
-            self.gateway.waiters.cancel(&self.digest(json!(notice.request_id)));
+            self.gateway.waiters.cancel(&self.digest(json!([self.session, notice.request_id])));
         }
+    }
+
+    fn owner(&self) -> String {
+        self.digest(json!("owner"))
     }
 
     /// A digest of `what`, scoped to this token, agent and upstream server.

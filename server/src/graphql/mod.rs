@@ -1,5 +1,6 @@
 //! The GraphQL schema. Each feature has its own resolvers; this merges them, and sets the limits.
 
+mod nulls;
 mod query_limits;
 pub(crate) mod socket;
 
@@ -42,6 +43,7 @@ use watchbill_pipeline::{
     gate::graphql::GateMutation,
     graphql::{EventMutation, EventQuery},
     inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
+    rejected::graphql::RejectedInputQuery,
 };
 use watchbill_planning::{
     cycle::{
@@ -98,6 +100,7 @@ struct Query(
     AuditQuery,
     RetentionQuery,
     SearchQuery,
+    RejectedInputQuery,
 );
 
 /// Each change commits whole or not at all. Errors carry a `code` in their `extensions`.
@@ -183,11 +186,13 @@ impl Schema {
 
     pub async fn execute(&self, caller: Caller, mut request: Request) -> Response {
         let app = caller.app.clone();
+        let operation =
+            nulls::Operation { query: request.query.clone(), name: request.operation_name.clone() };
         let response = match query_limits::check(&mut request, &app.config.limits) {
             Ok(()) => self.0.execute(request.data(caller)).await,
             Err(refusal) => Response::from_errors(vec![refusal]),
         };
-        add_error_codes(response, &app)
+        add_error_codes(operation.propagate_nulls(response), &app)
     }
 
     /// The kind of operation that would run. `None` for a request that would be refused.
@@ -203,11 +208,13 @@ impl Schema {
     /// One response for a query or mutation; any number for a subscription.
     fn execute_stream(&self, caller: Caller, mut request: Request) -> BoxStream<'static, Response> {
         let app = caller.app.clone();
+        let operation =
+            nulls::Operation { query: request.query.clone(), name: request.operation_name.clone() };
         let responses = match query_limits::check(&mut request, &app.config.limits) {
             Ok(()) => self.0.execute_stream(request.data(caller)).boxed(),
             Err(refusal) => futures_util::stream::iter([Response::from_errors(vec![refusal])]).boxed(),
         };
-        responses.map(move |response| add_error_codes(response, &app)).boxed()
+        responses.map(move |response| add_error_codes(operation.propagate_nulls(response), &app)).boxed()
     }
 }
 

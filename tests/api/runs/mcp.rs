@@ -75,7 +75,8 @@ async fn scripted_server() -> (Receiver, Arc<AtomicU32>) {
         let tools = json!([
             {"name": "search", "inputSchema": {"type": "object"}},
             {"name": "hang", "inputSchema": {}},
-            {"name": "broken", "inputSchema": {"type": "object", "required": 7}},
+            {"name": "bare"},
+{"name": "broken", "inputSchema": {"type": "object", "required": 7}},
         ]);
         match (request.body["method"].as_str(), request.body["params"]["name"].as_str()) {
             (None, _) => Script::status(405),
@@ -117,6 +118,7 @@ async fn a_scripted_servers_quirks_are_borne(desk: Desk) {
         run["warnings"]
     );
     assert_says(&run["warnings"], "The tool a/broken is left out");
+    assert_says(&run["warnings"], "The tool a/bare is left out: missing field `inputSchema`");
 
     assert_says(&run["warnings"], "The MCP server down is left out");
     assert!(!run.to_string().contains("hush"), "{}", run["warnings"]);

@@ -3,6 +3,7 @@ use serde_json::json;
 use crate::support::*;
 
 on_both_databases!(
+    a_run_can_go_as_deep_as_a_tree_may_be,
     sequential_hands_each_answer_on_and_stops_at_a_failure,
     parallel_works_at_once_and_collects,
     fail_fast_stops_the_others,
@@ -89,4 +90,20 @@ async fn fail_fast_in_a_child_leaves_its_parent_to_go_on(desk: Desk) {
     assert_eq!(run["answer"], "Billing could not");
     assert_eq!(steps(&run, "DISPATCH"), ["billing FAILED", "auditor FAILED", "cashier CANCELLED"]);
     assert_eq!((desk.pending_approvals().await, desk.called()), (json!([]), vec![]));
+}
+
+async fn a_run_can_go_as_deep_as_a_tree_may_be(desk: Desk) {
+    let level = |number: usize| format!("level{number}");
+    let mut tree = json!({"name": level(10), "runs": {}, "agents": [{"name": "leaf", "hosted": {}}]});
+    desk.model.will(&level(10), [delegates("leaf", "x"), says("Done")]);
+    for number in (1..10).rev() {
+        desk.model.will(&level(number), [delegates(&level(number + 1), "x"), says("Done")]);
+        tree = json!({"name": level(number), "runs": {"limits": {"max_depth": 10}}, "supervisors": [tree]});
+    }
+    tree["config"] = json!({"max_hierarchy_depth": 10});
+    desk.model.will("leaf", [says("Here")]);
+    let root = desk.apply_root(&tree).await;
+    let run = desk.post("runs", json!({"supervisor_id": root, "request": "go"})).await.is(201);
+    assert_ended(&desk.advance(&run).await, "ANSWERED");
+    assert_eq!(desk.model.heard("leaf").len(), 1);
 }

@@ -12,9 +12,13 @@ on_both_databases!(
     old_turns_are_left_out_whole_and_long_results_are_cut,
     a_call_in_the_text_is_not_run_and_odd_replies_are_warned_of,
     a_run_works_over_the_messages_api,
+    the_users_own_settings_reach_each_api,
+    a_server_that_asks_for_another_form_gets_it,
+    a_routers_cost_and_model_are_what_is_charged,
+    a_schema_that_providers_refuse_is_flattened_and_still_checked,
 );
 
-async fn with_own_tools(desk: &Desk, turns: impl IntoIterator<Item = Script>) -> Value {
+pub async fn with_own_tools(desk: &Desk, turns: impl IntoIterator<Item = Script>) -> Value {
     desk.set(json!({"tools": ["lookup", "refund"], "delegates": ["shipping"]})).await;
     desk.model.will("desk", turns);
     desk.run("the task").await
@@ -80,6 +84,7 @@ async fn only_leading_reasoning_is_removed(desk: Desk) {
     for (said, answer) in [
         (r#"<think>{"pass":true}</think>{"pass":false}"#, r#"{"pass":false}"#),
         (r#"{"note":"<think>"}"#, r#"{"note":"<think>"}"#),
+        ("Offer nothing.\n</think>\n\nYour parcel is here.", "Your parcel is here."),
     ] {
         assert_eq!(with_own_tools(&desk, [says("<think>never closed"), says(said)]).await["answer"], answer);
     }
@@ -151,5 +156,93 @@ async fn a_run_works_over_the_messages_api(desk: Desk) {
     assert_has(
         &desk.model.receiver.take()[1].body["messages"][2]["content"],
         json!([{"tool_use_id": "t", "is_error": true}]),
+    );
+}
+
+async fn the_users_own_settings_reach_each_api(desk: Desk) {
+    for (provider, path, wanted) in [
+        ("OPENAI", "/chat/completions", json!({"reasoning_effort": "low", "max_tokens": 9000})),
+        (
+            "OPENAI_RESPONSES",
+            "/responses",
+            json!({"reasoning": {"effort": "low"}, "max_output_tokens": 9000, "store": false}),
+        ),
+        ("ANTHROPIC", "/messages", json!({"output_config": {"effort": "low"}, "max_tokens": 9000})),
+    ] {
+        let settings = json!({"provider": provider, "reasoningEffort": "low", "maxOutputTokens": 9000, "extraBody": {"top_k": 5}});
+        desk.add_model(&desk.model.receiver.url, settings).await;
+        desk.model.receiver.will([Script::status(400)]);
+        desk.run("go").await;
+        let sent = desk.model.receiver.take().remove(0);
+        assert_eq!((&*sent.path, &sent.body["top_k"]), (path, &json!(5)));
+        wanted
+            .as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(key, value)| assert_eq!(&sent.body[key], value, "{provider}"));
+    }
+    let streaming =
+        r#"mutation { saveModel(name: "s", settings: {model: "m", extraBody: {stream: true}}) { id } }"#;
+    assert_says(&desk.graphql_error(streaming, "VALIDATION_ERROR").await, "may not set `stream`");
+}
+
+async fn a_server_that_asks_for_another_form_gets_it(desk: Desk) {
+    desk.add_model(&desk.model.receiver.url, json!({"maxOutputTokens": 50})).await;
+    let refusal =
+        |message: &str| Script { status: Some(400), ..Script::body(json!({"error": {"message": message}})) };
+    desk.model.receiver.will([
+        refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        refusal(
+            "Function tools are not supported in /v1/chat/completions. Please use /v1/responses instead.",
+        ),
+        Script::body(
+            json!({"output": [{"type": "message", "content": [{"type": "output_text", "text": "Done"}]}]}),
+        ),
+    ]);
+    assert_eq!(desk.run("go").await["answer"], "Done");
+    let sent = desk.model.receiver.take();
+    assert_eq!((&sent[1].body["max_completion_tokens"], sent[1].body.get("max_tokens")), (&json!(50), None));
+    assert_eq!(sent[2].path, "/responses");
+}
+
+async fn a_routers_cost_and_model_are_what_is_charged(desk: Desk) {
+    desk.set_price(json!({"model": "chosen", "inputPerMillion": 1000, "outputPerMillion": 0})).await;
+    desk.budget(("supervisor", &desk.id), "MONEY", "DAY", 100.0).await;
+    let reply = |usage| {
+        Script::body(
+            json!({"model": "chosen", "choices": [{"message": {"content": "Done"}}], "usage": usage}),
+        )
+    };
+    for (usage, cost) in
+        [(json!({"prompt_tokens": 500}), 0.5), (json!({"prompt_tokens": 500, "cost": 2}), 2.0)]
+    {
+        assert_eq!(with_own_tools(&desk, [reply(usage)]).await["cost"], cost);
+    }
+    assert_eq!(desk.first_budget().await["spent"], 2.5);
+
+    let late_failure = Script::body(
+        json!({"error": {"code": 502, "message": "Provider returned error", "metadata": {"raw": "overloaded"}}}),
+    );
+    assert_says(
+        &with_own_tools(&desk, [late_failure]).await["message"],
+        "HTTP 502: Provider returned error: overloaded",
+    );
+}
+
+async fn a_schema_that_providers_refuse_is_flattened_and_still_checked(desk: Desk) {
+    let by = |name: &str| json!({"properties": {name: {"type": "integer"}}, "required": [name]});
+    desk.change(|file| file["tools"]["lookup"]["parameters"] = json!({"anyOf": [by("order"), by("parcel")]}))
+        .await;
+    let turns = [calls([("lookup", json!({}))]), calls([("lookup", json!({"parcel": 1}))]), says("Done")];
+    assert_ended(&with_own_tools(&desk, turns).await, "ANSWERED");
+    let offered = desk.model.last("desk")["tools"][1]["function"]["parameters"].take();
+    let properties = json!({"order": {"type": "integer"}, "parcel": {"type": "integer"}});
+    assert_eq!(
+        (offered, desk.tools.count()),
+        (json!({"type": "object", "properties": properties, "required": []}), 1)
+    );
+    assert_says(
+        &desk.graphql(r#"mutation { checkTool(name: "lookup") { faults } }"#).await,
+        "`anyOf` at its root",
     );
 }

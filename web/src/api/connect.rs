@@ -1,10 +1,10 @@
-//! GraphQL operations for connecting an agent: issuing its token and counting its events.
+//! GraphQL operations for connecting an agent: issuing its token, counting its events and listing rejected input.
 
 use super::{
     access::IssuedToken,
     fleet::ByNameFields,
     schema,
-    types::{Id, Long},
+    types::{DateTime, Id, Long},
 };
 
 #[derive(cynic::QueryVariables)]
@@ -31,4 +31,29 @@ pub struct Heard {
 pub struct EventCount {
     #[arguments(name: $name)]
     pub agent: Heard,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum InputKind {
+    Event,
+    Check,
+    Span,
+    Alert,
+    Hook,
+    McpTool,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct RejectedInput {
+    pub sender: String,
+    pub kind: InputKind,
+    pub cause: String,
+    pub count: Long,
+    pub last_at: DateTime,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct RejectedInputs {
+    pub rejected_inputs: Vec<RejectedInput>,
 }

@@ -38,6 +38,7 @@ pub enum ToolKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
 pub enum ModelProvider {
     Openai,
+    OpenaiResponses,
     Anthropic,
 }
 
@@ -122,6 +123,9 @@ pub struct ModelSettings {
     pub context_tokens: i32,
     pub output_tokens: i32,
     pub empty_content: EmptyContent,
+    pub reasoning_effort: Option<String>,
+    pub max_output_tokens: Option<i32>,
+    pub extra_body: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -45,6 +45,8 @@ pub enum EndReason {
     Repeated,
     InvalidOutput,
     ModelFailed,
+    ModelRefused,
+    ReplyCut,
     AgentFailed,
     NotSetUp,
     Cancelled,

@@ -62,7 +62,13 @@ fn OidcSignIn(next: Memo<Option<String>>) -> impl IntoView {
     let why = |code: String| match code.as_str() {
         "stale" => "That sign-in took too long, or began in another browser. Try again.",
         "declined" => "Your identity provider did not sign you in.",
-        "no_role" => "None of your groups has a role in Watchbill. Ask an admin.",
+        "misconfigured" => {
+            "Your identity provider refused Watchbill’s settings. The server’s log has its reason."
+        }
+        "no_role" => "Neither your groups nor your address has a role in Watchbill. Ask an admin.",
+        "too_many_groups" => {
+            "You are in too many groups for your identity provider to send them. Ask an admin."
+        }
         "no_username" => "Your identity provider gave no verified name for you. Ask an admin.",
         "taken" => "Another account here has your name. Ask an admin.",
         "disabled" => "Your account has been disabled. Ask an admin.",

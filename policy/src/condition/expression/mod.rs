@@ -1,5 +1,7 @@
 //! Conditions written in CEL.
 
+mod arithmetic;
+pub(super) mod causes;
 mod meter;
 mod required_matches;
 mod rewrite;
@@ -15,7 +17,7 @@ use serde_json::Value;
 
 use super::{
     RequiredMatch,
-    trace::{FieldValue, MASKED, MAX_VALUE_CHARS, Trace, truncate_value},
+    trace::{FieldValue, MASKED, MAX_VALUE_CHARS, MISSING, Trace, truncate_value},
 };
 use crate::{
     diagnostic::Diagnostic, eval_input::Scope, field::Field, pattern, source::Node, text::clip, truth::Truth,
@@ -28,6 +30,7 @@ static ENVIRONMENT: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
     environment.add_extension(cel::extensions::strings).map_err(|fault| fault.to_string())?;
     environment.add_extension(meter::install).map_err(|fault| fault.to_string())?;
+    environment.add_extension(arithmetic::install).map_err(|fault| fault.to_string())?;
     Ok(Arc::new(environment))
 });
 
@@ -36,6 +39,8 @@ pub(crate) struct Expression {
     program: IdedExpr,
     inputs: Vec<Input>,
     pub required_matches: Vec<RequiredMatch>,
+    /// The numbers in quotes that it orders something against.
+    pub quoted_numbers: Vec<String>,
     functions: Context<'static, 'static>,
 }
 
@@ -63,10 +68,11 @@ impl Expression {
                     error
                 }
             })?;
-        let Rewriter { inputs, patterns, .. } = Rewriter::run(&mut program, node.at, variables)?;
+        let Rewriter { inputs, patterns, quoted_numbers, .. } =
+            Rewriter::run(&mut program, node.at, variables)?;
         let functions = functions(patterns).map_err(|fault| node.at.error(fault))?;
         let required_matches = required_matches::of(&program.expr, &inputs);
-        Ok(Self { source: source.to_owned(), program, inputs, required_matches, functions })
+        Ok(Self { source: source.to_owned(), program, inputs, required_matches, quoted_numbers, functions })
     }
 
     pub fn fields(&self) -> Vec<&Field> {
@@ -130,13 +136,9 @@ impl Expression {
             EvalError::NotBoolean => "it gives neither true nor false".to_owned(),
             EvalError::Failed(ExecutionError::UndeclaredReference(name)) => match input(&name) {
                 Some(input) if scope.is_masked(&input.field) => MASKED.to_owned(),
-                _ => "a field is missing".to_owned(),
+                _ => MISSING.to_owned(),
             },
-            // CEL's error messages quote values, which would reveal a masked one.
-            EvalError::Failed(_) if self.inputs.iter().any(|input| scope.is_secret(&input.field)) => {
-                "it failed on a value that is masked".to_owned()
-            }
-            EvalError::Failed(error) => clip(&error.to_string(), MAX_VALUE_CHARS).into_owned(),
+            EvalError::Failed(error) => causes::describe(&error),
         }
     }
 }

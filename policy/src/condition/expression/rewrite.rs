@@ -8,13 +8,16 @@ use cel::{
     IdedExpr,
     common::ast::{
         CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue,
-        operators::{EQUALS, IN, NOT_EQUALS},
+        operators::{EQUALS, GREATER, GREATER_EQUALS, IN, LESS, LESS_EQUALS, NOT_EQUALS},
     },
 };
 use regex::Regex;
 use serde_json::Value;
 
-use super::meter::{RANGE, READ};
+use super::{
+    arithmetic,
+    meter::{RANGE, READ},
+};
 use crate::{
     diagnostic::{Diagnostic, Position},
     eval_input::Scope,
@@ -46,6 +49,7 @@ pub(super) struct Input {
 pub(super) struct Rewriter<'a> {
     pub inputs: Vec<Input>,
     pub patterns: HashMap<String, Regex>,
+    pub quoted_numbers: Vec<String>,
     at: Position,
     variables: &'a Value,
     /// The variables of the loops that enclose the node being visited.
@@ -55,8 +59,8 @@ pub(super) struct Rewriter<'a> {
 
 impl<'a> Rewriter<'a> {
     pub fn run(program: &mut IdedExpr, at: Position, variables: &'a Value) -> Result<Self, Diagnostic> {
-        let (inputs, patterns, items, accumulators) = Default::default();
-        let mut rewriter = Self { inputs, patterns, at, variables, items, accumulators };
+        let (inputs, patterns, quoted_numbers, items, accumulators) = Default::default();
+        let mut rewriter = Self { inputs, patterns, quoted_numbers, at, variables, items, accumulators };
         rewriter.visit(program, 0)?;
         Ok(rewriter)
     }
@@ -109,6 +113,20 @@ impl<'a> Rewriter<'a> {
         if let ([left, right], EQUALS | NOT_EQUALS | IN) = (call.args.as_slice(), call.func_name.as_str()) {
             self.check_words(&left.expr, &right.expr)?;
             self.check_words(&right.expr, &left.expr)?;
+        }
+        if [LESS, LESS_EQUALS, GREATER, GREATER_EQUALS].contains(&call.func_name.as_str()) {
+            let known: Vec<String> =
+                call.args.iter().filter_map(|side| self.known_text(&side.expr)).collect();
+            self.quoted_numbers.extend(known.into_iter().filter(|text| crate::condition::is_number(text)));
+        }
+        // The interpreter appends to a macro's accumulator in place, and only if it sees its own operator.
+        let accumulates = call
+            .args
+            .first()
+            .is_some_and(|left| matches!(&left.expr, Expr::Ident(name) if self.accumulators.contains(name)));
+
+        if let Some(own) = arithmetic::replacement(&call.func_name).filter(|_| !accumulates) {
+            call.func_name = own;
         }
         if call.func_name == "matches" {
             call.args.splice(0..0, call.target.take().map(|target| *target));

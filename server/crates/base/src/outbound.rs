@@ -1,13 +1,14 @@
 //! The HTTP client for requests that the server makes. It follows no redirect and reaches no link-local address,
-//! which is where cloud machines serve their credentials.
+//! which is where cloud machines serve their credentials. It honours the proxy variables, except for loopback.
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
     time::Duration,
 };
 
 use chrono::DateTime;
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{
     ClientBuilder, Method, StatusCode,
     dns::{Addrs, Name, Resolve, Resolving},
@@ -20,6 +21,37 @@ use watchbill_entity::Timestamp;
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
 /// EC2's metadata service, whose IPv6 address is not in the link-local range.
 const METADATA_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+
+const LINK_LOCAL_NAME: &str = "its name resolves to a link-local address";
+/// Behind a proxy there may be no name server, so a lookup there is not waited for long.
+const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
+
+static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The proxy that `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` choose for `url`.
+fn proxy_for(url: &Url) -> Option<Url> {
+    let proxy = PROXIES.intercept(&url.as_str().parse().ok()?).filter(|_| !is_loopback(url))?;
+    proxy.uri().to_string().parse().ok()
+}
+
+/// A proxy resolves names itself, which bypasses `CheckedResolver`, so the name is also looked up here.
+async fn check_proxied_name(url: &Url) -> Result<(), String> {
+    let Some(name) = url.domain() else { return Ok(()) };
+    match tokio::time::timeout(PROXIED_LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
+        Ok(Ok(found)) => found
+            .filter(|address| is_link_local(address.ip()))
+            .try_for_each(|_| Err(LINK_LOCAL_NAME.to_owned())),
+        _ => Ok(()),
+    }
+}
 
 /// Whether the address is link-local, in any of the forms in which IPv6 can carry an IPv4 address.
 pub fn is_link_local(address: IpAddr) -> bool {
@@ -55,7 +87,7 @@ impl Resolve for CheckedResolver {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
             let allowed: Vec<_> = found.filter(|address| !is_link_local(address.ip())).collect();
             if allowed.is_empty() {
-                return Err("its name resolves to a link-local address".into());
+                return Err(LINK_LOCAL_NAME.into());
             }
             Ok(Box::new(allowed.into_iter()) as Addrs)
         })
@@ -76,9 +108,9 @@ pub fn client_for(url: &Url) -> ClientBuilder {
     if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
 }
 
-/// One client for each scheme, made when it is first needed.
+/// One client for each scheme, direct and through a proxy, made when it is first needed.
 #[derive(Clone, Default)]
-pub struct Outbound(Arc<[OnceLock<Result<reqwest::Client, String>>; 2]>);
+pub struct Outbound(Arc<[OnceLock<Result<reqwest::Client, String>>; 4]>);
 
 pub struct OutboundResponse {
     pub status: StatusCode,
@@ -111,13 +143,20 @@ impl Outbound {
         self.send(Method::POST, url, headers, Some(body), timeout).await.map_err(|error| error.cause)
     }
 
-    pub fn client(&self, url: &Url) -> Result<&reqwest::Client, String> {
+    pub async fn client(&self, url: &Url) -> Result<&reqwest::Client, String> {
         check_url(url).map_err(|rule| format!("the address {rule}"))?;
-        let client = self.0[usize::from(url.scheme() == "https")].get_or_init(|| {
-            // A proxy would resolve names itself, and so bypass `CheckedResolver`.
-            let builder = client_for(url).no_proxy().dns_resolver(CheckedResolver);
-            builder.user_agent(concat!("watchbill/", env!("CARGO_PKG_VERSION"))).build().map_err(cause)
-        });
+        let proxy = proxy_for(url);
+        if proxy.is_some() {
+            check_proxied_name(url).await?;
+        }
+        let client = self.0[usize::from(url.scheme() == "https") + 2 * usize::from(proxy.is_some())]
+            .get_or_init(|| {
+                let builder = match &proxy {
+                    Some(proxy) => client_for(if proxy.scheme() == "https" { proxy } else { url }),
+                    None => client_for(url).no_proxy().dns_resolver(CheckedResolver),
+                };
+                builder.user_agent(concat!("watchbill/", env!("CARGO_PKG_VERSION"))).build().map_err(cause)
+            });
         client.as_ref().map_err(String::clone)
     }
 
@@ -129,7 +168,7 @@ impl Outbound {
         json: Option<String>,
         timeout: Duration,
     ) -> Result<OutboundResponse, NetworkError> {
-        let client = self.client(&url).map_err(|cause| NetworkError { cause, was_sent: false })?;
+        let client = self.client(&url).await.map_err(|cause| NetworkError { cause, was_sent: false })?;
         let mut request = client.request(method, url).timeout(timeout);
         if let Some(json) = json {
             request = request.header("content-type", "application/json").body(json);

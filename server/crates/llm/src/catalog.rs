@@ -76,7 +76,7 @@ fn model_from_settings(config: &Config, settings: &ModelSettings) -> Result<Mode
         config.secret_for(config::MODEL_SECRETS, name).map_err(|rule| Error::invalid("api_key", rule))?;
     }
     let timeout_seconds = validate::within("timeout_seconds", settings.timeout_seconds, 1..=3600)?;
-    Ok(Model {
+    let model = Model {
         provider,
         model: config.limits.name("model", settings.model.clone())?,
         base_url: settings.base_url.as_deref().map(|url| parse_url("base_url", url)).transpose()?,
@@ -86,7 +86,19 @@ fn model_from_settings(config: &Config, settings: &ModelSettings) -> Result<Mode
         context_tokens: validate::within("context_tokens", settings.context_tokens, config::CONTEXT_TOKENS)?,
         output_tokens: validate::within("output_tokens", settings.output_tokens, 1..=1_000_000)?,
         empty_content,
-    })
+        reasoning_effort: settings
+            .reasoning_effort
+            .clone()
+            .map(|effort| config.limits.name("reasoning_effort", effort))
+            .transpose()?,
+        max_output_tokens: settings.max_output_tokens,
+        extra_body: settings
+            .extra_body
+            .clone()
+            .map(|extra| validate::bounded_json("extra_body", extra))
+            .transpose()?,
+    };
+    model.check_passed_settings().map(|()| model)
 }
 
 /// Parses a URL setting. It may not contain credentials, because it is stored and shown.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use watchbill_base::validate::is_shallow;
+use watchbill_base::validate::{is_shallow, storable_text};
 use watchbill_entity::AnyId;
 
 /// The only length of tool call id that every compatible server accepts.
@@ -12,6 +12,14 @@ const ID_CHARS: usize = 9;
 /// Markers with which well-known models begin a tool call. They appear in the text when the server has not parsed
 /// the call.
 const TOOL_CALL_MARKERS: [&str; 4] = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"];
+
+/// The tags around reasoning that a server has left in a reply's text.
+const REASONING_TAGS: [(&str, &str); 4] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("[THINK]", "[/THINK]"),
+];
 
 #[derive(Clone)]
 pub struct Request {
@@ -51,10 +59,68 @@ pub struct Tool {
 }
 
 /// A model's reply. Runs store it in their journals, so its serialized form is a stored format.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
     pub calls: Vec<Call>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+    #[serde(default, skip_serializing_if = "StopReason::is_finished")]
+    pub stop: StopReason,
+}
+
+/// The parts of a reply, such as signed reasoning, that its provider must be sent back unchanged.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Native {
+    ChatCompletions(Map<String, Value>),
+    Responses(Vec<Value>),
+    Messages(Vec<Value>),
+}
+
+/// Why a model stopped writing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    #[default]
+    Finished,
+    /// The provider asks to be sent the reply back, so that the model can go on.
+    Paused,
+    OutputLimit,
+    ContextFull,
+    Refused,
+    Filtered,
+    /// The provider found that the reply does not fit the schema that it was given.
+    Malformed,
+    /// The provider calls the reply incomplete, for this reason.
+    Interrupted(String),
+    /// A reason that no provider documents.
+    Unknown(String),
+}
+
+impl StopReason {
+    fn is_finished(&self) -> bool {
+        *self == Self::Finished
+    }
+
+    /// If the reply is not whole, what happened, as the rest of a sentence that starts with the model's name.
+    pub fn fault(&self) -> Option<String> {
+        Some(match self {
+            Self::Finished | Self::Paused | Self::Unknown(_) => return None,
+            Self::OutputLimit => {
+                "reached its output limit (max_output_tokens), so its reply is cut short".to_owned()
+            }
+            Self::ContextFull => {
+                "filled its context window (context_tokens), so its reply is cut short".to_owned()
+            }
+            Self::Refused => "refused to answer".to_owned(),
+            Self::Filtered => "was stopped by its provider's content filter".to_owned(),
+            Self::Malformed => "wrote a reply that its provider found malformed".to_owned(),
+            Self::Interrupted(why) => {
+                format!("was stopped by its provider ({}), so its reply is cut short", storable_text(why))
+            }
+        })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,7 +141,7 @@ impl Call {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input_tokens: i64,
     pub output_tokens: i64,
@@ -85,28 +151,31 @@ pub struct Usage {
     pub cache_write_tokens: i64,
     /// Part of `output_tokens`.
     pub reasoning_tokens: i64,
-}
-
-/// Reads a token count from a usage block. One that is missing, or does not fit a `u32`, is zero.
-pub fn tokens(count: &Value) -> i64 {
-    count.as_u64().and_then(|count| u32::try_from(count).ok()).map_or(0, i64::from)
-}
-
-/// The text of a `content` that is a string, a list of parts, or nothing.
-pub fn text_of(content: &Value) -> String {
-    let parts = content.as_array().into_iter().flatten().filter(|part| part["type"] == "text");
-    content.as_str().into_iter().chain(parts.filter_map(|part| part["text"].as_str())).collect()
+    /// What the provider says that the call cost, in US dollars.
+    pub dollars: Option<f64>,
 }
 
 impl Reply {
-    /// The reply's text after any leading `<think>` block. Empty if that block is never closed.
+    /// The reply's text after any leading reasoning. Empty if the reasoning is never closed.
     pub fn said(&self) -> &str {
-        match self.text.trim() {
-            text if text.starts_with("<think>") => {
-                text.split_once("</think>").map_or("", |(_, rest)| rest.trim())
+        let text = self.text.trim();
+        for (open, close) in REASONING_TAGS {
+            match text.split_once(close) {
+                closed if text.starts_with(open) => return closed.map_or("", |(_, rest)| rest.trim()),
+                // Some chat templates write the opening tag themselves, so the reply holds only the closing one.
+                Some((before, rest)) if !before.contains(open) && !is_quoted(text, before) => {
+                    return rest.trim();
+                }
+                _ => {}
             }
-            text => text,
         }
+        text
+    }
+
+    /// Drops what only the model that wrote this reply would accept.
+    pub fn drop_provider_fields(&mut self) {
+        self.native = None;
+        self.calls.iter_mut().for_each(|call| call.extra.clear());
     }
 
     /// Parses the JSON object in the reply, whether or not it is in a code fence.
@@ -122,6 +191,7 @@ impl Reply {
     /// Replaces call ids that are empty or already in `taken`, and rejects arguments and extra fields that are
     /// nested too deeply to store.
     pub(super) fn sanitize_calls(&mut self, mut taken: HashSet<String>) {
+        self.native.take_if(|native| !is_shallow(&serde_json::json!(native)));
         for call in &mut self.calls {
             call.extra.retain(|_, value| is_shallow(value));
             if let Some(too_deep) = call.arguments.as_ref().ok().filter(|arguments| !is_shallow(arguments)) {
@@ -130,6 +200,31 @@ impl Reply {
             while call.id.is_empty() || !taken.insert(call.id.clone()) {
                 call.id = AnyId::generate().to_string().chars().rev().take(ID_CHARS).collect();
             }
+        }
+    }
+}
+
+/// Whether a tag that follows `before` is only mentioned: it stands in quotes or code, or `text` is all JSON.
+fn is_quoted(text: &str, before: &str) -> bool {
+    before.ends_with(['`', '"', '\''])
+        || before.matches("```").count() % 2 == 1
+        || serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reasoning_goes_and_a_mention_of_its_tag_stays() {
+        let said = |text: &str| Reply { text: text.to_owned(), ..Reply::default() }.said().to_owned();
+        for text in ["Offer nothing.\n</think>\n\nHere.", "Hm.</think>Here.", "[THINK]Hm.[/THINK] Here."] {
+            assert_eq!(said(text), "Here.");
+        }
+        for text in
+            [r#"{"note": "a </think> b"}"#, "End it with `</think>`.", "Write <think>x</think> first."]
+        {
+            assert_eq!(said(text), text);
         }
     }
 }

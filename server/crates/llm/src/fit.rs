@@ -12,7 +12,7 @@ const MIN_RESULT_BYTES: usize = 200;
 const OMITTED: &str = "\n\n[Some earlier steps are left out for lack of room. Do not repeat them.]";
 
 pub fn reply_tokens(model: &Model) -> u32 {
-    model.output_tokens.min(model.context_tokens / 4)
+    model.output_tokens.max(model.max_output_tokens.unwrap_or(0)).min(model.context_tokens / 4)
 }
 
 /// The largest prompt that leaves room for the reply.
@@ -29,6 +29,10 @@ pub fn truncate(text: &str, max_bytes: usize) -> String {
     format!("{} [cut: {shown} of {} characters are shown]", clip(text, shown + 1), text.chars().count())
 }
 
+fn json_size(value: &impl serde::Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
 pub fn estimate_tokens(bytes: usize) -> i64 {
     bytes.div_ceil(BYTES_PER_TOKEN).try_into().unwrap_or(i64::MAX)
 }
@@ -38,7 +42,10 @@ impl Message {
         BYTES_PER_MESSAGE
             + match self {
                 Self::User(text) => text.len(),
-                Self::Assistant(reply) => serde_json::json!(reply).to_string().len(),
+                // Reasoning is mostly sent in base64, which takes about twice the bytes for a token.
+                Self::Assistant(reply) => {
+                    reply.text.len() + json_size(&reply.calls) + json_size(&reply.native) / 2
+                }
                 Self::Results(results) => {
                     results.iter().map(|each| BYTES_PER_MESSAGE + each.text.len()).sum()
                 }
@@ -146,7 +153,7 @@ mod tests {
                 arguments: Ok(json!({})),
                 extra: Default::default(),
             };
-            request.messages.push(Message::Assistant(Reply { text: String::new(), calls: vec![call] }));
+            request.messages.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
             request.messages.push(Message::Results(vec![CallResult {
                 id,
                 text: "é".repeat(result_bytes / 2),

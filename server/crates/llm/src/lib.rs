@@ -1,26 +1,18 @@
 //! The client for all of the server's own language model calls.
 
-mod anthropic;
 pub mod catalog;
 mod chat;
 mod fit;
-pub use fit::max_prompt_bytes;
 pub mod graphql;
-mod openai;
+mod send;
 mod usage;
+pub mod wire;
 
-use std::time::Duration;
+pub use chat::{Call, CallResult, Message, Native, Reply, Request, StopReason, Tool, Usage};
+pub use fit::{max_prompt_bytes, truncate};
+use serde_json::json;
+use watchbill_base::{app::App, config::Model, validate};
 
-pub use chat::{Call, CallResult, Message, Reply, Request, Tool, Usage};
-pub use fit::truncate;
-use serde_json::{Value, json};
-use url::Url;
-use watchbill_base::{app::App, backoff::Backoff, config::Model, outbound::OutboundResponse, validate};
-use watchbill_entity::language_model::ModelProvider as Provider;
-
-const INITIAL_BACKOFF: Duration = Duration::from_secs(1);
-/// If a provider asks for a longer wait than this, the call fails instead.
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
 /// Below this many tokens, the size estimate is too rough to show that a server truncated the prompt.
 const MIN_TOKENS_FOR_TRUNCATION_CHECK: i64 = 2_000;
 
@@ -33,13 +25,16 @@ pub struct Completion {
     pub reply: Reply,
     /// Token usage as the provider reported it, or an estimate if it reported none.
     pub used: Usage,
+    /// The provider's name for the model that answered, which a router may have chosen.
+    pub answered_by: Option<String>,
     pub warnings: Vec<String>,
 }
 
-/// Calls the model `name`, and records its usage under `purpose`.
+/// Calls the model `name`, and records its usage under `purpose`. A reply that is not whole is an error.
 pub async fn complete(app: &App, name: &str, purpose: &str, request: &Request) -> Result<Reply, ModelError> {
     let (_, model) = catalog::find(app, Some(name)).await.map_err(|error| ModelError(error.message))?;
-    Ok(complete_with(app, (name, &model), purpose, request.clone()).await?.reply)
+    let reply = complete_with(app, (name, &model), purpose, request.clone()).await?.reply;
+    reply.stop.fault().map_or(Ok(reply), |fault| Err(ModelError(format!("it {fault}"))))
 }
 
 pub async fn complete_with(
@@ -54,29 +49,35 @@ pub async fn complete_with(
     });
     let earlier_ids = earlier_calls.map(|call| call.id.clone()).collect();
     let mut warnings = request.fit(model)?;
-    let answer = call(app, model, &request).await;
-    if answer.as_ref().is_ok_and(|body| {
-        body["choices"][0]["finish_reason"] == "length" || body["stop_reason"] == "max_tokens"
-    }) {
-        warnings.push(format!("The model {name} ran out of room, so a reply of its is cut short."));
-    }
-    let (reply, mut used) = match (answer, model.provider) {
-        (Ok(body), Provider::Openai) => (openai::reply(&body), openai::usage(&body)),
-        (Ok(body), Provider::Anthropic) => (anthropic::reply(&body), anthropic::usage(&body)),
-        (Err(failure), _) => (Err(failure), Default::default()),
+    let (reply, mut used, answered_by) = match send::send(app, model, &request).await {
+        Ok((api, body)) => {
+            let unreadable =
+                || ModelError(format!("the answer is not in the form of /{}; check base_url", api.path()));
+            let answered_by =
+                body["model"].as_str().and_then(|name| app.config.limits.name("model", name.to_owned()).ok());
+            (api.reply(&body).ok_or_else(unreadable), api.usage(&body), answered_by)
+        }
+        Err(failure) => (Err(failure), Usage::default(), None),
     };
     if let Err(error) = usage::count(app, name, purpose, reply.is_ok(), used).await {
         tracing::warn!(model = name, %error, "a model call could not be counted");
     }
     let mut reply = reply?;
     reply.sanitize_calls(earlier_ids);
+    warnings.extend(reply.stop.fault().map(|fault| format!("The model {name} {fault}.")));
+    if let StopReason::Unknown(reason) = &reply.stop {
+        let reason = validate::storable_text(reason);
+        warnings.push(format!(
+            "The model {name} stopped with the unknown reason `{reason}`, so its reply may be cut short."
+        ));
+    }
 
     let sent = fit::estimate_tokens(request.size());
     if used.input_tokens == 0 && used.output_tokens == 0 {
         used = Usage {
             input_tokens: sent,
             output_tokens: fit::estimate_tokens(Message::Assistant(reply.clone()).size()),
-            ..Usage::default()
+            ..used
         };
         warnings.push(format!("The model {name} reports no usage, so its tokens are estimated."));
     } else if sent > MIN_TOKENS_FOR_TRUNCATION_CHECK && used.input_tokens * 3 < sent {
@@ -89,67 +90,7 @@ pub async fn complete_with(
             "The model {name} wrote a tool call as text, which is never run. Its server may need a tool-call parser switched on."
         ));
     }
-    Ok(Completion { reply, used, warnings })
-}
-
-async fn call(app: &App, model: &Model, request: &Request) -> Result<Value, ModelError> {
-    let key = model.api_key.as_ref().and_then(|name| app.config.secret(name));
-    let (usual, path, headers, body) = match model.provider {
-        Provider::Openai => {
-            (openai::URL, "chat/completions", openai::headers(key), openai::body(model, request))
-        }
-        Provider::Anthropic => {
-            (anthropic::URL, "messages", anthropic::headers(key), anthropic::body(model, request))
-        }
-    };
-    let mut url = model
-        .base_url
-        .clone()
-        .map_or_else(|| Url::parse(usual), Ok)
-        .map_err(|fault| ModelError(fault.to_string()))?;
-    url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
-
-    let mut attempt = 0;
-    loop {
-        let backoff = Backoff { first: INITIAL_BACKOFF, longest: MAX_BACKOFF }.jittered_delay(attempt);
-        let (cause, pause) =
-            match app.outbound.post(url.clone(), &headers, body.to_string(), model.timeout).await {
-                Ok(answer) if answer.status.is_success() => return Ok(answer.json()),
-                Ok(answer) => {
-                    let pause = answer.retry_after(app.clock.now()).unwrap_or(backoff);
-                    (error_message(&answer, key), is_transient(&answer).then_some(pause))
-                }
-                Err(cause) => (cause, Some(backoff)),
-            };
-        let Some(pause) = pause.filter(|pause| *pause <= MAX_BACKOFF && attempt < model.retries.into())
-        else {
-            return Err(ModelError(cause));
-        };
-        attempt += 1;
-        tokio::select! {
-            () = app.clock.sleep_until(app.clock.now() + pause) => {}
-            () = app.stopping.cancelled() => return Err(ModelError(cause)),
-        }
-    }
-}
-
-fn is_transient(answer: &OutboundResponse) -> bool {
-    match answer.header("x-should-retry") {
-        Some(advice @ ("true" | "false")) => advice == "true",
-        _ => answer.status.is_server_error() || [408, 409, 429].contains(&answer.status.as_u16()),
-    }
-}
-
-/// Extracts the message from an error response, whose shape varies by server. The API key is redacted, since some
-/// servers quote it.
-fn error_message(answer: &OutboundResponse, key: Option<&str>) -> String {
-    let body = answer.json();
-    let error = body.get(0).unwrap_or(&body);
-    let said =
-        [&error["error"]["message"], &error["error"], &error["message"]].into_iter().find_map(Value::as_str);
-    let said = said.unwrap_or(&answer.body);
-    let said = key.map_or_else(|| said.to_owned(), |key| said.replace(key, "[key]"));
-    validate::storable_text(format!("HTTP {}: {said}", answer.status.as_u16()).trim_end_matches([' ', ':']))
+    Ok(Completion { reply, used, answered_by, warnings })
 }
 
 /// Tests a model by having it call a tool and then use the result, as a run would.

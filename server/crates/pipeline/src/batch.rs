@@ -339,7 +339,7 @@ impl<'a> Batch<'a> {
         agent_windows.number = number;
 
         let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
-        if !matches!(record.facts.part, CallPhase::Merge(_)) {
+        if !matches!(record.facts.part, CallPhase::Merge(_)) && !entry.is_charged {
             self.ledger.charge(tx, spender, record).await?;
         }
         self.rows.add(agent_id, entry.into_stored(), evaluator, self.snapshots, gate).map(|()| matched)

@@ -16,6 +16,8 @@ pub(super) struct EventEntry {
     masked: Option<Record>,
     pub originals: Originals,
     pub repeats: Option<u64>,
+    /// Whether budgets have been charged for this call under an earlier check.
+    pub is_charged: bool,
     context: Value,
     masked_context: Option<Value>,
 }
@@ -33,7 +35,12 @@ impl EntryBuilder<'_> {
     pub fn entry(self, mut event: Event, part: CallPhase) -> EventEntry {
         let now = self.agent.receipt_time(self.now);
         event.at.get_or_insert(now.into());
-        let call = event.call().map(|tool| self.key.call(tool));
+        // Many instrumentations leave arguments out, and calls whose arguments are unknown are not repeats of each other.
+        let span_id = event.id.as_deref().filter(|id| id.starts_with(crate::SPAN_PREFIX));
+        let call = event.call().map(|tool| match span_id.filter(|_| tool.args.is_none()) {
+            Some(id) => self.key.call(tool).and(id),
+            None => self.key.call(tool),
+        });
         let facts = Facts { part, counters: self.agent.state.counters(), call, ..Facts::default() };
         let record = |event, facts| Record {
             number: self.agent.last_event_number.unsigned_abs(),
@@ -49,7 +56,15 @@ impl EntryBuilder<'_> {
             None => (None, Originals::default()),
         };
         let raw = record(event, facts);
-        EventEntry { raw, masked, originals, repeats: None, context: Value::Null, masked_context: None }
+        EventEntry {
+            raw,
+            masked,
+            originals,
+            repeats: None,
+            is_charged: false,
+            context: Value::Null,
+            masked_context: None,
+        }
     }
 }
 

@@ -24,6 +24,7 @@ mod own_alerts;
 mod placement;
 mod presence;
 mod queue;
+pub mod rejected;
 mod rows;
 mod snapshots;
 mod span_dedup;
@@ -162,6 +163,8 @@ impl Pipeline {
         let (events, rejected) = intake::check(caller, items)?;
         let receipt = self.report(caller, events).await?;
         caller.app.meters.count_events("rejected", rejected.len() as u64);
+        let causes = Vec::from_iter(rejected.iter().map(|each| each.message.clone()));
+        rejected::record(caller, rejected::InputKind::Event, &causes).await;
         Ok(Receipt { rejected, ..receipt })
     }
 

@@ -47,7 +47,10 @@ impl Rows {
                     Work::Report(_) | Work::AlertBatch(_) | Work::Sweep(..) => {
                         (event.id.as_deref(), event.check.as_deref())
                     }
-                    Work::Check(_) => (None, event.id.as_deref()),
+                    Work::Check(_) => {
+                        check_ids.extend(event.check.as_deref().map(|earlier| (agent.id, earlier)));
+                        (None, event.id.as_deref())
+                    }
                     Work::ModelCheck(_) => continue,
                 };
                 event_ids.extend(own.map(|id| (agent.id, id)));

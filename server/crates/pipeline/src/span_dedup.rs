@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use sea_orm::sea_query::ExprTrait as _;
 use serde_json::Value;
 use watchbill_base::{db::Tx, error::Result};
 use watchbill_entity::{AgentId, Timestamp, agent, event};

@@ -152,6 +152,7 @@ impl Journal {
             reasoning_tokens: 0,
             cost: None,
             is_estimated: false,
+            is_cost_reported: false,
             score: None,
             enactments: JsonText::default(),
             warnings: JsonText::default(),

@@ -67,6 +67,8 @@ pub fn of_end(reason: EndReason) -> String {
         TimeLimit => "the time is up",
         Repeated => "the work was going in circles",
         InvalidOutput | ModelFailed => "the model gave no usable reply",
+        ModelRefused => "the model would not answer",
+        ReplyCut => "the model's reply was cut short",
         AgentFailed => "a part of the work failed",
         NotSetUp => "something that the work needs is not set up",
         Cancelled => "the request was cancelled",

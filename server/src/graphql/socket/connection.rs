@@ -24,6 +24,7 @@ use watchbill_base::{
 const BYTES_BEFORE_INIT: u64 = 8 * 1024;
 /// A client that reads nothing for this long is disconnected. It can reconnect and resume from its cursor.
 const SEND_DEADLINE: Duration = Duration::from_secs(30);
+const CLOSE_DEADLINE: Duration = Duration::from_secs(1);
 /// The close code for a client that has stopped reading. It is never sent, since that client would not read the
 /// close frame either.
 const NOT_READING: u16 = 1006;
@@ -110,5 +111,10 @@ pub(super) async fn close(mut socket: Socket, app: &App, Close(code, reason): Cl
     }
     // A close frame has room for 123 bytes, and these reasons are ASCII.
     let reason = watchbill_policy::clip(&reason, 120).into_owned().into();
+    // This is refused if the client closed first. Reading on then sends the answer to its close frame, and otherwise
+    // waits for its answer to ours. A client reports a close without that exchange as abnormal.
     drop(send(&mut socket, app, vec![Message::Close(Some(CloseFrame { code: code.into(), reason }))]).await);
+    drop(
+        tokio::time::timeout(CLOSE_DEADLINE, async { while let Some(Ok(_)) = socket.next().await {} }).await,
+    );
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 use watchbill_base::{auth::Caller, error::Result, paging::PageRequest, validate};
 use watchbill_entity::CommandId;
 use watchbill_fleet::agents::{self, AgentFilter, RegisterAgentInput};
+use watchbill_pipeline::rejected::{InputKind, record_refusal};
 use watchbill_supervision::interventions::{self, commands::Executor};
 
 use crate::http::{
@@ -18,9 +19,11 @@ use crate::http::{
 pub async fn report_events(
     State(services): State<Services>,
     PipelineCaller(caller): PipelineCaller,
-    BatchTextBody(body): BatchTextBody,
+    body: Result<BatchTextBody>,
 ) -> Result<impl IntoResponse> {
-    services.pipeline.ingest_body(&caller, &body).await.map(Json)
+    let receipt = async { services.pipeline.ingest_body(&caller, &body?.0).await }.await;
+    record_refusal(&caller, InputKind::Event, receipt.as_ref().err()).await;
+    receipt.map(Json)
 }
 
 pub async fn register(caller: Caller, Body(input): Body<RegisterAgentInput>) -> Result<impl IntoResponse> {

@@ -15,6 +15,8 @@ use watchbill_entity::Timestamp;
 use watchbill_pipeline::{ExternalAlert, Receipt};
 use watchbill_policy::{Alert, Digest, Severity};
 
+use watchbill_pipeline::rejected::{InputKind, record_refusal};
+
 use crate::http::{
     Services,
     credentials::PipelineCaller,
@@ -104,15 +106,20 @@ async fn relay(
 pub async fn from_prometheus(
     State(services): State<Services>,
     PipelineCaller(caller): PipelineCaller,
-    TextBody(body): TextBody,
+    body: Result<TextBody>,
 ) -> Result<Json<Receipt>> {
-    let alerts = serde_json::from_str(&body).map_err(|cause| {
-        Error::invalid(
-            "body",
-            format!("is not a JSON list of alerts: {}", validate::storable_text(&cause.to_string())),
-        )
-    })?;
-    relay(&services, &caller, alerts, false, None).await
+    let relaying = async {
+        let alerts = serde_json::from_str(&body?.0).map_err(|cause| {
+            Error::invalid(
+                "body",
+                format!("is not a JSON list of alerts: {}", validate::storable_text(&cause.to_string())),
+            )
+        })?;
+        relay(&services, &caller, alerts, false, None).await
+    };
+    let receipt = relaying.await;
+    record_refusal(&caller, InputKind::Alert, receipt.as_ref().err()).await;
+    receipt
 }
 
 #[derive(Deserialize)]
@@ -125,9 +132,15 @@ pub struct Webhook {
 pub async fn from_webhook(
     State(services): State<Services>,
     PipelineCaller(caller): PipelineCaller,
-    Body(webhook): Body<Webhook>,
+    webhook: Result<Body<Webhook>>,
 ) -> Result<Json<Receipt>> {
-    // Hash the group key, because it may be long and every alert gets a copy.
-    let key = webhook.group_key.map(|key| Digest::of(&key.into()).to_string());
-    relay(&services, &caller, webhook.alerts, true, key).await
+    let relaying = async {
+        let Body(webhook) = webhook?;
+        // Hash the group key, because it may be long and every alert gets a copy.
+        let key = webhook.group_key.map(|key| Digest::of(&key.into()).to_string());
+        relay(&services, &caller, webhook.alerts, true, key).await
+    };
+    let receipt = relaying.await;
+    record_refusal(&caller, InputKind::Alert, receipt.as_ref().err()).await;
+    receipt
 }

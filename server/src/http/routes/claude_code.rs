@@ -13,7 +13,10 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::AnyId;
-use watchbill_pipeline::gate::{Check, held};
+use watchbill_pipeline::{
+    gate::{Check, held},
+    rejected::{InputKind, record_refusal},
+};
 use watchbill_policy::Verdict;
 
 use crate::http::{
@@ -52,8 +55,8 @@ impl ToolUse {
     }
 }
 
-fn decision(decision: &str, reason: String) -> Value {
-    json!({"hookSpecificOutput": {"hookEventName": PRE_TOOL_USE, "permissionDecision": decision, "permissionDecisionReason": reason}})
+fn denial(reason: String) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": PRE_TOOL_USE, "permissionDecision": "deny", "permissionDecisionReason": reason}})
 }
 
 pub async fn hook(
@@ -77,7 +80,7 @@ pub async fn hook(
         body.as_ref().map_err(Error::clone).and_then(|TextBody(body)| Body::<HookEvent>::read(body));
     let name = hook_event.as_ref().map_or(PRE_TOOL_USE, |Body(hook_event)| &hook_event.hook_event_name);
     let answering = async {
-        let caller = caller?;
+        let caller = caller.clone()?;
         let Query(options) = options?;
         let TextBody(body) = body?;
         let agent = caller.agent_name(options.agent, "claude-code")?;
@@ -91,9 +94,13 @@ pub async fn hook(
             _ => Ok(json!({})),
         }
     };
-    match answering.await {
+    let answer = answering.await;
+    if let Ok(caller) = &caller {
+        record_refusal(caller, InputKind::Hook, answer.as_ref().err()).await;
+    }
+    match answer {
         Err(error) if name == PRE_TOOL_USE => {
-            Ok(Json(decision("deny", format!("Watchbill could not check this call: {error}."))))
+            Ok(Json(denial(format!("Watchbill could not check this call: {error}."))))
         }
         answer => answer.map(Json),
     }
@@ -134,6 +141,7 @@ async fn pre_tool_use(
         id: Some(id.clone()),
         conversation: call.session_id.clone(),
         supervisor: None,
+        earlier: None,
         wait,
     };
     let mut answer = services.pipeline.check(&caller, check(None)).await?;
@@ -147,17 +155,17 @@ async fn pre_tool_use(
     Ok(match answer.verdict {
         // Give no decision, because "allow" would skip Claude Code's own permission prompt.
         Verdict::Allow if !answer.edited => json!({}),
+        // "ask" would be a denial where nobody is at the terminal. With no decision, the user's own rules apply to the
+        // new input.
         Verdict::Allow => {
-            let mut edit =
-                decision("ask", format!("Watchbill has changed this call's input. {}", answer.reason));
-            edit["hookSpecificOutput"]["updatedInput"] = answer.args.unwrap_or_default();
-            edit
+            let input = answer.args.unwrap_or_default();
+            let note = format!("An approver changed this call's input to {input}.");
+            json!({"hookSpecificOutput": {"hookEventName": PRE_TOOL_USE, "updatedInput": input, "additionalContext": note}})
         }
-        Verdict::Deny => decision("deny", format!("Watchbill denied this call: {}", answer.reason)),
-        Verdict::Pending => decision(
-            "deny",
-            format!("This call needs a person's approval, and got none in time: {}", answer.reason),
-        ),
+        Verdict::Deny => denial(format!("Watchbill denied this call: {}", answer.reason)),
+        Verdict::Pending => {
+            denial(format!("This call needs a person's approval, and got none in time: {}", answer.reason))
+        }
     })
 }
 

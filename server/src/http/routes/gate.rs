@@ -10,7 +10,10 @@ use watchbill_base::{
     paging::PageRequest,
 };
 use watchbill_entity::HaltId;
-use watchbill_pipeline::gate::{Answer, ModelCheck, held};
+use watchbill_pipeline::{
+    gate::{Answer, ModelCheck, held},
+    rejected::{InputKind, record_refusal},
+};
 use watchbill_supervision::{
     budgets::{self, BudgetInput, graphql::Budget},
     halts::{self, HaltInput},
@@ -55,8 +58,19 @@ struct RawTool {
 pub async fn check(
     State(services): State<Services>,
     PipelineCaller(caller): PipelineCaller,
-    TextBody(body): TextBody,
+    body: Result<TextBody>,
 ) -> Result<impl IntoResponse> {
+    let answer = answer_check(&services, &caller, body).await;
+    record_refusal(&caller, InputKind::Check, answer.as_ref().err()).await;
+    answer
+}
+
+async fn answer_check(
+    services: &Services,
+    caller: &Caller,
+    body: Result<TextBody>,
+) -> Result<Json<CheckResponse>> {
+    let TextBody(body) = body?;
     check_parsed_size(
         "the check",
         parsed_size(&body),
@@ -65,15 +79,17 @@ pub async fn check(
     )?;
     let Body(check) = Body::read(&body)?;
     let sent = serde_json::from_str::<RawCheck>(&body).ok().and_then(|sent| sent.tool.args);
-    CheckResponse::new(services.pipeline.check(&caller, check).await?, sent)
+    CheckResponse::new(services.pipeline.check(caller, check).await?, sent)
 }
 
 pub async fn check_model_call(
     State(services): State<Services>,
     PipelineCaller(caller): PipelineCaller,
-    Body(check): Body<ModelCheck>,
+    check: Result<Body<ModelCheck>>,
 ) -> Result<impl IntoResponse> {
-    services.pipeline.check_model_call(&caller, check).await.map(Json)
+    let answer = async { services.pipeline.check_model_call(&caller, check?.0).await }.await;
+    record_refusal(&caller, InputKind::Check, answer.as_ref().err()).await;
+    answer.map(Json)
 }
 
 #[derive(Deserialize)]

@@ -39,6 +39,10 @@ pub struct Start {
 pub struct Callback {
     state: Option<String>,
     code: Option<String>,
+    #[serde(default)]
+    error: String,
+    #[serde(default)]
+    error_description: String,
 }
 
 fn settings(config: &Config) -> Result<&Oidc> {
@@ -102,7 +106,7 @@ pub async fn callback(
     State(services): State<Services>,
     ClientAddress(address): ClientAddress,
     headers: HeaderMap,
-    Query(Callback { state, code }): Query<Callback>,
+    Query(Callback { state, code, error, error_description }): Query<Callback>,
 ) -> Result<Response> {
     let config = &services.app.config;
     let settings = settings(config)?;
@@ -114,7 +118,9 @@ pub async fn callback(
         return Ok(back_to_sign_in(SignInRefusal::STALE, "/"));
     };
     let next = safe_redirect_path(config, Some(&next));
-    let Some(code) = code else { return Ok(back_to_sign_in(SignInRefusal::DECLINED, &next)) };
+    let Some(code) = code else {
+        return Ok(back_to_sign_in(SignInRefusal::from_provider(&error, &error_description), &next));
+    };
     Ok(match oidc::finish(&services.app, settings, attempt, code).await {
         Ok(signed_in) => {
             let cookies = [

@@ -10,6 +10,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_monitoring::{otlp::Encoding, traces};
+use watchbill_pipeline::rejected::{InputKind, record_refusal};
 
 use crate::http::{
     Services,
@@ -19,7 +20,7 @@ use crate::http::{
 pub async fn export(State(services): State<Services>, caller: Result<Caller>, request: Request) -> Response {
     let named = media_types(request.headers(), CONTENT_TYPE).find_map(|name| Encoding::named(&name));
     let taking = async {
-        let caller = caller?;
+        let caller = caller.as_ref().map_err(Error::clone)?;
         caller.require(Permission::ActAsAgent)?;
         let encoding = named.ok_or_else(|| {
             Error::invalid("Content-Type", "must be application/x-protobuf or application/json")
@@ -28,9 +29,17 @@ pub async fn export(State(services): State<Services>, caller: Result<Caller>, re
         let RawBody(body) = RawBody::from_request(request, &services).await?;
         let limits = &caller.app.config.limits;
         reservation.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
-        traces::take(&services.pipeline, &caller, encoding.read(&body, limits, caller.app.clock.now())?).await
+        traces::take(
+            &services.pipeline,
+            caller,
+            encoding.read(&body, &caller.app.config, caller.app.clock.now())?,
+        )
+        .await
     };
     let outcome = taking.await;
+    if let Ok(caller) = &caller {
+        record_refusal(caller, InputKind::Span, outcome.as_ref().err()).await;
+    }
     let encoding = named.unwrap_or(Encoding::Json);
     let content_type = [(CONTENT_TYPE, encoding.media_type())];
     match outcome {

@@ -1,6 +1,7 @@
 //! The page for connecting an agent: it issues a token, shows setup snippets and waits for the first event.
 
 mod integrations;
+mod rejected;
 
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
@@ -53,6 +54,7 @@ pub fn Connect() -> impl IntoView {
         <Card title="1. Make its token">{first_step}</Card>
         {move || issued.get().map(|issued| view! { <FirstEvent issued /> })}
         <Card title="2. Choose a way in"><IntegrationTabs issued /></Card>
+        <rejected::Rejected />
     }
 }
 

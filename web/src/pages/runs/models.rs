@@ -22,13 +22,16 @@ use crate::{
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
-    Setting("provider", "API", Choice(&["OPENAI", "ANTHROPIC"]), "Most local servers speak OpenAI’s."),
+    Setting("provider", "API", Choice(&["OPENAI", "OPENAI_RESPONSES", "ANTHROPIC"]), "Most local servers speak OpenAI’s chat completions, which is the first."),
     Setting("model", "The provider’s name for it", Line, ""),
     Setting("baseUrl", "Address", Line, "Up to the version, as in http://localhost:11434/v1. Blank is the provider’s own."),
     Setting("apiKey", "Secret with the key", Line, "MODEL_NAME, of a WATCHBILL_SECRET_MODEL_NAME variable. Never the key itself."),
     Setting("contextTokens", "Context in tokens", Number, "Set it for a local server, or that may cut prompts unseen."),
     Setting("outputTokens", "Room for a reply in tokens", Number, ""),
-    Setting("timeoutSeconds", "Timeout in seconds", Number, ""),
+    Setting("maxOutputTokens", "Limit on a reply in tokens", Number, "It is sent to the provider, and reasoning counts toward it."),
+    Setting("reasoningEffort", "Reasoning effort", Line, "In the provider’s words, such as low or high."),
+    Setting("extraBody", "More for each request", Json, "JSON that is merged into the request’s body, such as {\"temperature\": 0}."),
+Setting("timeoutSeconds", "Timeout in seconds", Number, ""),
     Setting("retries", "Retries", Number, ""),
     Setting("emptyContent", "Content of a turn with only calls", Choice(&["NULL", "BLANK"]), "Change it if the server refuses such turns."),
 ];

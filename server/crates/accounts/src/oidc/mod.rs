@@ -1,6 +1,7 @@
 //! Signing in through OpenID Connect. The provider says who someone is, and the config file what their groups may do.
 
 mod provider;
+mod roles;
 
 use std::collections::BTreeSet;
 
@@ -30,13 +31,29 @@ pub struct SignInRefusal(pub &'static str);
 
 impl SignInRefusal {
     pub const STALE: Self = Self("stale");
-    pub const DECLINED: Self = Self("declined");
+    const DECLINED: Self = Self("declined");
+    const MISCONFIGURED: Self = Self("misconfigured");
+    const TOO_MANY_GROUPS: Self = Self("too_many_groups");
     const PROVIDER: Self = Self("provider");
     const NO_ROLE: Self = Self("no_role");
     const NO_USERNAME: Self = Self("no_username");
     const TAKEN: Self = Self("taken");
     const DISABLED: Self = Self("disabled");
     const NO_SUBTREE: Self = Self("no_subtree");
+
+    /// The refusal for a callback that has the provider's `error` in place of a code.
+    pub fn from_provider(error: &str, description: &str) -> Self {
+        let refusal = match error {
+            "server_error" | "temporarily_unavailable" => Self::PROVIDER,
+            _ if ["invalid_", "unauthorized_", "unsupported_"].iter().any(|kind| error.starts_with(kind)) => {
+                Self::MISCONFIGURED
+            }
+            _ => Self::DECLINED,
+        };
+        refusal.log_cause(watchbill_base::validate::storable_text(&format!(
+            "the provider answered `{error}`: {description}"
+        )))
+    }
 
     fn log_cause(self, cause: impl std::fmt::Display) -> Self {
         tracing::warn!(code = self.0, cause = ?format!("{cause:#}"), "a sign-in through OpenID Connect was refused");
@@ -70,21 +87,29 @@ pub async fn finish(
         .await
         .map_err(|cause| SignInRefusal::PROVIDER.log_cause(cause))?;
     let identity = json!([settings.issuer, claims["sub"]]).to_string();
-    let groups = claim(&claims, &settings.groups_claim);
-    let groups: Vec<&str> =
-        groups.as_array().into_iter().flatten().chain([groups]).filter_map(Value::as_str).collect();
+    let groups = roles::groups(settings, &claims);
+    let rule = roles::first_fitting(settings, &claims);
+    // Nothing is known of their groups, so this says nothing against the sessions and tokens that they have.
+    if rule.is_none() && roles::has_too_many_groups(settings, &claims) {
+        return Err(SignInRefusal::TOO_MANY_GROUPS.log_cause(format_args!(
+            "{identity} is in too many groups for the provider to send; have it send only the groups assigned to this application"
+        )));
+    }
 
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
     tx.lock_name(&identity).await?;
     let known =
         user::Entity::find().filter(user::Column::Identity.eq(&identity)).lock_exclusive().one(&tx).await?;
-    let Some(rule) = settings.roles.iter().find(|rule| groups.contains(&rule.group.as_str())) else {
+    let Some(rule) = rule else {
         if let Some(user) = known {
             sessions::end_all(&tx, user.id, None).await?;
             db::update(&tx, &user::Model { refused_by_provider: true, ..user }).await?;
             tx.commit().await?;
         }
-        return Err(SignInRefusal::NO_ROLE.log_cause(format_args!("{identity} has the groups {groups:?}")));
+        return Err(SignInRefusal::NO_ROLE.log_cause(format_args!(
+            "no [[oidc.roles]] fits {identity}, who has the groups {groups:?} and the address {} (verified: {})",
+            claims["email"], claims["email_verified"]
+        )));
     };
     let supervisor_id = match &rule.supervisor {
         Some(place) => Some(find_supervisor(&tx, place).await?),

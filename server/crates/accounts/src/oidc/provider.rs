@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use futures_util::future::BoxFuture;
 use openidconnect::{
     AdditionalClaims, AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
@@ -58,17 +58,25 @@ fn http(
         Box::pin(async move {
             let (head, body) = request.into_parts();
             let url: Url = head.uri.to_string().parse().map_err(io::Error::other)?;
-            let request = outbound.client(&url).map_err(io::Error::other)?.request(head.method, url);
+            let request = outbound.client(&url).await.map_err(io::Error::other)?.request(head.method, url);
             let answer =
                 OutboundResponse::fetch(request.headers(head.headers).body(body).timeout(TIMEOUT)).await;
             let OutboundResponse { status, headers, body } =
                 answer.map_err(|error| io::Error::other(error.cause))?;
-            let mut response = HttpResponse::new(body.into());
+            let mut response = HttpResponse::new(without_times(body).into());
             *response.status_mut() = status;
             *response.headers_mut() = headers;
             Ok(response)
         })
     }
+}
+
+/// Removes the times that sign-in does not use from a token or userinfo response. Some providers give them as text,
+/// and the library would refuse the whole response.
+fn without_times(body: String) -> String {
+    let Ok(mut fields) = serde_json::from_str::<Map<String, Value>>(&body) else { return body };
+    fields.retain(|name, _| name != "expires_in" && name != "updated_at");
+    Value::from(fields).to_string()
 }
 
 /// A claim by its name, or else by a dotted path, as in `realm_access.roles`.
@@ -138,20 +146,32 @@ impl<'a> Provider<'a> {
                 .client
                 .id_token_verifier()
                 .set_allowed_algs(self.algorithms.clone())
+                .set_other_audience_verifier_fn(|_| true)
                 .set_time_fn(move || now.into());
             let verified = token.claims(&verifier, &Nonce::new(attempt.nonce))?;
+            // Zitadel adds its project as an audience. The token is still ours if it was issued to this client.
+            let is_ours = verified.authorized_party().is_some_and(|party| **party == self.settings.client_id);
+            ensure!(
+                is_ours || verified.audiences().len() == 1,
+                "the ID token has other audiences, and its `azp` is not this client"
+            );
             (verified.subject().clone(), json!(verified))
         };
 
-        let lacks_one = [&self.settings.username_claim, &self.settings.groups_claim]
-            .iter()
-            .any(|name| claim(&claims, name).is_null());
+        let by_group = self.settings.roles.iter().any(|rule| rule.group.is_some());
+        let needed = [Some(&*self.settings.username_claim), by_group.then_some(&*self.settings.groups_claim)];
+        let by_address = self.settings.roles.iter().any(|rule| rule.group.is_none());
+        let mut needed = needed.into_iter().chain([by_address.then_some("email")]).flatten();
+        let lacks_one = needed.any(|name| claim(&claims, name).is_null());
         if lacks_one && self.client.user_info_url().is_some() {
             let request = self.client.user_info(tokens.access_token().clone(), Some(subject))?;
             let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =
                 request.request_async(&http).await.map_err(|fault| anyhow!(fault))?;
-            for (name, value) in json!(more).as_object().into_iter().flatten() {
-                if claims[name].is_null() {
+            let more = json!(more);
+            // The endpoint vouches for the address that it gives, which need not be the token's.
+            let is_other_address = claims["email"].is_string() && claims["email"] != more["email"];
+            for (name, value) in more.as_object().into_iter().flatten() {
+                if claims[name].is_null() && !(is_other_address && name == "email_verified") {
                     claims[name] = value.clone();
                 }
             }

@@ -152,6 +152,7 @@ impl Config {
                 "models.{name} needs context_tokens of {} or more, and output_tokens above 0",
                 CONTEXT_TOKENS.start()
             );
+            model.check_passed_settings().map_err(|fault| anyhow!("models.{name}.{fault}"))?;
             // The value is not echoed: it may well be the key itself.
             ensure!(
                 model.api_key.as_ref().is_none_or(|secret| self.secret(secret).is_some()),

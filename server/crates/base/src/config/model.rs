@@ -3,10 +3,16 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 use url::Url;
 use watchbill_entity::language_model::{EmptyContent, ModelProvider, ModelSettings};
 
 use super::{duration, minute};
+use crate::error::{Error, Result};
+
+/// The parts of a request that runs write themselves, or whose change would make the reply unreadable.
+const OWN_KEYS: [&str; 8] =
+    ["model", "messages", "input", "system", "instructions", "tools", "stream", "background"];
 
 /// A language model that the server may call.
 #[derive(Clone, Deserialize)]
@@ -29,6 +35,25 @@ pub struct Model {
     pub output_tokens: u32,
     #[serde(default)]
     pub empty_content: EmptyContent,
+    pub reasoning_effort: Option<String>,
+    pub max_output_tokens: Option<u32>,
+    /// Merged into every request's body.
+    pub extra_body: Option<Value>,
+}
+
+impl Model {
+    /// Checks the settings that are passed on to the provider.
+    pub fn check_passed_settings(&self) -> Result<()> {
+        if self.max_output_tokens == Some(0) {
+            return Err(Error::invalid("max_output_tokens", "must be above 0"));
+        }
+        let Some(extra) = &self.extra_body else { return Ok(()) };
+        let extra = extra.as_object().ok_or_else(|| Error::invalid("extra_body", "must be a mapping"))?;
+        match OWN_KEYS.iter().find(|key| extra.contains_key(**key)) {
+            Some(key) => Err(Error::invalid("extra_body", format!("may not set `{key}`"))),
+            None => Ok(()),
+        }
+    }
 }
 
 fn usual_context() -> u32 {

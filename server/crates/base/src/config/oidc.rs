@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 use watchbill_entity::user::Role;
 
 use super::{Config, HOUR, SECRET_PREFIX, duration};
@@ -25,14 +25,18 @@ pub struct Oidc {
     /// Groups are read only at sign-in, so a person removed from a group keeps its rights for up to this long.
     #[serde(deserialize_with = "duration")]
     pub session_lifetime: Duration,
-    /// A person gets the first of these roles whose group they are in.
+    /// A person gets the first of these roles that fits them.
     pub roles: Vec<OidcRole>,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OidcRole {
-    pub group: String,
+    pub group: Option<String>,
+    /// The part of a verified address after the `@`.
+    pub domain: Option<String>,
+    /// A verified address.
+    pub email: Option<String>,
     pub role: Role,
     /// The subtree that the role is limited to: an id, or the names from a root down joined by `/`. `None` is the
     /// whole server.
@@ -59,12 +63,10 @@ impl Oidc {
     pub(super) fn check(&self, config: &Config) -> anyhow::Result<()> {
         let issuer: Url =
             self.issuer.parse().map_err(|_| anyhow!("oidc.issuer must be the provider's address"))?;
-        let is_loopback = match issuer.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        ensure!(issuer.scheme() == "https" || is_loopback, "oidc.issuer must be an https:// address");
+        ensure!(
+            issuer.scheme() == "https" || crate::outbound::is_loopback(&issuer),
+            "oidc.issuer must be an https:// address"
+        );
         ensure!(!self.client_id.is_empty(), "oidc.client_id is required");
         ensure!(
             self.client_secret.as_ref().is_none_or(|secret| config.secret(secret).is_some()),
@@ -74,6 +76,14 @@ impl Oidc {
         ensure!(
             self.roles.iter().all(|rule| rule.role != Role::Agent),
             "the role in [[oidc.roles]] must be VIEWER, OPERATOR or ADMIN"
+        );
+        ensure!(
+            self.roles.iter().all(|rule| [&rule.group, &rule.domain, &rule.email]
+                .into_iter()
+                .flatten()
+                .count()
+                == 1),
+            "each [[oidc.roles]] needs exactly one of group, domain and email"
         );
         Ok(())
     }

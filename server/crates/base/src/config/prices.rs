@@ -106,9 +106,14 @@ impl Prices {
         self.file.as_deref().map_or_else(|| BUILT_IN.as_ref().map_err(String::as_str), Ok)
     }
 
+    /// Converts an amount from US dollars to the server's currency.
+    pub fn convert_dollars(&self, dollars: f64) -> f64 {
+        dollars * self.per_dollar.unwrap_or(1.0)
+    }
+
     /// Converts rates from US dollars to the server's currency.
     pub fn convert(&self, dollars: Rates) -> Rates {
-        let convert = |rate| rate * self.per_dollar.unwrap_or(1.0);
+        let convert = |rate| self.convert_dollars(rate);
         Rates {
             input_per_million: convert(dollars.input_per_million),
             output_per_million: convert(dollars.output_per_million),

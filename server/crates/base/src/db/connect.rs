@@ -11,7 +11,7 @@ use anyhow::{Context, bail, ensure};
 use sea_orm::{
     DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, IsolationLevel, TransactionTrait,
     sqlx::{
-        ConnectOptions, Connection,
+        AssertSqlSafe, ConnectOptions, Connection, Executor,
         postgres::{PgConnectOptions, PgPoolOptions},
         sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
     },
@@ -26,6 +26,10 @@ use super::{
 
 pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_SIZE: u32 = 8;
+/// Set on each PostgreSQL connection, unless the URL sets them. A node that freezes inside a transaction must not hold
+/// its locks for ever.
+const SESSION_SETTINGS: [(&str, &str); 2] =
+    [("idle_in_transaction_session_timeout", "10s"), ("client_min_messages", "warning")];
 
 /// The file of a SQLite URL, or `None` for PostgreSQL.
 pub(super) fn sqlite_path(url: &str) -> anyhow::Result<Option<&Path>> {
@@ -149,16 +153,20 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, Databas
 
 async fn open_postgres(url: &str) -> anyhow::Result<(DatabaseConnection, DatabaseConnection)> {
     let options = url.parse::<PgConnectOptions>()?;
-    // A node that freezes inside a transaction must not hold its locks for ever.
-    let usual = [("idle_in_transaction_session_timeout", "10s"), ("client_min_messages", "warning")];
     let own = options.get_options().unwrap_or_default().to_owned();
-    let options = options
-        .options(usual.into_iter().filter(|(name, _)| !own.contains(name)))
-        .disable_statement_logging();
+    let usual = SESSION_SETTINGS.into_iter().filter(|(name, _)| !own.contains(name));
+    let settings: String = usual.map(|(name, value)| format!("SET {name} = '{value}';")).collect();
+    // PgBouncer refuses settings in the startup message. Floats are exact without this one since PostgreSQL 12.
+    let options = options.extra_float_digits(None).disable_statement_logging();
     // Connect once directly: a pool would retry until its timeout and then hide the cause of a failure.
     options.connect().await?.close().await?;
     let pool = || {
+        let settings = settings.clone();
         PgPoolOptions::new()
+            .after_connect(move |connection, _| {
+                let settings = AssertSqlSafe(settings.clone());
+                Box::pin(async move { connection.execute(settings).await.map(drop) })
+            })
             .max_connections(POOL_SIZE)
             .acquire_timeout(ACQUIRE_TIMEOUT)
             .connect_lazy_with(options.clone())

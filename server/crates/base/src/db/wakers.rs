@@ -10,6 +10,8 @@ pub enum Wake {
     Jobs,
     /// A token or session has ended.
     Credentials,
+    /// A gateway client has answered a question, or its answer has been replied to.
+    Questions,
     /// This agent has commands.
     Commands(AgentId),
     /// This approval has been settled.
@@ -27,6 +29,7 @@ pub struct Wakers {
     pub feed: watch::Sender<()>,
     pub jobs: watch::Sender<()>,
     pub credentials: watch::Sender<()>,
+    pub questions: watch::Sender<()>,
     pub commands: broadcast::Sender<AgentId>,
     pub approvals: broadcast::Sender<ApprovalId>,
     pub runs: broadcast::Sender<RunId>,
@@ -39,6 +42,7 @@ impl Default for Wakers {
             feed: Default::default(),
             jobs: Default::default(),
             credentials: Default::default(),
+            questions: Default::default(),
             commands: broadcast::Sender::new(1024),
             approvals: broadcast::Sender::new(1024),
             runs: broadcast::Sender::new(1024),
@@ -52,6 +56,7 @@ impl Wakers {
             Wake::Feed => self.feed.send_replace(()),
             Wake::Jobs => self.jobs.send_replace(()),
             Wake::Credentials => self.credentials.send_replace(()),
+            Wake::Questions => self.questions.send_replace(()),
             // This fails only when nobody is waiting.
             Wake::Commands(agent) => drop(self.commands.send(agent)),
             Wake::Approval(id) => drop(self.approvals.send(id)),

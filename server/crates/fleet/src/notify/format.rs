@@ -15,6 +15,36 @@ const SLACK_TEXT_CHARS: usize = 550;
 const SLACK_PART_CHARS: usize = 1_500;
 /// Slack allows 50 blocks in a message, and the rest of the message needs up to 41.
 const PARTS_IN_SLACK: usize = 5;
+/// Leaves room for the rest of a request under 1 MiB, which is the default limit of nginx and of many receivers.
+const WEBHOOK_NOTICES_BYTES: usize = 1_000_000;
+
+/// The notice, cut so that its JSON takes at most `max_bytes`. Arguments that are cut become text.
+pub(super) fn within(notice: &Notice, max_bytes: usize) -> Notice {
+    let mut cut = notice.clone();
+    let mut chars = max_bytes;
+    while json!(cut).to_string().len() > max_bytes && chars > 0 {
+        chars /= 2;
+        let short = |text: &String| clip(text, chars).into_owned();
+        cut.title = short(&notice.title);
+        cut.detail = notice.detail.as_ref().map(short);
+        cut.parts = notice.parts.iter().map(short).collect();
+        cut.arguments = notice.arguments.as_ref().map(|arguments| {
+            let text = arguments.to_string();
+            if text.len() <= chars { arguments.clone() } else { short(&text).into() }
+        });
+    }
+    cut
+}
+
+fn for_webhook(notices: &[&Notice]) -> Value {
+    let whole = json!({"notifications": notices});
+    if whole.to_string().len() <= WEBHOOK_NOTICES_BYTES {
+        return whole;
+    }
+    let cut = notices.iter().map(|notice| within(notice, WEBHOOK_NOTICES_BYTES / notices.len()));
+    json!({"notifications": Vec::from_iter(cut)})
+}
+
 pub(super) fn headline(notice: &Notice) -> String {
     let news = match notice.happening {
         Happening::AlertOpened | Happening::PolicyNotified => notice.severity.to_string(),
@@ -43,8 +73,8 @@ pub fn body(channel: &channel::Model, notices: &[&Notice], now: Timestamp) -> Va
     match (channel.channel_type, notices) {
         (ChannelType::Slack, _) => slack(notices),
         (ChannelType::Pagerduty, [notice]) => super::pagerduty::event(notice, &notice.subject_id.to_string()),
-        (_, [notice]) => envelope(json!(notice.happening), now, json!({"notifications": notices})),
-        _ => envelope(json!("batch"), now, json!({"notifications": notices})),
+        (_, [notice]) => envelope(json!(notice.happening), now, for_webhook(notices)),
+        _ => envelope(json!("batch"), now, for_webhook(notices)),
     }
 }
 

@@ -18,6 +18,8 @@ use super::{deliver, format};
 
 /// PagerDuty limits a summary to 1,024 bytes, and a character takes up to four.
 const SUMMARY_CHARS: usize = 250;
+/// PagerDuty refuses an event over 512 kB.
+const DETAILS_BYTES: usize = 500_000;
 
 pub(super) fn event(notice: &Notice, key: &str) -> Value {
     let action = match notice.happening {
@@ -31,7 +33,7 @@ pub(super) fn event(notice: &Notice, key: &str) -> Value {
             "summary": clip(&format::headline(notice), SUMMARY_CHARS),
             "source": "watchbill",
             "severity": notice.severity.to_string().to_lowercase(),
-            "custom_details": notice,
+            "custom_details": format::within(notice, DETAILS_BYTES),
         });
         event["links"] = json!([{"href": notice.link, "text": "Open in Watchbill"}]);
     }

@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use watchbill_base::{encoding, validate};
 
-use super::{Attributes, RawSpan, SPAN_ID_BYTES, STATUS_ERROR, STATUS_OK, TRACE_ID_BYTES};
+use super::{
+    Attributes, RawSpan, SPAN_ID_BYTES, STATUS_ERROR, STATUS_OK, TRACE_ID_BYTES, attributes::add_event,
+    scope_name,
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,7 +28,13 @@ struct Group<'a> {
 }
 
 #[derive(Deserialize)]
+struct Named {
+    name: Option<String>,
+}
+
+#[derive(Deserialize)]
 struct Scope<'a> {
+    scope: Option<Named>,
     #[serde(borrow)]
     spans: Option<Vec<&'a RawValue>>,
 }
@@ -52,15 +61,21 @@ pub(super) fn read(
     };
     for group in request.resource_spans.into_iter().flatten() {
         let resource = attributes(&group.resource.map(parse).transpose()?.unwrap_or_default()["attributes"]);
-        for sent in group.scope_spans.into_iter().flatten().flat_map(|scope| scope.spans).flatten() {
-            let sent = parse(sent);
-            take(&resource, sent.and_then(|sent| span(&sent)));
+        for Scope { scope, spans } in group.scope_spans.into_iter().flatten() {
+            let scope = scope_name(&scope.and_then(|scope| scope.name).unwrap_or_default());
+            for sent in spans.into_iter().flatten() {
+                take(&resource, parse(sent).and_then(|sent| span(&sent, &scope)));
+            }
         }
     }
     Ok(())
 }
 
-fn span(sent: &Value) -> Result<RawSpan, String> {
+fn span(sent: &Value, scope: &str) -> Result<RawSpan, String> {
+    let mut own = attributes(&sent["attributes"]);
+    for event in sent["events"].as_array().into_iter().flatten() {
+        add_event(&mut own, event["name"].as_str().unwrap_or_default(), attributes(&event["attributes"]));
+    }
     let code = &sent["status"]["code"];
     let has_failed = *code == STATUS_ERROR || code == "STATUS_CODE_ERROR";
     Ok(RawSpan {
@@ -72,7 +87,8 @@ fn span(sent: &Value) -> Result<RawSpan, String> {
         end_nanos: nanos(sent, "endTimeUnixNano")?,
         is_ok: *code == STATUS_OK || *code == "STATUS_CODE_OK",
         failure: has_failed.then(|| sent["status"]["message"].as_str().unwrap_or_default().to_owned()),
-        attributes: attributes(&sent["attributes"]),
+        scope: scope.to_owned(),
+        attributes: own,
     })
 }
 

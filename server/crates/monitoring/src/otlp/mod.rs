@@ -1,8 +1,12 @@
 //! The OpenTelemetry protocol (OTLP): decodes `/v1/traces` requests in protobuf or JSON, and encodes the responses.
 
+mod arguments;
+mod attributes;
 mod conventions;
 mod json;
 mod protobuf;
+mod roles;
+mod spellings;
 
 use opentelemetry_proto::tonic::collector::trace::v1::{
     ExportTracePartialSuccess, ExportTraceServiceResponse,
@@ -10,7 +14,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 use prost::Message;
 use serde_json::{Map, Value, json};
 use watchbill_base::{
-    config::Limits,
+    config::{Config, Limits},
     encoding::{check_parsed_size, parsed_size},
     error::{Error, Kind, Result},
 };
@@ -31,6 +35,8 @@ struct RawSpan {
     span_id: Vec<u8>,
     parent_id: Vec<u8>,
     name: String,
+    /// The name of the instrumentation.
+    scope: String,
     start_nanos: u64,
     end_nanos: u64,
     /// The status message, if the status is an error.
@@ -46,6 +52,11 @@ fn hex_id(field: &str, id: &[u8], bytes: usize) -> Result<String, String> {
         _ if is_unset(id) => Err(format!("{field} is all zeroes")),
         _ => Ok(hex::encode(id)),
     }
+}
+
+/// Every span of a scope gets a copy of its name, so a long one is cut.
+fn scope_name(name: &str) -> String {
+    watchbill_policy::clip(name, 100).into_owned()
 }
 
 fn is_unset(id: &[u8]) -> bool {
@@ -98,7 +109,8 @@ impl Encoding {
     }
 
     /// Decodes a request into a span, or an error, for each span in it.
-    pub fn read(self, body: &[u8], limits: &Limits, now: Timestamp) -> Result<Vec<Result<Span, String>>> {
+    pub fn read(self, body: &[u8], config: &Config, now: Timestamp) -> Result<Vec<Result<Span, String>>> {
+        let limits = &config.limits;
         let mut spans = Vec::new();
         let mut room = limits.parsed_body_bytes() / 2;
         let take = |resource: &Attributes, raw: Result<RawSpan, String>| {
@@ -111,7 +123,7 @@ impl Encoding {
                     room -= if fits { size } else { 0 };
                     fits
                 };
-                spans.push(raw.and_then(|raw| conventions::interpret(raw, resource, now, has_room)));
+                spans.push(raw.and_then(|raw| conventions::interpret(raw, resource, config, now, has_room)));
             }
         };
         let outcome = match self {

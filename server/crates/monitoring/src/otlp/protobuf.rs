@@ -11,7 +11,7 @@ use prost::{
 };
 use serde_json::Value;
 
-use super::{Attributes, RawSpan, STATUS_ERROR, STATUS_OK};
+use super::{Attributes, RawSpan, STATUS_ERROR, STATUS_OK, attributes::add_event, scope_name};
 
 pub(super) fn read(
     body: &[u8],
@@ -21,8 +21,13 @@ pub(super) fn read(
         .map_err(|cause| watchbill_base::validate::storable_text(&cause.to_string()))?;
     for group in request.resource_spans {
         let resource = attributes(group.resource.unwrap_or_default().attributes);
-        for span in group.scope_spans.into_iter().flat_map(|scope| scope.spans) {
-            let raw = RawSpan {
+        let spans = group.scope_spans.into_iter().flat_map(|of_scope| {
+            let scope = scope_name(&of_scope.scope.unwrap_or_default().name);
+            of_scope.spans.into_iter().map(move |span| (scope.clone(), span))
+        });
+        for (scope, span) in spans {
+            let mut raw = RawSpan {
+                scope,
                 trace_id: span.trace_id,
                 span_id: span.span_id,
                 parent_id: span.parent_span_id,
@@ -36,6 +41,9 @@ pub(super) fn read(
                     .map(|status| status.message),
                 attributes: attributes(span.attributes),
             };
+            for event in span.events {
+                add_event(&mut raw.attributes, &event.name, attributes(event.attributes));
+            }
             take(&resource, Ok(raw));
         }
     }

@@ -5,6 +5,8 @@
 //! span. A retried request therefore completes the first attempt without duplicating anything.
 
 mod place;
+mod rows;
+mod same_call;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -16,30 +18,35 @@ use sea_orm::{
     sea_query::{Expr, OnConflict},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use watchbill_base::{
     api::grouped,
     app::App,
     auth::{Caller, Permission},
     bulk,
     db::{self, Lock, Tx},
-    encryption,
     error::{Error, Kind, Result},
     feed::Actor,
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    AnyId, JsonText, SupervisorId, TokenId,
-    span::{self, Column, Outline, Role},
+    AnyId, SupervisorId, TokenId,
+    span::{self, Column, Outline},
 };
 use watchbill_fleet::agents;
-use watchbill_pipeline::{Pipeline, RETURNED, SPAN_PREFIX};
-use watchbill_policy::{DigestKey, Event, Usage, check_name};
+use watchbill_pipeline::{
+    Pipeline,
+    rejected::{self, InputKind},
+};
+use watchbill_policy::{Event, Usage};
 
-/// How long a span waits for the parent that may name its agent. Short enough that its event is not too old to act
-/// on.
-const WAIT_FOR_PARENT: Duration = Duration::from_secs(300);
-const UNNAMED_SERVICE: &str = "unknown_service";
+use self::{
+    place::{WAIT_FOR_FRAMEWORK, WAIT_FOR_PARENT},
+    rows::{decrypt_content, encrypt_content, event_of, row_of},
+};
+
+const ARGUMENTS_LEFT_OUT: &str =
+    "a tool call was kept without its arguments, which are too large or too deep (limits.event_bytes)";
 const SPAN_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// Bounds the work of a request whose traces never end.
 const MAX_OUTLINES: u64 = 50_000;
@@ -51,6 +58,8 @@ pub struct Span {
     /// The span's model and total tokens, including those of its descendants.
     pub usage: Usage,
     pub args: Option<Value>,
+    /// Whether the span had arguments, even if they did not fit.
+    pub had_args: bool,
     pub failure: Option<String>,
     /// Whether the span shows that its tool ran. Frameworks also put a span around a call that was denied.
     pub has_returned: bool,
@@ -64,7 +73,7 @@ pub struct RejectedSpans {
 }
 
 /// A job that is due when spans have waited long enough for their parents.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PlaceWaitingSpans {
     trace_ids: Vec<String>,
     /// The label and id of the actor that sent the spans. They were already accepted, so it does not matter if the
@@ -78,98 +87,6 @@ impl Job for PlaceWaitingSpans {
     const KIND: JobKind = JobKind::PlaceWaitingSpans;
 }
 
-/// Validates a span and builds its row, with as much of its event as is known without its ancestors.
-fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String> {
-    let Span { trace_id, span_id, mut outline, usage, args, failure, has_returned } = span;
-    // Every program that sets no service name gets the same default. Use the token's name instead, so that different
-    // tokens do not share an agent.
-    if let Some(token) = caller.token.as_ref().filter(|_| outline.service.starts_with(UNNAMED_SERVICE)) {
-        outline.service.clone_from(&token.name);
-    }
-    let limits = &caller.app.config.limits;
-    let now = caller.app.clock.now();
-    let names = [("agent", outline.agent.as_ref()), ("conversation", outline.conversation.as_ref())];
-    for (field, name) in names.into_iter().chain([("service.name", Some(&outline.service))]) {
-        name.map_or(Ok(()), |name| check_name(name, limits.name_chars))
-            .map_err(|rule| format!("its {field} {rule}"))?;
-    }
-    let event = |args: Option<Value>| {
-        let (kind, tool) = match &outline.role {
-            Role::Agent => ("task", None),
-            Role::Tool(name) => ("tool_call", Some(json!({"name": name, "args": args}))),
-            Role::Model | Role::Other => ("model_call", None),
-        };
-        let event = json!({
-            "id": format!("{SPAN_PREFIX}{trace_id}:{span_id}"), "agent": outline.service, "kind": kind, "tool": tool,
-            "at": outline.ended_at, "duration_ms": outline.ended_at.since(outline.started_at).as_millis() as u64,
-            "ok": failure.is_none(), "text": failure.as_ref().filter(|text| !text.is_empty()),
-            "usage": Some(&usage).filter(|usage| **usage != Usage::default()),
-            "data": has_returned.then(|| json!({RETURNED: true})),
-        });
-        watchbill_pipeline::check_one(event, limits, now)
-    };
-    // Arguments that are too large or too deep to keep must not hide the call.
-    let event =
-        place::can_become_event(&outline).then(|| event(args).or_else(|_| event(None))).transpose()?;
-    let source = caller.principal_key();
-    let event = event.map(JsonText);
-    Ok(span::Model {
-        source,
-        trace_id,
-        span_id,
-        outline: JsonText(outline),
-        event,
-        unmasked: None,
-        received_at: now,
-    })
-}
-
-/// Encrypts the event of a waiting span, and removes the content from the plain copy. The masks to apply are not
-/// known until the agent is.
-fn encrypt_content(key: &DigestKey, mut span: span::Model) -> Result<span::Model> {
-    span.unmasked = span.event.as_ref().map(|event| encryption::encrypt(key, &event.0)).transpose()?;
-    if let Some(JsonText(event)) = &mut span.event {
-        event.text = None;
-        event.tool.iter_mut().for_each(|tool| tool.args = None);
-    }
-    Ok(span)
-}
-
-/// Restores a waiting span's content. If the key has changed, the event is still reported, without its content.
-fn decrypt_content(key: &DigestKey, span: span::Model) -> span::Model {
-    let whole = span.unmasked.as_ref().and_then(|stored| encryption::decrypt(key, stored));
-    span::Model { event: whole.map(JsonText).or(span.event), ..span }
-}
-
-fn event_of(span: &span::Model) -> Option<Event> {
-    let placed = span.outline.placement.clone().filter(|placed| placed.is_event)?;
-    let event = span.event.clone()?.0;
-    let [input_tokens, output_tokens] = placed.counted;
-    let whole = event.usage.clone().unwrap_or_default();
-    let has_usage =
-        placed.counted != [None; 2] || (whole.model.is_some() && span.outline.role == Role::Model);
-    // If descendants have claimed some of the span's tokens, scale its cached and reasoning tokens down in
-    // proportion.
-    let share = |part: Option<u64>, counted: Option<u64>, of: Option<u64>| {
-        let share = (u128::from(part?) * u128::from(counted?)).checked_div(of?.into())?;
-        u64::try_from(share).ok().filter(|share| *share > 0)
-    };
-    let usage = Usage {
-        input_tokens,
-        output_tokens,
-        cached_input_tokens: share(whole.cached_input_tokens, input_tokens, whole.input_tokens),
-        cache_write_tokens: share(whole.cache_write_tokens, input_tokens, whole.input_tokens),
-        reasoning_tokens: share(whole.reasoning_tokens, output_tokens, whole.output_tokens),
-        ..whole
-    };
-    Some(Event {
-        agent: placed.agent,
-        conversation: placed.conversation.or(Some(span.trace_id.clone())),
-        usage: has_usage.then_some(usage),
-        ..event
-    })
-}
-
 /// The result of placing the spans of some traces.
 #[derive(Default)]
 struct PlacedSpans {
@@ -178,6 +95,29 @@ struct PlacedSpans {
     released: BTreeMap<String, Vec<String>>,
     /// The traces in which a new span waits.
     waiting: BTreeSet<String>,
+    /// Whether one of those spans is a call that stands alone, whose wait is shorter.
+    has_lone_call: bool,
+}
+
+/// The stored spans of these traces, and of those that may hold another instrumentation's span for one of their calls.
+async fn load(tx: &Tx, source: &str, trace_ids: &[String], sent: &[span::Model]) -> Result<Vec<span::Model>> {
+    let own = || span::Entity::find().filter(Column::Source.eq(source));
+    let of_traces = |ids| {
+        db::find_in(tx, own().order_by_desc(Column::ReceivedAt).limit(MAX_OUTLINES), Column::TraceId, ids)
+    };
+    let mut stored = of_traces(trace_ids).await?;
+    let unplaced = sent.iter().chain(&stored).filter(|span| span.outline.placement.is_none());
+    let keys: BTreeSet<String> =
+        unplaced.filter_map(|span| same_call::keys(&span.outline)).flatten().collect();
+    // Filtered here, or SQLite may choose to read all of the source's spans by their primary key.
+    let alike =
+        db::find_in(tx, span::Entity::find().limit(MAX_OUTLINES), Column::CallKey, &Vec::from_iter(keys))
+            .await?;
+    let known: BTreeSet<&String> = trace_ids.iter().collect();
+    let others = alike.into_iter().filter(|span| span.source == source && !known.contains(&span.trace_id));
+    let others = Vec::from_iter(others.map(|span| span.trace_id).collect::<BTreeSet<_>>());
+    stored.extend(of_traces(&others).await?);
+    Ok(stored)
 }
 
 /// Adds `sent` to the stored spans of these traces, and places every span that need not wait.
@@ -189,14 +129,7 @@ async fn merge(
 ) -> Result<PlacedSpans> {
     let source = caller.principal_key();
     tx.lock_name(&source).await?;
-    let own = span::Entity::find().filter(Column::Source.eq(&source));
-    let stored = db::find_in(
-        tx,
-        own.order_by_desc(Column::ReceivedAt).limit(MAX_OUTLINES),
-        Column::TraceId,
-        trace_ids,
-    )
-    .await?;
+    let stored = load(tx, &source, trace_ids, &sent).await?;
     let key = |span: &span::Model| (span.trace_id.clone(), span.span_id.clone());
     let before: HashMap<_, _> =
         stored.iter().map(|span| (key(span), (span.outline.clone(), span.event.is_some()))).collect();
@@ -208,9 +141,7 @@ async fn merge(
         known.event = known.event.take().or(event);
     }
     let mut spans: Vec<_> = spans.into_values().collect();
-    for trace in spans.chunk_by_mut(|a, b| a.trace_id == b.trace_id) {
-        place::place(trace, caller.bound_agent(), |span| span.received_at + WAIT_FOR_PARENT <= tx.now);
-    }
+    place::place(&mut spans, caller.bound_agent(), tx.now);
 
     let mut placed = PlacedSpans::default();
     let mut changed = Vec::new();
@@ -223,7 +154,10 @@ async fn merge(
                 placed.released.entry(span.trace_id.clone()).or_default().push(span.span_id.clone())
             }
             (Some(_), _) => span.event = None,
-            (None, None) if span.event.is_some() => drop(placed.waiting.insert(span.trace_id.clone())),
+            (None, None) if span.event.is_some() => {
+                placed.waiting.insert(span.trace_id.clone());
+                placed.has_lone_call |= span.outline.parent_id.is_none();
+            }
             (None, _) => {}
         }
         if before.is_none_or(|(outline, _)| *outline != span.outline) {
@@ -270,16 +204,23 @@ pub async fn take(
     watchbill_pipeline::check_count(spans.len(), &caller.app.config.limits)?;
     let mut rows = Vec::new();
     let mut refusals = RejectedSpans::default();
+    let mut causes = Vec::new();
     for (index, span) in spans.into_iter().enumerate() {
-        match span.and_then(|span| row_of(caller, span)) {
-            Ok(row) => rows.push(row),
+        match span.and_then(|span| Ok((span.had_args, row_of(caller, span)?))) {
+            Ok((had_args, row)) => {
+                let has_args = row.event.as_ref().and_then(|event| event.call()?.args.as_ref()).is_some();
+                causes.extend((had_args && !has_args).then(|| ARGUMENTS_LEFT_OUT.to_owned()));
+                rows.push(row);
+            }
             Err(fault) => {
                 refusals.count += 1;
                 refusals.first.get_or_insert_with(|| format!("span {index}: {fault}"));
+                causes.push(fault);
             }
         }
     }
     caller.app.meters.count_events("rejected", refusals.count.unsigned_abs());
+    rejected::record(caller, InputKind::Span, &causes).await;
     if rows.is_empty() {
         return Ok(refusals);
     }
@@ -287,11 +228,13 @@ pub async fn take(
     let named: BTreeSet<String> = rows.iter().filter_map(|row| row.outline.agent.clone()).collect();
 
     let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
-    let PlacedSpans { mut events, released, waiting } = merge(caller, &tx, &trace_ids, rows).await?;
+    let PlacedSpans { mut events, released, waiting, has_lone_call } =
+        merge(caller, &tx, &trace_ids, rows).await?;
     let names: BTreeSet<String> =
         named.into_iter().chain(events.iter().map(|event| event.agent.clone())).collect();
     let forbidden =
         agents::unauthorized(caller, &tx, &Vec::from_iter(names.iter().map(String::as_str))).await?;
+    let mut causes = Vec::new();
     if let Some(refusal) = forbidden.values().next().cloned().map(with_advice) {
         if forbidden.len() == names.len() {
             return Err(refusal);
@@ -299,6 +242,7 @@ pub async fn take(
         let count = events.extract_if(.., |event| forbidden.contains_key(&event.agent)).count();
         caller.app.meters.count_events("rejected", count as u64);
         refusals.count += i64::try_from(count).unwrap_or_default();
+        causes = vec![refusal.message.clone(); count];
         refusals.first.get_or_insert(refusal.message);
     }
     if !waiting.is_empty() {
@@ -308,6 +252,9 @@ pub async fn take(
             scope: caller.scope,
             token_id: caller.token.as_ref().map(|token| token.id),
         };
+        if has_lone_call {
+            jobs::enqueue(&tx, job.clone(), tx.now + WAIT_FOR_FRAMEWORK).await?;
+        }
         jobs::enqueue(&tx, job, tx.now + WAIT_FOR_PARENT).await?;
     }
     span::Entity::delete_many()
@@ -317,6 +264,7 @@ pub async fn take(
         .await?;
     tx.commit().await?;
 
+    rejected::record(caller, InputKind::Span, &causes).await;
     pipeline.report(caller, events).await?;
     clear_stored_events(caller, released).await.map(|()| refusals)
 }
@@ -338,12 +286,12 @@ pub async fn place_waiting_spans(app: App, pipeline: Pipeline, job: PlaceWaiting
     let PlacedSpans { events, released, .. } = merge(&caller, &tx, &job.trace_ids, Vec::new()).await?;
     tx.commit().await?;
 
-    for (agent, events) in grouped(events, |event| event.agent.clone()) {
+    for (_, events) in grouped(events, |event| event.agent.clone()) {
         let count = events.len();
         match pipeline.report(&caller, events).await {
             Err(refusal) if refusal.is_refusal() => {
                 app.meters.count_events("rejected", count as u64);
-                tracing::warn!(agent, %refusal, "spans that waited were dropped")
+                record(&caller, &vec![refusal.message; count]).await;
             }
             receipt => drop(receipt?),
         }

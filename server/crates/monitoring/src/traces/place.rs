@@ -1,11 +1,22 @@
-//! Decides which agent each span of a trace belongs to, and which tokens it adds. Does no I/O.
+//! Decides which agent each span belongs to, and which tokens it adds. Does no I/O.
 //!
 //! A span's tokens count only as far as they exceed those of its descendants. If the span arrived first and was
 //! counted in full, later descendants claim their share of that count, and add only what is left over.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
-use watchbill_entity::span::{self, Outline, Placement, Role};
+use watchbill_entity::{
+    Timestamp,
+    span::{self, Outline, Placement, Role},
+};
+
+use super::same_call;
+
+/// How long a span waits for the parent that may name its agent. Short enough that its event is not too old to act
+/// on.
+pub const WAIT_FOR_PARENT: Duration = Duration::from_secs(300);
+/// How long a model call that stands alone waits for a framework's span of the same call. Exporters send every 5 s.
+pub const WAIT_FOR_FRAMEWORK: Duration = Duration::from_secs(10);
 
 /// Deeper than any real trace. The limit also stops a cycle of parent ids.
 const MAX_DEPTH: usize = 256;
@@ -21,14 +32,14 @@ fn has_tokens(outline: &Outline) -> bool {
     outline.tokens != [None; 2]
 }
 
-struct Trace<'a> {
+struct Traces<'a> {
     spans: &'a mut [span::Model],
     parents: Vec<Option<usize>>,
-    /// The indexes of the agent spans that report token totals.
-    totals: Vec<usize>,
+    /// By trace, the indexes of the agent spans that report token totals.
+    totals: HashMap<String, Vec<usize>>,
 }
 
-impl Trace<'_> {
+impl Traces<'_> {
     fn outline(&self, place: usize) -> &Outline {
         &self.spans[place].outline
     }
@@ -56,7 +67,9 @@ impl Trace<'_> {
         {
             let own = self.outline(place);
             let agent = self.named_agent(place);
-            ancestors.extend(self.totals.iter().filter(|total| {
+            let top = ancestors.last().unwrap_or(&place);
+            let totals = self.totals.get(&self.spans[*top].trace_id);
+            ancestors.extend(totals.into_iter().flatten().filter(|total| {
                 let outer = self.outline(**total);
                 outer.started_at <= own.started_at
                     && own.ended_at <= outer.ended_at
@@ -93,26 +106,32 @@ impl Trace<'_> {
     }
 }
 
-/// Places every span that need not wait. A span waits while a missing ancestor might still name its agent, unless
-/// `has_waited` is true for it.
-pub fn place(
-    spans: &mut [span::Model],
-    bound_agent: Option<&str>,
-    has_waited: impl Fn(&span::Model) -> bool,
-) {
-    let by_id: HashMap<&str, usize> =
-        spans.iter().enumerate().map(|(place, span)| (&*span.span_id, place)).collect();
-    let parents = spans.iter().map(|span| by_id.get(span.outline.parent_id.as_deref()?).copied()).collect();
+/// Places every span that need not wait. A span waits for a while if one that is still to come might name its agent.
+pub fn place(spans: &mut [span::Model], bound_agent: Option<&str>, now: Timestamp) {
+    let parents = same_call::parents(spans);
     let count = spans.len();
-    let is_total = |outline: &Outline| outline.role == Role::Agent && has_tokens(outline);
-    let totals = (0..count).filter(|place| is_total(&spans[*place].outline)).take(MAX_GUESSES).collect();
-    let mut trace = Trace { spans, parents, totals };
+    let mut has_children = vec![false; count];
+    parents.iter().flatten().for_each(|parent| has_children[*parent] = true);
+    let mut totals: HashMap<String, Vec<usize>> = HashMap::new();
+    for (place, span) in spans
+        .iter()
+        .enumerate()
+        .filter(|(_, span)| span.outline.role == Role::Agent && has_tokens(&span.outline))
+    {
+        let of_trace = totals.entry(span.trace_id.clone()).or_default();
+        of_trace.extend((of_trace.len() < MAX_GUESSES).then_some(place));
+    }
+    let mut trace = Traces { spans, parents, totals };
 
     let must_wait = |place: usize| {
-        let is_nameless = trace.outline(place).placement.is_none()
-            && bound_agent.is_none()
-            && trace.named_agent(place).is_none();
-        is_nameless && trace.has_missing_ancestor(place) && !has_waited(&trace.spans[place])
+        let own = trace.outline(place);
+        let is_nameless =
+            own.placement.is_none() && bound_agent.is_none() && trace.named_agent(place).is_none();
+        let stands_alone = own.response.is_some() && trace.parents[place].is_none() && !has_children[place];
+        let waited = now.since(trace.spans[place].received_at);
+        is_nameless
+            && (trace.has_missing_ancestor(place) && waited < WAIT_FOR_PARENT
+                || stands_alone && waited < WAIT_FOR_FRAMEWORK)
     };
     let mut deepest_first: Vec<usize> =
         (0..count).filter(|place| can_become_event(trace.outline(*place)) && !must_wait(*place)).collect();
@@ -135,13 +154,17 @@ pub fn place(
             continue;
         }
         let agent =
-            trace.named_agent(place).map(String::as_str).or(bound_agent).unwrap_or(&own.service).to_owned();
+            bound_agent.or(trace.named_agent(place).map(String::as_str)).unwrap_or(&own.service).to_owned();
         let conversation =
             trace.self_and_ancestors(place).find_map(|span| trace.outline(span).conversation.clone());
+        let top = trace.self_and_ancestors(place).last().unwrap_or(place);
+        let conversation = conversation.or_else(|| Some(trace.spans[top].trace_id.clone()));
         let was_told =
             |wrapper| trace.outline(wrapper).placement.as_ref().is_some_and(|placed| placed.is_event);
-        let is_new =
-            own.role != Role::Other && !is_wrapper[place] && !trace.wrapper(place).is_some_and(was_told);
+        let is_new = own.role != Role::Other
+            && (has_children[place] || !own.needs_children)
+            && !is_wrapper[place]
+            && !trace.wrapper(place).is_some_and(was_told);
         let counted = trace.claim(place, net[place]);
         let is_event = is_new || counted != [None; 2];
         trace.spans[place].outline.placement = Some(Placement { agent, conversation, counted, is_event });

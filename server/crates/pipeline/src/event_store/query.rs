@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use sea_orm::{
     ColumnTrait, Condition, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder,
     QuerySelect, QueryTrait, Select, Value,
-    sea_query::{ExprTrait, IntoCondition, SelectStatement},
+    sea_query::{Expr, ExprTrait, Func, IntoCondition, SelectStatement},
 };
 use watchbill_base::{
     app::App,
@@ -76,6 +76,15 @@ impl Events {
 
     pub fn check(self, id: &str) -> Self {
         self.filter(Column::ClientId.eq(check_key(id)))
+    }
+
+    /// Keeps the checks whose id ends with `suffix`.
+    pub fn checks_ending_in(self, suffix: &str) -> Self {
+        let tail = Func::cust("substr").arg(Expr::col(Column::ClientId)).arg(
+            Expr::expr(Func::char_length(Expr::col(Column::ClientId)))
+                .sub(i32::try_from(suffix.chars().count()).unwrap_or(i32::MAX) - 1),
+        );
+        self.filter(Column::Gate.is_not_null()).filter(Expr::expr(tail).eq(suffix))
     }
 
     /// Keeps the events whose id starts with `prefix`, or if not `wanted`, all the others.

@@ -116,7 +116,7 @@ impl GateMutation {
         let CheckInput { agent, tool, id, conversation, supervisor, wait } = input;
         let tool = json!({"name": tool.name, "args": tool.args});
         let supervisor = supervisor.map(|id| id.to_string());
-        let check = Check { agent, tool, id, conversation, supervisor, wait };
+        let check = Check { agent, tool, id, conversation, supervisor, wait, earlier: None };
         Ok(ctx.data::<Pipeline>()?.check(caller(ctx), check).await?.into())
     }
 

@@ -4,6 +4,7 @@
 //! to its outcome, `held` edits, refuses or withdraws a waiting call, and `model` checks model calls.
 
 mod denials;
+mod earlier_check;
 pub mod graphql;
 pub mod held;
 mod model;
@@ -31,7 +32,10 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Event, InvalidEvent, Verdict};
 
-pub use self::model::{ModelAnswer, ModelCheck};
+pub use self::{
+    earlier_check::find_hook_check,
+    model::{ModelAnswer, ModelCheck},
+};
 use super::{Outcome, Pipeline, Work, batch::Batch, intake};
 
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -47,6 +51,9 @@ pub struct Check {
     pub conversation: Option<String>,
     pub supervisor: Option<String>,
     pub wait: Option<f64>,
+    /// The id of a check that has allowed this very call under another name for its tool. Only the server sets it.
+    #[serde(skip)]
+    pub earlier: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -113,7 +120,7 @@ impl Pipeline {
 
     async fn judge_and_wait(&self, caller: &Caller, check: Check) -> Result<Answer> {
         caller.require(Permission::ActAsAgent)?;
-        let Check { agent, tool, id, conversation, supervisor, wait } = check;
+        let Check { agent, tool, id, conversation, supervisor, wait, earlier } = check;
         let wait = watchbill_base::validate::wait(wait.unwrap_or_default())?;
         // Silently ignoring a supervisor's name would register the agent under the default root, bypassing the
         // guards meant for it.
@@ -127,6 +134,7 @@ impl Pipeline {
         let optional = [("conversation", conversation), ("supervisor", supervisor)];
         let optional = optional.into_iter().filter_map(|(key, text)| Some((key, text?.into())));
         let call = read_call(&caller.app, parts.into_iter().chain(optional).collect())?;
+        let call = Event { check: earlier, ..call };
         caller.require_agent_name(&call.agent)?;
 
         let deadline = caller.app.clock.now() + wait.min(MAX_WAIT);

@@ -17,17 +17,27 @@ use super::{Denial, denials};
 use crate::{batch::Batch, judge::PolicyResult};
 
 impl Batch<'_> {
-    pub(super) async fn check_new(&mut self, caller: &Caller, call: Event) -> Result<Gate> {
+    pub(super) async fn check_new(&mut self, caller: &Caller, mut call: Event) -> Result<Gate> {
+        let earlier = match call.check.take() {
+            Some(id) => self.continue_check(&id, &call).await?,
+            None => None,
+        };
         let entry = self.apply_event(&caller.actor, call, CallPhase::Check).await?;
         let (mut entry, mut evaluator) = self.open(entry)?;
+        entry.is_charged = earlier.is_some();
         let call = &entry.raw.event;
         let policy_results = evaluator.evaluate(true, entry.eval_input(self.history(&call.agent)?));
 
-        let is_held = denials::enforced(&policy_results).next().is_some();
+        // An earlier approval of this call stands, unless these guards need other approvers.
+        let approved = earlier.and_then(|earlier| earlier.approved).filter(|(held, _)| {
+            denials::stricter_guard(&policy_results, held).is_none()
+                && denials::from_recheck(&policy_results, &held.policies).is_none()
+        });
+        let is_held = approved.is_none() && denials::enforced(&policy_results).next().is_some();
         let mut denial = self
             .status_or_halt_denial(call)?
             .or_else(|| denials::from_guards(&policy_results))
-            .or(self.budget_denial(call)?);
+            .or(self.budget_denial(call)?.filter(|_| !entry.is_charged));
         if is_held && denial.is_none() {
             denial = self.too_many_held(call).await?;
         }
@@ -42,6 +52,7 @@ impl Batch<'_> {
             edit: None,
             result: None,
             erased: false,
+            is_continued: false,
         };
         let gate = match denial {
             Some(denial) => denial.apply_to(open),
@@ -50,7 +61,8 @@ impl Batch<'_> {
                     .await?
             }
             None => {
-                Gate { allowed: Some(AllowedCall { number: entry.raw.number, at: entry.raw.at() }), ..open }
+                let allowed = Some(AllowedCall { number: entry.raw.number, at: entry.raw.at() });
+                Gate { allowed, reason: approved.and_then(|(_, reason)| reason), ..open }
             }
         };
 

@@ -88,7 +88,7 @@ impl CatalogEntry {
 struct ToolCheck {
     /// The names that policies match.
     tools: Vec<String>,
-    /// A sentence on each thing that cannot be used.
+    /// A sentence on each thing that cannot be used as it is, and on what is done about it.
     faults: Vec<String>,
 }
 
@@ -157,6 +157,13 @@ impl ToolMutation {
         };
         let mut listing = ToolListing::default();
         ctx.data::<Toolbox>()?.describe(&name, source, &mut listing).await;
+        listing.faults.extend(listing.tools.iter().filter_map(|tool| {
+            let (keyword, _) = watchbill_llm::wire::flatten_root(tool.schema.source())?;
+            Some(format!(
+                "The schema of {} has `{keyword}` at its root, which providers refuse. Models are shown one object with all its properties, and their calls are checked against the schema as it is.",
+                tool.identity
+            ))
+        }));
         Ok(ToolCheck {
             tools: listing.tools.into_iter().map(|tool| tool.identity).collect(),
             faults: listing.faults,

@@ -133,15 +133,23 @@ impl Toolbox {
                 let tools = self
                     .with_timeout(server.timeout, self.sessions.list(&self.app, server_name, server))
                     .await;
-                let mut tools = match tools.unwrap_or_else(|| Err("it timed out".to_owned())) {
-                    Ok(tools) => tools,
-                    Err(cause) => {
-                        let cause = server.redact_url(&cause);
-                        return listing
-                            .faults
-                            .push(format!("The MCP server {server_name} is left out: {cause}."));
-                    }
-                };
+                let mcp::ToolList { readable, unreadable } =
+                    match tools.unwrap_or_else(|| Err("it timed out".to_owned())) {
+                        Ok(tools) => tools,
+                        Err(cause) => {
+                            let cause = server.redact_url(&cause);
+                            return listing
+                                .faults
+                                .push(format!("The MCP server {server_name} is left out: {cause}."));
+                        }
+                    };
+                let unreadable =
+                    unreadable.into_iter().filter(|(name, _)| wanted.is_none_or(|wanted| name == wanted));
+                listing.faults.extend(
+                    unreadable
+                        .map(|(name, fault)| format!("The tool {server_name}/{name} is left out: {fault}.")),
+                );
+                let mut tools = readable.tools;
                 tools.retain(|tool| wanted.is_none_or(|wanted| tool.name == wanted));
                 if tools.is_empty() {
                     listing.faults.push(format!("The MCP server {server_name} offers nothing as {name}."));

@@ -10,12 +10,12 @@ use watchbill_entity::{
     run::EndReason,
     run_step::{Model as Step, StepKind, StepStatus},
 };
-use watchbill_llm::{CallResult, Completion, Message, Reply, Request};
-use watchbill_supervision::budgets::PriceBook;
+use watchbill_llm::{CallResult, Completion, Message, Reply, Request, StopReason};
 
 use super::{
     Work,
     background::Background,
+    model_step,
     offer::{CallTarget, ToolOffer},
     team::Team,
     tool_call::ToolCall,
@@ -113,13 +113,17 @@ impl<'a> Dialogue<'a> {
                 return Err(step.ending.map_or(Stop::Abandoned, |ending| Stop::Ended(ending.0)));
             }
             let turn = ModelTurn { place, ..decode(step.output.as_ref())? };
-            if turn.reply.calls.is_empty() && turn.reply.said().is_empty() {
+            let is_paused = turn.reply.calls.is_empty() && turn.reply.stop == StopReason::Paused;
+            let is_unusable = turn.reply.said().is_empty() || turn.reply.stop == StopReason::Malformed;
+            if turn.reply.calls.is_empty() && is_unusable && !is_paused {
                 self.use_correction(EndReason::InvalidOutput)?;
                 continue;
             }
-            let reply = Reply { text: turn.reply.said().to_owned(), calls: turn.reply.calls.clone() };
+            let reply = Reply { text: turn.reply.said().to_owned(), ..turn.reply.clone() };
             self.messages.push((Message::Assistant(reply), Some(turn.model.clone())));
-            return Ok(turn);
+            if !is_paused {
+                return Ok(turn);
+            }
         }
     }
 
@@ -198,7 +202,7 @@ impl<'a> Dialogue<'a> {
             stop = journal.interruption(place) => return Err(stop),
             completion = asking => completion?,
         };
-        let Completion { reply, used, warnings } = match completion {
+        let Completion { reply, used, answered_by, warnings } = match completion {
             Ok(completion) => completion,
             Err(_) if app.stopping.is_cancelled() => return Err(journal.interruption(place).await),
             Err(failure) => {
@@ -213,16 +217,20 @@ impl<'a> Dialogue<'a> {
             }
         };
         step.warnings.extend(warnings);
-        step.status = StepStatus::Succeeded;
-        step.input_tokens = used.input_tokens;
-        step.output_tokens = used.output_tokens;
-        step.cached_input_tokens = used.cached_input_tokens;
-        step.cache_write_tokens = used.cache_write_tokens;
-        step.reasoning_tokens = used.reasoning_tokens;
-        PriceBook::load(&app.db, &app.config).await?.price_step(&mut step);
-        step.score = self.scorer.and_then(|score| score(&reply));
-        let targets = self.offer.get_or_insert_default().resolve(&reply.calls);
+        model_step::charge(app, &mut step, used, answered_by).await?;
+        let ending = model_step::ending(&name, &reply);
+        let targets = match reply.stop.fault() {
+            Some(_) => vec![CallTarget::Malformed(model_step::NOT_WHOLE.to_owned()); reply.calls.len()],
+            None => {
+                step.score = self.scorer.and_then(|score| score(&reply));
+                self.offer.get_or_insert_default().resolve(&reply.calls)
+            }
+        };
         step.output = encode(ModelTurn { reply, targets, model: name, place: StepLocation::default() });
+        if let Some((reason, message)) = ending {
+            return self.fail(step, StepStatus::Failed, reason, message).await;
+        }
+        step.status = StepStatus::Succeeded;
         self.finish(step).await
     }
 
@@ -269,7 +277,7 @@ impl<'a> Dialogue<'a> {
             if let Message::Assistant(reply) = &mut message
                 && author.as_deref() != Some(name)
             {
-                reply.calls.iter_mut().for_each(|call| call.extra.clear());
+                reply.drop_provider_fields();
             }
             request.messages.push(message);
         }

@@ -62,6 +62,7 @@ impl Work<'_> {
         let mut round = 0;
         loop {
             let check = Check {
+                earlier: None,
                 agent: agent.to_owned(),
                 tool: call.clone(),
                 id: Some(format!("run-{}", self.app.digest_key.digest(&json!([run.id, place.key, round])))),

@@ -12,6 +12,7 @@ mod fixed_list;
 mod gate;
 mod intake;
 mod model_led;
+mod model_step;
 mod offer;
 mod plan;
 mod prompts;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_base::feed::sha256;
-use watchbill_llm::Call;
+use watchbill_llm::{Call, wire::flatten_root};
 use watchbill_policy::{JsonSchema, Originals, clip};
 
 use super::team::Team;
@@ -105,7 +105,8 @@ impl ToolOffer {
         let tool = |item: &OfferedTool| watchbill_llm::Tool {
             name: item.wire_name.clone(),
             description: clip(&item.description, MAX_DESCRIPTION_CHARS).into_owned(),
-            parameters: item.schema.source().clone(),
+            parameters: flatten_root(item.schema.source())
+                .map_or_else(|| item.schema.source().clone(), |(_, flat)| flat),
         };
         self.items.iter().filter(|item| item.is_shown).map(tool).collect()
     }

@@ -1,5 +1,7 @@
 //! One supervisor's part in a run, from intake of the request to release of the answer.
 
+use std::future::poll_fn;
+
 use futures_util::{FutureExt, future::BoxFuture};
 use watchbill_entity::{
     SupervisorId,
@@ -22,6 +24,9 @@ pub struct Supervision<'a> {
     pub requests: Vec<String>,
 }
 
+/// More than one supervisor's work takes, even in a debug build.
+const STACK_PER_LEVEL: usize = 1_500_000;
+
 impl Work<'_> {
     pub(super) fn supervise(
         &self,
@@ -29,7 +34,7 @@ impl Work<'_> {
         id: SupervisorId,
         requests: Vec<String>,
     ) -> BoxFuture<'_, Flow<Answered>> {
-        async move {
+        let mut supervising = async move {
             let intake = self.journal.get(&place.at("intake"));
             let (team, delegates, faults) = match &intake {
                 Some(step) => (decode(step.output.as_ref())?, Vec::new(), Vec::new()),
@@ -45,6 +50,11 @@ impl Work<'_> {
             intake.ending.map_or(Ok(()), |ending| Err(Stop::Ended(ending.0)))?;
             supervision.run_pattern().await
         }
+        .boxed();
+        // A child supervisor is polled inside its parent, so a deep tree would overflow the thread's stack.
+        poll_fn(move |context| {
+            stacker::maybe_grow(STACK_PER_LEVEL, 4 * STACK_PER_LEVEL, || supervising.poll_unpin(context))
+        })
         .boxed()
     }
 }

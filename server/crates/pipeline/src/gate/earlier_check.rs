@@ -1,0 +1,76 @@
+//! Joins two checks of one call. Claude Code's hook sees a tool as `mcp__alias__tool`, and the gateway then sees it as
+//! `server/tool`. Policies may match either name, so both checks are judged, but a person is asked once and a budget
+//! is charged once.
+
+use std::time::Duration;
+
+use watchbill_base::{app::App, db, error::Result};
+use watchbill_entity::{
+    approval::{self, HeldCall},
+    event::{EventKind, Gate},
+};
+use watchbill_fleet::agents;
+use watchbill_policy::{Event, Tool};
+
+use crate::{batch::Batch, event_store::Events};
+
+/// Claude Code may ask its own user between the hook and the call.
+const MAX_AGE: Duration = Duration::from_secs(3600);
+const MAX_EVENTS_SEARCHED: i64 = 200;
+
+/// The id and the conversation of the hook's check for one of Claude Code's tool uses.
+pub async fn find_hook_check(
+    app: &App,
+    agent: &str,
+    tool_use_id: &str,
+) -> Result<Option<(String, Option<String>)>> {
+    let agent = match agents::named(&app.db, agent).await {
+        Err(unseen) if unseen.is_refusal() => return Ok(None),
+        agent => agent?,
+    };
+    let recent = Events::of_agent(agent.id).numbers(agent.last_event_number - MAX_EVENTS_SEARCHED..);
+    let checks = recent.of_kinds([EventKind::ToolCall]).checks_ending_in(&format!(":{tool_use_id}"));
+    let found = checks.newest_first().first(&app.db).await?;
+    Ok(found.and_then(|row| Some((row.body.0.id?, row.body.0.conversation))))
+}
+
+pub(super) struct EarlierCheck {
+    /// What a person approved, and their decision in words.
+    pub approved: Option<(HeldCall, Option<String>)>,
+}
+
+impl Batch<'_> {
+    /// Uses up the check `id`, if it allowed this call with these arguments and the call has not been made yet.
+    pub(super) async fn continue_check(&mut self, id: &str, call: &Event) -> Result<Option<EarlierCheck>> {
+        let agent_id = self.agent(&call.agent)?.id;
+        let Some(((row, gate), tool)) = self.rows.check(agent_id, id).zip(call.tool.as_ref()) else {
+            return Ok(None);
+        };
+        let name = row.body.tool.as_ref().map(|tool| tool.name.clone()).unwrap_or_default();
+        let own_name = tool.name.split_once('/').map_or(&*tool.name, |(_, name)| name);
+        let is_same_tool = name.ends_with(&format!(
+            "__{}",
+            own_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+        ));
+        let allowed_digest = gate.edit.as_ref().map_or(row.facts.call, |edit| edit.call);
+        let is_same_call =
+            is_same_tool && allowed_digest == Some(self.key.call(&Tool { name, args: tool.args.clone() }));
+        let is_open = gate.result.is_none() && !gate.is_continued && !gate.erased;
+        if !is_same_call
+            || !is_open
+            || gate.allowed.is_none_or(|allowed| self.tx.now.since(allowed.at.into()) > MAX_AGE)
+        {
+            return Ok(None);
+        }
+        let gate = Gate { is_continued: true, ..gate.clone() };
+        let approved = match gate.approval_id {
+            Some(id) => db::get::<approval::Model>(self.tx, id)
+                .await?
+                .held_call
+                .map(|held| (held.0, gate.reason.clone())),
+            None => None,
+        };
+        self.rows.set_gate(agent_id, id, gate);
+        Ok(Some(EarlierCheck { approved }))
+    }
+}
