@@ -5,10 +5,10 @@ python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
 
 python_packages sdk \
     hatchling==1.33.0 pytest==9.2.0 httpx==0.29.0 \
-    langchain==1.7.1 langchain-core==1.9.6 langgraph==1.3.6 langgraph-prebuilt==1.2.0 \
-    langgraph-checkpoint-sqlite==3.1.2 \
-    openai-agents==0.28.0 openai==3.76.1 mcp==2.4.1 \
-    pydantic-ai-slim==2.82.0 pydantic==2.14.4 \
+    langchain==1.7.1 langchain-core==1.9.8 langgraph==1.3.6 langgraph-prebuilt==1.2.0 \
+    langgraph-checkpoint-sqlite==3.2.0 \
+    openai-agents==0.30.0 openai==3.76.1 mcp==2.4.1 \
+    pydantic-ai-slim==2.85.0 pydantic==2.14.4 \
     opentelemetry-sdk==1.46.2 opentelemetry-exporter-otlp-proto-http==1.46.1 \
     openinference-instrumentation-langchain==0.1.90
 

@@ -1,4 +1,4 @@
-"""Small HTTP servers on loopback: a scripted model, and a proxy that can fail."""
+"""Small HTTP servers on loopback: models, and a proxy that can fail."""
 
 import contextlib
 import json
@@ -69,6 +69,27 @@ class ScriptedModel(Loopback):
         }
         usage = {"prompt_tokens": len(body) // 3, "completion_tokens": 5}
         return 200, json.dumps({"choices": [choice], "usage": usage}).encode()
+
+
+class DatedModel(Loopback):
+    """Says "Done." in either of OpenAI's APIs, as a dated release of the model that was asked for."""
+
+    def answer(self, request, body):
+        asked = json.loads(body)
+        answer = {"id": "answer", "model": f"{asked['model']}-2030-01-01"}
+        if request.path.endswith("/responses"):
+            text = {"type": "output_text", "text": "Done.", "annotations": []}
+            message = {"id": "m", "type": "message", "role": "assistant", "status": "completed"}
+            answer |= {"status": "completed", "output": [{**message, "content": [text]}]}
+            answer["usage"] = {"input_tokens": 11, "output_tokens": 3, "total_tokens": 14}
+            event = {"type": "response.completed", "sequence_number": 0, "response": answer}
+        else:
+            choice, message = {"index": 0, "finish_reason": "stop"}, {"role": "assistant", "content": "Done."}
+            answer["usage"] = {"prompt_tokens": 11, "completion_tokens": 3, "total_tokens": 14}
+            event = {**answer, "choices": [{**choice, "delta": message}]}
+            answer["choices"] = [{**choice, "message": message}]
+        text = f"data: {json.dumps(event)}\n\n" if asked.get("stream") else json.dumps(answer)
+        return 200, text.encode()
 
 
 class Proxy(Loopback):

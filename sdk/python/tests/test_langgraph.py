@@ -4,7 +4,7 @@ import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from frameworks import chat_model, own_graph, refund_of
 from harness import PATIENCE, in_thread, output_of
@@ -160,3 +160,62 @@ def test_a_providers_own_tool_must_be_accepted_as_ungated(agent):
     with pytest.raises(UngatedTool, match="web_search"):
         ask()
     assert ask(ungated=["web_search"])["messages"][-1].text == "Done."
+
+
+def asking(clerk):
+    def ask() -> str:
+        """Asks the clerk."""
+        return clerk.invoke({"messages": "Go."})["messages"][-2].text
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("suspend", "checks"), [(True, [("ALLOW", True)]), (False, [("ALLOW", None), ("ALLOW", True)])]
+)
+def test_a_tool_that_interrupts_for_itself_gets_its_answer(desk, agent, paid, suspend, checks):
+    def refund(order: int, amount: float) -> str:
+        """Pays money back."""
+        paid.append(interrupt("To which account?"))
+        return "Paid."
+
+    middleware = [WatchbillMiddleware(agent, suspend=suspend)]
+    model = chat_model([refund_of(20), "Done."])
+    graph = create_agent(model, [refund], middleware=middleware, checkpointer=InMemorySaver())
+    graph.invoke({"messages": "Go."}, THREAD)
+    graph.invoke(Command(resume="NO93"), THREAD)
+    assert (paid, desk.outcomes()) == (["NO93"], checks)
+
+
+def test_a_guarded_sub_agent_in_a_graph_of_your_own_resumes_on_a_command(desk, agent, refund_tool, paid):
+    middleware = WatchbillMiddleware(agent, suspend=True)
+    clerk = own_graph(middleware, chat_model([refund_of(900), "Done."]), [refund_tool], route=route_tools)
+    model, tools = chat_model([[("ask", {})], "Done."]), [agent.guard(asking(clerk))]
+    graph = own_graph(middleware, model, tools, InMemorySaver(), route_tools)
+    graph.invoke({"messages": "Go."}, THREAD)
+    assert graph.invoke(Command(resume=True), THREAD)["__interrupt__"][0].value["approval_id"] == desk.held()
+    [suspended] = graph.get_state(THREAD, subgraphs=True).tasks
+    assert suspended.interrupts[0].value["tool"] == "refund"
+    before = graph.get_state(THREAD).config
+    desk.approve()
+    assert graph.invoke(Command(resume=True), THREAD)["messages"][-2].text == "Paid 900."
+    assert (paid, desk.outcomes(), desk.alerts()) == ([900], [("ALLOW", True)] * 2, [])
+
+    graph.invoke(None, before)
+    assert paid == [900]
+
+
+def test_a_sub_agent_that_was_stopped_resumes_once_the_stop_is_over(desk, agent):
+    def look() -> str:
+        """Looks."""
+        halts.append(desk.halt())
+        return "Seen."
+
+    halts, middleware = [], [WatchbillMiddleware(agent, suspend=True)]
+    clerk = create_agent(chat_model([[("look", {})], "Done."]), [look], middleware=middleware)
+    graph = suspending(agent, asking(clerk), [[("ask", {})], "Done."])
+    with pytest.raises(Stopped):
+        graph.invoke({"messages": "Go."}, THREAD)
+    desk.lift(halts[0])
+    assert graph.invoke(None, THREAD)["messages"][-2].text == "Seen."
+    assert (len(halts), desk.outcomes()) == (1, [("ALLOW", True)] * 2)

@@ -6,11 +6,12 @@ import agents
 import pytest
 from agents import AgentHooks, Runner, WebSearchTool, function_tool, handoff
 from agents.mcp import MCPServerStdio
+from agents.testing import ScriptedModel, assistant_message, function_call
 
 from frameworks import openai_model, refund_of
 from harness import PATIENCE, in_thread
 from watchbill import UngatedTool
-from watchbill.openai_agents import supervise
+from watchbill.openai_agents import held_calls, prepare_resume, supervise
 
 TILL = """
 from mcp.server import MCPServer
@@ -115,3 +116,78 @@ def test_a_hosted_tool_must_be_accepted_as_ungated(agent):
         assistant("clerk", ["Done."], tools=[WebSearchTool()]), agent, ungated=["web_search"]
     )
     assert run(accepted).final_output == "Done."
+
+
+def front_of(clerk, agent, **options):
+    script, tools = [[("ask", {"input": "Pay."})], "Done."], [clerk.as_tool("ask", "Asks.")]
+    return supervise(assistant("front", script, tools=tools), agent, **options)
+
+
+def resume(starting, state):
+    async def main():
+        undecided = await prepare_resume(state)
+        return undecided, await Runner.run(starting, state)
+
+    return asyncio.run(main())
+
+
+def test_a_sub_agents_own_approval_does_not_count_the_outer_call_twice(desk, agent, refund_tool, paid):
+    tools = [function_tool(refund_tool, needs_approval=True)]
+    front = front_of(assistant("clerk", [refund_of(20), "Done."], tools=tools), agent)
+    state = run(front).to_state()
+    state.approve(state.get_interruptions()[0])
+    assert asyncio.run(Runner.run(front, state)).final_output == "Done."
+    assert (paid, desk.outcomes(), desk.alerts()) == ([20], [("ALLOW", True)] * 2, [])
+
+
+def test_a_state_in_memory_resumes_one_held_call_at_a_time(desk, agent, refund_tool, paid):
+    clerk = assistant("clerk", [refund_of(900) + refund_of(800), "Done."], tools=[function_tool(refund_tool)])
+    front = front_of(clerk, agent, suspend=True)
+    state = run(front).to_state()
+    undecided, result = resume(front, state)
+    assert (len(undecided), len(result.interruptions)) == (2, 2)
+    desk.approve()
+    undecided, result = resume(front, result.to_state())
+    assert (len(paid), held_calls(result.to_state())) == (1, undecided)
+    desk.approve()
+    assert resume(front, result.to_state())[1].final_output == "Done."
+    assert (sorted(paid), desk.outcomes()) == ([800, 900], [("ALLOW", True)] * 3)
+
+
+def test_a_held_call_is_not_fetched_while_its_sub_agent_waits_for_the_program(desk, agent, refund_tool, paid):
+    tools = [function_tool(refund_tool), function_tool(refund_tool, name_override="tip", needs_approval=True)]
+    script = [[*refund_of(900), ("tip", {"order": 7, "amount": 5})], "Done."]
+    front = front_of(assistant("clerk", script, tools=tools), agent, suspend=True)
+    state = run(front).to_state()
+    desk.approve()
+    undecided, result = resume(front, state)
+    assert (len(undecided), paid, desk.outcomes()[-1]) == (1, [], ("PENDING", None))
+    state = result.to_state()
+    state.approve(next(each for each in state.get_interruptions() if each.name == "tip"))
+    assert (resume(front, state)[1].final_output, sorted(paid)) == ("Done.", [5, 900])
+
+
+def test_the_programs_answer_to_a_held_call_can_reject_it_but_not_approve_it(desk, agent, refund_tool, paid):
+    def suspended():
+        clerk = assistant("clerk", [refund_of(900), "Done."], tools=[function_tool(refund_tool)])
+        return clerk, run(supervise(clerk, agent, suspend=True, timeout=0)).to_state()
+
+    clerk, state = suspended()
+    state.approve(state.get_interruptions()[0])
+    asyncio.run(Runner.run(clerk, state))
+    assert "Nobody approved it" in repr(clerk.model.calls[-1].input)
+
+    clerk, state = suspended()
+    state.reject(state.get_interruptions()[0])
+    desk.approve()
+    assert (resume(clerk, state)[1].final_output, paid) == ("Done.", [])
+
+
+def test_a_call_with_no_arguments_at_all_does_not_suspend(desk, agent):
+    @function_tool
+    def look() -> str:
+        return "Seen."
+
+    model = ScriptedModel([[function_call("look", "", call_id="empty")], [assistant_message("Done.")]])
+    clerk = supervise(agents.Agent("clerk", model=model, tools=[look]), agent, suspend=True)
+    assert (run(clerk).final_output, desk.outcomes()) == ("Done.", [("ALLOW", True)])

@@ -3,6 +3,7 @@
 import asyncio
 
 import agents
+import openai
 import pydantic
 import pydantic_ai
 import pytest
@@ -18,11 +19,19 @@ from pydantic_ai.usage import RequestUsage
 
 import endless
 from frameworks import ChatModel, chat_model
+from stand_ins import DatedModel
 from watchbill.langchain import WatchbillMiddleware
 from watchbill.openai_agents import supervise
 from watchbill.pydantic_ai import WatchbillCapability
 
 COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+
+
+@pytest.fixture
+def dated_model():
+    model = DatedModel()
+    yield model
+    model.close()
 
 
 def reported(desk):
@@ -83,15 +92,39 @@ def test_the_openai_agents_sdks_cache_writes_are_counted(desk, agent):
     assert reported(desk) == [(None, 100, 60, 30, 20, 0)]
 
 
-def test_the_openai_agents_sdks_default_model_is_named_and_a_cut_off_answer_is_counted(
-    desk, agent, endless_model, monkeypatch
+@pytest.mark.parametrize("is_streamed", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.parametrize(
+    ("own", "runs", "asked"),
+    [(None, None, "gpt-4o-mini"), ("gpt-4.1", None, "gpt-4.1"), ("gpt-4.1", "gpt-4o", "gpt-4o")],
+    ids=["default", "the assistant's", "the run's"],
+)
+def test_the_openai_agents_sdk_reports_the_model_that_answered(
+    desk, agent, dated_model, monkeypatch, own, runs, asked, api, is_streamed
 ):
     monkeypatch.setenv("OPENAI_DEFAULT_MODEL", "gpt-4o-mini")
+    client = openai.AsyncOpenAI(base_url=dated_model.url, api_key="none", max_retries=0)
+    provider = agents.OpenAIProvider(openai_client=client, use_responses=api == "responses")
+    config = agents.RunConfig(model=runs, model_provider=provider)
+    assistant = supervise(agents.Agent("clerk", model=own), agent)
+
+    async def main():
+        if is_streamed:
+            await endless.drain(
+                agents.Runner.run_streamed(assistant, "Go.", run_config=config).stream_events()
+            )
+        else:
+            await agents.Runner.run(assistant, "Go.", run_config=config)
+
+    asyncio.run(main())
+    assert reported(desk) == [(f"{asked}-2030-01-01", 11, 0, 0, 3, 0)]
+
+
+def test_an_answer_that_is_cut_off_in_the_openai_agents_sdk_is_counted(desk, agent, endless_model):
     config, endless_model.finish_reason = endless_model.for_openai_agents(), "length"
-    config.model = None
     with pytest.raises(agents.ModelBehaviorError):
         asyncio.run(agents.Runner.run(supervise(agents.Agent("clerk"), agent), "Go.", run_config=config))
-    assert reported(desk) == [("gpt-4o-mini", 1000, 600, 0, 200, 50)]
+    assert reported(desk) == [(endless.NAME, 1000, 600, 0, 200, 50)]
     assert desk.events("model_call")[0]["ok"] is False
 
 

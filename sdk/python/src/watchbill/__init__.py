@@ -5,7 +5,7 @@ from .client import Client
 from .commands import Command
 from .delegates import FunctionAgent, HostedAgent, HttpTool
 from .errors import ApiError, Denied, Stopped, UngatedTool, Unreachable, WatchbillError
-from .permit import Permit
+from .permit import HeldCall, Permit
 from .policies import (
     AgentApproval,
     IntentGuard,
@@ -30,6 +30,7 @@ __all__ = [
     "Command",
     "Denied",
     "FunctionAgent",
+    "HeldCall",
     "HostedAgent",
     "HttpTool",
     "IntentGuard",

@@ -12,7 +12,7 @@ from ._names import not_one_string, usable_name
 from ._usage import Tokens
 from .agent import Agent, _conversation
 from .errors import UngatedTool
-from .permit import Permit
+from .permit import HeldCall, Permit
 
 
 class Adapter:
@@ -22,6 +22,7 @@ class Adapter:
         timeout: float | None,
         allow_if_unreachable: Collection[str],
         ungated: Collection[str],
+        suspend: bool | Collection[str],
     ) -> None:
         if not isinstance(agent, Agent):
             raise TypeError(
@@ -31,12 +32,21 @@ class Adapter:
             not_one_string(what, tools)
             if isinstance(tools, bool):
                 raise TypeError(f"{what} must be a list of tools' names")
+        not_one_string("suspend", suspend)
+        self._suspend = suspend
+        if clashing := [tool for tool in allow_if_unreachable if self.suspends(tool)]:
+            raise ValueError(
+                f"{clashing[0]} may be held in another process, so it cannot go ahead unchecked."
+            )
         self.agent = agent
         self._timeout = checked_timeout(timeout)
         self._allow_if_unreachable = frozenset(allow_if_unreachable)
         self._ungated = frozenset(ungated)
         self._has_missed_tokens = False
         agent.steering.listen()
+
+    def suspends(self, tool: str) -> bool:
+        return self._suspend if isinstance(self._suspend, bool) else tool in self._suspend
 
     def call(self, tool: str, args: Mapping[str, Any], conversation: object = None) -> Call:
         """The options of `@agent.guard` hold for a tool of that name, since the guard will not ask again."""
@@ -57,6 +67,9 @@ class Adapter:
 
     async def aask(self, call: Call) -> Permit:
         return await wait_on(self.agent._instance.gate.ask(call))
+
+    async def apeek(self, call: Call) -> HeldCall | None:
+        return await wait_on(self.agent._instance.gate.peek(call))
 
     def ask_model(self, model: str | None, conversation: object = None) -> None:
         block_on(self._ask_model(model, conversation))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import math
 import time
 import uuid
@@ -11,10 +12,12 @@ from typing import Any
 
 from ._background import Jobs, log
 from ._http import LONG_POLL, Connection, route
+from ._names import digest
+from ._pause import Pause
 from ._stops import KnownStops
 from ._values import without_none
 from .errors import ApiError, Denied, Stopped, Unreachable, WatchbillError
-from .permit import Permit
+from .permit import HeldCall, Permit
 
 # A held call is worth more patience, so that a restart of the server does not undo a person's work.
 _HELD_PATIENCE = 12
@@ -31,15 +34,34 @@ class Call:
     allow_if_unreachable: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     resumable: bool = False
-    """Another process may ask under the same id, so a hold raises `Held` and is left standing."""
+    """Another process may ask under the same id, so a hold is left standing."""
+    waits: bool = True
+    """Or else a hold raises `Held`."""
+    pause: Pause | None = None
+    """Set if it was allowed earlier and has paused."""
     omitted: dict[str, Any] = field(default_factory=dict, repr=False)
     """Arguments that are not sent."""
 
+    @property
+    def fingerprint(self) -> str:
+        # Sorted, since a database may give a saved call's keys back in another order.
+        return digest(json.dumps([self.tool, self.args], sort_keys=True))
+
 
 class Held(WatchbillError):
-    def __init__(self, answer: dict[str, Any]) -> None:
-        super().__init__(answer["reason"])
-        self.answer = answer
+    def __init__(self, notice: HeldCall) -> None:
+        super().__init__(notice["reason"])
+        self.notice = notice
+
+
+def _notice(call: Call, answer: dict[str, Any]) -> HeldCall:
+    return {
+        "approval_id": answer["approval_id"],
+        "reason": answer["reason"],
+        "policies": answer["policies"],
+        "tool": call.tool,
+        "args": {**call.args, **call.omitted},
+    }
 
 
 def checked_timeout(timeout: float | None) -> float | None:
@@ -70,11 +92,20 @@ class Gate:
     async def ask(self, call: Call) -> Permit:
         try:
             if not self._is_closed:
-                return await self._asking.start(self._ask(call))
+                asking = self._carry_on(call, call.pause) if call.pause else self._ask(call)
+                return await self._asking.start(asking)
         except asyncio.CancelledError:
             if not self._is_closed:
                 raise
         raise Denied(call.tool, "The agent has been closed.", "CLOSED")
+
+    async def peek(self, call: Call) -> HeldCall | None:
+        """Whether the call is held. Any other answer is left for `ask` to fetch again."""
+        if self._is_closed:
+            raise Denied(call.tool, "The agent has been closed.", "CLOSED")
+        await self._deliver_events()
+        answer = await self._post(call, 0, self._connection.retry_for)
+        return _notice(call, answer) if answer["verdict"] == "pending" else None
 
     async def ask_model(
         self, model: str | None, conversation: str | None, allow_if_unreachable: bool = False
@@ -115,8 +146,8 @@ class Gate:
             first = self._tidying.start(self._post(call, 0, self._connection.retry_for))
             answer = await asyncio.shield(first)
             if answer["verdict"] == "pending":
-                if call.resumable:
-                    raise Held(answer)
+                if not call.waits:
+                    raise Held(_notice(call, answer))
                 answer = await self._sit_out(call, answer)
             return await self._conclude(call, answer)
         except asyncio.CancelledError:
@@ -140,6 +171,30 @@ class Gate:
             reason = f"The call could not be checked. {error}"
             approval_id = answer.get("approval_id") if answer else None
             raise Denied(call.tool, reason, "UNREACHABLE" if is_away else "ERROR", (), approval_id) from error
+
+    async def _carry_on(self, call: Call, pause: Pause) -> Permit:
+        """Raises `Stopped` before it uses the pause up, so that the run can be resumed once the stop is over."""
+        goes_ahead = call.allow_if_unreachable and not call.resumable
+        await self.ask_model(None, pause.conversation, goes_ahead)
+        try:
+            if not await self._is_first_to_use(pause.ticket):
+                raise Denied(call.tool, _ALREADY_USED, "ALREADY_USED", approval_id=pause.approval_id)
+        except (ApiError, Unreachable) as error:
+            is_away = isinstance(error, Unreachable)
+            if not (is_away and goes_ahead):
+                reason = f"{call.tool} could not be resumed. {error}"
+                raise Stopped(self._sender["agent"], reason, "UNREACHABLE" if is_away else "ERROR") from error
+        return Permit(
+            call.tool,
+            call.args if pause.edit is None else pause.edit,
+            pause.check_id,
+            pause.conversation,
+            self._report,
+            pause.edit is not None,
+            pause.approval_id,
+            _omitted=call.omitted,
+            _seconds_before=pause.seconds_run,
+        )
 
     async def _post(self, call: Call, wait: float, retry_for: float) -> dict[str, Any]:
         body = {
@@ -179,7 +234,7 @@ class Gate:
         if answer["verdict"] == "deny":
             reason = _ALREADY_USED if cause == "ALREADY_USED" else answer["reason"]
             raise Denied(call.tool, reason, cause, answer["policies"], approval_id)
-        if call.resumable and not await self._is_first_to_use(call):
+        if call.resumable and not await self._is_first_to_use(call.id):
             raise Denied(call.tool, _ALREADY_USED, "ALREADY_USED", answer["policies"], approval_id)
         args = answer["args"] if answer["edited"] else call.args
         return Permit(
@@ -193,9 +248,9 @@ class Gate:
             _omitted=call.omitted,
         )
 
-    async def _is_first_to_use(self, call: Call) -> bool:
+    async def _is_first_to_use(self, id: str) -> bool:
         """The gate repeats an allow for a minute, to any process. An event's id is accepted only once."""
-        claim = {**self._sender, "kind": "heartbeat", "id": f"using-{call.id}"}
+        claim = {**self._sender, "kind": "heartbeat", "id": f"using-{id}"}
         answer = await self._connection.request("POST", route("events"), claim)
         return bool(answer["accepted"])
 

@@ -1,7 +1,10 @@
 """Puts the model calls of the OpenAI Agents SDK behind the gate, and reports them."""
 
+import functools
+import inspect
 import time
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
 from typing import Any
 
 from agents import AgentsException, Model, ModelResponse
@@ -12,6 +15,10 @@ from ._usage import Tokens, tokens
 from .errors import Stopped
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+# Where the framework's models get the provider's own answer, whose `model` they leave out of theirs.
+_FETCHES = ("_fetch_response", "_fetch_chat_response", "_fetch_responses_response")
+
+_answered_by: ContextVar[list[str] | None] = ContextVar("watchbill_answered_by", default=None)
 
 
 class RunStopped(Stopped, AgentsException):
@@ -25,19 +32,29 @@ class _GatedModel:
         self._model, self._adapter = model, adapter
         name = getattr(model, "model", None)
         self._name = name if isinstance(name, str) else None
+        _listen_to(type(model))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # The runner treats OpenAI's own models differently, and tells them by `isinstance`.
+        return type(self._model)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         await self._adapter.aask_model(self._name)
-        began = time.perf_counter()
+        began, names = time.perf_counter(), list[str]()
+        token = _answered_by.set(names)
         try:
             response = await self._model.get_response(*args, **kwargs)
         except Exception as error:
-            self._report_failure(began, error)
+            self._report_failure(began, names[-1] if names else self._name, error)
             raise
-        self._adapter.report_model_call(began, self._name, tokens=_tokens(response.usage))
+        finally:
+            _answered_by.reset(token)
+        name = names[-1] if names else self._name
+        self._adapter.report_model_call(began, name, tokens=_tokens(response.usage))
         return response
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
@@ -52,7 +69,7 @@ class _GatedModel:
                 yield event
         except Exception as error:
             if not is_reported:
-                self._report_failure(began, error)
+                self._report_failure(began, self._name, error)
             raise
         finally:
             if close := getattr(events, "aclose", None):
@@ -66,10 +83,32 @@ class _GatedModel:
             failure=None if event.type == "response.completed" else event.type,
         )
 
-    def _report_failure(self, began: float, error: Exception) -> None:
+    def _report_failure(self, began: float, name: str | None, error: Exception) -> None:
         # An answer that was cut off raises, and is paid for all the same.
         billed = _tokens(getattr(error, "_terminal_usage", None))
-        self._adapter.report_model_call(began, self._name, tokens=billed, failure=type(error).__name__)
+        self._adapter.report_model_call(began, name, tokens=billed, failure=type(error).__name__)
+
+
+def _listen_to(kind: type) -> None:
+    """Has this kind of model say who answered. It is done on the class, since runs share a model."""
+    for base in kind.__mro__:
+        for name in _FETCHES:
+            fetch = vars(base).get(name)
+            if inspect.iscoroutinefunction(fetch) and not hasattr(fetch, "_watchbill"):
+                setattr(base, name, _listening(fetch))
+
+
+def _listening(fetch: Any) -> Any:
+    @functools.wraps(fetch)
+    async def listen(*args: Any, **kwargs: Any) -> Any:
+        answer = await fetch(*args, **kwargs)
+        names, name = _answered_by.get(), getattr(answer, "model", None)
+        if names is not None and name and isinstance(name, str):
+            names.append(name)
+        return answer
+
+    vars(listen)["_watchbill"] = True
+    return listen
 
 
 def _tokens(usage: Any) -> Tokens:
@@ -98,3 +137,9 @@ def gate_supervised_models() -> None:
         return model if adapter is None else _GatedModel(model, adapter)
 
     vars(run_loop)["get_model"] = get_model
+
+    # In newer releases, the runner leaves a callback for a model, which knows it as its own by identity.
+    if defer := vars(run_loop).get("defer_model_dispatch"):
+        vars(run_loop)["defer_model_dispatch"] = lambda model, callback: defer(
+            model._model if isinstance(model, _GatedModel) else model, callback
+        )

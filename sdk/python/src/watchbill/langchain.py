@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.graph import END
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -19,7 +19,8 @@ from langgraph.types import Command, Send, interrupt
 
 from ._adapter import Adapter
 from ._gate import Call, Held
-from ._names import digest, not_one_string
+from ._langgraph_pauses import PauseStore
+from ._names import digest
 from ._usage import Tokens, tokens
 from ._values import encode
 from .agent import Agent
@@ -53,13 +54,8 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         allow_if_unreachable: Collection[str] = (),
         ungated: Collection[str] = (),
     ) -> None:
-        not_one_string("suspend", suspend)
-        self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated)
+        self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated, suspend)
         self._suspend = suspend
-        if clashing := [tool for tool in allow_if_unreachable if self._suspends(tool)]:
-            raise ValueError(
-                f"{clashing[0]} may be held in another process, so it cannot go ahead unchecked."
-            )
 
     # For graphs of your own
 
@@ -162,55 +158,74 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
     ) -> ToolResult:
+        pauses = PauseStore(request)
+        call = self._call(request, pauses)
+        call.pause = pauses.read(call)
         try:
-            permit = self._adapter.ask(self._call(request))
-            with self._using(permit):
-                return _noted(permit, handler(_edited(request, permit)))
+            with _ending_the_graph():
+                permit = self._adapter.ask(call)
+            try:
+                with self._using(call, permit, pauses):
+                    return _noted(permit, handler(_edited(request, permit)))
+            except Exception:
+                pauses.write(permit._pause)
+                raise
         except Held as held:
-            _suspend(request, held)
+            _suspend(held)
         except Denied as denied:
             return _refusal(request, denied)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
+        pauses = PauseStore(request)
+        call = self._call(request, pauses)
+        call.pause = await pauses.aread(call)
         try:
-            permit = await self._adapter.aask(self._call(request))
-            with self._using(permit):
-                return _noted(permit, await handler(_edited(request, permit)))
+            with _ending_the_graph():
+                permit = await self._adapter.aask(call)
+            try:
+                with self._using(call, permit, pauses):
+                    return _noted(permit, await handler(_edited(request, permit)))
+            except Exception:
+                await pauses.awrite(permit._pause)
+                raise
         except Held as held:
-            _suspend(request, held)
+            _suspend(held)
         except Denied as denied:
             return _refusal(request, denied)
 
-    def _suspends(self, tool: str) -> bool:
-        return self._suspend if isinstance(self._suspend, bool) else tool in self._suspend
-
-    def _call(self, request: ToolCallRequest) -> Call:
+    def _call(self, request: ToolCallRequest, pauses: PauseStore) -> Call:
         asked = request.tool_call
         call = self._adapter.call(asked["name"], asked["args"], _thread_id())
-        if self._suspends(call.tool):
+        if self._adapter.suspends(call.tool):
             place = request.runtime.execution_info
-            if place is None or place.thread_id is None:
+            if place is None or not pauses.is_available:
                 raise ValueError("To suspend, the graph needs a checkpointer and a `thread_id`.")
             # A node keeps its task's id when it is run again on resume, and no other step has that id.
             call.id = digest(
                 encode([place.thread_id, place.task_id, asked["id"], call.tool, call.args]).decode()
             )
-            call.resumable = True
+            call.resumable, call.waits = True, False
         return call
 
     @contextlib.contextmanager
-    def _using(self, permit: Permit) -> Iterator[None]:
+    def _using(self, call: Call, permit: Permit, pauses: PauseStore) -> Iterator[None]:
         with _ending_the_graph(), self._adapter.using(permit):
             try:
                 yield
-            except Stopped:
-                raise
-            except GraphBubbleUp:
-                # An interrupt or a jump is how the tool steers the graph, and no failure.
-                permit.ok = None
-                permit.report()
+            except (Stopped, GraphBubbleUp) as error:
+                is_interrupt = isinstance(error, GraphInterrupt)
+                # A sub-agent resumes from its own checkpoint. Any other tool is checked again, if it can be.
+                if pauses.is_available and (
+                    (is_interrupt and call.resumable)
+                    or (isinstance(error, GraphInterrupt | Stopped) and pauses.has_run_a_graph())
+                ):
+                    permit._put_off(call.fingerprint)
+                elif not isinstance(error, Stopped):
+                    # An interrupt or a jump is how the tool steers the graph, and no failure.
+                    permit.ok = None
+                    permit.report()
                 raise
 
 
@@ -304,9 +319,7 @@ def _refusal(request: ToolCallRequest, denied: Denied) -> ToolMessage:
     return ToolMessage(str(denied), name=call["name"], tool_call_id=call["id"], status="error")
 
 
-def _suspend(request: ToolCallRequest, held: Held) -> NoReturn:
-    notice = {key: held.answer[key] for key in ("approval_id", "reason", "policies")}
-    notice |= {"tool": request.tool_call["name"], "args": request.tool_call["args"]}
+def _suspend(held: Held) -> NoReturn:
     # `interrupt` returns once for each earlier resume. Only the gate decides, so their values are passed over.
     while True:
-        interrupt(notice)
+        interrupt(held.notice)

@@ -1,37 +1,20 @@
 """Watchbill for the OpenAI Agents SDK."""
 
-import copy
-import inspect
-import json
 from collections.abc import Collection
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar
 from weakref import WeakKeyDictionary
 
 import agents
-from agents import (
-    AgentHooks,
-    FunctionTool,
-    Handoff,
-    ModelResponse,
-    RunContextWrapper,
-    Tool,
-    ToolGuardrailFunctionOutput,
-    ToolInputGuardrail,
-    ToolInputGuardrailData,
-)
-from agents.tool import (
-    ProgrammaticToolCallingTool,
-    ToolSearchTool,
-    maybe_invoke_function_tool_failure_error_function,
-    set_function_tool_failure_error_function,
-)
-from agents.tool_context import ToolContext
+from agents import AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper, Tool
+from agents.tool import ProgrammaticToolCallingTool, ToolSearchTool
 
 from ._adapter import Adapter
 from ._openai_models import RunStopped, gate_supervised_models
+from ._openai_state import held_calls, hold_undecided_calls, prepare_resume
+from ._openai_tools import GatedTool, interrupt_on_held_calls
 from .agent import Agent
-from .errors import Denied, Stopped
-from .permit import Permit
+
+__all__ = ["RunStopped", "held_calls", "prepare_resume", "supervise"]
 
 Assistant = TypeVar("Assistant", bound=agents.Agent[Any])
 
@@ -42,12 +25,14 @@ _HARMLESS = (ToolSearchTool, ProgrammaticToolCallingTool)
 _steering: WeakKeyDictionary[RunContextWrapper[Any], list[str]] = WeakKeyDictionary()
 
 gate_supervised_models()
+interrupt_on_held_calls()
 
 
 def supervise(
     assistant: Assistant,
     agent: Agent,
     *,
+    suspend: bool | Collection[str] = False,
     timeout: float | None = None,
     allow_if_unreachable: Collection[str] = (),
     ungated: Collection[str] = (),
@@ -58,6 +43,7 @@ def supervise(
     supervised too, as `agent` unless they already are as another.
 
     Args:
+        suspend: Interrupt the run on a held call, instead of waiting: for all tools, or for those named.
         timeout: Seconds to wait for an approval. By default, until it expires.
         allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
             If there is any, so do model calls.
@@ -65,7 +51,7 @@ def supervise(
     """
     if not isinstance(assistant, agents.Agent):
         raise TypeError(f"supervise takes an agents.Agent first, not {assistant!r}")
-    _enlist(assistant, Adapter(agent, timeout, allow_if_unreachable, ungated))
+    _enlist(assistant, Adapter(agent, timeout, allow_if_unreachable, ungated, suspend))
     return assistant
 
 
@@ -78,8 +64,9 @@ class _Supervised(agents.Agent[Any]):
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
         tools = await super().get_all_tools(run_context)
         _tend(self, tools)
+        hold_undecided_calls(run_context)
         return [
-            _GatedTool(tool, self._watchbill).offered if isinstance(tool, FunctionTool) else tool
+            GatedTool(tool, self._watchbill).offered if isinstance(tool, FunctionTool) else tool
             for tool in tools
         ]
 
@@ -121,81 +108,6 @@ def _target(handoff: Handoff[Any, Any]) -> object:
 
 def _ungatable(tools: list[Tool]) -> list[str]:
     return [tool.name for tool in tools if not isinstance(tool, (FunctionTool, *_HARMLESS))]
-
-
-class _GatedTool:
-    """Asks in a guardrail, where waiting does not count against the tool's timeout, and edits in the call."""
-
-    def __init__(self, tool: FunctionTool, adapter: Adapter) -> None:
-        self._tool, self._adapter = tool, adapter
-        self._permits: WeakKeyDictionary[ToolContext[Any], Permit] = WeakKeyDictionary()
-        # The framework turns a tool's exception into text, so this is the only place to see that it failed.
-        self._inner = set_function_tool_failure_error_function(copy.copy(tool), self._on_failure)
-
-        self.offered = copy.copy(tool)
-        self.offered.on_invoke_tool = self._invoke
-        # Last, so that nobody is asked about a call which another guardrail turns down.
-        guardrail: ToolInputGuardrail[Any] = ToolInputGuardrail(self._guard, name="watchbill")
-        self.offered.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), guardrail]
-        if callable(tool.needs_approval):
-            self.offered.needs_approval = self._needs_approval
-
-    async def _ask(self, context: ToolContext[Any], arguments: str) -> Permit:
-        name = context.qualified_tool_name
-        try:
-            args = json.loads(arguments or "{}")
-        except ValueError:
-            args = None
-        if not isinstance(args, dict):
-            raise Denied(name, "Its arguments are not a JSON object.", "ERROR")
-        return await self._adapter.aask(self._adapter.call(name, args))
-
-    async def _guard(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-        try:
-            self._permits[data.context] = await self._ask(data.context, data.context.tool_arguments)
-        except Denied as denied:
-            return ToolGuardrailFunctionOutput.reject_content(str(denied))
-        return ToolGuardrailFunctionOutput.allow()
-
-    async def _invoke(self, context: ToolContext[Any], arguments: str) -> Any:
-        try:
-            # An agent used as a tool is resumed without its guardrails.
-            permit = self._permits[context] = self._permits.get(context) or await self._ask(
-                context, arguments
-            )
-            if permit.edited:
-                arguments = context.tool_arguments = json.dumps(permit._all_args)
-            with self._adapter.using(permit):
-                return await self._inner.on_invoke_tool(context, arguments)
-        except Denied as denied:
-            return str(denied)
-        except Stopped as stopped:
-            raise RunStopped(*stopped.args) from stopped
-        finally:
-            self._permits.pop(context, None)
-
-    async def _on_failure(self, context: ToolContext[Any], error: Exception) -> str | None:
-        if permit := self._permits.get(context):
-            permit.ok = False
-        if isinstance(error, Denied):
-            return str(error)
-        if isinstance(error, Stopped):
-            # None has the framework raise it, as when an agent that is used as a tool is stopped.
-            return None
-        return await maybe_invoke_function_tool_failure_error_function(
-            function_tool=self._tool, context=context, error=error
-        )
-
-    async def _needs_approval(
-        self, context: RunContextWrapper[Any], args: dict[str, Any], call_id: str
-    ) -> bool:
-        """The framework asks a person if parsing changes the arguments, but cannot tell through our wrapper."""
-        prepare = getattr(self._tool.on_invoke_tool, "prepare_arguments", None)
-        prepared = prepare and prepare(json.dumps(args), self._tool.name)
-        if prepared and not prepared.unchanged:
-            return True
-        answer = cast(Any, self._tool.needs_approval)(context, args, call_id)
-        return cast(bool, await answer if inspect.isawaitable(answer) else answer)
 
 
 class _Hooks(AgentHooks[Any]):

@@ -1,12 +1,23 @@
-"""Leave to make one call, and the report of how it went."""
+"""Leave to make one call and the report of how it went, or the notice that it is held."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import TracebackType
-from typing import Any
+from typing import Any, TypedDict
 
+from ._pause import Pause
 from .errors import Denied, WatchbillError
+
+
+class HeldCall(TypedDict):
+    """A call that waits for a person, while its run is suspended."""
+
+    approval_id: str
+    reason: str
+    policies: list[str]
+    tool: str
+    args: dict[str, Any]
 
 
 @dataclass(eq=False)
@@ -27,6 +38,8 @@ class Permit:
     _omitted: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float | None = field(default=None, repr=False)
     _is_reported: bool = field(default=False, repr=False)
+    _seconds_before: float = field(default=0, repr=False)
+    _pause: Pause | None = field(default=None, repr=False)
 
     @property
     def _all_args(self) -> dict[str, Any]:
@@ -36,7 +49,7 @@ class Permit:
     def __enter__(self) -> "Permit":
         if self._began is not None or self._is_reported:
             raise WatchbillError(f"This permit for {self.tool} has been used. Check again.")
-        self._began = time.perf_counter()
+        self._began = time.perf_counter() - self._seconds_before
         return self
 
     def __exit__(
@@ -47,6 +60,17 @@ class Permit:
         else:
             self.ok = False
             self.report(error=kind.__name__)
+
+    def _put_off(self, fingerprint: str) -> Pause | None:
+        """Leaves the report to whoever carries the call on. An unchecked call has nothing to carry on under."""
+        self.ok = None
+        if self.check_id is None or self._began is None:
+            self.report()
+            return None
+        self._is_reported = True
+        edit, seconds = self.args if self.edited else None, time.perf_counter() - self._began
+        self._pause = Pause(fingerprint, self.check_id, self.approval_id, self.conversation, edit, seconds)
+        return self._pause
 
     def refuse(self, cause: str, reason: str) -> Denied:
         """Reports that the call was allowed and yet not made, and gives the error to raise."""

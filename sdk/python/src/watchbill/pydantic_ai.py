@@ -29,20 +29,37 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.usage import RequestUsage
 
 from ._adapter import Adapter
+from ._gate import Call, Held
+from ._pause import Pause
+from ._pydantic_state import (
+    KEY,
+    Note,
+    delegate,
+    held_calls,
+    keep_resumes_from_approving,
+    note_in,
+    prepare_resume,
+    without_note,
+)
 from ._usage import Tokens, tokens
 from ._values import encode
 from .agent import Agent
 from .errors import Denied
 from .permit import Permit
 
+__all__ = ["WatchbillCapability", "delegate", "held_calls", "prepare_resume"]
+
 _began: ContextVar[float | None] = ContextVar("watchbill_model_call_began", default=None)
 _began_at: ContextVar[datetime | None] = ContextVar("watchbill_model_call_began_at", default=None)
+
+keep_resumes_from_approving()
 
 
 class WatchbillCapability(AbstractCapability[Any]):
     """Checks model calls and tool calls, reports them, and hands steering to the model.
 
     Args:
+        suspend: Defer a held call and end the run, instead of waiting: for all tools, or for those named.
         timeout: Seconds to wait for an approval. By default, until it expires.
         allow_if_unreachable: Tools that go ahead unchecked if the server cannot be reached.
             If there is any, so do model calls.
@@ -53,12 +70,13 @@ class WatchbillCapability(AbstractCapability[Any]):
         self,
         agent: Agent,
         *,
+        suspend: bool | Collection[str] = False,
         timeout: float | None = None,
         allow_if_unreachable: Collection[str] = (),
         ungated: Collection[str] = (),
     ) -> None:
         super().__init__()
-        self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated)
+        self._adapter = Adapter(agent, timeout, allow_if_unreachable, ungated, suspend)
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -143,21 +161,41 @@ class WatchbillCapability(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        adapter = self._adapter
+        asked = self._adapter.call(call.tool_name, call.args_as_dict(), ctx.conversation_id)
+        if self._adapter.suspends(asked.tool):
+            asked.resumable, asked.waits = True, False
+        earlier = note_in(ctx.tool_call_metadata)
+        asked.pause = Pause.load(earlier.get("pause"), asked.fingerprint)
+        if earlier.get("call") == asked.fingerprint and "check_id" in earlier:
+            asked.id, asked.resumable = earlier["check_id"], True
+        note: Note = {"call": asked.fingerprint}
+        if ctx.tool_call_approved:
+            own = without_note(ctx.tool_call_metadata)
+            note["own_approval"] = {"args": call.args_as_dict(), "metadata": own}
         try:
-            permit = await adapter.aask(
-                adapter.call(call.tool_name, call.args_as_dict(), ctx.conversation_id)
-            )
-            with adapter.using(permit):
+            permit = await self._adapter.aask(asked)
+            with self._adapter.using(permit):
                 try:
                     return await handler(await _validated(ctx, permit) if permit.edited else args)
-                except (ApprovalRequired, CallDeferred):
-                    # The tool has put its work off, which is no failure.
-                    permit.ok = None
-                    permit.report()
+                except (ApprovalRequired, CallDeferred) as deferral:
+                    _put_off(asked, permit, deferral, note)
                     raise
+        except Held as held:
+            raise ApprovalRequired({KEY: {**note, "check_id": asked.id, "held": [held.notice]}}) from None
         except Denied as denied:
             raise ToolFailed(str(denied)) from denied
+
+
+def _put_off(call: Call, permit: Permit, deferral: ApprovalRequired | CallDeferred, note: Note) -> None:
+    """The tool has put its work off, which is no failure."""
+    sub_agents = note_in(deferral.metadata)
+    if isinstance(deferral, ApprovalRequired) and (sub_agents or call.resumable):
+        if pause := permit._put_off(call.fingerprint):
+            note["pause"] = pause.dump()
+        deferral.metadata = {**(deferral.metadata or {}), KEY: {**sub_agents, **note}}
+    else:
+        permit.ok = None
+        permit.report()
 
 
 def _tokens(usage: RequestUsage) -> Tokens:
