@@ -291,7 +291,7 @@ pub async fn place_waiting_spans(app: App, pipeline: Pipeline, job: PlaceWaiting
         match pipeline.report(&caller, events).await {
             Err(refusal) if refusal.is_refusal() => {
                 app.meters.count_events("rejected", count as u64);
-                record(&caller, &vec![refusal.message; count]).await;
+                rejected::record(&caller, InputKind::Span, &vec![refusal.message; count]).await;
             }
             receipt => drop(receipt?),
         }
