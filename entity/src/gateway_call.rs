@@ -11,6 +11,8 @@ pub struct Model {
     pub check_id: String,
     /// The node that has the newest request for it.
     pub node: Option<NodeId>,
+    /// When retention first came across it.
+    pub noticed_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

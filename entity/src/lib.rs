@@ -15,6 +15,7 @@ pub mod dependency;
 pub mod digest_key;
 pub mod estimate;
 pub mod event;
+pub mod event_tail;
 pub mod feed_entry;
 pub mod feed_head;
 pub mod firing;
@@ -59,6 +60,7 @@ pub mod token;
 pub mod tool;
 mod types;
 pub mod user;
+pub mod window_slice;
 
 pub use types::{Escalation, JsonText, Timestamp, id::*};
 

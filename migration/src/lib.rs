@@ -1,6 +1,7 @@
 //! Watchbill's migrations. A released one is never edited: add another.
 
 mod m0016_quotes;
+mod m0018_event_store;
 
 pub use sea_orm_migration::MigratorTrait;
 use sea_orm_migration::{prelude::*, sea_orm::DatabaseBackend};
@@ -28,6 +29,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0015_content", include_str!("m0015_content.sql"))),
             Box::new(m0016_quotes::Quotes),
             Box::new(Script("m0017_clients", include_str!("m0017_clients.sql"))),
+            Box::new(m0018_event_store::EventStore),
         ]
     }
 }

@@ -30,6 +30,11 @@ impl Digest {
         u32::from_be_bytes(std::array::from_fn(|index| self.0[index]))
     }
 
+    /// The first 64 bits, which are enough to tell one agent's calls apart.
+    pub(crate) fn half(self) -> u64 {
+        u64::from_be_bytes(std::array::from_fn(|index| self.0[index]))
+    }
+
     fn shorten(long: [u8; 32]) -> Self {
         Self(std::array::from_fn(|index| long[index]))
     }

@@ -9,7 +9,7 @@ use crate::{
     action::{Action, ActionTemplate},
     condition::{Condition, ParseContext, Trace},
     diagnostic::{Diagnostic, Diagnostics, Position},
-    eval_input::{EvalInput, Scope},
+    eval_input::{Context, EvalInput, Scope},
     field::Field,
     learning::Learning,
     record::{EvaluationPoint, Record},
@@ -199,6 +199,11 @@ impl Policy {
         self.policy_type == PolicyType::Guard
     }
 
+    /// Whether it has a window or reads `tool.repeats`.
+    pub fn reads_history(&self) -> bool {
+        self.reads_repeats || !self.condition.windows().is_empty()
+    }
+
     /// Whether the policy judges this record in live traffic.
     pub fn judges(&self, record: &Record) -> bool {
         self.judges_on(record.evaluation_point())
@@ -295,9 +300,12 @@ impl Policy {
     }
 
     /// The kind of the context's event, if `definition.kinds` leaves it out.
-    fn excluded_kind(&self, context: &Value) -> Option<EventKind> {
+    fn excluded_kind(&self, context: Context<'_>) -> Option<EventKind> {
         let kinds = self.kinds.as_ref()?;
-        let kind = context.get("event")?.get("kind")?.as_str()?.parse().ok()?;
+        let kind = match context {
+            Context::Record { record, .. } => record.event.kind,
+            Context::Json(_) => context.get("event.kind")?.as_str()?.parse().ok()?,
+        };
         (!kinds.contains(&kind)).then_some(kind)
     }
 

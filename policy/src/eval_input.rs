@@ -5,16 +5,43 @@ use serde_json::{Map, Value};
 use crate::{
     field::{Field, below},
     history::HistoryView,
+    record::Record,
+    record_context::RecordContext,
 };
+
+/// Where fields are looked up.
+#[derive(Clone, Copy)]
+pub(crate) enum Context<'a> {
+    Json(&'a Value),
+    Record { record: &'a Record, parts: &'a RecordContext, hides_result: bool },
+}
+
+impl<'a> Context<'a> {
+    pub fn of(record: &'a Record, parts: &'a RecordContext) -> Self {
+        Self::Record { record, parts, hides_result: false }
+    }
+
+    pub fn get(self, path: &str) -> Option<&'a Value> {
+        match self {
+            Self::Json(context) => descend(context, path),
+            Self::Record { record, parts, hides_result } => parts.get(record, path, hides_result),
+        }
+    }
+
+    /// Like [`Self::get`], but null for a field that is missing.
+    pub fn value(self, path: &str) -> &'a Value {
+        self.get(path).unwrap_or(&Value::Null)
+    }
+}
 
 /// A context, together with its masked paths and the agent's history.
 ///
 /// A bare context converts into one with no history, so that its windows hold only its own event.
 #[derive(Clone, Copy)]
 pub struct EvalInput<'a> {
-    pub(crate) context: &'a Value,
+    pub(crate) context: Context<'a>,
     /// The version of the context that traces and filled texts may quote.
-    pub(crate) shown: &'a Value,
+    pub(crate) shown: Context<'a>,
     /// Paths whose values were masked before this context was made.
     pub(crate) masked: &'a [String],
     pub(crate) history_view: Option<HistoryView<'a>>,
@@ -22,14 +49,33 @@ pub struct EvalInput<'a> {
 
 impl<'a> From<&'a Value> for EvalInput<'a> {
     fn from(context: &'a Value) -> Self {
-        Self { context, shown: context, masked: &[], history_view: None }
+        Self::of(Context::Json(context))
     }
 }
 
 impl<'a> EvalInput<'a> {
-    /// Still decides on the raw context, but quotes only from `masked` in traces and actions.
-    pub fn with_shown_context(self, masked: &'a Value) -> Self {
-        Self { shown: masked, ..self }
+    pub(crate) fn of(context: Context<'a>) -> Self {
+        Self { context, shown: context, masked: &[], history_view: None }
+    }
+
+    /// A record alone, with no history.
+    pub(crate) fn of_record(record: &'a Record, parts: &'a RecordContext) -> Self {
+        Self { masked: &record.facts.masked, ..Self::of(Context::of(record, parts)) }
+    }
+
+    /// Still decides on the raw record, but quotes only from `masked` in traces and actions.
+    pub fn showing(self, masked: &'a Record, parts: &'a RecordContext) -> Self {
+        Self { shown: Context::of(masked, parts), ..self }
+    }
+
+    /// Hides what is known of a call only after its check, as a guard would have seen it.
+    pub(crate) fn before_result(mut self) -> Self {
+        for context in [&mut self.context, &mut self.shown] {
+            if let Context::Record { hides_result, .. } = context {
+                *hides_result = true;
+            }
+        }
+        self
     }
 
     /// Marks the call as already in the windows, so that it is not counted twice.
@@ -79,7 +125,7 @@ impl<'a> Scope<'a> {
 
     /// A scope over the quotable context, for the values that go into traces and texts.
     pub fn shown(&self) -> Self {
-        Self { eval_input: self.eval_input.shown.into(), variables: self.variables }
+        Self { eval_input: EvalInput::of(self.eval_input.shown), variables: self.variables }
     }
 
     fn stored(&self, field: &Field) -> Option<&'a Value> {
@@ -88,11 +134,11 @@ impl<'a> Scope<'a> {
             "variables" => Some(self.variables),
             _ => descend(self.variables, below(path, "variables")?),
         };
-        descend(self.eval_input.context, path).or_else(own_variable)
+        self.eval_input.context.get(path).or_else(own_variable)
     }
 }
 
-fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+pub(crate) fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     match value {
         Value::Object(object) => descend_object(object, path),
         Value::Array(items) => match path.split_once('.') {

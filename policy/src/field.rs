@@ -26,7 +26,7 @@ const AGENT_STATUSES: &[&str] =
 const SUPERVISOR_STATUSES: &[&str] = &["SPAWNING", "ACTIVE", "PAUSED", "FAILED", "TERMINATED"];
 
 /// Parts of an event that also appear at the top level of the context: `tool` is an alias of `event.tool`.
-pub(crate) const TOP_LEVEL_ALIASES: [&str; 5] = ["tool", "metrics", "usage", "alert", "escalation"];
+const TOP_LEVEL_ALIASES: [&str; 5] = ["tool", "metrics", "usage", "alert", "escalation"];
 
 const BUILT_IN: &[(&str, FieldType)] = &[
     ("event.id", FieldType::Text),

@@ -4,13 +4,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{
     context::Surroundings,
     digest::Digest,
     event::Event,
-    field::TOP_LEVEL_ALIASES,
     state::Counters,
     vocabulary::{EventKind, Verdict},
 };
@@ -156,29 +154,4 @@ impl Record {
         !self.event.kind.is_internal()
             && (self.facts.part != CallPhase::Check || self.event.verdict == Some(Verdict::Allow))
     }
-
-    /// Builds the JSON context that policies read.
-    pub fn context(&self, repeats: Option<u64>) -> Value {
-        let mut context = json!(*self.surroundings);
-        self.facts.counters.write_to(&mut context["agent"]);
-        let mut event = json!(self.event);
-        if let Some((tool, repeats)) = event.get_mut("tool").zip(repeats) {
-            tool["repeats"] = repeats.into();
-        }
-        for part in TOP_LEVEL_ALIASES {
-            if let Some(value) = event.get(part) {
-                context[part] = value.clone();
-            }
-        }
-        context["event"] = event;
-        context
-    }
-}
-
-/// Removes and returns the fields of a call's context that are known only after the check, which no guard could have
-/// seen.
-pub(crate) fn strip_result_fields(context: &mut Value) -> Vec<(&'static str, Value)> {
-    let Some(event) = context.get_mut("event").and_then(Value::as_object_mut) else { return Vec::new() };
-    let later = ["verdict", "ok", "duration_ms", "text"].into_iter();
-    later.filter_map(|key| Some((key, event.remove(key)?))).collect()
 }

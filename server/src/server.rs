@@ -32,7 +32,10 @@ use watchbill_monitoring::{
 use watchbill_pipeline::{Pipeline, inbox};
 use watchbill_planning::{cycle::Cycles, roadmaps};
 use watchbill_runs::{Runner, toolbox};
-use watchbill_supervision::{alerts, budgets, interventions};
+use watchbill_supervision::{
+    alerts, budgets,
+    interventions::{self, executors::Executors},
+};
 
 use crate::{
     gateway::Gateway,
@@ -53,6 +56,7 @@ pub struct Server {
     workers: Vec<(Arc<Worker>, usize)>,
     monitor: Monitor,
     retention: Retention,
+    pipeline: Pipeline,
     tasks: TaskTracker,
     _batcher: DropGuard,
 }
@@ -139,7 +143,7 @@ impl Server {
                 .await
                 .with_context(|| format!("cannot listen on {}", config.listen))?;
             let config = Config { listen: listener.local_addr()?, ..config };
-            let db = Db::open(&config.database_url()?).await?;
+            let db = Db::open(&config.database_url()?, Some(config.limits.read_timeout)).await?;
             let config = Arc::new(config);
             let digest_key = Arc::new(digest_key::load(&db, &clock, &config, random_hex::<32>()?).await?);
             let app = App(Arc::new(AppState {
@@ -160,28 +164,35 @@ impl Server {
                 Pipeline::new(app.clone(), |caller, tx, supervisor_id, review, args| {
                     Box::pin(roadmaps::approval::queue(caller, tx, supervisor_id, review, args))
                 });
+            let _batcher = batcher.start();
+            // A failure is logged where it arises. A server on a full disk must still start, to be read.
+            drop(pipeline.flush(&app).await);
+            let executors = Executors::default();
             let throttle = Arc::new(SignInThrottle::new(&app.clock));
             let backtests = Backtests::new(&app);
             let runner = Runner::new(app.clone(), pipeline.clone());
             let cycles = Cycles::new(app.clone(), runner.clone());
             let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone(), cycles.clone());
             let monitor = Monitor::new(app.clone(), pipeline.clone());
-            let retention = Retention::new(app.clone(), pipeline.rules().clone());
-            let schema = Schema::new(
-                &app,
-                pipeline.clone(),
-                backtests.clone(),
-                monitor.clone(),
-                runner.clone(),
-                cycles.clone(),
-                throttle.clone(),
-            );
+            let retention = Retention::new(app.clone(), pipeline.clone());
             let tasks = TaskTracker::new();
+            let schema = Schema::new(&app, |schema| {
+                schema
+                    .data(pipeline.clone())
+                    .data(backtests.clone())
+                    .data(monitor.clone())
+                    .data(runner.toolbox.clone())
+                    .data(runner.clone())
+                    .data(cycles.clone())
+                    .data(throttle.clone())
+                    .data(executors.clone())
+            });
             let router = http::router(Services(Arc::new(ServicesInner {
                 recent_tokens: RecentTokens::new(&app),
                 app: app.clone(),
                 gateway: Gateway::new(pipeline.clone(), runner.toolbox.clone(), tasks.clone()),
-                pipeline,
+                pipeline: pipeline.clone(),
+                executors: executors.clone(),
                 backtests,
                 monitor: monitor.clone(),
                 runner,
@@ -190,12 +201,22 @@ impl Server {
                 throttle,
                 sockets: tasks.clone(),
             })));
-            tasks.spawn(watchbill_base::serve::serve(listener, router, app.stopping.clone()));
+            let stopping = || app.stopping.clone();
+            tasks.spawn(watchbill_base::serve::serve(
+                listener,
+                router,
+                app.config.limits.header_timeout,
+                stopping(),
+            ));
 
-            tasks.spawn(app.stopping.clone().run_until_cancelled_owned(app.db.clone().run_maintenance()));
-            tasks.spawn(app.stopping.clone().run_until_cancelled_owned(audit::maintain_tail(app.clone())));
-            let _batcher = batcher.start();
-            Ok(Self { workers, app, monitor, retention, tasks, _batcher })
+            tasks.spawn(stopping().run_until_cancelled_owned(app.db.clone().run_maintenance()));
+            tasks.spawn(stopping().run_until_cancelled_owned(audit::maintain_tail(app.clone())));
+            tasks.spawn(
+                stopping().run_until_cancelled_owned(executors.run(app.clone(), pipeline.rules().clone())),
+            );
+            tasks
+                .spawn(stopping().run_until_cancelled_owned(pipeline.clone().run_in_background(app.clone())));
+            Ok(Self { workers, app, monitor, retention, pipeline, tasks, _batcher })
         })
     }
 
@@ -224,7 +245,7 @@ impl Server {
         self.tasks.spawn(self.app.stopping.clone().run_until_cancelled_owned(self.retention.clone().run()));
     }
 
-    /// Prunes and rolls up all the events that are due.
+    /// Prunes and rolls up all that is due.
     pub fn run_retention(&self) -> BoxFuture<'_, anyhow::Result<()>> {
         Box::pin(async move { Ok(self.retention.catch_up().await?) })
     }
@@ -258,6 +279,7 @@ impl Server {
             self.tasks.close();
             let finish = async {
                 self.tasks.wait().await;
+                self.pipeline.store_repeats().await;
                 self.app.db.close().await;
             };
             if tokio::time::timeout(GRACE, finish).await.is_err() {

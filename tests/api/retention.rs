@@ -10,6 +10,8 @@ on_both_databases!(
     plain_heartbeats_are_rolled_up_after_a_day_and_events_go_after_thirty,
     nothing_goes_that_a_window_or_a_held_call_still_needs,
     an_admin_prunes_what_has_ended_and_the_chain_still_verifies,
+    records_go_ninety_days_after_they_have_ended_and_open_ones_stay,
+    the_manual_says_what_becomes_of_every_table,
 );
 
 const DAY: u64 = 86_400;
@@ -143,4 +145,57 @@ async fn an_admin_prunes_what_has_ended_and_the_chain_still_verifies(desk: Desk)
         ))
         .await;
     assert_says(&desk.app.database.verified(&[])["fault"], "removed");
+}
+
+async fn records_go_ninety_days_after_they_have_ended_and_open_ones_stay(app: TestServer) {
+    let root = app.root_over("worker").await;
+    let (_receiver, _) = app.listen(&root, json!({})).await;
+    app.report(json!([alert("worker", "over", "error"), alert("worker", "open", "error")])).await;
+    for pod in ["old", "new"] {
+        app.report(json!({"agent": "worker", "kind": "task", "instance": pod})).await;
+        app.pass(60).await;
+    }
+    app.recover("worker", "over").await;
+    for title in ["done", "waits"] {
+        app.create("tasks", json!({"supervisor_id": root, "title": title})).await;
+    }
+    app.on_task(&app.claim("worker").await, "complete").await.is(200);
+    app.database.execute("INSERT INTO gateway_calls (digest, check_id) VALUES ('d', 'c')").await;
+    let left = async || {
+        let lists = [
+            "name FROM alert_groups",
+            "title FROM tasks",
+            "name FROM instances",
+            "digest FROM gateway_calls",
+        ];
+        let union = lists.map(|list| format!("SELECT {list}")).join(" UNION ALL ");
+        (
+            app.database.texts(&format!("{union} ORDER BY 1")).await.join(" "),
+            app.database.count("notices").await,
+        )
+    };
+
+    age(&app, 600).await;
+    let (all, notices) = left().await;
+    assert_eq!(all, "d done new old open over waits");
+    age(&app, 89 * DAY).await;
+    assert_eq!(left().await, ("d done new open over waits".to_owned(), notices));
+    age(&app, 2 * DAY).await;
+    let (kept, fewer) = left().await;
+    assert_eq!(kept, "new open waits");
+    assert!(0 < fewer && fewer < notices, "{fewer} of {notices}");
+    assert_eq!(app.database.count("firings").await, 1);
+}
+
+async fn the_manual_says_what_becomes_of_every_table(app: TestServer) {
+    let listing = match app.database.url.starts_with("sqlite") {
+        true => "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
+        false => "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'",
+    };
+    let manual = std::fs::read_to_string(in_checkout("docs/data.md")).unwrap();
+    let rows = manual.lines().filter_map(|line| line.strip_prefix('|')?.split_once('|'));
+    let explained = String::from_iter(rows.filter(|(_, fate)| fate.len() > 10).map(|(tables, _)| tables));
+    let mut tables = app.database.texts(listing).await;
+    tables.retain(|table| !explained.contains(&format!("`{table}`")));
+    assert_eq!(tables, [""; 0], "give each a retention, or a reason to have none");
 }

@@ -13,8 +13,9 @@ use tally::Tally;
 
 use crate::{
     document::{Evaluation, Policy},
+    eval_input::EvalInput,
     history::{History, HistorySpec},
-    record::{CallPhase, Record, strip_result_fields},
+    record::{CallPhase, Record},
     vocabulary::EventKind,
 };
 
@@ -48,11 +49,12 @@ impl Policy {
 
     /// Evaluates the policy on a record that has already been passed to [`History::open`].
     pub fn evaluate_record(&self, history: &History, record: &Record) -> Evaluation {
-        let mut context = record.context(history.repeats(record));
-        if self.is_guard() {
-            strip_result_fields(&mut context);
-        }
-        self.evaluate(history.eval_input(record, &context))
+        self.evaluate(self.as_live(history.eval_input(record, &history.context(record))))
+    }
+
+    /// Leaves out what the policy could not have seen in live traffic.
+    fn as_live<'a>(&self, eval_input: EvalInput<'a>) -> EvalInput<'a> {
+        if self.is_guard() { eval_input.before_result() } else { eval_input }
     }
 }
 
@@ -90,14 +92,11 @@ impl Backtest {
         }
         let history = history_of(&mut self.histories, &self.history_spec, record);
         history.open(record);
-        let mut context = record.context(history.repeats(record));
-        let withheld = if self.draft.is_guard() { strip_result_fields(&mut context) } else { Vec::new() };
-        self.tally.note_event(&self.draft, history.eval_input(record, &context));
+        let context = history.context(record);
+        let eval_input = self.draft.as_live(history.eval_input(record, &context));
+        self.tally.note_event(&self.draft, eval_input);
         if is_judged {
-            self.tally.note_judgement(record, draft, in_force, history.eval_input(record, &context));
-        }
-        for (key, value) in withheld {
-            context["event"][key] = value;
+            self.tally.note_judgement(record, draft, in_force, eval_input);
         }
         history.close(record, &context);
     }

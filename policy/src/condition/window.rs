@@ -78,6 +78,10 @@ impl Measure {
         }
     }
 
+    pub fn reads(&self, path: &str) -> bool {
+        self.fields().iter().any(|field| field.overlaps(path))
+    }
+
     pub fn filter_reads(&self, path: &str) -> bool {
         self.filter.iter().flat_map(Condition::fields).any(|field| field.overlaps(path))
     }
@@ -135,7 +139,7 @@ impl Window {
         let per = fields.optional("per", |node| node.word("`per`"))?.unwrap_or(Per::Agent);
 
         let mut measure = Measure { key: Digest::default(), per, filter, summand, variables: Value::Null };
-        if measure.fields().iter().any(|field| field.overlaps("variables")) {
+        if measure.reads("variables") {
             measure.variables = parse_context.variables.clone();
         }
         let written = |key| fields.get(key).map(Node::to_json);
@@ -175,7 +179,10 @@ impl Window {
         let Measure { per, filter, summand, .. } = &*self.measure;
         let total = self.total(scope);
         let result = self.decide(scope);
+        let is_built =
+            scope.eval_input.history_view.is_none_or(|view| view.is_built(&self.measure, self.within));
         let note = (result == Truth::Unknown).then(|| match (&total, summand) {
+            _ if !is_built => "the window is still being built".to_owned(),
             (Some(_), _) => "the value is missing or is not a number".to_owned(),
             (None, Some(field)) => {
                 format!("in an event of the window, `{}` is no number or is masked", field.path)

@@ -2,6 +2,7 @@
 
 use std::ops::{Add, Sub};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
 const DECIMALS: usize = 12;
@@ -34,7 +35,8 @@ impl Amount {
 }
 
 /// A sum, and how many of its summands could not be read.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(i128, u32)", into = "(i128, u32)")]
 #[repr(Rust, packed(4))]
 pub(crate) struct Total {
     sum: i128,
@@ -46,6 +48,18 @@ impl Total {
 
     pub fn known(self) -> Option<Amount> {
         (self.unknowns == 0).then_some(Amount(self.sum))
+    }
+}
+
+impl From<(i128, u32)> for Total {
+    fn from((sum, unknowns): (i128, u32)) -> Self {
+        Self { sum, unknowns }
+    }
+}
+
+impl From<Total> for (i128, u32) {
+    fn from(total: Total) -> Self {
+        (total.sum, total.unknowns)
     }
 }
 

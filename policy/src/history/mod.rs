@@ -4,7 +4,9 @@
 //! [`History::eval_input`], and [`History::close`].
 
 mod amount;
+mod attempts;
 mod series;
+mod spec;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,63 +15,52 @@ use std::{
 };
 
 pub(crate) use amount::{Amount, Total};
+use attempts::Attempts;
 use chrono::{DateTime, Utc};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 use series::Series;
+pub use spec::HistorySpec;
 
 use crate::{
     condition::Measure,
     digest::Digest,
-    document::Policy,
     eval_input::{EvalInput, Scope},
     record::{CallPhase, Record},
+    record_context::RecordContext,
 };
 
 const REPEATS_WITHIN: Duration = Duration::from_secs(24 * 3600);
-
-/// What a history must track for a set of policies: their windows' measures, and whether any reads `tool.repeats`.
-#[derive(Debug, Default)]
-pub struct HistorySpec {
-    measures: BTreeMap<Digest, Arc<Measure>>,
-    longest_window: Duration,
-    repeats: bool,
-}
-
-impl HistorySpec {
-    pub fn of<'a>(policies: impl IntoIterator<Item = &'a Policy>) -> Self {
-        let mut history_spec = Self::default();
-        for policy in policies {
-            history_spec.repeats |= policy.reads_repeats;
-            for window in policy.condition.windows() {
-                history_spec.measures.insert(window.measure.key, window.measure.clone());
-                history_spec.longest_window = history_spec.longest_window.max(window.within);
-            }
-        }
-        history_spec
-    }
-
-    /// How far before an event an earlier one can still affect its evaluation. Zero if the policies need no history.
-    pub fn lookback(&self) -> Duration {
-        self.longest_window + if self.repeats { REPEATS_WITHIN } else { Duration::ZERO }
-    }
-
-    pub fn longest_window(&self) -> Duration {
-        self.longest_window
-    }
-
-    /// Whether both track the same measures and repeats, so that a history built for one can serve the other.
-    pub fn tracks_same_data(&self, other: &Self) -> bool {
-        self.repeats == other.repeats && self.measures.keys().eq(other.measures.keys())
-    }
-}
+/// About how much memory an entry and a conversation's series take, with the slack of their containers.
+const ENTRY_BYTES: usize = 44;
+const SERIES_BYTES: usize = 200;
 
 pub struct History {
-    history_spec: Arc<HistorySpec>,
+    spec: Arc<HistorySpec>,
+    /// It is complete for times after this. A window that reaches further back is unknown.
+    floor: i64,
     /// Keyed by measure, then by conversation.
-    series: HashMap<Digest, HashMap<Box<str>, Series>>,
-    /// The sorted times at which each distinct call was attempted, keyed by a digest of the call and its
-    /// conversation.
-    attempts: HashMap<Digest, Vec<i64>>,
+    series: HashMap<Digest, BTreeMap<Box<str>, Series>>,
+    attempts: Attempts,
+    bytes: usize,
+    /// The changes so far, while a slice is being made.
+    slice: Option<HistorySlice>,
+}
+
+/// What some records did to a history. Replaying it is far quicker than reading them again.
+#[derive(Default, Serialize, Deserialize)]
+pub struct HistorySlice(Vec<Change>);
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Change {
+    /// A call's digest, and its time.
+    #[serde(rename = "t")]
+    Attempt(u64, i64),
+    /// A measure's place in the spec, the group, the record's time and number, and its contribution.
+    #[serde(rename = "a")]
+    Add(usize, Box<str>, i64, u64, Total),
+    /// A record's conversation, time and number.
+    #[serde(rename = "r")]
+    Remove(Box<str>, i64, u64),
 }
 
 /// The history as seen from the record being judged.
@@ -82,8 +73,14 @@ pub(crate) struct HistoryView<'a> {
 }
 
 impl HistoryView<'_> {
+    pub fn is_built(&self, measure: &Measure, within: Duration) -> bool {
+        let History { spec, floor, .. } = self.history;
+        spec.measures.contains_key(&measure.key)
+            && *floor <= earlier(self.record.at().timestamp_micros(), within + spec.warm_up())
+    }
+
     pub fn total(&self, measure: &Measure, within: Duration) -> Total {
-        if !self.history.history_spec.measures.contains_key(&measure.key) {
+        if !self.is_built(measure, within) {
             return Total::UNKNOWN;
         }
         let groups = self.history.series.get(&measure.key);
@@ -98,65 +95,59 @@ fn earlier(at: i64, by: Duration) -> i64 {
 }
 
 impl History {
-    pub fn new(history_spec: Arc<HistorySpec>) -> Self {
-        Self { history_spec, series: HashMap::new(), attempts: HashMap::new() }
+    /// A history that will be given all of its agent's records, until [`Self::prune_until`] says otherwise.
+    pub fn new(spec: Arc<HistorySpec>) -> Self {
+        let (series, attempts) = Default::default();
+        Self { spec, floor: i64::MIN, series, attempts, bytes: 0, slice: None }
     }
 
-    pub fn history_spec(&self) -> &HistorySpec {
-        &self.history_spec
+    pub fn spec(&self) -> &HistorySpec {
+        &self.spec
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether it can answer all of `spec`'s policies for a record at this time.
+    pub fn serves(&self, spec: &HistorySpec, at: DateTime<Utc>) -> bool {
+        let lookback = spec.lookback();
+        lookback.is_zero()
+            || (self.spec.covers(spec) && self.floor <= earlier(at.timestamp_micros(), lookback))
+    }
+
+    /// Stops tracking what `spec` does not. Its own spec must cover that one.
+    pub fn narrow_to(&mut self, spec: &Arc<HistorySpec>) {
+        if !Arc::ptr_eq(&self.spec, spec) {
+            self.series.retain(|key, _| spec.measures.contains_key(key));
+            if !spec.repeats {
+                self.attempts = Attempts::default();
+            }
+            self.spec = spec.clone();
+        }
     }
 
     /// Call before evaluating a record. Counts a call towards `tool.repeats`, or removes from the windows the
     /// earlier record that this one replaces.
     pub fn open(&mut self, record: &Record) {
-        let at = record.at().timestamp_micros();
         match (record.facts.part, self.attempt(record)) {
             (CallPhase::Report | CallPhase::Check, Some(attempt)) => {
-                let times = self.attempts.entry(attempt).or_insert_with(|| Vec::with_capacity(1));
-                times.insert(times.partition_point(|time| *time <= at), at);
+                self.apply(Change::Attempt(attempt, record.at().timestamp_micros()));
             }
-            (CallPhase::Result(call) | CallPhase::Merge(call), _) => {
-                self.remove(record.conversation(), call.at, call.number)
+            (CallPhase::Result(call) | CallPhase::Merge(call), _) if !self.spec.measures.is_empty() => {
+                self.apply(Change::Remove(
+                    record.conversation().into(),
+                    call.at.timestamp_micros(),
+                    call.number,
+                ));
             }
             _ => {}
         }
     }
 
-    fn remove(&mut self, conversation: &str, at: DateTime<Utc>, number: u64) {
-        for (key, measure) in &self.history_spec.measures {
-            let group = measure.group(conversation);
-            if let Some(series) = self.series.get_mut(key).and_then(|groups| groups.get_mut(group)) {
-                series.remove(at.timestamp_micros(), number);
-            }
-        }
-    }
-
-    /// Evaluates the window filters that read `paths` on the raw record, before those paths are masked. The results
-    /// are stored as `Facts::passed`.
-    pub fn passed(&self, record: &Record, context: &Value, paths: &[String]) -> BTreeMap<Digest, bool> {
-        let mut passed = BTreeMap::new();
-        let measures = self.history_spec.measures.values();
-        for measure in measures.filter(|measure| paths.iter().any(|path| measure.filter_reads(path))) {
-            let mut note = |ok, context: &Value| {
-                let eval_input = EvalInput { masked: &record.facts.masked, ..context.into() };
-                let passes = measure.passes(Scope { eval_input, variables: &measure.variables });
-                passed.extend(passes.map(|passes| (measure.passed_key(record.facts.part, ok), passes)));
-            };
-            note(record.event.ok, context);
-            // The call's result may be reported without its arguments, so evaluate both outcomes now.
-            if measure.filter_reads("event.ok") {
-                let mut later = context.clone();
-                for ok in [true, false] {
-                    later["event"]["ok"] = ok.into();
-                    note(Some(ok), &later);
-                }
-            }
-        }
-        passed
-    }
-
-    /// `tool.repeats` for a record already passed to [`Self::open`]. `None` unless it is a call and some policy
-    /// reads that field.
+    /// `tool.repeats` for a record already passed to [`Self::open`]. `None` unless it is a call, some policy reads
+    /// that field, and the history reaches back far enough.
     pub fn repeats(&self, record: &Record) -> Option<u64> {
         self.attempts_until(record).map(|attempts| attempts.max(1))
     }
@@ -167,33 +158,41 @@ impl History {
     }
 
     fn attempts_until(&self, record: &Record) -> Option<u64> {
-        let times = self.attempts.get(&self.attempt(record)?).map_or(&[][..], Vec::as_slice);
-        let until = |end: i64| times.partition_point(|time| *time <= end) as u64;
         let at = record.at().timestamp_micros();
-        Some(until(at) - until(earlier(at, REPEATS_WITHIN)))
+        let from = Some(earlier(at, REPEATS_WITHIN)).filter(|from| self.floor <= *from)?;
+        Some(self.attempts.between(self.attempt(record)?, from, at))
     }
 
-    pub fn eval_input<'a>(&'a self, record: &'a Record, context: &'a Value) -> EvalInput<'a> {
+    /// The context of a record already passed to [`Self::open`].
+    pub fn context(&self, record: &Record) -> RecordContext {
+        RecordContext::new(self.repeats(record))
+    }
+
+    pub fn eval_input<'a>(&'a self, record: &'a Record, context: &'a RecordContext) -> EvalInput<'a> {
         // The server's own events add nothing to a window.
         let skip_current = record.event.kind.is_internal();
-        let history_view = HistoryView { history: self, record, skip_current };
-        EvalInput { context, shown: context, masked: &record.facts.masked, history_view: Some(history_view) }
+        let history_view = Some(HistoryView { history: self, record, skip_current });
+        EvalInput { history_view, ..EvalInput::of_record(record, context) }
     }
 
     /// Call after evaluating a record. Adds it to the windows whose filters it passes, unless it is a call that was
     /// not allowed or one of the server's own events.
-    pub fn close(&mut self, record: &Record, context: &Value) {
-        if !record.happened() {
+    pub fn close(&mut self, record: &Record, context: &RecordContext) {
+        if self.spec.measures.is_empty() || !record.happened() {
             return;
         }
-        let eval_input = EvalInput { masked: &record.facts.masked, ..context.into() };
-        for (key, measure) in &self.history_spec.measures {
-            if let Some(contribution) =
-                measure.contribution(Scope { eval_input, variables: &measure.variables }, Some(record))
-            {
+        let eval_input = EvalInput::of_record(record, context);
+        for (place, measure) in self.spec.clone().measures.values().enumerate() {
+            let scope = Scope { eval_input, variables: &measure.variables };
+            if let Some(contribution) = measure.contribution(scope, Some(record)) {
                 let group = measure.group(record.conversation()).into();
-                let series = self.series.entry(*key).or_default().entry(group).or_default();
-                series.insert(record.at().timestamp_micros(), record.number, contribution);
+                self.apply(Change::Add(
+                    place,
+                    group,
+                    record.at().timestamp_micros(),
+                    record.number,
+                    contribution,
+                ));
             }
         }
     }
@@ -201,21 +200,65 @@ impl History {
     /// Adds a record to the history without judging it.
     pub fn add_record(&mut self, record: &Record) {
         self.open(record);
-        if !self.history_spec.measures.is_empty() {
-            self.close(record, &record.context(self.repeats(record)));
+        if !self.spec.measures.is_empty() {
+            self.close(record, &self.context(record));
         }
     }
 
-    pub fn prune_until(&mut self, at: DateTime<Utc>) {
-        let at = at.timestamp_micros();
-        self.series.values_mut().for_each(|groups| groups.retain(|_, series| series.prune_until(at)));
-        self.attempts.retain(|_, times| {
-            times.retain(|time| *time > at);
-            !times.is_empty()
-        });
+    /// Adds records, and returns what they did. [`Self::replay`] does the same to a history of the same spec.
+    pub fn add_records(&mut self, records: &[Record]) -> HistorySlice {
+        self.slice = Some(HistorySlice::default());
+        records.iter().for_each(|record| self.add_record(record));
+        self.slice.take().unwrap_or_default()
     }
 
-    fn attempt(&self, record: &Record) -> Option<Digest> {
-        record.facts.call.filter(|_| self.history_spec.repeats).map(|call| call.and(record.conversation()))
+    pub fn replay(&mut self, slice: HistorySlice) {
+        slice.0.into_iter().for_each(|change| self.apply(change));
+    }
+
+    fn apply(&mut self, change: Change) {
+        if let Some(slice) = &mut self.slice {
+            slice.0.push(change.clone());
+        }
+        match change {
+            Change::Attempt(call, at) => {
+                self.attempts.add(call, at);
+                self.bytes += ENTRY_BYTES;
+            }
+            Change::Add(place, group, at, number, contribution) => {
+                let Some(key) = self.spec.measures.keys().nth(place) else { return };
+                let groups = self.series.entry(*key).or_default();
+                let known = groups.len();
+                groups.entry(group).or_default().insert(at, number, contribution);
+                self.bytes += ENTRY_BYTES + (groups.len() - known) * SERIES_BYTES;
+            }
+            Change::Remove(conversation, at, number) => {
+                for (key, measure) in &self.spec.measures {
+                    let group = measure.group(&conversation);
+                    if let Some(series) = self.series.get_mut(key).and_then(|groups| groups.get_mut(group)) {
+                        series.remove(at, number);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Forgets the records up to and including `at`, after which it no longer answers for those times.
+    pub fn prune_until(&mut self, at: DateTime<Utc>) {
+        let at = at.timestamp_micros();
+        self.floor = self.floor.max(at);
+        self.bytes = self.attempts.prune_until(at) * ENTRY_BYTES;
+        for groups in self.series.values_mut() {
+            groups.retain(|_, series| {
+                let left = series.prune_until(at);
+                self.bytes += left * ENTRY_BYTES + left.min(1) * SERIES_BYTES;
+                left > 0
+            });
+        }
+    }
+
+    fn attempt(&self, record: &Record) -> Option<u64> {
+        let call = record.facts.call.filter(|_| self.spec.repeats)?;
+        Some(call.and(record.conversation()).half())
     }
 }

@@ -77,10 +77,10 @@ impl Rule {
     /// request. When `applies` is unknown, the rule restricts as if it applied, and grants nothing.
     pub(crate) fn rule(&self, applies: Truth, scope: Scope<'_>) -> Option<RunDecision> {
         let context = scope.eval_input.context;
-        let agent = context["dispatch"]["agent"].as_str();
-        let answer = context["answer"]["text"].as_str();
+        let agent = context.value("dispatch.agent").as_str();
+        let answer = context.value("answer.text").as_str();
         let is_request = agent.is_none() && answer.is_none();
-        let succeeded = names(&context["run"]["succeeded"]).unwrap_or_default();
+        let succeeded = names(context.value("run.succeeded")).unwrap_or_default();
         match self {
             Self::IntentGuard { intent: Intent::Allow, .. } if applies == Truth::True => {
                 Some(RunDecision::Allow)
@@ -106,7 +106,7 @@ impl Rule {
             Self::Playbook(stages) => Some(check_playbook(
                 stages,
                 agent,
-                &names(&context["run"]["succeeded_here"]).unwrap_or(succeeded),
+                &names(context.value("run.succeeded_here")).unwrap_or(succeeded),
             )),
             Self::AgentApproval(approval) => approve(approval, agent?, scope),
             Self::OutputFormatter(formatter) => match answer {
@@ -118,7 +118,7 @@ impl Rule {
 }
 
 fn route(routes: &[Route], fallback: &[String], scope: Scope<'_>) -> Option<RunDecision> {
-    let available = names(&scope.eval_input.context["run"]["delegates"]);
+    let available = names(scope.eval_input.context.value("run.delegates"));
     let usable = |wanted: &mut dyn Iterator<Item = &String>| {
         let mut agents: Vec<String> = Vec::new();
         for agent in wanted.filter(|agent| available.as_ref().is_none_or(|all| all.contains(&agent.as_str())))

@@ -140,7 +140,7 @@ impl Trigger {
                 patterns.iter().any(|pattern| forms.iter().any(|form| pattern.is_match(form))).into()
             }
             TriggerTest::Description(description) => {
-                scope.eval_input.context["judgements"][description].as_bool().into()
+                scope.eval_input.context.value("judgements")[description].as_bool().into()
             }
         }
     }

@@ -26,6 +26,8 @@ pub struct Vitals {
     pub heard_at: Option<DateTime<Utc>>,
     pub detector: Detector,
     trail: RecentCalls,
+    /// The number of the last event before the process was last replaced.
+    replaced_after: u64,
     pub findings: Findings,
 }
 
@@ -70,15 +72,17 @@ impl Vitals {
     /// Feeds an event to the anomaly detector and the recent calls. Late events are ignored, since they say nothing
     /// about the present.
     pub fn observe(&mut self, record: &Record) {
-        if !record.is_late() {
+        if !record.is_late() && record.number > self.replaced_after {
             self.detector.observe(&record.event, record.received_at);
             self.trail.observe(record);
         }
     }
 
-    /// Forgets the recent calls and missed heartbeats of a process that is gone.
-    pub fn reset_for_new_process(&mut self, now: DateTime<Utc>) {
+    /// Forgets the recent calls and missed heartbeats of a process that is gone. Its events up to `last_number` may
+    /// not have been observed yet.
+    pub fn reset_for_new_process(&mut self, now: DateTime<Utc>, last_number: u64) {
         self.trail = RecentCalls::default();
+        self.replaced_after = last_number;
         self.reset_silence(now);
     }
 

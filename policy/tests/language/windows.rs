@@ -26,7 +26,7 @@ fn seen(condition: &Value, events: &[Value]) -> Vec<Value> {
         let record = recorder.record(Event::from_json(event.clone(), 255).unwrap()).unwrap();
         history.open(&record);
         let trace = json!(policy.evaluate_record(&history, &record).trace);
-        history.close(&record, &record.context(history.repeats(&record)));
+        history.close(&record, &history.context(&record));
         trace["actual"].clone()
     };
     events.iter().map(step).collect()

@@ -110,6 +110,8 @@ pub fn migrate(Migrate { to, common }: Migrate) -> anyhow::Result<()> {
         );
         return common.print(json!({"rows": rows}), in_words);
     }
+    // A large database takes minutes, and its migration logs how far it has come.
+    watchbill_base::logging::start(Default::default(), "error,watchbill_migration=info")?;
     let applied = runtime.block_on(async {
         let db = Db::connect(&url).await?;
         let applied = db.migrate().await;

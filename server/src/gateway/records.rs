@@ -28,8 +28,12 @@ impl GatewayRequest {
 
     /// Records a held call. Returns `None` if another request has recorded the same call meanwhile.
     pub(super) async fn record_held_call(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
-        let call =
-            Model { digest: digest.to_owned(), check_id: check_id.to_owned(), node: Some(self.node()) };
+        let call = Model {
+            digest: digest.to_owned(),
+            check_id: check_id.to_owned(),
+            node: Some(self.node()),
+            noticed_at: None,
+        };
         let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
         bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], known).await?;

@@ -4,17 +4,12 @@ mod nulls;
 mod query_limits;
 pub(crate) mod socket;
 
-use std::sync::Arc;
-
 use async_graphql::{
     MergedObject, MergedSubscription, Request, Response, SchemaBuilder, ServerError,
     parser::types::OperationType,
 };
 use futures_util::{StreamExt, stream::BoxStream};
-use watchbill_accounts::{
-    SignInThrottle,
-    graphql::{AccountMutation, AccountQuery},
-};
+use watchbill_accounts::graphql::{AccountMutation, AccountQuery};
 use watchbill_base::{
     api::Loaders,
     app::App,
@@ -31,29 +26,22 @@ use watchbill_fleet::{
 use watchbill_llm::graphql::{ModelMutation, ModelQuery};
 use watchbill_monitoring::{
     learning::graphql::{LearningMutation, LearningQuery},
-    monitor::{Monitor, graphql::MonitorMutation},
-    replay::{
-        Backtests,
-        graphql::{ReplayQuery, ReplaySubscription},
-    },
+    monitor::graphql::MonitorMutation,
+    replay::graphql::{ReplayQuery, ReplaySubscription},
     retention::graphql::{RetentionMutation, RetentionQuery},
 };
 use watchbill_pipeline::{
-    Pipeline,
+    WindowQuery,
     gate::graphql::GateMutation,
     graphql::{EventMutation, EventQuery},
     inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
     rejected::graphql::RejectedInputQuery,
 };
 use watchbill_planning::{
-    cycle::{
-        Cycles,
-        graphql::{CycleMutation, CycleQuery},
-    },
+    cycle::graphql::{CycleMutation, CycleQuery},
     roadmaps::graphql::{RoadmapMutation, RoadmapQuery},
 };
 use watchbill_runs::{
-    Runner,
     graphql::{RunMutation, RunQuery, RunSubscription},
     hosted::graphql::{HostedMutation, HostedQuery},
     toolbox::graphql::{ToolMutation, ToolQuery},
@@ -74,7 +62,7 @@ use crate::{
 
 /// Reads need the role VIEWER or above, and show only the caller's subtree.
 #[derive(Default, MergedObject)]
-struct Query(
+pub(crate) struct Query(
     AccountQuery,
     SupervisorQuery,
     TeamQuery,
@@ -101,11 +89,12 @@ struct Query(
     RetentionQuery,
     SearchQuery,
     RejectedInputQuery,
+    WindowQuery,
 );
 
 /// Each change commits whole or not at all. Errors carry a `code` in their `extensions`.
 #[derive(Default, MergedObject)]
-struct Mutation(
+pub(crate) struct Mutation(
     AccountMutation,
     SupervisorMutation,
     TeamMutation,
@@ -134,7 +123,7 @@ struct Mutation(
 
 /// Served at `/graphql/ws`. To resume without a gap, pass the last `cursor` received as `after`.
 #[derive(Default, MergedSubscription)]
-struct Subscription(
+pub(crate) struct Subscription(
     AlertSubscription,
     InboxSubscription,
     InterventionSubscription,
@@ -143,7 +132,9 @@ struct Subscription(
     RunSubscription,
 );
 
-fn builder() -> SchemaBuilder<Query, Mutation, Subscription> {
+type Builder = SchemaBuilder<Query, Mutation, Subscription>;
+
+fn builder() -> Builder {
     async_graphql::Schema::build(Query::default(), Mutation::default(), Subscription::default())
 }
 
@@ -156,32 +147,14 @@ pub fn sdl() -> String {
 pub(crate) struct Schema(async_graphql::Schema<Query, Mutation, Subscription>);
 
 impl Schema {
-    pub fn new(
-        app: &App,
-        pipeline: Pipeline,
-        backtests: Backtests,
-        monitor: Monitor,
-        runner: Runner,
-        cycles: Cycles,
-        throttle: Arc<SignInThrottle>,
-    ) -> Self {
+    /// `add_services` adds what resolvers take from their context.
+    pub fn new(app: &App, add_services: impl FnOnce(Builder) -> Builder) -> Self {
         let limits = &app.config.limits;
         let limited = builder()
             .limit_depth(limits.graphql_depth)
             .limit_recursive_depth(query_limits::MAX_NESTING)
             .limit_complexity(limits.graphql_complexity);
-        Self(
-            limited
-                .data(Loaders::for_schema(app.clone()))
-                .data(pipeline)
-                .data(backtests)
-                .data(monitor)
-                .data(runner.toolbox.clone())
-                .data(runner)
-                .data(cycles)
-                .data(throttle)
-                .finish(),
-        )
+        Self(add_services(limited).data(Loaders::for_schema(app.clone())).finish())
     }
 
     pub async fn execute(&self, caller: Caller, mut request: Request) -> Response {

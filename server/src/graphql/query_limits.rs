@@ -5,11 +5,13 @@ use async_graphql::{
     Request, ServerError,
     parser::types::{ExecutableDocument, Selection, SelectionSet},
 };
-use watchbill_base::{config::Limits, error::Error};
+use watchbill_base::{blocking, config::Limits, error::Error};
 
 use super::server_error;
 
 pub(super) const MAX_NESTING: usize = 64;
+/// A top-level field runs queries of its own, and an alias lets any field do so again. Other fields cost 1.
+const QUERY_COST: usize = 100;
 
 pub(super) fn too_deep(limits: &Limits) -> Error {
     Error::too_large("the query's depth", "graphql_depth", limits.graphql_depth)
@@ -20,20 +22,30 @@ pub(super) fn too_complex(limits: &Limits) -> Error {
 }
 
 pub(super) fn check(request: &mut Request, limits: &Limits) -> Result<(), ServerError> {
+    blocking::if_large(request.query.len() * PARSING_FACTOR, || check_size(request, limits))
+}
+
+/// Parsing a query takes this many times as long as parsing JSON of its size.
+const PARSING_FACTOR: usize = 16;
+
+fn check_size(request: &mut Request, limits: &Limits) -> Result<(), ServerError> {
     let unfinished = || server_error(Error::invalid("query", "holds a string that is never closed"));
-    let TextStats { nesting, tokens } = scan_text(request.query.as_bytes()).ok_or_else(unfinished)?;
+    // The parser allocates some hundreds of bytes for each token.
+    let most_tokens = limits.graphql_complexity.max(10_000).saturating_mul(4);
+    let TextStats { nesting, tokens } =
+        scan_text(request.query.as_bytes(), most_tokens).ok_or_else(unfinished)?;
     if nesting > MAX_NESTING {
         return Err(server_error(too_deep(limits)));
     }
-    // The parser allocates some hundreds of bytes for each token.
-    if tokens > limits.graphql_complexity.max(10_000).saturating_mul(4) {
+    if tokens > most_tokens {
         return Err(server_error(too_complex(limits)));
     }
     let document = request.parsed_query()?;
     let mut counter = SelectionCounter { document, limits, selections: 0 };
     let operations = document.operations.iter().map(|(_, operation)| &operation.node.selection_set);
     let fragments = document.fragments.values().map(|fragment| &fragment.node.selection_set);
-    operations.chain(fragments).try_for_each(|set| counter.visit(&set.node, 0)).map_err(server_error)
+    let mut sets = operations.map(|set| (set, true)).chain(fragments.map(|set| (set, false)));
+    sets.try_for_each(|(set, is_top)| counter.visit(&set.node, 0, is_top)).map_err(server_error)
 }
 
 /// Counts taken from a query's text, ignoring strings and comments.
@@ -43,13 +55,13 @@ struct TextStats {
     tokens: usize,
 }
 
-/// Measures a query without parsing it. `None` if a string is never closed.
-fn scan_text(mut text: &[u8]) -> Option<TextStats> {
+/// Measures a query without parsing it, until it has passed `most_tokens`. `None` if a string is never closed.
+fn scan_text(mut text: &[u8], most_tokens: usize) -> Option<TextStats> {
     let mut depth = 0usize;
     let mut deepest = 0;
     let mut tokens = 0;
     let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-    while let Some((byte, rest)) = text.split_first() {
+    while let Some((byte, rest)) = text.split_first().filter(|_| tokens <= most_tokens) {
         text = rest;
         let continues = is_in_word(byte) && rest.first().is_some_and(is_in_word);
         tokens += usize::from(!continues && !byte.is_ascii_whitespace());
@@ -83,12 +95,15 @@ struct SelectionCounter<'a> {
 }
 
 impl SelectionCounter<'_> {
-    fn visit(&mut self, set: &SelectionSet, depth: usize) -> Result<(), Error> {
+    fn visit(&mut self, set: &SelectionSet, depth: usize, is_top: bool) -> Result<(), Error> {
         if depth > MAX_NESTING {
             return Err(too_deep(self.limits));
         }
         for selection in &set.items {
-            self.selections += 1;
+            self.selections += match &selection.node {
+                Selection::Field(field) if is_top || field.node.alias.is_some() => QUERY_COST,
+                _ => 1,
+            };
             if self.selections > self.limits.graphql_complexity {
                 return Err(too_complex(self.limits));
             }
@@ -101,7 +116,8 @@ impl SelectionCounter<'_> {
                     .get(&spread.node.fragment_name.node)
                     .map(|fragment| &fragment.node.selection_set),
             };
-            inner.map_or(Ok(()), |inner| self.visit(&inner.node, depth + 1))?;
+            let stays_top = is_top && !matches!(selection.node, Selection::Field(_));
+            inner.map_or(Ok(()), |inner| self.visit(&inner.node, depth + 1, stays_top))?;
         }
         Ok(())
     }
@@ -112,7 +128,7 @@ mod tests {
     use super::*;
 
     fn nesting(query: &str) -> Option<usize> {
-        scan_text(query.as_bytes()).map(|stats| stats.nesting)
+        scan_text(query.as_bytes(), usize::MAX).map(|stats| stats.nesting)
     }
 
     #[test]

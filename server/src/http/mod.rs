@@ -35,6 +35,7 @@ use watchbill_monitoring::{monitor::Monitor, replay::Backtests};
 use watchbill_pipeline::Pipeline;
 use watchbill_planning::cycle::Cycles;
 use watchbill_runs::Runner;
+use watchbill_supervision::interventions::executors::Executors;
 
 use crate::{gateway::Gateway, graphql::Schema};
 
@@ -53,6 +54,7 @@ impl Deref for Services {
 pub(crate) struct ServicesInner {
     pub app: App,
     pub pipeline: Pipeline,
+    pub executors: Executors,
     pub backtests: Backtests,
     pub monitor: Monitor,
     pub runner: Runner,

@@ -40,6 +40,7 @@ pub const GRAPHQL: &[Row] = &[
     ("Query.liftedByMove", r#"liftedByMove(id: "$empty", parentId: "$supervisor")"#, Operators, Refused),
     ("Query.deletedWithSupervisor", r#"deletedWithSupervisor(id: "$empty")"#, Operators, Refused),
     ("Query.draftException", r#"draftException(approvalId: "$held")"#, Operators, Refused),
+    ("Query.windowBuilds", "windowBuilds { agents }", Readers, SeesNothing),
     ("Query.rejectedInputs", "rejectedInputs { sender }", Readers, SeesNothing),
 ("Query.halts", "halts { nodes { id } }", Readers, SeesNothing),
     ("Query.budgets", "budgets { nodes { id } }", Readers, SeesNothing),

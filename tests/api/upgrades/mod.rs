@@ -147,3 +147,32 @@ async fn a_migration_only_adds_unless_it_shuts_older_releases_out() {
     }
     assert!(before.len() > 400);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_migration_shows_its_progress_and_survives_a_kill() {
+    let database = Database::create(Engine::Sqlite).await;
+    let [stored, _] = files(&in_checkout("tests/fixtures/m0012_gateway"), Engine::Sqlite);
+    fs::write(database.url.trim_start_matches("sqlite://"), unpack(&stored)).unwrap();
+    let columns = "kind, at, received_at, body, facts, surroundings, decision";
+    database
+        .execute(&format!(
+            "WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies LIMIT 100000)
+             INSERT INTO events (agent_id, number, client_id, {columns})
+             SELECT agent_id, (SELECT MAX(last_event_number) FROM agents) + n, hex(randomblob(16)), {columns}
+             FROM copies, (SELECT * FROM events ORDER BY seq LIMIT 1);
+             UPDATE agents SET last_event_number = (SELECT MAX(number) FROM events WHERE agent_id = id)
+             WHERE id = (SELECT agent_id FROM events ORDER BY seq LIMIT 1)"
+        ))
+        .await;
+    let (events, with_ids) =
+        (database.count("events").await, database.count("events WHERE client_id IS NOT NULL").await);
+    let migrate = || Program::start(watchbill().args(["migrate", "--database", &database.url]));
+
+    let mut killed = migrate();
+    killed.wrote("stderr", "migrating the stored events: 0% done").await;
+    killed.signal(nix::sys::signal::Signal::SIGKILL);
+    killed.exit().await;
+    assert!(migrate().exit().await.success());
+    assert_eq!((database.count("agent_events").await, database.count("event_ids").await), (events, with_ids));
+    assert_eq!(database.texts("PRAGMA integrity_check").await, ["ok"]);
+}

@@ -47,11 +47,13 @@ async fn three_nodes_outlast_kills_freezes_and_a_crash_of_postgresql() {
 
     let round = [Fault::Kill, Fault::Kill, Fault::Kill, Fault::Freeze, Fault::Freeze, Fault::CrashPostgres];
     let mut faults = round.repeat(by_length(1, 8));
+    faults.extend(vec![Fault::Kill; by_length(0, 476)]);
     dice.shuffle(&mut faults);
     for fault in faults {
         traffic.goes_on_for(dice.usize(5..30)).await;
         // In the long form, some faults outlast a lease.
-        let (victim, events) = (dice.usize(..3), dice.usize(5..by_length(15, 200)));
+        let (victim, events) =
+            (dice.usize(..3), dice.usize(5..if dice.u8(..10) == 0 { by_length(15, 200) } else { 15 }));
         match fault {
             Fault::Kill => {
                 nodes[victim].kill().await;
@@ -92,9 +94,9 @@ fn limit_files(server: &ServerProcess, bytes: &str) {
 async fn one_node_on_sqlite_outlasts_kills_and_a_full_disk() {
     let (mut server, mut dice) = (ServerProcess::on_sqlite().await, dice());
     let traffic = Traffic::start(vec![server.clone()], by_length(20, 300), &mut dice).await;
-    for kill in 0..by_length(10, 100) {
+    for kill in 0..by_length(10, 500) {
         traffic.goes_on_for(dice.usize(1..30)).await;
-        if kill % 5 == 2 {
+        if kill % by_length(5, 25) == 2 {
             limit_files(&server, &dice.usize(1..300_000).to_string());
             let is_full =
                 async || (server.post("events", heartbeat("worker")).await.status == 503).then_some(());

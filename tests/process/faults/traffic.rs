@@ -14,11 +14,13 @@ use tokio_util::sync::CancellationToken;
 use crate::support::*;
 
 const GIVES_UP_AFTER: Duration = Duration::from_secs(2);
+const UPLOAD_EVENTS: usize = 20;
 const BREATH: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Told {
     pub acknowledged: BTreeSet<String>,
+    pub uploaded: BTreeSet<String>,
     /// The spender's checks that were allowed.
     pub allowed: BTreeSet<String>,
     /// By approval, each status that a request was told it had set.
@@ -48,6 +50,7 @@ enum Work {
     Report,
     Spend,
     RefundTwice,
+    Upload,
     Decide,
     Run,
     Restart,
@@ -85,6 +88,16 @@ impl Traffic {
         admin.create("budgets", calls).await;
         let apart = admin.root_with("refunder", json!({})).await;
         admin.enforce(&apart, one_refund_per_conversation()).await;
+        let counted = json!({"type": "window", "aggregate": "count", "where": "tool.name == 'copy'", "within": "24h", "operator": "==", "value": "${tool.args.expects}"});
+        let is_probe =
+            json!({"type": "field_comparison", "field": "tool.name", "operator": "==", "value": "probe"});
+        let probe = json!({"type": "composite", "operator": "AND", "conditions": [is_probe, counted]});
+        admin
+            .enforce(
+                &admin.root_with("uploader", json!({})).await,
+                guard("count", probe, json!({"type": "deny"})),
+            )
+            .await;
         let wrap = Wrap::connected(admin, "wrapped", Wrap::IDLE).await;
 
         let (told, stop, mut clients) =
@@ -96,6 +109,7 @@ impl Traffic {
             Work::Spend,
             Work::Spend,
             Work::RefundTwice,
+            Work::Upload,
             Work::Decide,
             Work::Run,
             Work::Restart,
@@ -170,6 +184,13 @@ impl Client {
                     self.insist("events", json!({"agent": "reporter", "kind": "task", "id": id})).await?;
                 assert_eq!(receipt["rejected"], json!([]));
                 self.told().acknowledged.insert(id);
+            }
+            // Enough calls for kills to land in the writing of keys, the building of windows and the storing of slices.
+            Work::Upload => {
+                let ids = Vec::from_iter((0..UPLOAD_EVENTS).map(|place| format!("{id}/{place}")));
+                let copy = |id| json!({"agent": "uploader", "kind": "tool_call", "id": id, "tool": {"name": "copy"}});
+                self.insist("events", ids.iter().map(copy).collect()).await?;
+                self.told().uploaded.extend(ids);
             }
             Work::Spend => {
                 let answer = self

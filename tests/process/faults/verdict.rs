@@ -59,6 +59,14 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
     assert_eq!(told.acknowledged.difference(&stored).next(), None, "an acknowledged event is lost");
     assert_eq!(server.get("agents/reporter").await.is(200)["event_count"], stored.len());
 
+    let copies = database.texts(&format!("SELECT client_id FROM {}", events_of("uploader"))).await;
+    let copies = each_once("the uploaded call", copies);
+    assert_eq!(told.uploaded.difference(&copies).next(), None, "an acknowledged call is lost");
+    assert_eq!(server.get("agents/uploader").await.is(200)["event_count"], copies.len());
+    assert_eq!(database.count("agent_events").await, database.count("events").await);
+    let probe = json!({"agent": "uploader", "tool": {"name": "probe", "args": {"expects": copies.len()}}});
+    assert_eq!(server.check(&probe).await["verdict"], "deny", "the window does not hold every call once");
+
     let endings =
         "SELECT subject_id FROM feed_entries WHERE topic = 'APPROVAL' AND action IN ('approved', 'rejected')";
     let ended = each_once("the decision on", database.texts(endings).await);
@@ -108,7 +116,8 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
     assert!(!each_once("the refund of", orders.collect()).is_empty());
 
     assert_has(&database.verified(&[]), json!({"fault": null}));
-    let (events, decisions, runs, allowed) = (stored.len(), ended.len(), runs.len(), allowed.len());
+    let (events, decisions, runs, allowed) =
+        (stored.len() + copies.len(), ended.len(), runs.len(), allowed.len());
     println!(
         "{events} events, {decisions} decisions, {runs} runs ({in_doubt} in doubt), {restarts} restarts, {allowed} calls of {}",
         traffic.budget

@@ -117,3 +117,15 @@ pub struct TrackRecord {
     #[arguments(policyId: $id, first: 10)]
     pub policy_proposals: ProposalConnection,
 }
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct WindowBuilds {
+    pub agents: i32,
+    pub progress: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query")]
+pub struct Building {
+    pub window_builds: Option<WindowBuilds>,
+}

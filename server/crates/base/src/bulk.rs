@@ -116,6 +116,24 @@ pub async fn find_pairs<E: EntityTrait, R: FromQueryResult>(
     Ok(found)
 }
 
+/// A table of `rows` for a statement to read as `column1` and `column2`, given as one parameter, `$1`. So the statement
+/// is the same for any number of rows.
+pub fn pairs_table<L: Serialize, R: Serialize>(
+    db: &impl ConnectionTrait,
+    rows: &[(L, R)],
+    right_type: &str,
+) -> Result<(String, Value), DbErr> {
+    let json = serde_json::to_string(rows).map_err(|fault| DbErr::Json(fault.to_string()))?;
+    let each = if db.get_database_backend() == DbBackend::Postgres {
+        "json_array_elements($1::json)"
+    } else {
+        "json_each($1)"
+    };
+    let table =
+        format!("SELECT value ->> 0 AS column1, CAST(value ->> 1 AS {right_type}) AS column2 FROM {each}");
+    Ok((table, json.into()))
+}
+
 /// Returns ` OR FAIL` on SQLite, which otherwise copies each page that a statement changes in order to undo that
 /// statement alone. Nothing needs that undo: as on PostgreSQL, a transaction with a failed statement is rolled back.
 fn or_fail_clause(db: &impl ConnectionTrait) -> &'static str {

@@ -102,6 +102,10 @@ impl Error {
         Self::unavailable("the database is unavailable; try again")
     }
 
+    pub fn read_timed_out() -> Self {
+        Self::unavailable("reading this took too long (limits.read_timeout); ask for less, or try again")
+    }
+
     /// Logs the cause, and tells the caller only that there was one.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "internal error");
@@ -129,12 +133,25 @@ impl Error {
 
 impl From<DbErr> for Error {
     fn from(error: DbErr) -> Self {
+        if is_cancelled(&error) {
+            return Self::read_timed_out();
+        }
         if is_transient(&error) {
             tracing::warn!(%error, "the database is unavailable");
             return Self::database_unavailable();
         }
         Self::internal(error)
     }
+}
+
+/// Whether a statement was stopped at its deadline: SQLite's "interrupted", or PostgreSQL's "query_canceled".
+fn is_cancelled(error: &DbErr) -> bool {
+    let (DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause))) = error
+    else {
+        return false;
+    };
+    let code = cause.as_database_error().and_then(|refusal| refusal.code());
+    matches!(code.as_deref(), Some("9" | "57014"))
 }
 
 /// Whether the same request may well succeed later.

@@ -23,6 +23,8 @@ pub struct Meters {
     batch_events: Histogram,
     /// The requests that are waiting for the pipeline.
     pub queue_depth: Gauge,
+    pub window_builds: Gauge,
+    pub window_bytes: Gauge,
 }
 
 impl Default for Meters {
@@ -40,6 +42,8 @@ impl Default for Meters {
             batch_seconds: Histogram::new(LATENCY_BUCKETS),
             batch_events: Histogram::new(BATCH_SIZE_BUCKETS),
             queue_depth: Gauge::default(),
+            window_builds: Gauge::default(),
+            window_bytes: Gauge::default(),
         }
     }
 }
@@ -74,6 +78,12 @@ impl Meters {
 
     pub fn register(&self, registry: &mut Registry) {
         registry.register("queue_depth", "Requests that wait for the pipeline", self.queue_depth.clone());
+        registry.register(
+            "window_builds",
+            "Agents whose windows are being built",
+            self.window_builds.clone(),
+        );
+        registry.register("window_bytes", "About how much memory windows take", self.window_bytes.clone());
         registry.register("batch_size", "Events and checks in a committed batch", self.batch_events.clone());
         registry.register("http_requests", "Requests answered", self.requests.clone());
         registry.register("events", "Events received", self.events.clone());

@@ -18,9 +18,10 @@ use watchbill_fleet::agents;
 use watchbill_policy::Event;
 use watchbill_supervision::policies::RuleBook;
 
-use super::{
-    Submission,
+use crate::{
     agent_cache::{AgentCache, AgentsByName},
+    event_store::Tail,
+    submission::Submission,
 };
 
 pub(super) struct Admitted {
@@ -30,20 +31,25 @@ pub(super) struct Admitted {
     pub permits: Vec<Result<()>>,
 }
 
-/// Registers new agents, locks all of the batch's agents and authorizes each submission. Returns `None` if a new
-/// agent belongs under the default root and that root does not exist yet.
+/// Registers new agents, locks all of the batch's agents and the `overdue` ones, and authorizes each submission.
+/// Returns `None` if a new agent belongs under the default root and that root does not exist yet.
 pub(super) async fn admit(
     tx: &Tx,
     rules: &RuleBook,
     agent_cache: &mut AgentCache,
+    tail: &Tail,
+    overdue: &[String],
     submissions: &[Submission],
 ) -> Result<Option<Admitted>> {
-    let names: BTreeSet<&str> =
-        submissions.iter().flat_map(Submission::events).map(|event| event.agent.as_str()).collect();
+    let names: BTreeSet<&str> = Submission::all_events(submissions)
+        .map(|event| &event.agent)
+        .chain(overdue)
+        .map(String::as_str)
+        .collect();
     let names: Vec<&str> = names.into_iter().collect();
     // Agents are never deleted, so a cached agent is already registered.
     if names.iter().all(|name| agent_cache.contains(name)) {
-        let agents = agent_cache.lock(tx, &names).await?;
+        let agents = agent_cache.lock(tx, tail, &names).await?;
         let permits = submissions
             .iter()
             .map(|submission| authorize(rules, submission, |name| agents.get(name)))
@@ -59,10 +65,10 @@ pub(super) async fn admit(
     for submission @ Submission { caller, .. } in submissions {
         let find = |name: &str| known.get(name).or_else(|| unseen.get(name).map(|(agent, _)| agent));
         permits.push(authorize(rules, submission, find));
-        for event in submission
-            .events()
-            .iter()
-            .filter(|event| permits.last().is_some_and(Result::is_ok) && !known.contains_key(&event.agent))
+        for event in
+            submission.work.events().iter().filter(|event| {
+                permits.last().is_some_and(Result::is_ok) && !known.contains_key(&event.agent)
+            })
         {
             if !unseen.contains_key(event.agent.as_str()) {
                 let Some(home_supervisor) = home_supervisor(rules, caller, event) else { return Ok(None) };
@@ -76,7 +82,7 @@ pub(super) async fn admit(
 
     let rows = unseen.values().map(|(agent, _)| agent.clone().into_active_model()).collect();
     bulk::insert_all_or(tx, rows, OnConflict::column(Column::Name).do_nothing().to_owned()).await?;
-    let agents = agent_cache.lock(tx, &names).await?;
+    let agents = agent_cache.lock(tx, tail, &names).await?;
     for (name, (agent, caller)) in unseen {
         if agents.get(name).is_some_and(|stored| stored.id == agent.id) {
             tx.record_as(&caller.actor, "registered", &agent);
@@ -108,7 +114,7 @@ fn authorize<'a>(
     if submission.caller.scope.is_some_and(|scope| rules.find(scope).is_none()) {
         return Err(Error::forbidden("the supervisor that this token is limited to has been deleted"));
     }
-    let mut agents = submission.events().iter().filter_map(|event| find(&event.agent));
+    let mut agents = submission.work.events().iter().filter_map(|event| find(&event.agent));
     agents
         .try_for_each(|agent| submission.caller.require_agent(agent, rules.supervisor(agent.supervisor_id)?))
 }

@@ -1,4 +1,6 @@
-//! Caches agents' rows between batches. A cached row is used only if the locked database row has the same version.
+//! Caches agents between batches. A cached agent is used only if the locked database row has the same version.
+//!
+//! On SQLite the row is a checkpoint: the tool calls in the log's tail are folded into it when it is read.
 
 use std::{collections::HashMap, mem::take};
 
@@ -11,6 +13,9 @@ use watchbill_base::{
 };
 use watchbill_entity::agent::{self, Column};
 use watchbill_fleet::agents;
+use watchbill_policy::{CallPhase, EventKind, Record};
+
+use crate::event_store::{Events, RecordReader, Tail};
 
 const MAX_CACHED_AGENTS: usize = 20_000;
 
@@ -37,7 +42,7 @@ impl AgentCache {
 
     /// Locks the named agents that exist, and takes their rows out of the cache, reloading stale ones. A failed
     /// batch never checks them in, which discards its changes.
-    pub async fn lock(&mut self, tx: &Tx, names: &[&str]) -> Result<AgentsByName> {
+    pub async fn lock(&mut self, tx: &Tx, tail: &Tail, names: &[&str]) -> Result<AgentsByName> {
         let versions = agents::select_for_update().select_only().columns([Column::Name, Column::Version]);
         let mut copies: AgentsByName = names.iter().filter_map(|name| self.0.remove(*name)).collect();
         let mut checked_out = HashMap::with_capacity(names.len());
@@ -49,13 +54,40 @@ impl AgentCache {
             }
         }
         let fresh = db::find_in(tx, agents::select_for_update(), Column::Name, &stale).await?;
+        let unfolded =
+            Vec::from_iter(fresh.iter().flat_map(|agent| tail.after(agent.id, agent.last_event_number)));
         checked_out.extend(fresh.into_iter().map(|agent| (agent.name.clone(), agent)));
+        if !unfolded.is_empty() {
+            let events = Events::with_seqs(tx, &unfolded).oldest_first();
+            for record in RecordReader::default().records(tx, events).await? {
+                checked_out.get_mut(&record.event.agent).into_iter().for_each(|agent| fold(agent, &record));
+            }
+        }
         Ok(checked_out)
     }
 
     pub fn check_in(&mut self, checked_out: AgentsByName) {
         checked_out.into_iter().for_each(|(name, agent)| self.0.insert(name, agent));
     }
+}
+
+/// Whether [`fold`] does all that this record does to its agent, so that the agent's row need not be written with it.
+pub(super) fn is_foldable(Record { event, facts, .. }: &Record) -> bool {
+    event.kind == EventKind::ToolCall
+        && matches!(facts.part, CallPhase::Check | CallPhase::Report | CallPhase::Result(_))
+        && event.usage.is_none()
+        && event.metrics.is_none()
+}
+
+fn fold(agent: &mut agent::Model, record: &Record) {
+    agent.last_event_number = record.number.cast_signed();
+    agent.last_seen_at = Some(record.received_at.into());
+    agent.watch.received_at = agent.last_seen_at;
+    agent.state.observe(&record.event);
+    let vitals = &mut agent.watch.vitals;
+    // A hold or a restart may have moved it on since.
+    vitals.heard_at = vitals.heard_at.max(Some(record.received_at));
+    vitals.observe(record);
 }
 
 /// A copy of the agent without the fields that every event changes.
@@ -68,13 +100,13 @@ pub(super) fn stable_fields(agent: &mut agent::Model) -> agent::Model {
     stable_fields
 }
 
-/// Saves agents, each given with its `stable_fields` from the start of the batch. If those are unchanged, only the
-/// per-event columns are updated, which writes no index.
-pub(super) async fn save(tx: &Tx, changed: Vec<(&mut agent::Model, agent::Model)>) -> Result<()> {
+/// Saves agents, each given with whether its `stable_fields` are unchanged. If they are, only the per-event columns
+/// are updated, which writes no index.
+pub(super) async fn save(tx: &Tx, changed: Vec<(&mut agent::Model, bool)>) -> Result<()> {
     let text = |json: serde_json::Result<String>| Value::from(json.ok());
     let mut rows = Vec::with_capacity(changed.len());
-    for (agent, before) in changed {
-        if stable_fields(agent) == before {
+    for (agent, is_stable) in changed {
+        if is_stable {
             let state = text(serde_json::to_string(&agent.state));
             let watch = text(serde_json::to_string(&agent.watch));
             rows.push([

@@ -8,6 +8,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use serde_json::json;
 use watchbill_base::{
     auth::{Caller, Permission, Subtree},
+    blocking,
     db::Lock,
     error::{Error, Kind, Result},
     feed::Actor,
@@ -17,7 +18,13 @@ use watchbill_fleet::{agents, supervisors};
 use watchbill_policy::{Alert, CallPhase, Digest, Event};
 use watchbill_supervision::alerts::{ReportMeta, Source};
 
-use super::{Pipeline, Receipt, Work, batch::Batch, intake};
+use crate::{
+    Pipeline, Receipt, USUAL_EVENT_BYTES,
+    alert_repeats::{Counted, Sifted},
+    batch::Batch,
+    intake,
+    submission::{Outcome, Work},
+};
 
 pub struct ExternalAlert {
     pub agent: Option<String>,
@@ -63,9 +70,22 @@ impl AlertBatch {
     pub fn size(&self) -> usize {
         self.events.len() + self.others.as_ref().map_or(0, |others| others.alerts.len())
     }
+
+    pub fn split_off(&mut self, place: usize) -> Self {
+        let among_events = place.min(self.events.len());
+        let others = self.others.as_mut().map(|others| NonAgentAlerts {
+            alerts: others.alerts.split_off(place - among_events),
+            ..*others
+        });
+        Self {
+            events: self.events.split_off(among_events),
+            metas: self.metas.split_off(among_events),
+            others,
+        }
+    }
 }
 
-fn check(caller: &Caller, relayed: ExternalAlert) -> Result<(bool, ValidatedAlert), String> {
+fn check(caller: &Caller, (relayed, times): Counted) -> Result<(bool, ValidatedAlert), String> {
     let ExternalAlert { agent, team, alert, starts_at, ends_at, group_key } = relayed;
     let now = caller.app.clock.now();
     // Grafana uses one alert name, such as DatasourceNoData, for all of its rules, so the rule's name tells them
@@ -82,12 +102,11 @@ fn check(caller: &Caller, relayed: ExternalAlert) -> Result<(bool, ValidatedAler
         // Without a start time, use the epoch, so that any end counts as later.
         false => ReportMeta::relayed(starts_at.unwrap_or(Timestamp::from_micros(0)), ends_at),
     };
+    let mut meta = meta.with_discriminator(discriminator);
+    meta.times = times;
     let event = intake::check_one(event, &caller.app.config.limits, now)?;
     let team = team.filter(|team| !team.contains('\0'));
-    Ok((
-        agent.is_some(),
-        ValidatedAlert { event, meta: meta.with_discriminator(discriminator), team, is_copy: false },
-    ))
+    Ok((agent.is_some(), ValidatedAlert { event, meta, team, is_copy: false }))
 }
 
 impl Pipeline {
@@ -100,10 +119,31 @@ impl Pipeline {
     ) -> Result<Receipt> {
         caller.require(Permission::ActAsAgent)?;
         intake::check_count(alerts.len(), &caller.app.config.limits)?;
+        self.admit_rate(caller, alerts.len())?;
+        let has_ends = alerts.iter().flatten().any(|each| each.alert.resolved);
+        let _in_order = if has_ends { Some(self.alert_repeats.storing.read().await) } else { None };
+        let Sifted { mut counted, to_store, firing } = self.alert_repeats.sift(caller, alerts);
+        if !to_store.is_empty() {
+            let stored = self.store_alerts(caller, to_store).await?;
+            self.alert_repeats.remember(firing);
+            counted.accepted += stored.accepted;
+            counted.duplicates += stored.duplicates;
+        }
+        Ok(counted)
+    }
+
+    pub(crate) async fn store_alerts(
+        &self,
+        caller: &Caller,
+        alerts: Vec<(usize, Result<Counted, String>)>,
+    ) -> Result<Receipt> {
+        let bytes = alerts.len() * USUAL_EVENT_BYTES;
+        let validated =
+            alerts.into_iter().map(|(index, alert)| (index, alert.and_then(|alert| check(caller, alert))));
         let mut checked = Vec::new();
         let mut refusal = None;
-        for (index, alert) in alerts.into_iter().enumerate() {
-            match alert.and_then(|alert| check(caller, alert)) {
+        for (index, alert) in blocking::if_large(bytes, || Vec::from_iter(validated)) {
+            match alert {
                 Ok(alert) => checked.push(alert),
                 Err(fault) => {
                     refusal = refusal.or(Some(Error::invalid(
@@ -153,8 +193,7 @@ impl Pipeline {
             })
         };
         let (events, metas) = of_agents.into_iter().map(|alert| (alert.event, alert.meta)).unzip();
-        let receipt =
-            self.submit_events(caller, Work::AlertBatch(AlertBatch { events, metas, others })).await?;
+        let receipt = self.submit_all(caller, Work::AlertBatch(AlertBatch { events, metas, others })).await?;
         refusal.map_or(Ok(receipt), Err)
     }
 
@@ -177,10 +216,13 @@ async fn own_supervisor(caller: &Caller) -> Result<Option<SupervisorId>> {
 }
 
 impl Batch<'_> {
-    pub(super) async fn relay(&mut self, caller: &Caller, relay: &AlertBatch) -> Result<Receipt> {
+    pub(super) async fn relay(&mut self, caller: &Caller, relay: &AlertBatch) -> Result<Outcome> {
         let mut receipt = Receipt::default();
         let sender = &caller.actor;
-        for (event, meta) in relay.events.iter().zip(&relay.metas) {
+        for (place, (event, meta)) in relay.events.iter().zip(&relay.metas).enumerate() {
+            if self.is_out_of_time(place) {
+                return Ok(Outcome::Reported(receipt, place));
+            }
             let agent_id = self.agent(&event.agent)?.id;
             if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent_id, id)) {
                 let again = self.build_entry(event.clone(), CallPhase::Report)?;
@@ -195,9 +237,15 @@ impl Batch<'_> {
             receipt.accepted += 1;
         }
 
-        let Some(NonAgentAlerts { home, teams_under, alerts }) = &relay.others else { return Ok(receipt) };
+        let Some(NonAgentAlerts { home, teams_under, alerts }) = &relay.others else {
+            return Ok(Outcome::Reported(receipt, relay.size()));
+        };
         let mut teams: BTreeMap<&str, Option<team::Model>> = BTreeMap::new();
-        for ValidatedAlert { event, meta, team, is_copy } in alerts {
+        for (ValidatedAlert { event, meta, team, is_copy }, place) in alerts.iter().zip(relay.events.len()..)
+        {
+            if self.is_out_of_time(place) {
+                return Ok(Outcome::Reported(receipt, place));
+            }
             if let Some(name) = team.as_deref().filter(|name| !teams.contains_key(name)) {
                 teams.insert(name, self.unique_team(name, *teams_under).await?);
             }
@@ -215,7 +263,7 @@ impl Batch<'_> {
                 receipt.accepted += u32::from(!is_copy);
             }
         }
-        Ok(receipt)
+        Ok(Outcome::Reported(receipt, relay.size()))
     }
 
     /// Finds the team with this name. Returns `None` if several teams share it.

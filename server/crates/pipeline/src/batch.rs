@@ -5,35 +5,53 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sea_orm::EntityTrait;
 use watchbill_base::{
+    auth::Caller,
     db::{self, Tx},
     error::{Error, Result},
     feed::Actor,
 };
 use watchbill_entity::{AgentId, InterventionId, TeamId, agent, event::Gate, team};
 use watchbill_fleet::agents::{self, instances::LiveInstances};
-use watchbill_policy::{Alert, CallPhase, DigestKey, Event, EventKind, History, Truth};
+use watchbill_policy::{Alert, CallPhase, DigestKey, Event, EventKind, History, Record, Truth};
 use watchbill_supervision::{
     alerts::AlertReportBatch,
-    budgets::Ledger,
+    budgets::{BudgetLocking, Ledger},
     interventions,
     policies::{Binding, RuleBook},
 };
 
 use super::{
-    Outcome, Receipt, Submission, Work,
+    Receipt,
     admit::Admitted,
     agent_cache::{self, AgentsByName},
-    agent_windows::AgentWindows,
     effects::Effects,
     entry::{EntryBuilder, EventEntry},
+    event_store::Tail,
     judge::Evaluator,
     placement::AgentPlacement,
     presence::update_presence,
     rows::Rows,
     snapshots::Snapshots,
     span_dedup::{self, FirstReport, Pairing, SpanDedup},
+    submission::{Outcome, Submission, Work},
     sweep,
+    turns::Turns,
+    windows::AgentWindows,
 };
+
+/// What the batcher lends to a batch.
+pub(super) struct BatchSetup<'a> {
+    pub tx: &'a Tx,
+    pub rules: &'a RuleBook,
+    pub key: &'a DigestKey,
+    pub windows: &'a mut HashMap<AgentId, AgentWindows>,
+    pub snapshots: &'a mut Snapshots,
+    pub tail: &'a mut Tail,
+    /// The names of agents that must be written, though they may have no event in this batch.
+    pub overdue: &'a [String],
+    pub is_flush: bool,
+    pub budget_locking: BudgetLocking,
+}
 
 pub(super) struct Batch<'a> {
     pub tx: &'a Tx,
@@ -51,18 +69,20 @@ pub(super) struct Batch<'a> {
     span_dedup: SpanDedup,
     /// Alerts that the server has raised about the current agent, and that policies have not yet been evaluated on.
     pub own_alerts: Vec<Alert>,
+    pub turns: Turns,
+    /// The agents that have events in this batch.
+    advanced: HashSet<AgentId>,
+    /// The agents that have changed in a way that their events do not show, and so must be written.
     pub changed: HashSet<AgentId>,
+    /// Whether a policy has acted, which may have written any agent's row.
+    has_acted: bool,
     /// Interventions to begin once the agents' rows are stored.
     opened: Vec<InterventionId>,
 }
 
 impl<'a> Batch<'a> {
     pub async fn run(
-        tx: &Tx,
-        rules: &RuleBook,
-        key: &DigestKey,
-        windows: &mut HashMap<AgentId, AgentWindows>,
-        snapshots: &mut Snapshots,
+        BatchSetup { tx, rules, key, windows, snapshots, tail, overdue, is_flush, budget_locking }: BatchSetup<'_>,
         Admitted { agents, permits }: &mut Admitted,
         submissions: &[Submission],
     ) -> Result<Vec<Result<Outcome>>> {
@@ -76,16 +96,14 @@ impl<'a> Batch<'a> {
             let team = agent.team_id.and_then(|id| teams.get(&id).copied());
             placements.insert(agent.name.clone(), AgentPlacement::new(rules, agent, team)?);
         }
+        let rows = Rows::load(tx, tail, agents, submissions).await?;
+        let span_dedup = SpanDedup::load(tx, tail, agents, submissions).await?;
         let spenders: Vec<_> =
             agents.values().filter_map(|agent| Some(placements.get(&agent.name)?.spender(agent))).collect();
-        let ledger = Ledger::open(tx, &spenders).await?;
-        let rows = Rows::load(tx, agents, submissions).await?;
-        let span_dedup = SpanDedup::load(tx, agents, submissions).await?;
+        let ledger = Ledger::open(tx, &spenders, budget_locking).await?;
+        let changed = overdue.iter().filter_map(|name| Some(agents.get(name)?.id)).collect();
         let of_agents = || {
-            submissions
-                .iter()
-                .flat_map(Submission::events)
-                .filter_map(|event| Some((agents.get(&event.agent)?, event)))
+            Submission::all_events(submissions).filter_map(|event| Some((agents.get(&event.agent)?, event)))
         };
         let is_of_instance =
             |(_, event): &(_, &Event)| event.instance.is_some() || event.kind == EventKind::SignOff;
@@ -111,58 +129,93 @@ impl<'a> Batch<'a> {
             snapshots,
             span_dedup,
             own_alerts: Vec::new(),
-            changed: HashSet::new(),
+            turns: Turns::new(tx),
+            advanced: HashSet::new(),
+            changed,
+            has_acted: false,
             opened: Vec::new(),
         };
 
         let mut outcomes = Vec::with_capacity(submissions.len());
         for (Submission { caller, work }, permit) in submissions.iter().zip(permits.drain(..)) {
-            outcomes.push(match (permit, work) {
-                (Err(refusal), _) => Err(refusal),
-                (Ok(()), Work::Report(events)) => {
-                    Ok(Outcome::Reported(batch.report(&caller.actor, events).await?))
-                }
-                (Ok(()), Work::AlertBatch(relay)) => Ok(Outcome::Reported(batch.relay(caller, relay).await?)),
-                (Ok(()), Work::Sweep(ticks, uptime)) => {
-                    batch.sweep(ticks, *uptime).await?;
-                    Ok(Outcome::Reported(Receipt::default()))
-                }
-                (Ok(()), Work::Check(call)) => {
-                    let answer = batch.check(caller, call).await?;
-                    batch.evaluate_own_alerts(&call.agent, true).await?;
-                    answer.map(Outcome::Checked)
-                }
-                (Ok(()), Work::ModelCheck(call)) => {
-                    let answer = batch.check_model_call(call)?;
-                    batch.evaluate_own_alerts(&call.agent, true).await?;
-                    Ok(Outcome::ModelChecked(answer))
-                }
+            outcomes.push(match permit {
+                Ok(()) => batch.perform(caller, work, tail).await?,
+                Err(refusal) => Err(refusal),
             });
         }
 
         batch.reports.save(tx).await?;
         batch.snapshots.save(tx).await?;
-        batch.rows.save(tx).await?;
+        batch.rows.save(tx, tail).await?;
         batch.span_dedup.save(tx).await?;
         batch.live_instances.save(tx).await?;
-        batch.ledger.save(tx).await?;
-        let changed = batch.agents.values_mut().filter(|agent| batch.changed.contains(&agent.id));
-        agent_cache::save(
-            tx,
-            changed
-                .filter_map(|agent| stable_fields_before.remove(&agent.id).map(|before| (agent, before)))
-                .collect(),
-        )
-        .await?;
+        // Those that an action has locked are as stored, without their events in the tail, so they are not cached.
+        batch.agents.retain(|_, agent| stable_fields_before.contains_key(&agent.id));
+        let mut written = Vec::new();
+        for agent in batch.agents.values_mut() {
+            let must_write = batch.changed.contains(&agent.id) || (batch.has_acted && tail.holds(agent.id));
+            if must_write || batch.advanced.contains(&agent.id) {
+                let is_stable =
+                    stable_fields_before.get(&agent.id) == Some(&agent_cache::stable_fields(agent));
+                if must_write || !is_stable || !tx.is_sqlite() || tail.is_due(agent.id) {
+                    written.push((agent, is_stable));
+                }
+            }
+        }
+        let ids = Vec::from_iter(written.iter().map(|(agent, _)| agent.id));
+        tail.index(tx, ids.into_iter(), is_flush).await?;
+        agent_cache::save(tx, written).await?;
         for id in batch.opened {
             interventions::begin(tx, id).await?;
+        }
+        batch.ledger.save(tx).await?;
+        for outcome in outcomes.iter_mut().flatten() {
+            if let Outcome::Flushed(next) = outcome {
+                next.take_if(|through| tail.is_indexed_through(*through));
+            }
         }
         Ok(outcomes)
     }
 
-    async fn report(&mut self, sender: &Actor, events: &[Event]) -> Result<Receipt> {
+    /// The inner error refuses only this request; the outer one fails the batch.
+    async fn perform(&mut self, caller: &Caller, work: &Work, tail: &Tail) -> Result<Result<Outcome>> {
+        if let Some(agent_id) = self.lacks_windows(work)? {
+            return Ok(Ok(Outcome::NeedsWindows(agent_id)));
+        }
+        if !self.turns.take(self.tx, &caller.credential) {
+            return Ok(Ok(Outcome::Postponed));
+        }
+        Ok(Ok(match work {
+            Work::Report(events, _) => self.report(&caller.actor, events).await?,
+            Work::AlertBatch(relay) => self.relay(caller, relay).await?,
+            Work::Sweep(ticks, uptime) => self.sweep(ticks, *uptime, tail).await?,
+            Work::Check(call) => {
+                let answer = self.check(caller, call).await?;
+                self.evaluate_own_alerts(&call.agent, true).await?;
+                return Ok(
+                    answer.map(|answer| Outcome::Checked(answer, self.rules.revision.unwrap_or_default()))
+                );
+            }
+            Work::ModelCheck(call) => {
+                let answer = self.check_model_call(call)?;
+                self.evaluate_own_alerts(&call.agent, true).await?;
+                Outcome::ModelChecked(answer)
+            }
+            Work::Flush(through) => Outcome::Flushed(Some(tail.last_seq().min(*through))),
+        }))
+    }
+
+    /// Whether to leave a request's items from `place` on to a later batch.
+    pub fn is_out_of_time(&self, place: usize) -> bool {
+        place > 0 && !self.turns.has_time(self.tx)
+    }
+
+    async fn report(&mut self, sender: &Actor, events: &[Event]) -> Result<Outcome> {
         let mut receipt = Receipt::default();
-        for event in events {
+        for (place, event) in events.iter().enumerate() {
+            if self.is_out_of_time(place) {
+                return Ok(Outcome::Reported(receipt, place));
+            }
             let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
             if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id)) {
                 receipt.duplicates += 1;
@@ -171,8 +224,10 @@ impl<'a> Batch<'a> {
             let event = span_dedup::without_duplicate_usage(agent, event, self.tx.now);
             let name = event.agent.clone();
             let is_call = span_dedup::is_call(&event);
-            let pairing = self.span_dedup.pair(agent, &event, self.tx.now);
-            self.changed.insert(agent.id);
+            let pairing = self.span_dedup.pair(&mut self.rows, agent, &event, self.tx.now);
+            if span_dedup::is_span(&event) || event.usage.is_some() {
+                self.changed.insert(agent.id);
+            }
             let is_new = !matches!(pairing, Pairing::Duplicate | Pairing::Merged(..));
             *if is_new { &mut receipt.accepted } else { &mut receipt.duplicates } += 1;
             match pairing {
@@ -196,7 +251,7 @@ impl<'a> Batch<'a> {
             }
             self.evaluate_own_alerts(&name, is_call).await?;
         }
-        Ok(receipt)
+        Ok(Outcome::Reported(receipt, events.len()))
     }
 
     async fn judge(&mut self, sender: &Actor, entry: EventEntry) -> Result<()> {
@@ -252,18 +307,24 @@ impl<'a> Batch<'a> {
     /// Advances the agent's event number, and sets a receipt time that is never earlier than the previous one.
     pub fn next_event_number(&mut self, name: &str) -> Result<()> {
         let agent = self.agents.get_mut(name).ok_or_else(not_admitted)?;
-        self.changed.insert(agent.id);
+        self.advanced.insert(agent.id);
         agent.last_event_number += 1;
         agent.watch.received_at = Some(agent.receipt_time(self.tx.now));
         Ok(())
     }
 
     /// Numbers and prices the event, applies it to its agent's state, and returns its entry.
-    pub async fn apply_event(
+    pub async fn apply_event(&mut self, sender: &Actor, event: Event, part: CallPhase) -> Result<EventEntry> {
+        self.apply_amended_event(sender, event, part, |_| {}).await
+    }
+
+    /// As [`Self::apply_event`], with `amend` applied after masking.
+    pub async fn apply_amended_event(
         &mut self,
         sender: &Actor,
         mut event: Event,
         part: CallPhase,
+        amend: impl Fn(&mut Record),
     ) -> Result<EventEntry> {
         self.next_event_number(&event.agent)?;
         let cost_source = self.ledger.price(self.tx, event.usage.as_mut()).await?;
@@ -274,6 +335,9 @@ impl<'a> Batch<'a> {
             agent.state.observe(&event);
         }
         let is_agents_own = !is_counted_already && !event.kind.is_internal();
+        if agent.watch.vitals.findings.missed_heartbeats > 0 || !agent.watch.raised.is_empty() {
+            self.changed.insert(agent.id);
+        }
         if is_agents_own {
             agent.last_seen_at = agent.watch.received_at;
             update_presence(self.tx, &mut self.live_instances, agent, &event, settings).await?;
@@ -281,6 +345,7 @@ impl<'a> Batch<'a> {
         }
         let mut entry = self.build_entry(event, part)?;
         entry.amend(|record| record.facts.cost_source = cost_source);
+        entry.amend(amend);
         let event = &entry.stored().event;
         if is_agents_own {
             self.agent_mut(&event.agent)?.watch.vitals.observe(entry.stored());
@@ -297,9 +362,7 @@ impl<'a> Batch<'a> {
         let agent_id = self.agent(name)?.id;
         let history = &mut self.windows.get_mut(&agent_id).ok_or_else(not_admitted)?.history;
         history.open(&entry.raw);
-        if !evaluator.is_empty() || !history.history_spec().lookback().is_zero() {
-            entry.prepare(history.repeats(&entry.raw));
-        }
+        entry.prepare(history.repeats(&entry.raw));
         Ok((entry, evaluator))
     }
 
@@ -311,11 +374,14 @@ impl<'a> Batch<'a> {
         mut evaluator: Evaluator<'a>,
         gate: Option<Gate>,
     ) -> Result<Vec<&'a Binding>> {
-        entry.record_window_filters(self.history(&entry.raw.event.agent)?);
+        entry.record_window_filters(&self.placement(&entry.raw.event.agent)?.inherited.history_spec);
         let tx = self.tx;
         let record = entry.stored();
         let name = &record.event.agent;
         let (agent_id, number) = self.agent(name).map(|agent| (agent.id, agent.last_event_number))?;
+        if !agent_cache::is_foldable(record) {
+            self.changed.insert(agent_id);
+        }
         let mut matched = Vec::new();
         for policy_result in evaluator.evaluate(false, entry.eval_input(self.history(name)?)) {
             matched.extend((policy_result.result() == Truth::True).then_some(policy_result.binding));
@@ -327,6 +393,8 @@ impl<'a> Batch<'a> {
                 agent_id,
                 event_number: number,
             };
+            self.has_acted |=
+                policy_result.evaluation.is_some() && policy_result.binding.suppression.is_none();
             let actions = match &policy_result.evaluation {
                 Some(evaluation) => effects.apply(self.agents, &mut self.opened, evaluation).await?,
                 None => Vec::new(),

@@ -1,6 +1,6 @@
 //! The task that drains the request queue, and commits each batch in one transaction.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
@@ -12,57 +12,70 @@ use watchbill_base::{
     feed::Actor,
 };
 use watchbill_fleet::supervisors;
-use watchbill_supervision::policies::RuleCache;
+use watchbill_supervision::budgets::{BudgetLocking, is_budget_race};
 
-use super::{
-    Outcome, Submission, admit, agent_cache::AgentCache, agent_windows::WindowCache, batch::Batch,
-    queue::Queue, snapshots::Snapshots,
+use crate::{
+    Pipeline, admit,
+    agent_cache::AgentCache,
+    batch::{Batch, BatchSetup},
+    event_store::Tail,
+    snapshots::Snapshots,
+    submission::{Outcome, Submission, Work},
+    windows::WindowCache,
 };
 
 /// A batch takes no further request once it has this many events.
-const BATCH_EVENTS: usize = 1_000;
+const BATCH_EVENTS: usize = 256;
 /// Limits how long a batch may take, so that a dead database connection cannot block the pipeline forever.
 const BATCH_DEADLINE: Duration = Duration::from_secs(120);
 
 /// Commits whatever is waiting as one transaction, so that many requests share one sync to disk.
+///
+/// A batch takes what it needs out of the caches, and only a committed one puts it back.
 pub struct Batcher {
     app: App,
-    queue: Arc<Queue>,
-    rules: RuleCache,
+    pipeline: Pipeline,
     window_cache: WindowCache,
     agent_cache: AgentCache,
     snapshots: Snapshots,
+    tail: Tail,
 }
 
 impl Batcher {
-    pub(super) fn new(app: App, queue: Arc<Queue>, rules: RuleCache) -> Self {
+    pub(super) fn new(app: App, pipeline: Pipeline) -> Self {
         Self {
             app,
-            queue,
-            rules,
-            window_cache: WindowCache::default(),
+            window_cache: WindowCache::new(pipeline.window_builds.clone()),
+            pipeline,
             agent_cache: AgentCache::default(),
             snapshots: Snapshots::default(),
+            tail: Tail::default(),
         }
     }
 
-    /// Runs the batcher until the returned guard is dropped. It gets its own thread, so that it does not wait behind
-    /// request and subscriber tasks after each database call.
+    /// Runs the batcher and the builder of windows until the returned guard is dropped. Each gets its own thread, so
+    /// that it neither waits behind request and subscriber tasks nor holds them up.
     pub fn start(self) -> DropGuard {
         let stop = CancellationToken::new();
-        let runtime = Handle::current();
-        let work = stop.clone().run_until_cancelled_owned(self.run());
-        tokio::task::spawn_blocking(move || runtime.block_on(work));
+        let building = self.pipeline.window_builds.clone().run(self.app.clone());
+        for work in [self.run().boxed(), building.boxed()] {
+            let (runtime, work) = (Handle::current(), stop.clone().run_until_cancelled_owned(work));
+            tokio::task::spawn_blocking(move || runtime.block_on(work));
+        }
         stop.drop_guard()
     }
 
     async fn run(mut self) {
         loop {
-            let batch = self.queue.take(BATCH_EVENTS).await;
+            let batch = self.pipeline.queue.take(BATCH_EVENTS).await;
             let (submissions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-            for (reply, outcome) in replies.into_iter().zip(self.process_batch(&submissions).await) {
+            self.pipeline.queue.note_start(self.app.clock.monotonic());
+            let outcomes = self.process_batch(&submissions).await;
+            let has_failed = matches!(outcomes.first(), Some(Err(error)) if error.kind == Kind::Unavailable);
+            self.pipeline.queue.note_end(has_failed.then(|| self.app.clock.monotonic()));
+            for (reply, answer) in replies.into_iter().zip(submissions.into_iter().zip(outcomes)) {
                 // The client may have gone; its events are stored all the same.
-                drop(reply.send(outcome));
+                drop(reply.send(answer));
             }
         }
     }
@@ -85,36 +98,66 @@ impl Batcher {
 
     async fn commit_guarded(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Outcome>>> {
         // Boxed, because a debug build copies this large future into every calling frame and overflows the stack.
-        let commit = self.commit(submissions).boxed();
+        let commit = async {
+            match self.commit(submissions, BudgetLocking::LateIfSafe).boxed().await {
+                Err(error) if is_budget_race(&error) => {
+                    self.commit(submissions, BudgetLocking::Early).boxed().await
+                }
+                outcomes => outcomes,
+            }
+        };
         let outcome = AssertUnwindSafe(db::with_deadline(BATCH_DEADLINE, commit)).catch_unwind().await;
         outcome.unwrap_or_else(|_| Err(Error::internal("the pipeline panicked")))
     }
 
-    async fn commit(&mut self, submissions: &[Submission]) -> Result<Vec<Result<Outcome>>> {
+    async fn commit(
+        &mut self,
+        submissions: &[Submission],
+        budget_locking: BudgetLocking,
+    ) -> Result<Vec<Result<Outcome>>> {
+        let flush_through = submissions.iter().filter_map(|submission| match submission.work {
+            Work::Flush(through) => Some(through),
+            _ => None,
+        });
+        let flush_through = flush_through.max();
         loop {
             let tx = self.app.begin(Actor::system(), Lock::Grouped).await?;
-            let rules = self.rules.current(&tx).await?;
-            if let Some(mut admitted) = admit::admit(&tx, &rules, &mut self.agent_cache, submissions).await? {
-                let mut checked_out =
-                    self.window_cache.check_out(&tx, &rules, &admitted, submissions).await?;
+            let mut tail = std::mem::take(&mut self.tail);
+            let (revision, has_changed) = tail.refresh(&tx).await?;
+            if has_changed {
+                // Another process may have added events without changing their agents' versions.
+                self.agent_cache = AgentCache::default();
+            }
+            let rules = self.pipeline.rules.at_revision(&tx, revision).await?;
+            let overdue = tail.overdue(flush_through);
+            if let Some(mut admitted) =
+                admit::admit(&tx, &rules, &mut self.agent_cache, &tail, &overdue, submissions).await?
+            {
+                let mut windows =
+                    self.window_cache.check_out(&tx, &tail, &rules, &admitted, submissions).await?;
                 let mut snapshots = std::mem::take(&mut self.snapshots).at(tx.now);
-                let outcomes = Batch::run(
-                    &tx,
-                    &rules,
-                    &self.app.digest_key,
-                    &mut checked_out,
-                    &mut snapshots,
-                    &mut admitted,
-                    submissions,
-                )
-                .await?;
+                let setup = BatchSetup {
+                    tx: &tx,
+                    rules: &rules,
+                    key: &self.app.digest_key,
+                    windows: &mut windows,
+                    snapshots: &mut snapshots,
+                    tail: &mut tail,
+                    overdue: &overdue,
+                    is_flush: flush_through.is_some(),
+                    budget_locking,
+                };
+                let outcomes = Batch::run(setup, &mut admitted, submissions).await?;
                 let now = tx.now;
                 tx.commit().await?;
-                let events = submissions.iter().map(Submission::size).sum();
-                self.app.meters.count_batch(events, self.app.clock.now().since(now));
-                self.window_cache.check_in(checked_out, now);
+                let events = submissions.iter().map(|submission| submission.work.size()).sum();
+                if events > 0 {
+                    self.app.meters.count_batch(events, self.app.clock.now().since(now));
+                }
+                self.pipeline.traced.note(admitted.agents.values());
+                self.window_cache.check_in(&self.app, windows, now);
                 self.agent_cache.check_in(admitted.agents);
-                self.snapshots = snapshots;
+                (self.snapshots, self.tail) = (snapshots, tail);
                 return Ok(outcomes);
             }
             // A new agent needs the default root. Creating that changes the tree, which takes the exclusive lock.
@@ -128,6 +171,6 @@ impl Batcher {
 
 impl Drop for Batcher {
     fn drop(&mut self) {
-        self.queue.close();
+        self.pipeline.queue.close();
     }
 }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use watchbill_entity::{Timestamp, agent};
 use watchbill_policy::{
-    CallPhase, DigestKey, EvalInput, Event, Facts, History, Mask, Masked, Originals, Record, Surroundings,
-    Verdict,
+    CallPhase, DigestKey, EvalInput, Event, Facts, History, HistorySpec, Mask, Masked, Originals, Record,
+    RecordContext, Surroundings, Verdict,
 };
 
 /// One event being processed. Policies judge the raw form; only the masked form is stored or quoted.
@@ -15,11 +14,11 @@ pub(super) struct EventEntry {
     /// `None` where there is nothing to mask.
     masked: Option<Record>,
     pub originals: Originals,
-    pub repeats: Option<u64>,
     /// Whether budgets have been charged for this call under an earlier check.
     pub is_charged: bool,
-    context: Value,
-    masked_context: Option<Value>,
+    context: RecordContext,
+    /// Boxed, since few events have it.
+    masked_context: Option<Box<RecordContext>>,
 }
 
 /// Builds an [`EventEntry`] for an agent's event, from the agent's state at one moment.
@@ -56,14 +55,14 @@ impl EntryBuilder<'_> {
             None => (None, Originals::default()),
         };
         let raw = record(event, facts);
+        let masked_context = masked.is_some().then(Box::default);
         EventEntry {
             raw,
             masked,
             originals,
-            repeats: None,
             is_charged: false,
-            context: Value::Null,
-            masked_context: None,
+            context: RecordContext::default(),
+            masked_context,
         }
     }
 }
@@ -89,32 +88,34 @@ impl EventEntry {
         [&mut self.raw].into_iter().chain(&mut self.masked).for_each(change);
     }
 
-    /// Builds the JSON contexts that conditions read. Must be called before policies are evaluated.
+    /// Sets `tool.repeats`. Must be called after the event's last change, and before policies are evaluated.
     pub fn prepare(&mut self, repeats: Option<u64>) {
-        self.repeats = repeats;
-        self.context = self.raw.context(repeats);
-        self.masked_context = self.masked.as_ref().map(|masked| masked.context(repeats));
+        self.context = RecordContext::new(repeats);
+        self.masked_context = self.masked.is_some().then(|| RecordContext::new(repeats).into());
+    }
+
+    pub fn repeats(&self) -> Option<u64> {
+        self.context.repeats()
     }
 
     pub fn set_verdict(&mut self, verdict: Verdict) {
         self.amend(|record| record.event.verdict = Some(verdict));
-        let contexts = [&mut self.context].into_iter().chain(&mut self.masked_context);
-        for event in contexts.filter_map(|context| context.get_mut("event")) {
-            event["verdict"] = verdict.to_string().into();
-        }
+        self.prepare(self.repeats());
     }
 
     pub fn eval_input<'a>(&'a self, history: &'a History) -> EvalInput<'a> {
-        history
-            .eval_input(&self.raw, &self.context)
-            .with_shown_context(self.masked_context.as_ref().unwrap_or(&self.context))
+        let raw = history.eval_input(&self.raw, &self.context);
+        self.masked
+            .as_ref()
+            .zip(self.masked_context.as_ref())
+            .map_or(raw, |(masked, parts)| raw.showing(masked, parts))
     }
 
     /// Records in the masked form which window filters the raw event passed. Windows are rebuilt from the masked
     /// form after a restart, when those filters can no longer be evaluated.
-    pub fn record_window_filters(&mut self, history: &History) {
+    pub fn record_window_filters(&mut self, spec: &HistorySpec) {
         if let Some(masked) = &mut self.masked {
-            let passed = history.passed(&self.raw, &self.context, &masked.facts.masked);
+            let passed = spec.passed(&self.raw, &self.context, &masked.facts.masked);
             masked.facts.passed.extend(passed);
         }
     }

@@ -7,7 +7,7 @@
 mod admit;
 mod agent_cache;
 mod agent_names;
-mod agent_windows;
+mod alert_repeats;
 mod alertmanager;
 mod batch;
 mod batcher;
@@ -28,19 +28,22 @@ pub mod rejected;
 mod rows;
 mod snapshots;
 mod span_dedup;
+mod submission;
+mod submit;
 mod sweep;
 mod target;
+mod turns;
+mod windows;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use governor::Quota;
 use serde::Serialize;
 use serde_json::Value;
-use tokio::sync::oneshot;
 use watchbill_base::{
     app::App,
     auth::{Caller, Credential, Permission, Subtree},
-    db,
+    blocking, db,
     error::{Error, Result},
     feed::Actor,
     rate::Limiter,
@@ -56,7 +59,11 @@ pub use self::{
     intake::{check_count, check_one},
     span_dedup::{RETURNED, SPAN_PREFIX},
     sweep::{AssessAlignment, Uptime},
+    windows::graphql::WindowQuery,
 };
+use self::{span_dedup::Shortlist, submission::Work};
+
+const USUAL_EVENT_BYTES: usize = 250;
 
 /// What became of a request's events.
 #[derive(Debug, Default, Serialize, async_graphql::SimpleObject)]
@@ -80,49 +87,6 @@ pub struct Rejection {
     pub message: String,
 }
 
-/// One request, queued for the batcher.
-struct Submission {
-    caller: Caller,
-    work: Work,
-}
-
-enum Work {
-    Report(Vec<Event>),
-    /// Alerts that an external monitor, such as Prometheus, reports as firing or resolved.
-    AlertBatch(alertmanager::AlertBatch),
-    /// A `tool_call` with an id.
-    Check(Box<Event>),
-    /// A `model_call` that has not been made yet. It is not stored.
-    ModelCheck(Box<Event>),
-    /// A `tick` for each agent, stored only if the agent's state, findings or matching policies call for it.
-    Sweep(Vec<Event>, Uptime),
-}
-
-impl Submission {
-    fn events(&self) -> &[Event] {
-        match &self.work {
-            Work::Report(events) | Work::Sweep(events, _) => events,
-            Work::AlertBatch(alertmanager) => &alertmanager.events,
-            Work::Check(call) | Work::ModelCheck(call) => std::slice::from_ref(call),
-        }
-    }
-
-    fn size(&self) -> usize {
-        match &self.work {
-            Work::AlertBatch(alertmanager) => alertmanager.size(),
-            _ => self.events().len(),
-        }
-    }
-}
-
-enum Outcome {
-    Reported(Receipt),
-    Checked(gate::Answer),
-    ModelChecked(gate::ModelAnswer),
-}
-
-type Reply = oneshot::Sender<Result<Outcome>>;
-
 #[derive(Clone)]
 pub struct Pipeline {
     queue: Arc<queue::Queue>,
@@ -130,6 +94,10 @@ pub struct Pipeline {
     rules: RuleCache,
     queue_work: inbox::QueueWork,
     agent_names: Arc<agent_names::AgentNameCache>,
+    alert_repeats: Arc<alert_repeats::AlertRepeats>,
+    held_calls: Arc<gate::WaitingChecks>,
+    traced: span_dedup::TracedAgents,
+    window_builds: Arc<windows::Builds>,
 }
 
 impl Pipeline {
@@ -140,16 +108,31 @@ impl Pipeline {
         let rules = RuleCache::default();
         let quota = Quota::per_second(app.config.limits.events_per_second);
         let rate = Arc::new(Limiter::new("events and checks (limits.events_per_second)", quota, &app.clock));
-        (
-            Self {
-                queue: queue.clone(),
-                queue_work,
-                rate,
-                rules: rules.clone(),
-                agent_names: Arc::default(),
-            },
-            Batcher::new(app, queue, rules),
-        )
+        let pipeline = Self {
+            queue,
+            queue_work,
+            rate,
+            rules,
+            agent_names: Arc::default(),
+            alert_repeats: Arc::default(),
+            held_calls: Arc::default(),
+            traced: Default::default(),
+            window_builds: Arc::new(windows::Builds::new(app.meters.window_builds.clone())),
+        };
+        (pipeline.clone(), Batcher::new(app, pipeline))
+    }
+
+    /// Wakes the checks that wait for a person, and stores the alerts that were counted in memory.
+    pub async fn run_in_background(self, app: App) -> Infallible {
+        tokio::select! {
+            never = self.held_calls.watch(&app) => never,
+            never = self.keep_storing_repeats(&app) => never,
+        }
+    }
+
+    /// Whether checks are being answered: the batcher is not stuck, and its database has not just failed it.
+    pub fn is_answering(&self, app: &App) -> bool {
+        self.queue.is_moving(app.clock.monotonic())
     }
 
     pub fn rules(&self) -> &RuleCache {
@@ -160,7 +143,8 @@ impl Pipeline {
     /// may not act for.
     pub async fn ingest(&self, caller: &Caller, items: Vec<Result<Value, String>>) -> Result<Receipt> {
         caller.require(Permission::ActAsAgent)?;
-        let (events, rejected) = intake::check(caller, items)?;
+        let bytes = items.len() * USUAL_EVENT_BYTES;
+        let (events, rejected) = blocking::if_large(bytes, || intake::check(caller, items))?;
         let receipt = self.report(caller, events).await?;
         caller.app.meters.count_events("rejected", rejected.len() as u64);
         let causes = Vec::from_iter(rejected.iter().map(|each| each.message.clone()));
@@ -173,14 +157,14 @@ impl Pipeline {
     pub async fn ingest_body(&self, caller: &Caller, body: &str) -> Result<Receipt> {
         caller.require(Permission::ActAsAgent)?;
         let limits = &caller.app.config.limits;
-        let items = intake::split_body(body, limits)?;
+        let items = blocking::if_large(body.len(), || intake::split_body(body, limits))?;
         let mut total = Receipt::default();
         let mut done = 0;
         while done < items.len() {
-            let part = intake::parse_chunk(&items[done..], limits);
+            let part = blocking::if_large(body.len(), || intake::parse_chunk(&items[done..], limits));
             let count = part.len();
             if done == 0 && count < items.len() {
-                let mut names = intake::agents_in(&items);
+                let mut names = blocking::run(|| intake::agents_in(&items));
                 names.retain(|name| watchbill_policy::check_name(name, limits.name_chars).is_ok());
                 agents::require_may_act_for(
                     caller,
@@ -189,10 +173,10 @@ impl Pipeline {
                 )
                 .await?;
             }
-            let receipt = match self.ingest(caller, part).await {
-                Err(error) if done > 0 => return Err(error.with("stored", done)),
-                receipt => receipt?,
-            };
+            let receipt = self.ingest(caller, part).await.map_err(|error| {
+                let stored = done as u64 + error.details.get("stored").and_then(Value::as_u64).unwrap_or(0);
+                if stored > 0 { error.with("stored", stored) } else { error }
+            })?;
             total.accepted += receipt.accepted;
             total.duplicates += receipt.duplicates;
             let rejected = receipt.rejected.into_iter();
@@ -207,25 +191,19 @@ impl Pipeline {
         caller.require(Permission::ActAsAgent)?;
         events.iter().try_for_each(|event| caller.require_agent_name(&event.agent))?;
         if events.is_empty() {
-            Ok(Receipt::default())
-        } else {
-            self.submit_events(caller, Work::Report(events)).await
+            return Ok(Receipt::default());
         }
-    }
-
-    async fn submit_events(&self, caller: &Caller, work: Work) -> Result<Receipt> {
-        let Outcome::Reported(receipt) = self.submit(caller, work).await? else {
-            return Err(Error::internal("events were answered as a check"));
-        };
-        caller.app.meters.count_events("accepted", receipt.accepted.into());
-        caller.app.meters.count_events("duplicate", receipt.duplicates.into());
-        Ok(receipt)
+        self.admit_rate(caller, events.len())?;
+        let shortlist = Shortlist::search(&caller.app, &self.traced, &events).await?;
+        self.submit_all(caller, Work::Report(events, shortlist)).await
     }
 
     /// Runs the periodic health check on these agents, and evaluates policies on their current state.
     pub async fn sweep(&self, app: &App, agents: &[String], uptime: Uptime) -> Result<()> {
         let ticks = agents.iter().map(|name| Event::new(name.clone(), EventKind::Tick)).collect();
-        self.submit(&Caller::internal(app, Actor::system(), None), Work::Sweep(ticks, uptime)).await.map(drop)
+        self.submit_all(&Caller::internal(app, Actor::system(), None), Work::Sweep(ticks, uptime))
+            .await
+            .map(drop)
     }
 
     /// Reports an escalation as an event, for the policies of the supervisor that it has reached.
@@ -248,16 +226,8 @@ impl Pipeline {
             escalation: Some(escalation),
             ..Event::new(agent.name, EventKind::Escalation)
         };
-        self.submit(&Caller::internal(&app, Actor::system(), None), Work::Report(vec![event])).await.map(drop)
-    }
-
-    async fn submit(&self, caller: &Caller, work: Work) -> Result<Outcome> {
-        let submission = Submission { caller: caller.clone(), work };
-        let (reply, outcome) = oneshot::channel();
-        if caller.credential != Credential::Internal {
-            self.rate.admit_many(&caller.credential, submission.size())?;
-        }
-        self.queue.push(submission, reply)?;
-        outcome.await.map_err(|_| queue::stopping())?
+        self.submit(&Caller::internal(&app, Actor::system(), None), Work::Report(vec![event], None))
+            .await
+            .map(drop)
     }
 }

@@ -14,12 +14,15 @@ use watchbill_base::{
     error::{Error, Result},
 };
 
-use super::{Reply, Submission};
+use crate::submission::{Reply, Submission};
 
 /// One sender may fill only one part in this many of the queue.
 const MIN_SENDERS_TO_FILL: usize = 4;
 /// Once a sender has this many requests waiting, those whose client has stopped waiting are dropped.
 const PRUNE_THRESHOLD: usize = 8;
+
+/// The gate counts as not answering once a batch has taken this long, and for this long after one has failed.
+const STUCK_AFTER: Duration = Duration::from_secs(2);
 
 type QueuedRequest = (Submission, Reply);
 
@@ -36,6 +39,9 @@ struct State {
     sender_order: VecDeque<Credential>,
     waiting: usize,
     is_closed: bool,
+    /// By the monotonic clock: when the batch at work began, and when the last one failed.
+    busy_since: Option<Duration>,
+    failed_at: Option<Duration>,
 }
 
 pub(super) fn stopping() -> Error {
@@ -52,7 +58,7 @@ impl Queue {
     }
 
     pub fn push(&self, submission: Submission, reply: Reply) -> Result<()> {
-        let State { lanes, sender_order, waiting, is_closed } = &mut *self.state();
+        let State { lanes, sender_order, waiting, is_closed, .. } = &mut *self.state();
         if *is_closed {
             return Err(stopping());
         }
@@ -101,6 +107,22 @@ impl Queue {
         }
     }
 
+    pub fn note_start(&self, now: Duration) {
+        self.state().busy_since = Some(now);
+    }
+
+    pub fn note_end(&self, failed_at: Option<Duration>) {
+        let state = &mut *self.state();
+        (state.busy_since, state.failed_at) = (None, failed_at);
+    }
+
+    pub fn is_moving(&self, now: Duration) -> bool {
+        let state = self.state();
+        !state.is_closed
+            && state.busy_since.is_none_or(|since| now < since + STUCK_AFTER)
+            && state.failed_at.is_none_or(|at| now >= at + STUCK_AFTER)
+    }
+
     pub fn close(&self) {
         *self.state() = State { is_closed: true, ..State::default() };
     }
@@ -114,7 +136,7 @@ impl State {
         {
             let Some(lane) = self.lanes.get_mut(&sender) else { continue };
             if let Some(next) = lane.pop_front() {
-                capacity = capacity.saturating_sub(next.0.size());
+                capacity = capacity.saturating_sub(next.0.work.size());
                 batch.push(next);
             }
             if lane.is_empty() {

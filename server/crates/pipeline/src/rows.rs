@@ -16,8 +16,13 @@ use watchbill_entity::{
 };
 use watchbill_policy::{Record, Surroundings};
 
-use super::{Submission, Work, judge::Evaluator, placement::AgentPlacement, snapshots::Snapshots};
-use crate::event_store::{self, check_key};
+use crate::{
+    event_store::{self, Events, Tail, check_key},
+    judge::Evaluator,
+    placement::AgentPlacement,
+    snapshots::Snapshots,
+    submission::{Submission, Work},
+};
 
 #[derive(Default)]
 pub(super) struct Rows {
@@ -35,31 +40,35 @@ pub(super) struct Rows {
 impl Rows {
     pub async fn load(
         tx: &Tx,
+        tail: &Tail,
         agents: &HashMap<String, agent::Model>,
         submissions: &[Submission],
     ) -> Result<Self> {
-        let mut event_ids = Vec::new();
-        let mut check_ids = Vec::new();
+        let mut ids = Vec::new();
         for submission in submissions {
-            for event in submission.events() {
+            for event in submission.work.events() {
                 let Some(agent) = agents.get(&event.agent) else { continue };
-                let (own, check) = match submission.work {
-                    Work::Report(_) | Work::AlertBatch(_) | Work::Sweep(..) => {
-                        (event.id.as_deref(), event.check.as_deref())
-                    }
-                    Work::Check(_) => {
-                        check_ids.extend(event.check.as_deref().map(|earlier| (agent.id, earlier)));
-                        (None, event.id.as_deref())
-                    }
-                    Work::ModelCheck(_) => continue,
+                let own = match submission.work {
+                    Work::Check(_) => event.id.as_deref().map(check_key),
+                    _ => event.id.clone(),
                 };
-                event_ids.extend(own.map(|id| (agent.id, id)));
-                check_ids.extend(check.map(|id| (agent.id, id)));
+                ids.extend(
+                    own.into_iter().chain(event.check.as_deref().map(check_key)).map(|id| (agent.id, id)),
+                );
             }
         }
         let mut rows = Self::default();
-        rows.used_ids.extend(event_store::used_ids(tx, &event_ids).await?);
-        event_store::find_checks(tx, &check_ids).await?.into_iter().for_each(|check| rows.push_row(check));
+        let mut checks = Vec::new();
+        for (agent_id, id, seq) in tail.find_ids(tx, ids).await? {
+            if id.starts_with(&check_key("")) {
+                checks.push(seq);
+            } else {
+                rows.used_ids.insert((agent_id, id));
+            }
+        }
+        if !checks.is_empty() {
+            Events::with_seqs(tx, &checks).all(tx).await?.into_iter().for_each(|check| rows.push_row(check));
+        }
         rows.stored = rows.rows.len();
         Ok(rows)
     }
@@ -79,6 +88,12 @@ impl Rows {
             self.rows[place].gate = Some(JsonText(gate));
             self.changed.insert(place);
         }
+    }
+
+    /// Notes, in a row of this batch, the id of a later event that reports the same call.
+    pub fn set_twin(&mut self, agent_id: AgentId, number: i64, later_id: String) {
+        let first = self.rows.iter_mut().rfind(|row| (row.agent_id, row.number) == (agent_id, number));
+        first.into_iter().for_each(|row| row.twin = Some(later_id.clone()));
     }
 
     /// The agent's surroundings, cached until its status or findings change. Nothing else in them can change within
@@ -138,13 +153,10 @@ impl Rows {
         self.rows.push(row);
     }
 
-    pub async fn save(mut self, tx: &Tx) -> Result<()> {
-        event_store::append(tx, self.rows.split_off(self.stored)).await?;
-        for (place, row) in self.rows.into_iter().enumerate() {
-            if let Some(gate) = row.gate.filter(|_| self.changed.contains(&place)) {
-                event_store::set_gate(tx, row.seq, gate.0).await?;
-            }
-        }
-        Ok(())
+    pub async fn save(mut self, tx: &Tx, tail: &mut Tail) -> Result<()> {
+        tail.append(tx, self.rows.split_off(self.stored)).await?;
+        let changed = self.rows.into_iter().enumerate().filter(|(place, _)| self.changed.contains(place));
+        event_store::set_gates(tx, changed.filter_map(|(_, row)| Some((row.seq, row.gate?.0))).collect())
+            .await
     }
 }

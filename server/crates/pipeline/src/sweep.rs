@@ -27,7 +27,10 @@ use watchbill_supervision::{
     tasks,
 };
 
-use super::{batch::Batch, judge::Evaluator, placement::AgentPlacement};
+use crate::{
+    Receipt, batch::Batch, event_store::Tail, judge::Evaluator, placement::AgentPlacement,
+    submission::Outcome,
+};
 
 /// The unbroken period in which the server has been able to receive events. Agents are not blamed for heartbeats
 /// missed before it.
@@ -67,11 +70,14 @@ impl Job for AssessAlignment {
 }
 
 impl Batch<'_> {
-    pub(super) async fn sweep(&mut self, ticks: &[Event], uptime: Uptime) -> Result<()> {
+    pub(super) async fn sweep(&mut self, ticks: &[Event], uptime: Uptime, tail: &Tail) -> Result<Outcome> {
         let tx = self.tx;
         let ids = ticks.iter().map(|tick| Ok(self.agent(&tick.agent)?.id)).collect::<Result<Vec<_>>>()?;
         let held = grouped(tasks::held_by(tx, &ids).await?, |task| task.agent_id);
-        for tick in ticks {
+        for (place, tick) in ticks.iter().enumerate() {
+            if self.is_out_of_time(place) {
+                return Ok(Outcome::Reported(Receipt::default(), place));
+            }
             let placement = self.placement(&tick.agent)?;
             let agent = self.agent_mut(&tick.agent)?;
             let before = agent.watch.0.clone();
@@ -115,11 +121,11 @@ impl Batch<'_> {
             let rules = self.rules;
             let agent = self.agent_mut(&name)?;
             resolve_recovered_alerts(tx, rules, agent, placement).await?;
-            if *agent.watch != before {
+            if *agent.watch != before || tail.holds(id) {
                 self.changed.insert(id);
             }
         }
-        Ok(())
+        Ok(Outcome::Reported(Receipt::default(), ticks.len()))
     }
 
     /// Whether the set of matching policies differs from the last tick's, or a policy that still matches is past its

@@ -20,7 +20,7 @@ use watchbill_supervision::tasks;
 use super::{
     Runner,
     flow::{Flow, Stop, ending},
-    journal::{Journal, LockedRun},
+    journal::Journal,
     lifecycle::{self, DriveRun},
     limits,
     updates::News,
@@ -84,6 +84,8 @@ impl Runner {
         let mut nudges = journal.run.nudges;
         loop {
             let outcome = AssertUnwindSafe(work.perform()).catch_unwind().await.ok();
+            // Reports come first, because nothing would send them once the run has ended or is waiting.
+            work.send_reports().await?;
             let (ending, verdict) = match outcome {
                 Some(Ok(answered)) => {
                     let is_for_task = tasks::planned::is_run_for_task(&self.app.db, journal.run.id).await?;
@@ -102,12 +104,12 @@ impl Runner {
                     }
                     None => return Ok(()),
                 },
-                Some(Err(stop)) => return Err(stop),
+                Some(Err(stop)) => return journal.flush().await.and(Err(stop)),
             };
-            let LockedRun { tx, mut run } = journal.lock_active_run().await?;
-            run.verdict = verdict.map(JsonText);
-            lifecycle::end(&tx, &mut run, ending).await?;
-            return Ok(tx.commit().await?);
+            let mut locked = journal.lock_active_run().await?;
+            locked.run.verdict = verdict.map(JsonText);
+            lifecycle::end(&locked.tx, &mut locked.run, ending).await?;
+            return Ok(locked.commit().await?);
         }
     }
 
@@ -154,19 +156,20 @@ fn ending_of(answered: &Answered, is_for_task: bool) -> Ending {
 /// Marks the run as waiting and returns `None`. If the run has been nudged since `nudges` was read, returns the new
 /// count instead, and the caller replays the work.
 async fn suspend(journal: &Journal, nudges: i32) -> Flow<Option<i32>> {
-    let LockedRun { tx, mut run } = journal.lock_active_run().await?;
+    let mut locked = journal.lock_active_run().await?;
+    let (tx, run) = (&locked.tx, &mut locked.run);
     if run.nudges != nudges {
         return Ok(Some(run.nudges));
     }
     let waits = journal.select(|step| step.status == StepStatus::Waiting);
     if waits.iter().any(|step| step.kind == StepKind::Task) {
         run.working_since = Some(tx.now);
-        jobs::enqueue(&tx, NudgeRun { id: run.id }, journal.deadline()).await?;
+        jobs::enqueue(tx, NudgeRun { id: run.id }, journal.deadline()).await?;
     }
     run.status = RunStatus::Waiting;
-    run.notice = waits.first().and_then(super::notices::of_step).unwrap_or(run.notice);
-    db::update(&tx, &run).await?;
-    tx.record("waiting", &News::of(&run));
-    tx.commit().await?;
+    waits.first().and_then(super::notices::of_step).into_iter().for_each(|notice| run.notice = notice);
+    db::update(tx, run).await?;
+    tx.record("waiting", &News::of(run));
+    locked.commit().await?;
     Ok(None)
 }

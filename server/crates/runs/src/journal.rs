@@ -1,11 +1,14 @@
 //! The journal of a run's steps, as read and written by the one driver that owns the run.
+//!
+//! A step is first staged in memory, and is stored with the run's next commit. That must come before the run does
+//! anything that others can see: a check, a model call or a tool call.
 
 use std::{collections::HashMap, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::watch;
+use tokio::sync::{self, watch};
 use watchbill_base::{
     app::App,
     bulk,
@@ -65,6 +68,19 @@ struct Steps {
     /// Steps that have passed the limit check but are not yet written.
     admitted: HashMap<String, Step>,
     next_position: i32,
+    /// The changes that are not on disk yet, in order.
+    staged: Vec<Staged>,
+    /// Finished steps that the pipeline has not been told of.
+    unreported: Vec<Step>,
+    is_sealed: bool,
+}
+
+#[derive(Clone)]
+struct Staged {
+    step: Step,
+    is_new: bool,
+    /// The outcome of a call is stored even if the run has ended meanwhile, because the call did happen.
+    is_outcome: bool,
 }
 
 pub struct Journal {
@@ -74,13 +90,65 @@ pub struct Journal {
     taken_at: Timestamp,
     rules: std::sync::Arc<RuleBook>,
     steps: Mutex<Steps>,
+    /// Held from reading the staged steps until they are committed.
+    writing: sync::Mutex<()>,
     pub signals: watch::Sender<Signals>,
 }
 
 /// A transaction that has locked the run's row and confirmed that this driver still owns the run.
-pub struct LockedRun {
+/// The staged steps have been written in it.
+pub struct LockedRun<'a> {
     pub tx: Tx,
     pub run: run::Model,
+    journal: &'a Journal,
+    /// How many of the staged steps it has written.
+    written: usize,
+    _writing: sync::MutexGuard<'a, ()>,
+}
+
+impl LockedRun<'_> {
+    pub async fn commit(self) -> Result<()> {
+        self.tx.commit().await?;
+        self.journal.steps().staged.drain(..self.written);
+        Ok(())
+    }
+
+    /// Of the run's columns, only those in [`store_progress`] are saved.
+    async fn write(&mut self, staged: &[Staged]) -> Result<()> {
+        let Self { tx, run, journal, .. } = self;
+        let mut rows: Vec<(Step, bool)> = Vec::new();
+        for Staged { step, is_new, .. } in
+            staged.iter().filter(|each| each.is_outcome || run.finished_at.is_none()).collect::<Vec<_>>()
+        {
+            let mut hidden = journal.masker(step.supervisor_id).masked_step(step)?;
+            hidden.unmasked.take_if(|_| run.finished_at.is_some());
+            match rows.iter_mut().find(|(earlier, _)| earlier.id == step.id) {
+                Some((earlier, _)) => *earlier = hidden,
+                None => rows.push((hidden, *is_new)),
+            }
+            run.steps += i32::from(*is_new && limits::counts_toward_limits(step));
+            if step.finished_at.is_some() {
+                run.input_tokens += step.input_tokens;
+                run.output_tokens += step.output_tokens;
+                run.cost = step.cost.map(|cost| cost + run.cost.unwrap_or_default()).or(run.cost);
+                run.estimated_cost += step.cost.filter(|_| step.is_estimated).unwrap_or_default();
+            }
+            let notice = notices::of_step(step).filter(|_| run.finished_at.is_none());
+            let is_error = notice.is_some() && step.finished_at.is_some();
+            notice.into_iter().for_each(|notice| run.notice = notice);
+            tx.record("step", &News::of_step(run, step, is_error));
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let (new, known): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(_, is_new)| *is_new);
+        bulk::insert_all(tx, new.into_iter().map(|(step, _)| step.into_active_model()).collect()).await?;
+        for (step, _) in known {
+            db::update(tx, &step).await?;
+        }
+        run.sealed |= journal.steps().is_sealed;
+        store_progress(tx, run).await
+    }
 }
 
 impl Journal {
@@ -90,7 +158,7 @@ impl Journal {
         let steps = Steps {
             next_position: stored.last().map_or(0, |last| last.position + 1),
             stored: stored.into_iter().map(|step| (step.key.clone(), step)).collect(),
-            admitted: HashMap::new(),
+            ..Steps::default()
         };
         let signals = watch::Sender::new(Signals { nudges: run.nudges, ..Signals::default() });
         Ok(Self {
@@ -99,6 +167,7 @@ impl Journal {
             rules,
             taken_at: app.clock.now(),
             steps: Mutex::new(steps),
+            writing: sync::Mutex::default(),
             signals,
         })
     }
@@ -200,11 +269,17 @@ impl Journal {
 
     /// Begins a transaction with the run's row locked. Fails if the run has ended or another driver has taken it
     /// over.
-    pub async fn lock_active_run(&self) -> Flow<LockedRun> {
-        Some(self.lock_run().await?).filter(|locked| locked.run.finished_at.is_none()).ok_or(Stop::Abandoned)
+    pub async fn lock_active_run(&self) -> Flow<LockedRun<'_>> {
+        let locked = self.lock_run().await?;
+        if locked.run.finished_at.is_none() {
+            return Ok(locked);
+        }
+        locked.commit().await?;
+        Err(Stop::Abandoned)
     }
 
-    async fn lock_run(&self) -> Flow<LockedRun> {
+    async fn lock_run(&self) -> Flow<LockedRun<'_>> {
+        let _writing = self.writing.lock().await;
         let tx = self.app.begin(Actor::system(), Lock::Grouped).await?;
         let mut run: run::Model = db::lock(&tx, self.run.id).await?;
         if (run.turn, run.attempt) != (self.run.turn, self.run.attempt) {
@@ -214,48 +289,60 @@ impl Journal {
             run.working_ms = self.run.working_ms
                 + i64::try_from(tx.now.since(self.taken_at).as_millis()).unwrap_or_default();
         }
-        Ok(LockedRun { tx, run })
+        let staged = self.steps().staged.clone();
+        let mut locked = LockedRun { tx, run, journal: self, written: staged.len(), _writing };
+        locked.write(&staged).await?;
+        Ok(locked)
     }
 
-    pub async fn write(&self, step: &mut Step) -> Flow<()> {
-        self.write_in(self.lock_active_run().await?, step).await
+    /// Stores the staged steps. Fails if the run has ended or another driver has taken it over, so that neither goes
+    /// on to a call.
+    pub async fn flush(&self) -> Flow<()> {
+        Ok(self.lock_active_run().await?.commit().await?)
     }
 
-    /// Stores the outcome of a call even if the run has ended meanwhile, because the call did happen.
-    pub async fn write_outcome(&self, step: &mut Step) -> Flow<()> {
-        self.write_in(self.lock_run().await?, step).await
+    pub fn has_staged(&self) -> bool {
+        !self.steps().staged.is_empty()
     }
 
-    /// Stores the step and commits the given transaction. Of the run's columns, only those in [`store_progress`] are
-    /// saved.
-    pub async fn write_in(&self, LockedRun { tx, mut run }: LockedRun, step: &mut Step) -> Flow<()> {
-        step.finished_at = (!step.status.is_open()).then_some(tx.now);
+    pub fn stage(&self, step: &mut Step) {
+        let staged = self.remember(step, false);
+        self.steps().staged.push(staged);
+    }
+
+    /// Stages the outcome of a call, and its report to the pipeline.
+    pub fn stage_outcome(&self, step: &mut Step) {
+        let staged = self.remember(step, true);
+        self.steps().staged.push(staged);
+        self.report_later([step.clone()]);
+    }
+
+    pub fn report_later(&self, steps: impl IntoIterator<Item = Step>) {
+        self.steps().unreported.extend(steps);
+    }
+
+    pub fn take_unreported(&self) -> Vec<Step> {
+        std::mem::take(&mut self.steps().unreported)
+    }
+
+    /// Has the run marked as sealed along with its next steps.
+    pub fn seal(&self) {
+        self.steps().is_sealed = true;
+    }
+
+    fn remember(&self, step: &mut Step, is_outcome: bool) -> Staged {
+        step.finished_at = (!step.status.is_open()).then(|| self.app.clock.now());
         step.error = step.error.as_deref().map(validate::storable_text);
-        let is_new = !self.steps().stored.contains_key(&step.key);
-        let mut hidden = self.masker(step.supervisor_id).masked_step(step)?;
-        hidden.unmasked.take_if(|_| run.finished_at.is_some());
-        if is_new {
-            db::insert(&tx, &hidden).await?
-        } else {
-            db::update(&tx, &hidden).await?
-        }
-        run.steps += i32::from(is_new && limits::counts_toward_limits(step));
-        if step.finished_at.is_some() {
-            run.input_tokens += step.input_tokens;
-            run.output_tokens += step.output_tokens;
-            run.cost = step.cost.map(|cost| cost + run.cost.unwrap_or_default()).or(run.cost);
-            run.estimated_cost += step.cost.filter(|_| step.is_estimated).unwrap_or_default();
-        }
-        let notice = notices::of_step(step).filter(|_| run.finished_at.is_none());
-        let is_error = notice.is_some() && step.finished_at.is_some();
-        run.notice = notice.unwrap_or(run.notice);
-        store_progress(&tx, &run).await?;
-        tx.record("step", &News::of_step(&run, step, is_error));
-        tx.commit().await?;
         let mut steps = self.steps();
         steps.admitted.remove(&step.key);
-        steps.stored.insert(step.key.clone(), step.clone());
-        Ok(())
+        let is_new = steps.stored.insert(step.key.clone(), step.clone()).is_none();
+        Staged { step: step.clone(), is_new, is_outcome }
+    }
+
+    /// Stores the step in the given transaction, and commits that.
+    pub async fn write_in(&self, mut locked: LockedRun<'_>, step: &mut Step) -> Flow<()> {
+        locked.write(&[self.remember(step, false)]).await?;
+        Ok(locked.commit().await?)
     }
 }
 

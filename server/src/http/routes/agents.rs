@@ -50,12 +50,14 @@ pub struct Poll {
 }
 
 pub async fn poll_commands(
+    State(services): State<Services>,
     caller: Caller,
     PathParam(name): PathParam,
     Query(poll): Query<Poll>,
 ) -> Result<impl IntoResponse> {
     let wait = validate::wait(poll.wait)?;
-    let delivery = Executor::connect(&caller, &name, poll.instance).await?.poll(wait).await?;
+    let delivery =
+        Executor::connect(&services.executors, &caller, &name, poll.instance).await?.poll(wait).await?;
     Ok(Json(json!({"items": delivery.commands, "next": null, "agent_status": delivery.agent_status})))
 }
 

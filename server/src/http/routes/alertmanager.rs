@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use watchbill_base::{
     auth::Caller,
+    blocking,
     encoding::decode,
     error::{Error, Result},
     validate,
@@ -25,6 +26,7 @@ use crate::http::{
 
 /// How long an alert with no end time keeps firing. Matches Alertmanager's default.
 const DEFAULT_ALERT_DURATION: Duration = Duration::from_secs(300);
+const USUAL_ALERT_BYTES: usize = 250;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -99,7 +101,9 @@ async fn relay(
     let now = caller.app.clock.now();
     let parse_alert =
         |alert| Ok(ExternalAlert { group_key: group_key.clone(), ..parse_alert(alert, is_webhook, now)? });
-    let alerts = alerts.into_iter().map(parse_alert).collect();
+    let alerts = blocking::if_large(alerts.len() * USUAL_ALERT_BYTES, || {
+        alerts.into_iter().map(parse_alert).collect()
+    });
     services.pipeline.relay(caller, alerts).await.map(Json)
 }
 
@@ -109,7 +113,8 @@ pub async fn from_prometheus(
     body: Result<TextBody>,
 ) -> Result<Json<Receipt>> {
     let relaying = async {
-        let alerts = serde_json::from_str(&body?.0).map_err(|cause| {
+        let TextBody(body) = body?;
+        let alerts = blocking::if_large(body.len(), || serde_json::from_str(&body)).map_err(|cause| {
             Error::invalid(
                 "body",
                 format!("is not a JSON list of alerts: {}", validate::storable_text(&cause.to_string())),

@@ -6,8 +6,8 @@ use axum::{Json, extract::State, http::header, response::IntoResponse};
 use serde_json::{Value, json};
 use watchbill_base::{
     auth::Caller,
+    db,
     error::{Error, Result},
-    feed,
 };
 use watchbill_monitoring::monitor::openmetrics::openmetrics;
 
@@ -25,8 +25,11 @@ pub async fn ready(State(services): State<Services>) -> Result<Json<Value>> {
     if app.stopping.is_cancelled() {
         return Err(Error::unavailable("the server is stopping"));
     }
-    let read = tokio::time::timeout(PROBE_DEADLINE, feed::head(&app.db)).await;
+    let read = tokio::time::timeout(PROBE_DEADLINE, db::revision(app.db.reserved())).await;
     read.ok().and_then(Result::ok).ok_or_else(|| Error::unavailable("the database is unavailable"))?;
+    if !services.pipeline.is_answering(app) {
+        return Err(Error::unavailable("checks are not being answered"));
+    }
     Ok(Json(json!({"status": "ready"})))
 }
 

@@ -7,6 +7,7 @@ use axum::{
 };
 use watchbill_base::{
     auth::{Caller, Permission},
+    blocking,
     error::{Error, Kind, Result},
 };
 use watchbill_monitoring::{otlp::Encoding, traces};
@@ -28,13 +29,11 @@ pub async fn export(State(services): State<Services>, caller: Result<Caller>, re
         let reservation = reservation_of(&request)?;
         let RawBody(body) = RawBody::from_request(request, &services).await?;
         let limits = &caller.app.config.limits;
-        reservation.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
-        traces::take(
-            &services.pipeline,
-            caller,
-            encoding.read(&body, &caller.app.config, caller.app.clock.now())?,
-        )
-        .await
+        let spans = blocking::if_large(body.len(), || {
+            reservation.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
+            encoding.read(&body, &caller.app.config, caller.app.clock.now())
+        })?;
+        traces::take(&services.pipeline, caller, spans).await
     };
     let outcome = taking.await;
     if let Ok(caller) = &caller {

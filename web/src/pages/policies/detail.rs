@@ -8,6 +8,7 @@ use super::{
     editor::{Document, Editor},
     tools::{Comparison, Tools},
     track_record::TrackRecord,
+    window_builds::WindowProgress,
 };
 use crate::{
     api::{
@@ -107,6 +108,7 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         <Show when=move || exception.read().is_some() && document.edited.get()>
             <Callout tone="info">"This draft lets a call pass only if the same agent calls the same tool with exactly the same arguments as the held one, however often. Nothing is saved yet."</Callout>
         </Show>
+        <WindowProgress />
         <div class="columns">
             <div class="stack">
                 <Card title="Document" tools=move || caption><Editor document /></Card>

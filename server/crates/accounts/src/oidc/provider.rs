@@ -159,10 +159,11 @@ impl<'a> Provider<'a> {
         };
 
         let by_group = self.settings.roles.iter().any(|rule| rule.group.is_some());
-        let needed = [Some(&*self.settings.username_claim), by_group.then_some(&*self.settings.groups_claim)];
         let by_address = self.settings.roles.iter().any(|rule| rule.group.is_none());
-        let mut needed = needed.into_iter().chain([by_address.then_some("email")]).flatten();
-        let lacks_one = needed.any(|name| claim(&claims, name).is_null());
+        let lacks = |name: &str| claim(&claims, name).is_null();
+        let lacks_one = lacks(&self.settings.username_claim)
+            || (by_group && lacks(&self.settings.groups_claim))
+            || (by_address && lacks("email"));
         if lacks_one && self.client.user_info_url().is_some() {
             let request = self.client.user_info(tokens.access_token().clone(), Some(subject))?;
             let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =

@@ -57,7 +57,7 @@ async fn by_any_token(app: &App, hash: &str) -> Result<Caller> {
     }
     let unknown = || Error::unauthenticated("the token is not known to this server");
     let reporting = reporting_token::Entity::find().filter(reporting_token::Column::SecretHash.eq(hash));
-    let reporting = reporting.one(&app.db).await?.ok_or_else(unknown)?;
+    let reporting = reporting.one(app.db.reserved()).await?.ok_or_else(unknown)?;
     let parent = by_token(app, &reporting.parent_hash).await?.ok_or_else(unknown)?;
     parent.require_agent_name(&reporting.agent)?;
     Ok(Caller { role: Role::Agent, can_approve: false, reports_for: Some(reporting.agent), ..parent })
@@ -71,7 +71,8 @@ async fn by_token(app: &App, hash: &str) -> Result<Option<Caller>> {
             ..Caller::internal(app, Actor::preset_admin_token(), None)
         }));
     }
-    let Some(token) = token::Entity::find().filter(token::Column::SecretHash.eq(hash)).one(&app.db).await?
+    let Some(token) =
+        token::Entity::find().filter(token::Column::SecretHash.eq(hash)).one(app.db.reserved()).await?
     else {
         return Ok(None);
     };
@@ -88,7 +89,7 @@ async fn by_token(app: &App, hash: &str) -> Result<Option<Caller>> {
         ..Caller::internal(app, Actor::token(&token), token.supervisor_id)
     };
     if let Some(owner_id) = token.owner_id {
-        let owner: user::Model = db::get(&app.db, owner_id).await?;
+        let owner: user::Model = db::get(app.db.reserved(), owner_id).await?;
         // An agent must not stop working because the person who set it up has left.
         if token.role != Role::Agent {
             limit_to_owner(&mut caller, &owner).await?;
@@ -111,8 +112,8 @@ async fn limit_to_owner(caller: &mut Caller, owner: &user::Model) -> Result<()> 
         _ => Role::Viewer,
     };
     caller.can_approve &= caller.role != Role::Viewer;
-    if !Subtree(owner.supervisor_id).covers(&caller.app.db, caller.scope).await? {
-        if !Subtree(caller.scope).covers(&caller.app.db, owner.supervisor_id).await? {
+    if !Subtree(owner.supervisor_id).covers(caller.app.db.reserved(), caller.scope).await? {
+        if !Subtree(caller.scope).covers(caller.app.db.reserved(), owner.supervisor_id).await? {
             return Err(refusal("is now limited to another subtree"));
         }
         caller.scope = owner.supervisor_id;
@@ -122,9 +123,10 @@ async fn limit_to_owner(caller: &mut Caller, owner: &user::Model) -> Result<()> 
 
 async fn by_session(app: &App, hash: &str) -> Result<Caller> {
     let ended = || Error::unauthenticated("the session has ended; sign in again");
-    let session = session::Entity::find().filter(session::Column::SecretHash.eq(hash)).one(&app.db).await?;
+    let session =
+        session::Entity::find().filter(session::Column::SecretHash.eq(hash)).one(app.db.reserved()).await?;
     let session = session.filter(|session| session.expires_at > app.clock.now()).ok_or_else(ended)?;
-    let user: user::Model = db::get(&app.db, session.user_id).await?;
+    let user: user::Model = db::get(app.db.reserved(), session.user_id).await?;
     if user.disabled {
         return Err(ended());
     }

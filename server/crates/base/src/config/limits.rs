@@ -1,8 +1,8 @@
 //! The `[limits]` of the config file.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 const MIB: usize = 1 << 20;
 /// This many bytes of parsed JSON count as one byte sent.
@@ -27,6 +27,16 @@ pub struct Limits {
     pub events_per_second: NonZeroU32,
     pub bytes_in_flight: usize,
     pub waiting_requests: usize,
+    pub open_alerts_per_agent: usize,
+    pub window_bytes: usize,
+    #[serde(deserialize_with = "up_to_a_day")]
+    pub header_timeout: Duration,
+    #[serde(deserialize_with = "up_to_a_day")]
+    pub read_timeout: Duration,
+}
+
+fn up_to_a_day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    super::duration_up_to(1, deserializer)
 }
 
 impl Default for Limits {
@@ -49,6 +59,10 @@ impl Default for Limits {
             events_per_second: NonZeroU32::MIN.saturating_add(49_999),
             bytes_in_flight: 32 * MIB,
             waiting_requests: 8_192,
+            open_alerts_per_agent: 100,
+            window_bytes: 1024 * MIB,
+            header_timeout: Duration::from_secs(30),
+            read_timeout: Duration::from_secs(20),
         }
     }
 }

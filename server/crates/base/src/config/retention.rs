@@ -15,11 +15,14 @@ pub struct Retention {
     /// rolled up by the hour.
     #[serde(deserialize_with = "up_to_a_century")]
     pub heartbeats: Duration,
+    /// How long to keep alert groups, tasks, deliveries and the like after they have ended.
+    #[serde(deserialize_with = "up_to_a_century")]
+    pub ended: Duration,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { events: HOUR * 24 * 30, heartbeats: HOUR * 24 }
+        Self { events: HOUR * 24 * 30, heartbeats: HOUR * 24, ended: HOUR * 24 * 90 }
     }
 }
 

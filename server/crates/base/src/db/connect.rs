@@ -4,7 +4,8 @@ use std::{
     fs::{DirBuilder, OpenOptions},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, bail, ensure};
@@ -13,9 +14,12 @@ use sea_orm::{
     sqlx::{
         AssertSqlSafe, ConnectOptions, Connection, Executor,
         postgres::{PgConnectOptions, PgPoolOptions},
-        sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+        sqlite::{
+            SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
+        },
     },
 };
+use tokio::sync::Semaphore;
 use watchbill_migration::{Migrator, MigratorTrait};
 use watchbill_sqlite as _;
 
@@ -26,6 +30,10 @@ use super::{
 
 pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_SIZE: u32 = 8;
+const RESERVED_POOL_SIZE: u32 = 3;
+const SCANS_AT_ONCE: usize = 2;
+/// SQLite looks at a read's deadline after this many steps of its virtual machine.
+const STEPS_PER_LOOK: i32 = 10_000;
 /// Set on each PostgreSQL connection, unless the URL sets them. A node that freezes inside a transaction must not hold
 /// its locks for ever.
 const SESSION_SETTINGS: [(&str, &str); 2] =
@@ -47,9 +55,9 @@ pub(super) fn require_file(path: &Path) -> anyhow::Result<()> {
 }
 
 impl Db {
-    /// Opens the database, creating and migrating it as needed.
-    pub async fn open(url: &str) -> anyhow::Result<Self> {
-        let db = Self::connect(url).await?;
+    /// Opens the database, creating and migrating it as needed. Each read is stopped after `read_timeout`, if given.
+    pub async fn open(url: &str, read_timeout: Option<Duration>) -> anyhow::Result<Self> {
+        let db = Self::connect_with(url, read_timeout).await?;
         db.migrate().await?;
         Ok(db)
     }
@@ -67,14 +75,26 @@ impl Db {
     }
 
     pub async fn connect(url: &str) -> anyhow::Result<Self> {
-        let (reader, writer) = match sqlite_path(url)? {
-            Some(path) => open_sqlite(path)
+        Self::connect_with(url, None).await
+    }
+
+    async fn connect_with(url: &str, read_timeout: Option<Duration>) -> anyhow::Result<Self> {
+        let path = sqlite_path(url)?;
+        let [reader, reserved, writer] = match path {
+            Some(path) => open_sqlite(path, read_timeout)
                 .await
                 .with_context(|| format!("cannot open the database at {}", path.display()))?,
-            None => open_postgres(url).await.context("cannot connect to PostgreSQL")?,
+            None => open_postgres(url, read_timeout).await.context("cannot connect to PostgreSQL")?,
         };
-        let commit_queue = (writer.get_database_backend() == DbBackend::Sqlite).then(Default::default);
-        Ok(Self { reader, writer, commit_queue, wakers: Default::default() })
+        Ok(Self {
+            reader,
+            reserved,
+            scans: Arc::new(Semaphore::new(SCANS_AT_ONCE)),
+            path: path.map(Into::into),
+            writer,
+            commit_queue: path.map(|_| Default::default()),
+            wakers: Default::default(),
+        })
     }
 
     /// Applies the missing migrations in one exclusive transaction, so only one node migrates at a time. Returns the
@@ -100,7 +120,7 @@ impl Db {
     pub async fn close(&self) {
         // Close the readers first, so that the writer is the last connection and can checkpoint SQLite's write-ahead
         // log.
-        for pool in [&self.reader, &self.writer] {
+        for pool in [&self.reader, &self.reserved, &self.writer] {
             if let Err(error) = pool.close_by_ref().await {
                 tracing::warn!(%error, "cannot close the database");
             }
@@ -108,7 +128,16 @@ impl Db {
     }
 }
 
-async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, DatabaseConnection)> {
+/// The pools for reads, for reserved reads, and for writes.
+type Pools = [DatabaseConnection; 3];
+
+async fn set_deadline(connection: &mut SqliteConnection, timeout: Duration) -> sea_orm::sqlx::Result<()> {
+    let deadline = Instant::now() + timeout;
+    connection.lock_handle().await?.set_progress_handler(STEPS_PER_LOOK, move || Instant::now() < deadline);
+    Ok(())
+}
+
+async fn open_sqlite(path: &Path, read_timeout: Option<Duration>) -> anyhow::Result<Pools> {
     let name = path.to_string_lossy();
     ensure!(
         !name.is_empty() && !name.contains(":memory:"),
@@ -140,18 +169,26 @@ async fn open_sqlite(path: &Path) -> anyhow::Result<(DatabaseConnection, Databas
     let writing = (options.clone().statement_cache_capacity(500))
         .pragma("cache_size", "-16000")
         .pragma("temp_store", "MEMORY")
-        // Every request waits while the writer checkpoints the write-ahead log, so under full load that must be
-        // rare.
-        .pragma("wal_autocheckpoint", "40000")
+        // Every request would wait while the writer checkpointed, so a task of its own does that.
+        .pragma("wal_autocheckpoint", "0")
         .pragma("journal_size_limit", "200000000")
         // Erased or pruned data must not linger in the file's free pages.
         .pragma("secure_delete", "ON");
     let writer = pool(1).connect_with(writing).await?;
-    let reader = pool(POOL_SIZE).connect_with(options.pragma("query_only", "ON")).await?;
-    Ok((reader.into(), writer.into()))
+    let reading = options.pragma("query_only", "ON");
+    let readers = match read_timeout {
+        Some(timeout) => pool(POOL_SIZE)
+            .after_connect(move |connection, _| Box::pin(set_deadline(connection, timeout)))
+            .before_acquire(move |connection, _| {
+                Box::pin(async move { set_deadline(connection, timeout).await.map(|()| true) })
+            }),
+        None => pool(POOL_SIZE),
+    };
+    let reserved = pool(RESERVED_POOL_SIZE).connect_lazy_with(reading.clone());
+    Ok([readers.connect_with(reading).await?, reserved, writer].map(Into::into))
 }
 
-async fn open_postgres(url: &str) -> anyhow::Result<(DatabaseConnection, DatabaseConnection)> {
+async fn open_postgres(url: &str, read_timeout: Option<Duration>) -> anyhow::Result<Pools> {
     let options = url.parse::<PgConnectOptions>()?;
     let own = options.get_options().unwrap_or_default().to_owned();
     let usual = SESSION_SETTINGS.into_iter().filter(|(name, _)| !own.contains(name));
@@ -160,17 +197,19 @@ async fn open_postgres(url: &str) -> anyhow::Result<(DatabaseConnection, Databas
     let options = options.extra_float_digits(None).disable_statement_logging();
     // Connect once directly: a pool would retry until its timeout and then hide the cause of a failure.
     options.connect().await?.close().await?;
-    let pool = || {
-        let settings = settings.clone();
+    let pool = |size, timeout: Option<Duration>| {
+        let deadline = timeout.map(|timeout| format!("SET statement_timeout = {};", timeout.as_millis()));
+        let settings = settings.clone() + &deadline.unwrap_or_default();
         PgPoolOptions::new()
             .after_connect(move |connection, _| {
                 let settings = AssertSqlSafe(settings.clone());
                 Box::pin(async move { connection.execute(settings).await.map(drop) })
             })
-            .max_connections(POOL_SIZE)
+            .max_connections(size)
             .acquire_timeout(ACQUIRE_TIMEOUT)
             .connect_lazy_with(options.clone())
     };
-    // Two pools, so that writers waiting on a lock cannot starve readers.
-    Ok((pool().into(), pool().into()))
+    // Writers have their own, so that those waiting on a lock cannot starve readers.
+    Ok([pool(POOL_SIZE, read_timeout), pool(RESERVED_POOL_SIZE, read_timeout), pool(POOL_SIZE, None)]
+        .map(Into::into))
 }

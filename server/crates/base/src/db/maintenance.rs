@@ -6,29 +6,20 @@ use sea_orm::{ConnectionTrait, DbBackend, DbErr, Statement, sqlx};
 
 use super::{Db, pg_notify};
 
-const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
-
 const ATTEMPTS: u32 = 50;
 const PAUSE: Duration = Duration::from_millis(100);
 const HAS_OLDER_SNAPSHOT: &str = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() \
     AND backend_type = 'client backend' AND age(backend_xmin) > age($1::text::xid))";
 /// `TRUNCATE` is off because truncating would lock the tables.
 const VACUUM: &str = "VACUUM (TRUNCATE false) agents, alert_groups, alerts, approvals, commands, deliveries, events, \
-    feed_entries, firings, interventions, notes, notices, run_steps, runs, snapshots, spans, tasks";
+    feed_entries, firings, interventions, notes, notices, run_steps, runs, snapshots, spans, tasks, window_slices";
 
 impl Db {
     /// The background task: listens for other nodes on PostgreSQL, and checkpoints the write-ahead log on SQLite.
     pub async fn run_maintenance(self) -> Infallible {
-        if self.get_database_backend() == DbBackend::Postgres {
-            return pg_notify::listen(self.reader.get_postgres_connection_pool(), &self.wakers).await;
-        }
-        // The writer also checkpoints, but every request waits while it does. Frequent passive checkpoints leave it
-        // little to do.
-        loop {
-            tokio::time::sleep(CHECKPOINT_EVERY).await;
-            if let Err(error) = self.reader.execute_unprepared("PRAGMA wal_checkpoint(PASSIVE)").await {
-                tracing::debug!(%error, "cannot fold the log into the database");
-            }
+        match &self.path {
+            Some(path) => self.run_checkpoints(path).await,
+            None => pg_notify::listen(self.reserved.get_postgres_connection_pool(), &self.wakers).await,
         }
     }
 
@@ -54,7 +45,8 @@ impl Db {
     /// Waits for older snapshots to end and then vacuums, because a vacuum skips the rows that a snapshot can still
     /// see.
     async fn vacuum(&self) -> Result<bool, DbErr> {
-        let pool = self.reader.get_postgres_connection_pool();
+        // The writers' connections have no deadline.
+        let pool = self.writer.get_postgres_connection_pool();
         let vacuum = async {
             let now: String =
                 sqlx::query_scalar("SELECT pg_current_xact_id()::xid::text").fetch_one(pool).await?;

@@ -1,6 +1,7 @@
 //! Connections, transactions, and the queries that every feature shares.
 
 pub mod backup;
+mod checkpoint;
 mod connect;
 mod group_commit;
 mod maintenance;
@@ -13,7 +14,7 @@ mod uncancellable;
 mod version;
 mod wakers;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 pub use rows::{
     Record, contains_text, delete_in, find_in, find_in_as, get, in_time_range, insert, is_any_of, lock, put,
@@ -21,6 +22,7 @@ pub use rows::{
 };
 use sea_orm::DatabaseConnection;
 pub use storage::storage_id;
+use tokio::sync::{Semaphore, SemaphorePermit};
 pub use tx::{Lock, Tx, revision};
 pub use wakers::{Wake, Wakers, wait_for_wake};
 
@@ -42,6 +44,11 @@ pub async fn with_deadline<T>(deadline: Duration, work: impl Future<Output = Res
 #[derive(Clone)]
 pub struct Db {
     reader: DatabaseConnection,
+    /// For credentials, probes and upkeep, which must not wait behind slow reads.
+    reserved: DatabaseConnection,
+    scans: Arc<Semaphore>,
+    /// SQLite's file.
+    path: Option<Arc<Path>>,
     /// On SQLite, a pool of one, so that writers queue here instead of failing as locked.
     writer: DatabaseConnection,
     /// The queue for group commits. `None` on PostgreSQL.
@@ -49,9 +56,21 @@ pub struct Db {
     pub wakers: Arc<Wakers>,
 }
 
+impl Db {
+    /// Connections that other reads cannot take. Only for look-ups by a key.
+    pub fn reserved(&self) -> &DatabaseConnection {
+        &self.reserved
+    }
+
+    /// Waits for a turn at reading many rows, so that such reads cannot take every core and connection.
+    pub async fn scan_turn(&self) -> Result<SemaphorePermit<'_>> {
+        self.scans.acquire().await.map_err(Error::internal)
+    }
+}
+
 /// Lets sea-orm run queries on a type by way of one of its fields.
 macro_rules! queries_run_on {
-    ($type:ty, $field:ident) => {
+    ($type:ty, $field:ident $(, $count:ident)?) => {
         #[sea_orm::prelude::async_trait::async_trait]
         impl sea_orm::ConnectionTrait for $type {
             fn get_database_backend(&self) -> sea_orm::DbBackend {
@@ -62,6 +81,7 @@ macro_rules! queries_run_on {
                 &self,
                 statement: sea_orm::Statement,
             ) -> Result<sea_orm::ExecResult, sea_orm::DbErr> {
+                $(self.$count();)?
                 self.$field.execute_raw(statement).await
             }
 
@@ -73,6 +93,7 @@ macro_rules! queries_run_on {
                 &self,
                 statement: sea_orm::Statement,
             ) -> Result<Option<sea_orm::QueryResult>, sea_orm::DbErr> {
+                $(self.$count();)?
                 self.$field.query_one_raw(statement).await
             }
 
@@ -80,6 +101,7 @@ macro_rules! queries_run_on {
                 &self,
                 statement: sea_orm::Statement,
             ) -> Result<Vec<sea_orm::QueryResult>, sea_orm::DbErr> {
+                $(self.$count();)?
                 self.$field.query_all_raw(statement).await
             }
         }

@@ -22,6 +22,8 @@ use super::{
 
 /// Bounds the memory and parameters of one statement: a row may be a megabyte, and has fewer than 50 columns.
 const ROWS_AT_ONCE: usize = 200;
+/// PostgreSQL has indexes in their place.
+const KEY_TABLES: [&str; 2] = ["event_ids", "event_numbers"];
 
 /// Copies every table in one transaction, and leaves the source unchanged. Returns each table's row count.
 pub async fn to_postgres(from: &str, to: &str) -> anyhow::Result<BTreeMap<String, usize>> {
@@ -36,7 +38,7 @@ pub async fn to_postgres(from: &str, to: &str) -> anyhow::Result<BTreeMap<String
         "the SQLite database is another release's; move it with that one, or run `watchbill migrate` on it first"
     );
 
-    let target = Db::open(to).await?;
+    let target = Db::open(to, None).await?;
     let transaction = tx::start(target.writer.clone(), Lock::Exclusive).await?;
     let is_unused = query_strings(&transaction, "SELECT hash FROM feed_head").await? == [""];
     ensure!(is_unused, "the PostgreSQL database is in use already; give an empty one");
@@ -45,7 +47,7 @@ pub async fn to_postgres(from: &str, to: &str) -> anyhow::Result<BTreeMap<String
         "the PostgreSQL database is another release's"
     );
     let mut tables = version::tables(&source).await?;
-    tables.retain(|table| table != MIGRATIONS_TABLE);
+    tables.retain(|table| table != MIGRATIONS_TABLE && !KEY_TABLES.contains(&&**table));
     let ours = version::tables(&transaction).await?;
     if let Some(foreign) = tables.iter().find(|table| !ours.contains(table)) {
         bail!("the SQLite database has a table that is not Watchbill's: {foreign}");

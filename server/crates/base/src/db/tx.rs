@@ -1,6 +1,12 @@
 //! Write transactions, with the feed entries and wake-ups that commit with them.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use parking_lot::{Mutex, MutexGuard};
 use sea_orm::{
@@ -37,6 +43,7 @@ pub struct Tx {
     group_member: Option<GroupMember>,
     wakers: Arc<Wakers>,
     pending: Mutex<PendingEffects>,
+    statements: AtomicUsize,
     pub config: Arc<Config>,
     pub actor: Actor,
     /// The timestamp for everything that the transaction writes.
@@ -68,7 +75,7 @@ impl PendingEffects {
     }
 }
 
-super::queries_run_on!(Tx, transaction);
+super::queries_run_on!(Tx, transaction, count_statement);
 
 impl Tx {
     pub async fn begin(
@@ -103,10 +110,24 @@ impl Tx {
             group_member,
             wakers: db.wakers.clone(),
             pending: Mutex::default(),
+            statements: AtomicUsize::new(0),
             config,
             actor,
             now: clock.now(),
         })
+    }
+
+    fn count_statement(&self) {
+        self.statements.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// How many statements it has run. Work that can be done in slices ends its slice by this.
+    pub fn statements(&self) -> usize {
+        self.statements.load(Ordering::Relaxed)
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.get_database_backend() == DbBackend::Sqlite
     }
 
     /// The revision of the tree and its policies, which holds until the transaction ends.

@@ -21,6 +21,7 @@ use super::{
     AgentFilter, RegisterAgentInput,
     edit::{self, UpdateAgentInput},
     instances::{LiveInstances, is_connected},
+    progress::Progress,
     vitals::Vitals,
 };
 use crate::{supervisors::graphql::Supervisor, teams::graphql::Team};
@@ -55,7 +56,7 @@ object! {
         cost_tier: agent::CostTier,
         /// The strongest hold on it, or else what its events say.
         status: AgentStatus,
-        /// How many events it has reported.
+        #[graphql(skip)]
         event_count: Long = Long(agent.state.event_count),
         /// The greater of its computed score and the last that it reported, from 0 to 1.
         anomaly_score: f64 = agent.state.anomaly_score,
@@ -67,7 +68,7 @@ object! {
         output_tokens: Long = Long(agent.state.output_tokens),
         /// The last value it reported for each metric, for up to 64 metrics.
         metrics: serde_json::Value = serde_json::json!(agent.state.metrics),
-        /// When its last event was received.
+        #[graphql(skip)]
         last_seen_at: Option<Timestamp>,
         /// When it was registered.
         created_at: Timestamp,
@@ -79,6 +80,16 @@ object! {
 #[boxed_resolvers]
 #[ComplexObject]
 impl Agent {
+    /// How many events it has reported.
+    async fn event_count(&self, ctx: &Context<'_>) -> Result<Long> {
+        let latest = batched::<Progress>(ctx, self.id).await?.and_then(|latest| latest.event_count);
+        Ok(latest.map_or(self.event_count, Long::from))
+    }
+
+    /// When its last event was received.
+    async fn last_seen_at(&self, ctx: &Context<'_>) -> Result<Option<Timestamp>> {
+        Ok(batched::<Progress>(ctx, self.id).await?.map_or(self.last_seen_at, |latest| latest.last_seen_at))
+    }
     /// The supervisor it stands under.
     async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
         related::<supervisor::Model, _>(ctx, Some(self.supervisor_id)).await

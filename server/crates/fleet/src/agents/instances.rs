@@ -43,9 +43,10 @@ pub struct LiveInstances {
 
 impl LiveInstances {
     pub async fn load(db: &impl ConnectionTrait, agents: &[AgentId], now: Timestamp) -> Result<Self> {
-        let live = instance::Entity::find().filter(Column::ExpiresAt.gt(now)).order_by_asc(Column::Id);
-        let by_agent =
-            grouped(db::find_in(db, live, Column::AgentId, agents).await?, |instance| instance.agent_id);
+        let live = instance::Entity::find().filter(Column::ExpiresAt.gt(now));
+        let mut live = db::find_in(db, live, Column::AgentId, agents).await?;
+        live.sort_by_key(|instance| instance.id);
+        let by_agent = grouped(live, |instance| instance.agent_id);
         Ok(Self { now, by_agent, changed: BTreeSet::new() })
     }
 

@@ -12,10 +12,12 @@ use watchbill_base::{
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    JsonText, SupervisorId, TeamId, Timestamp,
+    AgentId, JsonText, SupervisorId, TeamId, Timestamp,
     agent::{self, AgentStatus, Column},
 };
 use watchbill_policy::AgentState;
+
+use super::progress;
 
 /// Which agents to list.
 #[derive(Clone, Default, Deserialize, InputObject)]
@@ -54,6 +56,7 @@ pub enum AgentSort {
 
 #[derive(FromQueryResult)]
 struct Sortable {
+    id: AgentId,
     name: String,
     status: AgentStatus,
     state: JsonText<AgentState>,
@@ -78,6 +81,12 @@ impl Sortable {
 }
 
 pub async fn list(caller: &Caller, filter: AgentFilter, page: PageRequest) -> Result<Page<agent::Model>> {
+    let mut page = stored_page(caller, filter, page).await?;
+    progress::show_in(&caller.app.db, page.rows.iter_mut().map(|(_, agent)| agent).collect()).await?;
+    Ok(page)
+}
+
+async fn stored_page(caller: &Caller, filter: AgentFilter, page: PageRequest) -> Result<Page<agent::Model>> {
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
     let agents = agent::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
@@ -93,8 +102,21 @@ pub async fn list(caller: &Caller, filter: AgentFilter, page: PageRequest) -> Re
     };
 
     // Sort in memory: every event changes these values, so an index on them would slow down checks.
-    let all = agents.select_only().columns([Column::Name, Column::Status, Column::State, Column::LastSeenAt]);
-    let all: Vec<Sortable> = all.into_model().all(&caller.app.db).await?;
+    let all = agents.select_only().columns([
+        Column::Id,
+        Column::Name,
+        Column::Status,
+        Column::State,
+        Column::LastSeenAt,
+    ]);
+    let mut all: Vec<Sortable> = all.into_model().all(&caller.app.db).await?;
+    if sort == AgentSort::LastSeen {
+        let latest = progress::of(&caller.app.db, &Vec::from_iter(all.iter().map(|agent| agent.id))).await?;
+        for agent in &mut all {
+            agent.last_seen_at =
+                latest.get(&agent.id).map_or(agent.last_seen_at, |latest| latest.last_seen_at);
+        }
+    }
     let keys = all.into_iter().map(|agent| (sign * agent.value(sort).unwrap_or(f64::MIN), agent.name));
     let Page { rows, has_previous, has_next } = page.page_in_memory(&caller.app, keys.collect())?;
     let names = Vec::from_iter(rows.iter().map(|(_, (_, name))| name.as_str()));

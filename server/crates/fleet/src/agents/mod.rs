@@ -4,6 +4,7 @@ mod edit;
 pub mod graphql;
 pub mod instances;
 mod listing;
+mod progress;
 mod vitals;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ pub use edit::{
     register_in, update_in,
 };
 pub use listing::{AgentFilter, list};
+pub use progress::last_event_number;
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select,
     sea_query::{Expr, LockType},
@@ -32,8 +34,9 @@ pub const DEFAULT_CAPACITY: i32 = 1;
 
 pub async fn get(caller: &Caller, name: &str) -> Result<agent::Model> {
     caller.require(Permission::Read)?;
-    let agent = named(&caller.app.db, name).await?;
+    let mut agent = named(&caller.app.db, name).await?;
     caller.require_scope(&caller.app.db, Some(agent.supervisor_id)).await?;
+    progress::show_in(&caller.app.db, vec![&mut agent]).await?;
     Ok(agent)
 }
 

@@ -1,5 +1,7 @@
 //! A policy's evaluation log, non-matches included. It is read from the events' own rows.
 
+use std::ops::RangeInclusive;
+
 use async_graphql::{InputObject, SimpleObject};
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait,
@@ -49,9 +51,16 @@ pub struct Counts {
     complete: bool,
 }
 
-/// Builds the query for the events that the policy judged. The flag is false if `among_latest` may have cut some
-/// off.
-async fn judged(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilter) -> Result<(Events, bool)> {
+/// The events that a policy judged.
+struct Judged {
+    /// Not yet narrowed to `seqs`.
+    events: Events,
+    seqs: RangeInclusive<i64>,
+    /// False if `among_latest` may have cut some off.
+    is_complete: bool,
+}
+
+async fn judged(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilter) -> Result<Judged> {
     let policy = policies::get(caller, policy_id).await?;
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
     let since = filter.since.map_or(policy.created_at, |since| Ord::max(since, policy.created_at));
@@ -67,13 +76,12 @@ async fn judged(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilter) 
         None => None,
     };
     let events = Events::of_all_agents()
-        .seqs(after + 1..)
         .apply_if(bound, Events::of_agents_in)
         .apply_if(filter.since, |events, since| events.received(since..))
         .judged_by(policy_id)
         .apply_if(subtree.0, |events, _| events.of_agents_in(members.into_query()))
         .apply_if(filter.result, |events, result| events.with_result(policy_id, result.into()));
-    Ok((events, after == start))
+    Ok(Judged { events, seqs: after + 1..=last, is_complete: after == start })
 }
 
 async fn bound_by(
@@ -107,14 +115,14 @@ pub async fn list(
     filter: EvaluationFilter,
     page: PageRequest,
 ) -> Result<Page<event::Model>> {
-    let (events, _) = judged(caller, policy_id, filter).await?;
-    let page = events.page(&caller.app, page).await?;
+    let Judged { events, seqs, .. } = judged(caller, policy_id, filter).await?;
+    let page = events.seqs(*seqs.start()..).page(&caller.app, page).await?;
     Ok(page.map(|event| caller.view(event)))
 }
 
 pub async fn count(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilter) -> Result<Counts> {
-    let (events, complete) = judged(caller, policy_id, filter).await?;
-    let counts = events.count_findings(&caller.app.db, policy_id).await?;
+    let Judged { events, seqs, is_complete: complete } = judged(caller, policy_id, filter).await?;
+    let counts = events.count_findings(&caller.app, policy_id, seqs).await?;
     Ok(Counts {
         judged: counts.judged.into(),
         matched: counts.matched.into(),

@@ -3,6 +3,7 @@
 //! The work is done in small transactions, so that checks never wait long. Every node prunes; a lock serializes the
 //! batches, and repeating one changes nothing.
 
+mod ended;
 mod erase;
 mod events;
 pub mod graphql;
@@ -20,7 +21,7 @@ use watchbill_base::{
     feed::{Actor, Audited},
 };
 use watchbill_entity::{AnyId, SupervisorId, Timestamp, feed_entry::Topic, retention};
-use watchbill_supervision::policies::RuleCache;
+use watchbill_pipeline::{Pipeline, event_store::RECEIPT_SLACK};
 
 const BATCH_SIZE: u64 = 250;
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
@@ -28,7 +29,7 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Retention {
     app: App,
-    rules: RuleCache,
+    pipeline: Pipeline,
 }
 
 /// The audit log's record of a pruning or an erasure.
@@ -53,8 +54,8 @@ impl Audited for DeletionRecord {
 }
 
 impl Retention {
-    pub fn new(app: App, rules: RuleCache) -> Self {
-        Self { app, rules }
+    pub fn new(app: App, pipeline: Pipeline) -> Self {
+        Self { app, pipeline }
     }
 
     pub async fn run(self) -> Infallible {
@@ -67,15 +68,18 @@ impl Retention {
 
     pub async fn catch_up(&self) -> Result<()> {
         let kept = &self.app.config.retention;
+        // An event must not go before its agent's row counts it.
+        self.pipeline.flush(&self.app).await?;
         heartbeats::roll_up(&self.app, self.horizon(kept.heartbeats).await?).await?;
-        events::prune(&self.app, self.horizon(kept.events).await?).await
+        events::prune(&self.app, self.horizon(kept.events).await?).await?;
+        ended::prune(&self.app).await
     }
 
     /// The time before which events may be deleted. Events inside any policy's window are kept, or rebuilding that
     /// window after a restart would change the policy's answer.
     async fn horizon(&self, kept_for: Duration) -> Result<Timestamp> {
-        let window = self.rules.latest(&self.app).await?.longest_window();
-        Ok(self.app.clock.now() - kept_for.max(window + watchbill_pipeline::event_store::RECEIPT_SLACK))
+        let window = self.pipeline.rules().latest(&self.app).await?.longest_window();
+        Ok(self.app.clock.now() - kept_for.max(window + RECEIPT_SLACK))
     }
 }
 

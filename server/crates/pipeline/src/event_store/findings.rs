@@ -1,15 +1,22 @@
 //! Finds events by a policy's result, by matching text in the stored JSON. Quotes inside strings are escaped there,
 //! so nothing that an agent sends can look like a finding.
 
+use std::ops::RangeInclusive;
+
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, QueryTrait,
     sea_query::{Expr, ExprTrait, Func},
 };
-use watchbill_base::error::Result;
+use watchbill_base::{
+    app::App,
+    error::{Error, Result},
+};
 use watchbill_entity::{PolicyId, event::Column, snapshot};
 use watchbill_policy::Truth;
 
 use super::Events;
+
+const EVENTS_PER_SLICE: usize = 50_000;
 
 #[derive(Default, FromQueryResult)]
 pub struct FindingCounts {
@@ -38,11 +45,31 @@ impl Events {
         self.filter(has_result(policy_id, result).not())
     }
 
+    /// Counts in slices of `seqs`, each in its turn, so that other reads get in between and a hang-up ends the work.
     pub async fn count_findings(
         self,
-        db: &impl ConnectionTrait,
+        app: &App,
         policy_id: PolicyId,
+        seqs: RangeInclusive<i64>,
     ) -> Result<FindingCounts> {
+        let deadline = app.clock.monotonic() + app.config.limits.read_timeout;
+        let mut total = FindingCounts::default();
+        for from in seqs.clone().step_by(EVENTS_PER_SLICE) {
+            let _turn = app.db.scan_turn().await?;
+            if app.clock.monotonic() > deadline {
+                return Err(Error::read_timed_out());
+            }
+            let slice = self.clone().seqs(from..Ord::min(from + EVENTS_PER_SLICE as i64, seqs.end() + 1));
+            let counts = slice.count_slice(&app.db, policy_id).await?;
+            total.judged += counts.judged;
+            total.matched += counts.matched;
+            total.matched_in_shadow += counts.matched_in_shadow;
+            total.undecided += counts.undecided;
+        }
+        Ok(total)
+    }
+
+    async fn count_slice(self, db: &impl ConnectionTrait, policy_id: PolicyId) -> Result<FindingCounts> {
         let count = |condition: Expr| Expr::from(Func::count(Expr::case(condition, 1)));
         let counts = (self.select.select_only())
             .expr_as(Expr::col(Column::Seq).count(), "judged")

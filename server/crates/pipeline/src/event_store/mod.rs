@@ -4,16 +4,20 @@
 #![expect(clippy::disallowed_types, reason = "this is the module that may use them")]
 
 mod findings;
+mod history;
 mod query;
 mod records;
+mod tail;
 mod write;
 
 use std::time::Duration;
 
 pub use findings::FindingCounts;
-pub use query::{Events, Receipt, find_by_number, find_by_seqs, find_checks, last_seq, seq_before, used_ids};
-pub use records::{ROWS_PER_READ, RecordReader, load_history, load_with_history};
-pub use write::{append, delete, rewrite_content, set_gate, set_twin};
+pub use history::{HistoryLoader, SLICE_EVENTS, load_with_history};
+pub use query::{Events, Receipt, find_by_number, find_by_seqs, find_check, last_seq, seq_before};
+pub use records::{ROWS_PER_READ, RecordReader};
+pub use tail::Tail;
+pub use write::{delete, rewrite_content, set_gates, set_twins};
 
 /// How far an event's `at` may lie after its receipt, with room for nodes whose clocks differ.
 pub const RECEIPT_SLACK: Duration = Duration::from_secs(300);

@@ -3,13 +3,12 @@
 use std::ops::{Bound, RangeBounds};
 
 use sea_orm::{
-    ColumnTrait, Condition, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder,
-    QuerySelect, QueryTrait, Select, Value,
-    sea_query::{Expr, ExprTrait, Func, IntoCondition, SelectStatement},
+    ColumnTrait, Condition, ConnectionTrait, DbBackend, EntityTrait, FromQueryResult, QueryFilter,
+    QueryOrder, QuerySelect, QueryTrait, Select, Value,
+    sea_query::{Expr, ExprTrait, Func, IntoCondition, Query, SelectStatement},
 };
 use watchbill_base::{
     app::App,
-    bulk,
     db::{self, Tx},
     error::Result,
     paging::{Order, Page, PageRequest},
@@ -21,7 +20,7 @@ use watchbill_entity::{
 
 use super::{RECEIPT_SLACK, check_key};
 
-/// A query for events. Only `seq`, an agent's numbers and its client ids are indexed, so narrow it by one of those.
+/// A query for events. Only `seq` and an agent's numbers are indexed, so narrow it by one of those.
 #[derive(Clone)]
 #[must_use]
 pub struct Events {
@@ -44,7 +43,20 @@ impl Events {
     }
 
     pub fn of_agent(id: AgentId) -> Self {
-        Self { select: event::Entity::find().filter(Column::AgentId.eq(id)), order: Column::Number }
+        let mut select = event::Entity::find().filter(Column::AgentId.eq(id));
+        QueryTrait::query(&mut select).from_clear().from_as("agent_events", event::Entity);
+        Self { select, order: Column::Number }
+    }
+
+    /// The list is one parameter, so that any length shares one prepared statement.
+    pub fn with_seqs(db: &impl ConnectionTrait, seqs: &[i64]) -> Self {
+        let list = serde_json::json!(seqs).to_string();
+        Self::of_all_agents().filter(match db.get_database_backend() {
+            DbBackend::Postgres => {
+                Expr::cust_with_values("seq = ANY(translate($1, '[]', '{}')::bigint[])", [list])
+            }
+            _ => Expr::cust_with_values("seq IN (SELECT value FROM json_each(?))", [list]),
+        })
     }
 
     /// Keeps the events of the agents whose ids this subquery selects.
@@ -72,10 +84,6 @@ impl Events {
 
     pub fn of_kinds(self, kinds: impl Into<Vec<EventKind>>) -> Self {
         self.filter(db::is_any_of(Column::Kind, kinds.into()))
-    }
-
-    pub fn check(self, id: &str) -> Self {
-        self.filter(Column::ClientId.eq(check_key(id)))
     }
 
     /// Keeps the checks whose id ends with `suffix`.
@@ -138,7 +146,8 @@ impl Events {
     }
 
     pub async fn receipts(self, db: &impl ConnectionTrait) -> Result<Vec<Receipt>> {
-        let columns = [Column::Seq, Column::ReceivedAt, Column::Gate];
+        // SQLite reads a view in the order of its index only if the ordering column is selected.
+        let columns = [Column::Seq, Column::Number, Column::ReceivedAt, Column::Gate];
         Ok(self.select.select_only().columns(columns).into_model().all(db).await?)
     }
 
@@ -148,6 +157,7 @@ impl Events {
             Column::Number => |event| event.number,
             _ => |event| event.seq,
         };
+        let _turn = if matches!(self.order, Column::Seq) { Some(app.db.scan_turn().await?) } else { None };
         page.fetch(app, self.select, self.order, Order::Descending, key).await
     }
 
@@ -187,25 +197,15 @@ pub async fn find_by_seqs(tx: &Tx, seqs: &[i64]) -> Result<Vec<event::Model>> {
     db::find_in(tx, event::Entity::find(), Column::Seq, seqs).await
 }
 
-const CLIENT_KEY: [Column; 2] = [Column::AgentId, Column::ClientId];
-
-/// The stored checks among these, each given by its agent and its id.
-pub async fn find_checks(tx: &Tx, checks: &[(AgentId, &str)]) -> Result<Vec<event::Model>> {
-    let keys = checks.iter().map(|(agent_id, id)| (agent_id.to_string(), check_key(id))).collect();
-    Ok(bulk::find_pairs(tx, event::Entity::find(), CLIENT_KEY, keys).await?)
-}
-
-/// Those of these event ids that their agents have used before.
-pub async fn used_ids(tx: &Tx, ids: &[(AgentId, &str)]) -> Result<Vec<(AgentId, String)>> {
-    #[derive(FromQueryResult)]
-    struct UsedId {
-        agent_id: AgentId,
-        client_id: String,
+pub async fn find_check(tx: &Tx, agent_id: AgentId, id: &str) -> Result<Option<event::Model>> {
+    let key = || Expr::col(Column::AgentId).eq(agent_id).and(Expr::col(Column::ClientId).eq(check_key(id)));
+    let indexed = Query::select().column(Column::Seq).from("event_ids").and_where(key()).to_owned();
+    let found = Events::of_all_agents().filter(Column::Seq.in_subquery(indexed)).first(tx).await?;
+    if found.is_some() || !tx.is_sqlite() {
+        return Ok(found);
     }
-    let keys = ids.iter().map(|(agent_id, id)| (agent_id.to_string(), (*id).to_owned())).collect();
-    let only_keys = event::Entity::find().select_only().columns(CLIENT_KEY);
-    let used: Vec<UsedId> = bulk::find_pairs(tx, only_keys, CLIENT_KEY, keys).await?;
-    Ok(used.into_iter().map(|used| (used.agent_id, used.client_id)).collect())
+    let in_tail = Expr::cust("seq > (SELECT indexed_through FROM event_tail)");
+    Events::of_all_agents().filter(in_tail).filter(key()).first(tx).await
 }
 
 /// The highest `seq` in the events table, or 0 if it is empty.
@@ -213,14 +213,23 @@ pub async fn last_seq(db: &impl ConnectionTrait) -> Result<i64> {
     Ok(Events::of_all_agents().newest_first().first_position(db).await?.unwrap_or(0))
 }
 
-/// Returns a `seq` up to which every event both happened and was received before `time`. Uses binary search, since
-/// no index covers times.
+/// Returns a `seq` up to which every event both happened and was received before `time`.
 pub async fn seq_before(db: &impl ConnectionTrait, time: Timestamp) -> Result<i64> {
+    position_before(db, Events::of_all_agents(), last_seq(db).await?, time).await
+}
+
+/// As [`seq_before`], for the order of `events`, up to `high`. Uses binary search, since no index covers times.
+pub(super) async fn position_before(
+    db: &impl ConnectionTrait,
+    events: Events,
+    mut high: i64,
+    time: Timestamp,
+) -> Result<i64> {
     let mut low = 0;
-    let mut high = last_seq(db).await?;
     while low < high {
         let middle = low + (high - low + 1) / 2;
-        let nearest = Events::of_all_agents().seqs(..=middle).newest_first().limit(1).receipts(db).await?;
+        let nearest =
+            events.clone().within(events.order, ..=middle).newest_first().limit(1).receipts(db).await?;
         if nearest.first().is_none_or(|event| event.received_at < time - RECEIPT_SLACK) {
             low = middle;
         } else {

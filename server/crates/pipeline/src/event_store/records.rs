@@ -1,10 +1,6 @@
 //! Reads stored events back as the records that the policy evaluator takes.
 
-use std::{
-    collections::HashMap,
-    ops::Bound::{Excluded, Unbounded},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use quick_cache::unsync::Cache;
 use sea_orm::{ConnectionTrait, DerivePartialModel, EntityTrait};
@@ -13,10 +9,10 @@ use watchbill_base::{
     db,
     error::{Error, Result},
 };
-use watchbill_entity::{AgentId, JsonText, Timestamp, event, snapshot};
-use watchbill_policy::{Event, Facts, History, HistorySpec, Policy, Record, Surroundings};
+use watchbill_entity::{JsonText, Timestamp, event, snapshot};
+use watchbill_policy::{Event, Facts, Record, Surroundings};
 
-use super::{Events, RECEIPT_SLACK};
+use super::Events;
 
 pub const ROWS_PER_READ: u64 = 500;
 const MAX_SNAPSHOTS: usize = 30_000;
@@ -71,45 +67,4 @@ impl RecordReader {
         };
         rows.into_iter().map(record).collect()
     }
-}
-
-/// Rebuilds an agent's history as it stood after event number `until`, complete for times after `floor`.
-pub async fn load_history(
-    db: &impl ConnectionTrait,
-    agent_id: AgentId,
-    history_spec: Arc<HistorySpec>,
-    floor: Timestamp,
-    until: i64,
-) -> Result<History> {
-    let mut history = History::new(history_spec);
-    if history.history_spec().lookback().is_zero() || until == 0 {
-        return Ok(history);
-    }
-    let too_old = Events::of_agent(agent_id).numbers(..=until).received(..floor - RECEIPT_SLACK);
-    let mut done = too_old.newest_first().first_position(db).await?.unwrap_or(0);
-    let mut reader = RecordReader::default();
-    loop {
-        let next =
-            Events::of_agent(agent_id).numbers(done + 1..=until).happened((Excluded(floor), Unbounded));
-        let records = reader.records(db, next.oldest_first().limit(ROWS_PER_READ)).await?;
-        let Some(last) = records.last() else { return Ok(history) };
-        done = last.number.cast_signed();
-        records.iter().for_each(|record| history.add_record(record));
-    }
-}
-
-/// Loads a stored event with the history that `policies` need to judge it again.
-pub async fn load_with_history<'a>(
-    db: &impl ConnectionTrait,
-    row: event::Model,
-    policies: impl IntoIterator<Item = &'a Policy>,
-) -> Result<(History, Record)> {
-    let history_spec = Arc::new(HistorySpec::of(policies));
-    let floor = row.at - history_spec.lookback();
-    let mut history = load_history(db, row.agent_id, history_spec, floor, row.number - 1).await?;
-    let record =
-        RecordReader::default().records(db, Events::of_all_agents().seqs(row.seq..=row.seq)).await?.pop();
-    let record = record.ok_or_else(|| Error::not_found("the event is no longer kept"))?;
-    history.open(&record);
-    Ok((history, record))
 }

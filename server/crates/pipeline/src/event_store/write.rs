@@ -1,40 +1,26 @@
-//! Every write to the events table.
+//! Changes to stored events. `tail` appends new ones.
 
-use sea_orm::{
-    ActiveValue::{NotSet, Set},
-    ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
-    sea_query::Expr,
-};
+use sea_orm::{ActiveValue::Set, ColumnTrait, EntityTrait, QueryFilter};
 use watchbill_base::{
     bulk,
     db::{self, Tx},
     error::Result,
 };
 use watchbill_entity::{
-    AgentId, JsonText,
+    JsonText,
     event::{self, Column, Gate},
 };
 
-/// Stores new rows. The database gives each its `seq`.
-pub async fn append(tx: &Tx, rows: Vec<event::Model>) -> Result<()> {
-    let unnumbered = |row: event::Model| event::ActiveModel { seq: NotSet, ..row.into_active_model() };
-    Ok(bulk::insert_all(tx, rows.into_iter().map(unnumbered).collect()).await?)
+/// Sets the state at the gate of checks, each given by its `seq`.
+pub async fn set_gates(tx: &Tx, gates: Vec<(i64, Gate)>) -> Result<()> {
+    let rows = gates.into_iter().map(|(seq, gate)| [seq.into(), JsonText(gate).into()]).collect();
+    Ok(bulk::update_all(tx, event::Entity, [Column::Seq, Column::Gate], None, rows).await?)
 }
 
-pub async fn set_gate(tx: &Tx, seq: i64, gate: Gate) -> Result<()> {
-    let change = event::Entity::update_many().col_expr(Column::Gate, Expr::value(JsonText(gate)));
-    Ok(change.filter(Column::Seq.eq(seq)).exec(tx).await.map(drop)?)
-}
-
-/// Notes the id of a later event that reported the same call as this one.
-pub async fn set_twin(tx: &Tx, agent_id: AgentId, number: i64, later_id: String) -> Result<()> {
-    let change = event::Entity::update_many().col_expr(Column::Twin, Expr::value(later_id));
-    Ok(change
-        .filter(Column::AgentId.eq(agent_id))
-        .filter(Column::Number.eq(number))
-        .exec(tx)
-        .await
-        .map(drop)?)
+/// Notes, for events given by their `seq`, the id of a later event that reported the same call.
+pub async fn set_twins(tx: &Tx, pairs: Vec<(i64, String)>) -> Result<()> {
+    let rows = pairs.into_iter().map(|(seq, later_id)| [seq.into(), later_id.into()]).collect();
+    Ok(bulk::update_all(tx, event::Entity, [Column::Seq, Column::Twin], None, rows).await?)
 }
 
 /// Overwrites the columns that can hold content, for an erasure.

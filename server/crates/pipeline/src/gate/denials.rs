@@ -81,6 +81,11 @@ fn denial<'a, 'b: 'a>(objections: impl Iterator<Item = (&'a PolicyResult<'b>, Ob
 }
 
 impl Batch<'_> {
+    /// Whether the call will be denied whatever the guards say.
+    pub(crate) fn is_stopped(&self, call: &Event) -> Result<bool> {
+        Ok(self.status_or_halt_denial(call)?.is_some())
+    }
+
     /// The denial, if any, that follows from the agent's status or from a halt.
     pub(super) fn status_or_halt_denial(&self, call: &Event) -> Result<Option<Denial>> {
         let tool = call.tool.as_ref().map_or("", |tool| &tool.name);

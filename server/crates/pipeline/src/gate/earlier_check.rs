@@ -28,7 +28,8 @@ pub async fn find_hook_check(
         Err(unseen) if unseen.is_refusal() => return Ok(None),
         agent => agent?,
     };
-    let recent = Events::of_agent(agent.id).numbers(agent.last_event_number - MAX_EVENTS_SEARCHED..);
+    let recent = Events::of_agent(agent.id)
+        .numbers(agents::last_event_number(&app.db, &agent).await? - MAX_EVENTS_SEARCHED..);
     let checks = recent.of_kinds([EventKind::ToolCall]).checks_ending_in(&format!(":{tool_use_id}"));
     let found = checks.newest_first().first(&app.db).await?;
     Ok(found.and_then(|row| Some((row.body.0.id?, row.body.0.conversation))))

@@ -15,13 +15,13 @@ use watchbill_entity::{
     supervisor, team,
 };
 use watchbill_fleet::{agents, approvals};
-use watchbill_policy::{CallPhase, Event, Originals, Truth, Verdict};
+use watchbill_policy::{CallPhase, Event, History, HistorySpec, Originals, Truth, Verdict};
 
 use super::{Answer, Denial, denials, read_call, shape};
 use crate::{
     Pipeline,
     entry::EntryBuilder,
-    event_store::{self, Events},
+    event_store::{self, HistoryLoader, SLICE_EVENTS},
     judge::PolicyResult,
     placement::AgentPlacement,
 };
@@ -48,7 +48,7 @@ async fn find_check(tx: &Tx, agent: &agent::Model, id: &str) -> Result<(event::M
     if id.contains('\0') {
         return Err(unknown());
     }
-    let row = Events::of_agent(agent.id).check(id).first(tx).await?;
+    let row = event_store::find_check(tx, agent.id, id).await?;
     row.and_then(|mut row| row.gate.take().map(|gate| (row, gate.0))).ok_or_else(unknown)
 }
 
@@ -60,7 +60,7 @@ pub async fn refuse(
     held: &HeldCall,
 ) -> Result<()> {
     let (row, gate) = find_check(tx, agent, &held.check_id).await?;
-    event_store::set_gate(tx, row.seq, refusal(approval).apply_to(gate)).await
+    event_store::set_gates(tx, vec![(row.seq, refusal(approval).apply_to(gate))]).await
 }
 
 /// Withdraws a held call. A call that is already denied stays as it is.
@@ -82,7 +82,7 @@ pub async fn withdraw(caller: &Caller, agent: &str, id: &str) -> Result<Answer> 
         approvals::record_call_outcome(&tx, &caller.actor, approval, CallOutcome::Withdrawn, None).await?;
     }
     let gate = Denial::new(DenialCause::Withdrawn, because).apply_to(gate);
-    event_store::set_gate(&tx, row.seq, gate.clone()).await?;
+    event_store::set_gates(&tx, vec![(row.seq, gate.clone())]).await?;
     tx.commit().await.map(|()| Answer::new(id, gate, None))
 }
 
@@ -135,17 +135,16 @@ impl Pipeline {
         let is_edit = !same(&original);
         if is_edit {
             check_storable(&edited, &original)?;
-            let history_spec = placement.inherited.history_spec.clone();
-            let floor = tx.now - history_spec.lookback();
-            let history =
-                event_store::load_history(tx, agent.id, history_spec, floor, agent.last_event_number).await?;
+            let short_history = short_history(tx, agent, &placement.inherited.enforced_history_spec).await?;
+            let has_history = short_history.is_some();
+            let history = short_history.unwrap_or_else(|| History::new(Arc::default()));
             entry.prepare(history.repeats_if_made(&entry.raw));
             let mut policy_results = denials::evaluate_guards(&rules, agent, entry.eval_input(&history))?;
-            // Guards that read masked values are evaluated later, when the agent repeats the check with the raw
-            // values.
+            // Guards that read masked values or a long history are evaluated later, when the agent repeats the check.
             policy_results.retain(|policy_result| {
-                policy_result.result() == Truth::True
-                    || !policy_result.binding.policy.reads_masked(&entry.raw)
+                let policy = &policy_result.binding.policy;
+                let is_blind = policy.reads_masked(&entry.raw) || (policy.reads_history() && !has_history);
+                policy_result.result() == Truth::True || !is_blind
             });
             check_guards(&policy_results, held)?;
             if !may_reshape {
@@ -158,6 +157,16 @@ impl Pipeline {
         held.votes.clear();
         Ok(())
     }
+}
+
+/// The agent's history, unless reading it would hold the transaction open for long.
+async fn short_history(tx: &Tx, agent: &agent::Model, spec: &Arc<HistorySpec>) -> Result<Option<History>> {
+    if spec.lookback().is_zero() {
+        return Ok(None);
+    }
+    let until = agents::last_event_number(tx, agent).await?;
+    let loader = HistoryLoader::start(tx, agent.id, spec.clone(), tx.now - spec.lookback(), until).await?;
+    if until - loader.number > 2 * SLICE_EVENTS { Ok(None) } else { loader.finish(tx, until).await.map(Some) }
 }
 
 fn arguments(call: &Event) -> Value {

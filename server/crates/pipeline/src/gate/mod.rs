@@ -12,12 +12,12 @@ mod new_check;
 mod repeated_check;
 mod results;
 mod shape;
+mod waiting;
 
 use std::{borrow::Cow, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::broadcast;
 use watchbill_base::{
     app::App,
     auth::{Caller, Permission},
@@ -26,21 +26,24 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{
-    AnyId, ApprovalId, SupervisorId, Timestamp, agent,
-    approval::{self, ApprovalStatus},
+    AnyId, ApprovalId, SupervisorId,
     event::{DenialCause, Gate},
 };
 use watchbill_policy::{Event, InvalidEvent, Verdict};
 
+pub(crate) use self::waiting::WaitingChecks;
 pub use self::{
     earlier_check::find_hook_check,
     model::{ModelAnswer, ModelCheck},
 };
-use super::{Outcome, Pipeline, Work, batch::Batch, intake};
+use crate::{
+    Pipeline,
+    batch::Batch,
+    intake,
+    submission::{Outcome, Work},
+};
 
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
-/// How often a waiting check re-reads the database, to catch halts, quarantines and lost wake-ups.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -138,12 +141,14 @@ impl Pipeline {
         caller.require_agent_name(&call.agent)?;
 
         let deadline = caller.app.clock.now() + wait.min(MAX_WAIT);
+        self.admit_rate(caller, 1)?;
         let mut hints = caller.app.db.wakers.approvals.subscribe();
         let mut caller = Cow::Borrowed(caller);
-        let mut judged_at = None;
+        let mut work = Work::Check(Box::new(call));
         loop {
-            let judged = self.submit(&caller, Work::Check(Box::new(call.clone())));
-            let Outcome::Checked(answer) = db::with_deadline(db::RESPONSE_DEADLINE, judged).await? else {
+            let outcome;
+            (work, outcome) = db::with_deadline(db::RESPONSE_DEADLINE, self.submit(&caller, work)).await?;
+            let Outcome::Checked(answer, revision) = outcome else {
                 return Err(Error::internal("a check was answered as events"));
             };
             let Some(approval_id) = answer.approval_id.filter(|_| answer.verdict == Verdict::Pending) else {
@@ -152,7 +157,11 @@ impl Pipeline {
                 let is_own = answer.args.is_some() && !answer.edited;
                 return Ok(Answer { args: as_sent.filter(|_| is_own).or(answer.args), ..answer });
             };
-            if !wait_for_change(&caller.app, approval_id, &mut judged_at, deadline, &mut hints).await? {
+            if !self
+                .held_calls
+                .wait_for_change(&caller.app, (approval_id, revision), deadline, &mut hints)
+                .await?
+            {
                 return Ok(answer);
             }
             caller = Cow::Owned(caller.refresh().await?);
@@ -177,35 +186,6 @@ fn read_event(app: &App, call: Value) -> Result<Event> {
         };
         Error::new(Kind::Invalid, fault.to_string()).with("field", field).with("constraint", constraint)
     })
-}
-
-/// Waits, without writing, until a held call should be judged again: its approval has ended, the policy revision has
-/// changed, or its agent may no longer act. Returns false at the deadline or on shutdown.
-async fn wait_for_change(
-    app: &App,
-    approval_id: ApprovalId,
-    revision: &mut Option<i64>,
-    deadline: Timestamp,
-    hints: &mut broadcast::Receiver<ApprovalId>,
-) -> Result<bool> {
-    let mut waiting = app.clock.now() < deadline;
-    while waiting {
-        let next_look = deadline.min(app.clock.now() + POLL_INTERVAL);
-        tokio::select! {
-            () = db::wait_for_wake(hints, approval_id) => {}
-            () = app.clock.sleep_until(next_look) => {}
-            () = app.stopping.cancelled() => return Ok(false),
-        }
-        waiting = app.clock.now() < deadline;
-        let approval: approval::Model = db::get(&app.db, approval_id).await?;
-        let agent: agent::Model = db::get(&app.db, approval.subject_id.typed()).await?;
-        let present = db::revision(&app.db).await?;
-        let settled = approval.status != ApprovalStatus::Pending || approval.expires_at <= app.clock.now();
-        if revision.replace(present) != Some(present) || settled || denials::from_status(&agent).is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 impl Batch<'_> {

@@ -13,7 +13,11 @@ use watchbill_entity::{SupervisorId, agent::AgentStatus, event::DenialCause};
 use watchbill_policy::{Event, Verdict};
 
 use super::read_event;
-use crate::{Outcome, Pipeline, Work, batch::Batch};
+use crate::{
+    Pipeline,
+    batch::Batch,
+    submission::{Outcome, Work},
+};
 
 /// A model call that an agent is about to make.
 #[derive(Default, Deserialize, InputObject)]
@@ -50,8 +54,9 @@ impl Pipeline {
             "kind": "model_call", "agent": agent, "usage": {"model": model},
             "conversation": conversation, "instance": instance, "supervisor": supervisor,
         });
+        self.admit_rate(caller, 1)?;
         let judged = self.submit(caller, Work::ModelCheck(Box::new(read_event(&caller.app, call)?)));
-        match db::with_deadline(db::RESPONSE_DEADLINE, judged).await? {
+        match db::with_deadline(db::RESPONSE_DEADLINE, judged).await?.1 {
             Outcome::ModelChecked(answer) => Ok(answer),
             _ => Err(Error::internal("a model check was answered as something else")),
         }

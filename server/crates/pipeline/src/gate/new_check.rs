@@ -47,7 +47,7 @@ impl Batch<'_> {
             reason: None,
             policies: Vec::new(),
             approval_id: None,
-            repeats: entry.repeats,
+            repeats: entry.repeats(),
             allowed: None,
             edit: None,
             result: None,

@@ -157,7 +157,7 @@ impl<'a> Batch<'a> {
         let event = Event { id: None, check: call.id.clone(), verdict: Some(Verdict::Allow), ..call };
         let entry = self.apply_event(&caller.actor, event, CallPhase::Release).await?;
         let (mut entry, evaluator) = self.open(entry)?;
-        entry.record_window_filters(self.history(&entry.raw.event.agent)?);
+        entry.record_window_filters(&self.placement(&entry.raw.event.agent)?.inherited.history_spec);
         let record = entry.stored();
         let is_edited = approval.held_call.as_ref().is_some_and(|held| held.edited_args.is_some());
         let edited_args = record.event.tool.as_ref().and_then(|tool| tool.args.clone()).filter(|_| is_edited);

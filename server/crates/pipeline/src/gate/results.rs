@@ -5,7 +5,7 @@ use watchbill_entity::{
     alert_group::Severity,
     event::{CallResult, Gate},
 };
-use watchbill_policy::{CallPhase, Event, Tool, Verdict};
+use watchbill_policy::{CallPhase, Event, Record, Tool, Verdict};
 use watchbill_supervision::alerts::NewAlert;
 
 use crate::{batch::Batch, entry::EventEntry};
@@ -55,16 +55,15 @@ impl Batch<'_> {
             ..event
         };
         self.rows.set_gate(agent_id, id, gate);
-        let mut entry = self.apply_event(sender, event, CallPhase::Result(allowed)).await?;
-        if !gives_args {
-            entry.amend(|record| {
+        let fill_in = |record: &mut Record| {
+            if !gives_args {
                 record.event.tool = Some(Tool { name: name.clone(), args: args.clone() });
                 record.facts.call = digest;
                 record.facts.masked.extend(masked.iter().cloned());
                 record.facts.passed.extend(&passed);
-            });
-        }
-        Ok(entry)
+            }
+        };
+        self.apply_amended_event(sender, event, CallPhase::Result(allowed), fill_in).await
     }
 
     pub(crate) async fn apply_unauthorized(

@@ -61,6 +61,6 @@ impl Supervision<'_> {
                 break;
             }
         }
-        self.write_and_update_seal(&mut step).await.map(|()| step)
+        self.stage_and_update_seal(&mut step).await.map(|()| step)
     }
 }

@@ -94,7 +94,7 @@ impl Work<'_> {
             let is_approved = approval.status == ApprovalStatus::Approved;
             step.status = if is_approved { StepStatus::Succeeded } else { StepStatus::Blocked };
             step.output = crate::journal::encode(describe_decision(&approval));
-            self.journal.write(&mut step).await?;
+            self.journal.stage(&mut step);
         }
         Ok(approval)
     }

@@ -1,6 +1,6 @@
 //! Runs branches of a run's work concurrently.
 
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 
 use super::Work;
 use crate::flow::{Flow, StepLocation, Stop};
@@ -17,7 +17,13 @@ impl Work<'_> {
         let mut signals = self.journal.signals.subscribe();
         let start = |index: usize| {
             let nudges = self.journal.signals.borrow().nudges;
-            branch(index).map(move |outcome| (index, nudges, outcome))
+            let working = branch(index);
+            async move {
+                let outcome = working.await;
+                // Its siblings may take long, and what it has done must not wait for them.
+                let saved = if count > 1 && self.journal.has_staged() { self.save().await } else { Ok(()) };
+                (index, nudges, saved.and(outcome))
+            }
         };
         let mut running: FuturesUnordered<_> = (0..count).map(start).collect();
         let mut done = Vec::new();

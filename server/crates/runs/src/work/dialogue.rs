@@ -180,18 +180,14 @@ impl<'a> Dialogue<'a> {
         let mut step = begun.unwrap_or_else(|| journal.draft(place, StepKind::Model, self.purpose));
         journal.admit(place, &step)?;
         let (name, model) = watchbill_llm::catalog::find(app, self.persona.model.as_deref()).await?;
-        if let Some(denial) = self.work.agent_denial_reason(place, &place.agent).await? {
-            return self
-                .fail(
-                    step,
-                    StepStatus::Blocked,
-                    EndReason::Denied,
-                    format!("{} may not work. {denial}", place.agent),
-                )
-                .await;
-        }
         step.model_name = Some(model.model.clone());
-        journal.write(&mut step).await?;
+        journal.stage(&mut step);
+        self.work.save().await?;
+        if let Some(denial) = self.work.agent_denial_reason(place, &place.agent).await? {
+            step.model_name = None;
+            let message = format!("{} may not work. {denial}", place.agent);
+            return Ok(self.fail(step, StepStatus::Blocked, EndReason::Denied, message));
+        }
 
         let asking = async {
             let request = self.request(&name, &model, &mut step.warnings).await?;
@@ -206,14 +202,8 @@ impl<'a> Dialogue<'a> {
             Ok(completion) => completion,
             Err(_) if app.stopping.is_cancelled() => return Err(journal.interruption(place).await),
             Err(failure) => {
-                return self
-                    .fail(
-                        step,
-                        StepStatus::Failed,
-                        EndReason::ModelFailed,
-                        format!("The model {name} failed: {failure}"),
-                    )
-                    .await;
+                let message = format!("The model {name} failed: {failure}");
+                return Ok(self.fail(step, StepStatus::Failed, EndReason::ModelFailed, message));
             }
         };
         step.warnings.extend(warnings);
@@ -228,28 +218,19 @@ impl<'a> Dialogue<'a> {
         };
         step.output = encode(ModelTurn { reply, targets, model: name, place: StepLocation::default() });
         if let Some((reason, message)) = ending {
-            return self.fail(step, StepStatus::Failed, reason, message).await;
+            return Ok(self.fail(step, StepStatus::Failed, reason, message));
         }
         step.status = StepStatus::Succeeded;
-        self.finish(step).await
+        journal.stage_outcome(&mut step);
+        Ok(step)
     }
 
-    async fn fail(
-        &self,
-        mut step: Step,
-        status: StepStatus,
-        reason: EndReason,
-        message: String,
-    ) -> Flow<Step> {
+    fn fail(&self, mut step: Step, status: StepStatus, reason: EndReason, message: String) -> Step {
         step.status = status;
         step.error = Some(message.clone());
         step.ending = Some(JsonText(ending(reason, message)));
-        self.finish(step).await
-    }
-
-    async fn finish(&self, mut step: Step) -> Flow<Step> {
-        self.work.journal.write_outcome(&mut step).await?;
-        self.work.report(std::slice::from_ref(&step)).await.map(|()| step)
+        self.work.journal.stage_outcome(&mut step);
+        step
     }
 
     async fn request(&mut self, name: &str, model: &Model, warnings: &mut Vec<String>) -> Flow<Request> {

@@ -124,8 +124,8 @@ impl Supervision<'_> {
                 Vec::from_iter(made).join(", ")
             );
         }
-        journal.write(&mut step).await?;
-        self.work.report(std::slice::from_ref(&step)).await?;
+        journal.stage(&mut step);
+        journal.report_later([step.clone()]);
         self.close_open_descendants(&step).await.map(|()| step)
     }
 
@@ -192,7 +192,7 @@ impl Supervision<'_> {
                 format!("Not dispatched. {reason}"),
                 ending(EndReason::PolicyViolations, reason),
             );
-            journal.write(&mut step).await?;
+            journal.stage(&mut step);
         }
         Ok(step)
     }
@@ -261,7 +261,8 @@ impl Supervision<'_> {
                 let reason = if approval.expired { EndReason::ApprovalExpired } else { EndReason::Denied };
                 let ending = ending(reason, format!("The dispatch of {} was not approved.", member.name));
                 block(step, format!("Not dispatched. {}", ask::describe_decision(&approval)), ending);
-                return self.work.journal.write(step).await;
+                self.work.journal.stage(step);
+                return Ok(());
             }
         }
         let order: WorkOrder = decode(step.input.as_ref())?;
@@ -269,7 +270,8 @@ impl Supervision<'_> {
         let call = json!({"name": watchbill_policy::clip(&format!("{DELEGATE_PREFIX}{}", member.name), limit), "args": order.args});
         let Some(args) = self.work.pass_gate(place, step, &member.agent, call).await? else { return Ok(()) };
         step.input = encode(WorkOrder { args, ..order });
-        self.work.journal.write(step).await
+        self.work.journal.stage(step);
+        Ok(())
     }
 
     /// Closes the steps, approvals and tasks that a delegate left open, as when one of its parallel branches failed.
@@ -282,7 +284,7 @@ impl Supervision<'_> {
             .await?;
         for step in &mut open {
             lifecycle::abandon_step(step);
-            self.work.journal.write(step).await?;
+            self.work.journal.stage(step);
         }
         Ok(())
     }

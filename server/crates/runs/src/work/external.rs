@@ -34,6 +34,7 @@ impl Work<'_> {
             self.journal.ensure_may_proceed(place)?;
             let agent = agents::named(&self.app.db, &member.agent).await?;
             let run = &self.journal.run;
+            self.send_reports().await?;
             // A retry does not pass through the gate again, so check here that the agent may still work.
             if let Some(denial) = self.agent_denial_reason(place, &agent.name).await? {
                 return Err(Stop::ended(EndReason::Denied, format!("{} may not work. {denial}", agent.name)));
@@ -77,7 +78,7 @@ impl Work<'_> {
                 }
                 _ => return self.journal.ensure_may_proceed(place).and(Err(Stop::Waiting)),
             }
-            self.journal.write(&mut step).await?;
+            self.journal.stage(&mut step);
         }
         Ok(match step.output.as_ref().and_then(|output| output.as_str()) {
             Some(text) => Response::of_text(text),

@@ -27,18 +27,20 @@ impl Work<'_> {
         call: Value,
     ) -> Flow<Option<Value>> {
         self.journal.ensure_may_proceed(place)?;
+        // A check's id comes from its place, so the reply that asked for it must not be lost once it is made.
+        self.save().await?;
         let answer = match self.check(place, agent, call).await {
-            Err(refusal) if refusal.is_refusal() => return self.deny(step, refusal.message).await,
+            Err(refusal) if refusal.is_refusal() => return Ok(self.deny(step, refusal.message)),
             answer => answer?,
         };
         record_guard_enactments(step, &answer);
         match answer.verdict {
-            Verdict::Deny => self.deny(step, answer.reason).await,
+            Verdict::Deny => Ok(self.deny(step, answer.reason)),
             Verdict::Pending => {
                 if (step.status, step.approval_id) != (StepStatus::Waiting, answer.approval_id) {
                     step.status = StepStatus::Waiting;
                     step.approval_id = answer.approval_id;
-                    self.journal.write(step).await?;
+                    self.journal.stage(step);
                 }
                 Err(Stop::Waiting)
             }
@@ -95,30 +97,40 @@ impl Work<'_> {
         }
     }
 
-    async fn deny(&self, step: &mut Step, reason: String) -> Flow<Option<Value>> {
+    fn deny(&self, step: &mut Step, reason: String) -> Option<Value> {
         step.status = StepStatus::Blocked;
         step.error = Some(format!("Denied. {}", watchbill_policy::content::unmark(&reason)));
         step.ending = Some(watchbill_entity::JsonText(ending(
             EndReason::Denied,
             format!("The gate denied {}.", step.name),
         )));
-        self.journal.write(step).await.map(|()| None)
+        self.journal.stage(step);
+        None
     }
 
     /// Reports finished steps to the pipeline as events of their agents. Idempotent.
-    pub(super) async fn report(&self, steps: &[Step]) -> Flow<()> {
+    pub async fn send_reports(&self) -> Flow<()> {
+        let _reporting = self.reporting.lock().await;
         let caller = self.caller(&StepLocation::default());
         let run = &self.journal.run;
-        for step in steps {
-            let Some(mut event) = event_of(step) else { continue };
+        let event_of = |step: &Step| {
+            let mut event = event_of(step)?;
             event["id"] = json!(step.id);
             event["conversation"] = json!(run.conversation_id);
             event["ok"] = json!(step.status == StepStatus::Succeeded);
             event["data"] = json!({"run_id": run.id});
-            match self.pipeline.ingest(&caller, vec![Ok(event)]).await {
+            Some((step.id, event))
+        };
+        // Each is a request of its own, so that one which is refused does not take the others with it.
+        let events = Vec::from_iter(self.journal.take_unreported().iter().filter_map(event_of));
+        let (ids, events): (Vec<_>, Vec<_>) = events.into_iter().unzip();
+        let sending =
+            Vec::from_iter(events.into_iter().map(|event| self.pipeline.ingest(&caller, vec![Ok(event)])));
+        for (step, sent) in ids.into_iter().zip(futures_util::future::join_all(sending).await) {
+            match sent {
                 // The step's agent has been moved out of the run's subtree.
                 Err(refusal) if refusal.is_refusal() => {
-                    tracing::warn!(step = %step.id, %refusal, "a step could not be reported")
+                    tracing::warn!(%step, %refusal, "a step could not be reported")
                 }
                 receipt => drop(receipt?),
             }

@@ -64,7 +64,7 @@ impl Supervision<'_> {
         step.status = if end.is_some() { StepStatus::Blocked } else { StepStatus::Succeeded };
         step.output = encode(&self.team);
         step.ending = end.map(JsonText);
-        self.write_and_update_seal(&mut step).await.map(|()| step)
+        self.stage_and_update_seal(&mut step).await.map(|()| step)
     }
 
     /// Narrows the team as the enforced policies require. Returns an ending if they block the request or leave

@@ -67,15 +67,17 @@ pub struct Work<'a> {
     journal: &'a Journal,
     /// The history, selected text and documents that came with the request.
     background: Background,
+    /// Held while reports are sent, so that no branch is judged before another's report has arrived.
+    reporting: tokio::sync::Mutex<()>,
 }
 
 impl<'a> Work<'a> {
     pub async fn new(Runner { app, pipeline, toolbox }: &'a Runner, journal: &'a Journal) -> Flow<Self> {
-        let work =
-            Self { app, pipeline, toolbox, journal, background: Background::of(app, &journal.run).await? };
+        let background = Background::of(app, &journal.run).await?;
+        let work = Self { app, pipeline, toolbox, journal, background, reporting: Default::default() };
         // The previous driver may have died between writing a step and reporting it to the pipeline.
         if journal.run.attempt > 1 {
-            work.report(&journal.select(|step| !step.status.is_open())).await?;
+            journal.report_later(journal.select(|step| !step.status.is_open()));
         }
         Ok(work)
     }
@@ -84,6 +86,12 @@ impl<'a> Work<'a> {
         let run = &self.journal.run;
         let top = StepLocation { supervisor_id: Some(run.supervisor_id), ..StepLocation::default() };
         self.supervise(top, run.supervisor_id, vec![run.request.text.clone()]).await
+    }
+
+    /// Stores the staged steps and sends their reports. On SQLite the two share a commit.
+    async fn save(&self) -> Flow<()> {
+        let (stored, reported) = tokio::join!(self.journal.flush(), self.send_reports());
+        stored.and(reported)
     }
 
     async fn rules(&self) -> Flow<Arc<RuleBook>> {

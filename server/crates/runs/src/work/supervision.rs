@@ -77,15 +77,17 @@ impl Supervision<'_> {
             .select(|step| (step.kind, step.status) == (StepKind::Dispatch, StepStatus::Succeeded))
     }
 
-    /// Writes a step, and marks the run as sealed if an output formatter policy is enforced. Only admins see the
+    /// Stages a step, and marks the run as sealed if an output formatter policy is enforced. Only admins see the
     /// content of a sealed run's steps.
-    pub async fn write_and_update_seal(&self, step: &mut Step) -> Flow<()> {
+    pub async fn stage_and_update_seal(&self, step: &mut Step) -> Flow<()> {
         let rules = self.work.rules().await?;
         let is_formatter = |each: &&watchbill_supervision::policies::Binding| {
             each.suppression.is_none() && each.policy.policy_type == PolicyType::OutputFormatter
         };
-        let mut locked = self.work.journal.lock_active_run().await?;
-        locked.run.sealed |= self.bindings(&rules).iter().any(is_formatter);
-        self.work.journal.write_in(locked, step).await
+        if self.bindings(&rules).iter().any(is_formatter) {
+            self.work.journal.seal();
+        }
+        self.work.journal.stage(step);
+        Ok(())
     }
 }

@@ -52,7 +52,8 @@ impl Work<'_> {
         step.status = StepStatus::Failed;
         step.output = encode(fault);
         step.error = Some(masker.text(&format!("{}({written})", call.name)));
-        self.journal.write(&mut step).await.map(|()| step)
+        self.journal.stage(&mut step);
+        Ok(step)
     }
 
     pub(super) async fn call_tool(&self, place: &StepLocation, call: ToolCall<'_>) -> Flow<Step> {
@@ -109,14 +110,8 @@ impl Work<'_> {
         let is_read_only = found.as_ref().is_some_and(|found| found.is_read_only);
         let mut step = match known {
             Some(step) if step.status == StepStatus::Running => {
-                return self
-                    .finish_call(
-                        step,
-                        ToolOutcome::Unknown("the server stopped".to_owned()),
-                        is_read_only,
-                        None,
-                    )
-                    .await;
+                let unknown = ToolOutcome::Unknown("the server stopped".to_owned());
+                return Ok(self.finish_call(step, unknown, is_read_only, None));
             }
             Some(waiting) => waiting,
             None => {
@@ -129,21 +124,16 @@ impl Work<'_> {
             }
         };
         let Some(found) = found else {
-            return self
-                .finish_call(
-                    step,
-                    ToolOutcome::Failed("This tool is no longer available.".to_owned()),
-                    false,
-                    None,
-                )
-                .await;
+            let gone = ToolOutcome::Failed("This tool is no longer available.".to_owned());
+            return Ok(self.finish_call(step, gone, false, None));
         };
         if !is_again && self.repeats_unknown_call(&step) {
             step.status = StepStatus::Blocked;
             step.error = Some(format!(
                 "The same call was made before, and its outcome is unknown. {UNKNOWN_OUTCOME_ADVICE}"
             ));
-            return self.journal.write(&mut step).await.map(|()| step);
+            self.journal.stage(&mut step);
+            return Ok(step);
         }
 
         let asked = json!({"name": call.identity, "args": call.arguments});
@@ -159,14 +149,15 @@ impl Work<'_> {
             if listing.tools.first().is_none_or(|tool| tool.schema.check(&arguments).is_err()) {
                 let unfit =
                     ToolOutcome::Failed("It was not called, since they do not fit the tool.".to_owned());
-                return self.finish_call(step, unfit, is_read_only, edit).await;
+                return Ok(self.finish_call(step, unfit, is_read_only, edit));
             }
         }
-        self.journal.write(&mut step).await?;
+        self.journal.stage(&mut step);
+        self.journal.flush().await?;
         let run = &self.journal.run;
         let context = CallContext { call_id: step.id, supervisor_id: step.supervisor_id, owner: &run.owner };
         let outcome = self.toolbox.call(&found, arguments, context).await;
-        self.finish_call(step, outcome, is_read_only, edit).await
+        Ok(self.finish_call(step, outcome, is_read_only, edit))
     }
 
     /// Whether `step` repeats an earlier call whose outcome is unknown and which no person has approved repeating.
@@ -183,13 +174,13 @@ impl Work<'_> {
         })
     }
 
-    async fn finish_call(
+    fn finish_call(
         &self,
         mut step: Step,
         outcome: ToolOutcome,
         is_read_only: bool,
         edit: Option<String>,
-    ) -> Flow<Step> {
+    ) -> Step {
         let preface = edit
             .map(|arguments| format!("A person changed the arguments to {arguments}.\n"))
             .unwrap_or_default();
@@ -203,7 +194,7 @@ impl Work<'_> {
             }
             ToolOutcome::Unknown(cause) => (StepStatus::Unknown, None, Some(cause)),
         };
-        self.journal.write_outcome(&mut step).await?;
-        self.report(std::slice::from_ref(&step)).await.map(|()| step)
+        self.journal.stage_outcome(&mut step);
+        step
     }
 }

@@ -4,6 +4,7 @@
 mod agent_moves;
 mod alert_rows;
 mod attention;
+mod flood;
 pub mod graphql;
 mod raise;
 mod recover;

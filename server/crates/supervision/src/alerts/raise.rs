@@ -47,6 +47,8 @@ pub struct NewAlert {
     /// Separates unrelated alerts of the same name into different groups. An external monitor's alerts get it from
     /// their rule name or group key.
     pub discriminator: Option<Digest>,
+    /// How many identical alerts it stands for.
+    pub times: i64,
 }
 
 impl NewAlert {
@@ -61,6 +63,7 @@ impl NewAlert {
             reported_at: None,
             ends_at: None,
             discriminator: None,
+            times: 1,
         }
     }
 
@@ -215,7 +218,7 @@ pub async fn raise(
         None => open(tx, &place, settings, &new).await?,
     };
     if before.is_some() {
-        group.alert_count += 1;
+        group.alert_count += new.times;
     }
     let is_alone = before.is_none() || group.recovered_at.is_some();
     group.severity = group.severity.max(new.severity);
@@ -306,7 +309,7 @@ async fn open(
         group_key: place.key.clone(),
         name: new.name.clone(),
         severity: new.severity,
-        alert_count: 1,
+        alert_count: new.times,
         alert_ids: Default::default(),
         affected_agents: Default::default(),
         correlation_summary: String::new(),
@@ -362,7 +365,7 @@ async fn upsert_firing(
         reported_at: new.reported_at,
         ends_at: new.ends_at,
         review_at: None,
-        count: 1,
+        count: new.times,
         first_at: tx.now,
         last_at: tx.now,
         recovered_at: None,
@@ -374,7 +377,7 @@ async fn upsert_firing(
 
 /// Counts a repeat on an existing firing. The caller stores the firing.
 pub(super) async fn fire_again(tx: &Tx, firing: &mut firing::Model, new: &NewAlert) -> Result<()> {
-    firing.count += 1;
+    firing.count += new.times;
     firing.reported_at = firing.reported_at.max(new.reported_at);
     firing.ends_at = new.ends_at;
     firing.last_at = tx.now;

@@ -59,8 +59,9 @@ pub(super) async fn schedule_expiry(tx: &Tx, firing: &mut firing::Model) -> Resu
 }
 
 pub async fn expire_firing(tx: &Tx, job: ExpireFiring) -> Result<()> {
-    let group_id = db::get::<firing::Model>(tx, job.id).await?.group_id;
-    if lock(tx, group_id).await?.is_none() {
+    // Its group may have been resolved and pruned.
+    let Some(firing) = firing::Entity::find_by_id(job.id).one(tx).await? else { return Ok(()) };
+    if lock(tx, firing.group_id).await?.is_none() {
         return Ok(());
     }
     let mut firing: firing::Model = db::get(tx, job.id).await?;

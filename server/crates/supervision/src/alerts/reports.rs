@@ -20,7 +20,8 @@ use watchbill_fleet::supervisors::Settings;
 use watchbill_policy::{Alert, Digest};
 
 use super::{
-    CRASHED, MISSED_HEARTBEATS, NewAlert, Source, alert_rows::AlertRows, raise, recover, unresolved,
+    CRASHED, MISSED_HEARTBEATS, NewAlert, Source, alert_rows::AlertRows, flood::OpenNames, raise, recover,
+    unresolved,
 };
 
 /// The timing and origin of one alert report.
@@ -33,15 +34,17 @@ pub struct ReportMeta {
     /// a firing's labels exactly.
     pub(super) is_relayed: bool,
     pub(super) discriminator: Option<Digest>,
+    /// How many identical reports it stands for.
+    pub times: i64,
 }
 
 impl ReportMeta {
     pub fn reported(at: Timestamp) -> Self {
-        Self { at, ends_at: None, is_relayed: false, discriminator: None }
+        Self { at, ends_at: None, is_relayed: false, discriminator: None, times: 1 }
     }
 
     pub fn relayed(at: Timestamp, ends_at: Option<Timestamp>) -> Self {
-        Self { at, ends_at, is_relayed: true, discriminator: None }
+        Self { at, ends_at, is_relayed: true, discriminator: None, times: 1 }
     }
 
     pub fn with_discriminator(self, discriminator: Option<Digest>) -> Self {
@@ -54,6 +57,7 @@ pub struct AlertReportBatch {
     /// The active firings whose locks this transaction holds, keyed by subject and alert name, then by labels.
     raised: HashMap<(AnyId, String), HashMap<BTreeMap<String, String>, ActiveFiring>>,
     repeats: Vec<RepeatedAlert>,
+    open_names: OpenNames,
 }
 
 #[derive(Clone, Copy)]
@@ -136,12 +140,19 @@ impl AlertReportBatch {
         alert: &Alert,
         meta: ReportMeta,
     ) -> Result<()> {
-        let key = (source.subject_id(), alert.name.clone());
+        let mut key = (source.subject_id(), alert.name.clone());
         if alert.resolved {
+            source.agent().into_iter().for_each(|agent| self.open_names.forget(agent.id));
             self.save(tx).await?;
             self.raised.remove(&key);
             return recover::apply_reported_recovery(tx, sender, key.0, alert, meta).await;
         }
+        let overflow = match source.agent().filter(|_| !self.raised.contains_key(&key)) {
+            Some(agent) => self.open_names.overflow(tx, agent.id, alert).await?,
+            None => None,
+        };
+        let alert = overflow.as_ref().unwrap_or(alert);
+        key.1.clone_from(&alert.name);
         let Alert { name, summary, labels, .. } = alert.clone();
         let severity = alert.severity.into();
         let new = NewAlert {
@@ -153,7 +164,8 @@ impl AlertReportBatch {
             expects_recovery: meta.is_relayed,
             reported_at: Some(meta.at),
             ends_at: meta.ends_at,
-            discriminator: meta.discriminator,
+            discriminator: meta.discriminator.filter(|_| overflow.is_none()),
+            times: meta.times,
         };
         let known = self.raised.get(&key).and_then(|raised| raised.get(&alert.labels));
         if let Some(&of) = known.filter(|known| known.severity >= severity) {
@@ -188,7 +200,7 @@ impl AlertReportBatch {
             let Some(last) = repeats.last() else { continue };
             let agent = last.agent.as_ref().map(|(_, name)| &**name);
             let team = teams.iter().find(|team| Some(team.id) == group.team_id);
-            group.alert_count += repeats.len() as i64;
+            group.alert_count += repeats.iter().map(|repeat| repeat.alert.times).sum::<i64>();
             group.last_alert_at = tx.now;
             group.correlation_summary = raise::summary(&group, agent, team, &last.alert);
             let sender = last.sender.clone();

@@ -2,17 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use sea_orm::{EntityTrait, QueryOrder, QuerySelect, sea_query::LockType};
-use watchbill_base::{
-    api::grouped,
-    config::Config,
-    db::{self, Tx},
-    error::Result,
-    feed::Actor,
-};
+use watchbill_base::{api::grouped, config::Config, db::Tx, error::Result, feed::Actor};
 use watchbill_entity::{
     AnyId, BudgetId, Id, Timestamp, agent,
-    budget::{self, BudgetMeasure, Column},
+    budget::{self, BudgetMeasure},
     estimate::Estimate,
     supervisor,
 };
@@ -20,7 +13,13 @@ use watchbill_fleet::supervisors::Settings;
 use watchbill_policy::{Alert, CostSource, Record, Usage};
 
 use super::{
-    BudgetState, PriceBook, alerting, charge::Charge, describe, period, spending::SpendingDelta, state,
+    BudgetState, PriceBook, alerting,
+    charge::Charge,
+    describe,
+    locking::{self, BudgetLocking, Unlocked},
+    period,
+    spending::SpendingDelta,
+    state,
 };
 use crate::alerts::{self, NewAlert, Source};
 
@@ -46,10 +45,10 @@ impl Spender<'_> {
     }
 }
 
-/// The budgets that one transaction charges. They stay locked until the transaction ends, so two checks cannot both
-/// spend a budget's last call.
+/// The budgets that one transaction charges. Two checks cannot both spend a budget's last call.
 pub struct Ledger {
     by_target: HashMap<AnyId, Vec<budget::Model>>,
+    unlocked: Option<Unlocked>,
     /// Loaded on first use.
     prices: Option<PriceBook>,
     spending_delta: SpendingDelta,
@@ -59,14 +58,14 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub async fn open(tx: &Tx, spenders: &[Spender<'_>]) -> Result<Self> {
+    pub async fn open(tx: &Tx, spenders: &[Spender<'_>], locking: BudgetLocking) -> Result<Self> {
         let targets: BTreeSet<AnyId> = spenders.iter().flat_map(Spender::targets).collect();
-        let locking = budget::Entity::find().order_by_asc(Column::Id).lock(LockType::NoKeyUpdate);
-        let budgets = db::find_in(tx, locking, Column::TargetId, &Vec::from_iter(targets)).await?;
+        let (budgets, unlocked) = locking::read(tx, &Vec::from_iter(targets), locking).await?;
 
         let budgets = budgets.into_iter().map(|budget| period::current(budget, tx.now)).collect();
         Ok(Self {
             by_target: grouped(budgets, |budget| budget.target_id),
+            unlocked,
             prices: None,
             spending_delta: SpendingDelta::default(),
             changed: HashSet::new(),
@@ -173,9 +172,9 @@ impl Ledger {
     }
 
     pub async fn save(self, tx: &Tx) -> Result<()> {
-        for budget in self.by_target.values().flatten().filter(|budget| self.changed.contains(&budget.id)) {
-            db::update(tx, budget).await?;
-        }
+        let changed =
+            self.by_target.into_values().flatten().filter(|budget| self.changed.contains(&budget.id));
+        locking::write(tx, changed.collect(), self.unlocked).await?;
         self.spending_delta.save(tx).await
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use futures_util::Stream;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, Select, sea_query::ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select, sea_query::ExprTrait};
 use tokio::sync::broadcast;
 use watchbill_base::{
     auth::{Caller, Permission},
@@ -15,21 +15,15 @@ use watchbill_entity::{
     AgentId, Timestamp,
     agent::{self, AgentStatus},
     command::{self, Column, CommandStatus},
+    instance,
 };
-use watchbill_fleet::{
-    agents::{
-        self,
-        instances::{LiveInstances, POLL_RECORD_INTERVAL},
-    },
-    supervisors::Settings,
-};
+use watchbill_fleet::agents::{self, instances::POLL_RECORD_INTERVAL};
+
+use super::executors::{Executors, is_unleased};
 
 /// Long enough for a restart with its full grace period.
 const LEASE: Duration = Duration::from_secs(30);
 const MAX_WAIT: Duration = Duration::from_secs(60);
-/// How often a waiting poll rereads the database, to find commands committed by other nodes and leases that have
-/// expired.
-const POLL_INTERVAL: Duration = Duration::from_secs(5);
 const UNNAMED_INSTANCE: &str = "default";
 
 pub struct CommandBatch {
@@ -41,19 +35,26 @@ pub struct CommandBatch {
 /// One instance of an agent, asking for its commands.
 pub struct Executor {
     caller: Caller,
+    executors: Executors,
     agent_id: AgentId,
     instance: String,
     wakes: broadcast::Receiver<AgentId>,
 }
 
 impl Executor {
-    pub async fn connect(caller: &Caller, agent: &str, instance: Option<String>) -> Result<Self> {
+    pub async fn connect(
+        executors: &Executors,
+        caller: &Caller,
+        agent: &str,
+        instance: Option<String>,
+    ) -> Result<Self> {
         caller.require(Permission::TakeWork)?;
         caller.require_agent_name(agent)?;
         let agent = agents::named(&caller.app.db, agent).await?;
         require_executor(caller, &caller.app.db, &agent).await?;
         Ok(Self {
             caller: caller.clone(),
+            executors: executors.clone(),
             agent_id: agent.id,
             instance: caller
                 .app
@@ -68,20 +69,28 @@ impl Executor {
     pub async fn poll(&mut self, wait: Duration) -> Result<CommandBatch> {
         let app = self.caller.app.clone();
         let deadline = app.clock.now() + Ord::min(wait, MAX_WAIT);
-        let mut liveness = PollLiveness::Always;
+        let mut credentials = app.db.wakers.credentials.subscribe();
+        let key = (self.agent_id, self.instance.clone());
+        let _waiting = self.executors.wait(key.clone());
+        if !self.has_polled_lately().await? {
+            self.executors.arrive(&app, key).await?;
+        }
         loop {
-            let next_look = Ord::min(deadline, app.clock.now() + POLL_INTERVAL);
-            let delivery = self.collect(liveness).await?;
-            if !delivery.commands.is_empty() || app.clock.now() >= deadline || app.stopping.is_cancelled() {
-                return Ok(delivery);
+            let commands = self.lease_due().await?;
+            if !commands.is_empty() || app.clock.now() >= deadline || app.stopping.is_cancelled() {
+                let status =
+                    agent::Entity::find_by_id(self.agent_id).select_only().column(agent::Column::Status);
+                let status = status.into_tuple().one(&app.db).await?;
+                let agent_status = status.ok_or_else(|| Error::internal("an executor's agent has gone"))?;
+                return Ok(CommandBatch { commands, agent_status });
             }
             tokio::select! {
                 () = db::wait_for_wake(&mut self.wakes, self.agent_id) => {}
-                () = app.clock.sleep_until(next_look) => {}
+                _ = credentials.changed() => {}
+                () = app.clock.sleep_until(deadline) => {}
                 () = app.stopping.cancelled() => {}
             }
             self.caller = self.caller.refresh().await?;
-            liveness = PollLiveness::WhileLive;
         }
     }
 
@@ -101,35 +110,22 @@ impl Executor {
             .filter(Column::AgentId.eq(self.agent_id))
             .filter(Column::Status.is_in(CommandStatus::OPEN))
             .filter(Column::Instance.is_null().or(Column::Instance.eq(&self.instance)))
-            .filter(Column::LeasedUntil.is_null().or(Column::LeasedUntil.lte(now)))
+            .filter(is_unleased(now))
             .order_by_asc(Column::Id)
     }
 
-    /// Leases the commands that are due, and records that the instance has polled.
-    async fn collect(&self, liveness: PollLiveness) -> Result<CommandBatch> {
-        let db = &self.caller.app.db;
-        let now = self.caller.app.clock.now();
-        let live_instances = LiveInstances::load(db, &[self.agent_id], now).await?;
-        let signed_off = liveness == PollLiveness::WhileLive && self.has_signed_off().await?;
-        let polled = live_instances
-            .live(self.agent_id)
-            .find(|each| each.name == self.instance)
-            .and_then(|each| each.last_polled_at);
-        let noted_lately = polled.is_some_and(|polled| now.since(polled) < POLL_RECORD_INTERVAL);
-        if signed_off || (noted_lately && self.due(now).one(db).await?.is_none()) {
-            return Ok(CommandBatch {
-                commands: Vec::new(),
-                agent_status: db::get::<agent::Model>(db, self.agent_id).await?.status,
-            });
+    async fn lease_due(&self) -> Result<Vec<command::Model>> {
+        let app = &self.caller.app;
+        if self.due(app.clock.now()).one(&app.db).await?.is_none() {
+            return Ok(Vec::new());
         }
-
         let tx = self.caller.begin(Permission::TakeWork, Lock::Shared).await?;
-        let agent = agents::lock(&tx, self.agent_id).await?;
-        require_executor(&self.caller, &tx, &agent).await?;
-        let lifetime = Settings::of(&tx, agent.supervisor_id).await?.instance_lifetime();
-        let mut live_instances = LiveInstances::load(&tx, &[agent.id], tx.now).await?;
-        live_instances.mark_seen(agent.id, &self.instance, lifetime).last_polled_at = Some(tx.now);
-        live_instances.save(&tx).await?;
+        require_executor(&self.caller, &tx, &agents::lock(&tx, self.agent_id).await?).await?;
+        if self.instance_row(&tx).await?.is_some_and(|instance| instance.expires_at == instance.last_seen_at)
+        {
+            // It has signed off, and a proxy has kept its request open.
+            return Ok(Vec::new());
+        }
 
         let mut commands = self.due(tx.now).all(&tx).await?;
         for command in &mut commands {
@@ -140,28 +136,21 @@ impl Executor {
             command.delivered_at.get_or_insert(tx.now);
             db::update(&tx, command).await?;
         }
-        tx.commit().await?;
-        Ok(CommandBatch { commands, agent_status: agent.status })
+        tx.commit().await.map(|()| commands)
     }
 
-    async fn has_signed_off(&self) -> Result<bool> {
-        use watchbill_entity::instance::{Column, Entity};
-        let row =
-            Entity::find().filter(Column::AgentId.eq(self.agent_id)).filter(Column::Name.eq(&self.instance));
-        Ok(row
-            .one(&self.caller.app.db)
-            .await?
-            .is_some_and(|instance| instance.expires_at == instance.last_seen_at))
+    async fn has_polled_lately(&self) -> Result<bool> {
+        let now = self.caller.app.clock.now();
+        let live = self.instance_row(&self.caller.app.db).await?.filter(|instance| instance.expires_at > now);
+        Ok(live
+            .and_then(|instance| instance.last_polled_at)
+            .is_some_and(|at| now.since(at) < POLL_RECORD_INTERVAL))
     }
-}
 
-/// Whether a poll counts as a sign that the instance is alive.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum PollLiveness {
-    Always,
-    /// Only if the instance has not signed off. A proxy may keep a request open after the process behind it has
-    /// exited.
-    WhileLive,
+    async fn instance_row(&self, db: &impl sea_orm::ConnectionTrait) -> Result<Option<instance::Model>> {
+        let of_agent = instance::Entity::find().filter(instance::Column::AgentId.eq(self.agent_id));
+        Ok(of_agent.filter(instance::Column::Name.eq(&self.instance)).one(db).await?)
+    }
 }
 
 pub(super) async fn require_executor(

@@ -314,7 +314,7 @@ impl InterventionSubscription {
         #[graphql(desc = "The agent's name.")] agent: String,
         instance: Option<String>,
     ) -> Result<impl Stream<Item = Result<Command>> + use<>> {
-        let executor = Executor::connect(caller(ctx), &agent, instance).await?;
+        let executor = Executor::connect(ctx.data_unchecked(), caller(ctx), &agent, instance).await?;
         Ok(executor.into_stream().map(|command| Ok(command?.into())))
     }
 }

@@ -107,7 +107,8 @@ pub(super) async fn on_completion(
         _ => return Ok(()),
     }
     agent.watch.vitals.promised &= !agent.terminated;
-    agent.watch.vitals.reset_for_new_process(tx.now.into());
+    let last_number = watchbill_fleet::agents::last_event_number(tx, agent).await?;
+    agent.watch.vitals.reset_for_new_process(tx.now.into(), last_number.unsigned_abs());
     if intervention.intervention_type == AgentRestart && intervention.action_details.instance.is_none() {
         tasks::requeue_after_restart(tx, agent.id, intervention.executed_at.unwrap_or(tx.now)).await?;
     }

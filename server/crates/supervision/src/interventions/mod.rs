@@ -13,6 +13,7 @@ mod caps;
 pub mod commands;
 mod decide;
 mod dispatch;
+pub mod executors;
 mod finish;
 pub mod graphql;
 mod holds;

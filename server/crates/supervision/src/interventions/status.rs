@@ -57,7 +57,8 @@ pub(super) async fn advance(
         jobs::enqueue_once(tx, StepTeam { id }, tx.now).await?;
     }
     if let (Some(agent_id), Rejected | Completed | Failed) = (intervention.event_agent_id, to) {
-        let stored = db::get::<agent::Model>(tx, agent_id).await?.last_event_number;
+        let agent: agent::Model = db::get(tx, agent_id).await?;
+        let stored = watchbill_fleet::agents::last_event_number(tx, &agent).await?;
         // The triggering event may be in this same transaction, and not stored yet.
         let after_number = stored.max(intervention.event_number.unwrap_or_default());
         jobs::enqueue(tx, InterventionConcluded { id: intervention.id, after_number }, tx.now).await?;

@@ -15,6 +15,8 @@ pub struct PolicySet {
     pub members: Vec<usize>,
     pub guards: PolicyIndex,
     pub others: PolicyIndex,
+    /// The positions in the rule book of the members that have a window or read `tool.repeats`.
+    pub history_readers: Vec<usize>,
     /// The `[policy id, version]` pairs as they are stored in a snapshot. `digest` is the digest of this list.
     pub list: Value,
     pub digest: String,
@@ -64,6 +66,9 @@ impl PolicySet {
             members: members.iter().map(|binding| binding.position).collect(),
             guards: index(true),
             others: index(false),
+            history_readers: (members.iter().filter(|binding| binding.policy.reads_history()))
+                .map(|binding| binding.position)
+                .collect(),
             digest: Digest::of(&list).to_string(),
             list,
         }

@@ -42,7 +42,11 @@ impl RuleCache {
     /// The rule book at the revision that `tx` sees. `tx` must hold the shared lock: an exclusive transaction may
     /// have changes that would be cached and then rolled back.
     pub async fn current(&self, tx: &Tx) -> Result<Arc<RuleBook>> {
-        let revision = tx.revision().await?;
+        self.at_revision(tx, tx.revision().await?).await
+    }
+
+    /// As [`Self::current`], for a caller that has read the revision in `tx`.
+    pub async fn at_revision(&self, tx: &Tx, revision: i64) -> Result<Arc<RuleBook>> {
         let mut cached = self.0.lock().await;
         if cached.revision != Some(revision) {
             *cached = Arc::new(cached.rebuild(tx, revision).await?);
@@ -86,6 +90,8 @@ pub struct InheritedConfig {
     pub settings: Settings,
     pub mask: Mask,
     pub history_spec: Arc<HistorySpec>,
+    /// The part of that which the policies that may act need.
+    pub enforced_history_spec: Arc<HistorySpec>,
     /// The distinct non-empty selectors among the assignments that apply to this supervisor.
     selectors: Vec<Selector>,
 }
@@ -221,6 +227,8 @@ impl RuleBook {
             let mask = Mask::combine(lineage.iter().map(|node| (&*node.supervisor.masking, &node.own_mask)));
             let history_spec =
                 HistorySpec::of(self.bindings_in_lineage(supervisor).map(|binding| &*binding.policy));
+            let enforced =
+                self.bindings_in_lineage(supervisor).filter(|binding| binding.suppression.is_none());
             let mut selectors = Vec::new();
             for Binding { selector, .. } in self.bindings_in_lineage(supervisor) {
                 if *selector != Selector::default() && !selectors.contains(selector) {
@@ -232,6 +240,7 @@ impl RuleBook {
                 settings: Settings::inherit(supervisor, |id| self.find(id)),
                 mask,
                 history_spec: Arc::new(history_spec),
+                enforced_history_spec: Arc::new(HistorySpec::of(enforced.map(|binding| &*binding.policy))),
             }
         }))
     }

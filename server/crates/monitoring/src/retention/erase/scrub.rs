@@ -6,7 +6,7 @@ use watchbill_base::{db::Tx, error::Result};
 use watchbill_entity::{
     JsonText, agent, alert, alert_group, approval, command, delivery,
     event::{DenialCause, Gate},
-    firing, intervention, note, notice, run, run_step, snapshot, span, task,
+    firing, intervention, note, notice, run, run_step, snapshot, span, task, window_slice,
 };
 use watchbill_pipeline::event_store;
 use watchbill_policy::{Event, Verdict};
@@ -145,13 +145,23 @@ pub(super) async fn close_gates(tx: &Tx, seqs: &[i64]) -> Result<()> {
             Verdict::Allow => gate.erased = true,
             Verdict::Deny => continue,
         }
-        event_store::set_gate(tx, row.seq, gate).await?;
+        event_store::set_gates(tx, vec![(row.seq, gate)]).await?;
     }
     Ok(())
 }
 
 pub(super) async fn events(tx: &Tx, seqs: &[i64]) -> Result<()> {
-    for mut row in event_store::find_by_seqs(tx, seqs).await? {
+    let rows = event_store::find_by_seqs(tx, seqs).await?;
+    // Slices of windows hold sums of arguments.
+    let agents = Vec::from_iter(rows.iter().map(|row| row.agent_id));
+    watchbill_base::db::delete_in(
+        tx,
+        window_slice::Entity::delete_many(),
+        window_slice::Column::AgentId,
+        &agents,
+    )
+    .await?;
+    for mut row in rows {
         // The emptied fields are marked as masked, so that a backtest treats them as unknown rather than absent.
         let emptied = remove_content(&mut row.body);
         row.facts.masked.retain(|path| !emptied.iter().any(|whole| path.starts_with(whole)));
