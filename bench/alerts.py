@@ -2,11 +2,14 @@
 
 import random
 import shutil
+import time
+from datetime import UTC, datetime, timedelta
 
 import workload
 from harness import CACHE, Load, Server, agree, free_port, row, scratch, serving, watchbill
 
 PATH = "/api/v2/alerts"
+STARTED = datetime.now(UTC)
 ROUTE = "route: {receiver: nobody, group_by: [alertname, team]}\nreceivers: [{name: nobody}]\n"
 
 
@@ -16,7 +19,8 @@ def alert(number: int) -> workload.Json:
         "agent": workload.agent_name(number),
         "team": f"team-{number // 100}",
     }
-    return {"labels": labels, "annotations": {"summary": "It is slow."}}
+    times = {"startsAt": STARTED.isoformat(), "endsAt": (STARTED + timedelta(hours=1)).isoformat()}
+    return {"labels": labels, "annotations": {"summary": "It is slow."}, **times}
 
 
 def storm(server: Server) -> list[Load]:
@@ -33,6 +37,8 @@ def against_alertmanager() -> None:
     with scratch() as folder, watchbill(folder) as server:
         server.apply(workload.fleet([]))
         ours = storm(server.for_agents())
+        # Repeats are counted once a second.
+        time.sleep(2)
         groups = server.graphql("{ alertGroups { nodes { id alertCount } } }")["alertGroups"]["nodes"]
         firings = "query($id: UUID!) { firings(groupId: $id, first: 500) { nodes { count } } }"
         our_groups = [len(server.graphql(firings, id=group["id"])["firings"]["nodes"]) for group in groups]

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -45,11 +46,15 @@ def stored_events(server: Server) -> int:
     return count
 
 
-def load_ours(server: Server, policies: int) -> tuple[Answers, Load, Load]:
-    """Gives the answers, the load at 64 connections, and the load at one."""
+def load_ours(server: Server, policies: int, stored: int = STORED_BEFORE) -> tuple[Answers, Load, Load]:
     server.apply(workload.fleet(workload.as_trees(policies)))
+    return load_fleet(server, stored)
+
+
+def load_fleet(server: Server, stored: int) -> tuple[Answers, Load, Load]:
+    """Gives the answers, the load at 64 connections, and the load at one."""
     agent = server.for_agents()
-    for _ in range(STORED_BEFORE // len(COMPARED)):
+    for _ in range(stored // len(COMPARED)):
         agent.post(
             "/api/v1/events", [{**call, "kind": "tool_call", "id": uuid.uuid4().hex} for call in COMPARED]
         )
@@ -57,7 +62,7 @@ def load_ours(server: Server, policies: int) -> tuple[Answers, Load, Load]:
     calls = [{**call, "id": "@id"} for call in UNDER_LOAD]
     warm_up = agent.load(CHECK, calls, seconds=2)
     many, lone = agent.load(CHECK, calls), agent.load(CHECK, calls, connections=1, seconds=3)
-    answered = STORED_BEFORE + len(COMPARED) + warm_up.requests + many.requests + lone.requests
+    answered = stored + len(COMPARED) + warm_up.requests + many.requests + lone.requests
     agree("whether every answered check is stored", stored_events(server) >= answered, True)
     return answers, many, lone
 
@@ -95,12 +100,71 @@ def against_opa() -> None:
             f"Checks on SQLite, {policies:,} policies",
             str(ours),
             f"OPA {theirs}",
-            f"{ours.per_second / theirs.per_second:.2f}×",
+            ratio_of(ours, theirs),
         )
     answers, _, lone, disk = on_sqlite(100)
     print(f"{sum(map(bool, answers)) / len(answers):.1%} are denied.", file=sys.stderr)
     row("A lone check on SQLite", f"p50 {lone.p50_ms:.2f} ms, p99 {lone.p99_ms:.2f} ms")
     row("Disk for an event on SQLite", f"{disk:,.0f} bytes")
+
+
+def in_harder_conditions() -> None:
+    answers, usual, *_ = on_sqlite(100)
+    for condition, stored, sync_ms in (
+        ("syncs of 5 ms", STORED_BEFORE, 5),
+        ("ten times the events stored", 10 * STORED_BEFORE, None),
+    ):
+        with scratch() as folder, watchbill(folder, sync_ms=sync_ms) as server:
+            same, ours, _ = load_ours(server, 100, stored)
+        agree("checks", same, answers)
+        row(f"Checks with {condition}", str(ours), f"without: {usual}", ratio_of(ours, usual))
+
+
+def ratio_of(ours: Load, theirs: Load) -> str:
+    return f"{ours.per_second / theirs.per_second:.2f}×"
+
+
+def add_window_and_budget(server: Server, agents: int) -> None:
+    """Neither is ever reached, so the answers stay the same."""
+    window = workload.guard(100, workload.window("1h"))
+    root = server.apply(workload.fleet([*workload.as_trees(100), window], agents))
+    calls = {"target_type": "SUPERVISOR", "target_id": root, "measure": "CALLS", "period": "MONTH"}
+    server.post("/api/v1/budgets", {**calls, "limit": 10**9})
+
+
+def with_window_and_budget() -> None:
+    answers, usual, *_ = on_sqlite(100)
+    with scratch() as folder, watchbill(folder) as server:
+        add_window_and_budget(server, workload.AGENTS)
+        same, ours, _ = load_fleet(server, STORED_BEFORE)
+    agree("checks", same, answers)
+    row("Checks with a window and a root budget", str(ours), f"without: {usual}", ratio_of(ours, usual))
+
+
+def on_two_nodes() -> None:
+    calls = [{**call, "agent": workload.agent_name(n % 100), "id": "@id"} for n, call in enumerate(UNDER_LOAD)]
+    with (
+        scratch() as folder,
+        postgres() as database,
+        watchbill(folder, database) as first,
+        watchbill(folder, database) as second,
+    ):
+        add_window_and_budget(first, 100)
+        one = first.for_agents()
+        nodes = [one, Server(second.port, second.pid, folder, one.token)]
+        for _ in range(9):
+            one.post("/api/v1/events", [{**call, "kind": "tool_call", "id": None} for call in calls[:10_000]])
+
+        def both(seconds: int) -> list[Load]:
+            with ThreadPoolExecutor() as pool:
+                return list(pool.map(lambda node: node.load(CHECK, calls, 32, seconds), nodes))
+
+        loads = [one.load(CHECK, calls, seconds=3), alone := one.load(CHECK, calls), *both(3), *both(SECONDS)]
+        answered = 90_000 + sum(load.requests for load in loads)
+        agree("whether every answered check is stored", stored_events(first) >= answered, True)
+    rate, p99 = sum(load.per_second for load in loads[-2:]), max(load.p99_ms for load in loads[-2:])
+    two = Load(0, rate, 0, p99)
+    row("The same on PostgreSQL, over two nodes", str(two), f"one node: {alone}", ratio_of(two, alone))
 
 
 def agent_control(folder: Path, database: str) -> tuple[Answers, Load]:

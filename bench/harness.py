@@ -110,6 +110,13 @@ class Server:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(measure)) * 1024 / 1e6
 
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def syncs(self) -> int:
+        return (self.folder / "syncs").stat().st_size
+
     def load(
         self,
         path: str,
@@ -119,7 +126,7 @@ class Server:
         may_fail: bool = False,
     ) -> Load:
         """With `may_fail`, requests that fail are told of, and count as answered."""
-        lines = self.folder / "bodies.jsonl"
+        lines = self.folder / f"bodies-{self.port}.jsonl"
         lines.write_text("".join(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies))
         headers = [f"-H{name}: {value}" for name, value in self.headers.items()]
         shape = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"-s{HERE / 'load.lua'}"]
@@ -157,7 +164,13 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def watchbill(folder: Path, database: str | None = None) -> Iterator[Server]:
+def watchbill(folder: Path, database: str | None = None, sync_ms: int | None = None) -> Iterator[Server]:
+    """With `sync_ms`, each sync takes that much longer, and is counted."""
+    env = {"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN}
+    if sync_ms is not None:
+        library = folder / "slow_sync.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "slow_sync.c"], check=True)
+        env |= {"LD_PRELOAD": str(library), "SYNC_LOG": "syncs", "SYNC_MICROS": str(sync_ms * 1000)}
     port, database = free_port(), database or f"sqlite://{folder}/watchbill.db"
     (folder / "config.toml").write_text("[limits]\nevents_per_second = 1000000\n")
     command = [
@@ -167,7 +180,7 @@ def watchbill(folder: Path, database: str | None = None) -> Iterator[Server]:
         f"--database={database}",
         "--config=config.toml",
     ]
-    with serving(command, port, folder, env={"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN}) as server:
+    with serving(command, port, folder, env=env) as server:
         yield server
 
 

@@ -33,21 +33,19 @@ PAGES = {
 }
 
 
-def fill(folder: Path, agents: int, events: int) -> None:
-    """Makes one real check for each agent, and copies those rows over the last 20 hours."""
+def fill(folder: Path, agents: int, events: int, span_micros: int = SPAN_MICROS) -> None:
+    """Makes one real check for each agent, and copies those rows over the span that ends now."""
     with watchbill(folder) as server:
         server.apply(workload.fleet(workload.as_trees(100), agents))
         for number, call in enumerate(workload.requests(agents)):
             server.post("/api/v1/check", {**call, "agent": workload.agent_name(number)})
-    start, step = int(time.time() * 1e6) - SPAN_MICROS, SPAN_MICROS // events
+    start, step = int(time.time() * 1e6) - span_micros, span_micros // events
     at = f"{start} + (round * {agents} + seed.rowid) * {step}"
     with closing(sqlite3.connect(folder / "watchbill.db", isolation_level=None)) as db:
-        indexes = db.execute(
-            "SELECT name, sql FROM sqlite_master WHERE tbl_name = 'events' AND type = 'index'"
-        ).fetchall()
+        (trigger,) = db.execute("SELECT sql FROM sqlite_master WHERE name = 'events_lose_keys'").fetchone()
         db.executescript(f"""
             PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000;
-            {"".join(f"DROP INDEX {name};" for name, _ in indexes)}
+            DROP TRIGGER events_lose_keys; DELETE FROM event_numbers; DELETE FROM event_ids;
             CREATE TEMP TABLE seed AS SELECT * FROM events WHERE gate IS NOT NULL;
             DELETE FROM events;
             WITH RECURSIVE rounds (round) AS (SELECT 0 UNION ALL SELECT round + 1 FROM rounds LIMIT {events // agents})
@@ -56,7 +54,10 @@ def fill(folder: Path, agents: int, events: int) -> None:
                 replace(body, json_extract(body, '$.at'), strftime('%Y-%m-%dT%H:%M:%fZ', ({at}) / 1e6, 'unixepoch')),
                 facts, surroundings, judges, decision, gate
             FROM rounds CROSS JOIN seed;
-            {"".join(f"{sql};" for _, sql in indexes)}
+            INSERT INTO event_numbers SELECT agent_id, number, seq FROM events ORDER BY 1, 2;
+            INSERT INTO event_ids SELECT agent_id, client_id, seq FROM events ORDER BY 1, 2;
+            UPDATE event_tail SET indexed_through = (SELECT MAX(seq) FROM events);
+            {trigger};
             UPDATE agents SET last_event_number = {events // agents};
             UPDATE policies SET created_at = {start};
         """)

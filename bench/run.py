@@ -6,11 +6,16 @@ import alerts
 import gate
 import history
 import runs
+import soak
+import stalls
 import subscribers
 
 PARTS = {
     "sqlite": gate.against_opa,
     "postgres": gate.against_agent_control,
+    "windowed": gate.with_window_and_budget,
+    "nodes": gate.on_two_nodes,
+    "harder": gate.in_harder_conditions,
     "evaluation": gate.against_cedar,
     "alerts": alerts.against_alertmanager,
     "runs": runs.against_langgraph,
@@ -18,11 +23,16 @@ PARTS = {
     "subscribers": subscribers.against_one,
     "scale": history.scale,
     "tree": history.tree,
+    "stalls": stalls.all_of_them,
+    "day": stalls.a_day_in_shadow,
 }
+# It runs only when it is named, since it takes half an hour.
+LONG_PARTS = {"soak": soak.memory}
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"There is no part `{unknown.pop()}`. There are: {', '.join(PARTS)}.")
+    known = PARTS | LONG_PARTS
+    if unknown := set(sys.argv[1:]) - set(known):
+        sys.exit(f"There is no part `{unknown.pop()}`. There are: {', '.join(known)}.")
     print("| Work | Watchbill | Peer | Ratio |\n|---|---|---|---|", flush=True)
     for name in sys.argv[1:] or PARTS:
-        PARTS[name]()
+        known[name]()

@@ -42,12 +42,14 @@ def set_up(server: Server, far_end: str) -> str:
 def against_langgraph() -> None:
     for at_once, runs in ((1, 50), (32, 256)):
         with scratch() as folder:
-            with watchbill(folder) as server:
+            with watchbill(folder, sync_ms=0) as server:
                 port = free_port()
                 desk = set_up(server, f"http://127.0.0.1:{port}")
+                syncs = server.syncs()
                 ours = figures(
                     BUILT / "watchbill-bench", "runs", server.url, ADMIN_TOKEN, desk, port, at_once, runs
                 )
+                syncs = server.syncs() - syncs
                 ours["answers"] = [server.call("GET", f"/api/v1/runs/{run}")["answer"] for run in ours["ids"]]
             peer = [sys.executable, "-Wignore", HERE / "langgraph_peer.py", folder / "checkpoints.db"]
             theirs = figures(
@@ -57,7 +59,7 @@ def against_langgraph() -> None:
             agree(what, ours[what], theirs[what])
         if at_once == 1:
             our, their = ours["p50_ms"], theirs["p50_ms"]
-            row("A lone refund run", f"{our:.0f} ms", f"LangGraph {their:.0f} ms", f"{their / our:.1f}×")
+            row("A lone refund run", f"{our:.0f} ms, {syncs / runs:.0f} syncs", f"LangGraph {their:.0f} ms", f"{their / our:.1f}×")
         else:
             our, their = ours["per_second"], theirs["per_second"]
             row(

@@ -37,6 +37,11 @@ def guard(number: int, condition: object) -> Json:
     return {"name": f"rule-{number}", "policy_type": "GUARD", "definition": definition}
 
 
+def window(within: str, above: int = 10**12) -> Json:
+    total = {"type": "window", "aggregate": "sum", "field": "tool.args.amount", "within": within}
+    return {**total, "where": "event.kind == 'tool_call'", "operator": ">", "value": above}
+
+
 def as_trees(count: int) -> list[Json]:
     def tree(*tests: tuple[str, str, object]) -> Json:
         keys = ("type", "field", "operator", "value")

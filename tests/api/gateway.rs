@@ -228,7 +228,7 @@ async fn only_servers_that_are_offered_can_be_reached(shop: Shop) {
     Reply::to(request(&shop.client, "shop", &call).header("origin", "https://elsewhere.example"))
         .await
         .is(403);
-    shop.client.get("/mcp/gateway/shop").await.is(405);
+    assert_says(&shop.client.get("/mcp/gateway/shop").await.is(200), "MCP client");
     let down = shop.call("down", "refund", 100).await;
     assert!(down.contains("The MCP server down cannot be reached") && !down.contains("hush"), "{down}");
     assert_eq!((shop.app.totals("worker").await[0], shop.upstream.count()), (0, 0));
@@ -240,7 +240,7 @@ async fn a_hooks_approval_covers_the_same_call_once(shop: Shop) {
     shop.app
         .enforce(&root, guard("huge", "tool.name == 'shop/refund' && tool.args.amount > 999", admins))
         .await;
-    shop.app.budget(("supervisor", &root), "TOOL_CALLS", "DAY", 100.0).await;
+    shop.app.budget(("SUPERVISOR", &root), "CALLS", "DAY", 100.0).await;
     let approved = async |id: &str, amount: u32| {
         let hook = json!({"hook_event_name": "PreToolUse", "session_id": "s", "tool_use_id": id, "tool_name": "mcp__till__refund", "tool_input": {"amount": amount}});
         let approving =

@@ -289,14 +289,16 @@ async fn arguments_are_cut_to_what_each_receiver_takes(app: TestServer) {
     let webhook = app.listen(&root, json!({"include_arguments": true})).await.0;
     app.enforce(&root, held_refunds(json!({}))).await;
     for id in ["1", "2"] {
-        app.check(&call(id, "refund", json!({"amount": 500, "note": "é\"".repeat(150_000)}))).await;
+        app.check(&crate::support::call(id, "refund", json!({"amount": 500, "note": "é\"".repeat(150_000)})))
+            .await;
     }
-    app.run_jobs().await;
+    app.pass(60).await;
     for (receiver, limit) in [(pagerduty, 512_000), (webhook, 1 << 20)] {
         let sent = receiver.take();
+        let sizes = Vec::from_iter(sent.iter().map(|each| (each.text.len(), each.text.contains("amount"))));
         assert!(
-            !sent.is_empty()
-                && sent.iter().all(|each| each.text.len() <= limit && each.text.contains("amount"))
+            !sizes.is_empty() && sizes.iter().all(|(size, has_args)| *size <= limit && *has_args),
+            "{sizes:?}"
         );
     }
 }

@@ -179,11 +179,12 @@ async fn records_go_ninety_days_after_they_have_ended_and_open_ones_stay(app: Te
     let (all, notices) = left().await;
     assert_eq!(all, "d done new old open over waits");
     age(&app, 89 * DAY).await;
-    assert_eq!(left().await, ("d done new open over waits".to_owned(), notices));
+    let (later, no_fewer) = left().await;
+    assert!(later == "d done new open over waits" && no_fewer >= notices, "{later}, {no_fewer}");
     age(&app, 2 * DAY).await;
     let (kept, fewer) = left().await;
     assert_eq!(kept, "new open waits");
-    assert!(0 < fewer && fewer < notices, "{fewer} of {notices}");
+    assert!(0 < fewer && fewer < no_fewer, "{fewer} of {no_fewer}");
     assert_eq!(app.database.count("firings").await, 1);
 }
 

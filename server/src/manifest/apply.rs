@@ -95,7 +95,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     applier.tools(None, manifest.tools).await?;
     applier.policies("", None, manifest.policies).await?;
     for root in manifest.supervisors {
-        applier.supervisor("", None, root).await?;
+        applier.tree(root).await?;
     }
     // Assignments come last, since one may name a policy or a team from anywhere in the file.
     for (place, supervisor_id, assignment) in std::mem::take(&mut applier.assignments) {
@@ -152,12 +152,30 @@ impl Applier<'_> {
         }
     }
 
+    /// Goes depth first, with a list in place of recursion, so that a deep tree cannot overflow the stack.
+    async fn tree(&mut self, root: Supervisor) -> Result<()> {
+        let mut to_enter = vec![(String::new(), None, root)];
+        let mut run_settings = Vec::new();
+        while let Some((within, parent_id, mut wanted)) = to_enter.pop() {
+            let (children, runs) = (std::mem::take(&mut wanted.supervisors), wanted.runs.take());
+            let (id, place) = self.supervisor(&within, parent_id, wanted).await?;
+            to_enter.extend(children.into_iter().rev().map(|child| (place.clone(), Some(id), child)));
+            run_settings.push((id, place, runs));
+        }
+        // Run settings come last, since they name agents and child supervisors.
+        for (id, place, runs) in run_settings.into_iter().rev() {
+            hosted::setups::set_in(self.caller, self.tx, id, runs).await.map_err(at(&place))?;
+        }
+        Ok(())
+    }
+
+    /// Returns its id, and its place in the file.
     async fn supervisor(
         &mut self,
         within: &str,
         parent_id: Option<SupervisorId>,
         wanted: Supervisor,
-    ) -> Result<()> {
+    ) -> Result<(SupervisorId, String)> {
         let place = self.register_name(within, "supervisor", &wanted.name)?;
         let id = self.upsert_supervisor(parent_id, &wanted).await.map_err(at(&place))?;
         self.ids.insert(id.untyped());
@@ -182,11 +200,7 @@ impl Applier<'_> {
         self.policies(&place, Some(id), wanted.policies).await?;
         let placed = |each: Assignment| (format!("{place}, assignment of `{}`", each.policy), id, each);
         self.assignments.extend(wanted.assignments.into_iter().map(placed));
-        for child in wanted.supervisors {
-            Box::pin(self.supervisor(&place, Some(id), child)).await?;
-        }
-        // Run settings come last, since they name agents and child supervisors.
-        hosted::setups::set_in(self.caller, self.tx, id, wanted.runs).await.map(drop).map_err(at(&place))
+        Ok((id, place))
     }
 
     async fn tools(

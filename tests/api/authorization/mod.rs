@@ -195,9 +195,9 @@ async fn attempt(
             None => format!("{route}{parameter}"),
         };
         let request = api.request(method.parse().unwrap(), &path).header("content-type", "application/json");
-        let reply =
-            Reply::to(request.header("accept", "application/json, text/event-stream").body(body.to_owned()))
-                .await;
+        // A GET that takes a stream of events would never end.
+        let accept = if method == "GET" { "application/json" } else { "application/json, text/event-stream" };
+        let reply = Reply::to(request.header("accept", accept).body(body.to_owned())).await;
         return vec![(if reply.status < 300 { 200 } else { reply.status }, reply.body.to_string())];
     }
 

@@ -23,7 +23,7 @@ async fn second_request(desk: Desk, provider: &str, first: Value, last: Value) -
     let desk = desk.restart().await;
     let run = desk.reply(&run, "approve", json!({})).await;
     assert_eq!((&run["answer"], desk.tools.count()), (&json!("Done"), 1), "{run}");
-    assert!(!desk.database.dump().await.concat().contains(SIGNATURE));
+    assert!(!desk.app.database.dump().await.concat().contains(SIGNATURE));
     desk.model.receiver.take().remove(1).body
 }
 

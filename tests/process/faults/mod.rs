@@ -52,8 +52,8 @@ async fn three_nodes_outlast_kills_freezes_and_a_crash_of_postgresql() {
     for fault in faults {
         traffic.goes_on_for(dice.usize(5..30)).await;
         // In the long form, some faults outlast a lease.
-        let (victim, events) =
-            (dice.usize(..3), dice.usize(5..if dice.u8(..10) == 0 { by_length(15, 200) } else { 15 }));
+        let longest = if dice.u8(..10) == 0 { by_length(15, 200) } else { 15 };
+        let (victim, events) = (dice.usize(..3), dice.usize(5..longest));
         match fault {
             Fault::Kill => {
                 nodes[victim].kill().await;

@@ -201,6 +201,7 @@ impl<'a> Batch<'a> {
                 self.evaluate_own_alerts(&call.agent, true).await?;
                 Outcome::ModelChecked(answer)
             }
+            Work::Save(_) => Outcome::Flushed(None),
             Work::Flush(through) => Outcome::Flushed(Some(tail.last_seq().min(*through))),
         }))
     }

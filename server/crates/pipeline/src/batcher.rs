@@ -129,7 +129,12 @@ impl Batcher {
                 self.agent_cache = AgentCache::default();
             }
             let rules = self.pipeline.rules.at_revision(&tx, revision).await?;
-            let overdue = tail.overdue(flush_through);
+            let mut overdue = tail.overdue(flush_through);
+            for submission in submissions {
+                if let Work::Save(agents) = &submission.work {
+                    overdue.extend(agents.iter().filter_map(|id| tail.name_of(*id)));
+                }
+            }
             if let Some(mut admitted) =
                 admit::admit(&tx, &rules, &mut self.agent_cache, &tail, &overdue, submissions).await?
             {

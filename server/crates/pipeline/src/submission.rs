@@ -27,6 +27,8 @@ pub(crate) enum Work {
     Sweep(Vec<Event>, Uptime),
     /// Writes some of the agents that have events in the log's tail up to this `seq`.
     Flush(i64),
+    /// Writes those of these agents that have events in the log's tail.
+    Save(Vec<AgentId>),
 }
 
 pub(crate) enum Outcome {
@@ -58,7 +60,7 @@ impl Work {
             Self::Report(events, _) | Self::Sweep(events, _) => events,
             Self::AlertBatch(alerts) => &alerts.events,
             Self::Check(call) | Self::ModelCheck(call) => std::slice::from_ref(call),
-            Self::Flush(_) => &[],
+            Self::Flush(_) | Self::Save(_) => &[],
         }
     }
 
@@ -77,7 +79,7 @@ impl Work {
             Self::Report(events, shortlist) => Some(Self::Report(events.split_off(place), shortlist.clone())),
             Self::Sweep(ticks, uptime) => Some(Self::Sweep(ticks.split_off(place), *uptime)),
             Self::AlertBatch(alerts) => Some(Self::AlertBatch(alerts.split_off(place))),
-            Self::Check(_) | Self::ModelCheck(_) | Self::Flush(_) => None,
+            Self::Check(_) | Self::ModelCheck(_) | Self::Flush(_) | Self::Save(_) => None,
         }
     }
 }

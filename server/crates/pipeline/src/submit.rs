@@ -9,6 +9,7 @@ use watchbill_base::{
     error::{Error, Result},
     feed::Actor,
 };
+use watchbill_entity::AgentId;
 use watchbill_fleet::agents;
 
 use crate::{
@@ -74,6 +75,15 @@ impl Pipeline {
                 outcome => return Ok((submission.work, outcome)),
             }
         }
+    }
+
+    /// Brings these agents' rows up to date with their latest calls.
+    pub async fn save_agents(&self, app: &App, agents: &[AgentId]) -> Result<()> {
+        let caller = Caller::internal(app, Actor::system(), None);
+        for some in agents.chunks(PART_ITEMS) {
+            self.submit(&caller, Work::Save(some.to_vec())).await?;
+        }
+        Ok(())
     }
 
     /// Writes the keys of every event stored so far, and brings their agents' rows up to date.

@@ -38,7 +38,7 @@ impl Batch<'_> {
         let part = match work {
             Work::Check(_) => CallPhase::Check,
             Work::Report(..) | Work::AlertBatch(_) => CallPhase::Report,
-            Work::ModelCheck(_) | Work::Sweep(..) | Work::Flush(_) => return Ok(None),
+            Work::ModelCheck(_) | Work::Sweep(..) | Work::Flush(_) | Work::Save(_) => return Ok(None),
         };
         for event in work.events() {
             if self.needs_windows(event, part)? {

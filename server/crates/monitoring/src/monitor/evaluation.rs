@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, sea_query::Expr};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, sea_query::Expr};
 use serde_json::json;
 use watchbill_base::{
     db::{self, Lock, Tx},
@@ -90,6 +90,10 @@ impl Monitor {
     async fn sweep_supervisor(&self, id: SupervisorId) -> Result<()> {
         let db = &self.app.db;
         let own = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id));
+        // A team's coherence is worked out from its members' rows.
+        let members =
+            own.clone().filter(agent::Column::TeamId.is_not_null()).select_only().column(agent::Column::Id);
+        self.pipeline.save_agents(&self.app, &members.into_tuple().all(db).await?).await?;
         let agents = own.order_by_asc(agent::Column::Id).all(db).await?;
         let held = tasks::held_by(db, &agents.iter().map(|agent| agent.id).collect::<Vec<_>>()).await?;
         for team in team::Entity::find().filter(team::Column::SupervisorId.eq(id)).all(db).await? {

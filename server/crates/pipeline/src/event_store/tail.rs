@@ -99,6 +99,11 @@ impl Tail {
         events[events.partition_point(|(each, _)| *each <= number)..].iter().map(|(_, seq)| *seq)
     }
 
+    /// `None` if the agent has no event here.
+    pub fn name_of(&self, agent_id: AgentId) -> Option<String> {
+        self.by_agent.get(&agent_id).map(|own| own.name.clone())
+    }
+
     pub fn holds(&self, agent_id: AgentId) -> bool {
         self.by_agent.contains_key(&agent_id)
     }
