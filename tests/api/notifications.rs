@@ -284,8 +284,13 @@ async fn an_admin_of_a_subtree_cannot_say_where_a_secret_goes(app: TestServer) {
 
 async fn arguments_are_cut_to_what_each_receiver_takes(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
-    let pagerduty =
-        app.listen(&root, json!({"channel_type": "PAGERDUTY", "include_arguments": true})).await.0;
+    let pagerduty = app
+        .listen(
+            &root,
+            json!({"channel_type": "PAGERDUTY", "min_severity": "INFO", "include_arguments": true}),
+        )
+        .await
+        .0;
     let webhook = app.listen(&root, json!({"include_arguments": true})).await.0;
     app.enforce(&root, held_refunds(json!({}))).await;
     for id in ["1", "2"] {

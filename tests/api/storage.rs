@@ -99,10 +99,10 @@ async fn a_failed_job_is_tried_again_later(app: TestServer) {
 
 async fn readiness_follows_the_database_and_liveness_does_not(app: TestServer) {
     let db = app.database.connect().await;
-    db.execute_unprepared("ALTER TABLE feed_head RENAME TO hidden").await.unwrap();
+    db.execute_unprepared("ALTER TABLE revision RENAME TO hidden").await.unwrap();
     app.anonymous().get("/healthz").await.is(200);
     app.anonymous().get("/readyz").await.refuses(503, "database is unavailable");
-    db.execute_unprepared("ALTER TABLE hidden RENAME TO feed_head").await.unwrap();
+    db.execute_unprepared("ALTER TABLE hidden RENAME TO revision").await.unwrap();
     app.anonymous().get("/readyz").await.is(200);
 }
 

@@ -32,6 +32,7 @@ async fn the_server_works_behind_it_and_keeps_its_session_settings() {
     bouncer.wrote("stderr", "process up").await;
 
     url.set_port(Some(port)).unwrap();
+    url.set_query(None);
     let server = ServerProcess::on(Database::at(url.as_str())).await;
     let root = server.root_with("worker", json!({})).await;
     server.enforce(&root, held_refunds(json!({}))).await;

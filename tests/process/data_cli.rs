@@ -204,7 +204,11 @@ async fn a_database_moves_to_postgresql_whole_and_work_goes_on_there() {
     let stored = database.dump().await;
     let rows = succeeds(&from, &moving).await["rows"].take();
     assert!(rows["events"].as_u64() > Some(450), "{rows}");
-    assert_eq!((target.dump().await.len(), database.dump().await), (stored.len(), stored));
+    // PostgreSQL has indexes in place of the tables of keys.
+    let shared =
+        stored.iter().filter(|row| !row.starts_with("event_ids ") && !row.starts_with("event_numbers "));
+    assert_eq!(target.dump().await.len(), shared.count());
+    assert_eq!(database.dump().await, stored);
     assert_eq!(
         succeeds(&target.url, &["audit", "verify"]).await,
         succeeds(&from, &["audit", "verify"]).await

@@ -104,6 +104,8 @@ async fn heartbeats_measure_the_whole_process_tree() {
 #[tokio::test]
 async fn the_program_keeps_the_huge_pages_that_it_would_have_had() {
     let server = ServerProcess::on_sqlite().await;
+    // The tests' allocator turns them off as well, for all that they start.
+    nix::sys::prctl::set_thp_disable(false).unwrap();
     let script = "grep THP_enabled /proc/self/status";
     let unwrapped = Command::new("sh").args(["-c", script]).output().unwrap().stdout;
     let mut wrap = Wrap::start(&server, "worker", script);

@@ -98,7 +98,7 @@ async fn a_run_can_go_as_deep_as_a_tree_may_be(desk: Desk) {
     desk.model.will(&level(10), [delegates("leaf", "x"), says("Done")]);
     for number in (1..10).rev() {
         desk.model.will(&level(number), [delegates(&level(number + 1), "x"), says("Done")]);
-        tree = json!({"name": level(number), "runs": {"limits": {"max_depth": 10}}, "supervisors": [tree]});
+        tree = json!({"name": level(number), "runs": {"delegates": [level(number + 1)], "limits": {"max_depth": 10}}, "supervisors": [tree]});
     }
     tree["config"] = json!({"max_hierarchy_depth": 10});
     desk.model.will("leaf", [says("Here")]);

@@ -231,10 +231,14 @@ async fn a_routers_cost_and_model_are_what_is_charged(desk: Desk) {
 
 async fn a_schema_that_providers_refuse_is_flattened_and_still_checked(desk: Desk) {
     let by = |name: &str| json!({"properties": {name: {"type": "integer"}}, "required": [name]});
-    desk.change(|file| file["tools"]["lookup"]["parameters"] = json!({"anyOf": [by("order"), by("parcel")]}))
-        .await;
+    desk.change(|file| {
+        file["tools"]["lookup"]["parameters"] = json!({"anyOf": [by("order"), by("parcel")]});
+        file["runs"] = json!({"tools": ["lookup"], "delegates": ["shipping"]});
+    })
+    .await;
     let turns = [calls([("lookup", json!({}))]), calls([("lookup", json!({"parcel": 1}))]), says("Done")];
-    assert_ended(&with_own_tools(&desk, turns).await, "ANSWERED");
+    desk.model.will("desk", turns);
+    assert_ended(&desk.run("the task").await, "ANSWERED");
     let offered = desk.model.last("desk")["tools"][1]["function"]["parameters"].take();
     let properties = json!({"order": {"type": "integer"}, "parcel": {"type": "integer"}});
     assert_eq!(

@@ -13,7 +13,7 @@ use watchbill_base::{
 };
 use watchbill_entity::{
     AgentId, Id, JsonText, TaskId, Timestamp, alert, alert_group, approval, cooldown, delivery, dependency,
-    firing, gateway_call, instance, notice, run, silence, task, window_slice,
+    firing, gateway_call, instance, notice, run, silence, span, task, window_slice,
 };
 
 use super::{BATCH_SIZE, begin_batch};
@@ -22,6 +22,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Longer than any policy can look back, with room for late events.
 const SLICES_KEPT_FOR: Duration = DAY.saturating_mul(3);
 const INSTANCES_KEPT_FOR: Duration = DAY;
+const SPANS_KEPT_FOR: Duration = DAY;
 /// Longer than a policy can cool down.
 const LONGEST_COOLDOWN: Duration = DAY.saturating_mul(366);
 /// An alert group may have a thousand firings, and a slice is large.
@@ -35,6 +36,7 @@ pub(super) async fn prune(app: &App) -> Result<()> {
     deliveries(app, before).await?;
     instances(app, now - INSTANCES_KEPT_FOR).await?;
     window_slices(app, now - SLICES_KEPT_FOR).await?;
+    spans(app, now - SPANS_KEPT_FOR).await?;
     let mut due = Due::<silence::Model>::new(
         silence::Entity::find().filter(silence::Column::ExpiresAt.lt(before)),
         BATCH_SIZE,
@@ -175,6 +177,20 @@ async fn window_slices(app: &App, before: Timestamp) -> Result<()> {
         }
         tx.commit().await?;
     }
+}
+
+/// A span that still has its event has not been reported yet.
+async fn spans(app: &App, before: Timestamp) -> Result<()> {
+    use span::{Column, Entity};
+    let is_placed = || Column::Event.is_null();
+    let old = Entity::find().select_only().column(Column::ReceivedAt).filter(is_placed());
+    let old = old.filter(Column::ReceivedAt.lt(before)).order_by_asc(Column::ReceivedAt).limit(BATCH_SIZE);
+    while let Some(last) = old.clone().into_tuple::<Timestamp>().all(&app.db).await?.pop() {
+        let (tx, _) = begin_batch(app).await?;
+        Entity::delete_many().filter(is_placed()).filter(Column::ReceivedAt.lte(last)).exec(&tx).await?;
+        tx.commit().await?;
+    }
+    Ok(())
 }
 
 /// Deletes the gateway's held calls that no client came back for, and cooldowns that have long run out.

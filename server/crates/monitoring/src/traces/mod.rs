@@ -47,9 +47,10 @@ use self::{
 
 const ARGUMENTS_LEFT_OUT: &str =
     "a tool call was kept without its arguments, which are too large or too deep (limits.event_bytes)";
-const SPAN_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// Bounds the work of a request whose traces never end.
 const MAX_OUTLINES: u64 = 50_000;
+/// What an exporter sends at once by default.
+const SPANS_PER_PART: usize = 512;
 
 pub struct Span {
     pub trace_id: String,
@@ -221,9 +222,50 @@ pub async fn take(
     }
     caller.app.meters.count_events("rejected", refusals.count.unsigned_abs());
     rejected::record(caller, InputKind::Span, &causes).await;
-    if rows.is_empty() {
-        return Ok(refusals);
+    let mut forbidden = Vec::new();
+    let parts = in_parts(rows);
+    let count = parts.len();
+    for part in parts {
+        let size = part.len();
+        match take_part(pipeline, caller, part, &mut refusals).await {
+            Err(refusal) if refusal.kind == Kind::Forbidden => forbidden.push((refusal, size)),
+            taken => taken?,
+        }
     }
+    let is_all_forbidden = forbidden.len() == count;
+    for (refusal, size) in forbidden {
+        if is_all_forbidden {
+            return Err(refusal);
+        }
+        refusals.count += i64::try_from(size).unwrap_or_default();
+        rejected::record(caller, InputKind::Span, &vec![refusal.message.clone(); size]).await;
+        refusals.first.get_or_insert(refusal.message);
+    }
+    Ok(refusals)
+}
+
+/// Divides a request's spans, a whole trace at a time, so that no transaction is long.
+fn in_parts(rows: Vec<span::Model>) -> Vec<Vec<span::Model>> {
+    let mut traces = Vec::from_iter(grouped(rows, |row| row.trace_id.clone()).into_values());
+    traces.sort_by_cached_key(|spans| {
+        spans.iter().map(|span| (span.outline.ended_at, span.trace_id.clone())).min()
+    });
+    let mut parts: Vec<Vec<_>> = Vec::new();
+    for spans in traces {
+        match parts.last_mut().filter(|part| part.len() + spans.len() <= SPANS_PER_PART) {
+            Some(part) => part.extend(spans),
+            None => parts.push(spans),
+        }
+    }
+    parts
+}
+
+async fn take_part(
+    pipeline: &Pipeline,
+    caller: &Caller,
+    rows: Vec<span::Model>,
+    refusals: &mut RejectedSpans,
+) -> Result<()> {
     let trace_ids = Vec::from_iter(rows.iter().map(|row| row.trace_id.clone()).collect::<BTreeSet<_>>());
     let named: BTreeSet<String> = rows.iter().filter_map(|row| row.outline.agent.clone()).collect();
 
@@ -257,16 +299,11 @@ pub async fn take(
         }
         jobs::enqueue(&tx, job, tx.now + WAIT_FOR_PARENT).await?;
     }
-    span::Entity::delete_many()
-        .filter(Column::ReceivedAt.lt(tx.now - SPAN_RETENTION))
-        .filter(Column::Event.is_null())
-        .exec(&tx)
-        .await?;
     tx.commit().await?;
 
     rejected::record(caller, InputKind::Span, &causes).await;
     pipeline.report(caller, events).await?;
-    clear_stored_events(caller, released).await.map(|()| refusals)
+    clear_stored_events(caller, released).await
 }
 
 fn with_advice(mut error: Error) -> Error {
