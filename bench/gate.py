@@ -142,7 +142,9 @@ def with_window_and_budget() -> None:
 
 
 def on_two_nodes() -> None:
-    calls = [{**call, "agent": workload.agent_name(n % 100), "id": "@id"} for n, call in enumerate(UNDER_LOAD)]
+    calls = [
+        {**call, "agent": workload.agent_name(n % 100), "id": "@id"} for n, call in enumerate(UNDER_LOAD)
+    ]
     with (
         scratch() as folder,
         postgres() as database,

@@ -59,7 +59,12 @@ def against_langgraph() -> None:
             agree(what, ours[what], theirs[what])
         if at_once == 1:
             our, their = ours["p50_ms"], theirs["p50_ms"]
-            row("A lone refund run", f"{our:.0f} ms, {syncs / runs:.0f} syncs", f"LangGraph {their:.0f} ms", f"{their / our:.1f}×")
+            row(
+                "A lone refund run",
+                f"{our:.0f} ms, {syncs / runs:.0f} syncs",
+                f"LangGraph {their:.0f} ms",
+                f"{their / our:.1f}×",
+            )
         else:
             our, their = ours["per_second"], theirs["per_second"]
             row(
