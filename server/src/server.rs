@@ -93,10 +93,10 @@ fn workers(
         .handle(|tx, job| Box::pin(budgets::end_alerts(tx, job)))
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
         .handle(|tx, job| Box::pin(notify::ping(tx, job)))
-        .handle(|tx, job| Box::pin(learning::verify(tx, job)))
         .handle(|tx, job| Box::pin(roadmaps::approval::withdraw_empty_approvals(tx, job)))
         .handle(|tx, job| Box::pin(watchbill_runs::nudge(tx, job)))
         .handle_outside_tx(lease(15), with_app(app, interventions::change_policy))
+        .handle_outside_tx(None, with_app(app, learning::verify))
         .handle_outside_tx(
             lease(60),
             with_app(app, move |app, job| traces::place_waiting_spans(app, for_spans.clone(), job)),
