@@ -48,7 +48,7 @@ async fn a_window_is_the_same_after_restarts_late_events_and_evictions(engine: E
             made.push((at, amount));
         }
         let (node, other) = app.second_node().await;
-        if round % 4 == 3 { &other } else { &*app }.report(events.into()).await;
+        if round % 4 == 3 { &other } else { &app }.report(events.into()).await;
         node.stop().await;
         app.pass(dice.u64(..900)).await;
         if round % 3 == 2 {
