@@ -216,6 +216,7 @@ async fn a_batch_sent_again_changes_nothing(app: TestServer) {
     let (_node, other) = app.second_node().await;
     tokio::join!(app.export(&batch), other.export(&batch), app.export(&batch[..2]));
     app.pass(2 * 24 * 3600).await;
+    app.server.run_retention().await.unwrap();
     app.export(&[span(2, 1, 0, json!({}))]).await;
     assert_eq!(app.database.texts("SELECT span_id FROM spans").await.len(), 1);
     let cursor = app.feed_cursor().await;

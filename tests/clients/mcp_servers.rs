@@ -49,6 +49,8 @@ async fn a_server_that_exits_on_discovery_is_reached_and_its_new_tools_are_heard
         let (_app, clerk) =
             gateway_to(Engine::Sqlite, json!({"command": command, "env": {"PYTHONPATH": cached("old-mcp")}}))
                 .await;
+        // It takes ten seconds to give up on discovery, and by then a current client has done so too.
+        drop(connect(&clerk, "legacy").await);
         let mut client = connect(&clerk, revision).await;
         assert_says(&client.ask(json!(["list_tools"])).await, "grow");
         assert_says(&client.ask(json!(["call_tool", "grow", {}])).await, "grew");

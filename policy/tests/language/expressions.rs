@@ -32,7 +32,8 @@ fn an_expression_is_true_false_or_unknown() {
         ("has(tool.args.absent.deeper)", Unknown),
         ("tool.args.text > 1", Unknown),
         ("tool.args.n / 0 == 1", Unknown),
-        ("tool.args.n * 9223372036854775807 > 0", Unknown),
+        ("tool.args.n * 9223372036854775807 > 9.2e20", True),
+        ("tool.args.n * 1e308 > 0", Unknown),
         ("tool.args.n", Unknown),
     ] {
         assert_eq!(decide(&json!(expression), args.clone()), expected, "{expression}");
@@ -130,9 +131,8 @@ fn a_failure_names_its_cause_and_no_value() {
 #[test]
 fn ordering_against_a_number_in_quotes_is_warned_about() {
     let warns = |condition: Value, limit: Value| {
-        let definition =
-            json!({"variables": {"limit": limit}, "condition": condition, "actions": [{"type": "alert"}]});
-        let document = json!({"name": "p", "policy_type": "INTERVENTION", "definition": definition});
+        let definition = json!({"condition": condition, "actions": [{"type": "alert"}]});
+        let document = json!({"name": "p", "policy_type": "INTERVENTION", "variables": {"limit": limit}, "definition": definition});
         let policy = watchbill_policy::Policy::parse(&document.to_string(), Default::default()).unwrap();
         policy.warnings().iter().any(|warning| warning.to_string().contains("is text"))
     };
