@@ -32,10 +32,11 @@ bench:
 fuzz:
 	@scripts/fuzz
 
-# The fault tests at full length. SEED replays a schedule.
-faults:
+# The fault tests at full length, on the release build, which restarts far sooner. SEED replays a schedule.
+faults: build
 	@scripts/install-test-tools
-	FAULTS=long cargo test --locked --test blackbox faults:: -- --test-threads 1 --nocapture
+	FAULTS=long WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/release/watchbill" \
+		cargo test --locked --test blackbox faults:: -- --test-threads 2 --nocapture
 
 # Records what the real instrumentations export, and replays it. NAMES picks some of them.
 interop:

@@ -18,15 +18,20 @@ use tempfile::TempDir;
 
 use super::{ADMIN_TOKEN, Api, Database, Engine, FromEngine, eventually};
 
+/// The debug build, unless `WATCHBILL_BINARY` names another.
+fn binary() -> std::ffi::OsString {
+    std::env::var_os("WATCHBILL_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_watchbill").into())
+}
+
 /// The binary, shielded from any settings in the environment of whoever runs the tests.
 pub fn watchbill() -> Command {
-    shielded(Command::new(env!("CARGO_BIN_EXE_watchbill")))
+    shielded(Command::new(binary()))
 }
 
 /// As [`watchbill`], with no signal ignored. `nohup`, and a shell's `&`, leave some ignored in all that they start.
 fn watchbill_with_default_signals() -> Command {
     let mut command = Command::new("env");
-    command.args(["--default-signal", env!("CARGO_BIN_EXE_watchbill")]);
+    command.arg("--default-signal").arg(binary());
     shielded(command)
 }
 
