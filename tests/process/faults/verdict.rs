@@ -63,7 +63,9 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
     let copies = each_once("the uploaded call", copies);
     assert_eq!(told.uploaded.difference(&copies).next(), None, "an acknowledged call is lost");
     assert_eq!(server.get("agents/uploader").await.is(200)["event_count"], copies.len());
-    assert_eq!(database.count("agent_events").await, database.count("events").await);
+    // In one statement, since `wrap` goes on sending heartbeats.
+    let unkeyed = "SELECT CAST((SELECT COUNT(*) FROM events) - (SELECT COUNT(*) FROM agent_events) AS TEXT)";
+    assert_eq!(database.texts(unkeyed).await, ["0"], "an event cannot be found by its agent");
     let probe = json!({"agent": "uploader", "tool": {"name": "probe", "args": {"expects": copies.len()}}});
     assert_eq!(server.check(&probe).await["verdict"], "deny", "the window does not hold every call once");
 
