@@ -1,6 +1,7 @@
 """Pages, sweeps, backtests and memory, over large fleets with long histories."""
 
 import json
+import os
 import sqlite3
 import statistics
 import time
@@ -61,6 +62,8 @@ def fill(folder: Path, agents: int, events: int, span_micros: int = SPAN_MICROS)
             UPDATE agents SET last_event_number = {events // agents};
             UPDATE policies SET created_at = {start};
         """)
+    # Otherwise the server's first syncs wait for gigabytes that it did not write.
+    os.sync()
 
 
 def median_ms(work: Callable[[], object], times: int) -> float:
