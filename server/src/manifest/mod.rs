@@ -1,11 +1,13 @@
 //! The fleet as code: the format of the file that `export` writes, and that `apply` makes the server match.
 
+mod applier;
 mod apply;
 mod export;
 mod extras;
 pub mod graphql;
 mod merge;
 mod read;
+mod upsert;
 
 use std::collections::BTreeMap;
 

@@ -1,0 +1,241 @@
+//! Goes through a manifest in the order that its references need, and gives each fault its place in the file.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::Value;
+use watchbill_base::{
+    auth::Caller,
+    db::Tx,
+    error::{Error, Result},
+};
+use watchbill_entity::{
+    AnyId, Id, SupervisorId,
+    assignment::{AssignmentMode, Selector},
+    budget::BudgetTarget,
+    tool::ToolSettings,
+};
+use watchbill_runs::{hosted, toolbox};
+use watchbill_supervision::{
+    budgets::{self, BudgetInput, prices},
+    policies::{
+        self,
+        assignments::{self, AssignPolicyInput},
+    },
+};
+
+use super::{
+    Assignment, Budget, Manifest, Supervisor,
+    read::{self, at},
+};
+
+/// The state of one pass over a manifest, which creates or updates each record that it names.
+pub(super) struct Applier<'a> {
+    pub caller: &'a Caller,
+    pub tx: &'a Tx,
+    named: HashSet<String>,
+    /// The ids of the records that the file names.
+    pub ids: HashSet<AnyId>,
+    assignments: Vec<(String, SupervisorId, Assignment)>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Applier<'a> {
+    pub async fn run(caller: &'a Caller, tx: &'a Tx, manifest: Manifest) -> Result<Self> {
+        let mut applier = Applier {
+            caller,
+            tx,
+            named: HashSet::new(),
+            ids: HashSet::new(),
+            assignments: Vec::new(),
+            warnings: Vec::new(),
+        };
+        for price in manifest.prices {
+            let place = applier.register_name("", "price", &price.model)?;
+            applier.ids.insert(prices::set_in(caller, tx, price).await.map_err(at(&place))?.id.untyped());
+        }
+        applier.tools(None, manifest.tools).await?;
+        applier.policies("", None, manifest.policies).await?;
+        for root in manifest.supervisors {
+            applier.tree(root).await?;
+        }
+        // Assignments come last, since one may name a policy or a team from anywhere in the file.
+        for (place, supervisor_id, assignment) in std::mem::take(&mut applier.assignments) {
+            applier.assignment(supervisor_id, assignment).await.map_err(at(&place))?;
+        }
+        Ok(applier)
+    }
+
+    /// Registers a name, and returns the item's location for error messages. A name given twice is refused as
+    /// ambiguous.
+    fn register_name(&mut self, within: &str, kind: &str, name: &str) -> Result<String> {
+        let place = format!("{within}{}{kind} `{name}`", if within.is_empty() { "" } else { ", " });
+        self.tx.config.limits.name("name", name.to_owned()).map_err(at(&place))?;
+        if self.named.insert(place.clone()) {
+            Ok(place)
+        } else {
+            Err(at(&place)(Error::invalid("name", "is given twice")))
+        }
+    }
+
+    /// Goes depth first, with a list in place of recursion, so that a deep tree cannot overflow the stack.
+    async fn tree(&mut self, root: Supervisor) -> Result<()> {
+        let mut to_enter = vec![(String::new(), None, root)];
+        let mut run_settings = Vec::new();
+        while let Some((within, parent_id, mut wanted)) = to_enter.pop() {
+            let (children, runs) = (std::mem::take(&mut wanted.supervisors), wanted.runs.take());
+            let (id, place) = self.supervisor(&within, parent_id, wanted).await?;
+            to_enter.extend(children.into_iter().rev().map(|child| (place.clone(), Some(id), child)));
+            run_settings.push((id, place, runs));
+        }
+        // Run settings come last, since they name agents and child supervisors.
+        for (id, place, runs) in run_settings.into_iter().rev() {
+            hosted::setups::set_in(self.caller, self.tx, id, runs).await.map_err(at(&place))?;
+        }
+        Ok(())
+    }
+
+    /// Returns its id, and its place in the file.
+    async fn supervisor(
+        &mut self,
+        within: &str,
+        parent_id: Option<SupervisorId>,
+        wanted: Supervisor,
+    ) -> Result<(SupervisorId, String)> {
+        let place = self.register_name(within, "supervisor", &wanted.name)?;
+        let id = self.upsert_supervisor(parent_id, &wanted).await.map_err(at(&place))?;
+        self.ids.insert(id.untyped());
+        self.budgets(&place, BudgetTarget::Supervisor, id.untyped(), wanted.budgets).await?;
+        self.tools(Some(id), wanted.tools).await?;
+        watchbill_planning::cycle::schedule::set_in(self.caller, self.tx, id, wanted.cycle)
+            .await
+            .map_err(at(&place))?;
+        for team in wanted.teams {
+            let place = self.register_name(&place, "team", &team.name)?;
+            let team_id = self.team(id, &team).await.map_err(at(&place))?;
+            self.ids.insert(team_id.untyped());
+            self.budgets(&place, BudgetTarget::Team, team_id.untyped(), team.budgets).await?;
+        }
+        for agent in wanted.agents {
+            let place = self.register_name("", "agent", &agent.name)?;
+            let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
+            hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
+            self.ids.insert(agent_id.untyped());
+            self.budgets(&place, BudgetTarget::Agent, agent_id.untyped(), agent.budgets).await?;
+        }
+        self.policies(&place, Some(id), wanted.policies).await?;
+        let placed = |each: Assignment| (format!("{place}, assignment of `{}`", each.policy), id, each);
+        self.assignments.extend(wanted.assignments.into_iter().map(placed));
+        Ok((id, place))
+    }
+
+    async fn tools(
+        &mut self,
+        owner: Option<SupervisorId>,
+        wanted: BTreeMap<String, ToolSettings>,
+    ) -> Result<()> {
+        for (name, settings) in wanted {
+            let place = self.register_name("", "tool", &name)?;
+            let tool = toolbox::catalog::save_in(self.caller, self.tx, name, owner, settings).await;
+            self.ids.insert(tool.map_err(at(&place))?.id.untyped());
+        }
+        Ok(())
+    }
+
+    async fn budgets(
+        &mut self,
+        within: &str,
+        target_type: BudgetTarget,
+        target_id: AnyId,
+        wanted: Vec<Budget>,
+    ) -> Result<()> {
+        for Budget { measure, period, limit } in wanted {
+            let place = self.register_name(within, "budget", &format!("{measure} per {period}"))?;
+            let input = BudgetInput {
+                target_type,
+                target_id,
+                measure,
+                period,
+                limit: limit.as_f64().unwrap_or_default(),
+            };
+            self.ids
+                .insert(budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?.id.untyped());
+        }
+        Ok(())
+    }
+
+    async fn policies(
+        &mut self,
+        within: &str,
+        owner: Option<SupervisorId>,
+        wanted: Vec<Value>,
+    ) -> Result<()> {
+        for (index, entry) in wanted.into_iter().enumerate() {
+            let unnamed =
+                format!("{within}{}policy {}", if within.is_empty() { "" } else { ", " }, index + 1);
+            let wanted = read::policy(&self.tx.config.limits, entry).map_err(at(&unnamed))?;
+            let place = self.register_name("", "policy", &wanted.draft.policy.name)?;
+            self.warnings.extend(
+                wanted.draft.policy.warnings().iter().map(|warning| format!("{place}: {}", warning.message)),
+            );
+            self.policy(owner, wanted).await.map_err(at(&place))?;
+        }
+        Ok(())
+    }
+
+    async fn policy(&mut self, owner: Option<SupervisorId>, wanted: read::WantedPolicy) -> Result<()> {
+        let Self { caller, tx, .. } = *self;
+        let active = wanted.active;
+        let known = policies::named(tx, &wanted.draft.policy.name).await?;
+        let id = match known.filter(|known| {
+            wanted.matches_stored(known) && owner.is_none_or(|_| known.supervisor_id == owner)
+        }) {
+            Some(known) => known.id,
+            None => policies::save_in(caller, tx, wanted.draft, owner).await?.id,
+        };
+        self.ids.insert(id.untyped());
+        policies::set_active_in(caller, tx, id, active).await.map(drop)
+    }
+
+    async fn assignment(&mut self, supervisor_id: SupervisorId, wanted: Assignment) -> Result<()> {
+        let name = self.tx.config.limits.name("policy", wanted.policy)?;
+        let missing = || Error::invalid("policy", "is neither in the file nor on the server");
+        let policy_id = policies::named(self.tx, &name).await?.ok_or_else(missing)?.id;
+        let mut home = supervisor_id;
+        for name in &wanted.team_under {
+            let missing =
+                || Error::invalid("team_under", format!("names `{name}`, which is no supervisor there"));
+            home = self.find_supervisor(Some(home), name).await?.ok_or_else(missing)?.id;
+        }
+        let selector =
+            Selector { team_id: self.team_id(home, wanted.team.as_deref()).await?, labels: wanted.labels };
+        if !self.named.insert(format!("{supervisor_id} {policy_id} {selector:?}")) {
+            return Err(Error::invalid("policy", "is assigned twice to the same agents"));
+        }
+        let mode = wanted.mode.unwrap_or(AssignmentMode::Enforce);
+        let priority = wanted.priority;
+        let known = assignments::find_same(self.tx, policy_id, supervisor_id, &selector).await?;
+        // An assigned policy counts as named, so that it is not pruned when another file defines it.
+        self.ids.insert(policy_id.untyped());
+        self.ids.extend(
+            selector
+                .team_id
+                .map(Id::untyped)
+                .into_iter()
+                .chain(known.as_ref().map(|known| known.id.untyped())),
+        );
+        if known.is_none_or(|known| (known.mode, known.priority) != (mode, priority)) {
+            let Selector { team_id, labels } = selector;
+            let input = AssignPolicyInput {
+                policy_id,
+                priority: Some(priority),
+                mode: Some(mode),
+                team_id,
+                labels: Some(labels),
+            };
+            self.ids.insert(
+                assignments::assign_in(self.caller, self.tx, supervisor_id, input).await?.id.untyped(),
+            );
+        }
+        Ok(())
+    }
+}
