@@ -229,11 +229,10 @@ pub async fn take(
             taken => taken?,
         }
     }
-    let is_all_forbidden = forbidden.len() == count;
+    if let Some((refusal, _)) = forbidden.first().filter(|_| forbidden.len() == count) {
+        return Err(refusal.clone());
+    }
     for (refusal, size) in forbidden {
-        if is_all_forbidden {
-            return Err(refusal);
-        }
         refusals.count += i64::try_from(size).unwrap_or_default();
         rejected::record(caller, InputKind::Span, &vec![refusal.message.clone(); size]).await;
         refusals.first.get_or_insert(refusal.message);
