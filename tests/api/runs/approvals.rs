@@ -98,22 +98,25 @@ async fn a_nested_call_shows_its_path_and_resumes_as_edited(desk: Desk) {
 
 async fn of_racing_decisions_one_wins_and_the_tool_runs_at_most_once(desk: Desk) {
     desk.hold("refund").await;
-    let run = refund_makes(&desk, [calls([("refund", json!({}))])]).await;
+    // The first usually wins, so each kind of decision gets a turn at being first.
+    race_decisions(&desk, ["approve", "approve", "reject"]).await;
+    race_decisions(&desk, ["reject", "reject", "approve"]).await;
+}
+
+async fn race_decisions(desk: &Desk, verbs: [&str; 3]) {
+    let run = refund_makes(desk, [calls([("refund", json!({}))])]).await;
     let question = desk.question().await;
-    let replies = futures_util::future::join_all(
-        ["approve", "approve", "reject"].map(|verb| desk.settle(&question, verb, json!({}))),
-    )
-    .await;
+    let replies =
+        futures_util::future::join_all(verbs.map(|verb| desk.settle(&question, verb, json!({})))).await;
     let (won, lost): (Vec<_>, Vec<_>) = replies.into_iter().partition(|reply| reply.status == 200);
     assert_eq!(won.len(), 1);
     lost.into_iter()
         .for_each(|reply| assert_eq!(reply.refuses(409, "already")["status"], won[0].body["status"]));
 
-    assert_ended(
-        &tokio::join!(desk.advance(&run), desk.advance(&run), desk.run_reaches(&run, "COMPLETED")).2,
-        "ANSWERED",
-    );
-    assert_eq!(desk.called().len(), usize::from(won[0].body["status"] == "APPROVED"));
+    let is_approved = won[0].body["status"] == "APPROVED";
+    tokio::join!(desk.advance(&run), desk.advance(&run));
+    assert_ended(&desk.run_now(&run).await, if is_approved { "ANSWERED" } else { "AGENT_FAILED" });
+    assert_eq!(desk.called().len(), usize::from(is_approved));
     let log = desk
         .graphql(&format!(
             "{{ auditLog(filter: {{subjectId: {}}}) {{ nodes {{ action }} }} }}",
