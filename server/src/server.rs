@@ -200,6 +200,7 @@ impl Server {
                 schema,
                 throttle,
                 sockets: tasks.clone(),
+                socket_turns: Default::default(),
             })));
             let stopping = || app.stopping.clone();
             tasks.spawn(watchbill_base::serve::serve(

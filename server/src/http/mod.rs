@@ -37,7 +37,10 @@ use watchbill_planning::cycle::Cycles;
 use watchbill_runs::Runner;
 use watchbill_supervision::interventions::executors::Executors;
 
-use crate::{gateway::Gateway, graphql::Schema};
+use crate::{
+    gateway::Gateway,
+    graphql::{Schema, socket},
+};
 
 /// The state shared by all handlers. Cheap to clone.
 #[derive(Clone)]
@@ -65,6 +68,7 @@ pub(crate) struct ServicesInner {
     pub throttle: Arc<SignInThrottle>,
     /// Tracks WebSocket tasks, which outlive their HTTP requests, so that shutdown can wait for them.
     pub sockets: TaskTracker,
+    pub socket_turns: socket::Turns,
 }
 
 /// The method and path of every route that the server has, apart from the dashboard's files.

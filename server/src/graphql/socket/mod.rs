@@ -7,13 +7,14 @@ mod connection;
 mod executor;
 mod operations;
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_graphql::http::ClientMessage;
 use async_graphql_axum::{GraphQLProtocol, GraphQLWebSocket};
 use axum::extract::ws;
 use connection::{Close, Socket};
-use executor::AuthenticatingExecutor;
+pub(crate) use executor::Turns;
+use executor::{AuthenticatingExecutor, MAX_UNSENT};
 use futures_util::{
     SinkExt, Stream, StreamExt,
     stream::{self, SplitStream},
@@ -21,7 +22,7 @@ use futures_util::{
 use hyper::upgrade::Upgraded;
 use operations::Operations;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_tungstenite::tungstenite::Message;
 use watchbill_base::{
     app::App,
@@ -46,6 +47,7 @@ pub async fn serve(
     protocol: GraphQLProtocol,
     app: App,
     schema: Schema,
+    turns: Turns,
     from_headers: Result<Credential, Error>,
 ) {
     let mut socket = connection::open(connection, &app).await;
@@ -58,7 +60,7 @@ pub async fn serve(
             }
         };
         connection::lift_read_limit(&mut socket);
-        run_operations(&mut socket, protocol, schema, caller, credentials_changed).await
+        run_operations(&mut socket, protocol, schema, turns, caller, credentials_changed).await
     };
     let close = tokio::select! {
         Err(close) = serving => close,
@@ -95,6 +97,7 @@ async fn run_operations(
     socket: &mut Socket,
     protocol: GraphQLProtocol,
     schema: Schema,
+    turns: Turns,
     caller: Caller,
     credentials_changed: watch::Receiver<()>,
 ) -> Result<Infallible, Close> {
@@ -102,7 +105,9 @@ async fn run_operations(
     let (mut writer, reader) = socket.split();
     let (close, mut closes) = mpsc::unbounded_channel();
     let (outbox, outgoing) = futures_channel::mpsc::channel(OUTBOX_CAPACITY);
-    let executor = AuthenticatingExecutor { schema, caller: watch::Sender::new(caller), close };
+    let unsent = Arc::new(Semaphore::new(MAX_UNSENT));
+    let executor =
+        AuthenticatingExecutor { schema, turns, unsent, caller: watch::Sender::new(caller), close };
     let operations = Mutex::new(Operations::default());
 
     let from_client = client_messages(reader, &app, &operations, outbox.clone(), &executor.close);

@@ -117,11 +117,12 @@ pub async fn upgrade(State(services): State<Services>, request: Request) -> Resu
     let protocol = GraphQLProtocol::from_request_parts(&mut parts, &()).await.map_err(Error::internal)?;
     let app = services.app.clone();
     let schema = services.schema.clone();
+    let turns = services.socket_turns.clone();
     let from_headers = credential(&parts.headers, &app.config);
     let upgrading = hyper::upgrade::on(Request::from_parts(parts, ()));
     let serving = async move {
         if let Ok(connection) = upgrading.await {
-            socket::serve(connection, protocol, app, schema, from_headers).await;
+            socket::serve(connection, protocol, app, schema, turns, from_headers).await;
         }
     };
     services.sockets.spawn(serving.in_current_span());

@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc};
 
 use watchbill_entity::{SupervisorId, feed_entry};
 
-const MAX_ENTRIES: usize = 256;
-const MAX_BYTES: usize = 2 << 20;
+/// Enough for subscribers that a burst has put many seconds behind, since each would otherwise read the database.
+const MAX_ENTRIES: usize = 4_096;
+const MAX_BYTES: usize = 4 << 20;
 
 /// A feed entry with the ids of its supervisor and that supervisor's ancestors, for filtering by subtree.
 pub struct TailEntry {

@@ -4,6 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures_util::Stream;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, sea_query::Condition};
+use tokio_util::task::AbortOnDropHandle;
 use watchbill_base::{
     app::App,
     auth::{Caller, Permission, Subtree},
@@ -78,7 +79,11 @@ pub async fn follow(
         loop {
             let head = feed::head(&app.db).await?;
             while cursor < head {
-                for entry in read_next_page(&app, &matcher, &mut cursor, head).await? {
+                // In a task of its own, so that a client that stops reading cannot suspend it with a turn held.
+                let reading = tokio::spawn(read_page(app.clone(), matcher.condition(), cursor, head));
+                let entries;
+                (entries, cursor) = AbortOnDropHandle::new(reading).await.map_err(Error::internal)??;
+                for entry in entries {
                     yield Arc::new(TailEntry { entry, lineage: Vec::new() });
                 }
             }
@@ -99,21 +104,23 @@ fn take(tail: &Tail, matcher: &EntryMatcher, cursor: &mut i64) -> Option<Vec<Arc
     Some(unread)
 }
 
-async fn read_next_page(
-    app: &App,
-    matcher: &EntryMatcher,
-    cursor: &mut i64,
+/// The next entries after `cursor`, and the cursor that they reach.
+async fn read_page(
+    app: App,
+    wanted: Condition,
+    cursor: i64,
     head: i64,
-) -> Result<Vec<feed_entry::Model>> {
-    let unread =
-        feed_entry::Entity::find().filter(Column::Seq.between(*cursor + 1, head)).filter(matcher.condition());
+) -> Result<(Vec<feed_entry::Model>, i64)> {
+    // Subscribers reconnect in crowds, which must not take every connection.
+    let _turn = app.db.scan_turn().await?;
+    let unread = feed_entry::Entity::find().filter(Column::Seq.between(cursor + 1, head)).filter(wanted);
     let entries = unread.order_by_asc(Column::Seq).limit(ENTRIES_PER_READ).all(&app.db).await?;
     // Check this after the read, because pruning may have removed entries during it.
-    if *cursor < feed::bounds(&app.db).await?.pruned_seq {
+    if cursor < feed::bounds(&app.db).await?.pruned_seq {
         return Err(not_in_feed());
     }
-    *cursor = entries.get(ENTRIES_PER_READ as usize - 1).map_or(head, |last| last.seq);
-    Ok(entries)
+    let reached = entries.get(ENTRIES_PER_READ as usize - 1).map_or(head, |last| last.seq);
+    Ok((entries, reached))
 }
 
 async fn start_cursor(app: &App, after: Option<String>) -> Result<i64> {
