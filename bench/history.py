@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -14,6 +15,8 @@ import workload
 from harness import BUILT, Server, agree, figures, row, scratch, watchbill
 
 SPAN_MICROS = 20 * 3600 * 10**6
+QUIET_SECONDS = 40
+SLOW_SYNC_SECONDS = 0.03
 AGENT = workload.agent_name(7)
 WINDOW = {
     "type": "window",
@@ -62,8 +65,24 @@ def fill(folder: Path, agents: int, events: int, span_micros: int = SPAN_MICROS)
             UPDATE agents SET last_event_number = {events // agents};
             UPDATE policies SET created_at = {start};
         """)
-    # Otherwise the server's first syncs wait for gigabytes that it did not write.
+    wait_for_quiet_disk(folder)
+
+
+def wait_for_quiet_disk(folder: Path) -> None:
+    """Otherwise the server's first syncs wait for gigabytes that it did not write.
+
+    A virtual disk goes on working for some time after it has answered a large sync.
+    """
     os.sync()
+    began = quiet_since = time.monotonic()
+    with (folder / "probe").open("wb", buffering=0) as probe:
+        while (now := time.monotonic()) < min(quiet_since + QUIET_SECONDS, began + 10 * QUIET_SECONDS):
+            probe.write(bytes(4096))
+            os.fdatasync(probe.fileno())
+            if time.monotonic() - now > SLOW_SYNC_SECONDS:
+                print(f"With no server, a sync took {time.monotonic() - now:.3f} s.", file=sys.stderr)
+                quiet_since = time.monotonic()
+            time.sleep(0.02)
 
 
 def median_ms(work: Callable[[], object], times: int) -> float:

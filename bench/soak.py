@@ -8,6 +8,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
+from urllib.request import Request, urlopen
 
 import workload
 from harness import Server, agree, row, scratch, watchbill
@@ -45,15 +46,23 @@ def work(server: Server, until: float) -> int:
     return count
 
 
+def window_bytes(server: Server) -> int:
+    with urlopen(Request(f"{server.url}/metrics", headers=server.headers)) as answer:
+        return next(int(line.split()[1]) for line in answer if line.startswith(b"watchbill_window_bytes "))
+
+
 def memory() -> None:
     guards = [workload.guard(0, workload.window("5m")), workload.guard(1, "tool.repeats > 3")]
     with scratch() as folder, watchbill(folder) as server, ThreadPoolExecutor(CLIENTS) as pool:
         server.apply(workload.fleet(guards, AGENTS))
         until, agents = time.monotonic() + MINUTES * 60, server.for_agents()
         clients = [pool.submit(work, agents, until) for _ in range(CLIENTS)]
-        sizes = []
+        sizes, windows = [], []
         for _ in range(10):
             time.sleep(MINUTES * 6)
-            sizes.append(f"{server.megabytes():.0f}")
+            # Without the program's own file, whose pages the kernel drops and reads again as it likes.
+            sizes.append(f"{server.megabytes('RssAnon'):.0f}")
+            windows.append(f"{window_bytes(server) / 1e6:.0f}")
         calls = sum(client.result() for client in clients)
     row(f"Memory at each tenth of {MINUTES} minutes, {calls:,} calls", f"{', '.join(sizes)} MB")
+    row("Of that, windows and `tool.repeats`", f"{', '.join(windows)} MB")

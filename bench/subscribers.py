@@ -2,6 +2,7 @@
 
 import resource
 
+from bystander import beside
 from harness import ADMIN_TOKEN, BUILT, agree, figures, row, scratch, watchbill
 
 CHANGES = 1_000
@@ -11,7 +12,9 @@ def against_one() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with scratch() as folder, watchbill(folder) as server:
         command = [BUILT / "watchbill-bench", "subscribers", server.url, ADMIN_TOKEN]
-        one, many = (figures(*command, subscribers, CHANGES) for subscribers in (1, 1_000))
+        one = figures(*command, 1, CHANGES)
+        with beside(server, "1,000 subscribers get 100 changes a second"):
+            many = figures(*command, 1_000, CHANGES)
     agree("how many were delivered", many["delivered"], 1_000 * CHANGES)
     ours, alone = (f"p50 {each['p50_ms']:.1f} ms, p99 {each['p99_ms']:.1f} ms" for each in (many, one))
     row(
