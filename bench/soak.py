@@ -22,7 +22,7 @@ CALLS_PER_CONVERSATION = 20
 
 def work(server: Server, until: float) -> int:
     """Checks calls and reports their results, with heartbeats, alerts and reads among them."""
-    connection, started = HTTPConnection("127.0.0.1", server.port), time.monotonic()
+    connection, due = HTTPConnection("127.0.0.1", server.port), time.monotonic()
 
     def post(path: str, body: object) -> None:
         connection.request("POST", path, json.dumps(body), server.headers)
@@ -42,7 +42,9 @@ def work(server: Server, until: float) -> int:
         check, tool = uuid.uuid4().hex, {"name": "lookup", "args": {"amount": random.randrange(10**6)}}
         post("/api/v1/check", {**own, "id": check, "tool": tool})
         post("/api/v1/events", {**own, "kind": "tool_call", "check": check, "ok": True})
-        time.sleep(max(0, started + count * CLIENTS / CALLS_PER_SECOND - time.monotonic()))
+        # Lost time is not made up, since a burst would rightly fill the window.
+        due = max(due + CLIENTS / CALLS_PER_SECOND, time.monotonic())
+        time.sleep(max(0, due - time.monotonic()))
     return count
 
 

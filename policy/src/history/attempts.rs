@@ -2,10 +2,15 @@
 
 use std::collections::BTreeMap;
 
-/// Keyed by the call's digest and the time. It is a tree, because a hash table of millions would stop the gate each
-/// time that it grew. Each value is a running count of that call's attempts.
+/// Attempts are kept for a day, so pruning moves them into a list, where each takes a third of the memory.
 #[derive(Default)]
-pub(super) struct Attempts(BTreeMap<(u64, i64), Count>);
+pub(super) struct Attempts {
+    /// Keyed by the call's digest and the time. It is a tree, because a hash table of millions would stop the gate
+    /// each time that it grew. Each value is a running count of that call's attempts.
+    recent: BTreeMap<(u64, i64), Count>,
+    /// In order, with an item for each attempt.
+    older: Vec<(u64, i64)>,
+}
 
 #[derive(Clone, Copy)]
 struct Count {
@@ -16,27 +21,36 @@ struct Count {
 impl Attempts {
     pub fn add(&mut self, call: u64, at: i64) {
         let before = self.through(call, at);
-        let count = self.0.entry((call, at)).or_insert(Count { before, through: before });
+        let count = self.recent.entry((call, at)).or_insert(Count { before, through: before });
         count.through = count.through.wrapping_add(1);
-        for (_, later) in self.0.range_mut((call, at)..=(call, i64::MAX)).skip(1) {
+        for (_, later) in self.recent.range_mut((call, at)..=(call, i64::MAX)).skip(1) {
             *later = Count { before: later.before.wrapping_add(1), through: later.through.wrapping_add(1) };
         }
     }
 
     /// How many attempts lie after `from`, up to and including `to`.
     pub fn between(&self, call: u64, from: i64, to: i64) -> u64 {
-        self.through(call, to).wrapping_sub(self.through(call, from)).into()
+        let older_through = |at| self.older.partition_point(|attempt| *attempt <= (call, at)) as u64;
+        let recent = self.through(call, to).wrapping_sub(self.through(call, from));
+        older_through(to) - older_through(from) + u64::from(recent)
     }
 
-    /// Drops the attempts up to and including `at`, and returns how many entries remain.
+    /// Drops the attempts up to and including `at`, and returns the bytes that the rest take.
     pub fn prune_until(&mut self, at: i64) -> usize {
-        self.0.retain(|(_, time), _| *time > at);
-        self.0.len()
+        for (attempt, Count { before, through }) in std::mem::take(&mut self.recent) {
+            self.older.extend(std::iter::repeat_n(attempt, through.wrapping_sub(before) as usize));
+        }
+        self.older.retain(|(_, time)| *time > at);
+        // This sort merges the two runs in one pass.
+        self.older.sort();
+        self.older.shrink_to_fit();
+        size_of_val(self.older.as_slice())
     }
 
     fn through(&self, call: u64, at: i64) -> u32 {
-        let earlier = self.0.range((call, i64::MIN)..=(call, at)).next_back().map(|(_, count)| count.through);
-        let first = || self.0.range((call, at)..=(call, i64::MAX)).next().map(|(_, count)| count.before);
+        let earlier =
+            self.recent.range((call, i64::MIN)..=(call, at)).next_back().map(|(_, count)| count.through);
+        let first = || self.recent.range((call, at)..=(call, i64::MAX)).next().map(|(_, count)| count.before);
         earlier.or_else(first).unwrap_or_default()
     }
 }

@@ -247,7 +247,7 @@ impl History {
     pub fn prune_until(&mut self, at: DateTime<Utc>) {
         let at = at.timestamp_micros();
         self.floor = self.floor.max(at);
-        self.bytes = self.attempts.prune_until(at) * ENTRY_BYTES;
+        self.bytes = self.attempts.prune_until(at);
         for groups in self.series.values_mut() {
             groups.retain(|_, series| {
                 let left = series.prune_until(at);
