@@ -12,6 +12,7 @@ on_both_databases!(
     routine_events_stay_out_of_it,
     a_subscriber_sees_each_status_live_and_resumes_without_a_gap,
     a_subscriber_far_behind_gets_everything_in_order,
+    a_sockets_operations_each_get_a_backlog_larger_than_its_buffers,
     each_of_a_crowd_of_subscribers_is_woken_for_each_change,
     a_subscription_keeps_to_its_subtree_and_role,
     a_subscription_reads_rows_as_they_are_now,
@@ -108,6 +109,23 @@ async fn a_subscriber_far_behind_gets_everything_in_order(app: TestServer) {
         each(&socket.items(head).await, "cursor"),
         (1..=head).map(|cursor| cursor.to_string()).collect::<Value>()
     );
+}
+
+async fn a_sockets_operations_each_get_a_backlog_larger_than_its_buffers(app: TestServer) {
+    const OPERATIONS: usize = 40;
+    app.report((0..50).map(|n| json!({"agent": format!("a{n}"), "kind": "task"})).collect()).await;
+    let head: usize = app.feed_cursor().await.parse().unwrap();
+    let mut socket = Socket::connect(&app).await;
+    for id in 0..OPERATIONS {
+        socket.start(&id.to_string(), r#"subscription { changes(after: "0") { cursor } }"#).await;
+    }
+    let mut cursors = vec![Vec::new(); OPERATIONS];
+    for _ in 0..OPERATIONS * head {
+        let message = socket.next().await;
+        let id: usize = text(&message["id"]).parse().unwrap();
+        cursors[id].push(text(&message["payload"]["data"]["changes"]["cursor"]));
+    }
+    assert_eq!(cursors, vec![Vec::from_iter((1..=head).map(|cursor| cursor.to_string())); OPERATIONS]);
 }
 
 async fn each_of_a_crowd_of_subscribers_is_woken_for_each_change(app: TestServer) {

@@ -70,14 +70,6 @@ impl Api {
         self.get(&format!("runs/{}", text(&run["id"]))).await.is(200)
     }
 
-    /// Waits for a server that runs its own jobs to bring a run to `status`.
-    pub async fn run_reaches(&self, run: &Value, status: &str) -> Value {
-        eventually(&format!("the run is {status}"), async || {
-            Some(self.run_now(run).await).filter(|now| now["status"] == status)
-        })
-        .await
-    }
-
     /// The one approval that is pending, once there is any.
     pub async fn question(&self) -> Value {
         let any = async || Some(self.pending_approvals().await).filter(|pending| *pending != json!([]));
