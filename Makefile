@@ -1,5 +1,5 @@
 # Each target fetches what it lacks. Fetched tools are kept in ~/.cache/watchbill.
-.PHONY: demo build package test unit bench fuzz faults interop real-model lint schema dashboard debug-dashboard
+.PHONY: demo build package test unit bench bench-risk fuzz faults interop real-model lint schema dashboard debug-dashboard
 .NOTPARALLEL:
 
 # A debug build, because it is ready several minutes sooner.
@@ -28,6 +28,11 @@ bench:
 	@scripts/install-bench-peers
 	cargo build --locked --release
 	@python3 bench/run.py $(PARTS)
+
+# Risk scores beside scikit-learn's, on the chat logs that LOGS names.
+bench-risk:
+	cargo build --locked --release
+	@scripts/bench-risk $(abspath $(LOGS))
 
 fuzz:
 	@scripts/fuzz

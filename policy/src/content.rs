@@ -10,7 +10,10 @@ const START: char = '\u{fdd0}';
 const END: char = '\u{fdd1}';
 pub const HIDDEN: &str = "[hidden]";
 
-const CONTENT_PATHS: [&str; 11] = [
+const CONTENT_PATHS: [&str; 14] = [
+    "conversation.calls",
+    "conversation.last_user_message",
+    "conversation.last_assistant_message",
     "tool.args",
     "event.text",
     "event.data",

@@ -84,6 +84,8 @@ pub struct Policy {
     /// A run policy's rule, which takes the place of actions.
     pub(crate) rule: Option<Rule>,
     pub(crate) reads_repeats: bool,
+    /// Whether its condition or its actions read anything under `conversation`.
+    pub reads_conversation: bool,
     reads_event: bool,
     reads_escalation: bool,
     names_alert: bool,
@@ -169,6 +171,7 @@ impl Policy {
         }
         let names_alert = condition.fields().iter().any(|field| field.path == "alert.name");
         let reads_repeats = fields_read.iter().any(|field| field.overlaps("tool.repeats"));
+        let reads_conversation = fields_read.iter().any(|field| field.overlaps("conversation"));
         let reads_event = fields_read.iter().any(|field| field.is_of_event());
         let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
         Ok(Self {
@@ -185,6 +188,7 @@ impl Policy {
             learning: parts.optional("learning", |node| Learning::read(node, &variables))?,
             condition_at,
             reads_repeats,
+            reads_conversation,
             reads_event,
             reads_escalation,
             names_alert,

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::{
+    conversation::Conversation,
     field::{Field, below},
     history::HistoryView,
     record::Record,
@@ -13,18 +14,31 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(crate) enum Context<'a> {
     Json(&'a Value),
-    Record { record: &'a Record, parts: &'a RecordContext, hides_result: bool },
+    Record {
+        record: &'a Record,
+        parts: &'a RecordContext,
+        conversation: Option<&'a Conversation>,
+        hides_result: bool,
+    },
 }
 
 impl<'a> Context<'a> {
     pub fn of(record: &'a Record, parts: &'a RecordContext) -> Self {
-        Self::Record { record, parts, hides_result: false }
+        Self::Record { record, parts, conversation: None, hides_result: false }
     }
 
     pub fn get(self, path: &str) -> Option<&'a Value> {
         match self {
             Self::Json(context) => descend(context, path),
-            Self::Record { record, parts, hides_result } => parts.get(record, path, hides_result),
+            Self::Record { conversation: Some(conversation), .. }
+                if let Some(rest) = below(path, "conversation") =>
+            {
+                descend(conversation.fields(), rest)
+            }
+            Self::Record { conversation: Some(conversation), .. } if path == "conversation" => {
+                Some(conversation.fields())
+            }
+            Self::Record { record, parts, hides_result, .. } => parts.get(record, path, hides_result),
         }
     }
 
@@ -66,6 +80,15 @@ impl<'a> EvalInput<'a> {
     /// Still decides on the raw record, but quotes only from `masked` in traces and actions.
     pub fn showing(self, masked: &'a Record, parts: &'a RecordContext) -> Self {
         Self { shown: Context::of(masked, parts), ..self }
+    }
+
+    pub(crate) fn in_conversation(mut self, so_far: Option<&'a Conversation>) -> Self {
+        for context in [&mut self.context, &mut self.shown] {
+            if let Context::Record { conversation, .. } = context {
+                *conversation = so_far;
+            }
+        }
+        self
     }
 
     /// Hides what is known of a call only after its check, as a guard would have seen it.

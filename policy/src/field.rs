@@ -79,6 +79,10 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("agent.trajectory.calls_without_progress", FieldType::Number),
     ("agent.trajectory.alignment", FieldType::Number),
     ("agent.trajectory.suggestion", FieldType::Text),
+    ("conversation.calls", FieldType::List),
+    ("conversation.call_count", FieldType::Number),
+    ("conversation.last_user_message", FieldType::Text),
+    ("conversation.last_assistant_message", FieldType::Text),
     ("team.id", FieldType::Text),
     ("team.name", FieldType::Text),
     ("team.member_count", FieldType::Number),
@@ -114,6 +118,8 @@ const FREE_FORM: &[(&str, FieldType)] = &[
     ("metrics", FieldType::Number),
     ("agent.labels", FieldType::Text),
     ("alert.labels", FieldType::Text),
+    ("conversation.calls", FieldType::Any),
+    ("conversation.labels", FieldType::Text),
 ];
 
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ mod cases;
 mod condition;
 pub mod content;
 mod context;
+pub mod conversation;
 mod diagnostic;
 mod digest;
 mod document;

@@ -1,5 +1,6 @@
 //! The built binary, run as users run it.
 
+mod chat_logs_cli;
 mod cycle_cli;
 mod data_cli;
 mod demo;

@@ -1,5 +1,6 @@
 //! Replays stored records through a policy, using the same steps as live traffic.
 
+mod chat_logs;
 mod histogram;
 mod recorder;
 mod report;
@@ -8,10 +9,14 @@ mod tally;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 pub use recorder::Recorder;
-pub use report::{AgentMatches, Bucket, CAVEAT, Differences, FieldUse, Report, Sample};
+pub use report::{
+    AgentMatches, Bucket, CAVEAT, ConversationCounts, Differences, FieldUse, Report, Sample,
+    TouchedConversation,
+};
 use tally::Tally;
 
 use crate::{
+    conversation::Conversation,
     document::{Evaluation, Policy},
     eval_input::EvalInput,
     history::{History, HistorySpec},
@@ -80,6 +85,10 @@ impl Backtest {
     }
 
     pub fn judge(&mut self, record: &Record) {
+        self.judge_in(record, None);
+    }
+
+    fn judge_in(&mut self, record: &Record, conversation: Option<&Conversation>) {
         if record.facts.part == CallPhase::Release {
             return self.warm_up(record);
         }
@@ -93,7 +102,8 @@ impl Backtest {
         let history = history_of(&mut self.histories, &self.history_spec, record);
         history.open(record);
         let context = history.context(record);
-        let eval_input = self.draft.as_live(history.eval_input(record, &context));
+        let eval_input =
+            self.draft.as_live(history.eval_input(record, &context).in_conversation(conversation));
         self.tally.note_event(&self.draft, eval_input);
         if is_judged {
             self.tally.note_judgement(record, draft, in_force, eval_input);

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{condition::Trace, event::Event, truth::Truth};
+use crate::{condition::Trace, conversation::Outcome, event::Event, truth::Truth};
 
 pub const CAVEAT: &str = "This replays what agents did, not how they would have reacted.";
 
@@ -40,7 +40,30 @@ pub struct Report {
     pub never_present: Vec<String>,
     /// How the draft differs from the version in force, if there is one.
     pub differences: Option<Differences>,
+    /// Only where conversations were replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversations: Option<ConversationCounts>,
+    /// The first conversations that have a match.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub touched_conversations: Vec<TouchedConversation>,
     pub note: String,
+}
+
+/// How many conversations had each outcome, and how many of those have a match.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ConversationCounts {
+    pub failed: u64,
+    pub succeeded: u64,
+    pub failed_matched: u64,
+    pub succeeded_matched: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TouchedConversation {
+    pub id: String,
+    pub agent: String,
+    pub outcome: Option<Outcome>,
+    pub matched: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

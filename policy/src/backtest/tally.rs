@@ -26,7 +26,7 @@ const AGENTS_LISTED: usize = 100;
 const MAX_SAMPLE_PART_CHARS: usize = 2_000;
 
 pub(super) struct Tally {
-    report: Report,
+    pub report: Report,
     /// Each field that the draft reads, with the number of events that lacked it.
     fields: Vec<(Field, u64)>,
     matches_by_agent: HashMap<String, u64>,
@@ -45,6 +45,10 @@ impl Tally {
             cooldowns: HashMap::new(),
             histogram: Histogram::default(),
         }
+    }
+
+    pub fn forget_cooldowns(&mut self) {
+        self.cooldowns.clear();
     }
 
     pub fn note_event(&mut self, draft: &Policy, eval_input: EvalInput<'_>) {
@@ -159,7 +163,12 @@ impl Tally {
             agents_touched: agents.len() as u64,
             agents: agents.into_iter().take(AGENTS_LISTED).map(touched).collect(),
             bucket_seconds: self.histogram.width.unsigned_abs(),
-            histogram: self.histogram.buckets(),
+            // Chat logs have no times.
+            histogram: if self.report.conversations.is_some() {
+                Vec::new()
+            } else {
+                self.histogram.buckets()
+            },
             fields: self.fields.iter().map(used).collect(),
             never_present: never.map(|(field, _)| field.path.clone()).collect(),
             ..self.report.clone()

@@ -139,6 +139,11 @@ impl Window {
         let per = fields.optional("per", |node| node.word("`per`"))?.unwrap_or(Per::Agent);
 
         let mut measure = Measure { key: Digest::default(), per, filter, summand, variables: Value::Null };
+        if measure.reads("conversation") {
+            let error = fields.get("where").unwrap_or(fields.required("aggregate")?).at;
+            let error = error.error("a window counts events one by one, so it cannot read `conversation`");
+            return Err(error.suggest("put that condition beside the window, in an AND").into());
+        }
         if measure.reads("variables") {
             measure.variables = parse_context.variables.clone();
         }

@@ -3,6 +3,7 @@
 
 mod anomalies;
 mod conditions;
+mod conversations;
 mod documents;
 mod expressions;
 mod fuzzed;

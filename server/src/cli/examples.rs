@@ -11,6 +11,8 @@ const EXAMPLES: &[&str] = &[
     "policy check policies/*.yaml",
     "policy eval large-refund.yaml --context context.json --json",
     "policy backtest large-refund.yaml --events events.jsonl",
+    "policy backtest confirm-before-paying.yaml --conversations logs.jsonl.gz",
+    "risk score --train last-month.jsonl today.jsonl",
     "apply -f fleet.yaml --dry-run",
     "export > fleet.yaml",
     "run --supervisor support 'Where is order 1234?'",

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod approvals;
+mod chat_logs;
 mod claude_code;
 mod cycle;
 mod database;
@@ -8,8 +9,10 @@ mod examples;
 mod files;
 mod fleet;
 mod halt;
+mod json_file;
 mod plans;
 mod policy;
+mod risk;
 mod run;
 mod serve;
 
@@ -44,6 +47,9 @@ enum Command {
     /// Check, try, test and backtest policy files.
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Learn from chat logs which conversations go wrong.
+    #[command(subcommand)]
+    Risk(risk::Command),
     /// Make a file of supervisors, teams, agents and policies true, wholly or not at all.
     Apply(fleet::Apply),
     /// Print the fleet as the YAML that `apply` takes.
@@ -103,6 +109,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Apply(arguments) => fleet::apply(arguments)?,
         Command::Export => fleet::export()?,
+        Command::Risk(command) => risk::run(command)?,
         Command::Approvals(arguments) => approvals::run(arguments)?,
         Command::Intake(arguments) => plans::intake(arguments)?,
         Command::Roadmap(arguments) => plans::roadmap(arguments)?,

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 pub(super) mod causes;
+mod lists;
 mod meter;
 mod required_matches;
 mod rewrite;
@@ -31,6 +32,7 @@ static ENVIRONMENT: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
     environment.add_extension(cel::extensions::strings).map_err(|fault| fault.to_string())?;
     environment.add_extension(meter::install).map_err(|fault| fault.to_string())?;
     environment.add_extension(arithmetic::install).map_err(|fault| fault.to_string())?;
+    environment.add_extension(lists::install).map_err(|fault| fault.to_string())?;
     Ok(Arc::new(environment))
 });
 

@@ -36,7 +36,7 @@ const FUNCTIONS: &[&str] = &[
     "size", "contains", "startsWith", "endsWith", "matches", "lowerAscii", "upperAscii", "trim", "split",
     "substring", "charAt", "bool", "bytes", "double", "dyn", "int", "string", "type", "uint", "duration",
     "timestamp", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear", "getFullYear", "getHours",
-    "getMilliseconds", "getMinutes", "getMonth", "getSeconds",
+    "getMilliseconds", "getMinutes", "getMonth", "getSeconds", "takeLast",
 ];
 
 pub(super) struct Input {
@@ -76,9 +76,12 @@ impl<'a> Rewriter<'a> {
             }
             return Ok(());
         }
+        if self.is_part_of_item(&node.expr, MAX_DEPTH - depth) {
+            wrap(node, READ);
+            return Ok(());
+        }
         let depth = depth + 1;
         match &mut node.expr {
-            Expr::Ident(name) if self.items.contains(name) => wrap(node, READ),
             Expr::Select(select) => match self.path(&select.operand.expr) {
                 Some(parent) => {
                     node.expr = self.input(&format!("{parent}.{}", select.field), Some(&parent))?
@@ -102,6 +105,17 @@ impl<'a> Rewriter<'a> {
             Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => {}
         }
         Ok(())
+    }
+
+    /// Whether `expr` is a loop's item or a field of it. Selecting copies nothing, so only the field is charged.
+    fn is_part_of_item(&self, expr: &Expr, depth_left: usize) -> bool {
+        match expr {
+            Expr::Ident(name) => self.items.contains(name),
+            Expr::Select(select) => {
+                depth_left > 0 && self.is_part_of_item(&select.operand.expr, depth_left - 1)
+            }
+            _ => false,
+        }
     }
 
     fn visit_call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), Diagnostic> {

@@ -1,35 +1,42 @@
-//! `watchbill policy backtest`: replays events from a file, or on the server, against a draft policy.
+//! `watchbill policy backtest`: replays a file of events or chat logs, or the server's events, against a draft policy.
 
 use std::{
-    io::{IsTerminal, Write},
+    io::Write,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, ensure};
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 use watchbill_base::encoding::read_text_file;
 use watchbill_entity::{SupervisorId, Timestamp};
-use watchbill_policy::backtest::{Backtest, Recorder, Report};
+use watchbill_policy::{
+    Event, Limits,
+    backtest::{Backtest, ConversationCounts, Recorder, Report},
+    conversation::Outcome,
+};
 
-use super::event_file;
-use crate::cli::{files, printable, with_client};
+use crate::cli::{chat_logs, files, json_file, printable, with_client};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(3600);
 const SAMPLES_SHOWN: usize = 3;
+const CONVERSATIONS_SHOWN: usize = 5;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The policy. With --events, a file of several gives a report for each
+    /// The policy. With --events or --conversations, a file of several gives a report for each
     file: PathBuf,
     /// JSON Lines, or a JSON array. Without it, the server at WATCHBILL_URL replays what it has stored
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", group = "recording")]
     events: Option<PathBuf>,
+    /// Chat logs as JSON Lines, a conversation a line, in OpenAI's form or Anthropic's
+    #[arg(long, value_name = "FILE", group = "recording", conflicts_with_all = ["from", "to"])]
+    conversations: Option<PathBuf>,
     /// The version in force, to compare with. A server uses its own
-    #[arg(long, value_name = "FILE", requires = "events")]
+    #[arg(long, value_name = "FILE", requires = "recording")]
     against: Option<PathBuf>,
     /// The earliest `at` to judge, in RFC 3339
     #[arg(long, value_name = "TIME")]
@@ -38,7 +45,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME")]
     to: Option<Timestamp>,
     /// Only the agents under this supervisor
-    #[arg(long, value_name = "ID", conflicts_with = "events")]
+    #[arg(long, value_name = "ID", conflicts_with = "recording")]
     supervisor: Option<SupervisorId>,
     /// Print each report as one line of JSON
     #[arg(long)]
@@ -53,9 +60,17 @@ struct PolicyReport {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let reports = match &arguments.events {
-        Some(events) => on_file(&arguments, events)?,
-        None => vec![on_server(&arguments)?],
+    let mut bad_lines = 0;
+    let reports = match (&arguments.events, &arguments.conversations) {
+        (Some(events), _) => reports_of(on_events(&arguments, events)?),
+        (None, Some(logs)) => {
+            let mut backtests = backtests(&arguments)?;
+            bad_lines = chat_logs::read(logs, |log| {
+                backtests.iter_mut().for_each(|(_, backtest)| backtest.judge_log(&log))
+            })?;
+            reports_of(backtests)
+        }
+        (None, None) => vec![on_server(&arguments)?],
     };
     for policy_report in reports {
         let said = if arguments.json {
@@ -65,7 +80,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<()> {
         };
         writeln!(std::io::stdout(), "{said}")?;
     }
-    Ok(())
+    chat_logs::require_all_read(bad_lines)
 }
 
 fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow::Result<PolicyReport> {
@@ -75,71 +90,63 @@ fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow
         let request = client.request(Method::POST, &["api", "v1", "backtests"]).timeout(SERVER_TIMEOUT);
         Ok(watchbill_client::send(request.json(&input)).await?)
     });
-    Ok(PolicyReport { report: report.context("no --events were given, so this needs a server")?, policy })
+    Ok(PolicyReport {
+        report: report.context("no --events or --conversations were given, so this needs a server")?,
+        policy,
+    })
 }
 
-fn on_file(
-    Arguments { file, against, from, to, .. }: &Arguments,
-    events: &Path,
-) -> anyhow::Result<Vec<PolicyReport>> {
+/// A backtest for each policy of the file, with the policy's name.
+fn backtests(
+    Arguments { file, against, conversations, .. }: &Arguments,
+) -> anyhow::Result<Vec<(String, Backtest)>> {
     let in_force = against.as_deref().map(files::policies).transpose()?.unwrap_or_default();
     let mut backtests = Vec::new();
     for draft in files::policies(file)? {
         draft.check_can_backtest().map_err(anyhow::Error::msg)?;
         let earlier = in_force.iter().find(|each| in_force.len() == 1 || each.name == draft.name);
-        anyhow::ensure!(
+        ensure!(
+            conversations.is_some() || !draft.reads_conversation,
+            "{} reads `conversation`, so it needs chat logs: give --conversations",
+            draft.name
+        );
+        ensure!(
             earlier.is_none_or(|earlier| earlier.is_guard() == draft.is_guard()),
             "a guard can be compared only with a guard"
         );
         backtests.push((draft.name.clone(), Backtest::new(draft, earlier.cloned())));
     }
 
+    Ok(backtests)
+}
+
+fn on_events(arguments: &Arguments, events: &Path) -> anyhow::Result<Vec<(String, Backtest)>> {
+    let Arguments { from, to, .. } = arguments;
+    let mut backtests = backtests(arguments)?;
     let mut recorder = Recorder::default();
-    let mut progress = Progress::default();
     let prices = watchbill_supervision::budgets::PriceBook::built_in();
-    event_file::read(events, |mut event, share| {
+    json_file::read(events, |value, line| {
+        let event = Event::from_json(value?, Limits::default().name_chars);
+        let mut event = event.map_err(|fault| anyhow!("{}:{line}: {fault}", events.display()))?;
         if let Some(usage) = &mut event.usage {
             prices.price(usage);
         }
-        progress.show(share);
-        let Some(record) = recorder.record(event) else { return };
+        let Some(record) = recorder.record(event) else { return Ok(()) };
         let at = Timestamp::from(record.at());
         let in_range = from.is_none_or(|from| at >= from) && to.is_none_or(|to| at <= to);
         for (_, backtest) in &mut backtests {
             if in_range { backtest.judge(&record) } else { backtest.warm_up(&record) }
         }
+        Ok(())
     })?;
-    Ok(backtests
+    Ok(backtests)
+}
+
+fn reports_of(backtests: Vec<(String, Backtest)>) -> Vec<PolicyReport> {
+    backtests
         .into_iter()
         .map(|(policy, backtest)| PolicyReport { report: backtest.report(), policy })
-        .collect())
-}
-
-/// Shows a percentage on standard error if that is a terminal, and erases it on drop.
-#[derive(Default)]
-struct Progress {
-    percent: u8,
-}
-
-impl Progress {
-    fn show(&mut self, share: f64) {
-        let percent = (share.min(1.0) * 100.0) as u8;
-        if std::mem::replace(&mut self.percent, percent) != percent {
-            Self::write(&format!("{percent:>3}%"));
-        }
-    }
-
-    fn write(text: &str) {
-        if std::io::stderr().is_terminal() {
-            drop(write!(std::io::stderr(), "{text}\r"));
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        Self::write("    ");
-    }
+        .collect()
 }
 
 fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
@@ -153,6 +160,24 @@ fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
     let list = |items: Vec<String>| items.join(", ");
     let unless_zero = |count: u64, text: String| if count > 0 { text } else { String::new() };
 
+    if let Some(ConversationCounts { failed, succeeded, failed_matched, succeeded_matched }) =
+        report.conversations
+    {
+        let touched =
+            format!("{failed_matched} of {failed} failed, and {succeeded_matched} of {succeeded} successful");
+        line("conversations", unless_zero(failed + succeeded, touched));
+    }
+    for (label, outcome) in
+        [("failed", Some(Outcome::Failed)), ("successful", Some(Outcome::Succeeded)), ("no outcome", None)]
+    {
+        let mut ids = report
+            .touched_conversations
+            .iter()
+            .filter(|each| each.outcome == outcome)
+            .map(|each| each.id.clone());
+        let shown = list(ids.by_ref().take(CONVERSATIONS_SHOWN).collect());
+        line(label, shown + if ids.next().is_some() { " and more" } else { "" });
+    }
     line("actions", list(report.actions.iter().map(|(action, count)| format!("{count} {action}")).collect()));
     line(
         "held back",
@@ -190,9 +215,10 @@ fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
         line("differences", format!("{}: {more} newly matched, {fewer} no longer matched", changed.total));
     }
     for sample in report.samples.iter().take(SAMPLES_SHOWN) {
-        let agent = &sample.event.agent;
+        let conversation = sample.event.conversation.as_ref().filter(|_| report.conversations.is_some());
+        let owner = conversation.unwrap_or(&sample.event.agent);
         let because = sample.trace.evidence().join("; ");
-        line("for example", format!("event {} of {agent} is {}: {because}", sample.number, sample.result));
+        line("for example", format!("event {} of {owner} is {}: {because}", sample.number, sample.result));
     }
     lines.push(report.note.clone());
     lines.join("\n")

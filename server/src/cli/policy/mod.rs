@@ -1,7 +1,7 @@
 //! `watchbill policy`: checks, evaluates, tests and backtests policy files.
 
 mod backtest;
-mod event_file;
+
 mod test;
 
 use std::{
@@ -35,7 +35,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Say what a policy would have done, over a file of events or those that a server has stored.
+    /// Say what a policy would have done, over a file of events or chat logs, or the events that a server has stored.
     Backtest(backtest::Arguments),
     /// Run the examples kept beside policies: NAME.test.yaml for NAME.yaml. Exits with 1 if any fails.
     Test(test::Arguments),

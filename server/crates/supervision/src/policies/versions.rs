@@ -30,6 +30,11 @@ impl Draft {
             return Err(Error::invalid("document", "must not contain a NUL character"));
         }
         let policy = Policy::parse(&source, limits.for_policies()).map_err(invalid_document)?;
+        if policy.reads_conversation {
+            let constraint = "reads `conversation`, which a server does not keep; \
+                try it on chat logs with `watchbill policy backtest --conversations`";
+            return Err(Error::invalid("document", constraint));
+        }
         Ok(Self { source, policy })
     }
 

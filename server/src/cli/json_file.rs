@@ -1,44 +1,53 @@
-//! Reads a file of events. JSON Lines are streamed; an array or indented JSON is read whole.
+//! Reads a file of JSON objects, plain or gzipped. JSON Lines are streamed; an array or indented JSON is read whole.
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, IsTerminal, Read, Seek, Write},
     path::Path,
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
 use serde_json::{Value, value::RawValue};
-use watchbill_policy::{Event, Limits};
+use watchbill_base::encoding::replace_lone_surrogates;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
-/// Calls `take` with each event and the fraction of the file read so far.
-pub fn read(path: &Path, mut take: impl FnMut(Event, f64)) -> anyhow::Result<()> {
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Calls `take` with each value, or with why its line cannot be read, and with its line's number.
+pub fn read(
+    path: &Path,
+    mut take: impl FnMut(anyhow::Result<Value>, usize) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let unreadable = || format!("{}: cannot be read", path.display());
     let file = File::open(path).with_context(unreadable)?;
-    let size = file.metadata().with_context(unreadable)?.len();
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file);
+    let mut progress = Progress::of(&file);
+    let mut stored = BufReader::with_capacity(BUFFER_BYTES, &file);
+    let is_gzipped = stored.fill_buf().with_context(unreadable)?.starts_with(&GZIP_MAGIC);
+    let plain: Box<dyn Read> =
+        if is_gzipped { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(plain);
     let mut lines = BufReader::with_capacity(BUFFER_BYTES, decoded).split(b'\n');
 
-    let mut accept = |value: Value, line: usize, done: usize| -> anyhow::Result<()> {
-        let event = Event::from_json(value, Limits::default().name_chars);
-        take(
-            event.map_err(|fault| anyhow!("{}:{line}: {fault}", path.display()))?,
-            (done as f64 / size.max(1) as f64).min(1.0),
-        );
-        Ok(())
-    };
     let as_text = |bytes: Vec<u8>, number: usize| {
         String::from_utf8(bytes)
             .map_err(|_| anyhow!("{}:{number}: is not UTF-8; save it as UTF-8", path.display()))
     };
     let mut number = 0;
-    let mut done = 0;
+
     let mut is_first = true;
     while let Some(bytes) = lines.next() {
-        let text = as_text(bytes.with_context(unreadable)?, number + 1)?;
-        done += text.len() + 1;
+        progress.show();
+        let text = match as_text(bytes.with_context(unreadable)?, number + 1) {
+            Ok(text) => text,
+            Err(fault) => {
+                number += 1;
+                take(Err(fault), number)?;
+                continue;
+            }
+        };
         // A carriage return by itself also ends a line.
         let mut parts = text.trim_end_matches('\r').split('\r');
         while let Some(line) = parts.next() {
@@ -48,20 +57,23 @@ pub fn read(path: &Path, mut take: impl FnMut(Event, f64)) -> anyhow::Result<()>
             if line.is_empty() || line.starts_with('#') || line.starts_with("//") {
                 continue;
             }
-            match serde_json::from_str(line) {
-                Ok(event @ Value::Object(_)) => accept(event, number, done)?,
+            match serde_json::from_str(&replace_lone_surrogates(line)) {
+                Ok(object @ Value::Object(_)) => take(Ok(object), number)?,
                 _ if is_first && (line.starts_with('[') || line == "{") => {
                     let mut whole = vec![String::new(); number - 1];
                     whole.extend([line].into_iter().chain(parts).map(str::to_owned));
                     for bytes in lines {
                         whole.push(as_text(bytes.with_context(unreadable)?, whole.len() + 1)?);
                     }
-                    return read_whole(path, &whole.join("\n"), accept);
+                    return read_whole(path, &replace_lone_surrogates(&whole.join("\n")), take);
                 }
-                Ok(other) => accept(other, number, done)?,
+                Ok(other) => take(Ok(other), number)?,
                 Err(cause) => {
                     let fault = message_without_position(&cause);
-                    bail!("{}:{number}:{}: not JSON: {fault}", path.display(), cause.column())
+                    take(
+                        Err(anyhow!("{}:{number}:{}: not JSON: {fault}", path.display(), cause.column())),
+                        number,
+                    )?
                 }
             }
             is_first = false;
@@ -73,7 +85,7 @@ pub fn read(path: &Path, mut take: impl FnMut(Event, f64)) -> anyhow::Result<()>
 fn read_whole(
     path: &Path,
     text: &str,
-    mut accept: impl FnMut(Value, usize, usize) -> anyhow::Result<()>,
+    mut take: impl FnMut(anyhow::Result<Value>, usize) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let not_json = |cause: serde_json::Error| {
         anyhow!(
@@ -95,7 +107,7 @@ fn read_whole(
             let offset = item.get().as_ptr().addr() - text.as_ptr().addr();
             line += text[counted..offset].matches('\n').count();
             counted = offset;
-            accept(serde_json::from_str(item.get()).map_err(not_json)?, line, offset)?;
+            take(Ok(serde_json::from_str(item.get()).map_err(not_json)?), line)?;
         }
     }
     Ok(())
@@ -104,4 +116,35 @@ fn read_whole(
 fn message_without_position(cause: &serde_json::Error) -> String {
     let message = cause.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
+}
+
+/// Shows how much of a file has been read, if standard error is a terminal, and erases that on drop.
+struct Progress<'a> {
+    file: &'a File,
+    /// `None` where nothing is shown.
+    size: Option<u64>,
+    percent: u64,
+}
+
+impl<'a> Progress<'a> {
+    fn of(file: &'a File) -> Self {
+        let size = file.metadata().ok().map(|metadata| metadata.len());
+        Self { file, size: size.filter(|size| *size > 0 && std::io::stderr().is_terminal()), percent: 0 }
+    }
+
+    fn show(&mut self) {
+        let Some(size) = self.size else { return };
+        let percent = self.file.stream_position().unwrap_or_default() * 100 / size;
+        if std::mem::replace(&mut self.percent, percent) != percent {
+            drop(write!(std::io::stderr(), "{percent:>3}%\r"));
+        }
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        if self.size.is_some() {
+            drop(write!(std::io::stderr(), "    \r"));
+        }
+    }
 }

@@ -1,0 +1,129 @@
+//! Turns messages in OpenAI's chat form or Anthropic's into steps.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde_json::{Value, json};
+
+use super::chat_log::{Role, Step, read_name};
+use crate::{clip, field::describe, template::plain};
+
+/// The kinds of content part that a tool's result can be made of. A list of anything else is the result itself.
+const RESULT_PARTS: [&str; 5] = ["text", "image", "image_url", "document", "search_result"];
+
+pub(super) struct StepReader {
+    pub steps: Vec<Step>,
+    name_chars: usize,
+    calls: usize,
+    /// Providers reuse ids, so this has only the calls of the latest message that used each.
+    calls_by_id: HashMap<String, VecDeque<usize>>,
+}
+
+impl StepReader {
+    pub fn new(name_chars: usize) -> Self {
+        Self { steps: Vec::new(), name_chars, calls: 0, calls_by_id: HashMap::new() }
+    }
+
+    pub fn read(&mut self, message: &Value) -> Result<(), String> {
+        let role = message["role"].as_str().ok_or("a message is an object with a `role`")?;
+        let content = &message["content"];
+        let parts = content.as_array().into_iter().flatten();
+        match role.trim().to_lowercase().as_str() {
+            "system" | "developer" => {}
+            "tool" | "function" => self.add_result(&message["tool_call_id"], message)?,
+            "user" => {
+                for part in parts.filter(|part| part["type"] == "tool_result") {
+                    self.add_result(&part["tool_use_id"], part)?;
+                }
+                // A turn that only returns results is not something that the user said.
+                let has_own_part =
+                    |parts: &Vec<Value>| parts.iter().any(|part| part["type"] != "tool_result");
+                if content.as_array().is_none_or(has_own_part) {
+                    self.steps.push(Step::Message { role: Role::User, text: text_of(content)? });
+                }
+            }
+            "assistant" => {
+                let text = text_of(if content.is_null() { &message["refusal"] } else { content })?;
+                if !text.is_empty() {
+                    self.steps.push(Step::Message { role: Role::Assistant, text });
+                }
+                self.add_calls(message)?;
+            }
+            _ => return Err(format!("the role `{}` is not user, assistant, tool or system", clip(role, 60))),
+        }
+        Ok(())
+    }
+
+    fn add_calls(&mut self, message: &Value) -> Result<(), String> {
+        let listed = match &message["tool_calls"] {
+            Value::Null => &[][..],
+            Value::Array(calls) => calls,
+            other => return Err(format!("`tool_calls` must be a list, not {}", describe(other))),
+        };
+        let listed = listed.iter().map(|call| {
+            let tool = call.get("function").or(call.get("custom")).unwrap_or(call);
+            (&call["id"], tool)
+        });
+        let older_form =
+            message.get("function_call").filter(|call| !call.is_null()).map(|call| (&Value::Null, call));
+        let parts = message["content"].as_array().into_iter().flatten();
+        let uses = parts.filter(|part| part["type"] == "tool_use").map(|part| (&part["id"], part));
+
+        let mut own: HashMap<String, VecDeque<usize>> = HashMap::new();
+        for (id, tool) in uses.chain(listed).chain(older_form) {
+            let name = read_name(&tool["name"], self.name_chars)
+                .map_err(|fault| format!("a tool's name {fault}"))?;
+            let args = match tool.get("arguments").or(tool.get("input")) {
+                None | Some(Value::Null) => json!({}),
+                Some(Value::String(text)) if text.trim().is_empty() => json!({}),
+                Some(Value::String(text)) => structure_or_text(text),
+                Some(args) => args.clone(),
+            };
+            own.entry(plain(id).into()).or_default().push_back(self.calls);
+            self.calls += 1;
+            self.steps.push(Step::Call { name, args });
+        }
+        self.calls_by_id.extend(own);
+        Ok(())
+    }
+
+    fn add_result(&mut self, id: &Value, result: &Value) -> Result<(), String> {
+        let id: String = plain(id).into();
+        // Calls of one message that share an id are answered in their order.
+        let call = (self.calls_by_id.get_mut(&id))
+            .and_then(|calls| if calls.len() > 1 { calls.pop_front() } else { calls.front().copied() })
+            .ok_or_else(|| {
+                format!("it answers the call `{}`, and no earlier call has that id", clip(&id, 60))
+            })?;
+        let is_part = |part: &Value| part["type"].as_str().is_some_and(|kind| RESULT_PARTS.contains(&kind));
+        let value = match &result["content"] {
+            parts @ Value::Array(items) if !items.is_empty() && items.iter().all(is_part) => {
+                structure_or_text(&text_of(parts)?)
+            }
+            kept @ (Value::Null | Value::Array(_) | Value::Object(_)) => kept.clone(),
+            other => structure_or_text(&plain(other)),
+        };
+        self.steps.push(Step::Result { call, ok: result["is_error"] != true, value });
+        Ok(())
+    }
+}
+
+/// The text of a message's content, without its images, reasoning and calls.
+fn text_of(content: &Value) -> Result<String, String> {
+    match content {
+        Value::Null => Ok(String::new()),
+        Value::Array(parts) => {
+            let texts = parts.iter().filter_map(|part| {
+                [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str)
+            });
+            Ok(Vec::from_iter(texts).join("\n"))
+        }
+        Value::Object(_) => Err("`content` must be text or a list of parts, not a mapping".to_owned()),
+        text => Ok(plain(text).into()),
+    }
+}
+
+/// The JSON object or array that the text holds, or else the text.
+fn structure_or_text(text: &str) -> Value {
+    let parsed = serde_json::from_str::<Value>(text).ok();
+    parsed.filter(|value| value.is_object() || value.is_array()).unwrap_or_else(|| text.into())
+}

@@ -1,0 +1,174 @@
+use serde_json::{Value, json};
+use watchbill_policy::{
+    Limits, Policy,
+    Truth::{self, False, True, Unknown},
+    backtest::{Backtest, Report},
+    conversation::ChatLog,
+};
+
+fn log(messages: Value) -> ChatLog {
+    ChatLog::from_json(&json!({"id": 7, "agent": "a", "labels": {"tier": 2}, "messages": messages}), 255)
+        .unwrap()
+}
+
+fn calls(calls: &[(&str, &str, Value)]) -> Value {
+    let call = |(id, name, args): &(_, _, Value)| json!({"id": id, "function": {"name": name, "arguments": args.to_string()}});
+    json!({"role": "assistant", "content": null, "tool_calls": Vec::from_iter(calls.iter().map(call))})
+}
+
+fn result(id: &str, content: impl Into<Value>) -> Value {
+    json!({"role": "tool", "tool_call_id": id, "content": content.into()})
+}
+
+fn replay(condition: Value, logs: &[ChatLog]) -> Report {
+    let definition = json!({"condition": condition, "actions": [{"type": "deny"}]});
+    let document = json!({"name": "p", "policy_type": "GUARD", "definition": definition});
+    let mut backtest = Backtest::new(Policy::parse(&document.to_string(), Limits::default()).unwrap(), None);
+    logs.iter().for_each(|log| backtest.judge_log(log));
+    backtest.report()
+}
+
+/// The expression's result at a call that follows these messages.
+fn after(messages: &[Value], expression: &str) -> Truth {
+    let messages = [messages, &[calls(&[("last", "last", json!({}))])]].concat();
+    let report = replay(json!(format!("tool.name == 'last' && ({expression})")), &[log(messages.into())]);
+    report.samples.first().map_or(False, |sample| sample.result)
+}
+
+#[test]
+fn both_forms_of_a_log_give_the_same_steps() {
+    let openai = log(json!([
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Refund 7"},
+        {"role": "assistant", "content": "Looking.", "tool_calls": [
+            {"id": "a", "type": "function", "function": {"name": "get", "arguments": "{\"order\": 7}"}},
+            {"id": "b", "type": "function", "function": {"name": "now", "arguments": ""}},
+        ]},
+        result("b", "noon"), result("a", "{\"total\": 20}"),
+        {"role": "assistant", "content": "Done."},
+    ]));
+    let anthropic = log(json!([
+        {"role": "user", "content": [{"type": "image", "source": {}}, {"type": "text", "text": "Refund 7"}]},
+        {"role": "assistant", "content": [
+            {"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Looking."},
+            {"type": "tool_use", "id": "a", "name": "get", "input": {"order": 7}},
+            {"type": "tool_use", "id": "b", "name": "now", "input": {}},
+        ]},
+        {"role": "user", "content": [
+            {"type": "tool_result", "tool_use_id": "b", "content": "noon"},
+            {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "{\"total\": 20}"}]},
+        ]},
+        {"role": "assistant", "content": [{"type": "text", "text": "Done."}]},
+    ]));
+    assert_eq!((&openai, openai.steps.len()), (&anthropic, 7));
+}
+
+#[test]
+fn a_guard_sees_what_came_before_its_call_and_nothing_later() {
+    let fresh = "conversation.calls == [] && conversation.call_count == 0 && conversation.labels.tier == '2' \
+        && conversation.last_user_message == null && conversation.last_assistant_message == null";
+    assert_eq!(after(&[], fresh), True);
+    let said = [("user", "one"), ("assistant", "two"), ("user", "three")]
+        .map(|(role, text)| json!({"role": role, "content": text}));
+    assert_eq!(
+        after(&said, "conversation.last_user_message + conversation.last_assistant_message == 'threetwo'"),
+        True
+    );
+
+    let together =
+        log(json!([calls(&[("a", "get", json!({"n": 1})), ("b", "pay", json!({}))]), result("a", "[1]")]));
+    let unanswered = "conversation.calls == [{'name': 'get', 'args': {'n': 1}, 'ok': null, 'result': null}]";
+    assert_eq!(replay(json!(unanswered), &[together]).matched, 1);
+}
+
+#[test]
+fn a_result_is_a_structure_or_text_and_belongs_to_the_nearest_call_of_its_id() {
+    let get = calls(&[("same", "get", json!({}))]);
+    let mut messages = vec![get.clone()];
+    for content in
+        [json!(" {\"a\": [1]}"), json!("255.0"), json!("[cut"), json!([{"type": "book"}]), json!(5)]
+    {
+        messages.extend([get.clone(), result("same", content)]);
+    }
+    let results = "[null, {'a': [1]}, '255.0', '[cut', [{'type': 'book'}], '5']";
+    assert_eq!(after(&messages, &format!("conversation.calls.map(c, c.result) == {results}")), True);
+
+    let failure =
+        json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "", "is_error": true}]});
+    let pair = [calls(&[("", "one", json!({})), ("", "two", json!({}))]), failure, result("", "fine")];
+    assert_eq!(
+        after(
+            &pair,
+            "conversation.calls.map(c, c.ok) == [false, true] && conversation.last_user_message == null"
+        ),
+        True
+    );
+}
+
+#[test]
+fn what_is_too_large_makes_only_the_conditions_over_it_unknown() {
+    let read = |bytes: usize| vec![calls(&[("a", "read", json!({}))]), result("a", "x".repeat(bytes))];
+    let finds = "conversation.calls.exists(c, c.name == 'read' && c.result.contains('y'))";
+    assert_eq!([after(&read(250_000), finds), after(&read(270_000), finds)], [False, Unknown]);
+    assert_eq!(
+        after(&read(270_000), "conversation.calls.exists(c, c.name == 'other' && c.result == 1)"),
+        False
+    );
+    let long = [json!({"role": "user", "content": "y".repeat(270_000)})];
+    assert_eq!(after(&long, "conversation.last_user_message.contains('n')"), Unknown);
+
+    let pays = "conversation.calls.exists(c, c.name == 'pay')";
+    for (rounds, bytes, expected) in [(1_000, 1, False), (1_001, 1, Unknown), (17, 250_000, Unknown)] {
+        let messages = vec![read(bytes); rounds].concat();
+        assert_eq!(after(&messages, pays), expected, "{rounds} of {bytes}");
+        assert_eq!(after(&messages, &format!("conversation.call_count == {rounds}")), True);
+    }
+}
+
+#[test]
+fn a_loop_pays_for_the_fields_that_it_reads_and_not_for_whole_calls() {
+    let round = vec![calls(&[("a", "list", json!({}))]), result("a", json!(vec![0; 2_000]).to_string())];
+    let names = (0..10).map(|n| format!("c.name == 'tool{n}'")).collect::<Vec<_>>().join(" || ");
+    assert_eq!(after(&vec![round; 50].concat(), &format!("conversation.calls.exists(c, {names})")), False);
+}
+
+#[test]
+fn take_last_gives_the_end_of_a_list_of_any_length() {
+    for (expression, expected) in [
+        (
+            "[1, 2, 3].takeLast(2) == [2, 3] && [1].takeLast(2) == [1] && [].takeLast(1) == [] && [1].takeLast(0) == []",
+            True,
+        ),
+        ("[1].takeLast(-1) == []", Unknown),
+        ("'text'.takeLast(1) == 't'", Unknown),
+    ] {
+        assert_eq!(crate::decide(&json!(expression), json!({})), expected, "{expression}");
+    }
+}
+
+#[test]
+fn a_window_counts_within_one_log_and_cannot_read_the_conversation() {
+    let twice = log(json!([calls(&[("a", "get", json!({}))]), calls(&[("b", "get", json!({}))])]));
+    let mut window =
+        json!({"type": "window", "aggregate": "count", "within": "1h", "operator": ">", "value": 1});
+    assert_eq!(replay(window.clone(), &[twice.clone(), twice]).matched, 2);
+    window["where"] = json!("conversation.call_count > 1");
+    assert!(crate::parse(&window).unwrap_err().to_string().contains("cannot read `conversation`"));
+}
+
+#[test]
+fn a_viewers_trace_has_no_word_of_the_conversation() {
+    let said = json!({"role": "user", "content": "private"});
+    let messages = json!([
+        said,
+        calls(&[("a", "get", json!({}))]),
+        result("a", "private"),
+        calls(&[("b", "pay", json!({}))])
+    ]);
+    let condition =
+        "size(conversation.calls) == 1 && conversation.last_user_message != '' && size(conversation) > 0";
+    let mut trace = replay(json!(condition), &[log(messages)]).samples.remove(0).trace;
+    assert!(json!(trace).to_string().contains("private"));
+    trace.hide_content_values();
+    assert!(!json!(trace).to_string().contains("private"));
+}
