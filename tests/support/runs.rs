@@ -73,7 +73,7 @@ impl Api {
     /// The one approval that is pending, once there is any.
     pub async fn question(&self) -> Value {
         let any = async || Some(self.pending_approvals().await).filter(|pending| *pending != json!([]));
-        let pending = super::eventually("an approval is pending", any).await;
+        let pending = eventually("an approval is pending", any).await;
         assert_eq!(pending.as_array().unwrap().len(), 1, "{pending}");
         pending[0].clone()
     }

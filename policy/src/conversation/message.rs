@@ -47,6 +47,10 @@ impl StepReader {
                     self.steps.push(Step::Message { role: Role::Assistant, text });
                 }
                 self.add_calls(message)?;
+                // Tools that the provider runs itself are answered in the same message.
+                for part in parts.filter(|part| has_type_ending(part, "_tool_result")) {
+                    self.add_result(&part["tool_use_id"], part)?;
+                }
             }
             _ => return Err(format!("the role `{}` is not user, assistant, tool or system", clip(role, 60))),
         }
@@ -66,7 +70,7 @@ impl StepReader {
         let older_form =
             message.get("function_call").filter(|call| !call.is_null()).map(|call| (&Value::Null, call));
         let parts = message["content"].as_array().into_iter().flatten();
-        let uses = parts.filter(|part| part["type"] == "tool_use").map(|part| (&part["id"], part));
+        let uses = parts.filter(|part| has_type_ending(part, "tool_use")).map(|part| (&part["id"], part));
 
         let mut own: HashMap<String, VecDeque<usize>> = HashMap::new();
         for (id, tool) in uses.chain(listed).chain(older_form) {
@@ -105,6 +109,10 @@ impl StepReader {
         self.steps.push(Step::Result { call, ok: result["is_error"] != true, value });
         Ok(())
     }
+}
+
+fn has_type_ending(part: &Value, ending: &str) -> bool {
+    part["type"].as_str().is_some_and(|kind| kind.ends_with(ending))
 }
 
 /// The text of a message's content, without its images, reasoning and calls.

@@ -106,6 +106,16 @@ fn a_result_is_a_structure_or_text_and_belongs_to_the_nearest_call_of_its_id() {
 }
 
 #[test]
+fn a_tool_that_the_provider_ran_is_a_call_too() {
+    let searched = json!({"role": "assistant", "content": [
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "fees"}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": [{"type": "web_search_result", "title": "Fees"}]},
+    ]});
+    let found = "conversation.calls.exists(c, c.name == 'web_search' && c.result[0].title == 'Fees')";
+    assert_eq!(after(&[searched], found), True);
+}
+
+#[test]
 fn what_is_too_large_makes_only_the_conditions_over_it_unknown() {
     let read = |bytes: usize| vec![calls(&[("a", "read", json!({}))]), result("a", "x".repeat(bytes))];
     let finds = "conversation.calls.exists(c, c.name == 'read' && c.result.contains('y'))";
