@@ -125,15 +125,27 @@ impl<'a> Scope<'a> {
         Self { eval_input: (&Value::Null).into(), variables }
     }
 
-    /// The field's value, unless it is missing or masked.
+    /// The field's value, unless it is missing, masked or cut.
     pub fn get(&self, field: &Field) -> Option<&'a Value> {
+        self.get_even_if_cut(field).filter(|_| !self.is_cut(field))
+    }
+
+    pub fn get_even_if_cut(&self, field: &Field) -> Option<&'a Value> {
         self.stored(field).filter(|_| !self.is_masked(field))
     }
 
-    /// Whether the field exists. Returns `None` for a field inside a masked value, where that cannot be known.
+    /// Whether the field, or a part of it, was left out of its conversation for its size.
+    pub fn is_cut(&self, field: &Field) -> bool {
+        let Context::Record { conversation: Some(conversation), .. } = self.eval_input.context else {
+            return false;
+        };
+        conversation.cut_paths().any(|path| field.overlaps(path))
+    }
+
+    /// Whether the field exists. Returns `None` for a field that is cut or inside a masked value, where that cannot be known.
     pub fn has(&self, field: &Field) -> Option<bool> {
         let inside_masked = self.eval_input.masked.iter().any(|path| field.is_below(path));
-        (!inside_masked).then(|| self.stored(field).is_some())
+        Some(self.stored(field).is_some()).filter(|exists| !inside_masked && (*exists || !self.is_cut(field)))
     }
 
     pub fn is_masked(&self, field: &Field) -> bool {

@@ -24,23 +24,41 @@ impl Backtest {
         let event =
             |kind| Event { conversation: Some(log.id.clone()), ..Event::new(log.agent.clone(), kind) };
         let (mut recorder, mut conversation) = (Recorder::default(), Conversation::new(&log.labels));
-        let mut oks = (0..).map(|call| ok_by_call.get(&call).copied());
+        let mut calls: Vec<Event> = Vec::new();
         for step in &log.steps {
+            let is_said = matches!(step, Step::Message { .. });
+            if is_said {
+                conversation.add(step);
+            }
             let judged = match step {
                 Step::Message { text, .. } => {
                     Some(Event { text: Some(text.clone()), ..event(EventKind::Message) })
                 }
-                Step::Call { name, args } => Some(Event {
-                    tool: Some(Tool { name: name.clone(), args: Some(args.clone()) }),
-                    ok: oks.next().flatten(),
-                    ..event(EventKind::ToolCall)
-                }),
-                Step::Result { .. } => None,
+                Step::Call { name, args } => {
+                    let id = Some(format!("call-{}", calls.len() + 1));
+                    let tool = Some(Tool { name: name.clone(), args: Some(args.clone()) });
+                    // A guard comes before the call, so its windows learn how that went only from the result.
+                    let ok = ok_by_call.get(&calls.len()).copied().filter(|_| !self.draft.is_guard());
+                    calls.push(Event { id, tool, ok, ..event(EventKind::ToolCall) });
+                    calls.last().cloned()
+                }
+                Step::Result { call, ok, .. } => {
+                    let call = calls.get(*call).filter(|_| self.draft.is_guard());
+                    let result =
+                        call.map(|call| Event { check: call.id.clone(), ok: Some(*ok), ..call.clone() });
+                    result
+                        .and_then(|result| recorder.record(result))
+                        .iter()
+                        .for_each(|record| self.warm_up(record));
+                    None
+                }
             };
             if let Some(record) = judged.and_then(|event| recorder.record(event)) {
                 self.judge_in(&record, Some(&conversation));
             }
-            conversation.add(step);
+            if !is_said {
+                conversation.add(step);
+            }
         }
         self.count_outcome(log, self.tally.report.matched - matched_before);
     }
@@ -56,14 +74,10 @@ impl Backtest {
             *all += 1;
             *touched += u64::from(matched > 0);
         }
-        if matched > 0 && report.touched_conversations.len() < CONVERSATIONS_LISTED {
+        let touched = report.touched_conversations.get_or_insert_default();
+        if matched > 0 && touched.len() < CONVERSATIONS_LISTED {
             let (id, agent) = (log.id.clone(), log.agent.clone());
-            report.touched_conversations.push(TouchedConversation {
-                id,
-                agent,
-                outcome: log.outcome,
-                matched,
-            });
+            touched.push(TouchedConversation { id, agent, outcome: log.outcome, matched });
         }
     }
 }

@@ -44,8 +44,8 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversations: Option<ConversationCounts>,
     /// The first conversations that have a match.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub touched_conversations: Vec<TouchedConversation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub touched_conversations: Option<Vec<TouchedConversation>>,
     pub note: String,
 }
 

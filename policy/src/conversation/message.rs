@@ -46,6 +46,11 @@ impl StepReader {
                 if !text.is_empty() {
                     self.steps.push(Step::Message { role: Role::Assistant, text });
                 }
+                if parts.clone().any(is_call_in_another_form) {
+                    return Err(
+                        "it has a tool call that is in neither OpenAI's chat form nor Anthropic's".to_owned()
+                    );
+                }
                 self.add_calls(message)?;
                 // Tools that the provider runs itself are answered in the same message.
                 for part in parts.filter(|part| has_type_ending(part, "_tool_result")) {
@@ -100,19 +105,49 @@ impl StepReader {
             })?;
         let is_part = |part: &Value| part["type"].as_str().is_some_and(|kind| RESULT_PARTS.contains(&kind));
         let value = match &result["content"] {
-            parts @ Value::Array(items) if !items.is_empty() && items.iter().all(is_part) => {
-                structure_or_text(&text_of(parts)?)
+            Value::Array(parts) if !parts.is_empty() && parts.iter().all(is_part) => {
+                structure_or_text(&Vec::from_iter(parts.iter().flat_map(texts_in_result)).join("\n"))
             }
             kept @ (Value::Null | Value::Array(_) | Value::Object(_)) => kept.clone(),
             other => structure_or_text(&plain(other)),
         };
-        self.steps.push(Step::Result { call, ok: result["is_error"] != true, value });
+        let has_failed =
+            result["is_error"] == true || has_type_ending(&result["content"], "_tool_result_error");
+        self.steps.push(Step::Result { call, ok: !has_failed, value });
         Ok(())
     }
 }
 
 fn has_type_ending(part: &Value, ending: &str) -> bool {
     part["type"].as_str().is_some_and(|kind| kind.ends_with(ending))
+}
+
+/// Passing over such a part would hide its call from every guard. Some forms have no `type`, and only a key.
+fn is_call_in_another_form(part: &Value) -> bool {
+    let kind = part["type"].as_str();
+    let keys = part
+        .as_object()
+        .filter(|_| kind.is_none())
+        .into_iter()
+        .flat_map(|fields| fields.keys().map(String::as_str));
+    kind.into_iter().chain(keys).any(|word| word.starts_with("tool") || word.starts_with("function"))
+        && !has_type_ending(part, "tool_use")
+        && !has_type_ending(part, "_tool_result")
+}
+
+/// The texts of a part of a result, with those inside a document or a search result.
+fn texts_in_result(part: &Value) -> Vec<&str> {
+    match part {
+        Value::String(text) => vec![text],
+        Value::Array(parts) => parts.iter().flat_map(texts_in_result).collect(),
+        Value::Object(_) => {
+            let data = if part["type"] == "text" { &part["data"] } else { &Value::Null };
+            // A document's `source` holds its text, and a search result's is its address.
+            let source = if part["type"] == "document" { &part["source"] } else { &Value::Null };
+            [&part["text"], data, &part["content"], source].into_iter().flat_map(texts_in_result).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// The text of a message's content, without its images, reasoning and calls.

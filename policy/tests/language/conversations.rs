@@ -112,7 +112,51 @@ fn a_tool_that_the_provider_ran_is_a_call_too() {
         {"type": "web_search_tool_result", "tool_use_id": "s", "content": [{"type": "web_search_result", "title": "Fees"}]},
     ]});
     let found = "conversation.calls.exists(c, c.name == 'web_search' && c.result[0].title == 'Fees')";
-    assert_eq!(after(&[searched], found), True);
+    assert_eq!(after(std::slice::from_ref(&searched), found), True);
+    let mut failed = searched;
+    failed["content"][1]["content"] =
+        json!({"type": "web_search_tool_result_error", "error_code": "unavailable"});
+    assert_eq!(after(&[failed], "conversation.calls[0].ok == false"), True);
+}
+
+#[test]
+fn a_result_has_the_text_of_its_documents_and_search_results() {
+    let parts = json!([
+        {"type": "text", "text": "one"},
+        {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "two"}},
+        {"type": "image", "source": {"type": "base64", "data": "AAAA"}},
+        {"type": "search_result", "source": "https://example.com", "content": [{"type": "text", "text": "three"}]},
+    ]);
+    let messages = [calls(&[("a", "read", json!({}))]), result("a", parts)];
+    assert_eq!(after(&messages, "conversation.calls[0].result == 'one\\ntwo\\nthree'"), True);
+}
+
+#[test]
+fn a_call_in_another_form_is_refused_and_not_passed_over() {
+    for part in [json!({"type": "tool-call", "toolName": "pay"}), json!({"toolUse": {"name": "pay"}})] {
+        let line = json!({"id": 1, "agent": "a", "messages": [{"role": "assistant", "content": [part]}]});
+        assert!(ChatLog::from_json(&line, 255).unwrap_err().starts_with("messages[0]: it has a tool call"));
+    }
+}
+
+#[test]
+fn a_guards_window_learns_of_a_failure_when_its_result_comes() {
+    let failure =
+        json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "is_error": true}]});
+    let both = calls(&[("a", "get", json!({})), ("b", "get", json!({}))]);
+    let messages = json!([both, failure, calls(&[("c", "pay", json!({}))])]);
+    let failures = crate::compare("event.ok", "==", json!(false));
+    let window = json!({"type": "window", "aggregate": "count", "where": failures, "within": "1h", "operator": "==", "value": 1});
+    let report = replay(window, &[log(messages)]);
+    assert_eq!((report.matched, report.samples[0].event.id.as_deref()), (1, Some("call-3")));
+}
+
+#[test]
+fn a_message_that_is_judged_is_the_latest() {
+    let policy = crate::parse(&json!("conversation.last_user_message == 'A person, please.'")).unwrap();
+    let mut backtest = Backtest::new(policy, None);
+    backtest.judge_log(&log(json!([{"role": "user", "content": "A person, please."}])));
+    assert_eq!(backtest.report().matched, 1);
 }
 
 #[test]
@@ -127,7 +171,20 @@ fn what_is_too_large_makes_only_the_conditions_over_it_unknown() {
     let long = [json!({"role": "user", "content": "y".repeat(270_000)})];
     assert_eq!(after(&long, "conversation.last_user_message.contains('n')"), Unknown);
 
-    let pays = "conversation.calls.exists(c, c.name == 'pay')";
+    for careful in
+        ["conversation.calls.exists(c, has(c.result) && c.result != '')", "'result' in conversation.calls[0]"]
+    {
+        assert_eq!([after(&read(1), careful), after(&read(270_000), careful)], [True, Unknown], "{careful}");
+    }
+    for careful in ["has(conversation.last_user_message)", "'last_user_message' in conversation"] {
+        assert_eq!(after(&long, careful), Unknown, "{careful}");
+        assert_eq!(after(&[long[0].clone(), json!({"role": "user", "content": "Short"})], careful), True);
+    }
+    let exists =
+        json!({"type": "field_comparison", "field": "conversation.calls.0.result", "operator": "exists"});
+    assert_eq!(replay(exists, &[log([read(270_000), read(1)].concat().into())]).unknown, 1);
+
+    let pays = "has(conversation.calls) && conversation.calls.exists(c, c.name == 'pay')";
     for (rounds, bytes, expected) in [(1_000, 1, False), (1_001, 1, Unknown), (17, 250_000, Unknown)] {
         let messages = vec![read(bytes); rounds].concat();
         assert_eq!(after(&messages, pays), expected, "{rounds} of {bytes}");

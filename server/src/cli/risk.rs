@@ -19,7 +19,7 @@ pub struct Arguments {
     /// The chat logs to learn from. Those without an outcome are passed over
     #[arg(long, value_name = "FILE")]
     train: PathBuf,
-    /// The chat logs to score. Their outcomes are not read
+    /// The chat logs to score. They need no outcomes, and any that they have do not affect the scores
     file: PathBuf,
     /// Also score each call, from only what was known when it was made
     #[arg(long, requires = "json")]

@@ -43,6 +43,7 @@ pub(crate) struct Expression {
     pub required_matches: Vec<RequiredMatch>,
     /// The numbers in quotes that it orders something against.
     pub quoted_numbers: Vec<String>,
+    tests_for_cut_key: bool,
     functions: Context<'static, 'static>,
 }
 
@@ -70,11 +71,19 @@ impl Expression {
                     error
                 }
             })?;
-        let Rewriter { inputs, patterns, quoted_numbers, .. } =
+        let Rewriter { inputs, patterns, quoted_numbers, tests_for_cut_key, .. } =
             Rewriter::run(&mut program, node.at, variables)?;
         let functions = functions(patterns).map_err(|fault| node.at.error(fault))?;
         let required_matches = required_matches::of(&program.expr, &inputs);
-        Ok(Self { source: source.to_owned(), program, inputs, required_matches, quoted_numbers, functions })
+        Ok(Self {
+            source: source.to_owned(),
+            program,
+            inputs,
+            required_matches,
+            quoted_numbers,
+            tests_for_cut_key,
+            functions,
+        })
     }
 
     pub fn fields(&self) -> Vec<&Field> {
@@ -92,7 +101,7 @@ impl Expression {
             if values.iter().all(|seen| seen.field != field.path) {
                 values.push(FieldValue {
                     field: field.path.clone(),
-                    actual: scope.shown().get(field).map(truncate_value),
+                    actual: scope.shown().get_even_if_cut(field).map(truncate_value),
                 });
             }
         }
@@ -114,10 +123,14 @@ impl Expression {
         // A missing input is left unbound. Reading it is then a CEL error, which `&&` and `||` may absorb.
         for input in &self.inputs {
             let value = match &input.parent {
-                Some(parent) if scope.shown().get(parent).is_some_and(Value::is_object) => {
+                Some(parent) if scope.shown().get_even_if_cut(parent).is_some_and(Value::is_object) => {
                     scope.has(&input.field).map(cel::Value::Bool)
                 }
                 Some(_) => None,
+                // Reading a cut key is an error, so only the calls that the expression needs make it unknown.
+                None if input.field.path == "conversation.calls" && !self.tests_for_cut_key => {
+                    scope.get_even_if_cut(&input.field).map(to_cel)
+                }
                 None => scope.get(&input.field).map(to_cel),
             };
             if let Some(value) = value {
@@ -138,6 +151,9 @@ impl Expression {
             EvalError::NotBoolean => "it gives neither true nor false".to_owned(),
             EvalError::Failed(ExecutionError::UndeclaredReference(name)) => match input(&name) {
                 Some(input) if scope.is_masked(&input.field) => MASKED.to_owned(),
+                Some(input) if scope.is_cut(&input.field) => {
+                    format!("{}a value is too large to be kept", causes::FAILED)
+                }
                 _ => MISSING.to_owned(),
             },
             EvalError::Failed(error) => causes::describe(&error),

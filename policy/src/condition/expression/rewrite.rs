@@ -28,6 +28,8 @@ use crate::{
 pub(super) const MATCHES: &str = "@matches";
 /// Limits nesting, because the interpreter recurses once per level.
 const MAX_DEPTH: usize = 48;
+/// The keys of a conversation's call that are left out if their values are too large.
+const CUT_KEYS: [&str; 2] = ["args", "result"];
 const TYPES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 /// The allowed functions: those whose work is proportional to their input.
@@ -50,6 +52,8 @@ pub(super) struct Rewriter<'a> {
     pub inputs: Vec<Input>,
     pub patterns: HashMap<String, Regex>,
     pub quoted_numbers: Vec<String>,
+    /// Whether it may test that a call has one of the [`CUT_KEYS`], which would take a cut one for absent.
+    pub tests_for_cut_key: bool,
     at: Position,
     variables: &'a Value,
     /// The variables of the loops that enclose the node being visited.
@@ -60,7 +64,16 @@ pub(super) struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     pub fn run(program: &mut IdedExpr, at: Position, variables: &'a Value) -> Result<Self, Diagnostic> {
         let (inputs, patterns, quoted_numbers, items, accumulators) = Default::default();
-        let mut rewriter = Self { inputs, patterns, quoted_numbers, at, variables, items, accumulators };
+        let mut rewriter = Self {
+            inputs,
+            patterns,
+            quoted_numbers,
+            tests_for_cut_key: false,
+            at,
+            variables,
+            items,
+            accumulators,
+        };
         rewriter.visit(program, 0)?;
         Ok(rewriter)
     }
@@ -76,6 +89,11 @@ impl<'a> Rewriter<'a> {
             }
             return Ok(());
         }
+        self.tests_for_cut_key |= match &node.expr {
+            Expr::Select(select) => select.test && CUT_KEYS.contains(&select.field.as_str()),
+            Expr::Literal(LiteralValue::String(text)) => CUT_KEYS.contains(&text.inner()),
+            _ => false,
+        };
         if self.is_part_of_item(&node.expr, MAX_DEPTH - depth) {
             wrap(node, READ);
             return Ok(());

@@ -105,6 +105,14 @@ fn backtests(
     for draft in files::policies(file)? {
         draft.check_can_backtest().map_err(anyhow::Error::msg)?;
         let earlier = in_force.iter().find(|each| in_force.len() == 1 || each.name == draft.name);
+        if let Some(against) = against.as_ref().filter(|_| earlier.is_none()) {
+            writeln!(
+                std::io::stderr(),
+                "warning: {} has no policy named {}, so that is not compared",
+                against.display(),
+                draft.name
+            )?;
+        }
         ensure!(
             conversations.is_some() || !draft.reads_conversation,
             "{} reads `conversation`, so it needs chat logs: give --conversations",
@@ -173,6 +181,7 @@ fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
         let mut ids = report
             .touched_conversations
             .iter()
+            .flatten()
             .filter(|each| each.outcome == outcome)
             .map(|each| each.id.clone());
         let shown = list(ids.by_ref().take(CONVERSATIONS_SHOWN).collect());
