@@ -38,6 +38,8 @@ pub struct History {
     spec: Arc<HistorySpec>,
     /// It is complete for times after this. A window that reaches further back is unknown.
     floor: i64,
+    /// A later floor for each measure whose windows need less than the whole lookback.
+    measure_floors: BTreeMap<Digest, i64>,
     /// Keyed by measure, then by conversation.
     series: HashMap<Digest, BTreeMap<Box<str>, Series>>,
     attempts: Attempts,
@@ -74,9 +76,10 @@ pub(crate) struct HistoryView<'a> {
 
 impl HistoryView<'_> {
     pub fn is_built(&self, measure: &Measure, within: Duration) -> bool {
-        let History { spec, floor, .. } = self.history;
+        let spec = &self.history.spec;
         spec.measures.contains_key(&measure.key)
-            && *floor <= earlier(self.record.at().timestamp_micros(), within + spec.warm_up())
+            && self.history.floor_of(measure.key)
+                <= earlier(self.record.at().timestamp_micros(), within + spec.warm_up())
     }
 
     pub fn total(&self, measure: &Measure, within: Duration) -> Total {
@@ -97,8 +100,8 @@ fn earlier(at: i64, by: Duration) -> i64 {
 impl History {
     /// A history that will be given all of its agent's records, until [`Self::prune_until`] says otherwise.
     pub fn new(spec: Arc<HistorySpec>) -> Self {
-        let (series, attempts) = Default::default();
-        Self { spec, floor: i64::MIN, series, attempts, bytes: 0, slice: None }
+        let (measure_floors, series, attempts) = Default::default();
+        Self { spec, floor: i64::MIN, measure_floors, series, attempts, bytes: 0, slice: None }
     }
 
     pub fn spec(&self) -> &HistorySpec {
@@ -112,15 +115,22 @@ impl History {
 
     /// Whether it can answer all of `spec`'s policies for a record at this time.
     pub fn serves(&self, spec: &HistorySpec, at: DateTime<Utc>) -> bool {
-        let lookback = spec.lookback();
+        let (lookback, at) = (spec.lookback(), at.timestamp_micros());
         lookback.is_zero()
-            || (self.spec.covers(spec) && self.floor <= earlier(at.timestamp_micros(), lookback))
+            || (self.spec.covers(spec)
+                && self.floor <= earlier(at, lookback)
+                && spec.lookbacks().all(|(key, lookback)| self.floor_of(key) <= earlier(at, lookback)))
+    }
+
+    fn floor_of(&self, measure: Digest) -> i64 {
+        self.measure_floors.get(&measure).copied().unwrap_or(self.floor)
     }
 
     /// Stops tracking what `spec` does not. Its own spec must cover that one.
     pub fn narrow_to(&mut self, spec: &Arc<HistorySpec>) {
         if !Arc::ptr_eq(&self.spec, spec) {
             self.series.retain(|key, _| spec.measures.contains_key(key));
+            self.measure_floors.retain(|key, _| spec.measures.contains_key(key));
             if !spec.repeats {
                 self.attempts = Attempts::default();
             }
@@ -243,12 +253,17 @@ impl History {
         }
     }
 
-    /// Forgets the records up to and including `at`, after which it no longer answers for those times.
+    /// Forgets the records up to and including `at`, after which it no longer answers for those times. A measure with
+    /// a shorter lookback than the whole forgets that much more.
     pub fn prune_until(&mut self, at: DateTime<Utc>) {
         let at = at.timestamp_micros();
         self.floor = self.floor.max(at);
         self.bytes = self.attempts.prune_until(at);
-        for groups in self.series.values_mut() {
+        for (key, lookback) in self.spec.lookbacks() {
+            let unneeded = self.spec.lookback().saturating_sub(lookback).as_micros().try_into().unwrap_or(0);
+            let at = at.saturating_add(unneeded).max(self.floor_of(key));
+            self.measure_floors.insert(key, at);
+            let Some(groups) = self.series.get_mut(&key) else { continue };
             groups.retain(|_, series| {
                 let left = series.prune_until(at);
                 self.bytes += left * ENTRY_BYTES + left.min(1) * SERIES_BYTES;

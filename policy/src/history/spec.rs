@@ -16,6 +16,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct HistorySpec {
     pub(super) measures: BTreeMap<Digest, Arc<Measure>>,
+    /// For each measure, the longest window over it.
+    longest_by_measure: BTreeMap<Digest, Duration>,
     longest_window: Duration,
     pub(super) repeats: bool,
     filters_read_repeats: bool,
@@ -28,6 +30,8 @@ impl HistorySpec {
             spec.repeats |= policy.reads_repeats;
             for window in policy.condition.windows() {
                 spec.measures.insert(window.measure.key, window.measure.clone());
+                let longest = spec.longest_by_measure.entry(window.measure.key).or_default();
+                *longest = window.within.max(*longest);
                 spec.longest_window = spec.longest_window.max(window.within);
                 spec.filters_read_repeats |= window.measure.reads("tool.repeats");
             }
@@ -38,6 +42,11 @@ impl HistorySpec {
     /// How far before an event an earlier one can still affect its evaluation. Zero if the policies need no history.
     pub fn lookback(&self) -> Duration {
         (self.longest_window + self.warm_up()).max(if self.repeats { REPEATS_WITHIN } else { Duration::ZERO })
+    }
+
+    /// As [`Self::lookback`], for each measure alone.
+    pub(super) fn lookbacks(&self) -> impl Iterator<Item = (Digest, Duration)> {
+        self.longest_by_measure.iter().map(|(key, longest)| (*key, *longest + self.warm_up()))
     }
 
     /// How much earlier history it takes to tell what an event adds to a window.

@@ -160,3 +160,28 @@ fn a_backtest_counts_actions_after_cooldowns_absent_fields_and_differences() {
         (300, 25, 3, 1)
     );
 }
+
+#[test]
+fn a_short_window_is_pruned_to_its_own_length_beside_a_days_repeats() {
+    let (short, longer) =
+        (parse(&window(json!({}))).unwrap(), parse(&window(json!({"within": "1h"}))).unwrap());
+    let repeats = parse(&json!("tool.repeats == 1000")).unwrap();
+    let spec = || HistorySpec::of([&short, &repeats]);
+    let (mut recorder, mut history) = (Recorder::default(), History::new(spec().into()));
+    let mut record =
+        |second| recorder.record(Event::from_json(call(second, json!({})), 255).unwrap()).unwrap();
+    (1..1_000).for_each(|second| history.add_record(&record(second)));
+
+    let last = record(1_000);
+    history.prune_until(last.at() - spec().lookback());
+    assert!(
+        history.bytes() < 17_000,
+        "16 bytes for each attempt, and nine in the window: {}",
+        history.bytes()
+    );
+    assert!(history.serves(&spec(), last.at()) && !history.serves(&HistorySpec::of([&longer]), last.at()));
+    history.open(&last);
+    let trace = |policy: &Policy| json!(policy.evaluate_record(&history, &last).trace);
+    assert_eq!([&trace(&short)["actual"], &trace(&repeats)["result"]], [&json!(10), &json!("true")]);
+    assert_eq!(trace(&longer)["result"], "unknown");
+}
