@@ -46,6 +46,15 @@ def desk(server):
 
 
 @pytest.fixture
+def other_desk(server):
+    """For a sub-agent that is an agent of its own. It keeps content."""
+    desk = Desk(server)
+    desk.capture()
+    yield desk
+    desk.close()
+
+
+@pytest.fixture
 def agent(desk):
     return desk.agent()
 

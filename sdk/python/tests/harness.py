@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import Future
+from dataclasses import dataclass
 from urllib.parse import quote
 
 import httpx
@@ -45,6 +46,11 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@dataclass
+class Cut:
+    beginning: object = None
 
 
 class Server:
@@ -122,6 +128,9 @@ class Desk:
         )
         self.server.api("POST", f"/supervisors/{self.id}/policies", policy_id=policy["id"])
 
+    def capture(self, capture="content"):
+        self.server.api("PUT", f"/supervisors/{self.id}", capture=capture)
+
     def budget(self, measure, limit):
         budget = {
             "targetType": "SUPERVISOR",
@@ -184,6 +193,29 @@ class Desk:
         return sorted(
             (each for each in events if kind in (None, each["kind"])), key=lambda each: each["number"]
         )
+
+    def conversation(self, id, part="", name=None):
+        for agent in self.agents:
+            assert agent.flush(PATIENCE)
+        return self.server.api("GET", f"/agents/{name or self.name}/conversations/{quote(id, safe='')}{part}")
+
+    def timeline(self, id, name=None):
+        """Without model calls. What was cut is in a `Cut`."""
+
+        def entry(item):
+            content = item["result"] if item["kind"] == "RESULT" else item["text"]
+            content = Cut(content) if item["cut"] else content
+            if item["kind"] == "CALL":
+                return "CALL", item["name"], item["verdict"].upper()
+            kind = item["kind"].removesuffix("_MESSAGE")
+            return (kind, item["name"], content) if item["name"] else (kind, content)
+
+        page = self.conversation(id, "/timeline", name)
+        assert not page["next"]
+        return [entry(item) for item in page["items"] if item["kind"] != "MODEL_CALL"]
+
+    def said(self, id, role="USER", name=None):
+        return [entry[1] for entry in self.timeline(id, name) if entry[0] == role]
 
     def checks(self):
         return [event for event in self.events("tool_call") if event["part"] == "CHECK"]

@@ -6,13 +6,18 @@ from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from ._background import block_on, log, wait_on
+from ._delegation import calling
 from ._gate import Call, checked_timeout
 from ._guard import lending
 from ._names import not_one_string, usable_name
+from ._scope import conversation_id, inside
+from ._turns import Turn, TurnFinder
 from ._usage import Tokens
-from .agent import Agent, _conversation
+from .agent import Agent
 from .errors import UngatedTool
 from .permit import HeldCall, Permit
+
+STEERING = "A message from your supervisor: "
 
 
 class Adapter:
@@ -83,14 +88,27 @@ class Adapter:
         return self.agent._check_model(model, _conversation_or(conversation), goes_ahead)
 
     @contextlib.contextmanager
-    def using(self, permit: Permit) -> Iterator[None]:
-        """Around the tool itself. What it checks or reports goes into the call's conversation."""
-        token = _conversation.set(permit.conversation)
+    def using(self, permit: Permit, find_turn: TurnFinder) -> Iterator[None]:
+        """Around the tool itself. What it checks or reports goes into the call's conversation.
+
+        `find_turn` gives the user's words to any sub-agent that the tool runs.
+        """
+        delegating = calling(self.agent.name, permit.conversation, find_turn)
+        with inside(permit.conversation), permit, lending(self.agent, permit), delegating:
+            yield
+
+    @contextlib.contextmanager
+    def hearing(self, turn: Turn | None, conversation: object = None, *, is_nested: bool) -> Iterator[None]:
+        """Around the question before a model call, whose answer says whether the user's words are wanted."""
         try:
-            with permit, lending(self.agent, permit):
-                yield
+            yield
         finally:
-            _conversation.reset(token)
+            if turn and (id := _conversation_or(conversation)):
+                self.agent._instance.dialogue.hear(id, turn, is_nested)
+
+    def report_reply(self, text: str | None, conversation: object = None, *, is_final: bool) -> None:
+        if id := _conversation_or(conversation):
+            self.agent._instance.dialogue.reply(id, text, is_final)
 
     def refuse_ungated(self, tools: Iterable[str]) -> None:
         if names := sorted(set(tools) - self._ungated):
@@ -113,7 +131,7 @@ class Adapter:
         return self._take_steering()
 
     def _take_steering(self) -> list[str]:
-        return [f"A message from your supervisor: {message}" for message in self.agent.steering.take()]
+        return [STEERING + message for message in self.agent.steering.take()]
 
     def report_model_call(
         self,
@@ -141,4 +159,4 @@ class Adapter:
 
 
 def _conversation_or(frameworks_own: object) -> str | None:
-    return _conversation.get() or (None if frameworks_own is None else usable_name(str(frameworks_own)))
+    return conversation_id() or (None if frameworks_own is None else usable_name(str(frameworks_own)))

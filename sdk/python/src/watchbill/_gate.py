@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._background import Jobs, log
+from ._content import Capture, wants_content
 from ._http import LONG_POLL, Connection, route
 from ._names import digest
 from ._pause import Pause
@@ -41,6 +42,7 @@ class Call:
     """Set if it was allowed earlier and has paused."""
     omitted: dict[str, Any] = field(default_factory=dict, repr=False)
     """Arguments that are not sent."""
+    labels: dict[str, str] | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -80,12 +82,14 @@ class Gate:
         report: Callable[..., None],
         deliver_events: Callable[[], Awaitable[None]],
         stops: KnownStops,
+        capture: Capture,
     ) -> None:
         self._connection = connection
         self._sender = sender
         self._report = report
         self._deliver_events = deliver_events
         self._stops = stops
+        self._capture = capture
         self._asking, self._tidying = Jobs(), Jobs()
         self._is_closed = False
 
@@ -110,24 +114,33 @@ class Gate:
     async def ask_model(
         self, model: str | None, conversation: str | None, allow_if_unreachable: bool = False
     ) -> None:
+        await self._ask_model(model, conversation, allow_if_unreachable)
+
+    async def _ask_model(
+        self, model: str | None, conversation: str | None, allow_if_unreachable: bool
+    ) -> dict[str, Any]:
+        """The answer, which is empty if the call goes ahead without one."""
         agent = self._sender["agent"]
         if self._is_closed:
             raise Stopped(agent, "The agent has been closed.", "CLOSED")
         body = without_none({**self._sender, "model": model, "conversation": conversation})
         try:
             await self._deliver_events()
-            answer = await self._connection.request("POST", route("model-check"), body)
+            answer: dict[str, Any] = await self._connection.request("POST", route("model-check"), body)
             if answer.get("verdict") not in ("allow", "deny") or "status" not in answer:
                 raise self._connection.strange_answer()
         except (ApiError, Unreachable) as error:
             is_away = isinstance(error, Unreachable)
             if is_away and allow_if_unreachable and not self._stops.covers(None):
-                return log.warning("Watchbill is letting a model call go ahead unchecked. %s", error)
+                log.warning("Watchbill is letting a model call go ahead unchecked. %s", error)
+                return {}
             reason = f"The model call could not be checked. {error}"
             raise Stopped(agent, reason, "UNREACHABLE" if is_away else "ERROR") from error
         self._stops.note_answer(None, answer)
+        self._capture.note_answer(answer)
         if answer["verdict"] == "deny":
             raise Stopped(agent, answer["reason"], answer["cause"], answer["status"])
+        return answer
 
     async def close(self, timeout: float) -> None:
         """Withdraws the calls that are still held."""
@@ -175,7 +188,7 @@ class Gate:
     async def _carry_on(self, call: Call, pause: Pause) -> Permit:
         """Raises `Stopped` before it uses the pause up, so that the run can be resumed once the stop is over."""
         goes_ahead = call.allow_if_unreachable and not call.resumable
-        await self.ask_model(None, pause.conversation, goes_ahead)
+        answer = await self._ask_model(None, pause.conversation, goes_ahead)
         try:
             if not await self._is_first_to_use(pause.ticket):
                 raise Denied(call.tool, _ALREADY_USED, "ALREADY_USED", approval_id=pause.approval_id)
@@ -192,6 +205,7 @@ class Gate:
             self._report,
             pause.edit is not None,
             pause.approval_id,
+            _is_result_wanted=wants_content(answer),
             _omitted=call.omitted,
             _seconds_before=pause.seconds_run,
         )
@@ -204,6 +218,7 @@ class Gate:
             "conversation": call.conversation,
             "tool": {"name": call.tool, "args": call.args},
             "wait": wait,
+            **({"labels": call.labels} if call.labels else {}),
         }
         answer: dict[str, Any] = await self._connection.request(
             "POST", route("check"), body, wait=wait, retry_for=retry_for
@@ -211,6 +226,7 @@ class Gate:
         if answer.get("id") != call.id or answer.get("verdict") not in ("allow", "deny", "pending"):
             raise self._connection.strange_answer()
         self._stops.note_answer(call.tool, answer)
+        self._capture.note_answer(answer)
         return answer
 
     async def _sit_out(self, call: Call, answer: dict[str, Any]) -> dict[str, Any]:
@@ -245,6 +261,7 @@ class Gate:
             self._report,
             answer["edited"],
             approval_id,
+            _is_result_wanted=wants_content(answer),
             _omitted=call.omitted,
         )
 

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ._delegation import calling
 from ._edits import agrees, restore
 from ._names import checked_name, not_one_string
 from ._values import same, to_json
@@ -135,7 +136,9 @@ def guarded(
             return function(*args, **kwargs)
         with agent.check(tool, invocation.json, **settings) as permit:
             args, kwargs = invocation.under(permit)
-            return function(*args, **kwargs)
+            with calling(agent.name, permit.conversation):
+                permit.result = function(*args, **kwargs)
+            return permit.result
 
     @functools.wraps(function)
     async def acall(*args: Any, **kwargs: Any) -> Any:
@@ -144,7 +147,9 @@ def guarded(
             return await function(*args, **kwargs)
         with await agent.acheck(tool, invocation.json, **settings) as permit:
             args, kwargs = invocation.under(permit)
-            return await function(*args, **kwargs)
+            with calling(agent.name, permit.conversation):
+                permit.result = await function(*args, **kwargs)
+            return permit.result
 
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
     return acall if is_async else call

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 
 from . import _background
 from ._background import Jobs
+from ._dialogue import Dialogue
 from ._gate import Gate
-from ._http import Connection
+from ._http import Connection, route
 from ._names import usable_name
 from ._outbox import Outbox
 from ._stops import KnownStops
@@ -52,7 +53,8 @@ class Instance:
         self.steering = Steering()
         self.outbox = Outbox(setup.connection, sender, setup.buffer_size)
         stops = KnownStops()
-        self.gate = Gate(setup.connection, sender, report, self._deliver_events, stops)
+        self.gate = Gate(setup.connection, sender, report, self._deliver_events, stops, self.outbox.capture)
+        self.dialogue = Dialogue(setup.name, report, self.outbox.capture)
         self.queue = Queue(
             setup.connection, setup.name, self.outbox.flush, lambda: self.gate.ask_model(None, None)
         )
@@ -83,6 +85,12 @@ class Instance:
         for each in list(_open):
             if each._identity == self._identity:
                 await each.outbox.deliver_all()
+
+    async def set_outcome(self, conversation: str, outcome: str | None) -> None:
+        # The server knows a conversation only by its events.
+        await self._deliver_events()
+        path = route("agents", self._setup.name, "conversations", conversation, "outcome")
+        await self._setup.connection.request("PUT", path, {"outcome": outcome})
 
     async def close(self, ok: bool, timeout: float) -> None:
         self._closing = self._closing or asyncio.ensure_future(self._close(ok, timeout))

@@ -11,6 +11,7 @@ from agents import AgentsException, Model, ModelResponse
 from agents.run_internal import run_loop
 
 from ._adapter import Adapter
+from ._openai_messages import coming_turn, report_reply
 from ._usage import Tokens, tokens
 from .errors import Stopped
 
@@ -42,8 +43,13 @@ class _GatedModel:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
+    async def _ask(self) -> None:
+        turn, is_nested = coming_turn()
+        with self._adapter.hearing(turn, is_nested=is_nested):
+            await self._adapter.aask_model(self._name)
+
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        await self._adapter.aask_model(self._name)
+        await self._ask()
         began, names = time.perf_counter(), list[str]()
         token = _answered_by.set(names)
         try:
@@ -55,10 +61,11 @@ class _GatedModel:
             _answered_by.reset(token)
         name = names[-1] if names else self._name
         self._adapter.report_model_call(began, name, tokens=_tokens(response.usage))
+        report_reply(self._adapter, response.output)
         return response
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        await self._adapter.aask_model(self._name)
+        await self._ask()
         began, is_reported = time.perf_counter(), False
         events = self._model.stream_response(*args, **kwargs)
         try:
@@ -82,6 +89,8 @@ class _GatedModel:
             tokens=_tokens(getattr(event.response, "usage", None)),
             failure=None if event.type == "response.completed" else event.type,
         )
+        if event.type == "response.completed":
+            report_reply(self._adapter, event.response.output or ())
 
     def _report_failure(self, began: float, name: str | None, error: Exception) -> None:
         # An answer that was cut off raises, and is paid for all the same.

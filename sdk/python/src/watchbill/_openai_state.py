@@ -24,6 +24,8 @@ class Note(TypedDict, total=False):
     pause: str
     is_undecided: bool
     """It is approved in the framework only so that its sub-agent resumes."""
+    turn: str
+    """The user's latest messages, in a note of their own."""
 
 
 def _notes(context: RunContextWrapper[Any]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from agents import (
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
     ToolInputGuardrailData,
+    ToolOutputText,
 )
 from agents.agent_tool_state import (
     drop_agent_tool_run_result,
@@ -28,6 +29,7 @@ from agents.tool_context import ToolContext
 
 from ._adapter import Adapter
 from ._gate import Call
+from ._openai_messages import noted_turn
 from ._openai_models import RunStopped
 from ._openai_state import Note, noted_call, read_note, write_note
 from .errors import Denied, Stopped, WatchbillError
@@ -93,13 +95,15 @@ class GatedTool:
             )
             if permit.edited:
                 context.tool_arguments = json.dumps(permit._all_args)
-            with self._adapter.using(permit):
+            with self._adapter.using(permit, lambda: noted_turn(context)):
                 output = await self._inner.on_invoke_tool(
                     context, context.tool_arguments if permit.edited else arguments
                 )
                 if permit.ok and _has_suspended_sub_agent(context):
                     pause = permit._put_off(self._call(context, arguments, context.tool_call_id).fingerprint)
                     write_note(context, context.tool_call_id, {"pause": pause.dump()} if pause else {})
+                elif permit.ok:
+                    permit.result = _unwrapped(output)
                 return output
         except Denied as denied:
             _drop_sub_agent(context)
@@ -131,6 +135,13 @@ class GatedTool:
             return True
         answer = cast(Any, self._tool.needs_approval)(context, args, call_id)
         return cast(bool, await answer if inspect.isawaitable(answer) else answer)
+
+
+def _unwrapped(output: Any) -> Any:
+    """The framework's two forms for a text, one of which is how an MCP tool answers."""
+    if isinstance(output, dict) and output.keys() == {"type", "text"} and output["type"] == "text":
+        return output["text"]
+    return output.text if isinstance(output, ToolOutputText) else output
 
 
 def _has_suspended_sub_agent(context: ToolContext[Any]) -> bool:

@@ -9,7 +9,7 @@ import numbers
 import re
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
@@ -28,6 +28,10 @@ class Opaque(str):
     """The description of a value that has no JSON form."""
 
 
+class Placeholder(Opaque):
+    """One that tells nothing of the value."""
+
+
 def encode(value: object) -> bytes:
     return json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":")).encode()
 
@@ -36,19 +40,19 @@ def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def to_json(value: object, _within: tuple[int, ...] = ()) -> Any:
-    """Never raises, and consumes no iterator."""
+def to_json(value: object, _within: tuple[int, ...] = (), prepare: Callable[[Any], Any] | None = None) -> Any:
+    """Never raises, and consumes no iterator. `prepare` may replace a value, at any depth."""
     try:
-        return _convert(value, _within)
+        return _convert(prepare(value) if prepare else value, _within, prepare)
     except Exception:
-        return Opaque(f"<{type(value).__name__}>")
+        return Placeholder(f"<{type(value).__name__}>")
 
 
-def _convert(value: object, within: tuple[int, ...]) -> Any:
+def _convert(value: object, within: tuple[int, ...], prepare: Callable[[Any], Any] | None) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, enum.Enum):
-        return to_json(value.value, within)
+        return to_json(value.value, within, prepare)
     if isinstance(value, str):
         return _text(value)
     if isinstance(value, numbers.Real | Decimal):
@@ -60,15 +64,15 @@ def _convert(value: object, within: tuple[int, ...]) -> Any:
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
     if id(value) in within or len(within) >= _MAX_DEPTH:
-        return Opaque("<nested too deeply>")
+        return Placeholder("<nested too deeply>")
     within = (*within, id(value))
     if (fields := fields_of(value)) is not None:
-        return {name: to_json(fields[key], within) for name, key in json_keys(fields).items()}
+        return {name: to_json(fields[key], within, prepare) for name, key in json_keys(fields).items()}
     if isinstance(value, COLLECTIONS):
-        return [to_json(item, within) for item in items_of(value)]
+        return [to_json(item, within, prepare) for item in items_of(value)]
     # The default repr holds an address, which would make equal calls look different.
     has_repr = type(value).__repr__ is not object.__repr__
-    return Opaque(_text(repr(value)) if has_repr else f"<{type(value).__name__}>")
+    return Opaque(_text(repr(value))) if has_repr else Placeholder(f"<{type(value).__name__}>")
 
 
 def _text(text: str) -> str:

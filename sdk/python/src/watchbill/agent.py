@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from types import TracebackType
 from typing import Any, Literal, TypeVar, get_args, overload
 
-from . import _background
+from . import _background, _delegation, _scope
 from ._background import block_on, call_handler, log, running_loop, wait_on
 from ._gate import Call, checked_timeout
 from ._guard import ToolOptions, guarded
@@ -27,10 +27,7 @@ from .tasks import Task
 Function = TypeVar("Function", bound=Callable[..., Any])
 CommandHandler = TypeVar("CommandHandler", bound=Callable[[Command], Any])
 EventKind = Literal["metric", "tool_call", "model_call", "task", "alert", "message"]
-
-_conversation: contextvars.ContextVar[str | None] = contextvars.ContextVar(
-    "watchbill_conversation", default=None
-)
+Outcome = Literal["SUCCEEDED", "FAILED"]
 
 
 class Agent:
@@ -160,17 +157,20 @@ class Agent:
         if args is not None and not isinstance(args, Mapping):
             raise TypeError(f"args must be a mapping, not {type(args).__name__}")
         choice = _checked_choice(allow_if_unreachable)
-        return Call(tool, to_json(args or {}), _conversation.get(), checked_timeout(timeout), choice)
+        call = Call(tool, to_json(args or {}), _scope.conversation_id(), checked_timeout(timeout), choice)
+        if scope := _scope.current.get():
+            call.labels = scope.labels
+        return call
 
     def check_model(self, model: str | None = None, *, allow_if_unreachable: bool = False) -> None:
         """Asks before a model call. Raises `Stopped` on a spent budget, a halt, or a held agent.
 
         Report the call with `model_call` afterwards, or no budget counts it.
         """
-        block_on(self._check_model(model, _conversation.get(), allow_if_unreachable))
+        block_on(self._check_model(model, _scope.conversation_id(), allow_if_unreachable))
 
     async def acheck_model(self, model: str | None = None, *, allow_if_unreachable: bool = False) -> None:
-        await wait_on(self._check_model(model, _conversation.get(), allow_if_unreachable))
+        await wait_on(self._check_model(model, _scope.conversation_id(), allow_if_unreachable))
 
     def _check_model(
         self, model: str | None, conversation: str | None, allow_if_unreachable: bool
@@ -186,10 +186,24 @@ class Agent:
         """Reports an event, with any of the fields that `POST /api/v1/events` takes."""
         event = {
             "at": datetime.now(timezone.utc),
-            "conversation": _conversation.get(),
+            "conversation": _scope.conversation_id(),
             **without_none(fields),
         }
+        scope = _scope.scope_of(event["conversation"])
+        # A metric is no part of a conversation. Checks carry the labels too, in case this event is lost.
+        can_label = kind != "metric" and "labels" not in event
+        if scope and scope.labels and can_label and self.name not in scope.labelled_by:
+            event["labels"] = scope.labels
+            scope.labelled_by.add(self.name)
         self._instance.outbox.put({**event, "kind": kind, "agent": self.name})
+
+    def user_message(self, text: str | None) -> None:
+        """Reports what the user said. None says that there was a message, whose words you do not send."""
+        self._instance.dialogue.user_said(_scope.conversation_id(), text)
+
+    def assistant_message(self, text: str | None) -> None:
+        """Reports what the assistant said to the user. None is as for `user_message`."""
+        self.event("message", role="assistant", text=text)
 
     def metrics(self, **values: float) -> None:
         self.event("metric", metrics=values)
@@ -240,14 +254,16 @@ class Agent:
         self.event("alert", alert=without_none(alert))
 
     @contextlib.contextmanager
-    def conversation(self, id: str | None = None) -> Iterator[str]:
-        """Puts the checks and events inside it, in this thread or task, into one conversation."""
+    def conversation(
+        self, id: str | None = None, *, labels: Mapping[str, str] | None = None
+    ) -> Iterator[str]:
+        """Puts the checks and events inside it, in this thread or task, into one conversation.
+
+        They give it the `labels`, such as its customer.
+        """
         id = uuid.uuid4().hex if id is None else checked_name("A conversation's id", id)
-        token = _conversation.set(id)
-        try:
+        with _scope.inside(id, labels):
             yield id
-        finally:
-            _conversation.reset(token)
 
     @property
     def dropped_events(self) -> int:
@@ -260,6 +276,26 @@ class Agent:
 
     async def aflush(self, timeout: float = 10.0) -> bool:
         return await wait_on(self._instance.outbox.flush(timeout))
+
+    # Outcomes
+
+    def set_outcome(self, outcome: Outcome | None, *, conversation: str | None = None) -> None:
+        """Says how a conversation ended, by default the current one. None takes its outcome away.
+
+        It waits for the events so far, and raises `ApiError` or `Unreachable` if the outcome was not set.
+        """
+        block_on(self._set_outcome(outcome, conversation))
+
+    async def aset_outcome(self, outcome: Outcome | None, *, conversation: str | None = None) -> None:
+        await wait_on(self._set_outcome(outcome, conversation))
+
+    def _set_outcome(self, outcome: Outcome | None, conversation: str | None) -> Coroutine[Any, Any, None]:
+        if outcome is not None and outcome not in get_args(Outcome):
+            raise ValueError(f"outcome must be SUCCEEDED, FAILED or None, not {outcome!r}")
+        conversation = _scope.conversation_id() if conversation is None else conversation
+        if conversation is None:
+            raise ValueError("Pass conversation=, or set the outcome inside `with agent.conversation(...)`.")
+        return self._instance.set_outcome(checked_name("A conversation's id", conversation), outcome)
 
     # Commands
 
@@ -321,6 +357,7 @@ class Agent:
         concurrency: int,
         poll_interval: float,
         until_empty: bool,
+        is_delegated: bool = False,
     ) -> Coroutine[Any, Any, None]:
         if not callable(handler):
             raise TypeError(f"The handler must be a function, not {handler!r}")
@@ -329,7 +366,9 @@ class Agent:
 
         async def perform(task: Task) -> Any:
             context = contextvars.Context()
-            context.run(_conversation.set, task.id)
+            context.run(_scope.current.set, _scope.Scope(task.id))
+            if is_delegated:
+                context.run(_delegation.current.set, _delegation.Delegation())
             return await call_handler(functools.partial(handler, task), home, context)
 
         return self._instance.queue.work(perform, concurrency, poll_interval, until_empty)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
@@ -18,7 +18,10 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send, interrupt
 
 from ._adapter import Adapter
+from ._content import as_text
 from ._gate import Call, Held
+from ._langchain_messages import is_inside_a_tool, mark_as_the_tools, steering_message, turn_in
+from ._langchain_results import listen_to_tools, listening, result_of
 from ._langgraph_pauses import PauseStore
 from ._names import digest
 from ._usage import Tokens, tokens
@@ -28,6 +31,8 @@ from .errors import Denied, Stopped
 from .permit import Permit
 
 ToolResult = ToolMessage | Command[Any]
+
+listen_to_tools()
 
 
 class GraphStopped(Stopped, GraphBubbleUp):
@@ -72,16 +77,18 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
 
         def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
             steering = self._steering()
-            self._ask_model(model)
+            self._ask_model(model, state)
             with self._reporting(model) as replies:
                 replies.append(model.invoke([*state["messages"], *steering], config))
+            self._report_reply(replies)
             return {"messages": [*steering, *replies]}
 
         async def acall(state: Any, config: RunnableConfig) -> dict[str, Any]:
             steering = await self._asteering()
-            await self._aask_model(model)
+            await self._aask_model(model, state)
             with self._reporting(model) as replies:
                 replies.append(await model.ainvoke([*state["messages"], *steering], config))
+            self._report_reply(replies)
             return {"messages": [*steering, *replies]}
 
         return RunnableLambda(call, acall, name="model")
@@ -100,10 +107,11 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         self._adapter.refuse_ungated(_provider_tools(request.tools))
-        self._ask_model(request.model)
+        self._ask_model(request.model, request.state)
         with self._reporting(request.model) as replies:
             response = handler(request)
             replies.extend(response.result)
+        self._report_reply(replies, response.structured_response)
         return response
 
     async def awrap_model_call(
@@ -112,27 +120,39 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         self._adapter.refuse_ungated(_provider_tools(request.tools))
-        await self._aask_model(request.model)
+        await self._aask_model(request.model, request.state)
         with self._reporting(request.model) as replies:
             response = await handler(request)
             replies.extend(response.result)
+        self._report_reply(replies, response.structured_response)
         return response
 
-    def _ask_model(self, model: object) -> None:
-        with _ending_the_graph():
+    def _ask_model(self, model: object, state: Any) -> None:
+        with _ending_the_graph(), self._hearing(state):
             self._adapter.ask_model(_model_name(model), _thread_id())
 
-    async def _aask_model(self, model: object) -> None:
-        with _ending_the_graph():
+    async def _aask_model(self, model: object, state: Any) -> None:
+        with _ending_the_graph(), self._hearing(state):
             await self._adapter.aask_model(_model_name(model), _thread_id())
+
+    def _hearing(self, state: Any) -> contextlib.AbstractContextManager[None]:
+        return self._adapter.hearing(turn_in(state), _thread_id(), is_nested=is_inside_a_tool())
+
+    def _report_reply(self, messages: Sequence[object], structured: object = None) -> None:
+        for reply in messages:
+            if isinstance(reply, AIMessage):
+                self._adapter.report_reply(str(reply.text), _thread_id(), is_final=not reply.tool_calls)
+                # A structured answer may come as a call, and then it is not in the text.
+                if reply.tool_calls and structured is not None:
+                    self._adapter.report_reply(as_text(structured), _thread_id(), is_final=True)
 
     def _steering(self) -> list[BaseMessage]:
         with _ending_the_graph():
-            return [HumanMessage(text) for text in self._adapter.steering(_thread_id())]
+            return [steering_message(text) for text in self._adapter.steering(_thread_id())]
 
     async def _asteering(self) -> list[BaseMessage]:
         with _ending_the_graph():
-            return [HumanMessage(text) for text in await self._adapter.asteering(_thread_id())]
+            return [steering_message(text) for text in await self._adapter.asteering(_thread_id())]
 
     @contextlib.contextmanager
     def _reporting(self, model: object) -> Iterator[list[BaseMessage]]:
@@ -165,8 +185,8 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
             with _ending_the_graph():
                 permit = self._adapter.ask(call)
             try:
-                with self._using(call, permit, pauses):
-                    return _noted(permit, handler(_edited(request, permit)))
+                with self._using(request, call, permit, pauses):
+                    return _noted(request, permit, handler(_edited(request, permit)))
             except Exception:
                 pauses.write(permit._pause)
                 raise
@@ -185,8 +205,8 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
             with _ending_the_graph():
                 permit = await self._adapter.aask(call)
             try:
-                with self._using(call, permit, pauses):
-                    return _noted(permit, await handler(_edited(request, permit)))
+                with self._using(request, call, permit, pauses):
+                    return _noted(request, permit, await handler(_edited(request, permit)))
             except Exception:
                 await pauses.awrite(permit._pause)
                 raise
@@ -210,8 +230,11 @@ class WatchbillMiddleware(AgentMiddleware[Any, Any, Any]):
         return call
 
     @contextlib.contextmanager
-    def _using(self, call: Call, permit: Permit, pauses: PauseStore) -> Iterator[None]:
-        with _ending_the_graph(), self._adapter.using(permit):
+    def _using(
+        self, request: ToolCallRequest, call: Call, permit: Permit, pauses: PauseStore
+    ) -> Iterator[None]:
+        state = None if is_inside_a_tool() else request.state
+        with _ending_the_graph(), self._adapter.using(permit, lambda: turn_in(state)), listening():
             try:
                 yield
             except (Stopped, GraphBubbleUp) as error:
@@ -309,8 +332,10 @@ def _edited(request: ToolCallRequest, permit: Permit) -> ToolCallRequest:
     )
 
 
-def _noted(permit: Permit, result: ToolResult) -> ToolResult:
+def _noted(request: ToolCallRequest, permit: Permit, result: ToolResult) -> ToolResult:
     permit.ok = not (isinstance(result, ToolMessage) and result.status == "error")
+    permit.result = result_of(request.tool_call["id"], result)
+    mark_as_the_tools(result)
     return result
 
 

@@ -9,6 +9,7 @@ from agents import AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextW
 from agents.tool import ProgrammaticToolCallingTool, ToolSearchTool
 
 from ._adapter import Adapter
+from ._openai_messages import listen_to_model_input, note_handoff
 from ._openai_models import RunStopped, gate_supervised_models
 from ._openai_state import held_calls, hold_undecided_calls, prepare_resume
 from ._openai_tools import GatedTool, interrupt_on_held_calls
@@ -26,6 +27,7 @@ _steering: WeakKeyDictionary[RunContextWrapper[Any], list[str]] = WeakKeyDiction
 
 gate_supervised_models()
 interrupt_on_held_calls()
+listen_to_model_input()
 
 
 def supervise(
@@ -128,6 +130,7 @@ class _Hooks(AgentHooks[Any]):
         await self._own.on_llm_end(context, agent, response)
 
     async def on_handoff(self, context: RunContextWrapper[Any], agent: Any, source: Any) -> None:
+        note_handoff(context)
         # A handoff may choose its target as it is made.
         if isinstance(source, _Supervised):
             _recruit(agent, source._watchbill)

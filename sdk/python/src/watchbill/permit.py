@@ -35,6 +35,9 @@ class Permit:
     approval_id: str | None = None
     ok: bool | None = True
     """What will be reported. An exception makes it False, and so can you."""
+    result: Any = field(default=None, repr=False)
+    """Set it to what the tool returned. It is reported where the server keeps content."""
+    _is_result_wanted: bool = field(default=False, repr=False)
     _omitted: dict[str, Any] = field(default_factory=dict, repr=False)
     _began: float | None = field(default=None, repr=False)
     _is_reported: bool = field(default=False, repr=False)
@@ -92,6 +95,9 @@ class Permit:
             tool=tool,
             conversation=self.conversation,
             ok=self.ok,
+            result=self.result if self._is_result_wanted else None,
+            # If the server keeps content after all, a rule must not take this for a call that returned nothing.
+            cut=True if self.result is not None and not self._is_result_wanted else None,
             duration_ms=None if self._began is None else round((time.perf_counter() - self._began) * 1000, 3),
             data=data or None,
         )

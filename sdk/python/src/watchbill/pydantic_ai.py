@@ -9,11 +9,22 @@ from datetime import datetime, timezone
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, RunContext, ToolDefinition, ToolFailed
+from pydantic_ai import (
+    AgentRunResult,
+    ApprovalRequired,
+    CallDeferred,
+    DeferredToolRequests,
+    ModelRetry,
+    RunContext,
+    ToolDefinition,
+    ToolFailed,
+    ToolReturn,
+)
 from pydantic_ai.capabilities import (
     AbstractCapability,
     CapabilityOrdering,
     ModelFallback,
+    WrapModelRequestHandler,
     WrapToolExecuteHandler,
 )
 from pydantic_ai.exceptions import FallbackExceptionGroup
@@ -29,8 +40,10 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.usage import RequestUsage
 
 from ._adapter import Adapter
+from ._content import as_text
 from ._gate import Call, Held
 from ._pause import Pause
+from ._pydantic_messages import given_prompt, is_inside_a_tool, turn_in
 from ._pydantic_state import (
     KEY,
     Note,
@@ -87,6 +100,24 @@ class WatchbillCapability(AbstractCapability[Any]):
         # A fallback hides the answers that it turns down from those outside it, and they are paid for.
         return CapabilityOrdering(position="innermost", wrapped_by=[ModelFallback])
 
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        given_prompt.set(ctx.prompt)
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        replies = [each for each in result.new_messages() if isinstance(each, ModelResponse)]
+        # A structured answer may come as a call, and then it is not in the text.
+        if replies and replies[-1].tool_calls and not isinstance(result.output, DeferredToolRequests):
+            self._adapter.report_reply(as_text(result.output), ctx.conversation_id, is_final=True)
+        return result
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
+    ) -> ModelResponse:
+        # Here, since `after_model_request` also sees the answers that a fallback turns down.
+        response = await handler(request_context)
+        self._adapter.report_reply(response.text or "", ctx.conversation_id, is_final=not response.tool_calls)
+        return response
+
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
@@ -107,7 +138,8 @@ class WatchbillCapability(AbstractCapability[Any]):
         native = [tool.kind for tool in offered.native_tools if tool.kind != "tool_search"]
         external = [tool.name for tool in offered.function_tools if tool.kind == "external"]
         self._adapter.refuse_ungated([*native, *external])
-        await self._adapter.aask_model(request_context.model.model_name, ctx.conversation_id)
+        with self._adapter.hearing(turn_in(ctx), ctx.conversation_id, is_nested=is_inside_a_tool()):
+            await self._adapter.aask_model(request_context.model.model_name, ctx.conversation_id)
         _began.set(time.perf_counter())
         _began_at.set(datetime.now(timezone.utc))
         return request_context
@@ -174,9 +206,12 @@ class WatchbillCapability(AbstractCapability[Any]):
             note["own_approval"] = {"args": call.args_as_dict(), "metadata": own}
         try:
             permit = await self._adapter.aask(asked)
-            with self._adapter.using(permit):
+            turn = None if is_inside_a_tool() else turn_in(ctx)
+            with self._adapter.using(permit, lambda: turn):
                 try:
-                    return await handler(await _validated(ctx, permit) if permit.edited else args)
+                    output = await handler(await _validated(ctx, permit) if permit.edited else args)
+                    permit.result = output.return_value if isinstance(output, ToolReturn) else output
+                    return output
                 except (ApprovalRequired, CallDeferred) as deferral:
                     _put_off(asked, permit, deferral, note)
                     raise

@@ -213,7 +213,7 @@ class Supervisor:
 
 async def _serve(worker: Agent, agent: FunctionAgent, home: asyncio.AbstractEventLoop | None) -> None:
     try:
-        await worker._work(agent._perform, home, agent.concurrency, _POLL_INTERVAL, False)
+        await worker._work(agent._perform, home, agent.concurrency, _POLL_INTERVAL, False, is_delegated=True)
     except WatchbillError as error:
         log.error("Watchbill agent %s has stopped taking work: %s", agent.name, error)
 
