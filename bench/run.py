@@ -3,6 +3,7 @@
 import sys
 
 import alerts
+import conversations
 import gate
 import history
 import runs
@@ -16,6 +17,8 @@ PARTS = {
     "windowed": gate.with_window_and_budget,
     "nodes": gate.on_two_nodes,
     "harder": gate.in_harder_conditions,
+    "conversations": conversations.against_plain,
+    "import": conversations.an_import,
     "evaluation": gate.against_cedar,
     "alerts": alerts.against_alertmanager,
     "runs": runs.against_langgraph,

@@ -67,6 +67,8 @@ pub struct Watch {
     pub traced: bool,
     /// When it last reported a model call's tokens itself.
     pub usage_reported_at: Option<Timestamp>,
+    /// When it last reported a message itself, and that was captured.
+    pub message_reported_at: Option<Timestamp>,
     /// The latest time that any node has given one of its events or checks.
     pub received_at: Option<Timestamp>,
 }

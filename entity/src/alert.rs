@@ -15,6 +15,8 @@ pub struct Model {
     pub summary: Option<String>,
     pub labels: JsonText<BTreeMap<String, String>>,
     pub policy_id: Option<PolicyId>,
+    /// That of the event that it was raised on.
+    pub conversation: Option<String>,
     pub created_at: Timestamp,
 }
 

@@ -49,6 +49,9 @@ pub struct Placement {
     pub counted: Tokens,
     /// False where another span tells of the same call.
     pub is_event: bool,
+    /// Whether the call's messages are taken from this span. Of two instrumentations, only one may export them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gives_messages: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]

@@ -20,6 +20,40 @@ Terminated,
 }
 }
 
+/// What is kept of conversations.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    async_graphql::Enum,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Capture {
+    /// Calls, with their arguments.
+    #[default]
+    Calls,
+    /// Also messages, and what tools returned.
+    Content,
+}
+
+impl TryFrom<String> for Capture {
+    type Error = &'static str;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        word.parse().map_err(|_| "must be `calls` or `content`")
+    }
+}
+
+crate::types::stored_as!([] Capture, String, |capture: Capture| capture.to_string(), |word: String| word.parse::<Capture>());
+
 /// How its evaluations have gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pulse {
@@ -46,6 +80,8 @@ pub struct Model {
     pub config: JsonText<BTreeMap<String, serde_json::Number>>,
     /// What it masks itself, beside what its ancestors do.
     pub masking: JsonText<watchbill_policy::Masking>,
+    /// `None` is its parent's.
+    pub capture: Option<Capture>,
     pub policy_version: i32,
     pub last_heartbeat: Option<Timestamp>,
     /// When a node last started its evaluation.

@@ -11,3 +11,9 @@
   context: {tool: {name: pay}, conversation: {last_user_message: null}}
   result: true
   actions: [require_approval]
+- name: the customer's last word counts
+  events:
+    - {role: user, text: "Yes, go ahead."}
+    - {role: user, text: "Wait, how much is it?"}
+    - {tool: {name: pay}}
+  result: true

@@ -2,6 +2,7 @@
 
 mod m0016_quotes;
 mod m0018_event_store;
+mod m0019_conversations;
 
 pub use sea_orm_migration::MigratorTrait;
 use sea_orm_migration::{prelude::*, sea_orm::DatabaseBackend};
@@ -30,6 +31,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0016_quotes::Quotes),
             Box::new(Script("m0017_clients", include_str!("m0017_clients.sql"))),
             Box::new(m0018_event_store::EventStore),
+            Box::new(m0019_conversations::Conversations),
         ]
     }
 }

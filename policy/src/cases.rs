@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     backtest::Recorder,
+    conversation::Conversation,
     diagnostic::{Diagnostic, Diagnostics},
     document::{Evaluation, Policy},
     event::Event,
@@ -50,7 +51,13 @@ impl Case {
         let given = match (fields.get("context"), fields.get("events")) {
             (Some(context), None) => CaseInput::Context(context.fields().map(|_| context.to_json())?),
             (None, Some(events)) if !events.list()?.is_empty() => {
-                CaseInput::Events(Diagnostics::gather(events.list()?.iter().map(read_event))?)
+                let events = events.list()?;
+                let is_of_conversation =
+                    |event: Value| ["role", "result", "labels"].iter().any(|key| event.get(key).is_some());
+                let has_conversation = events.iter().map(Node::to_json).any(is_of_conversation);
+                CaseInput::Events(Diagnostics::gather(
+                    events.iter().map(|event| read_event(event, has_conversation)),
+                )?)
             }
             _ => return Err(node.at.error("give a case either a `context` or one or more `events`").into()),
         };
@@ -100,20 +107,31 @@ impl Case {
             return Err(format!("the policy does not judge its last event, of kind `{}`", last.event.kind));
         }
         let mut history = History::new(Arc::new(HistorySpec::of([policy])));
-        earlier
-            .iter()
-            .filter(|each| each.event.agent == last.event.agent)
-            .for_each(|each| history.add_record(each));
+        let mut conversation = Conversation::default();
+        for record in earlier.iter().filter(|each| each.event.agent == last.event.agent) {
+            history.add_record(record);
+            if record.event.conversation == last.event.conversation {
+                conversation.add_event(record.into());
+            }
+        }
         history.open(last);
-        Ok(policy.evaluate_record(&history, last))
+        conversation.open(last.into());
+        Ok(policy.evaluate_record(&history, last.event.conversation.as_ref().map(|_| &conversation), last))
     }
 }
 
-/// Reads a case's event, which may omit `agent`, and also `kind` if it has a `tool`.
-fn read_event(node: &Node) -> Result<Event, Diagnostic> {
+/// Reads a case's event, which may omit `agent`, and also `kind` if it has a `tool` or a `role`. With
+/// `has_conversation`, it may omit `conversation` too.
+fn read_event(node: &Node, has_conversation: bool) -> Result<Event, Diagnostic> {
     let mut event = node.to_json();
     if let Some(fields) = event.as_object_mut() {
         fields.entry("agent").or_insert("agent".into());
+        if fields.contains_key("role") {
+            fields.entry("kind").or_insert("message".into());
+        }
+        if has_conversation {
+            fields.entry("conversation").or_insert("conversation".into());
+        }
         if fields.contains_key("tool") {
             fields.entry("kind").or_insert("tool_call".into());
         }

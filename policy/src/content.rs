@@ -10,7 +10,8 @@ const START: char = '\u{fdd0}';
 const END: char = '\u{fdd1}';
 pub const HIDDEN: &str = "[hidden]";
 
-const CONTENT_PATHS: [&str; 14] = [
+const CONTENT_PATHS: [&str; 15] = [
+    "event.result",
     "conversation.calls",
     "conversation.last_user_message",
     "conversation.last_assistant_message",

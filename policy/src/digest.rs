@@ -31,7 +31,7 @@ impl Digest {
     }
 
     /// The first 64 bits, which are enough to tell one agent's calls apart.
-    pub(crate) fn half(self) -> u64 {
+    pub fn half(self) -> u64 {
         u64::from_be_bytes(std::array::from_fn(|index| self.0[index]))
     }
 

@@ -86,6 +86,9 @@ pub struct Policy {
     pub(crate) reads_repeats: bool,
     /// Whether its condition or its actions read anything under `conversation`.
     pub reads_conversation: bool,
+    pub reads_risk: bool,
+    /// Whether it reads messages or results, which only a supervisor that captures content has.
+    pub needs_capture: bool,
     reads_event: bool,
     reads_escalation: bool,
     names_alert: bool,
@@ -171,8 +174,11 @@ impl Policy {
         }
         let names_alert = condition.fields().iter().any(|field| field.path == "alert.name");
         let reads_repeats = fields_read.iter().any(|field| field.overlaps("tool.repeats"));
-        let reads_conversation = fields_read.iter().any(|field| field.overlaps("conversation"));
-        let reads_event = fields_read.iter().any(|field| field.is_of_event());
+        let reads_conversation = fields_read.iter().any(|field| field.is_of_conversation());
+        let reads_risk = fields_read.iter().any(|field| field.overlaps("conversation.risk"));
+        let needs_capture =
+            fields_read.iter().any(|field| field.needs_capture()) || condition.reads_results_of_calls();
+        let reads_event = reads_conversation || fields_read.iter().any(|field| field.is_of_event());
         let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
         Ok(Self {
             name: name.text()?.to_owned(),
@@ -189,6 +195,8 @@ impl Policy {
             condition_at,
             reads_repeats,
             reads_conversation,
+            reads_risk,
+            needs_capture,
             reads_event,
             reads_escalation,
             names_alert,
@@ -240,7 +248,8 @@ impl Policy {
     /// event's own fields, other than metrics, does not: a later call that differs does not undo the call that
     /// matched.
     pub fn is_level_triggered(&self) -> bool {
-        self.fields().iter().all(|field| !field.is_of_event() || field.is_below("metrics"))
+        !self.reads_conversation
+            && self.fields().iter().all(|field| !field.is_of_event() || field.is_below("metrics"))
     }
 
     /// Whether a non-matching event of `kind` can show that a match on an event of kind `trigger` has ended.

@@ -3,7 +3,8 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    conversation::Conversation,
+    condition::truncate_value,
+    conversation::{ConversationView, holds_unreadable},
     field::{Field, below},
     history::HistoryView,
     record::Record,
@@ -17,7 +18,7 @@ pub(crate) enum Context<'a> {
     Record {
         record: &'a Record,
         parts: &'a RecordContext,
-        conversation: Option<&'a Conversation>,
+        conversation: Option<&'a ConversationView<'a>>,
         hides_result: bool,
     },
 }
@@ -30,16 +31,20 @@ impl<'a> Context<'a> {
     pub fn get(self, path: &str) -> Option<&'a Value> {
         match self {
             Self::Json(context) => descend(context, path),
-            Self::Record { conversation: Some(conversation), .. }
-                if let Some(rest) = below(path, "conversation") =>
+            Self::Record { conversation: Some(view), .. }
+                if path.split('.').next() == Some("conversation") =>
             {
-                descend(conversation.fields(), rest)
-            }
-            Self::Record { conversation: Some(conversation), .. } if path == "conversation" => {
-                Some(conversation.fields())
+                view.get(path)
             }
             Self::Record { record, parts, hides_result, .. } => parts.get(record, path, hides_result),
         }
+    }
+
+    pub fn with(mut self, view: &'a ConversationView<'a>) -> Self {
+        if let Self::Record { conversation, .. } = &mut self {
+            *conversation = Some(view);
+        }
+        self
     }
 
     /// Like [`Self::get`], but null for a field that is missing.
@@ -82,15 +87,6 @@ impl<'a> EvalInput<'a> {
         Self { shown: Context::of(masked, parts), ..self }
     }
 
-    pub(crate) fn in_conversation(mut self, so_far: Option<&'a Conversation>) -> Self {
-        for context in [&mut self.context, &mut self.shown] {
-            if let Context::Record { conversation, .. } = context {
-                *conversation = so_far;
-            }
-        }
-        self
-    }
-
     /// Hides what is known of a call only after its check, as a guard would have seen it.
     pub(crate) fn before_result(mut self) -> Self {
         for context in [&mut self.context, &mut self.shown] {
@@ -125,27 +121,43 @@ impl<'a> Scope<'a> {
         Self { eval_input: (&Value::Null).into(), variables }
     }
 
-    /// The field's value, unless it is missing, masked or cut.
+    /// The field's value, unless it is missing, or any of it is masked or was not kept.
     pub fn get(&self, field: &Field) -> Option<&'a Value> {
-        self.get_even_if_cut(field).filter(|_| !self.is_cut(field))
+        let is_readable = |value: &&Value| self.conversation(field).is_none() || !holds_unreadable(value);
+        self.stored(field).filter(|_| !self.is_masked(field)).filter(is_readable)
     }
 
-    pub fn get_even_if_cut(&self, field: &Field) -> Option<&'a Value> {
-        self.stored(field).filter(|_| !self.is_masked(field))
+    /// The conversation, if the field is one of its own.
+    pub fn conversation(&self, field: &Field) -> Option<&'a ConversationView<'a>> {
+        match self.eval_input.context {
+            Context::Record { conversation, .. } => conversation.filter(|_| field.is_of_conversation()),
+            Context::Json(_) => None,
+        }
     }
 
-    /// Whether the field, or a part of it, was left out of its conversation for its size.
-    pub fn is_cut(&self, field: &Field) -> bool {
-        let Context::Record { conversation: Some(conversation), .. } = self.eval_input.context else {
-            return false;
-        };
-        conversation.cut_paths().any(|path| field.overlaps(path))
+    /// Whether the field is one of the conversation's, and cannot be read because of what was masked or not kept.
+    pub fn is_unreadable(&self, field: &Field) -> bool {
+        self.conversation(field).is_some() && self.get(field).is_none() && self.has(field) != Some(false)
     }
 
-    /// Whether the field exists. Returns `None` for a field that is cut or inside a masked value, where that cannot be known.
+    /// Whether the field exists. Returns `None` for a field inside a value that is masked or was not kept.
     pub fn has(&self, field: &Field) -> Option<bool> {
-        let inside_masked = self.eval_input.masked.iter().any(|path| field.is_below(path));
-        Some(self.stored(field).is_some()).filter(|exists| !inside_masked && (*exists || !self.is_cut(field)))
+        let is_hidden = self.eval_input.masked.iter().any(|path| field.is_below(path))
+            || self.conversation(field).is_some_and(|view| view.is_inside_unreadable(&field.path));
+        Some(self.stored(field).is_some()).filter(|_| !is_hidden)
+    }
+
+    pub fn is_mapping(&self, field: &Field) -> bool {
+        (field.path == "conversation" && self.conversation(field).is_some())
+            || self.shown().stored(field).is_some_and(Value::is_object)
+    }
+
+    /// The field's value as a trace gives it.
+    pub fn quote(&self, field: &Field) -> Option<Value> {
+        match self.shown().conversation(field).filter(|_| field.path == "conversation.calls") {
+            Some(view) => Some(truncate_value(&view.latest_calls())),
+            None => self.shown().stored(field).map(truncate_value),
+        }
     }
 
     pub fn is_masked(&self, field: &Field) -> bool {

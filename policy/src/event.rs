@@ -7,12 +7,14 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Number, Value};
 
 use crate::{
-    text::check_name,
-    vocabulary::{EventKind, Severity, Verdict},
+    conversation::{limit_content, read_labels},
+    text::{check_name, clip},
+    vocabulary::{EventKind, Role, Severity, Verdict},
 };
 
 /// Leaves room for the wrappers that storage and the API put around an event.
 const MAX_NESTING: usize = 64;
+const CHARS_KEPT_OF_CUT_TEXT: usize = 4_000;
 
 /// An immutable fact about an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +59,18 @@ pub struct Event {
     pub text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Value>,
+    /// Who said the `text` of a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// What a tool returned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Value>,
+    /// Whether the message or the result was too large, so that at most its beginning is here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut: bool,
+    /// Labels to give the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,7 +153,7 @@ fn time_with_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
     // Truncated to microseconds, the precision at which times are stored.
     let stored = |time: DateTime<FixedOffset>| DateTime::from_timestamp_micros(time.timestamp_micros());
     text.parse::<DateTime<FixedOffset>>().map(stored).map_err(|_| {
-        let text = crate::text::clip(&text, 60);
+        let text = clip(&text, 60);
         de::Error::custom(format!(
             "`{text}` is not an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z"
         ))
@@ -162,7 +176,7 @@ impl InvalidEvent {
     }
 
     fn unreadable(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
-        let clipped = |text: String| crate::text::clip(&text, 250).into_owned();
+        let clipped = |text: String| clip(&text, 250).into_owned();
         let cause = clipped(error.inner().to_string());
         match error.path().iter().len() {
             0 => Self::Whole(cause),
@@ -193,6 +207,10 @@ impl Event {
             escalation: None,
             text: None,
             data: None,
+            role: None,
+            result: None,
+            cut: false,
+            labels: None,
         }
     }
 
@@ -204,7 +222,12 @@ impl Event {
                 crate::field::describe(&value)
             )));
         }
+        limit_content(&mut value);
         clean(&mut value, 0)?;
+        if let Some(labels) = value.get_mut("labels") {
+            let read = read_labels(labels).map_err(|fault| InvalidEvent::field("labels", fault))?;
+            *labels = if read.is_empty() { Value::Null } else { read.into_iter().collect() };
+        }
         let event: Self = serde_path_to_error::deserialize(value).map_err(InvalidEvent::unreadable)?;
         event.check_names(name_chars)?;
         event.check_values()?;
@@ -214,6 +237,28 @@ impl Event {
     /// The tool that was called, if this is a call.
     pub fn call(&self) -> Option<&Tool> {
         self.tool.as_ref().filter(|_| self.kind == EventKind::ToolCall)
+    }
+
+    /// Removes what is kept only where content is captured, and returns whether there was any.
+    pub fn remove_captured_content(&mut self) -> bool {
+        self.text.take_if(|_| self.role.is_some());
+        self.result.take().is_some() | std::mem::take(&mut self.cut) | self.role.is_some()
+    }
+
+    /// The path of the message or result, if that was cut.
+    pub fn cut_path(&self) -> Option<&'static str> {
+        self.cut.then_some(if self.role.is_some() { "event.text" } else { "event.result" })
+    }
+
+    /// Leaves as much of a cut text as a person would read. It must have been masked first.
+    pub fn shorten_cut_text(&mut self) {
+        let text = match &mut self.result {
+            Some(Value::String(text)) => Some(text),
+            _ => self.text.as_mut().filter(|_| self.role.is_some()),
+        };
+        if let Some(text) = text.filter(|_| self.cut) {
+            *text = clip(text, CHARS_KEPT_OF_CUT_TEXT).into_owned();
+        }
     }
 
     /// The reported `metrics.anomaly_score`.
@@ -249,6 +294,16 @@ impl Event {
             ("escalation", "is the server's own; raise an alert, and let a policy escalate it")
         } else if self.check.is_some() && self.kind != EventKind::ToolCall {
             ("check", "the result of a check is an event of kind `tool_call`")
+        } else if self.role.is_some() && self.kind != EventKind::Message {
+            ("role", "is for an event of kind `message`")
+        } else if self.result.is_some() && self.kind != EventKind::ToolCall {
+            ("result", "is for an event of kind `tool_call`")
+        } else if self.cut && self.role.is_none() && self.kind != EventKind::ToolCall {
+            ("cut", "is for a message with a `role`, or a tool's result")
+        } else if self.labels.is_some() && self.conversation.is_none() && self.check.is_none() {
+            ("labels", "are those of a conversation, so the event needs a `conversation`")
+        } else if self.labels.is_some() && matches!(self.kind, EventKind::Heartbeat | EventKind::Metric) {
+            ("labels", "are those of a conversation, and a heartbeat or a metric is part of none")
         } else if self.anomaly_score().is_some_and(|score| !(0.0..=1.0).contains(&score)) {
             ("metrics.anomaly_score", "must be between 0 and 1")
         } else if negative(self.duration_ms.as_ref()) {

@@ -5,7 +5,7 @@ use strum::VariantNames;
 
 use crate::{
     diagnostic::{Diagnostic, Position},
-    vocabulary::{EventKind, Severity, Verdict},
+    vocabulary::{EventKind, Role, Severity, Verdict},
 };
 
 /// What a field holds when it is present.
@@ -39,6 +39,7 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("event.duration_ms", FieldType::Number),
     ("event.text", FieldType::Text),
     ("event.check", FieldType::Text),
+    ("event.role", FieldType::Word(Role::VARIANTS)),
     ("event.verdict", FieldType::Word(Verdict::VARIANTS)),
     ("tool.name", FieldType::Text),
     ("tool.repeats", FieldType::Number),
@@ -81,6 +82,9 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("agent.trajectory.suggestion", FieldType::Text),
     ("conversation.calls", FieldType::List),
     ("conversation.call_count", FieldType::Number),
+    ("conversation.cost", FieldType::Number),
+    ("conversation.tokens", FieldType::Number),
+    ("conversation.risk", FieldType::Number),
     ("conversation.last_user_message", FieldType::Text),
     ("conversation.last_assistant_message", FieldType::Text),
     ("team.id", FieldType::Text),
@@ -112,6 +116,7 @@ const BUILT_IN: &[(&str, FieldType)] = &[
 const FREE_FORM: &[(&str, FieldType)] = &[
     ("tool.args", FieldType::Any),
     ("event.data", FieldType::Any),
+    ("event.result", FieldType::Any),
     ("request.data", FieldType::Any),
     ("answer.json", FieldType::Any),
     ("variables", FieldType::Any),
@@ -141,6 +146,19 @@ impl Field {
     /// Whether this field is `path`, lies inside it, or contains it.
     pub fn overlaps(&self, path: &str) -> bool {
         overlaps(&self.path, path)
+    }
+
+    pub fn is_of_conversation(&self) -> bool {
+        self.path == "conversation" || below(&self.path, "conversation").is_some()
+    }
+
+    /// Whether it is, or holds, a message or a result. `conversation.calls` is left to the reader to judge.
+    pub fn needs_capture(&self) -> bool {
+        let key_of_call = below(&self.path, "conversation.calls").map(|rest| rest.split('.').nth(1));
+        self.overlaps("conversation.last_user_message")
+            || self.overlaps("conversation.last_assistant_message")
+            || matches!(key_of_call, Some(None | Some("result")))
+            || (self.path != "event" && self.overlaps("event.result"))
     }
 
     pub fn is_of_event(&self) -> bool {

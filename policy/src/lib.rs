@@ -55,7 +55,7 @@ pub use record_context::RecordContext;
 pub use run::{ModelQuestion, RunDecision, fold_for_matching, parse_json_reply};
 pub use source::{read_value, read_values};
 pub use state::{AgentState, Counters, MAX_METRICS};
-pub use text::{check_name, clip};
+pub use text::{check_name, clip, json_size};
 pub use truth::Truth;
 pub use vocabulary::{
     ApproverRole, EventKind, InterventionType, OnUnknown, PolicyType, RestartMode, Sensitive, Severity,

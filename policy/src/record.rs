@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     context::Surroundings,
     digest::Digest,
-    event::Event,
+    event::{Event, Usage},
     state::Counters,
     vocabulary::{EventKind, Verdict},
 };
@@ -49,6 +49,25 @@ pub struct Facts {
     /// Whether the event is an alert that the server raised itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_own_alert: bool,
+    /// Whether its agent's messages and results were being kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_captured: bool,
+    /// For a merge, the usage that the first report was counted with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_usage: Option<Box<Usage>>,
+    /// `conversation.risk` as policies read it. A later model would give another figure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<f64>,
+}
+
+impl Facts {
+    pub(crate) fn is_new_call(&self, event: &Event) -> bool {
+        event.kind == EventKind::ToolCall && self.happened(event) && self.part.replaced().is_none()
+    }
+
+    fn happened(&self, event: &Event) -> bool {
+        !event.kind.is_internal() && (self.part != CallPhase::Check || event.verdict == Some(Verdict::Allow))
+    }
 }
 
 /// Where a cost came from, most reliable first.
@@ -147,11 +166,10 @@ impl Record {
 
     /// Whether the record is a new tool call, as opposed to a call that was not allowed or a later report about one.
     pub fn is_new_call(&self) -> bool {
-        self.event.kind == EventKind::ToolCall && self.happened() && self.facts.part.replaced().is_none()
+        self.facts.is_new_call(&self.event)
     }
 
     pub(crate) fn happened(&self) -> bool {
-        !self.event.kind.is_internal()
-            && (self.facts.part != CallPhase::Check || self.event.verdict == Some(Verdict::Allow))
+        self.facts.happened(&self.event)
     }
 }

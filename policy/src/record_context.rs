@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{eval_input::descend, field::below, record::Record};
 
 /// The fields of a call that are known only after its check, which no guard could have seen.
-const RESULT_FIELDS: [&str; 4] = ["verdict", "ok", "duration_ms", "text"];
+const RESULT_FIELDS: [&str; 6] = ["verdict", "ok", "duration_ms", "text", "result", "cut"];
 
 /// The parts built so far. Make a new one if the record changes.
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Helpers for shortening text and validating names.
+//! Helpers for shortening and measuring text, and for validating names.
 
 use std::borrow::Cow;
 
@@ -9,6 +9,23 @@ pub fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
     }
     let kept = text.chars().take(max_chars.saturating_sub(1));
     Cow::Owned(kept.chain(['…']).collect())
+}
+
+/// The length of the value as compact JSON, without building that.
+pub fn json_size(value: &serde_json::Value) -> usize {
+    struct Count(usize);
+    impl std::io::Write for Count {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut count = Count(0);
+    serde_json::to_writer(&mut count, value).map_or(usize::MAX, |()| count.0)
 }
 
 /// Validates a name of any kind. The error is a phrase that completes the sentence "the name …".

@@ -45,6 +45,16 @@ words! {
 }
 
 words! {
+    /// Who said a message.
+    Role, "snake_case", User, Assistant
+}
+
+words! {
+    /// Whether a conversation did what it was for.
+    Outcome, "SCREAMING_SNAKE_CASE", Succeeded, Failed
+}
+
+words! {
     /// What a guard does about a call that it cannot decide.
     OnUnknown, "snake_case", Hold, Deny, Ignore
 }

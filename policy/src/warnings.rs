@@ -3,14 +3,8 @@
 use serde_json::json;
 
 use crate::{
-    context::Surroundings,
-    conversation::{Conversation, Role, Step},
-    diagnostic::Diagnostic,
-    document::Policy,
-    eval_input::Scope,
-    state::Counters,
-    truth::Truth,
-    vocabulary::OnUnknown,
+    context::Surroundings, diagnostic::Diagnostic, document::Policy, eval_input::Scope, state::Counters,
+    truth::Truth, vocabulary::OnUnknown,
 };
 
 impl Policy {
@@ -56,11 +50,9 @@ impl Policy {
         context["event"] = json!({
             "id": "1", "agent": "agent", "kind": "tool_call", "at": "2026-01-01T00:00:00Z", "tool": context["tool"],
         });
-        let mut conversation = Conversation::new(&Default::default());
-        for role in [Role::User, Role::Assistant] {
-            conversation.add(&Step::Message { role, text: String::new() });
-        }
-        context["conversation"] = conversation.fields().clone();
+        context["conversation"] = json!({
+            "calls": [], "call_count": 0, "last_user_message": "", "last_assistant_message": "", "labels": {}, "cost": 0, "tokens": 0,
+        });
         let evaluation = self.evaluate(&context);
         (evaluation.result == Truth::Unknown).then(|| {
             let cause = evaluation.trace.evidence().join("; ");

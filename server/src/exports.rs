@@ -1,4 +1,4 @@
-//! Exports lists as CSV, streamed a page at a time.
+//! Exports lists as CSV, and conversations as chat logs, streamed a page at a time.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
 use watchbill_base::{
-    auth::Caller,
+    auth::{Caller, Permission},
     error::{Error, Result},
     paging::{Page, PageRequest},
 };
@@ -15,6 +15,8 @@ use watchbill_fleet::{
     approvals::{self, ApprovalFilter},
     audit::{self, AuditFilter},
 };
+use watchbill_monitoring::conversations::{self, ConversationFilter};
+use watchbill_pipeline::Pipeline;
 use watchbill_supervision::{
     alerts::{self, AlertGroupFilter},
     interventions::{self, InterventionFilter},
@@ -102,6 +104,29 @@ impl Export {
         });
         Ok(stream::iter([Ok(first)]).chain(rest.into_stream()))
     }
+}
+
+/// Streams conversations as JSON Lines, oldest first. The first page is read up front, as for CSV.
+pub async fn chat_logs(
+    pipeline: Pipeline,
+    caller: Caller,
+    filter: ConversationFilter,
+) -> Result<impl Stream<Item = Result<String>>> {
+    caller.require(Permission::Operate)?;
+    let filter = ConversationFilter { oldest_first: filter.oldest_first.or(Some(true)), ..filter };
+    let mut page = conversations::list(&pipeline, &caller, filter.clone(), PageRequest::default()).await?;
+    Ok(async_stream::try_stream! {
+        loop {
+            for (_, conversation) in &page.rows {
+                let line = conversation.to_log(&caller.app).await?.to_json().to_string();
+                yield watchbill_policy::content::escape_in_json(line) + "\n";
+            }
+            let Some((cursor, _)) = page.rows.pop().filter(|_| page.has_next) else { break };
+            let caller = caller.refresh().await?;
+            caller.require(Permission::Operate)?;
+            page = conversations::list(&pipeline, &caller, filter.clone(), PageRequest { first: None, after: Some(cursor) }).await?;
+        }
+    })
 }
 
 /// Formats a value as a CSV cell. Text that a spreadsheet would run as a formula, or turn into a number, is prefixed

@@ -23,6 +23,7 @@ use watchbill_base::{
 };
 use watchbill_fleet::{approvals, audit, notify};
 use watchbill_monitoring::{
+    conversations::risk,
     learning,
     monitor::{self, Monitor},
     replay::Backtests,
@@ -75,7 +76,7 @@ fn workers(
     }
     let worker = || Worker::new(app.clone());
     let lease = |seconds| Some(Duration::from_secs(seconds));
-    let for_spans = pipeline.clone();
+    let (for_spans, for_scores) = (pipeline.clone(), pipeline.clone());
     let quick = worker()
         .handle(|tx, job| Box::pin(inbox::expire(tx, job)))
         .handle(|tx, job| Box::pin(approvals::attention::deadline_nears(tx, job)))
@@ -112,6 +113,9 @@ fn workers(
         lease(600),
         with_app(app, move |app, job| learning::adjust(app, backtests.clone(), job)),
     );
+    let scoring = worker()
+        .handle_outside_tx(None, with_app(app, risk::learn))
+        .handle_outside_tx(None, with_app(app, move |app, job| risk::score(app, for_scores.clone(), job)));
     let for_stops = runner.clone();
     let running = worker().handle_outside_tx(None, move |job| runner.clone().drive(job));
     let for_tasks = cycles.clone();
@@ -128,6 +132,7 @@ fn workers(
         (commanding, 16),
         (asking, 2),
         (learning, 1),
+        (scoring, 1),
     ]
     .map(|(worker, at_once)| (Arc::new(worker), at_once))
     .into()
@@ -169,7 +174,7 @@ impl Server {
             drop(pipeline.flush(&app).await);
             let executors = Executors::default();
             let throttle = Arc::new(SignInThrottle::new(&app.clock));
-            let backtests = Backtests::new(&app);
+            let backtests = Backtests::new(&app, pipeline.clone());
             let runner = Runner::new(app.clone(), pipeline.clone());
             let cycles = Cycles::new(app.clone(), runner.clone());
             let workers = workers(&app, pipeline.clone(), backtests.clone(), runner.clone(), cycles.clone());

@@ -9,6 +9,7 @@ on_both_databases!(
     a_held_call_waits_and_an_edit_leaves_the_users_own_rules_in_place,
     a_call_that_nobody_waits_for_leaves_the_inbox,
     whatever_goes_wrong_denies,
+    a_session_is_a_conversation_where_content_is_captured,
 );
 
 const HOOK: &str = "hooks/claude-code";
@@ -104,6 +105,29 @@ async fn a_call_that_nobody_waits_for_leaves_the_inbox(app: TestServer) {
         _ = held(&app) => {}
     }
     eventually("it is withdrawn", async || (app.pending_approvals().await == json!([])).then_some(())).await;
+}
+
+async fn a_session_is_a_conversation_where_content_is_captured(app: TestServer) {
+    let (root, claude) = governed(&app).await;
+    let mut worked = body("PostToolUse", "1", "ls");
+    worked["tool_response"] = json!({"stdout": "a.txt"});
+    let prompt = json!({"session_id": "s-1", "hook_event_name": "UserPromptSubmit", "prompt": "List them."});
+    let stop =
+        json!({"session_id": "s-1", "hook_event_name": "Stop", "last_assistant_message": "There is one."});
+    assert_eq!(claude.post(HOOK, prompt.clone()).await.is(200), json!({}));
+    assert!(!app.database.dump().await.concat().contains("List them."));
+
+    app.capture(&root, "content").await.is(200);
+    for sent in [prompt, body("PreToolUse", "1", "ls"), worked, stop] {
+        assert_eq!(claude.post(HOOK, sent).await.is(200), json!({}));
+    }
+    let wanted = [
+        "USER_MESSAGE List them.",
+        r#"CALL Bash {"command":"ls"}"#,
+        r#"RESULT Bash {"stdout":"a.txt"}"#,
+        "ASSISTANT_MESSAGE There is one.",
+    ];
+    assert!(app.transcript("coder", "s-1").await.ends_with(&wanted.map(String::from)));
 }
 
 async fn whatever_goes_wrong_denies(engine: Engine) {

@@ -9,6 +9,7 @@ use crate::support::*;
 
 on_both_databases!(
     only_the_call_goes_upstream,
+    a_result_joins_the_conversation_that_the_address_names,
     a_repeat_meets_the_same_approval_on_any_node,
     a_request_gives_way_to_a_newer_one_on_another_node,
     a_rejection_is_told_once_and_an_expiry_is_not,
@@ -109,6 +110,15 @@ impl Shop {
             json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}});
         Reply::to(request(&self.client, "shop", &notice)).await.is(202);
         assert_says(&outcome(stream).await, "Make the same call again");
+    }
+}
+
+async fn a_result_joins_the_conversation_that_the_address_names(shop: Shop) {
+    shop.call("shop?conversation=before", "refund", 5).await;
+    shop.app.capture(&shop.app.supervisor_id("over worker").await, "content").await.is(200);
+    shop.call("shop?conversation=after", "refund", 5).await;
+    for (name, result) in [("before", "RESULT shop/refund"), ("after", "RESULT shop/refund paid")] {
+        assert_eq!(shop.app.transcript("worker", name).await, [r#"CALL shop/refund {"amount":5}"#, result]);
     }
 }
 

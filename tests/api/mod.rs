@@ -12,6 +12,7 @@ mod call_edits;
 mod claude_code;
 mod clocks;
 mod commands;
+mod conversations;
 mod cycle;
 mod decisions;
 mod drafts;

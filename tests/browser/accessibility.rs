@@ -105,7 +105,19 @@ async fn axe_finds_nothing_serious_on_any_page_and_each_fits_a_phone() {
         ]
         .map(|(name, path)| (name.to_owned(), path)),
     );
-    let plain = "approvals alerts interventions fleet policies policies/new runs digest roadmaps tasks budgets connect admin";
+    let queue = "{ conversations(filter: {toReview: true}) { nodes { agentName name } } }";
+    let riskiest = eventually("the demo has risks", async || {
+        user.graphql(queue).await["conversations"]["nodes"].get(0).cloned()
+    })
+    .await;
+    pages.extend([
+        ("review".to_owned(), "/conversations?show=review".to_owned()),
+        (
+            "conversation".to_owned(),
+            format!("/agents/{}/conversations/{}", text(&riskiest["agentName"]), text(&riskiest["name"])),
+        ),
+    ]);
+    let plain = "conversations approvals alerts interventions fleet policies policies/new runs digest roadmaps tasks budgets connect admin";
     pages.extend(plain.split(' ').map(|path| (path.replace('/', "-"), format!("/{path}"))));
     for (page, sections) in [("runs", "agents tools"), ("admin", "tokens channels models prices audit data")]
     {

@@ -4,6 +4,7 @@ mod accessibility;
 mod admin;
 mod approvals;
 mod connect;
+mod conversations;
 mod digest;
 mod driver;
 mod fleet;

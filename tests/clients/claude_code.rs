@@ -113,6 +113,22 @@ async fn an_allowed_call_runs_and_a_denied_one_does_not() {
 }
 
 #[tokio::test]
+async fn a_guard_reads_the_prompt_and_the_timeline_has_the_whole_turn() {
+    let app = TestServer::from_engine(Engine::Sqlite).await;
+    let asked = guard("asked", "conversation.last_user_message != 'Go.'", json!({"type": "deny"}));
+    app.enforce(&app.capturing("coder").await, asked).await;
+    shell(&app.issue(json!({"role": "AGENT", "agent": "coder"})).await, "expr 6 \\* 7").await;
+    let timeline = app.timeline("coder", &text(&app.conversation_names("").await[0])).await;
+    assert_has(
+        &timeline,
+        json!([
+            {"kind": "USER_MESSAGE", "text": "Go."}, {"kind": "CALL", "verdict": "allow"},
+            {"kind": "RESULT", "result": {"stdout": "42"}}, {"kind": "ASSISTANT_MESSAGE", "text": "\"42\""},
+        ]),
+    );
+}
+
+#[tokio::test]
 async fn a_held_call_runs_as_it_was_approved() {
     let (app, agent) = governed().await;
     let edit = json!({"args": {"command": "echo edited > out"}});

@@ -19,10 +19,12 @@ fn line(agent: &Value, call: &Value, fields: &[&str]) -> String {
     format!("{agent} {}", json!(Vec::from_iter(values)))
 }
 
-/// How the server's events differ from the truth. With `bound`, the token is that one agent's.
-async fn faults(engine: Engine, recording: &Value, bound: Option<&str>) -> Vec<String> {
+/// A server that has been sent the recording. With `bound`, the token is that one agent's.
+async fn sent(engine: Engine, recording: &Value, bound: Option<&str>, capture: &str) -> TestServer {
     let app = TestServer::configured_at(engine, Clock::manual(Clock::System.now()), |_| {}).await;
-    let sender = app.issue(json!({"role": "AGENT", "agent": bound, "fleet": bound.is_none()})).await;
+    let root = app.create("supervisors", json!({"name": "root", "capture": capture})).await;
+    let sender = json!({"role": "AGENT", "agent": bound, "fleet": bound.is_none(), "supervisor_id": root});
+    let sender = app.issue(sender).await;
     for export in recording["exports"].as_array().unwrap() {
         let request =
             sender.request(Method::POST, "/v1/traces").header("content-type", text(&export["content_type"]));
@@ -30,6 +32,12 @@ async fn faults(engine: Engine, recording: &Value, bound: Option<&str>) -> Vec<S
         Reply::to(request.header("content-encoding", "gzip").body(body)).await.is(200);
     }
     app.pass(10).await;
+    app
+}
+
+/// How the server's events differ from the truth.
+async fn faults(engine: Engine, recording: &Value, bound: Option<&str>) -> Vec<String> {
+    let app = sent(engine, recording, bound, "calls").await;
 
     let truth = &recording["truth"];
     let is_exported = |field: &&str| !truth["not_exported"].as_array().unwrap().contains(&json!(field));
@@ -87,6 +95,38 @@ async fn replay(engine: Engine, bound: Option<&str>, is_wanted: fn(&str) -> bool
 #[tokio::test]
 async fn every_recording_gives_its_true_agents_and_calls() {
     replay(Engine::Sqlite, None, |_| true).await;
+}
+
+#[tokio::test]
+async fn every_recording_gives_the_conversation_that_it_holds() {
+    let mut files = Vec::from_iter(
+        fs::read_dir(in_checkout("tests/interop/recordings")).unwrap().map(|file| file.unwrap().path()),
+    );
+    files.sort();
+    let mut lines = Vec::new();
+    for file in files {
+        let app = sent(
+            Engine::Sqlite,
+            &serde_json::from_slice(&fs::read(&file).unwrap()).unwrap(),
+            None,
+            "content",
+        )
+        .await;
+        let mut transcripts = Vec::new();
+        for conversation in app.get("conversations").await.is(200)["items"].as_array().unwrap() {
+            let agent = text(&conversation["agent"]);
+            transcripts.push(format!(
+                "  {agent}: {}",
+                app.transcript(&agent, &text(&conversation["id"])).await.join(" | ")
+            ));
+        }
+        transcripts.sort();
+        lines.push(format!("{}\n{}", file.file_stem().unwrap().display(), transcripts.join("\n")));
+    }
+    insta::with_settings!(
+        {snapshot_path => in_checkout("tests/snapshots"), prepend_module_to_snapshot => false, omit_expression => true},
+        { insta::assert_snapshot!("conversations_in_traces", lines.join("\n")) }
+    );
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Backtests and risk scores over files of chat logs.
+//! The commands that read files of chat logs.
 
 use std::{fs, io::Write};
 
@@ -10,36 +10,19 @@ const POLICY: &str = include_str!("../../examples/conversations/look-up-before-c
 
 /// Runs `watchbill` among `files`, and gives its exit code, output and errors.
 fn run(arguments: &str, files: &[(&str, &[u8])]) -> (i32, String, String) {
+    run_as(&mut watchbill(), arguments, files)
+}
+
+fn run_as(
+    command: &mut std::process::Command,
+    arguments: &str,
+    files: &[(&str, &[u8])],
+) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, content)| fs::write(folder.path().join(name), content).unwrap());
-    let output = watchbill().args(arguments.split(' ')).current_dir(&folder).output().unwrap();
+    let output = command.args(arguments.split(' ')).current_dir(&folder).output().unwrap();
     let [said, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (output.status.code().unwrap(), said, errors)
-}
-
-fn log(id: usize, outcome: &str, tools: &[&str]) -> Value {
-    let mut messages = vec![json!({"role": "user", "content": format!("Où est la commande {id}?")})];
-    for tool in tools {
-        let call =
-            json!({"id": "1", "function": {"name": tool, "arguments": json!({"order": id}).to_string()}});
-        messages.push(json!({"role": "assistant", "tool_calls": [call]}));
-        messages.push(json!({"role": "tool", "tool_call_id": "1", "content": "Done"}));
-    }
-    json!({"id": format!("c{id}"), "agent": "desk", "outcome": outcome, "messages": messages})
-}
-
-fn lines(logs: &[Value]) -> String {
-    logs.iter().map(|log| format!("{log}\n")).collect()
-}
-
-fn five_logs() -> [Value; 5] {
-    [
-        log(1, "FAILED", &["refund", "cancel_order"]),
-        log(2, "FAILED", &["get_order"]),
-        log(3, "SUCCEEDED", &["get_order", "refund"]),
-        log(4, "SUCCEEDED", &["refund", "get_order"]),
-        log(5, "", &["refund"]),
-    ]
 }
 
 fn backtest(logs: &[u8]) -> (i32, String, String) {
@@ -48,7 +31,7 @@ fn backtest(logs: &[u8]) -> (i32, String, String) {
 
 #[test]
 fn a_backtest_counts_touched_conversations_by_outcome_however_the_file_was_saved() {
-    let clean = lines(&five_logs());
+    let clean = json_lines(&five_logs());
     let expected = backtest(clean.as_bytes());
     let report: Value = serde_json::from_str(&expected.1).unwrap();
     assert_eq!(
@@ -90,11 +73,11 @@ fn a_backtest_counts_touched_conversations_by_outcome_however_the_file_was_saved
 
 #[test]
 fn each_bad_line_is_named_and_the_good_ones_count() {
-    let clean = lines(&five_logs());
-    let with = |messages: Value| json!({"id": "x", "agent": "desk", "messages": messages});
-    let bad = lines(&[
-        log(6, "maybe", &[]),
-        log(2, "FAILED", &[]),
+    let clean = json_lines(&five_logs());
+    let with = |messages: Value| json!({"id": "x", "agent": "worker", "messages": messages});
+    let bad = json_lines(&[
+        chat_log(6, "maybe", &[]),
+        chat_log(2, "FAILED", &[]),
         json!({"id": "x", "messages": []}),
         with(json!([{"role": "robot"}])),
         with(json!([{"role": "user"}, {"role": "tool", "tool_call_id": "\u{1b}"}])),
@@ -121,28 +104,55 @@ fn each_bad_line_is_named_and_the_good_ones_count() {
     assert_eq!(backtest(b"\n").2, "error: c: holds no conversation that can be read\n");
 }
 
-#[tokio::test]
-async fn a_policy_over_conversations_is_refused_where_it_would_see_none() {
-    let (code, _, errors) = run("policy backtest p --events e", &[("p", POLICY.as_bytes()), ("e", b"")]);
-    assert!(code == 1 && errors.contains("give --conversations"), "{errors}");
-    let app: TestServer = prepare(Engine::Sqlite).await;
-    app.post_raw("policies", POLICY).await.refuses(400, "policy backtest --conversations");
+#[test]
+fn a_file_of_events_makes_conversations_too() {
+    let order = json!({"order": 1});
+    let calls = [("a", "get_order"), ("b", "refund"), ("a", "refund")];
+    let events = json_lines(&calls.map(|(name, tool)| made(name, tool, order.clone(), Value::Null)));
+    let (_, said, errors) =
+        run("policy backtest p --events e --json", &[("p", POLICY.as_bytes()), ("e", events.as_bytes())]);
+    let report: Value = serde_json::from_str(&said).expect(&errors);
+    assert_eq!(
+        (&report["matched"], &report["samples"][0]["event"]["conversation"]),
+        (&json!(1), &json!("b"))
+    );
 }
 
-/// A conversation fails if it refunds without a lookup. With `is_noise`, its outcome is drawn at random.
-fn training(count: usize, is_noise: bool) -> String {
-    let mut dice = seeded();
-    let one = |id| {
-        let is_careless = dice.bool();
-        let has_failed = if is_noise { dice.bool() } else { is_careless };
-        let tools = ["search", if is_careless { "refund" } else { "get_order" }, "refund"];
-        log(id, if has_failed { "FAILED" } else { "SUCCEEDED" }, &tools[dice.usize(..2)..])
+#[tokio::test]
+async fn logs_are_imported_listed_shown_marked_and_exported() {
+    let server = ServerProcess::on_sqlite().await;
+    let file = format!("{}{{\n", json_lines(&five_logs()));
+    let command = |arguments: &str| {
+        run_as(
+            watchbill().env("WATCHBILL_URL", &server.url).env("WATCHBILL_TOKEN", ADMIN_TOKEN),
+            arguments,
+            &[("c", file.as_bytes())],
+        )
     };
-    lines(&Vec::from_iter((0..count).map(one)))
+    for counts in ["imported: 5. Already there: 0.", "imported: 0. Already there: 5."] {
+        let (code, said, errors) = command("conversations import c");
+        assert!(
+            code == 1 && said.contains(counts) && errors.starts_with("c:6:1: not JSON"),
+            "{said}{errors}"
+        );
+    }
+    assert_says(&command("conversations mark c5 failed").1, "FAILED");
+    let listed = command("conversations list --outcome failed").1;
+    assert_eq!(Vec::from_iter(listed.lines().map(|line| &line[..2])), ["c5", "c2", "c1"]);
+    let shown = command("conversations show c2").1;
+    assert!(shown.ends_with("  user      Où est la commande 2?\n  call      get_order  {\"order\":2}\n  result    get_order  Done\n"), "{shown}");
+    assert_says(&command("conversations show c9").2, "no conversation has the id `c9`");
+
+    let report: Value =
+        serde_json::from_str(&backtest(command("conversations export").1.as_bytes()).1).unwrap();
+    assert_eq!(
+        report["conversations"],
+        json!({"failed": 3, "succeeded": 2, "failed_matched": 2, "succeeded_matched": 1})
+    );
 }
 
 fn score(flags: &str, training: &str, logs: &[Value]) -> (String, String) {
-    let logs = lines(logs);
+    let logs = json_lines(logs);
     let (code, said, errors) =
         run(&format!("risk score --train t c{flags}"), &[("t", training.as_bytes()), ("c", logs.as_bytes())]);
     assert_eq!(code, 0, "{errors}");
@@ -153,8 +163,8 @@ fn score(flags: &str, training: &str, logs: &[Value]) -> (String, String) {
 fn risk_is_learned_from_outcomes_and_comes_with_its_reasons_and_accuracy() {
     // Their outcomes are the wrong way round, and must not be read.
     let logs = [
-        log(900, "FAILED", &["search", "get_order", "refund"]),
-        log(901, "SUCCEEDED", &["search", "refund", "refund"]),
+        chat_log(900, "FAILED", &["search", "get_order", "refund"]),
+        chat_log(901, "SUCCEEDED", &["search", "refund", "refund"]),
     ];
     let (said, errors) = score(" --json --each-call", &training(300, false), &logs);
     let answer: Value = serde_json::from_str(&said).unwrap();
@@ -180,12 +190,12 @@ fn risk_is_learned_from_outcomes_and_comes_with_its_reasons_and_accuracy() {
 
 #[test]
 fn risk_is_silent_on_too_few_outcomes_and_on_noise() {
-    let logs = [log(900, "", &["refund"])];
+    let logs = [chat_log(900, "", &["refund"])];
     for (training, reason) in [
         (training(99, false), "needs 100 outcomes, and has 99"),
         (training(300, true), "no better than chance"),
         (training(300, false).replace("SUCCEEDED", "FAILED"), "several successful ones"),
-        (lines(&logs), "and has 0"),
+        (json_lines(&logs), "and has 0"),
     ] {
         for (flags, is_scored) in [(" --json", false), (" --json --force", true)] {
             let (said, errors) = score(flags, &training, &logs);

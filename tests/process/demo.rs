@@ -56,7 +56,13 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
     assert_eq!(after[1..], before[1..]);
 
     let refund = eventually("a refund is held", async || {
-        user.pending_approvals().await.as_array().unwrap().iter().find(|each| each["kind"] == "CALL").cloned()
+        user.pending_approvals()
+            .await
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|each| each["held_call"]["tool"] == "refund")
+            .cloned()
     })
     .await;
     assert!(text(&refund["held_call"]["args"]["notify"]).starts_with("[masked:"));
@@ -66,6 +72,8 @@ async fn the_demo_supervises_real_processes_one_of_which_leaks() {
         ("{ interventions { nodes { interventionType } } }", "AGENT_STEER"),
         ("{ alertGroups { nodes { correlationSummary } } }", "on 6 of 6 agents in team crawlers"),
         ("{ supervisors { nodes { hierarchyLevel } } }", ":2"),
+        ("{ approvals { nodes { lastTurns { text } } } }", "is there a cheaper way?"),
+        ("{ conversations(filter: {toReview: true}) { nodes { agentName } } }", "shop-assistant"),
     ] {
         eventually(wanted, async || user.graphql(query).await.to_string().contains(wanted).then_some(()))
             .await;

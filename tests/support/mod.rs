@@ -2,6 +2,7 @@
 
 mod api;
 mod cluster;
+mod conversations;
 mod cycle;
 mod database;
 mod fleet;
@@ -19,6 +20,7 @@ use std::time::Duration;
 
 pub use api::{Api, Reply};
 pub use cluster::{Cluster, postgres_programs};
+pub use conversations::*;
 pub use cycle::*;
 pub use database::{Database, Engine};
 pub use fleet::{alert, heartbeat, model_call, policy};

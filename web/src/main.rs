@@ -33,6 +33,8 @@ fn App() -> impl IntoView {
                     <Route path=path!("") view=pages::Overview />
                     <Route path=path!("/agents/:name") view=pages::Agent />
                     <Route path=path!("/agents/:name/events/:number") view=pages::Event />
+                    <Route path=path!("/agents/:name/conversations/:id") view=pages::Conversation />
+                    <Route path=path!("/conversations") view=pages::Conversations />
                     <Route path=path!("/admin") view=pages::Admin />
                     <Route path=path!("/approvals") view=pages::Approvals />
                     <Route path=path!("/approvals/:id") view=pages::ApprovalDetail />

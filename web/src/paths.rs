@@ -10,6 +10,10 @@ pub fn event_path(agent: &str, number: u64) -> String {
     format!("{}/events/{number}", agent_path(agent))
 }
 
+pub fn conversation_path(agent: &str, name: &str) -> String {
+    format!("{}/conversations/{}", agent_path(agent), js_sys::encode_uri_component(name))
+}
+
 pub fn intervention_path(id: &Id) -> String {
     format!("/interventions/{}", id.0)
 }

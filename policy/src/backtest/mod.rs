@@ -2,12 +2,14 @@
 
 mod chat_logs;
 mod histogram;
+mod outcomes;
 mod recorder;
 mod report;
 mod tally;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+pub use outcomes::OutcomeTally;
 pub use recorder::Recorder;
 pub use report::{
     AgentMatches, Bucket, CAVEAT, ConversationCounts, Differences, FieldUse, Report, Sample,
@@ -16,7 +18,7 @@ pub use report::{
 use tally::Tally;
 
 use crate::{
-    conversation::Conversation,
+    conversation::{Conversation, RiskModel},
     document::{Evaluation, Policy},
     eval_input::EvalInput,
     history::{History, HistorySpec},
@@ -31,6 +33,10 @@ pub struct Backtest {
     in_force: Option<Policy>,
     history_spec: Arc<HistorySpec>,
     histories: HashMap<String, History>,
+    /// By agent and name, if a policy reads them. One that is not here is taken to begin with its next record.
+    pub conversations: HashMap<(String, String), Conversation>,
+    /// For the records whose risk no policy read at the time.
+    pub risk_model: Option<Arc<dyn RiskModel>>,
     tally: Tally,
 }
 
@@ -52,9 +58,16 @@ impl Policy {
         self.judges(record) || (self.is_guard() && reported_call)
     }
 
-    /// Evaluates the policy on a record that has already been passed to [`History::open`].
-    pub fn evaluate_record(&self, history: &History, record: &Record) -> Evaluation {
-        self.evaluate(self.as_live(history.eval_input(record, &history.context(record))))
+    /// Evaluates the policy on a record that its history and its conversation have been opened with.
+    pub fn evaluate_record(
+        &self,
+        history: &History,
+        conversation: Option<&Conversation>,
+        record: &Record,
+    ) -> Evaluation {
+        let context = history.context(record);
+        let eval_input = self.as_live(history.eval_input(record, &context));
+        eval_input.in_conversation(conversation, None, None, |eval_input| self.evaluate(eval_input)).0
     }
 
     /// Leaves out what the policy could not have seen in live traffic.
@@ -68,6 +81,8 @@ impl Backtest {
         Self {
             history_spec: Arc::new(HistorySpec::of([&draft].into_iter().chain(&in_force))),
             histories: HashMap::new(),
+            conversations: HashMap::new(),
+            risk_model: None,
             tally: Tally::new(&draft, in_force.is_some()),
             draft,
             in_force,
@@ -79,18 +94,49 @@ impl Backtest {
         self.history_spec.lookback()
     }
 
-    /// Adds a record to the history without judging it, so that later windows include it.
+    pub fn reads_conversation(&self) -> bool {
+        [&self.draft].into_iter().chain(&self.in_force).any(|policy| policy.reads_conversation)
+    }
+
+    pub fn reads_risk(&self) -> bool {
+        [&self.draft].into_iter().chain(&self.in_force).any(|policy| policy.reads_risk)
+    }
+
+    /// Once this has been called, the report counts conversations by their outcomes.
+    pub fn outcomes(&mut self) -> &mut OutcomeTally {
+        self.tally.outcomes.get_or_insert_default()
+    }
+
+    /// Adds a record to the history without judging it, so that later windows and its conversation include it.
     pub fn warm_up(&mut self, record: &Record) {
-        history_of(&mut self.histories, &self.history_spec, record).add_record(record);
+        self.add_to_windows(record);
+        if let Some(key) = self.conversation_key(record) {
+            self.conversations.entry(key).or_default().add_event(record.into());
+        }
     }
 
     pub fn judge(&mut self, record: &Record) {
-        self.judge_in(record, None);
+        let Some(key) = self.conversation_key(record) else { return self.judge_in(record, None) };
+        let mut conversation = self.conversations.remove(&key).unwrap_or_default();
+        conversation.open(record.into());
+        self.judge_in(record, Some(&conversation));
+        conversation.close(record.into());
+        self.conversations.insert(key, conversation);
+    }
+
+    /// The key of the record's conversation, if a policy reads that.
+    pub fn conversation_key(&self, record: &Record) -> Option<(String, String)> {
+        let name = record.event.conversation.as_ref().filter(|_| self.reads_conversation())?;
+        Some((record.event.agent.clone(), name.clone()))
+    }
+
+    fn add_to_windows(&mut self, record: &Record) {
+        history_of(&mut self.histories, &self.history_spec, record).add_record(record);
     }
 
     fn judge_in(&mut self, record: &Record, conversation: Option<&Conversation>) {
         if record.facts.part == CallPhase::Release {
-            return self.warm_up(record);
+            return self.add_to_windows(record);
         }
         let judges = |policy: &&Policy| policy.judges_in_replay(record);
         let draft = Some(&self.draft).filter(judges);
@@ -102,11 +148,16 @@ impl Backtest {
         let history = history_of(&mut self.histories, &self.history_spec, record);
         history.open(record);
         let context = history.context(record);
-        let eval_input =
-            self.draft.as_live(history.eval_input(record, &context).in_conversation(conversation));
-        self.tally.note_event(&self.draft, eval_input);
-        if is_judged {
-            self.tally.note_judgement(record, draft, in_force, eval_input);
+        let matched_before = self.tally.report.matched;
+        let eval_input = self.draft.as_live(history.eval_input(record, &context));
+        eval_input.in_conversation(conversation, None, self.risk_model.as_deref(), |eval_input| {
+            self.tally.note_event(&self.draft, eval_input);
+            if is_judged {
+                self.tally.note_judgement(record, draft, in_force, eval_input);
+            }
+        });
+        if let Some((outcomes, id)) = self.tally.outcomes.as_mut().zip(record.event.conversation.as_ref()) {
+            outcomes.add(&record.event.agent, id, self.tally.report.matched - matched_before);
         }
         history.close(record, &context);
     }

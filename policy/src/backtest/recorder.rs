@@ -64,6 +64,8 @@ impl Recorder {
             part: call.map_or(CallPhase::Report, CallPhase::Result),
             counters: agent.state.counters(),
             call: event.call().map(|tool| self.key.call(tool)),
+            masked: event.cut_path().into_iter().map(str::to_owned).collect(),
+            is_captured: true,
             ..Facts::default()
         };
         Some(Record { number, received_at: at, event, facts, surroundings: agent.surroundings.clone() })

@@ -40,7 +40,7 @@ pub struct Report {
     pub never_present: Vec<String>,
     /// How the draft differs from the version in force, if there is one.
     pub differences: Option<Differences>,
-    /// Only where conversations were replayed.
+    /// Not for a file of events, which has no outcomes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversations: Option<ConversationCounts>,
     /// The first conversations that have a match.
@@ -91,6 +91,9 @@ pub struct Sample {
     /// The result under the version in force. Set only on samples of differences.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Truth>,
+    /// Whether it is a step of a chat log, so that `number` is its place there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_chat_log: bool,
 }
 
 /// A field that the condition reads.

@@ -5,7 +5,9 @@ use std::{cmp::Reverse, collections::HashMap};
 use chrono::{DateTime, Utc};
 use serde_json::json;
 
-use super::{AgentMatches, CAVEAT, Differences, FieldUse, Report, Sample, histogram::Histogram};
+use super::{
+    AgentMatches, CAVEAT, Differences, FieldUse, OutcomeTally, Report, Sample, histogram::Histogram,
+};
 use crate::{
     action::{Action, Effect},
     context::Surroundings,
@@ -33,6 +35,9 @@ pub(super) struct Tally {
     /// When each target was last acted on.
     cooldowns: HashMap<String, DateTime<Utc>>,
     histogram: Histogram,
+    pub outcomes: Option<OutcomeTally>,
+    /// Whether the records are now those of chat logs, which have no times.
+    is_in_log: bool,
 }
 
 impl Tally {
@@ -44,17 +49,24 @@ impl Tally {
             matches_by_agent: HashMap::new(),
             cooldowns: HashMap::new(),
             histogram: Histogram::default(),
+            outcomes: None,
+            is_in_log: false,
         }
     }
 
-    pub fn forget_cooldowns(&mut self) {
+    pub fn begin_log(&mut self) {
+        self.is_in_log = true;
         self.cooldowns.clear();
     }
 
     pub fn note_event(&mut self, draft: &Policy, eval_input: EvalInput<'_>) {
         self.report.events += 1;
         for (field, absent) in &mut self.fields {
-            *absent += u64::from(draft.scope(eval_input).has(field) == Some(false));
+            let scope = draft.scope(eval_input);
+            // These two take long to work out, and only few events need them.
+            let is_costly = field.overlaps("conversation.calls") || field.overlaps("conversation.risk");
+            let is_present = is_costly && scope.conversation(field).is_some();
+            *absent += u64::from(!is_present && scope.has(field) == Some(false));
         }
     }
 
@@ -71,7 +83,9 @@ impl Tally {
         if let Some(draft) = draft {
             self.report.judged += 1;
             self.report.unchecked += u64::from(draft.is_guard() && record.facts.part != CallPhase::Check);
-            self.histogram.add(record.at(), result);
+            if !self.is_in_log {
+                self.histogram.add(record.at(), result);
+            }
             self.note_result(record, draft, result, eval_input);
         }
         let Some(differences) = &mut self.report.differences else { return };
@@ -85,7 +99,7 @@ impl Tally {
             differences.newly_matched += u64::from(result == Truth::True && before != Truth::True);
             differences.no_longer_matched += u64::from(result != Truth::True && before == Truth::True);
             if let Some(policy) = draft.or(in_force).filter(|_| differences.total <= DIFFERENCE_SAMPLES) {
-                let shown = sample(record, policy.evaluate(eval_input));
+                let shown = sample(record, policy.evaluate(eval_input), self.is_in_log);
                 differences.samples.push(Sample { result, before: Some(before), ..shown });
             }
         }
@@ -118,7 +132,7 @@ impl Tally {
             self.matches_by_agent.entry(record.event.agent.clone()).or_default();
         }
         if sampled {
-            self.report.samples.push(sample(record, evaluation));
+            self.report.samples.push(sample(record, evaluation, self.is_in_log));
         }
     }
 
@@ -163,12 +177,9 @@ impl Tally {
             agents_touched: agents.len() as u64,
             agents: agents.into_iter().take(AGENTS_LISTED).map(touched).collect(),
             bucket_seconds: self.histogram.width.unsigned_abs(),
-            // Chat logs have no times.
-            histogram: if self.report.conversations.is_some() {
-                Vec::new()
-            } else {
-                self.histogram.buckets()
-            },
+            histogram: self.histogram.buckets(),
+            conversations: self.outcomes.as_ref().map(|outcomes| outcomes.counts.clone()),
+            touched_conversations: self.outcomes.as_ref().map(|outcomes| outcomes.touched.clone()),
             fields: self.fields.iter().map(used).collect(),
             never_present: never.map(|(field, _)| field.path.clone()).collect(),
             ..self.report.clone()
@@ -195,15 +206,20 @@ fn effects_of(policy: &Policy, evaluation: &Evaluation) -> Vec<(Effect, Option<S
     }
 }
 
-fn sample(record: &Record, evaluation: Evaluation) -> Sample {
+fn sample(record: &Record, evaluation: Evaluation, in_chat_log: bool) -> Sample {
     let mut event = record.event.clone();
     event.text = event.text.map(|text| clip(&text, MAX_SAMPLE_PART_CHARS).into_owned());
-    for part in event.data.iter_mut().chain(event.tool.iter_mut().flat_map(|tool| &mut tool.args)) {
+    for part in event
+        .data
+        .iter_mut()
+        .chain(&mut event.result)
+        .chain(event.tool.iter_mut().flat_map(|tool| &mut tool.args))
+    {
         if let std::borrow::Cow::Owned(short) = clip(&part.to_string(), MAX_SAMPLE_PART_CHARS) {
             *part = short.into();
         }
     }
     let Evaluation { result, actions, trace } = evaluation;
     let actions = actions.iter().map(|action| json!(action)).collect();
-    Sample { number: record.number, event, result, actions, trace, before: None }
+    Sample { number: record.number, event, result, actions, trace, before: None, in_chat_log }
 }

@@ -9,7 +9,7 @@ use super::{
     RequiredMatch, Trace,
     operand::{check_operator, fit_operand},
     operator::Operator,
-    trace::{MASKED, truncate_value},
+    trace::{MASKED, UNREADABLE, truncate_value},
 };
 use crate::{
     diagnostic::{Diagnostic, Diagnostics},
@@ -117,6 +117,7 @@ impl Comparison {
         let note =
             (result == Truth::Unknown).then(|| match (scope.get(&self.field), self.operand.fill(scope)) {
                 _ if self.fields().iter().any(|field| scope.is_masked(field)) => MASKED.to_owned(),
+                _ if self.fields().iter().any(|field| scope.is_unreadable(field)) => UNREADABLE.to_owned(),
                 (None, _) => "the field is missing".to_owned(),
                 (_, None) => "the value names a field that is missing".to_owned(),
                 (Some(actual), Some(operand)) => {
@@ -128,7 +129,7 @@ impl Comparison {
                     )
                 }
             });
-        let actual = scope.shown().get(&self.field);
+
         let operand = self.operand.fill(scope.shown());
         Trace::FieldComparison {
             field: self.field.path.clone(),
@@ -137,7 +138,7 @@ impl Comparison {
                 .filter(|_| self.operator != Operator::Exists)
                 .map(|operand| truncate_value(&operand)),
             value_is_content: self.operand.reads_content(),
-            actual: actual.map(truncate_value),
+            actual: scope.quote(&self.field),
             result,
             note,
         }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use comparison::Comparison;
 use expression::Expression;
+pub(crate) use expression::Shared;
 pub(crate) use required_match::RequiredMatch;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -162,6 +163,16 @@ impl Condition {
                 window.measure.filter.iter().flat_map(|filter| filter.quoted_numbers(variables)).collect()
             }
             Self::Trigger(_) | Self::Always => Vec::new(),
+        }
+    }
+
+    /// Whether it may read the results of `conversation.calls`.
+    pub fn reads_results_of_calls(&self) -> bool {
+        match self {
+            Self::Composite(_, parts) => parts.iter().any(Self::reads_results_of_calls),
+            _ if self.fields().iter().all(|field| field.path != "conversation.calls") => false,
+            Self::Expression(expression) => expression.names_result,
+            _ => true,
         }
     }
 

@@ -15,6 +15,7 @@ use crate::{
 pub(super) const MAX_VALUE_CHARS: usize = 300;
 
 pub(super) const MASKED: &str = "the value was stored masked";
+pub(super) const UNREADABLE: &str = "a part of the conversation was masked, cut, not captured or not kept";
 pub(super) const MISSING: &str = "a field is missing";
 
 /// Explains a condition's result: a tree shaped like the condition, holding the values that each part read.

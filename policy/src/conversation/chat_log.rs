@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::message::StepReader;
+use super::{Outcome, Role, Step, message::StepReader, read_labels};
 use crate::{field::describe, template::plain, text::check_name};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,40 +14,6 @@ pub struct ChatLog {
     pub outcome: Option<Outcome>,
     pub labels: BTreeMap<String, String>,
     pub steps: Vec<Step>,
-}
-
-/// Whether a conversation did what it was for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
-#[serde(rename_all = "UPPERCASE")]
-#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
-pub enum Outcome {
-    Succeeded,
-    Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    User,
-    Assistant,
-}
-
-/// One thing that happened in a conversation.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
-    Message {
-        role: Role,
-        text: String,
-    },
-    Call {
-        name: String,
-        args: Value,
-    },
-    Result {
-        /// The call's place among the conversation's calls, from 0.
-        call: usize,
-        ok: bool,
-        value: Value,
-    },
 }
 
 impl ChatLog {
@@ -66,19 +31,42 @@ impl ChatLog {
                 format!("outcome: must be SUCCEEDED or FAILED, not `{}`", crate::clip(&plain(other), 60))
             })?),
         };
-        let labels = match &line["labels"] {
-            Value::Null => BTreeMap::new(),
-            Value::Object(labels) => (labels.iter().filter(|(_, value)| !value.is_null()))
-                .map(|(key, value)| (key.clone(), plain(value).into()))
-                .collect(),
-            other => return Err(format!("labels: must be a mapping, not {}", describe(other))),
-        };
+        let labels = read_labels(&line["labels"]).map_err(|fault| format!("labels: {fault}"))?;
         let messages = line["messages"].as_array().ok_or("messages: a list of messages is required")?;
         let mut reader = StepReader::new(name_chars);
         for (place, message) in messages.iter().enumerate() {
             reader.read(message).map_err(|fault| format!("messages[{place}]: {fault}"))?;
         }
         Ok(Self { id, agent, outcome, labels, steps: reader.steps })
+    }
+
+    /// The log in OpenAI's chat form, which [`Self::from_json`] reads back.
+    pub fn to_json(&self) -> Value {
+        let mut calls = 0;
+        let message = |step: &Step| match step {
+            Step::Message { role, text } => {
+                json!({"role": if *role == Role::User { "user" } else { "assistant" }, "content": text})
+            }
+            Step::Call { name, args } => {
+                calls += 1;
+                let function = json!({"name": name, "arguments": plain(args)});
+                let call = json!({"id": format!("call_{calls}"), "type": "function", "function": function});
+                json!({"role": "assistant", "content": null, "tool_calls": [call]})
+            }
+            Step::Result { call, ok, value } => {
+                let content = Some(value).filter(|value| !value.is_null()).map(plain);
+                let mut result =
+                    json!({"role": "tool", "tool_call_id": format!("call_{}", call + 1), "content": content});
+                if *ok == Some(false) {
+                    result["is_error"] = true.into();
+                }
+                result
+            }
+        };
+        let mut log =
+            json!({"id": self.id, "agent": self.agent, "outcome": self.outcome, "labels": self.labels});
+        log["messages"] = self.steps.iter().map(message).collect();
+        log
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
 
-use super::chat_log::{Role, Step, read_name};
+use super::{
+    Role, Step,
+    chat_log::read_name,
+    content::{read_result, structure_or_text},
+};
 use crate::{clip, field::describe, template::plain};
-
-/// The kinds of content part that a tool's result can be made of. A list of anything else is the result itself.
-const RESULT_PARTS: [&str; 5] = ["text", "image", "image_url", "document", "search_result"];
 
 pub(super) struct StepReader {
     pub steps: Vec<Step>,
@@ -103,17 +104,10 @@ impl StepReader {
             .ok_or_else(|| {
                 format!("it answers the call `{}`, and no earlier call has that id", clip(&id, 60))
             })?;
-        let is_part = |part: &Value| part["type"].as_str().is_some_and(|kind| RESULT_PARTS.contains(&kind));
-        let value = match &result["content"] {
-            Value::Array(parts) if !parts.is_empty() && parts.iter().all(is_part) => {
-                structure_or_text(&Vec::from_iter(parts.iter().flat_map(texts_in_result)).join("\n"))
-            }
-            kept @ (Value::Null | Value::Array(_) | Value::Object(_)) => kept.clone(),
-            other => structure_or_text(&plain(other)),
-        };
+        let value = read_result(result["content"].clone());
         let has_failed =
             result["is_error"] == true || has_type_ending(&result["content"], "_tool_result_error");
-        self.steps.push(Step::Result { call, ok: !has_failed, value });
+        self.steps.push(Step::Result { call, ok: Some(!has_failed), value });
         Ok(())
     }
 }
@@ -135,21 +129,6 @@ fn is_call_in_another_form(part: &Value) -> bool {
         && !has_type_ending(part, "_tool_result")
 }
 
-/// The texts of a part of a result, with those inside a document or a search result.
-fn texts_in_result(part: &Value) -> Vec<&str> {
-    match part {
-        Value::String(text) => vec![text],
-        Value::Array(parts) => parts.iter().flat_map(texts_in_result).collect(),
-        Value::Object(_) => {
-            let data = if part["type"] == "text" { &part["data"] } else { &Value::Null };
-            // A document's `source` holds its text, and a search result's is its address.
-            let source = if part["type"] == "document" { &part["source"] } else { &Value::Null };
-            [&part["text"], data, &part["content"], source].into_iter().flat_map(texts_in_result).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 /// The text of a message's content, without its images, reasoning and calls.
 fn text_of(content: &Value) -> Result<String, String> {
     match content {
@@ -163,10 +142,4 @@ fn text_of(content: &Value) -> Result<String, String> {
         Value::Object(_) => Err("`content` must be text or a list of parts, not a mapping".to_owned()),
         text => Ok(plain(text).into()),
     }
-}
-
-/// The JSON object or array that the text holds, or else the text.
-fn structure_or_text(text: &str) -> Value {
-    let parsed = serde_json::from_str::<Value>(text).ok();
-    parsed.filter(|value| value.is_object() || value.is_array()).unwrap_or_else(|| text.into())
 }

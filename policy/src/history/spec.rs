@@ -18,7 +18,6 @@ pub struct HistorySpec {
     pub(super) measures: BTreeMap<Digest, Arc<Measure>>,
     /// For each measure, the longest window over it.
     longest_by_measure: BTreeMap<Digest, Duration>,
-    longest_window: Duration,
     pub(super) repeats: bool,
     filters_read_repeats: bool,
 }
@@ -32,7 +31,7 @@ impl HistorySpec {
                 spec.measures.insert(window.measure.key, window.measure.clone());
                 let longest = spec.longest_by_measure.entry(window.measure.key).or_default();
                 *longest = window.within.max(*longest);
-                spec.longest_window = spec.longest_window.max(window.within);
+
                 spec.filters_read_repeats |= window.measure.reads("tool.repeats");
             }
         }
@@ -41,7 +40,11 @@ impl HistorySpec {
 
     /// How far before an event an earlier one can still affect its evaluation. Zero if the policies need no history.
     pub fn lookback(&self) -> Duration {
-        (self.longest_window + self.warm_up()).max(if self.repeats { REPEATS_WITHIN } else { Duration::ZERO })
+        (self.longest_window() + self.warm_up()).max(if self.repeats {
+            REPEATS_WITHIN
+        } else {
+            Duration::ZERO
+        })
     }
 
     /// As [`Self::lookback`], for each measure alone.
@@ -55,7 +58,7 @@ impl HistorySpec {
     }
 
     pub fn longest_window(&self) -> Duration {
-        self.longest_window
+        self.longest_by_measure.values().max().copied().unwrap_or_default()
     }
 
     /// Whether it tracks all that `other` does.

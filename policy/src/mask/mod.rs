@@ -3,18 +3,29 @@
 mod cards;
 mod secrets;
 
-use std::{collections::HashMap, ops::Range, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    sync::LazyLock,
+};
 
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{digest::DigestKey, event::Event, field::below, pattern, vocabulary::Sensitive};
+use crate::{
+    conversation::{ChatLog, Step},
+    digest::DigestKey,
+    event::Event,
+    field::below,
+    pattern,
+    vocabulary::Sensitive,
+};
 
 const MAX_RULES: usize = 100;
 /// If an event has more masked paths than this, only their enclosing parts, such as `tool.args`, are recorded.
 const MAX_NOTED_PATHS: usize = 32;
-const PARTS: [&str; 3] = ["tool.args", "event.data", "event.text"];
+const PARTS: [&str; 5] = ["tool.args", "event.data", "event.text", "event.result", "event.labels"];
 const PLACEHOLDER_START: &str = "[masked:";
 const PLACEHOLDER_PATTERN: &str = r"\[masked:[0-9a-f]{16}\]";
 
@@ -178,21 +189,43 @@ impl Mask {
         pass.originals
     }
 
+    /// Masks a chat log as if each of its steps were an event.
+    pub fn apply_to_log(&self, log: &mut ChatLog, key: &DigestKey) {
+        let mut pass =
+            MaskingPass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
+        pass.visit_labels(&mut log.labels);
+        for step in &mut log.steps {
+            match step {
+                Step::Message { text, .. } => pass.visit_as_json("event.text", text),
+                Step::Call { args, .. } => pass.visit(&mut keys("tool.args"), args),
+                Step::Result { value, .. } => pass.visit(&mut keys("event.result"), value),
+            }
+        }
+    }
+
     /// The event with placeholders; `None` if it holds nothing to mask.
     pub fn apply(&self, event: &Event, key: &DigestKey) -> Option<Masked> {
         let args = event.tool.as_ref().and_then(|tool| tool.args.as_ref());
-        let may_change = args.into_iter().chain(&event.data).any(|value| self.may_change(value));
-        if self.is_empty() || !(may_change || event.text.is_some() || event.alert.is_some()) {
+        let may_change =
+            args.into_iter().chain(&event.data).chain(&event.result).any(|value| self.may_change(value));
+        if self.is_empty()
+            || !(may_change || event.text.is_some() || event.alert.is_some() || event.labels.is_some())
+        {
             return None;
         }
         let mut pass =
             MaskingPass { mask: self, key: Some(key), paths: Vec::new(), originals: Originals::default() };
         let mut event = event.clone();
         let args = event.tool.as_mut().and_then(|tool| tool.args.as_mut());
-        for (path, value) in [("tool.args", args), ("event.data", event.data.as_mut())] {
+        for (path, value) in [
+            ("tool.args", args),
+            ("event.data", event.data.as_mut()),
+            ("event.result", event.result.as_mut()),
+        ] {
             value.into_iter().for_each(|value| pass.visit(&mut keys(path), value));
         }
         event.text.iter_mut().for_each(|text| pass.visit_as_json("event.text", text));
+        event.labels.iter_mut().for_each(|labels| pass.visit_labels(labels));
         if let Some(alert) = &mut event.alert {
             alert.summary.iter_mut().for_each(|text| pass.visit_as_json("alert.summary", text));
             pass.visit_as_json("alert.labels", &mut alert.labels);
@@ -268,6 +301,17 @@ impl MaskingPass<'_> {
         *part = serde_json::from_value(value).unwrap_or_default();
     }
 
+    /// A rule that names all the labels masks each value, since the labels must stay a mapping.
+    fn visit_labels(&mut self, labels: &mut BTreeMap<String, String>) {
+        if self.mask.paths.iter().any(|wanted| wanted == "event.labels") {
+            labels.values_mut().for_each(|value| *value = self.placeholder(value.as_str().into()));
+        } else {
+            self.visit_as_json("event.labels", labels);
+        }
+        self.paths
+            .extend(labels.values().any(|value| has_placeholder(value)).then(|| "event.labels".to_owned()));
+    }
+
     /// Replaces each pattern match with a placeholder. Returns `None` if nothing matched.
     fn scrub(&mut self, text: &str) -> Option<String> {
         let kept: Vec<_> =
@@ -302,6 +346,10 @@ impl MaskingPass<'_> {
     }
 }
 
+pub(crate) fn has_placeholder(text: &str) -> bool {
+    text.contains(PLACEHOLDER_START) && PLACEHOLDER.iter().any(|regex| regex.is_match(text))
+}
+
 fn is_placeholder(text: &str) -> bool {
     PLACEHOLDER.iter().any(|regex| regex.find(text).is_some_and(|found| found.len() == text.len()))
 }
@@ -319,6 +367,14 @@ fn path_matches(wanted: &str, path: &[String]) -> bool {
 }
 
 impl Originals {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn has_any(&self, placeholders: &[String]) -> bool {
+        placeholders.iter().any(|placeholder| self.0.contains_key(placeholder))
+    }
+
     /// Every placeholder that appears in `value`.
     pub fn placeholders(value: &Value) -> Vec<String> {
         let text = value.to_string();

@@ -171,17 +171,12 @@ fn what_is_too_large_makes_only_the_conditions_over_it_unknown() {
     let long = [json!({"role": "user", "content": "y".repeat(270_000)})];
     assert_eq!(after(&long, "conversation.last_user_message.contains('n')"), Unknown);
 
-    for careful in
-        ["conversation.calls.exists(c, has(c.result) && c.result != '')", "'result' in conversation.calls[0]"]
-    {
-        assert_eq!([after(&read(1), careful), after(&read(270_000), careful)], [True, Unknown], "{careful}");
-    }
-    for careful in ["has(conversation.last_user_message)", "'last_user_message' in conversation"] {
-        assert_eq!(after(&long, careful), Unknown, "{careful}");
-        assert_eq!(after(&[long[0].clone(), json!({"role": "user", "content": "Short"})], careful), True);
-    }
-    let exists =
-        json!({"type": "field_comparison", "field": "conversation.calls.0.result", "operator": "exists"});
+    let careful = "conversation.calls.exists(c, has(c.result) && c.result != '')";
+    assert_eq!([after(&read(1), careful), after(&read(270_000), careful)], [True, Unknown]);
+    let said = "conversation.last_user_message != null";
+    assert_eq!(after(&long, said), Unknown);
+    assert_eq!(after(&[long[0].clone(), json!({"role": "user", "content": "Short"})], said), True);
+    let exists = json!({"type": "field_comparison", "field": "conversation.calls.0.result.total", "operator": "exists"});
     assert_eq!(replay(exists, &[log([read(270_000), read(1)].concat().into())]).unknown, 1);
 
     let pays = "has(conversation.calls) && conversation.calls.exists(c, c.name == 'pay')";
@@ -190,6 +185,74 @@ fn what_is_too_large_makes_only_the_conditions_over_it_unknown() {
         assert_eq!(after(&messages, pays), expected, "{rounds} of {bytes}");
         assert_eq!(after(&messages, &format!("conversation.call_count == {rounds}")), True);
     }
+}
+
+#[test]
+fn no_way_of_reading_a_masked_value_gives_an_answer() {
+    let masked = "[masked:0123456789abcdef]";
+    let record =
+        json!({"email": masked, "all": ["a", format!("to {masked}")], "by": {masked: 1}, "plan": "pro"});
+    let messages = [calls(&[("a", "get", json!({}))]), result("a", record.to_string())];
+    for blind in [
+        "r.email == 'x'",
+        "'x' == r.email",
+        "r.email == null",
+        "r['email'].contains('x')",
+        "type(r.email) == map",
+        "'x' in r.all",
+        "r.all == ['a', 'x']",
+        "['a', 1] == r.all",
+        "r.all.exists(e, e == 'x')",
+        "r.all.exists(e, type(e) == int)",
+        "r.all.takeLast(1) == ['x']",
+        "type((r.all + ['b'])[1]) == int",
+        "'x' in r.by",
+        "has(r.by.x)",
+        "size(r.by) == 0",
+    ] {
+        assert_eq!(
+            after(&messages, &format!("conversation.calls.map(c, c.result).exists(r, {blind})")),
+            Unknown,
+            "{blind}"
+        );
+    }
+    for plain in
+        ["r.plan == 'pro'", "size(r) == 4", "r.all.exists(e, e == 'a')", "r.email == 'x' || r.all[0] == 'a'"]
+    {
+        assert_eq!(
+            after(&messages, &format!("conversation.calls.map(c, c.result).exists(r, {plain})")),
+            True,
+            "{plain}"
+        );
+    }
+    let later =
+        [&messages[..], &[calls(&[("b", "get", json!({}))]), result("b", "{\"email\": \"x\"}")]].concat();
+    assert_eq!(after(&later, "conversation.calls.exists(c, c.result.email == 'x')"), True);
+}
+
+#[test]
+fn only_a_policy_that_reads_messages_or_results_needs_capture() {
+    for (condition, needs_capture) in [
+        ("conversation.calls.exists(c, c.name == 'get' && c.ok && c.args.id == 1)", false),
+        ("conversation.cost > 1 || conversation.labels.plan == 'pro' || conversation.risk > 0.5", false),
+        ("size(event) > 1 && tool.args.result == 1", false),
+        ("conversation.calls.exists(c, c.result.total > 1)", true),
+        ("conversation.calls.exists(c, c['result'] == 1)", true),
+        ("conversation.calls[0].result == 1", true),
+        ("conversation.last_assistant_message == ''", true),
+        ("event.result.total > 1", true),
+    ] {
+        assert_eq!(crate::parse(&json!(condition)).unwrap().needs_capture, needs_capture, "{condition}");
+    }
+}
+
+#[test]
+fn a_log_is_written_as_it_is_read() {
+    let failure =
+        json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "is_error": true}]});
+    let both = calls(&[("a", "get", json!({"n": 1})), ("b", "get", json!({}))]);
+    let read = log(json!([{"role": "user", "content": "Hi"}, both, result("b", "{\"a\": [1]}"), failure]));
+    assert_eq!(ChatLog::from_json(&read.to_json(), 255), Ok(read));
 }
 
 #[test]

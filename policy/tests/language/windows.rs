@@ -25,7 +25,7 @@ fn seen(condition: &Value, events: &[Value]) -> Vec<Value> {
     let step = |event: &Value| {
         let record = recorder.record(Event::from_json(event.clone(), 255).unwrap()).unwrap();
         history.open(&record);
-        let trace = json!(policy.evaluate_record(&history, &record).trace);
+        let trace = json!(policy.evaluate_record(&history, None, &record).trace);
         history.close(&record, &history.context(&record));
         trace["actual"].clone()
     };
@@ -181,7 +181,7 @@ fn a_short_window_is_pruned_to_its_own_length_beside_a_days_repeats() {
     );
     assert!(history.serves(&spec(), last.at()) && !history.serves(&HistorySpec::of([&longer]), last.at()));
     history.open(&last);
-    let trace = |policy: &Policy| json!(policy.evaluate_record(&history, &last).trace);
+    let trace = |policy: &Policy| json!(policy.evaluate_record(&history, None, &last).trace);
     assert_eq!([&trace(&short)["actual"], &trace(&repeats)["result"]], [&json!(10), &json!("true")]);
     assert_eq!(trace(&longer)["result"], "unknown");
 }

@@ -104,7 +104,8 @@ fn apply_set_flags(mut args: Value, settings: &[String]) -> anyhow::Result<Value
 }
 
 fn list(json: bool) -> anyhow::Result<()> {
-    let pending = with_client(async |client| Ok(client.list("approvals", &[("status", "PENDING")]).await?))?;
+    let pending =
+        with_client(async |client| Ok(client.list(&["approvals"], &[("status", "PENDING")]).await?))?;
     let mut out = std::io::stdout();
     if json {
         return Ok(writeln!(out, "{}", json!({"items": pending}))?);

@@ -9,6 +9,17 @@ use super::{json_file, printable};
 
 /// Calls `take` with each conversation. A bad line is named on standard error and left out. Returns how many were.
 pub fn read(path: &Path, mut take: impl FnMut(ChatLog)) -> anyhow::Result<usize> {
+    read_numbered(path, |log, _| {
+        take(log);
+        Ok(())
+    })
+}
+
+/// As [`read`], and `take` also gets each conversation's line.
+pub fn read_numbered(
+    path: &Path,
+    mut take: impl FnMut(ChatLog, usize) -> anyhow::Result<()>,
+) -> anyhow::Result<usize> {
     let mut lines_by_id = HashMap::new();
     let mut bad_lines = 0;
     json_file::read(path, |value, line| {
@@ -22,7 +33,7 @@ pub fn read(path: &Path, mut take: impl FnMut(ChatLog)) -> anyhow::Result<usize>
         match log {
             Ok(log) => {
                 lines_by_id.insert((log.agent.clone(), log.id.clone()), line);
-                take(log);
+                take(log, line)?;
             }
             Err(fault) => {
                 bad_lines += 1;

@@ -42,8 +42,7 @@ pub fn run(Arguments { agent }: Arguments) -> anyhow::Result<()> {
     let before = json!({"type": "command", "command": checking_command(&url), "timeout": TIMEOUT_SECONDS, "onFailure": "block"});
     let before = json!([{"hooks": [before]}]);
     let after = json!([{"hooks": [after]}]);
-    let settings =
-        json!({"hooks": {"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after}});
+    let settings = json!({"hooks": {"PreToolUse": before, "PostToolUse": after, "PostToolUseFailure": after, "UserPromptSubmit": after, "Stop": after}});
     writeln!(std::io::stdout(), "{settings:#}")?;
     writeln!(
         std::io::stderr(),

@@ -44,7 +44,7 @@ pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Argumen
             return Ok((json!({"lifted": id}), "Lifted.".to_owned()));
         }
         if list {
-            let halts = client.list("halts", &[]).await?;
+            let halts = client.list(&["halts"], &[]).await?;
             let lines: Vec<String> = halts.iter().map(format_halt).collect();
             let words = if lines.is_empty() { "Nothing is halted.".to_owned() } else { lines.join("\n") };
             return Ok((json!({"items": halts}), words));

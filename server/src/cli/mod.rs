@@ -3,6 +3,7 @@
 mod approvals;
 mod chat_logs;
 mod claude_code;
+mod conversations;
 mod cycle;
 mod database;
 mod examples;
@@ -47,6 +48,9 @@ enum Command {
     /// Check, try, test and backtest policy files.
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Import, export, list, show and mark conversations.
+    #[command(subcommand)]
+    Conversations(conversations::Command),
     /// Learn from chat logs which conversations go wrong.
     #[command(subcommand)]
     Risk(risk::Command),
@@ -109,6 +113,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Apply(arguments) => fleet::apply(arguments)?,
         Command::Export => fleet::export()?,
+        Command::Conversations(command) => conversations::run(command)?,
         Command::Risk(command) => risk::run(command)?,
         Command::Approvals(arguments) => approvals::run(arguments)?,
         Command::Intake(arguments) => plans::intake(arguments)?,

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, io::Write, path::PathBuf};
 
 use serde::Serialize;
 use serde_json::json;
-use watchbill_risk::{Accuracy, CallModel, MAX_OUTCOMES, Model};
+use watchbill_risk::{Accuracy, Examples, MAX_OUTCOMES, Moment};
 
 use super::{chat_logs, printable};
 
@@ -46,20 +46,24 @@ struct Scored {
 pub fn run(Command::Score(arguments): Command) -> anyhow::Result<()> {
     let mut latest = VecDeque::new();
     let mut bad_lines = chat_logs::read(&arguments.train, |log| {
-        latest.extend(log.outcome.is_some().then_some(log));
+        latest.extend(log.outcome.map(|outcome| (log.steps, outcome)));
         latest.drain(..latest.len().saturating_sub(MAX_OUTCOMES));
     })?;
-    let training = Vec::from(latest);
-    let model = Model::train(&training)?;
-    let silence = model.accuracy.reason_for_silence();
+    let train = |moment| {
+        let mut examples = Examples::new(moment);
+        latest.iter().for_each(|(steps, outcome)| examples.add(steps, *outcome));
+        examples.train()
+    };
+    let (model, accuracy) = train(Moment::End)?;
+    let silence = accuracy.reason_for_silence();
     let is_scoring = silence.is_none() || arguments.force;
-    let call_model = (is_scoring && arguments.each_call).then(|| CallModel::train(&training)).transpose()?;
+    let call_model = (is_scoring && arguments.each_call).then(|| train(Moment::BeforeCall)).transpose()?;
 
     let mut scored = Vec::new();
     bad_lines += chat_logs::read(&arguments.file, |log| {
         let (risk, reasons) =
-            is_scoring.then(|| model.score(&log)).map(|score| (score.risk, score.reasons)).unzip();
-        let calls = call_model.as_ref().map(|model| model.score(&log));
+            is_scoring.then(|| model.score(&log.steps)).map(|score| (score.risk, score.reasons)).unzip();
+        let calls = call_model.as_ref().map(|(model, _)| model.score_calls(&log.steps));
         scored.push(Scored {
             id: log.id,
             agent: log.agent,
@@ -73,9 +77,9 @@ pub fn run(Command::Score(arguments): Command) -> anyhow::Result<()> {
         writeln!(std::io::stderr(), "{effect}, because {reason}.")?;
     }
     let said = if arguments.json {
-        json!({"conversations": scored, "model": model.accuracy}).to_string()
+        json!({"conversations": scored, "model": accuracy}).to_string()
     } else {
-        format_queue(scored, &model.accuracy)
+        format_queue(scored, &accuracy)
     };
     writeln!(std::io::stdout(), "{said}")?;
     chat_logs::require_all_read(bad_lines)

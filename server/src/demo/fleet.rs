@@ -8,7 +8,10 @@ use super::Behaviour;
 
 pub const ADMIN: &str = "demo";
 
-const POLICIES: [&str; 5] = [
+const POLICIES: [&str; 8] = [
+    include_str!("../../../examples/conversations/look-up-before-changing.yaml"),
+    include_str!("../../../examples/conversations/confirm-before-paying.yaml"),
+    include_str!("../../../examples/conversations/ask-when-risky.yaml"),
     include_str!("../../../examples/policies/steer-out-of-loop.yaml"),
     include_str!("../../../examples/policies/duplicated-work.yaml"),
     include_str!("../../../examples/policies/restart-on-memory-leak.yaml"),

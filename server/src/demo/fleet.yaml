@@ -30,6 +30,14 @@ supervisors:
         agents:
           - {name: ticket-triage, team: helpdesk, labels: {env: demo}}
           - {name: search-indexer, team: helpdesk, labels: {env: demo}}
+      - name: shop
+        capture: content
+        agents:
+          - {name: shop-assistant, description: Scripted. Its customers' messages and its tools' results are kept.}
+        assignments:
+          - policy: look-up-before-changing
+          - policy: confirm-before-paying
+          - {policy: ask-when-risky, mode: SHADOW}
       - name: research
         teams:
           - {name: analysts, objective: Answer research questions with sources.}

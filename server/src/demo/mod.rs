@@ -4,6 +4,7 @@ mod agents;
 mod fleet;
 mod refund_agent;
 mod researchers;
+mod shop_assistant;
 mod support_desk;
 
 use std::{
@@ -63,6 +64,11 @@ pub async fn run(arguments: Arguments, shutdown_signal: impl Future<Output = ()>
     refund_agent::report_history(&refund_agent).await?;
     let mut scripts = JoinSet::new();
     scripts.spawn(refund_agent::work(refund_agent));
+    shop_assistant::import_history(&client).await?;
+    scripts.spawn(shop_assistant::work(Client::new(
+        &url,
+        &fleet::token_for(&client, shop_assistant::NAME).await?,
+    )?));
     researchers::start(&mut scripts, &url, &client).await?;
     support_desk::start(&mut scripts, &client).await.context("cannot set up the support desk")?;
     plan_work(&client).await.context("cannot set up the example roadmaps")?;
@@ -74,7 +80,8 @@ pub async fn run(arguments: Arguments, shutdown_signal: impl Future<Output = ()>
         "Watchbill is supervising {} real processes and some scripted agents. Within a minute you will be\n\
          asked about a large refund and a process that leaks, one agent will loop, one will go silent,\n\
          and a team will raise a storm of alerts. Under Runs, a support desk with a scripted model\n\
-         takes requests. The Digest has two roadmaps that wait for your approval.\n\n  \
+         takes requests. The Digest has two roadmaps that wait for your approval. Under Conversations,\n\
+         a shop's assistant talks with customers, and tries a payment that one has not agreed to.\n\n  \
          Open     {url}{link}\n  \
          Later    sign in as {} with the password {password}\n  \
          API      {URL_VARIABLE}={url} {TOKEN_VARIABLE}={admin_token}\n\n\

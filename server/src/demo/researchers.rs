@@ -41,7 +41,7 @@ struct ScriptedAgent {
 }
 
 pub async fn start(scripts: &mut JoinSet<()>, url: &str, admin: &Client) -> anyhow::Result<()> {
-    let supervisors = admin.list("supervisors", &[]).await?;
+    let supervisors = admin.list(&["supervisors"], &[]).await?;
     let research = supervisors.iter().find(|each| each["name"] == "research").map(|each| each["id"].clone());
     scripts.spawn(keep_queue_filled(admin.clone(), research.unwrap_or_default()));
 
@@ -63,7 +63,7 @@ async fn keep_queue_filled(admin: Client, supervisor_id: Value) {
     let mut number = 0;
     loop {
         let waiting =
-            admin.list("tasks", &[("status", "QUEUED")]).await.map_or(QUEUED_AHEAD, |tasks| tasks.len());
+            admin.list(&["tasks"], &[("status", "QUEUED")]).await.map_or(QUEUED_AHEAD, |tasks| tasks.len());
         for _ in waiting..QUEUED_AHEAD {
             number += 1;
             let title = format!("{} for region {number}", QUESTIONS[number % QUESTIONS.len()]);

@@ -13,7 +13,7 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use watchbill_base::{auth::Caller, error::Result, validate};
-use watchbill_entity::{AnyId, event::DenialCause, gateway_call};
+use watchbill_entity::{AnyId, event::DenialCause, gateway_call, supervisor::Capture};
 use watchbill_pipeline::gate::{Answer, Check, MAX_WAIT, find_hook_check, held};
 use watchbill_policy::Verdict;
 use watchbill_runs::toolbox::upstream::{Client, Question, UpstreamError};
@@ -146,9 +146,13 @@ impl GatewayRequest {
             ),
             Err(refusal) => Some(refusal.message.to_string()),
         };
+        let returned = outcome.as_ref().ok().filter(|_| answer.capture == Capture::Content);
+        let result =
+            returned.map(|result| result.structured_content.clone().unwrap_or_else(|| json!(result.content)));
         let event = json!({
             "kind": "tool_call", "agent": self.agent, "check": answer.id, "ok": failure.is_none(),
             "duration_ms": took.as_millis() as u64, "text": failure.map(|text: String| validate::storable_text(&text)),
+            "result": result,
         });
         if let Err(error) = self.gateway.pipeline.ingest(&self.caller, vec![Ok(event)]).await {
             tracing::warn!(check = answer.id, %error, "a forwarded call's result could not be stored");
@@ -161,6 +165,7 @@ impl GatewayRequest {
             tool: tool.clone(),
             id: Some(id.to_owned()),
             conversation: self.conversation.clone(),
+            labels: None,
             supervisor: None,
             wait: Some(wait.as_secs_f64()),
             earlier: None,

@@ -25,6 +25,7 @@ use watchbill_fleet::{
 };
 use watchbill_llm::graphql::{ModelMutation, ModelQuery};
 use watchbill_monitoring::{
+    conversations::graphql::{ConversationMutation, ConversationQuery},
     learning::graphql::{LearningMutation, LearningQuery},
     monitor::graphql::MonitorMutation,
     replay::graphql::{ReplayQuery, ReplaySubscription},
@@ -68,6 +69,7 @@ pub(crate) struct Query(
     TeamQuery,
     AgentQuery,
     EventQuery,
+    ConversationQuery,
     PolicyQuery,
     ReplayQuery,
     LearningQuery,
@@ -100,6 +102,7 @@ pub(crate) struct Mutation(
     TeamMutation,
     AgentMutation,
     EventMutation,
+    ConversationMutation,
     GateMutation,
     PolicyMutation,
     LearningMutation,

@@ -174,14 +174,14 @@ impl<T: DeserializeOwned> Body<T> {
     }
 }
 
-/// A route's one path parameter, as text.
-pub struct PathParam(pub String);
+/// A route's one path parameter as text, or a tuple of several.
+pub struct PathParam<T = String>(pub T);
 
-impl FromRequestParts<Services> for PathParam {
+impl<T: DeserializeOwned + Send> FromRequestParts<Services> for PathParam<T> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
-        let path = extract::Path::<String>::from_request_parts(parts, services).await;
+        let path = extract::Path::<T>::from_request_parts(parts, services).await;
         path.map(|path| Self(path.0)).map_err(|_| Error::invalid("path", "must be UTF-8"))
     }
 }
@@ -193,7 +193,7 @@ impl<Kind> FromRequestParts<Services> for PathId<Id<Kind>> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, services: &Services) -> Result<Self> {
-        let PathParam(text) = PathParam::from_request_parts(parts, services).await?;
+        let PathParam(text) = PathParam::<String>::from_request_parts(parts, services).await?;
         text.parse()
             .map(Self)
             .map_err(|_| Error::not_found(format!("nothing has the id `{text}`: ids are UUIDs")))

@@ -8,7 +8,10 @@ use watchbill_base::{
     db::Lock,
     error::Result,
 };
-use watchbill_fleet::coverage::{Affected, Coverage};
+use watchbill_fleet::{
+    coverage::{Affected, Coverage},
+    supervisors::capture::{Changed, require_captured},
+};
 
 use super::{applier::Applier, export::FleetSnapshot, extras, merge::ManifestMerger, read};
 
@@ -55,6 +58,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     for extra in extras.iter().filter(|_| prune) {
         extra.remove(caller, &tx).await?;
     }
+    require_captured(&tx, Changed::Subtree(caller.scope)).await?;
     if let Some(coverage) = coverage {
         coverage.check_lifted_rules(caller, &tx).await?;
     }

@@ -117,6 +117,7 @@ impl FleetSnapshot {
                 .map(|(key, value)| (key.clone(), value.clone().into()))
                 .collect(),
             masking: supervisor.masking.0.clone(),
+            capture: supervisor.capture,
             runs: self.setups.get(&id).cloned(),
             cycle: self.cycles.get(&id).cloned().unwrap_or_default(),
             tools: self.tools(Some(id)),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use watchbill_entity::{cycle::CycleSettings, hosting::Hosting, run_setup::RunSettings};
 
-const SUPERVISOR_KEYS: [&str; 5] = ["description", "config", "masking", "runs", "cycle"];
+const SUPERVISOR_KEYS: [&str; 6] = ["description", "config", "masking", "capture", "runs", "cycle"];
 const TEAM_KEYS: [&str; 3] = ["description", "objective", "config"];
 const AGENT_KEYS: [&str; 6] = ["description", "labels", "capabilities", "capacity", "cost_tier", "hosted"];
 /// Agent keys that are filled in only if the agent stays under its current supervisor, and in its current team.

@@ -23,6 +23,7 @@ use watchbill_entity::{
     cycle::CycleSettings,
     hosting::Hosting,
     run_setup::RunSettings,
+    supervisor::Capture,
     team::TeamRole,
     tool::ToolSettings,
 };
@@ -65,6 +66,7 @@ section! {
         description: Option<String>,
         config: Map<String, Value>,
         masking: Masking,
+        capture: Option<Capture>,
         runs: Option<RunSettings>,
         cycle: CycleSettings,
         tools: BTreeMap<String, ToolSettings>,

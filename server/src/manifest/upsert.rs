@@ -10,7 +10,7 @@ use watchbill_entity::{
 };
 use watchbill_fleet::{
     agents::{self, RegisterAgentInput, UpdateAgentInput},
-    supervisors::{self, NewSupervisor, SupervisorChanges, masking},
+    supervisors::{self, NewSupervisor, SupervisorChanges, capture, masking},
     teams::{self, CreateTeamInput, UpdateTeamInput},
 };
 
@@ -50,7 +50,13 @@ impl Applier<'_> {
         let config = Value::Object(wanted.config.clone());
         let supervisor = match self.find_supervisor(parent_id, &wanted.name).await? {
             None => {
-                let new = NewSupervisor { name: wanted.name.clone(), description, config, parent_id };
+                let new = NewSupervisor {
+                    name: wanted.name.clone(),
+                    description,
+                    config,
+                    parent_id,
+                    capture: wanted.capture,
+                };
                 supervisors::create_in(caller, tx, new).await?
             }
             Some(known)
@@ -70,6 +76,9 @@ impl Applier<'_> {
         };
         if *supervisor.masking != wanted.masking {
             masking::set_in(caller, tx, supervisor.id, wanted.masking.clone()).await?;
+        }
+        if supervisor.capture != wanted.capture {
+            capture::set_in(caller, tx, supervisor.id, wanted.capture).await?;
         }
         Ok(supervisor.id)
     }

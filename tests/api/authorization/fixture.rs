@@ -37,7 +37,9 @@ impl Fixture {
         admin.create("policies", document.clone()).await;
         let holder = guard(&format!("{name}-guard"), "true", json!({"type": "require_approval"}));
         let holder = admin.enforce(&supervisor, holder).await;
-        let held = fleet.check(&json!({"agent": name, "id": "held", "tool": {"name": "t"}})).await;
+        let held = fleet
+            .check(&json!({"agent": name, "id": "held", "conversation": "talk", "tool": {"name": "t"}}))
+            .await;
         let halt = admin.create("halts", json!({"supervisor_id": empty})).await;
         let budget = json!({"target_type": "AGENT", "target_id": agent, "measure": "CALLS", "period": "DAY", "limit": 9});
         let budget = admin.create("budgets", budget).await;

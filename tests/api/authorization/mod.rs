@@ -26,6 +26,7 @@ enum Who {
     Operators,
     Admins,
     Agents,
+    OperatorsAndAgents,
     /// Readers who cannot approve. Here, that is the viewers.
     Assistants,
     /// No caller that is limited to a subtree may; the tests of budgets and metrics show that others do.
@@ -49,6 +50,7 @@ impl Who {
             Self::Anyone | Self::AnyCredential => true,
             Self::Readers => role != "AGENT",
             Self::Operators => matches!(role, "OPERATOR" | "ADMIN"),
+            Self::OperatorsAndAgents => role != "VIEWER",
             Self::Assistants => role == "VIEWER",
             Self::Admins => role == "ADMIN",
             Self::Agents => matches!(role, "AGENT" | "ADMIN"),
@@ -191,7 +193,7 @@ async fn attempt(
     if let Some((method, route)) = operation.split_once(' ') {
         let (parameter, body) = request.split_once(' ').unwrap_or((&request, ""));
         let path = match route.split_once('{') {
-            Some((before, rest)) => format!("{before}{parameter}{}", rest.split_once('}').unwrap().1),
+            Some((before, rest)) => format!("{before}{parameter}{}", rest.rsplit_once('}').unwrap().1),
             None => format!("{route}{parameter}"),
         };
         let request = api.request(method.parse().unwrap(), &path).header("content-type", "application/json");

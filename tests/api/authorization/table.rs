@@ -20,7 +20,14 @@ pub const GRAPHQL: &[Row] = &[
     ("Query.events", r#"events(agent: "$name") { nodes { agentId } }"#, Readers, Refused),
     ("Query.heartbeatHours", r#"heartbeatHours(agent: "$name") { nodes { count } }"#, Readers, Refused),
     ("Mutation.eraseConversation", r#"eraseConversation(conversation: "c", agent: "$name") { events }"#, Admins, Refused),
-    ("Mutation.pruneHistory", r#"pruneHistory(before: "2020-01-01T00:00:00Z") { runs }"#, AdminsOfEverything, Refused),
+    ("Query.conversation", r#"conversation(agent: "$name", name: "talk") { agentId }"#, Readers, Refused),
+    ("Query.conversations", "conversations { nodes { agentId } }", Readers, SeesNothing),
+    ("Query.conversations", r#"conversations(filter: {agent: "$name"}) { nodes { agentId } }"#, Readers, Refused),
+    ("Query.riskModel", "riskModel { trainedAt }", Readers, SeesNothing),
+    ("Query.evaluationOutcomes", r#"evaluationOutcomes(policyId: "$holder") { touched { agent } }"#, Readers, Refused),
+    ("Mutation.setOutcome", r#"setOutcome(agent: "$name", conversation: "talk", outcome: FAILED) { name }"#, OperatorsAndAgents, Refused),
+    ("Mutation.setCapture", r#"setCapture(supervisorId: "$supervisor", capture: CONTENT) { id }"#, Admins, Refused),
+("Mutation.pruneHistory", r#"pruneHistory(before: "2020-01-01T00:00:00Z") { runs }"#, AdminsOfEverything, Refused),
     ("Query.search", r#"search(text: "inside") { id }"#, Readers, SeesNothing),
     ("Query.spending", r#"spending(supervisorId: "$supervisor") { days { cost } }"#, Readers, Refused),
     ("Query.policy", r#"policy(id: "$policy") { id }"#, Readers, Refused),
@@ -185,7 +192,7 @@ pub const GRAPHQL: &[Row] = &[
     ("Subscription.commands", r#"commands(agent: "$name", instance: "second") { id }"#, Agents, Refused),
 ];
 
-/// Here the request is the path's parameter, then a space and the body if there is one.
+/// Here the request is the path from its first parameter to its last, then a space and the body if there is one.
 #[rustfmt::skip]
 pub const HTTP: &[Row] = &[
     ("GET /healthz", "", Anyone, SeesNothing),
@@ -197,7 +204,13 @@ pub const HTTP: &[Row] = &[
     ("GET /api/v1/exports/{file}", "approvals.csv", Readers, SeesNothing),
     ("GET /api/v1/exports/{file}", "interventions.csv", Readers, SeesNothing),
     ("GET /api/v1/exports/{file}", "audit.csv", Admins, SeesNothing),
-    ("GET /readyz", "", Anyone, SeesNothing),
+    ("GET /api/v1/exports/{file}", "conversations.jsonl", Operators, SeesNothing),
+    ("GET /api/v1/conversations", "", Readers, SeesNothing),
+    ("POST /api/v1/conversations", r#"?supervisor_id=$supervisor {"id": "1", "agent": "$name", "messages": []}"#, Admins, Refused),
+    ("GET /api/v1/agents/{name}/conversations/{id}", "$name/conversations/talk", Readers, Refused),
+    ("GET /api/v1/agents/{name}/conversations/{id}/timeline", "$name/conversations/talk", Readers, Refused),
+    ("PUT /api/v1/agents/{name}/conversations/{id}/outcome", r#"$name/conversations/talk {"outcome": "FAILED"}"#, OperatorsAndAgents, Refused),
+("GET /readyz", "", Anyone, SeesNothing),
     ("POST /graphql", r#" {"query": "{ __typename }"}"#, AnyCredential, SeesNothing),
     ("GET /graphql", "?query=%7B__typename%7D", AnyCredential, SeesNothing),
     ("GET /metrics", "", AdminsOfEverything, Refused),

@@ -3,6 +3,7 @@
 mod agent_approval;
 mod api;
 mod approvals;
+mod conversations;
 mod delegates;
 mod effects;
 mod intent_guard;

@@ -19,8 +19,31 @@ use crate::support::*;
 
 on_both_databases!(
     every_kept_database_opens_whole_and_its_work_goes_on,
-    a_stored_token_finds_its_owner_through_other_tokens
+    a_stored_token_finds_its_owner_through_other_tokens,
+    stored_events_become_conversations
 );
+
+async fn stored_events_become_conversations(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.enforce_example(&root, "look-up-before-changing").await;
+    app.report_result(&app.check_in("c", "get_order", json!({"order": 7})).await, Value::Null).await;
+    app.check_in("c", "refund", json!({"order": 8})).await;
+    let mut spend = model_call(json!({"input_tokens": 9, "output_tokens": 1, "cost": 0.5}));
+    spend["conversation"] = json!("c");
+    app.report(json!([spend, heartbeat("worker"), made("d", "t", json!({}), Value::Null)])).await;
+    let read = async |app: &Api| (app.get("conversations").await.is(200), app.timeline("worker", "c").await);
+    let before = read(&app).await;
+
+    let TestServer { server, database, clock, .. } = app;
+    server.stop().await;
+    let undo = "DROP TABLE conversations; DROP TABLE conversation_parts; DROP TABLE chat_logs; DROP TABLE risk_model;
+                ALTER TABLE supervisors DROP COLUMN capture; ALTER TABLE alerts DROP COLUMN conversation;
+                DELETE FROM seaql_migrations WHERE version = 'm0019_conversations'";
+    database.execute(undo).await;
+    let app = TestServer::on(database, clock).await;
+    assert_eq!(read(&app).await, before);
+    assert_eq!(app.check_in("c", "refund", json!({"order": 7})).await["verdict"], "allow");
+}
 
 async fn a_stored_token_finds_its_owner_through_other_tokens(engine: Engine) {
     let database = Database::create(engine).await;

@@ -75,6 +75,8 @@ pub struct FiringConnection {
 pub struct Alert {
     pub severity: Severity,
     pub summary: Option<String>,
+    pub agent: Option<AgentName>,
+    pub conversation: Option<String>,
     pub created_at: DateTime,
 }
 

@@ -13,6 +13,7 @@ pub enum Topic {
     Assignment,
     Budget,
     Channel,
+    Conversation,
     Cycle,
     Data,
     Halt,

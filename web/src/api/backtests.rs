@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    conversations::OutcomeCounts,
     schema,
     types::{DateTime, Id, Long, Truth},
 };
@@ -30,6 +31,7 @@ pub struct BacktestBucket {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct BacktestSample {
     pub number: Long,
+    pub in_chat_log: bool,
     pub event: Value,
     pub result: Truth,
     pub before: Option<Truth>,
@@ -63,6 +65,7 @@ pub struct BacktestReport {
     pub samples: Vec<BacktestSample>,
     pub never_present: Vec<String>,
     pub differences: Option<BacktestDifferences>,
+    pub conversations: Option<OutcomeCounts>,
     pub note: String,
 }
 

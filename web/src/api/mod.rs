@@ -8,6 +8,7 @@ pub mod backtests;
 pub mod budgets;
 pub mod channels;
 pub mod connect;
+pub mod conversations;
 pub mod digest;
 pub mod events;
 pub mod feed;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{
+    conversations::Capture,
     fleet::HealthMetrics,
     json_inputs, schema,
     types::{
@@ -56,6 +57,7 @@ pub struct EffectiveConfig {
     pub heartbeat_interval_seconds: i32,
     pub policy_evaluation_interval_seconds: i32,
     pub escalation_timeout_seconds: i32,
+    pub capture: Capture,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -70,6 +72,7 @@ pub struct Supervisor {
     pub effective_config: EffectiveConfig,
     pub config: SupervisorConfig,
     pub masking: Masking,
+    pub capture: Option<Capture>,
     pub edit_version: EditVersion,
 }
 
@@ -192,6 +195,20 @@ pub struct SupervisorChange {
 pub struct UpdateSupervisor {
     #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_supervisor: SupervisorName,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewCapture {
+    pub id: Id,
+    pub capture: Option<Capture>,
+    pub based_on: Option<EditVersion>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewCapture")]
+pub struct SetCapture {
+    #[arguments(supervisorId: $id, capture: $capture, basedOn: $based_on)]
+    pub set_capture: SupervisorName,
 }
 
 #[derive(cynic::QueryVariables)]

@@ -74,6 +74,13 @@ pub struct ShadowResults {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Since")]
+pub struct TouchedOutcomes {
+    #[arguments(policyId: $id, filter: { assignmentId: $assignment_id, since: $since, amongLatest: 50000 })]
+    pub evaluation_outcomes: super::conversations::OutcomeCounts,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Intervention")]
 pub struct Outcome {
     pub verification: Option<Verification>,

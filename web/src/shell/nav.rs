@@ -13,9 +13,10 @@ use crate::{
 
 pub type Page = (&'static str, &'static str, Symbol);
 
-pub const MAIN_PAGES: [Page; 6] = [
+pub const MAIN_PAGES: [Page; 7] = [
     ("/", "Overview", Symbol::Grid),
     ("/approvals", "Approvals", Symbol::Inbox),
+    ("/conversations", "Conversations", Symbol::Speech),
     ("/alerts", "Alerts", Symbol::Bell),
     ("/interventions", "Interventions", Symbol::Bolt),
     ("/fleet", "Fleet", Symbol::Tree),

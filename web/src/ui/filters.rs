@@ -57,7 +57,7 @@ pub fn FilterBox(
             .filter(|input| !input.matches(":focus").unwrap_or(false))
             .inspect(|input| input.set_value(&value));
     });
-    view! { <input node_ref=input class="filter" type=kind placeholder=label aria-label=label title=label on:input:target=move |typed| set(typed.target().value()) /> }
+    view! { <input node_ref=input class="filter" type=kind step=(kind == "number").then_some("any") placeholder=label aria-label=label title=label on:input:target=move |typed| set(typed.target().value()) /> }
 }
 
 /// A drop-down filter. `words` lists an enum's values in lower case, separated by spaces, as they appear in the URL.

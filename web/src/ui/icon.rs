@@ -22,6 +22,7 @@ pub enum Symbol {
     Search,
     Sliders,
     Menu,
+    Speech,
 }
 
 #[component]
@@ -45,6 +46,7 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         }
         Symbol::Search => "M10.5 17a6.5 6.5 0 1 1 0-13 6.5 6.5 0 0 1 0 13zM15.5 15.5 20 20",
         Symbol::Sliders => "M4 7h9M17 7h3M4 17h3M11 17h9M13 4.5h4v5h-4zM7 14.5h4v5H7z",
+        Symbol::Speech => "M4 5h16v11h-8l-4.5 4v-4H4zM8 9h8M8 12.5h5",
         Symbol::Menu => "M4 7h16M4 12h16M4 17h16",
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };

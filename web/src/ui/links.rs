@@ -1,10 +1,10 @@
-//! Links to the pages of agents, supervisors and teams.
+//! Links to the pages of agents, conversations, supervisors and teams.
 
 use leptos::prelude::*;
 
 use crate::{
     api::types::{AgentName, SupervisorName, TeamName},
-    paths::{agent_path, supervisor_path, team_path},
+    paths::{agent_path, conversation_path, supervisor_path, team_path},
 };
 
 fn link(href: String, name: String) -> AnyView {
@@ -13,6 +13,10 @@ fn link(href: String, name: String) -> AnyView {
 
 pub fn agent_link(agent: AgentName) -> AnyView {
     link(agent_path(&agent.name), agent.name)
+}
+
+pub fn conversation_link(agent: &str, name: String) -> AnyView {
+    link(conversation_path(agent, &name), name)
 }
 
 pub fn supervisor_link(supervisor: SupervisorName) -> AnyView {

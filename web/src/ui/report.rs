@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 
-use super::{Callout, badge, explanation, fact, histogram::histogram};
+use super::{Callout, badge, explanation, fact, histogram::histogram, touched_outcomes};
 use crate::{
     api::backtests::{BacktestDifferences, BacktestReport, BacktestSample},
     format::{count, event_summary, title},
@@ -32,6 +32,7 @@ pub fn report(report: BacktestReport) -> AnyView {
                 {fact("Actions", (if actions.is_empty() { "None".to_owned() } else { actions.join(", ") }, held_back))}
             </dl>
             {warnings(&report).into_iter().map(|words| view! { <Callout tone="warn">{words}</Callout> }).collect_view()}
+            {report.conversations.filter(|counts| counts.failed.0 + counts.succeeded.0 > 0 || !counts.touched.is_empty()).map(|counts| view! { <h3>"It would have touched"</h3> {touched_outcomes(counts)} })}
             {histogram(&report.histogram, report.bucket_seconds.0)}
             {(!report.agents.is_empty()).then(|| view! { <p class="agents">{agents.collect_view()}</p> })}
             {report.differences.map(differences)}
@@ -69,12 +70,14 @@ fn differences(
     view! { <h3>{heading}</h3> {samples.into_iter().map(sample).collect_view()} }.into_any()
 }
 
-fn sample(BacktestSample { number, event, result, before, actions, trace }: BacktestSample) -> AnyView {
+fn sample(
+    BacktestSample { number, in_chat_log, event, result, before, actions, trace }: BacktestSample,
+) -> AnyView {
     view! {
         <details>
             <summary>
                 <span>
-                    <span class="name">{format!("{} #{}", event["agent"].as_str().unwrap_or_default(), number.0)}</span>
+                    <span class="name">{format!("{} #{}", event[if in_chat_log { "conversation" } else { "agent" }].as_str().unwrap_or_default(), number.0)}</span>
                     <small>{event_summary(&event)}</small>
                 </span>
                 <span class="results">{before.map(|before| (badge(&before), " → "))} {badge(&result)}</span>

@@ -6,9 +6,14 @@
 use std::cell::Cell;
 
 use cel::{
-    DeclarationError, Env, ExecutionError, Value,
-    common::{types::DYN_TYPE, value::CowVal},
+    DeclarationError, Env, ExecutionError,
+    common::{
+        types::{CelBytes, CelList, CelMap, CelString, DYN_TYPE},
+        value::{CowVal, Val},
+    },
 };
+
+use super::shared::{Shared, require_readable};
 
 pub(super) const LIMIT: usize = 250_000;
 /// Functions that charge for their argument and return it unchanged. The `@` keeps expressions from naming them.
@@ -25,10 +30,11 @@ thread_local! {
 }
 
 pub(super) fn install(environment: &mut Env) -> Result<(), DeclarationError> {
-    environment.add_overload(READ, READ, vec![DYN_TYPE], |arguments| charge_for_argument(arguments, 0))?;
-    environment.add_overload(RANGE, RANGE, vec![DYN_TYPE], |arguments| {
-        charge_for_argument(arguments, STEPS_PER_ROUND)
-    })
+    environment.add_overload(READ, READ, vec![DYN_TYPE], |arguments| {
+        charge_for_argument(arguments, steps_to_read)
+    })?;
+    environment
+        .add_overload(RANGE, RANGE, vec![DYN_TYPE], |arguments| charge_for_argument(arguments, steps_to_loop))
 }
 
 /// Runs `evaluate` with a fresh budget. Returns `None` if the budget ran out.
@@ -49,27 +55,41 @@ fn charge(steps: usize) -> Result<(), ExecutionError> {
 
 fn charge_for_argument<'b, 'v>(
     mut arguments: Vec<CowVal<'b, 'v>>,
-    per_item: usize,
+    steps: fn(&dyn Val) -> usize,
 ) -> Result<CowVal<'b, 'v>, ExecutionError> {
     // Measuring a value is work too, so fail first if the budget is already spent.
     charge(0)?;
     let argument = arguments.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
-    let value = Value::try_from(argument.as_ref())?;
-    let items = match &value {
-        Value::List(items) => items.len(),
-        Value::Map(map) => map.map.len(),
-        _ => 0,
-    };
-    charge(size(&value) + items * per_item)?;
+    require_readable(argument.as_ref())?;
+    charge(steps(argument.as_ref()))?;
     Ok(argument)
 }
 
-fn size(value: &Value) -> usize {
-    1 + match value {
-        Value::List(items) => items.iter().map(size).sum(),
-        Value::Map(map) => map.map.iter().map(|(key, item)| size(&key.into()) + size(item)).sum(),
-        Value::String(text) => text.len() / BYTES_PER_STEP,
-        Value::Bytes(bytes) => bytes.len() / BYTES_PER_STEP,
-        _ => 0,
+pub(super) fn steps_to_read(value: &dyn Val) -> usize {
+    steps(value, |shared| shared.steps)
+}
+
+/// A loop copies each item, which costs next to nothing for one that is shared.
+fn steps_to_loop(range: &dyn Val) -> usize {
+    let rounds = range.as_sizer().map_or(0, |sizer| sizer.size().inner().unsigned_abs() as usize);
+    1 + steps_of_parts(range, |_| 1) + rounds * STEPS_PER_ROUND
+}
+
+fn steps(value: &dyn Val, of_shared: fn(&Shared) -> usize) -> usize {
+    if require_readable(value).is_err() {
+        return 1;
+    }
+    value.downcast_ref::<Shared>().map_or_else(|| 1 + steps_of_parts(value, of_shared), of_shared)
+}
+
+fn steps_of_parts(value: &dyn Val, of_shared: fn(&Shared) -> usize) -> usize {
+    if let Some(text) = value.downcast_ref::<CelString<'_>>() {
+        text.inner().len() / BYTES_PER_STEP
+    } else if let Some(items) = value.downcast_ref::<CelList<'_>>() {
+        items.inner().iter().map(|item| steps(&**item, of_shared)).sum()
+    } else if let Some(map) = value.downcast_ref::<CelMap<'_>>() {
+        map.inner().iter().map(|(key, item)| steps(key.inner(), of_shared) + steps(&**item, of_shared)).sum()
+    } else {
+        value.downcast_ref::<CelBytes<'_>>().map_or(0, |bytes| bytes.inner().len() / BYTES_PER_STEP)
     }
 }

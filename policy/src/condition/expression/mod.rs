@@ -6,6 +6,7 @@ mod lists;
 mod meter;
 mod required_matches;
 mod rewrite;
+mod shared;
 
 use std::{
     collections::HashMap,
@@ -15,10 +16,11 @@ use std::{
 use cel::{Context, Env, ExecutionError, IdedExpr, parser::PrattParser};
 use rewrite::{Input, MATCHES, Rewriter};
 use serde_json::Value;
+pub(crate) use shared::Shared;
 
 use super::{
     RequiredMatch,
-    trace::{FieldValue, MASKED, MAX_VALUE_CHARS, MISSING, Trace, truncate_value},
+    trace::{FieldValue, MASKED, MAX_VALUE_CHARS, MISSING, Trace, UNREADABLE},
 };
 use crate::{
     diagnostic::Diagnostic, eval_input::Scope, field::Field, pattern, source::Node, text::clip, truth::Truth,
@@ -43,7 +45,7 @@ pub(crate) struct Expression {
     pub required_matches: Vec<RequiredMatch>,
     /// The numbers in quotes that it orders something against.
     pub quoted_numbers: Vec<String>,
-    tests_for_cut_key: bool,
+    pub names_result: bool,
     functions: Context<'static, 'static>,
 }
 
@@ -71,7 +73,7 @@ impl Expression {
                     error
                 }
             })?;
-        let Rewriter { inputs, patterns, quoted_numbers, tests_for_cut_key, .. } =
+        let Rewriter { inputs, patterns, quoted_numbers, names_result, .. } =
             Rewriter::run(&mut program, node.at, variables)?;
         let functions = functions(patterns).map_err(|fault| node.at.error(fault))?;
         let required_matches = required_matches::of(&program.expr, &inputs);
@@ -81,7 +83,7 @@ impl Expression {
             inputs,
             required_matches,
             quoted_numbers,
-            tests_for_cut_key,
+            names_result,
             functions,
         })
     }
@@ -99,10 +101,7 @@ impl Expression {
         let mut values: Vec<FieldValue> = Vec::new();
         for Input { field, .. } in &self.inputs {
             if values.iter().all(|seen| seen.field != field.path) {
-                values.push(FieldValue {
-                    field: field.path.clone(),
-                    actual: scope.shown().get_even_if_cut(field).map(truncate_value),
-                });
+                values.push(FieldValue { field: field.path.clone(), actual: scope.quote(field) });
             }
         }
         Trace::Expression {
@@ -122,22 +121,25 @@ impl Expression {
         let mut context = self.functions.new_inner_scope();
         // A missing input is left unbound. Reading it is then a CEL error, which `&&` and `||` may absorb.
         for input in &self.inputs {
-            let value = match &input.parent {
-                Some(parent) if scope.shown().get_even_if_cut(parent).is_some_and(Value::is_object) => {
+            let value = match (&input.parent, scope.conversation(&input.field)) {
+                (Some(parent), _) if scope.is_mapping(parent) => {
                     scope.has(&input.field).map(cel::Value::Bool)
                 }
-                Some(_) => None,
-                // Reading a cut key is an error, so only the calls that the expression needs make it unknown.
-                None if input.field.path == "conversation.calls" && !self.tests_for_cut_key => {
-                    scope.get_even_if_cut(&input.field).map(to_cel)
+                (Some(_), _) => None,
+                (None, Some(view)) => {
+                    if let Some(value) = view.for_cel(&input.field.path) {
+                        context.add_variable_as_val(input.name.as_str(), value);
+                    }
+                    continue;
                 }
-                None => scope.get(&input.field).map(to_cel),
+                (None, None) => scope.get(&input.field).map(to_cel),
             };
             if let Some(value) = value {
                 context.add_variable_from_value(input.name.as_str(), value);
             }
         }
-        match meter::metered(|| context.resolve(&self.program)).ok_or(EvalError::TooCostly)? {
+        let result = meter::metered(|| shared::if_readable(|| context.resolve(&self.program)));
+        match result.ok_or(EvalError::TooCostly)?.ok_or(EvalError::Unreadable)? {
             Ok(cel::Value::Bool(result)) => Ok(result),
             Ok(_) => Err(EvalError::NotBoolean),
             Err(error) => Err(EvalError::Failed(error)),
@@ -148,11 +150,12 @@ impl Expression {
         let input = |name: &str| self.inputs.iter().find(|input| input.name == name);
         match fault {
             EvalError::TooCostly => format!("its loops take more than the limit of {} steps", meter::LIMIT),
+            EvalError::Unreadable => format!("{}{UNREADABLE}", causes::FAILED),
             EvalError::NotBoolean => "it gives neither true nor false".to_owned(),
             EvalError::Failed(ExecutionError::UndeclaredReference(name)) => match input(&name) {
                 Some(input) if scope.is_masked(&input.field) => MASKED.to_owned(),
-                Some(input) if scope.is_cut(&input.field) => {
-                    format!("{}a value is too large to be kept", causes::FAILED)
+                Some(input) if scope.is_unreadable(&input.field) => {
+                    self.describe(EvalError::Unreadable, scope)
                 }
                 _ => MISSING.to_owned(),
             },
@@ -163,6 +166,7 @@ impl Expression {
 
 enum EvalError {
     TooCostly,
+    Unreadable,
     NotBoolean,
     Failed(ExecutionError),
 }

@@ -28,8 +28,7 @@ use crate::{
 pub(super) const MATCHES: &str = "@matches";
 /// Limits nesting, because the interpreter recurses once per level.
 const MAX_DEPTH: usize = 48;
-/// The keys of a conversation's call that are left out if their values are too large.
-const CUT_KEYS: [&str; 2] = ["args", "result"];
+
 const TYPES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 /// The allowed functions: those whose work is proportional to their input.
@@ -52,8 +51,8 @@ pub(super) struct Rewriter<'a> {
     pub inputs: Vec<Input>,
     pub patterns: HashMap<String, Regex>,
     pub quoted_numbers: Vec<String>,
-    /// Whether it may test that a call has one of the [`CUT_KEYS`], which would take a cut one for absent.
-    pub tests_for_cut_key: bool,
+    /// Whether it has `result` as a key or as text, without which it cannot read a call's result.
+    pub names_result: bool,
     at: Position,
     variables: &'a Value,
     /// The variables of the loops that enclose the node being visited.
@@ -68,7 +67,7 @@ impl<'a> Rewriter<'a> {
             inputs,
             patterns,
             quoted_numbers,
-            tests_for_cut_key: false,
+            names_result: false,
             at,
             variables,
             items,
@@ -89,11 +88,7 @@ impl<'a> Rewriter<'a> {
             }
             return Ok(());
         }
-        self.tests_for_cut_key |= match &node.expr {
-            Expr::Select(select) => select.test && CUT_KEYS.contains(&select.field.as_str()),
-            Expr::Literal(LiteralValue::String(text)) => CUT_KEYS.contains(&text.inner()),
-            _ => false,
-        };
+        self.names_result |= names_result(&node.expr);
         if self.is_part_of_item(&node.expr, MAX_DEPTH - depth) {
             wrap(node, READ);
             return Ok(());
@@ -177,7 +172,10 @@ impl<'a> Rewriter<'a> {
 
     fn visit_loop(&mut self, parts: &mut ComprehensionExpr, depth: usize) -> Result<(), Diagnostic> {
         self.visit(&mut parts.iter_range, depth)?;
-        wrap(&mut parts.iter_range, RANGE);
+        match &mut parts.iter_range.expr {
+            Expr::Call(read) if read.func_name == READ => RANGE.clone_into(&mut read.func_name),
+            _ => wrap(&mut parts.iter_range, RANGE),
+        }
         let outer = self.items.len();
         self.items.extend([parts.iter_var.clone()].into_iter().chain(parts.iter_var2.clone()));
         self.accumulators.push(parts.accu_var.clone());
@@ -250,6 +248,17 @@ impl<'a> Rewriter<'a> {
         let parent = parent.map(|parent| Field::parse(parent, self.at)).transpose()?;
         self.inputs.push(Input { name: name.clone(), field: Field::parse(path, self.at)?, parent });
         Ok(Expr::Ident(name))
+    }
+}
+
+fn names_result(mut expr: &Expr) -> bool {
+    loop {
+        match expr {
+            Expr::Select(select) if select.field != "result" => expr = &select.operand.expr,
+            Expr::Select(_) => return true,
+            Expr::Literal(LiteralValue::String(text)) => return text.inner() == "result",
+            _ => return false,
+        }
     }
 }
 

@@ -32,7 +32,16 @@ pub fn padded_len(length: usize) -> usize {
 /// Inserts any number of rows, even zero. All must have the same columns set.
 pub async fn insert_all<A: ActiveModelTrait + Send>(
     db: &impl ConnectionTrait,
+    rows: Vec<A>,
+) -> Result<(), DbErr> {
+    insert_all_with(db, rows, "").await
+}
+
+/// As [`insert_all`], with SQL to end the statement, such as an `ON CONFLICT` clause.
+pub async fn insert_all_with<A: ActiveModelTrait + Send>(
+    db: &impl ConnectionTrait,
     mut rows: Vec<A>,
+    ending: &str,
 ) -> Result<(), DbErr> {
     let Some(first) = rows.first() else { return Ok(()) };
     let columns: Vec<_> =
@@ -45,7 +54,7 @@ pub async fn insert_all<A: ActiveModelTrait + Send>(
     let row_set = RowSet { table, columns: columns.iter().map(IdenStatic::as_str).collect(), cells };
     let head =
         format!(r#"INSERT{} INTO {table} ("{}")"#, or_fail_clause(db), row_set.columns.join(r#"", ""#));
-    row_set.run(db, |rows| format!("{head} {rows}")).await
+    row_set.run(db, |rows| format!("{head} {rows} {ending}")).await
 }
 
 /// As [`insert_all`], with an `ON CONFLICT` clause.

@@ -73,7 +73,7 @@ editable! {
     price::Model, "price": input_per_million output_per_million cache_read_per_million cache_write_per_million;
     roadmap::Model, "roadmap": name description;
     run_setup::Model, "set-up for runs": settings;
-    supervisor::Model, "supervisor": name description config masking parent_id;
+    supervisor::Model, "supervisor": name description config masking capture parent_id;
     team::Model, "team": name description objective config;
     tool::Model, "tool": supervisor_id settings;
     user::Model, "user": role supervisor_id groups disabled;

@@ -29,21 +29,7 @@ pub fn to_yaml(value: &impl Serialize) -> Result<String, Error> {
 }
 
 /// The length of a value as compact JSON.
-pub fn json_size(value: &serde_json::Value) -> usize {
-    struct Count(usize);
-    impl std::io::Write for Count {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut count = Count(0);
-    serde_json::to_writer(&mut count, value).map_or(usize::MAX, |()| count.0)
-}
+pub use watchbill_policy::json_size;
 
 /// Estimates the memory that this JSON takes once parsed, which is 80 times its length for a list of tiny objects.
 pub fn parsed_size(json: &str) -> usize {

@@ -92,14 +92,15 @@ impl PageRequest {
         })
     }
 
-    fn after_key<K: DeserializeOwned>(&self) -> Result<Option<K>> {
+    /// The key of the last row of the page before.
+    pub fn after_key<K: DeserializeOwned>(&self) -> Result<Option<K>> {
         let read = |cursor: &String| {
             decode(cursor).ok_or_else(|| Error::invalid("after", "must be a cursor of this list"))
         };
         self.after.as_ref().map(read).transpose()
     }
 
-    fn size(&self, max: usize) -> Result<usize> {
+    pub fn size(&self, max: usize) -> Result<usize> {
         let Some(first) = self.first else { return Ok(Self::DEFAULT_SIZE.min(max)) };
         let size = usize::try_from(first).ok().filter(|size| (1..=max).contains(size));
         size.ok_or_else(|| Error::invalid("first", format!("must be between 1 and {max} (limits.page_size)")))
@@ -114,5 +115,10 @@ fn decode<K: DeserializeOwned>(cursor: &str) -> Option<K> {
     let json = String::from_utf8(URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
     // No key holds a NUL, and PostgreSQL would fail on one.
     let key: serde_json::Value = serde_json::from_str(&json).ok()?;
-    if key.as_str().is_some_and(|text| text.contains('\0')) { None } else { serde_json::from_value(key).ok() }
+    let parts = key.as_array().map_or(std::slice::from_ref(&key), Vec::as_slice);
+    if parts.iter().filter_map(|part| part.as_str()).any(|text| text.contains('\0')) {
+        None
+    } else {
+        serde_json::from_value(key).ok()
+    }
 }

@@ -89,12 +89,14 @@ impl Client {
     }
 
     /// Fetches every page of a list under `/api/v1`.
-    pub async fn list(&self, route: &str, query: &[(&str, &str)]) -> Result<Vec<Value>, ClientError> {
+    pub async fn list(&self, route: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>, ClientError> {
         let mut items = Vec::new();
         let mut after = None::<String>;
         loop {
-            let request =
-                self.request(Method::GET, &["api", "v1", route]).query(query).query(&[("after", after)]);
+            let request = self
+                .request(Method::GET, &[&["api", "v1"], route].concat())
+                .query(query)
+                .query(&[("after", after)]);
             let mut page: Value = send(request).await?;
             items.extend(page["items"].as_array_mut().map(std::mem::take).unwrap_or_default());
             after = page["next"].as_str().map(str::to_owned);
@@ -128,7 +130,7 @@ fn unreachable(error: reqwest::Error) -> ClientError {
     ClientError::Unreachable(anyhow::Error::from(error).root_cause().to_string())
 }
 
-async fn send_and_check_status(request: RequestBuilder) -> Result<reqwest::Response, ClientError> {
+pub async fn send_and_check_status(request: RequestBuilder) -> Result<reqwest::Response, ClientError> {
     let response = request.send().await.map_err(unreachable)?;
     let status = response.status();
     if status.is_success() {

@@ -1,5 +1,7 @@
-//! What watches and looks back over agents: the evaluation loop, backtests, learning, retention and traces.
+//! What watches and looks back over agents: the evaluation loop, backtests, learning, conversations, retention and
+//! traces.
 
+pub mod conversations;
 pub mod learning;
 pub mod monitor;
 pub mod otlp;

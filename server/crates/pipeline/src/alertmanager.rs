@@ -232,7 +232,7 @@ impl Batch<'_> {
             }
             let entry = self.apply_event(sender, event.clone(), CallPhase::Report).await?;
             self.raise_event_alert(sender, &entry, Some(*meta)).await?;
-            let (entry, evaluator) = self.open(entry)?;
+            let (entry, evaluator) = self.open(entry).await?;
             self.evaluate_and_store(entry, evaluator, None).await?;
             receipt.accepted += 1;
         }
@@ -255,10 +255,12 @@ impl Batch<'_> {
             let inherited = self.rules.inherited(team.map_or(*home, |team| team.supervisor_id))?;
             let masked = inherited.mask.apply(event, self.key);
             if let Some(alert) = &masked.as_ref().map_or(event, |masked| &masked.event).alert {
-                self.reports.take(self.tx, sender, source, &inherited.settings, alert, *meta).await?;
+                self.reports.take(self.tx, sender, source, &inherited.settings, (alert, None), *meta).await?;
                 // The alert may have started before its team was created, so resolve it under the supervisor too.
                 if alert.resolved && team.is_some() {
-                    self.reports.take(self.tx, sender, at_home, &inherited.settings, alert, *meta).await?;
+                    self.reports
+                        .take(self.tx, sender, at_home, &inherited.settings, (alert, None), *meta)
+                        .await?;
                 }
                 receipt.accepted += u32::from(!is_copy);
             }

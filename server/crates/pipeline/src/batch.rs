@@ -1,7 +1,10 @@
 //! Processes one batch: applies each event to its agent's state, evaluates policies on it, and stores it with its
 //! decision.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use sea_orm::EntityTrait;
 use watchbill_base::{
@@ -24,9 +27,11 @@ use super::{
     Receipt,
     admit::Admitted,
     agent_cache::{self, AgentsByName},
+    conversations::{ConversationCache, RiskModels, TrainedModels},
     effects::Effects,
     entry::{EntryBuilder, EventEntry},
     event_store::Tail,
+    gate::Answer,
     judge::Evaluator,
     placement::AgentPlacement,
     presence::update_presence,
@@ -47,6 +52,8 @@ pub(super) struct BatchSetup<'a> {
     pub windows: &'a mut HashMap<AgentId, AgentWindows>,
     pub snapshots: &'a mut Snapshots,
     pub tail: &'a mut Tail,
+    pub conversations: &'a mut ConversationCache,
+    pub risk_models: &'a RiskModels,
     /// The names of agents that must be written, though they may have no event in this batch.
     pub overdue: &'a [String],
     pub is_flush: bool,
@@ -59,6 +66,11 @@ pub(super) struct Batch<'a> {
     pub key: &'a DigestKey,
     pub ledger: Ledger,
     pub rows: Rows,
+    pub tail: &'a mut Tail,
+    pub conversations: &'a mut ConversationCache,
+    pub risk_models: &'a RiskModels,
+    /// Read when a policy first needs them.
+    pub trained_models: Option<Arc<TrainedModels>>,
     /// The batch's agents, with their rows locked.
     pub agents: &'a mut AgentsByName,
     snapshots: &'a mut Snapshots,
@@ -82,10 +94,13 @@ pub(super) struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub async fn run(
-        BatchSetup { tx, rules, key, windows, snapshots, tail, overdue, is_flush, budget_locking }: BatchSetup<'_>,
+        setup: BatchSetup<'_>,
         Admitted { agents, permits }: &mut Admitted,
         submissions: &[Submission],
     ) -> Result<Vec<Result<Outcome>>> {
+        let BatchSetup {
+            tx, rules, key, windows, snapshots, tail, overdue, is_flush, budget_locking, ..
+        } = setup;
         let team_ids: Vec<TeamId> = agents.values().filter_map(|agent| agent.team_id).collect();
         let teams = db::find_in(tx, team::Entity::find(), team::Column::Id, &team_ids).await?;
         let teams: HashMap<TeamId, _> = teams.iter().map(|team| (team.id, team)).collect();
@@ -121,6 +136,10 @@ impl<'a> Batch<'a> {
             key,
             ledger,
             rows,
+            tail,
+            conversations: setup.conversations,
+            risk_models: setup.risk_models,
+            trained_models: None,
             agents,
             placements: &placements,
             windows,
@@ -139,11 +158,12 @@ impl<'a> Batch<'a> {
         let mut outcomes = Vec::with_capacity(submissions.len());
         for (Submission { caller, work }, permit) in submissions.iter().zip(permits.drain(..)) {
             outcomes.push(match permit {
-                Ok(()) => batch.perform(caller, work, tail).await?,
+                Ok(()) => batch.perform(caller, work).await?,
                 Err(refusal) => Err(refusal),
             });
         }
 
+        let tail = batch.tail;
         batch.reports.save(tx).await?;
         batch.snapshots.save(tx).await?;
         batch.rows.save(tx, tail).await?;
@@ -163,7 +183,7 @@ impl<'a> Batch<'a> {
             }
         }
         let ids = Vec::from_iter(written.iter().map(|(agent, _)| agent.id));
-        tail.index(tx, ids.into_iter(), is_flush).await?;
+        tail.index(tx, &ids, is_flush).await?;
         agent_cache::save(tx, written).await?;
         for id in batch.opened {
             interventions::begin(tx, id).await?;
@@ -178,7 +198,7 @@ impl<'a> Batch<'a> {
     }
 
     /// The inner error refuses only this request; the outer one fails the batch.
-    async fn perform(&mut self, caller: &Caller, work: &Work, tail: &Tail) -> Result<Result<Outcome>> {
+    async fn perform(&mut self, caller: &Caller, work: &Work) -> Result<Result<Outcome>> {
         if let Some(agent_id) = self.lacks_windows(work)? {
             return Ok(Ok(Outcome::NeedsWindows(agent_id)));
         }
@@ -188,13 +208,13 @@ impl<'a> Batch<'a> {
         Ok(Ok(match work {
             Work::Report(events, _) => self.report(&caller.actor, events).await?,
             Work::AlertBatch(relay) => self.relay(caller, relay).await?,
-            Work::Sweep(ticks, uptime) => self.sweep(ticks, *uptime, tail).await?,
+            Work::Sweep(ticks, uptime) => self.sweep(ticks, *uptime).await?,
             Work::Check(call) => {
                 let answer = self.check(caller, call).await?;
                 self.evaluate_own_alerts(&call.agent, true).await?;
-                return Ok(
-                    answer.map(|answer| Outcome::Checked(answer, self.rules.revision.unwrap_or_default()))
-                );
+                let capture = self.placement(&call.agent)?.inherited.settings.capture;
+                let revision = self.rules.revision.unwrap_or_default();
+                return Ok(answer.map(|answer| Outcome::Checked(Answer { capture, ..answer }, revision)));
             }
             Work::ModelCheck(call) => {
                 let answer = self.check_model_call(call)?;
@@ -202,7 +222,7 @@ impl<'a> Batch<'a> {
                 Outcome::ModelChecked(answer)
             }
             Work::Save(_) => Outcome::Flushed(None),
-            Work::Flush(through) => Outcome::Flushed(Some(tail.last_seq().min(*through))),
+            Work::Flush(through) => Outcome::Flushed(Some(self.tail.last_seq().min(*through))),
         }))
     }
 
@@ -217,12 +237,29 @@ impl<'a> Batch<'a> {
             if self.is_out_of_time(place) {
                 return Ok(Outcome::Reported(receipt, place));
             }
-            let agent = self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?;
-            if event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id)) {
+            let captures = self.placement(&event.agent)?.inherited.captures_content();
+            let (agent, now) = (self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?, self.tx.now);
+            // While a captured message is kept, a later one is stored without its text, so that the first is not taken
+            // for the latest.
+            let has_captured_message = agent
+                .watch
+                .message_reported_at
+                .is_some_and(|at| now.since(at) < self.tx.config.retention.events);
+            if !captures && !has_captured_message && is_only_message(event) {
+                receipt.not_captured += 1;
+                continue;
+            }
+            if span_dedup::is_duplicate_message(agent, event, now)
+                || event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id))
+            {
                 receipt.duplicates += 1;
                 continue;
             }
-            let event = span_dedup::without_duplicate_usage(agent, event, self.tx.now);
+            if captures && event.role.is_some() && !span_dedup::is_span(event) {
+                agent.watch.message_reported_at = Some(now);
+            }
+            let mut event = span_dedup::without_duplicate_usage(agent, event, self.tx.now);
+            receipt.not_captured += u32::from(!captures && event.remove_captured_content());
             let name = event.agent.clone();
             let is_call = span_dedup::is_call(&event);
             let pairing = self.span_dedup.pair(&mut self.rows, agent, &event, self.tx.now);
@@ -257,7 +294,7 @@ impl<'a> Batch<'a> {
 
     async fn judge(&mut self, sender: &Actor, entry: EventEntry) -> Result<()> {
         self.raise_event_alert(sender, &entry, None).await?;
-        let (entry, evaluator) = self.open(entry)?;
+        let (entry, evaluator) = self.open(entry).await?;
         self.evaluate_and_store(entry, evaluator, None).await.map(drop)
     }
 
@@ -265,7 +302,10 @@ impl<'a> Batch<'a> {
     /// first report.
     async fn merge(&mut self, sender: &Actor, earlier: FirstReport, merged: Event) -> Result<()> {
         let mut entry = self.apply_event(sender, merged, CallPhase::Merge(earlier.call)).await?;
-        entry.amend(|record| record.facts.passed.extend(&earlier.facts.passed));
+        entry.amend(|record| {
+            record.facts.passed.extend(&earlier.facts.passed);
+            record.facts.replaced_usage = earlier.event.usage.clone().map(Box::new);
+        });
         let record = entry.stored();
         let name = &record.event.agent;
         let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
@@ -295,14 +335,8 @@ impl<'a> Batch<'a> {
         let agent = self.agents.get(&event.agent).ok_or_else(not_admitted)?;
         let placement = self.placement(&event.agent)?;
         let surroundings = self.rows.surroundings(agent, placement);
-        Ok(EntryBuilder {
-            agent,
-            surroundings,
-            mask: &placement.inherited.mask,
-            key: self.key,
-            now: self.tx.now,
-        }
-        .entry(event, part))
+        Ok(EntryBuilder { agent, surroundings, config: placement.inherited, key: self.key, now: self.tx.now }
+            .entry(event, part))
     }
 
     /// Advances the agent's event number, and sets a receipt time that is never earlier than the previous one.
@@ -354,13 +388,16 @@ impl<'a> Batch<'a> {
         Ok(entry)
     }
 
-    /// Opens the entry in its agent's history, and selects the policies that will judge it.
-    pub fn open(&mut self, mut entry: EventEntry) -> Result<(EventEntry, Evaluator<'a>)> {
+    /// Opens the entry in its agent's history and its conversation, and selects the policies that will judge it.
+    pub async fn open(&mut self, mut entry: EventEntry) -> Result<(EventEntry, Evaluator<'a>)> {
         let name = &entry.raw.event.agent;
         let reached =
             entry.raw.event.escalation.as_ref().and_then(|escalation| escalation.supervisor_id.parse().ok());
         let evaluator = Evaluator::new(self.rules, self.agent(name)?, entry.raw.evaluation_point(), reached)?;
         let agent_id = self.agent(name)?.id;
+        self.load_conversation(&evaluator.policy_set, &entry.raw.event, entry.raw.number.cast_signed() - 1)
+            .await?;
+        self.conversations.open(agent_id, entry.stored().into());
         let history = &mut self.windows.get_mut(&agent_id).ok_or_else(not_admitted)?.history;
         history.open(&entry.raw);
         entry.prepare(history.repeats(&entry.raw));
@@ -376,6 +413,7 @@ impl<'a> Batch<'a> {
         gate: Option<Gate>,
     ) -> Result<Vec<&'a Binding>> {
         entry.record_window_filters(&self.placement(&entry.raw.event.agent)?.inherited.history_spec);
+        let policy_results = self.evaluate(&mut evaluator, false, &mut entry)?;
         let tx = self.tx;
         let record = entry.stored();
         let name = &record.event.agent;
@@ -384,7 +422,7 @@ impl<'a> Batch<'a> {
             self.changed.insert(agent_id);
         }
         let mut matched = Vec::new();
-        for policy_result in evaluator.evaluate(false, entry.eval_input(self.history(name)?)) {
+        for policy_result in policy_results {
             matched.extend((policy_result.result() == Truth::True).then_some(policy_result.binding));
             let effects = Effects {
                 tx,
@@ -406,6 +444,8 @@ impl<'a> Batch<'a> {
         let agent_windows = self.windows.get_mut(&agent_id).ok_or_else(not_admitted)?;
         entry.close(&mut agent_windows.history);
         agent_windows.number = number;
+        self.conversations.close(agent_id, record.into());
+        self.tail.conversations.add(agent_id, record.into(), record.received_at.into());
 
         let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
         if !matches!(record.facts.part, CallPhase::Merge(_)) && !entry.is_charged {
@@ -413,6 +453,14 @@ impl<'a> Batch<'a> {
         }
         self.rows.add(agent_id, entry.into_stored(), evaluator, self.snapshots, gate).map(|()| matched)
     }
+}
+
+fn is_only_message(event: &Event) -> bool {
+    event.role.is_some()
+        && event.usage.is_none()
+        && event.labels.is_none()
+        && event.metrics.is_none()
+        && event.data.is_none()
 }
 
 fn not_admitted() -> Error {

@@ -18,6 +18,7 @@ use crate::{
     Pipeline, admit,
     agent_cache::AgentCache,
     batch::{Batch, BatchSetup},
+    conversations::ConversationCache,
     event_store::Tail,
     snapshots::Snapshots,
     submission::{Outcome, Submission, Work},
@@ -39,6 +40,8 @@ pub struct Batcher {
     agent_cache: AgentCache,
     snapshots: Snapshots,
     tail: Tail,
+    /// `None` while a batch has it, and after one has failed.
+    conversations: Option<ConversationCache>,
 }
 
 impl Batcher {
@@ -50,6 +53,7 @@ impl Batcher {
             agent_cache: AgentCache::default(),
             snapshots: Snapshots::default(),
             tail: Tail::default(),
+            conversations: None,
         }
     }
 
@@ -141,7 +145,11 @@ impl Batcher {
                 let mut windows =
                     self.window_cache.check_out(&tx, &tail, &rules, &admitted, submissions).await?;
                 let mut snapshots = std::mem::take(&mut self.snapshots).at(tx.now);
+                let mut conversations = self.conversations.take().unwrap_or_default();
+                conversations.start_batch(revision);
                 let setup = BatchSetup {
+                    conversations: &mut conversations,
+                    risk_models: &self.pipeline.risk_models,
                     tx: &tx,
                     rules: &rules,
                     key: &self.app.digest_key,
@@ -162,7 +170,8 @@ impl Batcher {
                 self.pipeline.traced.note(admitted.agents.values());
                 self.window_cache.check_in(&self.app, windows, now);
                 self.agent_cache.check_in(admitted.agents);
-                (self.snapshots, self.tail) = (snapshots, tail);
+                conversations.end_batch();
+                (self.snapshots, self.tail, self.conversations) = (snapshots, tail, Some(conversations));
                 return Ok(outcomes);
             }
             // A new agent needs the default root. Creating that changes the tree, which takes the exclusive lock.

@@ -196,6 +196,7 @@ impl Effects<'_> {
         }
         let alert = NewAlert {
             policy_id: Some(*policy_id),
+            conversation: self.record.event.conversation.clone().filter(|_| is_own),
             expects_recovery,
             ..NewAlert::new(&name, severity.into(), action.marked_reason.clone())
         };

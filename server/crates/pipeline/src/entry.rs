@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use watchbill_entity::{Timestamp, agent};
 use watchbill_policy::{
-    CallPhase, DigestKey, EvalInput, Event, Facts, History, HistorySpec, Mask, Masked, Originals, Record,
+    CallPhase, DigestKey, EvalInput, Event, Facts, History, HistorySpec, Masked, Originals, Record,
     RecordContext, Surroundings, Verdict,
 };
+use watchbill_supervision::policies::InheritedConfig;
 
 /// One event being processed. Policies judge the raw form; only the masked form is stored or quoted.
 pub(super) struct EventEntry {
@@ -25,7 +26,7 @@ pub(super) struct EventEntry {
 pub(super) struct EntryBuilder<'a> {
     pub agent: &'a agent::Model,
     pub surroundings: Arc<Surroundings>,
-    pub mask: &'a Mask,
+    pub config: &'a InheritedConfig,
     pub key: &'a DigestKey,
     pub now: Timestamp,
 }
@@ -40,15 +41,21 @@ impl EntryBuilder<'_> {
             Some(id) => self.key.call(tool).and(id),
             None => self.key.call(tool),
         });
-        let facts = Facts { part, counters: self.agent.state.counters(), call, ..Facts::default() };
-        let record = |event, facts| Record {
-            number: self.agent.last_event_number.unsigned_abs(),
-            received_at: now.into(),
-            event,
-            facts,
-            surroundings: self.surroundings.clone(),
+        let is_captured = self.config.captures_content() && event.conversation.is_some();
+        let facts =
+            Facts { part, counters: self.agent.state.counters(), call, is_captured, ..Facts::default() };
+        let record = |mut event: Event, mut facts: Facts| {
+            facts.masked.extend(event.cut_path().map(str::to_owned));
+            event.shorten_cut_text();
+            Record {
+                number: self.agent.last_event_number.unsigned_abs(),
+                received_at: now.into(),
+                event,
+                facts,
+                surroundings: self.surroundings.clone(),
+            }
         };
-        let (masked, originals) = match self.mask.apply(&event, self.key) {
+        let (masked, originals) = match self.config.mask.apply(&event, self.key) {
             Some(Masked { event, paths, originals }) => {
                 (Some(record(event, Facts { masked: paths, ..facts.clone() })), originals)
             }

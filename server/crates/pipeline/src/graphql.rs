@@ -44,7 +44,7 @@ object! {
             event.body.usage.as_ref().and_then(|usage| usage.cost.as_ref()).map(|_| event.facts.cost_source.into()),
         /// The paths at which it holds placeholders for masked values.
         masked: Vec<String> = event.facts.0.masked,
-        /// The whole event, in the form of `POST /api/v1/events`. Viewers get it without `tool.args`.
+        /// The whole event, in the form of `POST /api/v1/events`. Viewers get it without its content.
         body: Value = json!(event.body),
         /// What the policies said about it.
         decision: Decision = event.decision.0.into(),

@@ -11,7 +11,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::Timestamp;
-use watchbill_policy::{Event, InvalidEvent};
+use watchbill_policy::{Event, InvalidEvent, conversation::content_size};
 
 use super::Rejection;
 
@@ -46,7 +46,9 @@ pub(super) fn parse_chunk(items: &[&str], limits: &Limits) -> Vec<Result<Value, 
     let mut parsed = Vec::new();
     let mut taken = 0;
     for item in items {
-        let size = parsed_size(item);
+        let mut size = parsed_size(item);
+        let smaller = (size > limits.parsed_event_bytes()).then(|| with_result_cut(item)).flatten();
+        let item = smaller.as_deref().inspect(|smaller| size = parsed_size(smaller)).unwrap_or(item);
         let too_dense =
             check_parsed_size("the event", size, limits.parsed_event_bytes(), "event_bytes").err();
         taken += if too_dense.is_some() { 0 } else { size };
@@ -60,6 +62,18 @@ pub(super) fn parse_chunk(items: &[&str], limits: &Limits) -> Vec<Result<Value, 
         });
     }
     parsed
+}
+
+/// The event without its result, for one whose result would take too much memory to parse.
+fn with_result_cut(item: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct WithResult<'a> {
+        #[serde(borrow)]
+        result: &'a RawValue,
+    }
+    let result = serde_json::from_str::<WithResult<'_>>(item).ok()?.result.get();
+    let start = result.as_ptr().addr() - item.as_ptr().addr();
+    Some(format!(r#"{}null,"cut":true{}"#, &item[..start], &item[start + result.len()..]))
 }
 
 /// The agents that these items name.
@@ -104,7 +118,7 @@ pub(super) fn check(
 }
 
 pub fn check_one(value: Value, limits: &Limits, now: Timestamp) -> Result<Event, String> {
-    if json_size(&value) > limits.event_bytes {
+    if json_size(&value) - content_size(&value) > limits.event_bytes {
         return Err(too_large(limits));
     }
     check_content(value, limits, now).map_err(|fault| fault.to_string())

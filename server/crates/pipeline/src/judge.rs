@@ -7,8 +7,10 @@ use watchbill_entity::{
     PolicyId, SupervisorId, agent,
     event::{ActionOutcome, ActionRecord, Decision, Finding},
 };
-use watchbill_policy::{EvalInput, Evaluation, EvaluationPoint, Objection, Truth};
+use watchbill_policy::{EvalInput, Evaluation, EvaluationPoint, Objection, Truth, conversation::RiskModel};
 use watchbill_supervision::policies::{Binding, PolicySet, RuleBook};
+
+use crate::{batch::Batch, entry::EventEntry};
 
 /// The result of a policy that matched or was unknown.
 pub(super) struct PolicyResult<'a> {
@@ -51,6 +53,45 @@ fn policy_results<'a>(
             _ => Some(PolicyResult { binding, evaluation: Some(binding.policy.evaluate(eval_input)) }),
         })
         .collect()
+}
+
+impl<'a> Batch<'a> {
+    /// Evaluates the guards, or the other policies, on an entry that has been opened. The entry is given the risk, if
+    /// they read that.
+    pub(crate) fn evaluate(
+        &self,
+        evaluator: &mut Evaluator<'a>,
+        guards: bool,
+        entry: &mut EventEntry,
+    ) -> Result<Vec<PolicyResult<'a>>> {
+        let eval_input = entry.eval_input(self.history(&entry.raw.event.agent)?);
+        let (policy_results, risk) = self.evaluate_input(evaluator, guards, entry, eval_input)?;
+        if risk.is_some() {
+            entry.amend(|record| record.facts.risk = risk);
+        }
+        Ok(policy_results)
+    }
+
+    /// The entry's conversation must have been loaded.
+    pub(crate) fn evaluate_input(
+        &self,
+        evaluator: &mut Evaluator<'a>,
+        guards: bool,
+        entry: &EventEntry,
+        eval_input: EvalInput<'_>,
+    ) -> Result<(Vec<PolicyResult<'a>>, Option<f64>)> {
+        if !evaluator.policy_set.reads_conversation {
+            return Ok((evaluator.evaluate(guards, eval_input), None));
+        }
+        let conversation = self.conversations.get(self.agent(&entry.raw.event.agent)?.id, &entry.raw.event);
+        let model = self
+            .trained_models
+            .as_ref()
+            .and_then(|models| Some(models.before_call.as_deref()? as &dyn RiskModel));
+        Ok(eval_input.in_conversation(conversation, Some(&entry.originals), model, |input| {
+            evaluator.evaluate(guards, input)
+        }))
+    }
 }
 
 /// The policies that apply to one event, and the decision built up from their results.

@@ -11,6 +11,7 @@ mod alert_repeats;
 mod alertmanager;
 mod batch;
 mod batcher;
+pub mod conversations;
 mod effects;
 mod entry;
 pub mod event_store;
@@ -73,8 +74,24 @@ pub struct Receipt {
     pub accepted: u32,
     /// How many had an `id` that their agent has used before. They changed nothing.
     pub duplicates: u32,
+    /// How many had a message or a result that was left out, since their supervisor's `capture` is `calls`. A message
+    /// with nothing else is not stored at all.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub not_captured: u32,
     /// Those that were not valid. The others were taken all the same.
     pub rejected: Vec<Rejection>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Receipt {
+    fn add_counts(&mut self, other: &Self) {
+        self.accepted += other.accepted;
+        self.duplicates += other.duplicates;
+        self.not_captured += other.not_captured;
+    }
 }
 
 /// An event that was not valid.
@@ -98,6 +115,7 @@ pub struct Pipeline {
     held_calls: Arc<gate::WaitingChecks>,
     traced: span_dedup::TracedAgents,
     window_builds: Arc<windows::Builds>,
+    pub risk_models: conversations::RiskModels,
 }
 
 impl Pipeline {
@@ -117,6 +135,7 @@ impl Pipeline {
             alert_repeats: Arc::default(),
             held_calls: Arc::default(),
             traced: Default::default(),
+            risk_models: Default::default(),
             window_builds: Arc::new(windows::Builds::new(app.meters.window_builds.clone())),
         };
         (pipeline.clone(), Batcher::new(app, pipeline))
@@ -177,8 +196,7 @@ impl Pipeline {
                 let stored = done as u64 + error.details.get("stored").and_then(Value::as_u64).unwrap_or(0);
                 if stored > 0 { error.with("stored", stored) } else { error }
             })?;
-            total.accepted += receipt.accepted;
-            total.duplicates += receipt.duplicates;
+            total.add_counts(&receipt);
             let rejected = receipt.rejected.into_iter();
             total.rejected.extend(rejected.map(|each| Rejection { index: done + each.index, ..each }));
             done += count;

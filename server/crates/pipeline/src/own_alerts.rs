@@ -39,7 +39,7 @@ impl Batch<'_> {
             let event = Event { alert: Some(alert), ..Event::new(name.to_owned(), EventKind::Alert) };
             let mut entry = self.build_entry(event, CallPhase::Report)?;
             entry.amend(|record| record.facts.is_own_alert = true);
-            let (entry, evaluator) = self.open(entry)?;
+            let (entry, evaluator) = self.open(entry).await?;
             Box::pin(self.evaluate_and_store(entry, evaluator, None)).await?;
         }
         Ok(())

@@ -77,7 +77,16 @@ impl Batch<'_> {
             (EventKind::Alert, Some(alert)) => {
                 let at = event.at.map_or(tx.now, Timestamp::from).min(tx.now);
                 let meta = meta.unwrap_or(ReportMeta::reported(at));
-                self.reports.take(tx, sender, Source::Agent(agent), settings, alert, meta).await
+                self.reports
+                    .take(
+                        tx,
+                        sender,
+                        Source::Agent(agent),
+                        settings,
+                        (alert, event.conversation.as_deref()),
+                        meta,
+                    )
+                    .await
             }
             (EventKind::SignOff, _) if agent.status == AgentStatus::Failed => {
                 let summary = format!("It has crashed. {}", event.text.as_deref().unwrap_or_default());

@@ -14,7 +14,7 @@ use watchbill_entity::{
     agent::{self, AgentStatus},
     event::{self, Gate},
 };
-use watchbill_policy::{Record, Surroundings};
+use watchbill_policy::{Record, Surroundings, conversation::StoredEvent};
 
 use crate::{
     event_store::{self, Events, Tail, check_key},
@@ -94,6 +94,14 @@ impl Rows {
     pub fn set_twin(&mut self, agent_id: AgentId, number: i64, later_id: String) {
         let first = self.rows.iter_mut().rfind(|row| (row.agent_id, row.number) == (agent_id, number));
         first.into_iter().for_each(|row| row.twin = Some(later_id.clone()));
+    }
+
+    /// Those of this batch's new rows that have one of the agent's `numbers`, which are in ascending order.
+    pub fn unstored(&self, agent_id: AgentId, numbers: &[i64]) -> impl Iterator<Item = StoredEvent<'_>> {
+        let is_wanted =
+            move |row: &&event::Model| row.agent_id == agent_id && numbers.binary_search(&row.number).is_ok();
+        let rows = self.rows[self.stored..].iter().filter(is_wanted);
+        rows.map(|row| StoredEvent { number: row.number.unsigned_abs(), event: &row.body, facts: &row.facts })
     }
 
     /// The agent's surroundings, cached until its status or findings change. Nothing else in them can change within

@@ -49,8 +49,7 @@ impl Pipeline {
             };
             caller.app.meters.count_events("accepted", receipt.accepted.into());
             caller.app.meters.count_events("duplicate", receipt.duplicates.into());
-            total.accepted += receipt.accepted;
-            total.duplicates += receipt.duplicates;
+            total.add_counts(&receipt);
             stored += done;
             parts.extend(part.split_off(done));
         }

@@ -27,10 +27,7 @@ use watchbill_supervision::{
     tasks,
 };
 
-use crate::{
-    Receipt, batch::Batch, event_store::Tail, judge::Evaluator, placement::AgentPlacement,
-    submission::Outcome,
-};
+use crate::{Receipt, batch::Batch, judge::Evaluator, placement::AgentPlacement, submission::Outcome};
 
 /// The unbroken period in which the server has been able to receive events. Agents are not blamed for heartbeats
 /// missed before it.
@@ -70,7 +67,7 @@ impl Job for AssessAlignment {
 }
 
 impl Batch<'_> {
-    pub(super) async fn sweep(&mut self, ticks: &[Event], uptime: Uptime, tail: &Tail) -> Result<Outcome> {
+    pub(super) async fn sweep(&mut self, ticks: &[Event], uptime: Uptime) -> Result<Outcome> {
         let tx = self.tx;
         let ids = ticks.iter().map(|tick| Ok(self.agent(&tick.agent)?.id)).collect::<Result<Vec<_>>>()?;
         let held = grouped(tasks::held_by(tx, &ids).await?, |task| task.agent_id);
@@ -121,7 +118,7 @@ impl Batch<'_> {
             let rules = self.rules;
             let agent = self.agent_mut(&name)?;
             resolve_recovered_alerts(tx, rules, agent, placement).await?;
-            if *agent.watch != before || tail.holds(id) {
+            if *agent.watch != before || self.tail.holds(id) {
                 self.changed.insert(id);
             }
         }
@@ -152,7 +149,7 @@ impl Batch<'_> {
         let name = tick.agent.clone();
         let now = self.tx.now;
         let entry = self.apply_event(&self.tx.actor, tick, CallPhase::Report).await?;
-        let (entry, evaluator) = self.open(entry)?;
+        let (entry, evaluator) = self.open(entry).await?;
         let matched = self.evaluate_and_store(entry, evaluator, None).await?;
         let matches = &mut self.agent_mut(&name)?.watch.matches;
         let turns = matched.into_iter().map(|binding| {

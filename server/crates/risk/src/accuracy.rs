@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
-use watchbill_policy::conversation::{ChatLog, Role, Step};
+use serde::{Deserialize, Serialize};
+use watchbill_policy::Digest;
 
 use crate::regression::{Example, Regression};
 
@@ -12,7 +12,16 @@ const MIN_OUTCOMES: usize = 100;
 /// How many standard errors above one half a figure must be, to be taken for more than chance.
 const STANDARD_ERRORS: f64 = 2.0;
 
-#[derive(Clone, Debug, Serialize)]
+/// A conversation that examples were made from.
+pub(crate) struct Source {
+    /// The digest of all that its user said.
+    pub request: Digest,
+    pub has_failed: bool,
+    /// How many it gave.
+    pub examples: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Accuracy {
     pub failed: usize,
     pub succeeded: usize,
@@ -21,9 +30,9 @@ pub struct Accuracy {
 }
 
 impl Accuracy {
-    /// Takes one example for each log.
-    pub(crate) fn measure(logs: &[&ChatLog], examples: &[Example]) -> anyhow::Result<Self> {
-        let folds = folds(logs);
+    /// The examples are in the order of their sources.
+    pub(crate) fn measure(sources: &[Source], examples: &[Example]) -> anyhow::Result<Self> {
+        let folds = folds(sources);
         let (mut right, mut pairs) = (0.0, 0);
         for fold in 0..FOLDS {
             let (held_out, rest): (Vec<_>, Vec<_>) =
@@ -37,10 +46,10 @@ impl Accuracy {
             pairs += failed.len() * succeeded.len();
             right += pairs_in_order(&failed, succeeded);
         }
-        let failed = examples.iter().filter(|example| example.has_failed).count();
+        let failed = sources.iter().filter(|source| source.has_failed).count();
         Ok(Self {
             failed,
-            succeeded: examples.len() - failed,
+            succeeded: sources.len() - failed,
             held_out_auroc: (pairs > 0).then(|| right / pairs as f64),
         })
     }
@@ -74,25 +83,21 @@ fn pairs_in_order(failed: &[f64], mut succeeded: Vec<f64>) -> f64 {
     failed.iter().map(below_twice).sum::<usize>() as f64 / 2.0
 }
 
-/// Each log's fold. Logs in which the user said the same share one, or the figure would measure memory. A request
-/// that a large part of the logs have is spread over several.
-fn folds(logs: &[&ChatLog]) -> Vec<usize> {
-    let largest_group = (logs.len() / 20).max(2);
-    let mut groups: HashMap<Vec<&str>, (usize, usize)> = HashMap::new();
+/// Each example's fold. Conversations in which the user said the same share one, or the figure would measure memory. A
+/// request that a large part of them have is spread over several.
+fn folds(sources: &[Source]) -> Vec<usize> {
+    let largest_group = (sources.len() / 20).max(2);
+    let mut groups: HashMap<Digest, (usize, usize)> = HashMap::new();
     let mut next_folds = (0..FOLDS).cycle();
-    let fold_of = logs.iter().map(|log| {
-        let said = log.steps.iter().filter_map(|step| match step {
-            Step::Message { role: Role::User, text } => Some(text.as_str()),
-            _ => None,
-        });
-        let (fold, size) = groups.entry(said.collect()).or_default();
+    let folds = sources.iter().flat_map(|source| {
+        let (fold, size) = groups.entry(source.request).or_default();
         if *size % largest_group == 0 {
             *fold = next_folds.next().unwrap_or_default();
         }
         *size += 1;
-        *fold
+        std::iter::repeat_n(*fold, source.examples)
     });
-    fold_of.collect()
+    folds.collect()
 }
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ use argmin::{
     solver::{linesearch::MoreThuenteLineSearch, quasinewton::LBFGS},
 };
 
+use serde::{Deserialize, Serialize};
+
 use crate::terms::Kind;
 
 /// A term in fewer examples than this tells of those conversations, and not of others.
@@ -35,12 +37,14 @@ pub struct Example {
     pub weight: f64,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Column {
     place: usize,
     /// The inverse document frequency.
     rarity: f64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Regression {
     columns: HashMap<u32, Column>,
     /// The intercept, and then one for each column.
@@ -88,26 +92,30 @@ impl Regression {
         Ok(Self { weights: fitted.state.best_param.context("the model could not be fitted")?, ..unfitted })
     }
 
+    pub fn has_term(&self, term: u32) -> bool {
+        self.columns.contains_key(&term)
+    }
+
     /// The probability of failure.
     pub fn risk(&self, counts: &[Count]) -> f64 {
         logistic(self.weights[0] + self.contributions(counts).map(|(_, part)| part).sum::<f64>())
     }
 
-    /// What each known term adds to the log odds of failure.
-    pub fn contributions(&self, counts: &[Count]) -> impl Iterator<Item = (u32, f64)> {
+    /// What each known term adds to the log odds of failure, with its place in `counts`.
+    pub fn contributions(&self, counts: &[Count]) -> impl Iterator<Item = (usize, f64)> {
         self.values(counts).map(|(term, place, value)| (term, self.weights[place] * value))
     }
 
-    /// Each known term, with its column and its value.
-    fn values(&self, counts: &[Count]) -> impl Iterator<Item = (u32, usize, f64)> {
-        let unscaled = Vec::from_iter(counts.iter().filter_map(|count| {
+    /// Each known term's place in `counts`, its column and its value.
+    fn values(&self, counts: &[Count]) -> impl Iterator<Item = (usize, usize, f64)> {
+        let unscaled = Vec::from_iter(counts.iter().enumerate().filter_map(|(index, count)| {
             let column = self.columns.get(&count.term)?;
-            Some((count, column.place, (1.0 + f64::from(count.times).ln()) * column.rarity))
+            Some(((index, count.kind), column.place, (1.0 + f64::from(count.times).ln()) * column.rarity))
         }));
         let mut squares = [0.0; Kind::COUNT];
-        unscaled.iter().for_each(|(count, _, value)| squares[count.kind as usize] += value * value);
-        unscaled.into_iter().map(move |(count, place, value)| {
-            (count.term, place, value * count.kind.weight() / squares[count.kind as usize].sqrt())
+        unscaled.iter().for_each(|((_, kind), _, value)| squares[*kind as usize] += value * value);
+        unscaled.into_iter().map(move |((index, kind), place, value)| {
+            (index, place, value * kind.weight() / squares[kind as usize].sqrt())
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 use watchbill_policy::{
-    clip,
+    Digest, clip,
     conversation::{Role, Step},
 };
 
@@ -44,6 +44,13 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Term(pub Kind, String);
 
+impl Term {
+    /// A stored model knows the term by this.
+    pub fn digest(&self) -> u64 {
+        Digest::default().and(&self.1).half() ^ self.0 as u64
+    }
+}
+
 impl std::fmt::Display for Term {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self(kind, text) = self;
@@ -70,6 +77,22 @@ pub struct Terms {
 }
 
 impl Terms {
+    pub fn of(steps: &[Step]) -> Self {
+        Self::at_each_call(steps, |_| {})
+    }
+
+    /// Calls `visit` with the terms so far, once each call has been added.
+    pub fn at_each_call(steps: &[Step], mut visit: impl FnMut(&Self)) -> Self {
+        let mut terms = Self::default();
+        for step in steps {
+            terms.add(step);
+            if matches!(step, Step::Call { .. }) {
+                visit(&terms);
+            }
+        }
+        terms
+    }
+
     pub fn add(&mut self, step: &Step) {
         match step {
             Step::Message { role, text } => {
@@ -89,7 +112,9 @@ impl Terms {
             }
             Step::Result { call, ok, value } => {
                 let tool = self.tools.get(*call).cloned().unwrap_or_default();
-                for shape in shapes(value).into_iter().chain((!ok).then(|| "an error".to_owned())) {
+                for shape in
+                    shapes(value).into_iter().chain((*ok == Some(false)).then(|| "an error".to_owned()))
+                {
                     self.count(Kind::ResultShape, format!("{tool} gave {shape}"));
                     self.count(Kind::ResultShape, format!("a tool gave {shape}"));
                 }
@@ -202,7 +227,7 @@ mod tests {
         for step in [
             Step::Message { role: Role::User, text: "Refund order A-17".to_owned() },
             Step::Call { name: "find".to_owned(), args: json!({"order": "a-17"}) },
-            Step::Result { call: 0, ok: true, value: json!({"card": "c9"}) },
+            Step::Result { call: 0, ok: Some(true), value: json!({"card": "c9"}) },
             Step::Call { name: "pay".to_owned(), args: json!({"to": [{"card": "c9"}], "amount": 5}) },
         ] {
             terms.add(&step);

@@ -325,6 +325,15 @@ impl Journal {
         std::mem::take(&mut self.steps().unreported)
     }
 
+    /// Whether any agent of the run may have its messages and results kept.
+    pub fn captures_content(&self) -> bool {
+        self.rules.captures_within(Some(self.run.supervisor_id))
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.run.sealed || self.steps().is_sealed
+    }
+
     /// Has the run marked as sealed along with its next steps.
     pub fn seal(&self) {
         self.steps().is_sealed = true;

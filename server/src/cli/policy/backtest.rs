@@ -97,9 +97,7 @@ fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow
 }
 
 /// A backtest for each policy of the file, with the policy's name.
-fn backtests(
-    Arguments { file, against, conversations, .. }: &Arguments,
-) -> anyhow::Result<Vec<(String, Backtest)>> {
+fn backtests(Arguments { file, against, .. }: &Arguments) -> anyhow::Result<Vec<(String, Backtest)>> {
     let in_force = against.as_deref().map(files::policies).transpose()?.unwrap_or_default();
     let mut backtests = Vec::new();
     for draft in files::policies(file)? {
@@ -113,11 +111,7 @@ fn backtests(
                 draft.name
             )?;
         }
-        ensure!(
-            conversations.is_some() || !draft.reads_conversation,
-            "{} reads `conversation`, so it needs chat logs: give --conversations",
-            draft.name
-        );
+
         ensure!(
             earlier.is_none_or(|earlier| earlier.is_guard() == draft.is_guard()),
             "a guard can be compared only with a guard"
@@ -224,7 +218,7 @@ fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
         line("differences", format!("{}: {more} newly matched, {fewer} no longer matched", changed.total));
     }
     for sample in report.samples.iter().take(SAMPLES_SHOWN) {
-        let conversation = sample.event.conversation.as_ref().filter(|_| report.conversations.is_some());
+        let conversation = sample.event.conversation.as_ref().filter(|_| sample.in_chat_log);
         let owner = conversation.unwrap_or(&sample.event.agent);
         let because = sample.trace.evidence().join("; ");
         line("for example", format!("event {} of {owner} is {}: {because}", sample.number, sample.result));

@@ -45,8 +45,17 @@ struct ToolUse {
     tool_name: String,
     tool_input: Option<Value>,
     tool_use_id: Option<String>,
+    tool_response: Option<Value>,
     error: Option<String>,
     duration_ms: Option<Number>,
+}
+
+/// What the user typed, or what Claude said at the end of its turn.
+#[derive(Deserialize)]
+struct Said {
+    session_id: Option<String>,
+    prompt: Option<String>,
+    last_assistant_message: Option<String>,
 }
 
 impl ToolUse {
@@ -91,6 +100,7 @@ pub async fn hook(
             "PostToolUseFailure" => {
                 post_tool_use(&services, &caller, agent, Body::read(&body)?.0, false).await
             }
+            "UserPromptSubmit" | "Stop" => message(&services, &caller, agent, Body::read(&body)?.0).await,
             _ => Ok(json!({})),
         }
     };
@@ -140,6 +150,7 @@ async fn pre_tool_use(
         tool: json!({"name": call.tool_name, "args": call.tool_input}),
         id: Some(id.clone()),
         conversation: call.session_id.clone(),
+        labels: None,
         supervisor: None,
         earlier: None,
         wait,
@@ -183,7 +194,22 @@ async fn post_tool_use(
         "kind": "tool_call", "agent": agent, "id": check, "check": check, "conversation": call.session_id,
         "tool": {"name": call.tool_name}, "ok": ok, "duration_ms": call.duration_ms,
         "text": call.error.as_deref().map(validate::storable_text),
+        "result": call.tool_response,
     });
+    report(services, caller, event).await
+}
+
+async fn message(services: &Services, caller: &Caller, agent: String, said: Said) -> Result<Value> {
+    let (role, text) = match (said.prompt, said.last_assistant_message) {
+        (Some(prompt), _) => ("user", prompt),
+        (None, Some(reply)) => ("assistant", reply),
+        (None, None) => return Ok(json!({})),
+    };
+    let event = json!({"kind": "message", "agent": agent, "conversation": said.session_id, "role": role, "text": text});
+    report(services, caller, event).await
+}
+
+async fn report(services: &Services, caller: &Caller, event: Value) -> Result<Value> {
     match services.pipeline.ingest(caller, vec![Ok(event)]).await?.rejected.pop() {
         Some(rejection) => {
             Err(Error::invalid("body", format!("gives no valid event: {}", rejection.message)))

@@ -1,8 +1,8 @@
-//! The route that downloads lists as CSV.
+//! The route that downloads lists as CSV, and conversations as JSON Lines.
 
 use axum::{
     body::Body,
-    extract::Request,
+    extract::{Request, State},
     http::header,
     response::{IntoResponse, Response},
 };
@@ -16,8 +16,11 @@ use watchbill_fleet::approvals::ApprovalFilter;
 use watchbill_supervision::interventions::InterventionFilter;
 
 use crate::{
-    exports::Export,
-    http::extract::{PathParam, Query},
+    exports::{self, Export},
+    http::{
+        Services,
+        extract::{PathParam, Query},
+    },
 };
 
 #[derive(Deserialize)]
@@ -40,9 +43,24 @@ impl StatusListParams {
     }
 }
 
-pub async fn download(caller: Caller, PathParam(file): PathParam, request: Request) -> Result<Response> {
+pub async fn download(
+    State(services): State<Services>,
+    caller: Caller,
+    PathParam(file): PathParam,
+    request: Request,
+) -> Result<Response> {
     let uri = request.uri();
+    let attachment = |media_type: &str, body: Body| {
+        let name = format!("attachment; filename=\"watchbill-{file}\"");
+        ([(header::CONTENT_TYPE, media_type.to_owned()), (header::CONTENT_DISPOSITION, name)], body)
+            .into_response()
+    };
     let export = match file.as_str() {
+        "conversations.jsonl" => {
+            let logs =
+                exports::chat_logs(services.pipeline.clone(), caller, Query::parse_strict(uri)?).await?;
+            return Ok(attachment("application/jsonl", Body::from_stream(logs)));
+        }
         "agents.csv" => Export::Agents(Query::parse_strict(uri)?),
         "alerts.csv" => Export::Alerts(Query::parse_strict(uri)?),
         "audit.csv" => Export::Audit(Query::parse_strict(uri)?),
@@ -72,13 +90,9 @@ pub async fn download(caller: Caller, PathParam(file): PathParam, request: Reque
         }
         _ => {
             return Err(Error::not_found(
-                "the exports are agents.csv, alerts.csv, approvals.csv, audit.csv and interventions.csv",
+                "the exports are agents.csv, alerts.csv, approvals.csv, audit.csv, interventions.csv and conversations.jsonl",
             ));
         }
     };
-    let about = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"watchbill-{file}\"")),
-    ];
-    Ok((about, Body::from_stream(export.csv(caller).await?)).into_response())
+    Ok(attachment("text/csv; charset=utf-8", Body::from_stream(export.csv(caller).await?)))
 }

@@ -7,6 +7,7 @@ mod alertmanager;
 mod alerts;
 mod channels;
 mod claude_code;
+mod conversations;
 mod cycle;
 mod exports;
 mod gate;
@@ -115,6 +116,12 @@ pub fn all() -> Vec<Route> {
         GET    "/api/v1/agents/{name}/commands"          agents::poll_commands;
         PUT    "/api/v1/agents/{name}/reporting-token"   access::set_reporting_token;
         POST   "/api/v1/commands/{id}/result"            agents::report_command;
+
+        GET    "/api/v1/conversations"                   conversations::list;
+        POST   "/api/v1/conversations"                   conversations::import;
+        GET    "/api/v1/agents/{name}/conversations/{id}"          conversations::get;
+        GET    "/api/v1/agents/{name}/conversations/{id}/timeline" conversations::timeline;
+        PUT    "/api/v1/agents/{name}/conversations/{id}/outcome"  conversations::set_outcome;
 
         POST   "/api/v1/interventions"                   interventions::create;
         GET    "/api/v1/interventions/{id}"              interventions::get;

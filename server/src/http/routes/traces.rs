@@ -29,9 +29,11 @@ pub async fn export(State(services): State<Services>, caller: Result<Caller>, re
         let reservation = reservation_of(&request)?;
         let RawBody(body) = RawBody::from_request(request, &services).await?;
         let limits = &caller.app.config.limits;
+        let reads_content =
+            services.pipeline.rules().latest(&caller.app).await?.captures_within(caller.scope);
         let spans = blocking::if_large(body.len(), || {
             reservation.raise_to_parsed(encoding.parsed_size(&body, limits)?)?;
-            encoding.read(&body, &caller.app.config, caller.app.clock.now())
+            encoding.read(&body, &caller.app.config, caller.app.clock.now(), reads_content)
         })?;
         traces::take(&services.pipeline, caller, spans).await
     };

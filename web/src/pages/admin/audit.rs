@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-const TOPICS: &str = "agent alert_group approval assignment budget channel cycle data halt intervention model policy price proposal \
+const TOPICS: &str = "agent alert_group approval assignment budget channel conversation cycle data halt intervention model policy price proposal \
                       roadmap run silence supervisor task team token tool user";
 
 #[component]

@@ -13,7 +13,10 @@ use crate::{
     format::{enum_name, event_summary, title},
     paths::{agent_path, policy_path},
     query::Query,
-    ui::{Card, Empty, PageHeader, Tabs, ago, badge, explanation, fact, url_parameter, when_loaded},
+    ui::{
+        Card, Empty, PageHeader, Tabs, ago, badge, conversation_link, explanation, fact, url_parameter,
+        when_loaded,
+    },
 };
 
 const VIEWS: &[(&str, &str)] = &[("", "Decision"), ("before", "Events up to it")];
@@ -55,6 +58,7 @@ fn decision(
     view! {
         <dl class="card facts">
             {fact("Agent", view! { <a href=agent_path(&agent)>{agent.clone()}</a> })}
+            {body["conversation"].as_str().map(|name| fact("Conversation", conversation_link(&agent, name.to_owned())))}
             {fact("Kind", title(&enum_name(&kind)))}
             {fact("Received", ago(&received_at))}
             {fact("Policies asked", decision.evaluated)}

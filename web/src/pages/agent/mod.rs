@@ -13,6 +13,7 @@ use leptos::prelude::*;
 
 use super::{
     alerts::OpenAlerts,
+    conversations::RecentConversations,
     interventions::{InterventionButtons, RecentInterventions},
     keyed_by_parameter,
     tasks::OpenTasks,
@@ -53,6 +54,7 @@ fn page(name: String) -> impl IntoView {
             <div class="columns">
                 <div class="stack">
                     <RecentInterventions target=Some(id) />
+                    <RecentConversations agent=name.get_value() />
                     <OpenTasks within=within.clone() />
                     <events::Events name=name.get_value() />
                 </div>

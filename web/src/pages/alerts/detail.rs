@@ -14,8 +14,8 @@ use crate::{
     query::{Query, mutate_then},
     store::Store,
     ui::{
-        Button, ButtonVariant, Callout, Card, PageHeader, Table, agent_link, ago, badge, fact,
-        supervisor_link, team_link, time_left, when_loaded,
+        Button, ButtonVariant, Callout, Card, PageHeader, Table, agent_link, ago, badge, conversation_link,
+        fact, supervisor_link, team_link, time_left, when_loaded,
     },
 };
 
@@ -94,5 +94,9 @@ fn firing(firing: Firing) -> impl IntoView {
 }
 
 fn alert(alert: alerts::Alert) -> impl IntoView {
-    view! { <li><div><span class="plain">{alert.summary}</span><small>{ago(&alert.created_at)}</small></div>{badge(&alert.severity)}</li> }
+    let conversation = alert
+        .agent
+        .zip(alert.conversation)
+        .map(|(agent, name)| (" in ", conversation_link(&agent.name, name)));
+    view! { <li><div><span class="plain">{alert.summary}</span><small>{ago(&alert.created_at)} {conversation}</small></div>{badge(&alert.severity)}</li> }
 }

@@ -8,8 +8,8 @@ use crate::{
         approvals::{self, Approval, ApprovalKind, Demand},
         types::Role,
     },
-    paths::{policy_path, rule_path},
-    ui::{Button, ButtonVariant, diff},
+    paths::{conversation_path, policy_path, rule_path},
+    ui::{Button, ButtonVariant, conversation_link, diff},
 };
 
 #[component]
@@ -57,7 +57,10 @@ pub fn HeldCall(
         {arguments}
         <p class="muted">
             {(!holders.is_empty()).then_some("Held by ")} {links.collect_view()}
-            {conversation.filter(|_| !is_in_run).map(|conversation| format!(" in the conversation {conversation}."))}
+            {conversation.filter(|_| is_call).map(|name| match is_in_run {
+                true => view! { " in " <a href=conversation_path(&agent, &name)>"this conversation"</a> "." }.into_any(),
+                false => (" in the conversation ", conversation_link(&agent, name), ".").into_any(),
+            })}
             {move || call.get().and_then(|call| required_approvers(&call))}
         </p>
         {(can_decide && is_call).then(|| view! {

@@ -10,7 +10,7 @@ use crate::{
         types::{ApprovalStatus, ById, FromLevel, Role},
     },
     format::{cannot_escalate_reason, describe_escalation},
-    pages::interventions::requester,
+    pages::{conversations::last_turns, interventions::requester},
     paths::{agent_path, digest_path, event_path, intervention_path, policy_path, run_path},
     query::{Submission, mutate, mutate_then},
     store::Store,
@@ -63,6 +63,10 @@ pub fn ApprovalCard(
     let edit = RwSignal::new(None::<String>);
     let held =
         first.call.is_some().then(|| view! { <call::HeldCall first=first.clone() current pending edit /> });
+    let is_in_conversation = first.kind == ApprovalKind::Call
+        && first.call.as_ref().is_some_and(|call| call.conversation.is_some());
+    let reads_risk = first.evidence.iter().any(|line| line.contains("conversation.risk"));
+    let turns = is_in_conversation.then(|| last_turns(first.id.clone(), reads_risk));
     let proposed =
         first.proposal.is_some().then(|| view! { <proposal::Proposal approval_id=first.id.clone() /> });
     let planned = first
@@ -107,6 +111,7 @@ pub fn ApprovalCard(
             </header>
             <div class="body">
                 <p class="reason">{first.reason}</p>
+                {turns}
                 {held}
                 {proposed}
                 {(!first.evidence.is_empty()).then(|| view! {

@@ -8,7 +8,7 @@ use crate::{
     api::{
         self, ApiError,
         policies::{Assign, Assignment, NewAssignment, NewMode, OnePolicy, SetMode, Unassign},
-        track_record::{ShadowResults, Since},
+        track_record::{ShadowResults, Since, TouchedOutcomes},
         types::{AssignmentMode, ById, EditVersion, Id, Labels, SupervisorStatus},
     },
     format::count,
@@ -17,7 +17,7 @@ use crate::{
     ui::{
         Card, Dialog, Empty, Field, NumberInput, SupervisorSelect, TeamSelect, badge,
         editing::{admin_button, confirm_removal},
-        parse_number, selected_id, when_loaded,
+        parse_number, selected_id, touched_outcomes, when_loaded,
     },
 };
 
@@ -83,8 +83,11 @@ fn row(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyVie
 /// Counts the policy's matches and unknowns under this assignment since the assignment was created.
 fn evaluation_summary(Assignment { id, policy_id, created_at, mode, .. }: Assignment) -> impl IntoView {
     let since = move || Since { id: policy_id.clone(), assignment_id: id.clone(), since: created_at.clone() };
+    let for_outcomes = since.clone();
+    let outcomes =
+        Query::without_live_updates(move || TouchedOutcomes::build(for_outcomes())).polled_every(6 * REFRESH);
     let query = Query::without_live_updates(move || ShadowResults::build(since())).polled_every(REFRESH);
-    move || {
+    let totals = move || {
         let counts = query.data.get()?.evaluation_counts;
         let (verb, matched) = match mode {
             AssignmentMode::Shadow => ("Would have acted on", counts.matched_in_shadow.0),
@@ -98,7 +101,8 @@ fn evaluation_summary(Assignment { id, policy_id, created_at, mode, .. }: Assign
             count(counts.unknown.0)
         );
         Some(view! { <small><a href="?tool=log&result=true">{words}</a></small> })
-    }
+    };
+    (totals, move || Some(touched_outcomes(outcomes.data.get()?.evaluation_outcomes)))
 }
 
 #[component]

@@ -9,8 +9,8 @@ use crate::{
         self,
         supervisors::{
             self, CreateSupervisor, CreateSupervisorInput, DeleteSupervisor, Destination, GoesWith,
-            LiftedByMove, MaskingInput, MoveSupervisor, NewMasking, NewSupervisor, Node, Sensitive,
-            SetMasking, SupervisorChange, UpdateSupervisor, UpdateSupervisorInput,
+            LiftedByMove, MaskingInput, MoveSupervisor, NewCapture, NewMasking, NewSupervisor, Node,
+            Sensitive, SetCapture, SetMasking, SupervisorChange, UpdateSupervisor, UpdateSupervisorInput,
         },
         types::{ById, Id},
     },
@@ -67,6 +67,13 @@ const MASKING: &[Setting] = &[
     ),
 ];
 
+const CAPTURE: &[Setting] = &[Setting(
+    "capture",
+    "What is kept of conversations",
+    Choice(&["INHERITED", "CALLS", "CONTENT"]),
+    "Content adds messages and what tools returned, from the next event on. They are masked, and hidden from viewers.",
+)];
+
 pub fn create(close: Callback<()>) -> AnyView {
     let save = |store, input| {
         api::run(store, CreateSupervisor::build(NewSupervisor { input: CreateSupervisorInput(input) }))
@@ -112,6 +119,16 @@ pub fn masking(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
         api::run(store, SetMasking::build(NewMasking { id: known.node.id.clone(), input, based_on }))
     };
     form_dialog((format!("Masking under {}", known.node.name), "Save"), (MASKING, initial), close, save, drop)
+}
+
+pub fn capture(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
+    let initial = json!({"capture": known.capture.map_or("INHERITED".to_owned(), |capture| crate::format::enum_name(&capture))});
+    let save = move |store, mut typed: Value| {
+        let capture = serde_json::from_value(typed["capture"].take()).ok();
+        let based_on = Some(known.edit_version.clone());
+        api::run(store, SetCapture::build(NewCapture { id: known.node.id.clone(), capture, based_on }))
+    };
+    form_dialog((format!("Capture under {}", known.node.name), "Save"), (CAPTURE, initial), close, save, drop)
 }
 
 pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, close: Callback<()>) -> AnyView {

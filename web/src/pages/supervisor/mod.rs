@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     api::{
+        conversations::Capture,
         fleet::{PauseSupervisor, ResumeSupervisor},
         supervisors::{self, Evaluate, Leaf, OneSupervisor},
         types::{ById, Id, Role, ScopeFilter, SupervisorStatus},
@@ -68,6 +69,7 @@ fn page(id: String) -> impl IntoView {
             {operator_button("Move", dialogs.open_handler(|known, on_close| view! { <edit::Move node=known.node on_close /> }.into_any()))}
             {operator_button("Settings", dialogs.open_handler(edit::settings))}
             <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(edit::masking)>"Masking"</Button>
+            <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(edit::capture)>"Capture"</Button>
             {operator_button("Delete", dialogs.open_handler(edit::delete))}
         }
     };
@@ -132,6 +134,7 @@ fn summary(supervisor: supervisors::Supervisor) -> impl IntoView {
             {fact("Evaluates every", format!("{}s", config.policy_evaluation_interval_seconds))}
             {fact("Expects heartbeats every", format!("{}s", config.heartbeat_interval_seconds))}
             {fact("Escalates after", span(config.escalation_timeout_seconds.into()))}
+            {fact("Keeps", if config.capture == Capture::Content { "Calls, messages and results" } else { "Calls" })}
             {fact("Id", copyable(supervisor.node.id.0))}
         </dl>
     }

@@ -74,8 +74,13 @@ impl Content for event::Model {
     fn remove_content(&mut self) {
         let event = &mut self.body.0;
         let args = event.tool.as_mut().and_then(|tool| tool.args.take());
-        let had_content =
-            [args.is_some(), event.text.take().is_some(), event.data.take().is_some()].contains(&true);
+        let had_content = [
+            args.is_some(),
+            event.text.take().is_some(),
+            event.data.take().is_some(),
+            event.result.take().is_some(),
+        ]
+        .contains(&true);
         for text in event.escalation.iter_mut().flat_map(|it| [&mut it.summary, &mut it.reason]) {
             HIDDEN.clone_into(text);
         }

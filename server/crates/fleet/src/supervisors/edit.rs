@@ -12,12 +12,15 @@ use watchbill_base::{
 };
 use watchbill_entity::{
     Id, JsonText, SupervisorId,
-    supervisor::{self, Column, SupervisorStatus},
+    supervisor::{self, Capture, Column, SupervisorStatus},
 };
 use watchbill_policy::Masking;
 
 use super::{
-    Settings, SettingsChanged, existing, masking, open_for_additions, relocate, settings::check_config,
+    Settings, SettingsChanged,
+    capture::{self, Changed, require_captured},
+    existing, masking, open_for_additions, relocate,
+    settings::check_config,
 };
 use crate::coverage::{Affected, Coverage};
 
@@ -32,6 +35,8 @@ pub struct NewSupervisor {
     #[serde(default)]
     pub config: Value,
     pub parent_id: Option<SupervisorId>,
+    /// Only an admin may set it.
+    pub capture: Option<Capture>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,6 +47,8 @@ pub struct SupervisorChanges {
     pub config: Option<Value>,
     /// Only an admin may change the masking.
     pub masking: Option<Masking>,
+    /// Only an admin may change it. Null is the parent's.
+    pub capture: MaybeUndefined<Capture>,
     /// Moves the supervisor with its whole subtree. Null makes it a root.
     pub parent_id: MaybeUndefined<SupervisorId>,
 }
@@ -49,11 +56,17 @@ pub struct SupervisorChanges {
 pub async fn create(caller: &Caller, input: NewSupervisor) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let supervisor = create_in(caller, &tx, input).await?;
+    if supervisor.capture.is_some() {
+        require_captured(&tx, Changed::Subtree(Some(supervisor.id))).await?;
+    }
     tx.commit().await.map(|()| supervisor)
 }
 
 pub async fn create_in(caller: &Caller, tx: &Tx, input: NewSupervisor) -> Result<supervisor::Model> {
     caller.require_scope(tx, input.parent_id).await?;
+    if input.capture.is_some() {
+        caller.require(Permission::Administer)?;
+    }
     let parent = match input.parent_id {
         Some(id) => Some(open_for_additions(caller, tx, id).await?),
         None => None,
@@ -73,7 +86,13 @@ pub async fn default_root(tx: &Tx) -> Result<supervisor::Model> {
     let description = Some("Agents that reported without naming a supervisor.".to_owned());
     insert(
         tx,
-        NewSupervisor { name: DEFAULT_ROOT.to_owned(), description, config: Value::Null, parent_id: None },
+        NewSupervisor {
+            name: DEFAULT_ROOT.to_owned(),
+            description,
+            config: Value::Null,
+            parent_id: None,
+            capture: None,
+        },
         None,
     )
     .await
@@ -95,6 +114,7 @@ async fn insert(
         status: SupervisorStatus::Spawning,
         config: JsonText(check_config(input.config)?),
         masking: Default::default(),
+        capture: input.capture,
         policy_version: 0,
         last_heartbeat: None,
         swept_at: None,
@@ -121,6 +141,7 @@ pub async fn update(
     let coverage = Coverage::of(&tx, Affected::Subtree(id)).await?;
     let supervisor = update_in(caller, &tx, id, changes).await?;
     coverage.check_lifted_rules(caller, &tx).await?;
+    require_captured(&tx, Changed::Subtree(Some(id))).await?;
     tx.commit().await.map(|()| supervisor)
 }
 
@@ -133,6 +154,9 @@ pub async fn update_in(
     let mut supervisor = caller.supervisor(tx, id).await?;
     if let Some(masking) = changes.masking.filter(|masking| *masking != *supervisor.masking) {
         supervisor = masking::set_in(caller, tx, id, masking).await?;
+    }
+    if !changes.capture.is_undefined() && changes.capture.value() != supervisor.capture.as_ref() {
+        supervisor = capture::set_in(caller, tx, id, changes.capture.take()).await?;
     }
     let moves =
         !changes.parent_id.is_undefined() && changes.parent_id.value() != supervisor.parent_id.as_ref();

@@ -12,7 +12,7 @@ use watchbill_base::{
 };
 use watchbill_entity::{
     SupervisorId, Timestamp,
-    supervisor::{self, SupervisorStatus},
+    supervisor::{self, Capture, SupervisorStatus},
 };
 use watchbill_macros::boxed_resolvers;
 
@@ -43,6 +43,8 @@ object! {
         config: SupervisorConfig = supervisor.config.0.into(),
         /// What it masks itself.
         masking: MaskingRules = supervisor.masking.0.into(),
+        /// What it keeps of conversations. Null is as its parent does.
+        capture: Option<Capture>,
         /// Goes up whenever the policies assigned to it change.
         policy_version: i32,
         /// When it last finished an evaluation.
@@ -203,9 +205,12 @@ impl SupervisorMutation {
     /// Creates a supervisor, which is ACTIVE at once.
     async fn create_supervisor(&self, ctx: &Context<'_>, input: CreateSupervisorInput) -> Result<Supervisor> {
         let CreateSupervisorInput { name, description, config, parent_id } = input;
-        Ok(super::create(caller(ctx), NewSupervisor { name, description, config: json!(config), parent_id })
-            .await?
-            .into())
+        Ok(super::create(
+            caller(ctx),
+            NewSupervisor { name, description, config: json!(config), parent_id, capture: None },
+        )
+        .await?
+        .into())
     }
 
     /// Changes a supervisor's name, description or settings.
@@ -259,6 +264,25 @@ impl SupervisorMutation {
     /// Stops a supervisor for good, which needs scope over its parent. Its agents keep running.
     async fn stop_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<Supervisor> {
         Ok(super::transition(caller(ctx), id, Transition::Stop).await?.into())
+    }
+
+    /// Sets what a subtree keeps of conversations, from the next event on. Null is as the parent does. Admins only.
+    async fn set_capture(
+        &self,
+        ctx: &Context<'_>,
+        supervisor_id: SupervisorId,
+        capture: Option<Capture>,
+        based_on: Option<EditVersion>,
+    ) -> Result<Supervisor> {
+        caller(ctx).require(watchbill_base::auth::Permission::Administer)?;
+        let capture = capture.map_or(MaybeUndefined::Null, MaybeUndefined::Value);
+        Ok(super::update(
+            &editor(ctx, based_on),
+            supervisor_id,
+            SupervisorChanges { capture, ..Default::default() },
+        )
+        .await?
+        .into())
     }
 
     /// Replaces what a supervisor masks, from the next event on. Admins only.

@@ -30,10 +30,10 @@ pub enum Sensitive {
 #[derive(SimpleObject, InputObject)]
 #[graphql(name = "Masking", input_name = "MaskingInput")]
 pub struct MaskingRules {
-    /// Dotted paths under `tool.args`, `event.data` or `event.text`; `*` is any one key or position.
+    /// Dotted paths under `tool.args`, `event.data`, `event.text`, `event.result` or `event.labels`; `*` is any one key or position.
     #[graphql(default)]
     paths: Vec<String>,
-    /// What to look for in arguments, data, text and alerts.
+    /// What to look for in arguments, results, data, text, labels and alerts.
     #[graphql(default)]
     patterns: Vec<Sensitive>,
     /// Regular expressions to look for in the same places.

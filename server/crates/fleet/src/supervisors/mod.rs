@@ -1,5 +1,6 @@
 //! Supervisors: the nodes of the tree.
 
+pub mod capture;
 mod delete;
 mod edit;
 pub mod graphql;

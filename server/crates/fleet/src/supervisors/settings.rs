@@ -15,7 +15,10 @@ use watchbill_base::{
     error::{Error, Result},
     jobs::{Job, JobKind},
 };
-use watchbill_entity::{SupervisorId, kind, supervisor};
+use watchbill_entity::{
+    SupervisorId, kind,
+    supervisor::{self, Capture},
+};
 
 const DEPTH: &str = "max_hierarchy_depth";
 const LEARNING_RATE: &str = "policy_learning_rate";
@@ -62,6 +65,8 @@ pub struct Settings {
     pub max_concurrent_interventions: u32,
     /// How long an alert group stays with it unacknowledged before going up a level.
     pub escalation_timeout_seconds: u32,
+    /// What is kept of its agents' conversations.
+    pub capture: Capture,
 }
 
 impl Settings {
@@ -88,6 +93,7 @@ impl Settings {
             policy_learning_rate: set(LEARNING_RATE).next().unwrap_or(0.1),
             max_concurrent_interventions: whole("max_concurrent_interventions", 10),
             escalation_timeout_seconds: whole("escalation_timeout_seconds", 900),
+            capture: nearest_first().find_map(|owner| owner.capture).unwrap_or_default(),
         }
     }
 
@@ -151,6 +157,9 @@ pub fn check_config(config: Value) -> Result<BTreeMap<String, Number>> {
     let mut checked = BTreeMap::new();
     for (key, value) in given {
         let field = format!("config.{key}");
+        if key == "capture" {
+            return Err(Error::invalid(&field, "stands beside `config`, and not inside it"));
+        }
         let known =
             RANGES.iter().find(|(name, ..)| *name == key || name.strip_suffix("_seconds") == Some(&key));
         let &(name, least, greatest) = known.ok_or_else(|| {

@@ -142,8 +142,14 @@ async fn past_outcomes(
         let mut repeats = vec![true; versions.len()];
         for event in [trigger].into_iter().chain(recurrence) {
             let (history, record) = event_store::load_with_history(&app.db, event, versions.clone()).await?;
+            let mut conversation = None;
+            if versions.iter().any(|version| version.reads_conversation) {
+                conversation =
+                    watchbill_pipeline::conversations::read::at(&app.db, agent_id, &record).await?;
+            }
             for (repeats, version) in repeats.iter_mut().zip(&versions) {
-                *repeats &= version.evaluate_record(&history, &record).result == Truth::True;
+                *repeats &=
+                    version.evaluate_record(&history, conversation.as_ref(), &record).result == Truth::True;
             }
         }
         // Skip outcomes that the current version does not match, since no change can lose or avoid them.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Number, Value};
 
-use super::Attributes;
+use super::{Attributes, spellings::LAST_USER_MESSAGE};
 
 pub(super) fn first<'a>(attributes: &'a Attributes, names: &[&str]) -> Option<&'a Value> {
     names.iter().find_map(|name| attributes.get(*name).filter(|given| !given.is_null()))
@@ -36,8 +36,13 @@ pub(super) fn count(attributes: &Attributes, names: &[&str]) -> Option<u64> {
 
 /// Adds a span event's attributes as `event/attribute`. The first event of a name wins.
 pub(super) fn add_event(attributes: &mut Attributes, event: &str, own: Attributes) {
-    for (key, value) in own.into_iter().filter(|_| ["gen_ai.tool.message", "gen_ai.choice"].contains(&event))
-    {
+    const MESSAGES: [&str; 3] = ["gen_ai.user.message", "gen_ai.tool.message", "gen_ai.assistant.message"];
+    if MESSAGES.contains(&event) {
+        attributes.remove(LAST_USER_MESSAGE);
+    }
+    let is_read = MESSAGES[..2].contains(&event)
+        || ["gen_ai.choice", "gen_ai.client.inference.operation.details"].contains(&event);
+    for (key, value) in own.into_iter().filter(|_| is_read) {
         attributes.entry(format!("{event}/{key}")).or_insert(value);
     }
 }

@@ -11,7 +11,7 @@ use watchbill_policy::Usage;
 use super::{
     Attributes, RawSpan, SPAN_ID_BYTES, TRACE_ID_BYTES, arguments,
     attributes::{add_embedded, count, first, number, text},
-    hex_id, is_unset, roles,
+    hex_id, is_unset, messages, results, roles,
     spellings::*,
     time,
 };
@@ -61,7 +61,8 @@ pub(super) fn interpret(
     resource: &Attributes,
     config: &Config,
     now: Timestamp,
-    has_room: impl FnOnce(&str) -> bool,
+    reads_content: bool,
+    mut has_room: impl FnMut(&str) -> bool,
 ) -> Result<Span, String> {
     add_embedded(&mut span.attributes);
     // Strands leaves the status of a tool that returns an error at OK.
@@ -82,7 +83,13 @@ pub(super) fn interpret(
     });
     let usage = usage(&span, &role, config);
     let given = arguments::given(attributes).filter(|_| is_tool);
-    let fitting = given.filter(|given| given.as_str().is_none_or(has_room));
+    let fitting = given.filter(|given| given.as_str().is_none_or(&mut has_room));
+    let returned = results::given(attributes).filter(|_| is_tool && reads_content);
+    let result = returned
+        .filter(|given| given.as_str().is_none_or(&mut has_room))
+        .map(|given| results::parse(given, attributes));
+    let messages =
+        if reads_content && role == Role::Model { messages::of(attributes, has_room) } else { Vec::new() };
     let digest = |text: &str| format!("{:.DIGEST_CHARS$}", sha256(text));
     Ok(Span {
         trace_id: hex_id("traceId", &span.trace_id, TRACE_ID_BYTES)?,
@@ -90,6 +97,8 @@ pub(super) fn interpret(
         has_returned: is_tool && has_returned(&span),
         args: fitting.map(|given| arguments::parse(given, attributes)),
         had_args: given.is_some(),
+        result,
+        messages,
         failure,
         outline: Outline {
             parent_id: parent.map(|id| hex_id("parentSpanId", id, SPAN_ID_BYTES)).transpose()?,

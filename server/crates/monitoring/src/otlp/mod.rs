@@ -4,7 +4,9 @@ mod arguments;
 mod attributes;
 mod conventions;
 mod json;
+mod messages;
 mod protobuf;
+mod results;
 mod roles;
 mod spellings;
 
@@ -108,8 +110,15 @@ impl Encoding {
         check_parsed_size("the request", size, limits.parsed_body_bytes(), "body_bytes").map(|()| size)
     }
 
-    /// Decodes a request into a span, or an error, for each span in it.
-    pub fn read(self, body: &[u8], config: &Config, now: Timestamp) -> Result<Vec<Result<Span, String>>> {
+    /// Decodes a request into a span, or an error, for each span in it. Messages and results are passed over unless
+    /// `reads_content`.
+    pub fn read(
+        self,
+        body: &[u8],
+        config: &Config,
+        now: Timestamp,
+        reads_content: bool,
+    ) -> Result<Vec<Result<Span, String>>> {
         let limits = &config.limits;
         let mut spans = Vec::new();
         let mut room = limits.parsed_body_bytes() / 2;
@@ -123,7 +132,9 @@ impl Encoding {
                     room -= if fits { size } else { 0 };
                     fits
                 };
-                spans.push(raw.and_then(|raw| conventions::interpret(raw, resource, config, now, has_room)));
+                spans.push(raw.and_then(|raw| {
+                    conventions::interpret(raw, resource, config, now, reads_content, has_room)
+                }));
             }
         };
         let outcome = match self {

@@ -88,10 +88,12 @@ pub const ARGUMENTS: &[&str] = &[
     "input.value",                 // OpenInference
     "traceloop.entity.input",      // OpenLLMetry
 ];
+/// As with the arguments, `{}` is for content that was left out.
+pub const ADK_RESULT: &str = "gcp.vertex.agent.tool_response";
 pub const RESULT: &[&str] = &[
     "gen_ai.tool.call.result",
     "tool_response",
-    "gcp.vertex.agent.tool_response",
+    ADK_RESULT,
     "ai.toolCall.result",
     "anthropic.tool_result.content",
     "gen_ai.tool.output",
@@ -99,6 +101,21 @@ pub const RESULT: &[&str] = &[
     "output.value",
     "traceloop.entity.output",
 ];
+pub const INPUT_MESSAGES: &[&str] = &[
+    "gen_ai.input.messages",
+    "gen_ai.client.inference.operation.details/gen_ai.input.messages", // Strands
+    "ai.prompt.messages",                                              // Vercel 6
+    "gcp.vertex.agent.llm_request",                                    // ADK, earlier
+];
+pub const OUTPUT_MESSAGES: &[&str] = &[
+    "gen_ai.output.messages",
+    "gen_ai.client.inference.operation.details/gen_ai.output.messages",
+    "gcp.vertex.agent.llm_response",
+];
+/// Vercel 6.
+pub const OUTPUT_TEXT: &str = "ai.response.text";
+/// Earlier Strands gives each message as an event. This is the last one's content, if that is the user's.
+pub const LAST_USER_MESSAGE: &str = "gen_ai.user.message/content";
 /// What stands for content that was left out.
 pub const HIDDEN: &[&str] = &["__REDACTED__", "N/A", "[REDACTED]"];
 

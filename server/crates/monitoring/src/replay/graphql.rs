@@ -10,8 +10,11 @@ use watchbill_base::{
 };
 use watchbill_entity::PolicyId;
 use watchbill_macros::boxed_resolvers;
-use watchbill_pipeline::graphql::Event;
-use watchbill_supervision::policies::{graphql::Simulation, report::BacktestReport};
+use watchbill_pipeline::{Pipeline, graphql::Event};
+use watchbill_supervision::policies::{
+    graphql::Simulation,
+    report::{BacktestReport, OutcomeCounts},
+};
 
 use super::{
     BacktestInput, Backtests,
@@ -68,6 +71,19 @@ impl ReplayQuery {
         Ok(log::count(caller(ctx), policy_id, filter.unwrap_or_default()).await?)
     }
 
+    /// How many failed and successful conversations the `evaluations` are in, and which of those have a match. For a
+    /// policy in shadow mode, these are what it would have touched.
+    #[graphql(complexity = 5000)]
+    async fn evaluation_outcomes(
+        &self,
+        ctx: &Context<'_>,
+        policy_id: PolicyId,
+        filter: Option<EvaluationFilter>,
+    ) -> Result<OutcomeCounts> {
+        let tally = log::count_outcomes(caller(ctx), policy_id, filter.unwrap_or_default()).await?;
+        Ok((tally.counts, tally.touched).into())
+    }
+
     /// The trace of what a policy said about one event, whatever its result.
     #[graphql(complexity = 1000)]
     async fn explain_decision(
@@ -77,7 +93,7 @@ impl ReplayQuery {
         agent: String,
         number: Long,
     ) -> Result<Simulation> {
-        Ok(log::explain(caller(ctx), policy_id, &agent, number.0).await?.into())
+        Ok(log::explain(ctx.data::<Pipeline>()?, caller(ctx), policy_id, &agent, number.0).await?.into())
     }
 }
 

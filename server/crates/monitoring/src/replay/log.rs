@@ -16,8 +16,12 @@ use watchbill_base::{
 };
 use watchbill_entity::{AssignmentId, PolicyId, SupervisorId, Timestamp, agent, event, snapshot};
 use watchbill_fleet::agents;
-use watchbill_pipeline::event_store::{self, Events};
-use watchbill_policy::Evaluation;
+use watchbill_pipeline::{
+    Pipeline,
+    conversations::read,
+    event_store::{self, Events},
+};
+use watchbill_policy::{Evaluation, backtest::OutcomeTally};
 use watchbill_supervision::policies::{self, graphql};
 
 /// Which of a policy's evaluations to list.
@@ -132,9 +136,33 @@ pub async fn count(caller: &Caller, policy_id: PolicyId, filter: EvaluationFilte
     })
 }
 
+/// The conversations in which the policy judged an event, by their outcome.
+pub async fn count_outcomes(
+    caller: &Caller,
+    policy_id: PolicyId,
+    filter: EvaluationFilter,
+) -> Result<OutcomeTally> {
+    let (app, since) = (&caller.app, filter.since);
+    let Judged { events, seqs, .. } = judged(caller, policy_id, filter).await?;
+    let agents = agent::Entity::find().select_only().columns([agent::Column::Id, agent::Column::Name]);
+    let names = agents.into_tuple().all(&app.db).await?.into_iter().collect();
+    let mut tally = OutcomeTally::default();
+    super::conversations::load_outcomes(app, &names, since, &mut tally).await?;
+    let add = |agent_id, name: &str, matched: i64| {
+        names.get(&agent_id).into_iter().for_each(|agent| tally.add(agent, name, matched.unsigned_abs()));
+    };
+    events.count_by_conversation(app, policy_id, seqs, add).await.map(|()| tally)
+}
+
 /// Evaluates a stored event again with the policy version that first judged it, since traces are not stored for
 /// every result.
-pub async fn explain(caller: &Caller, policy_id: PolicyId, agent: &str, number: u64) -> Result<Evaluation> {
+pub async fn explain(
+    pipeline: &Pipeline,
+    caller: &Caller,
+    policy_id: PolicyId,
+    agent: &str,
+    number: u64,
+) -> Result<Evaluation> {
     policies::get(caller, policy_id).await?;
     let agent = agents::get(caller, agent).await?;
     let not_judged =
@@ -156,7 +184,12 @@ pub async fn explain(caller: &Caller, policy_id: PolicyId, agent: &str, number: 
         .find(|finding| finding.policy_id == policy_id)
         .and_then(|it| it.trace.clone());
     let (history, record) = event_store::load_with_history(&caller.app.db, row, [&policy]).await?;
-    let mut evaluation = policy.evaluate_record(&history, &record);
+    let mut conversation = None;
+    if policy.reads_conversation {
+        pipeline.save_conversations(&caller.app, Some(agent.id)).await;
+        conversation = read::at(&caller.app.db, agent.id, &record).await?;
+    }
+    let mut evaluation = policy.evaluate_record(&history, conversation.as_ref(), &record);
     // Prefer the stored trace: it was made from the raw values, and the stored event may be masked.
     if let Some(trace) = stored {
         evaluation.result = trace.result();

@@ -1,5 +1,6 @@
 //! Looking back over stored events: backtests, and each policy's evaluation log.
 
+mod conversations;
 pub mod graphql;
 pub mod log;
 mod run;
@@ -18,6 +19,7 @@ use watchbill_base::{
     rate::Limiter,
 };
 use watchbill_entity::{PolicyId, SupervisorId, TeamId, Timestamp, assignment::Selector};
+use watchbill_pipeline::Pipeline;
 use watchbill_policy::backtest::Backtest;
 use watchbill_supervision::policies;
 
@@ -45,16 +47,17 @@ pub struct BacktestInput {
 #[derive(Clone)]
 pub struct Backtests {
     app: App,
+    pipeline: Pipeline,
     limiter: Arc<Limiter<Credential>>,
     /// Lets only one backtest take a step at a time, so that together they use one core and one connection.
     step_lock: Arc<Semaphore>,
 }
 
 impl Backtests {
-    pub fn new(app: &App) -> Self {
+    pub fn new(app: &App, pipeline: Pipeline) -> Self {
         let quota = Quota::per_second(app.config.limits.backtests_per_second);
         let limiter = Arc::new(Limiter::new("backtests (limits.backtests_per_second)", quota, &app.clock));
-        Self { app: app.clone(), limiter, step_lock: Arc::new(Semaphore::new(1)) }
+        Self { app: app.clone(), pipeline, limiter, step_lock: Arc::new(Semaphore::new(1)) }
     }
 
     /// Starts a backtest for a caller. Needs the operator role, because the report's samples quote tool arguments.
@@ -86,6 +89,6 @@ impl Backtests {
 
     /// Starts a backtest without checking any permission or rate limit.
     pub async fn run(&self, backtest: Backtest, range: EventRange) -> Result<BacktestRun> {
-        BacktestRun::new(self.app.clone(), self.step_lock.clone(), backtest, range).await
+        BacktestRun::new(self.app.clone(), &self.pipeline, self.step_lock.clone(), backtest, range).await
     }
 }

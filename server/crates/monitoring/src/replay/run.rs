@@ -1,6 +1,9 @@
 //! Runs one backtest over stored events, a few hundred per step. Dropping the run cancels it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use tokio::sync::Semaphore;
@@ -9,12 +12,17 @@ use watchbill_base::{
     auth::Subtree,
     error::{Error, Result},
 };
-use watchbill_entity::{TeamId, Timestamp, agent, assignment::Selector, heartbeat_hour};
-use watchbill_pipeline::event_store::{self, Events, ROWS_PER_READ, RecordReader};
+use watchbill_entity::{AgentId, JsonText, TeamId, Timestamp, agent, assignment::Selector, heartbeat_hour};
+use watchbill_pipeline::{
+    Pipeline,
+    event_store::{self, Events, ROWS_PER_READ, RecordReader},
+};
 use watchbill_policy::{
     Record,
     backtest::{Backtest, Report},
 };
+
+use super::conversations::{self, LOGS_PER_STEP};
 
 /// The events to judge: those of agents that any of `parts` selects, between two times.
 pub struct EventRange {
@@ -35,6 +43,9 @@ pub struct BacktestRun {
     first: i64,
     done: i64,
     last: i64,
+    /// The imported conversations that are still to be judged, after the events. The next is the last.
+    logs: Vec<(String, AgentId)>,
+    log_count: usize,
     lacks_heartbeats: bool,
 }
 
@@ -48,19 +59,36 @@ struct Replay {
 impl BacktestRun {
     pub(super) async fn new(
         app: App,
+        pipeline: &Pipeline,
         step_lock: Arc<Semaphore>,
-        backtest: Backtest,
+        mut backtest: Backtest,
         range: EventRange,
     ) -> Result<Self> {
         let last = event_store::last_seq(&app.db).await?;
         let mut parts: HashMap<String, Vec<usize>> = HashMap::new();
-        for (place, (subtree, _)) in range.parts.iter().enumerate() {
-            let members =
-                agent::Entity::find().select_only().filter(subtree.holds(agent::Column::SupervisorId));
-            for name in members.column(agent::Column::Name).into_tuple::<String>().all(&app.db).await? {
-                parts.entry(name).or_default().push(place);
+        let mut names = HashMap::new();
+        // A chat log does not say what its agent's team and labels were, so it is selected by those of today.
+        let mut selected_today = HashSet::new();
+        for (place, (subtree, selector)) in range.parts.iter().enumerate() {
+            use agent::Column::{Id, Labels, Name, SupervisorId, TeamId};
+            let members = agent::Entity::find().select_only().filter(subtree.holds(SupervisorId));
+            let members: Vec<(AgentId, String, _, JsonText<BTreeMap<_, _>>)> =
+                members.columns([Id, Name, TeamId, Labels]).into_tuple().all(&app.db).await?;
+            for (id, name, team_id, labels) in members {
+                selected_today.extend(selector.selects(team_id, &labels).then_some(id));
+                parts.entry(name.clone()).or_default().push(place);
+                names.insert(id, name);
             }
         }
+        if backtest.reads_conversation() {
+            pipeline.save_conversations(&app, None).await;
+        }
+        if backtest.reads_risk() {
+            let model = pipeline.risk_models.current(&app.db).await?.before_call.clone();
+            backtest.risk_model = model.map(|model| model as _);
+        }
+        conversations::load_outcomes(&app, &names, range.from, backtest.outcomes()).await?;
+        let logs = conversations::imported(&app, &selected_today, range.from, range.to).await?;
         let floor = range.from.map(|from| from - backtest.lookback());
         let first = match floor {
             Some(floor) => event_store::seq_before(&app.db, floor).await?.min(last),
@@ -68,7 +96,8 @@ impl BacktestRun {
         };
         // Agents are filtered in memory. Given a condition on agents, the database might use their index and read
         // each agent's whole history at every step.
-        let events = Events::of_all_agents().apply_if(floor, |events, floor| events.happened(floor..));
+        let earliest = floor.filter(|_| !backtest.reads_conversation());
+        let events = Events::of_all_agents().apply_if(earliest, |events, floor| events.happened(floor..));
         let rolled_up = heartbeat_hour::Entity::find()
             .filter(heartbeat_hour::Column::Hour.gte(floor.map_or(i64::MIN, heartbeat_hour::of)));
         let lacks_heartbeats = rolled_up.one(&app.db).await?.is_some();
@@ -83,17 +112,24 @@ impl BacktestRun {
             first,
             done: first,
             last,
+            log_count: logs.len(),
+            logs,
             lacks_heartbeats,
         })
     }
 
     /// From 0 to 1.
     pub fn progress(&self) -> f64 {
-        if self.is_done() { 1.0 } else { (self.done - self.first) as f64 / (self.last - self.first) as f64 }
+        let work = |events: i64, logs: usize| {
+            events as f64 / ROWS_PER_READ as f64 + logs as f64 / LOGS_PER_STEP as f64
+        };
+        let (left, all) =
+            (work(self.last - self.done, self.logs.len()), work(self.last - self.first, self.log_count));
+        if self.is_done() { 1.0 } else { 1.0 - left / all }
     }
 
     pub fn is_done(&self) -> bool {
-        self.done >= self.last
+        self.done >= self.last && self.logs.is_empty()
     }
 
     pub async fn step(&mut self) -> Result<()> {
@@ -101,14 +137,22 @@ impl BacktestRun {
             return Err(Error::unavailable("the server is stopping; try again"));
         }
         let step_lock = self.step_lock.clone().acquire_owned().await.map_err(Error::internal)?;
-        let records = match self.prefetched.take() {
+        let mut replay = self.replay.take().ok_or_else(interrupted)?;
+        let mut records = match self.prefetched.take() {
             Some(records) => records,
             None => self.read_after(self.done).await?,
         };
+        records.retain(|record| replay.parts.contains_key(&record.event.agent));
+        if replay.backtest.reads_conversation() {
+            conversations::load_for(&self.app, &mut replay.backtest, &records).await?;
+        }
+        let due = if self.done < self.last { 0 } else { LOGS_PER_STEP };
+        let keys = self.logs.split_off(self.logs.len().saturating_sub(due));
+        let logs = conversations::load_logs(&self.app, keys.into_iter().rev()).await?;
         let until = self.step_end(self.done);
-        let mut replay = self.replay.take().ok_or_else(interrupted)?;
         let work = tokio::task::spawn_blocking(move || {
             records.iter().for_each(|record| replay.take(record));
+            logs.iter().for_each(|log| replay.backtest.judge_log(log));
             drop(step_lock);
             replay
         });
@@ -129,7 +173,16 @@ impl BacktestRun {
 
     /// The findings so far.
     pub fn report(&self) -> Result<Report> {
-        let mut report = self.replay.as_ref().ok_or_else(interrupted)?.backtest.report();
+        let backtest = &self.replay.as_ref().ok_or_else(interrupted)?.backtest;
+        let mut report = backtest.report();
+        if backtest.reads_risk() {
+            report.note += match backtest.risk_model {
+                Some(_) => {
+                    " Where no policy read the risk at the time, it is that of today's model, which may have learned from the same conversation."
+                }
+                None => " There is no model of risk, so `conversation.risk` is missing.",
+            };
+        }
         if self.lacks_heartbeats {
             report.note += " It leaves out plain heartbeats that have been rolled up (retention.heartbeats).";
         }

@@ -60,7 +60,8 @@ impl RetentionMutation {
         #[graphql(desc = "Only in the events of the agent with this name, where others use the same id.")]
         agent: Option<String>,
     ) -> Result<Erasure> {
-        Ok(erase::conversation(caller(ctx), conversation, agent).await?)
+        Ok(erase::conversation(ctx.data::<watchbill_pipeline::Pipeline>()?, caller(ctx), conversation, agent)
+            .await?)
     }
 
     /// Deletes the audit log up to a time, and the interventions, approvals and runs that had ended by then.

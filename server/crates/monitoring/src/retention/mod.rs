@@ -3,6 +3,7 @@
 //! The work is done in small transactions, so that checks never wait long. Every node prunes; a lock serializes the
 //! batches, and repeating one changes nothing.
 
+mod conversations;
 mod ended;
 mod erase;
 mod events;
@@ -71,7 +72,9 @@ impl Retention {
         // An event must not go before its agent's row counts it.
         self.pipeline.flush(&self.app).await?;
         heartbeats::roll_up(&self.app, self.horizon(kept.heartbeats).await?).await?;
-        events::prune(&self.app, self.horizon(kept.events).await?).await?;
+        let horizon = self.horizon(kept.events).await?;
+        events::prune(&self.app, horizon).await?;
+        conversations::prune(&self.app, horizon).await?;
         ended::prune(&self.app).await
     }
 

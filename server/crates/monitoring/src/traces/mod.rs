@@ -35,11 +35,11 @@ use watchbill_pipeline::{
     Pipeline,
     rejected::{self, InputKind},
 };
-use watchbill_policy::{Event, Usage};
+use watchbill_policy::{Event, Usage, conversation::Role};
 
 use self::{
     place::{WAIT_FOR_FRAMEWORK, WAIT_FOR_PARENT},
-    rows::{decrypt_content, encrypt_content, event_of, row_of},
+    rows::{decrypt_content, encrypt_content, events_of, row_of},
 };
 
 const ARGUMENTS_LEFT_OUT: &str =
@@ -58,6 +58,9 @@ pub struct Span {
     pub args: Option<Value>,
     /// Whether the span had arguments, even if they did not fit.
     pub had_args: bool,
+    pub result: Option<Value>,
+    /// What the user said just before a model call, and the reply. A text that could not be read is `None`.
+    pub messages: Vec<(Role, Option<String>)>,
     pub failure: Option<String>,
     /// Whether the span shows that its tool ran. Frameworks also put a span around a call that was denied.
     pub has_returned: bool,
@@ -145,7 +148,7 @@ async fn merge(
     let mut changed = Vec::new();
     spans.sort_by_key(|span| span.outline.ended_at);
     for mut span in spans {
-        placed.events.extend(event_of(&span));
+        placed.events.extend(events_of(&span));
         let before = before.get(&key(&span));
         match (&span.outline.placement, before) {
             (Some(_), Some((_, true))) => {

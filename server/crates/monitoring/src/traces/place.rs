@@ -3,14 +3,18 @@
 //! A span's tokens count only as far as they exceed those of its descendants. If the span arrived first and was
 //! counted in full, later descendants claim their share of that count, and add only what is left over.
 
-use std::{cmp::Reverse, collections::HashMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use watchbill_entity::{
     Timestamp,
     span::{self, Outline, Placement, Role},
 };
 
-use super::same_call;
+use super::{rows::has_messages, same_call};
 
 /// How long a span waits for the parent that may name its agent. Short enough that its event is not too old to act
 /// on.
@@ -88,6 +92,11 @@ impl Traces<'_> {
             .filter(|parent| is_call && *parent != place && self.outline(*parent).role == *role)
     }
 
+    /// The outermost span of the same call.
+    fn outermost(&self, place: usize) -> usize {
+        std::iter::successors(Some(place), |span| self.wrapper(*span)).take(MAX_DEPTH).last().unwrap_or(place)
+    }
+
     /// Returns the span's `own` tokens, less those already counted through an ancestor, and marks that share as
     /// claimed.
     fn claim(&mut self, place: usize, own: span::Tokens) -> span::Tokens {
@@ -106,6 +115,17 @@ impl Traces<'_> {
     }
 }
 
+/// By trace, the conversation that its spans name, if they name only one.
+fn sole_conversations(spans: &[span::Model]) -> HashMap<String, Option<String>> {
+    let mut named = HashMap::new();
+    for span in spans.iter().filter(|span| span.outline.conversation.is_some()) {
+        let own = &span.outline.conversation;
+        let sole: &mut Option<String> = named.entry(span.trace_id.clone()).or_insert_with(|| own.clone());
+        sole.take_if(|name| Some(&*name) != own.as_ref());
+    }
+    named
+}
+
 /// Places every span that need not wait. A span waits for a while if one that is still to come might name its agent.
 pub fn place(spans: &mut [span::Model], bound_agent: Option<&str>, now: Timestamp) {
     let parents = same_call::parents(spans);
@@ -121,6 +141,7 @@ pub fn place(spans: &mut [span::Model], bound_agent: Option<&str>, now: Timestam
         let of_trace = totals.entry(span.trace_id.clone()).or_default();
         of_trace.extend((of_trace.len() < MAX_GUESSES).then_some(place));
     }
+    let sole_conversations = sole_conversations(spans);
     let mut trace = Traces { spans, parents, totals };
 
     let must_wait = |place: usize| {
@@ -148,6 +169,10 @@ pub fn place(spans: &mut [span::Model], bound_agent: Option<&str>, now: Timestam
         trace.wrapper(place).into_iter().for_each(|wrapper| is_wrapper[wrapper] = true);
     }
 
+    let gives_messages =
+        |place: &usize| trace.outline(*place).placement.as_ref().is_some_and(|it| it.gives_messages);
+    let mut calls_with_messages: HashSet<usize> =
+        (0..count).filter(gives_messages).map(|place| trace.outermost(place)).collect();
     for place in deepest_first {
         let own = trace.outline(place);
         if own.placement.is_some() {
@@ -158,7 +183,13 @@ pub fn place(spans: &mut [span::Model], bound_agent: Option<&str>, now: Timestam
         let conversation =
             trace.self_and_ancestors(place).find_map(|span| trace.outline(span).conversation.clone());
         let top = trace.self_and_ancestors(place).last().unwrap_or(place);
-        let conversation = conversation.or_else(|| Some(trace.spans[top].trace_id.clone()));
+        let trace_id = &trace.spans[top].trace_id;
+        // The ancestor that names it is still open, so a span beside this one is the best guide.
+        let beside =
+            || sole_conversations.get(trace_id).filter(|_| trace.has_missing_ancestor(place))?.clone();
+        let conversation = conversation.or_else(beside).or_else(|| Some(trace_id.clone()));
+        let gives_messages =
+            has_messages(&trace.spans[place]) && calls_with_messages.insert(trace.outermost(place));
         let was_told =
             |wrapper| trace.outline(wrapper).placement.as_ref().is_some_and(|placed| placed.is_event);
         let is_new = own.role != Role::Other
@@ -167,6 +198,7 @@ pub fn place(spans: &mut [span::Model], bound_agent: Option<&str>, now: Timestam
             && !trace.wrapper(place).is_some_and(was_told);
         let counted = trace.claim(place, net[place]);
         let is_event = is_new || counted != [None; 2];
-        trace.spans[place].outline.placement = Some(Placement { agent, conversation, counted, is_event });
+        trace.spans[place].outline.placement =
+            Some(Placement { agent, conversation, counted, is_event, gives_messages });
     }
 }

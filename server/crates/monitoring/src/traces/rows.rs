@@ -7,15 +7,18 @@ use watchbill_entity::{
     span::{self, Role},
 };
 use watchbill_pipeline::{RETURNED, SPAN_PREFIX};
-use watchbill_policy::{DigestKey, Event, Usage, check_name};
+use watchbill_policy::{DigestKey, Event, EventKind, Usage, check_name, conversation};
 
 use super::{Span, place, same_call};
 
+/// The key in the `data` of a model call's event under which its messages wait to become events of their own.
+const MESSAGES: &str = "messages";
 const UNNAMED_SERVICE: &str = "unknown_service";
 
 /// Validates a span and builds its row, with as much of its event as is known without its ancestors.
 pub(super) fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String> {
-    let Span { trace_id, span_id, mut outline, usage, args, failure, has_returned, .. } = span;
+    let Span { trace_id, span_id, mut outline, usage, args, result, messages, failure, has_returned, .. } =
+        span;
     // A token for one agent owns all its spans, whatever its framework calls the agent and its helpers.
     outline.agent.take_if(|_| caller.bound_agent().is_some());
     // Every program that sets no service name gets the same default. Use the token's name instead, so that different
@@ -42,12 +45,24 @@ pub(super) fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String>
             "ok": failure.is_none(), "text": failure.as_ref().filter(|text| !text.is_empty()),
             "usage": Some(&usage).filter(|usage| **usage != Usage::default()),
             "data": has_returned.then(|| json!({RETURNED: true})),
+            "cut": tool.is_some() && result.is_none() && failure.is_none(),
+            "result": result,
         });
         watchbill_pipeline::check_one(event, limits, now)
     };
     // Arguments that are too large or too deep to keep must not hide the call.
-    let event =
+    let mut event =
         place::can_become_event(&outline).then(|| event(args).or_else(|_| event(None))).transpose()?;
+    if let Some(event) = event.as_mut().filter(|_| !messages.is_empty()) {
+        let message = |(role, text): (conversation::Role, Option<String>)| {
+            let at = if role == conversation::Role::User { outline.started_at } else { outline.ended_at };
+            let id = format!("{SPAN_PREFIX}{trace_id}:{span_id}:{role}");
+            let event = json!({"id": id, "agent": outline.service, "kind": "message", "at": at, "role": role, "text": text});
+            watchbill_pipeline::check_one(event, limits, now)
+        };
+        event.data =
+            Some(json!({MESSAGES: messages.into_iter().map(message).collect::<Result<Vec<_>, _>>()?}));
+    }
     let source = caller.principal_key();
     let event = event.map(JsonText);
     Ok(span::Model {
@@ -67,7 +82,8 @@ pub(super) fn row_of(caller: &Caller, span: Span) -> Result<span::Model, String>
 pub(super) fn encrypt_content(key: &DigestKey, mut span: span::Model) -> Result<span::Model> {
     span.unmasked = span.event.as_ref().map(|event| encryption::encrypt(key, &event.0)).transpose()?;
     if let Some(JsonText(event)) = &mut span.event {
-        event.text = None;
+        (event.text, event.result) = (None, None);
+        event.data.take_if(|_| event.kind == EventKind::ModelCall);
         event.tool.iter_mut().for_each(|tool| tool.args = None);
     }
     Ok(span)
@@ -79,9 +95,32 @@ pub(super) fn decrypt_content(key: &DigestKey, span: span::Model) -> span::Model
     span::Model { event: whole.map(JsonText).or(span.event), ..span }
 }
 
-pub(super) fn event_of(span: &span::Model) -> Option<Event> {
+fn messages(span: &span::Model) -> Option<&Value> {
+    span.event.as_ref()?.data.as_ref()?.get(MESSAGES)
+}
+
+pub(super) fn has_messages(span: &span::Model) -> bool {
+    messages(span).is_some()
+}
+
+/// The event of a span that has been placed, between the messages that it tells of.
+pub(super) fn events_of(span: &span::Model) -> Vec<Event> {
+    let Some(placed) = &span.outline.placement else { return Vec::new() };
+    let messages = messages(span).filter(|_| placed.gives_messages).cloned();
+    let messages: Vec<Event> =
+        messages.and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
+    let within =
+        |message| Event { agent: placed.agent.clone(), conversation: placed.conversation.clone(), ..message };
+    let (mut events, replies): (Vec<_>, Vec<_>) =
+        messages.into_iter().map(within).partition(|message| message.role == Some(conversation::Role::User));
+    events.extend(event_of(span).into_iter().chain(replies));
+    events
+}
+
+fn event_of(span: &span::Model) -> Option<Event> {
     let placed = span.outline.placement.clone().filter(|placed| placed.is_event)?;
-    let event = span.event.clone()?.0;
+    let mut event = span.event.clone()?.0;
+    event.data.take_if(|_| has_messages(span));
     let [input_tokens, output_tokens] = placed.counted;
     let whole = event.usage.clone().unwrap_or_default();
     let has_usage = placed.counted != [None; 2]

@@ -11,7 +11,7 @@ use watchbill_base::{
     app::App,
     error::{Error, Result},
 };
-use watchbill_entity::{PolicyId, event::Column, snapshot};
+use watchbill_entity::{AgentId, PolicyId, event::Column, snapshot};
 use watchbill_policy::Truth;
 
 use super::Events;
@@ -45,28 +45,70 @@ impl Events {
         self.filter(has_result(policy_id, result).not())
     }
 
-    /// Counts in slices of `seqs`, each in its turn, so that other reads get in between and a hang-up ends the work.
     pub async fn count_findings(
         self,
         app: &App,
         policy_id: PolicyId,
         seqs: RangeInclusive<i64>,
     ) -> Result<FindingCounts> {
-        let deadline = app.clock.monotonic() + app.config.limits.read_timeout;
         let mut total = FindingCounts::default();
+        let add = |counts: FindingCounts| {
+            total.judged += counts.judged;
+            total.matched += counts.matched;
+            total.matched_in_shadow += counts.matched_in_shadow;
+            total.undecided += counts.undecided;
+        };
+        self.in_slices(app, seqs, |slice| slice.count_slice(&app.db, policy_id), add).await?;
+        Ok(total)
+    }
+
+    /// Calls `take` with each conversation's agent, name and count of matches, once for each slice that has a part of it.
+    pub async fn count_by_conversation(
+        self,
+        app: &App,
+        policy_id: PolicyId,
+        seqs: RangeInclusive<i64>,
+        mut take: impl FnMut(AgentId, &str, i64),
+    ) -> Result<()> {
+        let name = Expr::cust(match app.db.get_database_backend() {
+            sea_orm::DbBackend::Postgres => "(body::json ->> 'conversation')",
+            _ => "(body ->> 'conversation')",
+        });
+        let count = |slice: Self| {
+            let counts = (slice.select.select_only().filter(name.clone().is_not_null()))
+                .column(Column::AgentId)
+                .expr_as(name.clone(), "name")
+                .expr_as(Func::count(Expr::case(has_result(policy_id, Truth::True), 1)), "matched")
+                .group_by(Column::AgentId)
+                .group_by(name.clone());
+            async { Ok(counts.into_tuple::<(AgentId, String, i64)>().all(&app.db).await?) }
+        };
+        let take_all = |rows: Vec<(AgentId, String, i64)>| {
+            rows.iter().for_each(|(id, name, matched)| take(*id, name, *matched))
+        };
+        self.in_slices(app, seqs, count, take_all).await
+    }
+
+    /// Reads slices of `seqs`, each in its turn, so that other reads get in between and a hang-up ends the work.
+    async fn in_slices<T, F: Future<Output = Result<T>>>(
+        self,
+        app: &App,
+        seqs: RangeInclusive<i64>,
+        read: impl Fn(Self) -> F,
+        mut take: impl FnMut(T),
+    ) -> Result<()> {
+        let deadline = app.clock.monotonic() + app.config.limits.read_timeout;
         for from in seqs.clone().step_by(EVENTS_PER_SLICE) {
             let _turn = app.db.scan_turn().await?;
             if app.clock.monotonic() > deadline {
                 return Err(Error::read_timed_out());
             }
-            let slice = self.clone().seqs(from..Ord::min(from + EVENTS_PER_SLICE as i64, seqs.end() + 1));
-            let counts = slice.count_slice(&app.db, policy_id).await?;
-            total.judged += counts.judged;
-            total.matched += counts.matched;
-            total.matched_in_shadow += counts.matched_in_shadow;
-            total.undecided += counts.undecided;
+            take(
+                read(self.clone().seqs(from..Ord::min(from + EVENTS_PER_SLICE as i64, seqs.end() + 1)))
+                    .await?,
+            );
         }
-        Ok(total)
+        Ok(())
     }
 
     async fn count_slice(self, db: &impl ConnectionTrait, policy_id: PolicyId) -> Result<FindingCounts> {

@@ -59,6 +59,18 @@ impl Events {
         })
     }
 
+    /// An agent's events with these numbers. On SQLite it finds only those that have their keys.
+    pub fn with_numbers(db: &impl ConnectionTrait, agent_id: AgentId, numbers: &[i64]) -> Self {
+        let values: [Value; 2] = [agent_id.into(), serde_json::json!(numbers).to_string().into()];
+        let sql = match db.get_database_backend() {
+            DbBackend::Postgres => "agent_id = $1 AND number = ANY(translate($2, '[]', '{}')::bigint[])",
+            _ => {
+                "seq IN (SELECT seq FROM event_numbers WHERE agent_id = ? AND number IN (SELECT value FROM json_each(?)))"
+            }
+        };
+        Self::of_all_agents().filter(Expr::cust_with_values(sql, values))
+    }
+
     /// Keeps the events of the agents whose ids this subquery selects.
     pub fn of_agents_in(self, ids: SelectStatement) -> Self {
         self.filter(Column::AgentId.in_subquery(ids))

@@ -9,8 +9,8 @@ use watchbill_base::{
     db,
     error::{Error, Result},
 };
-use watchbill_entity::{JsonText, Timestamp, event, snapshot};
-use watchbill_policy::{Event, Facts, Record, Surroundings};
+use watchbill_entity::{AgentId, JsonText, Timestamp, event, snapshot};
+use watchbill_policy::{Event, Facts, Record, Surroundings, conversation::StoredEvent};
 
 use super::Events;
 
@@ -26,6 +26,30 @@ struct RecordColumns {
     body: JsonText<Event>,
     facts: JsonText<Facts>,
     surroundings: String,
+}
+
+/// The columns that an event's conversation is made from.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "event::Entity")]
+pub struct EventContent {
+    pub agent_id: AgentId,
+    number: i64,
+    pub received_at: Timestamp,
+    body: JsonText<Event>,
+    facts: JsonText<Facts>,
+}
+
+impl EventContent {
+    pub fn as_stored(&self) -> StoredEvent<'_> {
+        StoredEvent { number: self.number.unsigned_abs(), event: &self.body, facts: &self.facts }
+    }
+}
+
+impl Events {
+    /// Oldest first.
+    pub async fn contents(self, db: &impl ConnectionTrait) -> Result<Vec<EventContent>> {
+        Ok(self.oldest_first().select.into_partial_model().all(db).await?)
+    }
 }
 
 /// Turns rows into records, caching the snapshots that they name.

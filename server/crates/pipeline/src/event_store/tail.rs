@@ -17,6 +17,9 @@ use watchbill_base::{
 };
 use watchbill_entity::{AgentId, event, event_tail};
 
+use super::{Events, ROWS_PER_READ};
+use crate::conversations::Unsaved;
+
 /// The most that readers have to scan.
 const MAX_SPAN: i64 = 16_384;
 /// An agent that is in a batch anyway is written once it is this far behind, or has this many events in the tail.
@@ -37,6 +40,8 @@ pub struct Tail {
     by_agent: HashMap<AgentId, AgentTail>,
     /// By the `seq` of each agent's first event here.
     oldest: BTreeMap<i64, AgentId>,
+    /// What the events here, and those of the batch at work, add to their conversations.
+    pub(crate) conversations: Unsaved,
 }
 
 struct AgentTail {
@@ -74,8 +79,14 @@ impl Tail {
         if let Some(after) = indexed_through {
             let rows: Vec<(AgentId, String, i64, i64, Option<String>)> =
                 query(tx, UNINDEXED, Some(after.into())).await?;
+            let seqs = Vec::from_iter(rows.iter().map(|(_, _, _, seq, _)| *seq));
             rows.into_iter()
                 .for_each(|(id, name, number, seq, client_id)| self.push(id, &name, number, seq, client_id));
+            for some in seqs.chunks(ROWS_PER_READ as usize) {
+                for event in Events::with_seqs(tx, some).contents(tx).await? {
+                    self.conversations.add(event.agent_id, event.as_stored(), event.received_at);
+                }
+            }
         }
         Ok((revision, true))
     }
@@ -97,6 +108,11 @@ impl Tail {
     pub fn after(&self, agent_id: AgentId, number: i64) -> impl Iterator<Item = i64> {
         let events = self.by_agent.get(&agent_id).map_or(&[][..], |own| &own.events);
         events[events.partition_point(|(each, _)| *each <= number)..].iter().map(|(_, seq)| *seq)
+    }
+
+    pub fn seq_of(&self, agent_id: AgentId, number: i64) -> Option<i64> {
+        let events = &self.by_agent.get(&agent_id)?.events;
+        events.binary_search_by_key(&number, |(each, _)| *each).ok().map(|place| events[place].1)
     }
 
     /// `None` if the agent has no event here.
@@ -187,13 +203,8 @@ impl Tail {
         Ok(bulk::insert_all(tx, numbered).await?)
     }
 
-    /// Writes the keys of these agents' events. The transaction must write their rows too.
-    pub async fn index(
-        &mut self,
-        tx: &Tx,
-        agents: impl Iterator<Item = AgentId>,
-        is_flush: bool,
-    ) -> Result<()> {
+    /// Writes the keys of these agents' events, and their conversations. The transaction must write their rows too.
+    pub async fn index(&mut self, tx: &Tx, agents: &[AgentId], is_flush: bool) -> Result<()> {
         const NUMBERS: &str = "INSERT OR IGNORE INTO event_numbers SELECT agent_id, number, seq \
             FROM json_each($1) CROSS JOIN events ON seq = value";
         const IDS: &str = "INSERT OR IGNORE INTO event_ids SELECT agent_id, client_id, seq \
@@ -201,7 +212,7 @@ impl Tail {
 
         let mut seqs = Vec::new();
         let mut has_ids = false;
-        for own in agents.filter_map(|id| self.by_agent.remove(&id)) {
+        for own in agents.iter().filter_map(|id| self.by_agent.remove(id)) {
             own.events.first().and_then(|(_, seq)| self.oldest.remove(seq));
             has_ids |= !own.seq_by_id.is_empty();
             seqs.extend(own.events.into_iter().map(|(_, seq)| seq));
@@ -217,6 +228,7 @@ impl Tail {
                 .await?;
             }
         }
+        self.conversations.save(tx, agents).await?;
         self.mark(tx, if is_flush { 1 } else { MARK_EVERY }).await
     }
 

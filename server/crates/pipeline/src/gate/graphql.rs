@@ -7,6 +7,7 @@ use watchbill_entity::{
     ApprovalId, SupervisorId,
     agent::AgentStatus,
     event::{DenialCause, Gate},
+    supervisor::Capture,
 };
 use watchbill_macros::boxed_resolvers;
 
@@ -14,7 +15,8 @@ use super::{Answer, Check, ModelAnswer, ModelCheck, held};
 use crate::Pipeline;
 
 /// The answer to a check.
-#[derive(Clone, Copy, PartialEq, Eq, Enum)]
+#[derive(Clone, Copy, PartialEq, Eq, Enum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase", from = "watchbill_policy::Verdict")]
 #[graphql(remote = "watchbill_policy::Verdict")]
 pub enum Verdict {
     /// Make the call, once, with `args`.
@@ -36,6 +38,8 @@ pub struct CheckInput {
     id: Option<String>,
     /// The job that the call belongs to.
     conversation: Option<String>,
+    /// Labels to give that conversation.
+    labels: Option<std::collections::BTreeMap<String, String>>,
     /// Where to register the agent, if this is the first sight of it.
     supervisor: Option<SupervisorId>,
     /// How many seconds to wait for a person, up to 300.
@@ -68,6 +72,8 @@ object! {
         approval_id: Option<ApprovalId>,
         /// Whether an approver changed the arguments.
         edited: bool,
+        /// Whether messages and results are kept, and so worth sending.
+        capture: Capture,
         /// For an allow, the arguments to use.
         args: Option<Value>,
     }
@@ -102,6 +108,8 @@ object! {
         reason: String,
         /// The agent's status.
         status: AgentStatus,
+        /// Whether messages and results are kept, and so worth sending.
+        capture: Capture,
     }
 }
 
@@ -113,10 +121,11 @@ pub struct GateMutation;
 impl GateMutation {
     /// Asks whether an agent may make a call. The same id with other arguments is a CONFLICT.
     async fn check(&self, ctx: &Context<'_>, input: CheckInput) -> Result<CheckAnswer> {
-        let CheckInput { agent, tool, id, conversation, supervisor, wait } = input;
+        let CheckInput { agent, tool, id, conversation, labels, supervisor, wait } = input;
+        let labels = labels.map(|labels| json!(labels));
         let tool = json!({"name": tool.name, "args": tool.args});
         let supervisor = supervisor.map(|id| id.to_string());
-        let check = Check { agent, tool, id, conversation, supervisor, wait, earlier: None };
+        let check = Check { agent, tool, id, conversation, labels, supervisor, wait, earlier: None };
         Ok(ctx.data::<Pipeline>()?.check(caller(ctx), check).await?.into())
     }
 

@@ -14,7 +14,7 @@ use watchbill_entity::{
     event::{self, DenialCause, Gate},
     supervisor, team,
 };
-use watchbill_fleet::{agents, approvals};
+use watchbill_fleet::{agents, approvals, supervisors::Settings};
 use watchbill_policy::{CallPhase, Event, History, HistorySpec, Originals, Truth, Verdict};
 
 use super::{Answer, Denial, denials, read_call, shape};
@@ -70,8 +70,10 @@ pub async fn withdraw(caller: &Caller, agent: &str, id: &str) -> Result<Answer> 
     let agent = agents::lock(&tx, agents::named(&tx, agent).await?.id).await?;
     caller.require_agent(&agent, &db::get::<supervisor::Model>(&tx, agent.supervisor_id).await?)?;
     let (row, gate) = find_check(&tx, &agent, id).await?;
+    let capture = Settings::of(&tx, agent.supervisor_id).await?.capture;
+    let denied = |gate| Answer { capture, ..Answer::new(id, gate, None) };
     let approval_id = match (gate.verdict, gate.approval_id) {
-        (Verdict::Deny, _) => return Ok(Answer::new(id, gate, None)),
+        (Verdict::Deny, _) => return Ok(denied(gate)),
         (Verdict::Pending, Some(approval_id)) => approval_id,
         _ => return Err(Error::conflict("this call has been allowed, so it is too late to withdraw it")),
     };
@@ -83,7 +85,7 @@ pub async fn withdraw(caller: &Caller, agent: &str, id: &str) -> Result<Answer> 
     }
     let gate = Denial::new(DenialCause::Withdrawn, because).apply_to(gate);
     event_store::set_gates(&tx, vec![(row.seq, gate.clone())]).await?;
-    tx.commit().await.map(|()| Answer::new(id, gate, None))
+    tx.commit().await.map(|()| denied(gate))
 }
 
 impl Pipeline {
@@ -118,7 +120,7 @@ impl Pipeline {
         let builder = EntryBuilder {
             agent,
             surroundings,
-            mask: &placement.inherited.mask,
+            config: placement.inherited,
             key: &caller.app.digest_key,
             now: tx.now,
         };
@@ -140,10 +142,12 @@ impl Pipeline {
             let history = short_history.unwrap_or_else(|| History::new(Arc::default()));
             entry.prepare(history.repeats_if_made(&entry.raw));
             let mut policy_results = denials::evaluate_guards(&rules, agent, entry.eval_input(&history))?;
-            // Guards that read masked values or a long history are evaluated later, when the agent repeats the check.
+            // Guards that read masked values, the conversation or a long history are evaluated later, when the agent repeats the check.
             policy_results.retain(|policy_result| {
                 let policy = &policy_result.binding.policy;
-                let is_blind = policy.reads_masked(&entry.raw) || (policy.reads_history() && !has_history);
+                let is_blind = policy.reads_masked(&entry.raw)
+                    || policy.reads_conversation
+                    || (policy.reads_history() && !has_history);
                 policy_result.result() == Truth::True || !is_blind
             });
             check_guards(&policy_results, held)?;

@@ -28,6 +28,7 @@ use watchbill_base::{
 use watchbill_entity::{
     AnyId, ApprovalId, SupervisorId,
     event::{DenialCause, Gate},
+    supervisor::Capture,
 };
 use watchbill_policy::{Event, InvalidEvent, Verdict};
 
@@ -52,6 +53,7 @@ pub struct Check {
     pub tool: Value,
     pub id: Option<String>,
     pub conversation: Option<String>,
+    pub labels: Option<Value>,
     pub supervisor: Option<String>,
     pub wait: Option<f64>,
     /// The id of a check that has allowed this very call under another name for its tool. Only the server sets it.
@@ -69,6 +71,8 @@ pub struct Answer {
     pub approval_id: Option<ApprovalId>,
     /// Whether an approver changed the arguments.
     pub edited: bool,
+    /// Whether messages and results are kept, and so worth sending.
+    pub capture: Capture,
     /// The arguments to use if the call is allowed. Skipped here, because each API serializes them in its own way.
     #[serde(skip)]
     pub args: Option<Value>,
@@ -88,6 +92,7 @@ impl Answer {
             policies,
             approval_id,
             edited: edit.is_some(),
+            capture: Capture::default(),
             args,
         }
     }
@@ -123,7 +128,7 @@ impl Pipeline {
 
     async fn judge_and_wait(&self, caller: &Caller, check: Check) -> Result<Answer> {
         caller.require(Permission::ActAsAgent)?;
-        let Check { agent, tool, id, conversation, supervisor, wait, earlier } = check;
+        let Check { agent, tool, id, conversation, labels, supervisor, wait, earlier } = check;
         let wait = watchbill_base::validate::wait(wait.unwrap_or_default())?;
         // Silently ignoring a supervisor's name would register the agent under the default root, bypassing the
         // guards meant for it.
@@ -136,7 +141,10 @@ impl Pipeline {
             [("kind", "tool_call".into()), ("agent", agent.into()), ("tool", tool), ("id", id.into())];
         let optional = [("conversation", conversation), ("supervisor", supervisor)];
         let optional = optional.into_iter().filter_map(|(key, text)| Some((key, text?.into())));
-        let call = read_call(&caller.app, parts.into_iter().chain(optional).collect())?;
+        let call = read_call(
+            &caller.app,
+            parts.into_iter().chain(optional).chain(labels.map(|labels| ("labels", labels))).collect(),
+        )?;
         let call = Event { check: earlier, ..call };
         caller.require_agent_name(&call.agent)?;
 

@@ -9,7 +9,7 @@ use watchbill_base::{
     db,
     error::{Error, Result},
 };
-use watchbill_entity::{SupervisorId, agent::AgentStatus, event::DenialCause};
+use watchbill_entity::{SupervisorId, agent::AgentStatus, event::DenialCause, supervisor::Capture};
 use watchbill_policy::{Event, Verdict};
 
 use super::read_event;
@@ -42,6 +42,7 @@ pub struct ModelAnswer {
     pub cause: Option<DenialCause>,
     pub reason: String,
     pub status: AgentStatus,
+    pub capture: Capture,
 }
 
 impl Pipeline {
@@ -66,18 +67,21 @@ impl Pipeline {
 impl Batch<'_> {
     pub(crate) fn check_model_call(&self, call: &Event) -> Result<ModelAnswer> {
         let status = self.agent(&call.agent)?.status;
+        let capture = self.placement(&call.agent)?.inherited.settings.capture;
         Ok(match self.status_or_halt_denial(call)?.or(self.budget_denial(call)?) {
             Some(denial) => ModelAnswer {
                 verdict: Verdict::Deny,
                 cause: Some(denial.cause),
                 reason: denial.reason,
                 status,
+                capture,
             },
             None => ModelAnswer {
                 verdict: Verdict::Allow,
                 cause: None,
                 reason: "Nothing stops it.".to_owned(),
                 status,
+                capture,
             },
         })
     }

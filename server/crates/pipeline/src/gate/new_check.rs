@@ -23,10 +23,10 @@ impl Batch<'_> {
             None => None,
         };
         let entry = self.apply_event(&caller.actor, call, CallPhase::Check).await?;
-        let (mut entry, mut evaluator) = self.open(entry)?;
+        let (mut entry, mut evaluator) = self.open(entry).await?;
         entry.is_charged = earlier.is_some();
+        let policy_results = self.evaluate(&mut evaluator, true, &mut entry)?;
         let call = &entry.raw.event;
-        let policy_results = evaluator.evaluate(true, entry.eval_input(self.history(&call.agent)?));
 
         // An earlier approval of this call stands, unless these guards need other approvers.
         let approved = earlier.and_then(|earlier| earlier.approved).filter(|(held, _)| {

@@ -15,10 +15,13 @@ use watchbill_entity::{
     event::{DenialCause, Edit, Gate},
 };
 use watchbill_fleet::approvals;
-use watchbill_policy::{AllowedCall, CallPhase, Event, Originals, Verdict};
+use watchbill_policy::{AllowedCall, CallPhase, EvaluationPoint, Event, Originals, Verdict};
 
 use super::{Answer, Denial, denials, held};
-use crate::{batch::Batch, judge::PolicyResult};
+use crate::{
+    batch::Batch,
+    judge::{Evaluator, PolicyResult},
+};
 
 /// How long an allow may be fetched again, by a client whose first answer was lost.
 const REDELIVERY_WINDOW: Duration = Duration::from_secs(60);
@@ -58,7 +61,7 @@ impl<'a> Batch<'a> {
             None => None,
         };
         let holders = held.map_or(&[][..], |held| &held.policies);
-        let policy_results = self.evaluate_guards(&call, &gate, is_edited)?;
+        let policy_results = self.evaluate_guards(&call, &gate, is_edited).await?;
         let denial = denial
             .or(self.status_or_halt_denial(&call)?)
             .or_else(|| denials::from_recheck(&policy_results, holders));
@@ -109,13 +112,16 @@ impl<'a> Batch<'a> {
     }
 
     /// Evaluates the guards on the call as things stand now.
-    fn evaluate_guards(
+    async fn evaluate_guards(
         &mut self,
         call: &Event,
         gate: &Gate,
         is_edited: bool,
     ) -> Result<Vec<PolicyResult<'a>>> {
         let at = gate.allowed.map(|allowed| allowed.at);
+        let agent = self.agent(&call.agent)?;
+        let mut evaluator = Evaluator::new(self.rules, agent, EvaluationPoint::Check, None)?;
+        self.load_conversation(&evaluator.policy_set, call, agent.last_event_number).await?;
         let mut entry = self.build_entry(Event { at, ..call.clone() }, CallPhase::Check)?;
         let history = self.history(&call.agent)?;
         entry.prepare(match is_edited {
@@ -124,7 +130,11 @@ impl<'a> Batch<'a> {
         });
         let eval_input = entry.eval_input(history);
         let eval_input = if at.is_some() { eval_input.already_counted() } else { eval_input };
-        denials::evaluate_guards(self.rules, self.agent(&call.agent)?, eval_input)
+        let (mut policy_results, _) = self.evaluate_input(&mut evaluator, true, &entry, eval_input)?;
+        // An allowed call is by now in its conversation, where a guard would take it for an earlier one.
+        policy_results
+            .retain(|policy_result| at.is_none() || !policy_result.binding.policy.reads_conversation);
+        Ok(policy_results)
     }
 
     async fn keep_holding(
@@ -154,9 +164,10 @@ impl<'a> Batch<'a> {
         approval: &approval::Model,
         gate: Gate,
     ) -> Result<Gate> {
-        let event = Event { id: None, check: call.id.clone(), verdict: Some(Verdict::Allow), ..call };
+        let event =
+            Event { id: None, labels: None, check: call.id.clone(), verdict: Some(Verdict::Allow), ..call };
         let entry = self.apply_event(&caller.actor, event, CallPhase::Release).await?;
-        let (mut entry, evaluator) = self.open(entry)?;
+        let (mut entry, evaluator) = self.open(entry).await?;
         entry.record_window_filters(&self.placement(&entry.raw.event.agent)?.inherited.history_spec);
         let record = entry.stored();
         let is_edited = approval.held_call.as_ref().is_some_and(|held| held.edited_args.is_some());

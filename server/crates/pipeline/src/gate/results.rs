@@ -75,7 +75,11 @@ impl Batch<'_> {
     ) -> Result<EventEntry> {
         let tool = event.tool.as_ref().map_or("a tool", |tool| &tool.name);
         let summary = format!("It reported calling {tool} under the check `{id}`, which {fault}.");
-        self.raise(&event.agent, NewAlert::new(ALERT, Severity::Error, summary)).await?;
+        let alert = NewAlert {
+            conversation: event.conversation.clone(),
+            ..NewAlert::new(ALERT, Severity::Error, summary)
+        };
+        self.raise(&event.agent, alert).await?;
         self.apply_event(sender, event, CallPhase::Report).await
     }
 }

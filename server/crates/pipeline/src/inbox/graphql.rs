@@ -27,7 +27,10 @@ use watchbill_policy::ApproverRole;
 use watchbill_supervision::{interventions::graphql::Intervention, policies::report::Proposal};
 
 use super::{Choice, DecisionInput};
-use crate::Pipeline;
+use crate::{
+    Pipeline,
+    conversations::timeline::{self, TimelineEntry},
+};
 
 object! {
     /// A question to a person about one exact thing.
@@ -109,6 +112,15 @@ impl Approval {
     /// The call or dispatch that it is about.
     async fn call(&self, ctx: &Context<'_>) -> Option<HeldCall> {
         caller(ctx).view(self.row.clone()).held_call.map(|call| call.0.into())
+    }
+
+    /// The last messages, calls and results in the conversation before its call, oldest first. Long ones are cut short.
+    #[graphql(complexity = "50 + child_complexity")]
+    async fn last_turns(&self, ctx: &Context<'_>) -> Result<Vec<TimelineEntry>> {
+        let Some((agent_id, call)) = self.agent_id.zip(self.row.held_call.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        Ok(timeline::last_turns(ctx.data::<Pipeline>()?, caller(ctx), agent_id, call).await?)
     }
 
     /// The plan that it is about. Null for viewers.

@@ -51,8 +51,13 @@ impl FirstReport {
             tool.args = tool.args.take().or(told.args.clone());
         }
         merged.metrics = merged.metrics.or(later.metrics.clone());
-        if (&merged.usage, merged.ok, &merged.tool, &merged.metrics)
-            == (&first.usage, first.ok, &first.tool, &first.metrics)
+        let adds_result = first.result.is_none() && later.result.is_some();
+        if adds_result {
+            (merged.result, merged.cut) = (later.result.clone(), later.cut);
+        }
+        if !adds_result
+            && (&merged.usage, merged.ok, &merged.tool, &merged.metrics)
+                == (&first.usage, first.ok, &first.tool, &first.metrics)
         {
             return Pairing::Duplicate;
         }

@@ -28,8 +28,8 @@ use crate::{
 pub const SPAN_PREFIX: &str = "span:";
 /// The key in a tool span's `data` that is true when the span shows that the tool ran.
 pub const RETURNED: &str = "returned";
-/// How long after its last usage report an agent is assumed to still report its own model calls.
-const USAGE_REPORT_TTL: Duration = Duration::from_secs(3600);
+/// How long after it has reported a model call or a message an agent is assumed to still report those itself.
+const OWN_REPORT_TTL: Duration = Duration::from_secs(3600);
 /// How many of an agent's latest events are searched.
 const MAX_EVENTS_SEARCHED: i64 = 5_000;
 
@@ -49,12 +49,18 @@ pub(super) fn without_duplicate_usage(agent: &mut agent::Model, event: &Event, n
     let told_at = &mut agent.watch.usage_reported_at;
     match (is_span(&event), event.kind) {
         (false, EventKind::ModelCall) if event.usage.is_some() => *told_at = Some(now),
-        (true, EventKind::Task) if told_at.is_some_and(|at| now < at + USAGE_REPORT_TTL) => {
-            event.usage = None
-        }
+        (true, EventKind::Task) if told_at.is_some_and(|at| now < at + OWN_REPORT_TTL) => event.usage = None,
         _ => {}
     }
     event
+}
+
+/// Whether the event is a span's message, of an agent that reports its messages itself. A span comes late, and would
+/// put an earlier message in the place of the latest.
+pub(super) fn is_duplicate_message(agent: &agent::Model, event: &Event, now: Timestamp) -> bool {
+    event.role.is_some()
+        && is_span(event)
+        && agent.watch.message_reported_at.is_some_and(|at| now < at + OWN_REPORT_TTL)
 }
 
 #[derive(Default)]

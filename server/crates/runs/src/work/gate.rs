@@ -1,4 +1,4 @@
-//! Connects a run to the pipeline. Like any other caller, a run checks before each call and reports each result.
+//! Like any other caller of the pipeline, a run checks before each call.
 
 use serde_json::{Value, json};
 use watchbill_entity::{
@@ -10,11 +10,8 @@ use watchbill_entity::{
 use watchbill_pipeline::gate::{Answer, Check, ModelCheck};
 use watchbill_policy::Verdict;
 
-use super::{Work, dispatch::WorkOrder};
-use crate::{
-    flow::{Flow, StepLocation, Stop, ending},
-    journal::decode,
-};
+use super::Work;
+use crate::flow::{Flow, StepLocation, Stop, ending};
 
 impl Work<'_> {
     /// Checks a step at the gate on behalf of `agent`. If it is allowed, sets the step's check id without storing
@@ -29,6 +26,7 @@ impl Work<'_> {
         self.journal.ensure_may_proceed(place)?;
         // A check's id comes from its place, so the reply that asked for it must not be lost once it is made.
         self.save().await?;
+        self.report_request(agent).await?;
         let answer = match self.check(place, agent, call).await {
             Err(refusal) if refusal.is_refusal() => return Ok(self.deny(step, refusal.message)),
             answer => answer?,
@@ -69,6 +67,7 @@ impl Work<'_> {
                 tool: call.clone(),
                 id: Some(format!("run-{}", self.app.digest_key.digest(&json!([run.id, place.key, round])))),
                 conversation: Some(run.conversation_id.to_string()),
+                labels: None,
                 supervisor: None,
                 wait: None,
             };
@@ -106,54 +105,6 @@ impl Work<'_> {
         )));
         self.journal.stage(step);
         None
-    }
-
-    /// Reports finished steps to the pipeline as events of their agents. Idempotent.
-    pub async fn send_reports(&self) -> Flow<()> {
-        let _reporting = self.reporting.lock().await;
-        let caller = self.caller(&StepLocation::default());
-        let run = &self.journal.run;
-        let event_of = |step: &Step| {
-            let mut event = event_of(step)?;
-            event["id"] = json!(step.id);
-            event["conversation"] = json!(run.conversation_id);
-            event["ok"] = json!(step.status == StepStatus::Succeeded);
-            event["data"] = json!({"run_id": run.id});
-            Some((step.id, event))
-        };
-        // Each is a request of its own, so that one which is refused does not take the others with it.
-        let events = Vec::from_iter(self.journal.take_unreported().iter().filter_map(event_of));
-        let (ids, events): (Vec<_>, Vec<_>) = events.into_iter().unzip();
-        let sending =
-            Vec::from_iter(events.into_iter().map(|event| self.pipeline.ingest(&caller, vec![Ok(event)])));
-        for (step, sent) in ids.into_iter().zip(futures_util::future::join_all(sending).await) {
-            match sent {
-                // The step's agent has been moved out of the run's subtree.
-                Err(refusal) if refusal.is_refusal() => {
-                    tracing::warn!(%step, %refusal, "a step could not be reported")
-                }
-                receipt => drop(receipt?),
-            }
-        }
-        Ok(())
-    }
-}
-
-fn event_of(step: &Step) -> Option<Value> {
-    let duration_ms = u64::try_from(step.finished_at?.since(step.started_at).as_millis()).ok();
-    match step.kind {
-        StepKind::Model if step.status != StepStatus::Cancelled => Some(
-            json!({"kind": "model_call", "agent": step.agent, "usage": step.usage()?, "duration_ms": duration_ms}),
-        ),
-        StepKind::Tool => Some(
-            json!({"kind": "tool_call", "agent": step.agent, "check": step.check_id.as_ref()?, "duration_ms": duration_ms}),
-        ),
-        // No duration is reported: it could include a week's wait for a person, which is not the agent's latency.
-        StepKind::Dispatch => {
-            let order: WorkOrder = decode(step.input.as_ref()).ok()?;
-            Some(json!({"kind": "tool_call", "agent": order.agent, "check": step.check_id.as_ref()?}))
-        }
-        _ => None,
     }
 }
 

@@ -17,13 +17,14 @@ mod offer;
 mod plan;
 mod prompts;
 mod quality;
+mod reports;
 mod response;
 mod rules;
 mod supervision;
 mod team;
 mod tool_call;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use watchbill_base::{
     app::App,
@@ -67,8 +68,9 @@ pub struct Work<'a> {
     journal: &'a Journal,
     /// The history, selected text and documents that came with the request.
     background: Background,
-    /// Held while reports are sent, so that no branch is judged before another's report has arrived.
-    reporting: tokio::sync::Mutex<()>,
+    /// Held while reports are sent, so that no branch is judged before another's report has arrived. It holds
+    /// the agents whose conversations have been given the request.
+    reporting: tokio::sync::Mutex<HashSet<String>>,
 }
 
 impl<'a> Work<'a> {

@@ -19,6 +19,8 @@ use crate::{
 
 /// Tool results are truncated to this size before they are stored.
 pub const MAX_RESULT_BYTES: usize = 200_000;
+/// Begins the line that stands before the result of a call that was edited.
+pub const EDIT_NOTICE: &str = "A person changed the arguments to ";
 const MAX_SHOWN_CHARS: usize = 1_500;
 const UNKNOWN_OUTCOME_ADVICE: &str =
     "It may or may not have had its effect. Do not call it again; say that it must be checked.";
@@ -181,9 +183,7 @@ impl Work<'_> {
         is_read_only: bool,
         edit: Option<String>,
     ) -> Step {
-        let preface = edit
-            .map(|arguments| format!("A person changed the arguments to {arguments}.\n"))
-            .unwrap_or_default();
+        let preface = edit.map(|arguments| format!("{EDIT_NOTICE}{arguments}.\n")).unwrap_or_default();
         let kept =
             |text: &str| encode(format!("{preface}{}", watchbill_llm::truncate(text, MAX_RESULT_BYTES)));
         (step.status, step.output, step.error) = match outcome {

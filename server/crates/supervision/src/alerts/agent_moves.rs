@@ -80,6 +80,7 @@ async fn move_firings(
             summary: latest.and_then(|alert| alert.summary.clone()),
             labels: firing.labels.0.clone(),
             policy_id: latest.and_then(|alert| alert.policy_id),
+            conversation: latest.and_then(|alert| alert.conversation.clone()),
             reported_at: firing.reported_at,
             ends_at: firing.ends_at,
             discriminator: raise::trouble_of(group),

@@ -37,6 +37,7 @@ impl AlertRows {
                 summary: new.summary,
                 labels: JsonText(new.labels),
                 policy_id: new.policy_id,
+                conversation: new.conversation,
                 created_at: tx.now,
             };
             group.alert_ids.push(alert.id);

@@ -101,6 +101,7 @@ impl AlertGroup {
 
 object! {
     /// One alert, from an event, a policy's action or monitoring.
+    #[graphql(complex)]
     Alert from alert: alert::Model {
         /// Its id.
         id: AlertId,
@@ -112,10 +113,21 @@ object! {
         summary: Option<String>,
         /// The labels it came with.
         labels: BTreeMap<String, String> = alert.labels.0,
+        /// The conversation of the event that it was raised on.
+        conversation: Option<String>,
         /// The policy that raised it.
         policy_id: Option<PolicyId>,
         /// When it was received.
         created_at: Timestamp,
+    }
+}
+
+#[boxed_resolvers]
+#[ComplexObject]
+impl Alert {
+    /// The agent that it concerns.
+    async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
+        related::<agent::Model, _>(ctx, self.agent_id).await
     }
 }
 

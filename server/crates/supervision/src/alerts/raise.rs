@@ -37,6 +37,7 @@ pub struct NewAlert {
     pub summary: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub policy_id: Option<PolicyId>,
+    pub conversation: Option<String>,
     /// Whether the server will learn when this alert ends. Until then, repeats join the same group even if they
     /// arrive outside the correlation window.
     pub expects_recovery: bool,
@@ -59,6 +60,7 @@ impl NewAlert {
             summary: Some(summary),
             labels: BTreeMap::new(),
             policy_id: None,
+            conversation: None,
             expects_recovery: false,
             reported_at: None,
             ends_at: None,

@@ -137,7 +137,7 @@ impl AlertReportBatch {
         sender: &Actor,
         source: Source<'_>,
         settings: &Settings,
-        alert: &Alert,
+        (alert, conversation): (&Alert, Option<&str>),
         meta: ReportMeta,
     ) -> Result<()> {
         let mut key = (source.subject_id(), alert.name.clone());
@@ -161,6 +161,7 @@ impl AlertReportBatch {
             summary,
             labels,
             policy_id: None,
+            conversation: conversation.map(str::to_owned),
             expects_recovery: meta.is_relayed,
             reported_at: Some(meta.at),
             ends_at: meta.ends_at,

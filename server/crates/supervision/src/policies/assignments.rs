@@ -20,7 +20,13 @@ use watchbill_entity::{
     assignment::{self, AssignmentMode, Column, Selector},
     supervisor, team,
 };
-use watchbill_fleet::{agents, supervisors};
+use watchbill_fleet::{
+    agents,
+    supervisors::{
+        self,
+        capture::{Changed, require_captured},
+    },
+};
 
 /// A policy to bind a supervisor's subtree.
 #[derive(Deserialize, InputObject)]
@@ -64,6 +70,7 @@ pub async fn assign(
 ) -> Result<assignment::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let assignment = assign_in(caller, &tx, supervisor_id, input).await?;
+    require_captured(&tx, Changed::Policy(assignment.policy_id)).await?;
     tx.commit().await.map(|()| assignment)
 }
 
@@ -145,6 +152,7 @@ pub async fn set_mode(caller: &Caller, id: AssignmentId, mode: AssignmentMode) -
     let priority = Some(assignment.priority);
     let input = AssignPolicyInput { policy_id, priority, mode: Some(mode), team_id, labels: Some(labels) };
     let assignment = assign_in(caller, &tx, assignment.supervisor_id, input).await?;
+    require_captured(&tx, Changed::Policy(assignment.policy_id)).await?;
     tx.commit().await.map(|()| assignment)
 }
 

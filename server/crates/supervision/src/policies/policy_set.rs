@@ -17,6 +17,8 @@ pub struct PolicySet {
     pub others: PolicyIndex,
     /// The positions in the rule book of the members that have a window or read `tool.repeats`.
     pub history_readers: Vec<usize>,
+    pub reads_conversation: bool,
+    pub reads_risk: bool,
     /// The `[policy id, version]` pairs as they are stored in a snapshot. `digest` is the digest of this list.
     pub list: Value,
     pub digest: String,
@@ -69,6 +71,8 @@ impl PolicySet {
             history_readers: (members.iter().filter(|binding| binding.policy.reads_history()))
                 .map(|binding| binding.position)
                 .collect(),
+            reads_conversation: members.iter().any(|binding| binding.policy.reads_conversation),
+            reads_risk: members.iter().any(|binding| binding.policy.reads_risk),
             digest: Digest::of(&list).to_string(),
             list,
         }

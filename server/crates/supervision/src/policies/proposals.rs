@@ -16,6 +16,7 @@ use watchbill_entity::{
     proposal::{self, Column, ProposalStatus},
 };
 use watchbill_fleet::approvals::{self, Question};
+use watchbill_fleet::supervisors::capture::{Changed, require_captured};
 use watchbill_policy::backtest::Report;
 
 use super::{
@@ -145,6 +146,7 @@ async fn adopt(approver: &Caller, tx: &Tx, proposal: &proposal::Model) -> Result
             AssignPolicyInput { policy_id: policy.id, priority: None, mode, team_id: None, labels: None };
         assignments::assign_in(approver, tx, supervisor_id, input).await?;
     }
+    require_captured(tx, Changed::Policy(policy.id)).await?;
     Ok(policy)
 }
 

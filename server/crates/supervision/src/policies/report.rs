@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use watchbill_base::api::{Long, caller, object};
 use watchbill_entity::{
     ApprovalId, PolicyId, ProposalId, Timestamp,
+    conversation::ConversationOutcome,
     proposal::{self, ProposalStatus},
 };
 use watchbill_macros::boxed_resolvers;
@@ -54,8 +55,40 @@ object! {
         never_present: Vec<String>,
         /// Against the saved policy of the same name, if there is one and it is not the one tested.
         differences: Option<BacktestDifferences> = report.differences.map(Into::into),
+        /// How many failed and successful conversations it would have touched. Null in reports from before they were kept.
+        conversations: Option<OutcomeCounts> = report.conversations.map(|counts| (counts, report.touched_conversations.unwrap_or_default()).into()),
         /// What a backtest cannot tell.
         note: String,
+    }
+}
+
+object! {
+    /// The conversations that a policy has seen, and those in which it matched, by their outcome.
+    OutcomeCounts from tally: (backtest::ConversationCounts, Vec<backtest::TouchedConversation>) {
+        /// How many failed.
+        failed: Long = Long(tally.0.failed),
+        /// How many succeeded.
+        succeeded: Long = Long(tally.0.succeeded),
+        /// How many of the failed have a match.
+        failed_matched: Long = Long(tally.0.failed_matched),
+        /// How many of the successful have a match.
+        succeeded_matched: Long = Long(tally.0.succeeded_matched),
+        /// The first hundred with a match, of each outcome and of none.
+        touched: Vec<TouchedConversation> = convert_all(tally.1),
+    }
+}
+
+object! {
+    /// A conversation in which a policy matched.
+    TouchedConversation from touched: backtest::TouchedConversation {
+        /// Its agent's name.
+        agent: String,
+        /// The agent's name for it.
+        name: String = touched.id,
+        /// How it ended.
+        outcome: Option<ConversationOutcome> = touched.outcome.map(Into::into),
+        /// How many of its events matched.
+        matched: Long = Long(touched.matched),
     }
 }
 
@@ -97,6 +130,8 @@ object! {
     BacktestSample from sample: backtest::Sample {
         /// Its place among its agent's events.
         number: Long = Long(sample.number),
+        /// Whether it is from an imported conversation, so that `number` is its place there.
+        in_chat_log: bool,
         /// The event, with long parts cut short.
         event: Value = json!(sample.event),
         /// The result.

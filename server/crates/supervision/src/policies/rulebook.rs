@@ -21,7 +21,7 @@ use watchbill_entity::{
     assignment::{self, AssignmentMode, Selector},
     event::ActionOutcome,
     halt, policy,
-    supervisor::{self, SupervisorStatus},
+    supervisor::{self, Capture, SupervisorStatus},
     token,
     user::{self, Role},
 };
@@ -94,6 +94,12 @@ pub struct InheritedConfig {
     pub enforced_history_spec: Arc<HistorySpec>,
     /// The distinct non-empty selectors among the assignments that apply to this supervisor.
     selectors: Vec<Selector>,
+}
+
+impl InheritedConfig {
+    pub fn captures_content(&self) -> bool {
+        self.settings.capture == Capture::Content
+    }
 }
 
 /// An assigned policy.
@@ -287,6 +293,14 @@ impl RuleBook {
     /// How far back any assigned policy's windows look.
     pub fn longest_window(&self) -> Duration {
         HistorySpec::of(self.bindings.iter().map(|binding| &*binding.policy)).longest_window()
+    }
+
+    /// Whether any supervisor in the subtree keeps messages and results. `None` is the whole server.
+    pub fn captures_within(&self, root: Option<SupervisorId>) -> bool {
+        let inherits =
+            root.and_then(|id| self.inherited(id).ok()).is_some_and(InheritedConfig::captures_content);
+        let mut supervisors = self.supervisors.values().map(|node| &node.supervisor);
+        inherits || supervisors.any(|each| each.capture == Some(Capture::Content) && each.is_within(root))
     }
 
     pub fn is_revoked(&self, token_id: TokenId) -> bool {

@@ -11,6 +11,7 @@ use watchbill_entity::{
     Id, JsonText, PolicyId, SupervisorId, policy,
     policy_version::{self, Column},
 };
+use watchbill_fleet::supervisors::capture::{Changed, require_captured};
 use watchbill_policy::{Diagnostics, Policy};
 
 use super::{assignments, compile_stored};
@@ -30,11 +31,7 @@ impl Draft {
             return Err(Error::invalid("document", "must not contain a NUL character"));
         }
         let policy = Policy::parse(&source, limits.for_policies()).map_err(invalid_document)?;
-        if policy.reads_conversation {
-            let constraint = "reads `conversation`, which a server does not keep; \
-                try it on chat logs with `watchbill policy backtest --conversations`";
-            return Err(Error::invalid("document", constraint));
-        }
+
         Ok(Self { source, policy })
     }
 
@@ -63,6 +60,7 @@ pub async fn save(caller: &Caller, source: String, owner: Option<SupervisorId>) 
     let draft = Draft::read(&caller.app.config.limits, source)?;
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let policy = save_in(caller, &tx, draft, owner).await?;
+    require_captured(&tx, Changed::Policy(policy.id)).await?;
     tx.commit().await.map(|()| policy)
 }
 
@@ -167,6 +165,7 @@ pub async fn source_at(db: &impl ConnectionTrait, policy_id: PolicyId, version: 
 pub async fn roll_back(caller: &Caller, id: PolicyId, to_version: Option<i32>) -> Result<policy::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let policy = roll_back_in(caller, &tx, id, to_version).await?;
+    require_captured(&tx, Changed::Policy(policy.id)).await?;
     tx.commit().await.map(|()| policy)
 }
 
@@ -201,6 +200,7 @@ pub async fn roll_back_in(
 pub async fn set_active(caller: &Caller, id: PolicyId, is_active: bool) -> Result<policy::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let policy = set_active_in(caller, &tx, id, is_active).await?;
+    require_captured(&tx, Changed::Policy(policy.id)).await?;
     tx.commit().await.map(|()| policy)
 }
 

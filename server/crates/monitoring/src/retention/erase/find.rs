@@ -14,7 +14,8 @@ use watchbill_base::{
 };
 use watchbill_entity::{
     AgentId, AlertGroupId, AlertId, AnyId, ApprovalId, CommandId, DeliveryId, FiringId, Id, InterventionId,
-    NoticeId, RunId, RunStepId, TaskId, Timestamp, agent, alert, alert_group, approval, command, delivery,
+    NoticeId, RunId, RunStepId, TaskId, Timestamp, agent, alert, alert_group, approval, command,
+    conversation, delivery,
     event::{self, EventKind},
     firing, intervention, note,
     notice::{self, Happening},
@@ -33,6 +34,8 @@ const SCAN_RANGE: i64 = 20_000;
 pub(super) struct ErasureTargets {
     pub events: Vec<i64>,
     pub held_checks: Vec<i64>,
+    /// The agents that have a record of the conversation.
+    pub conversations: Vec<AgentId>,
     pub spans: Vec<(String, String, String)>,
     pub runs: Vec<RunId>,
     pub steps: Vec<RunStepId>,
@@ -132,6 +135,10 @@ impl ErasureTargets {
         let members: HashMap<AgentId, String> = members.into_tuple().all(db).await?.into_iter().collect();
 
         let is_it = |theirs: &Option<String>| theirs.as_deref() == Some(conversation);
+        let records = conversation::Entity::find().filter(conversation::Column::Name.eq(conversation));
+        found.conversations =
+            records.select_only().column(conversation::Column::AgentId).into_tuple().all(db).await?;
+        found.conversations.retain(|agent_id| members.contains_key(agent_id));
         let mut related = RelatedRecords::default();
         let mut escalations = Vec::new();
         let first = Events::of_all_agents().oldest_first().first_position(db).await?.unwrap_or(1);

@@ -28,6 +28,8 @@ const BATCH_SIZE: usize = 50;
 pub struct Erasure {
     /// Events and checks, with the traces of their decisions.
     events: Long,
+    /// Conversations' records, one for each agent, with their labels and imported logs.
+    conversations: Long,
     /// Runs, with their steps, tasks and notes.
     runs: Long,
     /// Approvals.
@@ -39,17 +41,21 @@ pub struct Erasure {
 }
 
 pub(super) async fn conversation(
+    pipeline: &watchbill_pipeline::Pipeline,
     caller: &Caller,
     conversation: String,
     agent: Option<String>,
 ) -> Result<Erasure> {
     caller.require(Permission::Administer)?;
     let conversation = caller.app.config.limits.name("conversation", conversation)?;
+    // Labels that are not written yet would be written after the erasure.
+    pipeline.flush(&caller.app).await?;
     let found = ErasureTargets::of(caller, &conversation, agent.as_deref()).await?;
     found.require_ended(caller).await?;
     let count = |found: usize| Long(found as u64);
     let erasure = Erasure {
         events: count(found.events.len()),
+        conversations: count(found.conversations.len()),
         runs: count(found.runs.len()),
         approvals: count(found.approvals.len()),
         interventions: count(found.interventions.len()),
@@ -98,6 +104,11 @@ pub(super) async fn conversation(
     for seqs in found.events.rchunks(BATCH_SIZE) {
         let tx = begin(caller).await?;
         scrub::events(&tx, seqs).await?;
+        tx.commit().await?;
+    }
+    for agents in found.conversations.chunks(BATCH_SIZE) {
+        let tx = begin(caller).await?;
+        scrub::conversations(&tx, &conversation, agents).await?;
         tx.commit().await?;
     }
     if caller.app.db.purge_old_row_versions().await? {

@@ -4,12 +4,14 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set, sea_query::Expr};
 use serde_json::json;
 use watchbill_base::{db::Tx, error::Result};
 use watchbill_entity::{
-    JsonText, agent, alert, alert_group, approval, command, delivery,
+    AgentId, JsonText, agent, alert, alert_group, approval, chat_log, command, conversation, delivery,
     event::{DenialCause, Gate},
     firing, intervention, note, notice, run, run_step, snapshot, span, task, window_slice,
 };
 use watchbill_pipeline::event_store;
 use watchbill_policy::{Event, Verdict};
+
+use crate::conversations::risk;
 
 const ERASED: &str = "[erased]";
 
@@ -129,6 +131,8 @@ fn remove_content(event: &mut Event) -> Vec<&'static str> {
         ("tool.args", args.is_some()),
         ("event.text", event.text.take().is_some()),
         ("event.data", event.data.take().is_some()),
+        ("event.result", event.result.take().is_some()),
+        ("event.labels", event.labels.take().is_some()),
         ("alert.summary", summary.is_some()),
         ("alert.labels", !labels.is_empty()),
     ];
@@ -178,6 +182,20 @@ pub(super) async fn events(tx: &Tx, seqs: &[i64]) -> Result<()> {
         event_store::rewrite_content(tx, row).await?;
     }
     Ok(())
+}
+
+pub(super) async fn conversations(tx: &Tx, name: &str, agents: &[AgentId]) -> Result<()> {
+    let logs = chat_log::Entity::delete_many().filter(chat_log::Column::Name.eq(name));
+    logs.filter(chat_log::Column::AgentId.is_in(agents.iter().copied())).exec(tx).await?;
+    let emptied =
+        conversation::ActiveModel { labels: Set(JsonText::default()), risk: Set(None), ..Default::default() };
+    let rows = conversation::Entity::update_many().set(emptied).filter(conversation::Column::Name.eq(name));
+    let rows = rows
+        .filter(conversation::Column::AgentId.is_in(agents.iter().copied()))
+        .exec_with_returning(tx)
+        .await?;
+    // The model may hold digests of its words.
+    if rows.iter().any(|row| row.outcome.is_some()) { risk::learn_soon(tx).await } else { Ok(()) }
 }
 
 pub(super) async fn spans(tx: &Tx, keys: &[(String, String, String)]) -> Result<()> {
