@@ -124,12 +124,13 @@ class Server:
         connections: int = 64,
         seconds: int = SECONDS,
         may_fail: bool = False,
+        script: Path = HERE / "load.lua",
     ) -> Load:
         """With `may_fail`, requests that fail are told of, and count as answered."""
         lines = self.folder / f"bodies-{self.port}.jsonl"
         lines.write_text("".join(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies))
         headers = [f"-H{name}: {value}" for name, value in self.headers.items()]
-        shape = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"-s{HERE / 'load.lua'}"]
+        shape = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"-s{script}"]
         done = figures("wrk", *shape, *headers, self.url + path, "--", lines, random.getrandbits(31))
         if not may_fail:
             agree(f"how many requests to {path} failed", done["failed"], 0)
@@ -164,15 +165,21 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def watchbill(folder: Path, database: str | None = None, sync_ms: int | None = None) -> Iterator[Server]:
+def watchbill(
+    folder: Path,
+    database: str | None = None,
+    sync_ms: int | None = None,
+    config: str = "",
+    env: Mapping[str, str] | None = None,
+) -> Iterator[Server]:
     """With `sync_ms`, each sync takes that much longer, and is counted."""
-    env = {"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN}
+    env = {"WATCHBILL_ADMIN_TOKEN": ADMIN_TOKEN, **(env or {})}
     if sync_ms is not None:
         library = folder / "slow_sync.so"
         subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "slow_sync.c"], check=True)
         env |= {"LD_PRELOAD": str(library), "SYNC_LOG": "syncs", "SYNC_MICROS": str(sync_ms * 1000)}
     port, database = free_port(), database or f"sqlite://{folder}/watchbill.db"
-    (folder / "config.toml").write_text("[limits]\nevents_per_second = 1000000\n")
+    (folder / "config.toml").write_text(f"[limits]\nevents_per_second = 1000000\n{config}")
     command = [
         BUILT / "watchbill",
         "serve",

@@ -6,6 +6,7 @@ import alerts
 import conversations
 import gate
 import history
+import proxy
 import runs
 import soak
 import stalls
@@ -19,6 +20,7 @@ PARTS = {
     "harder": gate.in_harder_conditions,
     "conversations": conversations.against_plain,
     "import": conversations.an_import,
+    "proxy": proxy.against_gateways,
     "evaluation": gate.against_cedar,
     "alerts": alerts.against_alertmanager,
     "runs": runs.against_langgraph,
