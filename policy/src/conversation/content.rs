@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{clip, json_size, mask::has_placeholder, template::plain};
+use crate::{clip, json_size, mask::has_placeholder, parse_lenient_json, template::plain};
 
 /// Policies do not see a message, arguments or a result that is larger than this.
 pub const MAX_PART_BYTES: usize = 256 << 10;
@@ -27,14 +27,13 @@ pub fn content_size(event: &Value) -> usize {
 /// Gives an event's result the form that policies read, and cuts a message or a result that is too large.
 pub(crate) fn limit_content(event: &mut Value) {
     let key = content_key(event);
-    let mut is_cut = event["cut"] == true;
+    let is_cut = event["cut"] == true;
     let Some(content) = event.get_mut(key) else { return };
     if key == "result" && !is_cut {
         // JSON inside text is longer by its escapes and its indentation.
         if content.as_str().is_none_or(|text| text.len() <= 4 * MAX_PART_BYTES) {
             *content = read_result(content.take());
         }
-        is_cut = is_deeper_than(content, MAX_RESULT_DEPTH);
     }
     if is_cut || is_too_large(content) {
         // A mask finds nothing by its path in a piece of JSON, so none of that is kept.
@@ -46,6 +45,7 @@ pub(crate) fn limit_content(event: &mut Value) {
 
 pub(super) fn is_too_large(value: &Value) -> bool {
     value.as_str().map_or_else(|| json_size(value), str::len) > MAX_PART_BYTES
+        || is_deeper_than(value, MAX_RESULT_DEPTH)
 }
 
 fn is_deeper_than(value: &Value, depth: usize) -> bool {
@@ -86,8 +86,8 @@ fn texts_in_result(part: &Value) -> Vec<&str> {
 
 /// The JSON object or array that the text holds, or else the text.
 pub(super) fn structure_or_text(text: &str) -> Value {
-    let parsed = serde_json::from_str::<Value>(text).ok();
-    parsed.filter(|value| value.is_object() || value.is_array()).unwrap_or_else(|| text.into())
+    let parsed = text.trim_start().starts_with(['{', '[']).then(|| parse_lenient_json(text));
+    parsed.flatten().unwrap_or_else(|| text.into())
 }
 
 /// Whether the value itself was masked or left out. A mapping with a masked key counts, since its keys are not known.

@@ -155,6 +155,15 @@ impl Mask {
         self.secrets && value.as_str().is_some_and(|text| secrets::is_named(key, text))
     }
 
+    /// Whether the value is a whole result or set of arguments, in JSON that cannot be parsed, and a path leads into it.
+    /// The value at that path cannot be found, so all of it is masked.
+    fn is_broken_json_with_rules(&self, path: &[String], value: &Value) -> bool {
+        let is_json = |text: &str| text.trim_start_matches(['[', ' ', '\n']).starts_with('{');
+        path.len() == 2
+            && value.as_str().is_some_and(is_json)
+            && self.paths.iter().any(|wanted| below(wanted, &path.join(".")).is_some())
+    }
+
     /// A quick check that avoids cloning the event, since most events hold nothing to mask.
     fn may_change(&self, value: &Value) -> bool {
         let holds_any = |text: &str| text.contains(PLACEHOLDER_START) || !self.find(text).is_empty();
@@ -251,7 +260,8 @@ impl MaskingPass<'_> {
     /// Masks `value` in place. `path` lists the keys that lead to it, unjoined because a key may contain dots.
     fn visit(&mut self, path: &mut Vec<String>, value: &mut Value) {
         let is_named = self.mask.paths.iter().any(|wanted| path_matches(wanted, path))
-            || path.last().is_some_and(|key| self.mask.is_credential(key, value));
+            || path.last().is_some_and(|key| self.mask.is_credential(key, value))
+            || self.mask.is_broken_json_with_rules(path, value);
         let is_masked = match value {
             // Already masked, as when an approver sends back the arguments they were shown.
             Value::String(text) if is_placeholder(text) => true,

@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde_json::{Value, value::RawValue};
-use watchbill_base::encoding::replace_lone_surrogates;
+use watchbill_policy::replace_lone_surrogates;
 
 const BUFFER_BYTES: usize = 1 << 16;
 

@@ -75,6 +75,16 @@ async fn a_bad_line_is_named_and_the_good_ones_are_kept(app: TestServer) {
     }
     assert_eq!(app.get("agents/new").await.is(200)["supervisor_id"], root);
 
+    let refused =
+        app.post_raw(&format!("conversations?supervisor_id={private}"), of("unwanted")).await.is(200);
+    assert_eq!((&refused["imported"], app.get("agents/unwanted").await.status), (&json!(0), 404));
+
+    app.import_logs(
+        chat_log(9, "", &["deep"]).to_string().replace("Done", &("[".repeat(125) + &"]".repeat(125))),
+    )
+    .await;
+    assert_eq!(app.timeline("worker", "c9").await[2]["cut"], true);
+
     let outsider = app.issue(json!({"role": "ADMIN", "supervisor_id": private})).await;
     assert_eq!(outsider.import_logs(chat_log(3, "", &[]).to_string()).await["imported"], 0);
 }

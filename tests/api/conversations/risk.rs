@@ -40,6 +40,8 @@ async fn learn(app: &TestServer) -> Value {
 
 async fn risk_orders_the_review_queue_and_a_policy_asks_a_person_on_it(app: TestServer) {
     under_way(&app).await;
+    app.root_with("stranger", json!({})).await;
+    app.check(&json!({"agent": "stranger", "conversation": "other work", "tool": {"name": "refund"}})).await;
     app.import_logs(training(120, false)).await;
     let answer = learn(&app).await;
     let queue = &answer["conversations"]["nodes"];

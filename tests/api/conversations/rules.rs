@@ -9,6 +9,8 @@ on_both_databases!(
     a_check_sees_the_latest_message_on_any_node_and_after_a_restart,
     a_masked_value_in_a_result_is_still_compared,
     totals_and_labels_can_be_read,
+    a_call_that_ran_despite_its_denial_is_in_its_conversation,
+    json_as_python_and_javascript_write_it_is_read_and_masked,
     what_was_cut_or_never_captured_is_unknown,
     a_history_past_the_limit_is_unknown,
     a_backtest_gives_the_verdicts_that_were_given_live,
@@ -90,6 +92,32 @@ async fn a_masked_value_in_a_result_is_still_compared(app: TestServer) {
     };
     assert_eq!(verdicts(&app).await, ["allow", "pending"]);
     assert_eq!(verdicts(&*app.restart().await).await, ["allow", "pending"]);
+}
+
+async fn a_call_that_ran_despite_its_denial_is_in_its_conversation(app: TestServer) {
+    let root = app.capturing("worker").await;
+    app.enforce_example(&root, "look-up-before-changing").await;
+    let refunded =
+        "conversation.calls.exists(c, c.name == 'refund' && c.args.order == 2 && c.result == 'done')";
+    let refunded = app.enforce(&root, deny("refunded", refunded)).await;
+    app.report_result(&app.check_in("c", "refund", json!({"order": 2})).await, json!("done")).await;
+    assert_eq!(truth(&app, &refunded, "c").await, "TRUE");
+}
+
+async fn json_as_python_and_javascript_write_it_is_read_and_masked(app: TestServer) {
+    let root = app.capturing("worker").await;
+    app.put(&format!("supervisors/{root}"), json!({"masking": {"paths": ["event.result.pin"]}}))
+        .await
+        .is(200);
+    let gold = "conversation.calls.exists(c, type(c.result) == map && c.result.plan == 'gold')";
+    let gold = app.enforce(&root, deny("gold", gold)).await;
+    for (name, ending, wanted) in [("a", "NaN}", "TRUE"), ("b", r#""\ud83d"}"#, "TRUE"), ("c", "", "UNKNOWN")]
+    {
+        let result = format!(r#"{{"plan": "gold", "pin": "quixotic", "more": {ending}"#);
+        app.report(made(name, "get", json!({}), result.into())).await;
+        assert_eq!(truth(&app, &gold, name).await, wanted, "{ending}");
+    }
+    assert!(!app.database.dump().await.concat().contains("quixotic"));
 }
 
 async fn totals_and_labels_can_be_read(app: TestServer) {

@@ -1,9 +1,8 @@
 //! Helpers for decoding, measuring and escaping text, JSON and YAML.
 
-use std::{borrow::Cow, path::Path, sync::LazyLock};
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Kind, Result};
@@ -95,18 +94,6 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
-/// Replaces each escaped lone surrogate in JSON with U+FFFD. JavaScript leaves one when it cuts a string inside a
-/// surrogate pair.
-pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
-    static ESCAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|(\\u(?i:d[89a-f][0-9a-f]{2}))")
-            .ok()
-    });
-    let mend =
-        |found: &Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
-    ESCAPE.as_ref().map_or(json.into(), |escape| escape.replace_all(json, mend))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -183,10 +170,5 @@ mod tests {
         let text = r#""{[\"{,:""#;
         assert_eq!(parsed_size(text), text.len());
         assert!(parsed_size("[{},{}]") > 1_280);
-    }
-
-    #[test]
-    fn only_a_lone_surrogate_is_replaced() {
-        assert_eq!(replace_lone_surrogates(r"\ud83d\ude00 \ud83d \\ud83d"), r"\ud83d\ude00 \ufffd \\ud83d");
     }
 }

@@ -82,9 +82,8 @@ pub async fn hook(
             SmallTextBody::from_request(request, &services).await.map(|SmallTextBody(body)| TextBody(body))
         }
     };
-    let body = body.map(|TextBody(body)| {
-        TextBody(watchbill_base::encoding::replace_lone_surrogates(&body).into_owned())
-    });
+    let body =
+        body.map(|TextBody(body)| TextBody(watchbill_policy::replace_lone_surrogates(&body).into_owned()));
     let hook_event =
         body.as_ref().map_err(Error::clone).and_then(|TextBody(body)| Body::<HookEvent>::read(body));
     let name = hook_event.as_ref().map_or(PRE_TOOL_USE, |Body(hook_event)| &hook_event.hook_event_name);

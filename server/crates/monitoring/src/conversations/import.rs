@@ -150,6 +150,9 @@ impl Import<'_> {
             Err(error) if error.kind == Kind::NotFound => {}
             known => return known,
         }
+        let rules = self.pipeline.rules().latest(&self.caller.app).await?;
+        let home = self.supervisor_id.or(self.caller.scope).or(rules.default_root().map(|root| root.id));
+        home.map_or(Ok(()), |home| require_content_allowed(&rules, home))?;
         let input = RegisterAgentInput {
             name: name.to_owned(),
             supervisor_id: self.supervisor_id,
@@ -170,16 +173,7 @@ impl Import<'_> {
         agent: &agent::Model,
         mut log: ChatLog,
     ) -> Result<(conversation::Model, chat_log::Model)> {
-        // Importing asks for content to be kept, so only a supervisor that has been told not to keep it stands in the way.
-        let lineage = rules.supervisor(agent.supervisor_id)?.lineage().rev().filter_map(|id| rules.find(id));
-        if let Some((owner, Capture::Calls)) =
-            lineage.filter_map(|owner| Some((owner, owner.capture?))).next()
-        {
-            return Err(Error::conflict(format!(
-                "the supervisor `{}` has `capture: calls`, so it keeps no messages; set that to `content`",
-                owner.name
-            )));
-        }
+        require_content_allowed(rules, agent.supervisor_id)?;
         let (app, now) = (&self.caller.app, self.caller.app.clock.now());
         log.steps = log.steps.into_iter().map(Step::limited).collect();
         rules.inherited(agent.supervisor_id)?.mask.apply_to_log(&mut log, &app.digest_key);
@@ -202,6 +196,18 @@ impl Import<'_> {
                 imported_at: now,
             },
         ))
+    }
+}
+
+/// Importing asks for content to be kept, so only a supervisor that has been told not to keep it stands in the way.
+fn require_content_allowed(rules: &RuleBook, supervisor_id: SupervisorId) -> Result<()> {
+    let lineage = rules.supervisor(supervisor_id)?.lineage().rev().filter_map(|id| rules.find(id));
+    match lineage.filter_map(|owner| Some((owner, owner.capture?))).next() {
+        Some((owner, Capture::Calls)) => Err(Error::conflict(format!(
+            "the supervisor `{}` has `capture: calls`, so it keeps no messages; set that to `content`",
+            owner.name
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use sea_orm::{
     ActiveValue::Set,
-    ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
-    sea_query::{Expr, ExprTrait},
+    ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+    Select,
+    sea_query::{Expr, ExprTrait, SelectStatement},
 };
 use serde::{Deserialize, Serialize};
 use watchbill_base::{
@@ -17,7 +18,7 @@ use watchbill_base::{
     jobs::{self, Job, JobKind},
 };
 use watchbill_entity::{
-    AgentId, Timestamp,
+    AgentId, Timestamp, agent,
     conversation::{self, Column, ConversationOutcome},
     risk_model,
 };
@@ -71,12 +72,7 @@ pub(super) async fn steps(app: &App, row: &conversation::Model) -> Result<Vec<St
 
 pub async fn learn(app: App, _: LearnRisk) -> Result<()> {
     let began = app.clock.monotonic();
-    let marked =
-        conversation::Entity::find().filter(Column::OutcomeAt.is_not_null()).order_by_desc(Column::OutcomeAt);
-    let marked = marked
-        .select_only()
-        .columns([Column::Name, Column::AgentId, Column::Outcome])
-        .limit(MAX_OUTCOMES as u64);
+    let marked = latest_marked().columns([Column::Name, Column::AgentId, Column::Outcome]);
     let marked: Vec<(String, AgentId, ConversationOutcome)> = marked.into_tuple().all(&app.db).await?;
     let (weights, accuracy) = train(&app, &marked, Moment::End).await?;
     let (before_call_weights, before_call_accuracy) = train(&app, &marked, Moment::BeforeCall).await?;
@@ -157,6 +153,21 @@ pub async fn score(app: App, pipeline: Pipeline, _: ScoreConversations) -> Resul
     tx.commit().await
 }
 
+fn latest_marked() -> Select<conversation::Entity> {
+    let marked = conversation::Entity::find().filter(Column::OutcomeAt.is_not_null());
+    marked.order_by_desc(Column::OutcomeAt).limit(MAX_OUTCOMES as u64).select_only()
+}
+
+/// Those whose own supervisor has an agent with an outcome. The model would only guess at other kinds of work.
+fn agents_like_those_learned_from() -> SelectStatement {
+    let agents = |column: agent::Column| agent::Entity::find().select_only().column(column);
+    let marked = latest_marked().column(Column::AgentId).into_query();
+    let supervisors = agents(agent::Column::SupervisorId).filter(agent::Column::Id.in_subquery(marked));
+    agents(agent::Column::Id)
+        .filter(agent::Column::SupervisorId.in_subquery(supervisors.into_query()))
+        .into_query()
+}
+
 /// The latest conversations that have no outcome, and have grown or were scored by an earlier model.
 async fn out_of_date(app: &App, trained_at: Timestamp) -> Result<Vec<conversation::Model>> {
     let latest = conversation::Entity::find().order_by_desc(Column::StartedAt);
@@ -168,6 +179,7 @@ async fn out_of_date(app: &App, trained_at: Timestamp) -> Result<Vec<conversatio
         .add(Expr::col(Column::ScoredNumber).ne(Expr::col(Column::LastNumber)));
     let open = latest
         .filter(watchbill_base::db::in_time_range(Column::StartedAt, oldest, None))
-        .filter(Column::Outcome.is_null());
+        .filter(Column::Outcome.is_null())
+        .filter(Column::AgentId.in_subquery(agents_like_those_learned_from()));
     Ok(open.filter(has_changed).limit(SCORED_PER_ROUND).all(&app.db).await?)
 }

@@ -47,7 +47,7 @@ pub(super) fn read(
     mut take: impl FnMut(&Attributes, Result<RawSpan, String>),
 ) -> Result<(), String> {
     let text = encoding::decode_text(body).map_err(|fault| format!("it {fault}"))?;
-    let text = encoding::replace_lone_surrogates(&text);
+    let text = watchbill_policy::replace_lone_surrogates(&text);
     if !text.trim_start().starts_with('{') {
         return Err("it is no JSON object".to_owned());
     }

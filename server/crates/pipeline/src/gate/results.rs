@@ -41,7 +41,17 @@ impl Batch<'_> {
         };
         let allowed = match allowed {
             Ok(allowed) => allowed,
-            Err(fault) => return self.apply_unauthorized(sender, event, id, fault).await,
+            Err(fault) => {
+                let conversation = event.conversation.or(check.body.conversation.clone());
+                let is_checks_tool = event.tool.is_none();
+                let tool = event.tool.or(Some(Tool { name, args }));
+                let event = Event { conversation, tool, ..event };
+                let mut entry = self.apply_unauthorized(sender, event, id, fault).await?;
+                if is_checks_tool {
+                    entry.amend(|record| record.facts.masked.extend(masked.iter().cloned()));
+                }
+                return Ok(entry);
+            }
         };
 
         let result = CallResult { ok: event.ok, duration_ms: event.duration_ms.clone() };
