@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import workload
-from gate import ratio_of, stored_events
+from gate import ratio_of
 from harness import ADMIN_TOKEN, BUILT, HERE, SECONDS, Load, Server, agree, row, scratch, watchbill
 from proxy_peers import PROVIDER_KEY, Endpoint, instant_provider, litellm, scripted_provider, tensorzero
 from proxy_provider import FIRST_TEXT, MODEL, TEXT, USAGE
@@ -112,6 +112,11 @@ def governed(folder: Path, provider: Endpoint, capture: str = "calls") -> Iterat
         yield Endpoint(Server(server.port, server.pid, folder, token), "/proxy/bench/v1")
 
 
+def agents_of(admin: Server, after: str = "") -> list[Json]:
+    page = admin.call("GET", f"/api/v1/agents?first=500{after}")
+    return [*page["items"], *(agents_of(admin, f"&after={page['next']}") if page["next"] else ())]
+
+
 def check_record(ours: Endpoint, answered: int) -> None:
     """There may be more than were answered, since wrk does not wait for its last calls."""
     admin = Server(ours.server.port, ours.server.pid, ours.server.folder)
@@ -123,7 +128,8 @@ def check_record(ours: Endpoint, answered: int) -> None:
 
     def recorded() -> tuple[int, int]:
         spent = admin.call("GET", "/api/v1/budgets")["items"][0]["spent"]
-        return min(stored_events(admin) // 2, answered), min(round(spent / cost), answered)
+        stored = sum(agent["output_tokens"] for agent in agents_of(admin)) // USAGE["completion_tokens"]
+        return min(stored, answered), min(round(spent / cost), answered)
 
     # A call may be settled just after its last byte is sent.
     deadline = time.monotonic() + 5
