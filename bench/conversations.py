@@ -123,7 +123,7 @@ def an_import() -> None:
     with scratch() as folder, watchbill(folder) as server:
         write_logs(logs := folder / "logs.jsonl")
         env, began = {"WATCHBILL_URL": server.url, "WATCHBILL_TOKEN": ADMIN_TOKEN}, time.perf_counter()
-        command = [BUILT / "watchbill", "conversations", "import", "--json", logs]
+        command = [str(BUILT / "watchbill"), "conversations", "import", "--json", str(logs)]
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as process:
             usage = os.wait4(process.pid, 0)[2]
             took, said = time.perf_counter() - began, process.communicate()[0]

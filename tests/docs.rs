@@ -66,21 +66,31 @@ async fn the_tutorial_holds_an_agents_call_for_a_person() {
 }
 
 #[tokio::test]
-async fn the_readme_supervises_a_program_guards_a_call_and_plans_work() {
+async fn the_readme_governs_an_agent_supervises_a_program_and_plans_work() {
     let (steps, port) = (blocks_of(include_str!("../README.md"), "sh"), free_port());
-    let script = steps[1..].concat().replace("make build\n", "").replace("target/release/", "");
+    let provider = Receiver::start().await;
+    let as_json = |reply: Script| reply.with("content-type", "application/json");
+    let refund = json!({"id": "1", "type": "function", "function": {"name": "refund", "arguments": r#"{"order": 1234, "amount": 900}"#}});
+    provider
+        .will([completion(json!({"role": "assistant", "tool_calls": [refund]})), says("Done.")].map(as_json));
+    let script = (steps[1..].concat().replace("make build\n", "").replace("target/release/", ""))
+        .replace("https://api.openai.com", &provider.url)
+        .replace("pip install openai", &format!("PYTHONPATH='{}'", cached("sdk").display()));
     let reader = shell(
         &format!(
-            "ln -s '{}' .; echo 'print(\"At work\")' > my_agent.py\n{script}",
+            "OPENAI_API_KEY=providers-key; ln -s '{}' .; echo 'print(\"At work\")' > my_agent.py\n{script}",
             in_checkout("examples").display()
         ),
         port,
     );
-    reader.wrote("stdout", "At work").await;
+    provider.has_got(1).await;
     let (admin, held) = first_held_call(port).await;
     admin.settle(&held, "approve", json!({})).await.is(200);
     let printed = reader.wrote("stdout", "The end").await;
-    assert!(printed.contains(r#""verdict":"allow""#) && printed.contains("Export the ledger"), "{printed}");
+    for words in ["Refunded 900 for order 1234.", "At work", "Export the ledger"] {
+        assert_says(&printed, words);
+    }
+    assert_eq!(provider.take()[0].header("authorization"), "Bearer providers-key");
 }
 
 /// `--help` comes last, so a flag or a command that does not exist is refused before it.

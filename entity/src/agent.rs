@@ -69,8 +69,24 @@ pub struct Watch {
     pub usage_reported_at: Option<Timestamp>,
     /// When it last reported a message itself, and that was captured.
     pub message_reported_at: Option<Timestamp>,
+    /// A keyed digest of its last captured message, and whether that came through the model proxy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_message: Option<(watchbill_policy::Digest, bool)>,
+    /// Set once it has used the model proxy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Box<ProxyUse>>,
     /// The latest time that any node has given one of its events or checks.
     pub received_at: Option<Timestamp>,
+}
+
+/// What the model proxy remembers of an agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProxyUse {
+    /// The requests and the tokens that count towards its limits a minute, and when that was so.
+    pub recent: Option<(Timestamp, f64, f64)>,
+    /// The input and output tokens of its latest calls, with their times. It may report the same calls itself.
+    pub calls: Vec<(Timestamp, u64, u64)>,
 }
 
 /// What a model was last asked about its trajectory. With no `alignment`, the answer is unknown.

@@ -48,6 +48,9 @@ pub struct Model {
     /// The period that `spent_units`, `unpriced` and `estimates` belong to. It may be over.
     pub period_start: Timestamp,
     pub spent_units: i64,
+    /// Kept for the model calls that are under way at the proxy. A new period does not reset it.
+    #[serde(skip)]
+    pub reserved_units: i64,
     /// Tokens whose model has no price, by model.
     pub unpriced: JsonText<BTreeMap<String, u64>>,
     /// What those add to `spent_units`, by model.

@@ -1,4 +1,4 @@
-//! The MCP gateway's held calls, from when they are held until a client has had their outcome.
+//! The held calls of the MCP gateway and the model proxy, from when they are held until a client has had their outcome.
 
 use crate::prelude::*;
 

@@ -32,6 +32,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script("m0017_clients", include_str!("m0017_clients.sql"))),
             Box::new(m0018_event_store::EventStore),
             Box::new(m0019_conversations::Conversations),
+            Box::new(Script("m0020_proxy", include_str!("m0020_proxy.sql"))),
         ]
     }
 }

@@ -89,6 +89,8 @@ pub struct Policy {
     pub reads_risk: bool,
     /// Whether it reads messages or results, which only a supervisor that captures content has.
     pub needs_capture: bool,
+    /// Whether it reads `model_request`, and so judges model calls at the proxy and nothing else.
+    pub(crate) judges_model_requests: bool,
     reads_event: bool,
     reads_escalation: bool,
     names_alert: bool,
@@ -179,6 +181,17 @@ impl Policy {
         let needs_capture =
             fields_read.iter().any(|field| field.needs_capture()) || condition.reads_results_of_calls();
         let reads_event = reads_conversation || fields_read.iter().any(|field| field.is_of_event());
+        let judges_model_requests = fields_read.iter().any(|field| field.is_below("model_request"));
+        if judges_model_requests && fields_read.iter().any(|field| field.is_below("tool")) {
+            let error = condition_at
+                .error("a model call has no `tool`, so a policy cannot read both that and `model_request`");
+            return Err(error.into());
+        }
+        if judges_model_requests
+            && actions.iter().any(|action| matches!(action.effect, crate::Effect::RequireApproval(_)))
+        {
+            return Err(condition_at.error("a model call cannot be held for approval; use `deny`").into());
+        }
         let reads_escalation = fields_read.iter().any(|field| field.is_below("escalation"));
         Ok(Self {
             name: name.text()?.to_owned(),
@@ -197,6 +210,7 @@ impl Policy {
             reads_conversation,
             reads_risk,
             needs_capture,
+            judges_model_requests,
             reads_event,
             reads_escalation,
             names_alert,
@@ -224,6 +238,8 @@ impl Policy {
     pub fn judges_on(&self, evaluation_point: EvaluationPoint) -> bool {
         match evaluation_point {
             _ if self.rule.is_some() => false,
+            EvaluationPoint::Admission => self.judges_model_requests,
+            _ if self.judges_model_requests => false,
             EvaluationPoint::Release => false,
             EvaluationPoint::Check => self.is_guard() || self.judges_kind(EventKind::ToolCall),
             EvaluationPoint::OwnAlert => {

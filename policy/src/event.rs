@@ -71,6 +71,25 @@ pub struct Event {
     /// Labels to give the conversation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<BTreeMap<String, String>>,
+    /// What a call through the model proxy asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_request: Option<Box<ModelRequest>>,
+}
+
+/// A model call, as far as it is known before it is made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelRequest {
+    pub provider: String,
+    pub model: String,
+    /// An estimate.
+    pub input_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output_tokens: Option<u64>,
+    /// The names of the tools that it offers for the client to run.
+    pub tools: Vec<String>,
+    /// The types of those that the provider would run.
+    pub provider_tools: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -211,6 +230,7 @@ impl Event {
             result: None,
             cut: false,
             labels: None,
+            model_request: None,
         }
     }
 
@@ -294,6 +314,8 @@ impl Event {
             ("escalation", "is the server's own; raise an alert, and let a policy escalate it")
         } else if self.check.is_some() && self.kind != EventKind::ToolCall {
             ("check", "the result of a check is an event of kind `tool_call`")
+        } else if self.model_request.is_some() && self.kind != EventKind::ModelCall {
+            ("model_request", "is for an event of kind `model_call`")
         } else if self.role.is_some() && self.kind != EventKind::Message {
             ("role", "is for an event of kind `message`")
         } else if self.result.is_some() && self.kind != EventKind::ToolCall {

@@ -26,7 +26,7 @@ const AGENT_STATUSES: &[&str] =
 const SUPERVISOR_STATUSES: &[&str] = &["SPAWNING", "ACTIVE", "PAUSED", "FAILED", "TERMINATED"];
 
 /// Parts of an event that also appear at the top level of the context: `tool` is an alias of `event.tool`.
-const TOP_LEVEL_ALIASES: [&str; 5] = ["tool", "metrics", "usage", "alert", "escalation"];
+const TOP_LEVEL_ALIASES: [&str; 6] = ["tool", "metrics", "usage", "alert", "escalation", "model_request"];
 
 const BUILT_IN: &[(&str, FieldType)] = &[
     ("event.id", FieldType::Text),
@@ -50,6 +50,12 @@ const BUILT_IN: &[(&str, FieldType)] = &[
     ("usage.cache_write_tokens", FieldType::Number),
     ("usage.reasoning_tokens", FieldType::Number),
     ("usage.cost", FieldType::Number),
+    ("model_request.provider", FieldType::Text),
+    ("model_request.model", FieldType::Text),
+    ("model_request.input_tokens", FieldType::Number),
+    ("model_request.max_output_tokens", FieldType::Number),
+    ("model_request.tools", FieldType::List),
+    ("model_request.provider_tools", FieldType::List),
     ("alert.name", FieldType::Text),
     ("alert.severity", FieldType::Word(Severity::VARIANTS)),
     ("alert.summary", FieldType::Text),

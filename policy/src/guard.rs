@@ -104,6 +104,9 @@ impl Policy {
             (Truth::Unknown, OnUnknown::Deny) => {
                 Some(Objection::Deny { reason: self.unknown_reason(evaluation) })
             }
+            (Truth::Unknown, OnUnknown::Hold) if self.judges_model_requests => {
+                Some(Objection::Deny { reason: self.unknown_reason(evaluation) })
+            }
             (Truth::Unknown, OnUnknown::Hold) => {
                 let mut holds: Vec<Hold> = holds();
                 if self.denies() {

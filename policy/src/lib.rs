@@ -44,7 +44,7 @@ pub use diagnostic::{Diagnostic, Diagnostics};
 pub use digest::{Digest, DigestKey};
 pub use document::{Evaluation, Limits, Policy};
 pub use eval_input::EvalInput;
-pub use event::{Alert, Escalation, Event, InvalidEvent, Tool, Usage};
+pub use event::{Alert, Escalation, Event, InvalidEvent, ModelRequest, Tool, Usage};
 pub use guard::{Demand, Hold, Objection};
 pub use history::{History, HistorySlice, HistorySpec};
 pub use index::PolicyIndex;

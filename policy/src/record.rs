@@ -66,7 +66,11 @@ impl Facts {
     }
 
     fn happened(&self, event: &Event) -> bool {
-        !event.kind.is_internal() && (self.part != CallPhase::Check || event.verdict == Some(Verdict::Allow))
+        match self.part {
+            CallPhase::Admission => false,
+            CallPhase::Check => event.verdict == Some(Verdict::Allow),
+            _ => !event.kind.is_internal(),
+        }
     }
 }
 
@@ -104,6 +108,8 @@ pub enum CallPhase {
     /// A reported call with the details that a second report added. It replaces the call's earlier record in
     /// windows.
     Merge(AllowedCall),
+    /// A model call that the proxy has been asked to make. Windows count it only once it is reported.
+    Admission,
 }
 
 /// Identifies the record in which a call was allowed or first reported.
@@ -121,6 +127,8 @@ pub enum EvaluationPoint {
     Release,
     /// An alert that the server has raised itself.
     OwnAlert,
+    /// A model call, before the proxy makes it.
+    Admission,
 }
 
 impl CallPhase {
@@ -132,7 +140,7 @@ impl CallPhase {
     pub fn replaced(self) -> Option<AllowedCall> {
         match self {
             Self::Result(call) | Self::Merge(call) => Some(call),
-            Self::Report | Self::Check | Self::Release => None,
+            Self::Report | Self::Check | Self::Release | Self::Admission => None,
         }
     }
 }
@@ -148,6 +156,7 @@ impl Record {
         match self.facts.part {
             _ if self.facts.is_own_alert => EvaluationPoint::OwnAlert,
             CallPhase::Check => EvaluationPoint::Check,
+            CallPhase::Admission => EvaluationPoint::Admission,
             CallPhase::Release => EvaluationPoint::Release,
             CallPhase::Report | CallPhase::Result(_) | CallPhase::Merge(_) => {
                 EvaluationPoint::Event(self.event.kind)

@@ -15,7 +15,7 @@ const RESULT_FIELDS: [&str; 6] = ["verdict", "ok", "duration_ms", "text", "resul
 pub struct RecordContext {
     repeats: Option<u64>,
     tool_name: OnceLock<Option<Value>>,
-    parts: [OnceLock<Option<Value>>; 10],
+    parts: [OnceLock<Option<Value>>; 11],
 }
 
 impl RecordContext {
@@ -58,6 +58,7 @@ impl RecordContext {
             "usage" => cached(5, &|| event.usage.as_ref().map(|usage| json!(usage))),
             "alert" => cached(6, &|| event.alert.as_ref().map(|alert| json!(alert))),
             "escalation" => cached(7, &|| event.escalation.as_ref().map(|escalation| json!(escalation))),
+            "model_request" => cached(10, &|| event.model_request.as_ref().map(|request| json!(request))),
             "event" => cached(8 + usize::from(hides_result), &|| {
                 let Value::Object(mut fields) = json!(event) else { return None };
                 if let Some(tool) = fields.get_mut("tool") {

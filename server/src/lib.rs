@@ -11,6 +11,7 @@ pub mod graphql;
 pub mod http;
 mod manifest;
 mod mcp;
+mod proxy;
 mod search;
 pub mod server;
 

@@ -42,6 +42,7 @@ use crate::{
     gateway::Gateway,
     graphql::Schema,
     http::{self, Services, ServicesInner},
+    proxy::Proxy,
 };
 
 /// How long requests in flight get to finish.
@@ -58,6 +59,7 @@ pub struct Server {
     monitor: Monitor,
     retention: Retention,
     pipeline: Pipeline,
+    proxy: Proxy,
     tasks: TaskTracker,
     _batcher: DropGuard,
 }
@@ -181,8 +183,13 @@ impl Server {
             let monitor = Monitor::new(app.clone(), pipeline.clone());
             let retention = Retention::new(app.clone(), pipeline.clone());
             let tasks = TaskTracker::new();
+            let proxy = Proxy::new(app.clone(), pipeline.clone(), tasks.clone());
+            let is_only_node =
+                sea_orm::ConnectionTrait::get_database_backend(&app.db) == sea_orm::DbBackend::Sqlite;
+            drop(proxy.settle_abandoned(is_only_node).await);
             let schema = Schema::new(&app, |schema| {
                 schema
+                    .data(proxy.clone())
                     .data(pipeline.clone())
                     .data(backtests.clone())
                     .data(monitor.clone())
@@ -197,6 +204,8 @@ impl Server {
                 app: app.clone(),
                 gateway: Gateway::new(pipeline.clone(), runner.toolbox.clone(), tasks.clone()),
                 pipeline: pipeline.clone(),
+                proxy: proxy.clone(),
+                proxy_bodies: Arc::new(http::BodyBudget::for_proxy(&app.config.limits)),
                 executors: executors.clone(),
                 backtests,
                 monitor: monitor.clone(),
@@ -222,7 +231,8 @@ impl Server {
             );
             tasks
                 .spawn(stopping().run_until_cancelled_owned(pipeline.clone().run_in_background(app.clone())));
-            Ok(Self { workers, app, monitor, retention, pipeline, tasks, _batcher })
+            tasks.spawn(stopping().run_until_cancelled_owned(proxy.clone().run_in_background()));
+            Ok(Self { workers, app, monitor, retention, pipeline, proxy, tasks, _batcher })
         })
     }
 
@@ -286,6 +296,7 @@ impl Server {
             let finish = async {
                 self.tasks.wait().await;
                 self.pipeline.store_repeats().await;
+                drop(self.proxy.store_traffic().await);
                 self.app.db.close().await;
             };
             if tokio::time::timeout(GRACE, finish).await.is_err() {

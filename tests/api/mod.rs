@@ -45,6 +45,7 @@ mod notifications;
 mod overload;
 mod policies;
 mod prices;
+mod proxy;
 mod pruning;
 mod rejected_inputs;
 mod retention;

@@ -229,5 +229,10 @@ async fn no_task_is_kept_for_an_agent_that_has_left_or_been_restarted(app: TestS
     app.run_jobs().await;
     app.answer(&app.commands("b", "pod").await[0], true).await.is(200);
     app.on_task(&held, "complete").await.refuses(409, "taken back");
-    assert_has(&app.claim("c").await, json!({"id": id, "attempts": 1}));
+    // A claim passes over a task that is locked, as this one is until the refusal has been rolled back.
+    let claim = async || Some(app.claim("c").await).filter(|task| !task.is_null());
+    assert_has(
+        &crate::support::eventually("the task is free", claim).await,
+        json!({"id": id, "attempts": 1}),
+    );
 }

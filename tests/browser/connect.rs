@@ -34,6 +34,7 @@ async fn an_admin_makes_a_token_and_its_snippets_work_as_pasted() {
         serde_json::json!([{"name": name, "supervisor_id": root, "event_count": 4}]),
     );
     for (way, words) in [
+        ("Model proxy", "/proxy/openai/v1"),
         ("Python", "@agent.guard"),
         ("MCP", "/mcp/gateway/time"),
         ("Claude", "watchbill claude-code"),

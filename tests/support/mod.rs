@@ -9,6 +9,7 @@ mod fleet;
 mod gate;
 mod model;
 mod process;
+mod proxy;
 mod receiver;
 mod runs;
 mod server;
@@ -30,6 +31,7 @@ pub use model::*;
 pub use process::{
     Program, ServerProcess, Wrap, cached, free_port, in_checkout, is_running, process_state, watchbill,
 };
+pub use proxy::*;
 pub use receiver::{Received, Receiver, Script};
 pub use runs::*;
 use serde_json::{Value, json};

@@ -158,6 +158,7 @@ pub struct ServerProcess {
     pub program: Program,
     pub database: Database,
     admin: Api,
+    config: tempfile::NamedTempFile,
 }
 
 impl ServerProcess {
@@ -167,21 +168,31 @@ impl ServerProcess {
     }
 
     pub async fn on(database: Database) -> Self {
-        let url = format!("http://127.0.0.1:{}", free_port());
+        Self::configured(database, "").await
+    }
+
+    /// With this as its config file.
+    pub async fn configured(database: Database, text: &str) -> Self {
+        let (url, config) =
+            (format!("http://127.0.0.1:{}", free_port()), tempfile::NamedTempFile::new().unwrap());
+        std::fs::write(&config, text).unwrap();
         Self {
-            program: Self::launch(&url, &database).await,
+            program: Self::launch(&url, &database, config.path()).await,
+            config,
             database,
             admin: Api::new(&url).with_token(ADMIN_TOKEN),
         }
     }
 
-    async fn launch(url: &str, database: &Database) -> Program {
+    async fn launch(url: &str, database: &Database, config: &std::path::Path) -> Program {
         let arguments = [
             "serve",
             "--listen",
             url.trim_start_matches("http://"),
             "--database",
             &database.url,
+            "--config",
+            config.to_str().unwrap(),
             "--log-format",
             "json",
         ];
@@ -201,7 +212,7 @@ impl ServerProcess {
     }
 
     pub async fn start_again(&mut self) {
-        self.program = Self::launch(&self.admin.url, &self.database).await;
+        self.program = Self::launch(&self.admin.url, &self.database, self.config.path()).await;
         // Its pooled connections were to the old process.
         self.admin = Api::new(&self.admin.url).with_token(ADMIN_TOKEN);
     }

@@ -36,6 +36,8 @@ pub struct Script {
     pub status: Option<u16>,
     pub headers: Vec<(&'static str, String)>,
     pub body: Value,
+    /// In place of `body`, each chunk as it is sent here. An error breaks the connection.
+    pub stream: Option<futures_channel::mpsc::UnboundedReceiver<std::io::Result<String>>>,
     /// It does not answer until this is notified.
     pub hold: Option<Arc<Notify>>,
 }
@@ -81,7 +83,7 @@ impl Receiver {
         let log = Arc::<Mutex<Log>>::default();
         let shared = log.clone();
         let answer = move |uri: Uri, headers: HeaderMap, text: String| async move {
-            let Script { status, headers, body, hold } = {
+            let Script { status, headers, body, hold, stream } = {
                 let mut log = shared.lock().unwrap();
                 let body = serde_json::from_str(&text).unwrap_or_default();
                 let request = Received {
@@ -104,13 +106,19 @@ impl Receiver {
             (
                 StatusCode::from_u16(status.unwrap_or(200)).unwrap(),
                 AppendHeaders(headers),
-                Body::from(body.to_string()),
+                stream.map_or_else(|| Body::from(body.to_string()), Body::from_stream),
             )
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let serving =
-            tokio::spawn(async { axum::serve(listener, Router::new().fallback(answer)).await.unwrap() });
+        let serving = tokio::spawn(async {
+            axum::serve(
+                listener,
+                Router::new().fallback(answer).layer(axum::extract::DefaultBodyLimit::disable()),
+            )
+            .await
+            .unwrap()
+        });
         Self { url, log, _serving: AbortOnDropHandle::new(serving) }
     }
 

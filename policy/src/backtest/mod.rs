@@ -53,6 +53,12 @@ impl Policy {
 
     /// Like [`Self::judges`], except that a guard also judges calls that were reported without being checked.
     pub(crate) fn judges_in_replay(&self, record: &Record) -> bool {
+        // An admission is stored only where some policy judges it, so a call that was made is judged by its report.
+        if self.judges_model_requests {
+            return record.event.model_request.is_some()
+                && record.happened()
+                    != record.event.verdict.is_some_and(|verdict| verdict == crate::Verdict::Deny);
+        }
         let reported_call =
             record.facts.part == CallPhase::Report && record.event.kind == EventKind::ToolCall;
         self.judges(record) || (self.is_guard() && reported_call)

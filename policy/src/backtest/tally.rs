@@ -82,7 +82,11 @@ impl Tally {
         let result = draft.map_or(Truth::False, |draft| draft.decide(eval_input));
         if let Some(draft) = draft {
             self.report.judged += 1;
-            self.report.unchecked += u64::from(draft.is_guard() && record.facts.part != CallPhase::Check);
+            self.report.unchecked += u64::from(
+                draft.judges_on(crate::EvaluationPoint::Check)
+                    && draft.is_guard()
+                    && record.facts.part != CallPhase::Check,
+            );
             if !self.is_in_log {
                 self.histogram.add(record.at(), result);
             }

@@ -46,7 +46,13 @@ pub async fn run(arguments: Arguments, shutdown_signal: impl Future<Output = ()>
     let scratch = tempfile::Builder::new().prefix("watchbill-demo-").tempdir()?;
     let admin_token = format!("demo_{}", random_hex::<16>()?);
     let usual = Config::default().listen;
+    let mut scripts = JoinSet::new();
     let config = Config {
+        providers: [(
+            shop_assistant::PROVIDER.to_owned(),
+            shop_assistant::scripted_provider(&mut scripts).await?,
+        )]
+        .into(),
         listen: arguments
             .listen
             .unwrap_or_else(|| if TcpListener::bind(usual).is_ok() { usual } else { (usual.ip(), 0).into() }),
@@ -62,7 +68,6 @@ pub async fn run(arguments: Arguments, shutdown_signal: impl Future<Output = ()>
     let members = fleet::create(&client).await.context("cannot set up the example fleet")?;
     let refund_agent = Client::new(&url, &fleet::token_for(&client, refund_agent::NAME).await?)?;
     refund_agent::report_history(&refund_agent).await?;
-    let mut scripts = JoinSet::new();
     scripts.spawn(refund_agent::work(refund_agent));
     shop_assistant::import_history(&client).await?;
     scripts.spawn(shop_assistant::work(Client::new(

@@ -1,19 +1,27 @@
-//! The demo's scripted support agent. It talks with customers, and its conversations are captured.
+//! The demo's scripted support agent. It talks with customers through the model proxy, and its conversations are captured.
 
 use std::time::Duration;
 
+use axum::{Json, Router, routing::post};
 use reqwest::Method;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::{net::TcpListener, task::JoinSet};
+use watchbill_base::config::Provider;
 use watchbill_client::{Client, ClientError};
 use watchbill_policy::conversation::{ChatLog, Outcome, Role, Step};
 
 pub const NAME: &str = "shop-assistant";
+pub const PROVIDER: &str = "scripted";
+const MODEL: &str = "example-model";
+/// Longer than an approval stays open.
+const LONGEST_WAIT: Duration = Duration::from_secs(2 * 3600);
 const PAST_TICKETS: u32 = 240;
 const STEP_INTERVAL: Duration = Duration::from_millis(1_200);
 const TICKET_INTERVAL: Duration = Duration::from_secs(8);
 const CUSTOMERS: [&str; 4] = ["harbour-cafe", "northside-sailing", "quay-books", "tide-studio"];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Ticket {
     Tracking,
     Exchange,
@@ -116,39 +124,55 @@ pub async fn work(client: Client) {
     );
 }
 
+/// Serves the assistant's model, which says the next line of the script that the request's `user` names.
+pub async fn scripted_provider(scripts: &mut JoinSet<()>) -> anyhow::Result<Provider> {
+    let complete = async |Json(request): Json<Value>| {
+        tokio::time::sleep(STEP_INTERVAL).await;
+        let named: Option<(Ticket, u32)> =
+            request["user"].as_str().and_then(|user| serde_json::from_str(user).ok());
+        let place = request["messages"].as_array().map_or(0, Vec::len);
+        let message = match named.and_then(|(ticket, number)| script(ticket, number).into_iter().nth(place)) {
+            Some(Step::Call { name, args }) => {
+                let function = json!({"name": name, "arguments": args.to_string()});
+                json!({"role": "assistant", "tool_calls": [{"id": format!("call_{place}"), "type": "function", "function": function}]})
+            }
+            Some(Step::Message { text, .. }) => json!({"role": "assistant", "content": text}),
+            _ => json!({"role": "assistant", "content": "I am a scripted model, and have no line for that."}),
+        };
+        let usage =
+            json!({"prompt_tokens": 900 + place * 140, "completion_tokens": message.to_string().len() / 4});
+        Json(json!({"model": MODEL, "choices": [{"index": 0, "message": message}], "usage": usage}))
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let provider = serde_json::from_value(
+        json!({"protocol": "openai", "base_url": format!("http://{}", listener.local_addr()?)}),
+    )?;
+    scripts.spawn(async move {
+        drop(axum::serve(listener, Router::new().route("/chat/completions", post(complete))).await)
+    });
+    Ok(provider)
+}
+
+/// It only calls its model. The proxy records the conversation, and judges its tool calls.
 async fn converse(client: &Client, ticket: Ticket, number: u32) -> Result<(), ClientError> {
     let conversation = format!("ticket-{number}");
-    let report = async |mut event: Value| {
-        (event["agent"], event["conversation"]) = (NAME.into(), conversation.as_str().into());
-        client.post(&["events"], &event).await
-    };
-    let say = async |role, text: &str| {
-        report(json!({"kind": "message", "role": role, "text": text, "labels": labels(number)})).await
-    };
-    for (place, step) in (0..).zip(script(ticket, number)) {
-        tokio::time::sleep(STEP_INTERVAL).await;
-        if matches!(step, Step::Call { .. } | Step::Message { role: Role::Assistant, .. }) {
-            let usage = json!({"model": "example-model", "input_tokens": 900 + place * 140, "output_tokens": 40 + number % 25});
-            report(json!({"kind": "model_call", "usage": usage})).await?;
-        }
-        match step {
-            Step::Message { role, text } => say(role, &text).await?,
-            Step::Result { value, .. } => {
-                report(json!({"kind": "tool_call", "check": format!("{conversation}-{}", place - 1), "ok": true, "result": value})).await?
+    let mut messages: Vec<Value> = Vec::new();
+    for step in script(ticket, number) {
+        let call_id = messages.last().map(|last| last["tool_calls"][0]["id"].clone()).unwrap_or_default();
+        messages.push(match step {
+            Step::Message { role: Role::User, text } => json!({"role": "user", "content": text}),
+            // The call was denied.
+            Step::Result { .. } if call_id.is_null() => return Ok(()),
+            Step::Result { value, .. } => json!({"role": "tool", "tool_call_id": call_id, "content": value.to_string()}),
+            _ => {
+                let body = json!({"model": MODEL, "messages": messages, "max_tokens": 300, "user": json!((ticket, number)).to_string()});
+                let request = (client.request(Method::POST, &["proxy", PROVIDER, "v1", "chat", "completions"]))
+                    .header("x-watchbill-conversation", &conversation)
+                    .header("x-watchbill-labels", labels(number).to_string());
+                let mut reply: Value = watchbill_client::send(request.timeout(LONGEST_WAIT).json(&body)).await?;
+                reply.pointer_mut("/choices/0/message").map(Value::take).unwrap_or_default()
             }
-            Step::Call { name, args } => {
-                let (id, tool) = (format!("{conversation}-{place}"), json!({"name": name, "args": args}));
-                let check = json!({"agent": NAME, "id": id, "conversation": conversation, "tool": tool, "wait": 5});
-                let mut answer = client.post(&["check"], &check).await?;
-                while answer["verdict"] == "pending" {
-                    answer = client.post(&["check"], &check).await?;
-                }
-                if answer["verdict"] != "allow" {
-                    return say(Role::Assistant, "I have changed nothing. A colleague will write to you.").await.map(drop);
-                }
-                answer
-            }
-        };
+        });
     }
     // The agent is sure only of the simplest tickets, and leaves the rest for a person to review.
     if ticket == Ticket::Tracking {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use watchbill_base::{auth::Caller, error::Result, validate};
 use watchbill_entity::{AnyId, event::DenialCause, gateway_call, supervisor::Capture};
-use watchbill_pipeline::gate::{Answer, Check, MAX_WAIT, find_hook_check, held};
+use watchbill_pipeline::gate::{Answer, Check, HeldRecords, MAX_WAIT, find_hook_check, held};
 use watchbill_policy::Verdict;
 use watchbill_runs::toolbox::upstream::{Client, Question, UpstreamError};
 
@@ -169,6 +169,7 @@ impl GatewayRequest {
             supervisor: None,
             wait: Some(wait.as_secs_f64()),
             earlier: None,
+            provider_id: None,
         }
     }
 
@@ -192,7 +193,7 @@ impl GatewayRequest {
     async fn authorize(&self, tool: &Value, context: &RequestContext<RoleServer>) -> Result<CallDecision> {
         let digest = self.digest(tool.clone());
         loop {
-            let earlier = self.find_held_call(&digest).await?;
+            let earlier = HeldRecords(&self.caller).find(&digest).await?;
             let is_repeat = earlier.is_some();
             let call = match earlier {
                 Some(call) => call,
@@ -201,7 +202,7 @@ impl GatewayRequest {
                     if answer.verdict != Verdict::Pending {
                         return Ok(answer.into());
                     }
-                    let Some(call) = self.record_held_call(&digest, &answer.id).await? else {
+                    let Some(call) = HeldRecords(&self.caller).record(&digest, &answer.id).await? else {
                         held::withdraw(&self.caller, &self.agent, &answer.id).await?;
                         continue;
                     };
@@ -214,7 +215,7 @@ impl GatewayRequest {
                 return Ok(CallDecision::Refuse(self.to_mcp_error(fault).message.into_owned()));
             }
             if is_repeat {
-                self.claim_held_call(&call).await?;
+                HeldRecords(&self.caller).claim(&call).await?;
             }
             let stop = context.ct.child_token();
             let _turn = self.gateway.waiters.join(
@@ -235,7 +236,7 @@ impl GatewayRequest {
             if answer.verdict == Verdict::Pending {
                 return Ok(answer.into());
             }
-            match self.consume_held_call(&call).await? {
+            match HeldRecords(&self.caller).consume(&call).await? {
                 true if is_repeat && has_lapsed => {}
                 false if answer.verdict == Verdict::Allow || is_spent(&answer) => {
                     return Ok(CallDecision::Refuse(
@@ -273,8 +274,8 @@ impl GatewayRequest {
             }
             count += 1.0;
             clock.sleep_until(next).await;
-            // A failed read only delays the return, since `consume_held_call` decides who forwards the call.
-            if self.is_claimed_elsewhere(call).await.unwrap_or(false) {
+            // A failed read only delays the return, since `consume` decides who forwards the call.
+            if HeldRecords(&self.caller).is_claimed_elsewhere(call).await.unwrap_or(false) {
                 return;
             }
         }

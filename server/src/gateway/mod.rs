@@ -6,7 +6,6 @@ mod calls;
 mod changes;
 mod handler;
 mod questions;
-mod records;
 mod waiters;
 
 use std::sync::Arc;
@@ -17,7 +16,6 @@ use serde_json::json;
 use tokio_util::task::TaskTracker;
 use watchbill_base::{
     auth::{Caller, Permission},
-    db,
     error::{Error, Result},
 };
 use watchbill_fleet::agents;
@@ -87,19 +85,8 @@ impl Gateway {
 /// The gateway calls a server with that server's own credentials, so only agents that are granted the server may use
 /// it.
 async fn require_grant(caller: &Caller, agent: &str, upstream: &Upstream) -> Result<()> {
-    let grant = upstream.grant();
     let server = &upstream.name;
-    let known = match agents::named(&caller.app.db, agent).await {
-        Err(unseen) if unseen.is_refusal() => None,
-        known => Some(known?),
-    };
-    let is_named =
-        grant.agents.iter().any(|name| name == agent) && (known.is_some() || caller.fleet_token().is_none());
-    let is_in_subtree = match known.map(|known| known.supervisor_id).or(caller.scope) {
-        Some(home) => grant.covers(&db::get(&caller.app.db, home).await?),
-        None => grant.all,
-    };
-    if is_named || is_in_subtree {
+    if agents::is_granted(caller, agent, upstream.grant()).await? {
         return Ok(());
     }
     Err(Error::forbidden(format!(

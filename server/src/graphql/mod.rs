@@ -58,6 +58,7 @@ use watchbill_supervision::{
 
 use crate::{
     manifest::graphql::{ManifestMutation, ManifestQuery},
+    proxy::graphql::ProviderQuery,
     search::SearchQuery,
 };
 
@@ -82,6 +83,7 @@ pub(crate) struct Query(
     TaskQuery,
     ChannelQuery,
     ModelQuery,
+    ProviderQuery,
     ToolQuery,
     HostedQuery,
     RunQuery,

@@ -43,17 +43,28 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl BodyBudget {
     pub fn new(limits: &Limits) -> Self {
-        let per_sender_limit = (limits.bytes_in_flight / 2).max(limits.body_bytes);
-        Self {
-            total_limit: limits.bytes_in_flight.max(per_sender_limit),
-            per_sender_limit,
-            reserved: Mutex::default(),
-        }
+        Self::of(limits.bytes_in_flight, limits.body_bytes)
+    }
+
+    /// The model proxy has a budget of its own, since it keeps a body until the provider has answered.
+    pub fn for_proxy(limits: &Limits) -> Self {
+        Self::of(
+            limits.proxy_body_bytes.saturating_mul(4).max(limits.bytes_in_flight),
+            limits.proxy_body_bytes,
+        )
+    }
+
+    fn of(total: usize, largest_body: usize) -> Self {
+        let per_sender_limit = (total / 2).max(largest_body);
+        Self { total_limit: total.max(per_sender_limit), per_sender_limit, reserved: Mutex::default() }
     }
 
     pub fn new_reservation(self: &Arc<Self>, headers: &HeaderMap) -> Arc<BodyReservation> {
         let sent = headers.get(header::AUTHORIZATION).or(headers.get(header::COOKIE));
-        let sender = sent.map(|sent| Credential::bearer(&String::from_utf8_lossy(sent.as_bytes())));
+        self.reservation_for(sent.map(|sent| Credential::bearer(&String::from_utf8_lossy(sent.as_bytes()))))
+    }
+
+    pub fn reservation_for(self: &Arc<Self>, sender: SenderKey) -> Arc<BodyReservation> {
         Arc::new(BodyReservation { body_budget: self.clone(), sender, bytes: Mutex::new(0) })
     }
 }

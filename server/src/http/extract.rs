@@ -50,13 +50,25 @@ impl FromRequest<Services> for RawBody {
 
 impl RawBody {
     async fn read_with_limit(limit: usize, request: Request, services: &Services) -> Result<Self> {
+        let reservation = reservation_of(&request)?;
+        let (parts, body) = request.into_parts();
+        Self::read((limit, "body_bytes"), &parts.headers, body, &reservation, &services.app).await
+    }
+
+    /// The limit comes with its key in the config file.
+    pub async fn read(
+        (limit, limit_key): (usize, &str),
+        headers: &HeaderMap,
+        body: axum::body::Body,
+        reservation: &BodyReservation,
+        app: &watchbill_base::app::App,
+    ) -> Result<Self> {
         // The decompression layer removes this header for gzip, so any encoding still named here is unsupported.
-        if request.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
             return Err(Error::invalid("Content-Encoding", "must be gzip, or left out"));
         }
-        let clock = &services.app.clock;
-        let reservation = reservation_of(&request)?;
-        let mut chunks = request.into_body().into_data_stream();
+        let clock = &app.clock;
+        let mut chunks = body.into_data_stream();
         let mut bytes = Vec::new();
         let mut size = 0;
         let mut refusal = None;
@@ -78,7 +90,7 @@ impl RawBody {
                         Kind::TooLarge,
                         format!("with no credential, a body may have {limit} bytes"),
                     ),
-                    _ => Error::too_large("the body's size", "body_bytes", limit),
+                    _ => Error::too_large("the body's size", limit_key, limit),
                 });
             }
             // Keep reading and discarding a refused body, or the sender would see a connection reset instead of the

@@ -20,7 +20,7 @@ use axum::{
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
-use body_budget::BodyBudget;
+pub(crate) use body_budget::BodyBudget;
 use futures_util::FutureExt;
 use tokio_util::task::TaskTracker;
 use tower_http::decompression::RequestDecompressionLayer;
@@ -63,6 +63,8 @@ pub(crate) struct ServicesInner {
     pub runner: Runner,
     pub cycles: Cycles,
     pub gateway: Gateway,
+    pub proxy: crate::proxy::Proxy,
+    pub proxy_bodies: Arc<BodyBudget>,
     pub schema: Schema,
     pub recent_tokens: RecentTokens,
     pub throttle: Arc<SignInThrottle>,
@@ -128,7 +130,8 @@ async fn request_middleware(
     }
     let route = route.as_ref().map(MatchedPath::as_str);
     let status = response.status();
-    response.headers_mut().insert(request_id::HEADER, request_id);
+    // A provider's own id for a proxied call stays, since that is what its support asks for.
+    response.headers_mut().entry(request_id::HEADER).or_insert(request_id);
     tracing::debug!(parent: &span, %method, route, status = status.as_u16(), "answered");
     // A client can send any method name, so methods that the route does not take are kept out of metric labels.
     if let Some(route) = route.filter(|_| status != axum::http::StatusCode::METHOD_NOT_ALLOWED) {

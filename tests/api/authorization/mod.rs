@@ -71,8 +71,9 @@ async fn the_table_has_every_operation_and_route(app: TestServer) {
     let operations: BTreeSet<_> = roots
         .flat_map(|root| root["fields"].as_array().unwrap().iter().map(|field| name(root, field)))
         .collect();
-    let routes: BTreeSet<_> =
-        watchbill::http::route_table().iter().map(|(method, path)| format!("{method} {path}")).collect();
+    // The proxy refuses in its providers' forms, and its own tests try each role.
+    let routes = watchbill::http::route_table().into_iter().filter(|(_, path)| !path.starts_with("/proxy/"));
+    let routes: BTreeSet<_> = routes.map(|(method, path)| format!("{method} {path}")).collect();
 
     for (served, rows) in [(operations, table::GRAPHQL), (routes, table::HTTP)] {
         let listed: BTreeSet<_> = rows.iter().map(|row| row.0.to_owned()).collect();

@@ -23,7 +23,8 @@ pub const GRAPHQL: &[Row] = &[
     ("Query.conversation", r#"conversation(agent: "$name", name: "talk") { agentId }"#, Readers, Refused),
     ("Query.conversations", "conversations { nodes { agentId } }", Readers, SeesNothing),
     ("Query.conversations", r#"conversations(filter: {agent: "$name"}) { nodes { agentId } }"#, Readers, Refused),
-    ("Query.riskModel", "riskModel { trainedAt }", Readers, SeesNothing),
+    ("Query.providers", "providers { name traffic { cost } }", Readers, SeesNothing),
+("Query.riskModel", "riskModel { trainedAt }", Readers, SeesNothing),
     ("Query.evaluationOutcomes", r#"evaluationOutcomes(policyId: "$holder") { touched { agent } }"#, Readers, Refused),
     ("Mutation.setOutcome", r#"setOutcome(agent: "$name", conversation: "talk", outcome: FAILED) { name }"#, OperatorsAndAgents, Refused),
     ("Mutation.setCapture", r#"setCapture(supervisorId: "$supervisor", capture: CONTENT) { id }"#, Admins, Refused),
@@ -210,6 +211,7 @@ pub const HTTP: &[Row] = &[
     ("GET /api/v1/agents/{name}/conversations/{id}", "$name/conversations/talk", Readers, Refused),
     ("GET /api/v1/agents/{name}/conversations/{id}/timeline", "$name/conversations/talk", Readers, Refused),
     ("PUT /api/v1/agents/{name}/conversations/{id}/outcome", r#"$name/conversations/talk {"outcome": "FAILED"}"#, OperatorsAndAgents, Refused),
+
 ("GET /readyz", "", Anyone, SeesNothing),
     ("POST /graphql", r#" {"query": "{ __typename }"}"#, AnyCredential, SeesNothing),
     ("GET /graphql", "?query=%7B__typename%7D", AnyCredential, SeesNothing),

@@ -40,10 +40,17 @@ enum Fault {
 async fn three_nodes_outlast_kills_freezes_and_a_crash_of_postgresql() {
     let (cluster, mut dice) = (Cluster::start(), dice());
     let database = Database::in_cluster(&cluster, "3s").await;
-    let mut nodes = join_all((0..3).map(|_| ServerProcess::on(Database::at(&database.url)))).await;
-    let traffic =
-        Traffic::start(nodes.iter().map(|node| Api::clone(node)).collect(), by_length(20, 500), &mut dice)
-            .await;
+    let far_end = traffic::far_end().await;
+    let config = traffic::config(&far_end);
+    let mut nodes =
+        join_all((0..3).map(|_| ServerProcess::configured(Database::at(&database.url), &config))).await;
+    let traffic = Traffic::start(
+        nodes.iter().map(|node| Api::clone(node)).collect(),
+        far_end,
+        by_length(20, 500),
+        &mut dice,
+    )
+    .await;
 
     let round = [Fault::Kill, Fault::Kill, Fault::Kill, Fault::Freeze, Fault::Freeze, Fault::CrashPostgres];
     let mut faults = round.repeat(by_length(1, 8));
@@ -92,8 +99,10 @@ fn limit_files(server: &ServerProcess, bytes: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_node_on_sqlite_outlasts_kills_and_a_full_disk() {
-    let (mut server, mut dice) = (ServerProcess::on_sqlite().await, dice());
-    let traffic = Traffic::start(vec![server.clone()], by_length(20, 300), &mut dice).await;
+    let (far_end, mut dice) = (traffic::far_end().await, dice());
+    let mut server =
+        ServerProcess::configured(Database::create(Engine::Sqlite).await, &traffic::config(&far_end)).await;
+    let traffic = Traffic::start(vec![server.clone()], far_end, by_length(20, 300), &mut dice).await;
     for kill in 0..by_length(10, 500) {
         traffic.goes_on_for(dice.usize(1..30)).await;
         if kill % by_length(5, 25) == 2 {
@@ -112,6 +121,24 @@ async fn one_node_on_sqlite_outlasts_kills_and_a_full_disk() {
     }
     verdict::nothing_is_lost_or_done_twice(traffic, &server).await;
     assert_eq!(server.database.texts("PRAGMA integrity_check").await, ["ok"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_model_call_that_a_kill_cuts_short_stands_as_spent() {
+    let provider = Receiver::start().await;
+    let mut server =
+        ServerProcess::configured(Database::create(Engine::Sqlite).await, &traffic::config(&provider)).await;
+    server.budget(("SUPERVISOR", &server.root_over("worker").await), "TOKENS", "MONTH", 1e6).await;
+    provider.will([Script::default().held().0]);
+    let request =
+        server.proxy_request("far/v1/chat/completions", &asking("Hi")).header("x-watchbill-agent", "worker");
+    let calling = tokio::spawn(request.send());
+    provider.has_got(1).await;
+    let [_, reserved] = server.spent_and_reserved().await;
+    server.kill().await;
+    server.start_again().await;
+    assert!(calling.await.unwrap().is_err() && reserved > 100.0);
+    assert_eq!(server.spent_and_reserved().await, [reserved, 0.0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::support::*;
 
 const GIVES_UP_AFTER: Duration = Duration::from_secs(2);
+pub const PROVIDER_PATH: &str = "/provider/chat/completions";
 const UPLOAD_EVENTS: usize = 20;
 const BREATH: Duration = Duration::from_millis(20);
 
@@ -54,12 +55,18 @@ enum Work {
     Decide,
     Run,
     Restart,
+    CallModel,
 }
 
 /// The model and the tool of a run that pays once, with the run's request in its arguments.
-async fn far_end() -> Receiver {
+pub async fn far_end() -> Receiver {
     let receiver = Receiver::start().await;
     receiver.otherwise(|Received { path, body, .. }| {
+        if path == PROVIDER_PATH {
+            return chat_reply(
+                json!({"tool_calls": [{"id": "1", "function": {"name": "buy", "arguments": "{}"}}]}),
+            );
+        }
         if path != "/chat/completions" {
             return Script::body(json!("ok"));
         }
@@ -74,10 +81,15 @@ async fn far_end() -> Receiver {
     receiver
 }
 
+/// The servers' config file.
+pub fn config(far_end: &Receiver) -> String {
+    format!("[providers.far]\nprotocol = \"openai\"\nbase_url = \"{}/provider\"", far_end.url)
+}
+
 impl Traffic {
     /// The agent `spender` may make `budget` calls.
-    pub async fn start(nodes: Vec<Api>, budget: usize, dice: &mut fastrand::Rng) -> Self {
-        let (admin, far_end) = (&nodes[0], far_end().await);
+    pub async fn start(nodes: Vec<Api>, far_end: Receiver, budget: usize, dice: &mut fastrand::Rng) -> Self {
+        let admin = &nodes[0];
         admin.add_model(&far_end.url, json!({})).await;
         let (desk, root) =
             (admin.apply_root(&desk_file(&far_end.url)).await, admin.root_over("worker").await);
@@ -86,6 +98,7 @@ impl Traffic {
         let spender = admin.agent("spender", &root).await;
         let calls = json!({"target_type": "AGENT", "target_id": spender, "measure": "CALLS", "period": "MONTH", "limit": budget});
         admin.create("budgets", calls).await;
+        admin.budget(("AGENT", &admin.agent("asker", &root).await), "TOKENS", "MONTH", 1e9).await;
         let apart = admin.root_with("refunder", json!({})).await;
         admin.enforce(&apart, one_refund_per_conversation()).await;
         let counted = json!({"type": "window", "aggregate": "count", "where": "tool.name == 'copy'", "within": "24h", "operator": "==", "value": "${tool.args.expects}"});
@@ -113,6 +126,7 @@ impl Traffic {
             Work::Decide,
             Work::Run,
             Work::Restart,
+            Work::CallModel,
         ];
         for (place, work) in crew.into_iter().enumerate() {
             let client = Client {
@@ -158,7 +172,14 @@ impl Client {
     /// Asks any node once. `None` is no answer, a lost race, or a request to come back.
     async fn ask(&self, method: Method, path: &str, body: &Value) -> Option<Value> {
         let node = &self.nodes[self.dice.lock().unwrap().usize(..self.nodes.len())];
-        let response = node.request(method, path).json(body).timeout(GIVES_UP_AFTER).send().await.ok()?;
+        let response = node
+            .request(method, path)
+            .header("x-watchbill-agent", "asker")
+            .json(body)
+            .timeout(GIVES_UP_AFTER)
+            .send()
+            .await
+            .ok()?;
         let (status, answer) = (response.status().as_u16(), response.json::<Value>().await.ok()?);
         assert!([200, 201, 409, 503].contains(&status), "{path} gave {status}: {answer}");
         (status < 300).then_some(answer)
@@ -231,6 +252,7 @@ impl Client {
                 self.told().runs.insert(text(&run["id"]));
                 self.wait_a_while_for(&format!("runs/{}", text(&run["id"])), "finished_at").await;
             }
+            Work::CallModel => drop(self.insist("/proxy/far/v1/chat/completions", asking(&id)).await),
             Work::Restart => {
                 let restart =
                     json!({"intervention_type": "AGENT_RESTART", "target_id": "wrapped", "reason": id});

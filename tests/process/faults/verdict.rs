@@ -27,7 +27,8 @@ async fn settle(server: &ServerProcess) {
             }
         }
         let open = database.count("runs WHERE finished_at IS NULL").await
-            + database.count("interventions WHERE completed_at IS NULL").await;
+            + database.count("interventions WHERE completed_at IS NULL").await
+            + database.count("reservations").await;
         (open == 0).then_some(())
     })
     .await;
@@ -77,7 +78,17 @@ pub async fn nothing_is_lost_or_done_twice(mut traffic: Traffic, server: &Server
         assert_eq!(*statuses, [text(&server.get(&format!("approvals/{id}")).await.is(200)["status"])]);
     }
 
-    let payments = traffic.far_end.take().into_iter().filter(|request| request.path == "/refund");
+    let requests = traffic.far_end.take();
+    let model_calls = requests.iter().filter(|request| request.path == super::traffic::PROVIDER_PATH).count();
+    let tokens = server.get("budgets").await.is(200)["items"][1].take();
+    assert!(
+        model_calls > 0 && tokens["spent"].as_f64() >= Some(50.0 * model_calls as f64),
+        "{model_calls} calls spent {tokens}"
+    );
+    let counted = server.tokens_of("asker").await.iter().sum::<u64>() as f64;
+    assert_eq!((&tokens["spent"], &tokens["reserved"]), (&json!(counted), &json!(0.0)));
+
+    let payments = requests.into_iter().filter(|request| request.path == "/refund");
     let paid = each_once("the payment", payments.map(|request| text(&request.body["for"])).collect());
     let runs = each_once(
         "the run",

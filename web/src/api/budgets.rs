@@ -49,6 +49,7 @@ pub struct Budget {
     pub period: BudgetPeriod,
     pub limit: f64,
     pub spent: f64,
+    pub reserved: f64,
     pub state: BudgetState,
     pub period_end: DateTime,
     pub unpriced: Vec<UnpricedUse>,

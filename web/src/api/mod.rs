@@ -17,6 +17,7 @@ pub mod halts;
 pub mod interventions;
 pub mod overview;
 pub mod policies;
+pub mod providers;
 pub mod roadmaps;
 pub mod run_setup;
 pub mod runs;

@@ -152,6 +152,8 @@ pub struct SupervisorConfig {
     pub max_concurrent_interventions: Option<i32>,
     pub escalation_timeout_seconds: Option<i32>,
     pub policy_learning_rate: Option<f64>,
+    pub model_requests_per_minute: Option<i32>,
+    pub model_tokens_per_minute: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]

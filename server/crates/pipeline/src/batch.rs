@@ -35,6 +35,7 @@ use super::{
     judge::Evaluator,
     placement::AgentPlacement,
     presence::update_presence,
+    proxy::ProxyRows,
     rows::Rows,
     snapshots::Snapshots,
     span_dedup::{self, FirstReport, Pairing, SpanDedup},
@@ -66,6 +67,7 @@ pub(super) struct Batch<'a> {
     pub key: &'a DigestKey,
     pub ledger: Ledger,
     pub rows: Rows,
+    pub proxy: ProxyRows,
     pub tail: &'a mut Tail,
     pub conversations: &'a mut ConversationCache,
     pub risk_models: &'a RiskModels,
@@ -111,7 +113,8 @@ impl<'a> Batch<'a> {
             let team = agent.team_id.and_then(|id| teams.get(&id).copied());
             placements.insert(agent.name.clone(), AgentPlacement::new(rules, agent, team)?);
         }
-        let rows = Rows::load(tx, tail, agents, submissions).await?;
+        let proxy = Box::pin(ProxyRows::load(tx, key, agents, submissions)).await?;
+        let rows = Rows::load(tx, tail, agents, submissions, proxy.checks()).await?;
         let span_dedup = SpanDedup::load(tx, tail, agents, submissions).await?;
         let spenders: Vec<_> =
             agents.values().filter_map(|agent| Some(placements.get(&agent.name)?.spender(agent))).collect();
@@ -136,6 +139,7 @@ impl<'a> Batch<'a> {
             key,
             ledger,
             rows,
+            proxy,
             tail,
             conversations: setup.conversations,
             risk_models: setup.risk_models,
@@ -168,6 +172,7 @@ impl<'a> Batch<'a> {
         batch.snapshots.save(tx).await?;
         batch.rows.save(tx, tail).await?;
         batch.span_dedup.save(tx).await?;
+        Box::pin(batch.proxy.save(tx)).await?;
         batch.live_instances.save(tx).await?;
         // Those that an action has locked are as stored, without their events in the tail, so they are not cached.
         batch.agents.retain(|_, agent| stable_fields_before.contains_key(&agent.id));
@@ -209,8 +214,15 @@ impl<'a> Batch<'a> {
             Work::Report(events, _) => self.report(&caller.actor, events).await?,
             Work::AlertBatch(relay) => self.relay(caller, relay).await?,
             Work::Sweep(ticks, uptime) => self.sweep(ticks, *uptime).await?,
-            Work::Check(call) => {
-                let answer = self.check(caller, call).await?;
+            Work::Admit(admission) => Outcome::Admitted(Box::pin(self.admit(caller, admission)).await?),
+            Work::Settle(settlement) => {
+                Outcome::Settled(Box::pin(self.settle(&caller.actor, settlement)).await?)
+            }
+            Work::Check(call, provider_id) => {
+                let answer = self.check(caller, call, provider_id.is_some()).await?;
+                if let (Ok(answer), Some(provider_id)) = (&answer, provider_id) {
+                    self.note_proxied_call(call, answer, provider_id)?;
+                }
                 self.evaluate_own_alerts(&call.agent, true).await?;
                 let capture = self.placement(&call.agent)?.inherited.settings.capture;
                 let revision = self.rules.revision.unwrap_or_default();
@@ -237,59 +249,65 @@ impl<'a> Batch<'a> {
             if self.is_out_of_time(place) {
                 return Ok(Outcome::Reported(receipt, place));
             }
-            let captures = self.placement(&event.agent)?.inherited.captures_content();
-            let (agent, now) = (self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?, self.tx.now);
-            // While a captured message is kept, a later one is stored without its text, so that the first is not taken
-            // for the latest.
-            let has_captured_message = agent
-                .watch
-                .message_reported_at
-                .is_some_and(|at| now.since(at) < self.tx.config.retention.events);
-            if !captures && !has_captured_message && is_only_message(event) {
-                receipt.not_captured += 1;
-                continue;
-            }
-            if span_dedup::is_duplicate_message(agent, event, now)
-                || event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id))
-            {
+            if self.was_reported_by_proxy(event)? {
                 receipt.duplicates += 1;
-                continue;
+            } else {
+                self.report_one(sender, event, &mut receipt).await?;
             }
-            if captures && event.role.is_some() && !span_dedup::is_span(event) {
-                agent.watch.message_reported_at = Some(now);
-            }
-            let mut event = span_dedup::without_duplicate_usage(agent, event, self.tx.now);
-            receipt.not_captured += u32::from(!captures && event.remove_captured_content());
-            let name = event.agent.clone();
-            let is_call = span_dedup::is_call(&event);
-            let pairing = self.span_dedup.pair(&mut self.rows, agent, &event, self.tx.now);
-            if span_dedup::is_span(&event) || event.usage.is_some() {
-                self.changed.insert(agent.id);
-            }
-            let is_new = !matches!(pairing, Pairing::Duplicate | Pairing::Merged(..));
-            *if is_new { &mut receipt.accepted } else { &mut receipt.duplicates } += 1;
-            match pairing {
-                Pairing::Duplicate => continue,
-                Pairing::Merged(earlier, merged) => Box::pin(self.merge(sender, *earlier, *merged)).await?,
-                Pairing::Unauthorized(check_id) => {
-                    let entry = self.apply_unauthorized(sender, event, &check_id, "was not allowed").await?;
-                    self.judge(sender, entry).await?;
-                }
-                Pairing::First => {
-                    let entry = match event.check.clone() {
-                        Some(check_id) => self.apply_result(sender, event, &check_id).await?,
-                        None => self.apply_event(sender, event, CallPhase::Report).await?,
-                    };
-                    if is_call {
-                        self.span_dedup
-                            .remember_call(self.agents.get(&name).ok_or_else(not_admitted)?, entry.stored());
-                    }
-                    self.judge(sender, entry).await?;
-                }
-            }
-            self.evaluate_own_alerts(&name, is_call).await?;
         }
         Ok(Outcome::Reported(receipt, events.len()))
+    }
+
+    pub async fn report_one(&mut self, sender: &Actor, event: &Event, receipt: &mut Receipt) -> Result<()> {
+        let captures = self.placement(&event.agent)?.inherited.captures_content();
+        let (agent, now) = (self.agents.get_mut(&event.agent).ok_or_else(not_admitted)?, self.tx.now);
+        // While a captured message is kept, a later one is stored without its text, so that the first is not taken
+        // for the latest.
+        let has_captured_message =
+            agent.watch.message_reported_at.is_some_and(|at| now.since(at) < self.tx.config.retention.events);
+        if !captures && !has_captured_message && is_only_message(event) {
+            receipt.not_captured += 1;
+            return Ok(());
+        }
+        if span_dedup::is_duplicate_message(agent, event, now)
+            || event.id.as_ref().is_some_and(|id| !self.rows.claim(agent.id, id))
+        {
+            receipt.duplicates += 1;
+            return Ok(());
+        }
+        if captures && event.role.is_some() && !span_dedup::is_span(event) {
+            agent.watch.message_reported_at = Some(now);
+        }
+        let mut event = span_dedup::without_duplicate_usage(agent, event, now);
+        receipt.not_captured += u32::from(!captures && event.remove_captured_content());
+        let name = event.agent.clone();
+        let is_call = span_dedup::is_call(&event);
+        let pairing = self.span_dedup.pair(&mut self.rows, agent, &event, now);
+        if span_dedup::is_span(&event) || event.usage.is_some() {
+            self.changed.insert(agent.id);
+        }
+        let is_new = !matches!(pairing, Pairing::Duplicate | Pairing::Merged(..));
+        *if is_new { &mut receipt.accepted } else { &mut receipt.duplicates } += 1;
+        match pairing {
+            Pairing::Duplicate => return Ok(()),
+            Pairing::Merged(earlier, merged) => Box::pin(self.merge(sender, *earlier, *merged)).await?,
+            Pairing::Unauthorized(check_id) => {
+                let entry = self.apply_unauthorized(sender, event, &check_id, "was not allowed").await?;
+                self.judge(sender, entry).await?;
+            }
+            Pairing::First => {
+                let entry = match event.check.clone() {
+                    Some(check_id) => self.apply_result(sender, event, &check_id).await?,
+                    None => self.apply_event(sender, event, CallPhase::Report).await?,
+                };
+                if is_call {
+                    self.span_dedup
+                        .remember_call(self.agents.get(&name).ok_or_else(not_admitted)?, entry.stored());
+                }
+                self.judge(sender, entry).await?;
+            }
+        }
+        self.evaluate_own_alerts(&name, is_call).await
     }
 
     async fn judge(&mut self, sender: &Actor, entry: EventEntry) -> Result<()> {
@@ -463,6 +481,6 @@ fn is_only_message(event: &Event) -> bool {
         && event.data.is_none()
 }
 
-fn not_admitted() -> Error {
+pub(crate) fn not_admitted() -> Error {
     Error::internal("an event's agent was not admitted to its batch")
 }

@@ -89,7 +89,7 @@ impl CallPart {
     fn of(part: CallPhase) -> Option<Self> {
         match part {
             CallPhase::Report => None,
-            CallPhase::Check => Some(Self::Check),
+            CallPhase::Check | CallPhase::Admission => Some(Self::Check),
             CallPhase::Release => Some(Self::Release),
             CallPhase::Result(_) => Some(Self::Result),
             CallPhase::Merge(_) => Some(Self::Merge),

@@ -24,6 +24,7 @@ mod judge;
 mod own_alerts;
 mod placement;
 mod presence;
+pub mod proxy;
 mod queue;
 pub mod rejected;
 mod rows;

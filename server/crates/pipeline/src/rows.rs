@@ -43,13 +43,14 @@ impl Rows {
         tail: &Tail,
         agents: &HashMap<String, agent::Model>,
         submissions: &[Submission],
+        more_checks: impl Iterator<Item = (AgentId, &str)>,
     ) -> Result<Self> {
-        let mut ids = Vec::new();
+        let mut ids = Vec::from_iter(more_checks.map(|(agent_id, id)| (agent_id, check_key(id))));
         for submission in submissions {
             for event in submission.work.events() {
                 let Some(agent) = agents.get(&event.agent) else { continue };
                 let own = match submission.work {
-                    Work::Check(_) => event.id.as_deref().map(check_key),
+                    Work::Check(..) => event.id.as_deref().map(check_key),
                     _ => event.id.clone(),
                 };
                 ids.extend(

@@ -7,7 +7,7 @@ use watchbill_base::{auth::Caller, error::Result};
 use watchbill_entity::AgentId;
 use watchbill_policy::Event;
 
-use crate::{Receipt, Uptime, alertmanager::AlertBatch, gate, span_dedup::Shortlist};
+use crate::{Receipt, Uptime, alertmanager::AlertBatch, gate, proxy, span_dedup::Shortlist};
 
 /// One request, or a part of a large one.
 pub(crate) struct Submission {
@@ -19,8 +19,10 @@ pub(crate) enum Work {
     Report(Vec<Event>, Option<Arc<Shortlist>>),
     /// Alerts that an external monitor, such as Prometheus, reports as firing or resolved.
     AlertBatch(AlertBatch),
-    /// A `tool_call` with an id.
-    Check(Box<Event>),
+    /// A `tool_call` with an id. From the model proxy, it comes with the provider's id for the call.
+    Check(Box<Event>, Option<String>),
+    Admit(Box<proxy::Admission>),
+    Settle(Box<proxy::Settlement>),
     /// A `model_call` that has not been made yet. It is not stored.
     ModelCheck(Box<Event>),
     /// A `tick` for each agent, stored only if the agent's state, findings or matching policies call for it.
@@ -37,6 +39,9 @@ pub(crate) enum Outcome {
     /// With the revision that it was judged at.
     Checked(gate::Answer, i64),
     ModelChecked(gate::ModelAnswer),
+    Admitted(proxy::Admitted),
+    /// With what the call cost.
+    Settled(f64),
     /// With the `seq` to flush up to next, unless it is all done.
     Flushed(Option<i64>),
     /// Nothing was done, since the batch had no time left.
@@ -59,7 +64,9 @@ impl Work {
         match self {
             Self::Report(events, _) | Self::Sweep(events, _) => events,
             Self::AlertBatch(alerts) => &alerts.events,
-            Self::Check(call) | Self::ModelCheck(call) => std::slice::from_ref(call),
+            Self::Check(call, _) | Self::ModelCheck(call) => std::slice::from_ref(call),
+            Self::Admit(admission) => std::slice::from_ref(&admission.request),
+            Self::Settle(settlement) => std::slice::from_ref(&settlement.call),
             Self::Flush(_) | Self::Save(_) => &[],
         }
     }
@@ -79,7 +86,7 @@ impl Work {
             Self::Report(events, shortlist) => Some(Self::Report(events.split_off(place), shortlist.clone())),
             Self::Sweep(ticks, uptime) => Some(Self::Sweep(ticks.split_off(place), *uptime)),
             Self::AlertBatch(alerts) => Some(Self::AlertBatch(alerts.split_off(place))),
-            Self::Check(_) | Self::ModelCheck(_) | Self::Flush(_) | Self::Save(_) => None,
+            _ => None,
         }
     }
 }

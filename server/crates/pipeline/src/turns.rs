@@ -36,8 +36,9 @@ impl Batch<'_> {
     /// The agent whose windows this work must wait for: an enforced policy cannot be decided without them.
     pub(crate) fn lacks_windows(&mut self, work: &Work) -> Result<Option<AgentId>> {
         let part = match work {
-            Work::Check(_) => CallPhase::Check,
-            Work::Report(..) | Work::AlertBatch(_) => CallPhase::Report,
+            Work::Check(..) => CallPhase::Check,
+            Work::Admit(_) => CallPhase::Admission,
+            Work::Report(..) | Work::AlertBatch(_) | Work::Settle(_) => CallPhase::Report,
             Work::ModelCheck(_) | Work::Sweep(..) | Work::Flush(_) | Work::Save(_) => return Ok(None),
         };
         for event in work.events() {

@@ -152,6 +152,7 @@ async fn pre_tool_use(
         labels: None,
         supervisor: None,
         earlier: None,
+        provider_id: None,
         wait,
     };
     let mut answer = services.pipeline.check(&caller, check(None)).await?;

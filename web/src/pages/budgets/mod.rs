@@ -2,6 +2,7 @@
 
 mod edit;
 pub mod prices;
+mod providers;
 
 use cynic::QueryBuilder;
 use edit::{Change, Create};
@@ -48,17 +49,18 @@ pub fn Budgets() -> impl IntoView {
     });
     let close = Callback::new(move |()| open_dialog.set(None));
     view! {
-        <PageHeader title="Budgets" about="An alert comes at 80%. At the limit, checks are denied until the period ends or the limit is raised.">
-            <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Admin) on_press=move || open_dialog.set(Some(BudgetDialog::Create))>"New budget"</Button>
-        </PageHeader>
-        <div class="card">{list}</div>
-        <prices::Prices />
-        {move || open_dialog.get().map(|open_dialog| match open_dialog {
-            BudgetDialog::Create => view! { <Create close /> }.into_any(),
-            BudgetDialog::Change(budget) => view! { <Change budget close /> }.into_any(),
-            BudgetDialog::Remove(budget) => edit::remove(budget, close),
-        })}
-    }
+            <PageHeader title="Budgets" about="An alert comes at 80%. At the limit, checks are denied until the period ends or the limit is raised.">
+                <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Admin) on_press=move || open_dialog.set(Some(BudgetDialog::Create))>"New budget"</Button>
+            </PageHeader>
+            <div class="card">{list}</div>
+            <providers::Providers />
+    <prices::Prices />
+            {move || open_dialog.get().map(|open_dialog| match open_dialog {
+                BudgetDialog::Create => view! { <Create close /> }.into_any(),
+                BudgetDialog::Change(budget) => view! { <Change budget close /> }.into_any(),
+                BudgetDialog::Remove(budget) => edit::remove(budget, close),
+            })}
+        }
 }
 
 fn amount(measure: BudgetMeasure, amount: f64) -> String {
@@ -85,6 +87,8 @@ fn row(budget: Budget, open_dialog: RwSignal<Option<BudgetDialog>>) -> AnyView {
     let unit = budget.currency.clone().unwrap_or_else(|| enum_name(&measure).to_lowercase());
     let estimated = (budget.estimated > 0.0)
         .then(|| view! { <small class="warn">{format!("{} {unit} of it is estimated", amount(measure, budget.estimated))}</small> });
+    let reserved = (budget.reserved > 0.0)
+        .then(|| view! { <small>{format!("{} {unit} is reserved for calls under way", amount(measure, budget.reserved))}</small> });
     let unpriced = budget.unpriced.iter().map(|used| {
         view! { <small class="warn">{format!("No price: {} tokens of {}", count(used.tokens.0), used.model)}</small> }
     });
@@ -96,7 +100,7 @@ fn row(budget: Budget, open_dialog: RwSignal<Option<BudgetDialog>>) -> AnyView {
             <td class="spend">
                 <span><strong>{amount(measure, spent)}</strong>{format!(" of {} {unit}", amount(measure, limit))}</span>
                 <progress class=tone max="1" value=if spent < limit { spent / limit } else { 1.0 } aria-label="Share spent"></progress>
-                {estimated}
+                {reserved} {estimated}
 {unpriced.collect_view()}
             </td>
             <td>{badge(&budget.state)}</td>

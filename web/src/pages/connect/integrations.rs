@@ -1,9 +1,11 @@
 //! Setup snippets for each integration. The agent's name is escaped for the shell, URL or JSON that it appears in.
 
+use crate::api::providers::{Provider, ProviderProtocol};
 use serde_json::json;
 
 pub const INTEGRATIONS: &[(&str, &str)] = &[
-    ("", "Python SDK"),
+    ("", "Model proxy"),
+    ("python", "Python SDK"),
     ("opentelemetry", "OpenTelemetry"),
     ("mcp", "MCP gateway"),
     ("claude-code", "Claude Code"),
@@ -17,6 +19,7 @@ pub struct SnippetContext {
     pub agent: String,
     pub token: String,
     pub mcp_servers: Vec<String>,
+    pub providers: Vec<Provider>,
 }
 
 /// A code snippet, as `(caption, code)`.
@@ -45,12 +48,57 @@ impl SnippetContext {
             "prometheus" => self.prometheus(),
             "wrap" => self.wrap(),
             "graphql" => self.graphql(),
-            _ => self.python(),
+            "python" => self.python(),
+            _ => self.proxy(),
         }
     }
 
     fn variables(&self) -> String {
         format!("export WATCHBILL_URL={}\nexport WATCHBILL_TOKEN={}", shell_quote(&self.site), self.token)
+    }
+
+    fn proxy(&self) -> Integration {
+        let Self { site, token, providers, agent, .. } = self;
+        let variables = |name: &str, protocol, has_key| {
+            let (caption, prefix, version) = match protocol {
+                ProviderProtocol::Openai => ("For a client of OpenAI's API", "OPENAI", "/v1"),
+                ProviderProtocol::Anthropic => {
+                    ("For Claude Code, or a client of Anthropic's API", "ANTHROPIC", "")
+                }
+            };
+            let key = match has_key {
+                true => format!("export {prefix}_API_KEY={token}"),
+                false => format!("# Keep your own key, and send the header X-Watchbill-Token: {token}"),
+            };
+            Snippet(
+                caption,
+                format!(
+                    "export {prefix}_BASE_URL={}\n{key}",
+                    shell_quote(&format!("{site}/proxy/{name}{version}"))
+                ),
+            )
+        };
+        let mut snippets =
+            Vec::from_iter(providers.iter().map(|each| variables(&each.name, each.protocol, each.has_key)));
+        if providers.is_empty() {
+            let declare = "[providers.openai]\nprotocol = \"openai\"  # or \"anthropic\"\napi_key = \"OPENAI\"   # the key is in WATCHBILL_SECRET_OPENAI";
+            snippets.push(Snippet(
+                "Add a provider to Watchbill's config file, and restart it",
+                declare.to_owned(),
+            ));
+            snippets.push(variables("openai", ProviderProtocol::Openai, true));
+        } else if !providers.iter().all(|each| each.is_open) {
+            let grant = format!("grant.agents = [{}]", json!(agent));
+            snippets.push(Snippet(
+                "In Watchbill's config file, grant the provider to this agent, and restart it",
+                grant,
+            ));
+        }
+        Integration {
+            sees: "Each model call with its tokens and cost, the tool calls in its reply, and the conversation.",
+            stops: "A model call, before money is spent. Any tool call: it can be denied, held for a person, or edited.",
+            snippets,
+        }
     }
 
     fn python(&self) -> Integration {

@@ -118,16 +118,23 @@ fn FirstEvent(issued: IssuedCredentials) -> impl IntoView {
 fn IntegrationTabs(issued: RwSignal<Option<IssuedCredentials>>) -> impl IntoView {
     let integration = url_parameter("way");
     let tools = Query::without_live_updates(|| Tools::build(()));
+    let providers = Query::without_live_updates(|| api::providers::ProviderList::build(()));
     let shown = move || {
+        let providers = providers.data.get().map(|data| data.providers).unwrap_or_default();
         let (agent, token) =
             issued.get().map_or_else(|| ("NAME".into(), "TOKEN".into()), |made| (made.agent, made.token));
         let configured = tools.data.get().into_iter().flat_map(|data| data.tools);
         let mcp_servers =
             configured.filter(|tool| tool.kind == ToolKind::Mcp && tool.id.is_none()).map(|tool| tool.name);
         let site = window().location().origin().unwrap_or_default();
-        let Integration { sees, stops, snippets } =
-            integrations::SnippetContext { site, agent, token, mcp_servers: mcp_servers.collect() }
-                .integration(&integration.get().unwrap_or_default());
+        let Integration { sees, stops, snippets } = integrations::SnippetContext {
+            site,
+            agent,
+            token,
+            mcp_servers: mcp_servers.collect(),
+            providers,
+        }
+        .integration(&integration.get().unwrap_or_default());
         view! {
             <dl class="facts">{fact("What it sees", sees)} {fact("What it can stop", stops)}</dl>
             {snippets.into_iter().map(snippet).collect_view()}

@@ -48,6 +48,8 @@ const SETTINGS: &[Setting] = &[
     Setting("config.maxConcurrentInterventions", "Interventions at once", Number, "1 to 100."),
     Setting("config.maxHierarchyDepth", "Levels in the tree", Number, "1 to 10."),
     Setting("config.policyLearningRate", "Learning rate", Number, "0.01 to 0.5."),
+    Setting("config.modelRequestsPerMinute", "Model requests a minute", Number, "For each agent, through the proxy."),
+    Setting("config.modelTokensPerMinute", "Model tokens a minute", Number, "For each agent, through the proxy."),
 ];
 const MASKING: &[Setting] = &[
     Setting("CARD_NUMBER", "Card numbers", Flag, ""),

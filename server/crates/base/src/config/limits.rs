@@ -12,6 +12,7 @@ pub const PARSED_PER_BYTE: usize = 4;
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub body_bytes: usize,
+    pub proxy_body_bytes: usize,
     pub event_bytes: usize,
     pub events_per_request: usize,
     pub policy_bytes: usize,
@@ -44,6 +45,8 @@ impl Default for Limits {
         let policy = watchbill_policy::Limits::default();
         Self {
             body_bytes: 16 * MIB,
+            // Anthropic takes 32 MB, and OpenAI 50.
+            proxy_body_bytes: 64 * MIB,
             event_bytes: MIB,
             events_per_request: 10_000,
             policy_bytes: policy.document_bytes,

@@ -6,6 +6,7 @@ mod mcp_server;
 mod model;
 mod oidc;
 mod prices;
+mod provider;
 mod retention;
 mod sensor;
 
@@ -27,6 +28,7 @@ pub use self::{
     model::Model,
     oidc::{Oidc, OidcRole},
     prices::{ListPrice, Prices, Rates},
+    provider::{Protocol, Provider},
     retention::Retention,
     sensor::Sensor,
 };
@@ -57,6 +59,7 @@ pub struct Config {
     /// The model of supervisors that name none.
     pub default_model: Option<String>,
     pub mcp_servers: BTreeMap<String, McpServer>,
+    pub providers: BTreeMap<String, Provider>,
     pub sensors: BTreeMap<String, Sensor>,
     /// Tools supplied by a program that embeds the server.
     #[serde(skip)]
@@ -116,6 +119,7 @@ impl Default for Config {
             models: BTreeMap::new(),
             default_model: None,
             mcp_servers: BTreeMap::new(),
+            providers: BTreeMap::new(),
             sensors: BTreeMap::new(),
             tools: Vec::new(),
             alignment_model: None,
@@ -177,6 +181,7 @@ impl Config {
                 "each secret of mcp_servers.{name} must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
             );
         }
+        self.providers.iter().try_for_each(|(name, provider)| provider.check(self, name))?;
         self.oidc.iter().try_for_each(|oidc| oidc.check(self))?;
         for (name, sensor) in &self.sensors {
             sensor.check(self, name)?;
@@ -201,6 +206,7 @@ impl Config {
         let keys = keys.chain(self.mcp_servers.values().flat_map(McpServer::secrets));
         let keys = keys
             .chain(self.sensors.values().flat_map(|sensor| sensor.secret_env.values()))
+            .chain(self.providers.values().flat_map(|provider| &provider.api_key))
             .chain(self.oidc.iter().flat_map(|oidc| &oidc.client_secret))
             .map(String::as_str);
         keys.chain([DIGEST_KEY]).any(|own| own.eq_ignore_ascii_case(name))

@@ -1,6 +1,7 @@
 //! Agents and their instances.
 
 mod edit;
+mod grants;
 pub mod graphql;
 pub mod instances;
 mod listing;
@@ -13,6 +14,7 @@ pub use edit::{
     AgentMoved, RegisterAgentInput, UpdateAgentInput, check_capacity, check_labels, move_to, register,
     register_in, update_in,
 };
+pub use grants::is_granted;
 pub use listing::{AgentFilter, list};
 pub use progress::last_event_number;
 use sea_orm::{

@@ -102,6 +102,10 @@ pub struct SupervisorConfig {
     max_concurrent_interventions: Option<i64>,
     /// 10 to 86400; the default is 900.
     escalation_timeout_seconds: Option<i64>,
+    /// For each agent, at the model proxy. The lowest in the tree holds; the default is no limit.
+    model_requests_per_minute: Option<i64>,
+    /// The same, for tokens.
+    model_tokens_per_minute: Option<i64>,
 }
 
 impl From<BTreeMap<String, Number>> for SupervisorConfig {
@@ -116,6 +120,8 @@ impl From<BTreeMap<String, Number>> for SupervisorConfig {
             policy_learning_rate: config.get("policy_learning_rate").and_then(Number::as_f64),
             max_concurrent_interventions: whole("max_concurrent_interventions"),
             escalation_timeout_seconds: whole("escalation_timeout_seconds"),
+            model_requests_per_minute: whole("model_requests_per_minute"),
+            model_tokens_per_minute: whole("model_tokens_per_minute"),
         }
     }
 }

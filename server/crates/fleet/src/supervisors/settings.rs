@@ -24,7 +24,7 @@ const DEPTH: &str = "max_hierarchy_depth";
 const LEARNING_RATE: &str = "policy_learning_rate";
 
 /// Each key with its least and greatest value. All but the learning rate are whole numbers.
-const RANGES: [(&str, f64, f64); 8] = [
+const RANGES: [(&str, f64, f64); 10] = [
     ("heartbeat_interval_seconds", 10.0, 300.0),
     ("policy_evaluation_interval_seconds", 1.0, 60.0),
     ("alert_correlation_window_seconds", 60.0, 3600.0),
@@ -33,6 +33,8 @@ const RANGES: [(&str, f64, f64); 8] = [
     (LEARNING_RATE, 0.01, 0.5),
     ("max_concurrent_interventions", 1.0, 100.0),
     ("escalation_timeout_seconds", 10.0, 86_400.0),
+    ("model_requests_per_minute", 1.0, 1e9),
+    ("model_tokens_per_minute", 1.0, 1e9),
 ];
 
 /// A job that tells features to read a subtree's settings again.
@@ -65,6 +67,12 @@ pub struct Settings {
     pub max_concurrent_interventions: u32,
     /// How long an alert group stays with it unacknowledged before going up a level.
     pub escalation_timeout_seconds: u32,
+    /// How many requests each agent may make through the model proxy in a minute. Null is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_requests_per_minute: Option<u32>,
+    /// How many tokens each may use there in a minute. Null is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model_tokens_per_minute: Option<u32>,
     /// What is kept of its agents' conversations.
     pub capture: Capture,
 }
@@ -84,15 +92,18 @@ impl Settings {
         let set =
             |key: &'static str| nearest_first().filter_map(move |owner| owner.config.get(key)?.as_f64());
         let whole = |key, default| set(key).next().map_or(default, |value| value as u32);
+        let least = |key| set(key).map(|value| value as u32).min();
         Self {
             heartbeat_interval_seconds: whole("heartbeat_interval_seconds", 30),
             policy_evaluation_interval_seconds: whole("policy_evaluation_interval_seconds", 10),
             alert_correlation_window_seconds: whole("alert_correlation_window_seconds", 300),
-            max_hierarchy_depth: set(DEPTH).map(|depth| depth as u32).min().unwrap_or(5),
+            max_hierarchy_depth: least(DEPTH).unwrap_or(5),
             intervention_timeout_seconds: whole("intervention_timeout_seconds", 300),
             policy_learning_rate: set(LEARNING_RATE).next().unwrap_or(0.1),
             max_concurrent_interventions: whole("max_concurrent_interventions", 10),
             escalation_timeout_seconds: whole("escalation_timeout_seconds", 900),
+            model_requests_per_minute: least("model_requests_per_minute"),
+            model_tokens_per_minute: least("model_tokens_per_minute"),
             capture: nearest_first().find_map(|owner| owner.capture).unwrap_or_default(),
         }
     }

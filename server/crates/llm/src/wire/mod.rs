@@ -8,7 +8,7 @@ mod failure;
 pub mod messages;
 pub mod responses;
 mod schema;
-mod usage;
+pub mod usage;
 
 pub use failure::Failure;
 pub use schema::flatten_root;

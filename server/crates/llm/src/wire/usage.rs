@@ -30,7 +30,7 @@ fn dollars(usage: &Value) -> Option<f64> {
 }
 
 /// For chat completions and Responses, which many servers mix.
-pub(super) fn openai(usage: &Value) -> Usage {
+pub fn openai(usage: &Value) -> Usage {
     let input_tokens = tokens(usage, &["/prompt_tokens", "/input_tokens"]);
     let output_tokens = tokens(usage, &["/completion_tokens", "/output_tokens"]);
     let cached = [
@@ -63,7 +63,7 @@ pub(super) fn openai(usage: &Value) -> Usage {
     }
 }
 
-pub(super) fn anthropic(usage: &Value) -> Usage {
+pub fn anthropic(usage: &Value) -> Usage {
     let read = tokens(usage, &["/cache_read_input_tokens"]);
     let written = tokens(usage, &["/cache_creation_input_tokens"]);
     Usage {

@@ -10,6 +10,7 @@ mod events;
 pub mod graphql;
 mod heartbeats;
 mod history;
+mod proxy;
 
 use std::{convert::Infallible, time::Duration};
 
@@ -75,6 +76,7 @@ impl Retention {
         let horizon = self.horizon(kept.events).await?;
         events::prune(&self.app, horizon).await?;
         conversations::prune(&self.app, horizon).await?;
+        proxy::prune(&self.app, horizon).await?;
         ended::prune(&self.app).await
     }
 

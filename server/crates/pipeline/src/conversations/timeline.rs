@@ -138,7 +138,7 @@ impl TimelineEntry {
                 .tokens()
                 .map(|tokens| Long(tokens.saturating_sub(replaced.tokens().unwrap_or_default()))),
             cost: cost(&usage).map(|total| total - cost(&replaced).unwrap_or_default()),
-            name: tool.or(alert).or(usage.model),
+            name: tool.or(alert).or(usage.model).or(event.model_request.map(|request| request.model)),
         }
     }
 
@@ -193,7 +193,17 @@ impl TimelineEntry {
 async fn entries(caller: &Caller, agent_id: AgentId, numbers: &[i64]) -> Result<Vec<(i64, TimelineEntry)>> {
     let db = &caller.app.db;
     let rows = Events::with_numbers(db, agent_id, numbers).oldest_first().all(db).await?;
-    Ok(rows.into_iter().map(|row| (row.number, TimelineEntry::of_event(row))).collect())
+    // Neither adds anything: an admission that no policy had a word on, and the second check of a proxied call.
+    let is_routine = |row: &event::Model| match row.facts.part {
+        CallPhase::Admission => row.gate.is_none() && row.decision.findings.is_empty(),
+        CallPhase::Merge(_) => row.gate.is_some(),
+        _ => false,
+    };
+    Ok(rows
+        .into_iter()
+        .filter(|row| !is_routine(row))
+        .map(|row| (row.number, TimelineEntry::of_event(row)))
+        .collect())
 }
 
 /// One page, oldest first. The caller must have been found to be allowed to read the conversation.

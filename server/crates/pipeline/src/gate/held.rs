@@ -226,3 +226,12 @@ fn check_guards(policy_results: &[PolicyResult<'_>], held: &HeldCall) -> Result<
     let constraint = format!("would be held by {name} for other approvers than this call has");
     Err(Error::invalid("args", constraint).with("policies", [name]))
 }
+
+/// Whether a held call has ended with no person's refusal to tell, so that the same call should be judged anew.
+pub async fn has_lapsed(caller: &Caller, agent: &str, id: &str) -> Result<bool> {
+    let tx = caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    let check = event_store::find_check(&tx, agents::named(&tx, agent).await?.id, id).await?;
+    tx.commit().await?;
+    let is_open = |gate: &Gate| gate.verdict == Verdict::Pending || gate.cause == Some(DenialCause::Rejected);
+    Ok(!check.and_then(|row| row.gate).is_some_and(|gate| is_open(&gate)))
+}

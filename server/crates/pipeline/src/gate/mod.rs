@@ -4,10 +4,12 @@
 //! to its outcome, `held` edits, refuses or withdraws a waiting call, and `model` checks model calls.
 
 mod denials;
-mod earlier_check;
+pub(crate) mod earlier_check;
 pub mod graphql;
 pub mod held;
+mod held_records;
 mod model;
+mod model_guards;
 mod new_check;
 mod repeated_check;
 mod results;
@@ -35,6 +37,7 @@ use watchbill_policy::{Event, InvalidEvent, Verdict};
 pub(crate) use self::waiting::WaitingChecks;
 pub use self::{
     earlier_check::find_hook_check,
+    held_records::HeldRecords,
     model::{ModelAnswer, ModelCheck},
 };
 use crate::{
@@ -59,6 +62,9 @@ pub struct Check {
     /// The id of a check that has allowed this very call under another name for its tool. Only the server sets it.
     #[serde(skip)]
     pub earlier: Option<String>,
+    /// The provider's id for the call, if the model proxy asks.
+    #[serde(skip)]
+    pub provider_id: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -128,7 +134,7 @@ impl Pipeline {
 
     async fn judge_and_wait(&self, caller: &Caller, check: Check) -> Result<Answer> {
         caller.require(Permission::ActAsAgent)?;
-        let Check { agent, tool, id, conversation, labels, supervisor, wait, earlier } = check;
+        let Check { agent, tool, id, conversation, labels, supervisor, wait, earlier, provider_id } = check;
         let wait = watchbill_base::validate::wait(wait.unwrap_or_default())?;
         // Silently ignoring a supervisor's name would register the agent under the default root, bypassing the
         // guards meant for it.
@@ -152,7 +158,7 @@ impl Pipeline {
         self.admit_rate(caller, 1)?;
         let mut hints = caller.app.db.wakers.approvals.subscribe();
         let mut caller = Cow::Borrowed(caller);
-        let mut work = Work::Check(Box::new(call));
+        let mut work = Work::Check(Box::new(call), provider_id);
         loop {
             let outcome;
             (work, outcome) = db::with_deadline(db::RESPONSE_DEADLINE, self.submit(&caller, work)).await?;
@@ -198,12 +204,20 @@ fn read_event(app: &App, call: Value) -> Result<Event> {
 
 impl Batch<'_> {
     /// Answers a new or repeated check. The inner error refuses only this check; the outer one fails the batch.
-    pub(super) async fn check(&mut self, caller: &Caller, call: &Event) -> Result<Result<Answer>> {
+    pub(super) async fn check(
+        &mut self,
+        caller: &Caller,
+        call: &Event,
+        is_proxied: bool,
+    ) -> Result<Result<Answer>> {
         let (Some(id), Some(tool)) = (&call.id, &call.tool) else {
             return Err(Error::internal("a check has no id or no tool"));
         };
         let Some((row, gate)) = self.rows.check(self.agent(&call.agent)?.id, id) else {
-            let gate = self.check_new(caller, call.clone()).await?;
+            let gate = match self.take_proxied_check(call, is_proxied)? {
+                Some(earlier) => Box::pin(self.check_after_proxy(caller, call, earlier)).await?,
+                None => self.check_new(caller, call.clone()).await?,
+            };
             return Ok(Ok(Answer::new(id, gate, tool.args.clone())));
         };
         if row.facts.call != Some(self.key.call(tool)) {

@@ -41,19 +41,7 @@ impl Batch<'_> {
         if is_held && denial.is_none() {
             denial = self.too_many_held(call).await?;
         }
-        let open = Gate {
-            verdict: Verdict::Allow,
-            cause: None,
-            reason: None,
-            policies: Vec::new(),
-            approval_id: None,
-            repeats: entry.repeats(),
-            allowed: None,
-            edit: None,
-            result: None,
-            erased: false,
-            is_continued: false,
-        };
+        let open = open_gate(entry.repeats());
         let gate = match denial {
             Some(denial) => denial.apply_to(open),
             None if is_held => {
@@ -136,6 +124,22 @@ impl Batch<'_> {
     }
 }
 
+pub(super) fn open_gate(repeats: Option<u64>) -> Gate {
+    Gate {
+        verdict: Verdict::Allow,
+        cause: None,
+        reason: None,
+        policies: Vec::new(),
+        approval_id: None,
+        repeats,
+        allowed: None,
+        edit: None,
+        result: None,
+        erased: false,
+        is_continued: false,
+    }
+}
+
 fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
     let Event { id: Some(check_id), tool: Some(tool), conversation, .. } = check.event.clone() else {
         return Err(Error::internal("there is no call to hold"));
@@ -156,7 +160,7 @@ fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
     })
 }
 
-fn finding(policy_result: PolicyResult<'_>, approval_id: Option<ApprovalId>) -> Finding {
+pub(super) fn finding(policy_result: PolicyResult<'_>, approval_id: Option<ApprovalId>) -> Finding {
     let action = policy_result.objection().map(|objection| {
         let holds = matches!(objection, Objection::Hold { .. });
         let unrestrained =

@@ -112,7 +112,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Evaluates the guards on the call as things stand now.
-    async fn evaluate_guards(
+    pub(super) async fn evaluate_guards(
         &mut self,
         call: &Event,
         gate: &Gate,

@@ -63,6 +63,7 @@ impl Work<'_> {
         loop {
             let check = Check {
                 earlier: None,
+                provider_id: None,
                 agent: agent.to_owned(),
                 tool: call.clone(),
                 id: Some(format!("run-{}", self.app.digest_key.digest(&json!([run.id, place.key, round])))),

@@ -46,6 +46,8 @@ object! {
         limit: f64 = budget.amount(budget.limit_units),
         /// How much has been in this period, since the budget was set.
         spent: f64 = budget.amount(budget.spent_units),
+        /// What is kept for model calls that are under way at the proxy.
+        reserved: f64 = budget.amount(budget.reserved_units),
         /// For money, the part of `spent` that is at the fallback rate.
         estimated: f64 = spending::round_money(budget.estimates.values().map(|estimate| estimate.cost).sum()),
         /// How near that is to the limit.

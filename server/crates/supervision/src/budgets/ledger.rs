@@ -35,7 +35,7 @@ pub struct Spender<'a> {
 }
 
 impl Spender<'_> {
-    fn targets(&self) -> impl Iterator<Item = AnyId> {
+    pub(super) fn targets(&self) -> impl Iterator<Item = AnyId> {
         let above = self.supervisor.lineage().map(Id::untyped);
         [self.agent.id.untyped()].into_iter().chain(self.agent.team_id.map(Id::untyped)).chain(above)
     }
@@ -47,12 +47,12 @@ impl Spender<'_> {
 
 /// The budgets that one transaction charges. Two checks cannot both spend a budget's last call.
 pub struct Ledger {
-    by_target: HashMap<AnyId, Vec<budget::Model>>,
+    pub(super) by_target: HashMap<AnyId, Vec<budget::Model>>,
     unlocked: Option<Unlocked>,
     /// Loaded on first use.
     prices: Option<PriceBook>,
     spending_delta: SpendingDelta,
-    changed: HashSet<BudgetId>,
+    pub(super) changed: HashSet<BudgetId>,
     /// The alerts about unpriced models that the latest charges have raised.
     unpriced: Vec<Alert>,
 }
@@ -81,11 +81,15 @@ impl Ledger {
     /// See [`PriceBook::price`].
     pub async fn price(&mut self, tx: &Tx, usage: Option<&mut Usage>) -> Result<CostSource> {
         let Some(usage) = usage.filter(|usage| usage.cost.is_none()) else { return Ok(CostSource::Reported) };
+        Ok(self.prices(tx).await?.price(usage))
+    }
+
+    pub(super) async fn prices(&mut self, tx: &Tx) -> Result<&PriceBook> {
         let prices = match self.prices.take() {
             Some(prices) => prices,
             None => PriceBook::load(tx, &tx.config).await?,
         };
-        Ok(self.prices.insert(prices).price(usage))
+        Ok(self.prices.insert(prices))
     }
 
     pub async fn charge(&mut self, tx: &Tx, spender: Spender<'_>, record: &Record) -> Result<()> {

@@ -41,7 +41,8 @@ fn locked() -> Select<budget::Entity> {
 
 fn is_far_from_threshold(tx: &Tx, budget: &budget::Model) -> bool {
     let least = if budget.measure == BudgetMeasure::Calls { NEAR_CALLS } else { 0 };
-    let spent_units = budget.spent_units.saturating_add(least.max(budget.limit_units / NEAR_DIVISOR));
+    let margin = least.max(budget.limit_units / NEAR_DIVISOR).saturating_add(budget.reserved_units);
+    let spent_units = budget.spent_units.saturating_add(margin);
     tx.now < period::end(budget)
         && !budget.has_news
         && budget.unpriced.is_empty()
@@ -90,10 +91,19 @@ fn merge(read: &budget::Model, ours: &budget::Model, stored: &budget::Model) -> 
     if stored == read {
         return Some(ours.clone());
     }
-    let only_spent =
-        |later: &budget::Model| *read == budget::Model { spent_units: read.spent_units, ..later.clone() };
-    let spent_units = stored.spent_units.checked_add(ours.spent_units - read.spent_units)?.max(0);
-    let sum = budget::Model { spent_units, ..stored.clone() };
+    let only_spent = |later: &budget::Model| {
+        *read
+            == budget::Model {
+                spent_units: read.spent_units,
+                reserved_units: read.reserved_units,
+                ..later.clone()
+            }
+    };
+    let add =
+        |units: fn(&budget::Model) -> i64| Some(units(stored).checked_add(units(ours) - units(read))?.max(0));
+    let (spent_units, reserved_units) = (add(|it| it.spent_units)?, add(|it| it.reserved_units)?);
+    let sum = budget::Model { spent_units, reserved_units, ..stored.clone() };
     let is_same_state = [ours, stored, &sum].into_iter().all(|later| state(later) == state(read));
-    (only_spent(ours) && only_spent(stored) && is_same_state).then_some(sum)
+    let fits = spent_units.saturating_add(reserved_units) <= sum.limit_units;
+    (only_spent(ours) && only_spent(stored) && is_same_state && fits).then_some(sum)
 }

@@ -9,6 +9,7 @@ mod period;
 mod price_book;
 pub mod prices;
 mod reprice;
+mod reserve;
 mod spending;
 
 pub use alerting::end_alerts;
@@ -16,6 +17,7 @@ use async_graphql::InputObject;
 pub use ledger::{Ledger, Spender};
 pub use locking::{BudgetLocking, is_budget_race};
 pub use price_book::PriceBook;
+pub use reserve::{Reserved, Wanted};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use watchbill_base::{
@@ -160,6 +162,7 @@ pub async fn set_in(caller: &Caller, tx: &Tx, input: BudgetInput) -> Result<budg
         limit_units,
         period_start: period::start(input.period, tx.now),
         spent_units: 0,
+        reserved_units: 0,
         unpriced: Default::default(),
         estimates: Default::default(),
         has_news: false,

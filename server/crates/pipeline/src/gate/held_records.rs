@@ -4,37 +4,43 @@ use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter,
     sea_query::{Expr, OnConflict},
 };
-use watchbill_base::{auth::Permission, bulk, db::Lock, error::Result};
+use watchbill_base::{
+    auth::{Caller, Permission},
+    bulk,
+    db::Lock,
+    error::Result,
+};
 use watchbill_entity::{
     NodeId,
     gateway_call::{Column, Entity, Model},
 };
 
-use super::GatewayRequest;
+/// Lets a client that has no id for a check meet the same approval when it makes the same call again.
+pub struct HeldRecords<'a>(pub &'a Caller);
 
 /// Matches on the check as well as the digest, since the same call may have been held again under another check.
 fn same_as(call: &Model) -> Condition {
     Condition::all().add(Column::Digest.eq(&call.digest)).add(Column::CheckId.eq(&call.check_id))
 }
 
-impl GatewayRequest {
+impl HeldRecords<'_> {
     fn node(&self) -> NodeId {
-        self.caller.app.db.wakers.node
+        self.0.app.db.wakers.node
     }
 
-    pub(super) async fn find_held_call(&self, digest: &str) -> Result<Option<Model>> {
-        Ok(Entity::find_by_id(digest).one(&self.caller.app.db).await?)
+    pub async fn find(&self, digest: &str) -> Result<Option<Model>> {
+        Ok(Entity::find_by_id(digest).one(&self.0.app.db).await?)
     }
 
     /// Records a held call. Returns `None` if another request has recorded the same call meanwhile.
-    pub(super) async fn record_held_call(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
+    pub async fn record(&self, digest: &str, check_id: &str) -> Result<Option<Model>> {
         let call = Model {
             digest: digest.to_owned(),
             check_id: check_id.to_owned(),
             node: Some(self.node()),
             noticed_at: None,
         };
-        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+        let tx = self.0.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let known = OnConflict::column(Column::Digest).do_nothing().to_owned();
         bulk::insert_all_or(&tx, vec![call.clone().into_active_model()], known).await?;
         let stored = Entity::find().filter(same_as(&call)).one(&tx).await?;
@@ -43,22 +49,22 @@ impl GatewayRequest {
 
     /// Moves a held call to this node. A request waiting on another node is older, and its client may no longer be
     /// listening.
-    pub(super) async fn claim_held_call(&self, call: &Model) -> Result<()> {
-        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    pub async fn claim(&self, call: &Model) -> Result<()> {
+        let tx = self.0.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let here = Entity::update_many().col_expr(Column::Node, Expr::value(self.node()));
         here.filter(same_as(call)).exec(&tx).await?;
         tx.commit().await
     }
 
-    pub(super) async fn is_claimed_elsewhere(&self, call: &Model) -> Result<bool> {
+    pub async fn is_claimed_elsewhere(&self, call: &Model) -> Result<bool> {
         let elsewhere = Entity::find().filter(same_as(call)).filter(Column::Node.ne(self.node()));
-        Ok(elsewhere.one(&self.caller.app.db).await?.is_some())
+        Ok(elsewhere.one(&self.0.app.db).await?.is_some())
     }
 
     /// Deletes the record, and returns whether this request did so. Of all the requests that wait for a call, at
     /// most one gets true, on the node that claimed it last.
-    pub(super) async fn consume_held_call(&self, call: &Model) -> Result<bool> {
-        let tx = self.caller.begin(Permission::ActAsAgent, Lock::Shared).await?;
+    pub async fn consume(&self, call: &Model) -> Result<bool> {
+        let tx = self.0.begin(Permission::ActAsAgent, Lock::Shared).await?;
         let own = Entity::delete_many().filter(same_as(call)).filter(Column::Node.eq(self.node()));
         let taken = own.exec(&tx).await?.rows_affected == 1;
         tx.commit().await.map(|()| taken)
