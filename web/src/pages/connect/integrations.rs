@@ -66,10 +66,8 @@ impl SnippetContext {
                     ("For Claude Code, or a client of Anthropic's API", "ANTHROPIC", "")
                 }
             };
-            let key = match has_key {
-                true => format!("export {prefix}_API_KEY={token}"),
-                false => format!("# Keep your own key, and send the header X-Watchbill-Token: {token}"),
-            };
+            let note = "\n# Watchbill has no key for this provider. If it needs one, keep yours here, and send the token as X-Watchbill-Token.";
+            let key = format!("export {prefix}_API_KEY={token}{}", if has_key { "" } else { note });
             Snippet(
                 caption,
                 format!(
