@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+from functools import cache
+from uuid import uuid4
 
 from clients import Connection
 from harness import ADMIN_TOKEN, PATIENCE, Desk, Server, in_thread, until
@@ -39,11 +41,24 @@ class ProxyServer(Server):
         until(self._is_ready)
 
 
+@cache
+def guard(server, condition, action, reason):
+    definition = {"condition": condition, "actions": [{"type": action, "reason": reason}]}
+    return server.api("POST", "/policies", name=uuid4().hex, policy_type="GUARD", definition=definition)["id"]
+
+
+class SharingDesk(Desk):
+    """Desks with the same rule share its policy, which makes them quicker to set up."""
+
+    def rule(self, *rule):
+        self.server.api("POST", f"/supervisors/{self.id}/policies", policy_id=guard(self.server, *rule))
+
+
 class Job:
     """With an agent and a supervisor of its own, which captures content."""
 
     def __init__(self, client, server, provider, folder):
-        self.client, self.provider, self.desk = client, provider, Desk(server)
+        self.client, self.provider, self.desk = client, provider, SharingDesk(server)
         self.desk.capture()
         client.govern(self.desk)
         self.prompt = f"Please refund the orders of {self.desk.name}."

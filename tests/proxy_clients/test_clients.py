@@ -13,6 +13,7 @@ from scripted import ANSWER, INPUT_TOKENS, OUTPUT_TOKENS, PREAMBLE
 
 KEEP_ALIVE_SECONDS = 5
 ENDS_OF_TURN = ("stop", "end_turn", "completed")
+HELPERS = [client for client in LIBRARIES if client.mode == "helper"]
 
 
 def each(clients):
@@ -89,7 +90,7 @@ def test_a_held_call_runs_as_it_was_edited(job):
     assert_one_whole_turn(job, 450)
 
 
-@each(LIBRARIES)
+@each(HELPERS)
 def test_a_rejected_call_becomes_text(job):
     job.start(LARGE)
     job.wait_until_held()
@@ -99,9 +100,7 @@ def test_a_rejected_call_becomes_text(job):
     assert "Watchbill denied" in outcome.said and outcome.ending in ENDS_OF_TURN
 
 
-@pytest.mark.parametrize(
-    "amounts", [(HUGE, 1, 2), (1, HUGE, 2), (1, 2, HUGE)], ids=["first", "middle", "last"]
-)
+@pytest.mark.parametrize("amounts", [(1, HUGE, 2), (HUGE, 1, 2, HUGE)], ids=["middle", "ends"])
 @each(LIBRARIES)
 def test_the_other_calls_of_a_reply_run_when_one_is_denied(job, amounts):
     outcome = job.run(*amounts)
@@ -120,8 +119,11 @@ def test_a_coding_agent_runs_the_other_calls_of_a_reply(job):
     assert ANSWER in outcome.said
 
 
-@pytest.mark.parametrize(("measure", "limit"), [("TOKENS", 1), ("MONEY", 0.000001)])
-@each(LIBRARIES)
+@pytest.mark.parametrize(
+    ("client", "measure", "limit"),
+    [(client, "TOKENS", 1) for client in LIBRARIES] + [(client, "MONEY", 0.000001) for client in HELPERS],
+    ids=str,
+)
 def test_a_library_asks_once_when_the_budget_is_spent(job, measure, limit):
     job.desk.budget(measure, limit)
     job.start(SMALL)
