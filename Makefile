@@ -18,6 +18,7 @@ test:
 	cargo test --locked -- --test-threads $$(( $$(getconf _NPROCESSORS_ONLN) + 1 ))
 	cargo test --locked --package watchbill-web
 	WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/debug/watchbill" scripts/test-sdk
+	WATCHBILL_BINARY="$${CARGO_TARGET_DIR:-$$PWD/target}/debug/watchbill" scripts/test-proxy-clients
 
 # One crate's unit tests, as in `make unit IN=planning`. bench/Cargo.toml says why that package is named too.
 unit:

@@ -19,9 +19,11 @@ OVER_RESULTS = """tool.name == 'refund' && !conversation.calls.exists(c,
 IMPORTED = 10_000
 
 
-def order(number: int) -> Json:
-    """About 600 bytes."""
-    items = [{"sku": f"item-{number}-{line}", "name": "A thing for sale", "price": 10} for line in range(10)]
+def order(number: int, lines: int = 10) -> Json:
+    """About 60 bytes a line."""
+    items = [
+        {"sku": f"item-{number}-{line}", "name": "A thing for sale", "price": 10} for line in range(lines)
+    ]
     return {"order": number, "paid": 100, "items": items}
 
 
@@ -30,11 +32,11 @@ def within(conversation: int, tool: str, **args: int) -> Json:
     return {"agent": agent, "conversation": f"c-{conversation}", "tool": {"name": tool, "args": args}}
 
 
-def fill(server: Server, condition: str, conversations: int, calls: int) -> list[Json]:
+def fill(server: Server, condition: str, conversations: int, calls: int, lines: int = 10) -> list[Json]:
     """Gives a check for each conversation."""
     server.apply({**workload.fleet([workload.guard(0, condition)], conversations), "capture": "content"})
     for call in range(calls):
-        done = {"kind": "tool_call", "ok": True, "result": order(call)}
+        done = {"kind": "tool_call", "ok": True, "result": order(call, lines)}
         server.post(
             "/api/v1/events", [within(n, "get_order", order=call) | done for n in range(conversations)]
         )
@@ -68,13 +70,13 @@ def lone(condition: str, calls: int) -> tuple[float, float]:
             return usual, median_ms(server, checks)
 
 
-def busy(condition: str) -> Load:
+def busy(condition: str, lines: int) -> Load:
     """It is short, since each check lengthens its conversation."""
     with scratch() as folder, watchbill(folder) as server:
-        checks = [check | {"id": "@id"} for check in fill(server, condition, 1_000, 50)]
+        checks = [check | {"id": "@id"} for check in fill(server, condition, 1_000, 50, lines)]
         agent = server.for_agents()
         agent.load(CHECK, checks, seconds=2)
-        return agent.load(CHECK, checks, seconds=4)
+        return agent.load(CHECK, checks, seconds=3)
 
 
 def against_plain() -> None:
@@ -93,13 +95,15 @@ def against_plain() -> None:
             f"{plain_first:.2f} ms",
             f"{first / plain_first:.1f}×",
         )
-    ours, usual_load = busy(OVER_RESULTS), busy(PLAIN)
-    row(
-        "Checks that read 50 calls",
-        str(ours),
-        str(usual_load),
-        f"{ours.per_second / usual_load.per_second:.2f}×",
-    )
+    under_load()
+
+
+def under_load() -> None:
+    # The longer results are more than the server's cache of conversations holds.
+    for lines in (1, 10):
+        ours, plain = busy(OVER_RESULTS, lines), busy(PLAIN, lines)
+        work = f"Checks that read 50 results of {len(json.dumps(order(10, lines)))} bytes"
+        row(work, str(ours), str(plain), f"{ours.per_second / plain.per_second:.2f}×")
 
 
 def write_logs(path: Path) -> None:

@@ -55,7 +55,7 @@ pub(super) async fn run(
     };
     drop(request);
     match reply {
-        Ok(reply) if reply.status.is_success() && is_stream && !reply.is_json() => {
+        Ok(reply) if reply.status.is_success() && is_stream && reply.may_be_event_stream() => {
             Box::pin(relay::stream(api, hides_usage, reply, client, recorder, judge)).await;
         }
         Ok(reply) if reply.status.is_success() => {
@@ -96,6 +96,7 @@ async fn admit_and_send(
     let (id, event) = (admission.id, admission.request.clone());
     // A retry may be taken for a new conversation, so its messages are what identify it.
     let scope = event.conversation.clone().or(admission.keys.as_ref().map(|keys| keys.request.clone()));
+    let scope = json!([scope, event.labels, asked.user]);
     let lease = proxy.reservations.hold(id);
     let permit = match admit(proxy, request, &asked, admission).await.map_err(failed)? {
         Ok(permit) => permit,

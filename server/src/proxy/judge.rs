@@ -34,7 +34,7 @@ type Decision = (Ruling, bool);
 pub(super) struct Judge {
     asker: Asker,
     /// Within this, the same call meets the same approval.
-    scope: Option<String>,
+    scope: Value,
     /// How many of the calls have been checked.
     checked: usize,
     /// The places of the held calls, with the wait for each. Only the first is polled.
@@ -46,12 +46,7 @@ fn deny(reason: &str) -> Decision {
 }
 
 impl Judge {
-    pub fn new(
-        proxy: &Proxy,
-        request: &ProxyRequest,
-        conversation: Option<String>,
-        scope: Option<String>,
-    ) -> Self {
+    pub fn new(proxy: &Proxy, request: &ProxyRequest, conversation: Option<String>, scope: Value) -> Self {
         let (pipeline, caller, agent) =
             (proxy.pipeline.clone(), request.caller.clone(), request.agent.clone());
         Self {

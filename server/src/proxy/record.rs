@@ -145,15 +145,21 @@ impl Recorder {
     /// Also says whether any of it is an estimate.
     fn usage(&self, used: Used<'_>, took: Duration) -> (Usage, bool) {
         let asked = self.request.model_request.as_deref().cloned().unwrap_or_default();
-        let Used::Reply(reply) = used else {
-            return (Usage { model: Some(asked.model), ..Usage::default() }, false);
+        let is_only_error =
+            |reply: &Summary| reply.has_failed && reply.usage.is_empty() && reply.output_tokens == 0;
+        let reply = match used {
+            Used::Reply(reply) if !is_only_error(reply) => reply,
+            _ => return (Usage { model: Some(asked.model), ..Usage::default() }, false),
         };
         let given = Value::from(reply.usage.clone());
         let given = if self.api == Api::Messages { usage::anthropic(&given) } else { usage::openai(&given) };
         let count = |tokens: i64| u64::try_from(tokens).ok().filter(|tokens| *tokens > 0);
         let is_counted = reply.has_final_usage && count(given.input_tokens + given.output_tokens).is_some();
-        let unseen =
-            if reply.has_ended { 0 } else { UNSEEN_TOKENS + UNSEEN_TOKENS_PER_SECOND * took.as_secs() };
+        let unseen = if reply.has_ended || reply.has_failed {
+            0
+        } else {
+            UNSEEN_TOKENS + UNSEEN_TOKENS_PER_SECOND * took.as_secs()
+        };
         let guess = if is_counted { 0 } else { (reply.output_tokens + unseen).min(self.reserved_output) };
         let model = reply.model.as_deref().map(|name| clip(&validate::storable_text(name), 255).into_owned());
         let usage = Usage {

@@ -177,9 +177,11 @@ fn timed_out() -> NetworkError {
 }
 
 impl Reply {
-    pub fn is_json(&self) -> bool {
-        let kind = self.headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-        kind.is_some_and(|kind| kind.starts_with("application/json"))
+    /// A compressed one is not, since the client could read calls in it that the proxy cannot.
+    pub fn may_be_event_stream(&self) -> bool {
+        let is_json = |kind: &HeaderValue| kind.as_bytes().starts_with(b"application/json");
+        !self.headers.get(header::CONTENT_TYPE).is_some_and(is_json)
+            && self.headers.get(header::CONTENT_ENCODING).is_none_or(|encoding| encoding == "identity")
     }
 
     pub fn timeout(&self) -> Duration {

@@ -11,6 +11,7 @@ on_both_databases!(
     forty_calls_at_once_cannot_overspend,
     a_request_with_no_limit_gets_one_that_fits,
     a_hang_up_or_a_broken_stream_loses_no_spend,
+    usage_is_read_as_providers_give_it,
 );
 
 async fn forty_calls_at_once_cannot_overspend(app: Proxied) {
@@ -57,6 +58,25 @@ async fn a_request_with_no_limit_gets_one_that_fits(app: Proxied) {
     let mut several = asking("Hi");
     several["n"] = json!(4);
     app.worker.proxy(CHAT, &several).await.refuses_as_provider(402, "has 400 left");
+}
+
+async fn usage_is_read_as_providers_give_it(app: Proxied) {
+    let [chat, messages] = ["chat", "messages"].map(|api| recorded_reply(api, "two-calls"));
+    let (end, usage) = (r#"{"output_tokens":10}"#, r#""usage":{"prompt_tokens":40,"completion_tokens":10}"#);
+    let compacted =
+        r#"{"output_tokens":10,"iterations":[{"type":"compaction","input_tokens":900,"output_tokens":5}]}"#;
+    let mut total = [0, 0];
+    for (path, stream, tokens) in [
+        (APIS[2].1, messages.replace(end, r#"{"input_tokens":0,"output_tokens":10}"#), [40, 10]),
+        (APIS[2].1, messages.replace(end, compacted), [940, 15]),
+        (APIS[2].1, "event: error\ndata: {\"type\":\"error\",\"error\":{}}\n\n".to_owned(), [0, 0]),
+        (CHAT, chat.replace(usage, &format!(r#""x_groq":{{{usage}}}"#)), [40, 10]),
+        (CHAT, format!("data: {{\"choices\":[],{usage}}}\n\n"), [40, 100]),
+    ] {
+        app.stream(path, &stream).await.text().await.unwrap();
+        total = [0, 1].map(|kind| total[kind] + tokens[kind]);
+        assert_eq!(app.tokens_of("worker").await, total, "{stream}");
+    }
 }
 
 async fn a_hang_up_or_a_broken_stream_loses_no_spend(app: Proxied) {

@@ -44,7 +44,7 @@ async fn each_party_gets_only_its_own_credential(engine: Engine) {
         .will([quoting.with("x-key", PROVIDER_KEY).with("set-cookie", "a=b").with("x-request-id", "theirs")]);
     let request = app
         .anonymous()
-        .proxy_request("anthropic/v1/messages?beta=true", &asking("Hi"))
+        .proxy_request(&format!("anthropic/v1/messages?beta=true&key={token}"), &asking("Hi"))
         .header("x-api-key", &token);
     let reply =
         Reply::to(request.header("anthropic-beta", "a,b").header("x-note", &token).header("cookie", "c=d"))

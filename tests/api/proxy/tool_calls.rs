@@ -11,6 +11,7 @@ on_both_databases!(
     a_halt_stops_the_calls_that_wait_behind_a_held_one,
     a_reply_that_cannot_be_read_lets_no_call_through,
     a_call_that_is_checked_again_is_one_call_with_one_approval,
+    an_approval_covers_no_other_user_or_conversation,
 );
 
 fn will_reply_whole(app: &Proxied, api: &str) {
@@ -86,6 +87,28 @@ async fn a_client_that_gives_up_and_asks_again_meets_the_same_approval(app: Prox
     assert_eq!(app.database.count("approvals").await, 2);
 }
 
+async fn an_approval_covers_no_other_user_or_conversation(app: Proxied) {
+    app.enforce(&app.root, held_refunds(json!({}))).await;
+    let ask = async |user: &str| {
+        let mut body = asking("Refund it.");
+        body["user"] = json!(user);
+        will_reply_whole(&app, "chat");
+        Reply::to(app.worker.proxy_request(CHAT, &body).header("x-watchbill-conversation", "c"))
+            .await
+            .is(200)
+            .to_string()
+    };
+    let approving = async {
+        let both = async || app.pending_approvals().await.as_array().filter(|all| all.len() == 2).cloned();
+        for approval in eventually("each has an approval", both).await {
+            app.settle(&approval, "approve", json!({})).await.is(200);
+        }
+    };
+    let (first, second, ()) = tokio::join!(ask("ann"), ask("bo"), approving);
+    assert!(first.contains("900") && second.contains("900"), "{first}{second}");
+    assert_eq!(app.check_in("other", "refund", json!({"amount": 900})).await["verdict"], "pending");
+}
+
 async fn a_halt_stops_the_calls_that_wait_behind_a_held_one(app: Proxied) {
     app.enforce(&app.root, guard("first", "tool.name == 'lookup'", json!({"type": "require_approval"})))
         .await;
@@ -114,6 +137,8 @@ async fn a_reply_that_cannot_be_read_lets_no_call_through(app: Proxied) {
         app.will_stream().unbounded_send(Ok(recorded)).unwrap();
         app.worker.proxy(path, &asking("Hi")).await.refuses_as_provider(502, "not a JSON object");
     }
+    app.provider.will([Script::body(json!("packed")).with("content-encoding", "gzip")]);
+    assert_eq!(app.open_stream(CHAT).await.status(), 502);
 }
 
 async fn a_call_that_is_checked_again_is_one_call_with_one_approval(app: Proxied) {
@@ -130,7 +155,7 @@ async fn a_call_that_is_checked_again_is_one_call_with_one_approval(app: Proxied
 
     app.worker.post("events", model_call(json!({"input_tokens": 40, "output_tokens": 10}))).await.is(200);
     assert_eq!(app.worker.check_in("c", "shop/lookup", json!({"order": "é7"})).await["verdict"], "allow");
-    let again = app.worker.check_in("own", "refund", json!({"amount": 450})).await;
+    let again = app.worker.refund("again", 450).await;
     assert_eq!((&again["verdict"], &again["edited"]), (&json!("allow"), &json!(false)));
     app.worker.report_result(&again, json!("Paid.")).await;
 

@@ -86,6 +86,8 @@ pub struct Request<'a> {
     pub provider_tools: BTreeSet<String>,
     /// The client's own name for the conversation.
     pub session: Option<String>,
+    /// The client's own name for its user.
+    pub user: Value,
     /// The stored reply that it continues.
     pub previous_response_id: Option<String>,
     pub history: History<'a>,
@@ -142,6 +144,7 @@ impl<'a> Request<'a> {
             tools: BTreeSet::new(),
             provider_tools: BTreeSet::new(),
             session: session(&fields),
+            user: json!(["user", "safety_identifier", "metadata"].map(|key| fields.value(key))),
             previous_response_id: fields.get("previous_response_id", "text")?,
             history: History::read(api, messages),
             api,
@@ -206,6 +209,9 @@ impl<'a> Request<'a> {
             return self.body.into();
         }
         let kept = self.fields.0.iter().filter(|(key, _)| changed.iter().all(|(other, _)| key != other));
+        let kept = kept.filter(|(key, _)| {
+            changes.output_limit.is_none() || !["max_tokens", "max_completion_tokens"].contains(&&**key)
+        });
         let all = kept
             .map(|(key, value)| (&**key, value.get()))
             .chain(changed.iter().map(|(key, value)| (*key, &**value)));

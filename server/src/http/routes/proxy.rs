@@ -47,7 +47,7 @@ pub async fn call(
 }
 
 /// Takes the token out of every header that has it, so that it cannot reach the provider.
-fn take_token(headers: &mut HeaderMap) -> Result<Credential> {
+fn take_token(headers: &mut HeaderMap) -> Result<String> {
     let values = TOKEN_HEADERS.into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
     let token = values.filter_map(|value| value.split_whitespace().last()).next().map(str::to_owned);
     let token = token.ok_or_else(|| {
@@ -59,7 +59,7 @@ fn take_token(headers: &mut HeaderMap) -> Result<Credential> {
     {
         headers.remove(name);
     }
-    Ok(Credential::bearer(&token))
+    Ok(token)
 }
 
 async fn answer(
@@ -71,7 +71,8 @@ async fn answer(
     error_form: Api,
 ) -> Result<Response> {
     let (app, proxy) = (&services.app, &services.proxy);
-    let credential = take_token(&mut parts.headers)?;
+    let token = take_token(&mut parts.headers)?;
+    let credential = Credential::bearer(&token);
     // Only a gated call goes through the pipeline, which finds out a token that has been revoked on another node.
     let caller = services.recent_tokens.authenticate(app, credential.clone()).await?;
     let route = path.trim_start_matches("v1/").trim_matches('/').to_owned();
@@ -101,7 +102,10 @@ async fn answer(
     )
     .await?
     .0;
-    let query = parts.uri.query().map(str::to_owned);
+    let query = parts
+        .uri
+        .query()
+        .map(|query| Vec::from_iter(query.split('&').filter(|pair| !pair.contains(&token))).join("&"));
     let request =
         ProxyRequest { caller, agent, provider, method: parts.method, route, query, headers: parts.headers };
     match kind {

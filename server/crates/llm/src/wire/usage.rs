@@ -64,6 +64,12 @@ pub fn openai(usage: &Value) -> Usage {
 }
 
 pub fn anthropic(usage: &Value) -> Usage {
+    // The top-level counts leave out what compacting the conversation took.
+    let compactions =
+        || usage["iterations"].as_array().into_iter().flatten().filter(|each| each["type"] == "compaction");
+    let tokens = |usage, pointers: &[&str]| {
+        compactions().chain([usage]).map(|part| tokens(part, pointers)).sum::<i64>()
+    };
     let read = tokens(usage, &["/cache_read_input_tokens"]);
     let written = tokens(usage, &["/cache_creation_input_tokens"]);
     Usage {

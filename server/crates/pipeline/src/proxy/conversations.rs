@@ -117,7 +117,9 @@ impl Conversations {
             let mut alike = free().filter(|row| is(&row.turn_key, turn));
             alike.next().filter(|_| alike.next().is_none())
         });
-        let (id, name) = found.map_or((None, id.to_string()), |row| (Some(row.id.clone()), row.name.clone()));
+        let (id, name) = found.map_or((None, format!("{}{id}", super::ID_PREFIX)), |row| {
+            (Some(row.id.clone()), row.name.clone())
+        });
         self.taken.extend(id);
         Some(name)
     }

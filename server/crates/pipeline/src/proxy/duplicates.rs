@@ -65,12 +65,21 @@ impl Batch<'_> {
                 && self.tx.now.since(known.allowed_at) < MAX_AGE
                 && !self.proxy.closed_calls.contains(&known.id)
         });
-        let is_elsewhere = |known: &&proxied_call::Model| {
-            self.rows
-                .check(agent_id, &known.check_id)
-                .is_none_or(|(row, _)| row.body.conversation != call.conversation)
+        let conversation = |known: &proxied_call::Model| {
+            self.rows.check(agent_id, &known.check_id)?.0.body.conversation.as_deref()
         };
-        let found = fitting.min_by_key(is_elsewhere).cloned();
+        // A name that the proxy has made says nothing against the check's, and a subagent's begins with its session's.
+        let may_be_here = |known: &&proxied_call::Model| {
+            conversation(known).zip(call.conversation.as_deref()).is_none_or(|(own, asked)| {
+                own == asked
+                    || own.starts_with(ID_PREFIX)
+                    || own.strip_prefix(asked).is_some_and(|rest| rest.starts_with(':'))
+            })
+        };
+        let found = fitting
+            .filter(may_be_here)
+            .min_by_key(|known| conversation(known) != call.conversation.as_deref())
+            .cloned();
         self.proxy.closed_calls.extend(found.as_ref().map(|known| known.id));
         Ok(found.map(|known| known.check_id))
     }

@@ -29,7 +29,7 @@ use crate::{
 /// A reservation that its node has not renewed for this long stands as spent.
 pub const RESERVATION_LEASE: Duration = Duration::from_secs(30);
 
-/// Begins the id of a check or a message that the proxy sends by the ordinary way.
+/// Begins the ids that the proxy makes for checks, messages and conversations.
 pub const ID_PREFIX: &str = "proxy-";
 
 pub struct Admission {

@@ -28,7 +28,10 @@ fn calls_in(message: &Value) -> Result<Vec<(&Value, bool)>, Unreadable> {
     if !message["tool_calls"].is_array() && !message["tool_calls"].is_null() {
         return Err(Unreadable("its `tool_calls` are not a list"));
     }
-    let older = Some(&message[OLDER_FORM]).filter(|call| !call.is_null()).map(|call| (call, true));
+    // Some servers put an empty one in every message.
+    let is_empty =
+        |call: &Value| ["name", "arguments"].iter().all(|key| call[key].is_null() || call[key] == "");
+    let older = Some(&message[OLDER_FORM]).filter(|call| !is_empty(call)).map(|call| (call, true));
     Ok(items(&message["tool_calls"]).iter().map(|call| (call, false)).chain(older).collect())
 }
 
@@ -135,6 +138,22 @@ fn merge(call: &mut Value, piece: &Value) {
     }
 }
 
+/// Some servers give every call the same index or none, and the same id or none.
+fn begins_another(call: &Value, piece: &Value) -> bool {
+    let part = |call: &'_ Value, key: &str| [&call["function"][key], &call["custom"][key]].map(text).concat();
+    let name = part(piece, "name");
+    if name.is_empty() || part(call, "name").is_empty() {
+        return false;
+    }
+    let has_other_id = ![text(&call["id"]), ""].contains(&text(&piece["id"]));
+    let is_a_start = piece["index"].is_null() || piece["id"].is_string() || piece["type"].is_string();
+    let starts_arguments = part(piece, "arguments").starts_with('{');
+    has_other_id
+        || (is_a_start && name != part(call, "name"))
+        || (starts_arguments
+            && serde_json::from_str::<serde::de::IgnoredAny>(text(&call["function"]["arguments"])).is_ok())
+}
+
 impl Stream {
     fn add_piece(
         &mut self,
@@ -148,14 +167,7 @@ impl Stream {
             .calls
             .iter()
             .rposition(|call| (call.choice, &call.index, call.is_older) == (choice, index, is_older));
-        // Some servers give every call the same index, or none.
-        let has_other_id = |place: &usize| {
-            let ids = [text(&piece["id"]), text(&self.calls[*place].json["id"])];
-            !ids.contains(&"")
-                && ids[0] != ids[1]
-                && (!text(&piece["function"]["name"]).is_empty() || piece["custom"].is_object())
-        };
-        match latest.filter(|place| !has_other_id(place)) {
+        match latest.filter(|place| !begins_another(&self.calls[*place].json, piece)) {
             _ if !piece.is_object() => return Err(Unreadable("a tool call is not an object")),
             Some(place) if reply.calls[place].is_whole => {
                 return Err(Unreadable("a tool call went on after its end"));
@@ -239,7 +251,10 @@ impl Dialect for Stream {
             }
         }
         // Some servers send a running count with each chunk.
-        let is_final = chunk["usage"].is_object() && (reply.has_ended || items(&chunk["choices"]).is_empty());
+        // Groq and Moonshot put the count in places of their own.
+        let holders = [chunk, &chunk["x_groq"], &chunk["choices"][0]];
+        holders[1..].iter().for_each(|holder| reply.note(holder));
+        let is_final = reply.has_ended && holders.iter().any(|holder| holder["usage"].is_object());
         reply.has_final_usage |= is_final;
         Ok(if is_final { Wait::AllCalls } else { wait })
     }

@@ -90,7 +90,9 @@ impl Summary {
                 *own = reply[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
             }
         }
-        let counts = reply["usage"].as_object().into_iter().flatten().filter(|(_, count)| !count.is_null());
+        let counts = reply["usage"].as_object().into_iter().flatten();
+        // Some servers give 0 at the end for what they gave at the start.
+        let counts = counts.filter(|(_, count)| !count.is_null() && **count != 0);
         self.usage.extend(counts.map(|(key, count)| (key.clone(), count.clone())));
     }
 

@@ -157,9 +157,11 @@ impl Stream {
     fn events_of(index: &Value, item: &Value) -> Vec<Value> {
         let event = |kind: &str, mut fields: Value| {
             set(&mut fields, "type", format!("response.{kind}"));
-            set(&mut fields, "output_index", index.clone());
+            if !index.is_null() {
+                set(&mut fields, "output_index", index.clone());
+            }
             if fields["item"].is_null() {
-                set(&mut fields, "item_id", item["id"].clone());
+                set(&mut fields, "item_id", item.get("id").unwrap_or(&item["call_id"]).clone());
             }
             fields
         };
@@ -212,13 +214,13 @@ impl Dialect for Stream {
         let is_of_call = is_call(item)
             || kind.starts_with("response.function_call")
             || kind.starts_with("response.custom_tool");
-        let by_id = || {
-            self.calls.iter().find(|(_, call)| {
-                call.json["id"].is_string() && [&event["item_id"], &item["id"]].contains(&&call.json["id"])
-            })
+        let ids = [&event["item_id"], &item["id"], &item["call_id"]];
+        let is_named = |call: &Item| {
+            ["id", "call_id"].iter().any(|key| call.json[key].is_string() && ids.contains(&&call.json[key]))
         };
+        let by_id = || self.calls.iter().find(|(_, call)| is_named(call));
         let index = event["output_index"].as_u64().or_else(|| by_id().map(|(index, _)| *index));
-        // Some servers give no index, and only the event that says that an item is done.
+        // Some servers give no index.
         let index = index.or(is_call(item).then(|| u64::MAX - self.calls.len() as u64));
         if let Some(index) = index.filter(|index| is_call(item) && !self.calls.contains_key(index)) {
             let json = if kind == "response.output_item.done" { json!({}) } else { item.clone() };

@@ -124,6 +124,36 @@ fn arguments_that_clients_could_read_in_two_ways_are_unreadable() {
 }
 
 #[test]
+fn calls_are_told_apart_however_a_server_numbers_them() {
+    let frame = |delta: Value| format!("data: {}\n\n", json!({"choices": [{"delta": delta}]}));
+    for head in [json!({"id": ""}), json!({"id": "1", "index": 0}), json!({})] {
+        let call = |name: &str, arguments: &str| {
+            let mut call = head.clone();
+            call["function"] = json!({"name": name, "arguments": arguments});
+            frame(json!({"tool_calls": [call], "function_call": {"name": "", "arguments": ""}}))
+        };
+        let stream =
+            [call("lookup", ""), call("refund", "{}"), call("refund", "{}"), "data: [DONE]\n\n".to_owned()]
+                .concat();
+        let names = Vec::from_iter(calls_in(Api::Chat, stream.as_bytes()).into_iter().map(|(name, _)| name));
+        assert_eq!(names, ["lookup", "refund", "refund"], "{head}");
+    }
+    // As llama.cpp sends them.
+    let mut bare = stream("responses");
+    for place in 1..=2 {
+        bare = (bare
+            .replace(&format!(r#""output_index":{place},"#), "")
+            .replace(&format!(r#""id":"fc_{place}","#), ""))
+        .replace(&format!("fc_{place}"), &format!("call_{place}"));
+    }
+    assert_eq!(
+        calls_in(Api::Responses, bare.as_bytes()),
+        calls_in(Api::Responses, stream("responses").as_bytes())
+    );
+    check("responses", bare.as_bytes());
+}
+
+#[test]
 fn each_input_of_the_fuzzer_passes_its_checks() {
     for parser in ["chat", "responses", "messages", "request"] {
         for file in fs::read_dir(format!("{}/tests/inputs/{parser}", env!("CARGO_MANIFEST_DIR"))).unwrap() {
