@@ -67,7 +67,7 @@ schema:
 dashboard: web/dist/index.html
 debug-dashboard: web/dist-debug/index.html
 
-DASHBOARD_SOURCES = schema.graphql Cargo.toml Cargo.lock Trunk.toml $(wildcard examples/policies/*) \
+DASHBOARD_SOURCES = scripts/build-dashboard schema.graphql Cargo.toml Cargo.lock Trunk.toml $(wildcard examples/policies/*) \
 	$(shell find web -type f ! -path 'web/dist*' ! -path 'web/explorer/vendor/*')
 
 # Rewriting web/dist makes a release build start over, so it is left alone while it is current.
