@@ -165,11 +165,8 @@ impl GatewayRequest {
             tool: tool.clone(),
             id: Some(id.to_owned()),
             conversation: self.conversation.clone(),
-            labels: None,
-            supervisor: None,
             wait: Some(wait.as_secs_f64()),
-            earlier: None,
-            provider_id: None,
+            ..Check::default()
         }
     }
 

@@ -132,11 +132,9 @@ impl Asker {
             tool: json!({"name": call.name, "args": call.args}),
             id: Some(id.to_owned()),
             conversation: self.conversation.clone(),
-            labels: None,
-            supervisor: None,
             wait: Some(wait.as_secs_f64()),
-            earlier: None,
             provider_id: Some(call.id.clone()),
+            ..Check::default()
         };
         self.pipeline.check(caller, check).await
     }

@@ -27,6 +27,7 @@ mod presence;
 pub mod proxy;
 mod queue;
 pub mod rejected;
+mod report;
 mod rows;
 mod snapshots;
 mod span_dedup;

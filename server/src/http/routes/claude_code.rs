@@ -149,11 +149,8 @@ async fn pre_tool_use(
         tool: json!({"name": call.tool_name, "args": call.tool_input}),
         id: Some(id.clone()),
         conversation: call.session_id.clone(),
-        labels: None,
-        supervisor: None,
-        earlier: None,
-        provider_id: None,
         wait,
+        ..Check::default()
     };
     let mut answer = services.pipeline.check(&caller, check(None)).await?;
     if answer.verdict == Verdict::Pending {

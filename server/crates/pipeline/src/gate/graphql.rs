@@ -125,17 +125,7 @@ impl GateMutation {
         let labels = labels.map(|labels| json!(labels));
         let tool = json!({"name": tool.name, "args": tool.args});
         let supervisor = supervisor.map(|id| id.to_string());
-        let check = Check {
-            agent,
-            tool,
-            id,
-            conversation,
-            labels,
-            supervisor,
-            wait,
-            earlier: None,
-            provider_id: None,
-        };
+        let check = Check { agent, tool, id, conversation, labels, supervisor, wait, ..Check::default() };
         Ok(ctx.data::<Pipeline>()?.check(caller(ctx), check).await?.into())
     }
 

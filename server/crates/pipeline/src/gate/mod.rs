@@ -49,7 +49,7 @@ use crate::{
 
 pub const MAX_WAIT: Duration = Duration::from_secs(300);
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub agent: String,

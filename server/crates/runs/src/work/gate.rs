@@ -62,15 +62,11 @@ impl Work<'_> {
         let mut round = 0;
         loop {
             let check = Check {
-                earlier: None,
-                provider_id: None,
                 agent: agent.to_owned(),
                 tool: call.clone(),
                 id: Some(format!("run-{}", self.app.digest_key.digest(&json!([run.id, place.key, round])))),
                 conversation: Some(run.conversation_id.to_string()),
-                labels: None,
-                supervisor: None,
-                wait: None,
+                ..Check::default()
             };
             let answer = self.pipeline.check(&caller, check).await?;
             // `AlreadyUsed` means that an allow was issued before a crash. The journal shows that it was never acted
