@@ -63,7 +63,7 @@ pub(super) async fn run(
         }
         Ok(reply) => {
             let (provider, cause) = (reply.provider.clone(), format!("HTTP {}", reply.status.as_u16()));
-            let response = reply.into_response(api).await;
+            let response = Box::pin(reply.into_response(api)).await;
             recorder.settle(&provider, Used::Nothing, Some(&cause)).await;
             client.respond(response);
         }

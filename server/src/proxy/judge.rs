@@ -1,10 +1,11 @@
 //! Rules on the tool calls of one reply. Each is checked as soon as it is whole, so that all the held ones are in the
 //! inbox together. They are let through in their order.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use watchbill_base::{
     auth::Caller,
     error::{Error, Kind, Result},
@@ -20,9 +21,13 @@ use watchbill_proxy_wire::{Call, Ruling};
 
 use super::{Proxy, ProxyRequest};
 
+/// A query that waits for a connection takes kilobytes, which adds up when many streams end at once.
+pub(super) const LOOKUPS_AT_ONCE: usize = 16;
+
 #[derive(Clone)]
 struct Asker {
     pipeline: Pipeline,
+    lookups: Arc<Semaphore>,
     caller: Caller,
     agent: String,
     conversation: Option<String>,
@@ -50,7 +55,7 @@ impl Judge {
         let (pipeline, caller, agent) =
             (proxy.pipeline.clone(), request.caller.clone(), request.agent.clone());
         Self {
-            asker: Asker { pipeline, caller, agent, conversation },
+            asker: Asker { pipeline, lookups: proxy.lookups.clone(), caller, agent, conversation },
             scope,
             checked: 0,
             held: VecDeque::new(),
@@ -80,9 +85,7 @@ impl Judge {
                 call.args,
                 same_before.count()
             ]);
-            match Box::pin(asker.check_first(call, &asker.caller.app.digest_key.digest(&what).to_string()))
-                .await
-            {
+            match asker.check_first(call, &asker.caller.app.digest_key.digest(&what).to_string()).await {
                 Ok(Ok(record)) => {
                     self.held.push_back((place, asker.clone().wait(call.clone(), record).boxed()))
                 }
@@ -136,7 +139,7 @@ impl Asker {
             provider_id: Some(call.id.clone()),
             ..Check::default()
         };
-        self.pipeline.check(caller, check).await
+        Box::pin(self.pipeline.check(caller, check)).await
     }
 
     fn decision(&self, answer: Answer) -> Decision {
@@ -154,14 +157,14 @@ impl Asker {
         if call.args.is_none() {
             return Ok(Err(deny("Its arguments are not valid JSON.")));
         }
-        let records = HeldRecords(&self.caller);
         loop {
-            if let Some(record) = records.find(digest).await? {
-                records.claim(&record).await?;
-                if !held::has_lapsed(&self.caller, &self.agent, &record.check_id).await? {
-                    return Ok(Ok(record));
-                }
-                records.consume(&record).await?;
+            let lookup = self.lookups.acquire().await.map_err(Error::internal)?;
+            let earlier = Box::pin(HeldRecords(&self.caller).find(digest)).await?;
+            drop(lookup);
+            if let Some(record) = earlier
+                && Box::pin(self.rejoin(&record)).await?
+            {
+                return Ok(Ok(record));
             }
             // The gateway finds a check by the provider's id at its end.
             let own_id: String = call.id.chars().filter(char::is_ascii_graphic).collect();
@@ -170,11 +173,29 @@ impl Asker {
             if answer.verdict != Verdict::Pending {
                 return Ok(Err(self.decision(answer)));
             }
-            match records.record(digest, &id).await? {
-                Some(record) => return Ok(Ok(record)),
-                None => drop(held::withdraw(&self.caller, &self.agent, &id).await?),
+            if let Some(record) = Box::pin(self.hold(digest, &id)).await? {
+                return Ok(Ok(record));
             }
         }
+    }
+
+    /// Takes over an earlier request's held call. `false` if that can no longer be approved.
+    async fn rejoin(&self, record: &gateway_call::Model) -> Result<bool> {
+        let records = HeldRecords(&self.caller);
+        records.claim(record).await?;
+        if !held::has_lapsed(&self.caller, &self.agent, &record.check_id).await? {
+            return Ok(true);
+        }
+        records.consume(record).await.map(|_| false)
+    }
+
+    /// `None` if another request has held the same call meanwhile, in which case this check is withdrawn.
+    async fn hold(&self, digest: &str, check_id: &str) -> Result<Option<gateway_call::Model>> {
+        let record = HeldRecords(&self.caller).record(digest, check_id).await?;
+        if record.is_none() {
+            held::withdraw(&self.caller, &self.agent, check_id).await?;
+        }
+        Ok(record)
     }
 
     async fn wait(self, call: Call, record: gateway_call::Model) -> Result<Decision> {

@@ -18,6 +18,7 @@ use axum::{
     http::{HeaderMap, HeaderValue, Method, StatusCode},
     response::{IntoResponse, Response},
 };
+use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use watchbill_base::{
@@ -40,6 +41,7 @@ pub struct Proxy {
     calls: TaskTracker,
     reservations: Arc<Reservations>,
     traffic: Arc<Traffic>,
+    lookups: Arc<Semaphore>,
 }
 
 /// A request whose sender is known.
@@ -108,7 +110,8 @@ pub fn error_response(api: Api, error: &Error) -> Response {
 
 impl Proxy {
     pub fn new(app: App, pipeline: Pipeline, calls: TaskTracker) -> Self {
-        Self { app, pipeline, calls, reservations: Arc::default(), traffic: Arc::default() }
+        let lookups = Arc::new(Semaphore::new(judge::LOOKUPS_AT_ONCE));
+        Self { app, pipeline, calls, reservations: Arc::default(), traffic: Arc::default(), lookups }
     }
 
     pub fn provider(&self, name: &str) -> Result<&Provider> {

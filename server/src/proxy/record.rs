@@ -139,7 +139,7 @@ impl Recorder {
             return Ok(());
         };
         let message = Event { id: Some(format!("{ID_PREFIX}{}", AnyId::generate())), ..message };
-        self.proxy.pipeline.report(&self.caller, vec![message]).await.map(drop)
+        Box::pin(self.proxy.pipeline.report(&self.caller, vec![message])).await.map(drop)
     }
 
     /// Also says whether any of it is an estimate.
@@ -194,7 +194,13 @@ impl Recorder {
 
     /// If this cannot be stored, the reservation stands as spent. Only the first call does anything.
     pub async fn settle(&mut self, provider: &str, used: Used<'_>, failure: Option<&str>) {
-        let Some(lease) = self.lease.take() else { return };
+        if let Some(lease) = self.lease.take() {
+            // Boxed, like the recorder's other writes, so that an open stream needs no memory for it.
+            Box::pin(self.settle_lease(lease, provider, used, failure)).await;
+        }
+    }
+
+    async fn settle_lease(&mut self, lease: Lease, provider: &str, used: Used<'_>, failure: Option<&str>) {
         let took = self.app().clock.monotonic() - self.began;
         let (usage, is_estimate) = self.usage(used, took);
         let reply = if let Used::Reply(reply) = used { Some(reply) } else { None };
@@ -249,10 +255,10 @@ impl Recorder {
         let Some(name) = &self.request.conversation else { return };
         if reply.is_none_or(|reply| denied(&reply.calls) != self.denied) {
             let keys = reply.map(|reply| self.reply_keys(reply));
+            let correction =
+                self.proxy.pipeline.correct_reply(self.app(), &self.request.agent, name, keys.as_ref());
             // A failure is logged where it arises. At worst the next request begins a new conversation.
-            drop(
-                self.proxy.pipeline.correct_reply(self.app(), &self.request.agent, name, keys.as_ref()).await,
-            );
+            drop(Box::pin(correction).await);
         }
     }
 }

@@ -220,7 +220,7 @@ impl<'a> Batch<'a> {
             Work::Check(call, provider_id) => {
                 let answer = self.check(caller, call, provider_id.is_some()).await?;
                 if let (Ok(answer), Some(provider_id)) = (&answer, provider_id) {
-                    self.note_proxied_call(call, answer, provider_id)?;
+                    self.note_proxied_call(call, answer, provider_id);
                 }
                 self.evaluate_own_alerts(&call.agent, true).await?;
                 let capture = self.placement(&call.agent)?.inherited.settings.capture;

@@ -171,14 +171,13 @@ impl Pipeline {
                 let is_own = answer.args.is_some() && !answer.edited;
                 return Ok(Answer { args: as_sent.filter(|_| is_own).or(answer.args), ..answer });
             };
-            if !self
-                .held_calls
-                .wait_for_change(&caller.app, (approval_id, revision), deadline, &mut hints)
-                .await?
-            {
+            // Boxed, so that the many checks that are not held need no memory for it.
+            let change =
+                self.held_calls.wait_for_change(&caller.app, (approval_id, revision), deadline, &mut hints);
+            if !Box::pin(change).await? {
                 return Ok(answer);
             }
-            caller = Cow::Owned(caller.refresh().await?);
+            caller = Cow::Owned(Box::pin(caller.refresh()).await?);
         }
     }
 }

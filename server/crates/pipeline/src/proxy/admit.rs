@@ -22,6 +22,9 @@ impl Batch<'_> {
             .as_deref()
             .ok_or_else(|| Error::internal("an admission has no request"))?;
         let settings = &self.placement(agent)?.inherited.settings;
+        // Its row says that it uses the proxy, which every node must know before one of its calls is checked again.
+        let row = self.agent(agent)?;
+        self.changed.extend(row.watch.proxy.is_none().then_some(row.id));
         let proxy_use = self.agent_mut(agent)?.watch.proxy.get_or_insert_default();
         if let Err(refusal) = rate::require_room(proxy_use, settings, asked.input_tokens, now) {
             return Ok(Admitted::TooSoon(refusal));

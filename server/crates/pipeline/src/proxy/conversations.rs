@@ -54,8 +54,9 @@ pub(super) struct Conversations {
     failed: Vec<String>,
 }
 
+/// The names that the proxy makes are in the order of time, so with the name first, new rows share a page of the index.
 fn id_of(key: &DigestKey, agent: &str, name: &str) -> String {
-    key.digest(&json!(["conversation", agent, name])).to_string()
+    format!("{name}:{}", key.digest(&json!(["conversation", agent])))
 }
 
 impl Conversations {

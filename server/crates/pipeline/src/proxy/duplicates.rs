@@ -26,14 +26,9 @@ const MODEL_CALLS_KEPT_FOR: Duration = Duration::from_secs(60);
 const MODEL_CALLS_KEPT: usize = 64;
 
 impl Batch<'_> {
-    pub(crate) fn note_proxied_call(
-        &mut self,
-        call: &Event,
-        answer: &Answer,
-        provider_id: &str,
-    ) -> Result<()> {
+    pub(crate) fn note_proxied_call(&mut self, call: &Event, answer: &Answer, provider_id: &str) {
         let Some(asked) = call.tool.as_ref().filter(|_| answer.verdict == Verdict::Allow) else {
-            return Ok(());
+            return;
         };
         let tool = Tool { name: asked.name.clone(), args: answer.args.clone() };
         self.proxy.new_calls.push(proxied_call::Model {
@@ -45,12 +40,6 @@ impl Batch<'_> {
             allowed_at: self.tx.now,
             tool: tool.name,
         });
-        // Its row says that it uses the proxy, which every node must know before the call is checked again.
-        let agent = self.agent_mut(&call.agent)?;
-        agent.watch.proxy.get_or_insert_default();
-        let id = agent.id;
-        self.changed.insert(id);
-        Ok(())
     }
 
     /// The id of the check under which the proxy has let this call through. It is given only once.
