@@ -95,6 +95,11 @@ impl Backtest {
         }
     }
 
+    /// Keeps this many matches as samples, and this many differences, in place of ten.
+    pub fn keep_samples(&mut self, count: u64) {
+        self.tally.max_samples = count;
+    }
+
     /// How long before the first judged event the replay must begin, so that windows and repeat counts are complete.
     pub fn lookback(&self) -> Duration {
         self.history_spec.lookback()

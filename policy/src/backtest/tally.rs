@@ -20,15 +20,16 @@ use crate::{
     truth::Truth,
 };
 
-const MATCH_SAMPLES: u64 = 10;
+const USUAL_SAMPLES: u64 = 10;
 const UNKNOWN_SAMPLES: u64 = 3;
-const DIFFERENCE_SAMPLES: u64 = 10;
 const AGENTS_LISTED: usize = 100;
 /// Reports may be stored, so a sample's text, data and arguments are each cut to this length.
 const MAX_SAMPLE_PART_CHARS: usize = 2_000;
 
 pub(super) struct Tally {
     pub report: Report,
+    /// How many matches to keep as samples, and how many differences.
+    pub max_samples: u64,
     /// Each field that the draft reads, with the number of events that lacked it.
     fields: Vec<(Field, u64)>,
     matches_by_agent: HashMap<String, u64>,
@@ -45,6 +46,7 @@ impl Tally {
         let differences = comparing.then(Differences::default);
         Self {
             report: Report { differences, note: CAVEAT.to_owned(), ..Report::default() },
+            max_samples: USUAL_SAMPLES,
             fields: draft.fields().into_iter().map(|field| (field.clone(), 0)).collect(),
             matches_by_agent: HashMap::new(),
             cooldowns: HashMap::new(),
@@ -102,7 +104,7 @@ impl Tally {
             differences.total += 1;
             differences.newly_matched += u64::from(result == Truth::True && before != Truth::True);
             differences.no_longer_matched += u64::from(result != Truth::True && before == Truth::True);
-            if let Some(policy) = draft.or(in_force).filter(|_| differences.total <= DIFFERENCE_SAMPLES) {
+            if let Some(policy) = draft.or(in_force).filter(|_| differences.total <= self.max_samples) {
                 let shown = sample(record, policy.evaluate(eval_input), self.is_in_log);
                 differences.samples.push(Sample { result, before: Some(before), ..shown });
             }
@@ -116,7 +118,7 @@ impl Tally {
             Truth::True => {
                 report.matched += 1;
                 *self.matches_by_agent.entry(record.event.agent.clone()).or_default() += 1;
-                report.matched <= MATCH_SAMPLES
+                report.matched <= self.max_samples
             }
             Truth::Unknown => {
                 report.unknown += 1;

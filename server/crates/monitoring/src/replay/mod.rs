@@ -23,6 +23,9 @@ use watchbill_pipeline::Pipeline;
 use watchbill_policy::backtest::Backtest;
 use watchbill_supervision::policies;
 
+/// The most samples that a caller may ask for. A report is held in memory, and each sample quotes its event.
+pub const MAX_SAMPLES: u32 = 10_000;
+
 /// What to backtest, and over which events. With no range it is all that are stored.
 #[derive(Deserialize, InputObject)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +44,8 @@ pub struct BacktestInput {
     pub from: Option<Timestamp>,
     /// The latest `at`.
     pub to: Option<Timestamp>,
+    /// How many matches to give as samples, and how many differences. The default is 10, and the most is 10,000.
+    pub samples: Option<u32>,
 }
 
 /// Starts backtests, and keeps them out of the way of live traffic.
@@ -67,6 +72,9 @@ impl Backtests {
         if input.from.zip(input.to).is_some_and(|(from, to)| from > to) {
             return Err(Error::invalid("to", "must not be before `from`"));
         }
+        if input.samples.is_some_and(|count| count > MAX_SAMPLES) {
+            return Err(Error::invalid("samples", format!("must be at most {MAX_SAMPLES}")));
+        }
         let is_saved = input.policy_id.is_some();
         let draft = policies::load_or_parse(caller, input.policy_id, input.source).await?;
         draft.check_can_backtest().map_err(|fault| Error::new(Kind::Invalid, fault))?;
@@ -80,7 +88,11 @@ impl Backtests {
         let in_force = in_force.filter(|saved| saved.policy_type == draft.policy_type);
         let selector = Selector { team_id: input.team_id, labels: input.labels.unwrap_or_default() };
         let range = EventRange { parts: vec![(subtree, selector)], from: input.from, to: input.to };
-        self.run(Backtest::new(draft, in_force), range).await
+        let mut backtest = Backtest::new(draft, in_force);
+        if let Some(count) = input.samples {
+            backtest.keep_samples(count.into());
+        }
+        self.run(backtest, range).await
     }
 
     pub fn admit(&self, caller: &Caller) -> Result<()> {
