@@ -12,7 +12,7 @@ use leptos::{prelude::*, task::spawn_local};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    api::{self, ApiError},
+    api::{self, ApiError, Live},
     store::Store,
 };
 
@@ -30,9 +30,9 @@ pub fn spawn_while_mounted(task: impl Future<Output = ()> + 'static) {
 
 /// A request that resolves to its success callback. The response type is erased so that the code that awaits it is
 /// compiled into the wasm bundle only once.
-type BoxedRequest = LocalBoxFuture<'static, Result<Box<dyn FnOnce()>, ApiError>>;
+pub type BoxedRequest = LocalBoxFuture<'static, Result<Box<dyn FnOnce()>, ApiError>>;
 
-fn request<T: 'static>(
+pub fn request<T: 'static>(
     answer: impl Future<Output = Result<T, ApiError>> + 'static,
     then: impl FnOnce(T) + 'static,
 ) -> BoxedRequest {
@@ -87,14 +87,14 @@ impl<T: Send + Sync> Clone for Query<T> {
 impl<T: Send + Sync> Copy for Query<T> {}
 
 impl<T: Clone + PartialEq + Send + Sync> Query<T> {
-    /// Fetches now, whenever a signal read by `build` changes, and whenever the server's data does.
+    /// Fetches now, whenever a signal read by `build` changes, and after a change under one of its topics.
     pub fn new<V: Serialize + 'static>(build: impl Fn() -> Operation<T, V> + 'static) -> Self
     where
-        T: DeserializeOwned,
+        T: DeserializeOwned + Live,
     {
-        let changed = Store::get().changed;
+        let store = Store::get();
         Self::without_live_updates(move || {
-            changed.track();
+            store.track(T::TOPICS);
             build()
         })
     }
@@ -128,10 +128,11 @@ impl<T: Clone + PartialEq + Send + Sync> Query<T> {
     }
 
     pub fn polled_every(self, interval: Duration) -> Self {
+        let store = Store::get();
         spawn_while_mounted(async move {
             loop {
                 sleep(interval).await;
-                if !document().hidden() {
+                if store.is_visible.get_untracked() {
                     self.retry();
                 }
             }
@@ -162,7 +163,7 @@ impl Submission {
         self.spawn_request(store, request(answer, then));
     }
 
-    fn spawn_request(self, store: Store, request: BoxedRequest) {
+    pub fn spawn_request(self, store: Store, request: BoxedRequest) {
         if self.busy.get_untracked() {
             return;
         }
@@ -177,7 +178,9 @@ impl Submission {
                 Err(error) if form_is_gone => store.show_notice(error.to_string(), true),
                 Err(error) => self.error.set(Some(error)),
             }
-            store.changed.notify();
+            // The whole page refetches after the user's own action, so that its result shows even with no connection
+            // to the feed.
+            store.everything_changed.notify();
         });
     }
 }
@@ -200,7 +203,7 @@ pub fn mutate_then<T: DeserializeOwned + 'static, V: Serialize + 'static>(
     fn spawn_request(store: Store, request: BoxedRequest) {
         spawn_local(async move {
             request.await.map_or_else(|error| store.show_notice(error.to_string(), true), |then| then());
-            store.changed.notify();
+            store.everything_changed.notify();
         });
     }
     spawn_request(store, request(api::run(store, operation), then));

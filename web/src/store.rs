@@ -1,11 +1,12 @@
 //! Application-wide state. The root component owns it, so it survives when a page is unmounted.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use leptos::prelude::*;
 
 use crate::api::{
     access::Me,
+    feed::Topic,
     types::{Escalation, Role},
 };
 
@@ -35,8 +36,11 @@ pub struct Notice {
 pub struct Store {
     pub session: RwSignal<Session>,
     pub connection: RwSignal<Connection>,
-    /// Fires when the server's data may have changed. Every query on the page then fetches again.
-    pub changed: Trigger,
+    /// Fires when anything may have changed. Every live query on the page then fetches again.
+    pub everything_changed: Trigger,
+    topics: StoredValue<BTreeMap<Topic, ArcTrigger>>,
+    /// False while the tab is hidden. The dashboard then asks the server for nothing.
+    pub is_visible: RwSignal<bool>,
     /// The server's time in milliseconds, updated once a second.
     pub now: RwSignal<f64>,
     /// How many milliseconds the server's clock is ahead of the browser's, so that deadlines are right even if the
@@ -50,20 +54,50 @@ impl Store {
         let store = Self {
             session: RwSignal::new(Session::Unknown),
             connection: RwSignal::new(Connection::Connecting),
-            changed: Trigger::new(),
+            everything_changed: Trigger::new(),
+            topics: StoredValue::default(),
+            is_visible: RwSignal::new(!document().hidden()),
             now: RwSignal::new(js_sys::Date::now()),
             clock_offset: StoredValue::new(0.0),
             notice: RwSignal::new(None),
         };
-        set_interval(
-            move || store.now.set(js_sys::Date::now() + store.clock_offset.get_value()),
-            Duration::from_secs(1),
-        );
+        let tick = move || {
+            if store.is_visible.get_untracked() {
+                store.now.set(js_sys::Date::now() + store.clock_offset.get_value());
+            }
+        };
+        set_interval(tick, Duration::from_secs(1));
+        window_event_listener(leptos::ev::visibilitychange, move |_| {
+            store.is_visible.set(!document().hidden());
+            tick();
+        });
         store
     }
 
     pub fn get() -> Self {
         expect_context()
+    }
+
+    /// Makes the running effect depend on changes under these topics.
+    pub fn track(self, topics: &[Topic]) {
+        self.everything_changed.track();
+        topics.iter().for_each(|topic| self.topics.write_value().entry(*topic).or_default().track());
+    }
+
+    pub fn announce_change(self, topic: Topic) {
+        match topic {
+            // Erasing and pruning reach into records of every kind.
+            Topic::Data => self.everything_changed.notify(),
+            _ => self.topics.read_value().get(&topic).iter().for_each(|trigger| trigger.notify()),
+        }
+    }
+
+    fn user_is(self, test: impl Fn(&Me) -> bool) -> bool {
+        self.session.with_untracked(|session| matches!(session, Session::SignedIn(me) if test(me)))
+    }
+
+    pub fn is_limited_to_subtree(self) -> bool {
+        self.user_is(|me| me.supervisor_id.is_some())
     }
 
     /// The name of the signed-in user.
@@ -75,9 +109,7 @@ impl Store {
 
     /// A message saying that `role` is needed, or `None` if the user has that role or is an admin.
     pub fn missing_role(self, role: Role) -> Option<String> {
-        let allowed = self.session.with_untracked(
-            |session| matches!(session, Session::SignedIn(me) if me.role == Role::Admin || me.role == role),
-        );
+        let allowed = self.user_is(|me| me.role == Role::Admin || me.role == role);
         (!allowed).then(|| format!("This needs the {} role.", crate::format::enum_name(&role).to_lowercase()))
     }
 

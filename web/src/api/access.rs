@@ -1,7 +1,7 @@
 //! GraphQL operations for users, tokens and the signed-in account.
 
 use super::{
-    json_inputs, schema,
+    schema,
     types::{ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, Role},
 };
 
@@ -9,6 +9,7 @@ use super::{
 pub struct Me {
     pub name: String,
     pub role: Role,
+    pub supervisor_id: Option<Id>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -75,7 +76,46 @@ pub struct Tokens {
     pub to_hand_over: TokenConnection,
 }
 
-json_inputs!(CreateUserInput, UpdateUserInput, CreateTokenInput);
+#[derive(cynic::InputObject)]
+pub struct CreateUserInput {
+    pub username: String,
+    pub password: String,
+    pub role: Role,
+    pub supervisor_id: Option<Id>,
+    pub groups: Vec<String>,
+}
+
+#[derive(cynic::InputObject)]
+pub struct UpdateUserInput {
+    pub role: Option<Role>,
+    pub supervisor_id: Option<Id>,
+    pub groups: Vec<String>,
+    pub password: Option<String>,
+}
+
+#[derive(cynic::InputObject)]
+pub struct CreateTokenInput {
+    pub name: String,
+    pub role: Role,
+    pub supervisor_id: Option<Id>,
+    pub can_approve: bool,
+    pub agent: Option<String>,
+    pub fleet: bool,
+    pub expires_at: Option<DateTime>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct UserSwitch {
+    pub id: Id,
+    pub disabled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "UserSwitch")]
+pub struct SwitchUser {
+    #[arguments(id: $id, input: { disabled: $disabled })]
+    pub update_user: User,
+}
 
 #[derive(cynic::QueryVariables)]
 pub struct NewUser {

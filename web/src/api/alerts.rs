@@ -124,6 +124,7 @@ pub struct Silence {
     pub labels: Labels,
     pub reason: String,
     pub created_by: String,
+    pub starts_at: DateTime,
     pub expires_at: DateTime,
     pub supervisor: Option<SupervisorName>,
     pub team: Option<TeamName>,

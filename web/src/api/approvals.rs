@@ -124,6 +124,7 @@ pub struct Demand {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Vote {
     pub by: String,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

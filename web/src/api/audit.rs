@@ -1,37 +1,10 @@
 //! GraphQL operations for the audit log, erasing a conversation and pruning history.
 
 use super::{
+    feed::Topic,
     schema,
     types::{DateTime, Id, Long, PageInfo},
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
-pub enum Topic {
-    Agent,
-    AlertGroup,
-    Approval,
-    Assignment,
-    Budget,
-    Channel,
-    Conversation,
-    Cycle,
-    Data,
-    Halt,
-    Intervention,
-    Model,
-    Policy,
-    Price,
-    Proposal,
-    Roadmap,
-    Run,
-    Silence,
-    Supervisor,
-    Task,
-    Team,
-    Token,
-    Tool,
-    User,
-}
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct AuditEntry {

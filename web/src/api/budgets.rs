@@ -1,7 +1,7 @@
 //! GraphQL operations for budgets and model prices.
 
 use super::{
-    json_inputs, schema,
+    schema,
     types::{ByIdFields, DateTime, EditVersion, Id, Long, PageInfo, PagingFields},
 };
 
@@ -71,7 +71,14 @@ pub struct BudgetList {
     pub budgets: BudgetConnection,
 }
 
-json_inputs!(PriceInput);
+#[derive(cynic::InputObject)]
+pub struct PriceInput {
+    pub model: String,
+    pub input_per_million: f64,
+    pub output_per_million: f64,
+    pub cache_read_per_million: Option<f64>,
+    pub cache_write_per_million: Option<f64>,
+}
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct TokenRates {

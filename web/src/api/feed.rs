@@ -2,6 +2,34 @@
 
 use super::schema;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, cynic::Enum)]
+pub enum Topic {
+    Agent,
+    AlertGroup,
+    Approval,
+    Assignment,
+    Budget,
+    Channel,
+    Conversation,
+    Cycle,
+    Data,
+    Halt,
+    Intervention,
+    Model,
+    Policy,
+    Price,
+    Proposal,
+    Roadmap,
+    Run,
+    Silence,
+    Supervisor,
+    Task,
+    Team,
+    Token,
+    Tool,
+    User,
+}
+
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query")]
 pub struct FeedCursor {
@@ -22,5 +50,5 @@ pub struct Changes {
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Change {
-    pub cursor: String,
+    pub topic: Topic,
 }

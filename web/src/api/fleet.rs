@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::{
     events::Decision,
-    json_inputs, schema,
+    schema,
+    teams::TeamRole,
     types::{
         AgentStatus, ByIdFields, DateTime, EditVersion, EventKind, Id, Labels, Long, PageInfo,
         SupervisorName, SupervisorStatus, TeamName,
@@ -250,13 +251,38 @@ pub enum AgentSort {
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
-#[cynic(graphql_type = "Query", variables = "ByName")]
-pub struct AgentId {
-    #[arguments(name: $name)]
-    pub agent: AgentChoice,
+#[cynic(graphql_type = "Agent")]
+pub struct AgentPlace {
+    pub id: Id,
+    pub name: String,
+    pub supervisor: Option<SupervisorName>,
+    pub team: Option<TeamName>,
+    pub team_role: Option<TeamRole>,
 }
 
-json_inputs!(UpdateAgentInput);
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ByName")]
+pub struct FindAgent {
+    #[arguments(name: $name)]
+    pub agent: AgentPlace,
+}
+
+/// What is `None` stays as it is.
+#[derive(cynic::InputObject)]
+pub struct UpdateAgentInput {
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub supervisor_id: Option<Id>,
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Labels>,
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub capabilities: Option<Vec<String>>,
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<i32>,
+    #[cynic(skip_serializing_if = "Option::is_none")]
+    pub cost_tier: Option<CostTier>,
+}
 
 #[derive(cynic::QueryVariables)]
 pub struct AgentChange {

@@ -10,6 +10,7 @@ pub mod channels;
 pub mod connect;
 pub mod conversations;
 pub mod digest;
+mod error;
 pub mod events;
 pub mod feed;
 pub mod fleet;
@@ -19,37 +20,21 @@ pub mod overview;
 pub mod policies;
 pub mod providers;
 pub mod roadmaps;
+pub mod run_inputs;
 pub mod run_setup;
 pub mod runs;
 pub mod search;
 pub mod supervisors;
 pub mod tasks;
 pub mod teams;
+mod topics;
 pub mod track_record;
 mod transport;
 pub mod types;
 
-pub use transport::{ApiError, fetch_all_pages, get, rest, run, run_confirmed};
+pub use error::ApiError;
+pub use topics::Live;
+pub use transport::{fetch_all_pages, get, rest, run, run_confirmed};
 
 #[cynic::schema("watchbill")]
 mod schema {}
-
-/// Declares GraphQL input objects that are built as raw JSON. The server supplies defaults for omitted fields.
-macro_rules! json_inputs {
-    ($($name:ident),+) => {$(
-        #[derive(serde::Serialize)]
-        pub struct $name(pub serde_json::Value);
-
-        impl cynic::InputObject for $name {
-            type SchemaType = schema::$name;
-        }
-
-        impl schema::variable::Variable for $name {
-            const TYPE: cynic::variables::VariableType = cynic::variables::VariableType::Named(stringify!($name));
-        }
-
-        cynic::impl_coercions!($name, schema::$name);
-    )+};
-}
-
-use json_inputs;

@@ -1,7 +1,10 @@
 //! GraphQL queries for the overview page and the navigation: spending, urgent approvals and which features are in
 //! use.
 
+use serde_json::Value;
+
 use super::{
+    approvals::ByIdsFields,
     schema,
     types::{DateTime, Id, Long},
 };
@@ -48,6 +51,14 @@ pub struct Request {
     pub summary: String,
     pub reason: String,
     pub expires_at: DateTime,
+    pub call: Option<CallArguments>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "HeldCall")]
+pub struct CallArguments {
+    pub args: Option<Value>,
+    pub edited_args: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -104,4 +115,11 @@ pub struct InUse {
     pub tasks: AnyTask,
     #[arguments(first: 1)]
     pub budgets: AnyBudget,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ByIds")]
+pub struct SomeRequests {
+    #[arguments(filter: { ids: $ids }, first: 100)]
+    pub approvals: Requests,
 }

@@ -1,18 +1,16 @@
 //! GraphQL operations for the supervisors, hosted agents, tools and models that runs use. Settings are fetched in
-//! full and serialize with the API's field names, so that a form can edit them as JSON.
+//! full and serialize with the API's field names, so that a form can start from them.
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
     fleet::ByNameFields,
-    json_inputs,
+    run_inputs::{HostingInput, ModelSettingsInput, RunSettingsInput, ToolSettingsInput},
     runs::RunPattern,
     schema,
     types::{ByIdFields, EditVersion, Id, SupervisorName},
 };
-
-json_inputs!(RunSettingsInput, HostingInput, ToolSettingsInput, ModelSettingsInput);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
 pub enum OnFailure {

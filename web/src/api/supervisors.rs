@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{
     conversations::Capture,
     fleet::HealthMetrics,
-    json_inputs, schema,
+    schema,
     types::{
         ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, SupervisorName, SupervisorStatus,
     },
@@ -57,6 +57,13 @@ pub struct EffectiveConfig {
     pub heartbeat_interval_seconds: i32,
     pub policy_evaluation_interval_seconds: i32,
     pub escalation_timeout_seconds: i32,
+    pub alert_correlation_window_seconds: i32,
+    pub intervention_timeout_seconds: i32,
+    pub max_concurrent_interventions: i32,
+    pub max_hierarchy_depth: i32,
+    pub policy_learning_rate: f64,
+    pub model_requests_per_minute: Option<i32>,
+    pub model_tokens_per_minute: Option<i32>,
     pub capture: Capture,
 }
 
@@ -171,7 +178,42 @@ pub struct Masking {
     pub keep_secrets: bool,
 }
 
-json_inputs!(CreateSupervisorInput, UpdateSupervisorInput, MaskingInput);
+#[derive(cynic::InputObject)]
+pub struct CreateSupervisorInput {
+    pub name: String,
+    pub description: Option<String>,
+    pub parent_id: Option<Id>,
+}
+
+/// What is `None` is inherited.
+#[derive(cynic::InputObject)]
+pub struct SupervisorConfigInput {
+    pub heartbeat_interval_seconds: Option<i32>,
+    pub policy_evaluation_interval_seconds: Option<i32>,
+    pub alert_correlation_window_seconds: Option<i32>,
+    pub max_hierarchy_depth: Option<i32>,
+    pub intervention_timeout_seconds: Option<i32>,
+    pub max_concurrent_interventions: Option<i32>,
+    pub escalation_timeout_seconds: Option<i32>,
+    pub model_requests_per_minute: Option<i32>,
+    pub model_tokens_per_minute: Option<i32>,
+    pub policy_learning_rate: Option<f64>,
+}
+
+#[derive(cynic::InputObject)]
+pub struct UpdateSupervisorInput {
+    pub name: String,
+    pub description: Option<String>,
+    pub config: SupervisorConfigInput,
+}
+
+#[derive(cynic::InputObject)]
+pub struct MaskingInput {
+    pub paths: Vec<String>,
+    pub patterns: Vec<Sensitive>,
+    pub regexes: Vec<String>,
+    pub keep_secrets: bool,
+}
 
 #[derive(cynic::QueryVariables)]
 pub struct NewSupervisor {
@@ -246,4 +288,11 @@ pub struct LiftedByMove {
 pub struct GoesWith {
     #[arguments(id: $id)]
     pub deleted_with_supervisor: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct StopSupervisor {
+    #[arguments(id: $id)]
+    pub stop_supervisor: SupervisorName,
 }

@@ -2,7 +2,7 @@
 
 use super::{
     fleet::HealthMetrics,
-    json_inputs, schema,
+    schema,
     types::{
         AgentName, ByIdFields, DateTime, EditVersion, Id, PageInfo, PagingFields, SupervisorName, TeamName,
     },
@@ -78,7 +78,19 @@ pub struct Teams {
     pub teams: TeamChoices,
 }
 
-json_inputs!(CreateTeamInput, UpdateTeamInput);
+#[derive(cynic::InputObject)]
+pub struct CreateTeamInput {
+    pub name: String,
+    pub description: Option<String>,
+    pub objective: Option<String>,
+}
+
+#[derive(cynic::InputObject)]
+pub struct UpdateTeamInput {
+    pub name: String,
+    pub description: Option<String>,
+    pub objective: Option<String>,
+}
 
 #[derive(cynic::QueryVariables)]
 pub struct NewTeam {

@@ -1,24 +1,31 @@
 //! Sends GraphQL and REST requests to the server, and turns failures into `ApiError`.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt};
+use std::{cell::RefCell, collections::BTreeMap};
 
 use cynic::Operation;
-use futures_util::FutureExt;
+use futures_util::{
+    FutureExt,
+    future::{LocalBoxFuture, Shared},
+};
 use gloo_net::http::{Method, RequestBuilder, Response};
 use leptos::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::types::{PageInfo, Paging};
-use crate::{
-    format::sentence_case,
-    store::{Session, Store},
+use super::{
+    ApiError,
+    types::{PageInfo, Paging},
 };
+use crate::store::{Session, Store};
 
 /// The `Date` header has one-second resolution, so a clock offset within this tolerance is ignored.
 const CLOCK_TOLERANCE_MS: f64 = 3000.0;
 
+/// How long after a mutation has succeeded the same one counts as a second press of its button.
+const SECOND_PRESS_MS: f64 = 1000.0;
+
 thread_local! {
+    static RECENT_MUTATION: RefCell<Option<RecentMutation>> = RefCell::default();
     /// The idempotency key of each mutation that got no response. A retry reuses the key, so the server does not
     /// apply the mutation twice.
     static PENDING_IDEMPOTENCY_KEYS: RefCell<BTreeMap<String, String>> = RefCell::default();
@@ -26,35 +33,11 @@ thread_local! {
     static AWAITING_CONFIRMATION: RefCell<Option<String>> = RefCell::default();
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct ApiError {
-    pub message: String,
-    /// A GraphQL error's `extensions`.
-    pub details: Value,
-}
-
-impl ApiError {
-    /// Reads an error from the GraphQL or REST API. A body with no `message` did not come from Watchbill, so it
-    /// counts as unreachable.
-    fn from_response(error: &Value) -> Self {
-        let Some(message) = error["message"].as_str() else { return Self::unreachable() };
-        let message = message.replace("confirm with `reshape`", "press Approve anyway");
-        Self { message, details: error["extensions"].clone() }
-    }
-
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), details: Value::Null }
-    }
-
-    pub fn unreachable() -> Self {
-        Self::new("the server cannot be reached")
-    }
-}
-
-impl fmt::Display for ApiError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.", sentence_case(self.message.trim_end_matches('.')))
-    }
+/// The latest mutation, which is kept while it is in flight and for a moment after it has succeeded.
+struct RecentMutation {
+    operation: String,
+    answer: Shared<LocalBoxFuture<'static, Result<Value, ApiError>>>,
+    kept_until: f64,
 }
 
 async fn send(
@@ -121,10 +104,35 @@ pub fn run_confirmed<T: DeserializeOwned, V: Serialize>(
     run(store, operation)
 }
 
+/// Every button is safe to press twice because of this: a second press sends nothing, and gets the first one's answer.
 async fn send_operation(store: Store, operation: String) -> Result<Value, ApiError> {
     if !operation.starts_with(r#"{"query":"mutation"#) {
         return post(store, &[], operation).await;
     }
+    let repeated = RECENT_MUTATION.with_borrow(|recent| {
+        let recent = recent.as_ref()?;
+        (recent.operation == operation && js_sys::Date::now() < recent.kept_until)
+            .then(|| recent.answer.clone())
+    });
+    if let Some(answer) = repeated {
+        return answer.await;
+    }
+    let answer = send_mutation(store, operation.clone()).boxed_local().shared();
+    RECENT_MUTATION.set(Some(RecentMutation {
+        operation: operation.clone(),
+        answer: answer.clone(),
+        kept_until: f64::MAX,
+    }));
+    let outcome = answer.await;
+    RECENT_MUTATION.with_borrow_mut(|recent| {
+        if let Some(recent) = recent.as_mut().filter(|recent| recent.operation == operation) {
+            recent.kept_until = if outcome.is_ok() { js_sys::Date::now() + SECOND_PRESS_MS } else { 0.0 };
+        }
+    });
+    outcome
+}
+
+async fn send_mutation(store: Store, operation: String) -> Result<Value, ApiError> {
     let fresh = || format!("{}-{}", js_sys::Date::now(), js_sys::Math::random());
     let key = PENDING_IDEMPOTENCY_KEYS
         .with_borrow_mut(|keys| keys.entry(operation.clone()).or_insert_with(fresh).clone());

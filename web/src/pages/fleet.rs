@@ -9,7 +9,7 @@ use leptos::prelude::*;
 use super::supervisor::edit::{self, Move};
 use crate::{
     api::{
-        self, ApiError,
+        self, ApiError, Live,
         fleet::{HealthMetrics, HealthStatus},
         supervisors::{AllLeaves, AllNodes, Leaf, Node},
         types::{Id, Role, SupervisorStatus},
@@ -80,7 +80,7 @@ pub fn Fleet() -> impl IntoView {
     let change_zoom =
         move |by: i32| move || zoom.update(|percent| *percent = (*percent + by).clamp(MIN_ZOOM, MAX_ZOOM));
     let query = Query::from_fetcher(|store| {
-        store.changed.track();
+        store.track(AllNodes::TOPICS);
         Tree::fetch(store).boxed_local()
     });
     let tree = when_loaded(query, move |tree| {

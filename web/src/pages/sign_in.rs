@@ -8,7 +8,7 @@ use crate::{
     api,
     query::{Submission, spawn_while_mounted},
     store::Store,
-    ui::{Button, ButtonVariant, Field, FormError, Icon, Symbol, url_parameter},
+    ui::{Button, ButtonVariant, Field, Form, FormError, Icon, Symbol, url_parameter},
 };
 
 /// The secret of a one-time link, taken from the URL's fragment.
@@ -43,9 +43,11 @@ pub fn SignIn() -> impl IntoView {
     let next = url_parameter("next");
     let send =
         move |body| submit_credentials(store, submission, "/api/v1/session", body, next.get_untracked());
-    if let Some(link) = link_secret() {
-        send(json!({"link": link}));
-    }
+    let follow_link = move || link_secret().into_iter().for_each(|link| send(json!({"link": link})));
+    follow_link();
+    // Opening a link in a tab that is already on this page changes only the fragment, and loads nothing.
+    let listener = window_event_listener(leptos::ev::hashchange, move |_| follow_link());
+    on_cleanup(move || listener.remove());
     let on_submit =
         move |username: String, password: String| send(json!({"username": username, "password": password}));
     view! { <CredentialsForm title="Sign in" confirm="Sign in" new_account=false submission on_submit><OidcSignIn next /></CredentialsForm> }
@@ -107,29 +109,23 @@ fn CredentialsForm(
     document().set_title(&format!("{title} · Watchbill"));
     let username = RwSignal::new(String::new());
     let password = RwSignal::new(String::new());
-    let (label, autocomplete) = if new_account {
-        ("Password (12 characters or more)", "new-password")
-    } else {
-        ("Password", "current-password")
-    };
+    let (hint, autocomplete) =
+        if new_account { ("12 characters or more.", "new-password") } else { ("", "current-password") };
     view! {
         <main class="gate">
             <span class="brand"><Icon symbol=Symbol::Pulse />"Watchbill"</span>
-            <form class="card" on:submit=move |submit| {
-                submit.prevent_default();
-                on_submit.run((username.get(), password.get()));
-            }>
+            <Form class="card" submission on_submit=move || on_submit.run((username.get_untracked(), password.get_untracked()))>
                 <h1>{title}</h1>
                 {children.map(|children| children())}
                 <Field label="Username">
                     <input bind:value=username autocomplete="username" autocapitalize="none" required autofocus />
                 </Field>
-                <Field label>
+                <Field label="Password" hint>
                     <input bind:value=password type="password" autocomplete=autocomplete required />
                 </Field>
                 <FormError submission />
                 <Button variant=ButtonVariant::Primary busy=submission.busy>{confirm}</Button>
-            </form>
+            </Form>
         </main>
     }
 }

@@ -2,7 +2,7 @@
 
 use cynic::MutationBuilder;
 use gloo_net::http::Method;
-use leptos::{prelude::*, task::spawn_local};
+use leptos::prelude::*;
 use serde_json::Value;
 
 use crate::{
@@ -11,25 +11,23 @@ use crate::{
         access::{ChangePassword, Me, Passwords},
     },
     format::{enum_name, title},
+    query::Submission,
     store::{Connection, Session, Store},
-    ui::{Button, ButtonVariant, Control::Password, Setting, editing::form_dialog},
+    ui::{Button, ButtonVariant, Control::Password, FormError, Setting, SettingsForm, editing::form_dialog},
 };
 
 const PASSWORDS: &[Setting] = &[
-    Setting("current", "Current password", Password, ""),
-    Setting("new", "New password", Password, "12 characters or more. Your other sessions end."),
+    Setting("currentPassword", "Current password", Password, ""),
+    Setting("newPassword", "New password", Password, "12 characters or more. Your other sessions end."),
 ];
 
 #[component]
 pub fn Account(me: Me) -> impl IntoView {
     let store = Store::get();
+    let leaving = Submission::default();
     let sign_out = move || {
-        spawn_local(async move {
-            match api::rest(Method::DELETE, "/api/v1/session", Default::default()).await {
-                Ok(()) => store.session.set(Session::SignedOut),
-                Err(error) => store.show_notice(error.to_string(), true),
-            }
-        });
+        let request = api::rest(Method::DELETE, "/api/v1/session", Value::Null);
+        leaving.send(store, request, move |()| store.session.set(Session::SignedOut));
     };
     let connection = move || match store.connection.get() {
         Connection::Connecting => ("connection", "Connecting"),
@@ -38,9 +36,8 @@ pub fn Account(me: Me) -> impl IntoView {
     };
     let is_changing = RwSignal::new(false);
     let change = move || {
-        let save = |store, typed: Value| {
-            let [current, new] =
-                ["current", "new"].map(|key| typed[key].as_str().unwrap_or_default().to_owned());
+        let save = |store, form: SettingsForm| {
+            let [current, new] = ["currentPassword", "newPassword"].map(|path| form.typed(path));
             api::run(store, ChangePassword::build(Passwords { current, new }))
         };
         let close = Callback::new(move |()| is_changing.set(false));
@@ -63,6 +60,7 @@ pub fn Account(me: Me) -> impl IntoView {
                 </button>
                 <Button variant=ButtonVariant::Quiet on_press=sign_out>"Sign out"</Button>
             </div>
+            <FormError submission=leaving />
         </footer>
     }
 }

@@ -57,6 +57,7 @@ fn HaltDialog(asking: RwSignal<bool>) -> impl IntoView {
     let store = Store::get();
     let submission = Submission::default();
     let [supervisor, tool, reason] = [(); 3].map(|()| RwSignal::new(String::new()));
+    let is_limited = store.is_limited_to_subtree();
     let send = move || {
         let tool = Some(tool.get_untracked().trim().to_owned()).filter(|tool| !tool.is_empty());
         let halt = NewHalt { supervisor_id: selected_id(supervisor), tool, reason: reason.get_untracked() };
@@ -64,9 +65,9 @@ fn HaltDialog(asking: RwSignal<bool>) -> impl IntoView {
     };
     view! {
         <Dialog title="Halt calls".to_owned() confirm="Halt".to_owned() variant=ButtonVariant::Danger submission on_submit=send on_close=move || asking.set(false)>
-            <p class="muted">"Every such check is denied until the halt is lifted. Agents that do not ask the gate are not stopped."</p>
+            <p class="muted">"Every such check is denied until the halt is lifted. Such calls that are waiting for approval are withdrawn, and lifting the halt does not bring them back. Agents that do not ask the gate are not stopped."</p>
             <Field label="Reason" hint="Agents are told it."><input bind:value=reason /></Field>
-            <Field label="Where"><SupervisorSelect value=supervisor none="Everywhere" /></Field>
+            <Field label="Where" name="supervisor_id"><SupervisorSelect value=supervisor none=if is_limited { "Choose one" } else { "Everywhere" } required=is_limited /></Field>
             <Field label="Tool"><input bind:value=tool placeholder="Every tool" /></Field>
         </Dialog>
     }

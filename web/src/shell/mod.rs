@@ -6,7 +6,7 @@ mod nav;
 mod palette;
 
 use cynic::QueryBuilder;
-use leptos::{html, prelude::*};
+use leptos::{ev, html, prelude::*};
 use leptos_router::{
     NavigateOptions,
     components::Outlet,
@@ -19,7 +19,7 @@ use crate::{
         fleet::Health,
     },
     live,
-    query::{Query, spawn_while_mounted},
+    query::Query,
     store::{Connection, Session, Store},
     ui::{Button, ButtonVariant, Callout, Icon, Symbol, when_loaded},
 };
@@ -52,9 +52,10 @@ fn Frame(me: Me) -> impl IntoView {
     let store = Store::get();
     let main = NodeRef::<html::Main>::new();
     let path = use_location().pathname;
-    spawn_while_mounted(live::stay_connected(store));
+    live::follow_changes(store);
     let health = Query::new(|| Health::build(())).polled_every(std::time::Duration::from_secs(10));
     provide_context(health);
+    let navigate = use_navigate();
     let is_menu_open = RwSignal::new(false);
     let is_searching = RwSignal::new(false);
     // Focus the main region after navigation, so that a screen reader announces the new page.
@@ -65,7 +66,7 @@ fn Frame(me: Me) -> impl IntoView {
         (_, error) => error.map(|error| ("Not up to date. ", format!("{error} "))),
     });
     view! {
-        <div class="frame">
+        <div class="frame" on:click=move |click| { follow_link_with_percent(&click, &navigate); }>
             <aside class="sidebar" class:open=is_menu_open>
                 <button class="button skip" type="button" on:click=move |_| enter_page()>"Skip to the page"</button>
                 <a class="brand" href="/"><Icon symbol=Symbol::Pulse />"Watchbill"</a>
@@ -89,6 +90,19 @@ fn Frame(me: Me) -> impl IntoView {
             <NoticeBar />
         </div>
     }
+}
+
+/// The router decodes `%25` in a link's path, which leaves an address that no longer loads. Its `navigate` does not.
+fn follow_link_with_percent(click: &ev::MouseEvent, navigate: &impl Fn(&str, NavigateOptions)) -> Option<()> {
+    let link = event_target::<web_sys::Element>(click)
+        .closest("a[href^='/'][href*='%25']:not([download])")
+        .ok()??;
+    if !(click.ctrl_key() || click.meta_key() || click.shift_key() || click.alt_key()) {
+        click.prevent_default();
+        let scroll = !link.has_attribute("data-noscroll");
+        navigate(&link.get_attribute("href")?, NavigateOptions { scroll, ..Default::default() });
+    }
+    Some(())
 }
 
 #[component]

@@ -12,12 +12,12 @@ pub fn badge(status: &impl Serialize) -> AnyView {
         "RUNNING" | "ACTIVE" | "COMPLETED" | "SUCCEEDED" | "ENFORCE" | "ALLOW" | "APPLIED" | "WITHIN"
         | "HEALTHY" | "DONE" | "IN_FLIGHT" => "good",
         "PENDING" | "PAUSED" | "DEGRADED" | "WARNING" | "UNKNOWN" | "ESCALATED" | "FLAPPING" | "OVERDUE"
-        | "WAITING" | "BLOCKED" | "REFUSED" => "warn",
+        | "WAITING" | "BLOCKED" | "REFUSED" | "EDITED" => "warn",
         "FAILED" | "QUARANTINED" | "ERROR" | "CRITICAL" | "WITHDRAWN" | "DENY" | "EXHAUSTED" | "FAILING" => {
             "bad"
         }
         "APPROVED" | "EXECUTING" | "DELIVERED" | "SPAWNING" | "INFO" | "TRUE" | "SHADOW" | "QUEUED"
-        | "ACKNOWLEDGED" | "READY" | "NEW" => "info",
+        | "ACKNOWLEDGED" | "READY" | "NEW" | "SCHEDULED" => "info",
         _ => "plain",
     };
     view! { <span class=format!("badge {tone}")>{enum_name.replace('_', " ")}</span> }.into_any()

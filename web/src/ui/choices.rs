@@ -1,4 +1,4 @@
-//! Drop-downs for choosing a supervisor or team. Their value is an id, or empty for the first option.
+//! Drop-downs for choosing a supervisor, team or model. Their value is an id or a model's name, or empty for the first option.
 
 use cynic::QueryBuilder;
 use futures_util::FutureExt;
@@ -7,6 +7,7 @@ use leptos::prelude::*;
 use crate::{
     api::{
         self,
+        run_setup::Models,
         supervisors::{SupervisorChoice, SupervisorChoices},
         teams::Teams,
         types::{Id, TeamName},
@@ -58,6 +59,19 @@ pub fn TeamSelect(
     });
     let option = |TeamName { id, name }| (id, name);
     select(value, none, required, move || query.data.get().into_iter().flatten().map(option).collect())
+}
+
+#[component]
+pub fn ModelSelect(value: RwSignal<String>, none: &'static str) -> impl IntoView {
+    let query = Query::without_live_updates(|| Models::build(()));
+    let first = value.get_untracked();
+    select(value, none, false, move || {
+        let Some(Models { models, .. }) = query.data.get() else { return Vec::new() };
+        // A model that has been deleted stays in the list, so that the form shows what is stored.
+        let gone = (!first.is_empty() && models.iter().all(|model| model.name != first))
+            .then(|| (Id(first.clone()), format!("{first} (no longer exists)")));
+        models.into_iter().map(|model| (Id(model.name.clone()), model.name)).chain(gone).collect()
+    })
 }
 
 fn select(

@@ -2,7 +2,7 @@
 
 use leptos::{html, prelude::*};
 
-use super::{Button, ButtonVariant, FormError};
+use super::{Button, ButtonVariant, Form, FormError};
 use crate::query::Submission;
 
 /// A modal form, open for as long as it is mounted. The browser traps focus and handles Escape.
@@ -12,6 +12,9 @@ pub fn Dialog(
     /// The label of the submit button.
     confirm: String,
     #[prop(default = ButtonVariant::Primary)] variant: ButtonVariant,
+    /// Why the user may read the form but not submit it.
+    #[prop(optional_no_strip)]
+    disabled_reason: Option<String>,
     submission: Submission,
     #[prop(into)] on_submit: Callback<()>,
     #[prop(into)] on_close: Callback<()>,
@@ -22,18 +25,15 @@ pub fn Dialog(
     let close = move || dialog.get().iter().for_each(|dialog| dialog.close());
     view! {
         <dialog node_ref=dialog aria-labelledby="dialog-title" on:close=move |_| on_close.try_run(()).unwrap_or_default()>
-            <form on:submit=move |submit| {
-                submit.prevent_default();
-                on_submit.run(());
-            }>
+            <Form submission on_submit>
                 <h2 id="dialog-title">{title}</h2>
                 {children()}
                 <FormError submission />
                 <div class="actions end">
                     <Button on_press=close>"Cancel"</Button>
-                    <Button variant busy=submission.busy>{confirm}</Button>
+                    <Button variant disabled_reason busy=submission.busy>{confirm}</Button>
                 </div>
-            </form>
+            </Form>
         </dialog>
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Button, ButtonVariant, Dialog, Setting, SettingsForm};
 use crate::{
     api::{ApiError, types::Role},
-    query::Submission,
+    query::{BoxedRequest, Submission, request},
     store::Store,
 };
 
@@ -45,11 +45,24 @@ pub fn confirm_removal<T: 'static, F: Future<Output = Result<T, ApiError>> + 'st
     close: Callback<()>,
     remove: impl Fn(Store) -> F + Send + Sync + 'static,
 ) -> AnyView {
-    let store = Store::get();
-    let submission = Submission::default();
-    let send = move || submission.send(store, remove(store), move |_| close.run(()));
-    let confirm = title.split(' ').next().unwrap_or_default().to_owned();
-    view! { <Dialog title confirm variant=ButtonVariant::Danger submission on_submit=send on_close=close><p>{consequence}</p></Dialog> }.into_any()
+    fn dialog(
+        title: String,
+        consequence: &'static str,
+        close: Callback<()>,
+        remove: Callback<Store, BoxedRequest>,
+    ) -> AnyView {
+        let store = Store::get();
+        let submission = Submission::default();
+        let send = move || submission.spawn_request(store, remove.run(store));
+        let confirm = title.split(' ').next().unwrap_or_default().to_owned();
+        view! { <Dialog title confirm variant=ButtonVariant::Danger submission on_submit=send on_close=close><p>{consequence}</p></Dialog> }.into_any()
+    }
+    dialog(
+        title,
+        consequence,
+        close,
+        Callback::new(move |store| request(remove(store), move |_| close.run(()))),
+    )
 }
 
 pub fn operator_button(label: &'static str, on_press: impl Fn() + Send + Sync + 'static) -> AnyView {
@@ -57,13 +70,12 @@ pub fn operator_button(label: &'static str, on_press: impl Fn() + Send + Sync + 
         .into_any()
 }
 
-/// A dialog built from a list of settings. `save` receives the form as JSON, with blank text and list fields sent as
-/// empty values. `then` receives the response.
+/// A dialog built from a list of settings. `save` reads the form and sends it, and `then` receives the response.
 pub fn form_dialog<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static>(
     words: (String, &str),
     fields: (&'static [Setting], Value),
     close: Callback<()>,
-    save: impl Fn(Store, Value) -> F + Send + Sync + 'static,
+    save: impl Fn(Store, SettingsForm) -> F + Send + Sync + 'static,
     then: impl Fn(T) + Copy + Send + Sync + 'static,
 ) -> AnyView {
     form_dialog_with_variant(ButtonVariant::Primary, words, fields, close, save, then)
@@ -72,20 +84,34 @@ pub fn form_dialog<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static
 /// Like [`form_dialog`], with a choice of variant for the submit button.
 pub fn form_dialog_with_variant<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static>(
     variant: ButtonVariant,
+    words: (String, &str),
+    fields: (&'static [Setting], Value),
+    close: Callback<()>,
+    save: impl Fn(Store, SettingsForm) -> F + Send + Sync + 'static,
+    then: impl Fn(T) + Copy + Send + Sync + 'static,
+) -> AnyView {
+    let save = move |(store, form)| {
+        request(save(store, form), move |answer| {
+            close.run(());
+            then(answer);
+        })
+    };
+    settings_dialog(variant, words, fields, close, Callback::new(save))
+}
+
+/// The part of a form dialog that is not generic, so that the bundle holds one copy of it.
+fn settings_dialog(
+    variant: ButtonVariant,
     (title, confirm): (String, &str),
     (settings, initial): (&'static [Setting], Value),
     close: Callback<()>,
-    save: impl Fn(Store, Value) -> F + Send + Sync + 'static,
-    then: impl Fn(T) + Copy + Send + Sync + 'static,
+    save: Callback<(Store, SettingsForm), BoxedRequest>,
 ) -> AnyView {
     let store = Store::get();
     let submission = Submission::default();
     let form = SettingsForm::new(settings, &initial);
-    let send = move || match form.value_with_blanks() {
-        Ok(value) => submission.send(store, save(store, value), move |answer| {
-            close.run(());
-            then(answer);
-        }),
+    let send = move || match form.check() {
+        Ok(()) => submission.spawn_request(store, save.run((store, form))),
         Err(error) => submission.error.set(Some(error)),
     };
     view! { <Dialog title confirm=confirm.to_owned() variant submission on_submit=send on_close=close>{form.controls(|_| true)}</Dialog> }.into_any()

@@ -1,20 +1,29 @@
-//! A form that edits a JSON object, built from a list of settings. Blank fields are omitted unless the caller asks
-//! for them.
+//! A form that is built from a list of settings, and read back one typed value at a time.
 
 use leptos::prelude::*;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::{Field, SupervisorSelect, iso_time};
+use super::{Field, ModelSelect, SupervisorSelect, iso_time};
 use crate::{
-    api::ApiError,
+    api::{
+        ApiError,
+        types::{DateTime, Id, Labels},
+    },
     format::{title, value_text},
 };
 
 #[derive(Clone, Copy)]
 pub enum Control {
     Line,
+    /// A line that must not be left blank.
+    Required,
     Text,
     Number,
+    /// A number that must not be left blank.
+    RequiredNumber,
+    /// A number with no fraction.
+    Whole,
     Flag,
     Choice(&'static [&'static str]),
     /// A list of strings, one per line.
@@ -29,9 +38,11 @@ pub enum Control {
     Time,
     /// A supervisor drop-down, with the label of its empty option.
     Supervisor(&'static str),
+    /// A drop-down of the server's language models, with the label of its empty option.
+    Model(&'static str),
 }
 
-/// One field of a form, as `(dotted JSON path, label, control, hint)`.
+/// One field of a form, as `(dotted path in the API's input, label, control, hint)`.
 pub struct Setting(pub &'static str, pub &'static str, pub Control, pub &'static str);
 
 #[derive(Clone, Copy)]
@@ -62,41 +73,23 @@ impl Control {
         }
     }
 
-    /// The value that clears a setting, for updates in which omitting it would keep its old value.
-    fn blank(self) -> Option<Value> {
+    /// What is wrong with the text, of what the browser does not check by itself.
+    fn fault(self, text: &str) -> Option<String> {
         match self {
-            Self::Line | Self::Text => Some("".into()),
-            Self::Names | Self::Criteria => Some(json!([])),
-            Self::Pairs => Some(json!({})),
-            Self::Supervisor(_) => Some(Value::Null),
+            _ if text.trim().is_empty() => None,
+            Self::Json => {
+                serde_json::from_str::<Value>(text).err().map(|fault| format!("must be JSON: {fault}"))
+            }
+            Self::Pairs => lines(text)
+                .find(|line| !line.contains('='))
+                .map(|line| format!("must be key=value on each line, unlike “{line}”")),
             _ => None,
         }
     }
+}
 
-    fn read(self, text: &str) -> Result<Value, serde_json::Error> {
-        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        let criterion = |line: &str| {
-            let (name, description) = line.split_once(':').unwrap_or((line, ""));
-            json!({"name": name.trim(), "description": description.trim()})
-        };
-        Ok(match self {
-            Self::Line | Self::Choice(_) | Self::Supervisor(_) => text.trim().into(),
-            Self::Text | Self::Password => text.into(),
-            Self::Time => iso_time(text).into(),
-            Self::Pairs => lines
-                .map(|line| line.split_once('=').unwrap_or((line, "")))
-                .map(|(key, value)| (key.trim(), value.trim()))
-                .collect(),
-            Self::Number => match text.parse::<f64>() {
-                Ok(number) if number.fract() == 0.0 => (number as i64).into(),
-                Ok(number) => number.into(),
-                Err(_) => text.into(),
-            },
-            Self::Flag | Self::Json => serde_json::from_str(text)?,
-            Self::Names => lines.collect(),
-            Self::Criteria => lines.map(criterion).collect(),
-        })
-    }
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty())
 }
 
 impl SettingsForm {
@@ -117,28 +110,71 @@ impl SettingsForm {
             .unwrap_or_default()
     }
 
-    pub fn value(self) -> Result<Value, ApiError> {
-        let mut whole = json!({});
-        for (Setting(path, label, control, _), text) in self.0.get_value() {
-            let text = text.get_untracked();
-            if !text.trim().is_empty() {
-                let value = control
-                    .read(&text)
-                    .map_err(|fault| ApiError::new(format!("{label}: this is not JSON: {fault}")))?;
-                *path.split('.').fold(&mut whole, |value, key| &mut value[key]) = value;
-            }
-        }
-        Ok(whole)
+    /// Checks what the browser cannot. Call it before reading the values.
+    pub fn check(self) -> Result<(), ApiError> {
+        let fault = |(setting, text): &(&Setting, RwSignal<String>)| {
+            Some(ApiError::invalid(setting.0, setting.2.fault(&text.read_untracked())?))
+        };
+        self.0.read_value().iter().find_map(fault).map_or(Ok(()), Err)
     }
 
-    pub fn value_with_blanks(self) -> Result<Value, ApiError> {
-        let mut whole = self.value()?;
-        for (Setting(path, _, control, _), text) in self.0.get_value() {
-            if let Some(blank) = control.blank().filter(|_| text.get_untracked().trim().is_empty()) {
-                *path.split('.').fold(&mut whole, |value, key| &mut value[key]) = blank;
-            }
-        }
-        Ok(whole)
+    /// The text as it was typed, for passwords and prose.
+    pub fn typed(self, path: &str) -> String {
+        untrack(|| self.text(path))
+    }
+
+    pub fn line(self, path: &str) -> String {
+        self.typed(path).trim().to_owned()
+    }
+
+    /// The trimmed text, or `None` if it is blank.
+    pub fn given(self, path: &str) -> Option<String> {
+        Some(self.line(path)).filter(|text| !text.is_empty())
+    }
+
+    pub fn id(self, path: &str) -> Option<Id> {
+        self.given(path).map(Id)
+    }
+
+    pub fn number(self, path: &str) -> Option<f64> {
+        self.line(path).parse().ok()
+    }
+
+    pub fn whole(self, path: &str) -> Option<i32> {
+        self.number(path).map(|number| number as i32)
+    }
+
+    pub fn flag(self, path: &str) -> bool {
+        self.line(path) == "true"
+    }
+
+    pub fn choice<T: DeserializeOwned>(self, path: &str) -> Option<T> {
+        T::deserialize(&Value::from(self.line(path))).ok()
+    }
+
+    pub fn time(self, path: &str) -> Option<DateTime> {
+        self.given(path).map(|local| DateTime(iso_time(&local)))
+    }
+
+    pub fn json(self, path: &str) -> Option<Value> {
+        serde_json::from_str(&self.typed(path)).ok()
+    }
+
+    pub fn names(self, path: &str) -> Vec<String> {
+        lines(&self.typed(path)).map(str::to_owned).collect()
+    }
+
+    /// Each line, split at its first `separator`.
+    pub fn pairs(self, path: &str, separator: char) -> Vec<(String, String)> {
+        let pair = |line: &str| {
+            let (key, value) = line.split_once(separator).unwrap_or((line, ""));
+            (key.trim().to_owned(), value.trim().to_owned())
+        };
+        lines(&self.typed(path)).map(pair).collect()
+    }
+
+    pub fn labels(self, path: &str) -> Labels {
+        Labels(self.pairs(path, '=').into_iter().collect())
     }
 
     /// Renders the controls of the settings whose paths pass `wanted`.
@@ -153,17 +189,25 @@ impl SettingsForm {
     }
 }
 
-fn control(&Setting(_, label, control, hint): &'static Setting, text: RwSignal<String>) -> AnyView {
+fn control(&Setting(name, label, control, hint): &'static Setting, text: RwSignal<String>) -> AnyView {
     let input = match control {
-        Control::Line => view! { <input bind:value=text /> }.into_any(),
+        Control::Line | Control::Required => view! { <input bind:value=text required=matches!(control, Control::Required) /> }.into_any(),
         Control::Password => view! { <input type="password" autocomplete="new-password" bind:value=text /> }.into_any(),
         Control::Time => view! { <input type="datetime-local" on:input:target=move |input| text.set(input.target().value()) /> }.into_any(),
         Control::Supervisor(none) => view! { <SupervisorSelect value=text none /> }.into_any(),
+        Control::Model(none) => view! { <ModelSelect value=text none /> }.into_any(),
         // The signal is not bound to the input, because writing it back would turn a typed `2.5` into `52`.
-        Control::Number => view! { <input type="number" min="0" step="any" value=text.get_untracked() on:input:target=move |input| text.set(input.target().value()) /> }.into_any(),
+        Control::Number | Control::RequiredNumber | Control::Whole => {
+            let is_whole = matches!(control, Control::Whole);
+            view! {
+                <input type="number" min="0" max=is_whole.then_some(i32::MAX) step=if is_whole { "1" } else { "any" } required=matches!(control, Control::RequiredNumber)
+                    value=text.get_untracked() on:input:target=move |input| text.set(input.target().value()) />
+            }
+            .into_any()
+        }
         Control::Flag | Control::Choice(_) => {
             let options: Vec<(&str, String)> = match control {
-                Control::Choice(words) => words.iter().map(|word| (*word, if word.len() > 4 { title(word) } else { (*word).to_owned() })).collect(),
+                Control::Choice(words) => words.iter().map(|word| (*word, if ["GET", "POST", "MCP"].contains(word) { (*word).to_owned() } else { title(word) })).collect(),
                 _ => vec![("false", "No".to_owned()), ("true", "Yes".to_owned())],
             };
             let option = |(value, label): (&'static str, String)| view! { <option value=value selected=text.get_untracked() == value>{label}</option> };
@@ -174,8 +218,5 @@ fn control(&Setting(_, label, control, hint): &'static Setting, text: RwSignal<S
             view! { <textarea class:code=is_code rows=if is_code { 8 } else { 3 } spellcheck=(!is_code).to_string() bind:value=text></textarea> }.into_any()
         }
     };
-    match hint {
-        "" => view! { <Field label>{input}</Field> }.into_any(),
-        hint => view! { <Field label hint>{input}</Field> }.into_any(),
-    }
+    view! { <Field label name hint>{input}</Field> }.into_any()
 }

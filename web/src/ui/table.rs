@@ -1,6 +1,6 @@
 //! Tables with sorting and paging. The sort order and the page are kept in the URL.
 
-use leptos::prelude::*;
+use leptos::{html, prelude::*};
 use leptos_router::hooks::use_location;
 
 use super::{filters::url_with_parameter, url_parameter};
@@ -17,9 +17,20 @@ pub fn Table(
     sorted_by: Option<&'static str>,
     children: Children,
 ) -> impl IntoView {
+    let table = NodeRef::<html::Table>::new();
+    // On a phone a row is stacked, and the style sheet labels each cell with its heading, from these variables.
+    Effect::new(move |_| {
+        let style = web_sys::HtmlElement::style(table.get()?.as_ref());
+        for (place, text) in headings.iter().enumerate() {
+            let label = text.split(['#', '^']).next().filter(|label| *label != "Actions");
+            let content = label.map_or_else(|| "none".to_owned(), |label| format!("\"{label}\" / \"\""));
+            style.set_property(&format!("--heading-{}", place + 1), &content).ok()?;
+        }
+        Some(())
+    });
     view! {
         <div class="table" tabindex="0">
-            <table>
+            <table node_ref=table>
                 <thead>
                     <tr>{headings.iter().map(|text| heading(text, sorted_by)).collect_view()}</tr>
                 </thead>

@@ -3,7 +3,7 @@
 use js_sys::{Date, wasm_bindgen::JsValue};
 use leptos::prelude::*;
 
-use crate::{api::types::DateTime, format::span, store::Store};
+use crate::{api::types::DateTime, format::rough_span, store::Store};
 
 const HOUR_MS: f64 = 3_600_000.0;
 pub const DAY_MS: f64 = 24.0 * HOUR_MS;
@@ -29,16 +29,22 @@ fn relative(at: &DateTime, words: fn(f64) -> String) -> AnyView {
 }
 
 pub fn ago(at: &DateTime) -> AnyView {
-    relative(
-        at,
-        |seconds| if seconds < 5.0 { "just now".to_owned() } else { format!("{} ago", span(seconds)) },
-    )
+    relative(at, |seconds| {
+        if seconds < 5.0 { "just now".to_owned() } else { format!("{} ago", rough_span(seconds, 1)) }
+    })
 }
 
 pub fn time_left(until: &DateTime) -> AnyView {
+    relative(until, |seconds| {
+        if seconds < 0.0 { format!("{} left", rough_span(-seconds, 2)) } else { "out of time".to_owned() }
+    })
+}
+
+/// A time that is still to come, such as `in 1h 30m`.
+pub fn upcoming(at: &DateTime) -> AnyView {
     relative(
-        until,
-        |seconds| if seconds < 0.0 { format!("{} left", span(-seconds)) } else { "out of time".to_owned() },
+        at,
+        |seconds| if seconds < 0.0 { format!("in {}", rough_span(-seconds, 2)) } else { "now".to_owned() },
     )
 }
 

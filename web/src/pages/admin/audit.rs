@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{
-        audit::{AuditEntry, AuditListing, AuditLog, Topic},
+        audit::{AuditEntry, AuditListing, AuditLog},
+        feed::Topic,
         types::DateTime,
     },
     format::{enum_name, parse_enum, title},

@@ -6,16 +6,15 @@ use serde_json::Value;
 
 use crate::{
     api::{
-        self,
+        self, ApiError,
         audit::{Before, Conversation, Erase, Prune},
-        types::DateTime,
     },
     format::count,
     store::Store,
     ui::{
         ButtonVariant, Card,
         Control::*,
-        Setting,
+        Setting, SettingsForm,
         editing::{DialogBuilder, Dialogs, admin_button, form_dialog_with_variant},
     },
 };
@@ -24,7 +23,7 @@ const ERASURE: &[Setting] = &[
     Setting(
         "conversation",
         "Conversation",
-        Line,
+        Required,
         "As its events name it, or the id of its first run. This cannot be undone.",
     ),
     Setting("agent", "Only of the agent", Line, "Blank is every agent that has used this id."),
@@ -32,14 +31,15 @@ const ERASURE: &[Setting] = &[
 const PRUNING: &[Setting] =
     &[Setting("before", "All before", Time, "No later than the oldest kept events. This cannot be undone.")];
 
-fn text(input: &Value, key: &str) -> String {
-    input[key].as_str().unwrap_or_default().to_owned()
-}
-
 fn erase(store: Store, close: Callback<()>) -> AnyView {
-    let save = |store, input: Value| {
-        let agent = Some(text(&input, "agent")).filter(|agent| !agent.is_empty());
-        api::run(store, Erase::build(Conversation { conversation: text(&input, "conversation"), agent }))
+    let save = |store, form: SettingsForm| {
+        api::run(
+            store,
+            Erase::build(Conversation {
+                conversation: form.line("conversation"),
+                agent: form.given("agent"),
+            }),
+        )
     };
     let show_notice = move |Erase { erase_conversation: found }| {
         store.show_notice(
@@ -58,8 +58,10 @@ fn erase(store: Store, close: Callback<()>) -> AnyView {
 }
 
 fn prune(store: Store, close: Callback<()>) -> AnyView {
-    let save = |store, input: Value| {
-        api::run(store, Prune::build(Before { before: DateTime(text(&input, "before")) }))
+    let save = |store, form: SettingsForm| async move {
+        let before =
+            form.time("before").ok_or_else(|| ApiError::invalid("before", "needs a date and time"))?;
+        api::run(store, Prune::build(Before { before })).await
     };
     let show_notice = move |done: Prune| {
         store.show_notice(format!("Pruned. Entries: {}.", count(done.prune_history.audit_entries.0)), false)

@@ -17,7 +17,7 @@ use crate::{
     ui::{
         Card,
         Control::*,
-        Empty, Pager, Setting, Table, ago, badge,
+        Empty, Pager, Setting, SettingsForm, Table, ago, badge,
         editing::{admin_button, confirm_removal, form_dialog},
         time_left, url_parameter, when_loaded,
     },
@@ -25,7 +25,7 @@ use crate::{
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
-    Setting("name", "Name", Line, "What the audit log calls it."),
+    Setting("name", "Name", Required, "What the audit log calls it."),
     Setting("role", "Role", Choice(&["AGENT", "VIEWER", "OPERATOR", "ADMIN"]), ""),
     Setting("agent", "Agent", Line, "For the role Agent: the one that it acts for."),
     Setting("fleet", "A whole fleet", Flag, "For the role Agent: it acts for every agent that it registers."),
@@ -86,9 +86,17 @@ pub fn Tokens() -> impl IntoView {
     let stop_adding = Callback::new(move |()| is_adding.set(false));
     let stop_revoking = Callback::new(move |()| revoking.set(None));
     let add = move || {
-        let save = |store, mut input: Value| {
-            input["agent"] = input["agent"].as_str().filter(|agent| !agent.is_empty()).into();
-            api::run(store, CreateToken::build(NewToken { input: CreateTokenInput(input) }))
+        let save = |store, form: SettingsForm| {
+            let input = CreateTokenInput {
+                role: form.choice("role").unwrap_or(Role::Agent),
+                name: form.line("name"),
+                supervisor_id: form.id("supervisorId"),
+                can_approve: form.flag("canApprove"),
+                agent: form.given("agent"),
+                fleet: form.flag("fleet"),
+                expires_at: form.time("expiresAt"),
+            };
+            api::run(store, CreateToken::build(NewToken { input }))
         };
         let show = move |made: CreateToken| {
             new_secret.set(Some(("Here is the token.".to_owned(), made.create_token.token)))

@@ -9,10 +9,10 @@ use crate::{
     api::{
         self,
         access::{
-            self, CreateSignInLink, CreateUser, CreateUserInput, NewUser, UpdateUser, UpdateUserInput, User,
-            UserChange,
+            self, CreateSignInLink, CreateUser, CreateUserInput, NewUser, SwitchUser, UpdateUser,
+            UpdateUserInput, User, UserChange, UserSwitch,
         },
-        types::{ById, Paging},
+        types::{ById, Paging, Role},
     },
     format::{enum_name, title},
     query::{Query, mutate, mutate_then},
@@ -20,7 +20,7 @@ use crate::{
     ui::{
         Button, ButtonVariant, Card,
         Control::*,
-        Empty, Pager, Setting, Table, ago, badge,
+        Empty, Pager, Setting, SettingsForm, Table, ago, badge,
         editing::{admin_button, chips, form_dialog},
         url_parameter, when_loaded,
     },
@@ -28,7 +28,7 @@ use crate::{
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
-    Setting("username", "Username", Line, ""),
+    Setting("username", "Username", Required, ""),
     Setting("password", "Password", Password, "12 characters or more. Changing a user ends their sessions."),
     Setting("role", "Role", Choice(&["VIEWER", "OPERATOR", "ADMIN"]), "Operators decide held calls. Admins also decide restarts, and set things up."),
     Setting("supervisorId", "Limited to", Supervisor("Everything that you can reach"), ""),
@@ -49,15 +49,7 @@ pub fn Users() -> impl IntoView {
             let User { id, username, disabled, .. } = kept.get_value();
             let done =
                 format!("{username} is {}.", if disabled { "enabled" } else { "disabled, and signed out" });
-            mutate(
-                store,
-                UpdateUser::build(UserChange {
-                    id,
-                    input: UpdateUserInput(json!({"disabled": !disabled})),
-                    based_on: None,
-                }),
-                done,
-            );
+            mutate(store, SwitchUser::build(UserSwitch { id, disabled: !disabled }), done);
         };
         let link = move || {
             let User { id, username, .. } = kept.get_value();
@@ -76,7 +68,7 @@ pub fn Users() -> impl IntoView {
                 <td class="number muted">{ago(&user.created_at)}</td>
                 <td class="number">
                     <Button variant=ButtonVariant::Quiet disabled_reason=remote.clone().or(own.clone()) on_press=move || editing.set(Some(Some(kept.get_value())))>"Edit"</Button> " "
-                    <Button variant=ButtonVariant::Quiet disabled_reason=remote on_press=link>"Sign-in link"</Button> " "
+                    <Button variant=ButtonVariant::Quiet disabled_reason=remote.or(user.disabled.then(|| "A disabled user cannot sign in.".to_owned())) on_press=link>"Sign-in link"</Button> " "
                     <Button variant=ButtonVariant::Quiet disabled_reason=own on_press=switch>{if user.disabled { "Enable" } else { "Disable" }}</Button>
                 </td>
             </tr>
@@ -104,19 +96,29 @@ pub fn Users() -> impl IntoView {
 
 fn edit(known: Option<User>, close: Callback<()>) -> AnyView {
     let Some(User { id, username, role, supervisor_id, groups, edit_version, .. }) = known else {
-        let save =
-            |store, input| api::run(store, CreateUser::build(NewUser { input: CreateUserInput(input) }));
+        let save = |store, form: SettingsForm| {
+            let input = CreateUserInput {
+                role: form.choice("role").unwrap_or(Role::Viewer),
+                username: form.line("username"),
+                password: form.typed("password"),
+                supervisor_id: form.id("supervisorId"),
+                groups: form.names("groups"),
+            };
+            api::run(store, CreateUser::build(NewUser { input }))
+        };
         return form_dialog(("Add a user".to_owned(), "Add"), (SETTINGS, Value::Null), close, save, drop);
     };
     let initial = json!({"role": role, "supervisorId": supervisor_id, "groups": groups});
-    let save = move |store, input| {
+    let save = move |store, form: SettingsForm| {
+        let input = UpdateUserInput {
+            password: Some(form.typed("password")).filter(|password| !password.is_empty()),
+            role: form.choice("role"),
+            supervisor_id: form.id("supervisorId"),
+            groups: form.names("groups"),
+        };
         api::run(
             store,
-            UpdateUser::build(UserChange {
-                id: id.clone(),
-                input: UpdateUserInput(input),
-                based_on: Some(edit_version.clone()),
-            }),
+            UpdateUser::build(UserChange { id: id.clone(), input, based_on: Some(edit_version.clone()) }),
         )
     };
     form_dialog((format!("Edit {username}"), "Save"), (&SETTINGS[1..], initial), close, save, drop)

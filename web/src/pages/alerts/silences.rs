@@ -1,4 +1,4 @@
-//! The list of active silences, and the dialog that adds one.
+//! The list of silences that are in force or still to begin, and the dialog that adds one.
 
 use cynic::{MutationBuilder, QueryBuilder};
 use js_sys::{Date, wasm_bindgen::JsValue};
@@ -13,11 +13,12 @@ use crate::{
     query::{Query, Submission, mutate},
     store::Store,
     ui::{
-        Button, ButtonVariant, Card, Dialog, Empty, Field, SupervisorSelect, parse_number, time_left,
-        when_loaded,
+        Button, ButtonVariant, Card, Dialog, Empty, Field, SupervisorSelect, badge, parse_number, time_left,
+        upcoming, when_loaded,
     },
 };
 
+const CLOCK_TOLERANCE_MS: f64 = 5000.0;
 const DURATIONS: [(&str, &str); 5] =
     [("15", "15 minutes"), ("60", "1 hour"), ("240", "4 hours"), ("1440", "1 day"), ("10080", "1 week")];
 
@@ -47,6 +48,15 @@ fn row(silence: Silence) -> impl IntoView {
     let end = move || {
         mutate(store, EndSilence::build(ById { id: silence.id.clone() }), "The silence has ended.".to_owned())
     };
+    let now = store.now;
+    let (starts_at, expires_at) = (silence.starts_at, silence.expires_at);
+    let start = starts_at.millis();
+    // A silence that was just made starts a moment after the clock's last tick.
+    let is_ahead = Memo::new(move |_| start > now.get() + CLOCK_TOLERANCE_MS);
+    let when = move || match is_ahead.get() {
+        true => (badge(&"scheduled"), " starts ", upcoming(&starts_at)).into_any(),
+        false => time_left(&expires_at),
+    };
     let narrowest = silence
         .agent
         .map(|agent| agent.name)
@@ -63,7 +73,7 @@ fn row(silence: Silence) -> impl IntoView {
             <div>
                 <span class="name">{what}</span>
                 <span class="plain">{silence.reason}</span>
-                <small>{silence.created_by} " · " {time_left(&silence.expires_at)}</small>
+                <small>{silence.created_by} " · " {when}</small>
             </div>
             <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=end>"End"</Button>
         </li>
@@ -85,6 +95,14 @@ pub fn SilenceDialog(
     let title = matching_group
         .as_ref()
         .map_or_else(|| "Silence alerts".to_owned(), |group| format!("Silence {}", group.name));
+    let reach = matching_group.as_ref().map(|group| match (&group.team, group.affected_agents.is_empty()) {
+        (Some(team), _) => format!(
+            "This silences {} for every agent in the team {}, and not only for those that have raised it.",
+            group.name, team.name
+        ),
+        (None, false) => format!("This silences {} for this one agent.", group.name),
+        (None, true) => format!("This silences {} for everything under its supervisor.", group.name),
+    });
     let send = move || {
         let end = store.now.get_untracked() + parse_number(minutes) * 60_000.0;
         let group = matching_group.as_ref();
@@ -105,13 +123,14 @@ pub fn SilenceDialog(
     };
     view! {
         <Dialog title confirm="Silence".to_owned() submission on_submit=send on_close>
+            {reach.map(|reach| view! { <p>{reach}</p> })}
             <p class="muted">"Nobody is told, and nothing escalates. What is still open when it ends is announced then."</p>
             {is_free.then(|| view! {
                 <Field label="Supervisor"><SupervisorSelect value=supervisor none="Choose one" required=true /></Field>
                 <Field label="Alert name" hint="Leave it empty for every alert."><input bind:value=name /></Field>
             })}
             <Field label="Reason"><input bind:value=reason required /></Field>
-            <Field label="For">
+            <Field label="For" name="expires_at">
                 <select bind:value=minutes>
                     {DURATIONS.map(|(value, label)| view! { <option value=value selected=value == "60">{label}</option> })}
                 </select>

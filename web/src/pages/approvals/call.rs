@@ -1,15 +1,16 @@
 //! Shows a held call: its arguments, the policies that hold it, and who must approve it.
 
 use leptos::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::{
-        approvals::{self, Approval, ApprovalKind, Demand},
+        approvals::{self, Approval, ApprovalKind, Demand, Vote},
         types::Role,
     },
+    format::arguments_line,
     paths::{conversation_path, policy_path, rule_path},
-    ui::{Button, ButtonVariant, conversation_link, diff},
+    ui::{Button, ButtonVariant, badge, conversation_link, diff},
 };
 
 #[component]
@@ -63,6 +64,7 @@ pub fn HeldCall(
             })}
             {move || call.get().and_then(|call| required_approvers(&call))}
         </p>
+        {move || call.get().filter(|call| pending.get() || call.votes.len() > 1).and_then(votes)}
         {(can_decide && is_call).then(|| view! {
             <div class="actions">
                 {move || pending.get().then(|| view! {
@@ -92,7 +94,7 @@ fn arguments_view(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
     .into_any()
 }
 
-/// Describes who must approve and who already has, or `None` if any one operator is enough.
+/// Describes who must approve, or `None` if any one operator is enough.
 fn required_approvers(call: &approvals::HeldCall) -> Option<String> {
     let in_words = |Demand { role, group, quorum, allow_self }: &Demand| {
         let role = if *role == Role::Admin { "admin" } else { "operator" };
@@ -101,7 +103,25 @@ fn required_approvers(call: &approvals::HeldCall) -> Option<String> {
         format!("{who}{group}{}", if *allow_self { "" } else { " other than whoever asked" })
     };
     let needs: Vec<_> = call.demands.iter().map(in_words).filter(|words| words != "an operator").collect();
-    let voters: Vec<_> = call.votes.iter().map(|vote| vote.by.as_str()).collect();
-    let so_far = if voters.is_empty() { String::new() } else { format!(" Yes from {}.", voters.join(", ")) };
-    (!needs.is_empty()).then(|| format!(" It needs {}.{so_far}", needs.join(", and ")))
+    (!needs.is_empty()).then(|| format!(" It needs {}.", needs.join(", and ")))
+}
+
+/// Who has approved so far, and what each of them said.
+fn votes(call: approvals::HeldCall) -> Option<AnyView> {
+    let vote = |Vote { by, comment }| {
+        let said = comment
+            .filter(|comment| !comment.is_empty())
+            .map_or(".".to_owned(), |comment| format!(": “{comment}”"));
+        view! { <li>"Yes from " {by} {said}</li> }
+    };
+    (!call.votes.is_empty()).then(|| view! { <ul class="votes" aria-label="Approved so far">{call.votes.into_iter().map(vote).collect_view()}</ul> }.into_any())
+}
+
+/// A call's arguments in a list's row, with a mark if an approver has edited them.
+pub fn brief_arguments(asked: Option<&Value>, edited: Option<&Value>) -> Option<AnyView> {
+    let line = arguments_line(edited.or(asked)?);
+    Some(
+        view! { <small class="arguments">{edited.map(|_| (badge(&"edited"), " "))} {line}</small> }
+            .into_any(),
+    )
 }

@@ -8,6 +8,7 @@ mod keys;
 mod plan;
 mod proposal;
 
+pub use call::brief_arguments;
 use card::{ApprovalCard, result, verdict};
 use cynic::QueryBuilder;
 use leptos::prelude::*;
@@ -110,9 +111,13 @@ pub fn ApprovalDetail() -> impl IntoView {
 
 fn history(decided: Vec<Approval>) -> impl IntoView {
     let row = |approval: Approval| {
+        let arguments = approval
+            .call
+            .as_ref()
+            .and_then(|call| brief_arguments(call.args.as_ref(), call.edited_args.as_ref()));
         view! {
             <tr>
-                <td><a class="name" href=approval_path(&approval.id)>{approval.summary.clone()}</a><small>{approval.reason.clone()}</small></td>
+                <td><a class="name" href=approval_path(&approval.id)>{approval.summary.clone()}</a>{arguments}<small>{approval.reason.clone()}</small></td>
                 <td>{verdict(&approval)}</td>
                 <td>{result(&approval)}</td>
                 <td class="number muted">{approval.decided_at.as_ref().map(ago)}</td>

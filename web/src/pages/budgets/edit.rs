@@ -35,7 +35,7 @@ pub fn Create(close: Callback<()>) -> impl IntoView {
             _ => (BudgetTarget::Supervisor, selected_id(supervisor)),
         };
         let Some(target_id) = target_id else {
-            return submission.error.set(Some(ApiError::new("no agent has that name")));
+            return submission.error.set(Some(ApiError::invalid("agent", "must be the name of an agent")));
         };
         let measure = match measure.get_untracked().as_str() {
             "tokens" => BudgetMeasure::Tokens,

@@ -13,7 +13,7 @@ use crate::{
         budgets::{Budget, BudgetList, BudgetMeasure, BudgetState, BudgetTarget},
         types::{Paging, Role},
     },
-    format::{count, enum_name, title},
+    format::{count, enum_name, exact_money, money, money_against, title},
     query::Query,
     store::Store,
     ui::{
@@ -65,15 +65,17 @@ pub fn Budgets() -> impl IntoView {
 
 fn amount(measure: BudgetMeasure, amount: f64) -> String {
     match measure {
-        // Use more decimals for a tiny amount, so that it does not show as 0.00.
-        BudgetMeasure::Money if amount > 0.0 && amount < 0.01 => format!("{amount:.4}"),
-        BudgetMeasure::Money => format!("{amount:.2}"),
+        BudgetMeasure::Money => money(amount),
         _ => count(amount as u64),
     }
 }
 
 fn row(budget: Budget, open_dialog: RwSignal<Option<BudgetDialog>>) -> AnyView {
     let Budget { measure, spent, limit, .. } = budget;
+    let (spent_text, limit_text) = match measure {
+        BudgetMeasure::Money => (money_against(spent, limit), exact_money(limit)),
+        _ => (amount(measure, spent), amount(measure, limit)),
+    };
     let tone = match budget.state {
         BudgetState::Within => "good",
         BudgetState::Warning => "warn",
@@ -98,7 +100,7 @@ fn row(budget: Budget, open_dialog: RwSignal<Option<BudgetDialog>>) -> AnyView {
         <tr>
             <td><span class="name">{budget.target_name.clone()}</span><small>{kind}</small></td>
             <td class="spend">
-                <span><strong>{amount(measure, spent)}</strong>{format!(" of {} {unit}", amount(measure, limit))}</span>
+                <span><strong>{spent_text}</strong>{format!(" of {limit_text} {unit}")}</span>
                 <progress class=tone max="1" value=if spent < limit { spent / limit } else { 1.0 } aria-label="Share spent"></progress>
                 {reserved} {estimated}
 {unpriced.collect_view()}

@@ -10,11 +10,12 @@ use crate::{
         budgets::{DeletePrice, NewPrice, Price, PriceInput, PriceList, Pricing, SetPrice},
         types::{ById, EditVersion},
     },
+    format::exact_money,
     query::Query,
     ui::{
         Card,
         Control::*,
-        Setting, Table,
+        Setting, SettingsForm, Table,
         editing::{Editing, Editor, admin_button, confirm_removal, form_dialog, row_actions},
         when_loaded,
     },
@@ -22,9 +23,9 @@ use crate::{
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
-    Setting("model", "Model", Line, "As events spell it. It also covers the model’s dated versions."),
-    Setting("inputPerMillion", "A million input tokens", Number, ""),
-    Setting("outputPerMillion", "A million output tokens", Number, ""),
+    Setting("model", "Model", Required, "As events spell it. It also covers the model’s dated versions."),
+    Setting("inputPerMillion", "A million input tokens", RequiredNumber, ""),
+    Setting("outputPerMillion", "A million output tokens", RequiredNumber, ""),
     Setting("cacheReadPerMillion", "A million read from a cache", Number, "Optional."),
     Setting("cacheWritePerMillion", "A million written to a cache", Number, "Optional."),
 ];
@@ -37,10 +38,10 @@ pub fn Prices() -> impl IntoView {
         view! {
             <tr>
                 <td class="name">{price.model.clone()}</td>
-                <td class="number">{price.input_per_million}</td>
-                <td class="number">{price.output_per_million}</td>
-                <td class="number">{price.cache_read_per_million}</td>
-                <td class="number">{price.cache_write_per_million}</td>
+                <td class="number">{exact_money(price.input_per_million)}</td>
+                <td class="number">{exact_money(price.output_per_million)}</td>
+                <td class="number">{price.cache_read_per_million.map(exact_money)}</td>
+                <td class="number">{price.cache_write_per_million.map(exact_money)}</td>
                 <td class="number">{row_actions(editor, &price, "Delete")}</td>
             </tr>
         }
@@ -50,7 +51,8 @@ pub fn Prices() -> impl IntoView {
         let about = format!(
             "Prices are in {currency} for a million tokens. List prices of well-known models are built in, and one that you add goes first. \
              Any other model is estimated at {} in and {} out.",
-            fallback.input_per_million, fallback.output_per_million
+            exact_money(fallback.input_per_million),
+            exact_money(fallback.output_per_million)
         );
         let headings = &["Model", "Input#", "Output#", "Cache read#", "Cache write#", "Actions#"];
         view! {
@@ -79,10 +81,16 @@ fn edit(known: Option<Price>, close: Callback<()>) -> AnyView {
         None => ("Price a model".to_owned(), SETTINGS),
     };
     let initial = json!(known);
-    let save = move |store, mut input: serde_json::Value| {
-        known.iter().for_each(|known| input["model"] = known.model.clone().into());
+    let save = move |store, form: SettingsForm| {
+        let input = PriceInput {
+            model: known.as_ref().map_or_else(|| form.line("model"), |known| known.model.clone()),
+            input_per_million: form.number("inputPerMillion").unwrap_or_default(),
+            output_per_million: form.number("outputPerMillion").unwrap_or_default(),
+            cache_read_per_million: form.number("cacheReadPerMillion"),
+            cache_write_per_million: form.number("cacheWritePerMillion"),
+        };
         let based_on = Some(EditVersion::of(known.as_ref().map(|known| &known.edit_version)));
-        api::run(store, SetPrice::build(NewPrice { input: PriceInput(input), based_on }))
+        api::run(store, SetPrice::build(NewPrice { input, based_on }))
     };
     form_dialog((title, "Set"), (settings, initial), close, save, drop)
 }

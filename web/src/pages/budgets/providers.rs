@@ -13,7 +13,7 @@ use crate::{
 /// It renders nothing where there is no provider, or its traffic is beyond the user's subtree.
 #[component]
 pub fn Providers() -> impl IntoView {
-    let query = Query::new(|| ProviderList::build(())).polled();
+    let query = Query::without_live_updates(|| ProviderList::build(())).polled();
     move || {
         let rows = Vec::from_iter(query.data.get()?.providers.into_iter().filter_map(row));
         (!rows.is_empty()).then(|| view! {

@@ -19,8 +19,8 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Button, ButtonVariant, Callout, Card, Field, FormError, PageHeader, SupervisorSelect, Tabs, fact,
-        selected_id, url_parameter,
+        Button, ButtonVariant, Callout, Card, Field, Form, FormError, PageHeader, SupervisorSelect, Tabs,
+        fact, selected_id, url_parameter,
     },
 };
 
@@ -63,8 +63,7 @@ fn TokenForm(issued: RwSignal<Option<IssuedCredentials>>) -> impl IntoView {
     let store = Store::get();
     let submission = Submission::default();
     let [name, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
-    let send = move |submit: leptos::ev::SubmitEvent| {
-        submit.prevent_default();
+    let send = move || {
         let agent = name.get_untracked().trim().to_owned();
         let supervisor_id = selected_id(supervisor);
         let issue = async move {
@@ -77,15 +76,15 @@ fn TokenForm(issued: RwSignal<Option<IssuedCredentials>>) -> impl IntoView {
         submission.send(store, issue, move |made| issued.set(Some(made)));
     };
     view! {
-        <form class="connect" on:submit=send>
+        <Form class="connect" submission on_submit=send>
             <div class="who">
-                <Field label="Agent's name"><input bind:value=name required placeholder="billing-1" /></Field>
+                <Field label="Agent's name" name="name"><input bind:value=name required placeholder="billing-1" /></Field>
                 <Field label="Supervisor"><SupervisorSelect value=supervisor none="The default" /></Field>
                 <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Admin) busy=submission.busy>"Make a token"</Button>
             </div>
             <small>"The token acts for this one agent, and its supervisor's policies bind it."</small>
             <FormError submission />
-        </form>
+        </Form>
     }
 }
 
@@ -93,7 +92,8 @@ fn TokenForm(issued: RwSignal<Option<IssuedCredentials>>) -> impl IntoView {
 fn FirstEvent(issued: IssuedCredentials) -> impl IntoView {
     let IssuedCredentials { agent, events_before, .. } = issued;
     let name = agent.clone();
-    let count = Query::new(move || EventCount::build(ByName { name: name.clone() })).polled();
+    let count =
+        Query::without_live_updates(move || EventCount::build(ByName { name: name.clone() })).polled();
     let is_heard =
         Memo::new(move |_| count.data.get().is_some_and(|data| data.agent.event_count.0 > events_before));
     move || {

@@ -5,6 +5,7 @@ use leptos::prelude::*;
 
 use crate::{
     api::connect::{InputKind, RejectedInput, RejectedInputs},
+    format,
     query::Query,
     ui::{Card, Table, ago},
 };
@@ -22,7 +23,7 @@ fn row(RejectedInput { sender, kind, cause, count, last_at }: RejectedInput) -> 
         <tr>
             <td><span class="name">{sender}</span><small>{kind}</small></td>
             <td>{cause}</td>
-            <td class="number">{count.0}</td>
+            <td class="number">{format::count(count.0)}</td>
             <td>{ago(&last_at)}</td>
         </tr>
     }
@@ -30,7 +31,7 @@ fn row(RejectedInput { sender, kind, cause, count, last_at }: RejectedInput) -> 
 
 #[component]
 pub fn Rejected() -> impl IntoView {
-    let query = Query::new(|| RejectedInputs::build(())).polled();
+    let query = Query::without_live_updates(|| RejectedInputs::build(())).polled();
     move || {
         let inputs = query.data.get().map(|data| data.rejected_inputs).filter(|inputs| !inputs.is_empty())?;
         Some(view! {

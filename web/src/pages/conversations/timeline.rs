@@ -10,7 +10,7 @@ use crate::{
         conversations::{LastTurns, TimelineEntry, TimelineEntryKind as Kind},
         types::{ApprovalStatus, ById, Id, Role},
     },
-    format::{count, money, value_text},
+    format::{money, pluralize, value_text},
     paths::{approval_path, event_path},
     query::Query,
     store::Store,
@@ -58,7 +58,7 @@ pub fn entry(agent: Option<&str>, entry: TimelineEntry) -> AnyView {
         (None, None) if is_message || entry.cut => Some("Not kept."),
         _ => entry.cut.then_some("Only its beginning is here."),
     };
-    let spent = [entry.tokens.map(|tokens| format!("{} tokens", count(tokens.0))), entry.cost.map(money)];
+    let spent = [entry.tokens.map(|tokens| pluralize(tokens.0, "token")), entry.cost.map(money)];
     let spent = Vec::from_iter(spent.into_iter().flatten()).join(" · ");
     let approval = entry.approval.map(|asked| {
         let words = if asked.status == ApprovalStatus::Pending { "Decide it" } else { "See the approval" };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cynic::MutationBuilder;
+use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
 
@@ -10,16 +10,20 @@ use super::parts::{group, rows};
 use crate::{
     api::{
         self,
-        approvals::{Answer, Approve, Reject, Yes},
+        approvals::{Answer, Approve, ByIds, Reject, Yes},
         digest::{Digest, DigestGate, EscalatedAlert, RankedItem},
+        overview::SomeRequests,
         roadmaps::WorkItem,
         tasks::TaskStatus,
         types::{Id, Role},
     },
     format::pluralize,
-    pages::roadmaps::work::{RulingControls, background, heading, lines},
+    pages::{
+        approvals::brief_arguments,
+        roadmaps::work::{RulingControls, background, heading, lines},
+    },
     paths::{alert_path, approval_path},
-    query::Submission,
+    query::{Query, Submission},
     store::Store,
     ui::{Button, ButtonVariant, Card, Empty, FormError, badge, time_left},
 };
@@ -42,6 +46,8 @@ pub fn part(
     let waiting = &digest.needs_decision;
     let (own, others): (Vec<_>, Vec<_>) =
         waiting.gates.iter().partition(|gate| Some(&gate.approval_id) == digest.approval_id.as_ref());
+    let ids = Vec::from_iter(others.iter().map(|gate| gate.approval_id.clone()));
+    let requests = Query::new(move || SomeRequests::build(ByIds { ids: Some(ids.clone()) }));
     let open: Vec<&RankedItem> = digest.ranked.iter().filter(|item| item.is_open).collect();
     let has_unasked = digest.unasked > 0;
     let unasked = has_unasked.then(|| view! { <div class="padded unasked"><span>{format!("Not up for approval until a cycle asks: {}.", pluralize(digest.unasked, "task"))}</span>{run_button()}</div> });
@@ -58,7 +64,7 @@ pub fn part(
     let more = (waiting.more_gates > 0).then(|| view! { <p class="footnote">{waiting.more_gates} " more wait under " <a href="/approvals">"Approvals"</a> "."</p> });
     let content = (
         is_empty.then(|| view! { <Empty title="Nothing needs you">"Approvals, escalations and finished work appear here as they come."</Empty> }),
-        rows(others.into_iter().map(gate)),
+        rows(others.into_iter().map(|each| gate(each, requests))),
         more,
         set,
         unasked,
@@ -73,10 +79,15 @@ fn deadline_note(gate: &DigestGate) -> AnyView {
     view! { <small>{time_left(&gate.deadline)} {format!(" · By default: {}", gate.default_outcome)} {escalated}</small> }.into_any()
 }
 
-fn gate(gate: &DigestGate) -> AnyView {
+fn gate(gate: &DigestGate, requests: Query<SomeRequests>) -> AnyView {
+    let id = gate.approval_id.clone();
+    let arguments = move || {
+        let call = requests.data.get()?.approvals.nodes.into_iter().find(|request| request.id == id)?.call?;
+        brief_arguments(call.args.as_ref(), call.edited_args.as_ref())
+    };
     let path = approval_path(&gate.approval_id);
     view! {
-        <div class="work"><a class="name" href=path.clone()>{gate.subject.clone()}</a>{deadline_note(gate)}</div>
+        <div class="work"><a class="name" href=path.clone()>{gate.subject.clone()}</a>{arguments}{deadline_note(gate)}</div>
         {badge(&gate.gate)}
         <a class="button quiet" href=path>"Decide"</a>
     }
@@ -118,7 +129,7 @@ fn ranked_set(
     });
     let approve = move || {
         let tasks: Vec<String> = ticked.get_untracked().into_iter().map(|id| id.0).collect();
-        let done = format!("Queued {}.", pluralize(tasks.len().try_into().unwrap_or(i32::MAX), "task"));
+        let done = format!("Queued {}.", pluralize(tasks.len(), "task"));
         let yes = Yes {
             id: id.get_value(),
             comment: String::new(),
@@ -149,7 +160,7 @@ fn ranked_set(
                 <div class="actions">
                     <Button disabled_reason=store.missing_role(Role::Operator) busy=submission.busy on_press=decline>"Not now"</Button>
                     <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) busy=Signal::derive(move || submission.busy.get() || ticked.read().is_empty()) on_press=approve>
-                        {move || format!("Approve {}", pluralize(ticked.read().len().try_into().unwrap_or(i32::MAX), "task"))}
+                        {move || format!("Approve {}", pluralize(ticked.read().len(), "task"))}
                     </Button>
                 </div>
             </div>

@@ -76,9 +76,9 @@ fn Schedule(
     };
     view! {
         <Dialog title="Schedule the cycle".to_owned() confirm="Save".to_owned() submission on_submit=send on_close=move || editing.set(None)>
-            <Field label="Cron expression" hint="0 7 * * MON-FRI is seven on weekday mornings. With none, it runs on demand only."><input bind:value=schedule /></Field>
+            <Field label="Cron expression" name="schedule" hint="0 7 * * MON-FRI is seven on weekday mornings. With none, it runs on demand only."><input bind:value=schedule /></Field>
             <Field label="Time zone"><input bind:value=zone placeholder="UTC" /></Field>
-            <Field label="Hours to decide" hint="How long a ranked set can be approved for."><NumberInput value=hours min="1" max="720" step="1" /></Field>
+            <Field label="Hours to decide" name="decision_hours" hint="How long a ranked set can be approved for."><NumberInput value=hours min="1" max="720" step="1" /></Field>
         </Dialog>
     }
 }

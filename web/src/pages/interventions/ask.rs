@@ -9,7 +9,11 @@ use crate::{
     api::{
         self,
         interventions::{Intervene, Request},
-        types::{InterventionStatus, InterventionType, InterventionType::*, Role},
+        types::{
+            InterventionStatus,
+            InterventionType::{self, *},
+            Role,
+        },
     },
     format::intervention_verb,
     paths::intervention_path,
@@ -25,6 +29,9 @@ pub fn InterventionButtons(
     target: String,
     #[prop(into)] name: Signal<String>,
     #[prop(into)] offered: Signal<Vec<(InterventionType, Option<&'static str>)>>,
+    /// The priority that a task has now.
+    #[prop(optional, into)]
+    priority: Signal<i32>,
 ) -> impl IntoView {
     let store = Store::get();
     let asking = RwSignal::new(None);
@@ -34,7 +41,7 @@ pub fn InterventionButtons(
     };
     view! {
         {move || offered.get().into_iter().map(button).collect_view()}
-        {move || asking.get().map(|kind| view! { <Confirm target=target.clone() name=name.get_untracked() kind asking /> })}
+        {move || asking.get().map(|kind| view! { <Confirm target=target.clone() name=name.get_untracked() kind priority=priority.get_untracked() asking /> })}
     }
 }
 
@@ -43,13 +50,15 @@ fn Confirm(
     target: String,
     name: String,
     kind: InterventionType,
+    priority: i32,
     asking: RwSignal<Option<InterventionType>>,
 ) -> impl IntoView {
     let store = Store::get();
     let submission = Submission::default();
     let navigate = use_navigate();
     let [reason, mode, stagger, plan, agent, priority] =
-        ["", "staggered", "5", "", "", "50"].map(|initial| RwSignal::new(initial.to_owned()));
+        ["", "staggered", "5", "", "", &priority.to_string()]
+            .map(|initial| RwSignal::new(initial.to_owned()));
     let is_paced = matches!(kind, TeamRestart | TeamTerminate);
     let destructive = is_paced || matches!(kind, AgentRestart | AgentTerminate | TaskCancel);
     let (confirm, variant) = if destructive {
@@ -99,7 +108,7 @@ fn Confirm(
     view! {
         <Dialog title=format!("{} {name}", intervention_verb(kind)) confirm variant submission on_submit=send on_close=move || asking.set(None)>
             <p class="muted">{consequence(kind)}</p>
-            <Field label=if kind == AgentSteer { "Message" } else { "Reason" }>
+            <Field label=if kind == AgentSteer { "Message" } else { "Reason" } name="reason">
                 <input bind:value=reason required autofocus />
             </Field>
             {is_paced.then(|| view! {
@@ -110,7 +119,7 @@ fn Confirm(
                     </select>
                 </Field>
                 <Show when=move || mode.get() == "staggered">
-                    <Field label="Seconds between members"><NumberInput value=stagger max="3600" step="1" /></Field>
+                    <Field label="Seconds between members" name="stagger_seconds"><NumberInput value=stagger max="3600" step="1" /></Field>
                 </Show>
                 <Field label="Rollback plan" hint="Optional. The approver is shown it."><input bind:value=plan /></Field>
             })}

@@ -8,7 +8,7 @@ pub use agents::Agents;
 use cynic::QueryBuilder;
 use leptos::prelude::*;
 
-use super::{alerts::OpenAlerts, interventions::RecentInterventions};
+use super::{alerts::OpenAlerts, approvals::brief_arguments, interventions::RecentInterventions};
 use crate::{
     api::{
         fleet::{Health, HealthMetrics},
@@ -47,8 +47,9 @@ pub fn Overview() -> impl IntoView {
 #[component]
 fn UrgentApprovals() -> impl IntoView {
     let query = Query::new(|| MostUrgent::build(()));
-    let row = |Request { id, summary, reason, expires_at }| {
-        view! { <li><div><a class="name" href=approval_path(&id)>{summary}</a><small class="clamped">{reason}</small></div><small class="warn">{time_left(&expires_at)}</small></li> }
+    let row = |Request { id, summary, reason, expires_at, call }| {
+        let arguments = call.and_then(|call| brief_arguments(call.args.as_ref(), call.edited_args.as_ref()));
+        view! { <li><div><a class="name" href=approval_path(&id)>{summary}</a>{arguments}<small class="clamped">{reason}</small></div><small class="warn">{time_left(&expires_at)}</small></li> }
     };
     move || {
         let waiting =

@@ -11,7 +11,7 @@ use crate::{
         track_record::{ShadowResults, Since, TouchedOutcomes},
         types::{AssignmentMode, ById, EditVersion, Id, Labels, SupervisorStatus},
     },
-    format::count,
+    format::{count, label_pairs},
     query::{Query, Submission, mutate},
     store::Store,
     ui::{
@@ -21,14 +21,19 @@ use crate::{
     },
 };
 
-/// The name of the assignment's supervisor, with a note if it is in shadow mode or the supervisor's automation is
-/// off.
+/// Where the assignment applies: its supervisor, then the team and labels that narrow it. A note follows if it is in
+/// shadow mode or the supervisor's automation is off.
 pub fn assignment_label(assignment: &Assignment) -> String {
     let Some(supervisor) = &assignment.supervisor else { return "above your subtree".to_owned() };
+    let team = assignment.team.iter().map(|team| format!("team {}", team.name));
+    let place = Vec::from_iter(
+        [supervisor.name.clone()].into_iter().chain(team).chain(label_pairs(&assignment.labels)),
+    )
+    .join(", ");
     match (assignment.mode, supervisor.status) {
-        (AssignmentMode::Shadow, _) => format!("{} (shadow)", supervisor.name),
-        (_, SupervisorStatus::Active | SupervisorStatus::Failed) => supervisor.name.clone(),
-        _ => format!("{} (automation off; guards still act)", supervisor.name),
+        (AssignmentMode::Shadow, _) => format!("{place} (shadow)"),
+        (_, SupervisorStatus::Active | SupervisorStatus::Failed) => place,
+        _ => format!("{place} (automation off; guards still act)"),
     }
 }
 
@@ -38,7 +43,7 @@ pub fn Assignments(policy_id: Id, query: Query<OnePolicy>) -> impl IntoView {
     let removing = RwSignal::new(None::<Assignment>);
     let assigned = move || query.data.get().map(|data| data.assignments.nodes).unwrap_or_default();
     let list = view! {
-        <ul class="rows"><For each=assigned key=|each| each.id.clone() children=move |each| row(each, removing) /></ul>
+        <ul class="rows"><For each=assigned key=|each| (each.id.clone(), each.priority, assignment_label(each)) children=move |each| row(each, removing) /></ul>
         {when_loaded(query, |OnePolicy { assignments, .. }| {
             assignments.nodes.is_empty().then(|| view! { <Empty title="Not assigned">"It does nothing until it is assigned to a supervisor."</Empty> })
         })}
@@ -61,14 +66,11 @@ fn row(assignment: Assignment, removing: RwSignal<Option<Assignment>>) -> AnyVie
         }
     };
     let switch = move || mutate(store, SetMode::build(NewMode { id: id.clone(), mode }), done.to_owned());
-    let team = assignment.team.iter().map(|team| format!("Team {}", team.name));
-    let labels = assignment.labels.0.iter().map(|(key, value)| format!("{key}={value}"));
-    let terms: Vec<_> = team.chain(labels).chain([format!("Priority {}", assignment.priority)]).collect();
     view! {
         <li class="assignment">
             <div>
                 <div class="title"><span class="name">{assignment_label(&assignment)}</span>{badge(&assignment.mode)}</div>
-                <small>{terms.join(" · ")}</small>
+                <small>{format!("Priority {}", assignment.priority)}</small>
                 {assignment.supervisor.is_some().then(|| evaluation_summary(assignment.clone()))}
             </div>
             <div class="actions">
@@ -115,7 +117,7 @@ fn Add(policy_id: Id, adding: RwSignal<bool>) -> impl IntoView {
         let Some(labels) = read_labels(&labels.get_untracked()) else {
             return submission
                 .error
-                .set(Some(ApiError::new("write labels as key=value, with commas between them")));
+                .set(Some(ApiError::invalid("labels", "must be key=value, with commas between them")));
         };
         let input = NewAssignment {
             policy_id: policy_id.clone(),

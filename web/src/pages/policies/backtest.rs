@@ -14,6 +14,7 @@ use crate::{
         backtests::{BacktestUpdate, RunBacktest, Trial},
         types::{DateTime, Role},
     },
+    format::percent,
     live,
     query::Submission,
     store::Store,
@@ -22,7 +23,7 @@ use crate::{
 
 /// Backtests the text in the editor, on request and whenever `start` fires.
 #[component]
-pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
+pub fn Backtest(text: Memo<String>, start: Trigger, latest_version: Signal<i32>) -> impl IntoView {
     let store = Store::get();
     let submission = Submission::default();
     let [days, supervisor] = [(); 2].map(|()| RwSignal::new(String::new()));
@@ -56,12 +57,20 @@ pub fn Backtest(text: Memo<String>, start: Trigger) -> impl IntoView {
     };
     Effect::watch(move || start.track(), move |(), _, _| run(), false);
 
+    // A report is about one range, one set of agents and one version in force, so it goes when any of them changes.
+    let forget = move || {
+        cancel();
+        update.set(None);
+        submission.error.set(None);
+    };
+    let subject = Memo::new(move |_| (days.get(), supervisor.get(), latest_version.get()));
+    Effect::watch(move || subject.get(), move |_, _, _| forget(), false);
+
     let caveat = move || {
-        let partial =
-            update.read().as_ref().filter(|update| !update.done).map(|update| update.progress * 100.0);
+        let partial = update.read().as_ref().filter(|update| !update.done).map(|update| update.progress);
         let words = match partial {
             _ if submission.busy.get() || update.read().is_none() => return None,
-            Some(percent) => format!("It stopped at {percent:.0}%, so these figures are partial."),
+            Some(share) => format!("It stopped at {}, so these figures are partial.", percent(share)),
             None if *tested.read() != *text.read() => "The document has changed since this ran.".to_owned(),
             None => return None,
         };

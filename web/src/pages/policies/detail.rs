@@ -112,7 +112,7 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         <div class="columns">
             <div class="stack">
                 <Card title="Document" tools=move || caption><Editor document /></Card>
-                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) is_run_policy=policy_type.is_run_policy() />
+                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) latest_version=Signal::derive(move || policy.get().map_or(0, |policy| policy.version)) />
             </div>
             <div class="stack">
                 <Assignments policy_id=id.get_value() query />

@@ -14,7 +14,7 @@ use crate::{
     paths::task_path,
     query::Submission,
     store::Store,
-    ui::{Button, Card, Field, FormError, badge},
+    ui::{Button, Card, Field, Form, FormError, badge},
 };
 
 /// With no `roadmap`, the server picks the one that fits.
@@ -50,23 +50,20 @@ pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> i
     };
     view! {
         <Card title="Ask for work">
-            <form class="intake" on:submit=move |submit| {
-                submit.prevent_default();
-                send(typed.get_untracked(), false);
-            }>
+            <Form class="intake" submission on_submit=move || send(typed.get_untracked(), false)>
                 <Field label="Request" hint="In plain words. A list, or steps joined by “then”, becomes several tasks. Nothing starts until it is approved.">
                     <textarea rows="4" required bind:value=typed></textarea>
                 </Field>
                 <FormError submission />
                 <div class="actions end"><Button disabled_reason=store.missing_role(Role::Operator) busy=submission.busy>"Plan it"</Button></div>
-            </form>
+            </Form>
             <div class="intake-report" role="status">{shown}</div>
         </Card>
     }
 }
 
 fn created_tasks(report: IntakeReport) -> AnyView {
-    let count = pluralize(report.tasks.len().try_into().unwrap_or(i32::MAX), "task");
+    let count = pluralize(report.tasks.len(), "task");
     view! {
         <div class="padded">
             <strong>{format!("Planned {count} in {}.", report.roadmap.unwrap_or_default())}</strong>

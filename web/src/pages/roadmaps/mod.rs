@@ -93,7 +93,7 @@ fn editor(supervisor_id: Option<Id>, writing: RwSignal<Option<String>>) -> AnyVi
         view! {
             <Dialog title="Roadmaps as YAML".to_owned() confirm="Save".to_owned() submission on_submit=send on_close=move || writing.set(None)>
                 {is_new.then(|| view! { <Field label="Supervisor"><SupervisorSelect value=supervisor none="Choose one" required=true /></Field> })}
-                <Field label="YAML" hint="Tasks are added and rewritten by id. To drop one, reject it.">
+                <Field label="YAML" name="file" hint="Tasks are added and rewritten by id. To drop one, reject it.">
                     <textarea class="code wide" rows="18" spellcheck="false" required bind:value=source></textarea>
                 </Field>
             </Dialog>

@@ -4,13 +4,12 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
+        run_inputs::HostingInput,
         run_setup::{
-            AddWorker, HostedAgent, HostedAgents, HostingInput, NewWorker, SaveWorker, StopHosting,
-            WorkerChanges,
+            AddWorker, HostedAgent, HostedAgents, NewWorker, SaveWorker, StopHosting, WorkerChanges,
         },
         types::ById,
     },
@@ -18,8 +17,11 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, selected_id,
-        supervisor_link, when_loaded,
+        Card,
+        Control::*,
+        Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table,
+        editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions},
+        selected_id, supervisor_link, when_loaded,
     },
 };
 
@@ -29,7 +31,7 @@ const SETTINGS: &[Setting] = &[
     Setting("hosting.prompt", "System prompt", Text, "Blank has one made from its description."),
     Setting("capabilities", "Capabilities", Names, "One to a line."),
     Setting("hosting.tools", "Tools", Names, "One to a line. An MCP server’s name gives all of its tools, and server/tool one."),
-    Setting("hosting.model", "Model", Line, "Blank is its supervisor’s."),
+    Setting("hosting.model", "Model", Model("Its supervisor’s"), ""),
 ];
 
 #[component]
@@ -79,16 +81,17 @@ fn edit(known: Option<HostedAgent>, close: Callback<()>) -> AnyView {
         .map_or_else(|| "Add a hosted agent".to_owned(), |known| format!("Edit {}", known.agent.name));
     let is_new = known.is_none();
     let send = move || {
-        let settings = form.value();
+        let description = form.given("description");
+        let capabilities = Some(form.names("capabilities"));
+        let hosting = HostingInput {
+            prompt: form.given("hosting.prompt"),
+            model: form.given("hosting.model"),
+            tools: form.names("hosting.tools"),
+        };
         let known = known.clone();
         let name = name.get_untracked().trim().to_owned();
         let supervisor_id = selected_id(supervisor);
         let save = async move {
-            let settings = settings?;
-            let description = settings["description"].as_str().map(str::to_owned);
-            let capabilities =
-                Some(serde_json::from_value(settings["capabilities"].clone()).unwrap_or_default());
-            let hosting = HostingInput(settings.get("hosting").cloned().unwrap_or(json!({})));
             let Some(HostedAgent { agent, edit_version, .. }) = known else {
                 let new = NewWorker { name, supervisor_id, description, capabilities, hosting };
                 return api::run(store, AddWorker::build(new)).await.map(drop);

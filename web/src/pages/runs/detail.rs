@@ -6,17 +6,21 @@ use leptos::prelude::*;
 use super::{start::Start, tree::Tree};
 use crate::{
     api::{
+        self,
         runs::{
             self, CancelRun, Enactment, OneRun, PartialResult, RunPattern, RunResult, RunStatus, StepStatus,
         },
         types::{ById, Id, Role},
     },
-    format::{cost, count, duration, enum_name, title},
+    format::{cost, count, duration, enum_name, percent, shortened, title},
     pages::keyed_by_parameter,
     paths::approval_path,
-    query::{Query, mutate},
+    query::Query,
     store::Store,
-    ui::{Button, ButtonVariant, Callout, Card, PageHeader, ago, badge, fact, supervisor_link, when_loaded},
+    ui::{
+        Button, ButtonVariant, Callout, Card, PageHeader, ago, badge, editing::confirm_removal, fact,
+        supervisor_link, when_loaded,
+    },
 };
 
 const TITLE_CHARS: usize = 80;
@@ -27,19 +31,18 @@ pub fn Run() -> impl IntoView {
         let store = Store::get();
         let id = StoredValue::new(Id(id));
         let continuing = RwSignal::new(false);
+        let cancelling = RwSignal::new(false);
         let query = Query::new(move || OneRun::build(ById { id: id.get_value() }));
         let run = move || query.data.get().map(|data| data.run);
         let name = Memo::new(move |_| {
             run()
                 .and_then(|run| run.row.request)
-                .map_or_else(|| "Run".to_owned(), |request| shortened(&request))
+                .map_or_else(|| "Run".to_owned(), |request| shortened(&request, TITLE_CHARS))
         });
         let has_ended = Memo::new(move |_| run().map(|run| run.finished_at.is_some()));
         let is_own = move || untrack(run).is_some_and(|run| store.name() == Some(run.row.started_by));
         let action = move || {
-            let cancel = move || {
-                mutate(store, CancelRun::build(ById { id: id.get_value() }), "It is cancelled.".to_owned())
-            };
+            let cancel = move || cancelling.set(true);
             let lacking = store.missing_role(Role::Operator);
             has_ended.get().map(|has_ended| match has_ended {
                 false => view! { <Button variant=ButtonVariant::Danger disabled_reason=lacking on_press=cancel>"Cancel the run"</Button> }.into_any(),
@@ -62,14 +65,19 @@ pub fn Run() -> impl IntoView {
                 </Card>
             </Show>
             {move || policies(steps.get().into_iter().flat_map(|step| step.enactments).collect())}
+            {move || cancelling.get().then(|| cancel_dialog(id.get_value(), Callback::new(move |()| cancelling.set(false))))}
             {move || continuing.get().then(|| view! { <Start starting=continuing continues=(id.get_value(), untrack(run).and_then(|run| run.user)) /> })}
         }
     })
 }
 
-fn shortened(request: &str) -> String {
-    let start: String = request.chars().take(TITLE_CHARS).collect();
-    if start.len() < request.len() { start + "…" } else { start }
+fn cancel_dialog(id: Id, close: Callback<()>) -> AnyView {
+    confirm_removal(
+        "Stop this run?".to_owned(),
+        "It is cancelled and gives no answer. What its tools have already done is not undone.",
+        close,
+        move |store| api::run(store, CancelRun::build(ById { id: id.clone() })),
+    )
 }
 
 fn prose(title: &'static str, text: String) -> AnyView {
@@ -110,7 +118,7 @@ fn summary(run: runs::Run) -> impl IntoView {
     view! {
         {status_callout}
         {run.warnings.into_iter().map(|warning| view! { <Callout tone="warn">{warning}</Callout> }).collect_view()}
-        {row.request.filter(|request| shortened(request) != *request).map(|request| prose("Request", request))}
+        {row.request.filter(|request| shortened(request, TITLE_CHARS) != *request).map(|request| prose("Request", request))}
         {run.answer.map(|answer| prose("Answer", answer))}
         {partials.map(|partials| view! { <Card title="What it got before it stopped"><ul class="rows">{partials.into_iter().map(partial).collect_view()}</ul></Card> })}
         <dl class="card facts">
@@ -141,7 +149,7 @@ fn quality(RunResult { confidence, satisfaction, iterations, metadata }: RunResu
             <dl class="facts">
                 {fact("Score", satisfaction.map_or_else(|| "Not scored".to_owned(), |score| format!("{score:.1} of 10")))}
                 {fact("Iterations", iterations)}
-                {confidence.map(|confidence| fact("Confidence", format!("{:.0}%", confidence * 100.0)))}
+                {confidence.map(|confidence| fact("Confidence", percent(confidence)))}
                 {metadata.emotional_context.map(|mood| fact("Emotional context", mood))}
                 {has_tags.then(|| fact("Tags", metadata.tags.into_iter().map(|tag| view! { <span class="chip">{tag}</span> }).collect_view()))}
                 {list("Key insights", metadata.key_insights)}

@@ -4,35 +4,41 @@ use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, admin_button, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
         fleet::ByName,
+        run_inputs::ModelSettingsInput,
         run_setup::{
-            self, CheckModel, DeleteModel, LanguageModel, ModelSettingsInput, NewModel, SaveModel,
+            self, CheckModel, DeleteModel, EmptyContent, LanguageModel, ModelProvider, NewModel, SaveModel,
             SetDefaultModel,
         },
         types::{ById, EditVersion, Id},
     },
     query::{Query, Submission, mutate, mutate_then},
     store::Store,
-    ui::{Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, Table, badge, when_loaded},
+    ui::{
+        Card,
+        Control::*,
+        Dialog, Empty, Field, Setting, SettingsForm, Table, badge,
+        editing::{Editing, Editor, admin_button, confirm_removal, row_actions},
+        when_loaded,
+    },
 };
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
     Setting("provider", "API", Choice(&["OPENAI", "OPENAI_RESPONSES", "ANTHROPIC"]), "Most local servers speak OpenAI’s chat completions, which is the first."),
-    Setting("model", "The provider’s name for it", Line, ""),
+    Setting("model", "The provider’s name for it", Required, ""),
     Setting("baseUrl", "Address", Line, "Up to the version, as in http://localhost:11434/v1. Blank is the provider’s own."),
     Setting("apiKey", "Secret with the key", Line, "MODEL_NAME, of a WATCHBILL_SECRET_MODEL_NAME variable. Never the key itself."),
-    Setting("contextTokens", "Context in tokens", Number, "Set it for a local server, or that may cut prompts unseen."),
-    Setting("outputTokens", "Room for a reply in tokens", Number, ""),
-    Setting("maxOutputTokens", "Limit on a reply in tokens", Number, "It is sent to the provider, and reasoning counts toward it."),
+    Setting("contextTokens", "Context in tokens", Whole, "Set it for a local server, or that may cut prompts unseen."),
+    Setting("outputTokens", "Room for a reply in tokens", Whole, ""),
+    Setting("maxOutputTokens", "Limit on a reply in tokens", Whole, "It is sent to the provider, and reasoning counts toward it."),
     Setting("reasoningEffort", "Reasoning effort", Line, "In the provider’s words, such as low or high."),
     Setting("extraBody", "More for each request", Json, "JSON that is merged into the request’s body, such as {\"temperature\": 0}."),
-Setting("timeoutSeconds", "Timeout in seconds", Number, ""),
-    Setting("retries", "Retries", Number, ""),
+    Setting("timeoutSeconds", "Timeout in seconds", Whole, ""),
+    Setting("retries", "Retries", Whole, ""),
     Setting("emptyContent", "Content of a turn with only calls", Choice(&["NULL", "BLANK"]), "Change it if the server refuses such turns."),
 ];
 
@@ -105,14 +111,24 @@ fn edit(known: Option<LanguageModel>, close: Callback<()>) -> AnyView {
     let name = RwSignal::new(known.map(|model| model.name).unwrap_or_default());
     let send = move || {
         let name = name.get_untracked().trim().to_owned();
-        let settings = form.value();
+        let settings = ModelSettingsInput {
+            provider: form.choice("provider").unwrap_or(ModelProvider::Openai),
+            empty_content: form.choice("emptyContent").unwrap_or(EmptyContent::Null),
+            model: form.line("model"),
+            base_url: form.given("baseUrl"),
+            api_key: form.given("apiKey"),
+            timeout_seconds: form.whole("timeoutSeconds"),
+            retries: form.whole("retries"),
+            context_tokens: form.whole("contextTokens"),
+            output_tokens: form.whole("outputTokens"),
+            reasoning_effort: form.given("reasoningEffort"),
+            max_output_tokens: form.whole("maxOutputTokens"),
+            extra_body: form.json("extraBody"),
+        };
         let based_on = Some(version.clone());
         let save = async move {
-            api::run(
-                store,
-                SaveModel::build(NewModel { name, settings: ModelSettingsInput(settings?), based_on }),
-            )
-            .await
+            form.check()?;
+            api::run(store, SaveModel::build(NewModel { name, settings, based_on })).await
         };
         submission.send(store, save, move |_| close.run(()));
     };

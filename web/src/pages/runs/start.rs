@@ -76,7 +76,7 @@ pub fn Start(
         <Dialog title=title.to_owned() confirm="Start".to_owned() submission on_submit=send on_close=move || starting.set(false)>
             {is_new.then_some(choice)}
             <Field label="Request"><textarea rows="3" required bind:value=request></textarea></Field>
-            <Field label="Context" hint="Any text that the request refers to."><textarea rows="3" bind:value=selected_text></textarea></Field>
+            <Field label="Context" name="selected_text" hint="Any text that the request refers to."><textarea rows="3" bind:value=selected_text></textarea></Field>
         </Dialog>
     }
 }

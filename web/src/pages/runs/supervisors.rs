@@ -4,11 +4,12 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
-        run_setup::{Desk, NewSettings, RunSettings, RunSettingsInput, RunSetup, SetRunSettings, Setups},
+        run_inputs::{CriterionInput, QualityGateInput, RunLimitsInput, RunSettingsInput},
+        run_setup::{Desk, NewSettings, OnFailure, RunSettings, RunSetup, SetRunSettings, Setups},
+        runs::RunPattern,
         types::{EditVersion, Id},
     },
     format::{enum_name, title},
@@ -16,33 +17,37 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Card, Control::*, Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table, when_loaded,
+        Card,
+        Control::*,
+        Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table,
+        editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions},
+        when_loaded,
     },
 };
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
     Setting("pattern", "Pattern", Choice(&["SUPERVISOR", "SEQUENTIAL", "PARALLEL", "ITERATIVE"]), "Who decides which agent works next."),
-    Setting("model", "Model", Line, "Blank is the server’s default."),
+    Setting("model", "Model", Model("The server’s default"), ""),
     Setting("prompt", "System prompt", Text, "Blank has one made from its agents’ descriptions."),
     Setting("delegates", "Delegates", Names, "Its agents and child supervisors, one to a line. Blank is all its hosted agents."),
     Setting("tools", "Its own tools", Names, "One to a line."),
     Setting("planApproval", "A person approves its plan", Flag, ""),
-    Setting("approvalDeadlineSeconds", "Seconds to approve in", Number, "Blank is the server’s deadline."),
+    Setting("approvalDeadlineSeconds", "Seconds to approve in", Whole, "Blank is the server’s deadline."),
     Setting("onFailure", "When an agent fails", Choice(&["FAIL_FAST", "COLLECT"]), ""),
     Setting("quality.monitor", "Monitor", Line, "The hosted agent that scores responses."),
-    Setting("quality.maxIterations", "Most iterations", Number, ""),
+    Setting("quality.maxIterations", "Most iterations", Whole, ""),
     Setting("quality.agentThreshold", "Least score of a response", Number, ""),
     Setting("quality.answerThreshold", "Least score of the answer", Number, ""),
-    Setting("quality.maxRetries", "Retries before a person is asked", Number, ""),
+    Setting("quality.maxRetries", "Retries before a person is asked", Whole, ""),
     Setting("quality.rubric", "Rubric", Criteria, "One to a line, as “name: what earns a high score”. Blank is the usual five."),
-    Setting("limits.maxSteps", "Most steps", Number, ""),
-    Setting("limits.maxDepth", "Greatest depth", Number, ""),
-    Setting("limits.maxTokens", "Most tokens", Number, ""),
+    Setting("limits.maxSteps", "Most steps", Whole, ""),
+    Setting("limits.maxDepth", "Greatest depth", Whole, ""),
+    Setting("limits.maxTokens", "Most tokens", Whole, ""),
     Setting("limits.maxCost", "Greatest cost", Number, ""),
-    Setting("limits.maxSeconds", "Most seconds of work", Number, ""),
-    Setting("limits.maxRepeats", "Most identical calls", Number, ""),
-    Setting("limits.maxCorrections", "Most corrections", Number, ""),
+    Setting("limits.maxSeconds", "Most seconds of work", Whole, ""),
+    Setting("limits.maxRepeats", "Most identical calls", Whole, ""),
+    Setting("limits.maxCorrections", "Most corrections", Whole, ""),
 ];
 
 #[component]
@@ -90,6 +95,40 @@ pub fn Supervisors() -> impl IntoView {
     view! { <Card title="Supervisors that take runs" tools=move || admin_button("Set one up", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
+fn read_settings(form: SettingsForm) -> RunSettingsInput {
+    let rubric = form
+        .pairs("quality.rubric", ':')
+        .into_iter()
+        .map(|(name, description)| CriterionInput { name, description });
+    RunSettingsInput {
+        pattern: form.choice("pattern").unwrap_or(RunPattern::Supervisor),
+        on_failure: form.choice("onFailure").unwrap_or(OnFailure::FailFast),
+        model: form.given("model"),
+        prompt: form.given("prompt"),
+        delegates: form.names("delegates"),
+        tools: form.names("tools"),
+        plan_approval: form.flag("planApproval"),
+        approval_deadline_seconds: form.whole("approvalDeadlineSeconds"),
+        limits: RunLimitsInput {
+            max_steps: form.whole("limits.maxSteps"),
+            max_depth: form.whole("limits.maxDepth"),
+            max_tokens: form.whole("limits.maxTokens"),
+            max_cost: form.number("limits.maxCost"),
+            max_seconds: form.whole("limits.maxSeconds"),
+            max_repeats: form.whole("limits.maxRepeats"),
+            max_corrections: form.whole("limits.maxCorrections"),
+        },
+        quality: QualityGateInput {
+            monitor: form.given("quality.monitor"),
+            agent_threshold: form.number("quality.agentThreshold"),
+            answer_threshold: form.number("quality.answerThreshold"),
+            max_retries: form.whole("quality.maxRetries"),
+            max_iterations: form.whole("quality.maxIterations"),
+            rubric: rubric.collect(),
+        },
+    }
+}
+
 fn edit(known: Option<(Desk, RunSettings, EditVersion)>, close: Callback<()>) -> AnyView {
     let store = Store::get();
     let submission = Submission::default();
@@ -99,18 +138,10 @@ fn edit(known: Option<(Desk, RunSettings, EditVersion)>, close: Callback<()>) ->
     let send = move || {
         let based_on = Some(version.clone());
         let id = Id(supervisor.get_untracked());
-        let settings = form.value();
-        let save = async move {
-            api::run(
-                store,
-                SetRunSettings::build(NewSettings {
-                    id,
-                    settings: Some(RunSettingsInput(settings?)),
-                    based_on,
-                }),
-            )
-            .await
-        };
+        let save = api::run(
+            store,
+            SetRunSettings::build(NewSettings { id, settings: Some(read_settings(form)), based_on }),
+        );
         submission.send(store, save, move |_| close.run(()));
     };
     let of_pattern = move || match form.text("pattern").as_str() {

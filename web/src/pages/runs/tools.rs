@@ -4,33 +4,36 @@ use cynic::{MutationBuilder, QueryBuilder};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::json;
 
-use crate::ui::editing::{Editing, Editor, admin_button, confirm_removal, row_actions};
 use crate::{
     api::{
         self,
         fleet::ByName,
+        run_inputs::ToolSettingsInput,
         run_setup::{
-            self, CheckTool, DeleteTool, NewTool, SaveTool, Tool, ToolCheck, ToolKind, ToolSettingsInput,
+            self, CheckTool, DeleteTool, NewTool, SaveTool, Tool, ToolCheck, ToolKind, ToolProtocol,
         },
         types::{ById, EditVersion, Id},
     },
     query::{Query, Submission},
     store::Store,
     ui::{
-        Card, Control::*, Dialog, Field, Setting, SettingsForm, SupervisorSelect, Table, badge, selected_id,
-        when_loaded,
+        Card,
+        Control::*,
+        Dialog, Field, Setting, SettingsForm, SupervisorSelect, Table, badge,
+        editing::{Editing, Editor, admin_button, confirm_removal, row_actions},
+        selected_id, when_loaded,
     },
 };
 
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
     Setting("protocol", "Protocol", Choice(&["POST", "GET", "MCP"]), "An MCP server that is a command goes in the config file."),
-    Setting("url", "Address", Line, ""),
+    Setting("url", "Address", Required, ""),
     Setting("description", "Description", Text, "What the model is told that it does."),
     Setting("parameters", "Parameters", Json, "A JSON Schema of its arguments. An MCP server has none."),
     Setting("secret", "Secret", Line, "TOOL_NAME, of a WATCHBILL_SECRET_TOOL_NAME variable. It is sent as a bearer token."),
     Setting("readOnly", "It changes nothing", Flag, "If so, nobody is asked about a call that gets no answer."),
-    Setting("timeoutSeconds", "Timeout in seconds", Number, ""),
+    Setting("timeoutSeconds", "Timeout in seconds", Whole, ""),
 ];
 
 fn check(store: Store, name: String) {
@@ -95,19 +98,19 @@ fn edit(known: Option<Tool>, close: Callback<()>) -> AnyView {
     let send = move || {
         let name = name.get_untracked().trim().to_owned();
         let supervisor_id = selected_id(owner);
-        let settings = form.value();
+        let settings = ToolSettingsInput {
+            protocol: form.choice("protocol").unwrap_or(ToolProtocol::Post),
+            url: form.line("url"),
+            description: form.given("description"),
+            parameters: form.json("parameters"),
+            secret: form.given("secret"),
+            read_only: form.flag("readOnly"),
+            timeout_seconds: form.whole("timeoutSeconds"),
+        };
         let based_on = Some(version.clone());
         let save = async move {
-            api::run(
-                store,
-                SaveTool::build(NewTool {
-                    name,
-                    supervisor_id,
-                    settings: ToolSettingsInput(settings?),
-                    based_on,
-                }),
-            )
-            .await
+            form.check()?;
+            api::run(store, SaveTool::build(NewTool { name, supervisor_id, settings, based_on })).await
         };
         submission.send(store, save, move |_| close.run(()));
     };
@@ -116,7 +119,7 @@ fn edit(known: Option<Tool>, close: Callback<()>) -> AnyView {
             {is_new.then(|| view! {
                 <div class="settings">
                     <Field label="Name" hint="Policies match it by this."><input bind:value=name required /></Field>
-                    <Field label="Owner" hint="Only agents below it may have the tool."><SupervisorSelect value=owner none="All that you administer" /></Field>
+                    <Field label="Owner" name="supervisor_id" hint="Only agents below it may have the tool."><SupervisorSelect value=owner none="All that you administer" /></Field>
                 </div>
             })}
             {form.controls(|_| true)}

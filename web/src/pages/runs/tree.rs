@@ -8,7 +8,7 @@ use crate::{
         runs::{RunStep, StepKind, StepStatus},
         types::Id,
     },
-    format::{count, duration, money},
+    format::{duration, money, pluralize},
     paths::{agent_path, approval_path, task_path},
     store::Store,
     ui::badge,
@@ -104,7 +104,7 @@ fn line(Row { step, tokens, cost, .. }: &Row, end: f64, (origin, length): (f64, 
         </span>
         <span class="lane" aria-hidden="true"><i class=tone style:left=share(start - origin) style:width=share(end - start)></i></span>
         <span class="number">{duration(end - start)}</span>
-        <span class="number muted spent">{(*tokens > 0).then(|| format!("{} tokens", count(*tokens)))}</span>
+        <span class="number muted spent">{(*tokens > 0).then(|| pluralize(*tokens, "token"))}</span>
         <span class="number muted spent">{cost.map(money)}</span>
     }
     .into_any()

@@ -8,8 +8,9 @@ use crate::{
     api::{
         self,
         channels::{
-            Channel, ChannelChange, ChannelSettings, ChannelType, ChannelType::*, CreateChannel, NewChannel,
-            NoticeKind, UpdateChannel,
+            Channel, ChannelChange, ChannelSettings,
+            ChannelType::{self, *},
+            CreateChannel, NewChannel, NoticeKind, UpdateChannel,
         },
         types::{Id, Severity},
     },
@@ -111,7 +112,7 @@ impl Draft {
                 <select bind:value=self.severity>{["INFO", "WARNING", "ERROR", "CRITICAL"].map(option)}</select>
             </Field>
             <div class="tick-boxes" role="group" aria-label="Kinds">{KINDS.map(tick_box)}</div>
-            <Field label="Seconds to gather" hint="News waits this long for more to go with it."><NumberInput value=self.batch_seconds max="600" step="1" /></Field>
+            <Field label="Seconds to gather" name="batch_seconds" hint="News waits this long for more to go with it."><NumberInput value=self.batch_seconds max="600" step="1" /></Field>
             <div class="tick-boxes"><label><input type="checkbox" bind:checked=self.include_arguments />"Send a held call’s arguments"</label></div>
         }
     }
@@ -124,7 +125,7 @@ impl Draft {
             <Field label="Secret" hint="The NAME of a WATCHBILL_SECRET_NAME variable of the server, not its value."><input bind:value=self.secret /></Field>
             {move || match channel_type.get() {
                 Executor => ().into_any(),
-                Ping => view! { <Field label="Seconds between pings"><NumberInput value=self.ping_seconds min="10" max="86400" step="1" /></Field> }.into_any(),
+                Ping => view! { <Field label="Seconds between pings" name="ping_seconds"><NumberInput value=self.ping_seconds min="10" max="86400" step="1" /></Field> }.into_any(),
                 Webhook | Slack | Pagerduty => self.notice_fields().into_any(),
             }}
         }

@@ -13,7 +13,7 @@ use crate::{
         },
         types::{ById, Id, Role},
     },
-    format::{enum_name, pluralize},
+    format::{enum_name, pluralize, span},
     query::{Query, mutate, mutate_then},
     store::Store,
     ui::{
@@ -79,7 +79,7 @@ fn row(channel: Channel, editor: Editor<Channel>, logged: RwSignal<Option<Channe
     };
     let takes = match channel.channel_type {
         ChannelType::Executor => "Commands, for agents with no executor of their own".to_owned(),
-        ChannelType::Ping => format!("Every {}s", channel.ping_seconds),
+        ChannelType::Ping => format!("Every {}", span(channel.ping_seconds.into())),
         _ => {
             let kinds: Vec<_> = channel.kinds.iter().map(|kind| enum_name(kind).to_lowercase()).collect();
             format!("{} and up: {}", enum_name(&channel.min_severity), kinds.join(", "))

@@ -10,7 +10,8 @@ use crate::{
         supervisors::{
             self, CreateSupervisor, CreateSupervisorInput, DeleteSupervisor, Destination, GoesWith,
             LiftedByMove, MaskingInput, MoveSupervisor, NewCapture, NewMasking, NewSupervisor, Node,
-            Sensitive, SetCapture, SetMasking, SupervisorChange, UpdateSupervisor, UpdateSupervisorInput,
+            Sensitive, SetCapture, SetMasking, StopSupervisor, SupervisorChange, SupervisorConfigInput,
+            UpdateSupervisor, UpdateSupervisorInput,
         },
         types::{ById, Id},
     },
@@ -20,14 +21,14 @@ use crate::{
     ui::{
         ButtonVariant,
         Control::*,
-        Dialog, Field, Setting, SupervisorSelect,
-        editing::{form_dialog, navigate_to},
+        Dialog, Field, Setting, SettingsForm, SupervisorSelect,
+        editing::{confirm_removal, form_dialog, navigate_to},
         when_loaded,
     },
 };
 
 const NEW: &[Setting] = &[
-    Setting("name", "Name", Line, ""),
+    Setting("name", "Name", Required, ""),
     Setting("description", "Description", Line, ""),
     Setting(
         "parentId",
@@ -38,18 +39,18 @@ const NEW: &[Setting] = &[
 ];
 #[rustfmt::skip]
 const SETTINGS: &[Setting] = &[
-    Setting("name", "Name", Line, ""),
+    Setting("name", "Name", Required, ""),
     Setting("description", "Description", Line, ""),
-    Setting("config.heartbeatIntervalSeconds", "Seconds between heartbeats", Number, "10 to 300. Any blank number is inherited."),
-    Setting("config.policyEvaluationIntervalSeconds", "Seconds between evaluations", Number, "1 to 60."),
-    Setting("config.alertCorrelationWindowSeconds", "Seconds within which alerts are grouped", Number, "60 to 3,600."),
-    Setting("config.escalationTimeoutSeconds", "Seconds until an alert is escalated", Number, "10 to 86,400."),
-    Setting("config.interventionTimeoutSeconds", "Seconds until a command times out", Number, "60 to 3,600."),
-    Setting("config.maxConcurrentInterventions", "Interventions at once", Number, "1 to 100."),
-    Setting("config.maxHierarchyDepth", "Levels in the tree", Number, "1 to 10."),
+    Setting("config.heartbeatIntervalSeconds", "Seconds between heartbeats", Whole, "10 to 300. Any blank number is inherited."),
+    Setting("config.policyEvaluationIntervalSeconds", "Seconds between evaluations", Whole, "1 to 60."),
+    Setting("config.alertCorrelationWindowSeconds", "Seconds within which alerts are grouped", Whole, "60 to 3,600."),
+    Setting("config.escalationTimeoutSeconds", "Seconds until an alert is escalated", Whole, "10 to 86,400."),
+    Setting("config.interventionTimeoutSeconds", "Seconds until a command times out", Whole, "60 to 3,600."),
+    Setting("config.maxConcurrentInterventions", "Interventions at once", Whole, "1 to 100."),
+    Setting("config.maxHierarchyDepth", "Levels in the tree", Whole, "1 to 10."),
     Setting("config.policyLearningRate", "Learning rate", Number, "0.01 to 0.5."),
-    Setting("config.modelRequestsPerMinute", "Model requests a minute", Number, "For each agent, through the proxy."),
-    Setting("config.modelTokensPerMinute", "Model tokens a minute", Number, "For each agent, through the proxy."),
+    Setting("config.modelRequestsPerMinute", "Model requests a minute", Whole, "For each agent, through the proxy."),
+    Setting("config.modelTokensPerMinute", "Model tokens a minute", Whole, "For each agent, through the proxy."),
 ];
 const MASKING: &[Setting] = &[
     Setting("CARD_NUMBER", "Card numbers", Flag, ""),
@@ -77,21 +78,41 @@ const CAPTURE: &[Setting] = &[Setting(
 )];
 
 pub fn create(close: Callback<()>) -> AnyView {
-    let save = |store, input| {
-        api::run(store, CreateSupervisor::build(NewSupervisor { input: CreateSupervisorInput(input) }))
+    let save = |store, form: SettingsForm| {
+        let input = CreateSupervisorInput {
+            name: form.line("name"),
+            description: form.given("description"),
+            parent_id: form.id("parentId"),
+        };
+        api::run(store, CreateSupervisor::build(NewSupervisor { input }))
     };
     form_dialog(("New supervisor".to_owned(), "Create"), (NEW, Value::Null), close, save, drop)
 }
 
 pub fn settings(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
     let initial = json!({"name": known.node.name, "description": known.description, "config": known.config});
-    let save = move |store, mut input: Value| {
-        input["config"] = input.get("config").cloned().unwrap_or(json!({}));
+    let save = move |store, form: SettingsForm| {
+        let config = SupervisorConfigInput {
+            heartbeat_interval_seconds: form.whole("config.heartbeatIntervalSeconds"),
+            policy_evaluation_interval_seconds: form.whole("config.policyEvaluationIntervalSeconds"),
+            alert_correlation_window_seconds: form.whole("config.alertCorrelationWindowSeconds"),
+            max_hierarchy_depth: form.whole("config.maxHierarchyDepth"),
+            intervention_timeout_seconds: form.whole("config.interventionTimeoutSeconds"),
+            max_concurrent_interventions: form.whole("config.maxConcurrentInterventions"),
+            escalation_timeout_seconds: form.whole("config.escalationTimeoutSeconds"),
+            model_requests_per_minute: form.whole("config.modelRequestsPerMinute"),
+            model_tokens_per_minute: form.whole("config.modelTokensPerMinute"),
+            policy_learning_rate: form.number("config.policyLearningRate"),
+        };
         api::run(
             store,
             UpdateSupervisor::build(SupervisorChange {
                 id: known.node.id.clone(),
-                input: UpdateSupervisorInput(input),
+                input: UpdateSupervisorInput {
+                    name: form.line("name"),
+                    description: form.given("description"),
+                    config,
+                },
                 based_on: Some(known.edit_version.clone()),
             }),
         )
@@ -110,13 +131,17 @@ pub fn masking(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
     let mut initial =
         json!({"paths": known.masking.paths, "regexes": known.masking.regexes, "secrets": secrets});
     patterns.iter().for_each(|(pattern, key)| initial[key] = known.masking.patterns.contains(pattern).into());
-    let save = move |store, typed: Value| {
-        let ticked = patterns.iter().filter(|(_, key)| typed[key] == true).map(|(pattern, _)| *pattern);
-        let patterns =
-            Vec::from_iter(ticked.chain((typed["secrets"] == "ALWAYS_MASKED").then_some(Sensitive::Secret)));
-        let input = MaskingInput(json!({
-            "paths": typed["paths"], "regexes": typed["regexes"], "patterns": patterns, "keepSecrets": typed["secrets"] == "STORED_AS_SENT",
-        }));
+    let save = move |store, form: SettingsForm| {
+        let ticked = patterns.iter().filter(|(_, key)| form.flag(key)).map(|(pattern, _)| *pattern);
+        let patterns = Vec::from_iter(
+            ticked.chain((form.line("secrets") == "ALWAYS_MASKED").then_some(Sensitive::Secret)),
+        );
+        let input = MaskingInput {
+            paths: form.names("paths"),
+            regexes: form.names("regexes"),
+            patterns,
+            keep_secrets: form.line("secrets") == "STORED_AS_SENT",
+        };
         let based_on = Some(known.edit_version.clone());
         api::run(store, SetMasking::build(NewMasking { id: known.node.id.clone(), input, based_on }))
     };
@@ -125,12 +150,21 @@ pub fn masking(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
 
 pub fn capture(known: supervisors::Supervisor, close: Callback<()>) -> AnyView {
     let initial = json!({"capture": known.capture.map_or("INHERITED".to_owned(), |capture| crate::format::enum_name(&capture))});
-    let save = move |store, mut typed: Value| {
-        let capture = serde_json::from_value(typed["capture"].take()).ok();
+    let save = move |store, form: SettingsForm| {
+        let capture = form.choice("capture");
         let based_on = Some(known.edit_version.clone());
         api::run(store, SetCapture::build(NewCapture { id: known.node.id.clone(), capture, based_on }))
     };
     form_dialog((format!("Capture under {}", known.node.name), "Save"), (CAPTURE, initial), close, save, drop)
+}
+
+pub fn stop(supervisors::Supervisor { node, .. }: supervisors::Supervisor, close: Callback<()>) -> AnyView {
+    confirm_removal(
+        format!("Stop {} for good?", node.name),
+        "Of its policies, only guards and those over runs go on acting. Its agents keep running, and its history stays. It cannot be resumed.",
+        close,
+        move |store| api::run(store, StopSupervisor::build(ById { id: node.id.clone() })),
+    )
 }
 
 pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, close: Callback<()>) -> AnyView {
@@ -138,7 +172,7 @@ pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, clo
     let submission = Submission::default();
     let leave = navigate_to("/fleet");
     let id = StoredValue::new(node.id);
-    let query = Query::new(move || GoesWith::build(ById { id: id.get_value() }));
+    let query = Query::without_live_updates(move || GoesWith::build(ById { id: id.get_value() }));
     let send = move || {
         submission.send(
             store,
@@ -192,7 +226,7 @@ pub fn Move(node: Node, #[prop(into)] on_close: Callback<()>) -> impl IntoView {
     view! {
         <Dialog title=format!("Move {}", node.name) confirm="Move".to_owned() submission on_submit=send on_close>
             <p class="muted">"All that is below it moves too. The policies, budgets and halts above its new place start to apply."</p>
-            <Field label="New parent"><SupervisorSelect value=parent none="Choose one" required=true extra_option=(ROOT, "None: make it a root") /></Field>
+            <Field label="New parent" name="parent_id"><SupervisorSelect value=parent none="Choose one" required=true extra_option=(ROOT, "None: make it a root") /></Field>
             {lifted}
         </Dialog>
     }

@@ -3,6 +3,7 @@
 mod channel_dialog;
 pub mod channels;
 pub mod edit;
+mod settings;
 
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
@@ -20,12 +21,11 @@ use super::{
 };
 use crate::{
     api::{
-        conversations::Capture,
         fleet::{PauseSupervisor, ResumeSupervisor},
         supervisors::{self, Evaluate, Leaf, OneSupervisor},
         types::{ById, Id, Role, ScopeFilter, SupervisorStatus},
     },
-    format::span,
+    format::{duration, percent},
     paths::team_path,
     query::{Query, mutate},
     store::Store,
@@ -65,11 +65,12 @@ fn page(id: String) -> impl IntoView {
         };
         view! {
             <Button disabled_reason=disabled_reason.clone() on_press=move || mutate(store, Evaluate::build(this()), "Evaluated.".to_owned())>"Evaluate now"</Button>
-            <Button disabled_reason on_press=toggle>{if is_active { "Pause" } else { "Resume" }}</Button>
+            <Button disabled_reason=disabled_reason.clone() on_press=toggle>{if is_active { "Pause" } else { "Resume" }}</Button>
             {operator_button("Move", dialogs.open_handler(|known, on_close| view! { <edit::Move node=known.node on_close /> }.into_any()))}
             {operator_button("Settings", dialogs.open_handler(edit::settings))}
             <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(edit::masking)>"Masking"</Button>
             <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(edit::capture)>"Capture"</Button>
+            <Button disabled_reason on_press=dialogs.open_handler(edit::stop)>"Stop"</Button>
             {operator_button("Delete", dialogs.open_handler(edit::delete))}
         }
     };
@@ -81,7 +82,12 @@ fn page(id: String) -> impl IntoView {
     let lists = move || {
         view! {
             <div class="columns">
-                <div class="stack"><Agents within=within() /><channels::Channels supervisor_id=id.get_value() /><OpenTasks within=within() /></div>
+                <div class="stack">
+                    <Agents within=within() />
+                    <Card title="Settings in force">{when_loaded(query, |data| settings::in_force(data.supervisor))}</Card>
+                    <channels::Channels supervisor_id=id.get_value() />
+                    <OpenTasks within=within() />
+                </div>
                 <div class="stack">
                     <OpenAlerts within=within() />
                     <Card title="Teams" tools=new_team>{when_loaded(query, |data| teams(data.teams.nodes))}</Card>
@@ -107,7 +113,7 @@ fn page(id: String) -> impl IntoView {
 
 fn summary(supervisor: supervisors::Supervisor) -> impl IntoView {
     let pulse = supervisor.health_metrics;
-    let config = supervisor.effective_config;
+
     let cover = if supervisor.node.parent_id.is_some() {
         "Its parent watches its agents."
     } else {
@@ -128,13 +134,9 @@ fn summary(supervisor: supervisors::Supervisor) -> impl IntoView {
         <dl class="card facts">
             {supervisor.parent.map(|parent| fact("Parent", supervisor_link(parent)))}
             {fact("Last heartbeat", supervisor.last_heartbeat.as_ref().map_or_else(|| "not yet".into_any(), ago))}
-            {fact("Lag", format!("{} ms", pulse.lag_ms))}
-            {fact("Error rate", format!("{:.0}%", pulse.error_rate * 100.0))}
+            {fact("Lag", duration(pulse.lag_ms.into()))}
+            {fact("Error rate", percent(pulse.error_rate))}
             {fact("Restarts", pulse.restarts)}
-            {fact("Evaluates every", format!("{}s", config.policy_evaluation_interval_seconds))}
-            {fact("Expects heartbeats every", format!("{}s", config.heartbeat_interval_seconds))}
-            {fact("Escalates after", span(config.escalation_timeout_seconds.into()))}
-            {fact("Keeps", if config.capture == Capture::Content { "Calls, messages and results" } else { "Calls" })}
             {fact("Id", copyable(supervisor.node.id.0))}
         </dl>
     }

@@ -44,7 +44,7 @@ pub fn Task() -> impl IntoView {
         });
         view! {
             <PageHeader title=name parent=("/tasks", "Tasks") title_suffix=move || move || task().map(|task| badge(&task.row.status)) about=Signal::derive(move || task()?.description)>
-                <InterventionButtons target=id.get_value().0 name offered />
+                <InterventionButtons target=id.get_value().0 name offered priority=Signal::derive(move || task().map_or(0, |task| task.row.priority)) />
             </PageHeader>
             {when_loaded(query, |data| task_details(data.task))}
             <RecentInterventions target=Some(id.get_value()) />

@@ -7,38 +7,43 @@ use serde_json::{Value, json};
 use crate::{
     api::{
         self, ApiError,
-        fleet::{AgentId, ByName},
+        fleet::{AgentPlace, ByName, FindAgent},
         teams::{
             AddMember, CreateTeam, CreateTeamInput, DeleteTeam, Joining, Leaving, NewTeam, RemoveMember,
-            Team, TeamChange, UpdateTeam, UpdateTeamInput,
+            Team, TeamChange, TeamRole, UpdateTeam, UpdateTeamInput,
         },
         types::{ById, Id},
     },
+    format::enum_name,
     store::Store,
     ui::{
         Control::*,
-        Setting,
+        Setting, SettingsForm,
         editing::{confirm_removal, form_dialog, navigate_to},
     },
 };
 
 const SETTINGS: &[Setting] = &[
-    Setting("name", "Name", Line, ""),
+    Setting("name", "Name", Required, ""),
     Setting("description", "Description", Line, ""),
     Setting("objective", "Objective", Text, "What its members are to achieve together."),
 ];
 const MEMBER: &[Setting] = &[
-    Setting("agent", "Agent", Line, "Its name."),
+    Setting("agent", "Agent", Required, "Its name."),
     Setting("role", "Role", Choice(&["MEMBER", "LEAD", "TRAINEE"]), ""),
 ];
 
 pub fn create(supervisor_id: Id, close: Callback<()>) -> AnyView {
-    let save = move |store, input| {
+    let save = move |store, form: SettingsForm| {
         api::run(
             store,
             CreateTeam::build(NewTeam {
                 supervisor_id: supervisor_id.clone(),
-                input: CreateTeamInput(input),
+                input: CreateTeamInput {
+                    name: form.line("name"),
+                    description: form.given("description"),
+                    objective: form.given("objective"),
+                },
             }),
         )
     };
@@ -47,12 +52,16 @@ pub fn create(supervisor_id: Id, close: Callback<()>) -> AnyView {
 
 pub fn change(team: Team, close: Callback<()>) -> AnyView {
     let initial = json!({"name": team.name, "description": team.description, "objective": team.objective});
-    let save = move |store, input| {
+    let save = move |store, form: SettingsForm| {
         api::run(
             store,
             UpdateTeam::build(TeamChange {
                 id: team.id.clone(),
-                input: UpdateTeamInput(input),
+                input: UpdateTeamInput {
+                    name: form.line("name"),
+                    description: form.given("description"),
+                    objective: form.given("objective"),
+                },
                 based_on: Some(team.edit_version.clone()),
             }),
         )
@@ -73,33 +82,66 @@ pub fn delete(team: Team, close: Callback<()>) -> AnyView {
     )
 }
 
-async fn agent_id(store: Store, typed: &Value) -> Result<Id, ApiError> {
-    let name = typed["agent"].as_str().unwrap_or_default().to_owned();
-    Ok(api::run(store, AgentId::build(ByName { name })).await?.agent.id)
+async fn find_agent(store: Store, name: String) -> Result<AgentPlace, ApiError> {
+    let found = api::run(store, FindAgent::build(ByName { name })).await;
+    found.map(|found| found.agent).map_err(|mut error| {
+        if error.details["code"] == "NOT_FOUND" {
+            error.details["field"] = "agent".into();
+        }
+        error
+    })
+}
+
+/// What joining the team would take from the agent: its place elsewhere, or the role that it has here.
+fn side_effect(agent: &AgentPlace, team: &Team, role: Option<TeamRole>) -> Option<String> {
+    let name = &agent.name;
+    let word = |role: Option<TeamRole>| enum_name(&role).to_lowercase();
+    let (from, to) =
+        agent.supervisor.as_ref().zip(team.supervisor.as_ref()).filter(|(from, to)| from.id != to.id).unzip();
+    let moved = from.zip(to).map(|(from, to)| {
+        format!(
+            "moves from the supervisor {} to {}, whose policies and budgets then bind it",
+            from.name, to.name
+        )
+    });
+    match &agent.team {
+        Some(own) if own.id == team.id => (agent.team_role != role)
+            .then(|| format!("this changes {name} from {} to {}", word(agent.team_role), word(role))),
+        Some(own) => Some(format!(
+            "with this, {name} leaves the team {}{}",
+            own.name,
+            moved.map(|moved| format!(", and {moved}")).unwrap_or_default()
+        )),
+        None => moved.map(|moved| format!("with this, {name} {moved}")),
+    }
 }
 
 pub fn add_member(team: Team, close: Callback<()>) -> AnyView {
-    let save = move |store, typed: Value| {
-        let team_id = team.id.clone();
-        let role = serde_json::from_value(typed["role"].clone()).ok();
+    let title = format!("Add a member to {}", team.name);
+    let warned_of = StoredValue::new(None);
+    let save = move |store, form: SettingsForm| {
+        let (team, name, role) = (team.clone(), form.line("agent"), form.choice("role"));
         async move {
-            api::run(
-                store,
-                AddMember::build(Joining { team_id, role, agent_id: agent_id(store, &typed).await? }),
-            )
-            .await
+            let agent = find_agent(store, name).await?;
+            if let Some(effect) = side_effect(&agent, &team, role)
+                && warned_of.try_get_value().flatten().as_ref() != Some(&effect)
+            {
+                warned_of.try_set_value(Some(effect.clone()));
+                return Err(ApiError::new(effect + ". Nothing has changed yet. Press Add again to go ahead"));
+            }
+            api::run(store, AddMember::build(Joining { team_id: team.id, role, agent_id: agent.id })).await
         }
     };
-    form_dialog((format!("Add a member to {}", team.name), "Add"), (MEMBER, Value::Null), close, save, drop)
+    form_dialog((title, "Add"), (MEMBER, Value::Null), close, save, drop)
 }
 
 pub fn remove_member(team: Team, close: Callback<()>) -> AnyView {
-    let save = move |store, typed: Value| {
-        let team_id = team.id.clone();
+    let save = move |store, form: SettingsForm| {
+        let (team_id, name) = (team.id.clone(), form.line("agent"));
         async move {
             api::run(
                 store,
-                RemoveMember::build(Leaving { team_id, agent_id: agent_id(store, &typed).await? }),
+                RemoveMember::build(Leaving { team_id, agent_id: find_agent(store, name).await?.id }),
             )
             .await
         }

@@ -1,9 +1,14 @@
 //! Formats API values as text for people to read.
 
+mod figures;
+
+pub use figures::{
+    cost, count, duration, exact_money, money, money_against, percent, pluralize, rough_span, span,
+};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::types::{Escalation, InterventionType};
+use crate::api::types::{Escalation, InterventionType, Labels};
 
 /// The name of an enum variant as the API spells it, such as `TOOL_CALL`.
 pub fn enum_name(value: &impl Serialize) -> String {
@@ -38,11 +43,6 @@ pub fn intervention_verb(kind: InterventionType) -> String {
     }
 }
 
-/// A number of things, such as `1 agent` or `3 agents`.
-pub fn pluralize(number: i32, noun: &str) -> String {
-    format!("{} {noun}{}", count(number.unsigned_abs().into()), if number == 1 { "" } else { "s" })
-}
-
 pub fn describe_escalation(escalation: &Escalation) -> String {
     let Escalation { supervisor_name, reason, nowhere_to_go, nobody_told, .. } = escalation;
     let untold =
@@ -56,36 +56,6 @@ pub fn describe_escalation(escalation: &Escalation) -> String {
 /// Why an alert or approval cannot be escalated further, or `None` if it can.
 pub fn cannot_escalate_reason(so_far: Option<&Escalation>) -> Option<String> {
     so_far.filter(|so_far| so_far.nowhere_to_go).map(|_| "It has nowhere to go.".to_owned())
-}
-
-/// A length of time, rounded down to one unit, such as `45s` or `3h`.
-pub fn span(seconds: f64) -> String {
-    match seconds.max(0.0) as u64 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// Like [`span`], but takes milliseconds and keeps fractions of a second.
-pub fn duration(millis: f64) -> String {
-    match millis {
-        ..1000.0 => format!("{:.0} ms", millis.max(0.0)),
-        ..60_000.0 => format!("{:.1} s", millis / 1000.0),
-        _ => span(millis / 1000.0),
-    }
-}
-
-/// An amount of money. Below 1 it has four decimals, since one model call can cost less than a cent.
-pub fn money(amount: f64) -> String {
-    if amount < 1.0 { format!("{amount:.4}") } else { format!("{amount:.2}") }
-}
-
-pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
 }
 
 /// A metric's label and unit. The unit comes from the name's suffix, such as `_mb`.
@@ -109,7 +79,7 @@ pub fn metric(name: &str, value: f64) -> String {
         (false, true) => 2,
         (false, false) => 1,
     };
-    format!("{value:.decimals$}{unit}")
+    format!("{}{unit}", figures::fixed(value, decimals))
 }
 
 /// Formats the named metric, or gives a dash if the agent has not reported it.
@@ -155,9 +125,23 @@ fn tick_summary(found: &Value) -> String {
     if words.is_empty() { "Nothing unusual of its own".to_owned() } else { words.join(" · ") }
 }
 
-/// A cost, marked as estimated if any part of it was priced at the fallback rate.
-pub fn cost(amount: f64, estimated: f64) -> String {
-    format!("{}{}", money(amount), if estimated > 0.0 { " (estimated)" } else { "" })
+/// Labels as `key=value`.
+pub fn label_pairs(labels: &Labels) -> Vec<String> {
+    labels.0.iter().map(|(key, value)| format!("{key}={value}")).collect()
+}
+
+/// A call's arguments on one line, such as `amount: 900, order: A-1`. Long values are shortened, so that one of them
+/// cannot push the others out of sight.
+pub fn arguments_line(args: &Value) -> String {
+    let Some(args) = args.as_object() else { return shortened(&value_text(args), 120) };
+    Vec::from_iter(args.iter().map(|(key, value)| format!("{key}: {}", shortened(&value_text(value), 40))))
+        .join(", ")
+}
+
+/// The first `limit` characters of the text, with an ellipsis if there were more.
+pub fn shortened(text: &str, limit: usize) -> String {
+    let start: String = text.chars().take(limit).collect();
+    if start.len() < text.len() { start + "…" } else { start }
 }
 
 #[cfg(test)]
@@ -167,16 +151,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn times_are_rounded_down_to_one_unit() {
-        assert_eq!([-5.0, 59.9, 3_599.0, 172_799.0, 172_800.0].map(span), ["0s", "59s", "59m", "47h", "2d"]);
-        assert_eq!([12.0, 1_500.0, 90_000.0].map(duration), ["12 ms", "1.5 s", "1m"]);
-    }
-
-    #[test]
-    fn figures_are_grouped_and_small_costs_keep_their_decimals() {
-        assert_eq!([0, 999, 1_234_567].map(count), ["0", "999", "1,234,567"]);
-        assert_eq!([cost(0.0042, 0.0), cost(12.5, 1.0)], ["0.0042", "12.50 (estimated)"]);
-        assert_eq!([pluralize(1, "agent"), pluralize(1_000, "agent")], ["1 agent", "1,000 agents"]);
+    fn a_long_argument_does_not_hide_the_others() {
+        let line = arguments_line(&json!({"note": "é".repeat(50), "total": 900}));
+        assert_eq!(line, format!("note: {}…, total: 900", "é".repeat(40)));
     }
 
     #[test]
