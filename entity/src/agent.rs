@@ -1,6 +1,7 @@
 //! The supervised agents.
 
 use std::collections::BTreeMap;
+
 use watchbill_policy::{
     AgentState, EventKind,
     vitals::{Coherence, Vitals},
@@ -25,7 +26,7 @@ Failed,
 Paused,
 /// Held until it is released.
 Quarantined,
-/// Ended by an intervention. Only a restart brings it back.
+/// Ended by an intervention, so that only a restart brings it back, or else retired.
 Terminated,
 }
 }
@@ -145,6 +146,14 @@ pub struct Model {
     /// The fleet token that first reported it.
     #[serde(skip)]
     pub registered_by: Option<TokenId>,
+    /// Whether the first fleet token to report for it becomes its `registered_by`.
+    #[serde(skip)]
+    pub awaits_token: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retired_at: Option<Timestamp>,
+    /// A deleted agent is also retired. Its row stays for its history, under another name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_at: Option<Timestamp>,
     pub last_seen_at: Option<Timestamp>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -160,12 +169,12 @@ impl Model {
     }
 
     pub fn is_held(&self) -> bool {
-        self.paused || self.quarantined || self.terminated
+        self.paused || self.quarantined || self.terminated || self.retired_at.is_some()
     }
 
     /// The strongest hold, or else what its events say.
     pub fn derived_status(&self) -> AgentStatus {
-        if self.terminated {
+        if self.terminated || self.retired_at.is_some() {
             AgentStatus::Terminated
         } else if self.quarantined {
             AgentStatus::Quarantined

@@ -17,6 +17,8 @@ pub struct Model {
     pub policy_id: Option<PolicyId>,
     /// That of the event that it was raised on.
     pub conversation: Option<String>,
+    /// That event's place among its agent's.
+    pub event_number: Option<i64>,
     pub created_at: Timestamp,
 }
 

@@ -50,6 +50,38 @@ pub struct HeldCall {
     pub votes: Vec<Vote>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ending: Option<CallEnding>,
+    /// The last `after` of its demands that has passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waited_seconds: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowance: Option<Allowance>,
+}
+
+settings! {
+    /// Which later calls of the same tool, in the same conversation, need no approval. An argument that is not named here
+    /// must have the value that was approved.
+    AllowanceTerms, "AllowanceTermsInput" {
+        /// The arguments that may have any value.
+        any_value: Vec<String>,
+        /// The arguments that may be any number from 0 to the one that was approved.
+        at_most: Vec<String>,
+        /// How long it lasts: up to a day.
+        seconds: u32 = 3600,
+        /// How many calls it covers: up to 1,000.
+        max_calls: u32 = 10,
+    }
+}
+
+/// An approver's leave for calls like the one that they approved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub terms: AllowanceTerms,
+    /// Whoever granted it, and the people behind their token.
+    pub granted_by: Vec<String>,
+    pub expires_at: Timestamp,
+    pub uses: u32,
+    /// Who ended it early.
+    pub ended_by: Option<String>,
 }
 
 /// What became of a call after it was approved.
@@ -134,6 +166,9 @@ pub struct Model {
     pub decided_at: Option<Timestamp>,
     pub comment: Option<String>,
     pub created_at: Timestamp,
+    /// Set while its call's allowance has calls left and nobody has ended it.
+    #[serde(skip)]
+    pub allows_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use watchbill_policy::words;
+
 use crate::{estimate::Estimate, prelude::*};
 
 stored_enum! {
@@ -30,7 +32,21 @@ impl BudgetMeasure {
 
 stored_enum! {
 /// A calendar period in UTC.
-BudgetPeriod { Hour, Day, Month }
+BudgetPeriod {
+/// An hour.
+Hour,
+/// A day.
+Day,
+/// A month.
+Month,
+/// A conversation's whole life.
+Total,
+}
+}
+
+stored_enum! {
+/// What a cap gives a limit of its own.
+BudgetEach { Agent, Conversation }
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]
@@ -65,9 +81,40 @@ pub struct Model {
     pub created_by: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    pub warn_at_percent: i32,
+    /// Set on a cap, and on its shares. A cap spends nothing itself.
+    #[sea_orm(column_name = "for_each")]
+    pub each: Option<BudgetEach>,
+    /// Set on a share, which counts what one agent or conversation has spent under that cap. A share's `target_id` is
+    /// its own id, and its agent's lock covers it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cap_id: Option<BudgetId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<AgentId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+}
+
+impl Entity {
+    /// The budgets and caps that people have set, without the caps' shares.
+    pub fn find_set() -> Select<Self> {
+        Self::find().filter(Column::CapId.is_null())
+    }
 }
 
 impl Model {
+    /// Such as "10 USD per day for each agent".
+    pub fn terms(&self, currency: &str) -> String {
+        let limit = self.amount(self.limit_units);
+        let amount = match self.measure {
+            BudgetMeasure::Money => format!("{limit} {currency}"),
+            BudgetMeasure::Tokens => words::count(limit as u64, "token"),
+            BudgetMeasure::Calls => words::count(limit as u64, "call"),
+        };
+        let period = (self.period != BudgetPeriod::Total).then(|| format!(" per {}", self.period));
+        let each = self.each.map(|each| format!(" for each {each}"));
+        amount + &(period.unwrap_or_default() + &each.unwrap_or_default()).to_lowercase()
+    }
     pub fn amount(&self, units: i64) -> f64 {
         units as f64 / self.measure.units_per_one()
     }

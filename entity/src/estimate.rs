@@ -1,6 +1,6 @@
-//! The part of a day's spending that was counted at the fallback rate, kept so that it can be priced again.
+//! Spending that was counted at the fallback rate, kept so that it can be priced again.
 
-use crate::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// Tokens by what they are charged as, and what they were counted at. No sum can overflow floats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,25 +27,3 @@ impl Estimate {
         self.cost += other.cost * times;
     }
 }
-
-#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
-#[sea_orm(table_name = "estimates")]
-pub struct Model {
-    /// As in its row of `spending`.
-    #[sea_orm(primary_key, auto_increment = false)]
-    pub day: i64,
-    #[sea_orm(primary_key, auto_increment = false)]
-    pub agent_id: AgentId,
-    #[sea_orm(primary_key, auto_increment = false)]
-    pub model_name: String,
-    pub fresh_input: f64,
-    pub cache_read: f64,
-    pub cache_write: f64,
-    pub output: f64,
-    pub cost: f64,
-}
-
-#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
-pub enum Relation {}
-
-impl ActiveModelBehavior for ActiveModel {}

@@ -64,6 +64,7 @@ pub struct Finding {
 
 /// One action that a policy called for, and what became of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, async_graphql::SimpleObject)]
+#[graphql(complex)]
 pub struct ActionRecord {
     /// The action's `type` in the policy.
     pub action: String,
@@ -73,6 +74,25 @@ pub struct ActionRecord {
     pub subject_id: Option<AnyId>,
     /// Why it was refused.
     pub note: Option<String>,
+}
+
+stored_enum! {
+/// The `type` of an action in a policy.
+PolicyActionType {
+Alert, Escalate, Notify, Deny, RequireApproval, PauseAgent, ResumeAgent, QuarantineAgent, ReleaseAgent, RestartAgent,
+TerminateAgent, SteerAgent, PauseTeam, ResumeTeam, QuarantineTeam, ReleaseTeam, RestartTeam, TerminateTeam, ReassignTask,
+CancelTask, ReprioritizeTask, ReallocateCapacity, DisablePolicy, EnablePolicy, RollbackPolicy,
+/// One that only `action` names.
+Other,
+}
+}
+
+#[async_graphql::ComplexObject]
+impl ActionRecord {
+    /// `action`, as a type.
+    async fn action_type(&self) -> PolicyActionType {
+        self.action.parse().unwrap_or(PolicyActionType::Other)
+    }
 }
 
 stored_enum! {
@@ -111,6 +131,9 @@ pub struct Gate {
     pub policies: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<ApprovalId>,
+    /// The approval whose allowance let it through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowance_id: Option<ApprovalId>,
     /// `tool.repeats` as the check first saw it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<u64>,

@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 stored_enum! {
 /// The kind of record that a change concerns.
-Topic { Agent, AlertGroup, Approval, Assignment, Budget, Channel, Conversation, Cycle, Data, Halt, Intervention, Model, Policy, Price, Proposal, Roadmap, Run, Silence, Supervisor, Task, Team, Token, Tool, User }
+Topic { Agent, AlertGroup, Approval, Assignment, Budget, Call, Channel, Conversation, Cycle, Data, Halt, Intervention, Model, Policy, Price, Proposal, Roadmap, Run, Silence, Supervisor, Task, Team, Token, Tool, User }
 }
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Serialize)]

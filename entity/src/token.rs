@@ -22,6 +22,9 @@ pub struct Model {
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub revoked_at: Option<Timestamp>,
+    /// When its present secret was last used, to the minute.
+    pub last_used_at: Option<Timestamp>,
+    pub rotated_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -7,7 +7,9 @@ stored_enum! {
 Role {
 /// Reads.
 Viewer,
-/// Also runs supervisors, teams and agents, and asks for interventions.
+/// Also reads content, the audit log, users and tokens. Changes nothing.
+Auditor,
+/// Reads content, runs supervisors, teams and agents, and asks for interventions.
 Operator,
 /// Also approves interventions, and manages policies, users and tokens.
 Admin,
@@ -31,11 +33,19 @@ pub struct Model {
     /// In lower case. A policy may ask for approval by a group.
     pub groups: JsonText<Vec<String>>,
     pub disabled: bool,
+    /// Their member id in Slack, under which they may press its buttons.
+    pub slack_user_id: Option<String>,
     /// Whether their identity provider gave them no role when they last tried to sign in.
     #[serde(skip)]
     pub refused_by_provider: bool,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+}
+
+impl Role {
+    pub fn may_decide(self) -> bool {
+        matches!(self, Self::Operator | Self::Admin)
+    }
 }
 
 impl Model {

@@ -3,6 +3,7 @@
 mod m0016_quotes;
 mod m0018_event_store;
 mod m0019_conversations;
+mod m0021_chores;
 
 pub use sea_orm_migration::MigratorTrait;
 use sea_orm_migration::{prelude::*, sea_orm::DatabaseBackend};
@@ -33,6 +34,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0018_event_store::EventStore),
             Box::new(m0019_conversations::Conversations),
             Box::new(Script("m0020_proxy", include_str!("m0020_proxy.sql"))),
+            Box::new(m0021_chores::Chores),
         ]
     }
 }

@@ -322,9 +322,19 @@ impl Event {
             ("result", "is for an event of kind `tool_call`")
         } else if self.cut && self.role.is_none() && self.kind != EventKind::ToolCall {
             ("cut", "is for a message with a `role`, or a tool's result")
-        } else if self.labels.is_some() && self.conversation.is_none() && self.check.is_none() {
-            ("labels", "are those of a conversation, so the event needs a `conversation`")
-        } else if self.labels.is_some() && matches!(self.kind, EventKind::Heartbeat | EventKind::Metric) {
+        } else if self.labels.is_some()
+            && self.conversation.is_none()
+            && self.check.is_none()
+            && self.usage.is_none()
+        {
+            (
+                "labels",
+                "are those of a conversation or of a cost, so the event needs a `conversation` or a `usage`",
+            )
+        } else if self.labels.is_some()
+            && matches!(self.kind, EventKind::Heartbeat | EventKind::Metric)
+            && self.usage.is_none()
+        {
             ("labels", "are those of a conversation, and a heartbeat or a metric is part of none")
         } else if self.anomaly_score().is_some_and(|score| !(0.0..=1.0).contains(&score)) {
             ("metrics.anomaly_score", "must be between 0 and 1")

@@ -16,6 +16,7 @@ use crate::{
 
 const LONGEST_DEADLINE: Duration = Duration::from_secs(30 * 24 * 3600);
 const LARGEST_QUORUM: u64 = 20;
+const MAX_NEXT_APPROVERS: usize = 5;
 const MAX_GROUP_CHARS: usize = 255;
 const MAX_CAUSE_CHARS: usize = 500;
 
@@ -29,11 +30,28 @@ pub struct Demand {
     pub quorum: u32,
     /// Whether the person behind the request may approve it.
     pub allow_self: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub then: Vec<NextApprovers>,
+}
+
+/// A group that is told of a call, and may approve it too, once it has waited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NextApprovers {
+    pub after_seconds: u64,
+    pub group: String,
+}
+
+impl Demand {
+    /// The groups whose members may approve after this long a wait. `None` is anybody with the role.
+    pub fn groups(&self, waited_seconds: u64) -> Option<Vec<&String>> {
+        let next = self.then.iter().filter(|next| next.after_seconds <= waited_seconds);
+        Some([self.group.as_ref()?].into_iter().chain(next.map(|next| &next.group)).collect())
+    }
 }
 
 impl Default for Demand {
     fn default() -> Self {
-        Self { role: ApproverRole::Operator, group: None, quorum: 1, allow_self: true }
+        Self { role: ApproverRole::Operator, group: None, quorum: 1, allow_self: true, then: Vec::new() }
     }
 }
 
@@ -46,19 +64,44 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub(crate) const KEYS: [&str; 7] =
-        ["type", "reason", "deadline", "role", "group", "quorum", "allow_self"];
+    pub(crate) const KEYS: [&str; 8] =
+        ["type", "reason", "deadline", "role", "group", "quorum", "allow_self", "then"];
 
     pub(crate) fn read(fields: &Fields<'_>) -> Result<Self, Diagnostic> {
+        let deadline = |node: &Node| node.duration_within(Duration::from_secs(1)..=LONGEST_DEADLINE);
+        let deadline = fields.optional("deadline", deadline)?;
         let demand = Demand {
             role: fields.optional("role", |node| node.word("role"))?.unwrap_or(ApproverRole::Operator),
             group: fields.optional("group", read_group)?,
             quorum: fields.optional("quorum", |node| node.count(1..=LARGEST_QUORUM))?.unwrap_or(1),
             allow_self: fields.optional("allow_self", Node::flag)?.unwrap_or(true),
+            then: fields.optional("then", |node| read_next_approvers(node, deadline))?.unwrap_or_default(),
         };
-        let deadline = |node: &Node| node.duration_within(Duration::from_secs(1)..=LONGEST_DEADLINE);
-        Ok(Self { demand, deadline: fields.optional("deadline", deadline)? })
+        Ok(Self { demand, deadline })
     }
+}
+
+fn read_next_approvers(node: &Node, deadline: Option<Duration>) -> Result<Vec<NextApprovers>, Diagnostic> {
+    let deadline =
+        deadline.ok_or_else(|| node.at.error("`then` needs a `deadline` that leaves these groups time"))?;
+    if node.list()?.len() > MAX_NEXT_APPROVERS {
+        return Err(node.at.error(format!("at most {MAX_NEXT_APPROVERS} groups can follow")));
+    }
+    let read = |item: &Node| {
+        let fields = item.fields()?;
+        if let Some(fault) =
+            fields.allow(&["after", "group"]).err().and_then(|faults| faults.0.into_iter().next())
+        {
+            return Err(fault);
+        }
+        let after = fields.required("after")?;
+        let after_seconds = after.duration_within(Duration::from_secs(1)..=LONGEST_DEADLINE)?.as_secs();
+        if after_seconds >= deadline.as_secs() {
+            return Err(after.at.error("`after` must be shorter than the `deadline`"));
+        }
+        Ok(NextApprovers { after_seconds, group: read_group(fields.required("group")?)? })
+    };
+    node.list()?.iter().map(read).collect()
 }
 
 fn read_group(node: &Node) -> Result<String, Diagnostic> {

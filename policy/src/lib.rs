@@ -35,6 +35,7 @@ mod truth;
 pub mod vitals;
 mod vocabulary;
 mod warnings;
+pub mod words;
 
 pub use action::{Action, Effect, MAX_CAPACITY, MAX_PRIORITY, MAX_STAGGER_SECONDS};
 pub use cases::Case;
@@ -45,7 +46,7 @@ pub use digest::{Digest, DigestKey};
 pub use document::{Evaluation, Limits, Policy};
 pub use eval_input::EvalInput;
 pub use event::{Alert, Escalation, Event, InvalidEvent, ModelRequest, Tool, Usage};
-pub use guard::{Demand, Hold, Objection};
+pub use guard::{Demand, Hold, NextApprovers, Objection};
 pub use history::{History, HistorySlice, HistorySpec};
 pub use index::PolicyIndex;
 pub use json_schema::JsonSchema;

@@ -14,5 +14,6 @@ mod mcp;
 mod proxy;
 mod search;
 pub mod server;
+mod slack;
 
 pub use watchbill_base::{clock, config, tool};

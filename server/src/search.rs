@@ -105,12 +105,13 @@ async fn search(caller: &Caller, runner: &Runner, text: String) -> Result<Vec<Se
     };
     let standing = subtree.holds(supervisor::Column::Id).add(supervisor::Column::DeletedAt.is_null());
     let binding = subtree.holds_or_inherits(&caller.app.db, policy::Column::SupervisorId).await?;
+    let binding = Condition::all().add(binding).add(policy::Column::DeletedAt.is_null());
     let kinds = [
         search_by_name::<agent::Model>(
             caller,
             SearchKind::Agent,
             agent::Column::Name,
-            subtree.holds(agent::Column::SupervisorId),
+            subtree.holds(agent::Column::SupervisorId).add(agent::Column::DeletedAt.is_null()),
             &text,
         )
         .await?,

@@ -3,7 +3,6 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-
 use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio_util::{
@@ -94,6 +93,8 @@ fn workers(
         .handle(|tx, job| Box::pin(alerts::escalate_unacknowledged(tx, job)))
         .handle(|tx, job| Box::pin(alerts::silences::review(tx, job)))
         .handle(|tx, job| Box::pin(budgets::end_alerts(tx, job)))
+        .handle(|tx, job| Box::pin(alerts::on_agent_retired(tx, job)))
+        .handle(|tx, job| Box::pin(watchbill_fleet::approvals::attention::waited_long(tx, job)))
         .handle(|tx, job| Box::pin(notify::flush(tx, job)))
         .handle(|tx, job| Box::pin(notify::ping(tx, job)))
         .handle(|tx, job| Box::pin(roadmaps::approval::withdraw_empty_approvals(tx, job)))
@@ -162,6 +163,7 @@ impl Server {
                 fanout: Default::default(),
                 outbound: Default::default(),
                 meters: Arc::default(),
+                token_uses: Default::default(),
                 stopping: CancellationToken::new(),
             }));
 

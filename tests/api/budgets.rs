@@ -60,7 +60,7 @@ async fn a_budget_warns_then_denies_until_it_is_raised_or_its_period_ends(app: T
 
     app.report(model_call(json!({"input_tokens": 199}))).await;
     assert_eq!(app.alert_names(&root).await, json!(["budget_warning", "budget_exhausted"]));
-    let reason = "The team's budget of 1000 tokens per month is used up until 2026-04-01T00:00:00.000000Z.";
+    let reason = "The team's budget of 1000 tokens per month is used up until 2026-04-01 00:00 UTC.";
     assert_has(&app.refund("2", 1).await, json!({"verdict": "deny", "cause": "BUDGET", "reason": reason}));
     assert_eq!(app.refund("1", 1).await["verdict"], "allow", "it was allowed already");
 

@@ -43,7 +43,7 @@ async fn an_unacknowledged_alert_goes_up_level_by_level_until_it_has_nowhere_to_
     app.pass(60).await;
     assert_has(
         &receivers[0].notices(),
-        json!([{"detail": "It has nowhere to go above root. Nobody acknowledged it within 1m."}]),
+        json!([{"detail": "It has nowhere to go above root. Nobody acknowledged it within 1 minute."}]),
     );
     app.pass(86_400).await;
     let stuck = json!({"resolved_at": null, "escalation": {"level": 2, "nowhere_to_go": true}});
@@ -121,7 +121,7 @@ async fn an_approval_goes_up_as_its_deadline_nears(app: TestServer) {
     let link = format!("{}/approvals/{}", app.url, text(&unseen["approval_id"]));
     assert_has(
         &receivers[1].notices(),
-        json!([{"link": link, "detail": "Escalated to middle. It expires in 1m 40s."}]),
+        json!([{"link": link, "detail": "Escalated to middle. It expires in 1 minute 40 seconds."}]),
     );
     app.pass(50).await;
     assert_eq!(news(&receivers), json!([["approval.escalated"], [], []]));

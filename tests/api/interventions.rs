@@ -13,6 +13,7 @@ on_both_databases!(
     the_concurrency_limit_queues_in_order,
     a_hold_passes_the_queue_and_a_raised_limit_moves_it,
     a_bad_request_is_refused,
+    one_says_whether_it_can_be_reverted_and_what_else_is_under_way,
 );
 
 async fn a_restart_completes_only_when_its_executor_says_so(app: TestServer) {
@@ -232,4 +233,22 @@ async fn a_bad_request_is_refused(app: TestServer) {
         app.post("interventions", request).await.refuses(status, cause);
     }
     assert_eq!(app.interventions(&root).await, json!([]));
+}
+
+async fn one_says_whether_it_can_be_reverted_and_what_else_is_under_way(app: TestServer) {
+    app.root_with("worker", json!({})).await;
+    let read = async |id: &str| {
+        let query = format!(r#"{{ intervention(id: "{id}") {{ revertible others {{ id }} }} }}"#);
+        app.graphql(&query).await["intervention"].take()
+    };
+    let pause = app.intervene("PAUSE", "worker").await;
+    app.run_jobs().await;
+    assert_eq!(read(&pause).await, json!({"revertible": true, "others": []}));
+    app.intervene("RESUME", "worker").await;
+    app.run_jobs().await;
+    assert_eq!(read(&pause).await["revertible"], false);
+
+    let restart = app.intervene("RESTART", "worker").await;
+    let terminate = app.intervene("TERMINATE", "worker").await;
+    assert_eq!(read(&restart).await, json!({"revertible": false, "others": [{"id": terminate}]}));
 }

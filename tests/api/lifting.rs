@@ -53,7 +53,7 @@ async fn a_move_says_what_will_stop_binding_and_needs_the_authority(app: TestSer
     app.agent("worker", &child).await;
     app.enforce(&root, guard("cap", "true", json!({"type": "deny"}))).await;
     app.budget(("SUPERVISOR", &root), "CALLS", "DAY", 5.0).await;
-    let lifted = json!(["the policy `cap`", "the calls budget of 5 per day on `root`"]);
+    let lifted = json!(["the policy `cap`", "the budget of 5 calls per day on `root`"]);
     let preview = format!(
         r#"{{ out: liftedByMove(id: "{child}") within: liftedByMove(id: "{child}", parentId: "{sibling}") }}"#
     );
@@ -80,7 +80,7 @@ async fn a_deletion_says_what_goes_with_it(app: TestServer) {
     app.team("crew", &root, &[""; 0]).await;
     assert_eq!(
         app.graphql(&format!(r#"{{ deletedWithSupervisor(id: "{root}") }}"#)).await["deletedWithSupervisor"],
-        json!(["the assignment of the policy `cap`", "the calls budget of 5 per day", "the team `crew`"])
+        json!(["the assignment of the policy `cap`", "the budget of 5 calls per day", "the team `crew`"])
     );
 }
 

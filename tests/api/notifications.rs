@@ -234,7 +234,7 @@ async fn arguments_are_left_out_unless_a_channel_asks(app: TestServer) {
     let told = plain.notices();
     assert_has(
         &told,
-        json!([{"title": "Let worker call refund", "detail": "Held by large-refund. It expires in 1h."}, {"type": "approval.decided"}]),
+        json!([{"title": "Let worker call refund", "detail": "Held by large-refund. It expires in 1 hour."}, {"type": "approval.decided"}]),
     );
     assert!(!told.to_string().contains("31337.5"));
     assert_eq!(trusted.notices()[0]["arguments"], json!({"amount": 31337.5}));

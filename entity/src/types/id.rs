@@ -72,6 +72,12 @@ impl<Kind> Id<Kind> {
         Self(Uuid::now_v7(), PhantomData)
     }
 
+    /// The same id for the same `parts`, for a row that any node may be the first to write.
+    pub fn derived(parts: &serde_json::Value) -> Self {
+        let digest = watchbill_policy::Digest::of(parts);
+        Self(Uuid::from_u64_pair(digest.half(), digest.and("id").half()), PhantomData)
+    }
+
     pub fn untyped(self) -> AnyId {
         Id(self.0, PhantomData)
     }

@@ -24,6 +24,11 @@ impl Timestamp {
         Self::from_micros(self.as_micros() - self.as_micros().rem_euclid(86_400_000_000))
     }
 
+    /// For a sentence, as in "2027-01-01 09:30 UTC".
+    pub fn in_words(self) -> String {
+        DateTime::from(self).format("%Y-%m-%d %H:%M UTC").to_string()
+    }
+
     pub fn as_micros(self) -> i64 {
         self.0
     }
@@ -78,7 +83,11 @@ impl FromStr for Timestamp {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.parse::<DateTime<FixedOffset>>()
             .map(|time| time.to_utc().into())
-            .map_err(|_| "expected an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z")
+            .or_else(|_| {
+                let day = chrono::NaiveDate::parse_from_str(text, "%Y-%m-%d").ok().filter(|_| text.len() == 10);
+                day.map(|day| day.and_time(chrono::NaiveTime::MIN).and_utc().into()).ok_or(())
+            })
+            .map_err(|()| "expected an RFC 3339 time with an offset, such as 2026-03-02T09:00:00Z, or a date such as 2026-03-02")
     }
 }
 
@@ -96,7 +105,7 @@ impl<'de> Deserialize<'de> for Timestamp {
 
 super::stored_as!([] Timestamp, i64, Timestamp::as_micros, |micros| Ok::<_, Infallible>(Timestamp(micros)));
 
-/// An RFC 3339 time. Input needs an offset; output is in UTC.
+/// An RFC 3339 time. Input needs an offset, or is a date alone, which means its start in UTC; output is in UTC.
 #[Scalar(name = "DateTime")]
 impl ScalarType for Timestamp {
     fn parse(value: Value) -> InputValueResult<Self> {

@@ -198,7 +198,7 @@ impl Window {
             summand.as_ref().map_or_else(|| "count".to_owned(), |field| format!("sum of {}", field.path));
         let secret = summand.as_ref().is_some_and(|field| scope.is_secret(field));
         Trace::Window {
-            measure: format!("{aggregate} per {per} within {}", humantime::format_duration(self.within)),
+            measure: format!("{aggregate} per {per} within {}", crate::words::duration(self.within)),
             operator: self.operator.to_string(),
             value: self.operand.fill(scope.shown()).map(|operand| truncate_value(&operand)),
             value_is_content: self.operand.reads_content(),

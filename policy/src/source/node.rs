@@ -87,7 +87,7 @@ impl Node {
 
     pub fn duration_within(&self, allowed: RangeInclusive<Duration>) -> Result<Duration, Diagnostic> {
         Some(self.duration()?).filter(|duration| allowed.contains(duration)).ok_or_else(|| {
-            let [least, most] = [allowed.start(), allowed.end()].map(|end| humantime::format_duration(*end));
+            let [least, most] = [allowed.start(), allowed.end()].map(|end| crate::words::duration(*end));
             self.at.error(format!("expected a duration from {least} to {most}"))
         })
     }

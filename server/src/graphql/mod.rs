@@ -2,6 +2,7 @@
 
 mod nulls;
 mod query_limits;
+mod relatives;
 pub(crate) mod socket;
 
 use async_graphql::{
@@ -33,6 +34,7 @@ use watchbill_monitoring::{
 };
 use watchbill_pipeline::{
     WindowQuery,
+    calls::graphql::{CallQuery, CallSubscription},
     gate::graphql::GateMutation,
     graphql::{EventMutation, EventQuery},
     inbox::graphql::{InboxMutation, InboxQuery, InboxSubscription},
@@ -49,7 +51,10 @@ use watchbill_runs::{
 };
 use watchbill_supervision::{
     alerts::graphql::{AlertMutation, AlertQuery, AlertSubscription},
-    budgets::graphql::{BudgetMutation, BudgetQuery},
+    budgets::{
+        costs::graphql::CostQuery,
+        graphql::{BudgetMutation, BudgetQuery},
+    },
     halts::graphql::{HaltMutation, HaltQuery},
     interventions::graphql::{InterventionMutation, InterventionQuery, InterventionSubscription},
     policies::graphql::{PolicyMutation, PolicyQuery},
@@ -70,12 +75,14 @@ pub(crate) struct Query(
     TeamQuery,
     AgentQuery,
     EventQuery,
+    CallQuery,
     ConversationQuery,
     PolicyQuery,
     ReplayQuery,
     LearningQuery,
     HaltQuery,
     BudgetQuery,
+    CostQuery,
     ManifestQuery,
     InboxQuery,
     InterventionQuery,
@@ -133,6 +140,7 @@ pub(crate) struct Subscription(
     InboxSubscription,
     InterventionSubscription,
     AuditSubscription,
+    CallSubscription,
     ReplaySubscription,
     RunSubscription,
 );
@@ -140,6 +148,7 @@ pub(crate) struct Subscription(
 type Builder = SchemaBuilder<Query, Mutation, Subscription>;
 
 fn builder() -> Builder {
+    relatives::add_all();
     async_graphql::Schema::build(Query::default(), Mutation::default(), Subscription::default())
 }
 

@@ -49,7 +49,7 @@ impl FromRequest<Services> for RawBody {
 }
 
 impl RawBody {
-    async fn read_with_limit(limit: usize, request: Request, services: &Services) -> Result<Self> {
+    pub async fn read_with_limit(limit: usize, request: Request, services: &Services) -> Result<Self> {
         let reservation = reservation_of(&request)?;
         let (parts, body) = request.into_parts();
         Self::read((limit, "body_bytes"), &parts.headers, body, &reservation, &services.app).await

@@ -117,6 +117,15 @@ impl<'a> Applier<'a> {
         }
         for agent in wanted.agents {
             let place = self.register_name("", "agent", &agent.name)?;
+            if watchbill_fleet::agents::named(self.tx, &agent.name)
+                .await
+                .is_ok_and(|known| known.retired_at.is_some())
+            {
+                self.warnings.push(format!(
+                    "{place}: it is retired, and is left as it is; restore it, or take it out of the file"
+                ));
+                continue;
+            }
             let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
             hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
             self.ids.insert(agent_id.untyped());
@@ -148,14 +157,17 @@ impl<'a> Applier<'a> {
         target_id: AnyId,
         wanted: Vec<Budget>,
     ) -> Result<()> {
-        for Budget { measure, period, limit } in wanted {
-            let place = self.register_name(within, "budget", &format!("{measure} per {period}"))?;
+        for Budget { measure, period, limit, each, warn_at_percent } in wanted {
+            let for_each = each.map(|each| format!(" for each {each}")).unwrap_or_default();
+            let place = self.register_name(within, "budget", &format!("{measure} per {period}{for_each}"))?;
             let input = BudgetInput {
                 target_type,
                 target_id,
                 measure,
                 period,
                 limit: limit.as_f64().unwrap_or_default(),
+                each,
+                warn_at_percent,
             };
             self.ids
                 .insert(budgets::set_in(self.caller, self.tx, input).await.map_err(at(&place))?.id.untyped());

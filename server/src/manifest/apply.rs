@@ -5,6 +5,7 @@ use async_graphql::SimpleObject;
 use serde::Serialize;
 use watchbill_base::{
     auth::{Caller, Permission},
+    db,
     db::Lock,
     error::Result,
 };
@@ -39,12 +40,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     caller.require(Permission::Administer)?;
     let as_written = read::manifest(source, None)?;
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let fleet = FleetSnapshot::read(&tx).await?;
-    let before = fleet.to_yaml(caller.scope)?;
-    let export = serde_json::json!(fleet.manifest(caller.scope));
-    let mut merge = ManifestMerger::with(&export);
-    let merged = read::manifest(source, Some(&mut merge))?;
-    let manifest = if prune { as_written } else { merged };
+    let before = FleetSnapshot::read(&tx).await?.to_yaml(caller.scope)?;
     // Only a scoped caller's changes are checked for lost coverage. An admin of the whole server may lift any
     // restriction.
     let coverage = match caller.scope {
@@ -52,11 +48,19 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
         None => None,
     };
 
-    let applier = Applier::run(caller, &tx, manifest).await?;
+    let (renamed, renamed_agents) = as_written.renames.apply(caller, &tx).await?;
+    let export = serde_json::json!(FleetSnapshot::read(&tx).await?.manifest(caller.scope));
+    let mut merge = ManifestMerger::with(&export);
+    let merged = read::manifest(source, Some(&mut merge))?;
+    let applier = Applier::run(caller, &tx, if prune { as_written } else { merged }).await?;
 
     let extras = extras::find(&FleetSnapshot::read(&tx).await?, &applier.ids, caller.scope);
     for extra in extras.iter().filter(|_| prune) {
         extra.remove(caller, &tx).await?;
+    }
+    for (former, id) in renamed_agents {
+        watchbill_fleet::agents::lifecycle::require_rules_follow(&tx, &former, &db::get(&tx, id).await?)
+            .await?;
     }
     require_captured(&tx, Changed::Subtree(caller.scope)).await?;
     if let Some(coverage) = coverage {
@@ -65,7 +69,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     let extras = extras.into_iter().map(|extra| extra.description).chain(merge.filled).collect();
     let warnings = applier.warnings;
     let after = FleetSnapshot::read(&tx).await?.to_yaml(caller.scope)?;
-    let changed = before != after;
+    let changed = before != after || !renamed.is_empty();
     if changed && !dry_run {
         tx.commit().await?;
     } else {
@@ -73,6 +77,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     }
     let diff =
         similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&before, &after);
-    let diff = diff.unified_diff().header("fleet", "file").to_string();
+    let diff = String::from_iter(renamed.iter().map(|line| format!("# The {line}.\n")))
+        + &diff.unified_diff().header("fleet", "file").to_string();
     Ok(Applied { changed, diff, warnings, extras })
 }

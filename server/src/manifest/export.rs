@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use sea_orm::{ConnectionTrait, EntityTrait, QueryOrder};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, sea_query::Expr};
 use serde_json::{Number, Value, json};
 use watchbill_base::{
     api::grouped,
@@ -54,14 +54,20 @@ pub(super) struct FleetSnapshot {
 
 impl FleetSnapshot {
     pub async fn read(db: &impl ConnectionTrait) -> Result<Self> {
-        let agents = agent::Entity::find().order_by_asc(agent::Column::Name).all(db).await?;
-        let budgets =
-            budget::Entity::find().order_by_asc(budget::Column::Measure).order_by_asc(budget::Column::Period);
+        let agents = watchbill_fleet::agents::in_service().order_by_asc(agent::Column::Name).all(db).await?;
+        let budgets = budget::Entity::find_set()
+            .order_by_asc(budget::Column::Measure)
+            .order_by_asc(budget::Column::Period);
+        let budgets = budgets.order_by_asc(Expr::cust("COALESCE(for_each, '')"));
         Ok(Self {
             supervisors: supervisors::existing().order_by_asc(supervisor::Column::Name).all(db).await?,
             teams: team::Entity::find().order_by_asc(team::Column::Name).all(db).await?,
             agents: grouped(agents, |agent| agent.supervisor_id),
-            policies: policy::Entity::find().order_by_asc(policy::Column::Name).all(db).await?,
+            policies: policy::Entity::find()
+                .filter(policy::Column::DeletedAt.is_null())
+                .order_by_asc(policy::Column::Name)
+                .all(db)
+                .await?,
             assignments: grouped(assignments::in_force().all(db).await?, |each| each.supervisor_id),
             budgets: grouped(budgets.all(db).await?, |budget| budget.target_id),
             tools: tool::Entity::find().all(db).await?,
@@ -95,6 +101,7 @@ impl FleetSnapshot {
         let is_top =
             |each: &&supervisor::Model| scope.map_or(each.parent_id.is_none(), |scope| each.id == scope);
         Manifest {
+            renames: Default::default(),
             prices: self.prices.iter().filter(|_| scope.is_none()).map(PriceInput::from).collect(),
             tools: if scope.is_none() { self.tools(None) } else { BTreeMap::new() },
             policies: if scope.is_none() { self.policies(None) } else { Vec::new() },
@@ -128,7 +135,13 @@ impl FleetSnapshot {
                 .filter(|team| team.supervisor_id == id)
                 .map(|team| self.team(team))
                 .collect(),
-            agents: self.agents.get(&id).into_iter().flatten().map(|agent| self.agent(agent)).collect(),
+            agents: self
+                .agents
+                .get(&id)
+                .into_iter()
+                .flatten()
+                .filter_map(|agent| self.agent(agent))
+                .collect(),
             policies: self.policies(Some(id)),
             assignments,
             supervisors: children.map(|child| self.supervisor(child)).collect(),
@@ -145,8 +158,10 @@ impl FleetSnapshot {
         }
     }
 
-    fn agent(&self, agent: &agent::Model) -> Agent {
-        Agent {
+    /// `None` for a worker that has registered itself, and that nobody has configured.
+    fn agent(&self, agent: &agent::Model) -> Option<Agent> {
+        let exported = Agent {
+            registers_itself: agent.registered_by.is_some() || agent.awaits_token,
             name: agent.name.clone(),
             description: agent.description.clone(),
             team: self.find_team(agent.team_id).map(|team| team.name.clone()),
@@ -158,7 +173,9 @@ impl FleetSnapshot {
             cost_tier: agent.cost_tier,
             hosted: self.hostings.get(&agent.id).cloned(),
             budgets: self.budgets(agent.id.untyped()),
-        }
+        };
+        let is_bare = json!(exported) == json!({"name": agent.name, "registers_itself": true});
+        Some(exported).filter(|_| !is_bare || agent.awaits_token)
     }
 
     fn assignment(&self, assignment: &assignment::Model) -> Assignment {
@@ -205,7 +222,15 @@ impl FleetSnapshot {
             let limit = Number::from_f64(limit)
                 .filter(|_| limit.fract() != 0.0)
                 .unwrap_or_else(|| (limit as i64).into());
-            Budget { measure: budget.measure, period: budget.period, limit }
+            let warn_at_percent = Some(budget.warn_at_percent)
+                .filter(|percent| *percent != watchbill_supervision::budgets::USUAL_WARNING_PERCENT);
+            Budget {
+                measure: budget.measure,
+                period: budget.period,
+                limit,
+                each: budget.each,
+                warn_at_percent,
+            }
         };
         self.budgets.get(&target_id).into_iter().flatten().map(budget).collect()
     }

@@ -66,7 +66,8 @@ pub(super) fn find(fleet: &FleetSnapshot, named: &HashSet<AnyId>, scope: Option<
         });
     }
     for it in fleet.budgets.values().flatten() {
-        let terms = format!("{} per {}", it.measure, it.period).to_lowercase();
+        let each = it.each.map(|each| format!(" for each {each}")).unwrap_or_default();
+        let terms = format!("{} per {}{each}", it.measure, it.period).to_lowercase();
         note(ExtraKind::Budget, it.id.untyped(), Some(it.target_id), &|| {
             format!("the budget of {terms} on {}", name_of(it.target_id))
         });

@@ -7,6 +7,7 @@ mod extras;
 pub mod graphql;
 mod merge;
 mod read;
+mod renames;
 mod upsert;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use watchbill_base::encoding::null_as_default;
 use watchbill_entity::{
     agent::CostTier,
     assignment::AssignmentMode,
+    budget,
     budget::{BudgetMeasure, BudgetPeriod},
     cycle::CycleSettings,
     hosting::Hosting,
@@ -53,6 +55,7 @@ macro_rules! section {
 
 section! {
     Manifest {} optional {
+        renames: renames::Renames,
         prices: Vec<PriceInput>,
         tools: BTreeMap<String, ToolSettings>,
         /// The server-wide policies. Each is a policy document, or `{source, active}`.
@@ -99,6 +102,8 @@ section! {
         capacity: Option<i32>,
         cost_tier: CostTier,
         hosted: Option<Hosting>,
+        /// The first fleet token to report for it may act for it from then on.
+        registers_itself: bool,
         budgets: Vec<Budget>,
     }
 }
@@ -122,5 +127,8 @@ section! {
 }
 
 section! {
-    Budget { measure: BudgetMeasure, period: BudgetPeriod, limit: serde_json::Number, } optional {}
+    Budget { measure: BudgetMeasure, period: BudgetPeriod, limit: serde_json::Number, } optional {
+        each: Option<budget::BudgetEach>,
+        warn_at_percent: Option<i32>,
+    }
 }

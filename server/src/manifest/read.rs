@@ -26,6 +26,7 @@ pub(super) fn manifest(source: &str, mut merge: Option<&mut ManifestMerger<'_>>)
         return Err(Error::invalid("file", "is empty"));
     }
     let mut whole = Manifest {
+        renames: Default::default(),
         prices: Vec::new(),
         tools: Default::default(),
         policies: Vec::new(),
@@ -40,7 +41,8 @@ pub(super) fn manifest(source: &str, mut merge: Option<&mut ManifestMerger<'_>>)
             decode::<Manifest>(document.clone())?;
             merge.fill(&mut document);
         }
-        let Manifest { prices, tools, policies, supervisors } = decode(document)?;
+        let Manifest { renames, prices, tools, policies, supervisors } = decode(document)?;
+        whole.renames.extend(renames);
         for (name, tool) in tools {
             if whole.tools.insert(name.clone(), tool).is_some() {
                 return Err(at(&format!("tool `{name}`"))(Error::invalid("name", "is given twice")));
@@ -57,7 +59,7 @@ fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
     if !value.is_object() {
         return Err(Error::invalid(
             "file",
-            "must hold mappings with `supervisors`, `policies`, `tools` or `prices`",
+            "must hold mappings with `supervisors`, `policies`, `tools`, `prices` or `renames`",
         ));
     }
     serde_path_to_error::deserialize(value).map_err(|error| {

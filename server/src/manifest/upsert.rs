@@ -163,6 +163,11 @@ impl Applier<'_> {
             }
             Err(error) => return Err(error),
         };
+        let mut known = known;
+        if wanted.registers_itself && known.registered_by.is_none() && !known.awaits_token {
+            known.awaits_token = true;
+            agents::save(tx, &mut known, "updated").await?;
+        }
         let capacity = capacity.unwrap_or(agents::DEFAULT_CAPACITY);
         let is_same = (
             known.supervisor_id,

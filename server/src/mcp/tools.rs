@@ -258,9 +258,13 @@ impl Assistant {
     }
 
     async fn list_roadmaps(&self, it: Listing) -> Result<Value> {
-        let page =
-            roadmaps::list(&self.caller, self.resolve_subtree_filter(it.supervisor).await?, after(it.after))
-                .await?;
+        let page = roadmaps::list(
+            &self.caller,
+            self.resolve_subtree_filter(it.supervisor).await?,
+            false,
+            after(it.after),
+        )
+        .await?;
         let mut items = std::collections::HashMap::new();
         let all = roadmaps::WorkItemCache::default();
         for (_, roadmap) in &page.rows {

@@ -108,11 +108,7 @@ impl Recorder {
             caller: request.caller.clone(),
             api,
             lease: Some(lease),
-            request: Event {
-                labels: event.labels.clone().filter(|_| conversation.is_some()),
-                conversation,
-                ..event
-            },
+            request: Event { conversation, ..event },
             reserved_output: permit.output_tokens,
             captures_content: permit.captures_content,
             ending,

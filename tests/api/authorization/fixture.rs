@@ -92,6 +92,28 @@ impl Fixture {
             self.0.push(("$orphan", admin.create("tokens", token).await));
             self.0.push(("$heir", admin.user(&format!("{name}-heir"), "ADMIN").await));
         }
+        if request.contains("$idle") {
+            let idle = format!("{name}-idle");
+            self.0.push(("$idle_id", admin.agent(&idle, &supervisor).await));
+            self.0.push(("$idle", idle));
+        }
+        if request.contains("$fleet") {
+            let token = json!({"name": "fleet", "role": "AGENT", "fleet": true});
+            self.0.push(("$fleet_a", admin.create("tokens", token.clone()).await));
+            self.0.push(("$fleet_b", admin.create("tokens", token).await));
+        }
+        if request.contains("$allowing") {
+            let held =
+                executor.check(&json!({"agent": name, "conversation": "other", "tool": {"name": "t"}})).await;
+            admin.decide(&held, "approve", json!({"allow_similar": {}})).await.is(200);
+            self.0.push(("$allowing", text(&held["approval_id"])));
+        }
+        if request.contains("$finished") {
+            let create = format!(
+                r#"mutation {{ createRoadmap(supervisorId: "{supervisor}", name: "finished") {{ id }} }}"#
+            );
+            self.0.push(("$finished", text(&admin.graphql(&create).await["createRoadmap"]["id"])));
+        }
         if request.contains("$hash") {
             self.0.push(("$hash", format!("{:064x}", fastrand::u128(..))));
         }

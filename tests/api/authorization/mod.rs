@@ -24,10 +24,14 @@ enum Who {
     AnyCredential,
     Readers,
     Operators,
+    /// Auditors and admins.
+    Auditors,
+    /// All readers but viewers.
+    ContentReaders,
     Admins,
     Agents,
     OperatorsAndAgents,
-    /// Readers who cannot approve. Here, that is the viewers.
+    /// Readers who cannot approve. Here, that is the viewers and auditors.
     Assistants,
     /// No caller that is limited to a subtree may; the tests of budgets and metrics show that others do.
     AdminsOfEverything,
@@ -50,8 +54,10 @@ impl Who {
             Self::Anyone | Self::AnyCredential => true,
             Self::Readers => role != "AGENT",
             Self::Operators => matches!(role, "OPERATOR" | "ADMIN"),
-            Self::OperatorsAndAgents => role != "VIEWER",
-            Self::Assistants => role == "VIEWER",
+            Self::Auditors => matches!(role, "AUDITOR" | "ADMIN"),
+            Self::ContentReaders => !matches!(role, "VIEWER" | "AGENT"),
+            Self::OperatorsAndAgents => !matches!(role, "VIEWER" | "AUDITOR"),
+            Self::Assistants => matches!(role, "VIEWER" | "AUDITOR"),
             Self::Admins => role == "ADMIN",
             Self::Agents => matches!(role, "AGENT" | "ADMIN"),
             Self::SessionsOnly | Self::AdminsOfEverything | Self::Nobody(_) => false,
@@ -108,7 +114,7 @@ async fn check_all(engine: Engine, rows: &[Row]) {
 
 async fn callers(app: &TestServer, scope: &str) -> Vec<(&'static str, Api)> {
     let mut callers = Vec::new();
-    for role in ["VIEWER", "OPERATOR", "ADMIN", "AGENT"] {
+    for role in ["VIEWER", "OPERATOR", "ADMIN", "AGENT", "AUDITOR"] {
         let can_approve = matches!(role, "OPERATOR" | "ADMIN");
         callers.push((role, app.issue(json!({"role": role, "supervisor_id": scope, "can_approve": can_approve, "fleet": role == "AGENT"})).await));
     }

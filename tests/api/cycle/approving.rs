@@ -58,7 +58,7 @@ async fn a_part_can_be_approved_and_waits_for_what_was_left_out(app: TestServer)
     ] {
         app.decide(&digest, "approve", json!({"args": args})).await.refuses(400, words);
     }
-    let part = json!([app.planned("hoist").await["id"], app.planned("sew").await["id"]]);
+    let part = json!([app.planned("sew").await["id"], app.planned("hoist").await["id"]]);
     assert_eq!(
         app.decide(&digest, "approve", json!({"args": {"tasks": part}})).await.is(200)["work"]["queued"],
         part

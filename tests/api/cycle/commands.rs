@@ -103,6 +103,12 @@ async fn a_dry_run_leaves_every_table_and_the_checkout_unchanged(engine: Engine)
     app.listen(&root, json!({})).await;
     app.import(&root, TWO_ROADMAPS).await;
     let operator = app.issue(json!({"role": "OPERATOR"})).await;
+    // A token's first use is noted, whatever it is used for.
+    operator.get("agents").await.is(200);
+    eventually("the use is noted", async || {
+        (app.database.count("tokens WHERE last_used_at IS NOT NULL").await == 1).then_some(())
+    })
+    .await;
     let rehearse = async || {
         yard.sh("touch src/a; echo more >>src/b");
         let before = (app.database.dump().await, yard.files(), yard.runs());
@@ -150,7 +156,11 @@ async fn a_broken_sensor_is_degraded_and_sinks_no_other(engine: Engine) {
         ("missing", json!({"command": ["no-such-program"]}), "`no-such-program` cannot be run"),
         ("babbles", json!({"command": ["echo", "hello"]}), "its output is not JSON"),
         ("floods", json!({"command": ["yes"]}), "its output is over 16777216 bytes"),
-        ("hangs", json!({"command": ["tail", "-f", "/dev/null"], "timeout": "1s"}), "it took more than 1s"),
+        (
+            "hangs",
+            json!({"command": ["tail", "-f", "/dev/null"], "timeout": "1s"}),
+            "it took more than 1 second",
+        ),
         (
             "mixed",
             json!({"command": ["echo", mixed]}),

@@ -167,8 +167,9 @@ async fn one_list_is_ranked_with_its_reasons(app: TestServer) {
             "Fix liked 68: ready +30, priority 50, and token:aide scores it 100: Users ask. +30, effort S +8",
             "Cut the canvas 66: ready +30, priority 50 +20, unblocks 1 task +4, effort XS +10, has waited 2 days +2",
             "Fix cold 58: ready +30, priority 50 +20, effort S +8",
-            "Hoist the mainsail 48: waits for 1 task of this set +5, priority 90 +36, effort M +5, has waited 2 days +2",
             "Sew the seams 33: waits for 1 task of this set +5, priority 50 +20, unblocks 1 task +4, effort L +2, has waited 2 days +2",
+            // It has more points than the task that it waits for, and still comes after it.
+            "Hoist the mainsail 48: waits for 1 task of this set +5, priority 90 +36, effort M +5, has waited 2 days +2",
         ]
     );
 }

@@ -59,6 +59,11 @@ async fn hosted_agents_carry_a_graph_as_runs_cheapest_first(desk: Desk) {
             json!({"status": "COMPLETED", "carried_by": run["id"], "result": {"run_id": run["id"]}}),
         );
     }
+    let cut = desk.planned("cut").await;
+    let query =
+        format!("{{ task(id: {}) {{ answer }} run(id: {}) {{ answer }} }}", cut["id"], cut["carried_by"]);
+    let answers = desk.graphql(&query).await;
+    assert!(answers["task"]["answer"].is_string() && answers["task"] == answers["run"], "{answers}");
     let last = desk.model.last("desk");
     assert_says(&last["messages"], r"Hoist the mainsail\n\nIt is done when:\n- It draws");
     assert_eq!(

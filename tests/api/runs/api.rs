@@ -87,6 +87,8 @@ async fn a_conversation_is_continued_only_by_its_owner(desk: Desk) {
         .await
         .refuses(409, "still RUNNING");
     assert_eq!(desk.advance(&third).await["conversation_id"], first["id"]);
+    let link = format!("{{ run(id: {}) {{ continuesId }} }}", third["id"]);
+    assert_eq!(desk.graphql(&link).await["run"]["continuesId"], second["id"]);
     assert_eq!(
         last_message(&desk.model.last("desk")),
         "Earlier in this conversation:\nuser: a refund\nassistant: Which order?\n\nYour task:\n1234"

@@ -97,8 +97,17 @@ async fn every_kept_database_opens_whole_and_its_work_goes_on(engine: Engine) {
         }
         let (before, kept) =
             (row_counts(&database).await, serde_json::from_slice::<Value>(&answers).unwrap());
+        let totals = |table: &str| {
+            format!(
+                "SELECT day || agent_id || ' ' || SUM(cost) || ' ' || CAST(SUM(tokens) AS BIGINT) FROM {table} GROUP BY day, agent_id ORDER BY 1"
+            )
+        };
+        let spent =
+            if before.contains_key("spending") { database.texts(&totals("spending")).await } else { vec![] };
         let app = TestServer::on(database, Clock::manual(text(&kept["at"]).parse().unwrap())).await;
-        let after = row_counts(&app.database).await;
+        assert_eq!(app.database.texts(&totals("costs")).await, spent);
+        let mut after = row_counts(&app.database).await;
+        after.insert("spending".to_owned(), after.get("costs").copied().unwrap_or_default());
         assert_eq!(before.iter().find(|(table, rows)| after.get(*table) < Some(rows)), None);
         assert_has(&app.database.verified(&["--head", &text(&kept["head"])]), json!({"fault": null}));
         for (question, answer) in kept["answers"].as_object().unwrap() {

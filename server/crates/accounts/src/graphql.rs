@@ -4,19 +4,21 @@ use std::sync::Arc;
 
 use async_graphql::{ComplexObject, Context, Object, Result};
 use watchbill_base::{
-    api::{Paged, caller, editor, object, page_cost, referenced},
+    api::{Paged, batched, caller, editor, object, page_cost, referenced},
     auth::{Caller, Permission},
     edits::{EditVersion, Editable},
     paging::PageRequest,
 };
 use watchbill_entity::{
-    SupervisorId, Timestamp, TokenId, UserId, token,
+    SupervisorId, Timestamp, TokenId, UserId, older_secret, token,
     user::{self, Role},
 };
 use watchbill_macros::boxed_resolvers;
 
 use super::{
-    SignInThrottle, sessions,
+    SignInThrottle,
+    rotation::{self, OlderSecrets},
+    sessions,
     tokens::{self, CreateTokenInput},
     users::{self, CreateUserInput, UpdateUserInput},
 };
@@ -54,6 +56,8 @@ object! {
         is_from_provider: bool = user.identity.is_some(),
         /// A disabled user cannot sign in.
         disabled: bool,
+        /// Their member ID in Slack, under which they may press its buttons.
+        slack_user_id: Option<String>,
         /// When it was created.
         created_at: Timestamp,
         /// When it last changed.
@@ -89,12 +93,47 @@ object! {
         expires_at: Option<Timestamp>,
         /// When it was revoked.
         revoked_at: Option<Timestamp>,
+        /// When its present secret was last used, to the minute.
+        last_used_at: Option<Timestamp>,
+        /// When it got its present secret, if that is not its first.
+        rotated_at: Option<Timestamp>,
+    }
+}
+
+object! {
+    /// A secret that a token had before it was rotated.
+    OlderSecret from secret: older_secret::Model {
+        /// When it stops working.
+        expires_at: Timestamp,
+        /// When it was last used, to the minute.
+        last_used_at: Option<Timestamp>,
+    }
+}
+
+object! {
+    /// What offboarding a person has done.
+    Offboarding from done: super::Offboarded {
+        /// The person, now disabled.
+        user: User = done.user.into(),
+        /// The tokens that acted for them.
+        revoked: Vec<Token> = done.revoked.into_iter().map(Into::into).collect(),
+        /// Their AGENT tokens, which go on working. Rotate these, since they may know the secrets.
+        handed_over: Vec<Token> = done.handed_over.into_iter().map(Into::into).collect(),
+        /// How many of their votes on pending calls no longer count.
+        votes_dropped: usize,
+        /// How many of their allowances have ended.
+        allowances_ended: usize,
     }
 }
 
 #[boxed_resolvers]
 #[ComplexObject]
 impl Token {
+    /// The secrets from before a rotation that still work.
+    async fn older_secrets(&self, ctx: &Context<'_>) -> Result<Vec<OlderSecret>> {
+        let secrets = batched::<OlderSecrets>(ctx, self.id).await?.filter(|_| self.revoked_at.is_none());
+        Ok(secrets.into_iter().flat_map(|secrets| secrets.0).map(Into::into).collect())
+    }
     /// The username of the person behind it.
     async fn owner(&self, ctx: &Context<'_>) -> Result<Option<String>> {
         Ok(referenced::<user::Model, user::Model>(ctx, self.owner_id).await?.map(|owner| owner.username))
@@ -123,13 +162,18 @@ impl AccountQuery {
         Ok(caller(ctx).into())
     }
 
-    /// Users, by name. Admins only.
+    /// Users, by name. Admins and auditors only.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
     async fn users(&self, ctx: &Context<'_>, first: Option<i32>, after: Option<String>) -> Paged<User> {
         Ok(users::list(caller(ctx), PageRequest { first, after }).await?.into_connection())
     }
 
-    /// Tokens, newest first. Admins only.
+    /// One token. Admins and auditors only.
+    async fn token(&self, ctx: &Context<'_>, id: TokenId) -> Result<Token> {
+        Ok(tokens::get(caller(ctx), id).await?.into())
+    }
+
+    /// Tokens, newest first. Admins and auditors only.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
     async fn tokens(
         &self,
@@ -197,6 +241,48 @@ impl AccountMutation {
         user_id: Option<UserId>,
     ) -> Result<Token> {
         Ok(tokens::hand_over(caller(ctx), id, user_id).await?.into())
+    }
+
+    /// Gives a token a new secret. It keeps its id and its agents. Admins only.
+    async fn rotate_token(
+        &self,
+        ctx: &Context<'_>,
+        id: TokenId,
+        #[graphql(desc = "How much longer its older secrets work: up to 90 days. The default is one day.")]
+        overlap_seconds: Option<u32>,
+    ) -> Result<IssuedToken> {
+        Ok(rotation::rotate(caller(ctx), id, overlap_seconds).await?.into())
+    }
+
+    /// Gives one fleet token's agents to another, and answers with their names. Admins only.
+    async fn pass_agents(
+        &self,
+        ctx: &Context<'_>,
+        from_token_id: TokenId,
+        to_token_id: TokenId,
+    ) -> Result<Vec<String>> {
+        Ok(rotation::pass_agents(caller(ctx), from_token_id, to_token_id).await?)
+    }
+
+    /// Disables a person, and ends their sessions, tokens, votes and allowances. Admins only.
+    async fn offboard_user(
+        &self,
+        ctx: &Context<'_>,
+        id: UserId,
+        #[graphql(desc = "The admin who gets their AGENT tokens. The default is the caller.")]
+        hand_over_to: Option<UserId>,
+    ) -> Result<Offboarding> {
+        Ok(super::offboard(caller(ctx), id, hand_over_to).await?.into())
+    }
+
+    /// Says who a user is in Slack, or with null that they are nobody there. Admins of the whole server only.
+    async fn set_slack_user(
+        &self,
+        ctx: &Context<'_>,
+        id: UserId,
+        slack_user_id: Option<String>,
+    ) -> Result<User> {
+        Ok(users::set_slack_user(caller(ctx), id, slack_user_id).await?.into())
     }
 
     /// Revokes a token, and closes its sockets. Admins only.

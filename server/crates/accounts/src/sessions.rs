@@ -109,6 +109,12 @@ pub async fn create_link(caller: &Caller, user_id: UserId) -> Result<String> {
     let user: user::Model = caller.fetch(&tx, user_id).await?;
     users::require_may_grant(caller, user.role)?;
     users::require_local(&user)?;
+    if user.disabled {
+        return Err(Error::conflict(format!(
+            "{} is disabled, so a link would not sign them in",
+            user.username
+        )));
+    }
     let secret = insert_link(&tx, Some(user.id)).await?;
     tx.record("sign_in_link_created", &user);
     tx.commit().await?;

@@ -54,7 +54,7 @@ pub struct IssuedToken {
 /// Lists tokens, newest first. With `to_hand_over`, lists only the valid AGENT tokens whose owner is no longer an
 /// admin.
 pub async fn list(caller: &Caller, to_hand_over: bool, page: PageRequest) -> Result<Page<token::Model>> {
-    let subtree = caller.subtree(Permission::Administer, None).await?;
+    let subtree = caller.subtree(Permission::Audit, None).await?;
     let mut tokens = token::Entity::find().filter(subtree.holds(Column::SupervisorId));
     if to_hand_over {
         tokens = tokens
@@ -67,7 +67,20 @@ pub async fn list(caller: &Caller, to_hand_over: bool, page: PageRequest) -> Res
             )
             .filter(Column::OwnerId.in_subquery(former_admins()));
     }
-    page.fetch(&caller.app, tokens, Column::Id, Order::Descending, |token| token.id).await
+    let page = page.fetch(&caller.app, tokens, Column::Id, Order::Descending, |token| token.id).await?;
+    Ok(page.map(|token| with_latest_use(caller, token)))
+}
+
+pub async fn get(caller: &Caller, id: TokenId) -> Result<token::Model> {
+    caller.require(Permission::Audit)?;
+    Ok(with_latest_use(caller, caller.fetch(&caller.app.db, id).await?))
+}
+
+fn with_latest_use(caller: &Caller, token: token::Model) -> token::Model {
+    token::Model {
+        last_used_at: caller.app.token_uses.latest(&token.secret_hash, token.last_used_at),
+        ..token
+    }
 }
 
 pub async fn create(caller: &Caller, input: CreateTokenInput) -> Result<IssuedToken> {
@@ -98,6 +111,8 @@ pub async fn create(caller: &Caller, input: CreateTokenInput) -> Result<IssuedTo
         created_at: tx.now,
         expires_at: input.expires_at,
         revoked_at: None,
+        last_used_at: None,
+        rotated_at: None,
     };
     db::insert(&tx, &record).await?;
     tx.record("created", &record);
@@ -152,23 +167,33 @@ fn former_admins() -> SelectStatement {
 /// Makes an admin, by default the caller, the owner of an AGENT token.
 pub async fn hand_over(caller: &Caller, id: TokenId, user_id: Option<UserId>) -> Result<token::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let mut token: token::Model = caller.fetch(&tx, id).await?;
+    let token = hand_over_in(caller, &tx, caller.fetch(&tx, id).await?, ("user_id", user_id)).await?;
+    tx.commit().await.map(|()| token)
+}
+
+/// `field` names the new owner in errors.
+pub(super) async fn hand_over_in(
+    caller: &Caller,
+    tx: &Tx,
+    mut token: token::Model,
+    (field, user_id): (&str, Option<UserId>),
+) -> Result<token::Model> {
     if token.role != Role::Agent {
         return Err(Error::conflict("only an AGENT token can be handed over; any other acts for its maker"));
     }
     let user_id = user_id.or(caller.person.as_ref().and_then(|person| person.id).map(Id::typed));
     let owner: user::Model =
-        caller.fetch(&tx, user_id.ok_or_else(|| Error::invalid("user_id", "is required"))?).await?;
-    let has_scope = Subtree(owner.supervisor_id).covers(&tx, token.supervisor_id).await?;
+        caller.fetch(tx, user_id.ok_or_else(|| Error::invalid(field, "is required"))?).await?;
+    let has_scope = Subtree(owner.supervisor_id).covers(tx, token.supervisor_id).await?;
     if owner.role != Role::Admin || owner.is_shut_out() || !has_scope {
         return Err(Error::invalid(
-            "user_id",
+            field,
             "must be an admin who can sign in, and whose scope covers the token's",
         ));
     }
     token.owner_id = Some(owner.id);
-    db::update(&tx, &token).await?;
+    db::update(tx, &token).await?;
     tx.record("handed_over", &token);
     tx.wake(Wake::Credentials);
-    tx.commit().await.map(|()| token)
+    Ok(token)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_graphql::{InputObject, MaybeUndefined};
-use sea_orm::{EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use watchbill_base::{
     app::App,
     auth::{Caller, Credential, Permission},
@@ -11,6 +11,7 @@ use watchbill_base::{
     error::{Error, OrDuplicate, Result},
     feed::Actor,
     paging::{Order, Page, PageRequest},
+    validate,
 };
 use watchbill_entity::{
     Id, JsonText, SupervisorId, UserId,
@@ -55,7 +56,7 @@ pub struct UpdateUserInput {
 }
 
 pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<user::Model>> {
-    let subtree = caller.subtree(Permission::Administer, None).await?;
+    let subtree = caller.subtree(Permission::Audit, None).await?;
     let users = user::Entity::find().filter(subtree.holds(Column::SupervisorId));
     page.fetch(&caller.app, users, Column::Username, Order::Ascending, |user| user.username.clone()).await
 }
@@ -87,14 +88,8 @@ pub async fn update(caller: &Caller, id: UserId, input: UpdateUserInput) -> Resu
     };
     // An exclusive lock starts a new revision, which makes every node's pipeline check this user's tokens again.
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
-    let mut user = lock(&tx, id).await?;
-    caller.require_scope(&tx, user.supervisor_id).await?;
-    if caller.person.as_ref().is_some_and(|person| person.id == Some(id.untyped())) {
-        // So that the last admin cannot lock everyone out.
-        return Err(Error::conflict("you cannot change your own account; ask another admin"));
-    }
+    let mut user = lock_other(caller, &tx, id).await?;
     caller.require_version(&tx, id, &user).await?;
-    require_may_grant(caller, user.role)?;
     if password_hash.is_some()
         || input.role.is_some()
         || input.groups.is_some()
@@ -113,6 +108,50 @@ pub async fn update(caller: &Caller, id: UserId, input: UpdateUserInput) -> Resu
     user.disabled = input.disabled.unwrap_or(user.disabled);
     user.password_hash = password_hash.unwrap_or(user.password_hash);
     save(tx, user, "updated", None).await
+}
+
+/// Locks a user whom the caller may manage, and who is not the caller.
+pub(super) async fn lock_other(caller: &Caller, tx: &Tx, id: UserId) -> Result<user::Model> {
+    let user = lock(tx, id).await?;
+    caller.require_scope(tx, user.supervisor_id).await?;
+    if caller.person.as_ref().is_some_and(|person| person.id == Some(id.untyped())) {
+        // So that the last admin cannot lock everyone out.
+        return Err(Error::conflict("you cannot change your own account; ask another admin"));
+    }
+    require_may_grant(caller, user.role).map(|()| user)
+}
+
+/// Whoever has this Slack account can then approve as the user, so only an admin of the whole server may say who it is.
+pub async fn set_slack_user(
+    caller: &Caller,
+    id: UserId,
+    slack_user_id: Option<String>,
+) -> Result<user::Model> {
+    let tx = caller.begin(Permission::Administer, Lock::Shared).await?;
+    caller.require_scope(&tx, None).await?;
+    caller.require_approver("say who a user is in Slack")?;
+    let slack_user_id = slack_user_id.map(|id| id.trim().to_ascii_uppercase()).filter(|id| !id.is_empty());
+    let is_member_id = |id: &String| {
+        id.starts_with(['U', 'W']) && id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric())
+    };
+    if !slack_user_id.iter().all(is_member_id) {
+        return Err(Error::invalid(
+            "slack_user_id",
+            "must be a member ID from a Slack profile, such as U012AB3CD",
+        ));
+    }
+    let user = user::Model { slack_user_id, updated_at: tx.now, ..lock(&tx, id).await? };
+    db::update(&tx, &user)
+        .await
+        .or_duplicate("slack_user_id", || "another user has that Slack member ID".to_owned())?;
+    tx.record("updated", &user);
+    tx.commit().await.map(|()| user)
+}
+
+/// The user with this member id in Slack, unless they are shut out.
+pub async fn of_slack_user(app: &App, slack_user_id: &str) -> Result<Option<user::Model>> {
+    let user = user::Entity::find().filter(Column::SlackUserId.eq(validate::storable_text(slack_user_id)));
+    Ok(user.one(&app.db).await?.filter(|user| !user.is_shut_out()))
 }
 
 /// Changes the caller's own password, and ends their other sessions.
@@ -161,8 +200,10 @@ pub(super) async fn lock(tx: &Tx, id: UserId) -> Result<user::Model> {
 pub(super) fn require_may_grant(caller: &Caller, role: Role) -> Result<()> {
     caller.require(Permission::Administer)?;
     match role {
-        Role::Agent => Err(Error::invalid("role", "must be VIEWER, OPERATOR or ADMIN; AGENT is for tokens")),
-        Role::Viewer => Ok(()),
+        Role::Agent => {
+            Err(Error::invalid("role", "must be VIEWER, AUDITOR, OPERATOR or ADMIN; AGENT is for tokens"))
+        }
+        Role::Viewer | Role::Auditor => Ok(()),
         Role::Operator | Role::Admin => caller.require_approver("manage users who can approve"),
     }
 }
@@ -204,6 +245,7 @@ pub(super) fn new(tx: &Tx, username: String, role: Role) -> user::Model {
         supervisor_id: None,
         groups: JsonText::default(),
         disabled: false,
+        slack_user_id: None,
         refused_by_provider: false,
         created_at: tx.now,
         updated_at: tx.now,

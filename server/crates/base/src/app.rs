@@ -38,6 +38,7 @@ pub struct AppState {
     pub fanout: Fanout,
     pub outbound: Outbound,
     pub meters: Arc<Meters>,
+    pub token_uses: crate::auth::TokenUses,
     /// Cancelled when the server starts to stop. Every long wait must end when it is.
     pub stopping: CancellationToken,
 }

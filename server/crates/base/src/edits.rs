@@ -83,7 +83,10 @@ impl Editable for budget::Model {
     const NOUN: &'static str = "budget";
 
     fn editable_fields(&self) -> BTreeMap<&'static str, Value> {
-        BTreeMap::from([("limit", json!(self.amount(self.limit_units)))])
+        BTreeMap::from([
+            ("limit", json!(self.amount(self.limit_units))),
+            ("warn_at_percent", json!(self.warn_at_percent)),
+        ])
     }
 }
 
@@ -150,7 +153,8 @@ impl Caller {
 
 async fn last_editor(tx: &Tx, id: AnyId) -> Result<Option<String>> {
     use feed_entry::Column::{Action, Seq, SubjectId};
-    const EDITS: [&str; 7] = ["updated", "moved", "saved", "set", "versioned", "rolled_back", "voted"];
+    const EDITS: [&str; 8] =
+        ["updated", "renamed", "moved", "saved", "set", "versioned", "rolled_back", "voted"];
     let edits = feed_entry::Entity::find().filter(SubjectId.eq(id)).filter(Action.is_in(EDITS));
     Ok(edits.order_by_desc(Seq).one(tx).await?.map(|entry| entry.actor))
 }

@@ -46,6 +46,7 @@ pub struct Coverage {
     /// The budgets, by target id.
     budgets: HashMap<AnyId, Vec<budget::Model>>,
     halts: Vec<halt::Model>,
+    currency: String,
 }
 
 /// Something that rules bind: an agent, or a supervisor, which stands for its runs and its future agents.
@@ -71,7 +72,11 @@ enum Rule<'a> {
 type Authority = Option<SupervisorId>;
 
 impl Coverage {
-    pub async fn of(db: &impl ConnectionTrait, affected: Affected) -> Result<Self> {
+    pub async fn of(tx: &Tx, affected: Affected) -> Result<Self> {
+        Self::read(tx, &tx.config, affected).await
+    }
+
+    async fn read(db: &impl ConnectionTrait, config: &Config, affected: Affected) -> Result<Self> {
         use agent::Column::{SupervisorId, TeamId};
         let all = agent::Entity::find();
         let agents = match &affected {
@@ -86,11 +91,12 @@ impl Coverage {
         Ok(Self {
             affected,
             agents,
+            currency: config.prices.currency.clone(),
             supervisors: supervisors::existing().all(db).await?.into_iter().map(|it| (it.id, it)).collect(),
             teams: team::Entity::find().all(db).await?.into_iter().map(|it| (it.id, it)).collect(),
             assignments: grouped(enforced.all(db).await?, |it| it.supervisor_id),
             policies: active.all(db).await?.into_iter().map(|it| (it.id, it)).collect(),
-            budgets: grouped(budget::Entity::find().all(db).await?, |it| it.target_id),
+            budgets: grouped(budget::Entity::find_set().all(db).await?, |it| it.target_id),
             halts: halt::Entity::find().filter(halt::Column::LiftedAt.is_null()).all(db).await?,
         })
     }
@@ -141,7 +147,7 @@ impl Coverage {
             Some(parent_id) => format!("{}/{id}", caller.supervisor(&caller.app.db, parent_id).await?.path),
             None => id.to_string(),
         };
-        let before = Self::of(&caller.app.db, Affected::Subtree(id)).await?;
+        let before = Self::read(&caller.app.db, &caller.app.config, Affected::Subtree(id)).await?;
         let mut after = before.clone();
         after.supervisors.values_mut().for_each(|each| each.path = each.path.replacen(&top.path, &path, 1));
         Ok(before.describe_all(&before.lifted_in(&after, &caller.app.config)))
@@ -202,6 +208,7 @@ impl Coverage {
         let Some(agent) = agent else { return BTreeMap::new() };
         let team = agent.team_id.and_then(|id| self.teams.get(&id));
         let fixed = [
+            ("agent.name", json!(agent.name)),
             ("agent.capabilities", json!(agent.capabilities)),
             ("team.id", json!(agent.team_id)),
             ("team.name", json!(team.map(|team| &team.name))),
@@ -279,13 +286,11 @@ impl Coverage {
                     .or(self.teams.get(&target.typed()).map(|it| &it.name));
                 let budget = self.budgets.get(&target).into_iter().flatten().find(|budget| budget.id == id);
                 budget.map(|budget| {
-                    let terms = format!(
-                        "{} budget of {} per {}",
-                        budget.measure,
-                        budget.amount(budget.limit_units),
-                        budget.period
-                    );
-                    format!("the {} on `{}`", terms.to_lowercase(), owner.map_or("", String::as_str))
+                    format!(
+                        "the budget of {} on `{}`",
+                        budget.terms(&self.currency),
+                        owner.map_or("", String::as_str)
+                    )
                 })
             }
         };

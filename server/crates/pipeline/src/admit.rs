@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, sea_query::OnConflict};
+use sea_orm::{
+    ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
+    sea_query::{Expr, OnConflict},
+};
 use watchbill_base::{
     auth::{self, Caller},
     bulk,
@@ -10,8 +13,9 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    SupervisorId,
+    SupervisorId, TokenId,
     agent::{self, Column},
+    former_agent_name,
     supervisor::SupervisorStatus,
 };
 use watchbill_fleet::agents;
@@ -21,7 +25,7 @@ use watchbill_supervision::policies::RuleBook;
 use crate::{
     agent_cache::{AgentCache, AgentsByName},
     event_store::Tail,
-    submission::Submission,
+    submission::{Submission, Work},
 };
 
 pub(super) struct Admitted {
@@ -47,16 +51,20 @@ pub(super) async fn admit(
         .map(String::as_str)
         .collect();
     let names: Vec<&str> = names.into_iter().collect();
-    // Agents are never deleted, so a cached agent is already registered.
     if names.iter().all(|name| agent_cache.contains(name)) {
         let agents = agent_cache.lock(tx, tail, &names).await?;
-        let permits = submissions
-            .iter()
-            .map(|submission| authorize(rules, submission, |name| agents.get(name)))
-            .collect();
-        return Ok(Some(Admitted { agents, permits }));
+        // One is missing if it has been renamed or deleted.
+        if agents.len() == names.len() {
+            return confirm(tx, rules, agents, submissions.iter().map(|_| Ok(())).collect(), submissions)
+                .await
+                .map(Some);
+        }
     }
     let known = by_name(db::find_in(tx, agent::Entity::find(), Column::Name, &names).await?);
+
+    let unknown = Vec::from_iter(names.iter().copied().filter(|name| !known.contains_key(*name)));
+    let renamed =
+        db::find_in(tx, former_agent_name::Entity::find(), former_agent_name::Column::Name, &unknown).await?;
 
     // Sorted by name, so that two nodes registering the same agents insert them in the same order and cannot
     // deadlock.
@@ -64,7 +72,9 @@ pub(super) async fn admit(
     let mut permits = Vec::with_capacity(submissions.len());
     for submission @ Submission { caller, .. } in submissions {
         let find = |name: &str| known.get(name).or_else(|| unseen.get(name).map(|(agent, _)| agent));
-        permits.push(authorize(rules, submission, find));
+        permits.push(
+            authorize(rules, submission, find).and_then(|()| refuse_gone(submission, &known, &renamed)),
+        );
         for event in
             submission.work.events().iter().filter(|event| {
                 permits.last().is_some_and(Result::is_ok) && !known.contains_key(&event.agent)
@@ -89,11 +99,66 @@ pub(super) async fn admit(
         }
     }
     // Authorize again: another node may have registered one of the agents first, for a different caller.
-    let recheck = |(earlier, submission): (Result<()>, _)| {
-        earlier.and_then(|()| authorize(rules, submission, |name| agents.get(name)))
-    };
-    let permits = permits.into_iter().zip(submissions).map(recheck).collect();
-    Ok(Some(Admitted { agents, permits }))
+    confirm(tx, rules, agents, permits, submissions).await.map(Some)
+}
+
+/// Refuses to register an agent under a name that another has just given up.
+fn refuse_gone(
+    submission: &Submission,
+    known: &AgentsByName,
+    renamed: &[former_agent_name::Model],
+) -> Result<()> {
+    for event in submission.work.events().iter().filter(|event| !known.contains_key(&event.agent)) {
+        if matches!(submission.work, Work::Sweep(..)) {
+            return Err(Error::conflict(format!(
+                "`{}` was renamed or deleted during its evaluation",
+                event.agent
+            )));
+        }
+        let is_presented = submission.caller.credential != auth::Credential::Internal;
+        if is_presented && renamed.iter().any(|former| former.name == event.agent) {
+            let message = format!(
+                "the agent `{}` has been renamed; report under its new name, or register this one anew",
+                event.agent
+            );
+            return Err(Error::conflict(message));
+        }
+    }
+    Ok(())
+}
+
+/// Authorizes each submission against the locked agents, and gives those that await a fleet token to the first.
+async fn confirm(
+    tx: &Tx,
+    rules: &RuleBook,
+    mut agents: AgentsByName,
+    mut permits: Vec<Result<()>>,
+    submissions: &[Submission],
+) -> Result<Admitted> {
+    for (permit, submission) in permits.iter_mut().zip(submissions).filter(|(permit, _)| permit.is_ok()) {
+        *permit = authorize(rules, submission, |name| agents.get(name));
+        let Some(token) = submission.caller.fleet_token().filter(|_| permit.is_ok()) else { continue };
+        for event in submission.work.events() {
+            if let Some(agent) = agents.get_mut(&event.agent).filter(|agent| agent.awaits_token) {
+                Box::pin(give_to_token(tx, &submission.caller, agent, token)).await?;
+            }
+        }
+    }
+    Ok(Admitted { agents, permits })
+}
+
+/// It writes only these columns, since the rest of the row may count events that do not have their keys yet.
+async fn give_to_token(tx: &Tx, caller: &Caller, agent: &mut agent::Model, token: TokenId) -> Result<()> {
+    (agent.registered_by, agent.awaits_token, agent.version) = (Some(token), false, agent.version + 1);
+    agent::Entity::update_many()
+        .col_expr(Column::RegisteredBy, Expr::value(token))
+        .col_expr(Column::AwaitsToken, Expr::value(false))
+        .col_expr(Column::Version, Expr::value(agent.version))
+        .filter(Column::Id.eq(agent.id))
+        .exec(tx)
+        .await?;
+    tx.record_as(&caller.actor, "registered", &*agent);
+    Ok(())
 }
 
 fn by_name(agents: Vec<agent::Model>) -> AgentsByName {
@@ -115,8 +180,10 @@ fn authorize<'a>(
         return Err(Error::forbidden("the supervisor that this token is limited to has been deleted"));
     }
     let mut agents = submission.work.events().iter().filter_map(|event| find(&event.agent));
-    agents
-        .try_for_each(|agent| submission.caller.require_agent(agent, rules.supervisor(agent.supervisor_id)?))
+    agents.try_for_each(|agent| match agent.deleted_at {
+        Some(_) => Err(Error::conflict("this agent has been deleted")),
+        None => submission.caller.require_agent(agent, rules.supervisor(agent.supervisor_id)?),
+    })
 }
 
 /// Chooses a new agent's supervisor: the one that the event names, if the caller may use it; else the caller's

@@ -5,13 +5,16 @@
 use std::{collections::HashMap, mem::take};
 
 use quick_cache::unsync::Cache;
-use sea_orm::{FromQueryResult, QuerySelect, Value};
+use sea_orm::{EntityTrait, FromQueryResult, QuerySelect, Value};
 use watchbill_base::{
     bulk,
     db::{self, Tx},
     error::Result,
 };
-use watchbill_entity::agent::{self, Column};
+use watchbill_entity::{
+    AgentId,
+    agent::{self, Column},
+};
 use watchbill_fleet::agents;
 use watchbill_policy::{CallPhase, EventKind, Record};
 
@@ -59,7 +62,8 @@ impl AgentCache {
         checked_out.extend(fresh.into_iter().map(|agent| (agent.name.clone(), agent)));
         if !unfolded.is_empty() {
             let events = Events::with_seqs(tx, &unfolded).oldest_first();
-            for record in RecordReader::default().records(tx, events).await? {
+            let names = checked_out.values().map(|agent| (agent.id, agent.name.clone())).collect();
+            for record in RecordReader::under_present_names(names).records(tx, events).await? {
                 checked_out.get_mut(&record.event.agent).into_iter().for_each(|agent| fold(agent, &record));
             }
         }
@@ -69,6 +73,15 @@ impl AgentCache {
     pub fn check_in(&mut self, checked_out: AgentsByName) {
         checked_out.into_iter().for_each(|(name, agent)| self.0.insert(name, agent));
     }
+}
+
+pub(super) async fn names_of(tx: &Tx, ids: &[AgentId]) -> Result<Vec<String>> {
+    let agents = agent::Entity::find().select_only().columns([Column::Name, Column::Version]);
+    Ok(db::find_in_as::<Version, _, _>(tx, agents, Column::Id, ids)
+        .await?
+        .into_iter()
+        .map(|row| row.name)
+        .collect())
 }
 
 /// Whether [`fold`] does all that this record does to its agent, so that the agent's row need not be written with it.

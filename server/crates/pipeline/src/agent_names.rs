@@ -1,23 +1,35 @@
-//! Caches the names of agents known to exist, for matching external alerts to agents. Agents are never deleted, so
-//! no entry goes stale.
+//! Caches the names of agents known to exist, for matching external alerts to agents. It is emptied when credentials
+//! change, as they do when an agent is renamed or deleted.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use parking_lot::{Mutex, MutexGuard};
-use watchbill_base::{auth::Caller, error::Result};
+use watchbill_base::{app::App, auth::Caller, error::Result};
 use watchbill_fleet::agents;
 
 #[derive(Default)]
-pub(super) struct AgentNameCache(Mutex<HashSet<String>>);
+pub(super) struct AgentNameCache {
+    names: Mutex<HashSet<String>>,
+    changes: Mutex<Option<tokio::sync::watch::Receiver<()>>>,
+}
 
 impl AgentNameCache {
     fn names(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock()
+        self.names.lock()
+    }
+
+    fn forget_if_stale(&self, app: &App) {
+        let mut changes = self.changes.lock();
+        let changes = changes.get_or_insert_with(|| app.db.wakers.credentials.subscribe());
+        if changes.borrow_and_update().has_changed() {
+            self.names().clear();
+        }
     }
 
     /// Returns the names of the agents that exist and that the caller may act for. An external alert never registers
     /// an agent, because that would take the name away from the agent's own token.
     pub async fn permitted_agents(&self, caller: &Caller, names: &[&str]) -> Result<BTreeSet<String>> {
+        self.forget_if_stale(&caller.app);
         let speaks_for_all =
             caller.scope.is_none() && caller.bound_agent().is_none() && caller.fleet_token().is_none();
         if speaks_for_all && names.iter().all(|name| self.names().contains(*name)) {

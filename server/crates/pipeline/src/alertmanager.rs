@@ -255,11 +255,13 @@ impl Batch<'_> {
             let inherited = self.rules.inherited(team.map_or(*home, |team| team.supervisor_id))?;
             let masked = inherited.mask.apply(event, self.key);
             if let Some(alert) = &masked.as_ref().map_or(event, |masked| &masked.event).alert {
-                self.reports.take(self.tx, sender, source, &inherited.settings, (alert, None), *meta).await?;
+                self.reports
+                    .take(self.tx, sender, source, &inherited.settings, (alert, None, None), *meta)
+                    .await?;
                 // The alert may have started before its team was created, so resolve it under the supervisor too.
                 if alert.resolved && team.is_some() {
                     self.reports
-                        .take(self.tx, sender, at_home, &inherited.settings, (alert, None), *meta)
+                        .take(self.tx, sender, at_home, &inherited.settings, (alert, None, None), *meta)
                         .await?;
                 }
                 receipt.accepted += u32::from(!is_copy);

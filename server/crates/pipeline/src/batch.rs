@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use sea_orm::EntityTrait;
+use sea_orm::{EntityTrait, QueryFilter};
 use watchbill_base::{
     auth::Caller,
     db::{self, Tx},
@@ -110,14 +110,33 @@ impl<'a> Batch<'a> {
         for agent in agents.values_mut() {
             stable_fields_before.insert(agent.id, agent_cache::stable_fields(agent));
             let team = agent.team_id.and_then(|id| teams.get(&id).copied());
-            placements.insert(agent.name.clone(), AgentPlacement::new(rules, agent, team)?);
+            // A deleted agent is here only to be written, and its supervisor may be gone.
+            if agent.deleted_at.is_none() {
+                placements.insert(agent.name.clone(), AgentPlacement::new(rules, agent, team)?);
+            }
         }
         let proxy = Box::pin(ProxyRows::load(tx, key, agents, submissions)).await?;
         let rows = Rows::load(tx, tail, agents, submissions, proxy.checks()).await?;
         let span_dedup = SpanDedup::load(tx, tail, agents, submissions).await?;
-        let spenders: Vec<_> =
-            agents.values().filter_map(|agent| Some(placements.get(&agent.name)?.spender(agent))).collect();
-        let ledger = Ledger::open(tx, &spenders, budget_locking).await?;
+        let spender =
+            |name: &str, conversation| Some(placements.get(name)?.spender(agents.get(name)?, conversation));
+        let spenders = Vec::from_iter(agents.keys().filter_map(|name| spender(name, None)));
+        let mut ledger = Ledger::open(tx, &spenders, budget_locking).await?;
+        if ledger.has_caps() {
+            let named = Submission::all_events(submissions)
+                .map(|event| (&*event.agent, event.conversation.as_deref()));
+            let checked = rows.stored_checks().filter_map(|check| {
+                let agent = agents.values().find(|agent| agent.id == check.agent_id)?;
+                Some((&*agent.name, check.body.conversation.as_deref()))
+            });
+            let all = named.chain(checked).chain(proxy.recognised_in(submissions));
+            ledger
+                .read_shares(
+                    tx,
+                    &Vec::from_iter(all.filter_map(|(name, conversation)| spender(name, conversation))),
+                )
+                .await?;
+        }
         let changed = overdue.iter().filter_map(|name| Some(agents.get(name)?.id)).collect();
         let of_agents = || {
             Submission::all_events(submissions).filter_map(|event| Some((agents.get(&event.agent)?, event)))
@@ -375,9 +394,17 @@ impl<'a> Batch<'a> {
         self.conversations.close(agent_id, record.into());
         self.tail.conversations.add(agent_id, record.into(), record.received_at.into());
 
-        let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
+        let spender = self
+            .placement(name)?
+            .spender(self.agents.get(name).ok_or_else(not_admitted)?, record.event.conversation.as_deref());
         if !matches!(record.facts.part, CallPhase::Merge(_)) && !entry.is_charged {
             self.ledger.charge(tx, spender, record).await?;
+        }
+        if let Some(gate) = gate
+            .as_ref()
+            .filter(|gate| gate.verdict != watchbill_policy::Verdict::Allow || gate.allowance_id.is_some())
+        {
+            crate::calls::record(tx, spender.agent, number, &record.event, gate);
         }
         self.rows.add(agent_id, entry.into_stored(), evaluator, self.snapshots, gate).map(|()| matched)
     }

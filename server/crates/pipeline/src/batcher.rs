@@ -136,9 +136,10 @@ impl Batcher {
             let mut overdue = tail.overdue(flush_through);
             for submission in submissions {
                 if let Work::Save(agents) = &submission.work {
-                    overdue.extend(agents.iter().filter_map(|id| tail.name_of(*id)));
+                    overdue.extend(agents.iter().filter(|id| tail.holds(**id)));
                 }
             }
+            let overdue = Box::pin(crate::agent_cache::names_of(&tx, &overdue)).await?;
             if let Some(mut admitted) =
                 admit::admit(&tx, &rules, &mut self.agent_cache, &tail, &overdue, submissions).await?
             {

@@ -1,6 +1,6 @@
 //! Runs the actions of a policy that matched, unless a cooldown or a restraint such as shadow mode prevents them.
 
-use sea_orm::{EntityTrait, IntoActiveModel, sea_query::OnConflict};
+use sea_orm::{EntityTrait, IntoActiveModel, QueryFilter, sea_query::OnConflict};
 use watchbill_base::{
     bulk,
     db::Tx,
@@ -197,6 +197,7 @@ impl Effects<'_> {
         let alert = NewAlert {
             policy_id: Some(*policy_id),
             conversation: self.record.event.conversation.clone().filter(|_| is_own),
+            event_number: is_own.then_some(self.event_number),
             expects_recovery,
             ..NewAlert::new(&name, severity.into(), action.marked_reason.clone())
         };

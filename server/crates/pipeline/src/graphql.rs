@@ -1,14 +1,17 @@
 //! GraphQL types and resolvers for events and their decisions.
 
+use std::collections::BTreeMap;
+
 use async_graphql::{ComplexObject, Context, Enum, Object, Result};
 use serde_json::{Value, json};
 use watchbill_base::{
-    api::{Long, Paged, caller, object, page_cost, related},
+    api::{Long, Paged, caller, object, page_cost, referenced, related},
     paging::PageRequest,
 };
 use watchbill_entity::{
     AgentId, PolicyId, Timestamp, agent,
     event::{self, ActionRecord, EventKind},
+    policy,
 };
 use watchbill_fleet::agents::graphql::Agent;
 use watchbill_macros::boxed_resolvers;
@@ -33,6 +36,22 @@ object! {
         at: Timestamp,
         /// When the server received it.
         received_at: Timestamp,
+        /// The job that it belongs to.
+        conversation: Option<String> = event.body.conversation.clone(),
+        /// For a tool call, the tool and its arguments.
+        tool: Option<ToolCall> = event.body.tool.clone().map(Into::into),
+        /// The model and the tokens that it reports.
+        usage: Option<Usage> = event.body.usage.clone().map(Into::into),
+        /// Whether what it reports worked.
+        ok: Option<bool> = event.body.ok,
+        /// How long that took.
+        duration_ms: Option<f64> = event.body.duration_ms.as_ref().and_then(|took| took.as_f64()),
+        /// What it says. Null for viewers.
+        text: Option<String> = event.body.text.clone(),
+        /// The labels that it gave its conversation or its cost.
+        labels: Option<BTreeMap<String, String>> = event.body.labels.clone(),
+        /// The OpenTelemetry trace that it came from, or that also told of it.
+        trace_id: Option<String> = [&event.body.id, &event.twin].into_iter().flatten().find_map(|id| trace_of(id)),
         /// The part that it plays in a call through the gate.
         call_part: Option<CallPart> = CallPart::of(event.facts.part),
         /// For a check, where it stands now.
@@ -57,6 +76,39 @@ impl Event {
     /// The agent that it is about.
     async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
         related::<agent::Model, _>(ctx, Some(self.agent_id)).await
+    }
+}
+
+fn trace_of(event_id: &str) -> Option<String> {
+    Some(event_id.strip_prefix(crate::span_dedup::SPAN_PREFIX)?.split_once(':')?.0.to_owned())
+}
+
+object! {
+    /// A tool, and what it is called with.
+    ToolCall from tool: watchbill_policy::Tool {
+        /// The tool's name.
+        name: String,
+        /// Masked as they are stored. Null for viewers.
+        args: Option<Value>,
+    }
+}
+
+object! {
+    /// What a model call used.
+    #[graphql(name = "EventUsage")]
+    Usage from usage: watchbill_policy::Usage {
+        /// The model's name.
+        model: Option<String>,
+        /// All of its input.
+        input_tokens: Option<Long> = usage.input_tokens.map(Long),
+        /// All of its output.
+        output_tokens: Option<Long> = usage.output_tokens.map(Long),
+        /// The part of the input that was read from a cache.
+        cached_input_tokens: Option<Long> = usage.cached_input_tokens.map(Long),
+        /// The part of the input that was written to a cache.
+        cache_write_tokens: Option<Long> = usage.cache_write_tokens.map(Long),
+        /// The part of the output that was reasoning.
+        reasoning_tokens: Option<Long> = usage.reasoning_tokens.map(Long),
     }
 }
 
@@ -113,6 +165,7 @@ object! {
 
 object! {
     /// A policy that matched an event, or could not be decided.
+    #[graphql(complex)]
     Finding from finding: event::Finding {
         /// The policy.
         policy_id: PolicyId,
@@ -130,6 +183,18 @@ object! {
         trace: Option<Value> = finding.trace.map(|trace| json!(trace)),
         /// The actions that it called for.
         actions: Vec<ActionRecord>,
+    }
+}
+
+#[boxed_resolvers]
+#[ComplexObject]
+impl Finding {
+    /// The policy, as of its latest version.
+    async fn policy(
+        &self,
+        ctx: &Context<'_>,
+    ) -> Result<Option<watchbill_supervision::policies::graphql::Policy>> {
+        referenced::<policy::Model, _>(ctx, Some(self.policy_id)).await
     }
 }
 

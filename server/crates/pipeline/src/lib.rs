@@ -11,9 +11,11 @@ mod alert_repeats;
 mod alertmanager;
 mod batch;
 mod batcher;
+pub mod calls;
 pub mod conversations;
 mod effects;
 mod entry;
+mod event_loaders;
 pub mod event_store;
 pub mod gate;
 pub mod graphql;
@@ -59,6 +61,7 @@ use watchbill_supervision::policies::RuleCache;
 pub use self::{
     alertmanager::ExternalAlert,
     batcher::Batcher,
+    event_loaders::{AlertEvent, LatestEvents},
     intake::{check_count, check_one},
     span_dedup::{RETURNED, SPAN_PREFIX},
     sweep::{AssessAlignment, Uptime},

@@ -25,7 +25,7 @@ impl Batch<'_> {
         if let Some(agent) = self.agents.get(name) {
             raised.extend(self.ledger.take_alerts(
                 self.tx,
-                self.placement(name)?.spender(agent),
+                self.placement(name)?.spender(agent, None),
                 is_spending,
             ));
         }

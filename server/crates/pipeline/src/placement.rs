@@ -24,8 +24,14 @@ impl<'a> AgentPlacement<'a> {
         })
     }
 
-    pub fn spender(&self, agent: &'a agent::Model) -> Spender<'a> {
-        Spender { agent, supervisor: self.supervisor, settings: &self.inherited.settings }
+    pub fn spender(&self, agent: &'a agent::Model, conversation: Option<&'a str>) -> Spender<'a> {
+        Spender {
+            agent,
+            supervisor: self.supervisor,
+            settings: &self.inherited.settings,
+            team: self.team,
+            conversation,
+        }
     }
 
     pub fn surroundings(&self, agent: &agent::Model) -> Surroundings {

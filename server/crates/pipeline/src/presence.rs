@@ -83,7 +83,7 @@ impl Batch<'_> {
                         sender,
                         Source::Agent(agent),
                         settings,
-                        (alert, event.conversation.as_deref()),
+                        (alert, event.conversation.as_deref(), Some(entry.raw.number.cast_signed())),
                         meta,
                     )
                     .await

@@ -95,7 +95,9 @@ impl Batch<'_> {
         });
         let record = entry.stored();
         let name = &record.event.agent;
-        let spender = self.placement(name)?.spender(self.agents.get(name).ok_or_else(not_admitted)?);
+        let spender = self
+            .placement(name)?
+            .spender(self.agents.get(name).ok_or_else(not_admitted)?, record.event.conversation.as_deref());
         let charged = (earlier.event.usage.as_ref(), earlier.facts.cost_source);
         self.ledger.replace(self.tx, spender, charged, earlier.received_at, record).await?;
         self.judge(sender, entry).await

@@ -74,6 +74,10 @@ impl Rows {
         Ok(rows)
     }
 
+    pub fn stored_checks(&self) -> impl Iterator<Item = &event::Model> {
+        self.rows[..self.stored].iter()
+    }
+
     /// Marks an event id as used. Returns false if the agent has used it before.
     pub fn claim(&mut self, agent_id: AgentId, id: &str) -> bool {
         self.used_ids.insert((agent_id, id.to_owned()))

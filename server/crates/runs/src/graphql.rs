@@ -3,7 +3,7 @@
 use async_graphql::{ComplexObject, Context, Object, Result, Subscription};
 use futures_util::{Stream, TryStreamExt};
 use watchbill_base::{
-    api::{Paged, caller, page_cost, related},
+    api::{Paged, batched, caller, page_cost, related},
     paging::PageRequest,
 };
 use watchbill_entity::{RunId, run_step::Enactment, supervisor};
@@ -27,6 +27,11 @@ async fn details<'a>(ctx: &Context<'_>, run: &'a Run) -> Result<&'a Details> {
 #[boxed_resolvers]
 #[ComplexObject]
 impl Run {
+    /// The run before it in its conversation.
+    async fn continues_id(&self, ctx: &Context<'_>) -> Result<Option<RunId>> {
+        let runs = batched::<super::view::RunsOfConversation>(ctx, self.conversation_id).await?;
+        Ok(runs.and_then(|runs| runs.0.into_iter().filter(|id| *id < self.id).max()))
+    }
     /// The supervisor that was asked.
     async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
         related::<supervisor::Model, _>(ctx, Some(self.supervisor_id)).await

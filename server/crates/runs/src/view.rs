@@ -1,18 +1,21 @@
 //! Runs as the API shows them, the same over HTTP and GraphQL.
 
+use std::collections::HashMap;
+
 use async_graphql::{InputObject, SimpleObject};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use serde::Serialize;
 use tokio::sync::OnceCell;
 use watchbill_base::{
-    api::Long,
+    api::{Batched, Long, grouped},
+    app::App,
     auth::{Caller, Permission},
     db,
     error::Result,
     paging::{Order, Page, PageRequest},
 };
 use watchbill_entity::{
-    RunId, SupervisorId, Timestamp,
+    RunId, SupervisorId, Timestamp, kind,
     run::{self, Column, EndReason, RunContext, RunStatus, Verdict},
     run_setup::RunPattern,
 };
@@ -28,7 +31,7 @@ pub struct Run {
     /// The supervisor that was asked.
     pub supervisor_id: SupervisorId,
     /// The id of the first run of its conversation.
-    conversation_id: RunId,
+    pub(super) conversation_id: RunId,
     /// Who decides which agent works next.
     pattern: RunPattern,
     /// Where it stands.
@@ -122,7 +125,7 @@ impl Runner {
             let sealed = db::get::<run::Model>(&caller.app.db, run.id).await?.sealed;
             let rules = self.pipeline.rules().latest(&caller.app).await?;
             let is_shown =
-                caller.require(if sealed { Permission::Administer } else { Permission::Operate }).is_ok();
+                if sealed { caller.require(Permission::Administer).is_ok() } else { caller.reads_content() };
             for step in &mut steps {
                 if is_shown {
                     Masker::new(&rules, &caller.app.digest_key, step.supervisor_id).step(step);
@@ -135,6 +138,23 @@ impl Runner {
             Ok(Details::new(run, steps, sealed))
         };
         run.details.get_or_try_init(|| load).await
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct RunsOfConversation(pub Vec<RunId>);
+
+impl Batched for RunsOfConversation {
+    type Kind = kind::Run;
+
+    async fn load(app: &App, ids: &[RunId]) -> Result<HashMap<RunId, Self>> {
+        let runs = run::Entity::find().select_only().columns([Column::ConversationId, Column::Id]);
+        let runs = runs.filter(Column::ConversationId.is_in(ids.iter().copied()));
+        let runs = grouped(runs.into_tuple::<(RunId, RunId)>().all(&app.db).await?, |run| run.0);
+        Ok(runs
+            .into_iter()
+            .map(|(id, runs)| (id, Self(runs.into_iter().map(|run| run.1).collect())))
+            .collect())
     }
 }
 

@@ -3,13 +3,15 @@
 use std::{net::IpAddr, time::Duration};
 
 use axum::{
+    Json,
     extract::State,
     http::{HeaderMap, StatusCode, header},
     response::IntoResponse,
 };
 use serde::Deserialize;
+use serde_json::json;
 use watchbill_accounts::{
-    reporting,
+    reporting, rotation,
     sessions::{self, SignInAttempt, SignedIn},
     tokens::{self, CreateTokenInput},
     users::{self, CreateUserInput},
@@ -19,7 +21,7 @@ use watchbill_base::{
     error::{Error, Result},
     paging::PageRequest,
 };
-use watchbill_entity::TokenId;
+use watchbill_entity::{TokenId, UserId};
 use watchbill_fleet::agents;
 
 use crate::http::{
@@ -99,6 +101,52 @@ pub async fn sign_out(caller: Caller) -> Result<impl IntoResponse> {
 
 pub async fn create_user(caller: Caller, Body(input): Body<CreateUserInput>) -> Result<impl IntoResponse> {
     users::create(&caller, input).await.map(Created)
+}
+
+pub async fn list_users(caller: Caller, page: PageRequest) -> Result<impl IntoResponse> {
+    users::list(&caller, page).await
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Offboarding {
+    hand_over_to: Option<UserId>,
+}
+
+pub async fn offboard(
+    caller: Caller,
+    PathId(id): PathId<UserId>,
+    Body(input): Body<Offboarding>,
+) -> Result<impl IntoResponse> {
+    watchbill_accounts::offboard(&caller, id, input.hand_over_to).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    overlap_seconds: Option<u32>,
+}
+
+pub async fn rotate_token(
+    caller: Caller,
+    PathId(id): PathId<TokenId>,
+    Body(input): Body<Rotation>,
+) -> Result<impl IntoResponse> {
+    rotation::rotate(&caller, id, input.overlap_seconds).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewRegistrar {
+    to: TokenId,
+}
+
+pub async fn pass_agents(
+    caller: Caller,
+    PathId(id): PathId<TokenId>,
+    Body(input): Body<NewRegistrar>,
+) -> Result<impl IntoResponse> {
+    Ok(Json(json!({"agents": rotation::pass_agents(&caller, id, input.to).await?})))
 }
 
 pub async fn create_token(caller: Caller, Body(input): Body<CreateTokenInput>) -> Result<impl IntoResponse> {

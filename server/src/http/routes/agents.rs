@@ -4,7 +4,7 @@ use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use serde_json::json;
 use watchbill_base::{auth::Caller, error::Result, paging::PageRequest, validate};
-use watchbill_entity::CommandId;
+use watchbill_entity::{CommandId, agent};
 use watchbill_fleet::agents::{self, AgentFilter, RegisterAgentInput};
 use watchbill_pipeline::rejected::{InputKind, record_refusal};
 use watchbill_supervision::interventions::{self, commands::Executor};
@@ -74,4 +74,32 @@ pub async fn report_command(
     Body(result): Body<CommandResult>,
 ) -> Result<impl IntoResponse> {
     interventions::report(&caller, id, result.ok, result.message).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewName {
+    pub name: String,
+}
+
+pub async fn rename(
+    caller: Caller,
+    PathParam(name): PathParam,
+    Body(new): Body<NewName>,
+) -> Result<Json<agent::Model>> {
+    agents::lifecycle::rename(&caller, agents::get(&caller, &name).await?.id, new.name).await.map(Json)
+}
+
+pub async fn retire(caller: Caller, PathParam(name): PathParam) -> Result<Json<agent::Model>> {
+    agents::lifecycle::retire(&caller, agents::get(&caller, &name).await?.id).await.map(Json)
+}
+
+pub async fn restore(caller: Caller, PathParam(name): PathParam) -> Result<Json<agent::Model>> {
+    agents::lifecycle::restore(&caller, agents::get(&caller, &name).await?.id).await.map(Json)
+}
+
+pub async fn delete(caller: Caller, PathParam(name): PathParam) -> Result<axum::http::StatusCode> {
+    agents::lifecycle::delete(&caller, agents::get(&caller, &name).await?.id)
+        .await
+        .map(|_| axum::http::StatusCode::NO_CONTENT)
 }

@@ -1,4 +1,4 @@
-//! The route that downloads lists as CSV, and conversations as JSON Lines.
+//! The route that downloads lists as CSV or JSON Lines.
 
 use axum::{
     body::Body,
@@ -16,12 +16,14 @@ use watchbill_fleet::approvals::ApprovalFilter;
 use watchbill_supervision::interventions::InterventionFilter;
 
 use crate::{
-    exports::{self, Export},
+    exports::{self, Export, Format},
     http::{
         Services,
         extract::{PathParam, Query},
     },
 };
+
+const CSV: &str = "text/csv; charset=utf-8";
 
 #[derive(Deserialize)]
 struct StatusListParams {
@@ -61,6 +63,15 @@ pub async fn download(
                 exports::chat_logs(services.pipeline.clone(), caller, Query::parse_strict(uri)?).await?;
             return Ok(attachment("application/jsonl", Body::from_stream(logs)));
         }
+        "calls.jsonl" => {
+            let lines = Export::Calls(Query::parse_strict(uri)?).stream(Format::JsonLines, caller).await?;
+            return Ok(attachment("application/jsonl", Body::from_stream(lines)));
+        }
+        "costs.csv" => {
+            let (costs, by) = Query::<super::audit::CostParams>::parse_strict(uri)?.read(&caller).await?;
+            return Ok(attachment(CSV, Body::from_stream(exports::costs::csv(caller, costs, by).await?)));
+        }
+        "calls.csv" => Export::Calls(Query::parse_strict(uri)?),
         "agents.csv" => Export::Agents(Query::parse_strict(uri)?),
         "alerts.csv" => Export::Alerts(Query::parse_strict(uri)?),
         "audit.csv" => Export::Audit(Query::parse_strict(uri)?),
@@ -74,6 +85,7 @@ pub async fn download(
                 from,
                 to,
                 ids: None,
+                allowing: None,
             })
         }
         "interventions.csv" => {
@@ -90,9 +102,9 @@ pub async fn download(
         }
         _ => {
             return Err(Error::not_found(
-                "the exports are agents.csv, alerts.csv, approvals.csv, audit.csv, interventions.csv and conversations.jsonl",
+                "the exports are agents.csv, alerts.csv, approvals.csv, audit.csv, calls.csv, costs.csv, interventions.csv, calls.jsonl and conversations.jsonl",
             ));
         }
     };
-    Ok(attachment("text/csv; charset=utf-8", Body::from_stream(export.csv(caller).await?)))
+    Ok(attachment(CSV, Body::from_stream(export.stream(Format::Csv, caller).await?)))
 }

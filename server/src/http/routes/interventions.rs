@@ -118,3 +118,7 @@ pub async fn reject_approval(
 ) -> Result<impl IntoResponse> {
     inbox::decide(&services.pipeline, &caller, id, Choice::Reject, input).await.map(Json)
 }
+
+pub async fn end_allowance(caller: Caller, PathId(id): PathId<ApprovalId>) -> Result<axum::http::StatusCode> {
+    watchbill_fleet::approvals::allowances::end(&caller, id).await.map(|_| axum::http::StatusCode::NO_CONTENT)
+}

@@ -5,6 +5,7 @@ mod access;
 mod agents;
 mod alertmanager;
 mod alerts;
+mod audit;
 mod channels;
 mod claude_code;
 mod conversations;
@@ -19,6 +20,7 @@ mod oidc;
 mod policies;
 mod proxy;
 mod runs;
+mod slack;
 mod supervisors;
 mod tasks;
 mod traces;
@@ -63,7 +65,8 @@ pub fn all() -> Vec<Route> {
             POST   "/proxy/{provider}/{*route}"              proxy::call;
             GET    "/proxy/{provider}/{*route}"              proxy::call;
             DELETE "/proxy/{provider}/{*route}"              proxy::call;
-    POST   "/api/v1/hooks/claude-code"               claude_code::hook;
+    POST   "/api/v1/slack/actions"                   slack::actions;
+            POST   "/api/v1/hooks/claude-code"               claude_code::hook;
             POST   "/api/v2/alerts"                          alertmanager::from_prometheus;
             POST   "/api/v1/alertmanager"                    alertmanager::from_webhook;
 
@@ -74,10 +77,16 @@ pub fn all() -> Vec<Route> {
             GET    "/api/v1/oidc/start"                      oidc::start;
             GET    "/api/v1/oidc/callback"                   oidc::callback;
             GET    "/api/v1/exports/{file}"                  exports::download;
+            GET    "/api/v1/calls"                           audit::calls;
+            GET    "/api/v1/costs"                           audit::costs;
             POST   "/api/v1/users"                           access::create_user;
+            GET    "/api/v1/users"                           access::list_users;
+            POST   "/api/v1/users/{id}/offboard"             access::offboard;
             POST   "/api/v1/tokens"                          access::create_token;
             GET    "/api/v1/tokens"                          access::list_tokens;
             DELETE "/api/v1/tokens/{id}"                     access::revoke_token;
+            POST   "/api/v1/tokens/{id}/rotate"              access::rotate_token;
+            POST   "/api/v1/tokens/{id}/pass-agents"         access::pass_agents;
 
             POST   "/api/v1/supervisors"                     supervisors::create;
             GET    "/api/v1/supervisors"                     supervisors::list;
@@ -101,6 +110,8 @@ pub fn all() -> Vec<Route> {
             POST   "/api/v1/policies"                        policies::save;
             GET    "/api/v1/policies"                        policies::list;
             GET    "/api/v1/policies/{id}"                   policies::get;
+            DELETE "/api/v1/policies/{id}"                   policies::delete;
+            POST   "/api/v1/policies/{id}/rename"            policies::rename;
             POST   "/api/v1/policies/{id}/simulate"          policies::simulate;
             POST   "/api/v1/backtests"                       policies::backtest;
 
@@ -117,6 +128,10 @@ pub fn all() -> Vec<Route> {
             POST   "/api/v1/agents"                          agents::register;
             GET    "/api/v1/agents"                          agents::list;
             GET    "/api/v1/agents/{name}"                   agents::get;
+            DELETE "/api/v1/agents/{name}"                   agents::delete;
+            POST   "/api/v1/agents/{name}/rename"            agents::rename;
+            POST   "/api/v1/agents/{name}/retire"            agents::retire;
+            POST   "/api/v1/agents/{name}/restore"           agents::restore;
             GET    "/api/v1/agents/{name}/commands"          agents::poll_commands;
             PUT    "/api/v1/agents/{name}/reporting-token"   access::set_reporting_token;
             POST   "/api/v1/commands/{id}/result"            agents::report_command;
@@ -137,6 +152,7 @@ pub fn all() -> Vec<Route> {
             GET    "/api/v1/approvals/{id}"                  interventions::get_approval;
             PUT    "/api/v1/approvals/{id}/approve"          interventions::approve_approval;
             PUT    "/api/v1/approvals/{id}/reject"           interventions::reject_approval;
+            DELETE "/api/v1/approvals/{id}/allowance"        interventions::end_allowance;
 
             GET    "/api/v1/alerts/{id}"                     alerts::get;
             POST   "/api/v1/alerts/{id}/acknowledge"         alerts::acknowledge;

@@ -82,3 +82,15 @@ pub async fn assign(
 pub async fn unassign(caller: Caller, PathId(id): PathId<AssignmentId>) -> Result<StatusCode> {
     assignments::unassign(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
 }
+
+pub async fn rename(
+    caller: Caller,
+    PathId(id): PathId<PolicyId>,
+    Body(new): Body<super::agents::NewName>,
+) -> Result<impl IntoResponse> {
+    policies::lifecycle::rename(&caller, id, new.name).await.map(Json)
+}
+
+pub async fn delete(caller: Caller, PathId(id): PathId<PolicyId>) -> Result<StatusCode> {
+    policies::lifecycle::delete(&caller, id).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -83,13 +83,10 @@ pub async fn create(caller: Caller, Body(input): Body<NewSupervisor>) -> Result<
 }
 
 pub async fn list(caller: Caller, page: PageRequest) -> Result<Page<Value>> {
-    let Page { rows, has_previous, has_next } = supervisors::list(&caller, None, None, page).await?;
-    let computed = ComputedFields::load(&caller, rows.iter().map(|(_, row)| row).collect::<Vec<_>>()).await?;
-    Ok(Page {
-        rows: rows.into_iter().map(|(cursor, row)| (cursor, computed.record(&row))).collect(),
-        has_previous,
-        has_next,
-    })
+    let page = supervisors::list(&caller, None, None, page).await?;
+    let computed =
+        ComputedFields::load(&caller, page.rows.iter().map(|(_, row)| row).collect::<Vec<_>>()).await?;
+    Ok(page.map(|row| computed.record(&row)))
 }
 
 pub async fn get(caller: Caller, PathId(id): PathId<SupervisorId>) -> Result<axum::response::Response> {

@@ -11,7 +11,7 @@ use async_graphql::{
     dataloader::{DataLoader, Loader},
 };
 use sea_orm::EntityTrait;
-use watchbill_entity::{AnyId, Id, supervisor};
+use watchbill_entity::{AnyId, Id, SupervisorId, supervisor};
 
 use super::caller;
 use crate::{
@@ -62,7 +62,7 @@ impl<T> Hash for Key<T> {
     }
 }
 
-pub struct Loaders(App);
+pub struct Loaders(pub(super) App);
 
 impl Loaders {
     pub fn for_schema(app: App) -> DataLoader<Self> {
@@ -104,14 +104,18 @@ pub async fn related<R: Record + Audited, T: From<R>>(
     id: Option<Id<R::Kind>>,
 ) -> async_graphql::Result<Option<T>> {
     let Some(record) = referenced::<R, R>(ctx, id).await? else { return Ok(None) };
-    let in_scope = match (caller(ctx).scope, record.owner()) {
+    Ok(in_scope(ctx, record.owner()).await?.then(|| record.into()))
+}
+
+/// Whether the caller's scope covers this subtree, where `None` is the whole server.
+pub async fn in_scope(ctx: &Context<'_>, subtree: Option<SupervisorId>) -> Result<bool> {
+    Ok(match (caller(ctx).scope, subtree) {
         (None, _) => true,
         (Some(_), None) => false,
-        (scope, Some(owner)) => {
-            batched::<Row<supervisor::Model>>(ctx, owner).await?.is_some_and(|owner| owner.0.is_within(scope))
+        (scope, Some(root)) => {
+            batched::<Row<supervisor::Model>>(ctx, root).await?.is_some_and(|root| root.0.is_within(scope))
         }
-    };
-    Ok(in_scope.then(|| record.into()))
+    })
 }
 
 /// Groups rows by the key that `owner` returns for each.

@@ -1,21 +1,37 @@
 //! What the features' GraphQL resolvers share.
 
 mod loader;
+mod paged_loader;
+mod relatives;
 
 use async_graphql::{
     Context, OutputType,
     connection::{Connection, Edge},
 };
-pub use loader::{Batched, Loaders, batched, grouped, referenced, related};
+pub use loader::{Batched, Loaders, batched, grouped, in_scope, referenced, related};
+pub use paged_loader::{PagedBatch, paged, pages_of_each};
+pub use relatives::{Relatives, add_relatives};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     auth::Caller,
     edits::EditVersion,
-    paging::{Page, PageRequest},
+    paging::{Page, PageRequest, Total},
 };
 
-pub type Paged<T> = async_graphql::Result<Connection<String, T>>;
+pub type Paged<T> = async_graphql::Result<Connection<String, T, Counted>>;
+
+/// The fields that every connection has besides its rows.
+pub struct Counted(Total);
+
+#[async_graphql::Object]
+impl Counted {
+    /// How many there are on all the pages together.
+    #[graphql(complexity = 5)]
+    async fn total_count(&self) -> async_graphql::Result<Long> {
+        Ok(Long(self.0.count().await?))
+    }
+}
 
 /// Returns the request's caller. The HTTP and WebSocket transports both add it to the context before executing.
 pub fn caller<'a>(ctx: &Context<'a>) -> &'a Caller {
@@ -30,8 +46,9 @@ pub fn editor(ctx: &Context<'_>, based_on: Option<EditVersion>) -> Caller {
 }
 
 impl<R> Page<R> {
-    pub fn into_connection<T: From<R> + OutputType>(self) -> Connection<String, T> {
-        let mut connection = Connection::new(self.has_previous, self.has_next);
+    pub fn into_connection<T: From<R> + OutputType>(self) -> Connection<String, T, Counted> {
+        let mut connection =
+            Connection::with_additional_fields(self.has_previous, self.has_next, Counted(self.total));
         connection.edges.extend(self.rows.into_iter().map(|(cursor, row)| Edge::new(cursor, row.into())));
         connection
     }
@@ -46,7 +63,7 @@ pub fn page_cost(first: Option<i32>, row_cost: usize) -> usize {
 }
 
 /// A count that may pass GraphQL's 32-bit `Int`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Long(pub u64);
 
 async_graphql::scalar!(Long, "Long", "A whole number of up to 64 bits, as a JSON number.");

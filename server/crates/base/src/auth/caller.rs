@@ -16,6 +16,8 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub enum Permission {
     Read,
+    /// Reading the audit log, users and tokens.
+    Audit,
     Operate,
     Administer,
     /// Sending events and checks. Operators lack this permission: made-up events could trigger a policy that
@@ -28,7 +30,11 @@ pub enum Permission {
 impl Permission {
     fn roles(self) -> (&'static [Role], &'static str) {
         match self {
-            Self::Read => (&[Role::Viewer, Role::Operator, Role::Admin], "VIEWER, OPERATOR or ADMIN"),
+            Self::Read => (
+                &[Role::Viewer, Role::Auditor, Role::Operator, Role::Admin],
+                "VIEWER, AUDITOR, OPERATOR or ADMIN",
+            ),
+            Self::Audit => (&[Role::Auditor, Role::Admin], "AUDITOR or ADMIN"),
             Self::Operate => (&[Role::Operator, Role::Admin], "OPERATOR or ADMIN"),
             Self::Administer => (&[Role::Admin], "ADMIN"),
             Self::ActAsAgent | Self::TakeWork => (&[Role::Agent, Role::Admin], "AGENT or ADMIN"),
@@ -219,7 +225,8 @@ impl Caller {
 
     /// Refuses unless the caller may act for `agent`, whose supervisor is `supervisor`.
     pub fn require_agent(&self, agent: &agent::Model, supervisor: &supervisor::Model) -> Result<()> {
-        self.require_may_act_for(&agent.name, agent.registered_by, supervisor.is_within(self.scope))
+        let registrar = agent.registered_by.or(self.fleet_token().filter(|_| agent.awaits_token));
+        self.require_may_act_for(&agent.name, registrar, supervisor.is_within(self.scope))
     }
 
     /// As [`Self::require_agent`], given only the facts that decide it instead of the whole rows.

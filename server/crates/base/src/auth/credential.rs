@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use watchbill_entity::{reporting_token, session, token, user, user::Role};
+use watchbill_entity::{Timestamp, older_secret, reporting_token, session, token, user, user::Role};
 
-use super::{Caller, Subtree};
+use super::{Caller, Subtree, TokenUses};
 use crate::{
     app::App,
     db,
@@ -71,21 +71,20 @@ async fn by_token(app: &App, hash: &str) -> Result<Option<Caller>> {
             ..Caller::internal(app, Actor::preset_admin_token(), None)
         }));
     }
-    let Some(token) =
-        token::Entity::find().filter(token::Column::SecretHash.eq(hash)).one(app.db.reserved()).await?
-    else {
-        return Ok(None);
-    };
+    let Some((token, secret_ends_at, last_used_at)) = find_token(app, hash).await? else { return Ok(None) };
     if token.revoked_at.is_some() {
         return Err(revoked());
     }
     if token.expires_at.is_some_and(|end| end <= app.clock.now()) {
         return Err(Error::unauthenticated("the token has expired"));
     }
+    if secret_ends_at.is_some_and(|end| end <= app.clock.now()) {
+        return Err(Error::unauthenticated("the token has been rotated, and this secret of it has ended"));
+    }
     let mut caller = Caller {
         role: token.role,
         can_approve: token.can_approve,
-        expires_at: token.expires_at,
+        expires_at: token.expires_at.into_iter().chain(secret_ends_at).min(),
         ..Caller::internal(app, Actor::token(&token), token.supervisor_id)
     };
     if let Some(owner_id) = token.owner_id {
@@ -96,7 +95,22 @@ async fn by_token(app: &App, hash: &str) -> Result<Option<Caller>> {
         }
         caller.person = Some(Actor::user(&owner));
     }
+    TokenUses::note(app, hash, last_used_at);
     Ok(Some(Caller { token: Some(Arc::new(token)), ..caller }))
+}
+
+/// The token that has or had this secret, when that secret ends, and when it was last used.
+async fn find_token(
+    app: &App,
+    hash: &str,
+) -> Result<Option<(token::Model, Option<Timestamp>, Option<Timestamp>)>> {
+    let db = app.db.reserved();
+    if let Some(token) = token::Entity::find().filter(token::Column::SecretHash.eq(hash)).one(db).await? {
+        let last_used_at = token.last_used_at;
+        return Ok(Some((token, None, last_used_at)));
+    }
+    let Some(older) = older_secret::Entity::find_by_id(hash).one(db).await? else { return Ok(None) };
+    Ok(Some((db::get(db, older.token_id).await?, Some(older.expires_at), older.last_used_at)))
 }
 
 /// Narrows a token's role and scope to what its owner has now.
@@ -108,10 +122,10 @@ async fn limit_to_owner(caller: &mut Caller, owner: &user::Model) -> Result<()> 
     }
     caller.role = match (caller.role, owner.role) {
         (role, Role::Admin) | (Role::Admin, role) => role,
-        (Role::Operator, Role::Operator) => Role::Operator,
+        (role, owners) if role == owners => role,
         _ => Role::Viewer,
     };
-    caller.can_approve &= caller.role != Role::Viewer;
+    caller.can_approve &= caller.role.may_decide();
     if !Subtree(owner.supervisor_id).covers(caller.app.db.reserved(), caller.scope).await? {
         if !Subtree(caller.scope).covers(caller.app.db.reserved(), owner.supervisor_id).await? {
             return Err(refusal("is now limited to another subtree"));
@@ -130,13 +144,20 @@ async fn by_session(app: &App, hash: &str) -> Result<Caller> {
     if user.disabled {
         return Err(ended());
     }
-    let actor = Actor::user(&user);
-    Ok(Caller {
-        role: user.role,
-        can_approve: user.role != Role::Viewer,
-        groups: user.groups.0,
-        expires_at: Some(session.expires_at),
-        person: Some(actor.clone()),
-        ..Caller::internal(app, actor, user.supervisor_id)
-    })
+    Ok(Caller { expires_at: Some(session.expires_at), ..Caller::of_user(app, user) })
+}
+
+impl Caller {
+    /// A person who has proved who they are. It holds no credential that can be presented again.
+    pub fn of_user(app: &App, user: user::Model) -> Self {
+        let actor = Actor::user(&user);
+        Self {
+            credential: Credential::Session(String::new()),
+            role: user.role,
+            can_approve: user.role.may_decide(),
+            groups: user.groups.0,
+            person: Some(actor.clone()),
+            ..Self::internal(app, actor, user.supervisor_id)
+        }
+    }
 }

@@ -7,6 +7,7 @@ mod credential;
 mod preconditions;
 mod recent;
 mod subtree;
+mod token_uses;
 
 pub use caller::{Caller, Permission, RunOrigin};
 pub use content::ContentReader;
@@ -14,3 +15,4 @@ pub use credential::{Credential, authenticate, revoked};
 pub use preconditions::Preconditions;
 pub use recent::RecentTokens;
 pub use subtree::Subtree;
+pub use token_uses::TokenUses;

@@ -20,10 +20,9 @@ use serde::{Deserialize, Deserializer, de};
 use tokio::process::Command;
 use url::Url;
 
-pub use self::limits::PARSED_PER_BYTE;
 pub use self::{
     grant::Grant,
-    limits::Limits,
+    limits::{Limits, PARSED_PER_BYTE},
     mcp_server::McpServer,
     model::Model,
     oidc::{Oidc, OidcRole},
@@ -32,7 +31,7 @@ pub use self::{
     retention::Retention,
     sensor::Sensor,
 };
-use crate::tool::Tool;
+use crate::{error::Result, tool::Tool};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -55,6 +54,7 @@ pub struct Config {
     pub retention: Retention,
     pub prices: Prices,
     pub oidc: Option<Oidc>,
+    pub slack: Option<Slack>,
     pub models: BTreeMap<String, Model>,
     /// The model of supervisors that name none.
     pub default_model: Option<String>,
@@ -75,6 +75,14 @@ pub struct Config {
     /// From the environment only: a config file is too easily shared.
     #[serde(skip)]
     pub admin_token: Option<String>,
+}
+
+/// The Slack app whose buttons decide approvals.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slack {
+    /// The `NAME` of a secret.
+    pub signing_secret: String,
 }
 
 pub const SECRET_PREFIX: &str = "WATCHBILL_SECRET_";
@@ -115,6 +123,7 @@ impl Default for Config {
             retention: Retention::default(),
             prices: Prices::default(),
             oidc: None,
+            slack: None,
             admin_token: None,
             models: BTreeMap::new(),
             default_model: None,
@@ -186,6 +195,12 @@ impl Config {
         for (name, sensor) in &self.sensors {
             sensor.check(self, name)?;
         }
+        ensure!(
+            self.slack
+                .iter()
+                .all(|slack| self.secret(&slack.signing_secret).is_some_and(|key| !key.trim().is_empty())),
+            "slack.signing_secret must be the NAME of a {SECRET_PREFIX}NAME variable that is set"
+        );
         self.prices.check()?;
         if let Some(name) = &self.alignment_model {
             ensure!(
@@ -208,6 +223,7 @@ impl Config {
             .chain(self.sensors.values().flat_map(|sensor| sensor.secret_env.values()))
             .chain(self.providers.values().flat_map(|provider| &provider.api_key))
             .chain(self.oidc.iter().flat_map(|oidc| &oidc.client_secret))
+            .chain(self.slack.iter().map(|slack| &slack.signing_secret))
             .map(String::as_str);
         keys.chain([DIGEST_KEY]).any(|own| own.eq_ignore_ascii_case(name))
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::{HOUR, duration_up_to};
+use crate::error::Result;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,11 +19,18 @@ pub struct Retention {
     /// How long to keep alert groups, tasks, deliveries and the like after they have ended.
     #[serde(deserialize_with = "up_to_a_century")]
     pub ended: Duration,
+    /// How long to keep calls that were denied or held, if that is longer than `events`.
+    #[serde(deserialize_with = "up_to_a_century")]
+    pub calls: Duration,
+    /// How long to keep each day's costs, if that is longer than `events`.
+    #[serde(deserialize_with = "up_to_a_century")]
+    pub spending: Duration,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { events: HOUR * 24 * 30, heartbeats: HOUR * 24, ended: HOUR * 24 * 90 }
+        let day = HOUR * 24;
+        Self { events: day * 30, heartbeats: day, ended: day * 90, calls: day * 400, spending: day * 1_100 }
     }
 }
 

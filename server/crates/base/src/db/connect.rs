@@ -27,6 +27,7 @@ use super::{
     Db, Lock, tx,
     version::{self, MIGRATIONS_TABLE, Version},
 };
+use crate::error::Result;
 
 pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
 const POOL_SIZE: u32 = 8;
@@ -94,6 +95,7 @@ impl Db {
             writer,
             commit_queue: path.map(|_| Default::default()),
             wakers: Default::default(),
+            reads: Default::default(),
         })
     }
 

@@ -54,9 +54,14 @@ pub struct Db {
     /// The queue for group commits. `None` on PostgreSQL.
     commit_queue: Option<group_commit::CommitQueue>,
     pub wakers: Arc<Wakers>,
+    /// The statements that have run outside transactions, other than on the reserved connections.
+    pub reads: prometheus_client::metrics::counter::Counter,
 }
 
 impl Db {
+    fn count_read(&self) {
+        self.reads.inc();
+    }
     /// Connections that other reads cannot take. Only for look-ups by a key.
     pub fn reserved(&self) -> &DatabaseConnection {
         &self.reserved
@@ -109,4 +114,4 @@ macro_rules! queries_run_on {
 }
 use queries_run_on;
 
-queries_run_on!(Db, reader);
+queries_run_on!(Db, reader, count_read);

@@ -120,6 +120,10 @@ impl Change {
     }
 
     pub fn log(&self) {
+        // An agent in a loop would flood the log.
+        if self.topic == Topic::Call {
+            return;
+        }
         tracing::info!(topic = %self.topic, action = self.action, subject = %self.subject_id, actor = self.actor.label, "changed");
     }
 }

@@ -13,9 +13,11 @@ use crate::{db::Db, error::Result};
 pub enum JobKind {
     AdjustPolicy,
     AgentMoved,
+    AgentRetired,
     AlertUnacknowledged,
     AnnounceAlertGroup,
     ApprovalDeadlineNears,
+    ApprovalWaitedLong,
     AssessAlignment,
     BudgetDeleted,
     ChangePolicy,
@@ -62,7 +64,7 @@ impl JobKind {
                 Some(JobSubject::Intervention(id("id")?.typed()))
             }
             Self::TimeOutIntervention => Some(JobSubject::Intervention(id("intervention_id")?.typed())),
-            Self::ApprovalDeadlineNears | Self::ExpireApproval => {
+            Self::ApprovalDeadlineNears | Self::ApprovalWaitedLong | Self::ExpireApproval => {
                 Some(JobSubject::Approval(id("id")?.typed()))
             }
             _ => None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_graphql::{InputObject, MaybeUndefined};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, sea_query::Expr};
 use serde::{Deserialize, Serialize};
 use watchbill_base::{
     auth::{Caller, Permission},
@@ -14,7 +14,7 @@ use watchbill_base::{
     validate,
 };
 use watchbill_entity::{
-    AgentId, JsonText, SupervisorId, agent, budget,
+    AgentId, JsonText, SupervisorId, agent, budget, former_agent_name,
     intervention::{self, InterventionStatus},
     run_setup,
 };
@@ -89,6 +89,7 @@ pub async fn register_in(caller: &Caller, tx: &Tx, input: RegisterAgentInput) ->
     db::insert(tx, &agent)
         .await
         .or_duplicate("name", || format!("an agent named `{}` already exists", agent.name))?;
+    former_agent_name::Entity::delete_by_id(&agent.name).exec(tx).await?;
     tx.record("registered", &agent);
     Ok(agent)
 }
@@ -142,31 +143,42 @@ pub async fn move_to(
     if agent.team_id.is_some() {
         return Err(Error::conflict(format!("`{}` must leave its team before it can move", agent.name)));
     }
+    if agent.retired_at.is_some() {
+        return Err(Error::conflict(format!("`{}` is retired, so it cannot move", agent.name)));
+    }
     // Otherwise people who no longer have scope over the agent could still approve its restart.
-    let open = intervention::Entity::find()
-        .filter(intervention::Column::TargetId.eq(agent.id))
-        .filter(intervention::Column::Status.is_in(InterventionStatus::OPEN));
-    if let Some(open) = open.one(tx).await? {
-        let message = format!("`{}` cannot move while an intervention on it is {}", agent.name, open.status);
-        return Err(Error::conflict(message).with("intervention_id", open.id));
-    }
-    if let Some(held) = approvals::held_calls(agent.id).one(tx).await? {
-        let message = format!("`{}` cannot move while a call of its waits for approval", agent.name);
-        return Err(Error::conflict(message).with("approval_id", held.id));
-    }
-    if run_setup::Entity::find().filter(run_setup::Column::AgentId.eq(agent.id)).one(tx).await?.is_some() {
-        return Err(Error::conflict(format!(
-            "`{}` cannot move while its supervisor takes runs through it",
-            agent.name
-        )));
-    }
+    require_nothing_waits(tx, agent, "move").await?;
     budget::Entity::update_many()
         .col_expr(budget::Column::SupervisorId, Expr::value(supervisor_id))
-        .filter(budget::Column::TargetId.eq(agent.id))
+        .filter(
+            Condition::any()
+                .add(budget::Column::TargetId.eq(agent.id))
+                .add(budget::Column::AgentId.eq(agent.id)),
+        )
         .exec(tx)
         .await?;
     agent.supervisor_id = supervisor_id;
     jobs::enqueue(tx, AgentMoved { id: agent.id }, tx.now).await
+}
+
+/// `verb` is what the agent cannot do meanwhile.
+pub(super) async fn require_nothing_waits(tx: &Tx, agent: &agent::Model, verb: &str) -> Result<()> {
+    let refusal = |cause: &str| Error::conflict(format!("`{}` cannot {verb} while {cause}", agent.name));
+    let open = intervention::Entity::find()
+        .filter(intervention::Column::TargetId.eq(agent.id))
+        .filter(intervention::Column::Status.is_in(InterventionStatus::OPEN));
+    if let Some(open) = open.one(tx).await? {
+        return Err(
+            refusal(&format!("an intervention on it is {}", open.status)).with("intervention_id", open.id)
+        );
+    }
+    if let Some(held) = approvals::held_calls(agent.id).one(tx).await? {
+        return Err(refusal("a call of its waits for approval").with("approval_id", held.id));
+    }
+    if run_setup::Entity::find().filter(run_setup::Column::AgentId.eq(agent.id)).one(tx).await?.is_some() {
+        return Err(refusal("its supervisor takes runs through it"));
+    }
+    Ok(())
 }
 
 /// A job that tells features to move their records of an agent to its new supervisor.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject};
+use async_graphql::{ComplexObject, Context, Object, OutputType, Result, SimpleObject};
 use watchbill_base::{
-    api::{Batched, Long, Paged, batched, caller, editor, object, page_cost, related},
+    api::{Batched, Long, Paged, Relatives, batched, caller, editor, object, page_cost, related},
     app::App,
     edits::{EditVersion, Editable},
+    error::Error,
     paging::PageRequest,
 };
 use watchbill_entity::{
@@ -21,6 +22,7 @@ use super::{
     AgentFilter, RegisterAgentInput,
     edit::{self, UpdateAgentInput},
     instances::{LiveInstances, is_connected},
+    lifecycle,
     progress::Progress,
     vitals::Vitals,
 };
@@ -70,6 +72,12 @@ object! {
         metrics: serde_json::Value = serde_json::json!(agent.state.metrics),
         #[graphql(skip)]
         last_seen_at: Option<Timestamp>,
+        /// Whether it is paused, even if a stronger hold is its status.
+        is_paused: bool = agent.paused,
+        /// When it was retired or deleted.
+        retired_at: Option<Timestamp>,
+        /// When it was deleted. Its name then says so.
+        deleted_at: Option<Timestamp>,
         /// When it was registered.
         created_at: Timestamp,
         /// When it last changed, other than by reporting.
@@ -98,6 +106,11 @@ impl Agent {
     /// The team it is in.
     async fn team(&self, ctx: &Context<'_>) -> Result<Option<Team>> {
         related::<team::Model, _>(ctx, self.team_id).await
+    }
+
+    #[graphql(flatten)]
+    async fn relatives(&self) -> Relatives<kind::Agent> {
+        Relatives(self.id)
     }
 
     /// Its live instances.
@@ -147,9 +160,13 @@ pub struct AgentQuery;
 #[boxed_resolvers]
 #[Object]
 impl AgentQuery {
-    /// One agent, by name.
-    async fn agent(&self, ctx: &Context<'_>, name: String) -> Result<Agent> {
-        Ok(super::get(caller(ctx), &name).await?.into())
+    /// One agent, by its name or by its id.
+    async fn agent(&self, ctx: &Context<'_>, name: Option<String>, id: Option<AgentId>) -> Result<Agent> {
+        Ok(match (name, id) {
+            (Some(name), None) => super::get(caller(ctx), &name).await?.into(),
+            (None, Some(id)) => super::get_by_id(caller(ctx), id).await?.into(),
+            _ => return Err(Error::invalid("name", "or `id` must be given, and not both").into()),
+        })
     }
 
     /// Agents, by name.
@@ -176,6 +193,26 @@ impl AgentMutation {
     /// Registers an agent ahead of its first event.
     async fn register_agent(&self, ctx: &Context<'_>, input: RegisterAgentInput) -> Result<Agent> {
         Ok(super::register(caller(ctx), input).await?.into())
+    }
+
+    /// Renames an agent, which keeps its history and its own tokens. What reports under the old name is refused. Admins only.
+    async fn rename_agent(&self, ctx: &Context<'_>, id: AgentId, name: String) -> Result<Agent> {
+        Ok(lifecycle::rename(caller(ctx), id, name).await?.into())
+    }
+
+    /// Takes an agent out of its team, of lists and of monitoring. Its checks are denied, and its history stays.
+    async fn retire_agent(&self, ctx: &Context<'_>, id: AgentId) -> Result<Agent> {
+        Ok(lifecycle::retire(caller(ctx), id).await?.into())
+    }
+
+    /// Puts a retired agent back in service.
+    async fn restore_agent(&self, ctx: &Context<'_>, id: AgentId) -> Result<Agent> {
+        Ok(lifecycle::restore(caller(ctx), id).await?.into())
+    }
+
+    /// Retires an agent for good, revokes its own tokens and frees its name. Its history stays. Admins only.
+    async fn delete_agent(&self, ctx: &Context<'_>, id: AgentId) -> Result<AgentId> {
+        Ok(lifecycle::delete(caller(ctx), id).await?.id)
     }
 
     /// Changes an agent, or moves it to another supervisor.

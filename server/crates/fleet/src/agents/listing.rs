@@ -28,6 +28,8 @@ pub struct AgentFilter {
     pub team_id: Option<TeamId>,
     /// Only those with this status.
     pub status: Option<AgentStatus>,
+    /// Lists the retired and deleted agents, which are otherwise left out.
+    pub retired: Option<bool>,
     /// Only those whose name holds this text. The case of ASCII letters is ignored.
     pub search: Option<String>,
     /// The default is by name. One whose value changes between two pages may be missed, or listed twice.
@@ -90,6 +92,11 @@ async fn stored_page(caller: &Caller, filter: AgentFilter, page: PageRequest) ->
     let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
     let agents = agent::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
+        .filter(if filter.retired == Some(true) {
+            Column::RetiredAt.is_not_null()
+        } else {
+            Column::RetiredAt.is_null()
+        })
         .apply_if(filter.team_id, |query, team| query.filter(Column::TeamId.eq(team)))
         .apply_if(filter.status, |query, status| query.filter(Column::Status.eq(status)))
         .apply_if(caller.app.config.limits.optional_text("search", filter.search)?, |query, text| {
@@ -118,11 +125,9 @@ async fn stored_page(caller: &Caller, filter: AgentFilter, page: PageRequest) ->
         }
     }
     let keys = all.into_iter().map(|agent| (sign * agent.value(sort).unwrap_or(f64::MIN), agent.name));
-    let Page { rows, has_previous, has_next } = page.page_in_memory(&caller.app, keys.collect())?;
-    let names = Vec::from_iter(rows.iter().map(|(_, (_, name))| name.as_str()));
+    let page = page.page_in_memory(&caller.app, keys.collect())?;
+    let names = Vec::from_iter(page.rows.iter().map(|(_, (_, name))| name.as_str()));
     let found = db::find_in(&caller.app.db, agent::Entity::find(), Column::Name, &names).await?;
     let mut found: HashMap<_, _> = found.into_iter().map(|agent| (agent.name.clone(), agent)).collect();
-    let rows =
-        rows.into_iter().filter_map(|(cursor, (_, name))| Some((cursor, found.remove(&name)?))).collect();
-    Ok(Page { rows, has_previous, has_next })
+    Ok(page.filter_map(|(_, name)| found.remove(&name)))
 }

@@ -4,6 +4,7 @@ mod edit;
 mod grants;
 pub mod graphql;
 pub mod instances;
+pub mod lifecycle;
 mod listing;
 mod progress;
 mod vitals;
@@ -16,7 +17,7 @@ pub use edit::{
 };
 pub use grants::is_granted;
 pub use listing::{AgentFilter, list};
-pub use progress::last_event_number;
+pub use progress::{last_event_number, last_event_numbers};
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select,
     sea_query::{Expr, LockType},
@@ -40,6 +41,16 @@ pub async fn get(caller: &Caller, name: &str) -> Result<agent::Model> {
     caller.require_scope(&caller.app.db, Some(agent.supervisor_id)).await?;
     progress::show_in(&caller.app.db, vec![&mut agent]).await?;
     Ok(agent)
+}
+
+pub async fn get_by_id(caller: &Caller, id: AgentId) -> Result<agent::Model> {
+    let mut agent = caller.read::<agent::Model>(id).await?;
+    progress::show_in(&caller.app.db, vec![&mut agent]).await.map(|()| agent)
+}
+
+/// Selects the agents that have not been retired or deleted.
+pub fn in_service() -> Select<agent::Entity> {
+    agent::Entity::find().filter(Column::RetiredAt.is_null())
 }
 
 /// Refuses unless the caller may act for each of these agents, or register those that do not exist.
@@ -72,15 +83,17 @@ pub async fn authorizations(
     struct AgentAccessRow {
         name: String,
         registered_by: Option<TokenId>,
+        awaits_token: bool,
         in_scope: i32,
     }
     let in_scope = Expr::case(Subtree(caller.scope).holds(Column::SupervisorId), Expr::cust("1"))
         .finally(Expr::cust("0"));
     let known = agent::Entity::find()
         .select_only()
-        .columns([Column::Name, Column::RegisteredBy])
+        .columns([Column::Name, Column::RegisteredBy, Column::AwaitsToken])
         .expr_as(in_scope, "in_scope");
-    let judge = |AgentAccessRow { name, registered_by, in_scope }| {
+    let judge = |AgentAccessRow { name, registered_by, awaits_token, in_scope }| {
+        let registered_by = registered_by.or(caller.fleet_token().filter(|_| awaits_token));
         let authorization = caller.require_may_act_for(&name, registered_by, in_scope == 1);
         (name, authorization)
     };
@@ -147,6 +160,9 @@ pub fn unseen(name: String, supervisor_id: SupervisorId, now: Timestamp) -> agen
         last_event_number: 0,
         version: 0,
         registered_by: None,
+        awaits_token: false,
+        retired_at: None,
+        deleted_at: None,
         last_seen_at: None,
         created_at: now,
         updated_at: now,

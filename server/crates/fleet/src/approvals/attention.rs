@@ -1,6 +1,6 @@
 //! Notifies people of an approval, and escalates it up the supervisor tree as its deadline nears.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -18,6 +18,7 @@ use watchbill_entity::{
     channel::NoticeKind,
     notice::{Happening, Notice},
 };
+use watchbill_policy::words;
 
 use super::already_decided;
 use crate::{
@@ -35,6 +36,21 @@ pub struct DeadlineNears {
 
 impl Job for DeadlineNears {
     const KIND: JobKind = JobKind::ApprovalDeadlineNears;
+}
+
+/// A job due when a held call has waited long enough for its next approvers.
+#[derive(Serialize, Deserialize)]
+pub struct WaitedLong {
+    id: ApprovalId,
+    seconds: u64,
+}
+
+impl Job for WaitedLong {
+    const KIND: JobKind = JobKind::ApprovalWaitedLong;
+}
+
+fn next_approvers(approval: &approval::Model) -> impl Iterator<Item = &watchbill_policy::NextApprovers> {
+    approval.held_call.iter().flat_map(|call| &call.demands).flat_map(|demand| &demand.then)
 }
 
 fn notice(
@@ -63,11 +79,35 @@ pub(super) async fn announce(tx: &Tx, approval: &approval::Model) -> Result<()> 
         ),
         _ => format!("Asked by {}.", approval.requested_by),
     };
-    let detail =
-        format!("{detail} It expires in {}.", humantime::format_duration(approval.expires_at.since(tx.now)));
+    let detail = format!("{detail} It expires in {}.", words::duration(approval.expires_at.since(tx.now)));
     let notice = notice(tx, Happening::ApprovalRequested, Severity::Warning, approval, Some(detail));
     notify::tell(tx, approval.supervisor_id, NoticeKind::Approval, notice).await?;
+    for seconds in BTreeSet::from_iter(next_approvers(approval).map(|next| next.after_seconds)) {
+        jobs::enqueue(tx, WaitedLong { id: approval.id, seconds }, tx.now + Duration::from_secs(seconds))
+            .await?;
+    }
     schedule_escalation(tx, approval, approval.expires_at.since(tx.now) / 4).await
+}
+
+/// Lets the next groups approve too, and tells the next supervisor up, or at the top the same one again.
+pub async fn waited_long(tx: &Tx, WaitedLong { id, seconds }: WaitedLong) -> Result<()> {
+    let (_, mut approval) = lock(tx, id).await?;
+    if approval.status != ApprovalStatus::Pending || approval.expires_at <= tx.now {
+        return Ok(());
+    }
+    let groups =
+        next_approvers(&approval).filter(|next| next.after_seconds == seconds).map(|next| &*next.group);
+    let reason = format!(
+        "It has waited {}, so {} may now approve it too.",
+        words::duration(Duration::from_secs(seconds)),
+        Vec::from_iter(BTreeSet::from_iter(groups)).join(" and ")
+    );
+    approval
+        .held_call
+        .iter_mut()
+        .for_each(|call| call.waited_seconds = call.waited_seconds.max(Some(seconds)));
+    approval.escalation.iter_mut().for_each(|so_far| so_far.nowhere_to_go = false);
+    climb(tx, &tx.actor, approval, reason).await.map(drop)
 }
 
 pub(super) async fn announce_decision(tx: &Tx, approval: &approval::Model, action: &str) -> Result<()> {
@@ -106,8 +146,7 @@ pub async fn deadline_nears(tx: &Tx, job: DeadlineNears) -> Result<()> {
     {
         return Ok(());
     }
-    let reason =
-        format!("It expires in {}.", humantime::format_duration(Duration::from_secs(left.as_secs())));
+    let reason = format!("It expires in {}.", words::duration(left));
     let approval = climb(tx, &tx.actor, approval, reason).await?;
     schedule_escalation(tx, &approval, left / 2).await
 }

@@ -3,6 +3,7 @@
 //! This module keeps the question and its answer. What follows from the answer belongs to the
 //! feature that asked; [`crate::inbox`] joins the two.
 
+pub mod allowances;
 pub mod attention;
 pub mod quorum;
 
@@ -94,6 +95,7 @@ pub async fn ask(tx: &Tx, asker: &Actor, question: Question) -> Result<approval:
         decided_at: None,
         comment: None,
         created_at: tx.now,
+        allows_until: None,
     };
     db::insert(tx, &approval).await?;
     jobs::enqueue(tx, ExpireApproval { id: approval.id }, approval.expires_at).await?;
@@ -145,7 +147,7 @@ pub fn already_decided(approval: &approval::Model) -> Error {
         (false, Some(who)) => {
             format!("this was already {} by {who}", approval.status.to_string().to_lowercase())
         }
-        _ => format!("this approval expired at {}", approval.expires_at),
+        _ => format!("this approval expired at {}", approval.expires_at.in_words()),
     };
     Error::conflict(message)
         .with("status", approval.status)
@@ -195,6 +197,8 @@ pub struct ApprovalFilter {
     pub status: Option<Vec<ApprovalStatus>>,
     /// Only these.
     pub ids: Option<Vec<ApprovalId>>,
+    /// Only those whose allowance is in force.
+    pub allowing: Option<bool>,
     /// Only those asked for from this time on.
     pub from: Option<Timestamp>,
     /// Only those asked for before this time.
@@ -218,6 +222,9 @@ pub async fn list(
     let approvals = approval::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
         .filter(db::in_time_range(Column::CreatedAt, filter.from, filter.to))
+        .apply_if(filter.allowing.filter(|wanted| *wanted), |query, _| {
+            query.filter(Column::AllowsUntil.gt(caller.app.clock.now()))
+        })
         .apply_if(filter.ids, |query, ids| query.filter(Column::Id.is_in(ids)))
         .apply_if(filter.status, |query, statuses| query.filter(db::is_any_of(Column::Status, statuses)));
     let page = if only_pending {

@@ -48,8 +48,11 @@ fn ineligible_reason(caller: &Caller, call: &HeldCall, demand: &Demand) -> Optio
         Some("this call needs an admin's approval".to_owned())
     } else if demand.quorum > 1 && !caller.is_user() {
         Some(format!("this call needs {} different users, and a token is not one", demand.quorum))
-    } else if let Some(group) = demand.group.as_ref().filter(|group| !caller.groups.contains(group)) {
-        Some(format!("this call needs the approval of a user in the group `{group}`"))
+    } else if let Some(groups) = (demand.groups(call.waited_seconds.unwrap_or_default()))
+        .filter(|groups| !groups.iter().any(|group| caller.groups.contains(group)))
+    {
+        let groups = Vec::from_iter(groups.iter().map(|group| format!("`{group}`"))).join(" or ");
+        Some(format!("this call needs the approval of a user in the group {groups}"))
     } else if !demand.allow_self && caller.identities().iter().any(|name| call.requesters.contains(name)) {
         Some(
             "this call was made by you, or with a token of yours, so someone else must approve it".to_owned(),
@@ -63,6 +66,7 @@ fn ineligible_reason(caller: &Caller, call: &HeldCall, demand: &Demand) -> Optio
 pub fn implies(given: &Demand, wanted: &Demand) -> bool {
     given.quorum >= wanted.quorum
         && (given.role == ApproverRole::Admin || wanted.role == ApproverRole::Operator)
-        && (wanted.group.is_none() || given.group == wanted.group)
+        && (wanted.group.is_none()
+            || (given.group == wanted.group && given.then.iter().all(|next| wanted.then.contains(next))))
         && (wanted.allow_self || !given.allow_self)
 }

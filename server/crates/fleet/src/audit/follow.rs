@@ -16,7 +16,6 @@ use watchbill_entity::{
     AnyId, SupervisorId,
     feed_entry::{self, Column, Topic},
     supervisor,
-    user::Role,
 };
 
 const ENTRIES_PER_READ: u64 = 200;
@@ -42,18 +41,30 @@ struct EntryMatcher {
     wanted: FeedFilter,
     subtree: Subtree,
     sees_accounts: bool,
+    /// The supervisors above the subtree, whose halts bind it too.
+    above: Vec<SupervisorId>,
 }
 
 impl EntryMatcher {
     fn condition(&self) -> Condition {
-        (self.subtree.holds(Column::SupervisorId))
+        let is_above = Condition::any()
+            .add(Column::SupervisorId.is_null())
+            .add(Column::SupervisorId.is_in(self.above.clone()));
+        let is_halt_above = Condition::all().add(Column::Topic.eq(Topic::Halt)).add(is_above);
+        let is_near = self
+            .subtree
+            .0
+            .map(|_| Condition::any().add(self.subtree.holds(Column::SupervisorId)).add(is_halt_above));
+        (Condition::all().add_option(is_near))
             .add_option(self.wanted.topic.map(|topic| Column::Topic.eq(topic)))
             .add_option(self.wanted.subject_id.map(|id| Column::SubjectId.eq(id)))
             .add_option((!self.sees_accounts).then(|| Column::Topic.is_not_in(ACCOUNT_TOPICS)))
     }
 
     fn matches(&self, TailEntry { entry, lineage }: &TailEntry) -> bool {
-        self.subtree.0.is_none_or(|root| lineage.contains(&root))
+        let is_halt_above =
+            entry.topic == Topic::Halt && entry.supervisor_id.is_none_or(|id| self.above.contains(&id));
+        (is_halt_above || self.subtree.0.is_none_or(|root| lineage.contains(&root)))
             && self.wanted.topic.is_none_or(|topic| topic == entry.topic)
             && self.wanted.subject_id.is_none_or(|id| id == entry.subject_id)
             && (self.sees_accounts || !ACCOUNT_TOPICS.contains(&entry.topic))
@@ -71,7 +82,12 @@ pub async fn follow(
     wanted: FeedFilter,
 ) -> Result<impl Stream<Item = Result<Arc<TailEntry>>> + use<>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
-    let matcher = EntryMatcher { wanted, subtree, sees_accounts: caller.role == Role::Admin };
+    let above = match subtree.0 {
+        Some(root) => db::get::<supervisor::Model>(&caller.app.db, root).await?.lineage().collect(),
+        None => Vec::new(),
+    };
+    let matcher =
+        EntryMatcher { wanted, subtree, sees_accounts: caller.require(Permission::Audit).is_ok(), above };
     let mut cursor = start_cursor(&caller.app, after).await?;
     let app = caller.app.clone();
     Ok(async_stream::try_stream! {

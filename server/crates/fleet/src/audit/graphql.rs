@@ -16,7 +16,7 @@ use watchbill_entity::{
 };
 use watchbill_macros::boxed_resolvers;
 
-use super::{AuditFilter, FeedFilter};
+use super::{AuditFilter, FeedFilter, action::ChangeAction};
 use crate::supervisors::graphql::Supervisor;
 
 object! {
@@ -30,6 +30,8 @@ object! {
         topic: Topic,
         /// What happened to it, such as `created` or `approved`.
         action: String = entry.action.clone(),
+        /// The same, as a type.
+        action_type: ChangeAction = entry.action.parse().unwrap_or(ChangeAction::Other),
         /// The id of the record that changed.
         subject_id: AnyId,
         /// The supervisor that the record stood under; null for the whole server.
@@ -110,7 +112,7 @@ impl AuditQuery {
         Ok(super::cursor(caller(ctx)).await?)
     }
 
-    /// The audit log, newest first. Admins only.
+    /// The audit log, newest first. Admins and auditors only.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
     async fn audit_log(
         &self,

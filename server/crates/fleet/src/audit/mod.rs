@@ -1,5 +1,6 @@
 //! Reading the feed: as the audit log, and as the stream behind every subscription.
 
+mod action;
 mod follow;
 pub mod graphql;
 mod restored;
@@ -34,16 +35,26 @@ pub struct AuditFilter {
     pub from: Option<Timestamp>,
     /// Only those before this time.
     pub to: Option<Timestamp>,
+    /// Leaves out the repeats of alerts.
+    pub without_repeats: Option<bool>,
+    /// Leaves out the calls that were denied or held.
+    pub without_calls: Option<bool>,
     /// Turns the order round.
     pub oldest_first: Option<bool>,
 }
 
 pub async fn log(caller: &Caller, filter: AuditFilter, page: PageRequest) -> Result<Page<feed_entry::Model>> {
-    let subtree = caller.subtree(Permission::Administer, filter.supervisor_id).await?;
+    let subtree = caller.subtree(Permission::Audit, filter.supervisor_id).await?;
     let entries = feed_entry::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
         .apply_if(filter.topic, |query, topic| query.filter(Column::Topic.eq(topic)))
         .apply_if(filter.subject_id, |query, subject| query.filter(Column::SubjectId.eq(subject)))
+        .apply_if(filter.without_repeats.filter(|wanted| *wanted), |query, _| {
+            query.filter(Column::Action.ne("repeated"))
+        })
+        .apply_if(filter.without_calls.filter(|wanted| *wanted), |query, _| {
+            query.filter(Column::Topic.ne(Topic::Call))
+        })
         .filter(db::in_time_range(Column::At, filter.from, filter.to))
         .apply_if(caller.app.config.limits.optional_text("search", filter.search)?, |query, text| {
             let tests = [Column::Actor, Column::Action, Column::Payload]

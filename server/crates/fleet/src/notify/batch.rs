@@ -19,9 +19,11 @@ use watchbill_entity::{
     notice::{self, Column, Happening},
 };
 
-use super::{about_alert, deliver, format, pagerduty, route};
+use super::{about_alert, deliver, format, pagerduty, route, slack_buttons};
 
 const NOTICES_PER_DELIVERY: usize = 100;
+/// Each takes a message of its own, and Slack allows about one a second.
+const QUESTIONS_WITH_BUTTONS: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Flush {
@@ -117,18 +119,39 @@ pub async fn flush(tx: &Tx, Flush { channel_id }: Flush) -> Result<()> {
         }
     }
     let together = if channel.channel_type == ChannelType::Pagerduty { 1 } else { NOTICES_PER_DELIVERY };
-    for batch in going.chunks_mut(together) {
-        let notices: Vec<_> = batch.iter().map(|notice| &notice.body.0).collect();
-        let body = match (channel.channel_type, &*batch) {
-            (ChannelType::Pagerduty, [notice]) => pagerduty::next_event(tx, &channel, notice).await?,
-            _ => format::body(&channel, &notices, tx.now),
-        };
-        let summary = format::summary(&notices);
-        let delivery = deliver::queue(tx, deliver::new(tx, &channel, summary, body)).await?;
-        for notice in batch {
-            notice.delivery_id = Some(delivery);
-            db::update(tx, notice).await?;
+    let (mut others, mut asked) = (Vec::new(), 0);
+    for notice in going {
+        let approval = slack_buttons::approval_to_ask(tx, &channel, &notice.body).await?;
+        match approval.filter(|_| asked < QUESTIONS_WITH_BUTTONS) {
+            Some(approval) => {
+                asked += 1;
+                queue_delivery(tx, &channel, &mut [notice], Some(&approval)).await?;
+            }
+            None => others.push(notice),
         }
+    }
+    for batch in others.chunks_mut(together) {
+        queue_delivery(tx, &channel, batch, None).await?;
+    }
+    Ok(())
+}
+
+async fn queue_delivery(
+    tx: &Tx,
+    channel: &channel::Model,
+    batch: &mut [notice::Model],
+    buttons_for: Option<&approval::Model>,
+) -> Result<()> {
+    let notices: Vec<_> = batch.iter().map(|notice| &notice.body.0).collect();
+    let mut body = match (channel.channel_type, &*batch) {
+        (ChannelType::Pagerduty, [notice]) => pagerduty::next_event(tx, channel, notice).await?,
+        _ => format::body(channel, &notices, tx.now),
+    };
+    buttons_for.into_iter().for_each(|approval| slack_buttons::add_to(&mut body, approval));
+    let delivery = deliver::queue(tx, deliver::new(tx, channel, format::summary(&notices), body)).await?;
+    for notice in batch {
+        notice.delivery_id = Some(delivery);
+        db::update(tx, notice).await?;
     }
     Ok(())
 }

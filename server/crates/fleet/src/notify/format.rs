@@ -83,16 +83,20 @@ pub fn envelope(kind: Value, now: Timestamp, data: Value) -> Value {
     json!({"type": kind, "timestamp": now, "data": data})
 }
 
+pub(super) fn escaped(text: &str) -> String {
+    let escape = |chars| clip(text, chars).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    Some(escape(SLACK_PART_CHARS))
+        .filter(|whole| whole.len() <= 3_000)
+        .unwrap_or_else(|| escape(SLACK_TEXT_CHARS))
+}
+
+/// A block of a Slack message.
+pub(super) fn plain(text: &str) -> Value {
+    json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}})
+}
+
 /// Builds a Slack message. Text from agents and users goes only in fields that Slack does not parse as markup.
 fn slack(notices: &[&Notice]) -> Value {
-    let escaped = |text: &str| {
-        let escape =
-            |chars| clip(text, chars).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        Some(escape(SLACK_PART_CHARS))
-            .filter(|whole| whole.len() <= 3_000)
-            .unwrap_or_else(|| escape(SLACK_TEXT_CHARS))
-    };
-    let plain = |text: &str| json!({"type": "section", "text": {"type": "plain_text", "text": escaped(text), "emoji": false}});
     let mut blocks = Vec::new();
     let mut parts_left = PARTS_IN_SLACK;
     for notice in notices.iter().take(LISTED_IN_SLACK) {

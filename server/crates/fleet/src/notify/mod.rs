@@ -12,6 +12,7 @@ mod format;
 pub mod graphql;
 mod pagerduty;
 mod route;
+pub mod slack_buttons;
 
 pub use batch::flush;
 pub use deliver::{CommandAnswered, deliver, deliver_command, ping, send_command};

@@ -1,6 +1,6 @@
 //! Deleting a supervisor, and previewing what would be deleted with it.
 
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, sea_query::Expr};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, Select, sea_query::Expr};
 use watchbill_base::{
     auth::{Caller, Permission},
     db::{self, Lock},
@@ -13,7 +13,10 @@ use watchbill_entity::{
 };
 
 use super::existing;
-use crate::{drop_budgets, notify, refuse_open_tasks};
+use crate::{
+    agents::{self, lifecycle},
+    drop_budgets, notify, refuse_open_tasks,
+};
 
 pub async fn preview(caller: &Caller, id: SupervisorId) -> Result<Vec<String>> {
     caller.require(Permission::Operate)?;
@@ -25,38 +28,49 @@ pub async fn preview(caller: &Caller, id: SupervisorId) -> Result<Vec<String>> {
     let assigned: Vec<PolicyId> =
         assigned.all(db).await?.iter().map(|assignment| assignment.policy_id).collect();
     let policies = db::find_in(db, policy::Entity::find(), policy::Column::Id, &assigned).await?;
-    let budgets = budget::Entity::find().filter(budget::Column::SupervisorId.eq(id)).all(db).await?;
+    let budgets = budget::Entity::find_set().filter(budget::Column::SupervisorId.eq(id)).all(db).await?;
     let teams = team::Entity::find().filter(team::Column::SupervisorId.eq(id)).all(db).await?;
     let tools = tool::Entity::find().filter(tool::Column::SupervisorId.eq(id)).all(db).await?;
     let channels = channel::Entity::find().filter(channel::Column::SupervisorId.eq(id));
     let channels = channels.filter(channel::Column::DeletedAt.is_null()).all(db).await?;
 
-    let budget = |it: &budget::Model| {
-        format!("the {} budget of {} per {}", it.measure, it.amount(it.limit_units), it.period).to_lowercase()
-    };
+    let budget =
+        |it: &budget::Model| format!("the budget of {}", it.terms(&caller.app.config.prices.currency));
+    let retired = retired_agents(id).all(db).await?;
     Ok((policies.iter().map(|it| format!("the assignment of the policy `{}`", it.name)))
         .chain(budgets.iter().map(budget))
+        .chain(retired.iter().map(|it| format!("the retired agent `{}`", it.name)))
         .chain(teams.iter().map(|it| format!("the team `{}`", it.name)))
         .chain(tools.iter().map(|it| format!("the tool `{}`", it.name)))
         .chain(channels.iter().map(|it| format!("the channel `{}`", it.name)))
         .collect())
 }
 
-/// Deletes a supervisor that has no children, agents or unfinished tasks. Its history stays.
+fn retired_agents(id: SupervisorId) -> Select<agent::Entity> {
+    let own = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id));
+    own.filter(agent::Column::RetiredAt.is_not_null()).filter(agent::Column::DeletedAt.is_null())
+}
+
+/// Deletes a supervisor that has no children, agents in service or unfinished tasks. Its history stays.
 pub async fn delete(caller: &Caller, id: SupervisorId) -> Result<()> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
     let mut supervisor = caller.supervisor(&tx, id).await?;
     caller.require_scope(&tx, supervisor.parent_id).await?;
     let children = existing().filter(Column::ParentId.eq(id)).count(&tx).await?;
-    let agents = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id)).count(&tx).await?;
+    let agents = agents::in_service().filter(agent::Column::SupervisorId.eq(id)).count(&tx).await?;
     if children + agents > 0 {
-        let message =
-            format!("`{}` still has child supervisors ({children}) or agents ({agents})", supervisor.name);
+        let message = format!(
+            "`{}` still has child supervisors ({children}) or agents ({agents}); move or retire them first",
+            supervisor.name
+        );
         return Err(Error::conflict(message).with("children", children).with("agents", agents));
     }
 
     refuse_open_tasks(&tx, task::Column::SupervisorId.eq(id), &supervisor.name).await?;
 
+    for agent in retired_agents(id).all(&tx).await? {
+        lifecycle::delete_in(caller, &tx, agent).await?;
+    }
     notify::channels::delete_all(&tx, id).await?;
     for tool in
         tool::Entity::delete_many().filter(tool::Column::SupervisorId.eq(id)).exec_with_returning(&tx).await?

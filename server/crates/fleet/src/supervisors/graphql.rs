@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use async_graphql::{ComplexObject, Context, InputObject, MaybeUndefined, Object, Result, SimpleObject};
+use async_graphql::{
+    ComplexObject, Context, InputObject, MaybeUndefined, Object, OutputType, Result, SimpleObject,
+};
 use serde::Serialize;
 use serde_json::{Number, json};
 use watchbill_base::{
-    api::{Paged, batched, caller, editor, object, page_cost, related},
+    api::{Paged, Relatives, batched, caller, editor, object, page_cost, related},
     edits::{EditVersion, Editable},
     paging::PageRequest,
 };
 use watchbill_entity::{
-    SupervisorId, Timestamp,
+    SupervisorId, Timestamp, kind,
     supervisor::{self, Capture, SupervisorStatus},
 };
 use watchbill_macros::boxed_resolvers;
@@ -64,6 +66,11 @@ impl Supervisor {
     /// Null at a root, and where the parent is outside the caller's scope.
     async fn parent(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
         related::<supervisor::Model, _>(ctx, self.parent_id).await
+    }
+
+    #[graphql(flatten)]
+    async fn relatives(&self) -> Relatives<kind::Supervisor> {
+        Relatives(self.id)
     }
 
     /// The settings that hold once inheritance and defaults are applied.
@@ -251,7 +258,8 @@ impl SupervisorMutation {
             .into())
     }
 
-    /// Deletes a supervisor that has no children, agents or unfinished tasks. Its policies pass to its parent.
+    /// Deletes a supervisor that has no children, agents in service or unfinished tasks. Its policies pass to its parent, and
+    /// its retired agents are deleted.
     async fn delete_supervisor(&self, ctx: &Context<'_>, id: SupervisorId) -> Result<SupervisorId> {
         super::delete(caller(ctx), id).await?;
         Ok(id)

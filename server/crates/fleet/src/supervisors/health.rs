@@ -140,8 +140,14 @@ async fn count_by_owner<Owner>(
     owner: (agent::Column, alert_group::Column, task::Column),
 ) -> Result<HashMap<Id<Owner>, Health>> {
     use AgentStatus::{Degraded, Failed, Quarantined, Running};
-    let agents =
-        count::<agent::Entity, _, _>(db, owner.0, ids, agent::Column::Status, Condition::all()).await?;
+    let agents = count::<agent::Entity, _, _>(
+        db,
+        owner.0,
+        ids,
+        agent::Column::Status,
+        agent::Column::RetiredAt.is_null().into(),
+    )
+    .await?;
     let unresolved = alert_group::Column::ResolvedAt.is_null().into();
     let alerts =
         count::<alert_group::Entity, _, _>(db, owner.1, ids, alert_group::Column::Severity, unresolved)

@@ -1,13 +1,13 @@
 //! GraphQL types and resolvers for teams and memberships.
 
-use async_graphql::{ComplexObject, Context, Object, Result};
+use async_graphql::{ComplexObject, Context, Object, OutputType, Result};
 use watchbill_base::{
-    api::{Paged, batched, caller, editor, object, page_cost, related},
+    api::{Paged, Relatives, batched, caller, editor, object, page_cost, related},
     edits::{EditVersion, Editable},
     paging::PageRequest,
 };
 use watchbill_entity::{
-    AgentId, MembershipId, SupervisorId, TeamId, Timestamp, agent, membership, supervisor,
+    AgentId, MembershipId, SupervisorId, TeamId, Timestamp, agent, kind, membership, supervisor,
     team::{self, TeamRole},
 };
 use watchbill_macros::boxed_resolvers;
@@ -51,6 +51,10 @@ object! {
 #[boxed_resolvers]
 #[ComplexObject]
 impl Team {
+    #[graphql(flatten)]
+    async fn relatives(&self) -> Relatives<kind::Team> {
+        Relatives(self.id)
+    }
     /// The supervisor it stands under.
     async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
         related::<supervisor::Model, _>(ctx, Some(self.supervisor_id)).await

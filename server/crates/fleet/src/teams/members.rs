@@ -98,6 +98,9 @@ pub(super) async fn join(
     metadata: Option<Value>,
 ) -> Result<()> {
     let mut agent: agent::Model = caller.fetch(tx, agent_id).await?;
+    if agent.retired_at.is_some() {
+        return Err(Error::conflict(format!("`{}` is retired, so it cannot join a team", agent.name)));
+    }
     match agent.team_id {
         Some(current) if current == team.id => {}
         Some(current) => {

@@ -167,7 +167,11 @@ pub async fn list(
         let page = page
             .fetch(app, queue, (Column::Risk, Column::Name, Column::AgentId), Order::Descending, key)
             .await?;
-        if shows_risk { page } else { Page { rows: Vec::new(), has_next: false, ..page } }
+        if shows_risk {
+            page
+        } else {
+            Page { rows: Vec::new(), has_next: false, total: watchbill_base::paging::Total::known(0), ..page }
+        }
     } else {
         let order = Order::by_age(filter.oldest_first);
         // The cursor implies this, but in a form that no index serves.

@@ -89,7 +89,7 @@ impl Monitor {
 
     async fn sweep_supervisor(&self, id: SupervisorId) -> Result<()> {
         let db = &self.app.db;
-        let own = agent::Entity::find().filter(agent::Column::SupervisorId.eq(id));
+        let own = watchbill_fleet::agents::in_service().filter(agent::Column::SupervisorId.eq(id));
         // A team's coherence is worked out from its members' rows.
         let members =
             own.clone().filter(agent::Column::TeamId.is_not_null()).select_only().column(agent::Column::Id);

@@ -60,9 +60,14 @@ pub async fn openmetrics(caller: &Caller) -> Result<String> {
     build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
     registry.register("build_info", "The running version", build);
     caller.app.meters.register(&mut registry);
+    registry.register("database_reads", "Queries outside transactions", caller.app.db.reads.clone());
 
-    let agents =
-        count_by(db, agent::Entity::find(), ("status", agent::Column::Status), all_variants::<AgentStatus>());
+    let agents = count_by(
+        db,
+        watchbill_fleet::agents::in_service(),
+        ("status", agent::Column::Status),
+        all_variants::<AgentStatus>(),
+    );
     registry.register("agents", "Agents", agents.await?);
     let by_status = ("status", supervisor::Column::Status);
     let supervisors = count_by(db, supervisors::existing(), by_status, all_variants::<SupervisorStatus>());

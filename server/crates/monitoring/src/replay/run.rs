@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use tokio::sync::Semaphore;
 use watchbill_base::{
     app::App,
@@ -106,7 +106,7 @@ impl BacktestRun {
             app,
             step_lock,
             replay,
-            reader: RecordReader::default(),
+            reader: RecordReader::under_present_names(names),
             prefetched: None,
             events,
             first,

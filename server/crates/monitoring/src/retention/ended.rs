@@ -12,8 +12,8 @@ use watchbill_base::{
     error::Result,
 };
 use watchbill_entity::{
-    AgentId, Id, JsonText, TaskId, Timestamp, alert, alert_group, approval, cooldown, delivery, dependency,
-    firing, gateway_call, instance, notice, run, silence, span, task, window_slice,
+    AgentId, Id, JsonText, TaskId, Timestamp, alert, alert_group, approval, budget, cooldown, delivery,
+    dependency, firing, gateway_call, instance, notice, run, silence, span, task, window_slice,
 };
 
 use super::{BATCH_SIZE, begin_batch};
@@ -44,6 +44,7 @@ pub(super) async fn prune(app: &App) -> Result<()> {
     while let Some((tx, ids)) = due.next(app).await? {
         delete::<silence::Model>(tx, &ids).await?;
     }
+    shares(app, before - app.config.retention.events).await?;
     abandoned_waits(app, now).await
 }
 
@@ -157,6 +158,21 @@ async fn instances(app: &App, before: Timestamp) -> Result<()> {
         // It may have come back since it was read.
         let still_expired = instance::Entity::delete_many().filter(Column::ExpiresAt.lt(before));
         db::delete_in(&tx, still_expired, Column::Id, &ids).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
+/// What a conversation has spent under a cap is kept as long as the conversation's own record.
+async fn shares(app: &App, before: Timestamp) -> Result<()> {
+    use budget::Column::{CapId, Conversation, UpdatedAt};
+    let is_idle = || ColumnTrait::lt(&UpdatedAt, before);
+    let idle = budget::Entity::find()
+        .filter(ColumnTrait::is_not_null(&CapId))
+        .filter(ColumnTrait::is_not_null(&Conversation));
+    let mut due = Due::<budget::Model>::new(idle.filter(is_idle()), BATCH_SIZE);
+    while let Some((tx, ids)) = due.next(app).await? {
+        db::delete_in(&tx, budget::Entity::delete_many().filter(is_idle()), budget::Column::Id, &ids).await?;
         tx.commit().await?;
     }
     Ok(())

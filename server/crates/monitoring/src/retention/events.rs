@@ -1,10 +1,10 @@
-//! Deletes old events, and then old heartbeat summaries, old spending rows and unused snapshots.
+//! Deletes old events, and then old heartbeat summaries and unused snapshots. Also deletes old costs.
 
 use std::{collections::HashSet, time::Duration};
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use watchbill_base::{app::App, db, error::Result};
-use watchbill_entity::{ApprovalId, Timestamp, approval, snapshot, spending};
+use watchbill_entity::{ApprovalId, Timestamp, approval, cost, snapshot};
 use watchbill_pipeline::event_store::{self, Events};
 
 use super::{BATCH_SIZE, begin_batch, heartbeats};
@@ -28,13 +28,16 @@ pub(super) async fn prune(app: &App, horizon: Timestamp) -> Result<()> {
         oldest_kept = kept.iter().map(|event| event.received_at).fold(oldest_kept, Ord::min);
         if !due.is_empty() {
             let (tx, progress) = begin_batch(app).await?;
+            let stopped =
+                due.iter().filter(|event| event.gate.as_ref().is_some_and(|gate| gate.reason.is_some()));
+            event_store::kept_calls::keep(&tx, &Vec::from_iter(stopped.map(|event| event.seq))).await?;
             event_store::delete(&tx, &Vec::from_iter(due.iter().map(|event| event.seq))).await?;
             heartbeats::save_progress(&tx, progress.rolled_up_seq).await?;
             tx.commit().await?;
         }
     }
     heartbeats::prune_hours(app, horizon).await?;
-    prune_spending(app, horizon).await?;
+
     prune_snapshots(app, oldest_kept - SNAPSHOT_GRACE).await
 }
 
@@ -58,11 +61,11 @@ async fn recent_approvals(
         .collect())
 }
 
-async fn prune_spending(app: &App, horizon: Timestamp) -> Result<()> {
-    let old = spending::Entity::find().filter(spending::Column::Day.lt(horizon.midnight()));
+pub(super) async fn prune_costs(app: &App, before: Timestamp) -> Result<()> {
+    let old = cost::Entity::find().filter(cost::Column::Day.lt(before.midnight()));
     while let Some(row) = old.clone().one(&app.db).await? {
         let (tx, _) = begin_batch(app).await?;
-        spending::Entity::delete_many().filter(spending::Column::Day.eq(row.day)).exec(&tx).await?;
+        cost::Entity::delete_many().filter(cost::Column::Day.eq(row.day)).exec(&tx).await?;
         tx.commit().await?;
     }
     Ok(())

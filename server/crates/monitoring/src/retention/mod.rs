@@ -3,6 +3,7 @@
 //! The work is done in small transactions, so that checks never wait long. Every node prunes; a lock serializes the
 //! batches, and repeating one changes nothing.
 
+mod calls;
 mod conversations;
 mod ended;
 mod erase;
@@ -75,6 +76,8 @@ impl Retention {
         heartbeats::roll_up(&self.app, self.horizon(kept.heartbeats).await?).await?;
         let horizon = self.horizon(kept.events).await?;
         events::prune(&self.app, horizon).await?;
+        calls::prune(&self.app, horizon.min(self.app.clock.now() - kept.calls)).await?;
+        events::prune_costs(&self.app, horizon.min(self.app.clock.now() - kept.spending)).await?;
         conversations::prune(&self.app, horizon).await?;
         proxy::prune(&self.app, horizon).await?;
         ended::prune(&self.app).await

@@ -1,6 +1,6 @@
 //! A conversation as a person reads it: its messages, calls, results, verdicts and cost, in order.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use async_graphql::{ComplexObject, Context, Enum, SimpleObject};
 use serde::Serialize;
@@ -221,13 +221,28 @@ pub async fn page(
     let mut by_place = HashMap::<_, _>::from_iter(places.clone().zip(TimelineEntry::of_steps(steps)));
     let numbers =
         read::numbers(&app.db, row, after.saturating_add(1)..i64::MAX, Order::Ascending, size + 1).await?;
-    let Page { rows, has_previous, has_next } = page.page_in_memory(app, places.chain(numbers).collect())?;
-    by_place
-        .extend(entries(caller, row.agent_id, &Vec::from_iter(rows.iter().map(|(_, place)| *place))).await?);
-    let rows = rows
-        .into_iter()
-        .filter_map(|(cursor, place)| Some((cursor, by_place.remove(&place)?.shown_to(caller))));
-    Ok(Page { rows: rows.collect(), has_previous, has_next })
+    let mut page = page.page_in_memory(app, places.chain(numbers).collect())?;
+    by_place.extend(
+        entries(caller, row.agent_id, &Vec::from_iter(page.rows.iter().map(|(_, place)| *place))).await?,
+    );
+    let counted = Arc::new((app.clone(), row.clone()));
+    page.total = watchbill_base::paging::Total::counted_by(move || {
+        let counted = counted.clone();
+        Box::pin(async move {
+            let (app, row) = &*counted;
+            let imported = read::imported_steps(&app.db, row).await?.unwrap_or_default();
+            let stored = read::numbers(
+                &app.db,
+                row,
+                0..i64::MAX,
+                Order::Ascending,
+                row.events.unsigned_abs() as usize,
+            )
+            .await?;
+            Ok((TimelineEntry::of_steps(imported).len() + stored.len()) as u64)
+        })
+    });
+    Ok(page.filter_map(|place| Some(by_place.remove(&place)?.shown_to(caller))))
 }
 
 /// The last messages, calls and results before a held call, with long ones cut short.

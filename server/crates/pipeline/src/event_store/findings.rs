@@ -122,7 +122,7 @@ impl Events {
     }
 }
 
-fn has_result(policy_id: PolicyId, result: Truth) -> Expr {
+pub(super) fn has_result(policy_id: PolicyId, result: Truth) -> Expr {
     match result {
         Truth::False => has_finding(policy_id, "").not(),
         _ => has_finding(policy_id, &format!(r#","result":"{result}""#)),

@@ -3,8 +3,10 @@
 //! A row and the snapshot that it names hold the whole context that the event was judged in.
 #![expect(clippy::disallowed_types, reason = "this is the module that may use them")]
 
+mod calls;
 mod findings;
 mod history;
+pub mod kept_calls;
 mod query;
 mod records;
 mod tail;
@@ -12,6 +14,7 @@ mod write;
 
 use std::time::Duration;
 
+pub use calls::{CallPosition, CallSearch};
 pub use findings::FindingCounts;
 pub use history::{HistoryLoader, SLICE_EVENTS, load_with_history};
 pub use query::{Events, Receipt, find_by_number, find_by_seqs, find_check, last_seq, seq_before};

@@ -1,6 +1,9 @@
 //! Finds stored events.
 
-use std::ops::{Bound, RangeBounds};
+use std::{
+    collections::HashMap,
+    ops::{Bound, RangeBounds},
+};
 
 use sea_orm::{
     ColumnTrait, Condition, ConnectionTrait, DbBackend, EntityTrait, FromQueryResult, QueryFilter,
@@ -48,6 +51,41 @@ impl Events {
         Self { select, order: Column::Number }
     }
 
+    /// The denied and held calls whose events have been pruned.
+    pub fn kept_calls() -> Self {
+        Self::in_table(super::kept_calls::TABLE)
+    }
+
+    /// A table or a view with the columns of the events table.
+    pub(super) fn in_table(name: &'static str) -> Self {
+        let mut select = event::Entity::find();
+        QueryTrait::query(&mut select).from_clear().from_as(name, event::Entity);
+        Self { select, order: Column::Seq }
+    }
+
+    /// Each agent's events with these numbers, in one query. Give it at most a few hundred ranges.
+    pub fn of_each_agent(ranges: &[(AgentId, std::ops::RangeInclusive<i64>)]) -> Self {
+        let wanted = ranges.iter().map(|(id, numbers)| {
+            Expr::col(Column::AgentId)
+                .eq(*id)
+                .and(Expr::col(Column::Number).between(*numbers.start(), *numbers.end()))
+        });
+        Self::in_table("agent_events").filter(wanted.fold(Condition::any(), Condition::add))
+    }
+
+    /// How many stored events each of these agents has.
+    pub async fn counts(db: &impl ConnectionTrait, ids: &[AgentId]) -> Result<HashMap<AgentId, i64>> {
+        let events = Self::in_table("agent_events")
+            .filter(Expr::col(Column::AgentId).is_in(ids.iter().copied()))
+            .select;
+        let counts = events
+            .select_only()
+            .column(Column::AgentId)
+            .expr(Expr::cust("COUNT(*)"))
+            .group_by(Column::AgentId);
+        Ok(counts.into_tuple::<(AgentId, i64)>().all(db).await?.into_iter().collect())
+    }
+
     /// The list is one parameter, so that any length shares one prepared statement.
     pub fn with_seqs(db: &impl ConnectionTrait, seqs: &[i64]) -> Self {
         let list = serde_json::json!(seqs).to_string();
@@ -84,6 +122,17 @@ impl Events {
     /// By their place among their agent's events.
     pub fn numbers(self, range: impl RangeBounds<i64>) -> Self {
         self.within(Column::Number, range)
+    }
+
+    /// By the column that gives this query its order.
+    pub(super) fn positions(self, range: impl RangeBounds<i64>) -> Self {
+        let order = self.order;
+        self.within(order, range)
+    }
+
+    /// Keeps the events whose stored JSON contains `text`.
+    pub fn containing(self, text: &str) -> Self {
+        self.filter(db::contains_text(Column::Body, text))
     }
 
     pub fn happened(self, range: impl RangeBounds<Timestamp>) -> Self {

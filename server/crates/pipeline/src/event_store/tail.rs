@@ -45,7 +45,6 @@ pub struct Tail {
 }
 
 struct AgentTail {
-    name: String,
     /// Each event's number and `seq`, in order.
     events: Vec<(i64, i64)>,
     seq_by_id: HashMap<String, i64>,
@@ -64,7 +63,7 @@ impl Tail {
         const ENDS: &str = "SELECT number, indexed_through, \
             CASE WHEN indexed_through IS NOT NULL THEN (SELECT MAX(seq) FROM events) END \
             FROM revision LEFT JOIN event_tail ON TRUE";
-        const UNINDEXED: &str = "SELECT a.id, a.name, e.number, e.seq, e.client_id \
+        const UNINDEXED: &str = "SELECT a.id, e.number, e.seq, e.client_id \
             FROM events e CROSS JOIN agents a \
             WHERE e.seq > $1 AND a.id = e.agent_id AND e.number > a.last_event_number ORDER BY e.seq";
 
@@ -77,11 +76,10 @@ impl Tail {
         }
         *self = Self { indexed_through, last_seq, ..Self::default() };
         if let Some(after) = indexed_through {
-            let rows: Vec<(AgentId, String, i64, i64, Option<String>)> =
+            let rows: Vec<(AgentId, i64, i64, Option<String>)> =
                 query(tx, UNINDEXED, Some(after.into())).await?;
-            let seqs = Vec::from_iter(rows.iter().map(|(_, _, _, seq, _)| *seq));
-            rows.into_iter()
-                .for_each(|(id, name, number, seq, client_id)| self.push(id, &name, number, seq, client_id));
+            let seqs = Vec::from_iter(rows.iter().map(|(_, _, seq, _)| *seq));
+            rows.into_iter().for_each(|(id, number, seq, client_id)| self.push(id, number, seq, client_id));
             for some in seqs.chunks(ROWS_PER_READ as usize) {
                 for event in Events::with_seqs(tx, some).contents(tx).await? {
                     self.conversations.add(event.agent_id, event.as_stored(), event.received_at);
@@ -91,10 +89,10 @@ impl Tail {
         Ok((revision, true))
     }
 
-    fn push(&mut self, agent_id: AgentId, name: &str, number: i64, seq: i64, client_id: Option<String>) {
+    fn push(&mut self, agent_id: AgentId, number: i64, seq: i64, client_id: Option<String>) {
         let own = self.by_agent.entry(agent_id).or_insert_with(|| {
             self.oldest.insert(seq, agent_id);
-            AgentTail { name: name.to_owned(), events: Vec::new(), seq_by_id: HashMap::new() }
+            AgentTail { events: Vec::new(), seq_by_id: HashMap::new() }
         });
         own.events.push((number, seq));
         own.seq_by_id.extend(client_id.map(|id| (id, seq)));
@@ -115,11 +113,6 @@ impl Tail {
         events.binary_search_by_key(&number, |(each, _)| *each).ok().map(|place| events[place].1)
     }
 
-    /// `None` if the agent has no event here.
-    pub fn name_of(&self, agent_id: AgentId) -> Option<String> {
-        self.by_agent.get(&agent_id).map(|own| own.name.clone())
-    }
-
     pub fn holds(&self, agent_id: AgentId) -> bool {
         self.by_agent.contains_key(&agent_id)
     }
@@ -132,17 +125,17 @@ impl Tail {
         })
     }
 
-    /// The names of some agents that must be written, oldest first: those that are too far behind, and those with an
+    /// Some agents that must be written, oldest first: those that are too far behind, and those with an
     /// event up to `through`.
-    pub fn overdue(&self, through: Option<i64>) -> Vec<String> {
+    pub fn overdue(&self, through: Option<i64>) -> Vec<AgentId> {
         let through = through.unwrap_or(0).max(self.last_seq - MAX_SPAN);
-        let behind = self.oldest.range(..=through).filter_map(|(_, id)| self.by_agent.get(id));
+        let behind = self.oldest.range(..=through).filter_map(|(_, id)| self.by_agent.get_key_value(id));
         let mut events = 0;
-        let has_room = |own: &&AgentTail| {
+        let has_room = |(_, own): &(_, &AgentTail)| {
             events += own.events.len();
             events - own.events.len() < MAX_OVERDUE_EVENTS
         };
-        behind.take(MAX_OVERDUE_AGENTS).take_while(has_room).map(|own| own.name.clone()).collect()
+        behind.take(MAX_OVERDUE_AGENTS).take_while(has_room).map(|(id, _)| *id).collect()
     }
 
     pub fn is_indexed_through(&self, seq: i64) -> bool {
@@ -195,7 +188,7 @@ impl Tail {
             let mut seq = NotSet;
             if tx.is_sqlite() {
                 self.last_seq += 1;
-                self.push(row.agent_id, &row.body.agent, row.number, self.last_seq, row.client_id.clone());
+                self.push(row.agent_id, row.number, self.last_seq, row.client_id.clone());
                 seq = Set(self.last_seq);
             }
             numbered.push(event::ActiveModel { seq, ..row.into_active_model() });

@@ -20,7 +20,10 @@ use crate::{
 pub(super) fn from_status(agent: &agent::Model) -> Option<Denial> {
     let held =
         matches!(agent.status, AgentStatus::Paused | AgentStatus::Quarantined | AgentStatus::Terminated);
-    let reason = || format!("The agent is {}.", agent.status.to_string().to_lowercase());
+    let reason = || match agent.retired_at {
+        Some(_) => "The agent is retired.".to_owned(),
+        None => format!("The agent is {}.", agent.status.to_string().to_lowercase()),
+    };
     held.then(|| Denial::new(DenialCause::AgentStatus, reason()))
 }
 
@@ -97,9 +100,10 @@ impl Batch<'_> {
     }
 
     pub(super) fn budget_denial(&self, call: &Event) -> Result<Option<Denial>> {
-        let refusal = self
-            .ledger
-            .refusal(&self.tx.config, self.placement(&call.agent)?.spender(self.agent(&call.agent)?));
+        let refusal = self.ledger.refusal(
+            &self.tx.config,
+            self.placement(&call.agent)?.spender(self.agent(&call.agent)?, call.conversation.as_deref()),
+        );
         Ok(refusal.map(|reason| Denial::new(DenialCause::Budget, reason)))
     }
 }

@@ -13,7 +13,6 @@ use watchbill_fleet::agents;
 use watchbill_policy::{CallPhase, Event, Tool, Verdict};
 
 use super::denials;
-
 use crate::{batch::Batch, event_store::Events};
 
 /// Claude Code may ask its own user between the hook and the call.
@@ -98,7 +97,7 @@ impl Batch<'_> {
             return Ok(None);
         }
         let gate = Gate { is_continued: true, ..gate.clone() };
-        let approved = match gate.approval_id {
+        let approved = match gate.approval_id.or(gate.allowance_id) {
             Some(id) => db::get::<approval::Model>(self.tx, id)
                 .await?
                 .held_call

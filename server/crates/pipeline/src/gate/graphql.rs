@@ -90,6 +90,10 @@ object! {
         cause: Option<DenialCause>,
         /// The approval, if it was held.
         approval_id: Option<ApprovalId>,
+        /// The approval whose allowance let it through.
+        allowance_id: Option<ApprovalId>,
+        /// The names of the policies that denied or held it.
+        policies: Vec<String>,
         /// Whether the call worked, once its result has come.
         ok: Option<bool> = gate.result.as_ref().and_then(|result| result.ok),
         /// How long it took, once its result has come.

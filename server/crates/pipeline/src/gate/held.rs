@@ -60,7 +60,9 @@ pub async fn refuse(
     held: &HeldCall,
 ) -> Result<()> {
     let (row, gate) = find_check(tx, agent, &held.check_id).await?;
-    event_store::set_gates(tx, vec![(row.seq, refusal(approval).apply_to(gate))]).await
+    let gate = refusal(approval).apply_to(gate);
+    crate::calls::record(tx, agent, row.number, &row.body, &gate);
+    event_store::set_gates(tx, vec![(row.seq, gate)]).await
 }
 
 /// Withdraws a held call. A call that is already denied stays as it is.
@@ -84,6 +86,7 @@ pub async fn withdraw(caller: &Caller, agent: &str, id: &str) -> Result<Answer> 
         approvals::record_call_outcome(&tx, &caller.actor, approval, CallOutcome::Withdrawn, None).await?;
     }
     let gate = Denial::new(DenialCause::Withdrawn, because).apply_to(gate);
+    crate::calls::record(&tx, &agent, row.number, &row.body, &gate);
     event_store::set_gates(&tx, vec![(row.seq, gate.clone())]).await?;
     tx.commit().await.map(|()| denied(gate))
 }

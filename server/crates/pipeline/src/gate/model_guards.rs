@@ -39,8 +39,14 @@ impl Batch<'_> {
             Some(denial) => Err(denial),
             None => {
                 let agent = self.agents.get(&name).ok_or_else(crate::batch::not_admitted)?;
-                let reserved =
-                    self.ledger.reserve(self.tx, self.placement(&name)?.spender(agent), wanted).await?;
+                let reserved = self
+                    .ledger
+                    .reserve(
+                        self.tx,
+                        self.placement(&name)?.spender(agent, request.conversation.as_deref()),
+                        wanted,
+                    )
+                    .await?;
                 reserved.map_err(|reason| Denial::new(DenialCause::Budget, reason))
             }
         };

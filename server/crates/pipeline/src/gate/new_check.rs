@@ -38,6 +38,14 @@ impl Batch<'_> {
             .status_or_halt_denial(call)?
             .or_else(|| denials::from_guards(&policy_results))
             .or(self.budget_denial(call)?.filter(|_| !entry.is_charged));
+        let mut allowance = None;
+        if is_held && denial.is_none() {
+            let mut asked = held_call(caller, entry.stored())?;
+            add_holders(&mut asked, &policy_results);
+            allowance =
+                Box::pin(approvals::allowances::take(self.tx, self.agent(&call.agent)?, &asked)).await?;
+        }
+        let is_held = is_held && allowance.is_none();
         if is_held && denial.is_none() {
             denial = self.too_many_held(call).await?;
         }
@@ -50,14 +58,22 @@ impl Batch<'_> {
             }
             None => {
                 let allowed = Some(AllowedCall { number: entry.raw.number, at: entry.raw.at() });
-                Gate { allowed, reason: approved.and_then(|(_, reason)| reason), ..open }
+                let by_allowance = allowance.as_ref().map(|approval| {
+                    format!(
+                        "Allowed by {}, for calls like this in this conversation.",
+                        approval.decided_by.as_deref().unwrap_or_default()
+                    )
+                });
+                let reason = by_allowance.or(approved.and_then(|(_, reason)| reason));
+                Gate { allowed, reason, allowance_id: allowance.map(|approval| approval.id), ..open }
             }
         };
 
-        evaluator
-            .decision
-            .findings
-            .extend(policy_results.into_iter().map(|policy_result| finding(policy_result, gate.approval_id)));
+        evaluator.decision.findings.extend(
+            policy_results
+                .into_iter()
+                .map(|policy_result| finding(policy_result, gate.approval_id.or(gate.allowance_id))),
+        );
         entry.set_verdict(gate.verdict);
         self.evaluate_and_store(entry, evaluator, Some(gate.clone())).await?;
         Ok(gate)
@@ -86,22 +102,14 @@ impl Batch<'_> {
         let mut reasons = Vec::new();
         let mut evidence = Vec::new();
         let mut deadlines = Vec::new();
+        add_holders(&mut held, policy_results);
         for (policy_result, objection) in denials::enforced(policy_results) {
             let Objection::Hold { reason, holds } = objection else { continue };
-            let id = policy_result.binding.policy_id;
-            let name = policy_result.binding.policy.name.clone();
-            held.policies.retain(|earlier| earlier.id != id);
-            held.policies.push(Holder { id, name, undecided: policy_result.result() == Truth::Unknown });
             reasons.push(reason);
             evidence.extend(
                 policy_result.evaluation.iter().flat_map(|evaluation| evaluation.trace.marked_evidence()),
             );
-            for hold in holds {
-                deadlines.push(hold.deadline.unwrap_or(usual_deadline));
-                if !held.demands.contains(&hold.demand) {
-                    held.demands.push(hold.demand);
-                }
-            }
+            deadlines.extend(holds.iter().map(|hold| hold.deadline.unwrap_or(usual_deadline)));
         }
         let reason = reasons.join("\n");
         let policies = held.policies.iter().map(|holder| holder.name.clone()).collect();
@@ -124,6 +132,22 @@ impl Batch<'_> {
     }
 }
 
+/// Adds the guards that hold the call, and the approvers that they demand.
+fn add_holders(held: &mut HeldCall, policy_results: &[PolicyResult<'_>]) {
+    for (policy_result, objection) in denials::enforced(policy_results) {
+        let Objection::Hold { holds, .. } = objection else { continue };
+        let id = policy_result.binding.policy_id;
+        let name = policy_result.binding.policy.name.clone();
+        held.policies.retain(|earlier| earlier.id != id);
+        held.policies.push(Holder { id, name, undecided: policy_result.result() == Truth::Unknown });
+        for hold in holds {
+            if !held.demands.contains(&hold.demand) {
+                held.demands.push(hold.demand);
+            }
+        }
+    }
+}
+
 pub(super) fn open_gate(repeats: Option<u64>) -> Gate {
     Gate {
         verdict: Verdict::Allow,
@@ -131,6 +155,7 @@ pub(super) fn open_gate(repeats: Option<u64>) -> Gate {
         reason: None,
         policies: Vec::new(),
         approval_id: None,
+        allowance_id: None,
         repeats,
         allowed: None,
         edit: None,
@@ -157,6 +182,8 @@ fn held_call(caller: &Caller, check: &Record) -> Result<HeldCall> {
         demands: Vec::new(),
         votes: Vec::new(),
         ending: None,
+        waited_seconds: None,
+        allowance: None,
     })
 }
 

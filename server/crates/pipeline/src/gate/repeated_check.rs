@@ -68,7 +68,12 @@ impl<'a> Batch<'a> {
         // The call may now need other approvers: other calls may have been allowed meanwhile, or masking hid what
         // the edit changed.
         let outgrown = held.filter(|held| denials::stricter_guard(&policy_results, held).is_some());
-        let outgrown = outgrown.map(|held| HeldCall { votes: Vec::new(), ..held.clone() });
+        let outgrown = outgrown.map(|held| HeldCall {
+            votes: Vec::new(),
+            waited_seconds: None,
+            allowance: None,
+            ..held.clone()
+        });
 
         let before = gate.clone();
         let gate = match (approval.filter(|_| gate.verdict == Verdict::Pending), denial) {
@@ -92,6 +97,10 @@ impl<'a> Batch<'a> {
             (Some(approval), denial) => self.keep_holding(approval, denial, gate).await?,
         };
         if gate != before {
+            let agent = self.agent(&call.agent)?;
+            if let Some((row, _)) = self.rows.check(agent.id, id) {
+                crate::calls::record(self.tx, agent, row.number, &call, &gate);
+            }
             self.rows.set_gate(self.agent(&call.agent)?.id, id, gate.clone());
         }
         Ok(Answer::new(id, gate, call.tool.and_then(|tool| tool.args)))

@@ -87,6 +87,7 @@ impl Batch<'_> {
         let summary = format!("It reported calling {tool} under the check `{id}`, which {fault}.");
         let alert = NewAlert {
             conversation: event.conversation.clone(),
+            event_number: Some(self.agent(&event.agent)?.last_event_number + 1),
             ..NewAlert::new(ALERT, Severity::Error, summary)
         };
         self.raise(&event.agent, alert).await?;

@@ -19,7 +19,7 @@ use watchbill_entity::{
 };
 use watchbill_fleet::{
     agents::graphql::Agent,
-    approvals::{self, ApprovalFilter, attention, quorum},
+    approvals::{self, ApprovalFilter, allowances, attention, quorum},
     audit::graphql::{Change, payload_field, subscribe},
 };
 use watchbill_macros::boxed_resolvers;
@@ -137,6 +137,39 @@ impl Approval {
         .await
     }
 
+    /// Exactly what approving with these terms as `allowSimilar` would cover. An error says why it cannot be given.
+    async fn allowance_preview(
+        &self,
+        ctx: &Context<'_>,
+        terms: approval::AllowanceTerms,
+        #[graphql(desc = "The arguments, if you are about to edit them.")] args: Option<Value>,
+    ) -> Result<Option<String>> {
+        let mut row = self.row.clone();
+        row.held_call.iter_mut().for_each(|call| call.edited_args = args.clone().or(call.edited_args.take()));
+        let row = caller(ctx).view(row);
+        Ok(Some(allowances::describe(allowances::check(&row, &terms)?, &terms)))
+    }
+
+    /// Whether its call is one that `allowSimilar` can go with.
+    async fn can_allow_similar(&self) -> bool {
+        allowances::check(&self.row, &approval::AllowanceTerms::default()).is_ok()
+    }
+
+    /// The leave that its approver gave for later calls like it.
+    async fn allowance(&self, ctx: &Context<'_>) -> Option<Allowance> {
+        let call = caller(ctx).view(self.row.clone()).held_call?.0;
+        let approval::Allowance { terms, expires_at, uses, ended_by, .. } = call.allowance.clone()?;
+        let is_in_force = self.row.allows_until.is_some_and(|end| end > caller(ctx).app.clock.now());
+        Some(Allowance {
+            description: allowances::describe(&call, &terms),
+            terms,
+            expires_at,
+            uses,
+            ended_by,
+            is_in_force,
+        })
+    }
+
     /// Why the caller's yes would not count for this call, though they may reject it.
     async fn cannot_approve_because(&self, ctx: &Context<'_>) -> Option<String> {
         let call = self.row.held_call.as_ref().filter(|_| self.status == ApprovalStatus::Pending)?;
@@ -179,6 +212,34 @@ object! {
     }
 }
 
+/// An approver's leave for later calls like the one that they approved.
+#[derive(SimpleObject)]
+pub struct Allowance {
+    /// Exactly what it covers. Viewers get no values.
+    description: String,
+    /// The same, as data.
+    terms: approval::AllowanceTerms,
+    /// When it runs out.
+    expires_at: Timestamp,
+    /// How many calls it has let through.
+    uses: u32,
+    /// Who ended it early.
+    ended_by: Option<String>,
+    /// Whether it would let a call through now.
+    is_in_force: bool,
+}
+
+/// A group that may approve too, once a call has waited.
+#[derive(SimpleObject)]
+pub struct NextApprovers {
+    /// The group.
+    group: String,
+    /// How long after the approval's `createdAt`.
+    after_seconds: Long,
+    /// Whether that has passed.
+    reached: bool,
+}
+
 /// Who must say yes to a held call.
 #[derive(SimpleObject)]
 pub struct Demand {
@@ -190,15 +251,23 @@ pub struct Demand {
     quorum: u32,
     /// Whether whoever made the check, or its token, may be one.
     allow_self: bool,
+    /// The groups that it goes to if it waits.
+    then: Vec<NextApprovers>,
     /// How many have so far.
     approvals: usize,
 }
 
 impl From<(&approval::HeldCall, usize)> for Demand {
     fn from((call, place): (&approval::HeldCall, usize)) -> Self {
-        let watchbill_policy::Demand { role, group, quorum, allow_self } = call.demands[place].clone();
+        let watchbill_policy::Demand { role, group, quorum, allow_self, then } = call.demands[place].clone();
+        let next = |watchbill_policy::NextApprovers { after_seconds, group }| NextApprovers {
+            group,
+            after_seconds: Long(after_seconds),
+            reached: call.waited_seconds >= Some(after_seconds),
+        };
+        let then = then.into_iter().map(next).collect();
         let role = if role == ApproverRole::Admin { Role::Admin } else { Role::Operator };
-        Self { role, group, quorum, allow_self, approvals: quorum::votes_for(call, place) }
+        Self { role, group, quorum, allow_self, then, approvals: quorum::votes_for(call, place) }
     }
 }
 
@@ -255,6 +324,7 @@ pub struct InboxMutation;
 impl InboxMutation {
     /// Says yes. It stays PENDING while a held call needs more approvers. If someone else decided
     /// first, the CONFLICT error says who.
+    #[expect(clippy::too_many_arguments, reason = "they are the field's")]
     async fn approve(
         &self,
         ctx: &Context<'_>,
@@ -270,8 +340,12 @@ impl InboxMutation {
         )]
         reshape: bool,
         based_on: Option<EditVersion>,
+        #[graphql(
+            desc = "Also allows later calls like this one in its conversation. See `allowancePreview`."
+        )]
+        allow_similar: Option<approval::AllowanceTerms>,
     ) -> Result<Approval> {
-        let input = DecisionInput { comment, args, reshape };
+        let input = DecisionInput { comment, args, reshape, allow_similar };
         Ok(super::decide(
             ctx.data::<Pipeline>()?,
             &editor(ctx, based_on),
@@ -281,6 +355,11 @@ impl InboxMutation {
         )
         .await?
         .into())
+    }
+
+    /// Ends an approval's allowance, so that later calls are held again.
+    async fn end_allowance(&self, ctx: &Context<'_>, approval_id: ApprovalId) -> Result<Approval> {
+        Ok(allowances::end(caller(ctx), approval_id).await?.into())
     }
 
     /// Says that you are on it, which stops its escalation. It still expires.
@@ -307,7 +386,7 @@ impl InboxMutation {
         approval_id: ApprovalId,
         comment: Option<String>,
     ) -> Result<Approval> {
-        let input = DecisionInput { comment, args: None, reshape: false };
+        let input = DecisionInput { comment, ..DecisionInput::default() };
         Ok(super::decide(ctx.data::<Pipeline>()?, caller(ctx), approval_id, Choice::Reject, input)
             .await?
             .into())

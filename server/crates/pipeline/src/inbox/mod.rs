@@ -40,7 +40,7 @@ pub enum Choice {
     Reject,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DecisionInput {
     pub comment: Option<String>,
@@ -50,6 +50,8 @@ pub struct DecisionInput {
     /// Confirms an edit that adds or drops a key, or changes a value's type.
     #[serde(default)]
     pub reshape: bool,
+    /// Also allows later calls like this one in its conversation.
+    pub allow_similar: Option<approval::AllowanceTerms>,
 }
 
 fn permission_to_decide(kind: ApprovalKind) -> Permission {
@@ -79,6 +81,15 @@ pub async fn decide(
     }
 
     let comment = tx.config.limits.optional_text("comment", input.comment)?;
+    if let Some(terms) = &input.allow_similar {
+        if choice == Choice::Reject {
+            return Err(Error::invalid("allow_similar", "cannot go with a rejection"));
+        }
+        // With an edit, the terms are about the edited arguments, and are checked once those are in place.
+        if input.args.is_none() || approval.kind != ApprovalKind::Call {
+            approvals::allowances::check(&approval, terms)?;
+        }
+    }
     let answer = match (choice, agent.as_ref().zip(approval.held_call.as_deref_mut())) {
         // The deadline applies even if the expiry job has not run yet.
         _ if approval.expires_at <= tx.now => Answer::Expire,
@@ -104,7 +115,11 @@ pub async fn decide(
                 pipeline.edit(caller, &tx, agent, call, args, input.reshape).await?;
             }
             call.votes.push(quorum::vote(caller, call, comment.clone())?);
-            if !quorum::is_met(call) {
+            let is_met = quorum::is_met(call);
+            if let Some(terms) = input.allow_similar {
+                approvals::allowances::grant(caller, &tx, &mut approval, terms)?;
+            }
+            if !is_met {
                 db::update(&tx, &approval).await?;
                 tx.record("voted", &approval);
                 return tx.commit().await.map(|()| approval);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sea_orm::{EntityTrait, IntoActiveModel, QueryOrder};
+use sea_orm::{EntityTrait, IntoActiveModel, QueryFilter, QueryOrder};
 use serde_json::json;
 use watchbill_base::{
     bulk,
@@ -96,6 +96,19 @@ impl ProxyRows {
             }
         }
         Ok(rows)
+    }
+
+    /// The agent and the conversation of each admission.
+    pub fn recognised_in<'a>(
+        &'a self,
+        submissions: &'a [Submission],
+    ) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+        submissions.iter().filter_map(|submission| match &submission.work {
+            Work::Admit(admission) => {
+                Some((&*admission.request.agent, self.recognised.get(&admission.id).map(String::as_str)))
+            }
+            _ => None,
+        })
     }
 
     /// The checks that the batch may need.

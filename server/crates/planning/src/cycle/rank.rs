@@ -1,6 +1,9 @@
 //! Ranks candidates and roadmap tasks in one list, and records the reasons for each task's points.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use watchbill_entity::{
     TaskId, Timestamp,
@@ -19,8 +22,8 @@ pub fn points(reasons: &[Reason]) -> i32 {
     reasons.iter().map(|reason| reason.points).sum()
 }
 
-/// Ranks the approvable tasks, highest points first. `reported` holds the existing tasks that a sensor reported
-/// again, which earn extra points.
+/// Ranks the approvable tasks, highest points first, but never before a task that they wait for. `reported` holds
+/// the existing tasks that a sensor reported again, which earn extra points.
 pub fn rank(
     analysis: &GraphAnalysis,
     evidence: &Evidence,
@@ -48,6 +51,26 @@ pub fn rank(
     let mut ranked: Vec<Ranked> =
         analysis.task_graph.planned().filter(|task| approvable.contains(&task.id)).map(judge).collect();
     ranked.sort_by_key(|item| (Reverse(points(&item.reasons)), item.id));
+    after_prerequisites(analysis, ranked)
+}
+
+/// Keeps the order, except that no task comes before one that it waits for.
+fn after_prerequisites(analysis: &GraphAnalysis, mut ranked: Vec<Ranked>) -> Vec<Ranked> {
+    let mut earliest: HashMap<TaskId, (usize, usize)> =
+        ranked.iter().enumerate().map(|(place, item)| (item.id, (place, 0))).collect();
+    let graph = analysis.task_graph;
+    for task in graph.in_dependency_order().iter().flatten().filter_map(|id| graph.tasks.get(id)) {
+        let waits = task
+            .depends_on
+            .iter()
+            .filter_map(|id| earliest.get(id))
+            .map(|(place, depth)| (*place, depth + 1));
+        if let Some(latest) = waits.chain(earliest.get(&task.id).copied()).max() {
+            earliest.insert(task.id, latest);
+        }
+    }
+
+    ranked.sort_by_key(|item| earliest.get(&item.id).copied());
     ranked
 }
 

@@ -80,6 +80,7 @@ impl Draft {
     pub fn put_roadmap(&mut self, name: String, description: Option<String>) -> Result<roadmap::Model> {
         let description = self.config.limits.optional_text("description", description)?;
         let known = self.roadmap_named(&name).cloned();
+        known.iter().try_for_each(super::require_in_use)?;
         let roadmap = match known.clone() {
             Some(known) => roadmap::Model { description: description.or(known.description), ..known },
             None => roadmap::Model {
@@ -90,11 +91,24 @@ impl Draft {
                 created_by: self.by.clone(),
                 created_at: self.now,
                 updated_at: self.now,
+                retired_at: None,
             },
         };
         self.roadmaps_before.entry(roadmap.id).or_insert(known);
         self.task_graph.roadmaps.insert(roadmap.id, roadmap.clone());
         Ok(roadmap)
+    }
+
+    /// Gives the roadmap named `former` the name `name`, unless there is none or that has been done.
+    pub fn rename_roadmap(&mut self, former: &str, name: &str) -> Result<()> {
+        let Some(known) = self.roadmap_named(former).cloned().filter(|_| self.roadmap_named(name).is_none())
+        else {
+            return Ok(());
+        };
+        let name = self.config.limits.name("name", name.to_owned())?;
+        self.task_graph.roadmaps.insert(known.id, roadmap::Model { name, ..known.clone() });
+        self.roadmaps_before.entry(known.id).or_insert(Some(known));
+        Ok(())
     }
 
     /// The supervisor's own tasks with this key, in any roadmap or none.

@@ -32,6 +32,8 @@ struct File<T> {
 struct Section<T> {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    renamed_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
     #[serde(default = "Vec::new", deserialize_with = "null_as_default")]
     tasks: Vec<T>,
@@ -65,12 +67,12 @@ pub async fn export(caller: &Caller, supervisor_id: SupervisorId, only: Option<R
     caller.require(Permission::Read)?;
     caller.supervisor(&caller.app.db, supervisor_id).await?;
     let task_graph = TaskGraph::load(caller.scope, &caller.app.db, supervisor_id).await?;
-    let own = task_graph
-        .roadmaps
-        .values()
-        .filter(|it| it.supervisor_id == supervisor_id && only.is_none_or(|id| it.id == id));
+    let own = task_graph.roadmaps.values().filter(|it| {
+        it.supervisor_id == supervisor_id && only.map_or(it.retired_at.is_none(), |id| it.id == id)
+    });
     let roadmaps = own.map(|roadmap| Section {
         name: roadmap.name.clone(),
+        renamed_from: None,
         description: roadmap.description.clone(),
         tasks: (task_graph.own().filter(|task| task.roadmap_id == Some(roadmap.id)))
             .map(|task| ExportedTask {
@@ -145,6 +147,7 @@ fn parse_sections(source: &str) -> Result<Vec<Section<Value>>> {
 }
 
 fn import_section(draft: &mut Draft, section: Section<Value>) -> Result<(RoadmapId, Vec<TaskId>)> {
+    section.renamed_from.iter().try_for_each(|former| draft.rename_roadmap(former, &section.name))?;
     let roadmap = draft.put_roadmap(section.name, section.description)?;
     let read_task = |(place, mut task): (usize, Value)| {
         let place = format!("task {}", place + 1);

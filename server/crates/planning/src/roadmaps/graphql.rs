@@ -44,6 +44,8 @@ object! {
         created_by: String,
         /// When they did.
         created_at: Timestamp,
+        /// When it was retired.
+        retired_at: Option<Timestamp>,
     }
 }
 
@@ -79,10 +81,11 @@ impl RoadmapQuery {
         &self,
         ctx: &Context<'_>,
         supervisor_id: Option<SupervisorId>,
+        #[graphql(default, desc = "Lists the retired ones, which are otherwise left out.")] retired: bool,
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Roadmap> {
-        let page = super::list(caller(ctx), supervisor_id, PageRequest { first, after }).await?;
+        let page = super::list(caller(ctx), supervisor_id, retired, PageRequest { first, after }).await?;
         let shared = WorkItemCache::default();
         Ok(page.map(|row| Roadmap { shared: shared.clone(), ..row.into() }).into_connection())
     }
@@ -131,6 +134,16 @@ impl RoadmapMutation {
         based_on: Option<EditVersion>,
     ) -> Result<Roadmap> {
         Ok(super::update(&editor(ctx, based_on), id, input).await?.into())
+    }
+
+    /// Puts away a roadmap whose tasks have all ended. It keeps them.
+    async fn retire_roadmap(&self, ctx: &Context<'_>, id: RoadmapId) -> Result<Roadmap> {
+        Ok(super::set_retired(caller(ctx), id, true).await?.into())
+    }
+
+    /// Puts a retired roadmap back in use.
+    async fn restore_roadmap(&self, ctx: &Context<'_>, id: RoadmapId) -> Result<Roadmap> {
+        Ok(super::set_retired(caller(ctx), id, false).await?.into())
     }
 
     /// Deletes a roadmap with nothing in the queue, and rejects its unapproved tasks.

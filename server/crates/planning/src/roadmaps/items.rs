@@ -99,7 +99,7 @@ pub struct WorkItem {
 
 impl WorkItem {
     pub fn needs_person(&self) -> bool {
-        self.blockers.iter().any(|blocker| blocker.needs_person)
+        self.status.is_unapproved() || self.blockers.iter().any(|blocker| blocker.needs_person)
     }
 }
 

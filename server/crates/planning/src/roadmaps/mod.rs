@@ -81,10 +81,13 @@ pub async fn change<T>(
 pub async fn list(
     caller: &Caller,
     under: Option<SupervisorId>,
+    retired: bool,
     page: PageRequest,
 ) -> Result<Page<roadmap::Model>> {
     let subtree = caller.subtree(Permission::Read, under).await?;
     let roadmaps = roadmap::Entity::find().filter(subtree.holds(Column::SupervisorId));
+    let roadmaps =
+        roadmaps.filter(if retired { Column::RetiredAt.is_not_null() } else { Column::RetiredAt.is_null() });
     page.fetch(&caller.app, roadmaps, Column::Id, Order::Ascending, |roadmap| roadmap.id).await
 }
 
@@ -153,7 +156,36 @@ pub async fn update(caller: &Caller, id: RoadmapId, input: UpdateRoadmapInput) -
 pub async fn plan(caller: &Caller, id: RoadmapId, specs: Vec<TaskSpec>) -> Result<roadmap::Model> {
     caller.require(Permission::Operate)?;
     let roadmap: roadmap::Model = caller.fetch(&caller.app.db, id).await?;
+    require_in_use(&roadmap)?;
     change(caller, roadmap.supervisor_id, false, |draft| draft.put_tasks(id, specs)).await.map(|_| roadmap)
+}
+
+fn require_in_use(roadmap: &roadmap::Model) -> Result<()> {
+    match roadmap.retired_at {
+        Some(_) => {
+            Err(Error::conflict(format!("the roadmap `{}` is retired; restore it first", roadmap.name)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A retired roadmap keeps its tasks, takes no new ones, and is left out of lists and exports.
+pub async fn set_retired(caller: &Caller, id: RoadmapId, is_retired: bool) -> Result<roadmap::Model> {
+    let tx = begin(caller).await?;
+    let mut roadmap: roadmap::Model = caller.fetch(&tx, id).await?;
+    if roadmap.retired_at.is_some() == is_retired {
+        return Ok(roadmap);
+    }
+    let tasks = task::Entity::find().filter(task::Column::RoadmapId.eq(id)).all(&tx).await?;
+    if let Some(open) = tasks.iter().find(|task| is_retired && !task.status.has_ended()) {
+        let message =
+            format!("its task `{}` is still {}; finish or reject it first", open.title, open.status);
+        return Err(Error::conflict(message));
+    }
+    (roadmap.retired_at, roadmap.updated_at) = (is_retired.then_some(tx.now), tx.now);
+    db::update(&tx, &roadmap).await?;
+    tx.record(if is_retired { "retired" } else { "restored" }, &roadmap);
+    tx.commit().await.map(|()| roadmap)
 }
 
 /// Deletes a roadmap and rejects its unapproved tasks. All of its tasks are kept, with no roadmap.

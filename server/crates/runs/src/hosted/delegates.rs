@@ -36,7 +36,7 @@ pub async fn delegates(
     home: &supervisor::Model,
     settings: &RunSettings,
 ) -> Result<(Vec<Delegate>, Vec<String>)> {
-    let own = agent::Entity::find().filter(agent::Column::SupervisorId.eq(home.id));
+    let own = watchbill_fleet::agents::in_service().filter(agent::Column::SupervisorId.eq(home.id));
     let hosted_ids = hosting::Entity::find().select_only().column(hosting::Column::Id).into_query();
     let hosted = own.clone().filter(agent::Column::Id.in_subquery(hosted_ids));
     let hosted = hosted.order_by_asc(agent::Column::Name).all(db).await?;

@@ -102,7 +102,7 @@ impl HostedQuery {
     ) -> Paged<HostedAgent> {
         let subtree = caller(ctx).subtree(Permission::Read, supervisor_id).await?;
         let ids = hosting::Entity::find().select_only().column(hosting::Column::Id).into_query();
-        let hosted = agent::Entity::find()
+        let hosted = watchbill_fleet::agents::in_service()
             .filter(agent::Column::Id.in_subquery(ids))
             .filter(subtree.holds(agent::Column::SupervisorId));
         let page = PageRequest { first, after }.fetch(

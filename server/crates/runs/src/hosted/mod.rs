@@ -5,7 +5,7 @@ pub mod graphql;
 pub mod setups;
 
 pub use delegates::{Delegate, DelegateKind, delegates};
-use sea_orm::{ConnectionTrait, EntityTrait};
+use sea_orm::{ConnectionTrait, EntityTrait, QueryFilter};
 use serde_json::json;
 use watchbill_base::{
     auth::{Caller, Permission},
@@ -63,6 +63,9 @@ pub async fn host_in(
                     "`{}` stands for its supervisor; change that one's run settings",
                     agent.name
                 )));
+            }
+            if agent.retired_at.is_some() {
+                return Err(Error::conflict(format!("`{}` is retired; restore it first", agent.name)));
             }
             let home = db::get(tx, agent.supervisor_id).await?;
             check(tx, settings, &home).await?;

@@ -73,7 +73,11 @@ async fn ensure_supervisor_agent(tx: &Tx, supervisor: &supervisor::Model) -> Res
     let plain = format!("supervisor:{}", clip(&supervisor.name, 200));
     for name in [plain.clone(), format!("{plain}:{}", supervisor.id)] {
         match agent::Entity::find().filter(agent::Column::Name.eq(&name)).one(tx).await? {
-            Some(known) if known.supervisor_id == supervisor.id && hosting(tx, known.id).await?.is_none() => {
+            Some(known)
+                if known.supervisor_id == supervisor.id
+                    && known.retired_at.is_none()
+                    && hosting(tx, known.id).await?.is_none() =>
+            {
                 return Ok(known.id);
             }
             Some(_) => {}

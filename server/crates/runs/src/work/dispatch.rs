@@ -249,6 +249,8 @@ impl Supervision<'_> {
             demands,
             votes: Vec::new(),
             ending: None,
+            waited_seconds: None,
+            allowance: None,
         });
         self.work.request_approval(place, step, question).await
     }

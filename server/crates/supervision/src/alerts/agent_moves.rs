@@ -1,4 +1,4 @@
-//! Moves an agent's active alerts when the agent moves to another supervisor.
+//! Moves an agent's active alerts when the agent moves to another supervisor, and ends them when it is retired.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +9,18 @@ use watchbill_base::{
 };
 use watchbill_entity::{agent, alert, alert_group, firing};
 use watchbill_fleet::{
-    agents::{self, AgentMoved},
+    agents::{self, AgentMoved, lifecycle::AgentRetired},
     supervisors::Settings,
 };
 
 use super::{NewAlert, Source, attention, lock, raise, recover, silences::ActiveSilences, still_firing};
+
+pub async fn on_agent_retired(tx: &Tx, AgentRetired { id }: AgentRetired) -> Result<()> {
+    if agents::lock(tx, id).await?.retired_at.is_none() {
+        return Ok(());
+    }
+    recover::end(tx, &tx.actor, still_firing().filter(firing::Column::SubjectId.eq(id)).all(tx).await?).await
+}
 
 pub async fn on_agent_moved(tx: &Tx, AgentMoved { id }: AgentMoved) -> Result<()> {
     let agent = agents::lock(tx, id).await?;
@@ -81,6 +88,7 @@ async fn move_firings(
             labels: firing.labels.0.clone(),
             policy_id: latest.and_then(|alert| alert.policy_id),
             conversation: latest.and_then(|alert| alert.conversation.clone()),
+            event_number: latest.and_then(|alert| alert.event_number),
             reported_at: firing.reported_at,
             ends_at: firing.ends_at,
             discriminator: raise::trouble_of(group),

@@ -38,6 +38,7 @@ impl AlertRows {
                 labels: JsonText(new.labels),
                 policy_id: new.policy_id,
                 conversation: new.conversation,
+                event_number: new.event_number,
                 created_at: tx.now,
             };
             group.alert_ids.push(alert.id);

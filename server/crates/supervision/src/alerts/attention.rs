@@ -20,7 +20,7 @@ use watchbill_fleet::{
     notify::{self, Renotify},
     supervisors::Settings,
 };
-use watchbill_policy::Alert;
+use watchbill_policy::{Alert, words};
 
 use super::{already_resolved, begin_edit, lock};
 
@@ -118,10 +118,7 @@ pub async fn escalate_unacknowledged(tx: &Tx, job: EscalateUnacknowledged) -> Re
         set_escalation_timer(tx, &mut group, &settings).await?;
         return Ok(db::update(tx, &group).await?);
     }
-    let reason = format!(
-        "Nobody acknowledged it within {}.",
-        humantime::format_duration(settings.escalation_timeout())
-    );
+    let reason = format!("Nobody acknowledged it within {}.", words::duration(settings.escalation_timeout()));
     climb(tx, &tx.actor, group, reason).await.map(drop)
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject, Subscription};
+use async_graphql::{ComplexObject, Context, Object, OutputType, Result, SimpleObject, Subscription};
 use futures_util::{Stream, future::try_join_all};
 use watchbill_base::{
-    api::{Long, Paged, caller, object, page_cost, related},
+    api::{Long, Paged, Relatives, caller, object, page_cost, referenced, related},
     paging::PageRequest,
 };
 use watchbill_entity::{
@@ -13,7 +13,7 @@ use watchbill_entity::{
     Timestamp, agent, alert,
     alert_group::{self, Severity},
     feed_entry::Topic,
-    firing, silence, supervisor, team,
+    firing, kind, policy, silence, supervisor, team,
 };
 use watchbill_fleet::{
     agents::graphql::Agent,
@@ -27,6 +27,7 @@ use super::{
     AlertGroupFilter,
     silences::{self, CreateSilenceInput},
 };
+use crate::policies::graphql::Policy;
 
 object! {
     /// Alerts of one name, from one agent or team, that came within the correlation window of each other.
@@ -115,6 +116,8 @@ object! {
         labels: BTreeMap<String, String> = alert.labels.0,
         /// The conversation of the event that it was raised on.
         conversation: Option<String>,
+        /// That event's place among its agent's events.
+        event_number: Option<Long> = alert.event_number.map(Long::from),
         /// The policy that raised it.
         policy_id: Option<PolicyId>,
         /// When it was received.
@@ -125,6 +128,15 @@ object! {
 #[boxed_resolvers]
 #[ComplexObject]
 impl Alert {
+    /// The policy that raised it.
+    async fn policy(&self, ctx: &Context<'_>) -> Result<Option<Policy>> {
+        referenced::<policy::Model, _>(ctx, self.policy_id).await
+    }
+
+    #[graphql(flatten)]
+    async fn relatives(&self) -> Relatives<kind::Alert> {
+        Relatives(self.id)
+    }
     /// The agent that it concerns.
     async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
         related::<agent::Model, _>(ctx, self.agent_id).await

@@ -11,7 +11,9 @@ mod recover;
 mod reports;
 pub mod silences;
 
-pub use agent_moves::on_agent_moved;
+use std::collections::HashMap;
+
+pub use agent_moves::{on_agent_moved, on_agent_retired};
 pub use attention::{acknowledge, escalate, escalate_by_hand, escalate_unacknowledged};
 pub use raise::{NewAlert, Source, raise, record_deferred_repeats};
 pub use recover::{
@@ -58,6 +60,8 @@ pub struct AlertGroupFilter {
     pub from: Option<Timestamp>,
     /// Only those that opened before this time.
     pub to: Option<Timestamp>,
+    /// Lists the most severe first, and within one severity the newest.
+    pub worst_first: Option<bool>,
     /// Turns the order round.
     pub oldest_first: Option<bool>,
 }
@@ -81,6 +85,16 @@ pub async fn list(
         .apply_if(filter.resolved, |query, wanted| query.filter(is_set(Column::ResolvedAt, wanted)))
         .apply_if(filter.acknowledged, |query, wanted| query.filter(is_set(Column::AcknowledgedAt, wanted)))
         .apply_if(filter.escalated, |query, wanted| query.filter(is_set(Column::Escalation, wanted)));
+    if filter.worst_first == Some(true) {
+        // Severities are stored as words, which no index puts in their order.
+        let keys = groups.select_only().columns([Column::Severity, Column::Id]);
+        let keys: Vec<(alert_group::Severity, AlertGroupId)> = keys.into_tuple().all(&caller.app.db).await?;
+        let page = page.page_in_memory(&caller.app, keys.into_iter().map(std::cmp::Reverse).collect())?;
+        let ids = Vec::from_iter(page.rows.iter().map(|(_, key)| key.0.1));
+        let found = db::find_in(&caller.app.db, alert_group::Entity::find(), Column::Id, &ids).await?;
+        let mut found: HashMap<_, _> = found.into_iter().map(|group| (group.id, group)).collect();
+        return Ok(page.filter_map(|key| found.remove(&key.0.1)));
+    }
     page.fetch(&caller.app, groups, Column::Id, Order::by_age(filter.oldest_first), |group| group.id).await
 }
 

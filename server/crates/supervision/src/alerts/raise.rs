@@ -38,6 +38,8 @@ pub struct NewAlert {
     pub labels: BTreeMap<String, String>,
     pub policy_id: Option<PolicyId>,
     pub conversation: Option<String>,
+    /// The number of the event that it was raised on, among those of its agent.
+    pub event_number: Option<i64>,
     /// Whether the server will learn when this alert ends. Until then, repeats join the same group even if they
     /// arrive outside the correlation window.
     pub expects_recovery: bool,
@@ -61,6 +63,7 @@ impl NewAlert {
             labels: BTreeMap::new(),
             policy_id: None,
             conversation: None,
+            event_number: None,
             expects_recovery: false,
             reported_at: None,
             ends_at: None,

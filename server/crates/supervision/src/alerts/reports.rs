@@ -137,7 +137,7 @@ impl AlertReportBatch {
         sender: &Actor,
         source: Source<'_>,
         settings: &Settings,
-        (alert, conversation): (&Alert, Option<&str>),
+        (alert, conversation, event_number): (&Alert, Option<&str>, Option<i64>),
         meta: ReportMeta,
     ) -> Result<()> {
         let mut key = (source.subject_id(), alert.name.clone());
@@ -162,6 +162,7 @@ impl AlertReportBatch {
             labels,
             policy_id: None,
             conversation: conversation.map(str::to_owned),
+            event_number,
             expects_recovery: meta.is_relayed,
             reported_at: Some(meta.at),
             ends_at: meta.ends_at,

@@ -93,7 +93,7 @@ pub async fn create(caller: &Caller, input: CreateSilenceInput) -> Result<silenc
     if input.expires_at <= starts_at || input.expires_at > tx.now + MAX_DURATION {
         return Err(Error::invalid(
             "expires_at",
-            format!("must be after {starts_at}, and at most a year ahead"),
+            format!("must be after {}, and at most a year ahead", starts_at.in_words()),
         ));
     }
     let limits = &tx.config.limits;

@@ -15,6 +15,7 @@ pub struct Charge {
     pub(super) has_usage: bool,
     pub(super) tokens: u64,
     pub(super) cost: f64,
+    pub(super) model: Option<String>,
     /// The model and its token counts, if `cost` was estimated at the fallback rate.
     pub(super) estimate: Option<(String, Estimate)>,
     /// The model of a call that did not fail but reported neither a cost nor any tokens.
@@ -33,7 +34,15 @@ impl Charge {
         let cost = usage.cost.as_ref().and_then(|cost| cost.as_f64()).unwrap_or(0.0).min(MAX_COST);
         let estimate = (source == CostSource::Estimated)
             .then(|| (model_of(usage), Estimate { cost, ..tokens_by_rate(usage) }));
-        Self { has_usage: true, tokens: usage.tokens().unwrap_or(0), cost, estimate, ..Self::default() }
+        let model = usage.model.as_ref().map(|_| model_of(usage));
+        Self {
+            has_usage: true,
+            model,
+            tokens: usage.tokens().unwrap_or(0),
+            cost,
+            estimate,
+            ..Self::default()
+        }
     }
 
     pub(super) fn units(&self, measure: BudgetMeasure) -> i64 {

@@ -3,7 +3,7 @@
 use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject};
 use serde::Serialize;
 use watchbill_base::{
-    api::{Long, Paged, caller, editor, object, page_cost, referenced},
+    api::{Long, Paged, caller, editor, in_scope, object, page_cost, referenced},
     auth::Permission,
     config::Rates,
     edits::{EditVersion, Editable},
@@ -20,7 +20,7 @@ use watchbill_macros::boxed_resolvers;
 use super::{
     BudgetInput, BudgetState, PriceBook, period,
     prices::{self, PriceInput},
-    spending::{self, Spending},
+    spending,
 };
 
 object! {
@@ -35,7 +35,18 @@ object! {
         /// What kind of thing it is set on.
         target_type: BudgetTarget,
         /// That thing's id.
-        target_id: AnyId,
+        target_id: AnyId = budget.agent_id.map_or(budget.target_id, Id::untyped),
+        #[graphql(skip)]
+        #[serde(skip)]
+        row: budget::Model = budget.clone(),
+        /// For a cap and its shares, what has a limit of its own. A cap spends nothing itself.
+        each: Option<budget::BudgetEach>,
+        /// For the share of one agent or conversation, its cap.
+        cap_id: Option<BudgetId>,
+        /// For the share of a conversation, its name.
+        conversation: Option<String> = budget.conversation.clone(),
+        /// How much of it may go before an alert warns.
+        warn_at_percent: i32,
         /// Where that thing stands.
         supervisor_id: SupervisorId,
         /// What it limits.
@@ -72,6 +83,24 @@ impl Budget {
     /// For money, its currency, such as USD.
     async fn currency(&self, ctx: &Context<'_>) -> Option<String> {
         (self.measure == BudgetMeasure::Money).then(|| caller(ctx).app.config.prices.currency.clone())
+    }
+
+    /// For a cap, the 20 shares that have spent most in this period.
+    #[graphql(complexity = "100 + child_complexity")]
+    async fn largest_shares(&self, ctx: &Context<'_>) -> Result<Vec<Budget>> {
+        Ok(super::binding::largest_shares(caller(ctx), &self.row)
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect())
+    }
+
+    /// Whether the caller may change or delete it.
+    async fn can_change(&self, ctx: &Context<'_>) -> Result<bool> {
+        Ok(caller(ctx).require(Permission::Administer).is_ok()
+            && self.cap_id.is_none()
+            && in_scope(ctx, Some(self.supervisor_id)).await?
+            && in_scope(ctx, self.row.authority).await?)
     }
 
     /// The name of what it is set on.
@@ -168,17 +197,7 @@ pub struct BudgetQuery;
 #[boxed_resolvers]
 #[Object]
 impl BudgetQuery {
-    /// Tokens and money by the day, and who spent most.
-    async fn spending(
-        &self,
-        ctx: &Context<'_>,
-        supervisor_id: Option<SupervisorId>,
-        #[graphql(default = 14)] days: u32,
-    ) -> Result<Spending> {
-        Ok(spending::report(caller(ctx), supervisor_id, days).await?)
-    }
-
-    /// The budgets set inside a subtree, oldest first.
+    /// The budgets set inside a subtree, oldest first. With no `supervisorId`, also those above the caller's that bind it.
     #[graphql(complexity = "page_cost(first, child_complexity)")]
     async fn budgets(
         &self,

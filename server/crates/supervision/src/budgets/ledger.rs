@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use watchbill_base::{api::grouped, config::Config, db::Tx, error::Result, feed::Actor};
 use watchbill_entity::{
-    AnyId, BudgetId, Id, Timestamp, agent,
+    AgentId, AnyId, BudgetId, Id, Timestamp, agent,
     budget::{self, BudgetMeasure},
     estimate::Estimate,
-    supervisor,
+    supervisor, team,
 };
 use watchbill_fleet::supervisors::Settings;
 use watchbill_policy::{Alert, CostSource, Record, Usage};
@@ -17,7 +17,7 @@ use super::{
     charge::Charge,
     describe,
     locking::{self, BudgetLocking, Unlocked},
-    period,
+    period, shares,
     spending::SpendingDelta,
     state,
 };
@@ -32,6 +32,9 @@ pub struct Spender<'a> {
     pub agent: &'a agent::Model,
     pub supervisor: &'a supervisor::Model,
     pub settings: &'a Settings,
+    pub team: Option<&'a team::Model>,
+    /// That of the call.
+    pub conversation: Option<&'a str>,
 }
 
 impl Spender<'_> {
@@ -47,7 +50,11 @@ impl Spender<'_> {
 
 /// The budgets that one transaction charges. Two checks cannot both spend a budget's last call.
 pub struct Ledger {
+    /// A share is under its agent's id, or else under an id that stands for its conversation.
     pub(super) by_target: HashMap<AnyId, Vec<budget::Model>>,
+    caps: Vec<budget::Model>,
+    /// The agents whose shares have been read, each with the ids that stand for those of its conversations.
+    with_shares: HashMap<AgentId, HashMap<String, AnyId>>,
     unlocked: Option<Unlocked>,
     /// Loaded on first use.
     prices: Option<PriceBook>,
@@ -62,20 +69,70 @@ impl Ledger {
         let targets: BTreeSet<AnyId> = spenders.iter().flat_map(Spender::targets).collect();
         let (budgets, unlocked) = locking::read(tx, &Vec::from_iter(targets), locking).await?;
 
-        let budgets = budgets.into_iter().map(|budget| period::current(budget, tx.now)).collect();
-        Ok(Self {
+        let (caps, budgets) =
+            budgets.into_iter().map(|budget| period::current(budget, tx.now)).partition(shares::is_cap);
+        let mut ledger = Self {
             by_target: grouped(budgets, |budget| budget.target_id),
+            caps,
+            with_shares: HashMap::new(),
             unlocked,
             prices: None,
             spending_delta: SpendingDelta::default(),
             changed: HashSet::new(),
             unpriced: Vec::new(),
-        })
+        };
+        ledger.read_shares(tx, spenders).await.map(|()| ledger)
+    }
+
+    pub fn has_caps(&self) -> bool {
+        !self.caps.is_empty()
+    }
+
+    /// Reads the shares of these agents and conversations that it lacks. A check must have its own read before it is judged.
+    pub async fn read_shares(&mut self, tx: &Tx, spenders: &[Spender<'_>]) -> Result<()> {
+        let (mut keys, mut unspent) = (Vec::new(), Vec::new());
+        for &Spender { agent, supervisor, conversation, .. } in
+            spenders.iter().filter(|_| !self.caps.is_empty())
+        {
+            let is_new_agent = !self.with_shares.contains_key(&agent.id);
+            let known = self.with_shares.entry(agent.id).or_default();
+            let new_conversation = conversation.filter(|name| !known.contains_key(*name));
+            let key = new_conversation.map(|name| *known.entry(name.to_owned()).or_insert_with(Id::generate));
+            for cap in self.caps.iter().filter(|cap| supervisor.is_within(Some(cap.supervisor_id))) {
+                let key = if cap.each == Some(budget::BudgetEach::Agent) {
+                    is_new_agent.then(|| agent.id.untyped())
+                } else {
+                    key
+                };
+                if let Some((key, share)) =
+                    key.and_then(|key| Some((key, shares::unspent(cap, agent, conversation, tx.now)?)))
+                {
+                    keys.push(key);
+                    unspent.push(share);
+                }
+            }
+        }
+        if !unspent.is_empty() {
+            for (key, share) in keys.into_iter().zip(Box::pin(shares::load(tx, unspent, tx.now)).await?) {
+                self.by_target.entry(key).or_default().push(share);
+            }
+        }
+        Ok(())
+    }
+
+    /// The keys in `by_target` of all that binds this call.
+    pub(super) fn keys<'a>(&self, spender: &'a Spender<'_>) -> impl Iterator<Item = AnyId> + 'a {
+        let of_conversation =
+            spender.conversation.and_then(|name| self.with_shares.get(&spender.agent.id)?.get(name).copied());
+        spender.targets().chain(of_conversation)
     }
 
     /// The reason to deny the agent's calls, if any budget that applies to it is exhausted.
     pub fn refusal(&self, config: &Config, spender: Spender<'_>) -> Option<String> {
-        exhausted_reason(config, spender.targets().filter_map(|target| self.by_target.get(&target)).flatten())
+        exhausted_reason(
+            config,
+            self.keys(&spender).filter_map(|target| self.by_target.get(&target)).flatten(),
+        )
     }
 
     /// See [`PriceBook::price`].
@@ -93,7 +150,7 @@ impl Ledger {
     }
 
     pub async fn charge(&mut self, tx: &Tx, spender: Spender<'_>, record: &Record) -> Result<()> {
-        self.apply(tx, spender, record.received_at.into(), Charge::of(record), None).await
+        self.apply(tx, spender, record, record.received_at.into(), None).await
     }
 
     /// Replaces the charge for an earlier report of the same call with the charge for `record`. `usage` and
@@ -115,25 +172,27 @@ impl Ledger {
                 old = Charge::of_usage(&usage, CostSource::Priced);
             }
         }
-        self.apply(tx, spender, received_at, Charge::of(record), Some(old)).await
+        self.apply(tx, spender, record, received_at, Some(old)).await
     }
 
     async fn apply(
         &mut self,
         tx: &Tx,
         spender: Spender<'_>,
+        record: &Record,
         received_at: Timestamp,
-        new: Charge,
         old: Option<Charge>,
     ) -> Result<()> {
-        if !new.has_usage && (!new.is_call || self.by_target.is_empty()) {
+        let new = Charge::of(record);
+        if !new.has_usage && (!new.is_call || (self.by_target.is_empty() && self.caps.is_empty())) {
             return Ok(());
         }
+        self.read_shares(tx, &[spender]).await?;
         let changes = || old.iter().map(|old| (old, -1.0)).chain([(&new, 1.0)]);
         for (charge, times) in changes().filter(|(charge, _)| charge.has_usage) {
-            self.spending_delta.add(received_at.midnight().as_micros(), spender.agent.id, charge, times);
+            self.spending_delta.add(received_at, spender, record.event.labels.as_ref(), charge, times);
         }
-        for target in spender.targets() {
+        for target in self.keys(&spender) {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
                 let before = state(budget);
                 let measure = budget.measure;
@@ -146,7 +205,9 @@ impl Ledger {
                 if measure == BudgetMeasure::Money && !is_settled {
                     for (charge, times) in changes() {
                         is_changed |= charge.estimate.is_some() || charge.uncounted.is_some();
-                        if let Some(alert) = record_unpriced_use(&tx.config, budget, charge, times) {
+                        let alert = record_unpriced_use(tx, budget, charge, times);
+                        // Each of a cap's shares would say the same.
+                        if let Some(alert) = alert.filter(|_| budget.conversation.is_none()) {
                             self.unpriced.push(alert.as_event());
                             spender.alert(tx, alert).await?;
                         }
@@ -163,8 +224,10 @@ impl Ledger {
     /// team's or supervisor's budget are taken only if `is_spending`.
     pub fn take_alerts(&mut self, tx: &Tx, spender: Spender<'_>, is_spending: bool) -> Vec<Alert> {
         let mut alerts = std::mem::take(&mut self.unpriced);
-        for target in spender.targets().filter(|target| is_spending || *target == spender.agent.id.untyped())
-        {
+        let conversations =
+            self.with_shares.get(&spender.agent.id).into_iter().flat_map(|keys| keys.values().copied());
+        let targets = spender.targets().filter(|target| is_spending || *target == spender.agent.id.untyped());
+        for target in targets.chain(conversations) {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
                 if std::mem::take(&mut budget.has_news) {
                     self.changed.insert(budget.id);
@@ -178,7 +241,9 @@ impl Ledger {
     pub async fn save(self, tx: &Tx) -> Result<()> {
         let changed =
             self.by_target.into_values().flatten().filter(|budget| self.changed.contains(&budget.id));
-        locking::write(tx, changed.collect(), self.unlocked).await?;
+        let (shares, budgets) = changed.partition(|budget| budget.cap_id.is_some());
+        shares::save(tx, shares).await?;
+        locking::write(tx, budgets, self.unlocked).await?;
         self.spending_delta.save(tx).await
     }
 }
@@ -186,23 +251,17 @@ impl Ledger {
 fn exhausted_reason<'a>(config: &Config, budgets: impl Iterator<Item = &'a budget::Model>) -> Option<String> {
     let last_to_end =
         budgets.filter(|each| state(each) == BudgetState::Exhausted).max_by_key(|each| period::end(each));
-    last_to_end
-        .map(|budget| format!("The {} is used up until {}.", describe(budget, config), period::end(budget)))
+    last_to_end.map(|budget| format!("The {} is used up{}.", describe(budget, config), period::until(budget)))
 }
 
 /// Records on the budget that the charge used a model with no price. Returns an alert the first time in a period for
 /// each model.
-fn record_unpriced_use(
-    config: &Config,
-    budget: &mut budget::Model,
-    charge: &Charge,
-    times: f64,
-) -> Option<NewAlert> {
+fn record_unpriced_use(tx: &Tx, budget: &mut budget::Model, charge: &Charge, times: f64) -> Option<NewAlert> {
     let model = charge.estimate.as_ref().map(|(model, _)| model).or(charge.uncounted.as_ref())?;
     let is_full = budget.unpriced.len().max(budget.estimates.len()) >= MAX_UNPRICED_MODELS;
     let is_listed = budget.unpriced.contains_key(model) || budget.estimates.contains_key(model);
     let model = if is_full && !is_listed { "(others)" } else { model.as_str() };
-    let named = describe(budget, config);
+    let named = describe(budget, &tx.config);
     let summary = match &charge.estimate {
         Some((_, estimate)) => {
             let is_first = !budget.estimates.contains_key(model);
@@ -224,5 +283,5 @@ fn record_unpriced_use(
             ))
         }
     };
-    summary.map(|summary| alerting::unpriced_alert(budget, model, summary))
+    summary.map(|summary| alerting::unpriced_alert(tx, budget, model, summary))
 }

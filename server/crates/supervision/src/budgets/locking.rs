@@ -56,7 +56,7 @@ pub(super) async fn read(
 ) -> Result<(Vec<budget::Model>, Option<Unlocked>)> {
     if locking == BudgetLocking::LateIfSafe && !tx.is_sqlite() {
         let budgets = db::find_in(tx, budget::Entity::find(), Column::TargetId, targets).await?;
-        if budgets.iter().all(|budget| is_far_from_threshold(tx, budget)) {
+        if budgets.iter().all(|budget| super::shares::is_cap(budget) || is_far_from_threshold(tx, budget)) {
             let read = budgets.iter().map(|budget| (budget.id, budget.clone())).collect();
             return Ok((budgets, Some(Unlocked(read))));
         }

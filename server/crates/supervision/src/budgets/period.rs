@@ -12,6 +12,7 @@ pub fn start(period: BudgetPeriod, now: Timestamp) -> Timestamp {
     Timestamp::from(match period {
         BudgetPeriod::Hour => midnight + TimeDelta::hours(now.hour().into()),
         BudgetPeriod::Day => midnight,
+        BudgetPeriod::Total => now,
         BudgetPeriod::Month => midnight - TimeDelta::days(now.day0().into()),
     })
 }
@@ -22,7 +23,17 @@ pub fn end(budget: &budget::Model) -> Timestamp {
         BudgetPeriod::Hour => start + TimeDelta::hours(1),
         BudgetPeriod::Day => start + TimeDelta::days(1),
         BudgetPeriod::Month => start + Months::new(1),
+        BudgetPeriod::Total => start + Months::new(1_200),
     })
+}
+
+/// Such as " until 2027-01-02 00:00 UTC". Empty for a budget that never starts afresh.
+pub fn until(budget: &budget::Model) -> String {
+    if budget.period == BudgetPeriod::Total {
+        String::new()
+    } else {
+        format!(" until {}", end(budget).in_words())
+    }
 }
 
 /// The budget as of `now`. If its stored period has ended, its counters are reset for the current one.

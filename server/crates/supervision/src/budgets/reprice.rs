@@ -1,23 +1,18 @@
 //! Recalculates costs that were estimated at the fallback rate, once their model has a price.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Expr};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, sea_query::Expr};
 use watchbill_base::{
     db::{self, Tx},
     error::Result,
 };
 use watchbill_entity::{
     budget::{self, BudgetMeasure},
-    estimate::{self, Column, Estimate},
+    estimate::Estimate,
     run, run_step,
 };
 
 use super::{
-    PriceBook, alerting,
-    charge::{Charge, money_units},
-    period,
-    price_book::amount,
-    spending::{SpendingDelta, round_money},
-    state,
+    PriceBook, alerting, charge::money_units, period, price_book::amount, spending::round_money, state,
 };
 
 const STEPS_PER_READ: u64 = 200;
@@ -59,7 +54,9 @@ async fn reprice_runs(tx: &Tx, prices: &PriceBook) -> Result<()> {
 }
 
 async fn reprice_budgets(tx: &Tx, prices: &PriceBook) -> Result<()> {
-    let money = budget::Entity::find().filter(budget::Column::Measure.eq(BudgetMeasure::Money));
+    let money = budget::Entity::find()
+        .filter(budget::Column::Measure.eq(BudgetMeasure::Money))
+        .filter(budget::Column::Estimates.ne("{}"));
     for budget in money.all(tx).await? {
         let mut budget = period::current(budget, tx.now);
         let before = state(&budget);
@@ -83,37 +80,31 @@ async fn reprice_budgets(tx: &Tx, prices: &PriceBook) -> Result<()> {
 }
 
 async fn reprice_spending(tx: &Tx, prices: &PriceBook) -> Result<()> {
-    let models = estimate::Entity::find().select_only().column(Column::ModelName).distinct();
-    for model in models.into_tuple::<String>().all(tx).await? {
+    use sea_orm::sea_query::ExprTrait;
+    use watchbill_entity::cost::{Column, Entity};
+    let buckets = [Column::FreshInput, Column::CacheRead, Column::CacheWrite, Column::Output];
+    let is_estimated =
+        || buckets.into_iter().fold(Condition::any(), |any, bucket| any.add(Expr::col(bucket).ne(0.0)));
+    let models = Entity::find().select_only().column(Column::ModelName).distinct().filter(is_estimated());
+    for model in models.into_tuple::<Option<String>>().all(tx).await?.into_iter().flatten() {
         let Some(rates) = prices.find(&model, 0).map(|found| found.rates) else { continue };
-        let mut spending_delta = SpendingDelta::default();
-        for row in estimate::Entity::find().filter(Column::ModelName.eq(&model)).all(tx).await? {
-            let estimate::Model {
-                day,
-                agent_id,
-                model_name,
-                fresh_input,
-                cache_read,
-                cache_write,
-                output,
-                cost,
-            } = row;
-            let estimate = Estimate { fresh_input, cache_read, cache_write, output, cost };
-            spending_delta.add(
-                day,
-                agent_id,
-                &Charge { cost: amount(&rates, &estimate), ..Charge::default() },
-                1.0,
-            );
-            spending_delta.add(
-                day,
-                agent_id,
-                &Charge { cost, estimate: Some((model_name, estimate)), ..Charge::default() },
-                -1.0,
-            );
+        let one = Estimate::default();
+        let one_token = [
+            Estimate { fresh_input: 1.0, ..one },
+            Estimate { cache_read: 1.0, ..one },
+            Estimate { cache_write: 1.0, ..one },
+            Estimate { output: 1.0, ..one },
+        ];
+        let mut cost = Expr::col(Column::Cost).sub(Expr::col(Column::EstimatedCost));
+        let mut unpriced = Expr::col(Column::UnpricedTokens);
+        let mut change = Entity::update_many().col_expr(Column::EstimatedCost, Expr::value(0.0));
+        for (bucket, token) in buckets.into_iter().zip(one_token) {
+            cost = cost.add(Expr::col(bucket).mul(amount(&rates, &token)));
+            unpriced = unpriced.sub(Expr::col(bucket));
+            change = change.col_expr(bucket, Expr::value(0.0));
         }
-        spending_delta.save(tx).await?;
-        estimate::Entity::delete_many().filter(Column::ModelName.eq(&model)).exec(tx).await?;
+        let change = change.col_expr(Column::Cost, cost).col_expr(Column::UnpricedTokens, unpriced);
+        change.filter(Expr::col(Column::ModelName).eq(model)).filter(is_estimated()).exec(tx).await?;
     }
     Ok(())
 }

@@ -65,7 +65,8 @@ impl Ledger {
         let asked = wanted.output_limit.unwrap_or(own_limit);
         let least = wanted.output_limit.unwrap_or(LEAST_OUTPUT_LIMIT);
         let mut limit = asked;
-        for budget in spender.targets().filter_map(|target| self.by_target.get(&target)).flatten() {
+        self.read_shares(tx, &[spender]).await?;
+        for budget in self.keys(&spender).filter_map(|target| self.by_target.get(&target)).flatten() {
             let Some(costs) = costs(budget) else { continue };
             let left = budget
                 .limit_units
@@ -73,6 +74,11 @@ impl Ledger {
                 .saturating_sub(budget.reserved_units)
                 .max(0);
             if needed(costs, least) > left {
+                let is_too_large =
+                    needed(costs, least) > budget.limit_units.saturating_sub(budget.spent_units);
+                if is_too_large && super::state(budget) == super::BudgetState::Within {
+                    spender.alert(tx, super::alerting::refusal_alert(tx, budget)).await?;
+                }
                 return Ok(Err(refusal(tx, budget, needed(costs, least), left)));
             }
             if needed(costs, limit) > left {
@@ -81,7 +87,7 @@ impl Ledger {
         }
 
         let mut shares = Vec::new();
-        for target in spender.targets() {
+        for target in self.keys(&spender) {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
                 let units = costs(budget).map_or(0, |costs| needed(costs, limit));
                 budget.reserved_units += units;
@@ -116,7 +122,8 @@ fn refusal(tx: &Tx, budget: &budget::Model, needed: i64, left: i64) -> String {
         _ if needed > budget.limit_units => {
             "Lower its limit on output tokens, or raise the budget.".to_owned()
         }
-        0 => format!("Lower its limit on output tokens, or wait until {}.", period::end(budget)),
+        0 if budget.period == budget::BudgetPeriod::Total => "Lower its limit on output tokens.".to_owned(),
+        0 => format!("Lower its limit on output tokens, or wait{}.", period::until(budget)),
         reserved => format!("Calls that are under way have reserved {}.", budget.amount(reserved)),
     };
     format!(

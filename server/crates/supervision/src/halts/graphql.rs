@@ -2,7 +2,8 @@
 
 use async_graphql::{ComplexObject, Context, Object, Result};
 use watchbill_base::{
-    api::{Paged, caller, object, page_cost, related},
+    api::{Paged, caller, in_scope, object, page_cost, related},
+    auth::Permission,
     paging::PageRequest,
 };
 use watchbill_entity::{HaltId, SupervisorId, Timestamp, halt, supervisor};
@@ -31,12 +32,21 @@ object! {
         lifted_by: Option<String>,
         /// When they did.
         lifted_at: Option<Timestamp>,
+        #[graphql(skip)]
+        authority: Option<SupervisorId>,
     }
 }
 
 #[boxed_resolvers]
 #[ComplexObject]
 impl Halt {
+    /// Whether the caller may lift it.
+    async fn can_lift(&self, ctx: &Context<'_>) -> Result<bool> {
+        Ok(caller(ctx).require(Permission::Operate).is_ok()
+            && self.lifted_at.is_none()
+            && in_scope(ctx, self.supervisor_id).await?
+            && in_scope(ctx, self.authority).await?)
+    }
     /// Null for the whole server, and where it lies above the caller's scope.
     async fn supervisor(&self, ctx: &Context<'_>) -> Result<Option<Supervisor>> {
         related::<supervisor::Model, _>(ctx, self.supervisor_id).await

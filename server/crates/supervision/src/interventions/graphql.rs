@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt};
 use sea_orm::{EntityTrait, QueryOrder};
 use serde_json::{Value, json};
 use watchbill_base::{
-    api::{Batched, Long, Paged, batched, caller, grouped, object, page_cost, referenced, related},
+    api::{Batched, Long, Paged, batched, caller, grouped, in_scope, object, page_cost, referenced, related},
     app::App,
     db,
     paging::PageRequest,
@@ -30,7 +30,12 @@ use watchbill_fleet::{
 };
 use watchbill_macros::boxed_resolvers;
 
-use super::{CreateInterventionInput, InterventionFilter, commands::Executor, manual::has_taken_effect};
+use super::{
+    CreateInterventionInput, InterventionFilter,
+    commands::Executor,
+    manual::has_taken_effect,
+    related::{OpenOnTarget, Reversal},
+};
 use crate::{
     alerts::{self, graphql::AlertGroup},
     policies::graphql::Policy,
@@ -136,10 +141,31 @@ impl Intervention {
         Ok(open.into_iter().map(Into::into).collect())
     }
 
-    /// Whether it has taken effect, and is of a type that can be undone.
-    async fn revertible(&self) -> bool {
-        super::core_type(self.intervention_type).reverse().is_some()
-            && has_taken_effect(self.intervention_type, self.status)
+    /// Whether it has taken effect, is of a type that can be undone, and has not been undone yet.
+    async fn revertible(&self, ctx: &Context<'_>) -> Result<bool> {
+        use intervention::InterventionType::{AgentPause, AgentQuarantine};
+        let kind = self.intervention_type;
+        if super::core_type(kind).reverse().is_none() || !has_taken_effect(kind, self.status) {
+            return Ok(false);
+        }
+        let held = matches!(kind, AgentPause | AgentQuarantine).then(|| self.target_id.typed());
+        let agent = referenced::<agent::Model, agent::Model>(ctx, held).await?;
+        let still_holds =
+            agent.is_none_or(|agent| if kind == AgentPause { agent.paused } else { agent.quarantined });
+        Ok(still_holds && batched::<Reversal>(ctx, self.id).await?.is_none())
+    }
+
+    /// Up to ten other interventions on the same target that are waiting or under way.
+    #[graphql(complexity = "10 + child_complexity")]
+    async fn others(&self, ctx: &Context<'_>) -> Result<Vec<Intervention>> {
+        let open = batched::<OpenOnTarget>(ctx, self.target_id).await?.into_iter().flat_map(|open| open.0);
+        let mut others = Vec::new();
+        for other in open.filter(|other| other.id != self.id).take(10) {
+            if in_scope(ctx, Some(other.supervisor_id)).await? {
+                others.push(other.into());
+            }
+        }
+        Ok(others)
     }
 
     /// The policy that asked for it, as of its latest version.

@@ -19,6 +19,7 @@ pub mod graphql;
 mod holds;
 mod manual;
 mod perform;
+mod related;
 mod request;
 mod status;
 mod target;

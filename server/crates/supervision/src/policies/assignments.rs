@@ -82,6 +82,7 @@ pub async fn assign_in(
 ) -> Result<assignment::Model> {
     let supervisor = supervisors::open_for_additions(caller, tx, supervisor_id).await?;
     let policy = super::fetch(caller, tx, input.policy_id).await?;
+    super::lifecycle::require_existing(&policy)?;
     // Otherwise the policy's owner could edit it and so change the rules of a subtree outside their scope.
     if !supervisor.is_within(policy.supervisor_id) {
         return Err(Error::invalid(

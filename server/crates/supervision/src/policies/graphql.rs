@@ -2,24 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use async_graphql::{ComplexObject, Context, Enum, Object, Result};
+use async_graphql::{ComplexObject, Context, Enum, Object, OutputType, Result};
 use serde_json::{Value, json};
 use watchbill_base::{
-    api::{Paged, caller, editor, object, page_cost, referenced, related},
+    api::{Paged, Relatives, caller, editor, object, page_cost, referenced, related},
     auth::Permission,
     edits::{EditVersion, Editable},
+    error::Error,
     paging::PageRequest,
 };
 use watchbill_entity::{
     AssignmentId, PolicyId, SupervisorId, TeamId, Timestamp,
     assignment::{self, AssignmentMode},
+    kind,
     policy::{self, PolicyType},
     policy_version, supervisor, team,
 };
 use watchbill_fleet::{supervisors::graphql::Supervisor, teams::graphql::Team};
 use watchbill_macros::boxed_resolvers;
 
-use super::assignments::{self, AssignPolicyInput};
+use super::{
+    assignments::{self, AssignPolicyInput},
+    lifecycle,
+};
 
 /// The result of a condition.
 #[derive(Clone, Copy, PartialEq, Eq, Enum)]
@@ -71,11 +76,17 @@ object! {
         created_at: Timestamp,
         /// When it last changed.
         updated_at: Timestamp,
+        /// When it was deleted. Its name then says so.
+        deleted_at: Option<Timestamp>,
     }
 }
 
 #[ComplexObject]
 impl Policy {
+    #[graphql(flatten)]
+    async fn relatives(&self) -> Relatives<kind::Policy> {
+        Relatives(self.id)
+    }
     /// What the document allows but is seldom meant.
     #[graphql(complexity = 20)]
     async fn warnings(&self) -> Result<Vec<Diagnostic>> {
@@ -183,9 +194,23 @@ pub struct PolicyQuery;
 #[boxed_resolvers]
 #[Object]
 impl PolicyQuery {
-    /// One policy.
-    async fn policy(&self, ctx: &Context<'_>, id: PolicyId) -> Result<Policy> {
-        Ok(super::get(caller(ctx), id).await?.into())
+    /// One policy, by its id or by its name.
+    async fn policy(&self, ctx: &Context<'_>, id: Option<PolicyId>, name: Option<String>) -> Result<Policy> {
+        Ok(match (id, name) {
+            (Some(id), None) => super::get(caller(ctx), id).await?.into(),
+            (None, Some(name)) => super::get_named(caller(ctx), &name).await?.into(),
+            _ => return Err(Error::invalid("id", "or `name` must be given, and not both").into()),
+        })
+    }
+
+    /// One version of a policy.
+    async fn policy_version(
+        &self,
+        ctx: &Context<'_>,
+        policy_id: PolicyId,
+        version: i32,
+    ) -> Result<PolicyVersion> {
+        Ok(super::version(caller(ctx), policy_id, version).await?.into())
     }
 
     /// The policies that belong to the caller's subtree or stand above it, by name.
@@ -249,6 +274,15 @@ pub struct PolicyMutation;
 #[boxed_resolvers]
 #[Object]
 impl PolicyMutation {
+    /// Renames a policy, in a new version. It keeps its assignments and its history. Admins only.
+    async fn rename_policy(&self, ctx: &Context<'_>, id: PolicyId, name: String) -> Result<Policy> {
+        Ok(lifecycle::rename(caller(ctx), id, name).await?.into())
+    }
+
+    /// Ends a policy's assignments, and frees its name. Its versions and decisions stay. Admins only.
+    async fn delete_policy(&self, ctx: &Context<'_>, id: PolicyId) -> Result<PolicyId> {
+        Ok(lifecycle::delete(caller(ctx), id).await.map(|()| id)?)
+    }
     /// Saves a policy; a known name makes its next version. A refusal lists each fault with its
     /// line and column in `extensions.diagnostics`. Admins only.
     async fn save_policy(

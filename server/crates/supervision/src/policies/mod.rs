@@ -2,6 +2,7 @@
 
 pub mod assignments;
 pub mod graphql;
+pub mod lifecycle;
 mod policy_set;
 pub mod proposals;
 pub mod report;
@@ -21,13 +22,14 @@ use watchbill_base::{
     auth::{Caller, Permission, Subtree},
     error::{Error, Result},
     paging::{Order, Page, PageRequest},
+    validate,
 };
 use watchbill_entity::{
     PolicyId,
     policy::{self, Column},
     policy_version,
 };
-use watchbill_policy::{Evaluation, Limits, Policy};
+use watchbill_policy::{Evaluation, Limits, Policy, clip};
 pub use yaml_source::to_source;
 
 /// Fetches a policy owned inside the caller's subtree, or owned above it and so able to apply to it.
@@ -48,9 +50,25 @@ pub async fn get(caller: &Caller, id: PolicyId) -> Result<policy::Model> {
     fetch(caller, &caller.app.db, id).await
 }
 
+pub async fn get_named(caller: &Caller, name: &str) -> Result<policy::Model> {
+    caller.require(Permission::Read)?;
+    let found = named(&caller.app.db, &validate::storable_text(name)).await?;
+    get(
+        caller,
+        found.ok_or_else(|| Error::not_found(format!("no policy is named `{}`", clip(name, 255))))?.id,
+    )
+    .await
+}
+
+pub async fn version(caller: &Caller, id: PolicyId, version: i32) -> Result<policy_version::Model> {
+    get(caller, id).await?;
+    versions::version_of(&caller.app.db, id, version).await
+}
+
 pub async fn list(caller: &Caller, page: PageRequest) -> Result<Page<policy::Model>> {
     caller.require(Permission::Read)?;
     let policies = policy::Entity::find()
+        .filter(Column::DeletedAt.is_null())
         .filter(Subtree(caller.scope).holds_or_inherits(&caller.app.db, Column::SupervisorId).await?);
     page.fetch(&caller.app, policies, Column::Name, Order::Ascending, |policy| policy.name.clone()).await
 }

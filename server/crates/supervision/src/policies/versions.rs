@@ -109,6 +109,7 @@ async fn create(
         created_by: tx.actor.label.clone(),
         created_at: tx.now,
         updated_at: tx.now,
+        deleted_at: None,
     };
     db::insert(tx, &policy).await?;
     store_version(tx, policy, "created").await
@@ -118,10 +119,15 @@ async fn create(
 pub async fn supersede(
     tx: &Tx,
     previous: policy::Model,
-    draft: Draft,
+    mut draft: Draft,
     action: &'static str,
 ) -> Result<policy::Model> {
+    super::lifecycle::require_existing(&previous)?;
     draft.check_follows(&previous)?;
+    // The document may be from before the policy was renamed.
+    if draft.policy.name != previous.name {
+        draft.source = super::yaml_source::with_name(&draft.source, &previous.name)?;
+    }
     let policy = policy::Model {
         version: previous.version + 1,
         description: tx.config.limits.optional_text("description", draft.policy.description)?,
@@ -154,11 +160,19 @@ async fn store_version(tx: &Tx, policy: policy::Model, action: &'static str) -> 
 
 /// The document of one version. It checks no permission.
 pub async fn source_at(db: &impl ConnectionTrait, policy_id: PolicyId, version: i32) -> Result<String> {
+    Ok(version_of(db, policy_id, version).await?.source)
+}
+
+pub(super) async fn version_of(
+    db: &impl ConnectionTrait,
+    policy_id: PolicyId,
+    version: i32,
+) -> Result<policy_version::Model> {
     let wanted = policy_version::Entity::find()
         .filter(Column::PolicyId.eq(policy_id))
         .filter(Column::Version.eq(version));
     let found = wanted.one(db).await?;
-    Ok(found.ok_or_else(|| Error::not_found(format!("this policy has no version {version}")))?.source)
+    found.ok_or_else(|| Error::not_found(format!("this policy has no version {version}")))
 }
 
 /// Saves an earlier version, by default the one before the latest, as the next.
@@ -207,6 +221,7 @@ pub async fn set_active(caller: &Caller, id: PolicyId, is_active: bool) -> Resul
 pub async fn set_active_in(caller: &Caller, tx: &Tx, id: PolicyId, is_active: bool) -> Result<policy::Model> {
     let mut policy: policy::Model = caller.fetch(tx, id).await?;
     if policy.is_active != is_active {
+        super::lifecycle::require_existing(&policy)?;
         assignments::require_authority_over_all(caller, tx, id).await?;
         policy.is_active = is_active;
         policy.updated_at = tx.now;

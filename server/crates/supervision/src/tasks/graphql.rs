@@ -4,7 +4,7 @@ use async_graphql::{ComplexObject, Context, Object, Result, SimpleObject};
 use futures_util::future::try_join_all;
 use serde_json::Value;
 use watchbill_base::{
-    api::{Paged, caller, object, page_cost, related},
+    api::{Paged, caller, object, page_cost, referenced, related},
     paging::PageRequest,
 };
 use watchbill_entity::{
@@ -92,6 +92,18 @@ object! {
 #[boxed_resolvers]
 #[ComplexObject]
 impl Task {
+    /// For a task that a hosted agent has completed, the answer of its run. Null for viewers.
+    async fn answer(&self, ctx: &Context<'_>) -> Result<Option<String>> {
+        use watchbill_entity::{run, task};
+        let task = referenced::<task::Model, task::Model>(
+            ctx,
+            Some(self.id).filter(|_| caller(ctx).reads_content()),
+        )
+        .await?;
+        let run_id =
+            task.filter(|task| task.status == task::TaskStatus::Completed).and_then(|task| task.carried_by);
+        Ok(related::<run::Model, run::Model>(ctx, run_id).await?.and_then(|run| run.answer))
+    }
     /// Who holds it, or else who held it last.
     async fn agent(&self, ctx: &Context<'_>) -> Result<Option<Agent>> {
         related::<agent::Model, _>(ctx, self.agent_id).await

@@ -34,6 +34,8 @@ const SCAN_RANGE: i64 = 20_000;
 pub(super) struct ErasureTargets {
     pub events: Vec<i64>,
     pub held_checks: Vec<i64>,
+    /// The agents whose conversation it may be.
+    pub members: HashSet<AgentId>,
     /// The agents that have a record of the conversation.
     pub conversations: Vec<AgentId>,
     pub spans: Vec<(String, String, String)>,
@@ -116,7 +118,7 @@ fn mentions(column: impl ColumnTrait, conversation: &str) -> Expr {
     db::contains_text(column, &as_stored(conversation))
 }
 
-fn as_stored(conversation: &str) -> String {
+pub(super) fn as_stored(conversation: &str) -> String {
     format!(r#""conversation":{}"#, json!(conversation))
 }
 
@@ -203,6 +205,7 @@ impl ErasureTargets {
         let waiting = span::Entity::find()
             .filter(span::Column::Event.is_not_null())
             .filter(mentions(span::Column::Outline, conversation));
+        found.members = members.keys().copied().collect();
         let names: HashSet<&String> = members.values().collect();
         for span in waiting.all(db).await?.into_iter().filter(|span| is_it(&span.outline.conversation)) {
             if (caller.scope.is_none() && agent.is_none()) || names.contains(&span.outline.service) {

@@ -7,6 +7,8 @@ mod derived;
 mod find;
 mod scrub;
 
+use std::collections::HashSet;
+
 use async_graphql::SimpleObject;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
 use serde_json::json;
@@ -16,7 +18,8 @@ use watchbill_base::{
     db::{self, Lock, Record, Tx},
     error::{Error, Result},
 };
-use watchbill_entity::{Id, feed_entry};
+use watchbill_entity::{AgentId, Id, feed_entry};
+use watchbill_pipeline::event_store::{self, Events};
 
 use self::find::ErasureTargets;
 use super::DeletionRecord;
@@ -53,8 +56,9 @@ pub(super) async fn conversation(
     let found = ErasureTargets::of(caller, &conversation, agent.as_deref()).await?;
     found.require_ended(caller).await?;
     let count = |found: usize| Long(found as u64);
+    let kept = || kept_calls(caller, &conversation, &found.members);
     let erasure = Erasure {
-        events: count(found.events.len()),
+        events: count(found.events.len() + kept().await?.len()),
         conversations: count(found.conversations.len()),
         runs: count(found.runs.len()),
         approvals: count(found.approvals.len()),
@@ -106,6 +110,15 @@ pub(super) async fn conversation(
         scrub::events(&tx, seqs).await?;
         tx.commit().await?;
     }
+    // They are read again, since pruning may have added to them meanwhile.
+    for calls in kept().await?.chunks_mut(BATCH_SIZE) {
+        let tx = begin(caller).await?;
+        for call in calls {
+            scrub::event(call);
+            event_store::kept_calls::rewrite_content(&tx, call).await?;
+        }
+        tx.commit().await?;
+    }
     for agents in found.conversations.chunks(BATCH_SIZE) {
         let tx = begin(caller).await?;
         scrub::conversations(&tx, &conversation, agents).await?;
@@ -118,6 +131,19 @@ pub(super) async fn conversation(
         "the conversation is erased from the tables, but a long read or a backup still holds its old pages; \
          ask again when that has ended",
     ))
+}
+
+async fn kept_calls(
+    caller: &Caller,
+    conversation: &str,
+    agents: &HashSet<AgentId>,
+) -> Result<Vec<watchbill_entity::event::Model>> {
+    let mut calls =
+        Events::kept_calls().containing(&find::as_stored(conversation)).all(&caller.app.db).await?;
+    calls.retain(|call| {
+        call.body.conversation.as_deref() == Some(conversation) && agents.contains(&call.agent_id)
+    });
+    Ok(calls)
 }
 
 /// Begins an exclusive transaction, so that no other can write back a row that it read before the erasure.

@@ -49,7 +49,7 @@ pub(super) fn approval(row: &mut approval::Model) {
             .chain(&mut row.comment)
             .chain(row.escalation.as_mut().map(|it| &mut it.0.reason)),
     );
-    (row.evidence, row.plan) = Default::default();
+    (row.evidence, row.plan, row.allows_until) = Default::default();
     match &mut row.held_call {
         Some(JsonText(call)) => {
             call.args = None;
@@ -166,22 +166,25 @@ pub(super) async fn events(tx: &Tx, seqs: &[i64]) -> Result<()> {
     )
     .await?;
     for mut row in rows {
-        // The emptied fields are marked as masked, so that a backtest treats them as unknown rather than absent.
-        let emptied = remove_content(&mut row.body);
-        row.facts.masked.retain(|path| !emptied.iter().any(|whole| path.starts_with(whole)));
-        row.facts.masked.extend(emptied.into_iter().map(str::to_owned));
-        for finding in &mut row.decision.findings {
-            finding.trace = None;
-            redact(finding.actions.iter_mut().flat_map(|action| &mut action.note));
-        }
-        if let Some(JsonText(Gate { reason, edit, .. })) = &mut row.gate {
-            redact(reason);
-            edit.iter_mut()
-                .for_each(|edit| (edit.args, edit.masked) = (json!({}), vec!["tool.args".to_owned()]));
-        }
+        event(&mut row);
         event_store::rewrite_content(tx, row).await?;
     }
     Ok(())
+}
+
+pub(super) fn event(row: &mut watchbill_entity::event::Model) {
+    // The emptied fields are marked as masked, so that a backtest treats them as unknown rather than absent.
+    let emptied = remove_content(&mut row.body);
+    row.facts.masked.retain(|path| !emptied.iter().any(|whole| path.starts_with(whole)));
+    row.facts.masked.extend(emptied.into_iter().map(str::to_owned));
+    for finding in &mut row.decision.findings {
+        finding.trace = None;
+        redact(finding.actions.iter_mut().flat_map(|action| &mut action.note));
+    }
+    if let Some(JsonText(Gate { reason, edit, .. })) = &mut row.gate {
+        redact(reason);
+        edit.iter_mut().for_each(|edit| (edit.args, edit.masked) = (json!({}), vec!["tool.args".to_owned()]));
+    }
 }
 
 pub(super) async fn conversations(tx: &Tx, name: &str, agents: &[AgentId]) -> Result<()> {

@@ -19,7 +19,7 @@ use watchbill_base::{
     encoding::{decode, decode_text},
     error::{Error, Result},
 };
-use watchbill_policy::clip;
+use watchbill_policy::{clip, words};
 
 use super::{SensorReport, checkout::CheckoutSnapshot};
 
@@ -167,8 +167,8 @@ async fn run(config: &Config, sensor: &Sensor, folder: &Path) -> Result<Vec<u8>,
         tokio::try_join!(exit, read_bounded(stdout), read_bounded(stderr))
     })
     .await;
-    let (status, output, complaint) = finished
-        .map_err(|_| format!("it took more than {}", humantime::format_duration(sensor.timeout)))??;
+    let (status, output, complaint) =
+        finished.map_err(|_| format!("it took more than {}", words::duration(sensor.timeout)))??;
     if status.success() {
         return Ok(output);
     }

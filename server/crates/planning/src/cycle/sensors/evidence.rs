@@ -135,7 +135,7 @@ impl Evidence {
             .into_tuple::<(SupervisorId, EndReason, Option<Timestamp>)>();
         let interventions = latest!(intervention, subtree)
             .filter(intervention::Column::Status.eq(InterventionStatus::Failed));
-        let states = agent::Entity::find().filter(subtree.holds(agent::Column::SupervisorId));
+        let states = watchbill_fleet::agents::in_service().filter(subtree.holds(agent::Column::SupervisorId));
         let states = states.select_only().column(agent::Column::State).into_tuple::<JsonText<AgentState>>();
         Ok(Self {
             supervisors: supervisors.into_iter().map(|it| (it.id, it.name)).collect(),

@@ -1,7 +1,7 @@
 //! The built-in sensor for the supervision setup itself: policies that are ineffective, never match, or are always
 //! approved.
 
-use sea_orm::{ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use sea_orm::{ConnectionTrait, QueryFilter, QuerySelect, QueryTrait};
 use watchbill_base::{auth::Subtree, error::Result};
 use watchbill_entity::{SupervisorId, agent, planning::Effort};
 use watchbill_pipeline::event_store::{self, Events};
@@ -72,8 +72,8 @@ async fn never_matches(
     policy: &PolicyStats,
 ) -> Result<bool> {
     let last = event_store::last_seq(db).await?;
-    let members =
-        agent::Entity::find().filter(Subtree(Some(supervisor_id)).holds(agent::Column::SupervisorId));
+    let members = watchbill_fleet::agents::in_service()
+        .filter(Subtree(Some(supervisor_id)).holds(agent::Column::SupervisorId));
     let judged = Events::of_all_agents()
         .seqs(last - LOOK_BACK_EVENTS + 1..)
         .of_agents_in(members.select_only().column(agent::Column::Id).into_query())

@@ -1,4 +1,6 @@
-//! Exports lists as CSV, and conversations as chat logs, streamed a page at a time.
+//! Exports lists as CSV or JSON Lines, and conversations as chat logs, streamed a page at a time.
+
+pub mod costs;
 
 use std::borrow::Cow;
 
@@ -16,7 +18,10 @@ use watchbill_fleet::{
     audit::{self, AuditFilter},
 };
 use watchbill_monitoring::conversations::{self, ConversationFilter};
-use watchbill_pipeline::Pipeline;
+use watchbill_pipeline::{
+    Pipeline,
+    calls::{self, CallFilter},
+};
 use watchbill_supervision::{
     alerts::{self, AlertGroupFilter},
     interventions::{self, InterventionFilter},
@@ -25,12 +30,19 @@ use watchbill_supervision::{
 /// Without a byte order mark, Excel reads UTF-8 as the local code page.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+#[derive(Clone, Copy)]
+pub enum Format {
+    Csv,
+    JsonLines,
+}
+
 #[derive(Clone)]
 pub enum Export {
     Agents(AgentFilter),
     Alerts(AlertGroupFilter),
     Approvals(ApprovalFilter),
     Audit(AuditFilter),
+    Calls(CallFilter),
     Interventions(InterventionFilter),
 }
 
@@ -47,6 +59,9 @@ impl Export {
                 "created_at kind summary reason requested_by status expired withdrawn decided_by decided_at comment supervisor_id id"
             }
             Self::Audit(_) => "seq at actor topic action subject_id supervisor_id payload hash",
+            Self::Calls(_) => {
+                "at agent tool verdict cause reason policies held args edited_args conversation model ok approval_id number agent_id"
+            }
             Self::Interventions(_) => {
                 "created_at intervention_type target_name status reason requested_by approved_by completed_at error_message verification supervisor_id id"
             }
@@ -65,41 +80,39 @@ impl Export {
             Self::Alerts(filter) => plain(alerts::list(caller, filter, page).await?),
             Self::Approvals(filter) => plain(approvals::list(caller, filter, page).await?),
             Self::Audit(filter) => plain(audit::log(caller, filter, page).await?),
+            Self::Calls(filter) => plain(calls::list(caller, filter, page, true).await?),
             Self::Interventions(filter) => plain(interventions::list(caller, filter, page).await?),
         })
     }
 
-    /// Returns one page as CSV, and the cursor of the next page. The first page includes the header row.
-    async fn chunk(&self, caller: &Caller, after: Option<String>) -> Result<(Vec<u8>, Option<String>)> {
-        let start = if after.is_none() { BYTE_ORDER_MARK.to_vec() } else { Vec::new() };
-        let mut csv = csv::WriterBuilder::new()
-            .quote_style(csv::QuoteStyle::Always)
-            .terminator(csv::Terminator::CRLF)
-            .from_writer(start);
-        if after.is_none() {
-            csv.write_record(self.columns()).map_err(Error::internal)?;
-        }
-        let Page { mut rows, has_next, .. } = self.page(caller, after).await?;
-        for (_, row) in &rows {
-            let shown = |value: &Value| {
-                value.as_str().map_or_else(|| value.clone(), |text| caller.reader().text(text).into())
-            };
-            csv.write_record(self.columns().map(|column| cell(&shown(&row[column])).into_owned()))
-                .map_err(Error::internal)?;
-        }
-        Ok((
-            csv.into_inner().map_err(Error::internal)?,
-            rows.pop().filter(|_| has_next).map(|(cursor, _)| cursor),
-        ))
+    /// Returns one page, and the cursor of the next.
+    async fn chunk(
+        &self,
+        format: Format,
+        caller: &Caller,
+        after: Option<String>,
+    ) -> Result<(Vec<u8>, Option<String>)> {
+        let is_first = after.is_none();
+        let Page { rows, has_next, .. } = self.page(caller, after).await?;
+        let next = rows.last().filter(|_| has_next).map(|(cursor, _)| cursor.clone());
+        let rows = rows.iter().map(|(_, row)| row);
+        let bytes = match format {
+            Format::Csv => to_csv(caller, &Vec::from_iter(self.columns()), is_first, rows)?,
+            Format::JsonLines => {
+                String::from_iter(rows.map(|row| caller.reader().json(&row.to_string()).into_owned() + "\n"))
+                    .into()
+            }
+        };
+        Ok((bytes, next))
     }
 
     /// Streams the whole export. The first page is read up front, so that a refusal is returned as an error before
     /// the response starts.
-    pub async fn csv(self, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
-        let (first, after) = self.chunk(&caller, None).await?;
-        let rest = stream::try_unfold((self, caller, after), async |(export, caller, after)| {
+    pub async fn stream(self, format: Format, caller: Caller) -> Result<impl Stream<Item = Result<Vec<u8>>>> {
+        let (first, after) = self.chunk(format, &caller, None).await?;
+        let rest = stream::try_unfold((self, caller, after), move |(export, caller, after)| async move {
             let Some(after) = after else { return Ok(None) };
-            let (chunk, after) = export.chunk(&caller.refresh().await?, Some(after)).await?;
+            let (chunk, after) = export.chunk(format, &caller.refresh().await?, Some(after)).await?;
             Ok(Some((chunk, (export, caller, after))))
         });
         Ok(stream::iter([Ok(first)]).chain(rest.into_stream()))
@@ -112,7 +125,7 @@ pub async fn chat_logs(
     caller: Caller,
     filter: ConversationFilter,
 ) -> Result<impl Stream<Item = Result<String>>> {
-    caller.require(Permission::Operate)?;
+    require_content(&caller)?;
     let filter = ConversationFilter { oldest_first: filter.oldest_first.or(Some(true)), ..filter };
     let mut page = conversations::list(&pipeline, &caller, filter.clone(), PageRequest::default()).await?;
     Ok(async_stream::try_stream! {
@@ -123,10 +136,39 @@ pub async fn chat_logs(
             }
             let Some((cursor, _)) = page.rows.pop().filter(|_| page.has_next) else { break };
             let caller = caller.refresh().await?;
-            caller.require(Permission::Operate)?;
+            require_content(&caller)?;
             page = conversations::list(&pipeline, &caller, filter.clone(), PageRequest { first: None, after: Some(cursor) }).await?;
         }
     })
+}
+
+fn require_content(caller: &Caller) -> Result<()> {
+    caller.require(Permission::Audit).or_else(|_| caller.require(Permission::Operate))
+}
+
+/// The start of a file has the header row.
+fn to_csv<'a>(
+    caller: &Caller,
+    columns: &[&str],
+    is_start: bool,
+    rows: impl Iterator<Item = &'a Value>,
+) -> Result<Vec<u8>> {
+    let start = if is_start { BYTE_ORDER_MARK.to_vec() } else { Vec::new() };
+    let mut csv = csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::Always)
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(start);
+    if is_start {
+        csv.write_record(columns).map_err(Error::internal)?;
+    }
+    let shown = |value: &Value| {
+        value.as_str().map_or_else(|| value.clone(), |text| caller.reader().text(text).into())
+    };
+    for row in rows {
+        csv.write_record(columns.iter().map(|column| cell(&shown(&row[column])).into_owned()))
+            .map_err(Error::internal)?;
+    }
+    csv.into_inner().map_err(Error::internal)
 }
 
 /// Formats a value as a CSV cell. Text that a spreadsheet would run as a formula, or turn into a number, is prefixed

@@ -1,0 +1,186 @@
+//! Renaming, retiring and deleting, with history kept.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+on_both_databases!(
+    a_renamed_agent_keeps_its_history_budget_and_token,
+    a_rename_cannot_slip_out_of_a_rule,
+    a_retired_agent_is_denied_and_left_out_until_it_is_restored,
+    a_supervisor_goes_with_its_retired_agents_and_their_history_stays,
+    a_policy_is_renamed_and_deleted_with_its_history,
+    a_file_renames_and_makes_no_copy,
+    a_roadmap_is_renamed_by_its_file_and_retired_when_done,
+);
+
+fn check_as(agent: &str) -> Value {
+    json!({"agent": agent, "tool": {"name": "t"}})
+}
+
+async fn rename(app: &Api, from: &str, to: &str) -> Reply {
+    app.post(&format!("agents/{from}/rename"), json!({"name": to})).await
+}
+
+async fn a_renamed_agent_keeps_its_history_budget_and_token(app: TestServer) {
+    let id = app.agent("worker", &app.supervisor("root", None).await).await;
+    app.budget(("AGENT", &id), "CALLS", "DAY", 4.0).await;
+    let own = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    for _ in 0..3 {
+        own.check(&check_as("worker")).await;
+    }
+    assert_eq!(rename(&app, "worker", "billing").await.is(200)["id"], id);
+    own.post("check", check_as("worker")).await.refuses(403, "only for the agent `billing`");
+    app.post("check", check_as("worker")).await.refuses(409, "has been renamed");
+    assert_eq!(own.check(&check_as("billing")).await["verdict"], "allow");
+    assert_eq!(own.check(&check_as("billing")).await["cause"], "BUDGET");
+    assert_eq!(app.backtest(&guard("all", "true", json!({"type": "deny"}))).await["matched"], 5);
+
+    let app = app.restart().await;
+    assert_eq!(
+        (app.events("billing").await.len(), &app.get("agents/billing").await.is(200)["event_count"]),
+        (5, &json!(5))
+    );
+    app.post("agents", json!({"name": "worker"})).await.is(201);
+    assert_eq!(app.check(&check_as("worker")).await["verdict"], "allow");
+    rename(&app, "billing", "worker").await.refuses(400, "already exists");
+}
+
+async fn a_rename_cannot_slip_out_of_a_rule(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let rule = |condition: &str| guard("by-name", condition, json!({"type": "require_approval"}));
+    app.enforce(&root, rule("agent.name == 'worker'")).await;
+    rename(&app, "worker", "other").await.refuses(409, "the policy `by-name` names `worker`");
+    app.create("policies", rule("agent.name in ['worker', 'other']")).await;
+    let held = app.check(&check_as("worker")).await;
+    rename(&app, "worker", "other").await.refuses(409, "waits for approval");
+    app.decide(&held, "reject", json!({})).await.is(200);
+    let scoped = app.issue(json!({"role": "ADMIN", "supervisor_id": root})).await;
+    rename(&scoped, "worker", "other").await.refuses(403, "would lift");
+    rename(&app, "worker", "other").await.is(200);
+    assert_eq!(app.check(&check_as("other")).await["verdict"], "pending");
+}
+
+async fn a_retired_agent_is_denied_and_left_out_until_it_is_restored(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    app.team("crew", &root, &["worker"]).await;
+    app.report(heartbeat("worker")).await;
+    app.watch(120).await;
+    assert_eq!(app.open_alerts(&root).await, json!(["missed_heartbeats"]));
+
+    let retired = app.post("agents/worker/retire", json!({})).await.is(200);
+    assert_eq!([&retired["status"], &retired["team_id"]], [&json!("TERMINATED"), &Value::Null]);
+    app.watch(400).await;
+    assert_eq!(app.open_alerts(&root).await, json!([]));
+    assert_eq!(app.check(&check_as("worker")).await["reason"], "The agent is retired.");
+    app.report(model_call(json!({"cost": 2}))).await;
+    let seen = app.graphql("{ agents { totalCount } retired: agents(filter: {retired: true}) { totalCount } health { agents } costs { total { cost } } }").await;
+    let expected = json!({"agents": {"totalCount": 0}, "retired": {"totalCount": 1}, "health": {"agents": 0}, "costs": {"total": {"cost": 2.0}}});
+    assert_eq!(seen, expected);
+
+    app.post("agents/worker/restore", json!({})).await.is(200);
+    assert_eq!(app.check(&check_as("worker")).await["verdict"], "allow");
+}
+
+async fn a_supervisor_goes_with_its_retired_agents_and_their_history_stays(app: TestServer) {
+    let root = app.supervisor("root", None).await;
+    let id = app.agent("worker", &root).await;
+    let own = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    own.check(&check_as("worker")).await;
+    app.delete(&format!("supervisors/{root}")).await.refuses(409, "retire them first");
+    app.post("agents/worker/retire", json!({})).await.is(200);
+    app.delete(&format!("supervisors/{root}")).await.is(204);
+    own.post("check", check_as("worker")).await.refuses(401, "revoked");
+    app.server.run_retention().await.unwrap();
+
+    let kept = app
+        .graphql(&format!(
+            r#"{{ agent(id: "{id}") {{ name events {{ totalCount }} }} calls {{ nodes {{ agentName }} }} }}"#
+        ))
+        .await;
+    let name = text(&kept["agent"]["name"]);
+    assert!(name.starts_with("worker (deleted "), "{name}");
+    assert_eq!(
+        (&kept["agent"]["events"]["totalCount"], &kept["calls"]["nodes"]),
+        (&json!(1), &json!([{"agentName": "worker"}]))
+    );
+    app.post("check", check_as(&name)).await.refuses(409, "has been deleted");
+
+    assert_eq!(app.check(&check_as("worker")).await["verdict"], "allow");
+    assert_ne!(app.get("agents/worker").await.is(200)["id"], id);
+    app.delete("agents/worker").await.is(204);
+    app.report(heartbeat("worker")).await;
+    assert_eq!(app.events("worker").await.len(), 1);
+}
+
+const RULE: &str = "# Why.\nname: old  # here\npolicy_type: GUARD\ndefinition:\n  condition: 'true'\n  actions: [{type: deny}]\n";
+
+async fn a_policy_is_renamed_and_deleted_with_its_history(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let id = text(&app.post_raw("policies", RULE).await.is(201)["id"]);
+    app.create(&format!("supervisors/{root}/policies"), json!({"policy_id": id})).await;
+    app.check(&check_as("worker")).await;
+    let renamed = app.post(&format!("policies/{id}/rename"), json!({"name": "new: one"})).await.is(200);
+    assert_eq!(renamed["source"], RULE.replace("old", "\"new: one\""));
+    assert_eq!(app.check(&check_as("worker")).await["policies"], json!(["new: one"]));
+    let back = app.graphql(&format!(r#"mutation {{ rollBackPolicy(id: "{id}") {{ name source }} }}"#)).await;
+    assert_eq!(back["rollBackPolicy"], json!({"name": "new: one", "source": renamed["source"]}));
+
+    app.delete(&format!("policies/{id}")).await.is(204);
+    assert_eq!(app.check(&check_as("worker")).await["verdict"], "allow");
+    assert_eq!(app.get("policies").await.is(200)["items"], json!([]));
+    let calls = app.get(&format!("calls?policy={id}")).await.is(200);
+    assert_eq!(each(&calls["items"], "policies"), json!([["new: one"], ["old"]]));
+    app.post(&format!("supervisors/{root}/policies"), json!({"policy_id": id})).await.refuses(409, "deleted");
+    assert_ne!(
+        app.post_raw("policies", renamed["source"].as_str().unwrap().to_owned()).await.is(201)["id"],
+        id
+    );
+}
+
+async fn a_file_renames_and_makes_no_copy(app: TestServer) {
+    let file = |names: [&str; 3], renames: Value| {
+        let [root, agent, policy] = names;
+        let rule = guard(policy, format!("agent.name == '{agent}'"), json!({"type": "deny"}));
+        json!({"renames": renames, "policies": [rule], "supervisors": [{"name": root, "agents": [{"name": agent}], "assignments": [{"policy": policy}]}]}).to_string()
+    };
+    let ids = async || {
+        app.graphql("{ supervisors { nodes { id } } agents { nodes { id } } policies { nodes { id } } }")
+            .await
+    };
+    app.apply(&file(["s1", "a1", "p1"], json!({}))).await;
+    let before = ids().await;
+    let renamed = file(
+        ["s2", "a2", "p2"],
+        json!({"supervisors": {"s1": "s2"}, "agents": {"a1": "a2"}, "policies": {"p1": "p2"}}),
+    );
+    assert!(text(&app.apply(&renamed).await["diff"]).contains("# The agent `a1` is renamed `a2`."));
+    assert_eq!((ids().await, &app.apply(&renamed).await["changed"]), (before, &json!(false)));
+    assert_eq!(app.check(&check_as("a2")).await["policies"], json!(["p2"]));
+}
+
+async fn a_roadmap_is_renamed_by_its_file_and_retired_when_done(app: TestServer) {
+    let root = app.root_over("worker").await;
+    app.import(&root, "roadmaps: [{name: old, tasks: [{title: One}]}]").await;
+    let report = app.import(&root, "roadmaps: [{name: new, renamed_from: old, tasks: [{title: One}]}]").await;
+    assert_eq!(report["added"], json!([]));
+    let roadmaps = app.graphql("{ roadmaps { nodes { id name } } }").await["roadmaps"]["nodes"].take();
+    assert_eq!(each(&roadmaps, "name"), json!(["new"]));
+
+    let retire = format!("mutation {{ retireRoadmap(id: {}) {{ id }} }}", roadmaps[0]["id"]);
+    app.graphql_error(&retire, "CONFLICT").await;
+    app.cycle(&root).await;
+    app.approve_all(&root).await;
+    app.work_once("worker").await;
+    app.graphql(&retire).await;
+    let lists = app
+        .graphql("{ roadmaps { totalCount } retired: roadmaps(retired: true) { nodes { items { title } } } }")
+        .await;
+    assert_eq!(
+        lists,
+        json!({"roadmaps": {"totalCount": 0}, "retired": {"nodes": [{"items": [{"title": "One"}]}]}})
+    );
+    app.try_import(&root, "roadmaps: [{name: new, tasks: [{title: Two}]}]")
+        .await
+        .refuses(409, "restore it first");
+}
