@@ -35,6 +35,8 @@ fn App() -> impl IntoView {
                     <Route path=path!("/agents/:name/events/:number") view=pages::Event />
                     <Route path=path!("/agents/:name/conversations/:id") view=pages::Conversation />
                     <Route path=path!("/conversations") view=pages::Conversations />
+                    <Route path=path!("/calls") view=pages::Calls />
+                    <Route path=path!("/costs") view=pages::Costs />
                     <Route path=path!("/admin") view=pages::Admin />
                     <Route path=path!("/approvals") view=pages::Approvals />
                     <Route path=path!("/approvals/:id") view=pages::ApprovalDetail />

@@ -96,6 +96,15 @@ impl Store {
         self.session.with_untracked(|session| matches!(session, Session::SignedIn(me) if test(me)))
     }
 
+    pub fn is_auditor(self) -> bool {
+        self.user_is(|me| me.role == Role::Auditor)
+    }
+
+    /// Whether the user may read messages, arguments and results.
+    pub fn reads_content(self) -> bool {
+        self.user_is(|me| me.role != Role::Viewer)
+    }
+
     pub fn is_limited_to_subtree(self) -> bool {
         self.user_is(|me| me.supervisor_id.is_some())
     }

@@ -27,6 +27,7 @@ pub struct User {
     pub groups: Vec<String>,
     pub disabled: bool,
     pub is_from_provider: bool,
+    pub slack_user_id: Option<String>,
     pub created_at: DateTime,
     pub edit_version: EditVersion,
 }
@@ -58,6 +59,15 @@ pub struct Token {
     pub created_at: DateTime,
     pub expires_at: Option<DateTime>,
     pub revoked_at: Option<DateTime>,
+    pub last_used_at: Option<DateTime>,
+    pub rotated_at: Option<DateTime>,
+    pub older_secrets: Vec<OlderSecret>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct OlderSecret {
+    pub expires_at: DateTime,
+    pub last_used_at: Option<DateTime>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -166,6 +176,14 @@ pub struct ChangePassword {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct IssuedToken {
     pub token: String,
+    pub record: TokenName,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Token")]
+pub struct TokenName {
+    pub id: Id,
+    pub name: String,
 }
 
 #[derive(cynic::QueryVariables)]
@@ -192,4 +210,64 @@ pub struct RevokeToken {
 pub struct TakeOverToken {
     #[arguments(id: $id)]
     pub hand_over_token: Token,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Rotation {
+    pub id: Id,
+    pub overlap_seconds: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Rotation")]
+pub struct RotateToken {
+    #[arguments(id: $id, overlapSeconds: $overlap_seconds)]
+    pub rotate_token: IssuedToken,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Handover {
+    pub id: Id,
+    pub to: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Handover")]
+pub struct PassAgents {
+    #[arguments(fromTokenId: $id, toTokenId: $to)]
+    pub pass_agents: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct Offboarding {
+    pub revoked: Vec<TokenName>,
+    pub handed_over: Vec<TokenName>,
+    pub votes_dropped: i32,
+    pub allowances_ended: i32,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Leaver {
+    pub id: Id,
+    pub hand_over_to: Option<Id>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "Leaver")]
+pub struct Offboard {
+    #[arguments(id: $id, handOverTo: $hand_over_to)]
+    pub offboard_user: Offboarding,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct SlackUser {
+    pub id: Id,
+    pub slack_user_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "SlackUser")]
+pub struct SetSlackUser {
+    #[arguments(id: $id, slackUserId: $slack_user_id)]
+    pub set_slack_user: User,
 }

@@ -3,8 +3,8 @@
 use super::{
     schema,
     types::{
-        AgentName, ByIdFields, DateTime, Escalation, FromLevelFields, Id, Labels, Long, PageInfo, Severity,
-        SupervisorName, TeamName,
+        AgentName, ByIdFields, DateTime, Escalation, FromLevelFields, Id, Labels, Long, PageInfo, PolicyName,
+        Severity, SupervisorName, TeamName,
     },
 };
 
@@ -40,6 +40,7 @@ pub struct AlertGroupConnection {
 #[derive(cynic::QueryVariables)]
 pub struct GroupListing {
     pub oldest_first: Option<bool>,
+    pub worst_first: Option<bool>,
     pub supervisor_id: Option<Id>,
     pub team_id: Option<Id>,
     pub agent_id: Option<Id>,
@@ -52,7 +53,7 @@ pub struct GroupListing {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "GroupListing")]
 pub struct GroupList {
-    #[arguments(filter: { supervisorId: $supervisor_id, teamId: $team_id, agentId: $agent_id, resolved: $resolved, escalated: $escalated, oldestFirst: $oldest_first }, first: $first, after: $after)]
+    #[arguments(filter: { supervisorId: $supervisor_id, teamId: $team_id, agentId: $agent_id, resolved: $resolved, escalated: $escalated, oldestFirst: $oldest_first, worstFirst: $worst_first }, first: $first, after: $after)]
     pub alert_groups: AlertGroupConnection,
 }
 
@@ -78,6 +79,16 @@ pub struct Alert {
     pub agent: Option<AgentName>,
     pub conversation: Option<String>,
     pub created_at: DateTime,
+    pub policy: Option<PolicyName>,
+    pub event: Option<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Event")]
+pub struct Cause {
+    pub number: Long,
+    pub trace_id: Option<String>,
+    pub agent: Option<AgentName>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

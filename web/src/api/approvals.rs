@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    allowances::Allowance,
     backtests::BacktestReport,
     interventions::InterventionRow,
     schema,
@@ -40,6 +41,8 @@ pub struct Approval {
     pub expired: bool,
     pub withdrawn: bool,
     pub can_decide: bool,
+    pub can_allow_similar: bool,
+    pub allowance: Option<Allowance>,
     pub cannot_approve_because: Option<String>,
     pub expires_at: DateTime,
     pub created_at: DateTime,
@@ -119,6 +122,14 @@ pub struct Demand {
     pub group: Option<String>,
     pub quorum: i32,
     pub allow_self: bool,
+    pub then: Vec<NextApprovers>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+pub struct NextApprovers {
+    pub group: String,
+    pub after_seconds: Long,
+    pub reached: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]

@@ -30,13 +30,15 @@ pub struct AuditListing {
     pub from: Option<DateTime>,
     pub to: Option<DateTime>,
     pub oldest_first: Option<bool>,
+    pub without_repeats: bool,
+    pub without_calls: bool,
     pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "AuditListing")]
 pub struct AuditLog {
-    #[arguments(filter: { search: $search, topic: $topic, from: $from, to: $to, oldestFirst: $oldest_first }, first: 50, after: $after)]
+    #[arguments(filter: { search: $search, topic: $topic, from: $from, to: $to, oldestFirst: $oldest_first, withoutRepeats: $without_repeats, withoutCalls: $without_calls }, first: 50, after: $after)]
     pub audit_log: AuditEntryConnection,
 }
 

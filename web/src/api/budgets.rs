@@ -1,6 +1,7 @@
 //! GraphQL operations for budgets and model prices.
 
 use super::{
+    fleet::ByNameFields,
     schema,
     types::{ByIdFields, DateTime, EditVersion, Id, Long, PageInfo, PagingFields},
 };
@@ -24,6 +25,13 @@ pub enum BudgetPeriod {
     Hour,
     Day,
     Month,
+    Total,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
+pub enum BudgetEach {
+    Agent,
+    Conversation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -55,12 +63,32 @@ pub struct Budget {
     pub unpriced: Vec<UnpricedUse>,
     pub currency: Option<String>,
     pub estimated: f64,
+    pub each: Option<BudgetEach>,
+    pub warn_at_percent: i32,
+    pub can_change: bool,
     pub edit_version: EditVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Budget")]
+pub struct Share {
+    pub target_name: Option<String>,
+    pub conversation: Option<String>,
+    pub spent: f64,
+    pub state: BudgetState,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Budget")]
+pub struct ListedBudget {
+    #[cynic(spread)]
+    pub budget: Budget,
+    pub largest_shares: Vec<Share>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct BudgetConnection {
-    pub nodes: Vec<Budget>,
+    pub nodes: Vec<ListedBudget>,
     pub page_info: PageInfo,
 }
 
@@ -124,13 +152,15 @@ pub struct NewBudget {
     pub measure: BudgetMeasure,
     pub period: BudgetPeriod,
     pub limit: f64,
+    pub each: Option<BudgetEach>,
+    pub warn_at_percent: i32,
     pub based_on: Option<EditVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Mutation", variables = "NewBudget")]
 pub struct SetBudget {
-    #[arguments(input: { targetType: $target_type, targetId: $target_id, measure: $measure, period: $period, limit: $limit }, basedOn: $based_on)]
+    #[arguments(input: { targetType: $target_type, targetId: $target_id, measure: $measure, period: $period, limit: $limit, each: $each, warnAtPercent: $warn_at_percent }, basedOn: $based_on)]
     pub set_budget: Budget,
 }
 
@@ -159,4 +189,17 @@ pub struct SetPrice {
 pub struct DeletePrice {
     #[arguments(id: $id)]
     pub delete_price: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Agent")]
+pub struct Bound {
+    pub budgets: Vec<Budget>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ByName")]
+pub struct AgentBudgets {
+    #[arguments(name: $name)]
+    pub agent: Bound,
 }

@@ -57,3 +57,24 @@ pub struct RejectedInput {
 pub struct RejectedInputs {
     pub rejected_inputs: Vec<RejectedInput>,
 }
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Token")]
+pub struct TokenUse {
+    pub last_used_at: Option<DateTime>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct Newcomer {
+    pub token_id: Id,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Newcomer")]
+pub struct Progress {
+    #[arguments(id: $token_id)]
+    pub token: TokenUse,
+    #[arguments(name: $name)]
+    pub agent: Heard,
+}

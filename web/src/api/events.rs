@@ -100,6 +100,7 @@ pub struct WholeEvent {
     pub received_at: DateTime,
     pub body: Value,
     pub check: Option<CheckState>,
+    pub trace_id: Option<String>,
     pub decision: TracedDecision,
 }
 

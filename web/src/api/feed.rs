@@ -9,6 +9,7 @@ pub enum Topic {
     Approval,
     Assignment,
     Budget,
+    Call,
     Channel,
     Conversation,
     Cycle,

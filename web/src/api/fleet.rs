@@ -1,13 +1,17 @@
 //! GraphQL operations for agents, fleet health and pausing supervisors.
 
+use cynic::QueryBuilder;
 use serde_json::Value;
 
+use crate::store::Store;
+
 use super::{
+    ApiError,
     events::Decision,
-    schema,
+    run, schema,
     teams::TeamRole,
     types::{
-        AgentStatus, ByIdFields, DateTime, EditVersion, EventKind, Id, Labels, Long, PageInfo,
+        AgentStatus, ByIdFields, DateTime, EditVersion, EventKind, Id, Labels, Long, NewNameFields, PageInfo,
         SupervisorName, SupervisorStatus, TeamName,
     },
 };
@@ -74,6 +78,8 @@ pub struct AgentRow {
     pub metrics: Value,
     pub anomaly_score: f64,
     pub last_seen_at: Option<DateTime>,
+    pub retired_at: Option<DateTime>,
+    pub deleted_at: Option<DateTime>,
     pub supervisor: Option<SupervisorName>,
     pub team: Option<TeamName>,
 }
@@ -90,6 +96,7 @@ pub struct AgentSearch {
     pub supervisor_id: Option<Id>,
     pub team_id: Option<Id>,
     pub status: Option<AgentStatus>,
+    pub retired: Option<bool>,
     pub sort: Option<AgentSort>,
     pub descending: bool,
     pub after: Option<String>,
@@ -98,7 +105,7 @@ pub struct AgentSearch {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "AgentSearch")]
 pub struct AgentList {
-    #[arguments(filter: { search: $search, supervisorId: $supervisor_id, teamId: $team_id, status: $status, sort: $sort, descending: $descending }, first: 25, after: $after)]
+    #[arguments(filter: { search: $search, supervisorId: $supervisor_id, teamId: $team_id, status: $status, retired: $retired, sort: $sort, descending: $descending }, first: 25, after: $after)]
     pub agents: AgentConnection,
 }
 
@@ -122,6 +129,7 @@ pub struct Agent {
     #[cynic(spread)]
     pub row: AgentRow,
     pub id: Id,
+    pub is_paused: bool,
     pub description: Option<String>,
     pub labels: Labels,
     pub capabilities: Vec<String>,
@@ -296,4 +304,50 @@ pub struct AgentChange {
 pub struct UpdateAgent {
     #[arguments(id: $id, input: $input, basedOn: $based_on)]
     pub update_agent: AgentChoice,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewName")]
+pub struct RenameAgent {
+    #[arguments(id: $id, name: $name)]
+    pub rename_agent: AgentChoice,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct RetireAgent {
+    #[arguments(id: $id)]
+    pub retire_agent: AgentChoice,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct RestoreAgent {
+    #[arguments(id: $id)]
+    pub restore_agent: AgentChoice,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct DeleteAgent {
+    #[arguments(id: $id)]
+    pub delete_agent: Id,
+}
+
+impl AgentRow {
+    /// `retired` or `deleted`, if it is either.
+    pub fn ending(&self) -> Option<&'static str> {
+        self.deleted_at.as_ref().map(|_| "deleted").or(self.retired_at.as_ref().map(|_| "retired"))
+    }
+}
+
+/// Looks up the name that was typed in a form's `agent` field, and blames that field if there is no such agent.
+pub async fn find_agent(store: Store, name: String) -> Result<AgentPlace, ApiError> {
+    let found = run(store, FindAgent::build(ByName { name })).await;
+    found.map(|found| found.agent).map_err(|mut error| {
+        if error.details["code"] == "NOT_FOUND" {
+            error.details["field"] = "agent".into();
+        }
+        error
+    })
 }

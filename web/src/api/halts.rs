@@ -10,6 +10,7 @@ pub struct Halt {
     pub id: Id,
     pub tool: Option<String>,
     pub reason: Option<String>,
+    pub can_lift: bool,
     pub created_by: String,
     pub created_at: DateTime,
     pub supervisor_id: Option<Id>,

@@ -76,6 +76,7 @@ pub struct Intervention {
     pub reverts_id: Option<Id>,
     pub approval_id: Option<Id>,
     pub revertible: bool,
+    pub others: Vec<InterventionRow>,
     pub event_agent: Option<AgentName>,
     pub event_number: Option<Long>,
     pub alert_groups: Vec<AlertName>,
@@ -149,4 +150,17 @@ pub struct AlertName {
     pub name: String,
     pub severity: Severity,
     pub correlation_summary: String,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Intervention")]
+pub struct Others {
+    pub others: Vec<InterventionRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "ById")]
+pub struct OtherInterventions {
+    #[arguments(id: $id)]
+    pub intervention: Others,
 }

@@ -2,13 +2,16 @@
 
 pub mod access;
 pub mod alerts;
+pub mod allowances;
 pub mod approvals;
 pub mod audit;
 pub mod backtests;
 pub mod budgets;
+pub mod calls;
 pub mod channels;
 pub mod connect;
 pub mod conversations;
+pub mod costs;
 pub mod digest;
 mod error;
 pub mod events;

@@ -3,8 +3,8 @@
 use super::{
     schema,
     types::{
-        AssignmentMode, ByIdFields, DateTime, EditVersion, Id, Labels, Long, PageInfo, PagingFields,
-        PolicyType, SupervisorName, TeamName,
+        AssignmentMode, ByIdFields, DateTime, EditVersion, Id, Labels, Long, NewNameFields, PageInfo,
+        PagingFields, PolicyType, SupervisorName, TeamName,
     },
 };
 
@@ -16,6 +16,7 @@ pub struct Policy {
     pub policy_type: PolicyType,
     pub version: i32,
     pub is_active: bool,
+    pub deleted_at: Option<DateTime>,
     pub updated_at: DateTime,
     pub edit_version: EditVersion,
 }
@@ -64,6 +65,7 @@ pub struct PolicyVersion {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct PolicyVersionConnection {
     pub nodes: Vec<PolicyVersion>,
+    pub page_info: PageInfo,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
@@ -71,7 +73,7 @@ pub struct PolicyVersionConnection {
 pub struct OnePolicy {
     #[arguments(id: $id)]
     pub policy: Policy,
-    #[arguments(policyId: $id, first: 20)]
+    #[arguments(policyId: $id, first: 2)]
     pub policy_versions: PolicyVersionConnection,
     #[arguments(policyId: $id, first: 500)]
     pub assignments: AssignmentConnection,
@@ -233,4 +235,38 @@ pub struct Held {
 pub struct DraftException {
     #[arguments(approvalId: $approval_id, policyId: $policy_id)]
     pub draft_exception: String,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct VersionPage {
+    pub id: Id,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "VersionPage")]
+pub struct VersionList {
+    #[arguments(policyId: $id, first: 10, after: $after)]
+    pub policy_versions: PolicyVersionConnection,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Query", variables = "Version")]
+pub struct OneVersion {
+    #[arguments(policyId: $id, version: $version)]
+    pub policy_version: PolicyVersion,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewName")]
+pub struct RenamePolicy {
+    #[arguments(id: $id, name: $name)]
+    pub rename_policy: Policy,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct DeletePolicy {
+    #[arguments(id: $id)]
+    pub delete_policy: Id,
 }

@@ -3,7 +3,7 @@
 use super::{
     schema,
     tasks::TaskStatus,
-    types::{ByIdFields, DateTime, Id, PageInfo, SupervisorName},
+    types::{ByIdFields, DateTime, Id, NewNameFields, PageInfo, SupervisorName},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
@@ -121,18 +121,21 @@ pub struct RoadmapConnection {
 
 #[derive(cynic::QueryVariables)]
 pub struct After {
+    pub retired: bool,
     pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 #[cynic(graphql_type = "Query", variables = "After")]
 pub struct RoadmapList {
-    #[arguments(first: 25, after: $after)]
+    #[arguments(retired: $retired, first: 25, after: $after)]
     pub roadmaps: RoadmapConnection,
 }
 
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Roadmap {
+    pub id: Id,
+    pub retired_at: Option<DateTime>,
     pub name: String,
     pub description: Option<String>,
     pub supervisor_id: Id,
@@ -228,4 +231,31 @@ pub struct Ruled {
 pub struct Rule {
     #[arguments(id: $id, input: { ruling: $ruling, until: $until, reason: $reason })]
     pub rule_on_task: super::tasks::TaskRow,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Roadmap")]
+pub struct RoadmapId {
+    pub id: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewName")]
+pub struct RenameRoadmap {
+    #[arguments(id: $id, input: { name: $name })]
+    pub update_roadmap: RoadmapId,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct RetireRoadmap {
+    #[arguments(id: $id)]
+    pub retire_roadmap: RoadmapId,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "ById")]
+pub struct RestoreRoadmap {
+    #[arguments(id: $id)]
+    pub restore_roadmap: RoadmapId,
 }

@@ -347,3 +347,17 @@ pub struct SetDefaultModel {
     #[arguments(id: $id)]
     pub set_default_model: Id,
 }
+
+#[derive(cynic::QueryVariables)]
+pub struct NewHosting {
+    pub id: Id,
+    pub hosting: HostingInput,
+    pub based_on: EditVersion,
+}
+
+#[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
+#[cynic(graphql_type = "Mutation", variables = "NewHosting")]
+pub struct HostAgent {
+    #[arguments(agentId: $id, hosting: $hosting, basedOn: $based_on)]
+    pub host_agent: Worker,
+}

@@ -185,6 +185,7 @@ pub struct Run {
     pub message: Option<String>,
     pub answer: Option<String>,
     pub user: Option<String>,
+    pub continues_id: Option<Id>,
     pub sealed: bool,
     pub working_ms: Long,
     pub finished_at: Option<DateTime>,

@@ -75,6 +75,7 @@ pub struct Task {
     pub planning: Option<super::roadmaps::Planning>,
     pub payload: Value,
     pub result: Option<Value>,
+    pub answer: Option<String>,
     pub required_capability: Option<String>,
     pub attempts: i32,
     pub max_attempts: i32,

@@ -20,11 +20,12 @@ macro_rules! topics {
 
 topics! {
     access::WhoAmI, access::Users => User;
-    access::Tokens => Token | User;
+    access::Tokens, connect::Progress => Token | User;
     alerts::GroupList, alerts::OneGroup => AlertGroup | Silence | Supervisor | Team;
     alerts::Silences => Silence;
+    allowances::InForce => Approval;
     approvals::Inbox, approvals::OneApproval, approvals::SomeApprovals => Approval | Intervention | Proposal;
-    budgets::BudgetList => Budget | Price;
+    budgets::BudgetList, budgets::AgentBudgets => Budget | Price;
     budgets::PriceList => Price;
     channels::AllChannels, channels::Channels, channels::Deliveries => Channel;
     conversations::ConversationList, conversations::OneConversation => Conversation | Approval;
@@ -35,9 +36,11 @@ topics! {
         => Agent | AlertGroup | Approval | Intervention | Supervisor | Task | Team;
     fleet::Supervisors => Agent | Supervisor | Team;
     halts::Halts => Halt | Supervisor;
-    interventions::InterventionList, interventions::OneIntervention => Intervention;
+    interventions::InterventionList, interventions::OneIntervention, interventions::OtherInterventions
+        => Intervention;
     overview::InUse => Budget | Roadmap | Supervisor | Task;
     overview::MostUrgent, overview::SomeRequests => Approval;
+    policies::VersionList => Policy;
     policies::OnePolicy, policies::PolicyList => Policy | Assignment | Supervisor | Team;
     roadmaps::OneRoadmap, roadmaps::RoadmapList => Roadmap | Task | Cycle;
     run_setup::HostedAgents, run_setup::Setups => Agent | Supervisor;

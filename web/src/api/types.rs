@@ -10,6 +10,11 @@ pub struct Id(pub String);
 pub struct DateTime(pub String);
 
 impl DateTime {
+    /// The time must be finite, and within the range of a JavaScript date.
+    pub fn from_millis(millis: f64) -> Self {
+        Self(js_sys::Date::new(&millis.into()).to_iso_string().into())
+    }
+
     pub fn millis(&self) -> f64 {
         js_sys::Date::parse(&self.0)
     }
@@ -156,6 +161,7 @@ impl PolicyType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, cynic::Enum)]
 pub enum Role {
     Viewer,
+    Auditor,
     Operator,
     Admin,
     Agent,
@@ -273,4 +279,10 @@ pub struct ById {
 #[derive(cynic::QueryVariables)]
 pub struct Paging {
     pub after: Option<String>,
+}
+
+#[derive(cynic::QueryVariables)]
+pub struct NewName {
+    pub id: Id,
+    pub name: String,
 }

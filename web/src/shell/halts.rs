@@ -47,7 +47,7 @@ fn banner(halt: Halt) -> impl IntoView {
                 <strong>{format!("{what} halted {place}. ")}</strong>
                 {halt.created_by} ", " {ago(&halt.created_at)} {halt.reason.map(|reason| format!(": “{reason}”"))}
             </span>
-            <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Operator) on_press=lift>"Lift"</Button>
+            {halt.can_lift.then(|| view! { <Button variant=ButtonVariant::Quiet on_press=lift>"Lift"</Button> })}
         </Callout>
     }
 }

@@ -5,7 +5,8 @@ use leptos::prelude::*;
 use leptos_router::{components::A, hooks::use_location};
 
 use crate::{
-    api::{fleet::Health, overview::InUse, types::Role},
+    api::{fleet::Health, overview::InUse},
+    pages::admin_sections,
     query::Query,
     store::Store,
     ui::{Icon, Symbol},
@@ -13,14 +14,16 @@ use crate::{
 
 pub type Page = (&'static str, &'static str, Symbol);
 
-pub const MAIN_PAGES: [Page; 7] = [
+pub const MAIN_PAGES: [Page; 9] = [
     ("/", "Overview", Symbol::Grid),
     ("/approvals", "Approvals", Symbol::Inbox),
     ("/conversations", "Conversations", Symbol::Speech),
+    ("/calls", "Calls", Symbol::Exchange),
     ("/alerts", "Alerts", Symbol::Bell),
     ("/interventions", "Interventions", Symbol::Bolt),
     ("/fleet", "Fleet", Symbol::Tree),
     ("/policies", "Policies", Symbol::Shield),
+    ("/costs", "Costs", Symbol::Bars),
 ];
 pub const OPTIONAL_PAGES: [Page; 5] = [
     ("/runs", "Runs", Symbol::Play),
@@ -45,6 +48,7 @@ pub fn Nav(health: Query<Health>) -> impl IntoView {
         };
         view! { <A href exact={href == "/"}><Icon symbol />{name}{count}</A> }
     };
+    let store = Store::get();
     let in_use = Query::new(|| InUse::build(()));
     let path = use_location().pathname;
     let shown = Memo::new(move |_| {
@@ -83,8 +87,8 @@ pub fn Nav(health: Query<Health>) -> impl IntoView {
             {optional(true)}
             <details hidden=move || !shown.read().contains(&false)><summary>"More"</summary>{optional(false)}</details>
             <hr />
-            {link(CONNECT_PAGE)}
-            {Store::get().missing_role(Role::Admin).is_none().then(|| link(("/admin", "Admin", Symbol::Sliders)))}
+            {(!store.is_auditor()).then(|| link(CONNECT_PAGE))}
+            {admin_sections(store).map(|(name, _)| link(("/admin", name, Symbol::Sliders)))}
             <a href="/graphiql" target="_blank"><Icon symbol=Symbol::Code />"API explorer"</a>
         </nav>
     }

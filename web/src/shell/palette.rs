@@ -10,10 +10,9 @@ use crate::{
     api::{
         self,
         search::{Search, SearchHit, SearchKind, Text},
-        types::Role,
     },
     format::{enum_name, title},
-    pages::ADMIN_SECTIONS,
+    pages::admin_sections,
     paths::{agent_path, policy_path, run_path, supervisor_path, team_path},
     query::Query,
     store::Store,
@@ -50,7 +49,7 @@ fn pages(store: Store) -> impl Iterator<Item = PaletteItem> {
         .chain(OPTIONAL_PAGES)
         .chain([CONNECT_PAGE])
         .map(move |(href, name, _)| choice(href.to_owned(), name, "Page"));
-    let admin = ADMIN_SECTIONS.iter().filter(move |_| store.missing_role(Role::Admin).is_none());
+    let admin = admin_sections(store).into_iter().flat_map(|(_, sections)| sections);
     main.chain(admin.map(move |(section, name)| choice(format!("/admin?section={section}"), name, "Admin")))
 }
 

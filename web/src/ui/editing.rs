@@ -5,7 +5,10 @@ use serde_json::Value;
 
 use super::{Button, ButtonVariant, Dialog, Setting, SettingsForm};
 use crate::{
-    api::{ApiError, types::Role},
+    api::{
+        ApiError,
+        types::{Id, NewName, Role},
+    },
     query::{BoxedRequest, Submission, request},
     store::Store,
 };
@@ -115,6 +118,25 @@ fn settings_dialog(
         Err(error) => submission.error.set(Some(error)),
     };
     view! { <Dialog title confirm=confirm.to_owned() variant submission on_submit=send on_close=close>{form.controls(|_| true)}</Dialog> }.into_any()
+}
+
+/// A dialog that asks for a record's new name. `settings` holds its one field, whose hint says what follows from it.
+pub fn rename_dialog<T: 'static, F: Future<Output = Result<T, ApiError>> + 'static>(
+    (id, name): (Id, String),
+    settings: &'static [Setting],
+    close: Callback<()>,
+    rename: impl Fn(Store, NewName) -> F + Send + Sync + 'static,
+    then: impl Fn(T) + Copy + Send + Sync + 'static,
+) -> AnyView {
+    let save =
+        move |store, form: SettingsForm| rename(store, NewName { id: id.clone(), name: form.line("name") });
+    form_dialog(
+        (format!("Rename {name}"), "Rename"),
+        (settings, serde_json::json!({"name": name})),
+        close,
+        save,
+        then,
+    )
 }
 
 /// A callback that navigates to `path`, for leaving a page after its record has been deleted.

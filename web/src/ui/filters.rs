@@ -15,7 +15,7 @@ pub fn url_parameter(name: &'static str) -> Memo<Option<String>> {
 
 /// The current URL with the parameter `name` set to `value`. The paging cursor is dropped, so the list returns to
 /// its first page.
-pub(super) fn url_with_parameter(name: &'static str, value: Option<String>) -> String {
+pub fn url_with_parameter(name: &'static str, value: Option<String>) -> String {
     let location = use_location();
     let query = location.query.get_untracked().into_iter().filter(|(key, _)| key != "after" && key != name);
     let pairs = query
@@ -83,15 +83,24 @@ pub fn FilterSelect(
 
 /// A link that downloads a whole list as CSV. `filter` gives the export route's query parameters as a JSON object.
 pub fn export_link(list: &'static str, filter: impl Fn() -> serde_json::Value + Send + 'static) -> AnyView {
+    download_link("Export CSV", format!("{list}.csv"), filter)
+}
+
+/// Like [`export_link`], for any of the server's exports.
+pub fn download_link(
+    label: &'static str,
+    file: String,
+    filter: impl Fn() -> serde_json::Value + Send + 'static,
+) -> AnyView {
     let href = move || {
         let filter = filter();
         let given = filter.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         format!(
-            "/api/v1/exports/{list}.csv{}",
+            "/api/v1/exports/{file}{}",
             query_string(given.map(|(key, value)| (key.clone(), value_text(value))))
         )
     };
-    view! { <a class="button quiet" href=href download="">"Export CSV"</a> }.into_any()
+    view! { <a class="button quiet" href=href download="">{label}</a> }.into_any()
 }
 
 /// Tabs that set a URL parameter, given as `(value, label)`. The empty value is the default.

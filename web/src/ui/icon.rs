@@ -23,6 +23,8 @@ pub enum Symbol {
     Sliders,
     Menu,
     Speech,
+    Exchange,
+    Bars,
 }
 
 #[component]
@@ -47,6 +49,8 @@ pub fn Icon(symbol: Symbol) -> impl IntoView {
         Symbol::Search => "M10.5 17a6.5 6.5 0 1 1 0-13 6.5 6.5 0 0 1 0 13zM15.5 15.5 20 20",
         Symbol::Sliders => "M4 7h9M17 7h3M4 17h3M11 17h9M13 4.5h4v5h-4zM7 14.5h4v5H7z",
         Symbol::Speech => "M4 5h16v11h-8l-4.5 4v-4H4zM8 9h8M8 12.5h5",
+        Symbol::Exchange => "M4 8h15M15.5 4.5 19 8l-3.5 3.5M20 16H5M8.5 12.5 5 16l3.5 3.5",
+        Symbol::Bars => "M4 20h16M7 16v-5M12 16V5M17 16V8",
         Symbol::Menu => "M4 7h16M4 12h16M4 17h16",
         Symbol::Code => "M8 7l-5 5 5 5M16 7l5 5-5 5",
     };

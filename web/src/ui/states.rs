@@ -16,6 +16,18 @@ where
     data_or_placeholder(Box::new(show), query.error, query.refetch)
 }
 
+/// Like [`when_loaded`], for a list with filters. An error replaces the last data, which would otherwise look like
+/// the answer to a filter that was refused.
+pub fn when_answered<T>(query: Query<T>, render: impl Fn(T) -> AnyView + Send + 'static) -> AnyView
+where
+    T: Clone + PartialEq + Send + Sync,
+{
+    let error = query.error;
+    let has_failed = Memo::new(move |_| error.read().is_some());
+    let show = move || query.data.get().filter(|_| !has_failed.get()).map(&render);
+    data_or_placeholder(Box::new(show), query.error, query.refetch)
+}
+
 fn data_or_placeholder(
     show: Box<dyn Fn() -> Option<AnyView> + Send>,
     error: RwSignal<Option<ApiError>>,

@@ -14,16 +14,17 @@ use crate::{
     query::Query,
     ui::{
         Button, ButtonVariant, Card, Empty, FilterBox, FilterSelect, Pager, Table, ago, copyable,
-        export_link, iso_time, oldest_first, url_parameter, when_loaded,
+        export_link, iso_time, oldest_first, url_parameter, when_answered,
     },
 };
 
-const TOPICS: &str = "agent alert_group approval assignment budget channel conversation cycle data halt intervention model policy price proposal \
+const TOPICS: &str = "agent alert_group approval assignment budget call channel conversation cycle data halt intervention model policy price proposal \
                       roadmap run silence supervisor task team token tool user";
 
 #[component]
 pub fn Log() -> impl IntoView {
     let [search, topic, from, to, after] = ["search", "topic", "from", "to", "after"].map(url_parameter);
+    let show = url_parameter("show");
     let oldest_first = oldest_first();
     let time = |local: Memo<Option<String>>| local.get().map(|local| DateTime(iso_time(&local)));
     let listing = move || AuditListing {
@@ -32,11 +33,13 @@ pub fn Log() -> impl IntoView {
         from: time(from),
         to: time(to),
         oldest_first: oldest_first.get(),
+        without_repeats: show.get().as_deref() != Some("every_entry"),
+        without_calls: show.get().as_deref() == Some("without_repeats_or_calls"),
         after: after.get(),
     };
     // No live updates: rows should not move while they are read, and a search is too slow to repeat on every change.
     let query = Query::without_live_updates(move || AuditLog::build(listing()));
-    let list = when_loaded(query, |AuditLog { audit_log }| {
+    let list = when_answered(query, |AuditLog { audit_log }| {
         if audit_log.nodes.is_empty() {
             return view! { <Empty title="No entry matches">"Try a shorter text, or a longer time."</Empty> }
                 .into_any();
@@ -47,9 +50,10 @@ pub fn Log() -> impl IntoView {
         }
         .into_any()
     });
+    // The export keeps the repeats, so that with no filter it is the whole log.
     let export = move || {
-        let AuditListing { search, topic, from, to, oldest_first, .. } = listing();
-        json!({"search": search, "topic": topic, "from": from, "to": to, "oldest_first": oldest_first})
+        let AuditListing { search, topic, from, to, oldest_first, without_calls, .. } = listing();
+        json!({"search": search, "topic": topic, "from": from, "to": to, "oldest_first": oldest_first, "without_calls": without_calls.then_some(true)})
     };
     let tools = move || view! { <div class="actions"><Button variant=ButtonVariant::Quiet on_press=move || query.retry()>"Refresh"</Button>{export_link("audit", export)}</div> };
     view! {
@@ -57,6 +61,7 @@ pub fn Log() -> impl IntoView {
             <div class="filters">
                 <FilterBox parameter="search" label="Find a name, an id or a word" />
                 <FilterSelect parameter="topic" label="Topic" any="Any topic" words=TOPICS />
+                <FilterSelect parameter="show" label="Entries" any="Without repeats of alerts" words="without_repeats_or_calls every_entry" />
                 <span>"From " <FilterBox parameter="from" label="From" kind="datetime-local" /></span>
                 <span>"to " <FilterBox parameter="to" label="To" kind="datetime-local" /></span>
             </div>
@@ -67,7 +72,7 @@ pub fn Log() -> impl IntoView {
 
 fn row(entry: AuditEntry) -> impl IntoView {
     let record: Option<Value> = entry.payload.and_then(|payload| serde_json::from_str(&payload).ok());
-    let keys = ["name", "username", "summary", "title", "target_name", "conversation"];
+    let keys = ["name", "username", "summary", "title", "target_name", "tool", "conversation"];
     let name = record.as_ref().and_then(|record| {
         keys.iter().find_map(|key| Some(record[key].as_str()?.chars().take(120).collect::<String>()))
     });

@@ -3,6 +3,8 @@
 mod audit;
 mod channels;
 mod data;
+mod offboard;
+mod rotation;
 mod tokens;
 mod users;
 
@@ -21,7 +23,7 @@ use crate::{
     ui::{Button, ButtonVariant, Callout, Empty, PageHeader, Tabs, copyable, url_parameter},
 };
 
-pub const SECTIONS: &[(&str, &str)] = &[
+const SECTIONS: &[(&str, &str)] = &[
     ("", "Users"),
     ("tokens", "Tokens"),
     ("channels", "Channels"),
@@ -31,30 +33,53 @@ pub const SECTIONS: &[(&str, &str)] = &[
     ("data", "Data"),
 ];
 
+const AUDITORS_SECTIONS: &[(&str, &str)] = &[("", "Audit log"), ("users", "Users"), ("tokens", "Tokens")];
+
+/// What this page is called for the user, and the sections that they may open. `None` if there are none.
+pub fn sections(store: Store) -> Option<(&'static str, &'static [(&'static str, &'static str)])> {
+    match store.is_auditor() {
+        true => Some(("Audit", AUDITORS_SECTIONS)),
+        false => store.missing_role(Role::Admin).is_none().then_some(("Admin", SECTIONS)),
+    }
+}
+
 #[component]
 pub fn Admin() -> impl IntoView {
-    let lacking = Store::get().missing_role(Role::Admin);
+    let store = Store::get();
+    let Some((title, choices)) = sections(store) else {
+        return view! {
+            <PageHeader title="Admin" />
+            <div class="card"><Empty title="This is for admins">"This needs the admin role, or the auditor role for the audit log."</Empty></div>
+        }
+        .into_any();
+    };
     let section = url_parameter("section");
-    let body = move || match (lacking.clone(), section.get().as_deref()) {
-        (Some(reason), _) => {
-            view! { <div class="card"><Empty title="This is for admins">{reason}</Empty></div> }.into_any()
-        }
-        (_, Some("tokens")) => view! { <tokens::Tokens /> }.into_any(),
-        (_, Some("channels")) => view! { <channels::Channels /> }.into_any(),
-        (_, Some("models")) => {
-            view! { <Models query=Query::new(|| run_setup::Models::build(())) /> }.into_any()
-        }
-        (_, Some("prices")) => view! { <Prices /> }.into_any(),
-        (_, Some("audit")) => view! { <audit::Log /> }.into_any(),
-        (_, Some("data")) => view! { <data::Data /> }.into_any(),
+    let about = match store.is_auditor() {
+        true => "Who changed what, and who has access. What agents asked to do is under Calls.",
+        false => "Supervisors and teams are set up under Fleet, each on its own page.",
+    };
+    let usual = if store.is_auditor() { "audit" } else { "users" };
+    let body = move || match section
+        .get()
+        .filter(|wanted| choices.iter().any(|(known, _)| known == wanted))
+        .as_deref()
+        .unwrap_or(usual)
+    {
+        "tokens" => view! { <tokens::Tokens /> }.into_any(),
+        "channels" => view! { <channels::Channels /> }.into_any(),
+        "models" => view! { <Models query=Query::new(|| run_setup::Models::build(())) /> }.into_any(),
+        "prices" => view! { <Prices /> }.into_any(),
+        "audit" => view! { <audit::Log /> }.into_any(),
+        "data" => view! { <data::Data /> }.into_any(),
         _ => view! { <users::Users /> }.into_any(),
     };
     view! {
-        <PageHeader title="Admin" about="Supervisors and teams are set up under Fleet, each on its own page.">
-            <Tabs parameter="section" choices=SECTIONS />
+        <PageHeader title about>
+            <Tabs parameter="section" choices />
         </PageHeader>
         {body}
     }
+    .into_any()
 }
 
 /// A newly created secret to show once, as `(caption, secret)`.

@@ -14,8 +14,8 @@ use crate::{
     paths::{agent_path, policy_path},
     query::Query,
     ui::{
-        Card, Empty, PageHeader, Tabs, ago, badge, conversation_link, explanation, fact, url_parameter,
-        when_loaded,
+        Card, Empty, PageHeader, Tabs, ago, badge, conversation_link, copyable, explanation, fact,
+        url_parameter, when_loaded,
     },
 };
 
@@ -52,7 +52,7 @@ fn page((name, number): (String, u64)) -> impl IntoView {
 
 fn decision(
     agent: String,
-    WholeEvent { kind, received_at, body, check, decision }: WholeEvent,
+    WholeEvent { kind, received_at, body, check, trace_id, decision }: WholeEvent,
 ) -> impl IntoView {
     let is_quiet = decision.findings.is_empty();
     view! {
@@ -62,6 +62,7 @@ fn decision(
             {fact("Kind", title(&enum_name(&kind)))}
             {fact("Received", ago(&received_at))}
             {fact("Policies asked", decision.evaluated)}
+            {trace_id.map(|id| fact("OpenTelemetry trace", copyable(id)))}
             {check.map(|check| fact("Verdict", (badge(&check.verdict), " ", check.reason)))}
         </dl>
         {is_quiet.then(|| view! { <div class="card"><Empty title="No policy matched">"A policy’s own log shows why it did not."</Empty></div> })}

@@ -4,6 +4,7 @@ mod charts;
 mod edit;
 mod event;
 mod events;
+mod lifecycle;
 mod timeline;
 mod vitals;
 
@@ -13,6 +14,7 @@ use leptos::prelude::*;
 
 use super::{
     alerts::OpenAlerts,
+    budgets::BudgetsOfAgent,
     conversations::RecentConversations,
     interventions::{InterventionButtons, RecentInterventions},
     keyed_by_parameter,
@@ -23,11 +25,11 @@ use crate::{
         fleet::{self, ByName, Instance, OneAgent},
         types::{AgentStatus, Id, InterventionType, ScopeFilter, SupervisorStatus},
     },
-    format::{count, metric},
+    format::{count, label_pairs, metric},
     query::Query,
     ui::{
         Callout, Card, Empty, PageHeader, ago, badge,
-        editing::{Dialogs, chips, operator_button},
+        editing::{Dialogs, chips},
         fact, supervisor_link, team_link, when_loaded,
     },
 };
@@ -45,6 +47,17 @@ fn page(name: String) -> impl IntoView {
     // rebuilt.
     let id = Memo::new(move |_| query.data.read().as_ref().map(|data| data.agent.id.clone()));
     let status = Memo::new(move |_| query.data.read().as_ref().map(|data| data.agent.row.status));
+    let is_paused = Memo::new(move |_| query.data.read().as_ref().is_some_and(|data| data.agent.is_paused));
+    let ending = Memo::new(move |_| query.data.read().as_ref()?.agent.row.ending());
+    let in_service = move || status.get().filter(|_| ending.read().is_none());
+    let badges = move || {
+        let also_paused = in_service() == Some(AgentStatus::Quarantined) && is_paused.get();
+        (
+            in_service().as_ref().map(badge),
+            also_paused.then(|| badge(&AgentStatus::Paused)),
+            ending.get().as_ref().map(badge),
+        )
+    };
     let about =
         Signal::derive(move || query.data.read().as_ref().and_then(|data| data.agent.description.clone()));
     let lists = move |id: Id| {
@@ -61,15 +74,16 @@ fn page(name: String) -> impl IntoView {
                 <div class="stack">
                     <vitals::Vitals query />
                     <OpenAlerts within />
+                    <BudgetsOfAgent name=name.get_value() />
                     <Card title="Instances">{when_loaded(query, |data| instances(data.agent.instances))}</Card>
                 </div>
             </div>
         }
     };
     view! {
-        <PageHeader title=name.get_value() parent=("/", "Overview") title_suffix=move || move || status.get().as_ref().map(badge) about>
-            <InterventionButtons target=name.get_value() name=name.get_value() offered=Signal::derive(move || status.get().map(offered).unwrap_or_default()) />
-            <Show when=move || id.read().is_some()>{operator_button("Edit", dialogs.open_handler(edit::change))}</Show>
+        <PageHeader title=name.get_value() parent=("/", "Overview") title_suffix=move || badges about>
+            <InterventionButtons target=name.get_value() name=name.get_value() offered=Signal::derive(move || in_service().map(|status| offered(status, is_paused.get())).unwrap_or_default()) />
+            {move || id.get().map(|id| lifecycle::buttons(id, ending.get(), dialogs))}
         </PageHeader>
         {dialogs.show(move || Some(query.data.get()?.agent))}
         {when_loaded(query, |OneAgent { agent, events, .. }| (summary(agent), charts::charts(&events.nodes)))}
@@ -77,11 +91,11 @@ fn page(name: String) -> impl IntoView {
     }
 }
 
-fn offered(status: AgentStatus) -> Vec<(InterventionType, Option<&'static str>)> {
+fn offered(status: AgentStatus, is_paused: bool) -> Vec<(InterventionType, Option<&'static str>)> {
     use InterventionType::{
         AgentPause, AgentQuarantine, AgentRelease, AgentRestart, AgentResume, AgentSteer, AgentTerminate,
     };
-    let pause = if status == AgentStatus::Paused { AgentResume } else { AgentPause };
+    let pause = if is_paused { AgentResume } else { AgentPause };
     let quarantine = if status == AgentStatus::Quarantined { AgentRelease } else { AgentQuarantine };
     let pointless =
         |kind| (status == AgentStatus::Terminated && kind != AgentRestart).then_some("It is terminated.");
@@ -89,7 +103,10 @@ fn offered(status: AgentStatus) -> Vec<(InterventionType, Option<&'static str>)>
 }
 
 fn summary(agent: fleet::Agent) -> impl IntoView {
-    let labels: Vec<String> = agent.labels.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let labels = label_pairs(&agent.labels);
+    let ending = agent.row.ending().zip(agent.row.retired_at.clone());
+    let of_agent = |page| format!("/{page}?agent={}", js_sys::encode_uri_component(&agent.row.name));
+    let (calls, costs) = (of_agent("calls"), of_agent("costs"));
     let streak = agent.consecutive_anomalous_readings.0;
     let score = metric("anomaly_score", agent.row.anomaly_score)
         + &if streak > 0 { format!(" ({streak} high in a row)") } else { String::new() };
@@ -99,6 +116,7 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
         matches!(supervisor.status, SupervisorStatus::Paused | SupervisorStatus::Terminated)
     });
     view! {
+        {ending.map(|(ending, at)| view! { <Callout tone="warn">{format!("This agent is {ending}. It left service ")} {ago(&at)} ", and its calls are denied. Its history stays."</Callout> })}
         {idle_supervisor.map(|supervisor| view! {
             <Callout tone="warn">
                 {format!("The automation of its supervisor, {}, is off: of the policies assigned there, only guards and those over runs act. This agent keeps running, and policies assigned further up still act.", supervisor.name)}
@@ -114,6 +132,7 @@ fn summary(agent: fleet::Agent) -> impl IntoView {
             {(!labels.is_empty()).then(|| fact("Labels", chips(labels)))}
             {(!agent.capabilities.is_empty()).then(|| fact("Capabilities", chips(agent.capabilities)))}
             {fact("Cost tier", crate::format::title(&crate::format::enum_name(&agent.cost_tier)))}
+            {fact("See also", view! { <a href=calls>"Its calls"</a> " · " <a href=costs>"Its costs"</a> })}
         </dl>
     }
 }

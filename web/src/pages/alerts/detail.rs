@@ -6,16 +6,17 @@ use leptos::prelude::*;
 use super::{badges, buttons, silences::SilenceDialog};
 use crate::{
     api::{
-        alerts::{self, AlertGroup, Escalate, Firing, OneGroup},
+        alerts::{self, AlertGroup, Cause, Escalate, Firing, OneGroup},
         types::{ById, FromLevel, Id, Role},
     },
     format::{cannot_escalate_reason, count, describe_escalation},
     pages::keyed_by_parameter,
+    paths::{event_path, policy_path},
     query::{Query, mutate_then},
     store::Store,
     ui::{
         Button, ButtonVariant, Callout, Card, PageHeader, Table, agent_link, ago, badge, conversation_link,
-        fact, supervisor_link, team_link, time_left, when_loaded,
+        copyable, fact, supervisor_link, team_link, time_left, when_loaded,
     },
 };
 
@@ -98,5 +99,13 @@ fn alert(alert: alerts::Alert) -> impl IntoView {
         .agent
         .zip(alert.conversation)
         .map(|(agent, name)| (" in ", conversation_link(&agent.name, name)));
-    view! { <li><div><span class="plain">{alert.summary}</span><small>{ago(&alert.created_at)} {conversation}</small></div>{badge(&alert.severity)}</li> }
+    let policy = alert.policy.map(|policy| view! { <small>"Raised by the policy " <a href=policy_path(&policy.id)>{policy.name}</a></small> });
+    let cause = alert.event.and_then(|Cause { number, trace_id, agent }| {
+        let path = event_path(&agent?.name, number.0);
+        Some(view! {
+            <small><a href=path.clone()>{format!("Event {} and its decision’s trace", number.0)}</a> " · " <a href=path + "?view=before">"Events up to it"</a></small>
+            {trace_id.map(|id| view! { <small>"OpenTelemetry trace " {copyable(id)}</small> })}
+        })
+    });
+    view! { <li><div><span class="plain">{alert.summary}</span><small>{ago(&alert.created_at)} {conversation}</small>{policy}{cause}</div>{badge(&alert.severity)}</li> }
 }

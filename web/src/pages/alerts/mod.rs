@@ -24,7 +24,7 @@ use crate::{
 
 const FILTERS: &[(&str, &str)] = &[("", "Open"), ("escalated", "Escalated"), ("resolved", "Resolved")];
 
-const ORDERS: &[(&str, &str)] = &[("", "Newest"), ("time", "Oldest")];
+const ORDERS: &[(&str, &str)] = &[("", "Newest"), ("time", "Oldest"), ("worst", "Worst")];
 
 fn listing(ScopeFilter { supervisor_id, team_id, agent_id }: ScopeFilter, first: i32) -> GroupListing {
     GroupListing {
@@ -34,6 +34,7 @@ fn listing(ScopeFilter { supervisor_id, team_id, agent_id }: ScopeFilter, first:
         resolved: Some(false),
         escalated: None,
         oldest_first: None,
+        worst_first: Some(true),
         first,
         after: None,
     }
@@ -43,6 +44,7 @@ fn listing(ScopeFilter { supervisor_id, team_id, agent_id }: ScopeFilter, first:
 pub fn Alerts() -> impl IntoView {
     let show = url_parameter("show");
     let after = url_parameter("after");
+    let sort = url_parameter("sort");
     let oldest_first = oldest_first();
     let wanted = move || {
         let is = |filter| show.get().as_deref() == Some(filter);
@@ -52,6 +54,7 @@ pub fn Alerts() -> impl IntoView {
             resolved,
             escalated,
             oldest_first: oldest_first.get(),
+            worst_first: (sort.get().as_deref() == Some("worst")).then_some(true),
             after: after.get(),
             ..listing(ScopeFilter::default(), 25)
         }

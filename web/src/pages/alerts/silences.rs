@@ -1,7 +1,7 @@
 //! The list of silences that are in force or still to begin, and the dialog that adds one.
 
 use cynic::{MutationBuilder, QueryBuilder};
-use js_sys::{Date, wasm_bindgen::JsValue};
+
 use leptos::prelude::*;
 
 use crate::{
@@ -117,7 +117,7 @@ pub fn SilenceDialog(
                 .filter(|group| group.team_id.is_none())
                 .and_then(|group| group.affected_agents.first().cloned()),
             reason: reason.get_untracked(),
-            expires_at: DateTime(Date::new(&JsValue::from_f64(end)).to_iso_string().into()),
+            expires_at: DateTime::from_millis(end),
         };
         submission.send(store, api::run(store, CreateSilence::build(silence)), move |_| on_close.run(()));
     };

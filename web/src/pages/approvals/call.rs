@@ -3,14 +3,16 @@
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
+use super::allowance;
 use crate::{
     api::{
-        approvals::{self, Approval, ApprovalKind, Demand, Vote},
-        types::Role,
+        approvals::{self, Approval, ApprovalKind, Demand, NextApprovers, Vote},
+        types::{DateTime, Role},
     },
     format::arguments_line,
     paths::{conversation_path, policy_path, rule_path},
-    ui::{Button, ButtonVariant, badge, conversation_link, diff},
+    store::Store,
+    ui::{Button, ButtonVariant, badge, conversation_link, diff, editing::Dialogs, upcoming},
 };
 
 #[component]
@@ -34,7 +36,7 @@ pub fn HeldCall(
             }
             .into_any();
         }
-        call.get().map(|call| arguments_view(&call, can_decide)).into_any()
+        call.get().map(|call| arguments_view(&call)).into_any()
     };
     let toggle = move || {
         let typed = call
@@ -43,6 +45,25 @@ pub fn HeldCall(
         edit.set(typed.filter(|_| !editing.get_untracked()));
     };
 
+    let dialogs = Dialogs::default();
+    let can_allow = Memo::new(move |_| {
+        pending.get()
+            && !editing.get()
+            && current
+                .read()
+                .as_ref()
+                .is_some_and(|now| now.can_allow_similar && now.cannot_approve_because.is_none())
+    });
+    let asked_at = first.created_at.millis();
+    let next = move || {
+        let steps = call
+            .get()
+            .filter(|_| pending.get())
+            .into_iter()
+            .flat_map(|call| call.demands)
+            .flat_map(|demand| demand.then);
+        steps.map(|step| next_approvers(step, asked_at)).collect_view()
+    };
     let id = first.id;
     let agent = first.agent.map(|agent| agent.name).unwrap_or_default();
     let (holders, number, conversation) =
@@ -64,23 +85,28 @@ pub fn HeldCall(
             })}
             {move || call.get().and_then(|call| required_approvers(&call))}
         </p>
+        {next}
         {move || call.get().filter(|call| pending.get() || call.votes.len() > 1).and_then(votes)}
         {(can_decide && is_call).then(|| view! {
             <div class="actions">
                 {move || pending.get().then(|| view! {
                     <Button variant=ButtonVariant::Quiet on_press=toggle>{move || if editing.get() { "Keep the arguments" } else { "Edit the arguments" }}</Button>
                 })}
+                <Show when=move || can_allow.get()>
+                    <Button variant=ButtonVariant::Quiet on_press=dialogs.open_handler(allowance::dialog)>"Allow calls like this for this conversation"</Button>
+                </Show>
                 {exceptions.collect_view()}
                 <a class="button quiet" href=rule_path(&agent, number)>"Make a rule from this call"</a>
             </div>
         })}
+        {dialogs.show(move || current.get())}
     }
 }
 
-fn arguments_view(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
+fn arguments_view(call: &approvals::HeldCall) -> AnyView {
     let asked = match &call.args {
         Some(args) => format!("{args:#}"),
-        None if can_decide => "No arguments".to_owned(),
+        None if Store::get().reads_content() => "No arguments".to_owned(),
         None => "Arguments are hidden from viewers.".to_owned(),
     };
     let Some(edited) = call.edited_args.as_ref().map(|args| format!("{args:#}")) else {
@@ -96,7 +122,7 @@ fn arguments_view(call: &approvals::HeldCall, can_decide: bool) -> AnyView {
 
 /// Describes who must approve, or `None` if any one operator is enough.
 fn required_approvers(call: &approvals::HeldCall) -> Option<String> {
-    let in_words = |Demand { role, group, quorum, allow_self }: &Demand| {
+    let in_words = |Demand { role, group, quorum, allow_self, .. }: &Demand| {
         let role = if *role == Role::Admin { "admin" } else { "operator" };
         let who = if *quorum == 1 { format!("an {role}") } else { format!("{quorum} different {role}s") };
         let group = group.as_ref().map(|group| format!(" in {group}")).unwrap_or_default();
@@ -104,6 +130,14 @@ fn required_approvers(call: &approvals::HeldCall) -> Option<String> {
     };
     let needs: Vec<_> = call.demands.iter().map(in_words).filter(|words| words != "an operator").collect();
     (!needs.is_empty()).then(|| format!(" It needs {}.", needs.join(", and ")))
+}
+
+fn next_approvers(NextApprovers { group, after_seconds, reached }: NextApprovers, asked_at: f64) -> AnyView {
+    if reached {
+        return view! { <small class="warn">{format!("It has waited long enough that the group {group} may approve it too.")}</small> }.into_any();
+    }
+    let at = DateTime::from_millis(asked_at + after_seconds.0 as f64 * 1000.0);
+    view! { <small>{format!("If it is still waiting, it goes to the group {group} ")} {upcoming(&at)} "."</small> }.into_any()
 }
 
 /// Who has approved so far, and what each of them said.

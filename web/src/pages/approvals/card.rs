@@ -1,18 +1,22 @@
 //! The card that shows one approval, with its evidence and decision buttons.
 
-use cynic::MutationBuilder;
+use cynic::{MutationBuilder, QueryBuilder};
 use leptos::{html, prelude::*};
 
-use super::{bulk::Selection, call, decide::DecisionForm, keys, plan, proposal};
+use super::{allowance, bulk::Selection, call, decide::DecisionForm, keys, plan, proposal};
 use crate::{
     api::{
         approvals::{Acknowledge, Approval, ApprovalKind, CallOutcome, Escalate},
+        interventions::OtherInterventions,
         types::{ApprovalStatus, ById, FromLevel, Role},
     },
     format::{cannot_escalate_reason, describe_escalation},
-    pages::{conversations::last_turns, interventions::requester},
+    pages::{
+        conversations::last_turns,
+        interventions::{others_callout, requester},
+    },
     paths::{agent_path, digest_path, event_path, intervention_path, policy_path, run_path},
-    query::{Submission, mutate, mutate_then},
+    query::{Query, Submission, mutate, mutate_then},
     store::Store,
     ui::{Button, ButtonVariant, FormError, ago, badge, time_left},
 };
@@ -79,7 +83,9 @@ pub fn ApprovalCard(
         Callback::new(move |()| card.get_untracked().iter().for_each(|card| keys::focus_next_after(card)));
     // A card that is being edited cannot be selected, because a bulk approval would drop the edit.
     let is_selectable = Signal::derive(move || can_decide && pending.get() && edit.read().is_none());
-    let checkbox = selection.map(|selection| selection.checkbox(&first, is_selectable));
+    let is_auditor = Store::get().is_auditor();
+    let checkbox =
+        selection.filter(|_| !is_auditor).map(|selection| selection.checkbox(&first, is_selectable));
     let event = first
         .agent
         .as_ref()
@@ -88,8 +94,25 @@ pub fn ApprovalCard(
         .map(|(agent, call)| event_path(&agent.name, call.event_number.0));
     let causes =
         event.or(first.intervention.as_ref().map(|intervention| intervention_path(&intervention.id)));
+    let arguments = move || {
+        let call = current.get()?.call.filter(|_| kind == ApprovalKind::Call)?;
+        call::brief_arguments(call.args.as_ref(), call.edited_args.as_ref())
+    };
+    let intervention_id = first.intervention.as_ref().map(|intervention| intervention.id.clone());
+    let others = move || {
+        let id = intervention_id.clone().filter(|_| pending.get())?;
+        let query = Query::new(move || OtherInterventions::build(ById { id: id.clone() }));
+        Some(move || others_callout(query.data.get()?.intervention.others))
+    };
+    let allowed = move || {
+        let now = current.get()?;
+        let summary = allowance::summary(now.id, now.allowance?, None);
+        Some(view! { <ul class="rows groups inset" aria-label="Allowance">{summary}</ul> })
+    };
     let footer = move || {
-        if pending.get() {
+        if pending.get() && is_auditor {
+            view! { <span class="muted">"It is waiting for a decision."</span> }.into_any()
+        } else if pending.get() {
             view! { <DecisionForm id=id.clone() kind can_decide current edit submission on_decided /> }
                 .into_any()
         } else {
@@ -105,14 +128,16 @@ pub fn ApprovalCard(
         <article node_ref=card class="card approval" class:pending=pending tabindex="-1" aria-label=first.summary.clone()>
             <header>
                 {checkbox}
-                <h2>{first.summary.clone()}</h2>
+                <div class="subject"><h2>{first.summary.clone()}</h2>{arguments}</div>
                 {move || current.get().filter(|now| now.status == ApprovalStatus::Pending).map(escalation_controls)}
                 <span class="deadline">{move || pending.get().then(|| time_left(&expires_at))}</span>
             </header>
             <div class="body">
                 <p class="reason">{first.reason}</p>
+                {others}
                 {turns}
                 {held}
+                {allowed}
                 {proposed}
                 {(!first.evidence.is_empty()).then(|| view! {
                     <ul class="evidence" aria-label="Evidence">

@@ -1,5 +1,6 @@
 //! The approval inbox, and the page of a single approval.
 
+mod allowance;
 mod bulk;
 mod call;
 mod card;
@@ -21,6 +22,7 @@ use crate::{
     },
     paths::approval_path,
     query::Query,
+    store::Store,
     ui::{Card, Empty, PageHeader, Table, ago, export_link, when_loaded},
 };
 
@@ -62,27 +64,28 @@ pub fn Approvals() -> impl IntoView {
         let current = Memo::new(move |_| cards.read().iter().find(|card| card.id == id).cloned());
         view! { <ApprovalCard first current selection /> }
     };
-    let rest = when_loaded(inbox, move |Inbox { pending, decided }| {
-        let earlier: Vec<_> = decided
-            .nodes
-            .into_iter()
-            .filter(|old| cards.read().iter().all(|card| card.id != old.id))
-            .collect();
+    let earlier = move || {
+        let decided = inbox.data.get()?.decided.nodes.into_iter();
+        let earlier = Vec::from_iter(decided.filter(|old| cards.read().iter().all(|card| card.id != old.id)));
+        (!earlier.is_empty()).then(|| history(earlier))
+    };
+    let rest = when_loaded(inbox, move |Inbox { pending, .. }| {
         view! {
-            {cards.read().is_empty().then(|| view! {
-                <div class="card"><Empty title="Nothing is waiting">"Requests appear here as they arrive. There is no need to reload."</Empty></div>
-            })}
-            {pending.page_info.has_next_page.then(|| view! { <p class="footnote">"More are waiting. They appear as these are decided."</p> })}
-            {(!earlier.is_empty()).then(|| history(earlier))}
+        {cards.read().is_empty().then(|| view! {
+            <div class="card"><Empty title="Nothing is waiting">"Requests appear here as they arrive. There is no need to reload."</Empty></div>
+        })}
+        {pending.page_info.has_next_page.then(|| view! { <p class="footnote">"More are waiting. They appear as these are decided."</p> })}
         }
     });
     view! {
         <PageHeader title="Approvals" about="Most urgent first. What nobody approves by its deadline is rejected.">
-            <keys::Shortcuts />
+            {(!Store::get().is_auditor()).then(|| view! { <keys::Shortcuts /> })}
         </PageHeader>
         <div class="stack">
             <For each=move || cards.get() key=|card| card.id.clone() children=card />
             {rest}
+            <allowance::AllowancesInForce cards />
+            {earlier}
         </div>
         <bulk::SelectionBar selection cards />
     }
@@ -91,6 +94,7 @@ pub fn Approvals() -> impl IntoView {
 fn may_change(approval: &Approval) -> bool {
     let is_uncollected = approval.call.as_ref().is_some_and(|call| call.ending.is_none());
     approval.status == ApprovalStatus::Pending
+        || approval.allowance.as_ref().is_some_and(|allowance| allowance.is_in_force)
         || (approval.status == ApprovalStatus::Approved && is_uncollected)
 }
 

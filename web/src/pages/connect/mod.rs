@@ -10,10 +10,10 @@ use self::integrations::{INTEGRATIONS, Integration, Snippet};
 use crate::{
     api::{
         self,
-        connect::{EventCount, IssueToken, NewToken},
+        connect::{EventCount, IssueToken, NewToken, Newcomer, Progress},
         fleet::ByName,
         run_setup::{ToolKind, Tools},
-        types::Role,
+        types::{Id, Role},
     },
     paths::agent_path,
     query::{Query, Submission},
@@ -28,7 +28,9 @@ use crate::{
 struct IssuedCredentials {
     agent: String,
     token: String,
-    /// The agent's event count when the token was issued. The agent counts as connected once it has more.
+    token_id: Id,
+    /// The agent's event count when the token was issued. The agent counts as connected once it has more, and
+    /// this token has been used: the events may otherwise come from an older one.
     events_before: u64,
 }
 
@@ -71,7 +73,12 @@ fn TokenForm(issued: RwSignal<Option<IssuedCredentials>>) -> impl IntoView {
             let events_before = known.map_or(0, |known| known.agent.event_count.0);
             let made =
                 api::run(store, IssueToken::build(NewToken { name: agent.clone(), supervisor_id })).await?;
-            Ok(IssuedCredentials { agent, token: made.create_token.token, events_before })
+            Ok(IssuedCredentials {
+                agent,
+                token: made.create_token.token,
+                token_id: made.create_token.record.id,
+                events_before,
+            })
         };
         submission.send(store, issue, move |made| issued.set(Some(made)));
     };
@@ -90,19 +97,24 @@ fn TokenForm(issued: RwSignal<Option<IssuedCredentials>>) -> impl IntoView {
 
 #[component]
 fn FirstEvent(issued: IssuedCredentials) -> impl IntoView {
-    let IssuedCredentials { agent, events_before, .. } = issued;
+    let IssuedCredentials { agent, token_id, events_before, .. } = issued;
     let name = agent.clone();
     let count =
-        Query::without_live_updates(move || EventCount::build(ByName { name: name.clone() })).polled();
-    let is_heard =
-        Memo::new(move |_| count.data.get().is_some_and(|data| data.agent.event_count.0 > events_before));
+        Query::new(move || Progress::build(Newcomer { token_id: token_id.clone(), name: name.clone() }))
+            .polled();
+    let is_heard = Memo::new(move |_| {
+        count
+            .data
+            .get()
+            .is_some_and(|data| data.token.last_used_at.is_some() && data.agent.event_count.0 > events_before)
+    });
     move || {
         let (agent, path) = (agent.clone(), agent_path(&agent));
         match is_heard.get() {
             true => view! {
                 <Callout tone="good">
                     <div class="signal">
-                        <span><strong>"Connected. "</strong> {agent} " has sent an event."</span>
+                        <span><strong>"Connected. "</strong> {agent} " has sent an event, and the new token is in use."</span>
                         <a class="button quiet" href=path>"Open the agent"</a>
                     </div>
                 </Callout>

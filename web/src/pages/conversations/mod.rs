@@ -22,7 +22,7 @@ use crate::{
     query::Query,
     ui::{
         Card, Empty, FilterBox, FilterSelect, PageHeader, Pager, Table, Tabs, agent_link, ago, badge,
-        iso_time, oldest_first, url_parameter, when_loaded,
+        iso_time, oldest_first, url_parameter, when_answered,
     },
 };
 
@@ -56,7 +56,7 @@ pub fn Conversations() -> impl IntoView {
         ConversationList::build(ConversationListing { filter, first: 25, after: after.get() })
     })
     .polled_every(REFRESH);
-    let list = when_loaded(query, move |ConversationList { conversations, risk_model }| {
+    let list = when_answered(query, move |ConversationList { conversations, risk_model }| {
         let is_queue = show.get().is_some();
         let shows_risk = is_queue || conversations.nodes.iter().any(|row| row.risk.is_some());
         let rows = match conversations.nodes.is_empty() {
@@ -64,16 +64,8 @@ pub fn Conversations() -> impl IntoView {
             true => view! { <Empty title="No such conversations">"An event or a check that names a conversation begins one. Chat logs can be imported too."</Empty> }.into_any(),
             false => table(conversations.nodes, (!is_queue).then_some("-time")),
         };
-        view! { {rows} {shows_risk.then(|| view! { <p class="footnote">{accuracy(&risk_model.whole)}</p> })} <Pager page=conversations.page_info /> }
+        view! { {rows} {shows_risk.then(|| view! { <p class="footnote">{accuracy(&risk_model.whole)}</p> })} <Pager page=conversations.page_info /> }.into_any()
     });
-    // A refetch that fails keeps the last list, which would look like the answer to a filter that was refused.
-    let body = move || {
-        query
-            .error
-            .get()
-            .filter(|_| query.data.read().is_some())
-            .map(|error| view! { <div class="state" role="alert"><p>{error.to_string()}</p></div> })
-    };
     view! {
         <PageHeader title="Conversations" about="Each job of an agent, with its messages, calls and outcome.">
             <Tabs parameter="show" choices=VIEWS />
@@ -88,8 +80,7 @@ pub fn Conversations() -> impl IntoView {
                 <span>"From " <FilterBox parameter="from" label="From" kind="datetime-local" /></span>
                 <span>"to " <FilterBox parameter="to" label="To" kind="datetime-local" /></span>
             </div>
-            {body}
-            <div hidden=move || query.error.read().is_some() && query.data.read().is_some()>{list}</div>
+            {list}
         </div>
     }
 }

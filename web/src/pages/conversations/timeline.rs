@@ -8,7 +8,7 @@ use super::accuracy;
 use crate::{
     api::{
         conversations::{LastTurns, TimelineEntry, TimelineEntryKind as Kind},
-        types::{ApprovalStatus, ById, Id, Role},
+        types::{ApprovalStatus, ById, Id},
     },
     format::{money, pluralize, value_text},
     paths::{approval_path, event_path},
@@ -52,9 +52,7 @@ pub fn entry(agent: Option<&str>, entry: TimelineEntry) -> AnyView {
     };
     let is_message = matches!(entry.kind, Kind::UserMessage | Kind::AssistantMessage);
     let missing = match (&entry.text, &entry.result) {
-        (None, None) if Store::get().missing_role(Role::Operator).is_some() => {
-            is_message.then_some("Hidden from viewers.")
-        }
+        (None, None) if !Store::get().reads_content() => is_message.then_some("Hidden from viewers."),
         (None, None) if is_message || entry.cut => Some("Not kept."),
         _ => entry.cut.then_some("Only its beginning is here."),
     };

@@ -3,7 +3,7 @@
 use cynic::{MutationBuilder, QueryBuilder};
 use leptos::prelude::*;
 
-use super::{headline, requester};
+use super::{headline, others_callout, requester};
 use crate::{
     api::{
         interventions::{
@@ -45,6 +45,7 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
         reverts_id,
         approval_id,
         revertible,
+        others,
         ..
     } = intervention;
     let status = row.status;
@@ -74,11 +75,12 @@ fn page(intervention: interventions::Intervention) -> impl IntoView {
     let tone = if status == InterventionStatus::Failed { "bad" } else { "info" };
     view! {
         <PageHeader title=headline(&row) parent=("/interventions", "Interventions") title_suffix=move || badge(&status) about=row.reason.clone()>
-            {(status == InterventionStatus::Pending).then(|| view! { <a class="button primary" href=approval_id.as_ref().map(approval_path)>"Decide"</a> })}
+            {(status == InterventionStatus::Pending && !store.is_auditor()).then(|| view! { <a class="button primary" href=approval_id.as_ref().map(approval_path)>"Decide"</a> })}
             {can_abort.then(|| view! { <Button variant=ButtonVariant::Danger disabled_reason=store.missing_role(Role::Operator) on_press=abort>"Abort"</Button> })}
             {revertible.then(|| view! { <Button disabled_reason=store.missing_role(Role::Operator) on_press=revert>"Revert"</Button> })}
         </PageHeader>
         {row.error_message.clone().map(|message| view! { <Callout tone>{message}</Callout> })}
+        {others_callout(others)}
         <ol class="card steps" aria-label="Progress">{steps}</ol>
         <dl class="card facts">
             {target(&row)}

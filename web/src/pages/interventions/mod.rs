@@ -17,8 +17,8 @@ use crate::{
     paths::{intervention_path, policy_path},
     query::Query,
     ui::{
-        Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, export_link, oldest_first, url_parameter,
-        when_loaded,
+        Callout, Card, Empty, PageHeader, Pager, Table, Tabs, ago, badge, export_link, oldest_first,
+        url_parameter, when_loaded,
     },
 };
 
@@ -117,6 +117,12 @@ fn table(rows: Vec<InterventionRow>, sorted_by: Option<&'static str>) -> AnyView
         }
     };
     view! { <Table headings=&["Action", "Status", "Asked by", "When#^time"] sorted_by>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
+}
+
+/// Warns of the other open interventions on the same target, so that nobody approves the same restart twice.
+pub fn others_callout(others: Vec<InterventionRow>) -> Option<AnyView> {
+    let item = |row: InterventionRow| view! { <li><a href=intervention_path(&row.id)>{headline(&row)}</a> ", asked by " {requester(&row)} " " {ago(&row.created_at)} " " {badge(&row.status)}</li> };
+    (!others.is_empty()).then(|| view! { <Callout tone="warn">"Also open for the same target:"<ul>{others.into_iter().map(item).collect_view()}</ul></Callout> }.into_any())
 }
 
 pub fn headline(row: &InterventionRow) -> String {

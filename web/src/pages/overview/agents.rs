@@ -26,7 +26,7 @@ const HEADINGS: &[&str] = &[
     "Anomaly#^anomaly",
     "Last seen#^last_seen",
 ];
-const STATUSES: &str = "running idle degraded failed paused quarantined terminated spawning";
+const STATUSES: &str = "running idle degraded failed paused quarantined terminated spawning retired";
 
 #[component]
 pub fn Agents(within: ScopeFilter) -> impl IntoView {
@@ -42,6 +42,7 @@ pub fn Agents(within: ScopeFilter) -> impl IntoView {
             supervisor_id,
             team_id,
             status: parse_enum(status.get()),
+            retired: (status.get().as_deref() == Some("retired")).then_some(true),
             sort,
             descending,
             after: after.get(),
@@ -67,8 +68,8 @@ pub fn Agents(within: ScopeFilter) -> impl IntoView {
         },
     );
     let export = move || {
-        let AgentSearch { search, supervisor_id, team_id, status, sort, descending, .. } = wanted();
-        json!({"search": search, "supervisor_id": supervisor_id, "team_id": team_id, "status": status, "sort": sort, "descending": descending})
+        let AgentSearch { search, supervisor_id, team_id, status, retired, sort, descending, .. } = wanted();
+        json!({"search": search, "supervisor_id": supervisor_id, "team_id": team_id, "status": status, "retired": retired, "sort": sort, "descending": descending})
     };
     let tools = move || {
         view! {
@@ -83,6 +84,7 @@ pub fn Agents(within: ScopeFilter) -> impl IntoView {
 }
 
 fn row(agent: AgentRow) -> impl IntoView {
+    let standing = agent.ending().map_or_else(|| badge(&agent.status), |ending| badge(&ending));
     let place = agent
         .supervisor
         .map(|supervisor| supervisor.name)
@@ -94,7 +96,7 @@ fn row(agent: AgentRow) -> impl IntoView {
                 <a class="name" href=agent_path(&agent.name)>{agent.name.clone()}</a>
                 <small>{place.collect::<Vec<_>>().join(" / ")}</small>
             </td>
-            <td>{badge(&agent.status)}</td>
+            <td>{standing}</td>
             <td class="number">{metric_of(&agent.metrics, "memory_mb")}</td>
             <td class="number">{metric_of(&agent.metrics, "cpu_percent")}</td>
             <td class="number">{metric("anomaly_score", agent.anomaly_score)}</td>

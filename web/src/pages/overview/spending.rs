@@ -46,7 +46,7 @@ pub fn tile(spent: Query<Spent>) -> AnyView {
         })
     };
     view! {
-        <a class="card tile" href="/budgets">
+        <a class="card tile" href="/costs">
             <span>"Spent today"</span>
             <strong>{move || today().map_or_else(|| "–".to_owned(), |(figure, _)| figure)}</strong>
             <small>{move || today().map(|(_, note)| note)}</small>
@@ -92,5 +92,5 @@ pub fn SpendingCard(spent: Query<Spent>) -> impl IntoView {
         }
         .into_any()
     });
-    view! { <Card title="Spending">{body}</Card> }
+    view! { <Card title="Spending" tools=|| view! { <a href="/costs">"See all"</a> }>{body}</Card> }
 }

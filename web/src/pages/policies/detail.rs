@@ -8,19 +8,36 @@ use super::{
     editor::{Document, Editor},
     tools::{Comparison, Tools},
     track_record::TrackRecord,
+    versions,
     window_builds::WindowProgress,
 };
 use crate::{
     api::{
         self,
-        policies::{Activity, DraftException, Held, OnePolicy, PolicyVersion, RollBack, SetActive, Version},
+        policies::{
+            self, Activity, DeletePolicy, DraftException, Held, OnePolicy, PolicyVersion, RenamePolicy,
+            SetActive,
+        },
         types::{ById, EditVersion, Id, PolicyType, Role},
     },
     pages::keyed_by_parameter,
     query::{Query, mutate},
     store::Store,
-    ui::{Button, ButtonVariant, Callout, Card, PageHeader, ago, badge, url_parameter, when_loaded},
+    ui::{
+        Button, Callout, Card,
+        Control::Required,
+        PageHeader, Setting, badge,
+        editing::{Dialogs, confirm_removal, navigate_to, rename_dialog},
+        url_parameter, when_loaded,
+    },
 };
+
+const NAME: &[Setting] = &[Setting(
+    "name",
+    "New name",
+    Required,
+    "This makes a new version. It keeps its assignments and its history.",
+)];
 
 #[component]
 pub fn Policy() -> impl IntoView {
@@ -38,18 +55,22 @@ pub fn Policy() -> impl IntoView {
 fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -> impl IntoView {
     let store = Store::get();
     let policy = Memo::new(move |_| query.data.get().map(|data| data.policy));
-    let versions =
-        Memo::new(move |_| query.data.get().map(|data| data.policy_versions.nodes).unwrap_or_default());
     let wanted = url_parameter("version");
+    let wanted = Memo::new(move |_| wanted.get().and_then(|number| number.parse::<i32>().ok()));
+    let earlier = versions::with_the_one_before(id, wanted);
+    // The latest two versions, then the one that the address names and the one before it.
+    let versions = Memo::new(move |_| {
+        let latest = query.data.get().into_iter().flat_map(|data| data.policy_versions.nodes);
+        Vec::from_iter(latest.chain(earlier.data.get().into_iter().flatten()))
+    });
     let shown = Memo::new(move |_| {
-        let versions = versions.read();
-        versions
-            .iter()
-            .find(|each| Some(each.version.to_string()) == wanted.get())
-            .or(versions.first())
-            .cloned()
+        versions.read().iter().find(|each| wanted.get().is_none_or(|number| number == each.version)).cloned()
     });
     let is_earlier = Memo::new(move |_| shown.read().as_ref() != versions.read().first());
+    let latest_version = Signal::derive(move || policy.get().map_or(0, |policy| policy.version));
+    let is_deleted =
+        Memo::new(move |_| policy.read().as_ref().is_some_and(|policy| policy.deleted_at.is_some()));
+    let dialogs = Dialogs::default();
     let document = Document::new(
         id.get_value().0,
         Signal::derive(move || shown.get().map(|shown| shown.source).unwrap_or_default()),
@@ -91,10 +112,6 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         let unsaved = if document.edited.get() { ", with your unsaved changes" } else { "" };
         Some(view! { <span class="muted">{format!("Version {version}, {standing}{unsaved}")}</span> })
     };
-    let rows = move || {
-        let row = |(place, version)| version_row(id, version, place == 0, shown);
-        versions.get().into_iter().enumerate().map(row).collect_view()
-    };
     view! {
         <PageHeader
             title=Signal::derive(move || policy.get().map(|policy| policy.name).unwrap_or_default())
@@ -102,9 +119,16 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
             title_suffix=move || badge(&policy_type)
             about=Signal::derive(move || policy.get().and_then(|policy| policy.description))
         >
-            {switch}
+            <Show when=move || !is_deleted.get()>
+                {switch}
+                <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(rename)>"Rename"</Button>
+                <Button disabled_reason=store.missing_role(Role::Admin) on_press=dialogs.open_handler(delete)>"Delete"</Button>
+            </Show>
         </PageHeader>
-        <Show when=move || !is_active.get()><Callout tone="warn">"This policy is deactivated. None of its assignments apply."</Callout></Show>
+        {dialogs.show(move || policy.get())}
+        {move || earlier.error.get().map(|error| view! { <p class="form-error" role="alert">{error.to_string()}</p> })}
+        <Show when=move || is_deleted.get()><Callout tone="warn">"This policy has been deleted. Its versions and decisions are kept."</Callout></Show>
+        <Show when=move || !is_active.get() && !is_deleted.get()><Callout tone="warn">"This policy is deactivated. None of its assignments apply."</Callout></Show>
         <Show when=move || exception.read().is_some() && document.edited.get()>
             <Callout tone="info">"This draft lets a call pass only if the same agent calls the same tool with exactly the same arguments as the held one, however often. Nothing is saved yet."</Callout>
         </Show>
@@ -112,12 +136,12 @@ fn page(id: StoredValue<Id>, policy_type: PolicyType, query: Query<OnePolicy>) -
         <div class="columns">
             <div class="stack">
                 <Card title="Document" tools=move || caption><Editor document /></Card>
-                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) latest_version=Signal::derive(move || policy.get().map_or(0, |policy| policy.version)) />
+                <Tools text=document.text start_backtest saved=(id.get_value(), comparison) latest_version />
             </div>
             <div class="stack">
                 <Assignments policy_id=id.get_value() query />
                 {(!policy_type.is_run_policy()).then(|| view! { <TrackRecord policy_id=id.get_value() is_guard=policy_type == PolicyType::Guard /> })}
-                <Card title="Versions"><ul class="rows">{rows}</ul></Card>
+                <versions::Versions id latest_version shown />
             </div>
         </div>
     }
@@ -131,36 +155,30 @@ fn compare(document: Document, shown: i32, versions: &[PolicyVersion]) -> Compar
         Some(earlier) => {
             (format!("From version {} to version {shown}.", earlier.version), earlier.source.clone())
         }
-        None => (format!("Version {shown} is the earliest that is listed."), String::new()),
+        None => (format!("Version {shown} is the first."), String::new()),
     };
     Comparison { caption, before, after: document.text.get() }
 }
 
-fn version_row(
-    id: StoredValue<Id>,
-    row: PolicyVersion,
-    is_latest: bool,
-    shown: Memo<Option<PolicyVersion>>,
-) -> AnyView {
-    let store = Store::get();
-    let PolicyVersion { version, created_by, created_at, .. } = row;
-    let current =
-        move || shown.read().as_ref().is_some_and(|shown| shown.version == version).then_some("true");
-    let roll_back = move || {
-        mutate(
-            store,
-            RollBack::build(Version { id: id.get_value(), version }),
-            format!("Version {version} is in force again, as the latest."),
-        );
-    };
-    view! {
-        <li>
-            <div>
-                <a class="name" href=format!("?version={version}&tool=changes") aria-current=current>{format!("Version {version}")}</a>
-                <small>{created_by} ", " {ago(&created_at)}</small>
-            </div>
-            {(!is_latest).then(|| view! { <Button variant=ButtonVariant::Quiet disabled_reason=store.missing_role(Role::Admin) on_press=roll_back>"Roll back"</Button> })}
-        </li>
-    }
-    .into_any()
+fn rename(policy: policies::Policy, close: Callback<()>) -> AnyView {
+    rename_dialog(
+        (policy.id, policy.name),
+        NAME,
+        close,
+        |store, name| api::run(store, RenamePolicy::build(name)),
+        drop,
+    )
+}
+
+fn delete(policy: policies::Policy, close: Callback<()>) -> AnyView {
+    let leave = navigate_to("/policies");
+    confirm_removal(
+        format!("Delete {}?", policy.name),
+        "Its assignments end, so it stops binding every agent, and its name is free again. Its versions and decisions stay. This cannot be undone.",
+        close,
+        move |store| {
+            let request = api::run(store, DeletePolicy::build(ById { id: policy.id.clone() }));
+            async move { request.await.map(|_| leave.try_run(())) }
+        },
+    )
 }

@@ -11,6 +11,7 @@ mod new;
 mod simulate;
 mod tools;
 mod track_record;
+mod versions;
 mod window_builds;
 
 use cynic::QueryBuilder;

@@ -48,7 +48,7 @@ pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> i
             <div class="padded"><Button busy=submission.busy on_press=move || send(request.clone(), true)>"Plan it anyway"</Button></div>
         }.into_any())
     };
-    view! {
+    (!store.is_auditor()).then(|| view! {
         <Card title="Ask for work">
             <Form class="intake" submission on_submit=move || send(typed.get_untracked(), false)>
                 <Field label="Request" hint="In plain words. A list, or steps joined by “then”, becomes several tasks. Nothing starts until it is approved.">
@@ -59,7 +59,7 @@ pub fn Intake(supervisor_id: Id, #[prop(optional)] roadmap: Option<String>) -> i
             </Form>
             <div class="intake-report" role="status">{shown}</div>
         </Card>
-    }
+    })
 }
 
 fn created_tasks(report: IntakeReport) -> AnyView {

@@ -19,7 +19,7 @@ use crate::{
     query::{Query, Submission},
     store::Store,
     ui::{
-        Button, ButtonVariant, Dialog, Empty, Field, PageHeader, Pager, SupervisorSelect, Table,
+        Button, ButtonVariant, Dialog, Empty, Field, PageHeader, Pager, SupervisorSelect, Table, Tabs,
         supervisor_link, url_parameter, when_loaded,
     },
 };
@@ -41,17 +41,23 @@ pub fn Roadmaps() -> impl IntoView {
     let store = Store::get();
     let writing = RwSignal::new(None);
     let after = url_parameter("after");
-    let query = Query::new(move || RoadmapList::build(After { after: after.get() }));
+    let show = url_parameter("show");
+    let query =
+        Query::new(move || RoadmapList::build(After { retired: show.get().is_some(), after: after.get() }));
     view! {
         <PageHeader title="Roadmaps" about="Planned work. None of it starts until it is approved in a digest.">
+            <Tabs parameter="show" choices=&[("", "In use"), ("retired", "Retired")] />
             <Button variant=ButtonVariant::Primary disabled_reason=store.missing_role(Role::Operator) on_press=move || writing.set(Some(STARTER.to_owned()))>"New or import"</Button>
         </PageHeader>
-        <div class="card">{when_loaded(query, |RoadmapList { roadmaps }| view! { {table(roadmaps.nodes)} <Pager page=roadmaps.page_info /> })}</div>
+        <div class="card">{when_loaded(query, move |RoadmapList { roadmaps }| view! { {table(roadmaps.nodes, show.get().is_some())} <Pager page=roadmaps.page_info /> })}</div>
         {editor(None, writing)}
     }
 }
 
-fn table(roadmaps: Vec<RoadmapRow>) -> AnyView {
+fn table(roadmaps: Vec<RoadmapRow>, are_retired: bool) -> AnyView {
+    if roadmaps.is_empty() && are_retired {
+        return view! { <Empty title="No retired roadmaps">"A roadmap can be retired once all of its tasks have ended."</Empty> }.into_any();
+    }
     if roadmaps.is_empty() {
         return view! { <Empty title="No roadmaps yet">"Import one, or ask for work on the " <a href="/digest">"digest"</a> "."</Empty> }.into_any();
     }
@@ -91,7 +97,7 @@ fn editor(supervisor_id: Option<Id>, writing: RwSignal<Option<String>>) -> AnyVi
             });
         };
         view! {
-            <Dialog title="Roadmaps as YAML".to_owned() confirm="Save".to_owned() submission on_submit=send on_close=move || writing.set(None)>
+            <Dialog title="Roadmaps as YAML".to_owned() confirm="Save".to_owned() disabled_reason=store.missing_role(Role::Operator) submission on_submit=send on_close=move || writing.set(None)>
                 {is_new.then(|| view! { <Field label="Supervisor"><SupervisorSelect value=supervisor none="Choose one" required=true /></Field> })}
                 <Field label="YAML" name="file" hint="Tasks are added and rewritten by id. To drop one, reject it.">
                     <textarea class="code wide" rows="18" spellcheck="false" required bind:value=source></textarea>

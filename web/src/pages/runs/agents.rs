@@ -7,11 +7,13 @@ use serde_json::json;
 use crate::{
     api::{
         self,
+        fleet::find_agent,
         run_inputs::HostingInput,
         run_setup::{
-            AddWorker, HostedAgent, HostedAgents, NewWorker, SaveWorker, StopHosting, WorkerChanges,
+            AddWorker, HostAgent, HostedAgent, HostedAgents, NewHosting, NewWorker, SaveWorker, StopHosting,
+            WorkerChanges,
         },
-        types::ById,
+        types::{ById, EditVersion},
     },
     paths::agent_path,
     query::{Query, Submission},
@@ -20,7 +22,7 @@ use crate::{
         Card,
         Control::*,
         Dialog, Empty, Field, Setting, SettingsForm, SupervisorSelect, Table,
-        editing::{Editing, Editor, admin_button, chips, confirm_removal, row_actions},
+        editing::{Dialogs, Editing, Editor, admin_button, chips, confirm_removal, form_dialog, row_actions},
         selected_id, supervisor_link, when_loaded,
     },
 };
@@ -33,6 +35,34 @@ const SETTINGS: &[Setting] = &[
     Setting("hosting.tools", "Tools", Names, "One to a line. An MCP server’s name gives all of its tools, and server/tool one."),
     Setting("hosting.model", "Model", Model("Its supervisor’s"), ""),
 ];
+
+#[rustfmt::skip]
+const EXISTING: &[Setting] = &[
+    Setting("agent", "Agent", Required, "Its name. The server runs it from now on."),
+    Setting("hosting.model", "Model", Model("Its supervisor’s"), ""),
+    Setting("hosting.prompt", "System prompt", Text, "Blank has one made from its description."),
+    Setting("hosting.tools", "Tools", Names, "One to a line."),
+];
+
+fn read_hosting(form: SettingsForm) -> HostingInput {
+    HostingInput {
+        prompt: form.given("hosting.prompt"),
+        model: form.given("hosting.model"),
+        tools: form.names("hosting.tools"),
+    }
+}
+
+fn host_existing(close: Callback<()>) -> AnyView {
+    let save = |store, form: SettingsForm| {
+        let (name, hosting) = (form.line("agent"), read_hosting(form));
+        async move {
+            let id = find_agent(store, name).await?.id;
+            api::run(store, HostAgent::build(NewHosting { id, hosting, based_on: EditVersion::of(None) }))
+                .await
+        }
+    };
+    form_dialog(("Host an existing agent".to_owned(), "Host"), (EXISTING, json!({})), close, save, drop)
+}
 
 #[component]
 pub fn Agents() -> impl IntoView {
@@ -67,7 +97,16 @@ pub fn Agents() -> impl IntoView {
             }
         })
     };
-    view! { <Card title="Hosted agents" tools=move || admin_button("Add an agent", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    let existing = Dialogs::default();
+    let tools = move || {
+        view! {
+            <div class="actions">
+                {admin_button("Host an existing agent", existing.open_handler(|(), close| host_existing(close)))}
+                {admin_button("Add an agent", move || editor.set(Some(Editing::New)))}
+            </div>
+        }
+    };
+    view! { <Card title="Hosted agents" tools>{list}</Card> {dialog} {existing.show(|| Some(()))} }
 }
 
 fn edit(known: Option<HostedAgent>, close: Callback<()>) -> AnyView {
@@ -83,11 +122,7 @@ fn edit(known: Option<HostedAgent>, close: Callback<()>) -> AnyView {
     let send = move || {
         let description = form.given("description");
         let capabilities = Some(form.names("capabilities"));
-        let hosting = HostingInput {
-            prompt: form.given("hosting.prompt"),
-            model: form.given("hosting.model"),
-            tools: form.names("hosting.tools"),
-        };
+        let hosting = read_hosting(form);
         let known = known.clone();
         let name = name.get_untracked().trim().to_owned();
         let supervisor_id = selected_id(supervisor);

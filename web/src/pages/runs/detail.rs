@@ -14,7 +14,7 @@ use crate::{
     },
     format::{cost, count, duration, enum_name, percent, shortened, title},
     pages::keyed_by_parameter,
-    paths::approval_path,
+    paths::{approval_path, run_path},
     query::Query,
     store::Store,
     ui::{
@@ -123,6 +123,7 @@ fn summary(run: runs::Run) -> impl IntoView {
         {partials.map(|partials| view! { <Card title="What it got before it stopped"><ul class="rows">{partials.into_iter().map(partial).collect_view()}</ul></Card> })}
         <dl class="card facts">
             {row.supervisor.map(|supervisor| fact("Supervisor", supervisor_link(supervisor)))}
+            {run.continues_id.map(|id| fact("Continues", view! { <a href=run_path(&id)>"The run before it"</a> }))}
             {fact("Pattern", title(&enum_name(&run.pattern)))}
             {(!models.is_empty()).then(|| fact("Model", models.join(", ")))}
             {fact("Working time", duration(run.working_ms.0 as f64))}

@@ -182,7 +182,7 @@ pub fn delete(supervisors::Supervisor { node, .. }: supervisors::Supervisor, clo
     };
     view! {
         <Dialog title=format!("Delete {}?", node.name) confirm="Delete".to_owned() variant=ButtonVariant::Danger submission on_submit=send on_close=close>
-            <p>"It must have no supervisors, agents or unfinished tasks under it."</p>
+            <p>"It must have no supervisors or unfinished tasks under it, and its agents must be retired first."</p>
             {when_loaded(query, |data| warning_list("These go with it:", "Nothing else goes with it.", data.deleted_with_supervisor))}
         </Dialog>
     }

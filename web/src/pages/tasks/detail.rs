@@ -78,6 +78,9 @@ fn task_details(task: tasks::Task) -> impl IntoView {
         {task.planning.as_ref().and_then(background).map(|background| view! { <Card title="Background"><div class="padded">{background}</div></Card> })}
         {(!task.dependencies.is_empty()).then(|| view! { <Card title="Depends on">{table(task.dependencies, None)}</Card> })}
         {has_payload.then(|| json("Payload", task.payload))}
-        {task.result.map(|result| json("Result", result))}
+        {match task.answer {
+            Some(answer) => view! { <Card title="Result"><p class="prose">{answer}</p></Card> }.into_any(),
+            None => task.result.map(|result| json("Result", result)).into_any(),
+        }}
     }
 }

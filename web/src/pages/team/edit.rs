@@ -1,13 +1,13 @@
 //! The dialogs that create, edit and delete a team, and change its members.
 
-use cynic::{MutationBuilder, QueryBuilder};
+use cynic::MutationBuilder;
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
 use crate::{
     api::{
         self, ApiError,
-        fleet::{AgentPlace, ByName, FindAgent},
+        fleet::{AgentPlace, find_agent},
         teams::{
             AddMember, CreateTeam, CreateTeamInput, DeleteTeam, Joining, Leaving, NewTeam, RemoveMember,
             Team, TeamChange, TeamRole, UpdateTeam, UpdateTeamInput,
@@ -15,7 +15,6 @@ use crate::{
         types::{ById, Id},
     },
     format::enum_name,
-    store::Store,
     ui::{
         Control::*,
         Setting, SettingsForm,
@@ -80,16 +79,6 @@ pub fn delete(team: Team, close: Callback<()>) -> AnyView {
             async move { request.await.map(|_| leave.try_run(())) }
         },
     )
-}
-
-async fn find_agent(store: Store, name: String) -> Result<AgentPlace, ApiError> {
-    let found = api::run(store, FindAgent::build(ByName { name })).await;
-    found.map(|found| found.agent).map_err(|mut error| {
-        if error.details["code"] == "NOT_FOUND" {
-            error.details["field"] = "agent".into();
-        }
-        error
-    })
 }
 
 /// What joining the team would take from the agent: its place elsewhere, or the role that it has here.
