@@ -1,6 +1,6 @@
-//! `watchbill approvals`: lists, approves and rejects pending approvals.
+//! `watchbill approvals`: lists, approves and rejects pending approvals, and lists and ends allowances.
 
-use std::io::Write;
+use std::{io::Write, time::Duration};
 
 use anyhow::Context;
 use reqwest::Method;
@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use watchbill_base::edits::Editable;
 use watchbill_entity::{ApprovalId, approval::HeldCall};
 
-use super::{display_text, each, with_client};
+use super::{
+    display_text, each, lookup,
+    output::{Output, cell},
+    time, with_client,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,6 +42,8 @@ enum Command {
         /// Confirm an edit that adds or drops an argument, or changes its type
         #[arg(long)]
         reshape: bool,
+        #[command(flatten)]
+        similar: Similar,
     },
     /// Say no.
     Reject {
@@ -46,19 +52,54 @@ enum Command {
         #[arg(long, visible_alias = "reason")]
         comment: Option<String>,
     },
+    /// List the allowances that --allow-similar has given and that are still in force.
+    Allowances,
+    /// End an allowance early, so that such calls wait for a person again.
+    EndAllowance {
+        /// The approval that gave it
+        id: ApprovalId,
+    },
 }
+
+#[derive(clap::Args)]
+struct Similar {
+    /// Also allow later calls of this tool in this conversation, with the same arguments. A deny still applies
+    #[arg(long)]
+    allow_similar: bool,
+    /// An argument that may have any value in those calls
+    #[arg(long, value_name = "KEY", value_delimiter = ',', requires = "allow_similar")]
+    any_value: Vec<String>,
+    /// An argument that may be any number from 0 to the approved one
+    #[arg(long, value_name = "KEY", value_delimiter = ',', requires = "allow_similar")]
+    at_most: Vec<String>,
+    /// How long to allow them, up to a day
+    #[arg(long = "for", value_name = "LENGTH", default_value = "1h", value_parser = time::length, requires = "allow_similar")]
+    length: Duration,
+    /// How many of them to allow
+    #[arg(long, value_name = "COUNT", default_value_t = 10, requires = "allow_similar")]
+    max_calls: u32,
+}
+
+const ALLOWANCE_FIELDS: &str =
+    "id summary allowance { description uses expires_at: expiresAt ended_by: endedBy }";
 
 pub fn run(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
     let mut settings = Vec::new();
     let (id, verb, mut body) = match command.unwrap_or(Command::List) {
         Command::List => return list(json),
-        Command::Approve { id, comment, args, set, reshape } => {
+        Command::Allowances => return list_allowances(Output { json }),
+        Command::EndAllowance { id } => return end_allowance(id, Output { json }),
+        Command::Approve { id, comment, args, set, reshape, similar } => {
             settings = set;
             let args = args
                 .map(|args| serde_json::from_str::<Value>(&args))
                 .transpose()
                 .context("--args is not JSON")?;
-            (id, "approve", json!({"comment": comment, "args": args, "reshape": reshape}))
+            let mut body = json!({"comment": comment, "args": args, "reshape": reshape});
+            if let Similar { allow_similar: true, any_value, at_most, length, max_calls } = similar {
+                body["allow_similar"] = json!({"any_value": any_value, "at_most": at_most, "seconds": length.as_secs(), "max_calls": max_calls});
+            }
+            (id, "approve", body)
         }
         Command::Reject { id, comment } => (id, "reject", json!({"comment": comment})),
     };
@@ -73,19 +114,52 @@ pub fn run(Arguments { command, json }: Arguments) -> anyhow::Result<()> {
             body["args"] =
                 apply_set_flags(call.edited_args.or(call.args).unwrap_or_else(|| json!({})), &settings)?;
         }
-        Ok(watchbill_client::send(request.json(&body)).await?)
+        let mut approval: Value = watchbill_client::send(request.json(&body)).await?;
+        if !approval["held_call"]["allowance"].is_null() {
+            let query = format!("query($id: UUID!) {{ approval(id: $id) {{ {ALLOWANCE_FIELDS} }} }}");
+            let answer = client.graphql(&query, json!({"id": id})).await;
+            let mut answer = answer.context("the call is approved, but its allowance cannot be shown")?;
+            approval["allowance"] = answer["approval"]["allowance"].take();
+        }
+        Ok(approval)
     })?;
     let outcome = match approval["status"].as_str() {
         Some("APPROVED") => "Approved",
         Some("REJECTED") => "Rejected",
         _ => "Counted, and waiting for more approvers",
     };
-    let said = if json {
-        approval.to_string()
-    } else {
-        format!("{outcome}: {}", display_text(&approval["summary"]))
-    };
-    Ok(writeln!(std::io::stdout(), "{said}")?)
+    let mut said = format!("{outcome}: {}", display_text(&approval["summary"]));
+    if let Some(allowance) = approval.get("allowance") {
+        let covered = cell(&allowance["description"]);
+        said += &format!("\n{covered}\nTo end that early: watchbill approvals end-allowance {id}");
+    }
+    Output { json }.print(&approval, &said)
+}
+
+fn list_allowances(output: Output) -> anyhow::Result<()> {
+    let connection = ("", "approvals(filter: {allowing: true}, after: $after)");
+    let approvals =
+        with_client(async |client| lookup::nodes(&client, connection, ALLOWANCE_FIELDS, json!({})).await)?;
+    output.print_list(&approvals, "allowances", ["APPROVAL", "UNTIL", "USES", "GIVEN WITH", "COVERS"], |it| {
+        let allowance = &it["allowance"];
+        [
+            cell(&it["id"]),
+            time::show(&allowance["expires_at"]),
+            cell(&allowance["uses"]),
+            cell(&it["summary"]),
+            cell(&allowance["description"]),
+        ]
+    })
+}
+
+fn end_allowance(id: ApprovalId, output: Output) -> anyhow::Result<()> {
+    let mutation =
+        format!("mutation($id: UUID!) {{ endAllowance(approvalId: $id) {{ {ALLOWANCE_FIELDS} }} }}");
+    let answer = with_client(async |client| client.graphql(&mutation, json!({"id": id})).await)?;
+    output.print(
+        &answer["endAllowance"],
+        "The allowance has ended. Calls like that one wait for a person again.",
+    )
 }
 
 /// Applies `--set KEY=VALUE` edits to a call's arguments. A value that replaces a string stays a string; any other

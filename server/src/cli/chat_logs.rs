@@ -5,7 +5,7 @@ use std::{collections::HashMap, io::Write, path::Path};
 use anyhow::{anyhow, ensure};
 use watchbill_policy::{Limits, conversation::ChatLog};
 
-use super::{json_file, printable};
+use super::{input, json_file, printable};
 
 /// Calls `take` with each conversation. A bad line is named on standard error and left out. Returns how many were.
 pub fn read(path: &Path, mut take: impl FnMut(ChatLog)) -> anyhow::Result<usize> {
@@ -23,7 +23,7 @@ pub fn read_numbered(
     let mut lines_by_id = HashMap::new();
     let mut bad_lines = 0;
     json_file::read(path, |value, line| {
-        let at = |fault: String| anyhow!("{}:{line}: {fault}", path.display());
+        let at = |fault: String| anyhow!("{}:{line}: {fault}", input::name(path));
         let log =
             value.and_then(|value| ChatLog::from_json(&value, Limits::default().name_chars).map_err(at));
         let log = log.and_then(|log| match lines_by_id.get(&(log.agent.clone(), log.id.clone())) {
@@ -42,7 +42,7 @@ pub fn read_numbered(
         }
         Ok(())
     })?;
-    ensure!(!lines_by_id.is_empty(), "{}: holds no conversation that can be read", path.display());
+    ensure!(!lines_by_id.is_empty(), "{}: holds no conversation that can be read", input::name(path));
     Ok(bad_lines)
 }
 

@@ -35,12 +35,6 @@ impl DatabaseArgs {
     }
 }
 
-#[derive(clap::Subcommand)]
-pub enum Audit {
-    /// Check that no entry has been edited or removed, and print the head for safekeeping.
-    Verify(Verify),
-}
-
 #[derive(clap::Args)]
 pub struct Verify {
     /// A head that was printed earlier, which the chain must still pass through
@@ -50,7 +44,7 @@ pub struct Verify {
     common: DatabaseArgs,
 }
 
-pub fn audit(Audit::Verify(Verify { head, common }): Audit) -> anyhow::Result<ExitCode> {
+pub fn verify_audit_log(Verify { head, common }: Verify) -> anyhow::Result<ExitCode> {
     let verdict = single_thread_runtime()?.block_on(async {
         let db = Db::open_existing(&common.url()?).await?;
         let snapshot = db.snapshot().await?;

@@ -4,9 +4,9 @@ use std::io::Write;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use watchbill_entity::{HaltId, SupervisorId};
+use watchbill_entity::HaltId;
 
-use super::{display_text, with_client};
+use super::{display_text, lookup, with_client};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -15,8 +15,8 @@ pub struct Arguments {
     #[arg(long, group = "what", conflicts_with = "supervisor")]
     all: bool,
     /// Halt this supervisor's subtree
-    #[arg(long, group = "what", value_name = "ID")]
-    supervisor: Option<SupervisorId>,
+    #[arg(long, group = "what", value_name = "NAME")]
+    supervisor: Option<String>,
     /// Halt only this tool
     #[arg(long, group = "what", value_name = "NAME")]
     tool: Option<String>,
@@ -49,6 +49,7 @@ pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Argumen
             let words = if lines.is_empty() { "Nothing is halted.".to_owned() } else { lines.join("\n") };
             return Ok((json!({"items": halts}), words));
         }
+        let supervisor = lookup::optional_supervisor(&client, supervisor.as_deref()).await?;
         let halt = client
             .post(&["halts"], &json!({"supervisor_id": supervisor, "tool": tool, "reason": reason}))
             .await?;

@@ -2,38 +2,32 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader, IsTerminal, Read, Seek, Write},
+    io::{BufRead, BufReader, IsTerminal, Seek, Write},
     path::Path,
 };
 
 use anyhow::{Context, anyhow};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use serde_json::{Value, value::RawValue};
 use watchbill_policy::replace_lone_surrogates;
 
-const BUFFER_BYTES: usize = 1 << 16;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+use super::input::{self, BUFFER_BYTES};
 
 /// Calls `take` with each value, or with why its line cannot be read, and with its line's number.
 pub fn read(
     path: &Path,
     mut take: impl FnMut(anyhow::Result<Value>, usize) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let unreadable = || format!("{}: cannot be read", path.display());
-    let file = File::open(path).with_context(unreadable)?;
+    let unreadable = || input::unreadable(path);
+    let file = input::open(path)?;
     let mut progress = Progress::of(&file);
-    let mut stored = BufReader::with_capacity(BUFFER_BYTES, &file);
-    let is_gzipped = stored.fill_buf().with_context(unreadable)?.starts_with(&GZIP_MAGIC);
-    let plain: Box<dyn Read> =
-        if is_gzipped { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) };
+    let plain = input::decompressed(&file).with_context(unreadable)?;
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(plain);
     let mut lines = BufReader::with_capacity(BUFFER_BYTES, decoded).split(b'\n');
 
     let as_text = |bytes: Vec<u8>, number: usize| {
         String::from_utf8(bytes)
-            .map_err(|_| anyhow!("{}:{number}: is not UTF-8; save it as UTF-8", path.display()))
+            .map_err(|_| anyhow!("{}:{number}: is not UTF-8; save it as UTF-8", input::name(path)))
     };
     let mut number = 0;
 
@@ -71,7 +65,7 @@ pub fn read(
                 Err(cause) => {
                     let fault = message_without_position(&cause);
                     take(
-                        Err(anyhow!("{}:{number}:{}: not JSON: {fault}", path.display(), cause.column())),
+                        Err(anyhow!("{}:{number}:{}: not JSON: {fault}", input::name(path), cause.column())),
                         number,
                     )?
                 }
@@ -90,7 +84,7 @@ fn read_whole(
     let not_json = |cause: serde_json::Error| {
         anyhow!(
             "{}:{}:{}: not JSON: {}",
-            path.display(),
+            input::name(path),
             cause.line(),
             cause.column(),
             message_without_position(&cause)

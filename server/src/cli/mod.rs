@@ -1,7 +1,9 @@
 //! The command line.
 
 mod approvals;
+mod audit;
 mod chat_logs;
+mod chores;
 mod claude_code;
 mod conversations;
 mod cycle;
@@ -10,12 +12,17 @@ mod examples;
 mod files;
 mod fleet;
 mod halt;
+mod input;
 mod json_file;
+mod lookup;
+mod output;
 mod plans;
 mod policy;
 mod risk;
 mod run;
 mod serve;
+mod time;
+mod wait;
 
 use std::{io::Write, process::ExitCode};
 
@@ -39,13 +46,15 @@ struct Cli {
 enum Command {
     /// Run the server and its dashboard.
     Serve(serve::Arguments),
+    /// Wait until the server at WATCHBILL_URL is ready.
+    Wait(wait::Arguments),
     /// Run a server on a scratch database, with a live example fleet.
     Demo(demo::Arguments),
     /// Run any program as a supervised agent.
     ///
     /// It reads the server's address from WATCHBILL_URL and an AGENT token from WATCHBILL_TOKEN.
     Wrap(wrap::Arguments),
-    /// Check, try, test and backtest policy files.
+    /// Check, test and backtest policy files, and list or change a server's policies.
     #[command(subcommand)]
     Policy(policy::Command),
     /// Import, export, list, show and mark conversations.
@@ -54,15 +63,29 @@ enum Command {
     /// Learn from chat logs which conversations go wrong.
     #[command(subcommand)]
     Risk(risk::Command),
-    /// Make a file of supervisors, teams, agents and policies true, wholly or not at all.
+    /// Change the server to match files of supervisors, teams, agents and policies, wholly or not at all.
     Apply(fleet::Apply),
     /// Print the fleet as the YAML that `apply` takes.
     Export,
+    /// List, rename, retire, restore and delete agents.
+    Agents(chores::agents::Arguments),
+    /// List, rename, retire and delete supervisors.
+    Supervisors(chores::supervisors::Arguments),
+    /// List, create, rotate and revoke API tokens.
+    Tokens(chores::tokens::Arguments),
+    /// List, create and offboard the people who sign in.
+    Users(chores::users::Arguments),
+    /// Search the tool calls of the whole fleet, or export them.
+    Calls(chores::calls::Arguments),
+    /// Show what was spent, by agent, model, team, supervisor or label.
+    Costs(chores::costs::Arguments),
+    /// List the budgets, and how much of each is spent.
+    Budgets(chores::budgets::Arguments),
     /// Ask a supervisor for something, show the run's progress, and print its answer.
     Run(run::Arguments),
     /// Turn a request in plain words into planned tasks. It starts nothing.
     Intake(plans::Intake),
-    /// Show, import and export roadmaps.
+    /// Show, import, export, rename, retire and delete roadmaps.
     Roadmap(plans::Roadmap),
     /// Sense, rank, and print the digest of what needs deciding.
     ///
@@ -74,9 +97,9 @@ enum Command {
     Halt(halt::Arguments),
     /// Print the settings that have Claude Code ask the server at WATCHBILL_URL before each tool call.
     ClaudeCode(claude_code::Arguments),
-    /// Check the audit log.
+    /// Export or verify the audit log.
     #[command(subcommand)]
-    Audit(database::Audit),
+    Audit(audit::Command),
     /// Take a consistent copy of a SQLite database, while its server runs.
     Backup(database::Backup),
     /// Bring a database's schema up to date, or move one from SQLite to PostgreSQL.
@@ -113,6 +136,14 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Apply(arguments) => fleet::apply(arguments)?,
         Command::Export => fleet::export()?,
+        Command::Agents(arguments) => chores::agents::run(arguments)?,
+        Command::Supervisors(arguments) => chores::supervisors::run(arguments)?,
+        Command::Tokens(arguments) => chores::tokens::run(arguments)?,
+        Command::Users(arguments) => chores::users::run(arguments)?,
+        Command::Calls(arguments) => chores::calls::run(arguments)?,
+        Command::Costs(arguments) => chores::costs::run(arguments)?,
+        Command::Budgets(arguments) => chores::budgets::run(arguments)?,
+        Command::Wait(arguments) => wait::run(arguments)?,
         Command::Conversations(command) => conversations::run(command)?,
         Command::Risk(command) => risk::run(command)?,
         Command::Approvals(arguments) => approvals::run(arguments)?,
@@ -121,7 +152,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cycle(arguments) => return cycle::run(arguments),
         Command::Halt(arguments) => halt::run(arguments)?,
         Command::ClaudeCode(arguments) => claude_code::run(arguments)?,
-        Command::Audit(command) => return database::audit(command),
+        Command::Audit(command) => return audit::run(command),
         Command::Backup(arguments) => database::backup(arguments)?,
         Command::Migrate(arguments) => database::migrate(arguments)?,
         Command::Completions { shell } => {

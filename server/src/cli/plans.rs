@@ -9,12 +9,12 @@ use std::{
 use anyhow::{Context, anyhow};
 use reqwest::Method;
 use serde_json::{Value, json};
-use watchbill_base::encoding::{decode_text, read_text_file};
+use watchbill_base::encoding::decode_text;
 use watchbill_client::Client;
 use watchbill_entity::planning::Effort;
 use watchbill_planning::roadmaps::intake::{IntakeOutcome, IntakeReport};
 
-use super::{display_text, each, printable, with_client};
+use super::{chores::Subject, display_text, each, input, lookup, output::Output, printable, with_client};
 
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -27,10 +27,7 @@ pub struct SupervisorArg {
 
 impl SupervisorArg {
     pub async fn id(&self, client: &Client) -> anyhow::Result<String> {
-        let query = "query($name: String) { supervisorNamed(name: $name) { id } }";
-        Ok(display_text(
-            &client.graphql(query, json!({"name": self.supervisor})).await?["supervisorNamed"]["id"],
-        ))
+        Ok(display_text(&lookup::supervisor(client, self.supervisor.as_deref()).await?["id"]))
     }
 }
 
@@ -157,20 +154,57 @@ enum RoadmapCommand {
     },
     /// Print the roadmaps as the YAML that `import` takes.
     Export,
+    /// Give a roadmap another name.
+    Rename { roadmap: String, new_name: String },
+    /// Put away a roadmap whose tasks have all ended. It keeps them.
+    Retire { roadmap: String },
+    /// Put a retired roadmap back in use.
+    Restore { roadmap: String },
+    /// Delete a roadmap, and reject its unapproved tasks.
+    Delete { roadmap: String },
 }
 
 pub fn roadmap(Roadmap { command, supervisor_arg, json }: Roadmap) -> anyhow::Result<()> {
     with_client(async |client| {
         let id = supervisor_arg.id(&client).await?;
+        let find = async |name: &str| {
+            let mut all = roadmaps(&client, &id, "id name", false).await?;
+            all.extend(roadmaps(&client, &id, "id name", true).await?);
+            let record = lookup::pick(all, "roadmap", "name", name)?;
+            anyhow::Ok(Subject { client: &client, kind: "roadmap", record, output: Output { json } })
+        };
         let (result, lines) = match command.unwrap_or(RoadmapCommand::List) {
+            RoadmapCommand::Rename { roadmap, new_name } => {
+                return find(&roadmap)
+                    .await?
+                    .rename("updateRoadmap(id: $id, input: {name: $name})", &new_name)
+                    .await;
+            }
+            RoadmapCommand::Retire { roadmap } => {
+                let effect = "It keeps its tasks, and takes no new ones.";
+                return find(&roadmap)
+                    .await?
+                    .change("retireRoadmap(id: $id) { id }", "Retired", effect)
+                    .await;
+            }
+            RoadmapCommand::Restore { roadmap } => {
+                return find(&roadmap)
+                    .await?
+                    .change("restoreRoadmap(id: $id) { id }", "Restored", "It takes tasks again.")
+                    .await;
+            }
+            RoadmapCommand::Delete { roadmap } => {
+                let effect = "Its unapproved tasks are rejected.";
+                return find(&roadmap).await?.change("deleteRoadmap(id: $id)", "Deleted", effect).await;
+            }
             RoadmapCommand::List => list(&client, &id).await?,
             RoadmapCommand::Import { file, dry_run } => {
                 let request = client
                     .request(Method::POST, &["api", "v1", "supervisors", &id, "roadmaps"])
                     .query(&[("dry_run", dry_run)]);
-                let request = request.timeout(IMPORT_TIMEOUT).body(read_text_file(&file)?);
+                let request = request.timeout(IMPORT_TIMEOUT).body(input::text(&file)?);
                 let report: Value =
-                    watchbill_client::send(request).await.with_context(|| file.display().to_string())?;
+                    watchbill_client::send(request).await.with_context(|| input::name(&file))?;
                 let signs = [
                     ("added", "+"),
                     ("changed", "~"),
@@ -202,20 +236,20 @@ pub fn roadmap(Roadmap { command, supervisor_arg, json }: Roadmap) -> anyhow::Re
     })
 }
 
+async fn roadmaps(
+    client: &Client,
+    supervisor_id: &str,
+    fields: &str,
+    retired: bool,
+) -> anyhow::Result<Vec<Value>> {
+    let connection =
+        ("$id: UUID $retired: Boolean!", "roadmaps(supervisorId: $id, retired: $retired, after: $after)");
+    lookup::nodes(client, connection, fields, json!({"id": supervisor_id, "retired": retired})).await
+}
+
 async fn list(client: &Client, supervisor_id: &str) -> anyhow::Result<(Value, Vec<String>)> {
-    let query = "query($id: UUID, $after: String) { roadmaps(supervisorId: $id, after: $after) { pageInfo { hasNextPage endCursor }
-        nodes { id name items { id key title status stage blockers { why needs_person: needsPerson } } } } }";
-    let mut roadmaps = Vec::new();
-    let mut after = Value::Null;
-    loop {
-        let page =
-            client.graphql(query, json!({"id": supervisor_id, "after": after})).await?["roadmaps"].take();
-        roadmaps.extend(each(&page["nodes"]).cloned());
-        after = page["pageInfo"]["endCursor"].clone();
-        if page["pageInfo"]["hasNextPage"] != true {
-            break;
-        }
-    }
+    let fields = "id name items { id key title status stage blockers { why needs_person: needsPerson } }";
+    let roadmaps = roadmaps(client, supervisor_id, fields, false).await?;
     let mut lines = Vec::from_iter(roadmaps.is_empty().then(|| "There are no roadmaps.".to_owned()));
     for roadmap in &roadmaps {
         lines.push(display_text(&roadmap["name"]));

@@ -3,7 +3,7 @@
 mod import;
 mod show;
 
-use std::{io::Write, time::Duration};
+use std::io::Write;
 
 use anyhow::{Context, bail};
 use reqwest::Method;
@@ -12,10 +12,7 @@ use serde_json::{Value, json};
 use watchbill_client::Client;
 use watchbill_entity::{SupervisorId, Timestamp};
 
-use super::{display_text, each, with_client};
-
-const EXPORT_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-const LARGEST_PAGE: usize = 100;
+use super::{display_text, lookup, output, time, with_client};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -80,11 +77,11 @@ pub struct Filter {
     /// Only those that cost at least this much
     #[arg(long, value_name = "AMOUNT")]
     min_cost: Option<f64>,
-    /// Only those that started at this time or later, in RFC 3339
-    #[arg(long, value_name = "TIME")]
+    /// Only those that started at this time or later: a day, an RFC 3339 time, or how long ago, as in 7d
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     from: Option<Timestamp>,
     /// Only those that started before this time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     to: Option<Timestamp>,
     /// Only those with a risk and no outcome, the riskiest first
     #[arg(long)]
@@ -94,9 +91,13 @@ pub struct Filter {
 pub fn run(command: Command) -> anyhow::Result<()> {
     let said = match command {
         Command::Import(arguments) => return import::run(arguments),
-        Command::Export(filter) => return with_client(async |client| export(&client, &filter).await),
+        Command::Export(filter) => {
+            return with_client(async |client| {
+                output::download(&client, "conversations.jsonl", &filter).await
+            });
+        }
         Command::List { filter, limit, json } => with_client(async |client| {
-            let items = list(&client, &filter, limit).await?;
+            let items = lookup::items(&client, "conversations", &filter, limit).await?;
             if json {
                 return Ok(json!({"items": items}).to_string());
             }
@@ -141,28 +142,4 @@ impl Which {
         }
         found.pop().with_context(|| format!("no conversation has the id `{}`", self.id))
     }
-}
-
-async fn list(client: &Client, filter: &Filter, limit: usize) -> anyhow::Result<Vec<Value>> {
-    let (mut items, mut after) = (Vec::new(), None::<String>);
-    while items.len() < limit {
-        let request = client.request(Method::GET, &["api", "v1", "conversations"]).query(filter);
-        let request =
-            request.query(&[("first", (limit - items.len()).min(LARGEST_PAGE))]).query(&[("after", after)]);
-        let page: Value = watchbill_client::send(request).await?;
-        items.extend(each(&page["items"]).cloned());
-        let Some(next) = page["next"].as_str() else { break };
-        after = Some(next.to_owned());
-    }
-    Ok(items)
-}
-
-async fn export(client: &Client, filter: &Filter) -> anyhow::Result<()> {
-    let request = client.request(Method::GET, &["api", "v1", "exports", "conversations.jsonl"]);
-    let mut response =
-        watchbill_client::send_and_check_status(request.query(filter).timeout(EXPORT_TIMEOUT)).await?;
-    while let Some(chunk) = response.chunk().await.context("the export broke off, so it is not whole")? {
-        std::io::stdout().write_all(&chunk)?;
-    }
-    Ok(())
 }

@@ -1,228 +1,231 @@
-//! `watchbill policy backtest`: replays a file of events or chat logs, or the server's events, against a draft policy.
+//! `watchbill policy backtest`: replays files of events or chat logs, or the server's events, against draft policies.
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{io::Write, path::PathBuf, time::Duration};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::Method;
 use serde::Serialize;
-use serde_json::json;
-use watchbill_base::encoding::read_text_file;
-use watchbill_entity::{SupervisorId, Timestamp};
+use serde_json::{Value, json};
+use watchbill_client::{Client, ClientError};
+use watchbill_entity::Timestamp;
+use watchbill_monitoring::replay::MAX_SAMPLES;
 use watchbill_policy::{
     Event, Limits,
-    backtest::{Backtest, ConversationCounts, Recorder, Report},
-    conversation::Outcome,
+    backtest::{Backtest, Recorder, Report},
 };
 
-use crate::cli::{chat_logs, files, json_file, printable, with_client};
+use super::{
+    find::{self, FoundPolicy},
+    report,
+};
+use crate::cli::{chat_logs, files, input, json_file, lookup, time, with_client};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(3600);
-const SAMPLES_SHOWN: usize = 3;
-const CONVERSATIONS_SHOWN: usize = 5;
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// The server's limit on backtests is at least one a second, so one pause is enough unless others share the token.
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
+const RATE_LIMIT_RETRIES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The policy. With --events or --conversations, a file of several gives a report for each
-    file: PathBuf,
-    /// JSON Lines, or a JSON array. Without it, the server at WATCHBILL_URL replays what it has stored
-    #[arg(long, value_name = "FILE", group = "recording")]
-    events: Option<PathBuf>,
+    /// Policy files, fleet files, folders of them, or - for standard input. Each policy gets a report
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Events as JSON Lines or a JSON array. Without it, the server at WATCHBILL_URL replays what it has stored
+    #[arg(long, value_name = "PATH", group = "recording")]
+    events: Vec<PathBuf>,
     /// Chat logs as JSON Lines, a conversation a line, in OpenAI's form or Anthropic's
-    #[arg(long, value_name = "FILE", group = "recording", conflicts_with_all = ["from", "to"])]
-    conversations: Option<PathBuf>,
-    /// The version in force, to compare with. A server uses its own
-    #[arg(long, value_name = "FILE", requires = "recording")]
-    against: Option<PathBuf>,
-    /// The earliest `at` to judge, in RFC 3339
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "PATH", group = "recording", conflicts_with_all = ["from", "to"])]
+    conversations: Vec<PathBuf>,
+    /// The versions in force, to compare with. A server uses its own
+    #[arg(long, value_name = "PATH", requires = "recording")]
+    against: Vec<PathBuf>,
+    /// The earliest event to judge: a day, an RFC 3339 time, or how long ago, as in 7d
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     from: Option<Timestamp>,
-    /// The latest `at` to judge
-    #[arg(long, value_name = "TIME")]
+    /// The latest event to judge
+    #[arg(long, value_name = "TIME", value_parser = time::past)]
     to: Option<Timestamp>,
     /// Only the agents under this supervisor
-    #[arg(long, value_name = "ID", conflicts_with = "recording")]
-    supervisor: Option<SupervisorId>,
+    #[arg(long, value_name = "NAME", conflicts_with = "recording")]
+    supervisor: Option<String>,
+    /// How many matches to list: a number, or `all`. A server gives at most 10,000 for each policy
+    #[arg(long, value_name = "COUNT", value_parser = count_or_all)]
+    matches: Option<u64>,
     /// Print each report as one line of JSON
     #[arg(long)]
     json: bool,
 }
 
+fn count_or_all(text: &str) -> Result<u64, &'static str> {
+    if text.eq_ignore_ascii_case("all") {
+        Ok(u64::MAX)
+    } else {
+        text.parse().map_err(|_| "expected a number, or all")
+    }
+}
+
 #[derive(Serialize)]
-struct PolicyReport {
+struct PolicyReport<'a> {
     #[serde(flatten)]
-    report: Report,
-    policy: String,
+    report: &'a Report,
+    policy: &'a str,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let drafts = drafts(&arguments.paths)?;
     let mut bad_lines = 0;
-    let reports = match (&arguments.events, &arguments.conversations) {
-        (Some(events), _) => reports_of(on_events(&arguments, events)?),
-        (None, Some(logs)) => {
-            let mut backtests = backtests(&arguments)?;
-            bad_lines = chat_logs::read(logs, |log| {
-                backtests.iter_mut().for_each(|(_, backtest)| backtest.judge_log(&log))
-            })?;
-            reports_of(backtests)
+    let reports = if arguments.events.is_empty() && arguments.conversations.is_empty() {
+        on_server(&arguments, &drafts)?
+    } else {
+        let mut backtests = backtests(&arguments, &drafts)?;
+        replay_events(&arguments, &mut backtests)?;
+        for file in input::expand(&arguments.conversations, input::RECORDINGS)? {
+            bad_lines +=
+                chat_logs::read(&file, |log| backtests.iter_mut().for_each(|it| it.judge_log(&log)))?;
         }
-        (None, None) => vec![on_server(&arguments)?],
+        backtests.iter().map(Backtest::report).collect()
     };
-    for policy_report in reports {
-        let said = if arguments.json {
-            serde_json::to_string(&policy_report)?
-        } else {
-            format_report(&policy_report)
-        };
-        writeln!(std::io::stdout(), "{said}")?;
+    let (mut out, mut notes) = (std::io::stdout(), Vec::new());
+    for (draft, report) in drafts.iter().zip(&reports) {
+        let policy = draft.policy.name.as_str();
+        if arguments.json {
+            writeln!(out, "{}", serde_json::to_string(&PolicyReport { report, policy })?)?;
+            continue;
+        }
+        writeln!(out, "{}", report::format(policy, report, arguments.matches))?;
+        if !notes.contains(&&report.note) {
+            notes.push(&report.note);
+        }
     }
+    notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
     chat_logs::require_all_read(bad_lines)
 }
 
-fn on_server(Arguments { file, from, to, supervisor, .. }: &Arguments) -> anyhow::Result<PolicyReport> {
-    let policy = files::policy(file)?.name;
-    let input = json!({"source": read_text_file(file)?, "from": from, "to": to, "supervisor_id": supervisor});
-    let report = with_client(async |client| {
-        let request = client.request(Method::POST, &["api", "v1", "backtests"]).timeout(SERVER_TIMEOUT);
-        Ok(watchbill_client::send(request.json(&input)).await?)
-    });
-    Ok(PolicyReport {
-        report: report.context("no --events or --conversations were given, so this needs a server")?,
-        policy,
+fn policies_in(paths: &[PathBuf]) -> anyhow::Result<Vec<FoundPolicy>> {
+    Ok(files::gather(files::read_all(paths)?.iter().map(find::policies))?.into_iter().flatten().collect())
+}
+
+/// The policies to backtest. One that cannot be backtested is left out with a warning, unless it is the only one.
+fn drafts(paths: &[PathBuf]) -> anyhow::Result<Vec<FoundPolicy>> {
+    let found = policies_in(paths)?;
+    let (is_alone, mut drafts) = (found.len() == 1, Vec::new());
+    for draft in found {
+        match draft.policy.check_can_backtest() {
+            Ok(()) => drafts.push(draft),
+            Err(cause) if is_alone => bail!(cause),
+            Err(cause) => writeln!(std::io::stderr(), "warning: {} is left out: {cause}", draft.policy.name)?,
+        }
+    }
+    ensure!(!drafts.is_empty(), "the files hold no policy that can be backtested");
+    Ok(drafts)
+}
+
+fn on_server(arguments: &Arguments, drafts: &[FoundPolicy]) -> anyhow::Result<Vec<Report>> {
+    let Arguments { from, to, supervisor, matches, .. } = arguments;
+    Client::from_environment()
+        .context("no --events or --conversations were given, so this needs a server")?;
+    with_client(async |client| {
+        let supervisor_id = lookup::optional_supervisor(&client, supervisor.as_deref()).await?;
+        let mut input = json!({"from": from, "to": to, "supervisor_id": supervisor_id});
+        if let Some(count) = *matches {
+            input["samples"] = count.min(MAX_SAMPLES.into()).into();
+        }
+        let mut reports = Vec::new();
+        for FoundPolicy { policy, source, .. } in drafts {
+            input["source"] = source.as_str().into();
+            let report =
+                ask_server(&client, &input).await.with_context(|| format!("backtesting {}", policy.name))?;
+            if matches.is_some_and(|count| count.min(report.matched) > MAX_SAMPLES.into()) {
+                let advice = "list the rest with a later --from";
+                writeln!(
+                    std::io::stderr(),
+                    "warning: the server lists {MAX_SAMPLES} matches of {} at most; {advice}",
+                    policy.name
+                )?;
+            }
+            reports.push(report);
+        }
+        Ok(reports)
     })
 }
 
-/// A backtest for each policy of the file, with the policy's name.
-fn backtests(Arguments { file, against, .. }: &Arguments) -> anyhow::Result<Vec<(String, Backtest)>> {
-    let in_force = against.as_deref().map(files::policies).transpose()?.unwrap_or_default();
+/// A folder of policies soon meets the server's limit on backtests a second, so this waits and asks again.
+async fn ask_server(client: &Client, input: &Value) -> Result<Report, ClientError> {
+    let mut retries = 0..RATE_LIMIT_RETRIES;
+    loop {
+        let request = client.request(Method::POST, &["api", "v1", "backtests"]).timeout(SERVER_TIMEOUT);
+        match watchbill_client::send(request.json(input)).await {
+            Err(ClientError::Unreachable(cause))
+                if cause.contains("backtests_per_second") && retries.next().is_some() =>
+            {
+                tokio::time::sleep(RATE_LIMIT_PAUSE).await
+            }
+            answer => return answer,
+        }
+    }
+}
+
+/// A backtest for each draft, in the same order.
+fn backtests(
+    Arguments { against, matches, .. }: &Arguments,
+    drafts: &[FoundPolicy],
+) -> anyhow::Result<Vec<Backtest>> {
+    let in_force = if against.is_empty() { Vec::new() } else { policies_in(against)? };
+    // One draft is compared with one earlier version whatever their names.
+    let is_pair = drafts.len() == 1 && in_force.len() == 1;
     let mut backtests = Vec::new();
-    for draft in files::policies(file)? {
-        draft.check_can_backtest().map_err(anyhow::Error::msg)?;
-        let earlier = in_force.iter().find(|each| in_force.len() == 1 || each.name == draft.name);
-        if let Some(against) = against.as_ref().filter(|_| earlier.is_none()) {
+    for FoundPolicy { policy: draft, .. } in drafts {
+        let earlier = in_force.iter().map(|it| &it.policy).find(|it| is_pair || it.name == draft.name);
+        if earlier.is_none() && !against.is_empty() {
             writeln!(
                 std::io::stderr(),
-                "warning: {} has no policy named {}, so that is not compared",
-                against.display(),
+                "warning: --against has no policy named {}, so that is not compared",
                 draft.name
             )?;
         }
-
         ensure!(
             earlier.is_none_or(|earlier| earlier.is_guard() == draft.is_guard()),
-            "a guard can be compared only with a guard"
+            "{}: a guard can be compared only with a guard",
+            draft.name
         );
-        backtests.push((draft.name.clone(), Backtest::new(draft, earlier.cloned())));
+        let mut backtest = Backtest::new(draft.clone(), earlier.cloned());
+        if let Some(count) = matches {
+            backtest.keep_samples(*count);
+        }
+        backtests.push(backtest);
     }
-
     Ok(backtests)
 }
 
-fn on_events(arguments: &Arguments, events: &Path) -> anyhow::Result<Vec<(String, Backtest)>> {
-    let Arguments { from, to, .. } = arguments;
-    let mut backtests = backtests(arguments)?;
+fn replay_events(
+    Arguments { events, from, to, .. }: &Arguments,
+    backtests: &mut [Backtest],
+) -> anyhow::Result<()> {
+    if events.is_empty() {
+        return Ok(());
+    }
     let mut recorder = Recorder::default();
     let prices = watchbill_supervision::budgets::PriceBook::built_in();
-    json_file::read(events, |value, line| {
-        let event = Event::from_json(value?, Limits::default().name_chars);
-        let mut event = event.map_err(|fault| anyhow!("{}:{line}: {fault}", events.display()))?;
-        if let Some(usage) = &mut event.usage {
-            prices.price(usage);
+    for file in input::expand(events, input::RECORDINGS)? {
+        let mut is_empty = true;
+        json_file::read(&file, |value, line| {
+            is_empty = false;
+            let event = Event::from_json(value?, Limits::default().name_chars);
+            let mut event = event.map_err(|fault| anyhow!("{}:{line}: {fault}", input::name(&file)))?;
+            if let Some(usage) = &mut event.usage {
+                prices.price(usage);
+            }
+            let Some(record) = recorder.record(event) else { return Ok(()) };
+            let at = Timestamp::from(record.at());
+            let in_range = from.is_none_or(|from| at >= from) && to.is_none_or(|to| at <= to);
+            for backtest in &mut *backtests {
+                if in_range { backtest.judge(&record) } else { backtest.warm_up(&record) }
+            }
+            Ok(())
+        })?;
+        if is_empty {
+            writeln!(std::io::stderr(), "warning: {} holds no event", input::name(&file))?;
         }
-        let Some(record) = recorder.record(event) else { return Ok(()) };
-        let at = Timestamp::from(record.at());
-        let in_range = from.is_none_or(|from| at >= from) && to.is_none_or(|to| at <= to);
-        for (_, backtest) in &mut backtests {
-            if in_range { backtest.judge(&record) } else { backtest.warm_up(&record) }
-        }
-        Ok(())
-    })?;
-    Ok(backtests)
-}
-
-fn reports_of(backtests: Vec<(String, Backtest)>) -> Vec<PolicyReport> {
-    backtests
-        .into_iter()
-        .map(|(policy, backtest)| PolicyReport { report: backtest.report(), policy })
-        .collect()
-}
-
-fn format_report(PolicyReport { report, policy }: &PolicyReport) -> String {
-    let Report { events, judged, matched, unknown, .. } = report;
-    let mut lines = vec![format!(
-        "{policy}: {matched} matched and {unknown} unknown, of {judged} judged among {events} events"
-    )];
-    let mut line = |label: &str, text: String| {
-        lines.extend((!text.is_empty()).then(|| format!("  {label:<14}{}", printable(&text))))
-    };
-    let list = |items: Vec<String>| items.join(", ");
-    let unless_zero = |count: u64, text: String| if count > 0 { text } else { String::new() };
-
-    if let Some(ConversationCounts { failed, succeeded, failed_matched, succeeded_matched }) =
-        report.conversations
-    {
-        let touched =
-            format!("{failed_matched} of {failed} failed, and {succeeded_matched} of {succeeded} successful");
-        line("conversations", unless_zero(failed + succeeded, touched));
     }
-    for (label, outcome) in
-        [("failed", Some(Outcome::Failed)), ("successful", Some(Outcome::Succeeded)), ("no outcome", None)]
-    {
-        let mut ids = report
-            .touched_conversations
-            .iter()
-            .flatten()
-            .filter(|each| each.outcome == outcome)
-            .map(|each| each.id.clone());
-        let shown = list(ids.by_ref().take(CONVERSATIONS_SHOWN).collect());
-        line(label, shown + if ids.next().is_some() { " and more" } else { "" });
-    }
-    line("actions", list(report.actions.iter().map(|(action, count)| format!("{count} {action}")).collect()));
-    line(
-        "held back",
-        unless_zero(
-            report.suppressed,
-            format!("{} by cooldowns, lateness or a missing target", report.suppressed),
-        ),
-    );
-    line("approvals", unless_zero(report.approvals, report.approvals.to_string()));
-    let most =
-        list(report.agents.iter().take(5).map(|each| format!("{} ({})", each.agent, each.matched)).collect());
-    line(
-        "agents",
-        unless_zero(report.agents_touched, format!("{}, most of all {most}", report.agents_touched)),
-    );
-    if let Some((first, peak)) =
-        report.histogram.first().zip(report.histogram.iter().map(|bucket| bucket.matched).max())
-    {
-        let bar = |count: u64| if count == 0 { '·' } else { BARS[((count * 8 - 1) / peak) as usize] };
-        let bars: String = report.histogram.iter().map(|bucket| bar(bucket.matched)).collect();
-        let width = humantime::format_duration(Duration::from_secs(report.bucket_seconds));
-        line(
-            "over time",
-            unless_zero(peak, format!("{bars} from {}, {width} each", Timestamp::from(first.start))),
-        );
-    }
-    line("never present", list(report.never_present.clone()));
-    line(
-        "masked",
-        unless_zero(report.masked, format!("{} of the unknown read a masked value", report.masked)),
-    );
-    if let Some(changed) = &report.differences {
-        let more = changed.newly_matched;
-        let fewer = changed.no_longer_matched;
-        line("differences", format!("{}: {more} newly matched, {fewer} no longer matched", changed.total));
-    }
-    for sample in report.samples.iter().take(SAMPLES_SHOWN) {
-        let conversation = sample.event.conversation.as_ref().filter(|_| sample.in_chat_log);
-        let owner = conversation.unwrap_or(&sample.event.agent);
-        let because = sample.trace.evidence().join("; ");
-        line("for example", format!("event {} of {owner} is {}: {because}", sample.number, sample.result));
-    }
-    lines.push(report.note.clone());
-    lines.join("\n")
+    Ok(())
 }

@@ -1,7 +1,8 @@
-//! `watchbill policy`: checks, evaluates, tests and backtests policy files.
+//! `watchbill policy`: checks, evaluates, tests and backtests policy files, and looks after a server's policies.
 
 mod backtest;
-
+pub mod find;
+mod report;
 mod test;
 
 use std::{
@@ -12,17 +13,21 @@ use std::{
 
 use anyhow::ensure;
 use serde_json::Value;
-use watchbill_policy::{Diagnostic, Evaluation};
+use watchbill_policy::Evaluation;
 
-use super::{files, printable};
+use super::{
+    chores,
+    files::{self, TextFile},
+    input, printable,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check policy files. Exits with 1 if any has a fault, giving its file, line and cause.
+    /// Check policies. Exits with 1 if any has a fault, giving its file, line and cause.
     Check {
-        /// YAML or JSON. A YAML file may hold several policies, separated by ---
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
+        /// Policy files, their tests, fleet files, folders of them, or - for standard input
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
     },
     /// Say what a policy makes of one context.
     Eval {
@@ -35,19 +40,22 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Say what a policy would have done, over a file of events or chat logs, or the events that a server has stored.
+    /// Say what policies would have done, over files of events or chat logs, or the events that a server has stored.
     Backtest(backtest::Arguments),
     /// Run the examples kept beside policies: NAME.test.yaml for NAME.yaml. Exits with 1 if any fails.
     Test(test::Arguments),
     /// Print the JSON Schema of policy documents, for editors.
     Schema,
+    #[command(flatten)]
+    OnServer(chores::policies::Command),
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Check { files } => {
+        Command::Check { paths } => {
             let mut code = ExitCode::SUCCESS;
-            for report in files.iter().filter_map(|file| check(file).err()) {
+            for report in input::expand(&paths, input::DOCUMENTS)?.iter().filter_map(|file| check(file).err())
+            {
                 writeln!(std::io::stderr(), "{report:#}")?;
                 code = ExitCode::FAILURE;
             }
@@ -56,23 +64,29 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Eval { file, context, json } => eval(&file, &context, json)?,
         Command::Backtest(arguments) => backtest::run(arguments)?,
         Command::Test(arguments) => return test::run(arguments),
+        Command::OnServer(command) => chores::policies::run(command)?,
         Command::Schema => std::io::stdout().write_all(watchbill_policy::JSON_SCHEMA.as_bytes())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn check(file: &Path) -> anyhow::Result<()> {
-    let mut out = std::io::stdout();
-    let path = file.display();
-    if test::is_test_file(file) {
-        return Ok(writeln!(out, "{path}: {} examples are valid", test::cases(file)?.len())?);
+fn check(path: &Path) -> anyhow::Result<()> {
+    let (mut out, name) = (std::io::stdout(), input::name(path));
+    if files::is_test_file(path) {
+        let count = test::cases(path)?.len();
+        return Ok(writeln!(
+            out,
+            "{name}: {count} {} valid",
+            if count == 1 { "example is" } else { "examples are" }
+        )?);
     }
-    for policy in files::policies(file)? {
-        for Diagnostic { line, column, message, suggestion } in policy.warnings() {
-            let help = suggestion.map(|suggestion| format!("\n  help: {suggestion}")).unwrap_or_default();
-            writeln!(std::io::stderr(), "{path}:{line}:{column}: warning: {message}{help}")?;
-        }
-        writeln!(out, "{path}: {} is valid", policy.name)?;
+    let policies = find::policies(&TextFile::read(path)?)?;
+    if policies.is_empty() {
+        writeln!(out, "{name}: holds no policy")?;
+    }
+    for found in policies {
+        found.warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "{warning}"))?;
+        writeln!(out, "{name}: {} is valid", found.policy.name)?;
     }
     Ok(())
 }
@@ -84,7 +98,7 @@ fn eval(file: &Path, context: &Path, json: bool) -> anyhow::Result<()> {
     ensure!(
         given.is_object(),
         "{}: a context is a mapping, with keys such as `agent` and `event`",
-        context.display()
+        input::name(context)
     );
     let evaluation = policy.evaluate(&given);
     let said = if json { serde_json::to_string(&evaluation)? } else { format_evaluation(&evaluation) };

@@ -12,10 +12,12 @@ use serde::Serialize;
 use serde_json::json;
 use watchbill_policy::{Case, Policy};
 
-use crate::cli::{files, printable};
-
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-const TEST_SUFFIX: &str = ".test";
+use super::find::{self, FoundPolicy};
+use crate::cli::{
+    files::{self, TEST_SUFFIX, TextFile, is_test_file},
+    input::{self, DOCUMENTS},
+    printable,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,7 +41,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut found = BTreeSet::new();
     for path in &arguments.paths {
         if path.is_dir() {
-            search(path, &mut found)?;
+            found.extend(
+                input::expand(std::slice::from_ref(path), DOCUMENTS)?
+                    .into_iter()
+                    .filter(|it| is_test_file(it)),
+            );
         } else if is_test_file(path) {
             found.insert(path.clone());
         } else {
@@ -49,7 +55,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut passed = 0;
     let mut failures = Vec::new();
     for file in &found {
-        let policies = files::policies(&sibling(file, stem(file).trim_end_matches(TEST_SUFFIX))?)?;
+        let policies =
+            find::policies(&TextFile::read(&sibling(file, stem(file).trim_end_matches(TEST_SUFFIX))?)?)?;
         for case in cases(file)? {
             match policy_under_test(&case, &policies).and_then(|policy| case.run(policy)) {
                 Ok(()) => passed += 1,
@@ -86,46 +93,28 @@ pub fn cases(file: &Path) -> anyhow::Result<Vec<Case>> {
     files::read(file, |text| Case::parse_all(text).map_err(|faults| faults.0))
 }
 
-pub fn is_test_file(path: &Path) -> bool {
-    let known = path
-        .extension()
-        .is_some_and(|given| EXTENSIONS.iter().any(|known| given.eq_ignore_ascii_case(known)));
-    known && stem(path).ends_with(TEST_SUFFIX)
-}
-
 fn stem(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    let any = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    input::stem(path, DOCUMENTS).map_or_else(any, str::to_owned)
 }
 
 fn sibling(path: &Path, stem: &str) -> anyhow::Result<PathBuf> {
-    let mut candidates =
-        EXTENSIONS.iter().map(|extension| path.with_file_name(format!("{stem}.{extension}")));
-    candidates
+    let names =
+        DOCUMENTS.iter().flat_map(|extension| ["", ".gz"].map(|gz| format!("{stem}.{extension}{gz}")));
+    names
+        .map(|name| path.with_file_name(name))
         .find(|each| each.exists())
         .with_context(|| format!("{}: there is no {stem}.yaml beside it", path.display()))
 }
 
-fn search(folder: &Path, found: &mut BTreeSet<PathBuf>) -> anyhow::Result<()> {
-    for entry in std::fs::read_dir(folder).with_context(|| format!("{}: cannot be read", folder.display()))? {
-        let entry = entry?;
-        if entry.file_name().to_string_lossy().starts_with('.') {
-            continue;
-        }
-        if entry.file_type()?.is_dir() {
-            search(&entry.path(), found)?;
-        } else if is_test_file(&entry.path()) {
-            found.insert(entry.path());
-        }
-    }
-    Ok(())
-}
-
-fn policy_under_test<'a>(case: &Case, policies: &'a [Policy]) -> Result<&'a Policy, String> {
-    match (&case.policy, policies) {
-        (None, [only]) => Ok(only),
+fn policy_under_test<'a>(case: &Case, found: &'a [FoundPolicy]) -> Result<&'a Policy, String> {
+    let mut policies = found.iter().map(|each| &each.policy);
+    match (&case.policy, found) {
+        (None, [only]) => Ok(&only.policy),
+        (None, []) => Err("the file holds no policy".to_owned()),
         (None, _) => Err("the file holds several policies, so name one with `policy`".to_owned()),
         (Some(name), _) => {
-            policies.iter().find(|each| each.name == *name).ok_or(format!("no policy is named `{name}`"))
+            policies.find(|each| each.name == *name).ok_or(format!("no policy is named `{name}`"))
         }
     }
 }
