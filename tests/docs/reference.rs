@@ -1,96 +1,23 @@
-//! The docs, held against the product.
+//! The snippets, links and generated files of the docs.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use regex::Regex;
 use serde_json::{Value, json};
 use watchbill::config::Config;
 use watchbill_policy::{Limits, Policy};
 
+use super::{fenced_blocks, pages};
 use crate::support::*;
 
-fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let docs = fs::read_dir(in_checkout("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths = docs
-        .chain(["README.md", "CONTRIBUTING.md"].map(in_checkout))
-        .filter(|path| path.extension().is_some_and(|kind| kind == "md"));
-    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
-}
-
 fn blocks_of(page: &str, language: &str) -> Vec<String> {
-    let fenced = page.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
+    fenced_blocks(page).filter(|(given, _)| *given == language).map(|(_, text)| text.to_owned()).collect()
 }
 
 fn blocks(language: &str) -> Vec<String> {
     let all = Vec::from_iter(pages().iter().flat_map(|(_, page)| blocks_of(page, language)));
     assert!(!all.is_empty());
     all
-}
-
-/// Runs a script in a folder of its own, with the binary on the path and the server on `port`.
-fn shell(script: &str, port: u16) -> Program {
-    let binary = Path::new(env!("CARGO_BIN_EXE_watchbill")).parent().unwrap();
-    let (address, mut bash) = (format!("127.0.0.1:{port}"), Command::new("bash"));
-    bash.args(["-ec", &format!("{}\necho The end; wait", script.replace("127.0.0.1:7420", &address))]);
-    bash.env("PATH", format!("{}:{}", binary.display(), std::env::var("PATH").unwrap()));
-    bash.env("PYTHONPATH", std::env::join_paths([in_checkout("sdk/python/src"), cached("httpx")]).unwrap());
-    bash.env("WATCHBILL_LISTEN", &address)
-        .env("WATCHBILL_URL", format!("http://{address}"))
-        .env("WATCHBILL_DATABASE", "sqlite://docs.db");
-    Program::start(bash.env("PYTHONDONTWRITEBYTECODE", "1").env("no_proxy", "127.0.0.1"))
-}
-
-async fn first_held_call(port: u16) -> (Api, Value) {
-    let visitor = Api::new(&format!("http://127.0.0.1:{port}"));
-    let admin = visitor.with_cookie_from(
-        visitor.post("session", json!({"username": "admin", "password": "choose a long one"})).await,
-    );
-    let held = eventually("the call is held", async || admin.pending_approvals().await.get(0).cloned()).await;
-    (admin, held)
-}
-
-#[tokio::test]
-async fn the_tutorial_holds_an_agents_call_for_a_person() {
-    let (steps, port) = (blocks_of(include_str!("../docs/tutorial.md"), "sh"), free_port());
-    let reader = shell(&steps[1..].concat(), port);
-    reader.wrote("stdout", "Refunded 20 for order 1234.").await;
-    let (admin, held) = first_held_call(port).await;
-    admin.settle(&held, "approve", json!({"args": {"order": 1234, "amount": 450}})).await.is(200);
-    let printed = reader.wrote("stdout", "The end").await;
-    assert_says(&printed, "Refunded 450 for order 1234.");
-    assert!(
-        printed.lines().any(|line| line.starts_with("Not refunded:") && line.contains("Prices are wrong.")),
-        "{printed}"
-    );
-}
-
-#[tokio::test]
-async fn the_readme_governs_an_agent_supervises_a_program_and_plans_work() {
-    let (steps, port) = (blocks_of(include_str!("../README.md"), "sh"), free_port());
-    let provider = Receiver::start().await;
-    let as_json = |reply: Script| reply.with("content-type", "application/json");
-    let refund = json!({"id": "1", "type": "function", "function": {"name": "refund", "arguments": r#"{"order": 1234, "amount": 900}"#}});
-    provider
-        .will([completion(json!({"role": "assistant", "tool_calls": [refund]})), says("Done.")].map(as_json));
-    let script = (steps[1..].concat().replace("make build\n", "").replace("target/release/", ""))
-        .replace("https://api.openai.com", &provider.url)
-        .replace("pip install openai", &format!("PYTHONPATH='{}'", cached("sdk").display()));
-    let reader = shell(
-        &format!(
-            "OPENAI_API_KEY=providers-key; ln -s '{}' .; echo 'print(\"At work\")' > my_agent.py\n{script}",
-            in_checkout("examples").display()
-        ),
-        port,
-    );
-    provider.has_got(1).await;
-    let (admin, held) = first_held_call(port).await;
-    admin.settle(&held, "approve", json!({})).await.is(200);
-    let printed = reader.wrote("stdout", "The end").await;
-    for words in ["Refunded 900 for order 1234.", "At work", "Export the ledger"] {
-        assert_says(&printed, words);
-    }
-    assert_eq!(provider.take()[0].header("authorization"), "Bearer providers-key");
 }
 
 /// `--help` comes last, so a flag or a command that does not exist is refused before it.
@@ -100,7 +27,9 @@ fn every_command_of_the_docs_and_the_help_is_one_that_the_binary_takes() {
         String::from_utf8(watchbill().args(path.split_whitespace()).arg("--help").output().unwrap().stdout)
             .unwrap()
     };
-    let mut sources = blocks("sh");
+    // The guides' commands are left out, because they are really run.
+    let reference = pages().into_iter().filter(|(path, _)| !path.parent().unwrap().ends_with("guides"));
+    let mut sources = Vec::from_iter(reference.flat_map(|(_, page)| blocks_of(&page, "sh")));
     for command in Regex::new(r"(?m)^  ([a-z-]+)  ")
         .unwrap()
         .captures_iter(&help(""))
@@ -115,7 +44,7 @@ fn every_command_of_the_docs_and_the_help_is_one_that_the_binary_takes() {
     }
     let (line, ending) = (
         Regex::new(r"(?m)^(?:\w+=\S+ | *|target/release/)+watchbill ([a-z].*)$").unwrap(),
-        Regex::new(r" (#|>|&|-- ).*").unwrap(),
+        Regex::new(r" (#|>|<|&|\||-- ).*").unwrap(),
     );
     let placeholders = [
         ("CURSOR:HASH", "0:"),
@@ -202,7 +131,7 @@ fn the_config_files_are_valid_and_the_commented_one_has_the_defaults() {
     assert_eq!(written, usual);
     for limit in Regex::new(r"(\w+): ").unwrap().captures_iter(&format!("{:?}", Config::default().limits)) {
         assert_says(&commented, &format!("# {} = ", &limit[1]));
-        assert_says(&include_str!("../docs/configuration.md"), &format!("| `{}` |", &limit[1]));
+        assert_says(&include_str!("../../docs/configuration.md"), &format!("| `{}` |", &limit[1]));
     }
 }
 
