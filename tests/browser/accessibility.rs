@@ -21,6 +21,9 @@ const AUDIT: &str = "const done = arguments[0];
         const found = serious.map(each => `${each.id}: ${each.nodes[0].html.slice(0, 200)} ${each.nodes[0].failureSummary}`);
         const links = [...document.querySelectorAll('a[href]')].filter(onlyColourMarks);
         found.push(...links.slice(0, 1).map(link => `only colour marks ${link.outerHTML}`));
+        const buttons = innerWidth > 760 ? [] : [...document.querySelectorAll('main .button')].filter(each => each.checkVisibility());
+        const isAwkward = button => { const box = button.getBoundingClientRect(); return box.height < 44 || box.right > innerWidth };
+        found.push(...buttons.filter(isAwkward).slice(0, 1).map(button => `too small, or off the edge: ${button.outerHTML}`));
         done(document.documentElement.scrollWidth > innerWidth ? [...found, 'it is wider than the screen'] : found);
     })";
 const VIEWS: [(&str, &str, u32); 3] =
@@ -117,7 +120,7 @@ async fn axe_finds_nothing_serious_on_any_page_and_each_fits_a_phone() {
             format!("/agents/{}/conversations/{}", text(&riskiest["agentName"]), text(&riskiest["name"])),
         ),
     ]);
-    let plain = "conversations approvals alerts interventions fleet policies policies/new runs digest roadmaps tasks budgets connect admin";
+    let plain = "conversations approvals alerts interventions fleet policies policies/new runs digest roadmaps tasks calls costs budgets connect admin";
     pages.extend(plain.split(' ').map(|path| (path.replace('/', "-"), format!("/{path}"))));
     for (page, sections) in [("runs", "agents tools"), ("admin", "tokens channels models prices audit data")]
     {

@@ -42,9 +42,13 @@ impl Browser {
     /// Opens `path` as a new user of `role`, by way of the sign-in page.
     pub async fn signed_in(admin: &Api, role: &str, path: &str) -> Self {
         admin.user(&role.to_lowercase(), role).await;
-        let browser = Self::open(&admin.url).await;
+        Self::signed_in_as(admin, &role.to_lowercase(), path).await
+    }
+
+    pub async fn signed_in_as(server: &Api, username: &str, path: &str) -> Self {
+        let browser = Self::open(&server.url).await;
         browser.visit(path).await;
-        browser.fill("Username", &role.to_lowercase()).await;
+        browser.fill("Username", username).await;
         browser.fill("Password", PASSWORD).await;
         browser.press("Sign in").await;
         browser.sees("Live").await;
@@ -142,6 +146,29 @@ impl Browser {
             self.control(label).await.select_by_value(value).await.ok()
         })
         .await;
+    }
+
+    /// Opens a dialog, fills it in, submits it and waits for it to close.
+    pub async fn submit(&self, opener: &str, fields: &[(&str, &str)], choices: &[(&str, &str)]) {
+        self.press(opener).await;
+        for (label, value) in fields {
+            self.fill(label, value).await;
+        }
+        for (label, value) in choices {
+            self.choose(label, value).await;
+        }
+        self.confirm().await;
+    }
+
+    /// Submits the open dialog and waits for it to close.
+    pub async fn confirm(&self) {
+        self.click("//dialog//button[@type='submit']").await;
+        self.find("//main[not(.//dialog)]").await;
+    }
+
+    /// The error that stands beside the field with this label.
+    pub async fn error_at(&self, label: &str) -> String {
+        self.find(&format!("//label[span='{label}']/*[@role='alert']")).await.text().await.unwrap()
     }
 
     /// Types wherever the focus is.

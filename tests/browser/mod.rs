@@ -2,16 +2,21 @@
 
 mod accessibility;
 mod admin;
+mod allowances;
 mod approvals;
 mod connect;
 mod conversations;
 mod digest;
 mod driver;
 mod fleet;
+mod forms;
 mod gate;
 mod inbox;
+mod lifecycle;
+mod live;
 mod navigation;
 mod pages;
+mod reports;
 mod runs;
 mod safe_changes;
 mod workbench;

@@ -62,6 +62,8 @@ async fn an_operator_starts_a_run_edits_its_plan_and_watches_it_finish() {
     browser.fill("Request", "And the other one").await;
     browser.press("Start").await;
     browser.press("Cancel the run").await;
+    browser.sees("is not undone").await;
+    browser.click("//dialog//button[@type='submit']").await;
     browser.sees("cancelled it").await;
     browser.close().await;
 }
@@ -93,7 +95,7 @@ async fn an_admin_sets_up_a_model_a_tool_an_agent_and_a_supervisor() {
         browser.fill(label, value).await;
     }
     browser.press("Save").await;
-    browser.sees("Parameters: this is not JSON").await;
+    browser.sees("Parameters must be JSON").await;
     browser.fill("Parameters", r#"{"required": ["order"]}"#).await;
     browser.press("Save").await;
     browser.no_longer_sees("A JSON Schema").await;

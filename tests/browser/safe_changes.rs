@@ -63,7 +63,7 @@ async fn moving_has_no_default_and_lists_what_stops_binding() {
     assert_eq!(server.get(&format!("supervisors/{child}")).await.is(200)["parent_id"], Value::Null);
 
     browser.press("Delete").await;
-    browser.sees("The calls budget of 5 per day").await;
+    browser.sees("The budget of 5 calls per day").await;
     browser.picture("delete").await;
     browser.close().await;
 }

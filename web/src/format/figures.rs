@@ -33,12 +33,11 @@ fn money_to(amount: f64, decimals: usize) -> String {
 
 /// An amount that was spent. A small one has more decimals, since one model call can cost less than a cent.
 pub fn money(amount: f64) -> String {
-    let decimals = match amount {
-        ..0.0001 => MAX_DECIMALS,
-        ..1.0 => 4,
-        _ => 2,
-    };
-    money_to(amount, decimals)
+    match amount {
+        ..0.0001 => money_to(amount, MAX_DECIMALS),
+        ..1.0 => fixed(amount, 4),
+        _ => fixed(amount, 2),
+    }
 }
 
 /// An amount that a person chose, such as a limit or a price, with every decimal that they gave.
@@ -125,7 +124,7 @@ mod tests {
     fn a_small_cost_does_not_read_as_nothing() {
         assert_eq!(
             [0.0, 0.000_03, 0.0042, 0.5, 100.0, 12_345.678].map(money),
-            ["0.00", "0.00003", "0.0042", "0.50", "100.00", "12,345.68"]
+            ["0.00", "0.00003", "0.0042", "0.5000", "100.00", "12,345.68"]
         );
         assert_eq!(cost(12.5, 1.0), "12.50 (estimated)");
     }

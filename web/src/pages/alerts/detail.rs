@@ -67,7 +67,7 @@ fn page(
             {group.silenced_until.filter(|_| is_open).map(|at| fact("Silence", time_left(&at)))}
             {group.resolved_at.map(|at| fact("Resolved", (ago(&at), group.resolved_by.map(|who| format!(" by {who}")))))}
         </dl>
-        <div class="columns">
+        <div class="stack">
             <Card title="Affected">
                 <Table headings=&["Source", "State", "Times#", "Latest#"]>{firings.nodes.into_iter().map(firing).collect_view()}</Table>
                 {firings.page_info.has_next_page.then(|| view! { <p class="footnote">"Only the first 100 are shown."</p> })}

@@ -132,29 +132,31 @@ pub fn ApprovalCard(
                 {move || current.get().filter(|now| now.status == ApprovalStatus::Pending).map(escalation_controls)}
                 <span class="deadline">{move || pending.get().then(|| time_left(&expires_at))}</span>
             </header>
-            <div class="body">
-                <p class="reason">{first.reason}</p>
-                {others}
-                {turns}
-                {held}
-                {allowed}
-                {proposed}
-                {(!first.evidence.is_empty()).then(|| view! {
-                    <ul class="evidence" aria-label="Evidence">
-                        {first.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view()}
-                    </ul>
-                })}
-                {planned}
-                <p class="muted">
-                    "Asked by " {first.intervention.as_ref().map_or_else(|| first.requested_by.into_any(), requester)} " " {ago(&first.created_at)}
-                    {causes.map(|href| view! { " · " <a href=href>"See why"</a> })}
-                    {first.agent.map(|agent| view! { " · " <a href=agent_path(&agent.name)>"See the agent"</a> })}
-                    {first.supervisor_id.filter(|_| kind == ApprovalKind::Work).map(|id| view! { " · " <a href=digest_path(&id)>"See the digest, or approve a part"</a> })}
-                    {first.run_id.map(|id| view! { " · " {first.agent_path.join(" → ")} " · " <a href=run_path(&id)>"See the run"</a> })}
-                </p>
-                <FormError submission />
+            // On a phone the footer sticks within this element, so it never covers the header that says what is decided.
+            <div>
+                <div class="body">
+                    <p class="reason">{first.reason}</p>
+                    {others}
+                    {turns}
+                    {held}
+                    {allowed}
+                    {proposed}
+                    {(!first.evidence.is_empty()).then(|| view! {
+                        <ul class="evidence" aria-label="Evidence">
+                            {first.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view()}
+                        </ul>
+                    })}
+                    {planned}
+                    <p class="muted">
+                        "Asked by " {first.intervention.as_ref().map_or_else(|| first.requested_by.into_any(), requester)} " " {ago(&first.created_at)}
+                        {causes.map(|href| view! { " · " <a href=href>"See why"</a> })}
+                        {first.agent.map(|agent| view! { " · " <a href=agent_path(&agent.name)>"See the agent"</a> })}
+                        {first.supervisor_id.filter(|_| kind == ApprovalKind::Work).map(|id| view! { " · " <a href=digest_path(&id)>"See the digest, or approve a part"</a> })}
+                        {first.run_id.map(|id| view! { " · " {first.agent_path.join(" → ")} " · " <a href=run_path(&id)>"See the run"</a> })}
+                    </p>
+                </div>
+                <footer><FormError submission />{footer}</footer>
             </div>
-            <footer>{footer}</footer>
         </article>
     }
 }

@@ -69,13 +69,13 @@ pub fn Costs() -> impl IntoView {
                 <FilterSelect parameter="period" label="Period" any="Last 30 days" words="last_7_days last_90_days this_month last_month" />
                 <span>"or from " <FilterBox parameter="from" label="First day" kind="date" /></span>
                 <span>"to " <FilterBox parameter="to" label="Last day" kind="date" /></span>
-                <Show when=move || key.read().is_some()><FilterBox parameter="key" label="Label to group by, as customer" /></Show>
+                <Show when=move || key.read().is_some()><FilterBox parameter="key" label="Label: customer" /></Show>
             </div>
             <div class="filters">
                 <FilterBox parameter="agent" label="Only the agent" />
                 <FilterBox parameter="team" label="Only the team" />
                 <FilterBox parameter="model" label="Only the model" />
-                <FilterBox parameter="label" label="Only a label, as customer=acme" />
+                <FilterBox parameter="label" label="Only key=value" />
             </div>
             {when_answered(query, move |data| report(data.costs, by.get_untracked(), key.get_untracked()))}
         </div>

@@ -10,7 +10,7 @@ use crate::{
         overview::{AgentSpending, Spending, SpendingDay, Spent, Under},
         types::Id,
     },
-    format::{count, money},
+    format::{count, money, pluralize},
     paths::agent_path,
     query::Query,
     ui::{Bars, Card, Empty, when_loaded},
@@ -39,8 +39,8 @@ pub fn tile(spent: Query<Spent>) -> AnyView {
         };
         Some(match is_priced(&spending) {
             true => (
-                format!("{} {}", money(cost), spending.currency),
-                format!("{} tokens{estimated}", count(tokens.0)),
+                money(cost),
+                format!("{}, for {}{estimated}", spending.currency, pluralize(tokens.0, "token")),
             ),
             false => (count(tokens.0), "tokens".to_owned()),
         })

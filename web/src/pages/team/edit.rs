@@ -81,28 +81,22 @@ pub fn delete(team: Team, close: Callback<()>) -> AnyView {
     )
 }
 
-/// What joining the team would take from the agent: its place elsewhere, or the role that it has here.
+/// What joining the team would take from the agent: its place under another supervisor, or the role that it has here.
 fn side_effect(agent: &AgentPlace, team: &Team, role: Option<TeamRole>) -> Option<String> {
     let name = &agent.name;
     let word = |role: Option<TeamRole>| enum_name(&role).to_lowercase();
-    let (from, to) =
-        agent.supervisor.as_ref().zip(team.supervisor.as_ref()).filter(|(from, to)| from.id != to.id).unzip();
-    let moved = from.zip(to).map(|(from, to)| {
+    if let Some(own) = &agent.team {
+        // The server refuses a member of another team, so that needs no warning.
+        return (own.id == team.id && agent.team_role != role)
+            .then(|| format!("this changes {name} from {} to {}", word(agent.team_role), word(role)));
+    }
+    let (from, to) = agent.supervisor.as_ref().zip(team.supervisor.as_ref())?;
+    (from.id != to.id).then(|| {
         format!(
-            "moves from the supervisor {} to {}, whose policies and budgets then bind it",
+            "this moves {name} from the supervisor {} to {}, whose policies and budgets then bind it",
             from.name, to.name
         )
-    });
-    match &agent.team {
-        Some(own) if own.id == team.id => (agent.team_role != role)
-            .then(|| format!("this changes {name} from {} to {}", word(agent.team_role), word(role))),
-        Some(own) => Some(format!(
-            "with this, {name} leaves the team {}{}",
-            own.name,
-            moved.map(|moved| format!(", and {moved}")).unwrap_or_default()
-        )),
-        None => moved.map(|moved| format!("with this, {name} {moved}")),
-    }
+    })
 }
 
 pub fn add_member(team: Team, close: Callback<()>) -> AnyView {
