@@ -57,6 +57,9 @@ async fn costs_are_summed_by_each_dimension_and_outlast_events(app: TestServer) 
     }
     assert_eq!(sums(&app, "from=2026-03-01&to=2026-03-03", "agent").await, json!([["a", 8.0]]));
     assert_eq!(sums(&app, "", "agent").await, json!([]));
+    app.get("costs?agent=mistyped").await.refuses(404, "no agent");
+    app.get("costs?team=mistyped").await.refuses(404, "no team");
+    assert_eq!(app.get("costs?from=yesterday").await.is(400)["details"]["field"], "from");
 
     let csv =
         text(&app.get("exports/costs.csv?by=day,label:customer&from=2026-03-01&to=2026-03-03").await.is(200));

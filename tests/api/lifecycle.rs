@@ -41,9 +41,22 @@ async fn a_renamed_agent_keeps_its_history_budget_and_token(app: TestServer) {
         (app.events("billing").await.len(), &app.get("agents/billing").await.is(200)["event_count"]),
         (5, &json!(5))
     );
+    let calls = async || app.get("calls?agent=worker").await;
+    assert_eq!(calls().await.is(200)["items"].as_array().unwrap().len(), 5);
     app.post("agents", json!({"name": "worker"})).await.is(201);
     assert_eq!(app.check(&check_as("worker")).await["verdict"], "allow");
+    assert_eq!(calls().await.is(200)["items"].as_array().unwrap().len(), 1);
     rename(&app, "billing", "worker").await.refuses(400, "already exists");
+
+    let delete = async || {
+        app.post("agents/worker/retire", json!({})).await.is(200);
+        app.delete("agents/worker").await.is(204);
+    };
+    delete().await;
+    assert_eq!(calls().await.is(200)["items"].as_array().unwrap().len(), 1);
+    app.post("agents", json!({"name": "worker"})).await.is(201);
+    delete().await;
+    calls().await.refuses(400, "a former name of several");
 }
 
 async fn a_rename_cannot_slip_out_of_a_rule(app: TestServer) {
@@ -129,8 +142,11 @@ async fn a_policy_is_renamed_and_deleted_with_its_history(app: TestServer) {
     app.delete(&format!("policies/{id}")).await.is(204);
     assert_eq!(app.check(&check_as("worker")).await["verdict"], "allow");
     assert_eq!(app.get("policies").await.is(200)["items"], json!([]));
-    let calls = app.get(&format!("calls?policy={id}")).await.is(200);
-    assert_eq!(each(&calls["items"], "policies"), json!([["new: one"], ["old"]]));
+    for known_as in [id.as_str(), "old", "new:%20one"] {
+        let calls = app.get(&format!("calls?policy={known_as}")).await.is(200);
+        assert_eq!(each(&calls["items"], "policies"), json!([["new: one"], ["old"]]));
+    }
+    app.get("calls?policy=ol").await.refuses(404, "no policy");
     app.post(&format!("supervisors/{root}/policies"), json!({"policy_id": id})).await.refuses(409, "deleted");
     assert_ne!(
         app.post_raw("policies", renamed["source"].as_str().unwrap().to_owned()).await.is(201)["id"],
@@ -162,8 +178,11 @@ async fn a_file_renames_and_makes_no_copy(app: TestServer) {
 async fn a_roadmap_is_renamed_by_its_file_and_retired_when_done(app: TestServer) {
     let root = app.root_over("worker").await;
     app.import(&root, "roadmaps: [{name: old, tasks: [{title: One}]}]").await;
-    let report = app.import(&root, "roadmaps: [{name: new, renamed_from: old, tasks: [{title: One}]}]").await;
-    assert_eq!(report["added"], json!([]));
+    let report = app.import(&root, "roadmaps: [{name: new, renamed_from: old, tasks: []}]").await;
+    assert_eq!(
+        report,
+        json!({"added": [], "changed": ["new (renamed from old)"], "unchanged": 0, "not_in_file": ["new/one"]})
+    );
     let roadmaps = app.graphql("{ roadmaps { nodes { id name } } }").await["roadmaps"]["nodes"].take();
     assert_eq!(each(&roadmaps, "name"), json!(["new"]));
 

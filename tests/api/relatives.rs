@@ -37,7 +37,7 @@ async fn a_page_of_relatives_costs_as_many_queries_for_many_records_as_for_few(a
     let walk = "{ supervisors(first: 40) { totalCount nodes { children { id } budgets { id } teams { id } assignments { id } agents(first: 2) { totalCount nodes { id } } } }
         agents(first: 40) { nodes { budgets { id } events(first: 2) { totalCount nodes { number } } approvals(first: 2) { nodes { id } } interventions(first: 1) { totalCount } } }
         policies(first: 40) { nodes { assignments { id } versions(first: 1) { nodes { version } } } } }";
-    // A loader's batch closes after a millisecond, so a busy machine may split one. The least of a few tries has no split.
+    // Background work reads too, so this takes the least of a few tries.
     let cost = async || {
         let mut least = u64::MAX;
         for _ in 0..5 {

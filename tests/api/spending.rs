@@ -43,5 +43,8 @@ async fn spending_is_summed_by_day_and_agent_and_unpriced_is_not_free(app: TestS
     assert_eq!(app.graphql(query).await["spending"]["days"][2]["tokens"], u64::MAX);
     app.pass(29 * 86_400).await;
     app.server.run_retention().await.unwrap();
-    assert_eq!(app.database.count("costs").await, 2);
+    assert_eq!(
+        app.graphql("{ spending(days: 32) { days { cost } } }").await["spending"]["days"][0]["cost"],
+        3.0
+    );
 }

@@ -36,8 +36,9 @@ fn read<T: DeserializeOwned>(uri: &Uri) -> Result<(T, UnusedParams)> {
     let mut note = |name: serde_ignored::Path<'_>| unused.extend([name.to_string()]);
     let reader = serde_ignored::Deserializer::new(serde_urlencoded::Deserializer::new(pairs), &mut note);
     let value = serde_path_to_error::deserialize(reader).map_err(|fault| {
+        let parameter = fault.path().iter().next().map_or("query".to_owned(), ToString::to_string);
         Error::new(Kind::Invalid, validate::storable_text(&format!("the query string is not valid: {fault}")))
-            .with("field", "query")
+            .with("field", validate::storable_text(&parameter))
     })?;
     Ok((value, UnusedParams(unused)))
 }

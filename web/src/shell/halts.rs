@@ -65,7 +65,7 @@ fn HaltDialog(asking: RwSignal<bool>) -> impl IntoView {
     };
     view! {
         <Dialog title="Halt calls".to_owned() confirm="Halt".to_owned() variant=ButtonVariant::Danger submission on_submit=send on_close=move || asking.set(false)>
-            <p class="muted">"Every such check is denied until the halt is lifted. Such calls that are waiting for approval are withdrawn, and lifting the halt does not bring them back. Agents that do not ask the gate are not stopped."</p>
+            <p class="muted">"Every such check is denied until the halt is lifted. Such calls that are waiting for approval are withdrawn as soon as their agents ask again, and lifting the halt does not bring them back. Agents that do not ask the gate are not stopped."</p>
             <Field label="Reason" hint="Agents are told it."><input bind:value=reason /></Field>
             <Field label="Where" name="supervisor_id"><SupervisorSelect value=supervisor none=if is_limited { "Choose one" } else { "Everywhere" } required=is_limited /></Field>
             <Field label="Tool"><input bind:value=tool placeholder="Every tool" /></Field>

@@ -102,8 +102,11 @@ pub async fn pass_agents(caller: &Caller, from: TokenId, to: TokenId) -> Result<
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let (from, to): (token::Model, token::Model) =
         (caller.fetch(&tx, from).await?, caller.fetch(&tx, to).await?);
-    if !from.fleet || !to.fleet || from.id == to.id {
-        return Err(Error::invalid("to", "and the token that has the agents must be two fleet tokens"));
+    if !from.fleet {
+        return Err(Error::conflict("this is not a fleet token, so it has registered no agents"));
+    }
+    if !to.fleet || from.id == to.id {
+        return Err(Error::invalid("to", "must be another fleet token"));
     }
     require_live(&tx, &to)?;
     // One that has moved out of the new token's subtree stays with the old token.

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use sea_orm::{EntityTrait, QueryFilter};
+use sea_orm::EntityTrait;
 use watchbill_base::{
     auth::Caller,
     db::{self, Tx},

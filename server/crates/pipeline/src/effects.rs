@@ -1,6 +1,6 @@
 //! Runs the actions of a policy that matched, unless a cooldown or a restraint such as shadow mode prevents them.
 
-use sea_orm::{EntityTrait, IntoActiveModel, QueryFilter, sea_query::OnConflict};
+use sea_orm::{EntityTrait, IntoActiveModel, sea_query::OnConflict};
 use watchbill_base::{
     bulk,
     db::Tx,

@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     hash::{Hash, Hasher},
     marker::PhantomData,
+    time::Duration,
 };
 
 use async_graphql::{
@@ -11,6 +12,7 @@ use async_graphql::{
     dataloader::{DataLoader, Loader},
 };
 use sea_orm::EntityTrait;
+use tokio_util::sync::CancellationToken;
 use watchbill_entity::{AnyId, Id, SupervisorId, supervisor};
 
 use super::caller;
@@ -66,8 +68,38 @@ pub struct Loaders(pub(super) App);
 
 impl Loaders {
     pub fn for_schema(app: App) -> DataLoader<Self> {
-        DataLoader::new(Self(app), tokio::spawn)
+        DataLoader::new(Self(app), |fetch| {
+            let has_yielded = HAS_YIELDED.get();
+            tokio::spawn(async move {
+                let _ = tokio::time::timeout(LONGEST_WAIT_FOR_KEYS, has_yielded.cancelled()).await;
+                fetch.await;
+            })
+        })
     }
+}
+
+/// Other requests share a batch, so one whose client has stopped reading must not hold it up for long.
+const LONGEST_WAIT_FOR_KEYS: Duration = Duration::from_millis(50);
+
+tokio::task_local! {
+    static HAS_YIELDED: CancellationToken;
+}
+
+/// Keeps the batch open until the request's other resolvers have had their turn to add keys. The library's own wait is
+/// a millisecond, which a large page or a busy machine overruns.
+pub(super) async fn load<K>(ctx: &Context<'_>, key: K) -> Result<Option<<Loaders as Loader<K>>::Value>>
+where
+    K: Clone + Eq + Hash + Send + Sync + 'static,
+    Loaders: Loader<K, Error = Error>,
+{
+    let has_yielded = CancellationToken::new();
+    let on_drop = has_yielded.clone().drop_guard();
+    let loading = HAS_YIELDED.scope(has_yielded, ctx.data_unchecked::<DataLoader<Loaders>>().load_one(key));
+    let yielding = async move {
+        tokio::task::yield_now().await;
+        drop(on_drop);
+    };
+    tokio::join!(loading, yielding).0
 }
 
 #[async_graphql::async_trait::async_trait]
@@ -85,7 +117,7 @@ impl<T: Batched> Loader<Key<T>> for Loaders {
 /// Loads a value through the batch loader. It checks no permission, so use it only for part of something that the
 /// caller may already see.
 pub async fn batched<T: Batched>(ctx: &Context<'_>, id: Id<T::Kind>) -> Result<Option<T>> {
-    ctx.data_unchecked::<DataLoader<Loaders>>().load_one(Key(id.untyped(), PhantomData)).await
+    load(ctx, Key::<T>(id.untyped(), PhantomData)).await
 }
 
 /// Loads a referenced record without checking scope. Use it only where anyone who sees the referring record may see

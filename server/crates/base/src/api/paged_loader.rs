@@ -2,13 +2,10 @@
 
 use std::{collections::HashMap, marker::PhantomData, sync::Arc};
 
-use async_graphql::{
-    Context,
-    dataloader::{DataLoader, Loader},
-};
+use async_graphql::{Context, dataloader::Loader};
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select,
-    sea_query::{Expr, ExprTrait, OverStatement, Query, WindowStatement},
+    sea_query::{Expr, ExprTrait, Query, WindowStatement},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
@@ -91,7 +88,7 @@ pub async fn paged<List: PagedBatch>(
     page: PageRequest,
 ) -> Result<Page<List::Row>> {
     let key = Key::<List>((owner.untyped(), page), PhantomData);
-    let page = ctx.data_unchecked::<DataLoader<Loaders>>().load_one(key).await?;
+    let page = super::loader::load(ctx, key).await?;
     page.ok_or_else(|| Error::internal("a record got no page of its relatives"))?
 }
 

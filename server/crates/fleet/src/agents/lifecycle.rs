@@ -1,13 +1,15 @@
 //! Renaming, retiring and deleting agents. An agent's row always stays, since its history hangs on its id.
 
-use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select};
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_base::{
     auth::{Caller, Permission},
     bulk, db,
     db::{Lock, Tx, Wake},
-    error::{Error, OrDuplicate, Result},
+    error::{Error, Kind, OrDuplicate, Result},
     feed::WithExtra,
     jobs,
     jobs::{Job, JobKind},
@@ -28,6 +30,38 @@ use crate::{
 pub fn name_after_deletion<Kind>(name: &str, id: Id<Kind>) -> String {
     let id = id.to_string();
     format!("{} (deleted {})", clip(name, 200), &id[id.len() - 8..])
+}
+
+/// For a search of history: the agent with this id or name, or else the one that had the name before it was renamed
+/// or deleted.
+pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<agent::Model> {
+    let db = &caller.app.db;
+    let unknown = match super::identified(db, id_or_name).await {
+        Ok(agent) => return caller.require_scope(db, Some(agent.supervisor_id)).await.map(|_| agent),
+        Err(error) if error.kind == Kind::NotFound && !id_or_name.contains('\0') => error,
+        Err(error) => return Err(error),
+    };
+    let renamed = former_agent_name::Entity::find_by_id(id_or_name).one(db).await?.map(|it| it.agent_id);
+    let was_deleted = db::contains_text(agent::Column::Name, &format!("{} (deleted ", clip(id_or_name, 200)));
+    let mut found = agent::Entity::find()
+        .filter(Condition::any().add(was_deleted).add(agent::Column::Id.is_in(renamed)))
+        .filter(caller.subtree(Permission::Read, None).await?.holds(agent::Column::SupervisorId))
+        .all(db)
+        .await?;
+    found.retain(|it| Some(it.id) == renamed || it.name == name_after_deletion(id_or_name, it.id));
+    the_only_one(found, "agent", |it| it.id.to_string())?.ok_or(unknown)
+}
+
+/// Refuses a former name that several records have had.
+pub fn the_only_one<T>(mut found: Vec<T>, field: &str, id: impl Fn(&T) -> String) -> Result<Option<T>> {
+    if found.len() > 1 {
+        let ids = Vec::from_iter(found.iter().take(20).map(id)).join(", ");
+        return Err(Error::invalid(
+            field,
+            format!("is a former name of several; give one of their ids: {ids}"),
+        ));
+    }
+    Ok(found.pop())
 }
 
 async fn fetch(caller: &Caller, tx: &Tx, id: AgentId) -> Result<agent::Model> {

@@ -1,6 +1,5 @@
 //! Deletes the denied and held calls that have outlasted their events.
 
-use sea_orm::QuerySelect;
 use watchbill_base::{app::App, error::Result};
 use watchbill_entity::Timestamp;
 use watchbill_pipeline::event_store::{Events, kept_calls};

@@ -35,7 +35,7 @@ use crate::{
 pub struct CallFilter {
     /// Only those of the agents that are now in this supervisor's subtree.
     pub supervisor_id: Option<SupervisorId>,
-    /// Only those of the agent with this name or id.
+    /// Only those of the agent with this id, name or former name.
     pub agent: Option<String>,
     /// Only those of the tool with this name.
     pub tool: Option<String>,
@@ -45,7 +45,7 @@ pub struct CallFilter {
     pub verdict: Option<Verdict>,
     /// Only those that waited for a person, or only those that did not.
     pub held: Option<bool>,
-    /// Only those that the policy with this name or id matched, or stopped for being undecided.
+    /// Only those that the policy with this id, name or former name matched, or stopped for being undecided.
     pub policy: Option<String>,
     /// Only those received from this time on.
     pub from: Option<Timestamp>,
@@ -84,13 +84,10 @@ pub async fn list(
         return Err(Error::invalid("from", "must be before `to`"));
     }
     if let Some(agent) = limits.optional_text("agent", filter.agent)? {
-        let agent = agents::identified(&app.db, &agent).await?;
-        caller.require_scope(&app.db, Some(agent.supervisor_id)).await?;
-        search.agent_id = Some(agent.id);
+        search.agent_id = Some(agents::lifecycle::known_as(caller, &agent).await?.id);
     }
     if let Some(policy) = limits.optional_text("policy", filter.policy)? {
-        search.policy_id =
-            Some(policies::get(caller, policies::identified(&app.db, &policy).await?.id).await?.id);
+        search.policy_id = Some(policies::lifecycle::known_as(caller, &policy).await?.id);
     }
 
     let size = page.size(limits.page_size)?;

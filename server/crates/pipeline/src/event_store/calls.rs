@@ -4,7 +4,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use sea_orm::{
-    Condition, DbBackend, PaginatorTrait, QuerySelect, QueryTrait,
+    Condition, DbBackend, PaginatorTrait, QuerySelect,
     sea_query::{Expr, ExprTrait, SelectStatement},
 };
 use serde_json::json;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use quick_cache::unsync::Cache;
-use sea_orm::{ConnectionTrait, DerivePartialModel, EntityTrait, QueryFilter};
+use sea_orm::{ConnectionTrait, DerivePartialModel, EntityTrait};
 use serde::Deserialize;
 use watchbill_base::{
     db,

@@ -99,16 +99,17 @@ impl Draft {
         Ok(roadmap)
     }
 
-    /// Gives the roadmap named `former` the name `name`, unless there is none or that has been done.
-    pub fn rename_roadmap(&mut self, former: &str, name: &str) -> Result<()> {
+    /// Gives the roadmap named `former` the name `name`, unless there is none or that has been done. Says
+    /// whether it did.
+    pub fn rename_roadmap(&mut self, former: &str, name: &str) -> Result<bool> {
         let Some(known) = self.roadmap_named(former).cloned().filter(|_| self.roadmap_named(name).is_none())
         else {
-            return Ok(());
+            return Ok(false);
         };
         let name = self.config.limits.name("name", name.to_owned())?;
         self.task_graph.roadmaps.insert(known.id, roadmap::Model { name, ..known.clone() });
         self.roadmaps_before.entry(known.id).or_insert(Some(known));
-        Ok(())
+        Ok(true)
     }
 
     /// The supervisor's own tasks with this key, in any roadmap or none.

@@ -55,7 +55,7 @@ const IMPORTABLE_STATUSES: [TaskStatus; 2] = [TaskStatus::Completed, TaskStatus:
 pub struct ImportReport {
     /// The new tasks.
     added: Vec<String>,
-    /// Those that were rewritten.
+    /// Those that were rewritten, and each roadmap that was renamed, as `new (renamed from old)`.
     changed: Vec<String>,
     /// How many were as the file has them.
     unchanged: u32,
@@ -99,8 +99,14 @@ pub async fn import(
     let mut draft = Draft::open(caller, &tx, supervisor_id).await?;
     let mut roadmaps = HashSet::new();
     let mut named = HashSet::new();
+    let mut report = ImportReport::default();
     for section in parse_sections(source)? {
         let place = format!("roadmap `{}`", clip(&section.name, 100));
+        if let Some(former) = &section.renamed_from
+            && draft.rename_roadmap(former, &section.name).map_err(|error| error.at(&place))?
+        {
+            report.changed.push(format!("{} (renamed from {former})", section.name));
+        }
         let (id, tasks) = import_section(&mut draft, section).map_err(|error| error.at(&place))?;
         if !roadmaps.insert(id) {
             return Err(Error::invalid("name", "is given twice").at(&place));
@@ -112,7 +118,6 @@ pub async fn import(
         caller.require_approver("close a planned task")?;
     }
 
-    let mut report = ImportReport::default();
     for task in draft.task_graph.own().filter(|task| task.roadmap_id.is_some_and(|id| roadmaps.contains(&id)))
     {
         let label = draft.task_graph.label(task.id);
@@ -147,7 +152,6 @@ fn parse_sections(source: &str) -> Result<Vec<Section<Value>>> {
 }
 
 fn import_section(draft: &mut Draft, section: Section<Value>) -> Result<(RoadmapId, Vec<TaskId>)> {
-    section.renamed_from.iter().try_for_each(|former| draft.rename_roadmap(former, &section.name))?;
     let roadmap = draft.put_roadmap(section.name, section.description)?;
     let read_task = |(place, mut task): (usize, Value)| {
         let place = format!("task {}", place + 1);

@@ -5,7 +5,7 @@ pub mod graphql;
 pub mod setups;
 
 pub use delegates::{Delegate, DelegateKind, delegates};
-use sea_orm::{ConnectionTrait, EntityTrait, QueryFilter};
+use sea_orm::{ConnectionTrait, EntityTrait};
 use serde_json::json;
 use watchbill_base::{
     auth::{Caller, Permission},

@@ -1,14 +1,14 @@
 //! Renaming and deleting policies. A policy's row and versions always stay, since they explain past decisions.
 
-use sea_orm::{ColumnTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use watchbill_base::{
     auth::{Caller, Permission},
     db,
     db::{Lock, Tx},
-    error::{Error, Result},
+    error::{Error, Kind, Result},
 };
-use watchbill_entity::{PolicyId, assignment, policy};
-use watchbill_fleet::agents::lifecycle::name_after_deletion;
+use watchbill_entity::{PolicyId, assignment, policy, policy_version};
+use watchbill_fleet::agents::lifecycle::{name_after_deletion, the_only_one};
 
 use super::{Draft, assignments, compile_stored, supersede};
 
@@ -17,6 +17,39 @@ pub(super) fn require_existing(policy: &policy::Model) -> Result<()> {
         Some(_) => Err(Error::conflict("this policy has been deleted")),
         None => Ok(()),
     }
+}
+
+/// For a search of history: the policy with this id or name, or else the one that had the name before it was renamed
+/// or deleted.
+pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<policy::Model> {
+    let db = &caller.app.db;
+    let unknown = match super::identified(db, id_or_name).await {
+        Ok(policy) => return super::get(caller, policy.id).await,
+        Err(error) if error.kind == Kind::NotFound && !id_or_name.contains('\0') => error,
+        Err(error) => return Err(error),
+    };
+    let versions: Vec<(PolicyId, String)> = policy_version::Entity::find()
+        .select_only()
+        .columns([policy_version::Column::PolicyId, policy_version::Column::Source])
+        .filter(db::contains_text(policy_version::Column::Source, id_or_name))
+        .into_tuple()
+        .all(db)
+        .await?;
+    let mut ids = Vec::new();
+    for (id, source) in versions {
+        if !ids.contains(&id) && compile_stored(&source)?.name == id_or_name {
+            ids.push(id);
+        }
+    }
+    let mut found = Vec::new();
+    for id in ids {
+        match super::get(caller, id).await {
+            Ok(policy) => found.push(policy),
+            Err(error) if matches!(error.kind, Kind::NotFound | Kind::Forbidden) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    the_only_one(found, "policy", |it| it.id.to_string())?.ok_or(unknown)
 }
 
 pub async fn rename(caller: &Caller, id: PolicyId, name: String) -> Result<policy::Model> {

@@ -6,14 +6,14 @@ use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use async_graphql::{InputObject, SimpleObject};
 use sea_orm::{
-    Condition, DbBackend, QuerySelect,
+    Condition, ConnectionTrait, DbBackend, EntityTrait, QueryFilter, QuerySelect, QueryTrait,
     sea_query::{Expr, ExprTrait, JoinType, Query, SelectStatement},
 };
 use serde::Serialize;
 use watchbill_base::{
     api::Long,
     app::App,
-    auth::{Caller, Permission},
+    auth::{Caller, Permission, Subtree},
     db,
     error::{Error, Result},
     validate,
@@ -41,7 +41,7 @@ pub struct CostFilter {
     pub to: Option<Timestamp>,
     /// Only that of the agents that are now in this supervisor's subtree.
     pub supervisor_id: Option<SupervisorId>,
-    /// Only that of the agent with this name.
+    /// Only that of the agent with this id, name or former name.
     pub agent: Option<String>,
     /// Only that of teams with this name.
     pub team: Option<String>,
@@ -158,11 +158,28 @@ pub struct Costs {
     pub to: Timestamp,
 }
 
+/// A team that was deleted is still known by what it spent.
+async fn require_team(app: &App, subtree: Subtree, name: &str) -> Result<()> {
+    let existing = team::Entity::find()
+        .filter(Expr::col(team::Column::Name).eq(name))
+        .filter(subtree.holds(team::Column::SupervisorId));
+    let members = agent::Entity::find()
+        .select_only()
+        .column(agent::Column::Id)
+        .filter(subtree.holds(agent::Column::SupervisorId));
+    let spent = cost::Entity::find()
+        .filter(Expr::col(Column::TeamName).eq(name))
+        .filter(Expr::col(Column::AgentId).in_subquery(members.into_query()));
+    if existing.one(&app.db).await?.is_none() && spent.one(&app.db).await?.is_none() {
+        return Err(Error::not_found(format!("no team has the name `{name}`")));
+    }
+    Ok(())
+}
+
 impl Costs {
     pub async fn of(caller: &Caller, filter: CostFilter) -> Result<Self> {
         let subtree = caller.subtree(Permission::Read, filter.supervisor_id).await?;
-        let (app, backend) =
-            (caller.app.clone(), sea_orm::ConnectionTrait::get_database_backend(&caller.app.db));
+        let (app, backend) = (caller.app.clone(), caller.app.db.get_database_backend());
         let to = filter.to.map_or(app.clock.now(), |to| to - Duration::from_micros(1)).midnight() + DAY;
         let from = filter.from.map_or(to - DAY * USUAL_DAYS, Timestamp::midnight);
         if from >= to || to.since(from) > DAY * MAX_DAYS {
@@ -178,11 +195,20 @@ impl Costs {
             .take();
         let labels =
             watchbill_fleet::agents::check_labels(&app.config.limits, filter.labels.unwrap_or_default())?.0;
-        let named = [
-            (Dimension::Agent, filter.agent),
-            (Dimension::Team, filter.team),
-            (Dimension::Model, filter.model),
-        ];
+        // A mistyped name must not read as having cost nothing.
+        if let Some(agent) = &filter.agent {
+            rows.and_where(
+                Expr::col((cost::Entity, Column::AgentId)).eq(watchbill_fleet::agents::lifecycle::known_as(
+                    caller, agent,
+                )
+                .await?
+                .id),
+            );
+        }
+        if let Some(team) = &filter.team {
+            require_team(&app, subtree, &validate::storable_text(team)).await?;
+        }
+        let named = [(Dimension::Team, filter.team), (Dimension::Model, filter.model)];
         for (dimension, wanted) in named
             .into_iter()
             .chain(labels.into_iter().map(|(key, value)| (Dimension::Label(key), Some(value))))
@@ -208,7 +234,7 @@ impl Costs {
 
     /// Keeps the spending that has one of these names, or none where that is among them.
     pub fn among(&self, dimension: &Dimension, keys: &[&Key]) -> Self {
-        let [name, _] = dimension.columns(sea_orm::ConnectionTrait::get_database_backend(&self.app.db));
+        let [name, _] = dimension.columns(self.app.db.get_database_backend());
         let unnamed = keys.iter().any(|key| key.name.is_none()).then(|| name.clone().is_null());
         let wanted = Condition::any()
             .add(name.is_in(keys.iter().filter_map(|key| key.name.clone())))
@@ -218,10 +244,7 @@ impl Costs {
 
     /// A line for each combination, by cost and then by tokens. With `most`, only that many of the largest.
     pub async fn lines(&self, by: &[Dimension], most: Option<u64>) -> Result<Vec<Line>> {
-        use sea_orm::{
-            ConnectionTrait,
-            Order::{Asc, Desc},
-        };
+        use sea_orm::Order::{Asc, Desc};
         if by.len() > MAX_DIMENSIONS {
             return Err(Error::invalid("by", format!("can list at most {MAX_DIMENSIONS}")));
         }
