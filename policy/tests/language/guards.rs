@@ -55,7 +55,7 @@ fn the_terms_of_an_approval_are_checked() {
     for (key, value, words) in [
         ("quorum", json!(0), "from 1 to 20"),
         ("role", json!("viewer"), "OPERATOR, ADMIN"),
-        ("deadline", json!("1y"), "from 1s to 30days"),
+        ("deadline", json!("1y"), "from 1 second to 30 days"),
         ("group", json!(" "), "the group must be"),
     ] {
         let fault =
