@@ -5,10 +5,11 @@ use std::{
     os::unix::{fs::chown, process::CommandExt},
     path::PathBuf,
     process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
 };
 
 use nix::unistd::{User, geteuid};
-use sea_orm::DatabaseConnection;
+use sea_orm::{ConnectionTrait, DatabaseConnection};
 use tempfile::TempDir;
 
 use super::{eventually, free_port};
@@ -16,7 +17,7 @@ use super::{eventually, free_port};
 /// A static is never dropped, so a shell waits for our end of a pipe to close, however we exit, and then clears up.
 /// SIGQUIT ends PostgreSQL at once, and its next start is a recovery from a crash.
 const KEEPER: &str = r#"
-    start() { "$BIN/postgres" -D data -p "$PORT" -h 127.0.0.1 -k '' -F -N 500 & }
+    start() { "$BIN/postgres" -D data -p "$PORT" -h 127.0.0.1 -k '' -F -N 500 --max_wal_size=128MB & }
     crash() { kill -QUIT $!; wait; }
     start; while read -r order; do $order; done; crash; rm -rf "$PWD"
 "#;
@@ -24,6 +25,20 @@ const KEEPER: &str = r#"
 pub struct Cluster {
     port: u16,
     keeper: Child,
+    /// The databases of tests that have ended. Each takes over 10 MB, and a run makes hundreds.
+    unused: Arc<Mutex<Vec<String>>>,
+}
+
+/// Once it is dropped, its database is deleted when the cluster next makes one.
+pub struct InUse {
+    name: String,
+    unused: Arc<Mutex<Vec<String>>>,
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.unused.lock().unwrap().push(std::mem::take(&mut self.name));
+    }
 }
 
 impl Cluster {
@@ -55,7 +70,18 @@ impl Cluster {
         assert!(made.status.success(), "initdb failed: {}", String::from_utf8_lossy(&made.stderr));
         let keeper =
             shell(KEEPER).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        Self { port, keeper }
+        Self { port, keeper, unused: Arc::default() }
+    }
+
+    pub async fn create_database(&self, name: &str, template: &str) -> InUse {
+        let connection = self.connect().await;
+        let unused = std::mem::take(&mut *self.unused.lock().unwrap());
+        for name in unused {
+            connection.execute_unprepared(&format!("DROP DATABASE {name} WITH (FORCE)")).await.unwrap();
+        }
+        connection.execute_unprepared(&format!("CREATE DATABASE {name} TEMPLATE {template}")).await.unwrap();
+        connection.close().await.unwrap();
+        InUse { name: name.to_owned(), unused: self.unused.clone() }
     }
 
     pub fn url(&self, database: &str) -> String {

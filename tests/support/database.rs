@@ -12,7 +12,7 @@ use sea_orm::{ConnectionTrait, DatabaseConnection, DatabaseTransaction, Transact
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use super::{Cluster, eventually, watchbill};
+use super::{Cluster, cluster::InUse, eventually, watchbill};
 
 /// One for the whole run.
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
@@ -27,6 +27,7 @@ pub enum Engine {
 pub struct Database {
     pub url: String,
     _folder: Option<TempDir>,
+    in_use: Option<InUse>,
 }
 
 impl Database {
@@ -35,7 +36,11 @@ impl Database {
             return Self::in_cluster(&CLUSTER, "60s").await;
         }
         let folder = TempDir::new().unwrap();
-        Self { url: format!("sqlite://{}/test.db", folder.path().display()), _folder: Some(folder) }
+        Self {
+            url: format!("sqlite://{}/test.db", folder.path().display()),
+            _folder: Some(folder),
+            in_use: None,
+        }
     }
 
     /// One with the tables and no data. It is a copy, since migrating takes longer than most tests do.
@@ -60,7 +65,9 @@ impl Database {
 
     /// Migrates a database, and gives its name on PostgreSQL or its bytes on SQLite.
     async fn template(engine: Engine) -> Vec<u8> {
-        let database = Self::create(engine).await;
+        let mut database = Self::create(engine).await;
+        // It is copied until the run ends.
+        std::mem::forget(database.in_use.take());
         let migrated = watchbill().args(["migrate", "--database", &database.url]).output().unwrap();
         assert!(migrated.status.success(), "{migrated:?}");
         match engine {
@@ -84,18 +91,15 @@ impl Database {
     async fn copy_in_cluster(cluster: &Cluster, template: &str, patience: &str) -> Self {
         static CREATED: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}", CREATED.fetch_add(1, Ordering::Relaxed));
-        let connection = cluster.connect().await;
-        connection.execute_unprepared(&format!("CREATE DATABASE {name} TEMPLATE {template}")).await.unwrap();
-        connection.close().await.unwrap();
-        Self::at(&format!(
-            "{}?options=-cidle_in_transaction_session_timeout%3D{patience}",
-            cluster.url(&name)
-        ))
+        let in_use = Some(cluster.create_database(&name, template).await);
+        let url =
+            format!("{}?options=-cidle_in_transaction_session_timeout%3D{patience}", cluster.url(&name));
+        Self { url, _folder: None, in_use }
     }
 
     /// One that another `Database` owns.
     pub fn at(url: &str) -> Self {
-        Self { url: url.to_owned(), _folder: None }
+        Self { url: url.to_owned(), _folder: None, in_use: None }
     }
 
     pub async fn execute(&self, statements: &str) {
