@@ -44,6 +44,7 @@ fn check_reads_folders_fleet_files_standard_input_and_gzip() {
     assert_eq!(
         Vec::from_iter(cli.run("policy check fleet ./fleet/rules/large.yaml").lines()),
         [
+            "fleet/a-shop.json: the fleet's description is well formed",
             "fleet/a-shop.json: inline is valid",
             "fleet/rules/large.test.yaml: 1 example is valid",
             "fleet/rules/large.yaml: large is valid",
@@ -59,6 +60,13 @@ fn check_reads_folders_fleet_files_standard_input_and_gzip() {
     cli.refuses("policy check nested.yaml", "nested.yaml: policy `typo`: ");
     cli.write("map.yaml", "policies: {a: 1}");
     cli.refuses("policy check map.yaml", "map.yaml: `policies` must be a list");
+    cli.write("key.yaml", "supervisors: [{name: a, agnets: []}]");
+    cli.refuses(
+        "policy check key.yaml",
+        "key.yaml: supervisors[0].agnets is not valid: unknown field `agnets`",
+    );
+    cli.write("type.yaml", "supervisors: [{name: a, runs: {limits: {max_steps: -1}}}]");
+    cli.refuses("policy check type.yaml", "`-1`, expected a whole number from 0 to 4294967295");
     cli.write("cut.yaml.gz", &gzip(COMMENTED)[..40]);
     cli.refuses("policy check cut.yaml.gz", "cut.yaml.gz: cannot be read");
     cli.write("huge.yaml.gz", gzip(vec![b' '; 1 << 20]).repeat(65));
@@ -119,7 +127,16 @@ async fn apply_names_the_file_at_fault_and_changes_nothing() {
         cli.write("fleet/bad.yaml", content);
         cli.refuses("apply -f fleet", words);
     }
+    // A file with several documents does not shift the blame to the next file.
+    cli.write("fleet/0.yaml", "supervisors: [{name: one}]\n---\nsupervisors: [{name: two}]");
+    cli.write("fleet/bad.yaml", "supervisors: [{name: b, assignments: [{policy: large, team: worker}]}]");
+    cli.refuses("apply -f fleet", "error: fleet/bad.yaml: the server refused: supervisor `b`");
     assert_eq!(cli.run("export"), before);
+
+    let hosted = "supervisors: [{name: b, runs: {model: big}, agents: [{name: c, hosted: {model: tiny}}]}]";
+    let Finished { errors, .. } = cli.with_input("apply -f - --dry-run", hosted);
+    assert_says(&errors, "warning: agent `c`: no model is named `tiny`");
+    assert_says(&errors, "warning: supervisor `b`: no model is named `big`");
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Goes through a manifest in the order that its references need, and gives each fault its place in the file.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    mem::take,
+};
 
 use serde_json::Value;
 use watchbill_base::{
@@ -25,44 +28,75 @@ use watchbill_supervision::{
 
 use super::{
     Assignment, Budget, Manifest, Supervisor,
-    read::{self, at},
+    read::{self, at, in_document},
 };
 
 /// The state of one pass over a manifest, which creates or updates each record that it names.
 pub(super) struct Applier<'a> {
     pub caller: &'a Caller,
     pub tx: &'a Tx,
-    named: HashSet<String>,
+    /// The index of the YAML document at hand.
+    document: usize,
+    /// What the file has named so far, each with the index of its document.
+    named: HashMap<String, usize>,
     /// The ids of the records that the file names.
     pub ids: HashSet<AnyId>,
-    assignments: Vec<(String, SupervisorId, Assignment)>,
+    assignments: Vec<(usize, String, SupervisorId, Assignment)>,
     pub warnings: Vec<String>,
 }
 
 impl<'a> Applier<'a> {
-    pub async fn run(caller: &'a Caller, tx: &'a Tx, manifest: Manifest) -> Result<Self> {
+    pub async fn run(caller: &'a Caller, tx: &'a Tx, mut manifests: Vec<Manifest>) -> Result<Self> {
         let mut applier = Applier {
             caller,
             tx,
-            named: HashSet::new(),
+            document: 0,
+            named: HashMap::new(),
             ids: HashSet::new(),
             assignments: Vec::new(),
             warnings: Vec::new(),
         };
-        for price in manifest.prices {
-            let place = applier.register_name("", "price", &price.model)?;
-            applier.ids.insert(prices::set_in(caller, tx, price).await.map_err(at(&place))?.id.untyped());
+        for (index, manifest) in manifests.iter_mut().enumerate() {
+            applier.document = index;
+            applier.server_wide(manifest).await.map_err(in_document(index))?;
         }
-        applier.tools(None, manifest.tools).await?;
-        applier.policies("", None, manifest.policies).await?;
-        for root in manifest.supervisors {
-            applier.tree(root).await?;
+        for (index, manifest) in manifests.into_iter().enumerate() {
+            applier.document = index;
+            for root in manifest.supervisors {
+                applier.tree(root).await.map_err(in_document(index))?;
+            }
         }
         // Assignments come last, since one may name a policy or a team from anywhere in the file.
-        for (place, supervisor_id, assignment) in std::mem::take(&mut applier.assignments) {
-            applier.assignment(supervisor_id, assignment).await.map_err(at(&place))?;
+        for (index, place, supervisor_id, assignment) in take(&mut applier.assignments) {
+            applier.document = index;
+            applier
+                .assignment(supervisor_id, assignment)
+                .await
+                .map_err(at(&place))
+                .map_err(in_document(index))?;
         }
         Ok(applier)
+    }
+
+    async fn server_wide(&mut self, manifest: &mut Manifest) -> Result<()> {
+        for price in take(&mut manifest.prices) {
+            let place = self.register_name("", "price", &price.model)?;
+            self.ids
+                .insert(prices::set_in(self.caller, self.tx, price).await.map_err(at(&place))?.id.untyped());
+        }
+        self.tools(None, take(&mut manifest.tools)).await?;
+        self.policies("", None, take(&mut manifest.policies)).await
+    }
+
+    /// Only a warning, since the model may be added after the file is applied.
+    async fn warn_of_unknown_model(&mut self, place: &str, model: Option<&String>) -> Result<()> {
+        if let Some(model) = model
+            && !watchbill_llm::catalog::exists(self.tx, model).await?
+        {
+            self.warnings
+                .push(format!("{place}: no model is named `{model}`, so its runs will fail until one is"));
+        }
+        Ok(())
     }
 
     /// Registers a name, and returns the item's location for error messages. A name given twice is refused as
@@ -70,10 +104,9 @@ impl<'a> Applier<'a> {
     fn register_name(&mut self, within: &str, kind: &str, name: &str) -> Result<String> {
         let place = format!("{within}{}{kind} `{name}`", if within.is_empty() { "" } else { ", " });
         self.tx.config.limits.name("name", name.to_owned()).map_err(at(&place))?;
-        if self.named.insert(place.clone()) {
-            Ok(place)
-        } else {
-            Err(at(&place)(Error::invalid("name", "is given twice")))
+        match self.named.insert(place.clone(), self.document) {
+            None => Ok(place),
+            Some(first) => Err(in_document(first)(Error::invalid("name", "is given twice").at(&place))),
         }
     }
 
@@ -82,13 +115,14 @@ impl<'a> Applier<'a> {
         let mut to_enter = vec![(String::new(), None, root)];
         let mut run_settings = Vec::new();
         while let Some((within, parent_id, mut wanted)) = to_enter.pop() {
-            let (children, runs) = (std::mem::take(&mut wanted.supervisors), wanted.runs.take());
+            let (children, runs) = (take(&mut wanted.supervisors), wanted.runs.take());
             let (id, place) = self.supervisor(&within, parent_id, wanted).await?;
             to_enter.extend(children.into_iter().rev().map(|child| (place.clone(), Some(id), child)));
             run_settings.push((id, place, runs));
         }
         // Run settings come last, since they name agents and child supervisors.
         for (id, place, runs) in run_settings.into_iter().rev() {
+            self.warn_of_unknown_model(&place, runs.as_ref().and_then(|runs| runs.model.as_ref())).await?;
             hosted::setups::set_in(self.caller, self.tx, id, runs).await.map_err(at(&place))?;
         }
         Ok(())
@@ -127,12 +161,16 @@ impl<'a> Applier<'a> {
                 continue;
             }
             let agent_id = self.agent(id, &agent).await.map_err(at(&place))?;
+            self.warn_of_unknown_model(&place, agent.hosted.as_ref().and_then(|it| it.model.as_ref()))
+                .await?;
             hosted::host_in(self.caller, self.tx, agent_id, agent.hosted).await.map_err(at(&place))?;
             self.ids.insert(agent_id.untyped());
             self.budgets(&place, BudgetTarget::Agent, agent_id.untyped(), agent.budgets).await?;
         }
         self.policies(&place, Some(id), wanted.policies).await?;
-        let placed = |each: Assignment| (format!("{place}, assignment of `{}`", each.policy), id, each);
+        let index = self.document;
+        let placed =
+            |each: Assignment| (index, format!("{place}, assignment of `{}`", each.policy), id, each);
         self.assignments.extend(wanted.assignments.into_iter().map(placed));
         Ok((id, place))
     }
@@ -220,7 +258,7 @@ impl<'a> Applier<'a> {
         }
         let selector =
             Selector { team_id: self.team_id(home, wanted.team.as_deref()).await?, labels: wanted.labels };
-        if !self.named.insert(format!("{supervisor_id} {policy_id} {selector:?}")) {
+        if self.named.insert(format!("{supervisor_id} {policy_id} {selector:?}"), self.document).is_some() {
             return Err(Error::invalid("policy", "is assigned twice to the same agents"));
         }
         let mode = wanted.mode.unwrap_or(AssignmentMode::Enforce);

@@ -14,7 +14,7 @@ use watchbill_fleet::{
     supervisors::capture::{Changed, require_captured},
 };
 
-use super::{applier::Applier, export::FleetSnapshot, extras, merge::ManifestMerger, read};
+use super::{applier::Applier, export::FleetSnapshot, extras, merge::ManifestMerger, read, renames::Renames};
 
 /// What applying a file did, or would do.
 #[derive(Serialize, SimpleObject)]
@@ -38,7 +38,7 @@ pub struct Options {
 
 pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Options) -> Result<Applied> {
     caller.require(Permission::Administer)?;
-    let as_written = read::manifest(source, None)?;
+    let as_written = read::manifests(source, None)?;
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let before = FleetSnapshot::read(&tx).await?.to_yaml(caller.scope)?;
     // Only a scoped caller's changes are checked for lost coverage. An admin of the whole server may lift any
@@ -48,10 +48,12 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
         None => None,
     };
 
-    let (renamed, renamed_agents) = as_written.renames.apply(caller, &tx).await?;
+    let mut renames = Renames::default();
+    as_written.iter().for_each(|manifest| renames.extend(manifest.renames.clone()));
+    let (renamed, renamed_agents) = renames.apply(caller, &tx).await?;
     let export = serde_json::json!(FleetSnapshot::read(&tx).await?.manifest(caller.scope));
     let mut merge = ManifestMerger::with(&export);
-    let merged = read::manifest(source, Some(&mut merge))?;
+    let merged = read::manifests(source, Some(&mut merge))?;
     let applier = Applier::run(caller, &tx, if prune { as_written } else { merged }).await?;
 
     let extras = extras::find(&FleetSnapshot::read(&tx).await?, &applier.ids, caller.scope);

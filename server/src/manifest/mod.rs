@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 pub use apply::{Options, apply};
 pub use export::export;
+pub use read::check_shape;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use watchbill_base::encoding::null_as_default;

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use watchbill_base::{
     config::Limits,
+    encoding::without_rust_types,
     error::{Error, Kind, Result},
 };
 use watchbill_entity::policy;
@@ -16,43 +17,42 @@ pub(super) fn at(place: &str) -> impl Fn(Error) -> Error {
     move |error| error.at(place)
 }
 
-/// Parses all of a file's YAML documents into one manifest. A document may also be a single policy. With `merge`,
-/// omitted values are filled in from the current fleet.
-pub(super) fn manifest(source: &str, mut merge: Option<&mut ManifestMerger<'_>>) -> Result<Manifest> {
+/// Says which of the file's YAML documents a refusal is about, by numbers that start at 1.
+pub(super) fn in_document(index: usize) -> impl Fn(Error) -> Error {
+    move |error| {
+        let mut numbers =
+            error.details.get("documents").and_then(Value::as_array).cloned().unwrap_or_default();
+        numbers.push(json!(index + 1));
+        numbers.dedup();
+        error.with("documents", numbers)
+    }
+}
+
+/// Parses each of a file's YAML documents. One may also be a single policy. With `merge`, omitted values are filled
+/// in from the current fleet.
+pub(super) fn manifests(source: &str, mut merge: Option<&mut ManifestMerger<'_>>) -> Result<Vec<Manifest>> {
     let documents = watchbill_policy::read_values(source)
         .map_err(|fault| Error::invalid("file", format!("is not valid YAML: {fault}")))?;
     let is_alone = documents.len() == 1;
     if documents.is_empty() {
         return Err(Error::invalid("file", "is empty"));
     }
-    let mut whole = Manifest {
-        renames: Default::default(),
-        prices: Vec::new(),
-        tools: Default::default(),
-        policies: Vec::new(),
-        supervisors: Vec::new(),
-    };
-    for mut document in documents {
+    let mut manifest = |mut document: Value| {
         if document.get("policy_type").or(document.get("definition")).is_some() {
-            whole.policies.push(if is_alone { json!({"source": source}) } else { document });
-            continue;
-        }
-        if let Some(merge) = &mut merge {
-            decode::<Manifest>(document.clone())?;
+            document = json!({"policies": [if is_alone { json!({"source": source}) } else { document }]});
+        } else if let Some(merge) = &mut merge {
+            check_shape(&document)?;
             merge.fill(&mut document);
         }
-        let Manifest { renames, prices, tools, policies, supervisors } = decode(document)?;
-        whole.renames.extend(renames);
-        for (name, tool) in tools {
-            if whole.tools.insert(name.clone(), tool).is_some() {
-                return Err(at(&format!("tool `{name}`"))(Error::invalid("name", "is given twice")));
-            }
-        }
-        whole.prices.extend(prices);
-        whole.policies.extend(policies);
-        whole.supervisors.extend(supervisors);
-    }
-    Ok(whole)
+        decode(document)
+    };
+    let documents = documents.into_iter().enumerate();
+    documents.map(|(index, document)| manifest(document).map_err(in_document(index))).collect()
+}
+
+/// Refuses a document with an unknown key, a missing one, or a value of the wrong type.
+pub fn check_shape(document: &Value) -> Result<()> {
+    decode::<Manifest>(document.clone()).map(drop)
 }
 
 fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
@@ -65,7 +65,7 @@ fn decode<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         Error::invalid(
             &error.path().to_string(),
-            format!("is not valid: {}", clip(&error.inner().to_string(), 500)),
+            format!("is not valid: {}", clip(&without_rust_types(&error.inner().to_string()), 500)),
         )
     })
 }

@@ -74,9 +74,28 @@ pub fn decode<'de, T: Deserialize<'de>>(
         match (named("missing field `"), named("duplicate field `")) {
             (Some(field), _) => Error::invalid(field, "is required"),
             (_, Some(field)) => Error::invalid(field, "is given twice"),
-            _ => Error::invalid(&error.path().to_string(), format!("is not valid: {cause}")),
+            _ => Error::invalid(
+                &error.path().to_string(),
+                format!("is not valid: {}", without_rust_types(&cause)),
+            ),
         }
     })
+}
+
+/// Puts words in place of the name of the number type that ends one of serde's messages.
+pub fn without_rust_types(message: &str) -> String {
+    let Some((start, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let words = match expected {
+        "u8" => "a whole number from 0 to 255",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" => "a whole number from 0 to 4294967295",
+        "u64" | "usize" => "a whole number that is not negative",
+        "i32" => "a whole number from -2147483648 to 2147483647",
+        "i64" => "a whole number",
+        "f32" | "f64" => "a number",
+        other => other,
+    };
+    format!("{start}, expected {words}")
 }
 
 /// Reads null as the default value. YAML gives null for a key whose items have all been commented out.

@@ -4,7 +4,7 @@ pub mod wrap;
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderValue};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,6 +24,14 @@ pub enum ClientError {
     Unreachable(String),
     #[error("the server refused: {0}")]
     Refused(String),
+}
+
+/// The first error of a GraphQL response.
+#[derive(Debug, thiserror::Error)]
+#[error("the server refused: {message}")]
+pub struct GraphqlError {
+    message: String,
+    pub extensions: Value,
 }
 
 #[derive(Clone)]
@@ -111,8 +119,10 @@ impl Client {
         let request =
             self.request(Method::POST, &["graphql"]).json(&json!({"query": query, "variables": variables}));
         let mut answer: Value = send(request.timeout(GRAPHQL_TIMEOUT)).await?;
-        let refusal = answer["errors"][0]["message"].as_str().unwrap_or_default();
-        ensure!(answer.get("errors").is_none(), "the server refused: {refusal}");
+        if let Some(errors) = answer.get("errors") {
+            let message = errors[0]["message"].as_str().unwrap_or_default().to_owned();
+            return Err(GraphqlError { message, extensions: errors[0]["extensions"].clone() }.into());
+        }
         Ok(answer["data"].take())
     }
 }

@@ -27,6 +27,10 @@ async fn find_stored(db: &impl ConnectionTrait, name: &str) -> Result<Option<lan
     Ok(language_model::Entity::find().filter(Column::Name.eq(validate::storable_text(name))).one(db).await?)
 }
 
+pub async fn exists(tx: &Tx, name: &str) -> Result<bool> {
+    Ok(tx.config.models.contains_key(name) || find_stored(tx, name).await?.is_some())
+}
+
 /// Finds the model with this name, or the default model for `None`. If there is none, the error says how to add one.
 pub async fn find(app: &App, name: Option<&str>) -> Result<(String, Model)> {
     let name = match name {

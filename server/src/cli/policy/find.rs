@@ -25,7 +25,7 @@ pub fn is_policy(document: &Value) -> bool {
     document.get("policy_type").or(document.get("definition")).is_some()
 }
 
-fn is_fleet(document: &Value) -> bool {
+pub fn is_fleet(document: &Value) -> bool {
     !is_policy(document) && FLEET_KEYS.iter().any(|key| document.get(key).is_some())
 }
 

@@ -80,8 +80,16 @@ fn check(path: &Path) -> anyhow::Result<()> {
             if count == 1 { "example is" } else { "examples are" }
         )?);
     }
-    let policies = find::policies(&TextFile::read(path)?)?;
-    if policies.is_empty() {
+    let file = TextFile::read(path)?;
+    let policies = find::policies(&file)?;
+    let fleets = Vec::from_iter(file.documents()?.into_iter().filter(find::is_fleet));
+    for fleet in &fleets {
+        crate::manifest::check_shape(fleet)
+            .map_err(|fault| anyhow::anyhow!("{name}: {}", printable(&fault.message)))?;
+    }
+    if !fleets.is_empty() {
+        writeln!(out, "{name}: the fleet's description is well formed")?;
+    } else if policies.is_empty() {
         writeln!(out, "{name}: holds no policy")?;
     }
     for found in policies {

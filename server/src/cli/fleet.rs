@@ -1,18 +1,16 @@
 //! `watchbill apply` and `watchbill export`: load and print the fleet as files.
 
-mod locate;
-
 use std::{io::Write, path::PathBuf};
 
 use anyhow::ensure;
 use serde_json::{Value, json};
 use watchbill_base::encoding::to_yaml;
-use watchbill_client::Client;
+use watchbill_client::{Client, GraphqlError};
 
 use super::{
     each,
     files::{self, TextFile},
-    policy::find::is_policy,
+    policy::find::{self, is_policy},
     with_client,
 };
 
@@ -35,7 +33,7 @@ pub struct Apply {
 /// One file's share of a change.
 struct Part {
     file: TextFile,
-    documents: Vec<Value>,
+    document_count: usize,
     /// The YAML that is sent for it.
     source: String,
 }
@@ -50,7 +48,7 @@ impl Part {
             [only] if is_policy(only) => as_document(&json!({"policies": [{"source": file.text}]}))?,
             all => all.iter().map(as_document).collect::<anyhow::Result<_>>()?,
         };
-        Ok(Self { file, documents, source })
+        Ok(Self { file, document_count: documents.len(), source })
     }
 }
 
@@ -66,13 +64,31 @@ async fn send(client: &Client, source: &str, dry_run: bool, prune: bool) -> anyh
     Ok(client.graphql(APPLY, variables).await?["applyFleet"].take())
 }
 
+/// The server sees all the files as one text, and gives the numbers of the documents at fault in it.
+fn name_the_files(parts: &[Part], error: anyhow::Error) -> anyhow::Error {
+    let Some(refusal) = error.downcast_ref::<GraphqlError>() else { return error };
+    let numbers = Vec::from_iter(each(&refusal.extensions["documents"]).filter_map(Value::as_u64));
+    let mut last = 0;
+    let at_fault = Vec::from_iter(parts.iter().filter(|part| {
+        let first = last + 1;
+        last += part.document_count as u64;
+        numbers.iter().any(|number| (first..=last).contains(number))
+    }));
+    // A policy that cannot be read is read again here, where its own lines are known.
+    if refusal.extensions["field"] == "document"
+        && let Err(faults) = files::gather(at_fault.iter().map(|part| find::policies(&part.file)))
+    {
+        return faults;
+    }
+    let names = Vec::from_iter(at_fault.iter().map(|part| part.file.name.as_str()));
+    if names.is_empty() { error } else { error.context(names.join(" and ")) }
+}
+
 pub fn apply(Apply { files, dry_run, prune, json }: Apply) -> anyhow::Result<()> {
     let parts = files::gather(files::read_all(&files)?.into_iter().map(Part::of))?;
     let source: String = parts.iter().map(|part| part.source.as_str()).collect();
-    let applied = with_client(async |client| match send(&client, &source, dry_run, prune).await {
-        Err(error) => Err(locate::name_the_file(&client, &parts, error).await),
-        applied => applied,
-    })?;
+    let applied = with_client(async |client| send(&client, &source, dry_run, prune).await)
+        .map_err(|error| name_the_files(&parts, error))?;
     let mut out = std::io::stdout();
     if json {
         return Ok(writeln!(out, "{applied}")?);
