@@ -125,10 +125,11 @@ impl<'a> Batch<'a> {
         if ledger.has_caps() {
             let named = Submission::all_events(submissions)
                 .map(|event| (&*event.agent, event.conversation.as_deref()));
-            let checked = rows.stored_checks().filter_map(|check| {
-                let agent = agents.values().find(|agent| agent.id == check.agent_id)?;
-                Some((&*agent.name, check.body.conversation.as_deref()))
-            });
+            let names: HashMap<AgentId, &str> =
+                agents.values().map(|agent| (agent.id, &*agent.name)).collect();
+            let checked = rows
+                .stored_checks()
+                .filter_map(|check| Some((*names.get(&check.agent_id)?, check.body.conversation.as_deref())));
             let all = named.chain(checked).chain(proxy.recognised_in(submissions));
             ledger
                 .read_shares(
@@ -400,10 +401,7 @@ impl<'a> Batch<'a> {
         if !matches!(record.facts.part, CallPhase::Merge(_)) && !entry.is_charged {
             self.ledger.charge(tx, spender, record).await?;
         }
-        if let Some(gate) = gate
-            .as_ref()
-            .filter(|gate| gate.verdict != watchbill_policy::Verdict::Allow || gate.allowance_id.is_some())
-        {
+        if let Some(gate) = gate.as_ref().filter(|gate| crate::calls::is_audited(gate)) {
             crate::calls::record(tx, spender.agent, number, &record.event, gate);
         }
         self.rows.add(agent_id, entry.into_stored(), evaluator, self.snapshots, gate).map(|()| matched)

@@ -144,6 +144,11 @@ impl Audited for CallDecision {
     }
 }
 
+/// Whether a check's first decision goes to the feed. A call that no guard would stop is too common to keep there.
+pub(crate) fn is_audited(gate: &Gate) -> bool {
+    gate.verdict != watchbill_policy::Verdict::Allow || gate.allowance_id.is_some()
+}
+
 /// Adds a decision to the feed: a denial, a hold, or the letting through of a call that a guard would hold.
 pub(crate) fn record(tx: &Tx, agent: &agent::Model, number: i64, call: &Event, gate: &Gate) {
     let decision = CallDecision {

@@ -1,25 +1,34 @@
 //! Adds each charge to its day's row of `costs`, whether or not a budget limits it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
-use sea_orm::{EntityTrait, FromQueryResult, IntoActiveModel, QueryFilter, QuerySelect};
+use sea_orm::{EntityTrait, FromQueryResult, IntoActiveModel, QuerySelect};
 use serde_json::json;
-use watchbill_base::{bulk, db, db::Tx, error::Result};
+use watchbill_base::{bulk, db::Tx, error::Result};
 use watchbill_entity::{AgentId, JsonText, Timestamp, conversation, cost, estimate::Estimate};
 use watchbill_policy::Digest;
 
 use super::{Spender, charge::Charge};
 
-const SUMS: [&str; 8] = [
-    "cost",
-    "tokens",
-    "unpriced_tokens",
-    "estimated_cost",
-    "fresh_input",
-    "cache_read",
-    "cache_write",
-    "output",
-];
+/// Declares the columns that are summed: within a transaction by `add_to`, and into the stored row by `ADD_TO_STORED`.
+macro_rules! sums {
+    ($first:ident $(, $column:ident)*) => {
+        const ADD_TO_STORED: &str = concat!(
+            "ON CONFLICT (day, agent_id, variant) DO UPDATE SET ",
+            sums!(@sql $first) $(, ", ", sums!(@sql $column))*
+        );
+
+        fn add_to(sum: &mut cost::Model, more: &cost::Model) {
+            sum.$first += more.$first;
+            $(sum.$column += more.$column;)*
+        }
+    };
+    (@sql $column:ident) => {
+        concat!(stringify!($column), " = costs.", stringify!($column), " + excluded.", stringify!($column))
+    };
+}
+
+sums!(cost, tokens, unpriced_tokens, estimated_cost, fresh_input, cache_read, cache_write, output);
 
 type Labels = BTreeMap<String, String>;
 
@@ -69,57 +78,42 @@ impl SpendingDelta {
 
     /// Call it once the transaction has written its conversations, whose labels it reads.
     pub async fn save(self, tx: &Tx) -> Result<()> {
-        use conversation::Column::{AgentId as Agent, Labels as Labelled, Name};
-        let names = BTreeSet::from_iter(self.0.iter().filter_map(|pending| pending.conversation.as_ref()));
-        let agents = BTreeSet::from_iter(self.0.iter().map(|pending| pending.row.agent_id));
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let labelled = self.labels_of_conversations(tx).await?;
+        let mut rows = BTreeMap::<_, cost::Model>::new();
+        for Pending { mut row, conversation, own_labels } in self.0 {
+            let inherited = conversation.and_then(|name| labelled.get(&(name, row.agent_id)));
+            row.labels.extend(inherited.cloned().into_iter().flatten().chain(own_labels));
+            let variant = (row.model_name.clone(), row.team_id, row.labels.0.clone());
+            rows.entry((row.day, row.agent_id, variant)).and_modify(|sum| add_to(sum, &row)).or_insert(row);
+        }
+        let rows = rows.into_iter().map(|((.., variant), row)| {
+            cost::Model { variant: Digest::of(&json!(variant)).to_string(), ..row }.into_active_model()
+        });
+        Ok(bulk::insert_all_with(tx, rows.collect(), ADD_TO_STORED).await?)
+    }
+
+    /// They come from the database, since an earlier batch or another node may have set them.
+    async fn labels_of_conversations(&self, tx: &Tx) -> Result<HashMap<(String, AgentId), Labels>> {
+        use conversation::Column;
         #[derive(FromQueryResult)]
         struct Found {
             name: String,
             agent_id: AgentId,
             labels: JsonText<Labels>,
         }
-        let labelled = conversation::Entity::find()
-            .select_only()
-            .columns([Name, Agent, Labelled])
-            .filter(sea_orm::ColumnTrait::ne(&Labelled, "{}"));
-        let found: Vec<Found> = db::find_in_as(tx, labelled, Name, &Vec::from_iter(names)).await?;
-        let found = found.into_iter().filter(|it| agents.contains(&it.agent_id));
-        let found: HashMap<_, _> = found.map(|it| ((it.name, it.agent_id), it.labels.0)).collect();
-
-        let mut rows = BTreeMap::<_, cost::Model>::new();
-        for Pending { mut row, conversation, own_labels } in self.0 {
-            row.labels.extend(
-                conversation.and_then(|name| found.get(&(name, row.agent_id))).cloned().unwrap_or_default(),
-            );
-            row.labels.extend(own_labels);
-            row.variant = Digest::of(&json!([row.model_name, row.team_id, row.labels])).to_string();
-            rows.entry((row.day, row.agent_id, row.variant.clone()))
-                .and_modify(|sum| add_to(sum, &row))
-                .or_insert(row);
-        }
-        if rows.is_empty() {
-            return Ok(());
-        }
-        let sums = SUMS.map(|column| format!("{column} = costs.{column} + excluded.{column}")).join(", ");
-        let rows = rows.into_values().map(IntoActiveModel::into_active_model).collect();
-        Ok(bulk::insert_all_with(
-            tx,
-            rows,
-            &format!("ON CONFLICT (day, agent_id, variant) DO UPDATE SET {sums}"),
-        )
-        .await?)
+        let charged = self.0.iter().filter_map(|it| Some((it.conversation.as_ref()?, it.row.agent_id)));
+        let keys = charged.map(|(name, agent_id)| (name.clone(), agent_id.to_string())).collect();
+        let labels = conversation::Entity::find().select_only().columns([
+            Column::Name,
+            Column::AgentId,
+            Column::Labels,
+        ]);
+        let found: Vec<Found> = bulk::find_pairs(tx, labels, [Column::Name, Column::AgentId], keys).await?;
+        Ok(found.into_iter().map(|it| ((it.name, it.agent_id), it.labels.0)).collect())
     }
-}
-
-fn add_to(sum: &mut cost::Model, more: &cost::Model) {
-    sum.cost += more.cost;
-    sum.tokens += more.tokens;
-    sum.unpriced_tokens += more.unpriced_tokens;
-    sum.estimated_cost += more.estimated_cost;
-    sum.fresh_input += more.fresh_input;
-    sum.cache_read += more.cache_read;
-    sum.cache_write += more.cache_write;
-    sum.output += more.output;
 }
 
 /// Rounds to nine decimal places and clamps at zero, to remove the error left by adding and subtracting floats.
