@@ -9,6 +9,8 @@ pub struct Model {
     pub id: SignInLinkId,
     /// `None` for the link that creates the first admin.
     pub user_id: Option<UserId>,
+    /// The admin who asked for it, and so knows it.
+    pub maker_id: Option<UserId>,
     #[serde(skip)]
     pub secret_hash: String,
     pub expires_at: Timestamp,

@@ -9,6 +9,7 @@ CREATE TABLE older_secrets (
     last_used_at BIGINT
 );
 CREATE INDEX older_secrets_token ON older_secrets (token_id);
+ALTER TABLE sign_in_links ADD COLUMN maker_id {KEY};
 
 ALTER TABLE users ADD COLUMN slack_user_id {KEY};
 CREATE UNIQUE INDEX users_slack ON users (slack_user_id);

@@ -39,7 +39,7 @@ impl Policy {
 
     fn unknown_for_other_tools(&self) -> Option<Diagnostic> {
         let fate = match self.on_unknown {
-            _ if !self.is_guard() => return None,
+            _ if !self.is_guard() || self.judges_model_requests => return None,
             OnUnknown::Ignore => return None,
             OnUnknown::Hold => "held",
             OnUnknown::Deny => "denied",

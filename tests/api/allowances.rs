@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    an_allowance_ends_when_its_approver_loses_the_right,
     an_allowance_covers_what_it_says_and_nothing_else,
     an_allowance_runs_out_can_be_ended_and_never_beats_a_deny,
     an_allowance_is_refused_where_it_could_not_be_exact,
@@ -90,13 +91,41 @@ async fn an_allowance_runs_out_can_be_ended_and_never_beats_a_deny(app: TestServ
     assert_eq!(order("z").await, "pending");
 }
 
+async fn an_allowance_ends_when_its_approver_loses_the_right(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    app.enforce(&root, held_refunds(json!({}))).await;
+    let grant = async |approver: &Api, order: &str| {
+        let held = app.check_in("c", "refund", refund(400, order, "card")).await;
+        approver.decide(&held, "approve", json!({"allow_similar": {}})).await.is(200);
+    };
+    let other = app.supervisor("other", None).await;
+    for (name, change, then) in [
+        ("disabled", "disabled: true".to_owned(), "pending"),
+        ("demoted", "role: VIEWER".to_owned(), "pending"),
+        ("moved", format!(r#"supervisorId: "{other}""#), "pending"),
+        ("promoted", r#"role: ADMIN, groups: ["finance"]"#.to_owned(), "allow"),
+    ] {
+        let id = app.user(name, "OPERATOR").await;
+        grant(&app.sign_in(name).await, name).await;
+        app.graphql(&format!(r#"mutation {{ updateUser(id: "{id}", input: {{{change}}}) {{ id }} }}"#)).await;
+        assert_eq!(verdict(&app, refund(400, name, "card")).await, then, "{name}");
+    }
+    let token =
+        app.post("tokens", json!({"name": "bot", "role": "OPERATOR", "can_approve": true})).await.is(201);
+    grant(&app.with_token(&text(&token["token"])), "bot").await;
+    app.delete(&format!("tokens/{}", text(&token["id"]))).await.is(204);
+    assert_eq!(verdict(&app, refund(400, "bot", "card")).await, "pending");
+}
+
 async fn an_allowance_is_refused_where_it_could_not_be_exact(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
     app.enforce(&root, held_refunds(json!({}))).await;
     app.enforce(&root, guard("two", "tool.name == 'wire'", json!({"type": "require_approval", "quorum": 2})))
         .await;
     let held = app.check_in("c", "refund", refund(400, "a", "card")).await;
+    let long = app.check_in("c", "refund", json!({"amount": 400, "to": 1.2345678901234568e23})).await;
     for (held, terms, words) in [
+        (&long, json!({}), "too long to compare exactly"),
         (&app.refund("r", 400).await, json!({}), "belongs to a conversation"),
         (&app.check_in("c", "wire", json!({})).await, json!({}), "several approvals"),
         (&app.check_in("c", "refund", json!({})).await, json!({}), "could not decide"),

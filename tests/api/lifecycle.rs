@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    a_name_that_passes_to_another_agent_is_judged_as_that_agent,
+    erasing_by_name_covers_the_agents_that_had_it,
     a_renamed_agent_keeps_its_history_budget_and_token,
     a_rename_cannot_slip_out_of_a_rule,
     a_retired_agent_is_denied_and_left_out_until_it_is_restored,
@@ -57,6 +59,32 @@ async fn a_renamed_agent_keeps_its_history_budget_and_token(app: TestServer) {
     app.post("agents", json!({"name": "worker"})).await.is(201);
     delete().await;
     calls().await.refuses(400, "a former name of several");
+}
+
+async fn a_name_that_passes_to_another_agent_is_judged_as_that_agent(app: TestServer) {
+    let (lax, strict) = (app.supervisor("lax", None).await, app.supervisor("strict", None).await);
+    app.enforce(&strict, guard("none", "true", json!({"type": "deny"}))).await;
+    app.agent("blue", &lax).await;
+    app.agent("green", &strict).await;
+    assert_eq!(app.check(&check_as("blue")).await["verdict"], "allow");
+    rename(&app, "blue", "blue-old").await.is(200);
+    rename(&app, "green", "blue").await.is(200);
+    assert_eq!(app.check(&check_as("blue")).await["verdict"], "deny");
+    assert_eq!((app.events("blue").await.len(), app.events("blue-old").await.len()), (1, 1));
+}
+
+async fn erasing_by_name_covers_the_agents_that_had_it(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let pay = async || app.check_in("c", "pay", json!({"card": "private"})).await;
+    pay().await;
+    app.post("agents/worker/retire", json!({})).await.is(200);
+    app.delete("agents/worker").await.is(204);
+    app.agent("worker", &root).await;
+    pay().await;
+    rename(&app, "worker", "billing").await.is(200);
+    let erase = r#"mutation { eraseConversation(conversation: "c", agent: "worker") { events } }"#;
+    assert_eq!(app.graphql(erase).await["eraseConversation"]["events"], 2);
+    assert!(!app.get("calls").await.is(200).to_string().contains("private"));
 }
 
 async fn a_rename_cannot_slip_out_of_a_rule(app: TestServer) {

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    a_moved_agent_does_not_lead_back_into_its_former_subtree,
+    every_page_of_conversations_has_the_same_count,
     a_page_of_relatives_costs_as_many_queries_for_many_records_as_for_few,
     relatives_are_paged_and_counted_for_each_record,
     an_alert_leads_to_its_policy_event_and_trace,
@@ -107,6 +109,45 @@ async fn relatives_are_paged_and_counted_for_each_record(app: TestServer) {
     );
     app.graphql_error(r#"{ agent(name: "a") { events(after: "?") { totalCount } } }"#, "VALIDATION_ERROR")
         .await;
+}
+
+async fn a_moved_agent_does_not_lead_back_into_its_former_subtree(app: TestServer) {
+    let (former, present) = (app.supervisor("former", None).await, app.supervisor("present", None).await);
+    let id = app.agent("worker", &former).await;
+    let own = app.create(&format!("policies?supervisor_id={former}"), held_refunds(json!({}))).await;
+    app.post(&format!("supervisors/{former}/policies"), json!({"policy_id": own})).await.is(201);
+    app.enforce(&former, guard("shared", "false", json!({"type": "deny"}))).await;
+    app.decide(&app.refund("r", 500).await, "reject", json!({})).await.is(200);
+    app.graphql(&format!(
+        r#"mutation {{ updateAgent(id: "{id}", input: {{supervisorId: "{present}"}}) {{ id }} }}"#
+    ))
+    .await;
+
+    let walk = r#"{ agent(name: "worker") { approvals { totalCount nodes { id } }
+        events { nodes { decision { findings { policy { name } } } } } } }"#;
+    let seen = app.graphql(walk).await;
+    assert_eq!(seen["agent"]["approvals"]["totalCount"], 1);
+    assert_says(&seen.to_string(), "large-refund");
+    let seen = app.issue(json!({"role": "VIEWER", "supervisor_id": present})).await.graphql(walk).await;
+    assert_eq!(seen["agent"]["approvals"], json!({"totalCount": 0, "nodes": []}));
+    assert!(!seen.to_string().contains("large-refund"), "{seen}");
+}
+
+async fn every_page_of_conversations_has_the_same_count(app: TestServer) {
+    app.root_with("worker", json!({})).await;
+    for name in ["a", "b", "c", "d"] {
+        app.check_in(name, "t", json!({})).await;
+        app.pass(1).await;
+    }
+    let mut after = Value::Null;
+    for _ in 0..4 {
+        let page = format!(
+            "{{ conversations(first: 1, after: {after}) {{ totalCount pageInfo {{ endCursor }} }} }}"
+        );
+        let mut page = app.graphql(&page).await["conversations"].take();
+        assert_eq!(page["totalCount"], 4);
+        after = page["pageInfo"]["endCursor"].take();
+    }
 }
 
 async fn an_alert_leads_to_its_policy_event_and_trace(app: TestServer) {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    a_leaver_keeps_no_way_in_through_a_rotation_or_a_link,
     both_secrets_work_during_the_overlap_and_each_shows_its_use,
     a_rotation_with_no_overlap_ends_every_older_secret,
     a_new_fleet_token_takes_over_agents_only_when_told_to,
@@ -81,6 +82,24 @@ async fn a_rotation_with_no_overlap_ends_every_older_secret(app: TestServer) {
     app.user("ann", "ADMIN").await;
     let anns = app.sign_in("ann").await.create("tokens", json!({"name": "own", "role": "ADMIN"})).await;
     app.post(&format!("tokens/{anns}/rotate"), json!({})).await.refuses(403, "only they can rotate it");
+}
+
+async fn a_leaver_keeps_no_way_in_through_a_rotation_or_a_link(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    app.enforce(&root, held_refunds(json!({}))).await;
+    let (leaver_id, ann_id) = (app.user("leaver", "ADMIN").await, app.user("ann", "ADMIN").await);
+    let (leaver, ann) = (app.sign_in("leaver").await, app.sign_in("ann").await);
+    let ci = app.create("tokens", json!({"name": "ci", "role": "ADMIN"})).await;
+    let agents = ann.create("tokens", json!({"name": "agent", "role": "AGENT", "agent": "worker"})).await;
+    let (ci, agent) = (rotate(&leaver, &ci, json!({})).await, rotate(&leaver, &agents, json!({})).await);
+    leaver.decide(&agent.refund("r", 500).await, "approve", json!({})).await.is(403);
+    let link = leaver.graphql(&format!(r#"mutation {{ createSignInLink(userId: "{ann_id}") }}"#)).await;
+
+    let done = ann.post(&format!("users/{leaver_id}/offboard"), json!({})).await.is(200);
+    assert_eq!(each(&done["handed_over"], "name"), json!(["agent"]));
+    ci.get("agents").await.refuses(401, "revoked");
+    let link = json!({"link": text(&link["createSignInLink"]).strip_prefix("/sign-in#").unwrap()});
+    app.anonymous().post("session", link).await.refuses(401, "no longer an admin");
 }
 
 async fn a_new_fleet_token_takes_over_agents_only_when_told_to(app: TestServer) {

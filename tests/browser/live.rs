@@ -76,3 +76,19 @@ async fn a_user_limited_to_a_subtree_sees_a_halt_from_above_begin_and_end() {
     assert!(!browser.page_text().await.contains("Everywhere"));
     browser.close().await;
 }
+
+#[tokio::test]
+async fn the_users_own_action_fetches_only_what_it_touches() {
+    let server = ServerProcess::on_sqlite().await;
+    server.root_over("worker").await;
+    server.graphql("mutation { halt(input: {}) { id } }").await;
+    let browser = Browser::signed_in(&server, "ADMIN", "/policies").await;
+    record_requests(&browser).await;
+    browser.press("Lift").await;
+    browser.no_longer_sees("All calls are halted").await;
+    // Longer than the dashboard waits for the feed before it refetches everything.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let asked = browser.script("return window.asked.filter(name => name != 'Health')").await;
+    assert_eq!(asked, json!(["Lift", "Halts"]));
+    browser.close().await;
+}

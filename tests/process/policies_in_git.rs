@@ -54,6 +54,9 @@ fn check_reads_folders_fleet_files_standard_input_and_gzip() {
     assert_eq!(cli.run("policy test fleet"), "1 passed, 0 failed\n");
     assert_eq!(cli.with_input("policy check -", gzip(COMMENTED)).output, "standard input: large is valid\n");
 
+    let on_model = guard("model", "model_request.model == 'x'", json!({"type": "deny"}));
+    assert_eq!(cli.with_input("policy check -", on_model.to_string()).errors, "");
+
     let typo = guard("typo", "tol.name == 'x'", json!({"type": "deny"}));
     let nested = json!({"supervisors": [{"name": "a", "supervisors": [{"name": "b", "policies": [typo]}]}]});
     cli.write("nested.yaml", nested.to_string());

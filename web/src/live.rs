@@ -69,7 +69,7 @@ async fn watch_changes(store: Store) -> Option<()> {
     // Queries must pick up what changed before the cursor was read.
     store.everything_changed.notify();
     loop {
-        store.announce_change(changes.next().await?.ok()?.data?.changes.topic);
+        store.announce_change(changes.next().await?.ok()?.data?.changes);
     }
 }
 

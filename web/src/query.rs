@@ -13,13 +13,15 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     api::{self, ApiError, Live},
-    store::Store,
+    store::{Connection, Store},
 };
 
 /// The shortest pause between two fetches of one query, however fast changes arrive. A slow query pauses for as long
 /// as it took, up to `POLL_INTERVAL`.
 const MIN_REFETCH_INTERVAL: Duration = Duration::from_millis(150);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// How long the feed has to announce the user's own action.
+const FEED_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Runs `task` until the component that started it goes away.
 pub fn spawn_while_mounted(task: impl Future<Output = ()> + 'static) {
@@ -145,6 +147,27 @@ impl<T: Clone + PartialEq + Send + Sync> Query<T> {
     }
 }
 
+/// Runs the user's action. The feed then refetches the queries that it touched. If the feed does not announce it, or
+/// it failed and so the page may be out of date, every live query is refetched.
+fn act(
+    store: Store,
+    request: BoxedRequest,
+    finish: impl FnOnce(Result<Box<dyn FnOnce()>, ApiError>) + 'static,
+) {
+    let announced = store.own_changes.get_value();
+    spawn_local(async move {
+        let outcome = request.await;
+        let expects_news = outcome.is_ok() && store.connection.get_untracked() == Connection::Live;
+        finish(outcome);
+        if expects_news {
+            sleep(FEED_PATIENCE).await;
+        }
+        if !expects_news || store.own_changes.get_value() == announced {
+            store.everything_changed.notify();
+        }
+    });
+}
+
 /// The state of a form's request: whether it is in flight, and its last error.
 #[derive(Clone, Copy, Default)]
 pub struct Submission {
@@ -169,8 +192,7 @@ impl Submission {
         }
         self.busy.set(true);
         self.error.set(None);
-        spawn_local(async move {
-            let outcome = request.await;
+        act(store, request, move |outcome| {
             let form_is_gone = self.busy.try_set(false).is_some();
             match outcome {
                 Ok(then) if !form_is_gone => then(),
@@ -178,9 +200,6 @@ impl Submission {
                 Err(error) if form_is_gone => store.show_notice(error.to_string(), true),
                 Err(error) => self.error.set(Some(error)),
             }
-            // The whole page refetches after the user's own action, so that its result shows even with no connection
-            // to the feed.
-            store.everything_changed.notify();
         });
     }
 }
@@ -201,9 +220,8 @@ pub fn mutate_then<T: DeserializeOwned + 'static, V: Serialize + 'static>(
     then: impl FnOnce(T) + 'static,
 ) {
     fn spawn_request(store: Store, request: BoxedRequest) {
-        spawn_local(async move {
-            request.await.map_or_else(|error| store.show_notice(error.to_string(), true), |then| then());
-            store.everything_changed.notify();
+        act(store, request, move |outcome| {
+            outcome.map_or_else(|error| store.show_notice(error.to_string(), true), |then| then())
         });
     }
     spawn_request(store, request(api::run(store, operation), then));

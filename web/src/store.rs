@@ -6,7 +6,7 @@ use leptos::prelude::*;
 
 use crate::api::{
     access::Me,
-    feed::Topic,
+    feed::{Change, Topic},
     types::{Escalation, Role},
 };
 
@@ -39,6 +39,8 @@ pub struct Store {
     /// Fires when anything may have changed. Every live query on the page then fetches again.
     pub everything_changed: Trigger,
     topics: StoredValue<BTreeMap<Topic, ArcTrigger>>,
+    /// How many of the feed's changes the signed-in user has made.
+    pub own_changes: StoredValue<u64>,
     /// False while the tab is hidden. The dashboard then asks the server for nothing.
     pub is_visible: RwSignal<bool>,
     /// The server's time in milliseconds, updated once a second.
@@ -56,6 +58,7 @@ impl Store {
             connection: RwSignal::new(Connection::Connecting),
             everything_changed: Trigger::new(),
             topics: StoredValue::default(),
+            own_changes: StoredValue::default(),
             is_visible: RwSignal::new(!document().hidden()),
             now: RwSignal::new(js_sys::Date::now()),
             clock_offset: StoredValue::new(0.0),
@@ -84,7 +87,8 @@ impl Store {
         topics.iter().for_each(|topic| self.topics.write_value().entry(*topic).or_default().track());
     }
 
-    pub fn announce_change(self, topic: Topic) {
+    pub fn announce_change(self, Change { topic, actor }: Change) {
+        *self.own_changes.write_value() += u64::from(self.user_is(|me| me.name == actor));
         match topic {
             // Erasing and pruning reach into records of every kind.
             Topic::Data => self.everything_changed.notify(),
@@ -120,6 +124,13 @@ impl Store {
     pub fn missing_role(self, role: Role) -> Option<String> {
         let allowed = self.user_is(|me| me.role == Role::Admin || me.role == role);
         (!allowed).then(|| format!("This needs the {} role.", crate::format::enum_name(&role).to_lowercase()))
+    }
+
+    /// As [`Self::missing_role`], for what only an admin who is limited to no subtree may do.
+    pub fn missing_server_admin(self) -> Option<String> {
+        let limited =
+            || self.is_limited_to_subtree().then(|| "This needs an admin of the whole server.".to_owned());
+        self.missing_role(Role::Admin).or_else(limited)
     }
 
     pub fn show_escalation_notice(self, escalation: Option<Escalation>) {

@@ -43,7 +43,7 @@ const EXAMPLES: &[&str] = &[
     "roadmap",
     "cycle",
     "approvals",
-    "approvals approve ID --args '{\"amount\": 450}'",
+    "approvals approve ID --set amount=450",
     "approvals approve ID --allow-similar --for 30m --any-value order --at-most amount",
     "approvals end-allowance ID",
     "approvals reject ID --reason 'Ask for a receipt.'",

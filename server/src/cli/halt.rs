@@ -45,7 +45,10 @@ pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Argumen
         }
         if list {
             let halts = client.list(&["halts"], &[]).await?;
-            let lines: Vec<String> = halts.iter().map(format_halt).collect();
+            let mut lines = Vec::new();
+            for halt in &halts {
+                lines.push(format_halt(&client, halt).await);
+            }
             let words = if lines.is_empty() { "Nothing is halted.".to_owned() } else { lines.join("\n") };
             return Ok((json!({"items": halts}), words));
         }
@@ -55,7 +58,7 @@ pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Argumen
             .await?;
         let words = format!(
             "{}\nTo lift it: watchbill halt --lift {}",
-            format_halt(&halt),
+            format_halt(&client, &halt).await,
             display_text(&halt["id"])
         );
         Ok((halt, words))
@@ -63,7 +66,19 @@ pub fn run(Arguments { supervisor, tool, reason, list, lift, json, .. }: Argumen
     Ok(writeln!(std::io::stdout(), "{}", if json { answer.to_string() } else { words })?)
 }
 
-fn format_halt(halt: &Value) -> String {
+async fn format_halt(client: &watchbill_client::Client, halt: &Value) -> String {
+    let place = match halt["supervisor_id"].as_str() {
+        None => "everywhere".to_owned(),
+        Some(id) => match watchbill_client::send::<Value>(
+            client.request(Method::GET, &["api", "v1", "supervisors", id]),
+        )
+        .await
+        {
+            Ok(supervisor) => format!("under {}", display_text(&supervisor["name"])),
+            // A halt from above the caller's subtree is on a supervisor that they cannot read.
+            Err(_) => format!("under {id}"),
+        },
+    };
     let part = |before: &str, key: &str| {
         (!halt[key].is_null()).then(|| format!("{before}{}", display_text(&halt[key])))
     };
@@ -72,7 +87,7 @@ fn format_halt(halt: &Value) -> String {
         display_text(&halt["id"]),
         display_text(&halt["created_by"]),
         part("", "tool").unwrap_or_else(|| "every tool".to_owned()),
-        part("under ", "supervisor_id").unwrap_or_else(|| "everywhere".to_owned()),
+        place,
         part(": ", "reason").unwrap_or_default(),
     )
 }

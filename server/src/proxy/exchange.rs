@@ -2,7 +2,11 @@
 
 use std::borrow::Cow;
 
-use axum::{body::Bytes, http::StatusCode, response::Response};
+use axum::{
+    body::Bytes,
+    http::{HeaderValue, StatusCode, header::RETRY_AFTER},
+    response::Response,
+};
 use serde_json::{Value, json};
 use watchbill_base::{
     blocking,
@@ -12,7 +16,7 @@ use watchbill_base::{
     outbound::NetworkError,
 };
 use watchbill_entity::{AnyId, event::DenialCause};
-use watchbill_pipeline::proxy::{Admission, Admitted, Permit};
+use watchbill_pipeline::proxy::{Admission, Admitted, Permit, Refused};
 use watchbill_policy::Event;
 use watchbill_proxy_wire::{Api, Changes, Request};
 
@@ -34,6 +38,8 @@ const SUBAGENT_HEADER: &str = "x-claude-code-agent-id";
 const MAX_NEWS: usize = 600;
 /// Enough to take a conversation past the size up to which policies read its calls.
 const MAX_EARLIER_ENTRIES: usize = 5_001;
+/// About how long a model call takes to end, and so to free what it has reserved.
+const RESERVED_RETRY_SECONDS: u32 = 5;
 
 pub(super) async fn run(
     proxy: Proxy,
@@ -100,10 +106,16 @@ async fn admit_and_send(
     let lease = proxy.reservations.hold(id);
     let permit = match admit(proxy, request, &asked, admission).await.map_err(failed)? {
         Ok(permit) => permit,
-        Err((DenialCause::Budget, reason)) => {
-            return Err(refusal(api, StatusCode::PAYMENT_REQUIRED, "insufficient_quota", &reason).into());
+        Err(Refused { cause: DenialCause::Budget, reason, is_temporary }) => {
+            let mut response = refusal(api, StatusCode::PAYMENT_REQUIRED, "insufficient_quota", &reason);
+            if is_temporary {
+                // OpenAI's and Anthropic's clients obey these whatever the status, and retry only twice.
+                response.headers_mut().insert("x-should-retry", HeaderValue::from_static("true"));
+                response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(RESERVED_RETRY_SECONDS));
+            }
+            return Err(response.into());
         }
-        Err((_, reason)) => {
+        Err(Refused { reason, .. }) => {
             return Err(refusal(
                 api,
                 StatusCode::FORBIDDEN,
@@ -199,13 +211,13 @@ async fn admit(
     request: &ProxyRequest,
     asked: &Request<'_>,
     mut admission: Admission,
-) -> Result<Result<Permit, (DenialCause, String)>> {
+) -> Result<Result<Permit, Refused>> {
     loop {
         let answer;
         (admission, answer) = proxy.pipeline.admit_model_call(&request.caller, admission).await?;
         let name = match answer {
             Admitted::Go(permit) => return Ok(Ok(permit)),
-            Admitted::Denied(cause, reason) => return Ok(Err((cause, reason))),
+            Admitted::Denied(refused) => return Ok(Err(refused)),
             Admitted::TooSoon(error) => return Err(error),
             Admitted::NeedsEarlierTurns(name) => name,
         };

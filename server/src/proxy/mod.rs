@@ -79,12 +79,12 @@ impl Route {
             (Protocol::Anthropic, "POST", "messages/count_tokens") | (_, "GET", "models") => Self::Free,
             (_, "GET", _) if route.strip_prefix("models/").is_some_and(is_plain) => Self::Free,
             _ => {
-                let routes = match protocol {
-                    Protocol::Openai => "chat/completions, responses, embeddings and models",
-                    Protocol::Anthropic => "messages, messages/count_tokens and models",
+                let (kind, routes) = match protocol {
+                    Protocol::Openai => ("OpenAI", "chat/completions, responses, embeddings and models"),
+                    Protocol::Anthropic => ("Anthropic", "messages, messages/count_tokens and models"),
                 };
                 return Err(Error::not_found(format!(
-                    "the proxy passes on only {routes}, since another route could spend unseen"
+                    "this provider speaks {kind}'s protocol, of which the proxy passes on only {routes}, since another route could spend unseen"
                 )));
             }
         })

@@ -106,7 +106,7 @@ async fn a_task_and_its_run_end_together(desk: Desk) {
     assert_eq!(desk.run_now(&json!({"id": a["carried_by"]})).await["status"], "CANCELLED");
     assert_has(
         &desk.planned("b").await,
-        json!({"status": "FAILED", "error": "Its run ended CANCELLED (CANCELLED)."}),
+        json!({"status": "FAILED", "error": "Its run did not complete. env:admin-token cancelled it."}),
     );
     assert_eq!((desk.pending_approvals().await, desk.called()), (json!([]), vec![]));
 

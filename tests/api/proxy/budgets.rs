@@ -34,7 +34,9 @@ async fn forty_calls_at_once_cannot_overspend(app: Proxied) {
     };
     let mut calls = FuturesUnordered::from_iter((0..40).map(call));
     for _ in 0..30 {
-        calls.next().await.unwrap().refuses_as_provider(402, "Calls that are under way have reserved");
+        let refused = calls.next().await.unwrap();
+        assert_eq!([&refused.headers["x-should-retry"], &refused.headers["retry-after"]], ["true", "5"]);
+        refused.refuses_as_provider(402, "Calls that are under way have reserved");
     }
     let [spent, reserved] = app.spent_and_reserved().await;
     assert!(spent == 0.0 && (0.1..=0.105).contains(&reserved), "{spent} {reserved}");

@@ -52,4 +52,5 @@ pub struct Changes {
 #[derive(Clone, Debug, PartialEq, cynic::QueryFragment)]
 pub struct Change {
     pub topic: Topic,
+    pub actor: String,
 }

@@ -24,8 +24,20 @@ pub enum Editing<T> {
 pub type Editor<T> = RwSignal<Option<Editing<T>>>;
 
 pub fn admin_button(label: &'static str, on_press: impl Fn() + Send + Sync + 'static) -> AnyView {
-    view! { <Button variant=ButtonVariant::Quiet disabled_reason=Store::get().missing_role(Role::Admin) on_press>{label}</Button> }
-        .into_any()
+    quiet_button(label, Store::get().missing_role(Role::Admin), on_press)
+}
+
+/// For what concerns the whole server, and so is closed to a subtree's admin.
+pub fn server_admin_button(label: &'static str, on_press: impl Fn() + Send + Sync + 'static) -> AnyView {
+    quiet_button(label, Store::get().missing_server_admin(), on_press)
+}
+
+fn quiet_button(
+    label: &'static str,
+    disabled_reason: Option<String>,
+    on_press: impl Fn() + Send + Sync + 'static,
+) -> AnyView {
+    view! { <Button variant=ButtonVariant::Quiet disabled_reason on_press>{label}</Button> }.into_any()
 }
 
 pub fn row_actions<T: Clone + Send + Sync + 'static>(
@@ -33,8 +45,23 @@ pub fn row_actions<T: Clone + Send + Sync + 'static>(
     item: &T,
     removal: &'static str,
 ) -> AnyView {
-    let open = |editing: Editing<T>| move || editor.set(Some(editing.clone()));
-    view! { {admin_button("Edit", open(Editing::Change(item.clone())))} " " {admin_button(removal, open(Editing::Remove(item.clone())))} }.into_any()
+    edit_and_remove(editor, item, removal, Store::get().missing_role(Role::Admin))
+}
+
+pub fn server_row_actions<T: Clone + Send + Sync + 'static>(editor: Editor<T>, item: &T) -> AnyView {
+    edit_and_remove(editor, item, "Delete", Store::get().missing_server_admin())
+}
+
+fn edit_and_remove<T: Clone + Send + Sync + 'static>(
+    editor: Editor<T>,
+    item: &T,
+    removal: &'static str,
+    disabled_reason: Option<String>,
+) -> AnyView {
+    let button = |label, editing: Editing<T>| {
+        quiet_button(label, disabled_reason.clone(), move || editor.set(Some(editing.clone())))
+    };
+    view! { {button("Edit", Editing::Change(item.clone()))} " " {button(removal, Editing::Remove(item.clone()))} }.into_any()
 }
 
 pub fn chips(names: Vec<String>) -> AnyView {

@@ -1,5 +1,6 @@
 //! Users, their sessions, and API tokens.
 
+mod consent;
 pub mod graphql;
 mod offboard;
 pub mod oidc;

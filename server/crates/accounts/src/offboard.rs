@@ -1,17 +1,16 @@
 //! Ends, in one step, all that a person who leaves can do or has left in force.
 
-use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use serde::Serialize;
 use watchbill_base::{
     auth::{Caller, Permission},
     db,
-    db::{Lock, Tx},
+    db::Lock,
     error::{Error, Result},
-    feed::Actor,
 };
-use watchbill_entity::{UserId, approval, approval::ApprovalStatus, token, user, user::Role};
+use watchbill_entity::{UserId, token, user, user::Role};
 
-use crate::{sessions, tokens, users};
+use crate::{consent, sessions, tokens, users};
 
 #[derive(Serialize)]
 pub struct Offboarded {
@@ -35,6 +34,7 @@ pub async fn offboard(caller: &Caller, id: UserId, heir: Option<UserId>) -> Resu
     let user = user::Model { disabled: true, slack_user_id: None, updated_at: tx.now, ..user };
     db::update(&tx, &user).await?;
     sessions::end_all(&tx, id, None).await?;
+    let withdrawn = consent::withdraw_users(&tx, &user).await?;
 
     let (mut revoked, mut handed_over) = (Vec::new(), Vec::new());
     let owned = token::Entity::find()
@@ -58,35 +58,13 @@ pub async fn offboard(caller: &Caller, id: UserId, heir: Option<UserId>) -> Resu
         }
     }
 
-    let (votes_dropped, allowances_ended) = withdraw_consent(&tx, &user, &revoked).await?;
     tx.record("offboarded", &user);
     tx.commit().await?;
-    Ok(Offboarded { user, revoked, handed_over, votes_dropped, allowances_ended })
-}
-
-async fn withdraw_consent(tx: &Tx, user: &user::Model, tokens: &[token::Model]) -> Result<(usize, usize)> {
-    let names =
-        Vec::from_iter(tokens.iter().map(|token| Actor::token(token).label).chain([user.username.clone()]));
-    let is_open = Condition::any()
-        .add(approval::Column::Status.eq(ApprovalStatus::Pending))
-        .add(approval::Column::AllowsUntil.gt(tx.now));
-    let (mut votes, mut allowances) = (0, 0);
-    for mut approval in approval::Entity::find().filter(is_open).all(tx).await? {
-        let Some(call) = approval.held_call.as_deref_mut() else { continue };
-        let action = match &mut call.allowance {
-            Some(allowance) if allowance.granted_by.contains(&user.username) => {
-                (allowance.ended_by, approval.allows_until) = (Some(tx.actor.label.clone()), None);
-                allowances += 1;
-                "allowance_ended"
-            }
-            None if call.votes.iter().any(|vote| names.contains(&vote.by)) => {
-                votes += call.votes.extract_if(.., |vote| names.contains(&vote.by)).count();
-                "vote_dropped"
-            }
-            _ => continue,
-        };
-        db::update(tx, &approval).await?;
-        tx.record(action, &approval);
-    }
-    Ok((votes, allowances))
+    Ok(Offboarded {
+        user,
+        revoked,
+        handed_over,
+        votes_dropped: withdrawn.votes,
+        allowances_ended: withdrawn.allowances,
+    })
 }

@@ -17,7 +17,7 @@ use watchbill_base::{
     feed::WithExtra,
     validate,
 };
-use watchbill_entity::{TokenId, agent, kind, older_secret, token, user::Role};
+use watchbill_entity::{Id, TokenId, agent, kind, older_secret, token, user::Role};
 
 use crate::{secret::Secret, tokens::IssuedToken};
 
@@ -35,7 +35,7 @@ fn require_live(tx: &Tx, token: &token::Model) -> Result<()> {
 }
 
 /// The token keeps its id, and so its agents, leases and approvals. Each older secret works until the overlap ends, or
-/// until its own earlier end.
+/// until its own earlier end. Whoever rotates it is given the secret, and so becomes its owner.
 pub async fn rotate(caller: &Caller, id: TokenId, overlap_seconds: Option<u32>) -> Result<IssuedToken> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let overlap =
@@ -46,9 +46,8 @@ pub async fn rotate(caller: &Caller, id: TokenId, overlap_seconds: Option<u32>) 
         caller.require_approver("rotate a token that can approve")?;
     }
     // Otherwise one admin could act under another's name.
-    let is_own = token
-        .owner_id
-        .is_none_or(|owner| caller.person.as_ref().is_some_and(|person| person.id == Some(owner.untyped())));
+    let rotator = caller.person.as_ref().and_then(|person| person.id).map(Id::typed);
+    let is_own = token.owner_id.is_none_or(|owner| Some(owner) == rotator);
     if token.role != Role::Agent && !is_own {
         return Err(Error::forbidden(
             "this token acts for its maker, so only they can rotate it; you can revoke it",
@@ -68,7 +67,13 @@ pub async fn rotate(caller: &Caller, id: TokenId, overlap_seconds: Option<u32>) 
     bulk::insert_all(&tx, vec![older.into_active_model()]).await?;
 
     let Secret { text, hash } = Secret::generate("wbt")?;
-    let record = token::Model { secret_hash: hash, last_used_at: None, rotated_at: Some(tx.now), ..token };
+    let record = token::Model {
+        secret_hash: hash,
+        owner_id: rotator.or(token.owner_id),
+        last_used_at: None,
+        rotated_at: Some(tx.now),
+        ..token
+    };
     db::update(&tx, &record).await?;
     tx.record("rotated", &WithExtra { record: &record, more: json!({"older_secrets_end_at": ends_at}) });
     tx.wake(Wake::Credentials);

@@ -115,7 +115,9 @@ pub async fn create_link(caller: &Caller, user_id: UserId) -> Result<String> {
             user.username
         )));
     }
-    let secret = insert_link(&tx, Some(user.id)).await?;
+    let secret =
+        insert_link(&tx, Some(user.id), caller.person.as_ref().and_then(|person| person.id).map(Id::typed))
+            .await?;
     tx.record("sign_in_link_created", &user);
     tx.commit().await?;
     // After the `#`, the secret is not sent to proxies or written to their logs.
@@ -128,7 +130,7 @@ pub async fn create_setup_link(app: &App) -> Result<Option<String>> {
     let tx = app.begin(Actor::system(), Lock::Shared).await?;
     sign_in_link::Entity::delete_many().filter(sign_in_link::Column::UserId.is_null()).exec(&tx).await?;
     let needed = app.config.admin_token.is_none() && !has_local_user(&tx).await?;
-    let path = if needed { Some(format!("/setup#{}", insert_link(&tx, None).await?)) } else { None };
+    let path = if needed { Some(format!("/setup#{}", insert_link(&tx, None, None).await?)) } else { None };
     tx.commit().await?;
     Ok(path)
 }
@@ -147,10 +149,11 @@ pub(super) async fn end_all(tx: &Tx, user_id: UserId, keep: Option<&str>) -> Res
     Ok(())
 }
 
-async fn insert_link(tx: &Tx, user_id: Option<UserId>) -> Result<String> {
+async fn insert_link(tx: &Tx, user_id: Option<UserId>, maker_id: Option<UserId>) -> Result<String> {
     let Secret { text, hash } = Secret::generate("wbl")?;
     let link = sign_in_link::Model {
         id: Id::generate(),
+        maker_id,
         user_id,
         secret_hash: hash,
         expires_at: tx.now + LINK_LIFETIME,
@@ -167,7 +170,16 @@ async fn use_link(tx: &Tx, secret: &str) -> Result<Option<UserId>> {
         .filter(sign_in_link::Column::ExpiresAt.gt(tx.now))
         .exec_with_returning(tx)
         .await?;
-    Ok(spent.first().ok_or_else(invalid_link)?.user_id)
+    let link = spent.first().ok_or_else(invalid_link)?;
+    if let Some(maker_id) = link.maker_id {
+        let maker: user::Model = db::get(tx, maker_id).await?;
+        if maker.is_shut_out() || maker.role != user::Role::Admin {
+            return Err(Error::unauthenticated(
+                "whoever made this link is no longer an admin; ask for a new one",
+            ));
+        }
+    }
+    Ok(link.user_id)
 }
 
 fn invalid_link() -> Error {

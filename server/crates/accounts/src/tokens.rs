@@ -150,6 +150,7 @@ pub async fn revoke(caller: &Caller, id: TokenId) -> Result<token::Model> {
     if !db::update_if(&tx, &token, Column::RevokedAt.is_null()).await? {
         return db::get(&tx, id).await;
     }
+    crate::consent::withdraw_tokens(&tx, &token).await?;
     tx.record("revoked", &token);
     tx.wake(Wake::Credentials);
     tx.commit().await?;

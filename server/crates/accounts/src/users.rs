@@ -90,6 +90,7 @@ pub async fn update(caller: &Caller, id: UserId, input: UpdateUserInput) -> Resu
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
     let mut user = lock_other(caller, &tx, id).await?;
     caller.require_version(&tx, id, &user).await?;
+    let before = user.clone();
     if password_hash.is_some()
         || input.role.is_some()
         || input.groups.is_some()
@@ -107,6 +108,9 @@ pub async fn update(caller: &Caller, id: UserId, input: UpdateUserInput) -> Resu
     }
     user.disabled = input.disabled.unwrap_or(user.disabled);
     user.password_hash = password_hash.unwrap_or(user.password_hash);
+    if crate::consent::is_narrowed(&before, &user) {
+        crate::consent::withdraw_users(&tx, &user).await?;
+    }
     save(tx, user, "updated", None).await
 }
 

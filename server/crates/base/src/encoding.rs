@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::{Error, Kind, Result};
 
@@ -96,6 +97,20 @@ pub fn without_rust_types(message: &str) -> String {
         other => other,
     };
     format!("{start}, expected {words}")
+}
+
+/// Whether it holds a number too long to have been read exactly, which would then equal its neighbours.
+pub fn has_inexact_number(value: &Value) -> bool {
+    // 2^53. From here on, different integers can be stored as the same `f64`.
+    const MIN_INEXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= MIN_INEXACT_INTEGER)
+        }
+        Value::Array(items) => items.iter().any(has_inexact_number),
+        Value::Object(object) => object.values().any(has_inexact_number),
+        _ => false,
+    }
 }
 
 /// Reads null as the default value. YAML gives null for a key whose items have all been commented out.

@@ -56,7 +56,7 @@ impl Total {
         Self(Arc::new(count))
     }
 
-    fn of_rows(app: App, rows: SelectStatement) -> Self {
+    pub fn of_rows(app: App, rows: SelectStatement) -> Self {
         let count = Query::select().expr(Expr::cust("COUNT(*)")).from_subquery(rows, "listed").take();
         Self::counted_by(move || {
             let (app, count) = (app.clone(), count.clone());

@@ -34,6 +34,7 @@ impl Default for AgentCache {
 
 #[derive(FromQueryResult)]
 struct Version {
+    id: AgentId,
     name: String,
     version: i64,
 }
@@ -46,12 +47,14 @@ impl AgentCache {
     /// Locks the named agents that exist, and takes their rows out of the cache, reloading stale ones. A failed
     /// batch never checks them in, which discards its changes.
     pub async fn lock(&mut self, tx: &Tx, tail: &Tail, names: &[&str]) -> Result<AgentsByName> {
-        let versions = agents::select_for_update().select_only().columns([Column::Name, Column::Version]);
+        let versions =
+            agents::select_for_update().select_only().columns([Column::Id, Column::Name, Column::Version]);
         let mut copies: AgentsByName = names.iter().filter_map(|name| self.0.remove(*name)).collect();
         let mut checked_out = HashMap::with_capacity(names.len());
         let mut stale = Vec::new();
-        for Version { name, version } in db::find_in_as(tx, versions, Column::Name, names).await? {
-            match copies.remove(&name).filter(|copy| copy.version == version) {
+        for Version { id, name, version } in db::find_in_as(tx, versions, Column::Name, names).await? {
+            // A name can pass to another agent, which may be at the same version.
+            match copies.remove(&name).filter(|copy| (copy.id, copy.version) == (id, version)) {
                 Some(copy) => drop(checked_out.insert(name, copy)),
                 None => stale.push(name),
             }
@@ -76,7 +79,7 @@ impl AgentCache {
 }
 
 pub(super) async fn names_of(tx: &Tx, ids: &[AgentId]) -> Result<Vec<String>> {
-    let agents = agent::Entity::find().select_only().columns([Column::Name, Column::Version]);
+    let agents = agent::Entity::find().select_only().columns([Column::Id, Column::Name, Column::Version]);
     Ok(db::find_in_as::<Version, _, _>(tx, agents, Column::Id, ids)
         .await?
         .into_iter()

@@ -12,7 +12,6 @@ use watchbill_base::{
     paging::{Page, PageRequest, Total},
 };
 use watchbill_entity::{AgentId, AlertId, alert, event, kind};
-use watchbill_fleet::agents;
 
 use crate::event_store::Events;
 
@@ -37,30 +36,17 @@ impl PagedBatch for LatestEvents {
     async fn load(
         app: &App,
         owners: &[AgentId],
+        _: watchbill_base::auth::Subtree,
         page: PageRequest,
     ) -> Result<HashMap<AgentId, Page<event::Model>>> {
         let (size, after) = (page.size(app.config.limits.page_size)?, page.after_key::<i64>()?);
-        let latest = agents::last_event_numbers(&app.db, owners).await?;
-        let mut below: HashMap<AgentId, i64> = latest
-            .into_iter()
-            .map(|(id, last)| (id, after.map_or(last + 1, |after| after.min(last + 1))))
-            .collect();
-        let mut found: HashMap<AgentId, Vec<event::Model>> = HashMap::new();
-        // Pruning leaves gaps among the numbers, so an agent that is short of a page is read further back, ever faster.
-        let mut span = size as i64 + 1;
-        loop {
-            below.retain(|id, below| *below > 1 && found.get(id).is_none_or(|own| own.len() <= size));
-            if below.is_empty() {
-                break;
-            }
-            let ranges = Vec::from_iter(below.iter().map(|(id, below)| (*id, below - span..=below - 1)));
-            for (id, mut events) in grouped(read(app, &ranges).await?, |event| event.agent_id) {
-                events.sort_by_key(|event| -event.number);
-                found.entry(id).or_default().extend(events.into_iter().take(size + 1));
-            }
-            below.values_mut().for_each(|below| *below -= span);
-            span = span.saturating_mul(4);
+        let before = after.unwrap_or(i64::MAX);
+        let mut events = Vec::new();
+        for some in owners.chunks(RANGES_PER_QUERY) {
+            events.extend(Events::latest_of_each(some, before, size as u64 + 1).all(&app.db).await?);
         }
+        events.sort_by_key(|event| -event.number);
+        let mut found = grouped(events, |event| event.agent_id);
 
         let counted = Arc::new((app.clone(), owners.to_vec(), OnceCell::new()));
         let page_of = |&id: &AgentId| {

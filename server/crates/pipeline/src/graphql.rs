@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use async_graphql::{ComplexObject, Context, Enum, Object, Result};
 use serde_json::{Value, json};
 use watchbill_base::{
-    api::{Long, Paged, caller, object, page_cost, referenced, related},
+    api::{Long, Paged, caller, object, page_cost, related},
     paging::PageRequest,
 };
 use watchbill_entity::{
     AgentId, PolicyId, Timestamp, agent,
     event::{self, ActionRecord, EventKind},
-    policy,
 };
 use watchbill_fleet::agents::graphql::Agent;
 use watchbill_macros::boxed_resolvers;
@@ -194,7 +193,7 @@ impl Finding {
         &self,
         ctx: &Context<'_>,
     ) -> Result<Option<watchbill_supervision::policies::graphql::Policy>> {
-        referenced::<policy::Model, _>(ctx, Some(self.policy_id)).await
+        watchbill_supervision::policies::graphql::linked_policy(ctx, Some(self.policy_id)).await
     }
 }
 

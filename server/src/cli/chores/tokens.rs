@@ -50,9 +50,19 @@ enum Command {
         token: String,
     },
     /// Make an admin the owner of a token that agents use.
-    HandOver { token: String, user: String },
+    HandOver {
+        /// Its name or id
+        token: String,
+        /// The admin's username
+        user: String,
+    },
     /// Give the agents that one fleet token registered to another.
-    PassAgents { from: String, to: String },
+    PassAgents {
+        /// The name or id of the token that has them
+        from: String,
+        /// The name or id of the token that is to have them
+        to: String,
+    },
 }
 
 #[derive(clap::Args)]

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use sea_orm::{EntityTrait, QueryOrder};
+use sea_orm::{EntityTrait, QueryFilter, QueryOrder};
 use watchbill_base::{
     api::{Batched, PagedBatch, grouped, pages_of_each},
     app::App,
+    auth::Subtree,
     db,
     error::Result,
     paging::{Order, Page, PageRequest},
@@ -40,6 +41,7 @@ whole_list! {
     SupervisorAssignments: assignment of Supervisor by SupervisorId supervisor_id in assignments::in_force(), sorted by Id;
 }
 
+/// `$rows` is given the caller's scope, to leave out what happened while an agent stood outside it.
 macro_rules! paged_list {
     ($($name:ident: $table:ident of $kind:ident by $column:ident $owner:expr, in $rows:expr, $order:ident by $key:ident $key_of:expr;)+) => {$(
         pub struct $name;
@@ -48,20 +50,21 @@ macro_rules! paged_list {
             type Owner = kind::$kind;
             type Row = $table::Model;
 
-            async fn load(app: &App, owners: &[Id<kind::$kind>], page: PageRequest) -> Result<HashMap<Id<kind::$kind>, Page<$table::Model>>> {
+            async fn load(app: &App, owners: &[Id<kind::$kind>], scope: Subtree, page: PageRequest) -> Result<HashMap<Id<kind::$kind>, Page<$table::Model>>> {
                 use $table::Column;
-                pages_of_each::<$table::Model, _, _>(app, $rows, owners, page, Order::$order, (Column::$column, $owner), (Column::$key, $key_of)).await
+                let rows: fn(Subtree) -> _ = $rows;
+                pages_of_each::<$table::Model, _, _>(app, rows(scope), owners, page, Order::$order, (Column::$column, $owner), (Column::$key, $key_of)).await
             }
         }
     )+};
 }
 
 paged_list! {
-    AgentApprovals: approval of Agent by AgentId |row| row.agent_id, in approval::Entity::find(), Descending by Id |row| row.id;
-    AgentInterventions: intervention of Agent by TargetId |row| Some(row.target_id.typed()), in intervention::Entity::find(), Descending by Id |row| row.id;
-    SupervisorAgents: agent of Supervisor by SupervisorId |row| Some(row.supervisor_id), in agents::in_service(), Ascending by Name |row| row.name.clone();
-    TeamAgents: agent of Team by TeamId |row| row.team_id, in agents::in_service(), Ascending by Name |row| row.name.clone();
-    PolicyVersions: policy_version of Policy by PolicyId |row| Some(row.policy_id), in policy_version::Entity::find(), Descending by Version |row| row.version;
+    AgentApprovals: approval of Agent by AgentId |row| row.agent_id, in |scope| approval::Entity::find().filter(scope.holds(approval::Column::SupervisorId)), Descending by Id |row| row.id;
+    AgentInterventions: intervention of Agent by TargetId |row| Some(row.target_id.typed()), in |scope| intervention::Entity::find().filter(scope.holds(intervention::Column::SupervisorId)), Descending by Id |row| row.id;
+    SupervisorAgents: agent of Supervisor by SupervisorId |row| Some(row.supervisor_id), in |_| agents::in_service(), Ascending by Name |row| row.name.clone();
+    TeamAgents: agent of Team by TeamId |row| row.team_id, in |_| agents::in_service(), Ascending by Name |row| row.name.clone();
+    PolicyVersions: policy_version of Policy by PolicyId |row| Some(row.policy_id), in |_| policy_version::Entity::find(), Descending by Version |row| row.version;
 }
 
 /// A policy's assignments, each with its supervisor.

@@ -5,9 +5,8 @@ mod lists;
 
 use async_graphql::{Context, Object, Result};
 use watchbill_base::{
-    api::{Paged, add_relatives, batched, caller, in_scope, page_cost, paged, referenced, related},
-    feed::Audited,
-    paging::{Page, PageRequest},
+    api::{Paged, add_relatives, batched, caller, page_cost, paged, referenced, related},
+    paging::PageRequest,
 };
 use watchbill_entity::{
     AgentId, AlertId, PolicyId, SupervisorId, TeamId, agent, assignment, kind, supervisor,
@@ -62,16 +61,6 @@ fn shown<R, T: From<R>>(rows: Option<Vec<R>>) -> Vec<T> {
     rows.into_iter().flatten().map(Into::into).collect()
 }
 
-/// Leaves out what happened while the agent stood outside the caller's scope.
-async fn in_callers_scope<R: Audited>(ctx: &Context<'_>, mut page: Page<R>) -> Result<Page<R>> {
-    for (cursor, row) in std::mem::take(&mut page.rows) {
-        if in_scope(ctx, row.owner()).await? {
-            page.rows.push((cursor, row));
-        }
-    }
-    Ok(page)
-}
-
 #[boxed_resolvers]
 #[Object]
 impl AgentRelatives {
@@ -96,8 +85,7 @@ impl AgentRelatives {
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Approval> {
-        let page = paged::<AgentApprovals>(ctx, self.0, PageRequest { first, after }).await?;
-        Ok(in_callers_scope(ctx, page).await?.into_connection())
+        Ok(paged::<AgentApprovals>(ctx, self.0, PageRequest { first, after }).await?.into_connection())
     }
 
     /// The interventions that were aimed at it, newest first.
@@ -108,8 +96,7 @@ impl AgentRelatives {
         first: Option<i32>,
         after: Option<String>,
     ) -> Paged<Intervention> {
-        let page = paged::<AgentInterventions>(ctx, self.0, PageRequest { first, after }).await?;
-        Ok(in_callers_scope(ctx, page).await?.into_connection())
+        Ok(paged::<AgentInterventions>(ctx, self.0, PageRequest { first, after }).await?.into_connection())
     }
 }
 

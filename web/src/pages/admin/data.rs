@@ -15,7 +15,7 @@ use crate::{
         ButtonVariant, Card,
         Control::*,
         Setting, SettingsForm,
-        editing::{DialogBuilder, Dialogs, admin_button, form_dialog_with_variant},
+        editing::{DialogBuilder, Dialogs, admin_button, form_dialog_with_variant, server_admin_button},
     },
 };
 
@@ -83,14 +83,18 @@ pub fn Data() -> impl IntoView {
     let row = move |name: &'static str,
                     about: &'static str,
                     verb: &'static str,
-                    form: DialogBuilder<Store>| {
-        view! { <li><div><span class="name">{name}</span><small>{about}</small></div>{admin_button(verb, open.open_handler(form))}</li> }
+                    form: DialogBuilder<Store>,
+                    is_server_wide: bool| {
+        let on_press = open.open_handler(form);
+        let button =
+            if is_server_wide { server_admin_button(verb, on_press) } else { admin_button(verb, on_press) };
+        view! { <li><div><span class="name">{name}</span><small>{about}</small></div>{button}</li> }
     };
     view! {
         <Card title="Data">
             <ul class="rows">
-                {row("A conversation", "What was said goes, wherever it was copied to. Who did what, and when, stays.", "Erase", erase)}
-                {row("Old history", "The audit log, and the interventions, approvals and runs that had ended. Events go by themselves.", "Prune", prune)}
+                {row("A conversation", "What was said goes, wherever it was copied to. Who did what, and when, stays.", "Erase", erase, false)}
+                {row("Old history", "The audit log, and the interventions, approvals and runs that had ended. Events go by themselves.", "Prune", prune, true)}
             </ul>
         </Card>
         {open.show(move || Some(store))}

@@ -85,7 +85,7 @@ fn row(
     let state = largest_shares.first().map_or(budget.state, |share| share.state);
     view! {
         <tr>
-            <td>{place(&budget)} {is_inherited.then(|| view! { <small>"Inherited: only an admin further up can change it"</small> })}</td>
+            <td>{place(&budget)} {is_inherited.then(|| view! { <small>"Set from above: only an admin further up can change it"</small> })}</td>
             <td class="spend">{if budget.each.is_some() { cap(&budget, largest_shares) } else { spending(&budget) }}</td>
             <td>{badge(&state)}<small>{format!("Warns at {}%", budget.warn_at_percent)}</small></td>
             <td class="number">{title(&enum_name(&budget.period))}<small>{has_end.then(|| time_left(&budget.period_end))}</small></td>

@@ -16,7 +16,7 @@ use crate::{
         Card,
         Control::*,
         Setting, SettingsForm, Table,
-        editing::{Editing, Editor, admin_button, confirm_removal, form_dialog, row_actions},
+        editing::{Editing, Editor, confirm_removal, form_dialog, server_admin_button, server_row_actions},
         when_loaded,
     },
 };
@@ -42,7 +42,7 @@ pub fn Prices() -> impl IntoView {
                 <td class="number">{exact_money(price.output_per_million)}</td>
                 <td class="number">{price.cache_read_per_million.map(exact_money)}</td>
                 <td class="number">{price.cache_write_per_million.map(exact_money)}</td>
-                <td class="number">{row_actions(editor, &price, "Delete")}</td>
+                <td class="number">{server_row_actions(editor, &price)}</td>
             </tr>
         }
     };
@@ -72,7 +72,7 @@ pub fn Prices() -> impl IntoView {
             ),
         })
     };
-    view! { <Card title="Prices" tools=move || admin_button("Add a price", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Prices" tools=move || server_admin_button("Add a price", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<Price>, close: Callback<()>) -> AnyView {

@@ -82,7 +82,7 @@ pub fn tiles(health: HealthMetrics, spent: Option<Query<Spent>>) -> impl IntoVie
             {tile("Waiting for approval", health.pending_approvals, "warn", "/approvals", either(health.pending_approvals, "Open the inbox", "Nothing needs you"))}
             {tile("Open alerts", health.open_alerts, "bad", "/alerts", either(health.open_alerts, "Not yet resolved", "All quiet"))}
             {tile("Agents running", health.running_agents, "", "#agents", format!("of {}{troubled}", number(health.agents)))}
-            {tile("Interventions", health.interventions_in_flight, "info", "/interventions?show=open", either(health.interventions_in_flight, "Under way", "None under way"))}
+            {tile("Interventions running", health.interventions_in_flight, "info", "/interventions?show=open", either(health.interventions_in_flight, "Under way", "None under way"))}
             {spent.map(spending::tile)}
         </div>
     }

@@ -21,7 +21,7 @@ use crate::{
         Card,
         Control::*,
         Dialog, Empty, Field, Setting, SettingsForm, Table, badge,
-        editing::{Editing, Editor, admin_button, confirm_removal, row_actions},
+        editing::{Editing, Editor, confirm_removal, server_admin_button, server_row_actions},
         when_loaded,
     },
 };
@@ -58,10 +58,10 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
     let close = Callback::new(move |()| editor.set(None));
     let row = move |model: LanguageModel, is_default: bool| {
         let name = model.name.clone();
-        let actions = model.id.clone().map(|id| row_actions(editor, &(id, model.clone()), "Delete"));
+        let actions = model.id.clone().map(|id| server_row_actions(editor, &(id, model.clone())));
         let promote = model.id.clone().filter(|_| !is_default).map(|id| {
             let done = format!("{name} is now the default.");
-            admin_button("Make default", move || {
+            server_admin_button("Make default", move || {
                 mutate(store, SetDefaultModel::build(ById { id: id.clone() }), done.clone())
             })
         });
@@ -70,7 +70,7 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
                 <td><span class="name">{model.name}</span> " " {is_default.then(|| badge(&"default"))}<small>{model.id.is_none().then_some("From the config file")}</small></td>
                 <td>{badge(&model.provider)}</td>
                 <td>{model.model}<small>{model.settings.and_then(|settings| settings.base_url)}</small></td>
-                <td class="number">{promote} " " {admin_button("Check", move || check(store, name.clone()))} " " {actions}</td>
+                <td class="number">{promote} " " {server_admin_button("Check", move || check(store, name.clone()))} " " {actions}</td>
             </tr>
         }
     };
@@ -97,7 +97,7 @@ pub fn Models(query: Query<run_setup::Models>) -> impl IntoView {
             ),
         })
     };
-    view! { <Card title="Models" tools=move || admin_button("Add a model", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
+    view! { <Card title="Models" tools=move || server_admin_button("Add a model", move || editor.set(Some(Editing::New)))>{list}</Card> {dialog} }
 }
 
 fn edit(known: Option<LanguageModel>, close: Callback<()>) -> AnyView {

@@ -103,8 +103,10 @@ pub async fn finish(
     let Some(rule) = rule else {
         if let Some(user) = known {
             sessions::end_all(&tx, user.id, None).await?;
-            db::update(&tx, &user::Model { refused_by_provider: true, ..user }).await?;
+            let user = user::Model { refused_by_provider: true, ..user };
+            db::update(&tx, &user).await?;
             tx.commit().await?;
+            withdraw_consent(app, &user).await?;
         }
         return Err(SignInRefusal::NO_ROLE.log_cause(format_args!(
             "no [[oidc.roles]] fits {identity}, who has the groups {groups:?} and the address {} (verified: {})",
@@ -119,6 +121,7 @@ pub async fn finish(
         groups.iter().filter_map(|group| app.config.limits.name("group", group.trim().to_lowercase()).ok());
     let groups = JsonText(Vec::from_iter(BTreeSet::from_iter(usable)));
 
+    let before = known.clone();
     let user = match known {
         Some(user) if user.disabled => return Err(SignInRefusal::DISABLED),
         Some(user)
@@ -153,7 +156,19 @@ pub async fn finish(
             })?
         }
     };
-    Ok(sessions::start(tx, user, settings.session_lifetime).await?)
+    let narrowed = before.filter(|before| crate::consent::is_narrowed(before, &user));
+    let signed_in = sessions::start(tx, user, settings.session_lifetime).await?;
+    if let Some(user) = narrowed {
+        withdraw_consent(app, &user).await?;
+    }
+    Ok(signed_in)
+}
+
+/// It has a transaction of its own, so that an ordinary sign-in need not take the exclusive lock.
+async fn withdraw_consent(app: &App, user: &user::Model) -> watchbill_base::error::Result<()> {
+    let tx = app.begin(Actor::system(), Lock::Exclusive).await?;
+    crate::consent::withdraw_users(&tx, user).await?;
+    tx.commit().await
 }
 
 fn username(app: &App, settings: &Oidc, claims: &Value) -> Result<String, SignInRefusal> {

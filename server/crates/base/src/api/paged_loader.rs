@@ -9,11 +9,12 @@ use sea_orm::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
-use watchbill_entity::{AnyId, Id};
+use watchbill_entity::{AnyId, Id, SupervisorId};
 
 use super::Loaders;
 use crate::{
     app::App,
+    auth::Subtree,
     db::Record,
     error::{Error, Result},
     paging::{Order, Page, PageRequest, Total},
@@ -29,16 +30,17 @@ pub trait PagedBatch: Send + Sync + 'static {
     type Owner: 'static;
     type Row: Clone + Send + Sync + 'static;
 
-    /// Gives a page for every one of `owners`.
+    /// Gives a page for every one of `owners`. `scope` is the caller's.
     fn load(
         app: &App,
         owners: &[Id<Self::Owner>],
+        scope: Subtree,
         page: PageRequest,
     ) -> impl Future<Output = Result<Pages<Self::Owner, Self::Row>>> + Send;
 }
 
 /// The function type is for its traits, which do not depend on the list's.
-struct Key<List>((AnyId, PageRequest), PhantomData<fn() -> List>);
+struct Key<List>((AnyId, (Option<SupervisorId>, PageRequest)), PhantomData<fn() -> List>);
 
 impl<List> Clone for Key<List> {
     fn clone(&self) -> Self {
@@ -68,9 +70,9 @@ impl<List: PagedBatch> Loader<Key<List>> for Loaders {
     /// A batch may serve several requests, so one's bad cursor fails only its own keys.
     async fn load(&self, keys: &[Key<List>]) -> Result<HashMap<Key<List>, Self::Value>> {
         let mut loaded = HashMap::new();
-        for (request, keys) in super::grouped(keys.to_vec(), |key| key.0.1.clone()) {
+        for ((scope, request), keys) in super::grouped(keys.to_vec(), |key| key.0.1.clone()) {
             let owners = Vec::from_iter(keys.iter().map(|key| key.0.0.typed()));
-            let mut pages = List::load(&self.0, &owners, request).await;
+            let mut pages = List::load(&self.0, &owners, Subtree(scope), request).await;
             for key in keys {
                 let page =
                     pages.as_mut().map(|pages| pages.remove(&key.0.0.typed())).map_err(|error| error.clone());
@@ -81,13 +83,13 @@ impl<List: PagedBatch> Loader<Key<List>> for Loaders {
     }
 }
 
-/// It checks no permission, so use it only for what anybody who sees the owner may see.
+/// It checks no permission. A list that may hold rows from outside the caller's scope must leave them out itself.
 pub async fn paged<List: PagedBatch>(
     ctx: &Context<'_>,
     owner: Id<List::Owner>,
     page: PageRequest,
 ) -> Result<Page<List::Row>> {
-    let key = Key::<List>((owner.untyped(), page), PhantomData);
+    let key = Key::<List>((owner.untyped(), (super::caller(ctx).scope, page)), PhantomData);
     let page = super::loader::load(ctx, key).await?;
     page.ok_or_else(|| Error::internal("a record got no page of its relatives"))?
 }

@@ -79,7 +79,7 @@ async fn by_token(app: &App, hash: &str) -> Result<Option<Caller>> {
         return Err(Error::unauthenticated("the token has expired"));
     }
     if secret_ends_at.is_some_and(|end| end <= app.clock.now()) {
-        return Err(Error::unauthenticated("the token has been rotated, and this secret of it has ended"));
+        return Err(Error::unauthenticated("the token has been rotated, and its old secret no longer works"));
     }
     let mut caller = Caller {
         role: token.role,

@@ -13,6 +13,7 @@ use watchbill_base::{
     feed::WithExtra,
     jobs,
     jobs::{Job, JobKind},
+    validate,
 };
 use watchbill_entity::{
     AgentId, Id, agent, assignment, budget, former_agent_name, hosting, policy, reporting_token, reservation,
@@ -41,15 +42,30 @@ pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<agent::Model>
         Err(error) if error.kind == Kind::NotFound && !id_or_name.contains('\0') => error,
         Err(error) => return Err(error),
     };
-    let renamed = former_agent_name::Entity::find_by_id(id_or_name).one(db).await?.map(|it| it.agent_id);
-    let was_deleted = db::contains_text(agent::Column::Name, &format!("{} (deleted ", clip(id_or_name, 200)));
+    the_only_one(formerly_named(caller, id_or_name).await?, "agent", |it| it.id.to_string())?.ok_or(unknown)
+}
+
+/// Every agent in the caller's scope that has this name, or had it before it was renamed or deleted. There is at least one.
+pub async fn ever_named(caller: &Caller, name: &str) -> Result<Vec<agent::Model>> {
+    let former = formerly_named(caller, &validate::storable_text(name)).await?;
+    match super::get(caller, name).await {
+        Ok(present) => Ok(former.into_iter().chain([present]).collect()),
+        Err(error) if error.is_refusal() && !former.is_empty() => Ok(former),
+        Err(error) => Err(error),
+    }
+}
+
+async fn formerly_named(caller: &Caller, name: &str) -> Result<Vec<agent::Model>> {
+    let db = &caller.app.db;
+    let renamed = former_agent_name::Entity::find_by_id(name).one(db).await?.map(|it| it.agent_id);
+    let was_deleted = db::contains_text(agent::Column::Name, &format!("{} (deleted ", clip(name, 200)));
     let mut found = agent::Entity::find()
         .filter(Condition::any().add(was_deleted).add(agent::Column::Id.is_in(renamed)))
         .filter(caller.subtree(Permission::Read, None).await?.holds(agent::Column::SupervisorId))
         .all(db)
         .await?;
-    found.retain(|it| Some(it.id) == renamed || it.name == name_after_deletion(id_or_name, it.id));
-    the_only_one(found, "agent", |it| it.id.to_string())?.ok_or(unknown)
+    found.retain(|it| Some(it.id) == renamed || it.name == name_after_deletion(name, it.id));
+    Ok(found)
 }
 
 /// Refuses a former name that several records have had.

@@ -17,7 +17,7 @@ pub use edit::{
 };
 pub use grants::is_granted;
 pub use listing::{AgentFilter, list};
-pub use progress::{last_event_number, last_event_numbers};
+pub use progress::last_event_number;
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select,
     sea_query::{Expr, LockType},

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use sea_orm::{
-    ConnectionTrait, DbBackend, EntityTrait, FromQueryResult, QueryFilter, QuerySelect,
+    ConnectionTrait, DbBackend, FromQueryResult,
     sea_query::{Expr, ExprTrait, Query},
 };
 use watchbill_base::{api::Batched, app::App, bulk::MAX_LIST, error::Result};
@@ -54,22 +54,6 @@ pub(super) async fn show_in(db: &impl ConnectionTrait, agents: Vec<&mut agent::M
 pub async fn last_event_number(db: &impl ConnectionTrait, agent: &agent::Model) -> Result<i64> {
     let latest = of(db, &[agent.id]).await?.remove(&agent.id);
     Ok(Ord::max(agent.last_event_number, latest.map_or(0, |progress| progress.last_event_number)))
-}
-
-/// The number of each of these agents' latest event.
-pub async fn last_event_numbers(db: &impl ConnectionTrait, ids: &[AgentId]) -> Result<HashMap<AgentId, i64>> {
-    let agents =
-        agent::Entity::find().select_only().columns([agent::Column::Id, agent::Column::LastEventNumber]);
-    let stored: Vec<(AgentId, i64)> = agents
-        .filter(sea_orm::ColumnTrait::is_in(&agent::Column::Id, ids.iter().copied()))
-        .into_tuple()
-        .all(db)
-        .await?;
-    let latest = of(db, ids).await?;
-    Ok(stored
-        .into_iter()
-        .map(|(id, number)| (id, latest.get(&id).map_or(number, |own| own.last_event_number)))
-        .collect())
 }
 
 impl Batched for Progress {

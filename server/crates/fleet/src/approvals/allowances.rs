@@ -9,6 +9,7 @@ use watchbill_base::{
     auth::{Caller, Permission},
     db,
     db::{Lock, Tx},
+    encoding::has_inexact_number,
     error::{Error, Result},
     feed::WithExtra,
     validate,
@@ -59,6 +60,15 @@ pub fn check<'a>(approval: &'a approval::Model, terms: &AllowanceTerms) -> Resul
         {
             return refusal(&format!("can bound `{shown}` only if it is a number of 0 or more"));
         }
+    }
+    let is_inexact = match approved_args(call) {
+        Value::Object(args) => {
+            args.iter().any(|(key, value)| !terms.any_value.contains(key) && has_inexact_number(value))
+        }
+        other => has_inexact_number(other),
+    };
+    if is_inexact {
+        return refusal("is not for a call with a number too long to compare exactly");
     }
     Ok(call)
 }

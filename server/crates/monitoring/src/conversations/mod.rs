@@ -18,7 +18,7 @@ use watchbill_base::{
     auth::{Caller, Permission},
     db,
     error::{Error, Result},
-    paging::{Order, Page, PageRequest},
+    paging::{Order, Page, PageRequest, Total},
 };
 use watchbill_entity::{
     AgentId, Timestamp, agent,
@@ -170,10 +170,11 @@ pub async fn list(
         if shows_risk {
             page
         } else {
-            Page { rows: Vec::new(), has_next: false, total: watchbill_base::paging::Total::known(0), ..page }
+            Page { rows: Vec::new(), has_next: false, total: Total::known(0), ..page }
         }
     } else {
         let order = Order::by_age(filter.oldest_first);
+        let total = Total::of_rows(app.clone(), sea_orm::QueryTrait::into_query(rows.clone()));
         // The cursor implies this, but in a form that no index serves.
         if let Some((at, ..)) = page.after_key::<(Timestamp, String, AgentId)>()? {
             rows = rows.filter(if order == Order::Ascending {
@@ -183,7 +184,10 @@ pub async fn list(
             });
         }
         let key = |row: &conversation::Model| (row.started_at, row.name.clone(), row.agent_id);
-        page.fetch(app, rows, (Column::StartedAt, Column::Name, Column::AgentId), order, key).await?
+        Page {
+            total,
+            ..page.fetch(app, rows, (Column::StartedAt, Column::Name, Column::AgentId), order, key).await?
+        }
     };
     drop(turn);
     let names = agent_names(app, &Vec::from_iter(page.rows.iter().map(|(_, row)| row.agent_id))).await?;

@@ -15,8 +15,6 @@ use watchbill_policy::{Originals, Policy, Tool, clip};
 use watchbill_supervision::policies;
 
 const MAX_SLUG_CHARS: usize = 60;
-/// 2^53. From here on, different integers can be stored as the same `f64`.
-const MIN_INEXACT_INTEGER: f64 = 9_007_199_254_740_992.0;
 
 /// How another call's argument must stand to this call's.
 #[derive(Clone, Copy, PartialEq, Eq, Enum)]
@@ -119,7 +117,7 @@ pub async fn exception_for_call(
     if args.is_some_and(|args| !Originals::placeholders(args).is_empty()) {
         return Err(refusal("the call has a masked value, which a policy cannot name"));
     }
-    if args.is_some_and(is_inexact) {
+    if args.is_some_and(watchbill_base::encoding::has_inexact_number) {
         return Err(refusal("the call has a number that is too large to compare exactly"));
     }
 
@@ -148,17 +146,6 @@ pub async fn exception_for_call(
         && Policy::parse(&source, limits.for_policies()).is_ok()
         && watchbill_policy::read_value(&source).is_ok_and(|read| read == document);
     if is_faithful { Ok(source) } else { Err(refusal("the call's arguments do not fit in a policy")) }
-}
-
-fn is_inexact(value: &Value) -> bool {
-    match value {
-        Value::Number(number) => {
-            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= MIN_INEXACT_INTEGER)
-        }
-        Value::Array(items) => items.iter().any(is_inexact),
-        Value::Object(object) => object.values().any(is_inexact),
-        _ => false,
-    }
 }
 
 fn equals(field: &str, value: &Value) -> Value {

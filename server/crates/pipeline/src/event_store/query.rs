@@ -73,6 +73,20 @@ impl Events {
         Self::in_table("agent_events").filter(wanted.fold(Condition::any(), Condition::add))
     }
 
+    /// Up to `count` of each agent's latest events before this number, in one query. Give it at most a few hundred agents.
+    pub fn latest_of_each(ids: &[AgentId], before: i64, count: u64) -> Self {
+        use sea_orm::sea_query::{Query, UnionType};
+        let each = ids.iter().map(|id| {
+            let latest = Self::of_agent(*id).numbers(..before).newest_first().limit(count).select;
+            let seqs = latest.select_only().column(Column::Seq).into_query();
+            Query::select().column(Column::Seq).from_subquery(seqs, "latest").take()
+        });
+        match each.reduce(|mut all, next| all.union(UnionType::All, next).take()) {
+            Some(seqs) => Self::of_all_agents().filter(Column::Seq.in_subquery(seqs)),
+            None => Self::of_all_agents().limit(0),
+        }
+    }
+
     /// How many stored events each of these agents has.
     pub async fn counts(db: &impl ConnectionTrait, ids: &[AgentId]) -> Result<HashMap<AgentId, i64>> {
         let events = Self::in_table("agent_events")

@@ -9,7 +9,7 @@ use super::{
     Denial, denials,
     new_check::{finding, open_gate},
 };
-use crate::{batch::Batch, judge::Evaluator};
+use crate::{batch::Batch, judge::Evaluator, proxy::Refused};
 
 impl Batch<'_> {
     /// Reserves the call, unless something stops it. The request is stored only if it is denied, or a policy judges it.
@@ -18,7 +18,7 @@ impl Batch<'_> {
         sender: &Actor,
         request: Event,
         wanted: Wanted<'_>,
-    ) -> Result<Result<Reserved, (DenialCause, String)>> {
+    ) -> Result<Result<Reserved, Refused>> {
         let name = request.agent.clone();
         let request = Event { id: Some(AnyId::generate().to_string()), ..request };
         let is_judged =
@@ -35,6 +35,7 @@ impl Batch<'_> {
                 .extend(policy_results.into_iter().map(|result| finding(result, None)));
             opened = Some((entry, evaluator));
         }
+        let mut is_temporary = false;
         let outcome = match denial.or(self.budget_denial(&request)?) {
             Some(denial) => Err(denial),
             None => {
@@ -47,13 +48,15 @@ impl Batch<'_> {
                         wanted,
                     )
                     .await?;
-                reserved.map_err(|reason| Denial::new(DenialCause::Budget, reason))
+                is_temporary = reserved.as_ref().is_err_and(|shortfall| shortfall.is_temporary);
+                reserved.map_err(|shortfall| Denial::new(DenialCause::Budget, shortfall.reason))
             }
         };
         let (outcome, gate) = match outcome {
             Ok(reserved) => (Ok(reserved), None),
             Err(denial) => {
-                (Err((denial.cause, denial.reason.clone())), Some(denial.apply_to(open_gate(None))))
+                let refused = Refused { cause: denial.cause, reason: denial.reason.clone(), is_temporary };
+                (Err(refused), Some(denial.apply_to(open_gate(None))))
             }
         };
         if opened.is_none() && gate.is_some() {

@@ -58,11 +58,11 @@ impl Batch<'_> {
         };
         let reserved = match self.judge_model_request(&caller.actor, request.clone(), wanted).await? {
             Ok(reserved) => reserved,
-            Err((cause, reason)) => {
+            Err(refused) => {
                 conversation
                     .iter()
                     .for_each(|name| self.proxy.conversations.answer(self.key, agent, name, None));
-                return Ok(Admitted::Denied(cause, reason));
+                return Ok(Admitted::Denied(refused));
             }
         };
         self.count_towards_rate(agent, 1.0, asked.input_tokens as f64)?;

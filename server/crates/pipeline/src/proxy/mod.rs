@@ -51,9 +51,16 @@ pub enum Admitted {
     Go(Permit),
     /// The conversation is new to the proxy. Report its earlier turns under this name, and ask again.
     NeedsEarlierTurns(String),
-    Denied(DenialCause, String),
+    Denied(Refused),
     /// The error is that of a rate limit.
     TooSoon(Error),
+}
+
+pub struct Refused {
+    pub cause: DenialCause,
+    pub reason: String,
+    /// Only the reservations of other calls stand in its way.
+    pub is_temporary: bool,
 }
 
 pub struct Permit {

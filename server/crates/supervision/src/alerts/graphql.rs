@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_graphql::{ComplexObject, Context, Object, OutputType, Result, SimpleObject, Subscription};
 use futures_util::{Stream, future::try_join_all};
 use watchbill_base::{
-    api::{Long, Paged, Relatives, caller, object, page_cost, referenced, related},
+    api::{Long, Paged, Relatives, caller, object, page_cost, related},
     paging::PageRequest,
 };
 use watchbill_entity::{
@@ -13,7 +13,7 @@ use watchbill_entity::{
     Timestamp, agent, alert,
     alert_group::{self, Severity},
     feed_entry::Topic,
-    firing, kind, policy, silence, supervisor, team,
+    firing, kind, silence, supervisor, team,
 };
 use watchbill_fleet::{
     agents::graphql::Agent,
@@ -130,7 +130,7 @@ object! {
 impl Alert {
     /// The policy that raised it.
     async fn policy(&self, ctx: &Context<'_>) -> Result<Option<Policy>> {
-        referenced::<policy::Model, _>(ctx, self.policy_id).await
+        crate::policies::graphql::linked_policy(ctx, self.policy_id).await
     }
 
     #[graphql(flatten)]

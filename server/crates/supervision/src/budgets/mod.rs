@@ -20,7 +20,7 @@ use async_graphql::InputObject;
 pub use ledger::{Ledger, Spender};
 pub use locking::{BudgetLocking, is_budget_race};
 pub use price_book::PriceBook;
-pub use reserve::{Reserved, Wanted};
+pub use reserve::{Reserved, Shortfall, Wanted};
 use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use watchbill_base::{

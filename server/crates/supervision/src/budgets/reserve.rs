@@ -34,14 +34,20 @@ pub struct Reserved {
     pub shares: Vec<(BudgetId, i64)>,
 }
 
+/// Why a call does not fit a budget.
+pub struct Shortfall {
+    pub reason: String,
+    /// It would fit but for the calls that are under way, which seldom use all that they reserve.
+    pub is_temporary: bool,
+}
+
 impl Ledger {
-    /// The inner error is the reason to refuse the call.
     pub async fn reserve(
         &mut self,
         tx: &Tx,
         spender: Spender<'_>,
         wanted: Wanted<'_>,
-    ) -> Result<Result<Reserved, String>> {
+    ) -> Result<Result<Reserved, Shortfall>> {
         let price = self.prices(tx).await?.find(wanted.model, wanted.input_tokens);
         let own_limit =
             price.as_ref().and_then(|price| price.listed?.output_limit).unwrap_or(UNKNOWN_OUTPUT_LIMIT);
@@ -64,7 +70,7 @@ impl Ledger {
 
         let asked = wanted.output_limit.unwrap_or(own_limit);
         let least = wanted.output_limit.unwrap_or(LEAST_OUTPUT_LIMIT);
-        let mut limit = asked;
+        let (mut limit, mut temporary) = (asked, None);
         self.read_shares(tx, &[spender]).await?;
         for budget in self.keys(&spender).filter_map(|target| self.by_target.get(&target)).flatten() {
             let Some(costs) = costs(budget) else { continue };
@@ -79,11 +85,18 @@ impl Ledger {
                 if is_too_large && super::state(budget) == super::BudgetState::Within {
                     spender.alert(tx, super::alerting::refusal_alert(tx, budget)).await?;
                 }
-                return Ok(Err(refusal(tx, budget, needed(costs, least), left)));
-            }
-            if needed(costs, limit) > left {
+                let reason = refusal(tx, budget, needed(costs, least), left);
+                if is_too_large {
+                    return Ok(Err(Shortfall { reason, is_temporary: false }));
+                }
+                // A later budget may still refuse it for good.
+                temporary.get_or_insert(reason);
+            } else if needed(costs, limit) > left {
                 limit = (((left as f64 - costs.0) / costs.1) as u64).max(least);
             }
+        }
+        if let Some(reason) = temporary {
+            return Ok(Err(Shortfall { reason, is_temporary: true }));
         }
 
         let mut shares = Vec::new();
@@ -124,7 +137,10 @@ fn refusal(tx: &Tx, budget: &budget::Model, needed: i64, left: i64) -> String {
         }
         0 if budget.period == budget::BudgetPeriod::Total => "Lower its limit on output tokens.".to_owned(),
         0 => format!("Lower its limit on output tokens, or wait{}.", period::until(budget)),
-        reserved => format!("Calls that are under way have reserved {}.", budget.amount(reserved)),
+        reserved => format!(
+            "Calls that are under way have reserved {}. One that sets no limit on output tokens may reserve all that is left.",
+            budget.amount(reserved)
+        ),
     };
     format!(
         "The {} has {} left, and this call may use {}. {advice}",

@@ -19,7 +19,7 @@ use watchbill_entity::{
     intervention::{
         self, InterventionOutcome, InterventionStatus, InterventionType, Member, TargetType, Verification,
     },
-    kind, policy,
+    kind,
 };
 use watchbill_fleet::{
     agents::graphql::Agent,
@@ -170,7 +170,7 @@ impl Intervention {
 
     /// The policy that asked for it, as of its latest version.
     async fn policy(&self, ctx: &Context<'_>) -> Result<Option<Policy>> {
-        referenced::<policy::Model, _>(ctx, self.policy_id).await
+        crate::policies::graphql::linked_policy(ctx, self.policy_id).await
     }
 
     /// Its commands, one for each instance that had to act.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_graphql::{ComplexObject, Context, Enum, Object, OutputType, Result};
 use serde_json::{Value, json};
 use watchbill_base::{
-    api::{Paged, Relatives, caller, editor, object, page_cost, referenced, related},
+    api::{Paged, Relatives, caller, editor, in_scope, object, page_cost, referenced, related},
     auth::Permission,
     edits::{EditVersion, Editable},
     error::Error,
@@ -155,6 +155,14 @@ object! {
         /// When it was assigned.
         created_at: Timestamp,
     }
+}
+
+/// The policy, if the caller could also ask for it directly. A moved agent's history names policies of its former subtree.
+pub async fn linked_policy(ctx: &Context<'_>, id: Option<PolicyId>) -> Result<Option<Policy>> {
+    let Some(policy) = referenced::<policy::Model, policy::Model>(ctx, id).await? else { return Ok(None) };
+    let home = referenced::<supervisor::Model, supervisor::Model>(ctx, caller(ctx).scope).await?;
+    let is_inherited = home.is_some_and(|home| home.is_within(policy.supervisor_id));
+    Ok((is_inherited || in_scope(ctx, policy.supervisor_id).await?).then(|| policy.into()))
 }
 
 #[boxed_resolvers]

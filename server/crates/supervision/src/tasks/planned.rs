@@ -139,8 +139,8 @@ pub async fn finish_from_run(tx: &Tx, task: &mut task::Model, run: &run::Model) 
         task.error = None;
         return transitions::finish(tx, &tx.actor, task, TaskStatus::Completed).await;
     }
-    let reason = run.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-    fail(tx, task, format!("Its run ended {}{reason}.", run.status)).await
+    let why = run.message.as_deref().map(|message| format!(" {message}")).unwrap_or_default();
+    fail(tx, task, format!("Its run did not complete.{why}")).await
 }
 
 pub async fn fail(tx: &Tx, task: &mut task::Model, error: String) -> Result<()> {
