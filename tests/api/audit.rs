@@ -72,6 +72,7 @@ async fn calls_are_found_across_the_fleet_by_each_filter(app: TestServer) {
     app.get("calls?verdict=maybe").await.refuses(400, "verdict");
     app.get("calls?agent=nobody").await.refuses(404, "nobody");
     app.get("calls?from=2026-03-03&to=2026-03-01").await.refuses(400, "before");
+    app.get("exports/audit.csv?from=2026-03-03&to=2026-03-01").await.refuses(400, "before");
 }
 
 async fn denied_and_held_calls_outlast_other_events_and_can_be_erased(app: TestServer) {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    renames_in_a_file_follow_a_chain_and_spare_a_namesake,
     a_name_that_passes_to_another_agent_is_judged_as_that_agent,
     erasing_by_name_covers_the_agents_that_had_it,
     a_renamed_agent_keeps_its_history_budget_and_token,
@@ -57,8 +58,13 @@ async fn a_renamed_agent_keeps_its_history_budget_and_token(app: TestServer) {
     delete().await;
     assert_eq!(calls().await.is(200)["items"].as_array().unwrap().len(), 1);
     app.post("agents", json!({"name": "worker"})).await.is(201);
+    app.report(model_call(json!({"model": "m", "cost": 2.0}))).await;
+    app.check(&check_as("worker")).await;
+    assert_eq!(calls().await.is(200)["items"].as_array().unwrap().len(), 2);
     delete().await;
-    calls().await.refuses(400, "a former name of several");
+    app.post("agents", json!({"name": "worker"})).await.is(201);
+    assert_eq!(calls().await.is(200)["items"].as_array().unwrap().len(), 2);
+    assert_eq!(app.get("costs?by=model&agent=worker").await.is(200)["items"][0]["cost"], 2.0);
 }
 
 async fn a_name_that_passes_to_another_agent_is_judged_as_that_agent(app: TestServer) {
@@ -180,6 +186,24 @@ async fn a_policy_is_renamed_and_deleted_with_its_history(app: TestServer) {
         app.post_raw("policies", renamed["source"].as_str().unwrap().to_owned()).await.is(201)["id"],
         id
     );
+    let calls = app.get("calls?policy=new:%20one").await.is(200);
+    assert_eq!(each(&calls["items"], "policies"), json!([["new: one"], ["old"]]));
+}
+
+async fn renames_in_a_file_follow_a_chain_and_spare_a_namesake(app: TestServer) {
+    let file = |eu: &str, agents: [&str; 2], renames: Value| {
+        let eu = json!({"name": "eu", "supervisors": [{"name": eu}], "agents": agents.map(|name| json!({"name": name}))});
+        json!({"renames": renames, "supervisors": [eu, {"name": "us", "supervisors": [{"name": "help"}]}]})
+            .to_string()
+    };
+    app.apply(&file("help", ["v1", "v2"], json!({}))).await;
+    let id = async |agent: &str| app.get(&format!("agents/{agent}")).await.is(200)["id"].take();
+    let before = [id("v1").await, id("v2").await];
+    let renames = json!({"supervisors": {"help": "care"}, "agents": {"v1": "v2", "v2": "v3"}});
+    let renamed = file("care", ["v2", "v3"], renames);
+    assert_eq!(app.apply(&renamed).await["extras"], json!([]));
+    assert_eq!([id("v2").await, id("v3").await], before);
+    assert_eq!(app.apply(&renamed).await["changed"], false);
 }
 
 async fn a_file_renames_and_makes_no_copy(app: TestServer) {

@@ -85,7 +85,7 @@ async fn a_user_is_created_and_offboarded_and_their_agents_go_on() {
     let leaver = server.sign_in("leaver").await;
     let script = leaver.issue(json!({"name": "script", "role": "OPERATOR"})).await;
     let agent = leaver.issue(json!({"name": "bot", "role": "AGENT", "agent": "worker"})).await;
-    let said = cli.run("users offboard leaver --hand-over-to heir");
+    let said = cli.run("users offboard Leaver --hand-over-to heir");
     assert_says(&said, "Revoked 1 token: `script`.\nHanded over 1 agent token: `bot`.\n");
     assert_eq!([leaver.get("agents").await.status, script.get("agents").await.status], [401, 401]);
     assert_eq!(status_of_report(&agent, "worker").await, 200);

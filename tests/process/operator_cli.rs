@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN_TOKEN, ServerProcess, assert_has, call, held_refunds, text, watchbill};
+use crate::support::{
+    ADMIN_TOKEN, ServerProcess, assert_has, assert_says, call, held_refunds, text, watchbill,
+};
 
 fn run(server: &ServerProcess, arguments: &[&str]) -> String {
     let mut command = watchbill();

@@ -57,6 +57,9 @@ fn check_reads_folders_fleet_files_standard_input_and_gzip() {
     let on_model = guard("model", "model_request.model == 'x'", json!({"type": "deny"}));
     assert_eq!(cli.with_input("policy check -", on_model.to_string()).errors, "");
 
+    let twice = cli.with_input("policy check fleet -", COMMENTED);
+    assert_says(&twice.errors, "fleet/rules/large.yaml also defines `large`");
+
     let typo = guard("typo", "tol.name == 'x'", json!({"type": "deny"}));
     let nested = json!({"supervisors": [{"name": "a", "supervisors": [{"name": "b", "policies": [typo]}]}]});
     cli.write("nested.yaml", nested.to_string());
@@ -97,6 +100,10 @@ async fn apply_makes_one_change_of_many_files_and_keeps_a_policys_text() {
         cli.json("apply -f fleet/a-shop.json fleet/rules/large.test.yaml fleet/rules --prune --dry-run");
     assert_eq!(again["extras"], json!(["policy `piped`"]));
     assert_eq!(cli.with_input("apply -f -", cli.run("export")).output, "No changes.\n");
+    let warnings = cli.json("apply -f fleet/a-shop.json --prune --dry-run")["warnings"].to_string();
+    assert_says(&warnings, "policy `zipped`: no file defines it, but one assigns it");
+    cli.run("policy retire large");
+    assert_says(&cli.json("apply -f fleet")["warnings"].to_string(), "policy `large`: it was retired");
     cli.refuses("apply -f - --prune", "standard input: the file is empty");
     cli.refuses("apply -f fleet/rules/large.test.yaml", "only test files");
 }
@@ -164,6 +171,17 @@ fn a_backtest_of_files_runs_every_policy_and_lists_every_match() {
         "standard input holds no event",
     );
     cli.refuses("policy backtest fleet/route.yaml --events logs", "judge runs, not events");
+
+    cli.refuses("policy backtest fleet --events logs --from 1d --to 7d", "--from must be before --to");
+    cli.refuses("policy backtest fleet --events logs/1.json logs/2.jsonl.gz", "is a recording, not a policy");
+
+    for day in [9, 10] {
+        let at = format!("2026-01-{day:02}T00:00:00Z");
+        let refund = json!({"agent": "worker", "kind": "tool_call", "at": at, "tool": {"name": "refund", "args": {"amount": 100}}});
+        cli.write(&format!("days/day-{day}.jsonl"), refund.to_string());
+    }
+    let by_day = cli.json("policy backtest fleet/rules/large.yaml --events days");
+    assert!(text(&by_day["samples"][0]["at"]).starts_with("2026-01-09"), "{by_day}");
 
     cli.write("next/large.yaml", COMMENTED.replace("100", "5000"));
     let compared = cli.json("policy backtest next --against fleet --events logs");

@@ -43,6 +43,8 @@ pub(super) struct Applier<'a> {
     pub ids: HashSet<AnyId>,
     assignments: Vec<(usize, String, SupervisorId, Assignment)>,
     pub warnings: Vec<String>,
+    /// The policies that the file assigns, and does not define.
+    pub only_assigned: Vec<String>,
 }
 
 impl<'a> Applier<'a> {
@@ -55,6 +57,7 @@ impl<'a> Applier<'a> {
             ids: HashSet::new(),
             assignments: Vec::new(),
             warnings: Vec::new(),
+            only_assigned: Vec::new(),
         };
         for (index, manifest) in manifests.iter_mut().enumerate() {
             applier.document = index;
@@ -236,6 +239,10 @@ impl<'a> Applier<'a> {
         let Self { caller, tx, .. } = *self;
         let active = wanted.active;
         let known = policies::named(tx, &wanted.draft.policy.name).await?;
+        if let Some(known) = known.as_ref().filter(|known| active && !known.is_active) {
+            self.warnings
+                .push(format!("policy `{}`: it was retired, and this switches it on again", known.name));
+        }
         let id = match known.filter(|known| {
             wanted.matches_stored(known) && owner.is_none_or(|_| known.supervisor_id == owner)
         }) {
@@ -265,7 +272,9 @@ impl<'a> Applier<'a> {
         let priority = wanted.priority;
         let known = assignments::find_same(self.tx, policy_id, supervisor_id, &selector).await?;
         // An assigned policy counts as named, so that it is not pruned when another file defines it.
-        self.ids.insert(policy_id.untyped());
+        if self.ids.insert(policy_id.untyped()) {
+            self.only_assigned.push(name);
+        }
         self.ids.extend(
             selector
                 .team_id

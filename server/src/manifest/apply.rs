@@ -50,7 +50,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
 
     let mut renames = Renames::default();
     as_written.iter().for_each(|manifest| renames.extend(manifest.renames.clone()));
-    let (renamed, renamed_agents) = renames.apply(caller, &tx).await?;
+    let (renamed, renamed_agents) = renames.apply(caller, &tx, &as_written).await?;
     let export = serde_json::json!(FleetSnapshot::read(&tx).await?.manifest(caller.scope));
     let mut merge = ManifestMerger::with(&export);
     let merged = read::manifests(source, Some(&mut merge))?;
@@ -69,7 +69,13 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
         coverage.check_lifted_rules(caller, &tx).await?;
     }
     let extras = extras.into_iter().map(|extra| extra.description).chain(merge.filled).collect();
-    let warnings = applier.warnings;
+    let mut warnings = applier.warnings;
+    // A subtree's file cannot define the policies that it inherits.
+    if prune && caller.scope.is_none() {
+        let kept =
+            |name| format!("policy `{name}`: no file defines it, but one assigns it, so it is not pruned");
+        warnings.extend(applier.only_assigned.iter().map(kept));
+    }
     let after = FleetSnapshot::read(&tx).await?.to_yaml(caller.scope)?;
     let changed = before != after || !renamed.is_empty();
     if changed && !dry_run {

@@ -1,12 +1,12 @@
 //! A manifest's `renames`, without which a new name in a file would make a copy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use sea_orm::{ColumnTrait, QueryFilter};
 use serde::{Deserialize, Serialize};
 use watchbill_base::{
     auth::{Caller, Subtree},
-    db::Tx,
+    db::{self, Tx},
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{AgentId, agent, supervisor};
@@ -16,6 +16,8 @@ use watchbill_fleet::{
 };
 use watchbill_policy::clip;
 use watchbill_supervision::policies;
+
+use super::Manifest;
 
 /// Each maps a former name to the present one. An entry does nothing once no record has the former name, or one has the
 /// new name, so it can stay in the file.
@@ -42,40 +44,44 @@ impl Renames {
     }
 
     /// Returns a line for each rename that it has made, and the renamed agents with their former names.
-    pub async fn apply(&self, caller: &Caller, tx: &Tx) -> Result<(Vec<String>, Vec<(String, AgentId)>)> {
+    pub async fn apply(
+        &self,
+        caller: &Caller,
+        tx: &Tx,
+        manifests: &[Manifest],
+    ) -> Result<(Vec<String>, Vec<(String, AgentId)>)> {
         let (mut done, mut renamed_agents) = (Vec::new(), Vec::new());
+        let listed = listed_supervisors(manifests);
         for (kind, names) in
             [("supervisor", &self.supervisors), ("policy", &self.policies), ("agent", &self.agents)]
         {
-            for (former, name) in names {
+            let mut to_try = Vec::from_iter(names);
+            // Entries that have done nothing yet, by their new names, which a later rename may free.
+            let mut waiting = BTreeMap::new();
+            while let Some((former, name)) = to_try.pop() {
+                let place = format!("{kind} `{}`", clip(former, 255));
                 let rename = async {
                     let limits = &tx.config.limits;
                     let (former, name) =
                         (limits.name("renames", former.clone())?, limits.name("renames", name.clone())?);
                     match kind {
-                        "supervisor" => rename_supervisor(caller, tx, &former, name).await,
-                        "policy" => {
-                            match (policies::named(tx, &former).await?, policies::named(tx, &name).await?) {
-                                (Some(known), None) => {
-                                    policies::lifecycle::rename_in(caller, tx, known.id, name)
-                                        .await
-                                        .map(|_| true)
-                                }
-                                _ => Ok(false),
-                            }
+                        "supervisor" => rename_supervisor(caller, tx, &former, name, &listed).await,
+                        "policy" => rename_policy(caller, tx, &former, name).await,
+                        _ => {
+                            let id = rename_agent(caller, tx, &former, name).await?;
+                            renamed_agents.extend(id.map(|id| (former, id)));
+                            Ok(id.is_some())
                         }
-                        _ => match (find_agent(tx, &former).await?, find_agent(tx, &name).await?) {
-                            (Some(known), None) => {
-                                renamed_agents.push((former, known.id));
-                                lifecycle::rename_in(caller, tx, known.id, name).await.map(|_| true)
-                            }
-                            _ => Ok(false),
-                        },
                     }
                 };
-                let place = format!("{kind} `{}`", clip(former, 255));
                 if rename.await.map_err(|error| error.at(&format!("renaming {place}")))? {
                     done.push(format!("{place} is renamed `{name}`"));
+                    to_try.extend(waiting.remove(former).map(|other| (other, former)));
+                    // A record may be two renames behind the file.
+                    let next = names.get(name).filter(|next| waiting.get(next) == Some(&name));
+                    to_try.extend(next.and_then(|next| Some((waiting.remove(next)?, next))));
+                } else {
+                    waiting.insert(name, former);
                 }
             }
         }
@@ -83,13 +89,57 @@ impl Renames {
     }
 }
 
-async fn rename_supervisor(caller: &Caller, tx: &Tx, former: &str, name: String) -> Result<bool> {
+/// The names of the supervisors that the file lists, each after its parent's.
+type Listed<'a> = HashSet<(Option<&'a str>, &'a str)>;
+
+fn listed_supervisors(manifests: &[Manifest]) -> Listed<'_> {
+    let mut to_enter =
+        Vec::from_iter(manifests.iter().flat_map(|it| &it.supervisors).map(|root| (None, root)));
+    let mut listed = HashSet::new();
+    while let Some((parent, supervisor)) = to_enter.pop() {
+        listed.insert((parent, &*supervisor.name));
+        to_enter.extend(supervisor.supervisors.iter().map(|child| (Some(&*supervisor.name), child)));
+    }
+    listed
+}
+
+async fn rename_policy(caller: &Caller, tx: &Tx, former: &str, name: String) -> Result<bool> {
+    match (policies::named(tx, former).await?, policies::named(tx, &name).await?) {
+        (Some(known), None) => policies::lifecycle::rename_in(caller, tx, known.id, name).await.map(|_| true),
+        _ => Ok(false),
+    }
+}
+
+async fn rename_agent(caller: &Caller, tx: &Tx, former: &str, name: String) -> Result<Option<AgentId>> {
+    match (find_agent(tx, former).await?, find_agent(tx, &name).await?) {
+        (Some(known), None) => lifecycle::rename_in(caller, tx, known.id, name).await.map(|_| Some(known.id)),
+        _ => Ok(None),
+    }
+}
+
+/// Supervisors under different parents may share a name. One that the file still lists where it stands is not meant.
+async fn rename_supervisor(
+    caller: &Caller,
+    tx: &Tx,
+    former: &str,
+    name: String,
+    listed: &Listed<'_>,
+) -> Result<bool> {
     let near = supervisors::existing().filter(Subtree(caller.scope).holds(supervisor::Column::Id));
     let found = near.filter(supervisor::Column::Name.is_in([former, &name])).all(tx).await?;
     let is_free = |known: &supervisor::Model| {
         !found.iter().any(|other| other.name == name && other.parent_id == known.parent_id)
     };
-    match Vec::from_iter(found.iter().filter(|known| known.name == former && is_free(known)))[..] {
+    let mut meant = Vec::new();
+    for known in found.iter().filter(|known| known.name == former && is_free(known)) {
+        let parent = match known.parent_id.filter(|_| caller.scope != Some(known.id)) {
+            Some(id) => Some(db::get::<supervisor::Model>(tx, id).await?.name),
+            None => None,
+        };
+        let lists = |name| listed.contains(&(parent.as_deref(), name));
+        meant.extend((!lists(former) || lists(&name)).then_some(known));
+    }
+    match meant[..] {
         [] => Ok(false),
         [known] => {
             let changes = SupervisorChanges { name: Some(name), ..Default::default() };

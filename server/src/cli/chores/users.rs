@@ -100,7 +100,12 @@ pub fn run(Arguments { command, output }: Arguments) -> anyhow::Result<()> {
 }
 
 pub(super) async fn find(client: &Client, wanted: &str) -> anyhow::Result<Value> {
-    lookup::pick(lookup::all(client, "users", FIELDS).await?, "user", "username", wanted)
+    lookup::pick(
+        lookup::all(client, "users", FIELDS).await?,
+        "user",
+        "username",
+        &wanted.trim().to_lowercase(),
+    )
 }
 
 async fn create(client: &Client, wanted: Create, output: Output) -> anyhow::Result<()> {

@@ -1,6 +1,10 @@
 //! `watchbill policy backtest`: replays files of events or chat logs, or the server's events, against draft policies.
 
-use std::{io::Write, path::PathBuf, time::Duration};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::Method;
@@ -42,7 +46,7 @@ pub struct Arguments {
     /// The earliest event to judge: a day, an RFC 3339 time, or how long ago, as in 7d
     #[arg(long, value_name = "TIME", value_parser = time::past)]
     from: Option<Timestamp>,
-    /// The latest event to judge
+    /// The latest event to judge. A day means its start in UTC
     #[arg(long, value_name = "TIME", value_parser = time::past)]
     to: Option<Timestamp>,
     /// Only the agents under this supervisor
@@ -72,6 +76,16 @@ struct PolicyReport<'a> {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let is_reversed = arguments.from.zip(arguments.to).is_some_and(|(from, to)| from > to);
+    ensure!(!is_reversed, "--from must be before --to");
+    // A shell's `*` after --events gives it only the first file.
+    if let Some(path) = arguments.paths.iter().find(|path| input::stem(path, &["jsonl", "ndjson"]).is_some())
+    {
+        bail!(
+            "{} is a recording, not a policy; put --events or --conversations before each, or name their folder",
+            input::name(path)
+        );
+    }
     let drafts = drafts(&arguments.paths)?;
     let mut bad_lines = 0;
     let reports = if arguments.events.is_empty() && arguments.conversations.is_empty() {
@@ -197,6 +211,29 @@ fn backtests(
     Ok(backtests)
 }
 
+/// The time of a file's first event. A pipe has none, since it can be read only once.
+fn start_of(file: &Path) -> Option<Timestamp> {
+    let mut first = None;
+    if file.is_file() {
+        // Only an error ends the reading early.
+        drop(json_file::read(file, |value, _| {
+            first = Event::from_json(value?, Limits::default().name_chars).ok().and_then(|event| event.at);
+            bail!("the first event is enough")
+        }));
+    }
+    first.map(Timestamp::from)
+}
+
+/// Windows and repeats depend on the order of events, and names such as day-9 and day-10 do not sort by time.
+fn in_order_of_time(files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let starts: Option<Vec<_>> =
+        files.iter().map(|file| (files.len() > 1).then(|| start_of(file))?).collect();
+    let Some(starts) = starts else { return files };
+    let mut dated = Vec::from_iter(starts.into_iter().zip(files));
+    dated.sort_by_key(|(start, _)| *start);
+    dated.into_iter().map(|(_, file)| file).collect()
+}
+
 fn replay_events(
     Arguments { events, from, to, .. }: &Arguments,
     backtests: &mut [Backtest],
@@ -206,7 +243,7 @@ fn replay_events(
     }
     let mut recorder = Recorder::default();
     let prices = watchbill_supervision::budgets::PriceBook::built_in();
-    for file in input::expand(events, input::RECORDINGS)? {
+    for file in in_order_of_time(input::expand(events, input::RECORDINGS)?) {
         let mut is_empty = true;
         json_file::read(&file, |value, line| {
             is_empty = false;

@@ -5,6 +5,7 @@ pub mod find;
 mod report;
 mod test;
 
+use std::collections::HashMap;
 use std::{
     io::Write,
     path::{Path, PathBuf},
@@ -54,8 +55,8 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Check { paths } => {
             let mut code = ExitCode::SUCCESS;
-            for report in input::expand(&paths, input::DOCUMENTS)?.iter().filter_map(|file| check(file).err())
-            {
+            let (files, mut defined) = (input::expand(&paths, input::DOCUMENTS)?, HashMap::new());
+            for report in files.iter().filter_map(|file| check(file, &mut defined).err()) {
                 writeln!(std::io::stderr(), "{report:#}")?;
                 code = ExitCode::FAILURE;
             }
@@ -70,7 +71,8 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn check(path: &Path) -> anyhow::Result<()> {
+/// `defined` has the file of each policy that has been checked so far.
+fn check(path: &Path, defined: &mut HashMap<String, String>) -> anyhow::Result<()> {
     let (mut out, name) = (std::io::stdout(), input::name(path));
     if files::is_test_file(path) {
         let count = test::cases(path)?.len();
@@ -94,6 +96,13 @@ fn check(path: &Path) -> anyhow::Result<()> {
     }
     for found in policies {
         found.warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "{warning}"))?;
+        if let Some(other) = defined.insert(found.policy.name.clone(), name.clone()) {
+            let clash = format!(
+                "{other} also defines `{}`, so `apply` would refuse the two together",
+                found.policy.name
+            );
+            writeln!(std::io::stderr(), "{name}: warning: {clash}")?;
+        }
         writeln!(out, "{name}: {} is valid", found.policy.name)?;
     }
     Ok(())

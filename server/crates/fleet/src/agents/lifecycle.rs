@@ -1,19 +1,16 @@
 //! Renaming, retiring and deleting agents. An agent's row always stays, since its history hangs on its id.
 
-use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select,
-};
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_base::{
     auth::{Caller, Permission},
     bulk, db,
     db::{Lock, Tx, Wake},
-    error::{Error, Kind, OrDuplicate, Result},
+    error::{Error, OrDuplicate, Result},
     feed::WithExtra,
     jobs,
     jobs::{Job, JobKind},
-    validate,
 };
 use watchbill_entity::{
     AgentId, Id, agent, assignment, budget, former_agent_name, hosting, policy, reporting_token, reservation,
@@ -31,53 +28,6 @@ use crate::{
 pub fn name_after_deletion<Kind>(name: &str, id: Id<Kind>) -> String {
     let id = id.to_string();
     format!("{} (deleted {})", clip(name, 200), &id[id.len() - 8..])
-}
-
-/// For a search of history: the agent with this id or name, or else the one that had the name before it was renamed
-/// or deleted.
-pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<agent::Model> {
-    let db = &caller.app.db;
-    let unknown = match super::identified(db, id_or_name).await {
-        Ok(agent) => return caller.require_scope(db, Some(agent.supervisor_id)).await.map(|_| agent),
-        Err(error) if error.kind == Kind::NotFound && !id_or_name.contains('\0') => error,
-        Err(error) => return Err(error),
-    };
-    the_only_one(formerly_named(caller, id_or_name).await?, "agent", |it| it.id.to_string())?.ok_or(unknown)
-}
-
-/// Every agent in the caller's scope that has this name, or had it before it was renamed or deleted. There is at least one.
-pub async fn ever_named(caller: &Caller, name: &str) -> Result<Vec<agent::Model>> {
-    let former = formerly_named(caller, &validate::storable_text(name)).await?;
-    match super::get(caller, name).await {
-        Ok(present) => Ok(former.into_iter().chain([present]).collect()),
-        Err(error) if error.is_refusal() && !former.is_empty() => Ok(former),
-        Err(error) => Err(error),
-    }
-}
-
-async fn formerly_named(caller: &Caller, name: &str) -> Result<Vec<agent::Model>> {
-    let db = &caller.app.db;
-    let renamed = former_agent_name::Entity::find_by_id(name).one(db).await?.map(|it| it.agent_id);
-    let was_deleted = db::contains_text(agent::Column::Name, &format!("{} (deleted ", clip(name, 200)));
-    let mut found = agent::Entity::find()
-        .filter(Condition::any().add(was_deleted).add(agent::Column::Id.is_in(renamed)))
-        .filter(caller.subtree(Permission::Read, None).await?.holds(agent::Column::SupervisorId))
-        .all(db)
-        .await?;
-    found.retain(|it| Some(it.id) == renamed || it.name == name_after_deletion(name, it.id));
-    Ok(found)
-}
-
-/// Refuses a former name that several records have had.
-pub fn the_only_one<T>(mut found: Vec<T>, field: &str, id: impl Fn(&T) -> String) -> Result<Option<T>> {
-    if found.len() > 1 {
-        let ids = Vec::from_iter(found.iter().take(20).map(id)).join(", ");
-        return Err(Error::invalid(
-            field,
-            format!("is a former name of several; give one of their ids: {ids}"),
-        ));
-    }
-    Ok(found.pop())
 }
 
 async fn fetch(caller: &Caller, tx: &Tx, id: AgentId) -> Result<agent::Model> {

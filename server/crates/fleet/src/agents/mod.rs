@@ -6,6 +6,7 @@ pub mod graphql;
 pub mod instances;
 pub mod lifecycle;
 mod listing;
+pub mod names;
 mod progress;
 mod vitals;
 

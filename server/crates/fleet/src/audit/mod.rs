@@ -45,6 +45,9 @@ pub struct AuditFilter {
 
 pub async fn log(caller: &Caller, filter: AuditFilter, page: PageRequest) -> Result<Page<feed_entry::Model>> {
     let subtree = caller.subtree(Permission::Audit, filter.supervisor_id).await?;
+    if filter.from.zip(filter.to).is_some_and(|(from, to)| from > to) {
+        return Err(watchbill_base::error::Error::invalid("from", "must be before `to`"));
+    }
     let entries = feed_entry::Entity::find()
         .filter(subtree.holds(Column::SupervisorId))
         .apply_if(filter.topic, |query, topic| query.filter(Column::Topic.eq(topic)))

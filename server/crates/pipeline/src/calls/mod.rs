@@ -71,12 +71,12 @@ pub async fn list(
         .filter(subtree.holds(agent::Column::SupervisorId));
     let mut search = CallSearch {
         among: subtree.0.map(|_| members.into_query()),
-        agent_id: None,
+        agent_ids: Vec::new(),
         tool: limits.optional_text("tool", filter.tool)?,
         conversation: limits.optional_text("conversation", filter.conversation)?,
         verdict: filter.verdict.map(Into::into),
         held: filter.held,
-        policy_id: None,
+        policy_ids: Vec::new(),
         from: filter.from,
         to: filter.to,
     };
@@ -84,10 +84,10 @@ pub async fn list(
         return Err(Error::invalid("from", "must be before `to`"));
     }
     if let Some(agent) = limits.optional_text("agent", filter.agent)? {
-        search.agent_id = Some(agents::lifecycle::known_as(caller, &agent).await?.id);
+        search.agent_ids = agents::names::known_as(caller, &agent).await?;
     }
     if let Some(policy) = limits.optional_text("policy", filter.policy)? {
-        search.policy_id = Some(policies::lifecycle::known_as(caller, &policy).await?.id);
+        search.policy_ids = policies::lifecycle::known_as(caller, &policy).await?;
     }
 
     let size = page.size(limits.page_size)?;

@@ -31,12 +31,14 @@ pub type CallPosition = (i64, i64);
 pub struct CallSearch {
     /// A subquery for the ids of the agents.
     pub among: Option<SelectStatement>,
-    pub agent_id: Option<AgentId>,
+    /// Empty for any agent.
+    pub agent_ids: Vec<AgentId>,
     pub tool: Option<String>,
     pub conversation: Option<String>,
     pub verdict: Option<Verdict>,
     pub held: Option<bool>,
-    pub policy_id: Option<PolicyId>,
+    /// Empty for any policy, or none.
+    pub policy_ids: Vec<PolicyId>,
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
 }
@@ -50,6 +52,10 @@ fn text_at(backend: DbBackend, column: &str, path: &[&str]) -> Expr {
 }
 
 impl CallSearch {
+    fn only_agent(&self) -> Option<AgentId> {
+        self.agent_ids.first().copied().filter(|_| self.agent_ids.len() == 1)
+    }
+
     fn narrow(&self, app: &App, events: Events) -> Events {
         let backend = sea_orm::ConnectionTrait::get_database_backend(&app.db);
         let (body, gate) = (|path| text_at(backend, "body", path), |key| text_at(backend, "gate", &[key]));
@@ -62,14 +68,14 @@ impl CallSearch {
         };
         let wanted = Condition::all()
             .add(db::in_time_range(Column::ReceivedAt, self.from, self.to))
-            .add_option(self.agent_id.map(|id| Expr::col(Column::AgentId).eq(id)))
+            .add_option(self.agent_ids.iter().map(|id| Expr::col(Column::AgentId).eq(*id)).reduce(Expr::or))
             .add_option(
                 self.verdict.map(|verdict| gate("verdict").eq(json!(verdict).as_str().unwrap_or_default())),
             )
             .add_option(self.held.map(|held| {
                 if held { gate("approval_id").is_not_null() } else { gate("approval_id").is_null() }
             }))
-            .add_option(self.policy_id.map(had_say))
+            .add_option(self.policy_ids.iter().copied().map(had_say).reduce(Expr::or))
             .add(is_checked.or(is_only_reported))
             .add_option(self.tool.as_ref().map(|tool| body(&["tool", "name"]).eq(tool)))
             .add_option(self.conversation.as_ref().map(|name| body(&["conversation"]).eq(name)));
@@ -82,7 +88,7 @@ impl CallSearch {
         if self.held == Some(true) || self.verdict.is_some_and(|verdict| verdict != Verdict::Allow) {
             return Ok((Events::in_table("stopped_calls"), None));
         }
-        let events = self.agent_id.map_or_else(Events::of_all_agents, Events::of_agent);
+        let events = self.only_agent().map_or_else(Events::of_all_agents, Events::of_agent);
         let mut first = events.clone().oldest_first().first_position(&app.db).await?.unwrap_or(1);
         let mut last = events.clone().newest_first().first_position(&app.db).await?.unwrap_or(0);
         if let Some(from) = self.from {
@@ -121,7 +127,7 @@ impl CallSearch {
         match self.source(app).await? {
             (events, None) => found = read(following(events), count).await?,
             (events, Some(range)) => {
-                let after = after.map(|(seq, number)| if self.agent_id.is_some() { number } else { seq });
+                let after = after.map(|(seq, number)| if self.only_agent().is_some() { number } else { seq });
                 let range = match after {
                     Some(after) if is_ascending => {
                         Ord::max(*range.start(), after.saturating_add(1))..=*range.end()

@@ -8,7 +8,7 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{PolicyId, assignment, policy, policy_version};
-use watchbill_fleet::agents::lifecycle::{name_after_deletion, the_only_one};
+use watchbill_fleet::agents::lifecycle::name_after_deletion;
 
 use super::{Draft, assignments, compile_stored, supersede};
 
@@ -19,19 +19,20 @@ pub(super) fn require_existing(policy: &policy::Model) -> Result<()> {
     }
 }
 
-/// For a search of history: the policy with this id or name, or else the one that had the name before it was renamed
-/// or deleted.
-pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<policy::Model> {
+/// For a search of history: the policy with this id or name, and the deleted ones that have had the name. One that was
+/// only renamed counts while no policy has the name. It is never empty.
+pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<Vec<PolicyId>> {
     let db = &caller.app.db;
-    let unknown = match super::identified(db, id_or_name).await {
-        Ok(policy) => return super::get(caller, policy.id).await,
-        Err(error) if error.kind == Kind::NotFound && !id_or_name.contains('\0') => error,
+    let present = match super::identified(db, id_or_name).await {
+        Ok(policy) => Ok(super::get(caller, policy.id).await?.id),
+        Err(error) if error.kind == Kind::NotFound && !id_or_name.contains('\0') => Err(error),
         Err(error) => return Err(error),
     };
     let versions: Vec<(PolicyId, String)> = policy_version::Entity::find()
         .select_only()
         .columns([policy_version::Column::PolicyId, policy_version::Column::Source])
         .filter(db::contains_text(policy_version::Column::Source, id_or_name))
+        .filter(policy_version::Column::PolicyId.is_not_in(present.as_ref().ok().copied()))
         .into_tuple()
         .all(db)
         .await?;
@@ -44,12 +45,15 @@ pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<policy::Model
     let mut found = Vec::new();
     for id in ids {
         match super::get(caller, id).await {
-            Ok(policy) => found.push(policy),
+            Ok(policy) => found.extend((present.is_err() || policy.deleted_at.is_some()).then_some(id)),
             Err(error) if matches!(error.kind, Kind::NotFound | Kind::Forbidden) => {}
             Err(error) => return Err(error),
         }
     }
-    the_only_one(found, "policy", |it| it.id.to_string())?.ok_or(unknown)
+    match present {
+        Err(unknown) if found.is_empty() => Err(unknown),
+        present => Ok(found.into_iter().chain(present).collect()),
+    }
 }
 
 pub async fn rename(caller: &Caller, id: PolicyId, name: String) -> Result<policy::Model> {

@@ -128,13 +128,11 @@ impl ErasureTargets {
         let subtree = Subtree(caller.scope);
         let mut found = Self::default();
         let only = match agent {
-            Some(name) => Some(agents::lifecycle::ever_named(caller, name).await?),
+            Some(name) => Some(agents::names::ever_named(caller, name).await?),
             None => None,
         };
         let members = agent::Entity::find().filter(subtree.holds(agent::Column::SupervisorId));
-        let members = members.apply_if(only, |members, only| {
-            members.filter(agent::Column::Id.is_in(only.iter().map(|it| it.id)))
-        });
+        let members = members.apply_if(only, |members, only| members.filter(agent::Column::Id.is_in(only)));
         let members = members.select_only().columns([agent::Column::Id, agent::Column::Name]);
         let members: HashMap<AgentId, String> = members.into_tuple().all(db).await?.into_iter().collect();
 

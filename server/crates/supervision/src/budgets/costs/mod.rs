@@ -197,13 +197,8 @@ impl Costs {
             watchbill_fleet::agents::check_labels(&app.config.limits, filter.labels.unwrap_or_default())?.0;
         // A mistyped name must not read as having cost nothing.
         if let Some(agent) = &filter.agent {
-            rows.and_where(
-                Expr::col((cost::Entity, Column::AgentId)).eq(watchbill_fleet::agents::lifecycle::known_as(
-                    caller, agent,
-                )
-                .await?
-                .id),
-            );
+            let ids = watchbill_fleet::agents::names::known_as(caller, agent).await?;
+            rows.and_where(Expr::col((cost::Entity, Column::AgentId)).is_in(ids));
         }
         if let Some(team) = &filter.team {
             require_team(&app, subtree, &validate::storable_text(team)).await?;
