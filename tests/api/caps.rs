@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    lowering_a_cap_says_nothing_of_an_agent_that_has_left_it,
     each_agent_has_its_own_cap_even_if_it_registers_later,
     each_conversation_has_its_own_cap_for_its_whole_life,
     calls_at_once_cannot_overspend_a_conversations_cap,
@@ -15,6 +16,21 @@ async fn cap(app: &Api, root: &str, each: &str, terms: (&str, &str, f64)) -> Val
     let (measure, period, limit) = terms;
     let cap = json!({"target_type": "SUPERVISOR", "target_id": root, "each": each, "measure": measure, "period": period, "limit": limit, "warn_at_percent": 50});
     app.post("budgets", cap).await.is(201)
+}
+
+async fn lowering_a_cap_says_nothing_of_an_agent_that_has_left_it(app: TestServer) {
+    let (root, other) = (app.supervisor("root", None).await, app.supervisor("other", None).await);
+    let id = app.agent("worker", &root).await;
+    cap(&app, &root, "AGENT", ("CALLS", "DAY", 10.0)).await;
+    app.refund("1", 1).await;
+    app.graphql(&format!(
+        r#"mutation {{ updateAgent(id: "{id}", input: {{supervisorId: "{other}"}}) {{ id }} }}"#
+    ))
+    .await;
+    cap(&app, &root, "AGENT", ("CALLS", "DAY", 1.0)).await;
+    assert_eq!([app.open_alerts(&root).await, app.open_alerts(&other).await], [json!([]), json!([])]);
+    let shares = app.graphql("{ budgets { nodes { largestShares { spent } } } }").await;
+    assert_eq!(shares["budgets"]["nodes"], json!([{"largestShares": []}]));
 }
 
 async fn each_agent_has_its_own_cap_even_if_it_registers_later(app: TestServer) {

@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    spans_under_a_former_name_register_nobody_and_spoil_no_export,
+    a_team_or_supervisor_cannot_be_renamed_out_of_a_rule,
+    a_rollback_steps_over_a_rename,
+    a_retired_agent_is_not_restarted_and_its_later_alerts_end_with_it,
     renames_in_a_file_follow_a_chain_and_spare_a_namesake,
     a_name_that_passes_to_another_agent_is_judged_as_that_agent,
     erasing_by_name_covers_the_agents_that_had_it,
@@ -93,6 +97,55 @@ async fn erasing_by_name_covers_the_agents_that_had_it(app: TestServer) {
     assert!(!app.get("calls").await.is(200).to_string().contains("private"));
 }
 
+async fn spans_under_a_former_name_register_nobody_and_spoil_no_export(app: TestServer) {
+    let root = app.root_with("shop", json!({})).await;
+    app.export(&[span(1, 2, 1, chat(100))]).await;
+    rename(&app, "shop", "store").await.is(200);
+    app.pass(300).await;
+    assert_eq!(app.totals("store").await, [1, 100]);
+
+    let mixed = [span(2, 1, 0, agent_run("shop")), span(3, 1, 0, agent_run("other")), span(3, 2, 1, chat(7))];
+    assert_says(&app.try_export(&mixed).await.is(200)["partialSuccess"]["errorMessage"], "has been renamed");
+    assert_eq!(app.totals("other").await[1], 7);
+    app.get("agents/shop").await.is(404);
+
+    app.agent("shop", &root).await;
+    app.export(&[span(4, 2, 1, chat(100))]).await;
+    app.delete("agents/shop").await.is(204);
+    app.pass(300).await;
+    app.get("agents/shop").await.is(404);
+}
+
+async fn a_team_or_supervisor_cannot_be_renamed_out_of_a_rule(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let team = app.team("crew", &root, &["worker"]).await;
+    let rule = |condition: &str| guard("by-name", condition, json!({"type": "deny"}));
+    app.enforce(&root, rule("supervisor.name == 'root' && team.name == 'crew'")).await;
+    let renames = [("updateSupervisor", &root), ("updateTeam", &team)].map(|(update, id)| {
+        format!(r#"mutation {{ {update}(id: "{id}", input: {{name: "new"}}) {{ id }} }}"#)
+    });
+    for rename in &renames {
+        assert_says(&app.graphql_error(rename, "CONFLICT").await["message"], "the policy `by-name` names");
+    }
+    let in_a_file = r#"mutation { applyFleet(source: "renames: {supervisors: {root: new}}") { changed } }"#;
+    app.graphql_error(in_a_file, "CONFLICT").await;
+
+    app.create("policies", rule("supervisor.name in ['root', 'new'] && team.name in ['crew', 'new']")).await;
+    for rename in &renames {
+        app.graphql(rename).await;
+    }
+    assert_eq!(app.check(&check_as("worker")).await["verdict"], "deny");
+}
+
+async fn a_rollback_steps_over_a_rename(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let id = app.enforce(&root, guard("rule", "true", json!({"type": "deny"}))).await;
+    app.create("policies", guard("rule", "false", json!({"type": "deny"}))).await;
+    app.post(&format!("policies/{id}/rename"), json!({"name": "new"})).await.is(200);
+    app.graphql(&format!(r#"mutation {{ rollBackPolicy(id: "{id}") {{ id }} }}"#)).await;
+    assert_eq!(app.check(&check_as("worker")).await["policies"], json!(["new"]));
+}
+
 async fn a_rename_cannot_slip_out_of_a_rule(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
     let rule = |condition: &str| guard("by-name", condition, json!({"type": "require_approval"}));
@@ -106,6 +159,18 @@ async fn a_rename_cannot_slip_out_of_a_rule(app: TestServer) {
     rename(&scoped, "worker", "other").await.refuses(403, "would lift");
     rename(&app, "worker", "other").await.is(200);
     assert_eq!(app.check(&check_as("other")).await["verdict"], "pending");
+}
+
+async fn a_retired_agent_is_not_restarted_and_its_later_alerts_end_with_it(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    app.post("agents/worker/retire", json!({})).await.is(200);
+    app.run_jobs().await;
+    app.try_intervention("RESTART", "worker").await.refuses(409, "is retired");
+    app.report(alert("worker", "late", "HIGH")).await;
+    assert_eq!(app.open_alerts(&root).await, json!(["late"]));
+    app.delete("agents/worker").await.is(204);
+    app.run_jobs().await;
+    assert_eq!(app.open_alerts(&root).await, json!([]));
 }
 
 async fn a_retired_agent_is_denied_and_left_out_until_it_is_restored(app: TestServer) {

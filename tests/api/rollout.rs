@@ -7,6 +7,7 @@ use crate::support::{Api, TestServer, assert_has, call, each, guard, held_refund
 on_both_databases!(
     a_shadow_records_and_is_promoted_deactivated_and_rolled_back_in_a_step,
     an_assignment_selects_by_team_and_label,
+    a_proposal_does_not_overwrite_another_policy_that_has_taken_the_name,
     a_rule_drafted_from_a_call_is_proposed_and_adopted_in_shadow,
     an_exception_drafted_from_a_held_call_lets_only_the_like_pass,
 );
@@ -14,6 +15,18 @@ on_both_databases!(
 async fn propose(api: &Api, source: &Value, supervisor: &str) -> Value {
     let propose = r#"mutation($source: String!, $under: UUID) { proposePolicy(source: $source, reason: "Why not", supervisorId: $under) }"#;
     json!({"approval_id": api.graphql_with(propose, json!({"source": source, "under": supervisor})).await["proposePolicy"]})
+}
+
+async fn a_proposal_does_not_overwrite_another_policy_that_has_taken_the_name(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let rule = |condition: &str| guard("rule", condition, json!({"type": "deny"}));
+    let first = app.create("policies", rule("tool.name == 'a'")).await;
+    app.user("ann", "ADMIN").await;
+    let proposal =
+        propose(&app.sign_in("ann").await, &json!(rule("tool.name == 'b'").to_string()), &root).await;
+    app.delete(&format!("policies/{first}")).await.is(204);
+    app.enforce(&root, rule("true")).await;
+    app.decide(&proposal, "approve", json!({})).await.refuses(409, "has changed since this was proposed");
 }
 
 async fn a_shadow_records_and_is_promoted_deactivated_and_rolled_back_in_a_step(app: TestServer) {

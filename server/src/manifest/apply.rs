@@ -5,7 +5,6 @@ use async_graphql::SimpleObject;
 use serde::Serialize;
 use watchbill_base::{
     auth::{Caller, Permission},
-    db,
     db::Lock,
     error::Result,
 };
@@ -50,7 +49,7 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
 
     let mut renames = Renames::default();
     as_written.iter().for_each(|manifest| renames.extend(manifest.renames.clone()));
-    let (renamed, renamed_agents) = renames.apply(caller, &tx, &as_written).await?;
+    let (renamed, former_names) = renames.apply(caller, &tx, &as_written).await?;
     let export = serde_json::json!(FleetSnapshot::read(&tx).await?.manifest(caller.scope));
     let mut merge = ManifestMerger::with(&export);
     let merged = read::manifests(source, Some(&mut merge))?;
@@ -60,9 +59,8 @@ pub async fn apply(caller: &Caller, source: &str, Options { dry_run, prune }: Op
     for extra in extras.iter().filter(|_| prune) {
         extra.remove(caller, &tx).await?;
     }
-    for (former, id) in renamed_agents {
-        watchbill_fleet::agents::lifecycle::require_rules_follow(&tx, &former, &db::get(&tx, id).await?)
-            .await?;
+    for (former, record) in former_names {
+        watchbill_fleet::renames::require_rules_follow(&tx, &former, record).await?;
     }
     require_captured(&tx, Changed::Subtree(caller.scope)).await?;
     if let Some(coverage) = coverage {

@@ -9,9 +9,10 @@ use watchbill_base::{
     db::{self, Tx},
     error::{Error, Kind, Result},
 };
-use watchbill_entity::{AgentId, agent, supervisor};
+use watchbill_entity::{AgentId, SupervisorId, agent, supervisor};
 use watchbill_fleet::{
     agents::{self, lifecycle},
+    renames::Renamed,
     supervisors::{self, SupervisorChanges},
 };
 use watchbill_policy::clip;
@@ -43,14 +44,14 @@ impl Renames {
         self.supervisors.extend(more.supervisors);
     }
 
-    /// Returns a line for each rename that it has made, and the renamed agents with their former names.
+    /// Returns a line for each rename that it has made, and the renamed agents and supervisors with their former names.
     pub async fn apply(
         &self,
         caller: &Caller,
         tx: &Tx,
         manifests: &[Manifest],
-    ) -> Result<(Vec<String>, Vec<(String, AgentId)>)> {
-        let (mut done, mut renamed_agents) = (Vec::new(), Vec::new());
+    ) -> Result<(Vec<String>, Vec<(String, Renamed)>)> {
+        let (mut done, mut former_names) = (Vec::new(), Vec::new());
         let listed = listed_supervisors(manifests);
         for (kind, names) in
             [("supervisor", &self.supervisors), ("policy", &self.policies), ("agent", &self.agents)]
@@ -64,15 +65,15 @@ impl Renames {
                     let limits = &tx.config.limits;
                     let (former, name) =
                         (limits.name("renames", former.clone())?, limits.name("renames", name.clone())?);
-                    match kind {
-                        "supervisor" => rename_supervisor(caller, tx, &former, name, &listed).await,
-                        "policy" => rename_policy(caller, tx, &former, name).await,
-                        _ => {
-                            let id = rename_agent(caller, tx, &former, name).await?;
-                            renamed_agents.extend(id.map(|id| (former, id)));
-                            Ok(id.is_some())
-                        }
-                    }
+                    let record = match kind {
+                        "policy" => return rename_policy(caller, tx, &former, name).await,
+                        "agent" => rename_agent(caller, tx, &former, name).await?.map(Renamed::Agent),
+                        _ => rename_supervisor(caller, tx, &former, name, &listed)
+                            .await?
+                            .map(Renamed::Supervisor),
+                    };
+                    former_names.extend(record.map(|record| (former, record)));
+                    Ok(record.is_some())
                 };
                 if rename.await.map_err(|error| error.at(&format!("renaming {place}")))? {
                     done.push(format!("{place} is renamed `{name}`"));
@@ -85,7 +86,7 @@ impl Renames {
                 }
             }
         }
-        Ok((done, renamed_agents))
+        Ok((done, former_names))
     }
 }
 
@@ -117,14 +118,14 @@ async fn rename_agent(caller: &Caller, tx: &Tx, former: &str, name: String) -> R
     }
 }
 
-/// Supervisors under different parents may share a name. One that the file still lists where it stands is not meant.
+/// Supervisors under different parents may share a name, so where the file lists each name tells which is meant.
 async fn rename_supervisor(
     caller: &Caller,
     tx: &Tx,
     former: &str,
     name: String,
     listed: &Listed<'_>,
-) -> Result<bool> {
+) -> Result<Option<SupervisorId>> {
     let near = supervisors::existing().filter(Subtree(caller.scope).holds(supervisor::Column::Id));
     let found = near.filter(supervisor::Column::Name.is_in([former, &name])).all(tx).await?;
     let is_free = |known: &supervisor::Model| {
@@ -137,13 +138,14 @@ async fn rename_supervisor(
             None => None,
         };
         let lists = |name| listed.contains(&(parent.as_deref(), name));
-        meant.extend((!lists(former) || lists(&name)).then_some(known));
+        let is_done_elsewhere = found.iter().any(|other| other.name == name);
+        meant.extend((lists(&name) || !(lists(former) || is_done_elsewhere)).then_some(known));
     }
     match meant[..] {
-        [] => Ok(false),
+        [] => Ok(None),
         [known] => {
             let changes = SupervisorChanges { name: Some(name), ..Default::default() };
-            supervisors::update_in(caller, tx, known.id, changes).await.map(|_| true)
+            supervisors::update_in(caller, tx, known.id, changes).await.map(|_| Some(known.id))
         }
         _ => {
             Err(Error::conflict("several supervisors have that name; rename the one that you mean by its id"))

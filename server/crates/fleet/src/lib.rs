@@ -6,6 +6,7 @@ pub mod audit;
 pub mod coverage;
 pub mod escalation;
 pub mod notify;
+pub mod renames;
 pub mod supervisors;
 pub mod teams;
 

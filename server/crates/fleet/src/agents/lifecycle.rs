@@ -1,6 +1,6 @@
 //! Renaming, retiring and deleting agents. An agent's row always stays, since its history hangs on its id.
 
-use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect, QueryTrait, Select};
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, Select};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use watchbill_base::{
@@ -13,15 +13,17 @@ use watchbill_base::{
     jobs::{Job, JobKind},
 };
 use watchbill_entity::{
-    AgentId, Id, agent, assignment, budget, former_agent_name, hosting, policy, reporting_token, reservation,
-    run, run_setup, supervisor, token,
+    AgentId, Id, agent, budget, former_agent_name, hosting, reporting_token, reservation, run, run_setup,
+    supervisor, token,
 };
 use watchbill_policy::clip;
 
 use super::{edit::require_nothing_waits, refresh_status, save};
 use crate::{
     coverage::{Affected, Coverage},
-    drop_budgets, supervisors, teams,
+    drop_budgets,
+    renames::{Renamed, require_rules_follow},
+    supervisors, teams,
 };
 
 /// The name under which a deleted record keeps its history, so that its own is free again.
@@ -80,7 +82,7 @@ pub async fn rename(caller: &Caller, id: AgentId, name: String) -> Result<agent:
     let coverage = Coverage::of(&tx, Affected::Agents(vec![id])).await?;
     let before = fetch(caller, &tx, id).await?;
     let agent = rename_in(caller, &tx, id, name).await?;
-    require_rules_follow(&tx, &before.name, &agent).await?;
+    require_rules_follow(&tx, &before.name, Renamed::Agent(id)).await?;
     coverage.check_lifted_rules(caller, &tx).await?;
     tx.commit().await.map(|()| agent)
 }
@@ -110,32 +112,6 @@ pub async fn rename_in(caller: &Caller, tx: &Tx, id: AgentId, name: String) -> R
     tx.record("renamed", &WithExtra { record: &agent, more: json!({"former_name": former.name}) });
     bulk::insert_all(tx, vec![former.into_active_model()]).await?;
     Ok(agent)
-}
-
-/// Refuses if a policy that binds the agent quotes its former name and not its new one, since it would stop matching.
-pub async fn require_rules_follow(tx: &Tx, former: &str, agent: &agent::Model) -> Result<()> {
-    let home = db::get::<supervisor::Model>(tx, agent.supervisor_id).await?;
-    let assigned = assignment::Entity::find()
-        .select_only()
-        .column(assignment::Column::PolicyId)
-        .filter(assignment::Column::UntilRevision.is_null())
-        .filter(assignment::Column::SupervisorId.is_in(home.lineage()));
-    let active = policy::Entity::find().filter(policy::Column::IsActive.eq(true));
-    for policy in active.filter(policy::Column::Id.in_subquery(assigned.into_query())).all(tx).await? {
-        let text =
-            json!([policy.definition, policy.variables]).to_string().replace("\\\"", "'").replace('"', "'");
-        let quotes = |name: &str| text.contains(&format!("'{name}'"));
-        let is_by_name = ["agent.name", "event.agent", "'target'"].iter().any(|field| text.contains(field))
-            || watchbill_policy::PolicyType::from(policy.policy_type).is_run_policy();
-        if is_by_name && quotes(former) && !quotes(&agent.name) {
-            let message = format!(
-                "the policy `{}` names `{former}`; have it name `{}` too, and then rename the agent",
-                policy.name, agent.name
-            );
-            return Err(Error::conflict(message).with("policy_id", policy.id));
-        }
-    }
-    Ok(())
 }
 
 /// A job that tells features to end what they have open about an agent.
@@ -199,6 +175,11 @@ pub(crate) async fn delete_in(caller: &Caller, tx: &Tx, agent: agent::Model) -> 
     }
     for budget in budget::Entity::find().filter(budget::Column::TargetId.eq(agent.id)).all(tx).await? {
         caller.require_authority(tx, budget.authority, &budget.created_by, "set this agent's budget").await?;
+    }
+    // A retired agent's events are still judged, so it may have gained alerts and interventions since.
+    if agent.retired_at.is_some() {
+        require_nothing_waits(tx, &agent, "be deleted").await?;
+        jobs::enqueue(tx, AgentRetired { id: agent.id }, tx.now).await?;
     }
     let mut agent = retire_in(caller, tx, agent, "be deleted").await?;
     drop_budgets(tx, agent.id.untyped()).await?;

@@ -1,13 +1,15 @@
 //! Finds the agents that a name stands for in history, where it may have belonged to several.
 
-use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter};
+use std::collections::HashMap;
+
+use sea_orm::{ColumnTrait, Condition, ConnectionTrait, EntityTrait, QueryFilter, sea_query::Expr};
 use watchbill_base::{
     auth::{Caller, Permission},
     db,
     error::Result,
     validate,
 };
-use watchbill_entity::{AgentId, agent, former_agent_name};
+use watchbill_entity::{AgentId, Timestamp, agent, former_agent_name};
 use watchbill_policy::clip;
 
 use super::lifecycle::name_after_deletion;
@@ -26,6 +28,46 @@ pub async fn ever_named(caller: &Caller, name: &str) -> Result<Vec<AgentId>> {
     together(present, &former(caller, name).await?)
 }
 
+/// What has become of the agent that had a name which nobody has now.
+pub enum Gone {
+    RenamedTo(String),
+    DeletedAt(Timestamp),
+}
+
+/// The present names of the agents that have given up any of these, where no other agent has taken it.
+pub async fn renamed(db: &impl ConnectionTrait, names: &[String]) -> Result<HashMap<String, String>> {
+    let former = former_agent_name::Entity::find();
+    let mut renamed = HashMap::new();
+    for former in db::find_in(db, former, former_agent_name::Column::Name, names).await? {
+        if !is_taken(db, &former.name).await? {
+            renamed.insert(former.name, db::get::<agent::Model>(db, former.agent_id).await?.name);
+        }
+    }
+    Ok(renamed)
+}
+
+/// `None` if an agent has the name, or none has had it.
+pub async fn gone(db: &impl ConnectionTrait, name: &str) -> Result<Option<Gone>> {
+    if is_taken(db, name).await? {
+        return Ok(None);
+    }
+    if let Some(present) = renamed(db, &[name.to_owned()]).await?.remove(name) {
+        return Ok(Some(Gone::RenamedTo(present)));
+    }
+    let deleted = agent::Entity::find().filter(was_deleted_as(name)).all(db).await?;
+    let deleted = deleted.iter().filter(|it| it.name == name_after_deletion(name, it.id));
+    Ok(deleted.filter_map(|it| it.deleted_at).max().map(Gone::DeletedAt))
+}
+
+async fn is_taken(db: &impl ConnectionTrait, name: &str) -> Result<bool> {
+    Ok(agent::Entity::find().filter(agent::Column::Name.eq(name)).one(db).await?.is_some())
+}
+
+/// A rough filter. Compare each row's name with [`name_after_deletion`].
+fn was_deleted_as(name: &str) -> Expr {
+    db::contains_text(agent::Column::Name, &format!("{} (deleted ", clip(name, 200)))
+}
+
 async fn present(caller: &Caller, id_or_name: &str) -> Result<AgentId> {
     let agent = super::identified(&caller.app.db, id_or_name).await?;
     caller.require_scope(&caller.app.db, Some(agent.supervisor_id)).await.map(|_| agent.id)
@@ -34,9 +76,9 @@ async fn present(caller: &Caller, id_or_name: &str) -> Result<AgentId> {
 async fn former(caller: &Caller, name: &str) -> Result<Vec<agent::Model>> {
     let (db, name) = (&caller.app.db, &*validate::storable_text(name));
     let renamed = former_agent_name::Entity::find_by_id(name).one(db).await?.map(|it| it.agent_id);
-    let was_deleted = db::contains_text(agent::Column::Name, &format!("{} (deleted ", clip(name, 200)));
+
     let mut found = agent::Entity::find()
-        .filter(Condition::any().add(was_deleted).add(agent::Column::Id.is_in(renamed)))
+        .filter(Condition::any().add(was_deleted_as(name)).add(agent::Column::Id.is_in(renamed)))
         .filter(caller.subtree(Permission::Read, None).await?.holds(agent::Column::SupervisorId))
         .all(db)
         .await?;

@@ -1,5 +1,6 @@
 //! Creating and updating supervisors.
 
+use crate::renames::{Renamed, require_rules_follow};
 use async_graphql::MaybeUndefined;
 use sea_orm::{ColumnTrait, QueryFilter, QueryOrder};
 use serde::Deserialize;
@@ -137,10 +138,12 @@ pub async fn update(
     changes: SupervisorChanges,
 ) -> Result<supervisor::Model> {
     let tx = caller.begin(Permission::Operate, Lock::Exclusive).await?;
-    caller.require_version(&tx, id, &caller.supervisor(&tx, id).await?).await?;
+    let before = caller.supervisor(&tx, id).await?;
+    caller.require_version(&tx, id, &before).await?;
     let coverage = Coverage::of(&tx, Affected::Subtree(id)).await?;
     let supervisor = update_in(caller, &tx, id, changes).await?;
     coverage.check_lifted_rules(caller, &tx).await?;
+    require_rules_follow(&tx, &before.name, Renamed::Supervisor(id)).await?;
     require_captured(&tx, Changed::Subtree(Some(id))).await?;
     tx.commit().await.map(|()| supervisor)
 }

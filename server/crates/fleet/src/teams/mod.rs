@@ -3,6 +3,7 @@
 pub mod graphql;
 mod members;
 
+use crate::renames::{Renamed, require_rules_follow};
 use async_graphql::{InputObject, MaybeUndefined};
 pub use members::{add_member, memberships, remove_member, set_membership};
 use members::{join, leave};
@@ -106,8 +107,10 @@ pub async fn update(caller: &Caller, id: TeamId, input: UpdateTeamInput) -> Resu
     let (tx, team) = edit(caller, id).await?;
     caller.require_version(&tx, id, &team).await?;
     let coverage = Coverage::of(&tx, Affected::Team(id)).await?;
+    let former = team.name.clone();
     let team = update_in(&tx, team, input).await?;
     coverage.check_lifted_rules(caller, &tx).await?;
+    require_rules_follow(&tx, &former, Renamed::Team(id)).await?;
     tx.commit().await.map(|()| team)
 }
 

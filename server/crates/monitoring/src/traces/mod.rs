@@ -9,6 +9,7 @@ mod rows;
 mod same_call;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use watchbill_fleet::agents::names::Gone;
 
 use sea_orm::{
     ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
@@ -273,8 +274,14 @@ async fn take_part(
         merge(caller, &tx, &trace_ids, rows).await?;
     let names: BTreeSet<String> =
         named.into_iter().chain(events.iter().map(|event| event.agent.clone())).collect();
-    let forbidden =
+    let mut forbidden =
         agents::unauthorized(caller, &tx, &Vec::from_iter(names.iter().map(String::as_str))).await?;
+    // The pipeline would refuse the whole export, with the spans of other agents that share its collector.
+    for former in agents::names::renamed(&tx, &Vec::from_iter(names.iter().cloned())).await?.into_keys() {
+        let refusal =
+            Error::conflict(format!("the agent `{former}` has been renamed; report under its new name"));
+        forbidden.insert(former, refusal);
+    }
     let mut causes = Vec::new();
     if let Some(refusal) = forbidden.values().next().cloned().map(with_advice) {
         if forbidden.len() == names.len() {
@@ -322,9 +329,21 @@ pub async fn place_waiting_spans(app: App, pipeline: Pipeline, job: PlaceWaiting
     let PlacedSpans { events, released, .. } = merge(&caller, &tx, &job.trace_ids, Vec::new()).await?;
     tx.commit().await?;
 
-    for (_, events) in grouped(events, |event| event.agent.clone()) {
+    for (name, mut events) in grouped(events, |event| event.agent.clone()) {
         let count = events.len();
-        match pipeline.report(&caller, events).await {
+        // A name that was given up while its spans waited must not be registered anew by them.
+        let reported = match agents::names::gone(&app.db, &name).await? {
+            Some(Gone::DeletedAt(at)) if app.clock.now().since(at) <= 2 * WAIT_FOR_PARENT => {
+                Err(Error::conflict(format!("the agent `{name}` was deleted while its spans waited")))
+            }
+            gone => {
+                if let Some(Gone::RenamedTo(present)) = gone {
+                    events.iter_mut().for_each(|event| event.agent.clone_from(&present));
+                }
+                pipeline.report(&caller, events).await
+            }
+        };
+        match reported {
             Err(refusal) if refusal.is_refusal() => {
                 app.meters.count_events("rejected", count as u64);
                 rejected::record(&caller, InputKind::Span, &vec![refusal.message; count]).await;

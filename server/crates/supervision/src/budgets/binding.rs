@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use watchbill_base::{
     api::{Batched, grouped},
     app::App,
@@ -92,8 +92,7 @@ pub(super) async fn largest_shares(caller: &Caller, cap: &budget::Model) -> Resu
     }
     let since = (cap.period != budget::BudgetPeriod::Total)
         .then(|| period::start(cap.period, caller.app.clock.now()));
-    let shares = budget::Entity::find()
-        .filter(Column::CapId.eq(cap.id))
+    let shares = shares::in_force(cap)
         .filter(db::in_time_range(Column::PeriodStart, since, None))
         .filter(Subtree(caller.scope).holds(Column::SupervisorId));
     Ok(shares

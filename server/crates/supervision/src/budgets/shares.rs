@@ -3,14 +3,16 @@
 use std::{collections::HashMap, time::Duration};
 
 use sea_orm::{
-    ColumnTrait, Condition, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, sea_query::Expr,
+    ColumnTrait, Condition, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect,
+    QueryTrait, Select, sea_query::Expr,
 };
 use serde_json::json;
-use watchbill_base::{bulk, db, db::Tx, error::Result};
+use watchbill_base::{auth::Subtree, bulk, db, db::Tx, error::Result};
 use watchbill_entity::{
     BudgetId, Id, Timestamp, agent, budget,
     budget::{BudgetEach, BudgetTarget, Column},
 };
+use watchbill_fleet::agents;
 
 use super::{BudgetState, alerting, period, state};
 
@@ -69,13 +71,21 @@ pub(super) async fn save(tx: &Tx, shares: Vec<budget::Model>) -> Result<()> {
         .await?)
 }
 
+/// The shares of the agents that the cap still binds. One that has left keeps its share, in case it comes back.
+pub(super) fn in_force(cap: &budget::Model) -> Select<budget::Entity> {
+    let bound =
+        agents::in_service().filter(Subtree(Some(cap.supervisor_id)).holds(agent::Column::SupervisorId));
+    let bound = bound.select_only().column(agent::Column::Id).into_query();
+    budget::Entity::find().filter(Column::CapId.eq(cap.id)).filter(Column::AgentId.in_subquery(bound))
+}
+
 /// Gives a cap's shares its new terms. `tx` must be exclusive.
 pub(super) async fn follow_cap(tx: &Tx, cap: &budget::Model) -> Result<()> {
     let least_warned = cap.limit_units / 100 * i64::from(cap.warn_at_percent);
     let may_alert = Condition::any()
         .add(Column::SpentUnits.gte(least_warned))
         .add(Expr::cust("spent_units >= limit_units / 100 * warn_at_percent"));
-    let shares = budget::Entity::find().filter(Column::CapId.eq(cap.id)).filter(may_alert).all(tx).await?;
+    let shares = in_force(cap).filter(may_alert).all(tx).await?;
     budget::Entity::update_many()
         .col_expr(Column::LimitUnits, Expr::value(cap.limit_units))
         .col_expr(Column::WarnAtPercent, Expr::value(cap.warn_at_percent))

@@ -41,6 +41,7 @@ pub(super) async fn check(
     by_hand: bool,
 ) -> Result<()> {
     let fault = match kind {
+        AgentPause | AgentSteer | AgentRestart if agent.retired_at.is_some() => "is retired",
         AgentPause | AgentSteer if agent.terminated => "is terminated",
         // Otherwise the exit caused by a termination could trigger a policy that restarts the agent.
         AgentRestart if agent.terminated && !by_hand => {

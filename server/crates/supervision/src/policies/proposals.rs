@@ -131,7 +131,8 @@ pub async fn on_approval_decided(
 
 async fn adopt(approver: &Caller, tx: &Tx, proposal: &proposal::Model) -> Result<policy::Model> {
     let present = super::named(tx, &proposal.policy_name).await?;
-    if present.map(|policy| policy.version) != proposal.base_version {
+    // The name may have passed to another policy, which is at the same version.
+    if present.map(|policy| (policy.id, policy.version)) != proposal.policy_id.zip(proposal.base_version) {
         let message = format!(
             "`{}` has changed since this was proposed, so it can only be rejected",
             proposal.policy_name

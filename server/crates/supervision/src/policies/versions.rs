@@ -195,8 +195,17 @@ pub async fn rollback_source(
             previous.name, previous.version
         )));
     }
-    let version = to_version.unwrap_or(previous.version - 1);
-    Ok((version, source_at(tx, previous.id, version).await?))
+    let mut version = to_version.unwrap_or(previous.version - 1);
+    loop {
+        let source = source_at(tx, previous.id, version).await?;
+        // A rename saves a version, and going back to the one before it would change nothing.
+        let is_only_renamed = source != previous.source
+            && super::yaml_source::with_name(&source, &previous.name).is_ok_and(|it| it == previous.source);
+        if to_version.is_some() || version == 1 || !is_only_renamed {
+            return Ok((version, source));
+        }
+        version -= 1;
+    }
 }
 
 pub async fn roll_back_in(
