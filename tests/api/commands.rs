@@ -7,6 +7,7 @@ use tokio::task::JoinHandle;
 use crate::support::{Api, Reply, Socket, TestServer, assert_has, eventually, text};
 
 on_both_databases!(
+    a_long_poll_ends_when_its_agent_is_retired,
     a_long_poll_returns_as_soon_as_there_is_a_command,
     a_long_poll_ends_at_its_deadline_on_shutdown_and_on_revocation,
     a_subscription_delivers_commands_too,
@@ -48,6 +49,13 @@ async fn a_long_poll_returns_as_soon_as_there_is_a_command(app: TestServer) {
     );
     app.get("agents/worker/commands?wait=-1").await.refuses(400, "wait");
     app.get("agents/unseen/commands").await.is(404);
+}
+
+async fn a_long_poll_ends_when_its_agent_is_retired(app: TestServer) {
+    app.root_with("worker", json!({})).await;
+    let poll = long_poll(&app, &app, "pod-1").await;
+    app.post("agents/worker/retire", json!({})).await.is(200);
+    assert_eq!(poll.await.unwrap().is(200)["agent_status"], "TERMINATED");
 }
 
 async fn a_long_poll_ends_at_its_deadline_on_shutdown_and_on_revocation(app: TestServer) {

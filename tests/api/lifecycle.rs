@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(
+    a_renamed_supervisor_stays_its_parents_delegate,
+    a_deleted_supervisors_halt_is_lifted,
+    a_record_keeps_the_tasks_of_deleted_roadmaps_apart,
     spans_under_a_former_name_register_nobody_and_spoil_no_export,
     a_team_or_supervisor_cannot_be_renamed_out_of_a_rule,
     a_rollback_steps_over_a_rename,
@@ -117,7 +120,7 @@ async fn spans_under_a_former_name_register_nobody_and_spoil_no_export(app: Test
 }
 
 async fn a_team_or_supervisor_cannot_be_renamed_out_of_a_rule(app: TestServer) {
-    let root = app.root_with("worker", json!({})).await;
+    let root = app.supervisor("root", None).await;
     let team = app.team("crew", &root, &["worker"]).await;
     let rule = |condition: &str| guard("by-name", condition, json!({"type": "deny"}));
     app.enforce(&root, rule("supervisor.name == 'root' && team.name == 'crew'")).await;
@@ -135,6 +138,48 @@ async fn a_team_or_supervisor_cannot_be_renamed_out_of_a_rule(app: TestServer) {
         app.graphql(rename).await;
     }
     assert_eq!(app.check(&check_as("worker")).await["verdict"], "deny");
+}
+
+async fn a_renamed_supervisor_stays_its_parents_delegate(app: TestServer) {
+    let child = json!({"name": "support", "runs": {}, "agents": [{"name": "a", "hosted": {}}]});
+    let shop = json!({"name": "shop", "runs": {"delegates": ["support"]}, "supervisors": [child]});
+    app.apply(&json!({"supervisors": [shop, {"name": "help"}]}).to_string()).await;
+    let store = json!({"name": "store", "supervisors": [{"name": "help"}]});
+    let renames = json!({"supervisors": {"shop": "store", "support": "help"}});
+    app.apply(&json!({"renames": renames, "supervisors": [store]}).to_string()).await;
+    let export =
+        watchbill_policy::read_value(&text(&app.graphql("{ exportFleet }").await["exportFleet"])).unwrap();
+    let store = &export["supervisors"][1];
+    assert_eq!([&store["runs"]["delegates"], &each(&store["supervisors"], "name")], [&json!(["help"]); 2]);
+}
+
+async fn a_deleted_supervisors_halt_is_lifted(app: TestServer) {
+    let id = app.supervisor("root", None).await;
+    app.create("halts", json!({"supervisor_id": id})).await;
+    app.graphql(&format!(r#"mutation {{ deleteSupervisor(id: "{id}") }}"#)).await;
+    assert_eq!(app.get("halts").await.is(200)["items"], json!([]));
+}
+
+async fn a_record_keeps_the_tasks_of_deleted_roadmaps_apart(app: TestServer) {
+    let (root, other) = (app.supervisor("root", None).await, app.supervisor("other", None).await);
+    for name in ["a", "b"] {
+        app.import(&root, &format!("roadmaps: [{{name: {name}, tasks: [{{title: One}}]}}]")).await;
+        let roadmap =
+            app.graphql("{ roadmaps { nodes { id items { id } } } }").await["roadmaps"]["nodes"][0].take();
+        let (id, task) = (&roadmap["id"], &roadmap["items"][0]["id"]);
+        let rule =
+            |ruling| format!("mutation {{ ruleOnTask(id: {task}, input: {{ruling: {ruling}}}) {{ id }} }}");
+        app.graphql(&rule("REJECT")).await;
+        app.graphql(&format!("mutation {{ retireRoadmap(id: {id}) {{ id }} }}")).await;
+        assert_says(&app.graphql_error(&rule("REOPEN"), "CONFLICT").await["message"], "is retired");
+        app.graphql(&format!("mutation {{ deleteRoadmap(id: {id}) }}")).await;
+    }
+    let record = app.get(&format!("supervisors/{root}/record")).await.is(200);
+    for _ in 0..2 {
+        app.post(&format!("supervisors/{other}/record"), record.clone()).await.is(200);
+        let tasks = app.get(&format!("supervisors/{other}/record")).await.is(200);
+        assert_eq!(tasks["ledger"].as_array().unwrap().len(), 2);
+    }
 }
 
 async fn a_rollback_steps_over_a_rename(app: TestServer) {
@@ -166,7 +211,7 @@ async fn a_retired_agent_is_not_restarted_and_its_later_alerts_end_with_it(app: 
     app.post("agents/worker/retire", json!({})).await.is(200);
     app.run_jobs().await;
     app.try_intervention("RESTART", "worker").await.refuses(409, "is retired");
-    app.report(alert("worker", "late", "HIGH")).await;
+    app.report(alert("worker", "late", "critical")).await;
     assert_eq!(app.open_alerts(&root).await, json!(["late"]));
     app.delete("agents/worker").await.is(204);
     app.run_jobs().await;
@@ -266,7 +311,8 @@ async fn renames_in_a_file_follow_a_chain_and_spare_a_namesake(app: TestServer) 
     let before = [id("v1").await, id("v2").await];
     let renames = json!({"supervisors": {"help": "care"}, "agents": {"v1": "v2", "v2": "v3"}});
     let renamed = file("care", ["v2", "v3"], renames);
-    assert_eq!(app.apply(&renamed).await["extras"], json!([]));
+    app.apply(&renamed).await;
+    assert_eq!(app.graphql("{ supervisors { totalCount } }").await["supervisors"]["totalCount"], 4);
     assert_eq!([id("v2").await, id("v3").await], before);
     assert_eq!(app.apply(&renamed).await["changed"], false);
 }

@@ -86,7 +86,7 @@ async fn a_rotation_with_no_overlap_ends_every_older_secret(app: TestServer) {
 
 async fn a_leaver_keeps_no_way_in_through_a_rotation_or_a_link(app: TestServer) {
     let root = app.root_with("worker", json!({})).await;
-    app.enforce(&root, held_refunds(json!({}))).await;
+    app.enforce(&root, held_refunds(json!({"allow_self": false}))).await;
     let (leaver_id, ann_id) = (app.user("leaver", "ADMIN").await, app.user("ann", "ADMIN").await);
     let (leaver, ann) = (app.sign_in("leaver").await, app.sign_in("ann").await);
     let ci = app.create("tokens", json!({"name": "ci", "role": "ADMIN"})).await;

@@ -48,7 +48,7 @@ async fn an_operator_decides_halts_and_backtests_from_the_command_line() {
     let halt = run_json(&server, &["halt", "--supervisor", &root, "--reason", "Drill"]);
     assert_eq!(server.refund("2", 1).await["cause"], "HALTED");
     assert_eq!(run_json(&server, &["halt", "--list"])["items"], json!([halt]));
-    assert_says(&run(&server, &["halt", "--list"]), "halted every tool under root: Drill");
+    assert_says(&run(&server, &["halt", "--list"]), "halted every tool under over worker: Drill");
     run(&server, &["halt", "--lift", &text(&halt["id"])]);
     assert_eq!(server.refund("3", 1).await["verdict"], "allow");
 

@@ -181,7 +181,7 @@ fn a_backtest_of_files_runs_every_policy_and_lists_every_match() {
         cli.write(&format!("days/day-{day}.jsonl"), refund.to_string());
     }
     let by_day = cli.json("policy backtest fleet/rules/large.yaml --events days");
-    assert!(text(&by_day["samples"][0]["at"]).starts_with("2026-01-09"), "{by_day}");
+    assert!(text(&by_day["samples"][0]["event"]["at"]).starts_with("2026-01-09"), "{by_day}");
 
     cli.write("next/large.yaml", COMMENTED.replace("100", "5000"));
     let compared = cli.json("policy backtest next --against fleet --events logs");

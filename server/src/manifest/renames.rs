@@ -52,7 +52,7 @@ impl Renames {
         manifests: &[Manifest],
     ) -> Result<(Vec<String>, Vec<(String, Renamed)>)> {
         let (mut done, mut former_names) = (Vec::new(), Vec::new());
-        let listed = listed_supervisors(manifests);
+        let listed = listed_supervisors(manifests, &self.supervisors);
         for (kind, names) in
             [("supervisor", &self.supervisors), ("policy", &self.policies), ("agent", &self.agents)]
         {
@@ -90,15 +90,17 @@ impl Renames {
     }
 }
 
-/// The names of the supervisors that the file lists, each after its parent's.
+/// The names of the supervisors that the file lists, each after its parent's name, and after its parent's former name.
 type Listed<'a> = HashSet<(Option<&'a str>, &'a str)>;
 
-fn listed_supervisors(manifests: &[Manifest]) -> Listed<'_> {
+fn listed_supervisors<'a>(manifests: &'a [Manifest], renames: &'a BTreeMap<String, String>) -> Listed<'a> {
+    let former_names: BTreeMap<_, _> = renames.iter().map(|(former, name)| (&**name, &**former)).collect();
     let mut to_enter =
         Vec::from_iter(manifests.iter().flat_map(|it| &it.supervisors).map(|root| (None, root)));
     let mut listed = HashSet::new();
     while let Some((parent, supervisor)) = to_enter.pop() {
-        listed.insert((parent, &*supervisor.name));
+        let former = parent.and_then(|parent| former_names.get(parent).copied());
+        listed.extend([parent, former.or(parent)].map(|parent| (parent, &*supervisor.name)));
         to_enter.extend(supervisor.supervisors.iter().map(|child| (Some(&*supervisor.name), child)));
     }
     listed

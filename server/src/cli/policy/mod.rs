@@ -5,8 +5,8 @@ pub mod find;
 mod report;
 mod test;
 
-use std::collections::HashMap;
 use std::{
+    collections::HashMap,
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,

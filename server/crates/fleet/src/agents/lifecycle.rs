@@ -143,6 +143,7 @@ async fn retire_in(caller: &Caller, tx: &Tx, agent: agent::Model, verb: &str) ->
     let mut agent = agent::Model { retired_at: Some(tx.now), ..db::get(tx, id).await? };
     refresh_status(tx, &tx.actor, &mut agent);
     save(tx, &mut agent, "retired").await?;
+    tx.wake(Wake::Commands(id));
     jobs::enqueue(tx, AgentRetired { id }, tx.now).await.map(|()| agent)
 }
 

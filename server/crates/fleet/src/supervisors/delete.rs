@@ -7,7 +7,7 @@ use watchbill_base::{
     error::{Error, Result},
 };
 use watchbill_entity::{
-    PolicyId, SupervisorId, agent, assignment, budget, channel, policy,
+    PolicyId, SupervisorId, agent, assignment, budget, channel, halt, policy,
     supervisor::{Column, SupervisorStatus},
     task, team, tool,
 };
@@ -84,6 +84,12 @@ pub async fn delete(caller: &Caller, id: SupervisorId) -> Result<()> {
         tx.record("deleted", &team);
     }
     drop_budgets(&tx, id.untyped()).await?;
+    let standing = halt::Entity::find().filter(halt::Column::SupervisorId.eq(id));
+    for halt in standing.filter(halt::Column::LiftedAt.is_null()).all(&tx).await? {
+        let halt = halt::Model { lifted_by: Some(tx.actor.label.clone()), lifted_at: Some(tx.now), ..halt };
+        db::update(&tx, &halt).await?;
+        tx.record("lifted", &halt);
+    }
     let ended = assignment::Entity::update_many()
         .col_expr(assignment::Column::UntilRevision, Expr::value(tx.revision().await?))
         .filter(assignment::Column::SupervisorId.eq(id))

@@ -1,8 +1,7 @@
 //! Creating and updating supervisors.
 
-use crate::renames::{Renamed, require_rules_follow};
 use async_graphql::MaybeUndefined;
-use sea_orm::{ColumnTrait, QueryFilter, QueryOrder};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use serde::Deserialize;
 use serde_json::Value;
 use watchbill_base::{
@@ -12,7 +11,7 @@ use watchbill_base::{
     jobs,
 };
 use watchbill_entity::{
-    Id, JsonText, SupervisorId,
+    Id, JsonText, SupervisorId, agent, run_setup,
     supervisor::{self, Capture, Column, SupervisorStatus},
 };
 use watchbill_policy::Masking;
@@ -23,7 +22,10 @@ use super::{
     existing, masking, open_for_additions, relocate,
     settings::check_config,
 };
-use crate::coverage::{Affected, Coverage};
+use crate::{
+    coverage::{Affected, Coverage},
+    renames::{Renamed, require_rules_follow},
+};
 
 /// The name of the root supervisor for agents that are given no other.
 pub const DEFAULT_ROOT: &str = "default";
@@ -168,7 +170,8 @@ pub async fn update_in(
         jobs::enqueue(tx, SettingsChanged { supervisor_id: id }, tx.now).await?;
     }
     if let Some(name) = changes.name {
-        supervisor.name = tx.config.limits.name("name", name)?;
+        let former = std::mem::replace(&mut supervisor.name, tx.config.limits.name("name", name)?);
+        rename_delegate(tx, &supervisor, &former).await?;
     }
     changes.description.update_to(&mut supervisor.description);
     supervisor.description = tx.config.limits.optional_text("description", supervisor.description)?;
@@ -188,6 +191,20 @@ pub async fn update_in(
     }
     tx.record(if moves { "moved" } else { "updated" }, &supervisor);
     Ok(supervisor)
+}
+
+/// Its parent's run settings list it by name, and would otherwise go on without it.
+async fn rename_delegate(tx: &Tx, supervisor: &supervisor::Model, former: &str) -> Result<()> {
+    let Some(parent_id) = supervisor.parent_id.filter(|_| former != supervisor.name) else { return Ok(()) };
+    let Some(mut setup) = run_setup::Entity::find_by_id(parent_id).one(tx).await? else { return Ok(()) };
+    let namesake = agent::Entity::find().filter(agent::Column::Name.eq(former));
+    if let Some(delegate) = setup.settings.delegates.iter_mut().find(|delegate| *delegate == former)
+        && namesake.filter(agent::Column::SupervisorId.eq(parent_id)).one(tx).await?.is_none()
+    {
+        delegate.clone_from(&supervisor.name);
+        db::update(tx, &setup).await?;
+    }
+    Ok(())
 }
 
 async fn check_depth(tx: &Tx, supervisor: &supervisor::Model, field: &str) -> Result<()> {

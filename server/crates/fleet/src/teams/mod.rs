@@ -3,7 +3,6 @@
 pub mod graphql;
 mod members;
 
-use crate::renames::{Renamed, require_rules_follow};
 use async_graphql::{InputObject, MaybeUndefined};
 pub use members::{add_member, memberships, remove_member, set_membership};
 use members::{join, leave};
@@ -23,7 +22,10 @@ use watchbill_entity::{
 };
 
 use super::supervisors;
-use crate::coverage::{Affected, Coverage};
+use crate::{
+    coverage::{Affected, Coverage},
+    renames::{Renamed, require_rules_follow},
+};
 
 /// A new team.
 #[derive(Deserialize, InputObject)]

@@ -9,7 +9,6 @@ mod rows;
 mod same_call;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use watchbill_fleet::agents::names::Gone;
 
 use sea_orm::{
     ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
@@ -31,7 +30,7 @@ use watchbill_entity::{
     AnyId, SupervisorId, TokenId,
     span::{self, Column, Outline},
 };
-use watchbill_fleet::agents;
+use watchbill_fleet::agents::{self, names::Gone};
 use watchbill_pipeline::{
     Pipeline,
     rejected::{self, InputKind},

@@ -78,7 +78,8 @@ impl Events {
         use sea_orm::sea_query::{Query, UnionType};
         let each = ids.iter().map(|id| {
             let latest = Self::of_agent(*id).numbers(..before).newest_first().limit(count).select;
-            let seqs = latest.select_only().column(Column::Seq).into_query();
+            // Without both the number and an OFFSET, SQLite sorts all of the agent's events to find the latest.
+            let seqs = latest.select_only().columns([Column::Seq, Column::Number]).offset(0).into_query();
             Query::select().column(Column::Seq).from_subquery(seqs, "latest").take()
         });
         match each.reduce(|mut all, next| all.union(UnionType::All, next).take()) {

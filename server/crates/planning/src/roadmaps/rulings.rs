@@ -99,6 +99,7 @@ pub(super) async fn apply(tx: &Tx, task: &mut task::Model, standing: Standing) -
 
 /// Reopens the task, and the dependents that failed only because it did.
 async fn reopen_with_dependents(tx: &Tx, task: &mut task::Model, standing: &Standing) -> Result<()> {
+    require_roadmap_in_use(tx, task).await?;
     planned::reopen(tx, task).await?;
     let mut reopened = vec![task.id];
     while let Some(id) = reopened.pop() {
@@ -109,6 +110,10 @@ async fn reopen_with_dependents(tx: &Tx, task: &mut task::Model, standing: &Stan
             .filter(Column::Attempts.eq(0))
             .filter(Column::DependsOn.contains(id.to_string()));
         for later in dragged_down.all(tx).await? {
+            match require_roadmap_in_use(tx, &later).await {
+                Err(retired) if retired.is_refusal() => continue,
+                checked => checked?,
+            }
             let mut later = tasks::lock(tx, later.id).await?;
             planning_mut(&mut later).standing = Some(standing.clone());
             planned::reopen(tx, &mut later).await?;
@@ -116,6 +121,13 @@ async fn reopen_with_dependents(tx: &Tx, task: &mut task::Model, standing: &Stan
         }
     }
     Ok(())
+}
+
+async fn require_roadmap_in_use(tx: &Tx, task: &task::Model) -> Result<()> {
+    match task.roadmap_id {
+        Some(id) => super::require_in_use(&db::get(tx, id).await?),
+        None => Ok(()),
+    }
 }
 
 async fn save(tx: &Tx, task: &mut task::Model, action: &'static str) -> Result<()> {

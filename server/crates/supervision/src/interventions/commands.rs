@@ -75,9 +75,14 @@ impl Executor {
         if !self.has_polled_lately().await? {
             self.executors.arrive(&app, key).await?;
         }
+        let mut is_retired = false;
         loop {
             let commands = self.lease_due().await?;
-            if !commands.is_empty() || app.clock.now() >= deadline || app.stopping.is_cancelled() {
+            if !commands.is_empty()
+                || is_retired
+                || app.clock.now() >= deadline
+                || app.stopping.is_cancelled()
+            {
                 let status =
                     agent::Entity::find_by_id(self.agent_id).select_only().column(agent::Column::Status);
                 let status = status.into_tuple().one(&app.db).await?;
@@ -85,11 +90,14 @@ impl Executor {
                 return Ok(CommandBatch { commands, agent_status });
             }
             tokio::select! {
-                () = db::wait_for_wake(&mut self.wakes, self.agent_id) => {}
-                _ = credentials.changed() => {}
-                () = app.clock.sleep_until(deadline) => {}
-                () = app.stopping.cancelled() => {}
+                            // Retiring sends no command, so the executor must hear of it from the agent's status.
+            () = db::wait_for_wake(&mut self.wakes, self.agent_id) => {
+                is_retired = db::get::<agent::Model>(&app.db, self.agent_id).await?.retired_at.is_some();
             }
+                            _ = credentials.changed() => {}
+                            () = app.clock.sleep_until(deadline) => {}
+                            () = app.stopping.cancelled() => {}
+                        }
             self.caller = self.caller.refresh().await?;
         }
     }

@@ -76,7 +76,13 @@ pub async fn restore(caller: &Caller, supervisor_id: SupervisorId, record: Value
     let named =
         ledger.iter().flat_map(|entry| &entry.task.depends_on).filter_map(|reference| reference.parse().ok());
     draft.task_graph.fetch(&tx, named.chain(listed.iter().copied()).collect()).await?;
-    let mut merger = RecordMerger { draft, listed, done_since: Vec::new(), report: Restoration::default() };
+    let mut merger = RecordMerger {
+        draft,
+        listed,
+        merged: HashSet::new(),
+        done_since: Vec::new(),
+        report: Restoration::default(),
+    };
     let mut merged = Vec::new();
     for entry in ledger {
         let key = entry.task.id.clone().unwrap_or_default();
@@ -113,6 +119,8 @@ pub async fn restore(caller: &Caller, supervisor_id: SupervisorId, record: Value
 struct RecordMerger {
     draft: Draft,
     listed: HashSet<TaskId>,
+    /// The tasks that earlier entries describe.
+    merged: HashSet<TaskId>,
     /// Tasks that are open here, but that the record shows as completed since their approval. They are closed, so
     /// that they are not done twice.
     done_since: Vec<TaskId>,
@@ -127,10 +135,13 @@ impl RecordMerger {
             .tasks
             .get(&entry.task_id)
             .filter(|task| task.supervisor_id == task_graph.supervisor_id && task.key.is_some());
+        // The tasks of deleted roadmaps have no roadmap, and may share a key.
+        let may_share_key = entry.roadmap.is_none() && entry.status.has_ended();
         same_id
             .or_else(|| {
                 self.draft
                     .tasks_with_key(key)
+                    .filter(|task| !(may_share_key && self.merged.contains(&task.id)))
                     .find(|task| task_graph.roadmap_name(task) == entry.roadmap.as_deref())
             })
             .cloned()
@@ -139,8 +150,10 @@ impl RecordMerger {
     fn merge(&mut self, key: &str, mut entry: LedgerEntry, standing: Option<Standing>) -> Result<TaskId> {
         let Some(known) = self.known(key, &entry) else {
             let id = self.add(key, &mut entry)?;
+            self.merged.insert(id);
             return self.restore_state(id, entry, standing).map(|()| id);
         };
+        self.merged.insert(known.id);
         if known.status.is_unapproved() && entry.updated_at > known.updated_at && !entry.status.has_ended() {
             self.drop_missing_prerequisites(key, &mut entry);
             self.draft.rewrite(known.id, entry.task.clone())?;
