@@ -6,6 +6,7 @@ use crate::support::*;
 
 on_both_databases!(
     costs_are_summed_by_each_dimension_and_outlast_events,
+    a_second_report_of_a_call_corrects_it_under_the_labels_that_it_had,
     an_estimate_is_priced_again_in_each_group
 );
 
@@ -76,6 +77,31 @@ async fn costs_are_summed_by_each_dimension_and_outlast_events(app: TestServer) 
     );
     app.get("costs?by=customer").await.refuses(400, "label:KEY");
     app.get("exports/costs.csv?from=2026-04-01&to=2026-03-01").await.refuses(400, "before");
+}
+
+async fn a_second_report_of_a_call_corrects_it_under_the_labels_that_it_had(app: TestServer) {
+    let worker = app.issue(json!({"role": "AGENT", "agent": "worker"})).await;
+    let report = async |id: &str, tokens: u64, cost: f64| {
+        let mut event = model_call(json!({"input_tokens": tokens, "cost": cost}));
+        event["id"] = json!(id);
+        worker.post("events", event).await.is(200)["duplicates"].take()
+    };
+    let label = async |customer: &str| {
+        let id = app.get("agents/worker").await.is(200)["id"].take();
+        let input = format!(r#"{{labels: {{customer: "{customer}"}}}}"#);
+        app.graphql(&format!("mutation {{ updateAgent(id: {id}, input: {input}) {{ id }} }}")).await
+    };
+    worker.export(&[span(1, 1, 0, chat(1_000_000))]).await;
+    label("other").await;
+    worker.export(&[span(2, 1, 0, chat(2_000_000))]).await;
+    label("late").await;
+    assert_eq!(report("a", 7, 0.5).await, 0);
+    assert_eq!([report("b", 1_000_000, 1.0).await, report("c", 2_000_000, 30.0).await], [1, 1]);
+
+    let by_customer = async |key| sums(&app, "by=label:customer", key).await;
+    assert_eq!(by_customer("label:customer").await, json!([["other", 30.0], [null, 1.0], ["late", 0.5]]));
+    assert_eq!(by_customer("unpriced_tokens").await, json!([[0, 30.0], [0, 1.0], [0, 0.5]]));
+    assert_eq!(app.get("costs").await.is(200)["total"]["cost"], 31.5);
 }
 
 async fn an_estimate_is_priced_again_in_each_group(app: TestServer) {

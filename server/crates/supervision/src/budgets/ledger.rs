@@ -189,8 +189,9 @@ impl Ledger {
         }
         self.read_shares(tx, &[spender]).await?;
         let changes = || old.iter().map(|old| (old, -1.0)).chain([(&new, 1.0)]);
-        for (charge, times) in changes().filter(|(charge, _)| charge.has_usage) {
-            self.spending_delta.add(received_at, spender, record.event.labels.as_ref(), charge, times);
+        if new.has_usage {
+            let replaced = old.as_ref().filter(|old| old.has_usage);
+            self.spending_delta.add(received_at, spender, record.event.labels.as_ref(), &new, replaced);
         }
         for target in self.keys(&spender) {
             for budget in self.by_target.get_mut(&target).into_iter().flatten() {
