@@ -10,6 +10,7 @@ on_both_databases!(
     a_record_keeps_the_tasks_of_deleted_roadmaps_apart,
     spans_under_a_former_name_register_nobody_and_spoil_no_export,
     a_team_or_supervisor_cannot_be_renamed_out_of_a_rule,
+    a_policy_cannot_be_renamed_out_of_another_that_names_it,
     a_rollback_steps_over_a_rename,
     a_retired_agent_is_not_restarted_and_its_later_alerts_end_with_it,
     renames_in_a_file_follow_a_chain_and_spare_a_namesake,
@@ -138,6 +139,26 @@ async fn a_team_or_supervisor_cannot_be_renamed_out_of_a_rule(app: TestServer) {
         app.graphql(rename).await;
     }
     assert_eq!(app.check(&check_as("worker")).await["verdict"], "deny");
+}
+
+async fn a_policy_cannot_be_renamed_out_of_another_that_names_it(app: TestServer) {
+    let root = app.root_with("worker", json!({})).await;
+    let id = text(&app.post_raw("policies", RULE).await.is(201)["id"]);
+    let watcher = |alert: &str, target: &str| {
+        let actions = json!([{"type": "disable_policy", "target": target}]);
+        let definition = json!({"condition": format!("alert.name == '{alert}'"), "actions": actions});
+        json!({"name": "watcher", "policy_type": "INTERVENTION", "definition": definition})
+    };
+    app.enforce(&root, watcher("old", &id)).await;
+    let rename = async || app.post(&format!("policies/{id}/rename"), json!({"name": "new"})).await;
+    rename().await.refuses(409, "the policy `watcher` names `old`");
+    app.create("policies", watcher("other", "old")).await;
+    rename().await.refuses(409, "the policy `watcher` names `old`");
+    let in_a_file = r#"mutation { applyFleet(source: "renames: {policies: {old: new}}") { changed } }"#;
+    app.graphql_error(in_a_file, "CONFLICT").await;
+
+    app.create("policies", watcher("other", &id)).await;
+    assert_eq!(rename().await.is(200)["name"], "new");
 }
 
 async fn a_renamed_supervisor_stays_its_parents_delegate(app: TestServer) {

@@ -9,7 +9,7 @@ use watchbill_base::{
     db::{self, Tx},
     error::{Error, Kind, Result},
 };
-use watchbill_entity::{AgentId, SupervisorId, agent, supervisor};
+use watchbill_entity::{AgentId, PolicyId, SupervisorId, agent, supervisor};
 use watchbill_fleet::{
     agents::{self, lifecycle},
     renames::Renamed,
@@ -44,7 +44,7 @@ impl Renames {
         self.supervisors.extend(more.supervisors);
     }
 
-    /// Returns a line for each rename that it has made, and the renamed agents and supervisors with their former names.
+    /// Returns a line for each rename that it has made, and the renamed records with their former names.
     pub async fn apply(
         &self,
         caller: &Caller,
@@ -66,14 +66,14 @@ impl Renames {
                     let (former, name) =
                         (limits.name("renames", former.clone())?, limits.name("renames", name.clone())?);
                     let record = match kind {
-                        "policy" => return rename_policy(caller, tx, &former, name).await,
+                        "policy" => rename_policy(caller, tx, &former, name).await?.map(Renamed::Policy),
                         "agent" => rename_agent(caller, tx, &former, name).await?.map(Renamed::Agent),
                         _ => rename_supervisor(caller, tx, &former, name, &listed)
                             .await?
                             .map(Renamed::Supervisor),
                     };
                     former_names.extend(record.map(|record| (former, record)));
-                    Ok(record.is_some())
+                    Ok::<_, Error>(record.is_some())
                 };
                 if rename.await.map_err(|error| error.at(&format!("renaming {place}")))? {
                     done.push(format!("{place} is renamed `{name}`"));
@@ -106,10 +106,12 @@ fn listed_supervisors<'a>(manifests: &'a [Manifest], renames: &'a BTreeMap<Strin
     listed
 }
 
-async fn rename_policy(caller: &Caller, tx: &Tx, former: &str, name: String) -> Result<bool> {
+async fn rename_policy(caller: &Caller, tx: &Tx, former: &str, name: String) -> Result<Option<PolicyId>> {
     match (policies::named(tx, former).await?, policies::named(tx, &name).await?) {
-        (Some(known), None) => policies::lifecycle::rename_in(caller, tx, known.id, name).await.map(|_| true),
-        _ => Ok(false),
+        (Some(known), None) => {
+            policies::lifecycle::rename_in(caller, tx, known.id, name).await.map(|_| Some(known.id))
+        }
+        _ => Ok(None),
     }
 }
 

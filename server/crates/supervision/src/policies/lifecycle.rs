@@ -8,7 +8,10 @@ use watchbill_base::{
     error::{Error, Kind, Result},
 };
 use watchbill_entity::{PolicyId, assignment, policy, policy_version};
-use watchbill_fleet::agents::lifecycle::name_after_deletion;
+use watchbill_fleet::{
+    agents::lifecycle::name_after_deletion,
+    renames::{Renamed, require_rules_follow},
+};
 
 use super::{Draft, assignments, compile_stored, supersede};
 
@@ -58,7 +61,9 @@ pub async fn known_as(caller: &Caller, id_or_name: &str) -> Result<Vec<PolicyId>
 
 pub async fn rename(caller: &Caller, id: PolicyId, name: String) -> Result<policy::Model> {
     let tx = caller.begin(Permission::Administer, Lock::Exclusive).await?;
+    let former = caller.fetch::<policy::Model>(&tx, id).await?.name;
     let policy = rename_in(caller, &tx, id, name).await?;
+    require_rules_follow(&tx, &former, Renamed::Policy(id)).await?;
     tx.commit().await.map(|()| policy)
 }
 
