@@ -34,7 +34,7 @@ impl Reader {
             let page = addresses.iter().chain(edits).fold(page, |page, (from, to)| page.replace(from, to));
             for (language, text) in fenced_blocks(&page) {
                 match language {
-                    // The tests have built the binary, and have the SDK on their path.
+                    // The tests have built the binary, and have the Python clients on their path.
                     "sh" if text.starts_with("make build") => {}
                     "sh" => steps.push(Step { commands: text.to_owned(), shown: None }),
                     "text" => assert!(steps.last_mut().unwrap().shown.replace(text.to_owned()).is_none()),
@@ -59,7 +59,7 @@ impl Reader {
         bash.env("PATH", format!("{}:{}", binary.display(), std::env::var("PATH").unwrap()));
         bash.env(
             "PYTHONPATH",
-            std::env::join_paths([in_checkout("sdk/python/src"), cached("httpx")]).unwrap(),
+            std::env::join_paths([in_checkout("sdk/python/src"), cached("proxy-clients")]).unwrap(),
         );
         let url = format!("http://{address}");
         bash.env("WATCHBILL_LISTEN", &address).env("WATCHBILL_URL", &url);

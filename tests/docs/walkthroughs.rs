@@ -31,8 +31,7 @@ async fn the_tutorial_holds_a_call_through_the_sdk_and_through_the_proxy() {
     let refund = json!({"id": "1", "type": "function", "function": {"name": "refund", "arguments": r#"{"order": 1234, "amount": 900}"#}});
     provider
         .will([completion(json!({"role": "assistant", "tool_calls": [refund]})), says("Done.")].map(as_json));
-    let openai = format!("PYTHONPATH='{}'", cached("sdk").display());
-    let edits = [("https://api.openai.com", provider.url.as_str()), ("pip install openai", openai.as_str())];
+    let edits = [("https://api.openai.com", provider.url.as_str()), ("pip install openai", "")];
     let reader = Reader::start(&["docs/tutorial.md"], &edits);
     approve(&reader, json!({"args": {"order": 1234, "amount": 450}})).await;
     provider.has_got(1).await;
